@@ -1,0 +1,40 @@
+# make demo    set up, then run a kernel from C and from Python
+# make test    set up, lint, and run the tests
+# make bench   set up, and compare speeds with wgpu and, if it is installed, PyTorch
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+WARNINGS = -Wall -Wextra -Werror
+
+.PHONY: setup demo lint test bench clean
+
+$(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/*)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	touch $@
+
+setup: $(VENV)/installed
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
+
+demo: setup
+	mkdir -p build
+	$(CC) -std=c99 $(WARNINGS) c_examples/vector_add.c -o build/vector_add \
+		$(shell $(BIN)/emcompute config --cflags --libs)
+	build/vector_add
+	$(BIN)/python examples/vector_add.py
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: setup lint
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
+	$(BIN)/python -m pytest -q -n auto
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ONLY)
+
+clean:
+	rm -rf build $(VENV) src/emcompute/webgpu/_binding.py

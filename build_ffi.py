@@ -1,0 +1,193 @@
+"""Builds the C side of EMCompute from its one declaration, csrc/api.h.
+
+`pip install` runs `build`. Running this file rewrites the committed include/EMCompute.h.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+import cffi
+
+ROOT = Path(__file__).resolve().parent
+CSRC = ROOT / "csrc"
+
+#: Written by hand in the loader, since they must work when Python does not.
+LOADER_FUNCTIONS = ("emc_last_error", "emc_version")
+#: What the EMCompute 6 functions that return no status give on failure.
+FAILURE_VALUES = {"uintptr_t": "EMC_INVALID_HANDLE", "GPUDevices": "{0, NULL}"}
+
+
+class Function(NamedTuple):
+    result: str
+    name: str
+    parameters: list[str]
+
+    @property
+    def core_parameters(self) -> str:
+        """Every function of the core returns a status; any other result is an out-parameter."""
+        extra = [f"{self.result} *result"] if self.result in FAILURE_VALUES else []
+        return ", ".join(self.parameters + extra) or "void"
+
+
+def version() -> str:
+    text = (ROOT / "src/emcompute/__init__.py").read_text()
+    return str(re.findall(r'__version__ = "(.*)"', text)[0])
+
+
+def filled(name: str) -> str:
+    return (CSRC / name).read_text().replace("@VERSION@", version())
+
+
+def declaration() -> tuple[str, list[Function]]:
+    """The types of csrc/api.h, and its functions."""
+    code = re.sub(r"/\*.*?\*/|//[^\n]*", "", filled("api.h"), flags=re.DOTALL)
+    pattern = re.compile(r"^(\w[\w ]*[ *])(\w+)\(([^)]*)\);", re.MULTILINE)
+    functions = [
+        Function(result.strip(), name, [] if text == "void" else re.split(r",\s*", text))
+        for result, name, text in pattern.findall(code)
+    ]
+    return pattern.sub("", code), functions
+
+
+def header() -> str:
+    """The text of EMCompute.h."""
+    text = re.sub(r"^//.*\n", "", filled("api.h"), flags=re.MULTILINE)
+    text = re.sub(r"typedef enum (\w+) \{\n([^}]*short:[^}]*)\} \w+;", _enum_with_short_names, text)
+    text = re.sub(r"^(emc_status \w+\([^)]*\));", r"EMC_MUST_CHECK\n\1;", text, flags=re.MULTILINE)
+    return filled("EMCompute.h.in").replace("@DECLARATIONS@", text.strip())
+
+
+def _enum_with_short_names(match: re.Match[str]) -> str:
+    name = match[1]
+    rows = re.findall(r"(\w+) = (\d+),? +// short: (\w+)", match[2])
+    lines = [
+        "#ifdef EMC_SCOPED_ENUMS",
+        f"enum class {name} {{",
+        *(f"  {short} = {value}," for _, value, short in rows),
+        "};",
+        *(f"constexpr {name} {long} = {name}::{short};" for long, _, short in rows),
+        "#else",
+        f"typedef enum {name} {{",
+        "#ifndef EMC_NO_SHORT_NAMES",
+        *(f"  {short} = {value}," for _, value, short in rows),
+        "#endif",
+        ",\n".join(f"  {long} = {value}" for long, value, _ in rows),
+        f"}} {name};",
+        "#endif",
+    ]
+    return "\n".join(lines)
+
+
+def _export(function: Function) -> str:
+    result, name, parameters = function
+    names = [re.findall(r"\w+", parameter)[-1] for parameter in parameters]
+    lines = [
+        f"static int32_t (*core_{name})({function.core_parameters});",
+        f"{result} {name}({', '.join(parameters) or 'void'}) {{",
+    ]
+    if result in FAILURE_VALUES:
+        lines.append(f"  {result} result = {FAILURE_VALUES[result]};")
+        names.append("&result")
+    lines += [
+        "  int32_t status = emc_enter();",
+        f"  if (status == EMC_SUCCESS) status = emc_leave(core_{name}({', '.join(names)}));",
+    ]
+    if not name.startswith("emc_"):
+        lines.append(f'  if (status != EMC_SUCCESS) emc_log_failure("{name}");')
+    if result != "void":
+        lines.append(f"  return {'result' if result in FAILURE_VALUES else f'({result})status'};")
+    return "\n".join([*lines, "}"])
+
+
+def _exports(functions: list[Function]) -> str:
+    lines = ["#include <dlfcn.h>", '#include "EMCompute.h"', '#include "internal.h"']
+    lines += [*map(_export, functions), "const char *emc_bind_core(void *core) {"]
+    lines += [
+        f'  if (!(*(void **)&core_{name} = dlsym(core, "core_{name}"))) return "{name}";'
+        for _, name, _ in functions
+    ]
+    return "\n".join([*lines, "  return NULL;", "}", ""])
+
+
+def _compile(output: Path, *arguments: object) -> None:
+    command = [*shlex.split(os.environ.get("CC", "cc")), "-shared", "-fPIC", "-O2", "-pthread"]
+    command += ["-Wall", "-D_GNU_SOURCE=1", f"-I{output.parent}", f"-I{CSRC}", f"-o{output}"]
+    # Never unloaded: Python cannot be started twice, and threads keep pointers into both files.
+    command += ["-Wl,-z,nodelete", *map(str, arguments), *shlex.split(os.environ.get("CFLAGS", ""))]
+    subprocess.run(command, check=True)
+
+
+def _build_loader(folder: Path, functions: list[Function]) -> Path:
+    names = [*(function.name for function in functions), *LOADER_FUNCTIONS]
+    (folder / "exports.c").write_text(_exports(functions))
+    (folder / "exports.map").write_text(f"{{ global: {'; '.join(names)}; local: *; }};\n")
+    setting = sysconfig.get_config_var
+    library = folder / "libEMCompute.so"
+    _compile(
+        library,
+        *(CSRC / name for name in ("loader.c", "find_python.c", "errors.c")),
+        folder / "exports.c",
+        "-Wextra",
+        f'-DEMC_PYTHON_VERSION="{setting("py_version_short")}"',
+        f'-DEMC_LIBPYTHON="libpython{setting("LDVERSION")}.so.1.0"',
+        f'-DEMC_MULTIARCH="{setting("MULTIARCH") or ""}"',
+        f"-Wl,--version-script={folder / 'exports.map'},-soname,{library.name}",
+        "-ldl",
+    )
+    return library
+
+
+def _build_core(folder: Path, types: str, functions: list[Function]) -> Path:
+    ffi = cffi.FFI()
+    ffi.cdef(types + "void emc_core_set_error(const char *); void emc_core_attached(void);")
+    ffi.embedding_api("".join(f"int32_t core_{f.name}({f.core_parameters});" for f in functions))
+    ffi.embedding_init_code(filled("core_init.py"))
+    ffi.set_source("_emcompute_core", filled("core.c"))
+    ffi.emit_c_code(str(folder / "core.c"))
+    includes = [f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")]
+    # cffi would ask for Python's stable ABI, which has no PyConfig.
+    _compile(folder / "core.so", folder / "core.c", "-D_CFFI_NO_LIMITED_API", *includes)
+    return folder / "core.so"
+
+
+def build(folder: Path) -> dict[Path, str]:
+    """Build in `folder`. Returns where each file goes under the installation's prefix."""
+    if sys.platform != "linux":
+        raise RuntimeError("EMCompute builds only on Linux so far")
+    types, functions = declaration()
+    functions = [function for function in functions if function.name not in LOADER_FUNCTIONS]
+    (folder / "EMCompute.h").write_text(header())
+    places = {
+        folder / "EMCompute.h": "include",
+        ROOT / "include/EMCompute.hpp": "include",
+        _build_loader(folder, functions): "lib",
+        _build_core(folder, types, functions): "lib/emcompute",
+    }
+    for name in ("EMCompute.pc", "EMComputeConfig.cmake", "EMComputeConfigVersion.cmake"):
+        (folder / name).write_text(filled(f"{name}.in"))
+        places[folder / name] = "lib/pkgconfig" if name.endswith(".pc") else "lib/cmake/EMCompute"
+    return {path: f"{place}/{path.name}" for path, place in places.items()}
+
+
+def build_binding(path: Path) -> None:
+    """Precompile the binding to wgpu-native, which would take most of a second at each start."""
+    sys.path.insert(0, str(ROOT / "src"))
+    from emcompute.webgpu import header as wgpu_header
+
+    text = wgpu_header.declarations()
+    ffi = cffi.FFI()
+    ffi.cdef(text)
+    ffi.set_source("emcompute.webgpu._binding", None)
+    ffi.emit_python_code(str(path))
+    with path.open("a") as file:
+        file.write(f'\nDIGEST = "{wgpu_header.digest(text)}"\n')
+
+
+if __name__ == "__main__":
+    (ROOT / "include/EMCompute.h").write_text(header())

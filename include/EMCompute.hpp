@@ -1,0 +1,16 @@
+// EMCompute for C++: the functions of EMCompute.h, with the EMCompute 6 enums as `enum class`.
+
+#ifndef EMCOMPUTE_HPP
+#define EMCOMPUTE_HPP
+
+// Programs written for EMCompute 6 got these from this header.
+#include <cstdarg>
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+#include <ostream>
+
+#define EMC_SCOPED_ENUMS
+#include "EMCompute.h"
+
+#endif

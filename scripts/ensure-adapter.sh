@@ -1,0 +1,42 @@
+#!/bin/sh
+# Installs Mesa's software driver if there is no adapter for a back end.
+# Usage: ensure-adapter.sh EMCOMPUTE vulkan|opengl
+set -eu
+emcompute=$1
+backend=$2
+
+has_adapter() { "$emcompute" info --backend "$backend" >/dev/null 2>&1; }
+has() { command -v "$1" >/dev/null 2>&1; }
+
+has_adapter && exit 0
+
+if has apt-get; then
+    install="apt-get update && apt-get install -y --no-install-recommends"
+    vulkan="mesa-vulkan-drivers" opengl="libegl1 libegl-mesa0 libgl1-mesa-dri libgles2"
+elif has dnf; then
+    install="dnf install -y"
+    vulkan="mesa-vulkan-drivers vulkan-loader" opengl="mesa-libEGL mesa-dri-drivers"
+elif has pacman; then
+    install="pacman -S --noconfirm"
+    vulkan="vulkan-swrast vulkan-icd-loader" opengl="mesa"
+elif has zypper; then
+    install="zypper install -y"
+    vulkan="libvulkan_lvp libvulkan1" opengl="Mesa-libEGL1 Mesa-dri"
+else
+    echo "No $backend adapter was found. Install your GPU's driver, or Mesa's software driver." >&2
+    exit 1
+fi
+if [ "$backend" = vulkan ]; then install="$install $vulkan"; else install="$install $opengl"; fi
+
+if [ "$(id -u)" = 0 ]; then
+    as_root=
+elif has sudo && sudo -n true 2>/dev/null; then
+    as_root=sudo
+else
+    echo "No $backend adapter was found. To install Mesa's software driver, run:" >&2
+    echo "    sudo sh -c '$install'" >&2
+    exit 1
+fi
+echo "No $backend adapter was found. Installing Mesa's software driver: $install"
+$as_root env DEBIAN_FRONTEND=noninteractive sh -c "$install"
+has_adapter || "$emcompute" info --backend "$backend"

@@ -1,0 +1,29 @@
+"""Run WGSL kernels on any GPU, from Python, C or C++.
+
+Names are imported on first use, so that a C program pays for neither NumPy nor what it never
+calls, and `import emcompute` loads no driver.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "7.0.0"
+
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("compat",):
+            return importlib.import_module(f".{name}", __name__)
+        if name == "library_path":  # Needed to report on a broken installation too.
+            return importlib.import_module("._install", __name__).library_path
+        if name == "__all__" or not name.startswith("_"):
+            api = importlib.import_module("._api", __name__)
+            globals().update({key: getattr(api, key) for key in ("__all__", *api.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__", "compat"]

@@ -1,0 +1,1 @@
+"""The C interface: its handle tables, and the functions behind its exports."""

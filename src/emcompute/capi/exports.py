@@ -1,0 +1,72 @@
+"""Connects the cffi embedding module's entry points to Python functions."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from .. import __version__
+from ..errors import (
+    ArgumentError,
+    CompileError,
+    DeviceLostError,
+    EMComputeError,
+    LimitError,
+    NoDeviceError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+
+_INTERNAL = -9
+_INTERRUPTED = 1  # EMC_INTERRUPTED of csrc/internal.h
+_STATUSES: dict[type[BaseException], int] = {
+    ArgumentError: -1,
+    NoDeviceError: -2,
+    CompileError: -3,
+    LimitError: -4,
+    UnsupportedError: -5,
+    OutOfMemoryError: -6,
+    MemoryError: -6,
+    DeviceLostError: -7,
+    TimeoutError: -8,
+    KeyboardInterrupt: _INTERRUPTED,
+}
+
+
+def attach(ffi: Any, lib: Any, version: str) -> None:
+    """Define every `core_<name>` of the module as the function `<name>` of its implementation."""
+    if version != __version__:
+        raise EMComputeError(
+            f"broken installation: libEMCompute.so is version {version}, but the Python package "
+            f"is {__version__}; reinstall emcompute"
+        )
+
+    def report(error: BaseException) -> int:
+        status = next((_STATUSES[k] for k in type(error).__mro__ if k in _STATUSES), _INTERNAL)
+        message = str(error)
+        if not isinstance(error, EMComputeError | TimeoutError):
+            message = f"{type(error).__name__}: {message}".removesuffix(": ")
+        lib.emc_core_set_error(message.replace("\0", "\\0").encode(errors="replace"))
+        return status
+
+    def define(name: str, function: Callable[..., int]) -> None:
+        # cffi's own answer to an exception is 0, which here would mean success.
+        ffi.def_extern(name, error=_INTERNAL, onerror=lambda _, error, __: report(error))(function)
+
+    def on_first_call(name: str) -> Callable[..., int]:
+        def load_and_call(*arguments: Any) -> int:
+            function = _implementation(name.removeprefix("core_"))
+            define(name, function)
+            return function(*arguments)
+
+        return load_and_call
+
+    for name in dir(lib):
+        if name.startswith("core_"):
+            define(name, on_first_call(name))
+
+
+def _implementation(name: str) -> Callable[..., int]:
+    """Loaded late, so that a program which never makes an array never imports NumPy."""
+    module = importlib.import_module(".legacy_exports", __package__)
+    function: Callable[..., int] = getattr(module, name)
+    return function

@@ -1,0 +1,72 @@
+"""The eight functions as C calls them: each returns 0 or raises."""
+
+from ..errors import ArgumentError
+from ..webgpu.native import CData
+from ..wgsl.source import decode
+from . import legacy
+from .pointers import ffi, items, memory, raw_text, required, text
+
+#: The lists that C holds, by address, so that freeing one twice through a copy does no harm.
+_lists: dict[int, list[CData]] = {}
+
+
+def create_computing_gpu_resources(config: CData, customize: CData, result: CData) -> int:
+    result[0] = legacy.create_computing_gpu_resources(config, customize)
+    return 0
+
+
+def set_kernel_default_config(kernel: CData, result: CData) -> int:
+    result[0] = legacy.set_kernel_default_config(required(kernel, "kernel"))
+    return 0
+
+
+def register_computing_kernel_code(device: int, code: CData, entry: CData, result: CData) -> int:
+    name = text(entry, "entry_point")
+    source = decode(raw_text(code, "code"), name)
+    result[0] = legacy.register_computing_kernel_code(device, source, name)
+    return 0
+
+
+def compute(kernel: CData, groups: CData, count: int) -> int:
+    binders = []
+    for group in items(groups, count, "data_for_gpu"):
+        number = group.group
+        for binder in items(group.datas, group.datas_len, "GroupOfBinders.datas"):
+            data = binder.data
+            if not data:
+                raise ArgumentError(f"data is NULL for group {number}, binding {binder.bind}")
+            binders.append((number, binder.bind, memory(data[0], binder.data_len, "*data")))
+    return legacy.run(required(kernel, "kernel"), binders)
+
+
+def free_compute_kernel_codes(device: int) -> int:
+    legacy.free_compute_kernel_codes(device)
+    return 0
+
+
+def free_compute_cache() -> int:
+    legacy.free_compute_cache()
+    return 0
+
+
+def get_computing_gpu_infos(backend: int, result: CData) -> int:
+    infos = legacy.get_computing_gpu_infos(backend).infos
+    if infos:
+        array = ffi.new("GPUDeviceInfo[]", len(infos))
+        keep = [array]
+        for target, info in zip(array, infos, strict=True):
+            for field, value in vars(info).items():
+                if isinstance(value, str):
+                    value = ffi.new("char[]", value.encode())
+                    keep.append(value)
+                setattr(target, field, value)
+        _lists[int(ffi.cast("uintptr_t", array))] = keep
+        result.len, result.infos = len(infos), array
+    return 0
+
+
+def free_gpu_devices_infos(devices: CData) -> int:
+    if devices:
+        _lists.pop(int(ffi.cast("uintptr_t", devices.infos)), None)
+        devices.len, devices.infos = 0, ffi.NULL
+    return 0

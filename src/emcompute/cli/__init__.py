@@ -1,0 +1,31 @@
+"""The `emcompute` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import EMComputeError
+from . import config, info
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="emcompute", description="Run WGSL kernels on any GPU.")
+    parser.add_argument("--version", action="version", version=f"emcompute {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in (("info", info), ("config", config)):
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+        sys.stdout.flush()
+    except EMComputeError as error:
+        print(f"emcompute: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # As in `emcompute info | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0

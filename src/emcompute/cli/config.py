@@ -1,0 +1,28 @@
+"""Print the flags that build a C or C++ program against this installation."""
+
+import argparse
+import os
+import shlex
+
+from .._install import prefix
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cflags", action="store_true", help="the compiler's flags")
+    parser.add_argument("--libs", action="store_true", help="the linker's flags, with the rpath")
+    parser.add_argument("--prefix", action="store_true", help="the folder, for CMAKE_PREFIX_PATH")
+
+
+def run(options: argparse.Namespace) -> None:
+    root = prefix()
+    if options.prefix:
+        print(root)
+    both = not (options.cflags or options.libs or options.prefix)
+    flags = []
+    if options.cflags or both:
+        flags.append(f"-I{os.path.join(root, 'include')}")
+    if options.libs or both:
+        folder = os.path.join(root, "lib")
+        flags += [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lEMCompute"]
+    if flags:  # `$(...)` keeps quotes as they are, so quote only what cannot work without.
+        print(*(shlex.quote(flag) if len(flag.split()) > 1 else flag for flag in flags))

@@ -1,0 +1,1 @@
+"""User kernels: compiling them, binding arguments to them and launching them."""

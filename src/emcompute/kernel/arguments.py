@@ -1,0 +1,140 @@
+"""Turns the Python values given to a kernel into memory of the declared layout."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..errors import ArgumentError
+from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
+from ..wgsl.packing import Packer, packer
+from ..wgsl.types import Scalar, Struct, Vector, runtime_array, walk
+from .parameter import Parameter
+
+_BYTE = np.dtype(np.uint8)
+_VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
+
+
+class Converter:
+    """Checks and converts the arguments of one parameter."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        self.parameter = parameter
+        self._type = kind = parameter.variable.type
+        self._what = parameter.what
+        self._element = element_dtype(kind)
+        self._header = header_dtype(kind)
+        self._tail = runtime_array(kind)
+        self._is_padded = not self._element.base.names and self._element.shape[-1:] == (4,)
+        self._is_padded &= any(
+            isinstance(inner, Vector) and inner.count == 3 for inner in walk(kind)
+        )
+
+    @functools.cached_property
+    def pack(self) -> Packer:
+        return packer(self._type, self._what)
+
+    def convert(self, value: Any) -> "bytes | memoryview | np.ndarray[Any, Any]":
+        """Packed bytes, raw memory, or an array whose dtype and shape suit the declaration."""
+        memory = None if isinstance(value, _VALUES) else self._memory_of(value)
+        if memory is None:
+            if self.parameter.slot.kind == "read_write":
+                raise ArgumentError(
+                    f"{self._what} is declared read_write but got {type(value).__name__}; "
+                    "pass an array, which can take the results"
+                )
+            return self.pack(value)
+        is_array = isinstance(memory, np.ndarray)
+        if is_array:
+            self.check_layout(memory.dtype.newbyteorder("="), memory.shape, memory.nbytes)
+        if self.parameter.variable.written and (
+            not memory.flags.writeable if is_array else memory.readonly
+        ):
+            raise ArgumentError(
+                f"{self._what} is written by the kernel but got read-only memory; "
+                "pass a writable copy"
+            )
+        if is_array and self.parameter.variable.written and _repeats_elements(memory):
+            raise ArgumentError(
+                f"{self._what} is written by the kernel but its elements overlap; pass a copy"
+            )
+        return memory  # type: ignore[no-any-return]
+
+    def _memory_of(self, value: Any) -> Any:
+        if type(value) is np.ndarray:
+            return value
+        if isinstance(value, np.ma.MaskedArray):
+            raise ArgumentError(f"{self._what} got a masked array; pass its .filled(value)")
+        if isinstance(value, np.void):
+            return None
+        try:
+            view = memoryview(value)
+        except (TypeError, ValueError):
+            if not hasattr(value, "__array__"):
+                return None
+            if self.parameter.variable.written and not isinstance(value, np.ndarray):
+                raise ArgumentError(
+                    f"{self._what} is written by the kernel, and {type(value).__name__} may "
+                    "hand out a copy of itself; pass a NumPy array that shares its memory"
+                ) from None
+            return np.asarray(value)
+        if view.format in ("B", "c") and view.c_contiguous and not isinstance(value, np.ndarray):
+            return view.cast("B") if view.nbytes else memoryview(bytearray())
+        return np.asarray(value)
+
+    def check_layout(self, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> None:
+        """Raise unless an array of this dtype and shape, in C order, is the declared type."""
+        element, wanted = self._element, self._element.base
+        if self._header is not None:
+            self._check_with_header(dtype, size)
+        elif dtype == wanted:
+            self._check_shape(shape, size)
+        elif dtype != _BYTE or wanted != np.uint32:
+            name = self.parameter.variable.name
+            fix = f"pass {name}.astype(np.{wanted})"
+            if element.base.names:
+                fix = f"make it with dtype=kernel.bindings['{name}'].dtype, which is {wanted}"
+            raise ArgumentError(f"{self._what} is declared {self._type} but got {dtype}; {fix}")
+
+    def _check_shape(self, shape: tuple[int, ...], size: int) -> None:
+        if self._is_padded and shape[-1:] != (4,):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type}, whose vec3 takes the room of four "
+                f"values, but got shape {shape}; pad the last axis to 4"
+            )
+        if self._tail is not None and size % self._element.itemsize:
+            raise ArgumentError(
+                f"{self._what} is declared {self._type}, but shape {shape} is not a whole "
+                f"number of its {self._element.itemsize}-byte elements"
+            )
+        if self._tail is None and size > max(self._type.size, self._type.align):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type}, which has no room for shape {shape}; "
+                "pass a slice that fits"
+            )
+
+    def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:
+        assert isinstance(self._type, Struct)
+        assert self._header is not None
+        scalars = {dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)}
+        header: Any = self._header.fields
+        fields: Any = dtype.fields or {}
+        name, _, offset = self._type.members[-1]
+        is_whole = (
+            name in fields
+            and size == dtype.itemsize
+            and all(fields.get(member) == header[member] for member in header)
+            and (fields[name][0].base, fields[name][1]) == (self._element.base, offset)
+        )
+        if not (is_whole or dtype == _BYTE or scalars == {dtype}):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type}, a header and an array, but got {dtype}; "
+                "pass uint8 memory and fill it through views of .header_dtype and .dtype"
+            )
+
+
+def _repeats_elements(array: "np.ndarray[Any, Any]") -> bool:
+    return not array.flags.c_contiguous and any(
+        stride == 0 and length > 1
+        for length, stride in zip(array.shape, array.strides, strict=True)
+    )

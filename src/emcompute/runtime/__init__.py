@@ -1,0 +1,1 @@
+"""Devices, and the one way that work and data reach them."""

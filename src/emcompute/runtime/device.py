@@ -1,0 +1,107 @@
+"""The public Device, and the default one."""
+
+import threading
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Self
+
+from ..errors import ArgumentError
+from ..webgpu.adapters import AdapterInfo
+from ..webgpu.threads import refuse_after_fork
+from . import selection
+from .engine import Engine
+from .limits import lowered, parse_size
+from .pool import MemoryUsage
+
+
+class Device:
+    """A GPU with its own limits and memory.
+
+    `adapter` is an AdapterInfo, an index into `adapters(backend)` or a part of a name; by default
+    the best for `power` ("high" or "low"). `limits` is a dict of limits to lower, or "webgpu" for
+    those that every device has. `memory_limit` is in bytes, or text such as "512MiB".
+    """
+
+    def __init__(
+        self,
+        adapter: AdapterInfo | int | str | None = None,
+        *,
+        backend: str | None = None,
+        power: str = "high",
+        limits: Mapping[str, int] | str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> None:
+        budget = None if memory_limit is None else parse_size(memory_limit, "memory_limit")
+        chosen = selection.choose(adapter, selection.backends_named(backend), power)
+        self._engine = Engine(chosen, lowered(chosen, limits), budget)
+
+    @property
+    def info(self) -> AdapterInfo:
+        return self._engine.info
+
+    @property
+    def features(self) -> frozenset[str]:
+        """Names such as "shader-f16" and "subgroups"."""
+        return frozenset(self._engine.adapter.features)
+
+    @property
+    def limits(self) -> Mapping[str, int]:
+        """WebGPU's limits, by their snake_case names."""
+        return MappingProxyType(self._engine.limits)
+
+    def memory(self) -> MemoryUsage:
+        """Bytes of device memory: `.in_use`, `.cached` and `.peak`."""
+        self._engine.check()
+        with self._engine.lock:
+            return self._engine.pool.usage()
+
+    def flush(self) -> None:
+        """Submit the queued work, without waiting for it."""
+        self._engine.flush()
+
+    def synchronize(self) -> None:
+        """Wait for all queued work."""
+        self._engine.read(())
+
+    def trim(self) -> None:
+        """Wait for all queued work, and give cached memory back to the driver."""
+        self._engine.trim()
+
+    def close(self) -> None:
+        """Finish the queued work and free the memory. Any later use raises DeviceLostError."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        self._engine.check()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "" if self._engine.usable else ", closed"
+        return f"<Device {self.info.name} ({self.info.backend}{state})>"
+
+
+_default: Device | None = None
+_default_lock = threading.Lock()
+
+
+def default_device() -> Device:
+    """The device that is used when none is given. A lost or closed one is replaced."""
+    global _default
+    refuse_after_fork()
+    with _default_lock:
+        if _default is None or not _default._engine.usable:
+            _default = Device()
+        return _default
+
+
+def engine_of(device: Device | None) -> Engine:
+    """The engine for a `device=` argument."""
+    if device is None:
+        device = default_device()
+    elif not isinstance(device, Device):
+        raise ArgumentError(f"device is {device!r}; give a Device, or None for the default")
+    device._engine.check()
+    return device._engine

@@ -1,0 +1,85 @@
+"""The limits and memory sizes that a user may ask of a device."""
+
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import ArgumentError, LimitError
+from ..webgpu.adapters import Adapter
+
+#: What every WebGPU device offers, as far as it concerns compute.
+WEBGPU_DEFAULTS = {
+    "max_bind_groups": 4,
+    "max_bindings_per_bind_group": 1000,
+    "max_dynamic_uniform_buffers_per_pipeline_layout": 8,
+    "max_dynamic_storage_buffers_per_pipeline_layout": 4,
+    "max_storage_buffers_per_shader_stage": 8,
+    "max_uniform_buffers_per_shader_stage": 12,
+    "max_uniform_buffer_binding_size": 64 << 10,
+    "max_storage_buffer_binding_size": 128 << 20,
+    "min_uniform_buffer_offset_alignment": 256,
+    "min_storage_buffer_offset_alignment": 256,
+    "max_buffer_size": 256 << 20,
+    "max_compute_workgroup_storage_size": 16384,
+    "max_compute_invocations_per_workgroup": 256,
+    "max_compute_workgroup_size_x": 256,
+    "max_compute_workgroup_size_y": 256,
+    "max_compute_workgroup_size_z": 64,
+    "max_compute_workgroups_per_dimension": 65535,
+}
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])i?)?B?\s*", re.IGNORECASE | re.ASCII)
+
+
+def lowered(adapter: Adapter, wanted: object) -> dict[str, int]:
+    """The adapter's limits, made stricter as `wanted` says."""
+    limits = dict(adapter.limits)
+    if isinstance(wanted, str) and wanted == "webgpu":
+        for name, value in WEBGPU_DEFAULTS.items():
+            limits[name] = (max if name.startswith("min_") else min)(limits[name], value)
+    elif isinstance(wanted, Mapping):
+        for name, value in wanted.items():
+            limits[name] = _checked(adapter, name, value)
+    elif wanted is not None:
+        raise ArgumentError(f"limits is {wanted!r}; give a dict of limits, or 'webgpu'")
+    return limits
+
+
+def _checked(adapter: Adapter, name: Any, value: Any) -> int:
+    if name not in adapter.limits:
+        import difflib
+
+        close = difflib.get_close_matches(str(name).replace("-", "_"), adapter.limits, 1)
+        hint = f"did you mean '{close[0]}'?" if close else "`emcompute info` lists them"
+        raise ArgumentError(f"there is no limit {name!r}; {hint}")
+    if not hasattr(value, "__index__") or value < 1:
+        raise ArgumentError(f"limit {name} is {value!r}; give a positive integer")
+    number, offered = operator.index(value), adapter.limits[name]
+    is_alignment = name.startswith("min_")
+    if is_alignment and number.bit_count() != 1:
+        raise ArgumentError(f"limit {name} is {number}; an alignment is a power of two")
+    if number < offered if is_alignment else number > offered:
+        raise LimitError(f"{name} is asked to be {number}, but {adapter.info.name} has {offered}")
+    return number
+
+
+def parse_size(size: Any, what: str) -> int:
+    """Bytes, from a count or from text such as "512MiB". KB, MB and GB count 1024s too."""
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        count = int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper()))
+    elif isinstance(size, float) and size.is_integer():
+        count = int(size)
+    else:
+        count = operator.index(size) if hasattr(size, "__index__") else 0
+    if count < 1 or isinstance(size, bool):
+        raise ArgumentError(f"{what} is {size!r}; give a number of bytes, or text like '512MiB'")
+    return count
+
+
+def format_size(size: int) -> str:
+    """A size for a message."""
+    for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size >= 1 << shift:
+            return f"{size / (1 << shift):.4g} {unit}"
+    return f"{size} bytes"

@@ -1,0 +1,38 @@
+"""A pipeline and the bind groups that it has been used with."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from ..errors import EMComputeError
+from ..webgpu.pipelines import Bound, Pipeline, Range
+
+_CACHE_ENTRIES = 4096
+
+
+class Program:
+    """What a launch runs. Hold the queue's lock to bind."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        name: str,
+        explain: Callable[[bytes], EMComputeError] | None = None,
+    ) -> None:
+        self.pipeline = pipeline
+        self.name = name
+        #: For a program that binds the queue's status: the error that a status stands for.
+        self.explain = explain
+        #: Whatever holds bind groups. They hold buffers, so the pool empties this to free one.
+        self.cache: dict[Hashable, Any] = {}
+
+    def bind(self, ranges: tuple[Range, ...]) -> Bound:
+        bound: Bound | None = self.cache.get(ranges)
+        if bound is None:
+            bound = Bound(self.pipeline, ranges)
+            self.remember(ranges, bound)
+        return bound
+
+    def remember(self, key: Hashable, value: object) -> None:
+        if len(self.cache) >= _CACHE_ENTRIES:
+            self.cache.clear()
+        self.cache[key] = value

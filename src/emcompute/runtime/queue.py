@@ -1,0 +1,284 @@
+"""Gathers commands into batches, submits them in order and waits for them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter, sleep
+from typing import TypeAlias
+
+from ..errors import EMComputeError
+from ..webgpu.adapters import Adapter
+from ..webgpu.buffers import Buffer, Stage
+from ..webgpu.commands import CLEAR, COPY, DISPATCH, Command, Submitter
+from ..webgpu.context import Context, one_line
+from ..webgpu.pipelines import Bound
+from ..webgpu.threads import on_deep_stack
+from ..wgsl.types import round_up
+from .staging import NOTE, PAGE, Staging
+
+Grid: TypeAlias = tuple[int, int, int]
+
+#: A submit costs as much as ten launches, so launches share one.
+BATCH_COMMANDS = 256
+#: A launch this long after the last submit finds the GPU idle, and is submitted at once.
+PAUSE_SECONDS = 0.002
+#: The host runs at most this many batches ahead, which bounds the memory that they hold.
+BATCHES_IN_FLIGHT = 8
+
+#: Uniform values live in one buffer, which is filled from the start of a batch's page.
+CONSTANTS_BYTES = 256 << 10
+LARGEST_CONSTANT = 4 << 10
+#: The largest upload that goes in the rest of a page.
+LARGEST_WRITE = PAGE - CONSTANTS_BYTES
+
+STATUS_BYTES = 8
+
+
+class Batch:
+    """Commands that are submitted together, and what has to be done when they finish."""
+
+    __slots__ = ("commands", "done", "notes", "number", "page", "stages", "watchers")
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.commands: list[Command] = []
+        #: Mapped again after the submit. Those for uploads are then idle.
+        self.stages: list[Stage] = []
+        self.page: Stage | None = None
+        #: Where the status words go, and for each pair of them, who is told if it is not zero.
+        self.notes: Stage | None = None
+        self.watchers: list[Callable[[bytes], None]] = []
+        self.done = False
+
+
+class Queue:
+    """The queue of a native device. Hold `lock`, except to wait."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.context = Context(adapter)
+        self.lock = self.context.lock
+        self.submitter = Submitter(self.context)
+        self.staging = Staging(self.context)
+        with self.lock:
+            self.constants = Buffer(self.context, CONSTANTS_BYTES)
+            #: Kernels that can fail while they run say so here.
+            self.status = Buffer(self.context, STATUS_BYTES)
+        #: The batch being gathered.
+        self.batch = Batch(1)
+        self.flight: deque[Batch] = deque()
+        self._last = Batch(0)
+        self._last.done = True
+        self._last_submit = 0.0
+        self._page = memoryview(b"")
+        self._page_used = 0
+        self._alignment = adapter.limits["min_uniform_buffer_offset_alignment"]
+        self._offsets: dict[tuple[bytes, ...], tuple[int, ...]] = {}
+        self._constants_used = self._constants_sent = 0
+        # Spinning takes a core from an adapter that computes on the same cores.
+        self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
+
+    def dispatch(self, bound: Bound, constants: tuple[bytes, ...], grid: Grid) -> None:
+        """Add a dispatch. `constants` has a value for each dynamic slot, empty if it has none."""
+        offsets = self._offsets.get(constants)
+        if offsets is None:
+            offsets = self._place(constants)
+        self.batch.commands.append((DISPATCH, bound, offsets, grid))
+
+    def _place(self, constants: tuple[bytes, ...]) -> tuple[int, ...]:
+        if self._constants_used + len(constants) * LARGEST_CONSTANT > CONSTANTS_BYTES:
+            self.flush()  # The commands so far run before their values are overwritten.
+            self._offsets.clear()
+            self._constants_used = self._constants_sent = 0
+        offsets = []
+        for value in constants:
+            start = self._constants_used if value else 0
+            offsets.append(start)
+            if value:
+                if self.batch.page is None:
+                    self._open_page()
+                self._page[start : start + len(value)] = value
+                self._constants_used = start + len(value) + -len(value) % self._alignment
+        self._offsets[constants] = placed = tuple(offsets)
+        return placed
+
+    def _open_page(self) -> None:
+        page = self.staging.take(PAGE, upload=True)
+        self._page, self._page_used = page.memory(), CONSTANTS_BYTES
+        self.batch.page = page
+
+    def write(self, target: Buffer, offset: int, data: bytes | memoryview) -> None:
+        """Add an upload of at most LARGEST_WRITE bytes, padded with zeros to a whole word."""
+        size = round_up(len(data), 4)
+        if self.batch.page is not None and self._page_used + size > PAGE:
+            self.flush()
+        if self.batch.page is None:
+            self._open_page()
+        start = self._page_used
+        self._page_used += round_up(size, 16)
+        put(self._page, start, data)
+        self.batch.commands.append((COPY, self.batch.page, start, target, offset, size))
+
+    def watch(self, watcher: Callable[[bytes], None]) -> None:
+        """Have `watcher` called with the status if the commands so far leave one."""
+        if len(self.batch.watchers) * STATUS_BYTES == NOTE:
+            self.flush()
+        batch = self.batch
+        if batch.notes is None:
+            batch.notes = self.staging.take(NOTE, upload=False)
+        offset = len(batch.watchers) * STATUS_BYTES
+        batch.watchers += (watcher,)
+        batch.commands += (
+            (COPY, self.status, 0, batch.notes, offset, STATUS_BYTES),
+            (CLEAR, self.status, 0, STATUS_BYTES),
+        )
+
+    def settle(self) -> Batch:
+        """Submit if it is time to. Returns the batch that ends with the latest command."""
+        batch = self.batch
+        count = len(batch.commands)
+        if 0 < count < BATCH_COMMANDS and perf_counter() - self._last_submit < PAUSE_SECONDS:
+            return batch
+        return self.flush()
+
+    def flush(self) -> Batch:
+        """Submit what has been gathered. Returns the batch that ends with the latest command."""
+        if not self.batch.commands and self._constants_used == self._constants_sent:
+            return self._last
+        if self.flight:
+            self.advance()
+            if len(self.flight) >= BATCHES_IN_FLIGHT:
+                self.wait(self.flight[0])
+        batch, following = self.batch, Batch(self.batch.number + 1)
+        try:
+            self._send(batch, following)
+        except EMComputeError as error:
+            # The batch may hold the work of other callers, who must not go on without it.
+            self.context.lost = self.context.lost or one_line(str(error))
+            self.context.check()
+        except BaseException:  # Ctrl-C. Every step can be repeated, so finish before raising.
+            self._send(batch, following)
+            raise
+        self._last_submit = perf_counter()
+        return batch
+
+    def _send(self, batch: Batch, following: Batch) -> None:
+        if self.batch is batch:
+            # No call in this block, so Python raises no KeyboardInterrupt inside it.
+            start, end = self._constants_sent, self._constants_used
+            if end > start:
+                batch.commands[:0] = [(COPY, batch.page, start, self.constants, start, end - start)]
+            if batch.page is not None:
+                batch.stages += (batch.page,)
+            if batch.notes is not None:
+                batch.stages += (batch.notes,)
+            self._constants_sent = end
+            self.batch, self._last = following, batch
+            self.flight += (batch,)
+        if batch.commands:
+            for stage in batch.stages:
+                stage.unmap()
+            self.submitter.submit(batch.commands)
+        for stage in batch.stages:
+            stage.request_map()
+        self.submitter.notify(batch.number)
+
+    def advance(self) -> None:
+        """Retire the batches that have finished."""
+        self.context.poll()
+        finished, flight = self.submitter.finished, self.flight
+        while finished and all(stage.answered for stage in flight[0].stages):
+            batch = flight[0]
+            if batch.notes is not None:
+                notes = bytes(batch.notes.memory())
+                for index, watcher in enumerate(batch.watchers):
+                    status = notes[index * STATUS_BYTES : (index + 1) * STATUS_BYTES]
+                    if any(status):
+                        watcher(status)
+            idle = [stage for stage in batch.stages if stage.upload or stage is batch.notes]
+            del finished[0], flight[0]
+            batch.done = True
+            batch.stages, batch.watchers, batch.page, batch.notes = [], [], None, None
+            for stage in idle:
+                self.staging.give(stage)
+        if self.context.garbage:
+            self.context.collect()
+
+    def wait(self, batch: Batch, timeout: float | None = None) -> bool:
+        """Wait for a submitted batch. False if the time ran out."""
+        return batch.done or self.wait_until(lambda: batch.done, timeout)
+
+    def reach(self, batch: Batch, timeout: float | None) -> bool:
+        """Like `wait`, for a batch that may not have been submitted yet."""
+
+        def submitted_and_done() -> bool:
+            # With every place in flight taken, submitting would block past the timeout.
+            is_due = batch is self.batch and len(self.flight) < BATCHES_IN_FLIGHT
+            if is_due and self.lock.acquire(blocking=False):
+                try:
+                    if len(self.flight) < BATCHES_IN_FLIGHT:
+                        self.flush()
+                finally:
+                    self.lock.release()
+            return batch.done
+
+        return submitted_and_done() or self.wait_until(submitted_and_done, timeout)
+
+    def wait_until(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
+        """Poll until `ready`: at full speed at first, then between sleeps.
+
+        A blocking native wait would wake later, shut out other threads' submits, and notice
+        neither a timeout nor Ctrl-C. Sleeps are 1/64 of the time so far, which bounds the delay.
+        """
+        start = perf_counter()
+        while True:
+            if timeout is None:
+                with self.lock:
+                    self.advance()
+            elif self.lock.acquire(blocking=False):
+                try:
+                    self.advance()
+                finally:
+                    self.lock.release()
+            if ready():
+                return True
+            elapsed = perf_counter() - start
+            if timeout is not None and elapsed >= timeout:
+                return False
+            if elapsed > self._spin:
+                sleep(min(elapsed / 64, 0.002))
+
+
+def put(memory: memoryview, start: int, data: bytes | memoryview) -> None:
+    """Copy `data` in, and zero the rest of its last word so that no older data shows there."""
+    end = start + len(data)
+    memory[start:end] = data
+    if end % 4:
+        memory[end : end + -end % 4] = bytes(-end % 4)
+
+
+_queues: dict[Adapter, Queue] = {}
+_queues_lock = threading.Lock()
+
+
+def queue_for(adapter: Adapter) -> Queue:
+    """The queue that all devices on an adapter share. A lost one is replaced."""
+
+    def usable() -> Queue | None:
+        queue = _queues.get(adapter)
+        return queue if queue is not None and queue.context.lost is None else None
+
+    def open_once() -> Queue:
+        with _queues_lock:
+            queue = _queues[adapter] = usable() or Queue(adapter)
+            return queue
+
+    return usable() or on_deep_stack(open_once)
+
+
+def release_dropped() -> None:
+    """Give the driver back what was dropped, which otherwise waits for the queue's next use."""
+    for queue in list(_queues.values()):
+        if queue.context.lost is None:
+            with queue.lock:
+                queue.context.collect()
+                queue.advance()

@@ -1,0 +1,126 @@
+"""Lists adapters and chooses one."""
+
+import operator
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _platform
+from ..errors import ArgumentError, NoDeviceError
+from ..webgpu.adapters import Adapter, AdapterInfo, find
+
+BACKENDS = ("vulkan", "metal", "dx12", "opengl")
+
+_RANKS = {
+    "high": ("discrete", "integrated", "other", "software"),
+    "low": ("integrated", "discrete", "other", "software"),
+}
+
+_warned = False
+
+
+def adapters(backend: str | None = None) -> list[AdapterInfo]:
+    """The adapters of one back end, or of all with OpenGL last. The order is stable."""
+    return listed(backends_named(backend))
+
+
+def listed(backends: tuple[str, ...]) -> list[AdapterInfo]:
+    return [adapter.info for family in _families(backends) for adapter in family]
+
+
+def backends_named(backend: object, origin: str = "backend") -> tuple[str, ...]:
+    """The back ends that a `backend` argument allows."""
+    if backend is None:
+        return BACKENDS
+    if not isinstance(backend, str) or backend.lower() not in BACKENDS:
+        raise ArgumentError(f"{origin} is {backend!r}; use one of {', '.join(BACKENDS)}")
+    return (backend.lower(),)
+
+
+def _families(backends: tuple[str, ...]) -> Iterator[list[Adapter]]:
+    """Adapters in two lots, so that OpenGL is loaded only if the search gets that far."""
+    if backends != ("opengl",):
+        yield [adapter for adapter in find("primary") if adapter.info.backend in backends]
+    if "opengl" in backends:
+        yield find("opengl")
+
+
+def choose(wanted: Any, backends: tuple[str, ...], power: str, warn: bool = True) -> Adapter:
+    """The adapter for an AdapterInfo, an index, a part of a name, or None for the best."""
+    if not isinstance(power, str) or power not in _RANKS:
+        raise ArgumentError(f"power is {power!r}; use 'high' or 'low'")
+    if wanted is not None:
+        return _named(wanted, backends, power, "adapter")
+    allowed = backends
+    if setting := os.environ.get("EMCOMPUTE_BACKEND", "").strip():
+        (steered,) = backends_named(setting, "EMCOMPUTE_BACKEND")
+        backends = (steered,) if steered in backends else backends
+    if setting := os.environ.get("EMCOMPUTE_ADAPTER", "").strip():
+        try:
+            choice = int(setting) if setting.isdecimal() else setting
+            return _named(choice, backends, power, "EMCOMPUTE_ADAPTER")
+        except NoDeviceError:
+            if allowed == BACKENDS:  # Otherwise the caller's back end beats the variable.
+                raise
+    for family in _families(backends):
+        if family:
+            best = _best(family, power)
+            if warn and best.info.device_type == "software":
+                _warn_once(best)
+            return best
+    raise _nothing_found(backends)
+
+
+def _best(candidates: list[Adapter], power: str) -> Adapter:
+    return min(candidates, key=lambda adapter: _RANKS[power].index(adapter.info.device_type))
+
+
+def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> Adapter:
+    if isinstance(wanted, AdapterInfo):
+        if wanted.backend not in backends:
+            raise ArgumentError(f"{wanted.name} is on {wanted.backend}, not {backends[0]}")
+        backends = (wanted.backend,)
+    elif not isinstance(wanted, str):
+        if isinstance(wanted, bool) or not hasattr(wanted, "__index__"):
+            raise ArgumentError(
+                f"adapter is {wanted!r}; give an AdapterInfo, an index or a part of a name"
+            )
+        wanted = operator.index(wanted)
+    seen: list[Adapter] = []
+    for family in _families(backends):
+        seen += family
+        if isinstance(wanted, int):
+            matches = seen[wanted : wanted + 1] if wanted >= 0 else []
+        elif isinstance(wanted, str):
+            matches = [a for a in family if wanted.casefold() in a.info.name.casefold()]
+        else:
+            matches = [a for a in family if a.info == wanted]
+        if matches:
+            return _best(matches, power)
+    if not seen:
+        raise _nothing_found(backends)
+    known = ", ".join(f"{i}: {a.info.name} ({a.info.backend})" for i, a in enumerate(seen))
+    raise NoDeviceError(f"{origin} {wanted!r} matches none of the adapters, which are {known}")
+
+
+def _nothing_found(backends: tuple[str, ...]) -> NoDeviceError:
+    if "vulkan" in backends:
+        advice = _platform.driver_advice()
+    else:
+        advice = "install a driver for it, or leave the back end to be chosen"
+    which = "GPU" if backends == BACKENDS else " or ".join(backends)
+    return NoDeviceError(f"no {which} adapter was found; {advice}")
+
+
+def _warn_once(adapter: Adapter) -> None:
+    global _warned
+    silent = os.environ.get("EMCOMPUTE_LOG", "").lower() == "off"
+    if not (_warned or silent):
+        import logging
+
+        _warned = True
+        logging.getLogger("emcompute").warning(
+            "EMCompute: running on %s, a slow software adapter; `emcompute info` lists the "
+            "others, and EMCOMPUTE_ADAPTER chooses one",
+            adapter.info.name,
+        )

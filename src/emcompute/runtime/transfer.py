@@ -1,0 +1,213 @@
+"""Copies between host memory and device buffers, through kept staging.
+
+A large copy goes in chunks: worker threads fill or empty some stages while the GPU works on the
+others, since one thread's memcpy is far slower than the bus.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .. import _platform
+from ..webgpu.buffers import Buffer, Stage
+from ..webgpu.commands import COPY
+from ..webgpu.native import copy_without_gil
+from ..wgsl.types import round_up
+from .queue import LARGEST_WRITE, Batch, Queue, put
+from .staging import CHUNK, DEPTH, PAGE
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+_THREADS = 8
+#: Below this, handing a copy to a thread costs more than it saves.
+_SMALLEST_SHARE = 1 << 20
+
+
+class Piece(NamedTuple):
+    """Host memory and its place in a buffer. An upload's offset is a multiple of 4."""
+
+    buffer: Buffer
+    offset: int
+    host: memoryview
+
+
+def upload(queue: Queue, pieces: Sequence[Piece]) -> None:
+    """Queue the copies; the host memory is free again on return. Hold the queue's lock.
+
+    The rest of each piece's last word becomes zero.
+    """
+    large = []
+    for piece in pieces:
+        if len(piece.host) > LARGEST_WRITE:
+            large.append(piece)
+        elif piece.host:
+            queue.write(*piece)
+    if large:
+        with _Copies() as copies:
+            _upload_chunks(queue, large, copies)
+
+
+def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> None:
+    sent: deque[Batch] = deque()
+
+    def send_oldest() -> None:
+        stage, (buffer, offset, host) = copies.finish_oldest()
+        queue.batch.stages += (stage,)
+        queue.batch.commands += ((COPY, stage, 0, buffer, offset, round_up(len(host), 4)),)
+        sent.append(queue.flush())
+
+    for chunk in _chunks(pieces):
+        while copies.oldest_done() or len(copies) > _THREADS:
+            send_oldest()
+        while len(copies) + len(sent) >= DEPTH:
+            queue.wait(sent.popleft())
+        stage = queue.staging.take(CHUNK, upload=True)
+        memory, whole = stage.memory(), len(chunk.host) & ~3
+        put(memory, whole, chunk.host[whole:])
+        copies.start(memory, chunk.host, stage, chunk)
+    while copies:
+        send_oldest()
+
+
+class Readback:
+    """Small downloads that have their place in the queue. Hold the queue's lock to make one."""
+
+    def __init__(self, queue: Queue, pieces: Sequence[Piece]) -> None:
+        self._queue = queue
+        self._stage = stage = queue.staging.take(PAGE, upload=False)
+        self._parts: list[tuple[memoryview, int]] = []
+        commands = []
+        used = 0
+        for buffer, offset, host in pieces:
+            size = round_up(offset % 4 + len(host), 4)
+            commands.append((COPY, buffer, offset - offset % 4, stage, used, size))
+            self._parts.append((host, used + offset % 4))
+            used += round_up(size, 16)
+        queue.batch.commands += commands
+        queue.batch.stages += (stage,)
+        self.batch = queue.flush()
+
+    @staticmethod
+    def takes(pieces: Sequence[Piece]) -> bool:
+        return sum([len(piece.host) + 32 for piece in pieces]) <= PAGE
+
+    def deliver(self) -> None:
+        """Fill the host memory, once, after `batch` is done."""
+        with self._queue.lock:
+            memory = self._stage.memory()
+            for host, start in self._parts:
+                host[:] = memory[start : start + len(host)]
+            self._queue.staging.give(self._stage)
+
+
+def download(queue: Queue, pieces: Sequence[Piece], check: Callable[[], None]) -> None:
+    """Fill host memory with what the queued commands leave in the buffers.
+
+    `check` runs when those commands are done, before any host memory is written.
+    """
+    pieces = [piece for piece in pieces if piece.host]
+    with queue.lock:
+        readback = Readback(queue, pieces) if pieces and Readback.takes(pieces) else None
+        batch = queue.flush()
+    queue.wait(batch)
+    check()
+    if readback is not None:
+        readback.deliver()
+    elif pieces:
+        with queue.lock, _Copies() as copies:
+            _download_chunks(queue, pieces, copies)
+
+
+def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> None:
+    asked: deque[tuple[Batch, Stage, Piece]] = deque()
+
+    def empty_oldest() -> None:
+        batch, stage, chunk = asked.popleft()
+        queue.wait(batch)
+        start = chunk.offset % 4
+        copies.start(chunk.host, stage.memory()[start : start + len(chunk.host)], stage, chunk)
+
+    for chunk in _chunks(pieces):
+        while asked and (asked[0][0].done or len(asked) + len(copies) >= DEPTH):
+            empty_oldest()
+        while copies.oldest_done() or len(copies) >= DEPTH:
+            queue.staging.give(copies.finish_oldest()[0])
+        stage, skip = queue.staging.take(CHUNK, upload=False), chunk.offset % 4
+        size = round_up(skip + len(chunk.host), 4)
+        queue.batch.commands += ((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size),)
+        queue.batch.stages += (stage,)
+        asked.append((queue.flush(), stage, chunk))
+    while asked:
+        empty_oldest()
+    while copies:
+        queue.staging.give(copies.finish_oldest()[0])
+
+
+def _chunks(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    share = round_up(sum(len(piece.host) for piece in pieces) // _THREADS, 4096)
+    for buffer, offset, host in pieces:
+        step = min(max(share, _SMALLEST_SHARE), CHUNK - (4096 if offset % 4 else 0))
+        for start in range(0, len(host), step):
+            yield Piece(buffer, offset + start, host[start : start + step])
+
+
+@functools.cache
+def _workers() -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    count = min(_THREADS, _platform.usable_cores())
+    return ThreadPoolExecutor(count, "emcompute-copy", _platform.leave_signals_to_other_threads)
+
+
+class _Copies:
+    """Host copies under way, oldest first. None outlasts the `with` block, even on Ctrl-C."""
+
+    def __init__(self) -> None:
+        self._running: deque[tuple[Future[None] | None, Stage, Piece]] = deque()
+
+    def __enter__(self) -> _Copies:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._running:
+            self.finish_oldest()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, target: memoryview, source: memoryview, stage: Stage, chunk: Piece) -> None:
+        def copy(_keep: Stage) -> None:
+            copy_without_gil(target, source)
+
+        future = None
+        if len(source) >= _SMALLEST_SHARE:
+            with contextlib.suppress(RuntimeError):  # Python is exiting, and starts no thread.
+                future = _workers().submit(copy, stage)
+        if future is None:
+            copy(stage)
+        self._running.append((future, stage, chunk))
+
+    def oldest_done(self) -> bool:
+        return bool(self._running) and ((first := self._running[0][0]) is None or first.done())
+
+    def finish_oldest(self) -> tuple[Stage, Piece]:
+        future, stage, chunk = self._running[0]
+        if future is not None:
+            future.result()
+        del self._running[0]
+        return stage, chunk
+
+
+def has_memory(queue: Queue, buffer: Buffer) -> bool:
+    """Whether a new buffer is real: on OpenGL, one that got no memory just reads as zeros."""
+    if queue.context.adapter.info.backend != "opengl" or buffer.size < 16 << 20:
+        return True
+    mark, echo = b"\xa5" * 4, memoryview(bytearray(4))
+    queue.write(buffer, buffer.size - 4, mark)
+    download(queue, [Piece(buffer, buffer.size - 4, echo)], lambda: None)
+    return echo == mark

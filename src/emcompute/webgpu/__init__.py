@@ -1,0 +1,1 @@
+"""The only code that calls wgpu-native. It trusts its callers to have validated their input."""

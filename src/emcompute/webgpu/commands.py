@@ -1,0 +1,110 @@
+"""Turns a list of commands into one submit.
+
+A command is a tuple, because thousands are made each millisecond:
+
+    (DISPATCH, bound, dynamic offsets, (x, y, z))
+    (COPY, source, source offset, target, target offset, size)
+    (CLEAR, buffer, offset, size)
+
+Offsets and sizes are multiples of 4, and a copy is between two different buffers.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from .context import Context, status_callback
+from .native import CData, ffi, lib
+
+Command: TypeAlias = tuple[Any, ...]
+
+DISPATCH, COPY, CLEAR = range(3)
+
+_NULL = ffi.NULL
+_create_encoder = lib.wgpuDeviceCreateCommandEncoder
+_finish = lib.wgpuCommandEncoderFinish
+_submit = lib.wgpuQueueSubmit
+_set_pipeline = lib.wgpuComputePassEncoderSetPipeline
+_set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
+_dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
+
+
+class Submitter:
+    """Submits to a context's queue. Hold the context's lock."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._list = ffi.new("WGPUCommandBuffer[1]")
+        #: Gains an item for each `notify`, in order, when the work before it has finished.
+        self.finished: deque[int] = deque()
+        self._notified = 0
+        pointer, callback = status_callback("WGPUQueueWorkDoneCallback", self.finished)
+        context.callbacks.append(callback)
+        self._info = ffi.new(
+            "WGPUQueueWorkDoneCallbackInfo *",
+            {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
+        )[0]
+
+    def submit(self, commands: list[Command]) -> None:
+        """Run all of the commands and empty the list, or run none and leave it as it is."""
+        context = self._context
+        encoder = _create_encoder(context.device, _NULL)
+        try:
+            _encode(encoder, commands)
+            self._list[0] = finished = _finish(encoder, _NULL)
+            try:
+                # Submitting an invalid list, or to a lost device, aborts; finishing reports both.
+                if context.errors or context.lost is not None:
+                    context.check()
+                alive = commands[:]  # No finalizer may run between the next two lines.
+                del commands[:]
+                _submit(context.queue, 1, self._list)
+                del alive
+            finally:
+                lib.wgpuCommandBufferRelease(finished)
+        finally:
+            lib.wgpuCommandEncoderRelease(encoder)
+
+    def notify(self, count: int) -> None:
+        """Have `finished` grow when all submitted work is done; `count` numbers the request, so
+        that repeating it after an interruption does nothing."""
+        if self._notified < count:
+            self._notified = count
+            lib.wgpuQueueOnSubmittedWorkDone(self._context.queue, self._info)
+
+
+def _encode(encoder: CData, commands: Sequence[Command]) -> None:
+    compute = pipeline = last_bound = last_offsets = None
+    for command in commands:
+        kind = command[0]
+        if kind == DISPATCH:
+            _, bound, offsets, (x, y, z) = command
+            if compute is None:
+                compute = lib.wgpuCommandEncoderBeginComputePass(encoder, _NULL)
+            if bound is not last_bound or offsets is not last_offsets:
+                last_bound, last_offsets = bound, offsets
+                if bound.pipeline is not pipeline:
+                    pipeline = bound.pipeline
+                    _set_pipeline(compute, pipeline)
+                for index, group, count, own in bound.groups:
+                    _set_bind_group(compute, index, group, count, offsets[own] if count else _NULL)
+            _dispatch(compute, x, y, z)
+            continue
+        if compute is not None:
+            _end(compute)
+            compute = pipeline = last_bound = None
+        if kind == COPY:
+            _, source, start, target, offset, size = command
+            lib.wgpuCommandEncoderCopyBufferToBuffer(
+                encoder, source.handle, start, target.handle, offset, size
+            )
+        else:
+            _, target, offset, size = command
+            lib.wgpuCommandEncoderClearBuffer(encoder, target.handle, offset, size)
+    if compute is not None:
+        _end(compute)
+
+
+def _end(compute: CData) -> None:
+    lib.wgpuComputePassEncoderEnd(compute)
+    lib.wgpuComputePassEncoderRelease(compute)

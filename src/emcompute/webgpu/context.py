@@ -1,0 +1,169 @@
+"""A native device: its lock, its errors, and the lifetime of what is made on it."""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .. import _platform
+from ..errors import DeviceLostError, EMComputeError, NoDeviceError, OutOfMemoryError
+from .adapters import OPENGL_LOCK, Adapter
+from .native import CData, ffi, lib, text_of
+from .threads import refuse_after_fork
+
+if TYPE_CHECKING:
+    from .buffers import Stage
+
+
+class NativeError(EMComputeError):
+    """wgpu refused something that our own validation let through."""
+
+
+def status_callback(c_type: str, statuses: "list[int] | deque[int]") -> tuple[CData, CData]:
+    """A callback that appends its status to a list, and the object that keeps it alive.
+
+    It runs no bytecode. A Python function could be hit by Ctrl-C inside the native call, where
+    the exception would be swallowed and the status lost.
+    """
+    callback = ffi.callback("void(int)", statuses.append)
+    return ffi.cast(c_type, callback), callback
+
+
+class Context:
+    """The native device of an adapter, with its full limits. Hold `lock` for every use."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.lock = OPENGL_LOCK if adapter.info.backend == "opengl" else threading.RLock()
+        #: Whether kernels can run on staging buffers, which the host sees without a flush.
+        self.binds_stages = adapter.info.backend == "vulkan" and bool(
+            lib.wgpuAdapterHasFeature(adapter.handle, lib.WGPUNativeFeature_MappablePrimaryBuffers)
+        )
+        #: Why the device is gone, once it is.
+        self.lost: str | None = None
+        #: A failed call returns an invalid handle, not NULL; only this list tells.
+        self.errors: list[tuple[int, str]] = []
+        #: Handles to release. Finalizers run at any moment on any thread, so they only queue.
+        self.garbage: deque[tuple[Callable[[CData], None], CData]] = deque()
+        #: Stages that may still be called back about, and so must not be freed.
+        self.mapping: set[Stage] = set()
+        #: Keeps alive the callbacks that last as long as the device.
+        self.callbacks: list[CData] = []
+        self._on_error = ffi.callback(
+            "WGPUUncapturedErrorCallback", self._note_error, onerror=self._note_interruption
+        )
+        self._on_lost = ffi.callback("WGPUDeviceLostCallback", self._note_loss)
+        with self.lock:
+            self.device = self._request_device()
+            self.queue = lib.wgpuDeviceGetQueue(self.device)
+        _immortal.append(self)
+
+    def _request_device(self) -> CData:
+        replies: list[tuple[int, CData, str]] = []
+
+        def reply(status: int, device: CData, message: CData, *_: CData) -> None:
+            replies.append((status, device, text_of(message)))
+
+        wanted = list(self.adapter.features.values())
+        if self.binds_stages:
+            wanted.append(lib.WGPUNativeFeature_MappablePrimaryBuffers)
+        features = ffi.new("WGPUFeatureName[]", wanted)
+        descriptor = ffi.new("WGPUDeviceDescriptor *")
+        descriptor.requiredFeatureCount = len(features)
+        descriptor.requiredFeatures = features
+        descriptor.requiredLimits = self.adapter.native_limits
+        descriptor.deviceLostCallbackInfo.mode = lib.WGPUCallbackMode_AllowSpontaneous
+        descriptor.deviceLostCallbackInfo.callback = self._on_lost
+        descriptor.uncapturedErrorCallbackInfo.callback = self._on_error
+        callback = ffi.callback("WGPURequestDeviceCallback", reply)
+        info = ffi.new("WGPURequestDeviceCallbackInfo *")
+        info.mode = lib.WGPUCallbackMode_AllowSpontaneous
+        info.callback = callback
+        lib.wgpuAdapterRequestDevice(self.adapter.handle, descriptor, info[0])
+        status, device, message = replies[0]  # wgpu-native answers before it returns.
+        if status != lib.WGPURequestDeviceStatus_Success:
+            raise NoDeviceError(f"cannot open {self.adapter.info.name}: {one_line(message)}")
+        return device
+
+    def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
+        self.errors.append((kind, text_of(message)))
+
+    def _note_interruption(self, *_: object) -> None:
+        self.errors.append((lib.WGPUErrorType_Unknown, "interrupted while reporting an error"))
+
+    def _note_loss(self, _device: CData, _reason: int, message: CData, *_: CData) -> None:
+        self.lost = one_line(text_of(message)) or "the driver gave no reason"
+
+    def check(self) -> None:
+        """Raise what the native calls since the last check reported."""
+        reported = self.errors[:]
+        self.errors.clear()
+        if self.lost is not None:
+            refuse_after_fork()
+            raise DeviceLostError(
+                f"{self.adapter.info.name} was lost ({self.lost}); make a new Device"
+            )
+        if reported:
+            kind, message = reported[0]
+            if kind == lib.WGPUErrorType_OutOfMemory:
+                raise OutOfMemoryError(f"{self.adapter.info.name} is out of memory")
+            raise NativeError(message)
+
+    def collect(self) -> None:
+        """Release the handles that nothing refers to any more."""
+        if self.mapping:
+            self.mapping = {stage for stage in self.mapping if stage.waiting}
+        garbage = self.garbage
+        while garbage and self.lost is None:
+            release, handle = garbage.popleft()
+            release(handle)
+
+    def poll(self) -> bool:
+        """Run the callbacks that are due, without blocking. True if the GPU has nothing left."""
+        if self.lost is not None:  # Polling a lost device aborts.
+            self.check()
+        return bool(lib.wgpuDevicePoll(self.device, False, _NULL))
+
+
+_NULL = ffi.NULL
+
+# The native device calls back for as long as it lives, and opening one takes up to a second.
+_immortal: list[Context] = []
+
+
+def _abandon_all() -> None:
+    for context in _immortal:
+        context.lost = "the process forked"
+
+
+_platform.after_fork(_abandon_all)
+
+
+class Resource:
+    """Owns one native handle.
+
+    It is released, never destroyed: wgpu keeps a released object until the GPU has done with it,
+    but aborts on a submit that names a destroyed one.
+    """
+
+    __slots__ = ("_release", "context", "handle")
+
+    def __init__(self, context: Context, handle: CData, release: Callable[[CData], None]) -> None:
+        self.context = context
+        self.handle = handle
+        self._release = release
+        context.check()
+
+    def __del__(self) -> None:
+        try:
+            self.context.garbage.append((self._release, self.handle))
+        except AttributeError:  # Interrupted before there was a handle.
+            return
+
+
+def one_line(message: str) -> str:
+    """A native message without its boilerplate and line breaks."""
+    lines = (line.strip() for line in message.splitlines())
+    noise = re.compile(r"Validation Error$|Caused by:$|In wgpu\w+|$")
+    return ": ".join(line for line in lines if not noise.match(line))

@@ -1,0 +1,37 @@
+"""Makes wgpu ask EGL for an OpenGL context that can compute.
+
+wgpu asks for OpenGL 3.3. Mesa answers with the newest version it has, but NVIDIA's driver with
+exactly 3.3, for which wgpu refuses every compute shader. wgpu has no setting for this, so the
+request is raised to 4.3 on its way. Where that fails, wgpu tries OpenGL ES, as it always does.
+"""
+
+from contextlib import AbstractContextManager
+
+from .. import _platform
+from .native import LIBRARY_PATH, CData, ffi
+
+_MAJOR, _MINOR, _END = 0x3098, 0x30FB, 0x3038
+_CREATE_CONTEXT = "void *(*)(void *, void *, void *, int32_t *)"
+
+_callbacks: list[CData] = []  # wgpu keeps the pointer for as long as its instance lives.
+
+
+def compute_capable_context() -> AbstractContextManager[None]:
+    """Create the OpenGL instance inside this."""
+    return _platform.redirected_lookup(LIBRARY_PATH, b"eglCreateContext", _raise_version)
+
+
+def _raise_version(address: int) -> int:
+    create = ffi.cast(_CREATE_CONTEXT, address)
+
+    def create_newer(display: CData, config: CData, shared: CData, pairs: CData) -> CData:
+        wanted: dict[int, int] = {}
+        while pairs and pairs[0] != _END:
+            wanted[pairs[0]] = pairs[1]
+            pairs += 2
+        if (wanted.get(_MAJOR), wanted.get(_MINOR)) == (3, 3):  # OpenGL ES has no 3.3.
+            wanted[_MAJOR] = 4
+        return create(display, config, shared, [*(n for p in wanted.items() for n in p), _END])
+
+    _callbacks.append(ffi.callback(_CREATE_CONTEXT, create_newer))
+    return int(ffi.cast("uintptr_t", _callbacks[-1]))

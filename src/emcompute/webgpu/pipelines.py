@@ -1,0 +1,150 @@
+"""Shader modules, compute pipelines and their bind groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from .buffers import Buffer
+from .context import Context, Resource
+from .native import CData, ffi, lib, string_view
+from .threads import on_deep_stack
+
+#: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
+Range: TypeAlias = tuple[Buffer, int, int]
+
+_BINDING_TYPES = {
+    "uniform": lib.WGPUBufferBindingType_Uniform,
+    "read": lib.WGPUBufferBindingType_ReadOnlyStorage,
+    "read_write": lib.WGPUBufferBindingType_Storage,
+}
+
+
+class Slot(NamedTuple):
+    """One buffer that a pipeline expects."""
+
+    group: int
+    binding: int
+    #: "uniform", "read" or "read_write".
+    kind: str
+    #: The least size that the shader can be given.
+    size: int
+    #: Whether each dispatch adds an offset of its own.
+    dynamic: bool = False
+
+
+def compile_module(context: Context, source: str, checked: bool = True) -> Resource:
+    """Compile WGSL. Without `checked` there are no bounds checks: never for a user's source."""
+
+    def work() -> Resource:
+        keep: list[CData] = []
+        wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": string_view(source, keep)})
+        wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl.chain)])
+        with context.lock:
+            context.collect()
+            if checked:
+                handle = lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
+            else:
+                handle = lib.wgpuDeviceCreateShaderModuleTrusted(
+                    context.device, descriptor, lib.WGPUShaderRuntimeChecks_None
+                )
+            return Resource(context, handle, lib.wgpuShaderModuleRelease)
+
+    return on_deep_stack(work)
+
+
+class Pipeline:
+    """A compiled entry point. `slots` are in (group, binding) order."""
+
+    def __init__(
+        self,
+        module: Resource,
+        entry_point: str,
+        slots: Sequence[Slot],
+        overrides: Mapping[str, float],
+    ) -> None:
+        self.context = module.context
+        self.slots = slots
+        self.layouts: list[Resource] = []
+        self.native = on_deep_stack(lambda: self._create(module, entry_point, overrides))
+
+    def _create(self, module: Resource, entry: str, overrides: Mapping[str, float]) -> Resource:
+        context = self.context
+        keep: list[CData] = []
+        constants = ffi.new(
+            "WGPUConstantEntry[]",
+            [{"key": string_view(key, keep), "value": value} for key, value in overrides.items()],
+        )
+        descriptor = ffi.new("WGPUComputePipelineDescriptor *")
+        descriptor.compute.module = module.handle
+        descriptor.compute.entryPoint = string_view(entry, keep)
+        descriptor.compute.constantCount = len(constants)
+        descriptor.compute.constants = constants
+        with context.lock:
+            layout = self._create_layout()
+            descriptor.layout = layout.handle
+            handle = lib.wgpuDeviceCreateComputePipeline(context.device, descriptor)
+            return Resource(context, handle, lib.wgpuComputePipelineRelease)
+
+    def _create_layout(self) -> Resource:
+        context = self.context
+        for group in range(self.slots[-1].group + 1 if self.slots else 0):
+            entries = ffi.new(
+                "WGPUBindGroupLayoutEntry[]",
+                [_layout_entry(slot) for slot in self.slots if slot.group == group],
+            )
+            descriptor = ffi.new(
+                "WGPUBindGroupLayoutDescriptor *", {"entryCount": len(entries), "entries": entries}
+            )
+            handle = lib.wgpuDeviceCreateBindGroupLayout(context.device, descriptor)
+            self.layouts.append(Resource(context, handle, lib.wgpuBindGroupLayoutRelease))
+        handles = ffi.new("WGPUBindGroupLayout[]", [layout.handle for layout in self.layouts])
+        descriptor = ffi.new(
+            "WGPUPipelineLayoutDescriptor *",
+            {"bindGroupLayoutCount": len(handles), "bindGroupLayouts": handles},
+        )
+        handle = lib.wgpuDeviceCreatePipelineLayout(context.device, descriptor)
+        return Resource(context, handle, lib.wgpuPipelineLayoutRelease)
+
+
+def _layout_entry(slot: Slot) -> dict[str, object]:
+    return {
+        "binding": slot.binding,
+        "visibility": lib.WGPUShaderStage_Compute,
+        "buffer": {
+            "type": _BINDING_TYPES[slot.kind],
+            "hasDynamicOffset": slot.dynamic,
+            "minBindingSize": slot.size,
+        },
+    }
+
+
+class Bound:
+    """A pipeline with a range for each of its slots: all that a dispatch needs but its grid."""
+
+    __slots__ = ("_keep", "groups", "pipeline")
+
+    def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
+        context = pipeline.context
+        self.pipeline: CData = pipeline.native.handle
+        #: For each group: its index, its handle, and which of a dispatch's offsets are its own.
+        self.groups: list[tuple[int, CData, int, slice]] = []
+        self._keep = [pipeline.native]
+        first = 0
+        for group, layout in enumerate(pipeline.layouts):
+            pairs = [p for p in zip(pipeline.slots, ranges, strict=True) if p[0].group == group]
+            entries = ffi.new(
+                "WGPUBindGroupEntry[]",
+                [
+                    (ffi.NULL, slot.binding, buffer.handle, offset, size)
+                    for slot, (buffer, offset, size) in pairs
+                ],
+            )
+            descriptor = ffi.new(
+                "WGPUBindGroupDescriptor *",
+                {"layout": layout.handle, "entryCount": len(entries), "entries": entries},
+            )
+            handle = lib.wgpuDeviceCreateBindGroup(context.device, descriptor)
+            self._keep.append(Resource(context, handle, lib.wgpuBindGroupRelease))
+            count = sum(slot.dynamic for slot, _ in pairs)
+            self.groups.append((group, handle, count, slice(first, first + count)))
+            first += count

@@ -1,0 +1,115 @@
+"""WGSL's compile-time arithmetic on scalars."""
+
+import math
+import operator
+import re
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .types import SCALARS
+
+
+class Number(NamedTuple):
+    value: Any
+    #: A scalar type's name, or "int" or "float" for the abstract types.
+    type: str
+
+
+_SUFFIXES = {"i": "i32", "u": "u32", "f": "f32", "h": "f16", "li": "i64", "lu": "u64", "lf": "f64"}
+_RANK = {"int": 0, "float": 1}
+
+
+def convert(value: Any, kind: str) -> Number:
+    """`value` rounded, or wrapped, to a type."""
+    if kind == "bool":
+        return Number(bool(value), kind)
+    if kind in ("int", "float"):
+        return Number(int(value) if kind == "int" else float(value), kind)
+    scalar = SCALARS[kind]
+    if kind[0] == "f":
+        return Number(struct.unpack(scalar.code, struct.pack(scalar.code, value))[0], kind)
+    span = 1 << 8 * scalar.size
+    low = -span // 2 if kind[0] == "i" else 0
+    if isinstance(value, float):
+        return Number(min(max(int(value), low), low + span - 1), kind)
+    return Number((value - low) % span + low, kind)
+
+
+def literal(text: str) -> Number:
+    """The value of a numeric token."""
+    is_hex = text[:2] in ("0x", "0X")
+    suffixes = "l?[iu]|lf|[fh]" if not is_hex or "p" in text.lower() else "l?[iu]"
+    digits = re.sub(f"(?:{suffixes})$", "", text)
+    if re.search("[.pP]" if is_hex else "[.eE]", digits):
+        value: float = float.fromhex(digits) if is_hex else float(digits)
+        return convert(value, _SUFFIXES.get(text[len(digits) :], "float"))
+    return convert(int(digits, 16 if is_hex else 10), _SUFFIXES.get(text[len(digits) :], "int"))
+
+
+def _divide(a: Any, b: Any) -> Any:
+    if isinstance(a, float):
+        return a / b
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    return math.fmod(a, b) if isinstance(a, float) else a - b * _divide(a, b)
+
+
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": lambda a, b=None: -a if b is None else a - b,
+    "*": operator.mul,
+    "/": _divide,
+    "%": _remainder,
+    "&": operator.and_,
+    "&&": operator.and_,
+    "|": operator.or_,
+    "||": operator.or_,
+    "^": operator.xor,
+    "!": operator.not_,
+    "~": operator.invert,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "clamp": lambda x, low, high: min(max(x, low), high),
+    "sign": lambda x: (x > 0) - (x < 0),
+    "countOneBits": lambda x: (x & 0xFFFFFFFF).bit_count(),
+    "countLeadingZeros": lambda x: 32 - (x & 0xFFFFFFFF).bit_length(),
+    "countTrailingZeros": lambda x: (x & -x).bit_length() - 1 if x else 32,
+    "firstLeadingBit": lambda x: (x if x >= 0 else ~x).bit_length() - 1,
+    "firstTrailingBit": lambda x: (x & -x).bit_length() - 1,
+}
+_FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "round": round,
+    **{
+        name: getattr(math, name)
+        for name in ("ceil", "floor", "trunc", "sqrt", "pow", "exp", "exp2", "log", "log2")
+    },
+}
+
+
+def apply(name: str, operands: list[Number]) -> Number:
+    """The result of an operator or built-in function. KeyError if it is not known here."""
+    first = operands[0]
+    if name == "select":
+        return operands[1] if operands[2].value else first
+    if name in ("<<", ">>"):
+        count = min(operands[1].value, 64)
+        return convert(first.value << count if name == "<<" else first.value >> count, first.type)
+    kind = max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
+    if name in _FLOAT_FUNCTIONS and kind == "int":
+        kind = "float"
+    values = [convert(operand.value, kind).value for operand in operands]
+    if name in _COMPARISONS:
+        return Number(_COMPARISONS[name](*values), "bool")
+    return convert((_FLOAT_FUNCTIONS.get(name) or _FUNCTIONS[name])(*values), kind)

@@ -1,0 +1,86 @@
+"""Turns the compiler's rendered report into an error at the user's line."""
+
+import re
+
+from ..errors import CompileError, EMComputeError, UnsupportedError
+from .source import Source
+
+_LOCUS = re.compile(r"┌─ .*:(\d+):(\d+)")
+_SOURCE_LINE = re.compile(r"\s*(\d+) │ (.*)")
+_MARK_LINE = re.compile(r"\s*│ ([ │]*(?:╭─*)?)(\^+) ?(.*)")
+_HEADLINE = re.compile(r"Shader (?:'.*?' parsing|validation) error: ?(.*)")
+_FILLER = re.compile(r"(Entry point|Expression|Function|Global variable|Type) .* is invalid$")
+_SCALAR = re.compile(r"(Scalar\()?Scalar \{ kind: (\w+), width: (\d) \}(?(1)\))")
+_NEEDS = {
+    "shader-f16": r"Capabilities\W+\w*FLOAT16|`f16` extension is not supported",
+    "shader-f64": r"Capabilities\W+FLOAT64",
+    "64-bit atomics": r"Capabilities\W+SHADER_INT64_ATOMIC",
+    "shader-int64": r"Capabilities\W+SHADER_INT64",
+    "shader-float32-atomic": r"Capabilities\W+SHADER_FLOAT32_ATOMIC",
+    "subgroups": r"Capabilities\W+SUBGROUP",
+}
+
+
+def explain(source: Source, report: str, adapter: str) -> EMComputeError:
+    """The error for a report on `source.text`."""
+    lines = report.splitlines()
+    reasons = [match[1] for line in lines if (match := _HEADLINE.search(line))]
+    reasons += [line.strip()[2:] for line in lines if line.strip().startswith("= ")]
+    reasons = [reason for reason in reasons if not _FILLER.match(reason)] or reasons
+    offset, label = _narrowest_mark(source.text, lines)
+    if "naga::" not in label and not any(label in reason for reason in reasons):
+        reasons.append(label)
+    message = _SCALAR.sub(_scalar_name, ": ".join(reasons) or " ".join(report.split()))
+    for feature, pattern in _NEEDS.items():
+        if re.search(pattern, message):
+            where = source.name if offset is None else source.where(offset)
+            return UnsupportedError(f"{where}: this needs {feature}, which {adapter} lacks")
+    if offset is None:
+        return CompileError(f"{source.name}: {message}")
+    return source.error(message, offset)
+
+
+def _scalar_name(match: re.Match[str]) -> str:
+    letter = {"Float": "f", "Sint": "i", "Uint": "u"}.get(match[2])
+    return f"{letter}{int(match[3]) * 8}" if letter else match[2].lower()
+
+
+def _narrowest_mark(text: str, lines: list[str]) -> tuple[int | None, str]:
+    """The offset and label of the best mark. The report's own locus is the first of its marks,
+    which for a validation error is the whole function."""
+    source_lines = text.split("\n")
+    marks = []
+    number, shown = 0, ""
+    for line in lines:
+        if match := _SOURCE_LINE.match(line):
+            number, shown = int(match[1]), match[2]
+        elif (match := _MARK_LINE.match(line)) and 0 < number <= len(source_lines):
+            column = _column(source_lines[number - 1], shown, len(match[1]))
+            marks.append(((number, column), match[3].strip()))
+    if not marks:
+        locus = next(filter(None, map(_LOCUS.search, lines)), None)
+        if locus is None:
+            return None, ""
+        marks.append(((int(locus[1]), int(locus[2]) - 1), ""))
+    (number, column), label = marks[-1]
+    return sum(len(line) + 1 for line in source_lines[: number - 1]) + column, label
+
+
+def _column(line: str, shown: str, mark: int) -> int:
+    """The index in `line` of the character at cell `mark` of its rendering, which has a margin,
+    tabs turned into spaces and wide characters in two cells."""
+    import unicodedata
+
+    margin = re.match(r"[ │╭╰]*", shown)
+    cell = margin.end() if margin else 0
+    index = len(line) - len(line.lstrip(" \t"))
+    position = len(line[:index].expandtabs(4))
+    mark += position - cell
+    while index < len(line) and position < mark:
+        character = line[index]
+        if character == "\t":
+            position += 4 - position % 4
+        elif not unicodedata.combining(character):
+            position += 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        index += 1
+    return index

@@ -1,0 +1,139 @@
+"""WGSL's types and their layout in memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Scalar:
+    def __init__(self, name: str, size: int, code: str, numpy: str, atomic: bool = False) -> None:
+        self.name = name
+        self.size = self.align = size
+        #: The format character of the `struct` module.
+        self.code = code
+        self.numpy = numpy
+        self.atomic = atomic
+
+    def __str__(self) -> str:
+        return f"atomic<{self.name}>" if self.atomic else self.name
+
+
+class Vector:
+    def __init__(self, element: Scalar, count: int) -> None:
+        self.element = element
+        self.count = count
+        self.stride = element.size
+        self.size = count * element.size
+        self.align = (2 if count == 2 else 4) * element.size
+
+    def __str__(self) -> str:
+        return f"vec{self.count}<{self.element}>"
+
+
+class Matrix:
+    """`count` columns, each an `element`."""
+
+    def __init__(self, element: Vector, count: int) -> None:
+        self.element = element
+        self.count = count
+        self.stride = self.align = element.align
+        self.size = count * self.stride
+
+    def __str__(self) -> str:
+        return f"mat{self.count}x{self.element.count}<{self.element.element}>"
+
+
+class Array:
+    """An array. One sized at run time has no `count`, and its `size` is that of one element."""
+
+    def __init__(self, element: "Type", count: int | None) -> None:
+        self.element = element
+        self.count = count
+        self.align: int = element.align
+        self.stride: int = round_up(element.size, element.align)
+        self.size: int = (count or 1) * self.stride
+
+    def __str__(self) -> str:
+        return f"array<{self.element}{'' if self.count is None else f', {self.count}'}>"
+
+
+class Member(NamedTuple):
+    name: str
+    type: "Type"
+    offset: int
+
+
+class Struct:
+    def __init__(self, name: str, fields: "list[tuple[str, Type, int | None, int | None]]") -> None:
+        """Lay out (name, type, @align, @size) fields."""
+        self.name = name
+        self.members: list[Member] = []
+        self.align: int = 1
+        end = 0
+        for field, kind, align, size in fields:
+            offset = round_up(end, align or kind.align)
+            self.members.append(Member(field, kind, offset))
+            end = offset + (size or kind.size)
+            self.align = max(self.align, align or kind.align)
+        self.size: int = round_up(end, self.align)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Type: TypeAlias = Scalar | Vector | Matrix | Array | Struct
+
+SCALARS = {
+    scalar.name: scalar
+    for scalar in (
+        Scalar("bool", 4, "I", "bool"),
+        Scalar("f16", 2, "e", "float16"),
+        Scalar("f32", 4, "f", "float32"),
+        Scalar("f64", 8, "d", "float64"),
+        Scalar("i32", 4, "i", "int32"),
+        Scalar("u32", 4, "I", "uint32"),
+        Scalar("i64", 8, "q", "int64"),
+        Scalar("u64", 8, "Q", "uint64"),
+    )
+}
+
+
+def walk(root: Type) -> Iterator[Type]:
+    """A type and every type inside it, each once."""
+    seen = {root}
+    waiting = [root]
+    while waiting:
+        kind = waiting.pop()
+        yield kind
+        if isinstance(kind, Struct):
+            inner = {member.type for member in kind.members}
+        else:
+            inner = set() if isinstance(kind, Scalar) else {kind.element}
+        waiting += inner - seen
+        seen |= inner
+
+
+def runtime_array(kind: Type) -> tuple[int, Array] | None:
+    """The offset and type of the run-time sized array that a type ends in, if it does."""
+    offset = 0
+    if isinstance(kind, Struct):
+        _, kind, offset = kind.members[-1]
+    return (offset, kind) if isinstance(kind, Array) and kind.count is None else None
+
+
+def unwrapped(kind: Type) -> Type:
+    """A struct whose only member is an array counts as that array."""
+    if isinstance(kind, Struct) and len(kind.members) == 1:
+        only = kind.members[0].type
+        return only if isinstance(only, Array) else kind
+    return kind
+
+
+def element_of(kind: Type) -> Type:
+    """What a binding of this type is a sequence of; the type itself if it is no array."""
+    tail = runtime_array(kind)
+    kind = tail[1] if tail else unwrapped(kind)
+    return kind.element if isinstance(kind, Array) else kind
