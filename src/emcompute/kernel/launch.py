@@ -42,7 +42,7 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
     if not count:
         return None
 
-    split = count > kernel.grid_limit and not grids.fits(grid, kernel.grid_limit)
+    split = not grids.fits(grid, kernel.grid_limit)
     variant = kernel.variant(split, padded) if split or padded else kernel.plain
     if (
         count <= kernel.direct_workgroups

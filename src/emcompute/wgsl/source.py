@@ -77,10 +77,10 @@ class Source:
         # The compiler rejects a byte-order mark, and numbers its lines by "\n" alone.
         self._original = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self._edits: list[Edit] = []
-        if bad := re.search("[\0\ud800-\udfff]", self._original):  # NUL would end the source.
-            raise self.error(f"the character {bad.group()!r} cannot be in WGSL", bad.start())
         tokens = tokenize(self._original)
         self.name = name or _first_entry_point(tokens)
+        if bad := re.search("[\0\ud800-\udfff]", self._original):  # NUL would end the source.
+            raise self.error(f"the character {bad.group()!r} cannot be in WGSL", bad.start())
         self._edits = sorted([*self._fillings(tokens, template or {}), *_subgroup_lines(tokens)])
         self.text = apply_edits(self._original, self._edits)
         self._check_length(self.text)

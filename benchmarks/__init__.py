@@ -1,0 +1,1 @@
+"""Speed comparisons. Run them with `make bench`."""

@@ -1,0 +1,76 @@
+"""Timing, reporting and building, for every group of benchmarks."""
+
+import functools
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import emcompute as emc
+
+HERE = Path(__file__).parent
+MIB = 1 << 20
+
+try:
+    import torch
+except ImportError:
+    torch = None
+if torch and not torch.cuda.is_available():
+    torch = None
+
+
+def on_software():
+    return emc.default_device().info.device_type == "software"
+
+
+def large_bytes():
+    """The size of a large array. A software adapter cannot bind 256 MiB."""
+    return 32 * MIB if on_software() else 256 * MIB
+
+
+def median_time(work, repeats):
+    """The median seconds of a call, after a tenth as many calls to warm up."""
+    times = []
+    for _ in range(repeats + repeats // 10 + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[-repeats:])
+
+
+def as_time(seconds):
+    for unit, scale in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= scale:
+            break
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def report(title, ours, peers, show=as_time):
+    """Print one row. Times are in seconds, and a peer that cannot run is None."""
+    cells = [f"ours {show(ours)}"]
+    for name, time_ in peers.items():
+        cells.append(f"{name} {show(time_)} ({time_ / ours:.2f}x)" if time_ else f"{name} absent")
+    print(f"{title:<44} {' | '.join(cells)}", flush=True)
+
+
+@functools.cache
+def c_program(name):
+    """Build benchmarks/<name>.c."""
+    program = HERE.parent / "build" / f"bench_{name}"
+    program.parent.mkdir(exist_ok=True)
+    flags = output([sys.executable, "-m", "emcompute", "config"]).split()
+    output(["cc", "-O2", "-Wall", "-Wextra", "-Werror", HERE / f"{name}.c", "-o", program, *flags])
+    return program
+
+
+def output(command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def c_figures(name, *arguments):
+    """The numbers that a C benchmark prints."""
+    return [float(word) for word in output([c_program(name), *arguments]).split()]

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from support import NO_DRIVERS, SAXPY, run_python
+
+import emcompute as emc
+from emcompute.runtime.limits import parse_size
+
+
+def test_adapters_are_listed_in_a_stable_order_with_opengl_last():
+    found = emc.adapters()
+    assert found == emc.adapters("vulkan") + emc.adapters("opengl")
+    assert {info.backend for info in found} == {"vulkan", "opengl"}
+    for index, info in enumerate(found):
+        assert emc.Device(index).info == emc.Device(info).info == info
+        assert emc.Device(info.name[1:6].upper(), backend=info.backend).info.name == info.name
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"adapter": 99}, emc.NoDeviceError, "99 matches none of the adapters, which are 0: "),
+        ({"adapter": -1}, emc.NoDeviceError, "matches none"),
+        ({"adapter": "abacus"}, emc.NoDeviceError, "matches none"),
+        ({"adapter": 1.5}, emc.ArgumentError, "give an AdapterInfo"),
+        ({"backend": "cuda"}, emc.ArgumentError, "use one of vulkan"),
+        ({"backend": "metal"}, emc.NoDeviceError, "no metal adapter"),
+        ({"power": "max"}, emc.ArgumentError, "'high' or 'low'"),
+        ({"limits": {"max_bufer_size": 4}}, emc.ArgumentError, "did you mean 'max_buffer_size'"),
+        ({"limits": {"max_buffer_size": 2**60}}, emc.LimitError, "max_buffer_size is asked"),
+        ({"limits": {"max_bind_groups": 0}}, emc.ArgumentError, "positive integer"),
+        ({"limits": "low"}, emc.ArgumentError, "or 'webgpu'"),
+        ({"memory_limit": "lots"}, emc.ArgumentError, "text like '512MiB'"),
+    ],
+)
+def test_bad_options(options, error, message):
+    with pytest.raises(error, match=message):
+        emc.Device(**options)
+
+
+def test_sizes():
+    sizes = [parse_size(size, "") for size in (5, "5", "512MiB", "2 GB", "1.5kb", 1e3)]
+    assert sizes == [5, 5, 512 << 20, 2 << 30, 1536, 1000]
+
+
+def test_portable_limits(device):
+    limits = emc.Device(device.info, limits="webgpu").limits
+    assert limits["max_compute_invocations_per_workgroup"] == 256
+    assert limits["min_storage_buffer_offset_alignment"] == 256
+    assert device.limits["max_compute_invocations_per_workgroup"] > 256
+
+
+def test_buffers_are_reused_counted_and_given_back(device):
+    kernel = emc.Kernel(SAXPY, device=device)
+    y = np.zeros(1 << 18, np.float32)
+    for _ in range(3):
+        kernel.run(len(y), np.ones_like(y), y, 1)
+    assert device.memory() == (0, 2 << 20, 2 << 20)
+    device.trim()
+    assert device.memory().cached == 0
+    kernel.run(len(y), np.ones_like(y), y, 1)
+    assert (y == 4).all()
+
+
+def test_a_memory_limit_refuses_and_the_device_goes_on(backend):
+    kernel = emc.Kernel(SAXPY, device=emc.Device(backend=backend, memory_limit="1MiB"))
+    y = np.ones(200_000, np.float32)
+    with pytest.raises(emc.OutOfMemoryError, match="781.2 KiB .* memory_limit is 1 MiB"):
+        kernel.run(len(y), y, y, 1)
+    kernel.run(100_000, y[:100_000], y[:100_000], 1)
+    assert y.sum() == 300_000
+
+
+def test_a_closed_device_refuses_and_a_closed_default_is_replaced():
+    first = emc.default_device()
+    kernel = emc.Kernel(SAXPY)
+    assert emc.default_device() is first
+    first.close()
+    first.close()
+    y = np.ones(1, np.float32)
+    for use in (lambda: kernel.run(1, y, y, 1), first.synchronize, first.memory, first.flush):
+        with pytest.raises(emc.DeviceLostError, match="closed"):
+            use()
+    emc.Kernel(SAXPY).run(1, y, y, 1)
+    assert y[0] == 2
+
+
+def test_the_environment_steers_only_automatic_choices():
+    code = "print(emc.default_device().info.backend, emc.Device(backend='vulkan').info.backend)"
+    assert run_python(code, env={"EMCOMPUTE_BACKEND": "opengl"}).stdout == "opengl vulkan\n"
+    last = str(len(emc.adapters()) - 1)
+    assert run_python(code, env={"EMCOMPUTE_ADAPTER": last}).stdout == "opengl vulkan\n"
+    failed = run_python("emc.Device()", env={"EMCOMPUTE_ADAPTER": "abacus"}, status=1)
+    assert "NoDeviceError: EMCOMPUTE_ADAPTER 'abacus' matches none" in failed.stderr
+
+
+def test_falling_to_software_warns_once_and_loads_no_opengl():
+    code = """
+        emc.Device(0), emc.Device(), emc.Device()
+        from emcompute.webgpu.adapters import _found
+        assert list(_found) == ["primary"]
+    """
+    warnings = run_python(code, env={"EMCOMPUTE_LOG": ""}).stderr.count("software adapter")
+    assert warnings == (emc.Device().info.device_type == "software")
+    assert "software" not in run_python("emc.Device(0)", env={"EMCOMPUTE_LOG": ""}).stderr
+
+
+def test_no_adapter_says_what_to_install():
+    failed = run_python("assert emc.adapters() == []; emc.Kernel(SAXPY)", env=NO_DRIVERS, status=1)
+    assert "NoDeviceError: no GPU adapter was found; install" in failed.stderr
+    assert "vulkan" in failed.stderr

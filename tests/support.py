@@ -1,0 +1,91 @@
+"""Helpers that the tests share."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import emcompute as emc
+
+ROOT = Path(__file__).resolve().parent.parent
+BACKENDS = ("vulkan", "opengl")
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+ADD = (ROOT / "examples/vector_add.wgsl").read_text()
+SAXPY = """
+@group(0) @binding(0) var<storage, read> x: array<f32>;
+@group(0) @binding(1) var<storage, read_write> y: array<f32>;
+@group(0) @binding(2) var<uniform> a: f32;
+@compute @workgroup_size(256)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x < arrayLength(&y) { y[id.x] += a * x[id.x]; }
+}
+"""
+
+
+def wgsl(body, *, size="1", head="", **bindings):
+    """A kernel. A binding is "<r|w|u> type", in order; the body sees `id` and `i`."""
+    spaces = {"r": "storage, read", "w": "storage, read_write", "u": "uniform"}
+    lines = [head]
+    for index, (name, text) in enumerate(bindings.items()):
+        lines.append(f"@group(0) @binding({index}) var<{spaces[text[0]]}> {name}: {text[2:]};")
+    lines.append(f"@compute @workgroup_size({size})")
+    lines.append("fn main(@builtin(global_invocation_id) id: vec3u) {\nlet i = id.x;")
+    return "\n".join([*lines, body, "}"])
+
+
+def whole_numbers(count, seed=0, dtype=np.float32):
+    """Values whose sums and small products are exact."""
+    return np.random.default_rng(seed).integers(-500, 500, count).astype(dtype)
+
+
+def run(command, *, status=0, env=None, clean=False, **options):
+    """Run a child process, so that an abort fails one test. `clean` is like `env -i`."""
+    if clean:  # Some machines find their GPU's driver through these.
+        base = {k: v for k, v in os.environ.items() if k.startswith(("VK_", "LD_LIB", "__EGL"))}
+    else:
+        base = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    done = subprocess.run(
+        [str(part) for part in command],
+        env={**base, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=280,
+        **options,
+    )
+    assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def run_python(code, **options):
+    head = "import numpy as np, pytest, emcompute as emc\nfrom support import *\n"
+    return run([sys.executable, "-c", head + textwrap.dedent(code)], **options)
+
+
+def build(output, *sources, flags=(), prefix=None):
+    """Compile C or C++ against the installed library, with warnings as errors."""
+    prefix = prefix or Path(emc.library_path()).parent.parent
+    compiler = ["c++", "-std=c++17"] if sources[0].suffix == ".cpp" else ["cc", "-std=c99"]
+    places = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    libraries = ["-lEMCompute", "-pthread", "-lm"]
+    run([*compiler, *WARNINGS, *flags, *sources, "-o", output, *places, *libraries])
+    return output
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+#: An environment in which the Vulkan and EGL loaders find no driver.
+NO_DRIVERS = dict.fromkeys(
+    ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES"], "/nonexistent.json"
+)
+
+
+def c_cases(path):
+    """The names of the cases in a C test program."""
+    return re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)

@@ -1,0 +1,114 @@
+"""What would end or hang the process without a guard."""
+
+import textwrap
+
+import pytest
+from support import run_python
+
+KERNEL = """
+device = emc.Device(backend="{backend}")
+kernel = emc.Kernel(SAXPY, device=device)
+def works(kernel, count=4):
+    y = np.ones(count, np.float32)
+    kernel.run(count, y, y, 2)
+    return (y == 3).all()
+assert works(kernel)
+"""
+
+
+def run_with_kernel(backend, code, **options):
+    return run_python(KERNEL.format(backend=backend) + textwrap.dedent(code), **options)
+
+
+@pytest.mark.parametrize("count", [4, 100_000, 3_000_000])
+def test_a_lost_device_is_an_error_and_a_new_one_works(backend, count):
+    run_with_kernel(
+        backend,
+        f"""
+        from emcompute.webgpu.native import lib
+        assert works(kernel, {count})
+        lib.wgpuDeviceDestroy(device._engine.context.device)
+        for _ in range(2):
+            with pytest.raises(emc.DeviceLostError):
+                works(kernel, {count})
+        assert works(emc.Kernel(SAXPY, device=emc.Device(backend="{backend}")))
+        """,
+    )
+
+
+def test_a_forked_child_gets_an_error(backend):
+    run_with_kernel(
+        backend,
+        """
+        import os
+        if (child := os.fork()) == 0:
+            for use in (lambda: works(kernel), emc.Device, emc.adapters, device.synchronize):
+                with pytest.raises(emc.NoDeviceError, match="after fork"):
+                    use()
+            os._exit(7)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+        assert works(kernel)
+        """,
+    )
+
+
+def test_wgpus_own_api_works_in_the_same_process():
+    run_with_kernel(
+        "vulkan",
+        """
+        import wgpu
+        other = wgpu.gpu.request_adapter_sync().request_device_sync()
+        buffer = other.create_buffer_with_data(data=b"abcd", usage="COPY_SRC")
+        assert works(kernel)
+        assert bytes(other.queue.read_buffer(buffer)) == b"abcd"
+        """,
+    )
+
+
+def test_concurrent_first_use_searches_once():
+    run_python("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(8) as pool:
+            lists = list(pool.map(lambda _: emc.adapters(), range(8)))
+        assert all(found == lists[0] for found in lists) and len(lists[0]) > 1
+    """)
+
+
+def test_opengl_computes_where_a_plain_request_would_give_version_3_3():
+    code = "print(device.info.driver_info)"
+    old = {"MESA_GL_VERSION_OVERRIDE": "3.3", "MESA_GLSL_VERSION_OVERRIDE": "330"}
+    assert not run_with_kernel("opengl", code, env=old).stdout.startswith("3.3")
+
+
+def test_a_binding_made_for_another_header_is_not_used():
+    code = """
+        import sys, types
+        sys.modules["emcompute.webgpu._binding"] = types.SimpleNamespace(DIGEST="old", ffi=None)
+        y = np.ones(1, np.float32)
+        emc.Kernel(SAXPY).run(1, y, y, 2)
+        assert y[0] == 3 and "pycparser" in sys.modules
+    """
+    run_python(code)
+
+
+def test_a_wrong_library_path_is_reported():
+    failed = run_python("emc.Device()", env={"WGPU_LIB_PATH": "/nonexistent.so"}, status=1)
+    assert "cannot load wgpu-native from WGPU_LIB_PATH" in failed.stderr
+
+
+def test_memory_is_flat_over_many_calls_and_kernels(backend):
+    run_with_kernel(
+        backend,
+        f"""
+        def cycle(kernels):
+            for _ in range(kernels):
+                with emc.Device(backend="{backend}") as other:
+                    assert works(emc.Kernel(SAXPY, device=other), 20_000)
+                for _ in range(40):
+                    works(kernel)
+        cycle(40)
+        before = resident_bytes()
+        cycle(120)
+        assert resident_bytes() - before < 3 << 20, resident_bytes() - before
+        """,
+    )
