@@ -1,4 +1,4 @@
-"""Checks results, then prints our time, each peer's and their ratio: python -m benchmarks [GROUP]"""
+"""Checks results, then prints our time, each peer's and their ratio. Arguments name groups."""
 
 import importlib
 import sys

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from ..errors import ArgumentError
-from ..runtime.direct import DIRECT_BYTES
+from ..runtime.direct import ALIGNMENT, DIRECT_BYTES
 from ..runtime.faults import Faults
 from ..runtime.pool import Allocation
 from ..runtime.queue import STATUS_BYTES, Batch, Grid
@@ -37,7 +37,7 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
             arguments[index] = bytes(arguments[index][:size]).ljust(size, b"\0")
         elif parameter.halves and size % 4 in (1, 2):
             padded += (parameter.variable.name,)
-        total += size + 256
+        total += size + ALIGNMENT
     twins = _twins(kernel, arguments) if len(kernel.writable) > 1 else {}
     if not count:
         return None

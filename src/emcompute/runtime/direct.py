@@ -8,39 +8,54 @@ accesses are known to be few.
 
 from collections.abc import Hashable, Sequence
 from time import perf_counter
+from typing import NamedTuple
 
 from ..webgpu.buffers import Stage
-from ..webgpu.commands import DISPATCH
-from ..webgpu.pipelines import Bound
+from ..webgpu.commands import DISPATCH, Command, Submitter
+from ..webgpu.context import Resource
 from ..wgsl.types import round_up
 from .program import Program
-from .queue import Grid, Queue, put
+from .queue import Grid, Queue
 from .staging import map_idle
 
-#: The most bytes of arguments, and the most threads.
+#: The most bytes of aligned arguments, and the most threads.
 DIRECT_BYTES = 128 << 10
 DIRECT_THREADS = 1 << 15
+#: Each argument starts at a multiple of this.
+ALIGNMENT = 256
 
-_ALIGNMENT = 256
+_READY_CALLS = 8
 _SPIN_SECONDS = 0.0002
 
 
-class Lane:
-    """A stage for read-only arguments and one for writable ones, both mapped between calls.
+class _Plan(NamedTuple):
+    command: Command
+    #: For each argument, its bytes in a stage, and those from there to the end of a word.
+    places: list[memoryview]
+    paddings: list[memoryview]
 
-    The second is mapped for reading and is written through that mapping too. That holds on
-    Vulkan, where wgpu maps coherent memory directly, and nowhere else is this class used.
+
+class Lane:
+    """A stage for read-only arguments and one for writable ones.
+
+    Both are mapped once, and their memory is used from then on without mapping, which
+    `Context.binds_stages` vouches for. Use a lane only while the queue is idle.
     """
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
+        self._submitter = Submitter(queue.context)
+        self._calls = 0
         self._stages = [
-            Stage(queue.context, 2 * DIRECT_BYTES, upload, bindable=True)
-            for upload in (True, False)
+            Stage(queue.context, DIRECT_BYTES, upload, bindable=True) for upload in (True, False)
         ]
+        self._memories = []
         for stage in self._stages:
             map_idle(stage)
-        self._memories = [stage.memory() for stage in self._stages]
+            self._memories.append(stage.memory())
+            stage.unmap()
+        #: Command buffers recorded ahead, for the latest kinds of call.
+        self._ready: dict[Command, Resource] = {}
 
     def run(
         self,
@@ -53,43 +68,51 @@ class Lane:
 
         Hold the queue's lock. After an exception the lane must not be used again.
         """
-        key = (self, *map(len, arguments))
-        plan = program.cache.get(key) or self._plan(program, key, arguments)
-        bound, offsets, places = plan
-        queue, memories = self._queue, self._memories
-        for data, (side, start, end) in zip(arguments, places):  # noqa: B905 (strict is slower)
-            if end % 4:
-                put(memories[side], start, data)
-            else:
-                memories[side][start:end] = data
-        inputs, outputs = self._stages
-        inputs.unmap()
-        outputs.unmap()
-        queue.submitter.submit([(DISPATCH, bound, offsets, grid)])
-        inputs.request_map()
-        outputs.request_map()
-        poll, deadline = queue.context.poll, perf_counter() + _SPIN_SECONDS
-        while not (outputs.answered and inputs.answered):
-            poll()
+        key = (self, grid, *map(len, arguments))
+        command, places, paddings = program.cache.get(key) or self._plan(
+            program, key, arguments, grid
+        )
+        for index, place in enumerate(places):
+            place[:] = arguments[index]
+        for padding in paddings:
+            padding[:] = bytes(len(padding))
+
+        submitter, context = self._submitter, self._queue.context
+        finished = self._ready.pop(command, None) or submitter.record(submitter.begin(), [command])
+        encoder = submitter.begin()
+        submitter.send(finished)
+        self._calls += 1
+        submitter.notify(self._calls)
+        # Calls tend to repeat, and recording the next takes about as long as the GPU does.
+        self._ready[command] = submitter.record(encoder, [command])
+        if len(self._ready) > _READY_CALLS:
+            del self._ready[next(iter(self._ready))]
+        del encoder, finished
+        context.collect()
+        deadline = perf_counter() + _SPIN_SECONDS
+        while not submitter.finished:
+            context.poll()
             if perf_counter() > deadline:
-                queue.wait_until(lambda: outputs.answered and inputs.answered)
-        memories[:] = inputs.memory(), outputs.memory()
+                self._queue.wait_until(lambda: submitter.finished)
+        submitter.finished.clear()
         for index in written:
-            _, start, end = places[index]
-            arguments[index][:] = memories[1][start:end]  # type: ignore[index]
+            arguments[index][:] = places[index]  # type: ignore[index]
 
     def _plan(
-        self, program: Program, key: Hashable, arguments: Sequence[bytes | memoryview]
-    ) -> tuple[Bound, tuple[int, ...], list[tuple[int, int, int]]]:
+        self, program: Program, key: Hashable, arguments: Sequence[bytes | memoryview], grid: Grid
+    ) -> _Plan:
         slots = program.pipeline.slots
         used = [0, 0]
-        places, ranges = [], []
+        places, paddings, ranges = [], [], []
         for slot, size in zip(slots, map(len, arguments), strict=True):
             side = int(slot.kind == "read_write")
-            places.append((side, used[side], used[side] + size))
-            ranges.append((self._stages[side], used[side], round_up(size, 4)))
-            used[side] += round_up(size, _ALIGNMENT)
-        plan = Bound(program.pipeline, ranges), (0,) * sum(s.dynamic for s in slots), places
+            start, whole = used[side], round_up(size, 4)
+            places.append(self._memories[side][start : start + size])
+            if whole > size:
+                paddings.append(self._memories[side][start + size : start + whole])
+            ranges.append((self._stages[side], start, whole))
+            used[side] += round_up(size, ALIGNMENT)
+        offsets = (0,) * sum(slot.dynamic for slot in slots)
+        plan = _Plan((DISPATCH, program.bind(tuple(ranges)), offsets, grid), places, paddings)
         program.remember(key, plan)
-        self._queue.context.collect()
         return plan

@@ -57,7 +57,7 @@ class Queue:
     def __init__(self, adapter: Adapter) -> None:
         self.context = Context(adapter)
         self.lock = self.context.lock
-        self.submitter = Submitter(self.context)
+        self._submitter = Submitter(self.context)
         self.staging = Staging(self.context)
         with self.lock:
             self.constants = Buffer(self.context, CONSTANTS_BYTES)
@@ -177,15 +177,15 @@ class Queue:
         if batch.commands:
             for stage in batch.stages:
                 stage.unmap()
-            self.submitter.submit(batch.commands)
+            self._submitter.submit(batch.commands)
         for stage in batch.stages:
             stage.request_map()
-        self.submitter.notify(batch.number)
+        self._submitter.notify(batch.number)
 
     def advance(self) -> None:
         """Retire the batches that have finished."""
         self.context.poll()
-        finished, flight = self.submitter.finished, self.flight
+        finished, flight = self._submitter.finished, self.flight
         while finished and all(stage.answered for stage in flight[0].stages):
             batch = flight[0]
             if batch.notes is not None:
@@ -200,6 +200,7 @@ class Queue:
             batch.stages, batch.watchers, batch.page, batch.notes = [], [], None, None
             for stage in idle:
                 self.staging.give(stage)
+            self.context.forget_mapped()
         if self.context.garbage:
             self.context.collect()
 

@@ -11,7 +11,7 @@ from ..webgpu.context import Context
 NOTE, PAGE, CHUNK = 4 << 10, 1 << 20, 8 << 20
 
 #: How many chunks a transfer has under way, and so how many stages of a kind are kept.
-DEPTH = 11
+DEPTH = 13
 
 
 class Staging:
@@ -49,3 +49,4 @@ def map_idle(stage: Stage) -> None:
     stage.request_map()
     while not stage.answered:
         stage.context.poll()
+    stage.context.forget_mapped()

@@ -23,7 +23,7 @@ from .staging import CHUNK, DEPTH, PAGE
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-_THREADS = 8
+_THREADS = 10
 #: Below this, handing a copy to a thread costs more than it saves.
 _SMALLEST_SHARE = 1 << 20
 

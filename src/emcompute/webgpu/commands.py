@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .context import Context, status_callback
+from .context import Context, Resource, status_callback
 from .native import CData, ffi, lib
 
 Command: TypeAlias = tuple[Any, ...]
@@ -23,6 +23,8 @@ DISPATCH, COPY, CLEAR = range(3)
 _NULL = ffi.NULL
 _create_encoder = lib.wgpuDeviceCreateCommandEncoder
 _finish = lib.wgpuCommandEncoderFinish
+_release_encoder = lib.wgpuCommandEncoderRelease
+_release_finished = lib.wgpuCommandBufferRelease
 _submit = lib.wgpuQueueSubmit
 _set_pipeline = lib.wgpuComputePassEncoderSetPipeline
 _set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
@@ -47,23 +49,27 @@ class Submitter:
 
     def submit(self, commands: list[Command]) -> None:
         """Run all of the commands and empty the list, or run none and leave it as it is."""
+        finished = self.record(self.begin(), commands)
+        self._list[0] = finished.handle
+        alive = commands[:]  # No finalizer may run between the next two lines.
+        del commands[:]
+        _submit(self._context.queue, 1, self._list)
+        del alive
+
+    def begin(self) -> Resource:
+        """A new encoder. Raises if the device is lost, when a submit would abort."""
         context = self._context
-        encoder = _create_encoder(context.device, _NULL)
-        try:
-            _encode(encoder, commands)
-            self._list[0] = finished = _finish(encoder, _NULL)
-            try:
-                # Submitting an invalid list, or to a lost device, aborts; finishing reports both.
-                if context.errors or context.lost is not None:
-                    context.check()
-                alive = commands[:]  # No finalizer may run between the next two lines.
-                del commands[:]
-                _submit(context.queue, 1, self._list)
-                del alive
-            finally:
-                lib.wgpuCommandBufferRelease(finished)
-        finally:
-            lib.wgpuCommandEncoderRelease(encoder)
+        return Resource(context, _create_encoder(context.device, _NULL), _release_encoder)
+
+    def record(self, encoder: Resource, commands: Sequence[Command]) -> Resource:
+        """A command buffer for one submit. Raises if it is invalid, when a submit would abort."""
+        _encode(encoder.handle, commands)
+        return Resource(self._context, _finish(encoder.handle, _NULL), _release_finished)
+
+    def send(self, finished: Resource) -> None:
+        """Submit what `record` made, once. Call `begin` just before, to check the device."""
+        self._list[0] = finished.handle
+        _submit(self._context.queue, 1, self._list)
 
     def notify(self, count: int) -> None:
         """Have `finished` grow when all submitted work is done; `count` numbers the request, so

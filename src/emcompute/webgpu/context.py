@@ -15,6 +15,8 @@ from .threads import refuse_after_fork
 if TYPE_CHECKING:
     from .buffers import Stage
 
+_BINDABLE_STAGES = lib.WGPUNativeFeature_MappablePrimaryBuffers
+
 
 class NativeError(EMComputeError):
     """wgpu refused something that our own validation let through."""
@@ -36,9 +38,12 @@ class Context:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.lock = OPENGL_LOCK if adapter.info.backend == "opengl" else threading.RLock()
-        #: Whether kernels can run on staging buffers, which the host sees without a flush.
-        self.binds_stages = adapter.info.backend == "vulkan" and bool(
-            lib.wgpuAdapterHasFeature(adapter.handle, lib.WGPUNativeFeature_MappablePrimaryBuffers)
+        #: Whether kernels can run on staging memory while the host keeps its pointer. This major
+        #: version maps Vulkan memory coherently and for a buffer's whole life; others may not.
+        self.binds_stages = (
+            adapter.info.backend == "vulkan"
+            and lib.wgpuGetVersion() >> 24 == 29
+            and bool(lib.wgpuAdapterHasFeature(adapter.handle, _BINDABLE_STAGES))
         )
         #: Why the device is gone, once it is.
         self.lost: str | None = None
@@ -67,7 +72,7 @@ class Context:
 
         wanted = list(self.adapter.features.values())
         if self.binds_stages:
-            wanted.append(lib.WGPUNativeFeature_MappablePrimaryBuffers)
+            wanted.append(_BINDABLE_STAGES)
         features = ffi.new("WGPUFeatureName[]", wanted)
         descriptor = ffi.new("WGPUDeviceDescriptor *")
         descriptor.requiredFeatureCount = len(features)
@@ -112,21 +117,25 @@ class Context:
 
     def collect(self) -> None:
         """Release the handles that nothing refers to any more."""
-        if self.mapping:
-            self.mapping = {stage for stage in self.mapping if stage.waiting}
         garbage = self.garbage
         while garbage and self.lost is None:
             release, handle = garbage.popleft()
             release(handle)
 
-    def poll(self) -> bool:
-        """Run the callbacks that are due, without blocking. True if the GPU has nothing left."""
+    def forget_mapped(self) -> None:
+        """Let go of the stages that have had their answer."""
+        self.mapping = {stage for stage in self.mapping if stage.waiting}
+
+    def poll(self) -> None:
+        """Run the callbacks that are due, without blocking. Only they tell what has finished: the
+        native call's "queue is empty" result is true while work is still running."""
         if self.lost is not None:  # Polling a lost device aborts.
             self.check()
-        return bool(lib.wgpuDevicePoll(self.device, False, _NULL))
+        _poll(self.device, False, _NULL)
 
 
 _NULL = ffi.NULL
+_poll = lib.wgpuDevicePoll
 
 # The native device calls back for as long as it lives, and opening one takes up to a second.
 _immortal: list[Context] = []
@@ -153,7 +162,8 @@ class Resource:
         self.context = context
         self.handle = handle
         self._release = release
-        context.check()
+        if context.errors or context.lost is not None:
+            context.check()
 
     def __del__(self) -> None:
         try:
