@@ -31,7 +31,8 @@ lint: $(VENV)/installed
 
 test: setup lint
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -m alone
+	$(BIN)/python -m pytest -q -m "not alone" -n auto
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,6 +1,7 @@
 """Timing, reporting and building, for every group of benchmarks."""
 
 import functools
+import resource
 import statistics
 import subprocess
 import sys
@@ -72,3 +73,13 @@ def output(command, **options):
 def c_figures(name, *arguments):
     """The numbers that a C benchmark prints."""
     return [float(word) for word in output([c_program(name), *arguments]).split()]
+
+
+def synchronized(work, library="ours"):
+    """`work`, followed by a wait for the device."""
+    wait = torch.cuda.synchronize if library == "torch" else emc.default_device().synchronize
+    return lambda: (work(), wait())
+
+
+def resident_mib():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / MIB

@@ -1,11 +1,14 @@
 # cmake -S . -B build -DCMAKE_PREFIX_PATH="$(emcompute config --prefix)" && cmake --build build
 cmake_minimum_required(VERSION 3.16)
-project(EMComputeExamples C)
+project(EMComputeExamples C CXX)
 
 find_package(EMCompute 7 REQUIRED)
 
-foreach(example vector_add devices mandelbrot)
-  add_executable(${example} ${example}.c)
+set(CMAKE_CXX_STANDARD 17)
+
+foreach(source vector_add.c devices.c mandelbrot.c resident.c nbody.cpp)
+  get_filename_component(example ${source} NAME_WE)
+  add_executable(${example} ${source})
   target_link_libraries(${example} PRIVATE EMCompute::EMCompute)
   target_compile_options(${example} PRIVATE -Wall -Wextra -Werror)
 endforeach()

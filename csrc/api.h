@@ -194,3 +194,233 @@ GPUDevices get_computing_gpu_infos(GPUComputingBackend backend);
 
 /* Frees the list and empties the struct. Safe twice, and on NULL. */
 void free_gpu_devices_infos(GPUDevices *devices);
+
+/* ---- The extension: data that stays on the GPU ----
+ *
+ * A call that can fail returns a status, sets emc_last_error() and changes nothing. Results go to
+ * out-parameters. Lists are a pointer and a count. Work is queued in order and returns before the
+ * GPU has finished; reading waits. Every function may be called from any thread.
+ *
+ * A handle is checked on each use: a freed, foreign or NULL one is an error. Freeing NULL does
+ * nothing. Freeing one handle never invalidates another, nor disturbs queued work.
+ *
+ * An options struct starts with its own size, and zero in a field means its default. A NULL
+ * pointer to one means all defaults. */
+
+typedef struct emc_device_handle *emc_device;
+typedef struct emc_array_handle *emc_array;
+typedef struct emc_kernel_handle *emc_kernel;
+typedef struct emc_event_handle *emc_event;
+typedef struct emc_recording_handle *emc_recording;
+typedef struct emc_profile_handle *emc_profile;
+
+/* -- Devices -- */
+
+typedef struct emc_limit {
+  const char *name; /* Such as "max_storage_buffer_binding_size". */
+  uint64_t value;
+} emc_limit;
+
+typedef struct emc_device_options {
+  size_t size;         /* sizeof(emc_device_options) */
+  const char *adapter; /* A part of a name, or an index such as "1". By default the best. */
+  const char *backend; /* "vulkan", "metal", "dx12" or "opengl". */
+  const emc_limit *limits; /* Limits to lower. */
+  size_t limit_count;
+  uint64_t memory_limit; /* In bytes. */
+  uint32_t portable;     /* Not zero: start from the limits that every WebGPU device has. */
+  uint32_t low_power;    /* Not zero: prefer an integrated GPU. */
+} emc_device_options;
+
+/* Bytes of device memory. */
+typedef struct emc_memory {
+  uint64_t in_use;
+  uint64_t cached;
+  uint64_t peak;
+} emc_memory;
+
+emc_status emc_device_create(const emc_device_options *options, emc_device *device);
+/* A handle to the device that the whole process shares, Python's default_device(). */
+emc_status emc_device_default(emc_device *device);
+/* A handle to a device that the EMCompute 6 functions made. */
+emc_status emc_device_from_index(uintptr_t index, emc_device *device);
+/* The strings last as long as the process. */
+emc_status emc_device_info(emc_device device, GPUDeviceInfo *info);
+emc_status emc_device_limit(emc_device device, const char *name, uint64_t *value);
+emc_status emc_device_has_feature(emc_device device, const char *name, bool *has);
+emc_status emc_device_memory(emc_device device, emc_memory *memory);
+/* Submits the queued work without waiting. */
+emc_status emc_device_flush(emc_device device);
+/* Waits for all queued work, and completes the asynchronous reads. */
+emc_status emc_device_synchronize(emc_device device);
+/* Gives cached memory back to the driver. */
+emc_status emc_device_trim(emc_device device);
+/* Frees all of the device's memory. Any later use of it or of its arrays is an error. */
+emc_status emc_device_close(emc_device device);
+emc_status emc_device_free(emc_device device);
+
+/* -- Arrays -- */
+
+enum { EMC_MAX_RANK = 8 };
+
+typedef enum emc_dtype {
+  /* Bytes of no type, which bind to any declaration. An array of n structs has the shape
+   * {n, sizeof(struct)}; slicing its second axis and emc_array_view give one member. */
+  EMC_RAW = 1,
+  EMC_BOOL = 2,
+  EMC_INT8 = 3,
+  EMC_UINT8 = 4,
+  EMC_INT16 = 5,
+  EMC_UINT16 = 6,
+  EMC_INT32 = 7,
+  EMC_UINT32 = 8,
+  EMC_INT64 = 9,
+  EMC_UINT64 = 10,
+  EMC_FLOAT16 = 11,
+  EMC_FLOAT32 = 12,
+  EMC_FLOAT64 = 13
+} emc_dtype;
+
+typedef struct emc_layout {
+  emc_dtype dtype;
+  uint32_t rank;
+  int64_t shape[8];
+  int64_t strides[8]; /* In bytes. */
+  uint64_t bytes;     /* Of all elements: the size that reads and writes take. */
+} emc_layout;
+
+/* Host data is in C order and is copied before the call returns. NULL and 0 give zeros. */
+emc_status emc_array_create(emc_device device, emc_dtype dtype, const int64_t *shape, size_t rank,
+                            const void *data, size_t size, emc_array *array);
+emc_status emc_array_layout(emc_array array, emc_layout *layout);
+/* A new handle to the array's device. */
+emc_status emc_array_device(emc_array array, emc_device *device);
+/* `size` must be that of the whole array; to write or read a part, take a view. */
+emc_status emc_array_write(emc_array array, const void *data, size_t size);
+emc_status emc_array_read(emc_array array, void *data, size_t size);
+/* Takes the values at this point of the queue. `data` is filled by the call that finds the event
+ * done, or by emc_device_synchronize, and must last until then. Freeing the event before that
+ * cancels the read. `event` may be NULL. */
+emc_status emc_array_read_async(emc_array array, void *data, size_t size, emc_event *event);
+/* Sets every element to the `size` bytes of one. */
+emc_status emc_array_fill(emc_array array, const void *value, size_t size);
+/* Copies on the device, broadcasting `source`. The two may overlap. */
+emc_status emc_array_copy(emc_array target, emc_array source);
+/* A contiguous copy, on this or another device. */
+emc_status emc_array_clone(emc_array array, emc_device device, emc_array *clone);
+
+/* Views share the array's memory. Axes may count from the end, as -1.
+ * A slice has the elements start, start + step, ... short of stop, which must all exist. */
+emc_status emc_array_slice(emc_array array, int32_t axis, int64_t start, int64_t stop,
+                           int64_t step, emc_array *view);
+/* One position along an axis, which the view no longer has. */
+emc_status emc_array_select(emc_array array, int32_t axis, int64_t index, emc_array *view);
+/* One length may be -1. It is an error if the strides allow no view: clone first. */
+emc_status emc_array_reshape(emc_array array, const int64_t *shape, size_t rank, emc_array *view);
+emc_status emc_array_permute(emc_array array, const int32_t *axes, size_t rank, emc_array *view);
+emc_status emc_array_broadcast(emc_array array, const int64_t *shape, size_t rank,
+                               emc_array *view);
+/* The same bytes as another type; the last axis changes its length to suit. */
+emc_status emc_array_view(emc_array array, emc_dtype dtype, emc_array *view);
+emc_status emc_array_free(emc_array array);
+
+/* -- Kernels -- */
+
+/* The WGSL text that replaces {{name}}. */
+typedef struct emc_template {
+  const char *name;
+  const char *text;
+} emc_template;
+
+/* The value of an override, by its name or its id in decimal. */
+typedef struct emc_constant {
+  const char *name;
+  double value;
+} emc_constant;
+
+typedef struct emc_kernel_options {
+  size_t size;             /* sizeof(emc_kernel_options) */
+  const char *entry_point; /* Needed only if the source has several. */
+  const char *name;        /* For errors and profiles. */
+  const emc_template *templates;
+  size_t template_count;
+  const emc_constant *constants;
+  size_t constant_count;
+} emc_kernel_options;
+
+typedef enum emc_argument_kind {
+  EMC_ARGUMENT_ARRAY = 1,
+  /* Converted to the binding's scalar type, which must be able to hold it. */
+  EMC_ARGUMENT_NUMBER = 2,
+  /* Host bytes in WGSL's layout, copied before the call returns. */
+  EMC_ARGUMENT_VALUE = 3,
+  /* The same, and if the kernel writes them the call waits and updates them. */
+  EMC_ARGUMENT_MEMORY = 4
+} emc_argument_kind;
+
+/* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
+ * come first, and go to the bindings in use in (group, binding) order. */
+typedef struct emc_argument {
+  const char *name;
+  emc_argument_kind kind;
+  emc_dtype dtype; /* Of host bytes. Unless EMC_RAW, it is checked against the declaration. */
+  emc_array array;
+  double number;
+  const void *data;
+  size_t size;
+} emc_argument;
+
+emc_status emc_kernel_create(emc_device device, const char *source,
+                             const emc_kernel_options *options, emc_kernel *kernel);
+/* A handle to a kernel that register_computing_kernel_code made. */
+emc_status emc_kernel_from_index(uintptr_t device_index, uintptr_t kernel_index,
+                                 emc_kernel *kernel);
+/* `size` has room for three. */
+emc_status emc_kernel_workgroup_size(emc_kernel kernel, uint32_t *size);
+/* Launches x * y * z threads, rounded up to whole workgroups. `event` may be NULL. */
+emc_status emc_kernel_run(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
+                          const emc_argument *arguments, size_t count, emc_event *event);
+/* The same with counts of workgroups. */
+emc_status emc_kernel_dispatch(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
+                               const emc_argument *arguments, size_t count, emc_event *event);
+emc_status emc_kernel_free(emc_kernel kernel);
+
+/* -- Events -- */
+
+emc_status emc_event_done(emc_event event, bool *done);
+/* `timeout` is in seconds, or negative for none. */
+emc_status emc_event_wait(emc_event event, double timeout);
+emc_status emc_event_free(emc_event event);
+
+/* -- Recordings --
+ *
+ * Between begin and end, the calling thread's launches, fills and device copies are captured and
+ * not run. Host values are frozen; reading or writing an array from the host is an error. */
+
+emc_status emc_recording_begin(emc_recording *recording);
+emc_status emc_recording_end(emc_recording recording);
+/* Queues the work on the same arrays, which the recording keeps alive. `event` may be NULL. */
+emc_status emc_recording_replay(emc_recording recording, uint64_t times, emc_event *event);
+/* Also ends a recording that this thread is still making. */
+emc_status emc_recording_free(emc_recording recording);
+
+/* -- Profiles --
+ *
+ * Between begin and end, the calling thread's launches are timed by the GPU's clock. */
+
+typedef struct emc_timing {
+  const char *name;
+  double start; /* Seconds since the first launch on its device. */
+  double seconds;
+} emc_timing;
+
+emc_status emc_profile_begin(emc_profile *profile);
+/* Waits for the launches. */
+emc_status emc_profile_end(emc_profile profile);
+/* The list and the table last until the profile is freed. */
+emc_status emc_profile_timings(emc_profile profile, const emc_timing **timings, size_t *count);
+emc_status emc_profile_table(emc_profile profile, const char **table);
+/* Writes a trace in Chrome's format. */
+emc_status emc_profile_save(emc_profile profile, const char *path);
+/* Also ends a profile that this thread is still making. */
+emc_status emc_profile_free(emc_profile profile);

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -89,3 +90,30 @@ NO_DRIVERS = dict.fromkeys(
 def c_cases(path):
     """The names of the cases in a C test program."""
     return re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)
+
+
+#: Takes about `laps` short loop iterations in each of many threads, to keep the GPU busy.
+BUSY = wgsl(
+    "var h = i; for (var k = 0u; k < laps; k++) { h = h * h + k; } y[i % 64u] = h;",
+    size=64,
+    y="w array<u32>",
+    laps="u u32",
+)
+
+
+def keep_busy(device, seconds):
+    """Queue about so many seconds of work, without waiting. Returns its event."""
+    kernel, y = emc.Kernel(BUSY, device=device), emc.zeros(64, np.uint32, device)
+    threads = 256
+    while True:
+        kernel.run(64, y, 1).wait()
+        start = time.perf_counter()
+        kernel.run(threads, y, 30_000).wait()
+        if (took := time.perf_counter() - start) > 0.05:
+            return kernel.run(int(threads * seconds / took), y, 30_000)
+        threads *= 4
+
+
+def assert_same(array, expected):
+    """The same shape, dtype and values."""
+    np.testing.assert_array_equal(array.numpy(), expected, strict=True)

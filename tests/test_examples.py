@@ -6,6 +6,7 @@ from PIL import Image
 from support import ROOT, build, run
 
 import emcompute as emc
+from examples import reaction_diffusion
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -43,3 +44,40 @@ def test_mandelbrot(caller, tmp_path):
         z[inside] = z[inside] ** 2 + c[inside]
         inside &= abs(z) <= 16
     assert (black != inside).mean() < 0.001  # float32 moves a few pixels of the edge.
+
+
+def test_resident(backend, tmp_path):
+    done = run(example("c", "resident", tmp_path), env={"EMCOMPUTE_BACKEND": backend})
+    assert done.stdout == f"after 1000 steps, y[4095] = {4095 * 500}\n"
+
+
+def test_nbody(backend, tmp_path):
+    program = build(tmp_path / "nbody", ROOT / "c_examples/nbody.cpp")
+    run([program, 300, 40, tmp_path / "states"], env={"EMCOMPUTE_BACKEND": backend})
+    first, last = np.fromfile(tmp_path / "states", np.float32).reshape(2, 300, 8).astype(float)
+    position, mass, velocity, dt = first[:, :3], first[:, 3], first[:, 4:7], 0.005
+    for _ in range(40):
+        position += dt / 2 * velocity
+        offset = position[None] - position[:, None]
+        velocity += dt * np.einsum("ijk,ij->ik", offset, mass / ((offset**2).sum(2) + 0.01) ** 1.5)
+        position += dt / 2 * velocity
+    np.testing.assert_allclose(last, first, atol=2e-5)
+
+
+def test_reaction_diffusion(tmp_path):
+    cells = reaction_diffusion.seeded(50)
+    found = reaction_diffusion.simulate(cells, 200)
+    u, v = np.moveaxis(cells.astype(float), 2, 0)
+
+    def laplacian(a):
+        return sum(np.roll(a, shift, axis) for shift in (1, -1) for axis in (0, 1)) - 4 * a
+
+    for _ in range(200):
+        reacted = u * v * v
+        u += 0.16 * laplacian(u) + 0.055 * (1 - u) - reacted
+        v += 0.08 * laplacian(v) - (0.055 + 0.062) * v + reacted
+    np.testing.assert_allclose(found, np.dstack([u, v]), atol=1e-4)
+    run([*example("python", "reaction_diffusion", tmp_path), tmp_path / "cells.ppm", 100])
+    with Image.open(tmp_path / "cells.ppm") as picture:
+        assert picture.size == (384, 384)
+        assert np.asarray(picture).std(axis=(0, 1)).min() > 5

@@ -17,7 +17,7 @@ LAYERS = [
     {"array"},
     {"nn", "batches"},
     {"capi", "cli"},
-    {"compat", "_api", "__main__"},
+    {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -91,6 +91,7 @@ def test_cmake(tmp_path):
     run([cmake, "-S", ROOT / "c_examples", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"])
     run([cmake, "--build", tmp_path])
     assert run([tmp_path / "vector_add"], clean=True).stdout == RIGHT
+    assert "angular momentum" in run([tmp_path / "nbody", 10, 2], clean=True).stdout
 
 
 def test_a_broken_installation_is_an_error_that_says_so(wheel, tmp_path):

@@ -36,7 +36,7 @@ FROZEN = np.frombuffer(X.tobytes(), np.float32)
         (lambda k, y: k.run(4, X, y, "2"), "'a' is f32 but got '2'"),
         (lambda k, y: k.run(4, X, y, 1j), "'a' is f32 but got 1j"),
         (lambda k, y: k.run(4, X, y, 1e39), "out of its range"),
-        (lambda k, y: k.run(4, X, y, X), "has no room for shape"),
+        (lambda k, y: k.run(4, X, y, X), "has no room for 16 bytes"),
         (lambda k, y: k.run(-1, X, y, 1), "launch size is -1"),
         (lambda k, y: k.run(4.0, X, y, 1), "launch size is 4.0"),
         (lambda k, y: k.run(X, y, 1), "launch size"),

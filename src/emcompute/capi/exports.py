@@ -30,6 +30,8 @@ _STATUSES: dict[type[BaseException], int] = {
     TimeoutError: -8,
     KeyboardInterrupt: _INTERRUPTED,
 }
+#: `emc_<object>_<verb>` is in the module `<object>_exports`, or else in the one named here.
+_MODULES = {"event": "queue", "recording": "queue", "profile": "queue"}
 
 
 def attach(ffi: Any, lib: Any, version: str) -> None:
@@ -67,6 +69,7 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
 
 def _implementation(name: str) -> Callable[..., int]:
     """Loaded late, so that a program which never makes an array never imports NumPy."""
-    module = importlib.import_module(".legacy_exports", __package__)
+    kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
+    module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)
     function: Callable[..., int] = getattr(module, name)
     return function

@@ -13,6 +13,7 @@ from ..kernel.launch import launch
 from ..runtime import selection
 from ..runtime.device import Device, engine_of
 from ..runtime.queue import release_dropped
+from ..webgpu.adapters import AdapterInfo
 from ..webgpu.threads import refuse_after_fork
 from ..wgsl.source import Source
 from .structs import (
@@ -184,7 +185,7 @@ def run(call: CKernel, binders: Sequence[tuple[int, int, memoryview]]) -> int:
     batch = launch(kernel, arguments, kernel.grids.for_workgroups((call.x, call.y, call.z)))
     engine = kernel.engine
     if batch is not None:  # The kernel writes nothing, but this call still waits.
-        engine.read(())
+        engine.synchronize()
     if engine.pool.keep is not None:
         with engine.lock:
             engine.pool.reclaim()
@@ -218,19 +219,15 @@ def free_compute_cache() -> None:
 
 def get_computing_gpu_infos(backend: int) -> GPUDevices:
     """The adapters of a back end in a stable order, OpenGL last."""
-    infos = [
-        GPUDeviceInfo(
-            info.name,
-            info.vendor_id,
-            info.device_id,
-            _DEVICE_TYPES[info.device_type],
-            info.driver,
-            info.driver_info,
-            next(key for key, names in _BACKENDS.items() if names == (info.backend,)),
-        )
-        for info in selection.listed(_backends(backend))
-    ]
-    return GPUDevices(infos)
+    return GPUDevices([describe(info) for info in selection.listed(_backends(backend))])
+
+
+def describe(info: AdapterInfo) -> GPUDeviceInfo:
+    backend = next(key for key, names in _BACKENDS.items() if names == (info.backend,))
+    kind = _DEVICE_TYPES[info.device_type]
+    return GPUDeviceInfo(
+        info.name, info.vendor_id, info.device_id, kind, info.driver, info.driver_info, backend
+    )
 
 
 def free_gpu_devices_infos(devices: GPUDevices | None) -> None:

@@ -4,7 +4,7 @@ from ..errors import ArgumentError
 from ..webgpu.native import CData
 from ..wgsl.source import decode
 from . import legacy
-from .pointers import ffi, items, memory, raw_text, required, text
+from .pointers import ffi, fill_struct, items, memory, raw_text, required, text
 
 #: The lists that C holds, by address, so that freeing one twice through a copy does no harm.
 _lists: dict[int, list[CData]] = {}
@@ -55,11 +55,7 @@ def get_computing_gpu_infos(backend: int, result: CData) -> int:
         array = ffi.new("GPUDeviceInfo[]", len(infos))
         keep = [array]
         for target, info in zip(array, infos, strict=True):
-            for field, value in vars(info).items():
-                if isinstance(value, str):
-                    value = ffi.new("char[]", value.encode())
-                    keep.append(value)
-                setattr(target, field, value)
+            fill_struct(target, info, keep)
         _lists[int(ffi.cast("uintptr_t", array))] = keep
         result.len, result.infos = len(infos), array
     return 0

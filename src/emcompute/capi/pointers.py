@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from ..errors import ArgumentError, LimitError
+from ..errors import ArgumentError, LimitError, UnsupportedError
 from ..webgpu.native import CData
 
 #: The types of EMCompute.h. The embedding module registers itself before any export runs.
@@ -45,3 +45,30 @@ def memory(pointer: CData, size: int, name: str) -> memoryview:
     if size >> 56:
         raise LimitError(f"{name} is said to have {size:,} bytes, more than any memory")
     return memoryview(_buffer(pointer, size))
+
+
+def optional_text(pointer: CData, name: str) -> str | None:
+    return text(pointer, name) if pointer else None
+
+
+def options(pointer: CData, c_type: str) -> CData:
+    """A copy of an options struct, with zeros for what an older caller's lacks."""
+    copy = ffi.new(f"{c_type} *")
+    if pointer:
+        given, known = pointer.size, ffi.sizeof(c_type)
+        if given % 8 or not 8 <= given <= 4096:
+            raise ArgumentError(f"options->size is {given}; set it to sizeof({c_type})")
+        if any(_buffer(pointer, given)[known:]):
+            raise UnsupportedError(f"{c_type} sets a field that this version does not know")
+        ffi.memmove(copy, pointer, min(given, known))
+    return copy
+
+
+def fill_struct(target: CData, values: object, keep: list[CData]) -> None:
+    """Set a struct's fields from an object's attributes; its strings live as long as `keep`."""
+    for field, _ in ffi.typeof(target).fields:
+        value = getattr(values, field)
+        if isinstance(value, str):
+            value = ffi.new("char[]", value.encode())
+            keep.append(value)
+        setattr(target, field, value)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
+from ..runtime.view import RAW, Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
-from ..wgsl.types import Scalar, Struct, Vector, runtime_array, walk
+from ..wgsl.types import Scalar, Struct, Vector, round_up, runtime_array, walk
 from .parameter import Parameter
 
 _BYTE = np.dtype(np.uint8)
@@ -34,8 +35,16 @@ class Converter:
     def pack(self) -> Packer:
         return packer(self._type, self._what)
 
-    def convert(self, value: Any) -> "bytes | memoryview | np.ndarray[Any, Any]":
+    def convert(self, value: Any) -> "bytes | memoryview | View | np.ndarray[Any, Any]":
         """Packed bytes, raw memory, or an array whose dtype and shape suit the declaration."""
+        if isinstance(value, Resident):
+            view = value._view
+            if view.dtype != RAW:
+                self.check_layout(view.dtype, view.shape, view.nbytes)
+            self._check_room(view.nbytes)
+            if self.parameter.variable.written:
+                view.check_writable(self._what)
+            return view
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
             if self.parameter.slot.kind == "read_write":
@@ -47,6 +56,7 @@ class Converter:
         is_array = isinstance(memory, np.ndarray)
         if is_array:
             self.check_layout(memory.dtype.newbyteorder("="), memory.shape, memory.nbytes)
+        self._check_room(memory.nbytes)
         if self.parameter.variable.written and (
             not memory.flags.writeable if is_array else memory.readonly
         ):
@@ -107,10 +117,12 @@ class Converter:
                 f"{self._what} is declared {self._type}, but shape {shape} is not a whole "
                 f"number of its {self._element.itemsize}-byte elements"
             )
-        if self._tail is None and size > max(self._type.size, self._type.align):
+
+    def _check_room(self, size: int) -> None:
+        if self._tail is None and size > round_up(self._type.size, max(self._type.align, 4)):
             raise ArgumentError(
-                f"{self._what} is declared {self._type}, which has no room for shape {shape}; "
-                "pass a slice that fits"
+                f"{self._what} is declared {self._type}, which has no room for {size} bytes; "
+                "pass a part that fits"
             )
 
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:

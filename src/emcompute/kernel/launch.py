@@ -5,20 +5,36 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from ..errors import ArgumentError
+from ..runtime.capture import refuse_in_recording
 from ..runtime.direct import ALIGNMENT, DIRECT_BYTES
 from ..runtime.faults import Faults
 from ..runtime.pool import Allocation
 from ..runtime.queue import STATUS_BYTES, Batch, Grid
-from ..runtime.transfer import Piece, upload
+from ..runtime.transfer import Piece
 from ..webgpu.native import address_of
-from ..webgpu.pipelines import Range
+from ..webgpu.pipelines import Bound, Range
 from ..wgsl.types import round_up
 from ..wgsl.wrapping import GRID_BYTES
 from . import grid as grids
 from .compiled import GRID, STATUS, Compiled, Variant
 
-#: Contiguous bytes on the host. One that the kernel writes is a writable memoryview.
-Argument: TypeAlias = bytes | memoryview
+
+class Span:
+    """Device memory that can be bound as it lies. `size` may stop short of a whole word."""
+
+    __slots__ = ("allocation", "offset", "size")
+
+    def __init__(self, allocation: Allocation, offset: int, size: int) -> None:
+        self.allocation = allocation
+        self.offset = offset
+        self.size = size
+
+    def __len__(self) -> int:
+        return self.size
+
+
+#: Host memory that the kernel writes is a writable memoryview.
+Argument: TypeAlias = bytes | memoryview | Span
 
 
 def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | None:
@@ -29,13 +45,16 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
     total = 0
     padded: tuple[str, ...] = ()
     for index, parameter in enumerate(kernel.parameters):
-        size = len(arguments[index])
+        argument = arguments[index]
+        size = len(argument)
         if not parameter.least <= size <= parameter.most and (size or count):
             raise parameter.size_error(size)
-        if parameter.uniform_size not in (0, size):
+        if type(argument) is Span:
+            total += DIRECT_BYTES
+        elif parameter.uniform_size not in (0, size):
             size = parameter.uniform_size
-            arguments[index] = bytes(arguments[index][:size]).ljust(size, b"\0")
-        elif parameter.halves and size % 4 in (1, 2):
+            arguments[index] = bytes(argument[:size]).ljust(size, b"\0")  # type: ignore[index]
+        if parameter.halves and size % 4 in (1, 2):
             padded += (parameter.variable.name,)
         total += size + ALIGNMENT
     twins = _twins(kernel, arguments) if len(kernel.writable) > 1 else {}
@@ -48,12 +67,12 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
         count <= kernel.direct_workgroups
         and total <= DIRECT_BYTES
         and not (split or twins)
-        and engine.run_direct(variant.program, arguments, kernel.written, grid)
+        and engine.run_direct(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
         engine.faults.check()
         return None
     pieces = grids.pieces(kernel.name, grid, kernel.grid_limit) if split else [(grid, b"")]
-    return _Launch(kernel, arguments, twins).run(variant, pieces)
+    return Placement(kernel, arguments, twins).run(variant, pieces)
 
 
 def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
@@ -80,7 +99,7 @@ def _twins(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
     return twins
 
 
-class _Launch:
+class Placement:
     """Gives each argument a range on the device, and knows what to copy there and back."""
 
     def __init__(self, kernel: Compiled, arguments: Sequence[Argument], twins: dict[int, int]):
@@ -96,12 +115,21 @@ class _Launch:
         self._constants: dict[int, bytes] = {}
         written = {twins.get(index, index) for index in kernel.written}
         for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
-            if parameter.slot.dynamic:
+            if isinstance(data, Span):
+                self._keep.append(data.allocation)
+                buffer, size = data.allocation.buffer, round_up(data.size, 4)
+                size = min(parameter.uniform_size or size, buffer.size - data.offset)
+                self._ranges[index] = (buffer, data.offset, size)
+                if parameter.slot.dynamic:
+                    self._constants[index] = b""
+            elif parameter.slot.dynamic:
                 self._constants[index] = bytes(data)
                 self._ranges[index] = (queue.constants, 0, len(data))
             elif index in twins:
                 self._ranges[index] = self._ranges[twins[index]]
             else:
+                if index in written:
+                    refuse_in_recording(f"{parameter.what} is host memory, and writing it")
                 self._ranges[index] = self._stage(memoryview(data), index in written)
 
     def _stage(self, memory: memoryview, written: bool) -> Range:
@@ -113,20 +141,24 @@ class _Launch:
             self._downloads.append(piece)
         return piece.buffer, 0, size
 
+    def bind(self, variant: Variant) -> Bound:
+        """Hold the queue's lock."""
+        self._engine.check()
+        return variant.program.bind(tuple([self._ranges[index] for index in variant.order]))
+
     def run(self, variant: Variant, pieces: Iterable[tuple[Grid, bytes]]) -> Batch | None:
         engine, (program, order) = self._engine, variant
-        # A launch that this call waits for keeps its fault to itself.
-        faults = Faults() if self._downloads and program.explain else None
+        faults = Faults() if self._downloads else None  # This call waits, and keeps its fault.
         with engine.lock:
-            bound = program.bind(tuple([self._ranges[index] for index in order]))
-            upload(engine.queue, self._uploads)
+            bound = self.bind(variant)
+            engine.upload(self._uploads)
             for grid, position in pieces:
                 if position:
                     self._constants[GRID] = position
                     engine.queue.settle()
                 constants = tuple([self._constants[i] for i in order if i in self._constants])
-                engine.launch(program, bound, constants, grid, faults)
-            if not self._downloads:
-                return engine.queue.settle()
+                batch = engine.launch(program, bound, constants, grid, self._keep, faults)
+        if faults is None:
+            return batch
         engine.read(self._downloads, faults)
         return None

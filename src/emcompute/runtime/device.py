@@ -1,6 +1,7 @@
 """The public Device, and the default one."""
 
 import threading
+import weakref
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Self
@@ -34,6 +35,7 @@ class Device:
         budget = None if memory_limit is None else parse_size(memory_limit, "memory_limit")
         chosen = selection.choose(adapter, selection.backends_named(backend), power)
         self._engine = Engine(chosen, lowered(chosen, limits), budget)
+        self._engine.device = weakref.ref(self)
 
     @property
     def info(self) -> AdapterInfo:
@@ -61,7 +63,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all queued work."""
-        self._engine.read(())
+        self._engine.synchronize()
 
     def trim(self) -> None:
         """Wait for all queued work, and give cached memory back to the driver."""
@@ -105,3 +107,13 @@ def engine_of(device: Device | None) -> Engine:
         raise ArgumentError(f"device is {device!r}; give a Device, or None for the default")
     device._engine.check()
     return device._engine
+
+
+def device_of(engine: Engine) -> Device:
+    """The Device of an engine. If the user has dropped it, an equal one takes its place."""
+    device: Device | None = engine.device()
+    if device is None:
+        device = Device.__new__(Device)
+        device._engine = engine
+        engine.device = weakref.ref(device)
+    return device

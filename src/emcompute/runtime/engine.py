@@ -2,17 +2,23 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from ..errors import DeviceLostError, EMComputeError
 from ..webgpu.adapters import Adapter
-from ..webgpu.pipelines import Bound, Pipeline
+from ..webgpu.commands import Command
+from ..webgpu.pipelines import Bound, Pipeline, Range
 from . import transfer
+from .capture import current
 from .direct import Lane
 from .faults import Faults
 from .pool import Allocation, Pool
 from .program import Program
 from .queue import Batch, Grid, Queue, queue_for
+
+#: What stands for the batch of work that was recorded, not queued.
+RECORDED = Batch(-1)
 
 _lanes: dict[Queue, Lane] = {}
 
@@ -34,6 +40,11 @@ class Engine:
         self.lock = self.queue.lock
         self.faults = Faults()
         self.closed = False
+        #: The public face of this engine, held weakly so that dropping it frees the memory at once.
+        self.device: Callable[[], Any] = lambda: None
+        #: The library's own kernels by signature, and how many of them have been compiled.
+        self.builtins: dict[Hashable, Program] = {}
+        self.compilations = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
         forget = functools.partial(_forget_bind_groups, self._programs)
         self.pool = Pool(self.queue, limits["max_buffer_size"], memory_limit, forget)
@@ -72,12 +83,63 @@ class Engine:
         bound: Bound,
         constants: tuple[bytes, ...],
         grid: Grid,
+        keep: Sequence[object],
         faults: Faults | None = None,
-    ) -> None:
-        """Queue a dispatch. Hold the lock. `faults` takes its fault, if not the device."""
-        self.queue.dispatch(bound, constants, grid)
+    ) -> Batch:
+        """Queue or record a dispatch. Hold the lock.
+
+        `keep` holds the memory that it uses. A caller that is about to wait gives its own
+        `faults`, and submits by itself.
+        """
+        if current.recorder is not None:
+            current.recorder.add(self, program, (bound, constants, grid), keep)
+            return RECORDED
+        if self.closed:  # By another thread, since the caller checked.
+            self.check()
+        queue = self.queue
+        stamp = None if current.timer is None else current.timer.stamp(self, program.name)
+        queue.dispatch(bound, constants, grid)
+        if stamp is not None:
+            queue.time_last(stamp)
         if program.explain is not None:
-            self.queue.watch((faults or self.faults).watcher(program.explain))
+            queue.watch((faults or self.faults).watcher(program.explain))
+        return queue.settle() if faults is None else queue.batch
+
+    def run(
+        self,
+        program: Program,
+        ranges: tuple[Range, ...],
+        uniform: bytes,
+        grid: Grid,
+        keep: Sequence[object],
+    ) -> None:
+        """Queue or record a built-in kernel, whose first binding is its uniform."""
+        self.check()
+        with self.lock:
+            bound = program.bind(((self.queue.constants, 0, len(uniform)), *ranges))
+            self.launch(program, bound, (uniform,), grid, keep)
+
+    def command(self, command: Command, keep: Sequence[object]) -> None:
+        """Queue or record a copy or a clear."""
+        if current.recorder is not None:
+            current.recorder.add(self, None, command, keep)
+            return
+        with self.lock:
+            self.check()
+            self.queue.batch.commands.append(command)
+            self.queue.settle()
+
+    def upload(self, pieces: Sequence[transfer.Piece]) -> None:
+        """Queue uploads, also while recording. The host memory is free again on return."""
+        self.check()
+        with self.lock:
+            self.check()
+            transfer.upload(self.queue, pieces)
+
+    def settle(self) -> Batch:
+        """The batch to wait for, to wait for all that this thread has queued."""
+        with self.lock:
+            return self.queue.settle() if current.recorder is None else RECORDED
 
     def run_direct(
         self,
@@ -89,6 +151,8 @@ class Engine:
         """Run a launch that fits the direct lane, unless it would hold up other threads by
         waiting behind earlier work."""
         queue = self.queue
+        if current.recorder is not None or current.timer is not None:
+            return False
         with self.lock:
             if queue.flight:
                 queue.advance()
@@ -101,14 +165,31 @@ class Engine:
 
     def read(self, pieces: Sequence[transfer.Piece], faults: Faults | None = None) -> None:
         """Wait for all queued work, and then fill host memory."""
+        pieces = [piece for piece in pieces if piece.host]
+        readback, batch = self.start_read(pieces)
+        self.queue.wait(batch)
+        if faults is not None:
+            faults.check()
+        self.faults.check()
+        if readback is not None:
+            readback.deliver()
+        elif pieces:
+            with self.lock:
+                self.check()
+                transfer.download(self.queue, pieces)
+
+    def start_read(
+        self, pieces: Sequence[transfer.Piece]
+    ) -> tuple[transfer.Readback | None, Batch]:
+        """Submit the queued work, with the download if it is small enough for one stage."""
         self.check()
+        with self.lock:
+            self.check()
+            fits = pieces and transfer.Readback.takes(pieces)
+            return transfer.Readback(self.queue, pieces) if fits else None, self.queue.flush()
 
-        def check() -> None:
-            if faults is not None:
-                faults.check()
-            self.faults.check()
-
-        transfer.download(self.queue, pieces, check)
+    def synchronize(self) -> None:
+        self.read(())
 
     def flush(self) -> Batch:
         self.check()
@@ -119,12 +200,20 @@ class Engine:
         """Give all idle memory back to the driver."""
         self.queue.wait(self.flush())
         with self.lock:
-            self.pool.shrink(0)
-            self.queue.staging.trim()
-            self.context.collect()
-            self.queue.advance()
+            self._give_back()
+
+    def _give_back(self) -> None:
+        self.pool.shrink(0)
+        self.queue.staging.trim()
+        self.context.collect()
+        self.queue.advance()
 
     def close(self) -> None:
         if self.usable:
-            self.trim()
+            with self.lock:  # Throughout, so that no other thread queues more in between.
+                self.closed = True
+                self.queue.wait(self.queue.flush())
+                self.pool.close()
+                self.builtins.clear()
+                self._give_back()
         self.closed = True

@@ -170,6 +170,13 @@ class Pool:
         self._on_release()
         self._queue.context.collect()
 
+    def close(self) -> None:
+        """Give back all memory, that of arrays which are still about included."""
+        self.reclaim()
+        for buffer in self._lent.values():
+            buffer.release()
+        self._on_release()
+
     def usage(self) -> MemoryUsage:
         self.reclaim()
         return MemoryUsage(self._in_use, self._cached, self._peak)

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import TypeAlias
 
-from ..errors import EMComputeError
 from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import Buffer, Stage
-from ..webgpu.commands import CLEAR, COPY, DISPATCH, Command, Submitter
+from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
 from ..webgpu.context import Context, one_line
 from ..webgpu.pipelines import Bound
 from ..webgpu.threads import on_deep_stack
@@ -84,6 +83,11 @@ class Queue:
             offsets = self._place(constants)
         self.batch.commands.append((DISPATCH, bound, offsets, grid))
 
+    def time_last(self, stamp: Stamp) -> None:
+        """Give the dispatch that was just added a pass of its own, between two timestamps."""
+        commands = self.batch.commands
+        commands[-1:] = (STAMP, *stamp), commands[-1], (END_PASS,)
+
     def _place(self, constants: tuple[bytes, ...]) -> tuple[int, ...]:
         if self._constants_used + len(constants) * LARGEST_CONSTANT > CONSTANTS_BYTES:
             self.flush()  # The commands so far run before their values are overwritten.
@@ -151,7 +155,7 @@ class Queue:
         batch, following = self.batch, Batch(self.batch.number + 1)
         try:
             self._send(batch, following)
-        except EMComputeError as error:
+        except Exception as error:
             # The batch may hold the work of other callers, who must not go on without it.
             self.context.lost = self.context.lost or one_line(str(error))
             self.context.check()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _platform
@@ -90,14 +90,13 @@ class Readback:
             used += round_up(size, 16)
         queue.batch.commands += commands
         queue.batch.stages += (stage,)
-        self.batch = queue.flush()
 
     @staticmethod
     def takes(pieces: Sequence[Piece]) -> bool:
         return sum([len(piece.host) + 32 for piece in pieces]) <= PAGE
 
     def deliver(self) -> None:
-        """Fill the host memory, once, after `batch` is done."""
+        """Fill the host memory, once, after the batch is done."""
         with self._queue.lock:
             memory = self._stage.memory()
             for host, start in self._parts:
@@ -105,22 +104,10 @@ class Readback:
             self._queue.staging.give(self._stage)
 
 
-def download(queue: Queue, pieces: Sequence[Piece], check: Callable[[], None]) -> None:
-    """Fill host memory with what the queued commands leave in the buffers.
-
-    `check` runs when those commands are done, before any host memory is written.
-    """
-    pieces = [piece for piece in pieces if piece.host]
-    with queue.lock:
-        readback = Readback(queue, pieces) if pieces and Readback.takes(pieces) else None
-        batch = queue.flush()
-    queue.wait(batch)
-    check()
-    if readback is not None:
-        readback.deliver()
-    elif pieces:
-        with queue.lock, _Copies() as copies:
-            _download_chunks(queue, pieces, copies)
+def download(queue: Queue, pieces: Sequence[Piece]) -> None:
+    """Fill host memory of any size from the buffers. Hold the queue's lock."""
+    with _Copies() as copies:
+        _download_chunks(queue, pieces, copies)
 
 
 def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> None:
@@ -209,5 +196,7 @@ def has_memory(queue: Queue, buffer: Buffer) -> bool:
         return True
     mark, echo = b"\xa5" * 4, memoryview(bytearray(4))
     queue.write(buffer, buffer.size - 4, mark)
-    download(queue, [Piece(buffer, buffer.size - 4, echo)], lambda: None)
+    readback = Readback(queue, [Piece(buffer, buffer.size - 4, echo)])
+    queue.wait(queue.flush())
+    readback.deliver()
     return echo == mark

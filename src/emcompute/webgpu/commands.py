@@ -5,6 +5,9 @@ A command is a tuple, because thousands are made each millisecond:
     (DISPATCH, bound, dynamic offsets, (x, y, z))
     (COPY, source, source offset, target, target offset, size)
     (CLEAR, buffer, offset, size)
+    (STAMP, timestamps, index)     starts a pass, whose ends are timestamps index and index + 1
+    (END_PASS,)
+    (RESOLVE, timestamps, count)
 
 Offsets and sizes are multiples of 4, and a copy is between two different buffers.
 """
@@ -15,10 +18,13 @@ from typing import Any, TypeAlias
 
 from .context import Context, Resource, status_callback
 from .native import CData, ffi, lib
+from .timestamps import Timestamps
 
 Command: TypeAlias = tuple[Any, ...]
 
-DISPATCH, COPY, CLEAR = range(3)
+Stamp: TypeAlias = tuple[Timestamps, int]
+
+DISPATCH, COPY, CLEAR, STAMP, RESOLVE, END_PASS = range(6)
 
 _NULL = ffi.NULL
 _create_encoder = lib.wgpuDeviceCreateCommandEncoder
@@ -104,9 +110,19 @@ def _encode(encoder: CData, commands: Sequence[Command]) -> None:
             lib.wgpuCommandEncoderCopyBufferToBuffer(
                 encoder, source.handle, start, target.handle, offset, size
             )
-        else:
+        elif kind == CLEAR:
             _, target, offset, size = command
             lib.wgpuCommandEncoderClearBuffer(encoder, target.handle, offset, size)
+        elif kind == STAMP:
+            _, stamps, index = command
+            writes = ffi.new("WGPUPassTimestampWrites *", (_NULL, stamps.handle, index, index + 1))
+            descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
+            compute = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
+        elif kind == RESOLVE:
+            _, stamps, count = command
+            lib.wgpuCommandEncoderResolveQuerySet(
+                encoder, stamps.handle, 0, count, stamps.buffer.handle, 0
+            )
     if compute is not None:
         _end(compute)
 

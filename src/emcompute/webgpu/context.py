@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .buffers import Stage
 
 _BINDABLE_STAGES = lib.WGPUNativeFeature_MappablePrimaryBuffers
+_NO_MEMORY = re.compile(r"In wgpuDeviceCreate\w+\s+Not enough memory left")
 
 
 class NativeError(EMComputeError):
@@ -111,7 +112,8 @@ class Context:
             )
         if reported:
             kind, message = reported[0]
-            if kind == lib.WGPUErrorType_OutOfMemory:
+            # A buffer that gets no memory is reported as a validation error.
+            if kind == lib.WGPUErrorType_OutOfMemory or _NO_MEMORY.search(message):
                 raise OutOfMemoryError(f"{self.adapter.info.name} is out of memory")
             raise NativeError(message)
 
@@ -165,11 +167,16 @@ class Resource:
         if context.errors or context.lost is not None:
             context.check()
 
-    def __del__(self) -> None:
+    def release(self) -> None:
+        """Let the handle go. A later use is then a Python error, where it would have aborted."""
         try:
-            self.context.garbage.append((self._release, self.handle))
-        except AttributeError:  # Interrupted before there was a handle.
+            handle = self.handle
+        except AttributeError:  # Released already, or interrupted before there was a handle.
             return
+        del self.handle
+        self.context.garbage.append((self._release, handle))
+
+    __del__ = release
 
 
 def one_line(message: str) -> str:

@@ -1,0 +1,1 @@
+"""The public Array, and the functions on it."""

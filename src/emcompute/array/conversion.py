@@ -1,0 +1,123 @@
+"""Turns host data into NumPy arrays of a dtype that devices store, never narrowing unasked."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import ArgumentError, UnsupportedError
+from ..runtime.geometry import MAX_RANK, check_rank
+from ..runtime.view import DType
+
+HostArray: TypeAlias = np.ndarray[Any, Any]
+
+FLOAT, INT, BOOL = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.bool_)
+
+_PYTHON_TYPES: dict[object, DType] = {float: FLOAT, int: INT, bool: BOOL}
+
+
+def storable(dtype: Any) -> DType:
+    """The native dtype for a `dtype=` argument. Python's float and int mean 32 bits."""
+    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
+        return _PYTHON_TYPES[dtype]
+    try:
+        found: DType = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{dtype!r} is no dtype") from None
+    if not _is_storable(found):
+        raise UnsupportedError(
+            f"arrays cannot hold {found}; they hold bool, integers, float16, float32, float64 "
+            "and structured dtypes of those"
+        )
+    return found if found.isnative else found.newbyteorder("=")
+
+
+def _is_storable(dtype: DType) -> bool:
+    if dtype.names:
+        return all(_is_storable(dtype[name].base) for name in dtype.names)
+    return dtype.kind in "biuf" and dtype.itemsize <= 8
+
+
+def is_python_data(data: Any, depth: int = 0) -> bool:
+    """Whether it is Python's own numbers, nested or not, which have no dtype."""
+    if isinstance(data, list | tuple) and depth <= MAX_RANK:
+        kinds = set(map(type, data))
+        return kinds <= {bool, int, float} or all(is_python_data(item, depth + 1) for item in data)
+    return isinstance(data, range | int | float) and not isinstance(data, np.generic)
+
+
+def host_array(data: Any, dtype: Any = None) -> HostArray:
+    """`data` as NumPy sees it, with our default dtypes, cast to `dtype` if that is given."""
+    wanted = None if dtype is None else storable(dtype)
+    is_python = is_python_data(data)
+    if isinstance(data, np.ma.MaskedArray):
+        raise ArgumentError("an array has no mask; pass the masked array's .filled(value)")
+    array: HostArray
+    try:
+        if isinstance(data, bytes):
+            array = np.frombuffer(data, np.uint8)
+        elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+            array = np.from_dlpack(data)
+        elif is_python and wanted is not None and wanted.kind in "Viu":
+            array = np.asarray(data, wanted)  # NumPy checks the range, and reads tuples as records.
+        else:
+            array = np.asarray(data)
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+        raise ArgumentError(
+            f"cannot make an array of this {type(data).__name__}: {error}"
+        ) from None
+    check_rank(array.shape)
+    if is_python and wanted is None and array.dtype.kind in "iufO":
+        wanted = FLOAT if array.dtype.kind == "f" else INT
+    if is_python and wanted is not None:
+        return exactly(array, wanted, "; pass dtype= to choose a wider type")
+    own = storable(array.dtype)
+    try:
+        return array.astype(own if wanted is None else wanted, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"cannot cast {own} to {wanted}: {error}") from None
+
+
+def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
+    """A cast that may round a float, but neither overflows nor changes an integer."""
+    if array.dtype == dtype:
+        return array
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            cast = array.astype(dtype)
+        if dtype.kind not in "iu" or (cast == array).all():
+            return cast
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    values = array.item() if array.size == 1 else "some of the values"
+    raise ArgumentError(f"{dtype} cannot hold {values}{advice}")
+
+
+def assignable(data: Any, dtype: DType, operation: str, casting: Any) -> HostArray:
+    """Host data as values for an existing array. NumPy data must cast by the given rule."""
+    if is_python_data(data):
+        return host_array(data, dtype) if dtype.names else exactly(_numbers(data), dtype)
+    array = host_array(data)
+    check_cast(array.dtype, dtype, operation, casting)
+    return exactly(array, dtype)
+
+
+def _numbers(data: Any) -> HostArray:
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ArgumentError(
+            f"cannot make an array of this {type(data).__name__}: {error}"
+        ) from None
+
+
+def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
+    # NumPy casts records by the position of their fields, whatever their names.
+    if source.names != target.names or not np.can_cast(source, target, casting):
+        raise ArgumentError(
+            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
+        )
+
+
+def bytes_of(array: HostArray) -> memoryview:
+    """The elements in C order; the array's own memory if they lie so."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

@@ -1,0 +1,187 @@
+"""emc_array_*: each function returns 0 or raises."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..array.array import Array, wrap
+from ..errors import ArgumentError
+from ..runtime import host
+from ..runtime.capture import refuse_in_recording
+from ..runtime.copying import clone, fill
+from ..runtime.device import engine_of
+from ..runtime.geometry import MAX_RANK, Shape, checked_axes, checked_shape
+from ..runtime.queue import LARGEST_CONSTANT
+from ..runtime.view import RAW, DType, View
+from ..webgpu.native import CData
+from .handles import result
+from .pointers import ffi, items, memory
+from .tables import arrays, deliveries, devices, events
+
+_DTYPES = {
+    code: RAW if name == "EMC_RAW" else np.dtype(name.removeprefix("EMC_").lower())
+    for code, name in ffi.typeof("emc_dtype").elements.items()
+}
+_ARRAY, _NUMBER, _VALUE, _MEMORY = range(1, 5)  # emc_argument_kind
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def dtype_for(code: int) -> DType:
+    if code not in _DTYPES:
+        raise ArgumentError(f"{code} is no emc_dtype")
+    return _DTYPES[code]
+
+
+def argument_value(argument: CData) -> Any:
+    """The Python value that an emc_argument stands for."""
+    kind = argument.kind
+    if kind == _ARRAY:
+        return arrays[argument.array]
+    if kind == _NUMBER:
+        return argument.number
+    if kind not in (_VALUE, _MEMORY):
+        raise ArgumentError(f"{kind} is no emc_argument_kind")
+    data = memory(argument.data, argument.size, "an argument's data")
+    dtype = dtype_for(argument.dtype)
+    if kind == _VALUE:
+        data = data.toreadonly()
+    if dtype is RAW:  # A launch on arrays and small `bytes` takes the short path.
+        return bytes(data) if kind == _VALUE and len(data) <= LARGEST_CONSTANT else data
+    if len(data) % dtype.itemsize:
+        raise ArgumentError(f"an argument's {len(data)} bytes are no whole number of {dtype}")
+    return np.frombuffer(data, dtype)
+
+
+def integers_at(pointer: CData, count: int, name: str) -> Shape:
+    if count > 2 * MAX_RANK:
+        raise ArgumentError(f"{name} has {count} entries; an array has at most {MAX_RANK} axes")
+    return tuple(items(pointer, count, name))
+
+
+def _sized(data: CData, size: int, wanted: int, what: str = "the array") -> memoryview:
+    if size != wanted:
+        raise ArgumentError(f"size is {size:,} bytes, but {what} has {wanted:,}")
+    return memory(data, size, "data")
+
+
+def _axis(array: Array, axis: int, operation: str) -> tuple[tuple[slice, ...], int]:
+    """The index that skips the axes before one, and its length."""
+    (axis,) = checked_axes(axis, array.ndim, operation)
+    return (slice(None),) * axis, array.shape[axis]
+
+
+def emc_array_create(
+    device: CData, code: int, lengths: CData, rank: int, data: CData, size: int, out: CData
+) -> int:
+    result(out)
+    engine, dtype = engine_of(devices[device]), dtype_for(code)
+    shape = checked_shape(integers_at(lengths, rank, "shape"))
+    if not (data or size):
+        view = View.new(engine, shape, dtype)
+        fill(view, bytes(dtype.itemsize))
+    else:
+        values = _sized(data, size, math.prod(shape) * dtype.itemsize)
+        view = View.new(engine, shape, dtype)
+        host.write(view, values)
+    return arrays.put(out, wrap(view))
+
+
+def emc_array_layout(handle: CData, out: CData) -> int:
+    array = arrays[handle]
+    spare = (0,) * (MAX_RANK - array.ndim)
+    shape, strides = array.shape + spare, array.strides + spare
+    result(out)[0] = (_CODES[array.dtype], array.ndim, shape, strides, array.nbytes)
+    return 0
+
+
+def emc_array_device(handle: CData, out: CData) -> int:
+    return devices.put(result(out), arrays[handle].device)
+
+
+def emc_array_write(handle: CData, data: CData, size: int) -> int:
+    view = arrays[handle]._view
+    view.check_writable("the array")
+    host.write(view, _sized(data, size, view.nbytes))
+    return 0
+
+
+def emc_array_read(handle: CData, data: CData, size: int) -> int:
+    view = arrays[handle]._view
+    host.read(view, _sized(data, size, view.nbytes))
+    return 0
+
+
+def emc_array_read_async(handle: CData, data: CData, size: int, out: CData) -> int:
+    view = arrays[handle]._view
+    event, delivery = host.read_later(view, _sized(data, size, view.nbytes))
+    if out:
+        events.put(out, event)
+    deliveries[out[0] if out else object()] = view.engine, delivery
+    return 0
+
+
+def emc_array_fill(handle: CData, value: CData, size: int) -> int:
+    view = arrays[handle]._view
+    view.check_writable("the array")
+    fill(view, bytes(_sized(value, size, view.dtype.itemsize, "an element")))
+    return 0
+
+
+def emc_array_copy(target: CData, source: CData) -> int:
+    arrays[target][...] = arrays[source]
+    return 0
+
+
+def emc_array_clone(handle: CData, device: CData, out: CData) -> int:
+    result(out)
+    source, engine = arrays[handle]._view, engine_of(devices[device])
+    if engine is source.engine:
+        return arrays.put(out, wrap(clone(source)))
+    refuse_in_recording("moving an array to another device")
+    target = View.new(engine, source.shape, source.dtype)
+    values = np.empty(source.nbytes, np.uint8).data
+    host.read(source, values)
+    host.write(target, values)
+    return arrays.put(out, wrap(target))
+
+
+def emc_array_slice(handle: CData, axis: int, start: int, stop: int, step: int, out: CData) -> int:
+    array = arrays[handle]
+    before, length = _axis(array, axis, "slice")
+    # Python would clamp the bounds, and count negative ones from the end.
+    if not step or not (0 <= start <= stop <= length if step > 0 else -1 <= stop <= start < length):
+        raise ArgumentError(
+            f"slice: from {start} to {stop} by {step} does not lie in axis {axis} of {array.shape}"
+        )
+    picked = slice(start, stop if stop >= 0 else None, step) if start != stop else slice(0)
+    return arrays.put(result(out), array[*before, picked])
+
+
+def emc_array_select(handle: CData, axis: int, index: int, out: CData) -> int:
+    array = arrays[handle]
+    return arrays.put(result(out), array[*_axis(array, axis, "select")[0], index])
+
+
+def emc_array_reshape(handle: CData, lengths: CData, rank: int, out: CData) -> int:
+    shape = integers_at(lengths, rank, "shape")
+    return arrays.put(result(out), arrays[handle].reshape(shape, copy=False))
+
+
+def emc_array_permute(handle: CData, axes: CData, rank: int, out: CData) -> int:
+    view = arrays[handle]._view.permute(integers_at(axes, rank, "axes"))
+    return arrays.put(result(out), wrap(view))
+
+
+def emc_array_broadcast(handle: CData, lengths: CData, rank: int, out: CData) -> int:
+    shape = checked_shape(integers_at(lengths, rank, "shape"))
+    return arrays.put(result(out), wrap(arrays[handle]._view.broadcast(shape, "broadcast")))
+
+
+def emc_array_view(handle: CData, code: int, out: CData) -> int:
+    return arrays.put(result(out), wrap(arrays[handle]._view.reinterpret(dtype_for(code))))
+
+
+def emc_array_free(handle: CData) -> int:
+    arrays.free(handle)
+    return 0

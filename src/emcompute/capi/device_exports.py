@@ -1,0 +1,106 @@
+"""emc_device_*: each function returns 0 or raises."""
+
+import functools
+
+from ..errors import ArgumentError, EMComputeError
+from ..runtime import selection
+from ..runtime.device import Device, default_device, engine_of
+from ..runtime.limits import lowered
+from ..runtime.queue import release_dropped
+from ..webgpu.adapters import AdapterInfo
+from ..webgpu.native import CData
+from . import legacy
+from .handles import result
+from .pointers import ffi, fill_struct, items, optional_text, options, text
+from .tables import deliveries, devices
+
+
+def emc_device_create(pointer: CData, out: CData) -> int:
+    result(out)
+    given = options(pointer, "emc_device_options")
+    name = optional_text(given.adapter, "options->adapter")
+    adapter = selection.choose(
+        int(name) if name and name.isdecimal() else name,
+        selection.backends_named(optional_text(given.backend, "options->backend")),
+        "low" if given.low_power else "high",
+    )
+    portable = lowered(adapter, "webgpu" if given.portable else None)
+    limits = {key: value for key, value in portable.items() if value != adapter.limits[key]}
+    for limit in items(given.limits, given.limit_count, "options->limits"):
+        limits[text(limit.name, "a limit's name")] = limit.value
+    device = Device(adapter.info, limits=limits, memory_limit=given.memory_limit or None)
+    return devices.put(out, device)
+
+
+def emc_device_default(out: CData) -> int:
+    return devices.put(result(out), default_device())
+
+
+def emc_device_from_index(index: int, out: CData) -> int:
+    return devices.put(result(out), legacy.device_at(index))
+
+
+@functools.cache
+def _described(info: AdapterInfo) -> list[CData]:
+    keep = [ffi.new("GPUDeviceInfo *")]
+    fill_struct(keep[0][0], legacy.describe(info), keep)
+    return keep
+
+
+def emc_device_info(device: CData, out: CData) -> int:
+    result(out)[0] = _described(devices[device].info)[0][0]
+    return 0
+
+
+def emc_device_limit(device: CData, name: CData, out: CData) -> int:
+    limits, key = devices[device].limits, text(name, "name")
+    if key not in limits:
+        raise ArgumentError(f"there is no limit '{key}'; `emcompute info` lists them")
+    result(out)[0] = limits[key]
+    return 0
+
+
+def emc_device_has_feature(device: CData, name: CData, out: CData) -> int:
+    result(out)[0] = text(name, "name") in devices[device].features
+    return 0
+
+
+def emc_device_memory(device: CData, out: CData) -> int:
+    result(out)[0] = tuple(devices[device].memory())
+    return 0
+
+
+def emc_device_flush(device: CData) -> int:
+    devices[device].flush()
+    return 0
+
+
+def emc_device_synchronize(device: CData) -> int:
+    engine = engine_of(devices[device])
+    keys = [key for key, (owner, _) in list(deliveries.items()) if owner is engine]
+    due = [entry[1] for key in keys if (entry := deliveries.pop(key, None))]
+    try:
+        engine.synchronize()
+        for delivery in due:
+            delivery()
+    except EMComputeError as error:
+        for delivery in due:  # Their events must not later report good results.
+            delivery.cancel(error)
+        raise
+    return 0
+
+
+def emc_device_trim(device: CData) -> int:
+    devices[device].trim()
+    return 0
+
+
+def emc_device_close(device: CData) -> int:
+    devices[device].close()
+    return 0
+
+
+def emc_device_free(device: CData) -> int:
+    devices.free(device)
+    release_dropped()
+    return 0

@@ -1,0 +1,32 @@
+"""What each kind of handle stands for."""
+
+from dataclasses import dataclass, field
+
+from ..array.array import Array
+from ..kernel.binder import Binder
+from ..runtime.device import Device
+from ..runtime.engine import Engine
+from ..runtime.event import Delivery, Event
+from ..runtime.profiling import Profile
+from ..runtime.recording import Recording
+from ..webgpu.native import CData
+from .handles import Table, new_table
+
+
+@dataclass
+class HeldProfile:
+    profile: Profile
+    #: What C has been given pointers into.
+    keep: list[CData] = field(default_factory=list)
+
+
+devices: Table[Device] = new_table("emc_device")
+arrays: Table[Array] = new_table("emc_array")
+kernels: Table[Binder] = new_table("emc_kernel")
+events: Table[Event] = new_table("emc_event")
+recordings: Table[Recording] = new_table("emc_recording")
+profiles: Table[HeldProfile] = new_table("emc_profile")
+
+#: Asynchronous reads that emc_device_synchronize completes, each under the handle of its event,
+#: or under a new object if it has none.
+deliveries: dict[object, tuple[Engine, Delivery]] = {}

@@ -1,0 +1,198 @@
+"""Matches a call's values to a kernel's parameters, and makes each one bindable."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import ArgumentError
+from ..runtime.copying import copy, fill
+from ..runtime.event import Event
+from ..runtime.geometry import c_strides
+from ..runtime.queue import Grid
+from ..runtime.view import Resident, View
+from ..wgsl.packing import Packer
+from ..wgsl.types import round_up
+from .arguments import Converter
+from .compiled import Compiled
+from .grid import fits
+from .launch import Placement, Span, launch, overlap_error
+
+_BYTE = np.dtype(np.uint8)
+_PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
+
+#: For each parameter: where its value is among a call's, and if it is a dynamic uniform, its
+#: packer, its size and its padded size.
+_Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
+
+
+class Binder:
+    """Launches a compiled kernel on Python values."""
+
+    def __init__(self, kernel: Compiled) -> None:
+        self.kernel = kernel
+        self._converters = [Converter(parameter) for parameter in kernel.parameters]
+        #: By a call's count of positional values and its names.
+        self._plans: dict[tuple[object, ...], _Plan] = {}
+
+    def launch(self, grid: Grid, args: Sequence[Any], named: dict[str, Any]) -> Event:
+        call = (len(args), *named)
+        plan = self._plans.get(call) or self._plan(call, len(args), list(named))
+        values = (*args, *named.values())
+        # The usual call has arrays that were checked and bound before, and small uniforms.
+        keys: list[object] = []
+        constants = []
+        for position, pack, least, size in plan:
+            value = values[position]
+            if isinstance(value, Resident):
+                keys.append(value._view.key)
+                if size:
+                    constants.append(b"")
+            elif pack is not None and type(value) in _PLAIN:
+                keys.append(None)
+                constants.append(pack(value).ljust(size, b"\0"))
+            elif type(value) is bytes and len(value) == least and size:
+                keys.append(None)
+                constants.append(value.ljust(size, b"\0"))
+            else:
+                return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
+        kernel = self.kernel
+        engine, program, key = kernel.engine, kernel.plain.program, tuple(keys)
+        bound = program.cache.get(key)
+        count = grid[0] * grid[1] * grid[2]
+        is_whole = count and (count <= kernel.grid_limit or fits(grid, kernel.grid_limit))
+        if bound is None or not is_whole or engine.context.lost is not None:
+            ordered = [values[step[0]] for step in plan]
+            return self._check_and_launch(grid, ordered, key if is_whole else None)
+        with engine.lock:
+            return Event(engine, engine.launch(program, bound, tuple(constants), grid, values))
+
+    def _plan(self, call: tuple[object, ...], count: int, names: list[str]) -> _Plan:
+        kernel = self.kernel
+        used = [parameter.variable.name for parameter in kernel.parameters]
+        takes = f"it takes {', '.join(used) or 'no arguments'}"
+        if count > len(used):
+            raise ArgumentError(f"{kernel.name}: got {count} positional arguments, but {takes}")
+        declared = {variable.name for variable in kernel.interface.variables}
+        for name in names:
+            if name not in declared:
+                raise ArgumentError(f"{kernel.name}: the source declares no '{name}'; {takes}")
+            if name in used[:count]:
+                raise ArgumentError(f"{kernel.name}: '{name}' is given by position and by name")
+        if missing := [f"'{name}'" for name in used[count:] if name not in names]:
+            raise ArgumentError(f"{kernel.name}: no argument for {', '.join(missing)}; {takes}")
+        positions = [*range(count), *(count + names.index(name) for name in used[count:])]
+        plan: _Plan = [
+            (position, c.pack, c.parameter.least, c.parameter.uniform_size)
+            if c.parameter.slot.dynamic
+            else (position, None, 0, 0)
+            for position, c in zip(positions, self._converters, strict=True)
+        ]
+        self._plans[call] = plan
+        return plan
+
+    def _check_and_launch(
+        self, grid: Grid, values: list[Any], key: tuple[object, ...] | None
+    ) -> Event:
+        kernel, engine = self.kernel, self.kernel.engine
+        engine.check()
+        converted: list[Any] = [c.convert(v) for c, v in zip(self._converters, values, strict=True)]
+        for parameter, value in zip(kernel.parameters, converted, strict=True):
+            if isinstance(value, View) and value.engine is not engine:
+                raise ArgumentError(
+                    f"{parameter.what} is on another Device than the kernel; "
+                    "move it with asarray(array, device=...)"
+                )
+            if getattr(value, "nbytes", 0) > parameter.most:  # Before it is copied.
+                raise parameter.size_error(value.nbytes)
+        arguments = list(converted)
+        host_copies = self._flatten_host(arguments)
+        device_copies = self._flatten_device(arguments)
+        is_direct = not any(
+            isinstance(view, View) and span.allocation is not view.allocation
+            for view, span in zip(converted, arguments, strict=True)
+        )
+        batch = launch(kernel, arguments, grid)
+        for array, flat in host_copies:
+            array[...] = flat
+        for view, packed in device_copies:
+            copy(view, packed)
+            batch = engine.settle()
+        if key is not None and is_direct:
+            with engine.lock:
+                bound = Placement(kernel, arguments, {}).bind(kernel.plain)
+                kernel.plain.program.remember(key, bound)
+        return Event(engine, batch)
+
+    def _flatten_host(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
+        """Turn NumPy arrays into contiguous bytes. Returns the (array, copy) pairs to copy back."""
+        kernel = self.kernel
+        arrays = {i: a for i, a in enumerate(arguments) if isinstance(a, np.ndarray)}
+        copies = {
+            index: array.astype(array.dtype.newbyteorder("="), order="C")
+            for index, array in arrays.items()
+            if not (array.flags.c_contiguous and array.dtype.isnative)
+        }
+        for first, second in self._writable_pairs() if copies else ():
+            pair = arguments[first], arguments[second]
+            # The launch compares addresses, which a copy hides.
+            if (first in copies or second in copies) and View not in map(type, pair):
+                a, b = map(np.asarray, pair)
+                if np.shares_memory(a, b):
+                    if a.__array_interface__ != b.__array_interface__:
+                        raise overlap_error(kernel, first, second)
+                    copies[second] = copies[first]
+        for index, array in arrays.items():
+            arguments[index] = copies.get(index, array).reshape(-1).view(np.uint8).data
+        return [(arrays[index], copies[index]) for index in kernel.written if index in copies]
+
+    def _flatten_device(self, arguments: list[Any]) -> list[tuple[View, View]]:
+        """Turn views into spans. Returns the (view, copy) pairs to copy back."""
+        kernel = self.kernel
+        views = {i: a for i, a in enumerate(arguments) if isinstance(a, View)}
+        twins: dict[int, int] = {}
+        for first, second in self._writable_pairs():
+            if first in views and second in views and views[first].overlaps(views[second]):
+                if not _same_range(views[first], views[second]):
+                    raise overlap_error(kernel, first, second)
+                twins.setdefault(second, twins.get(first, first))
+        # wgpu refuses one buffer bound as read-only and as writable, even in separate ranges.
+        writable = {views[index].allocation for index in kernel.writable if index in views}
+        flat: dict[int, View] = {}
+        for index, view in views.items():
+            variable = kernel.parameters[index].variable
+            alignment = kernel.engine.limits[
+                f"min_{variable.address_space}_buffer_offset_alignment"
+            ]
+            is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
+            is_shared = index not in kernel.writable and view.allocation in writable
+            if index in twins:
+                flat[index] = flat[twins[index]]
+            else:
+                flat[index] = view if is_ready and not is_shared else _padded_copy(view)
+            arguments[index] = Span(flat[index].allocation, flat[index].offset, view.nbytes)
+        written = {twins.get(index, index) for index in kernel.written if index in views}
+        return [(views[i], flat[i]) for i in written if flat[i] is not views[i]]
+
+    def _writable_pairs(self) -> list[tuple[int, int]]:
+        """The pairs of parameters that must not overlap in part."""
+        pairs = itertools.combinations(self.kernel.writable, 2)
+        return [(a, b) for a, b in pairs if a in self.kernel.written or b in self.kernel.written]
+
+
+def _same_range(a: View, b: View) -> bool:
+    if a.contiguous and b.contiguous:
+        return (a.offset, a.nbytes) == (b.offset, b.nbytes)
+    return a.key == b.key
+
+
+def _padded_copy(view: View) -> View:
+    """A contiguous copy, with zeros up to the end of its last word."""
+    size = round_up(view.nbytes, 4)
+    memory = View.new(view.engine, (size,), _BYTE)
+    if size > view.nbytes:
+        fill(memory.narrow(0, size - 4, size), b"\0")
+    packed = memory.derive(view.shape, c_strides(view.shape, view.dtype.itemsize), dtype=view.dtype)
+    copy(packed, view)
+    return packed

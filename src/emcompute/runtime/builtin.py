@@ -1,0 +1,80 @@
+"""Compiles and binds the library's own kernels."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from ..errors import EMComputeError
+from ..webgpu.buffers import Buffer
+from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
+from ..wgsl.types import round_up
+from .engine import Engine
+from .geometry import Region, Shape
+from .program import Program
+from .queue import Grid
+
+#: How many compiled kernels a device keeps; the one used longest ago goes first.
+CACHED_PROGRAMS = 512
+
+#: Every device has at least this many workgroups along a dimension.
+_GRID_WIDTH = 65535
+
+
+class Recipe(NamedTuple):
+    name: str
+    source: str
+    #: Group 0's bindings in order: "uniform", "read" or "read_write".
+    kinds: tuple[str, ...]
+    #: Whether the compiler adds bounds checks.
+    checked: bool = True
+    #: For a kernel whose last binding is the queue's status: see Program.
+    explain: Callable[[bytes], EMComputeError] | None = None
+
+
+def program_for(engine: Engine, key: Hashable, recipe: Callable[[], Recipe]) -> Program:
+    """The program for a signature, compiled on first use. Do not hold the queue's lock."""
+    cache = engine.builtins
+    program = cache.pop(key, None)
+    if program is None:
+        engine.check()
+        name, source, kinds, checked, explain = recipe()
+        slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in enumerate(kinds)]
+        pipeline = Pipeline(compile_module(engine.context, source, checked), "main", slots, {})
+        program = engine.program(pipeline, name, explain)
+        program.source = source
+        engine.compilations += 1
+        for oldest in list(cache)[: max(0, len(cache) + 1 - CACHED_PROGRAMS)]:
+            cache.pop(oldest, None)
+    cache[key] = program
+    return program
+
+
+def reach(engine: Engine) -> int:
+    """The most bytes that an operand can span and still fit a binding, wherever it starts."""
+    limit = min(engine.limits["max_storage_buffer_binding_size"], 1 << 31)
+    return limit - _alignment(engine) - 16
+
+
+def _alignment(engine: Engine) -> int:
+    return max(engine.limits["min_storage_buffer_offset_alignment"], 32)
+
+
+def window(engine: Engine, buffer: Buffer, shape: Shape, region: Region) -> tuple[Range, int]:
+    """The range to bind for a region within `reach`, and the region's offset in it."""
+    if buffer.size <= reach(engine):  # One bind group then serves every view of the buffer.
+        return (buffer, 0, buffer.size), region.offset
+    low, high = region.bounds(shape)
+    start = low - low % _alignment(engine)
+    return (buffer, start, min(round_up(high, 16), buffer.size) - start), region.offset - start
+
+
+def folded(workgroups: int) -> Grid:
+    """A grid with at least so many workgroups, numbered `y * width + x`."""
+    rows = -(-workgroups // _GRID_WIDTH)
+    return -(-workgroups // rows), rows, 1
+
+
+def workgroup_width(engine: Engine, most: int = 256) -> int:
+    """The largest power of two up to `most` that the device allows as a workgroup's size."""
+    limits = engine.limits
+    most = min(most, limits["max_compute_invocations_per_workgroup"])
+    return 1 << min(most, limits["max_compute_workgroup_size_x"]).bit_length() - 1

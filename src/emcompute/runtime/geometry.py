@@ -1,0 +1,126 @@
+"""Arithmetic on shapes and strides. Strides and offsets are in bytes."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ..errors import ArgumentError, LimitError
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_RANK = 8
+
+
+class Region(NamedTuple):
+    """Where the elements of an array of some shape lie in a buffer."""
+
+    offset: int
+    strides: Shape
+    itemsize: int
+
+    def bounds(self, shape: Shape) -> tuple[int, int]:
+        """The first byte, and the end of the last."""
+        reaches = [(length - 1) * step for length, step in zip(shape, self.strides, strict=True)]
+        low = sum(reach for reach in reaches if reach < 0)
+        return self.offset + low, self.offset + sum(reaches) - low + self.itemsize
+
+
+def integers(value: Any, what: str) -> Shape:
+    """An integer or a sequence of them, as a tuple."""
+    try:
+        if hasattr(value, "__len__") and getattr(value, "shape", None) != ():
+            return tuple(map(operator.index, value))
+        return (operator.index(value),)
+    except TypeError:
+        raise ArgumentError(f"{what} is {value!r}; give an integer or a tuple of them") from None
+
+
+def checked_shape(value: Any) -> Shape:
+    shape = integers(value, "shape")
+    if min(shape, default=0) < 0:
+        raise ArgumentError(f"shape {shape} has a negative length")
+    check_rank(shape)
+    return shape
+
+
+def check_rank(shape: Shape) -> None:
+    if len(shape) > MAX_RANK:
+        raise LimitError(f"shape {shape} has {len(shape)} axes; an array has at most {MAX_RANK}")
+
+
+def checked_axes(value: Any, rank: int, operation: str) -> Shape:
+    """Distinct axes, counted from the front."""
+    axes = integers(value, f"{operation}: axis")
+    if any(not -rank <= axis < rank for axis in axes):
+        raise ArgumentError(f"{operation}: axis {value} is out of range for {rank} dimensions")
+    if len({axis % rank for axis in axes}) < len(axes):
+        raise ArgumentError(f"{operation}: axis {value} names an axis twice")
+    return tuple(axis % rank for axis in axes)
+
+
+@functools.lru_cache(maxsize=4096)
+def c_strides(shape: Shape, itemsize: int) -> Shape:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def collapse(shape: Shape, regions: Sequence[Region]) -> tuple[Shape, list[Region]]:
+    """The same elements in the same order, over as few axes as possible, and at least one."""
+    axes: list[tuple[int, Shape]] = []
+    for axis, length in enumerate(shape):
+        steps = tuple(region.strides[axis] for region in regions)
+        if length == 1:
+            continue
+        if axes and axes[-1][1] == tuple(step * length for step in steps):
+            length *= axes.pop()[0]
+        axes.append((length, steps))
+    axes = axes or [(1, tuple(region.itemsize for region in regions))]
+    return tuple(length for length, _ in axes), [
+        region._replace(strides=tuple(steps[index] for _, steps in axes))
+        for index, region in enumerate(regions)
+    ]
+
+
+def reshaped_strides(shape: Shape, region: Region, wanted: Shape) -> Shape | None:
+    """The strides that show the same elements in a new shape, or None if it takes a copy."""
+    if 0 in shape:
+        return c_strides(wanted, region.itemsize)
+    lengths, (flat,) = collapse(shape, [region])
+    runs = list(zip(lengths, flat.strides, strict=True))
+    left, step = runs.pop()
+    strides = []
+    for length in reversed(wanted):
+        if left == 1 and runs:
+            left, step = runs.pop()
+        if left % length:
+            return None
+        strides.append(step)
+        left, step = left // length, step * length
+    return tuple(reversed(strides))
+
+
+def tiles(
+    shape: Shape, regions: Sequence[Region], reach: int, count: int, whole: Sequence[int] = ()
+) -> Iterator[tuple[Shape, list[Region]]]:
+    """Cut a shape into tiles of at most `count` elements, in which no region spans more than
+    `reach` bytes. The axes in `whole` are not cut."""
+    cuttable = [axis for axis, length in enumerate(shape) if length > 1 and axis not in whole]
+    spans = [high - low for low, high in (region.bounds(shape) for region in regions)]
+    if max(spans) > reach:
+        strides = regions[spans.index(max(spans))].strides
+        cuttable = [axis for axis in cuttable if strides[axis]]
+        cuttable.sort(key=lambda axis: -abs(strides[axis]))
+    elif math.prod(shape) <= count:
+        yield shape, list(regions)
+        return
+    if not cuttable:
+        raise LimitError(
+            f"this operation needs {max(spans):,} bytes in one binding, and the device's "
+            f"max_storage_buffer_binding_size leaves {reach:,}"
+        )
+    axis = cuttable[0]
+    half = 1 << (shape[axis] - 1).bit_length() - 1  # A power of two keeps the second part aligned.
+    for start, length in ((0, half), (half, shape[axis] - half)):
+        moved = [r._replace(offset=r.offset + start * r.strides[axis]) for r in regions]
+        yield from tiles((*shape[:axis], length, *shape[axis + 1 :]), moved, reach, count, whole)

@@ -1,0 +1,47 @@
+"""Moves a view's elements to and from host memory, where they lie in C order."""
+
+from .capture import refuse_in_recording
+from .copying import clone, contiguous, copy
+from .event import Delivery, Event
+from .transfer import Piece, Readback
+from .view import View
+
+
+def write(target: View, data: memoryview) -> None:
+    """Queue an upload. `data` is free again on return."""
+    refuse_in_recording("writing host data to an array")
+    freeze(target, data)
+
+
+def freeze(target: View, data: memoryview) -> None:
+    """Like `write`, but a recording may do it, to new memory: once, now, and not on replay."""
+    engine = target.engine
+    direct = target if target.owns_padding else View.new(engine, target.shape, target.dtype)
+    engine.upload([_piece(direct, data)])
+    copy(target, direct)
+    engine.settle()
+
+
+def read(source: View, memory: memoryview) -> None:
+    """Wait for the queued work, and fill `memory`."""
+    refuse_in_recording("reading an array")
+    source = contiguous(source)
+    source.engine.read([_piece(source, memory)])
+
+
+def read_later(source: View, memory: memoryview) -> tuple[Event, Delivery]:
+    """Take the values at this point of the queue. The delivery fills `memory` with them."""
+    refuse_in_recording("reading an array")
+    engine = source.engine
+    # Staging is bounded, so a large read waits in device memory.
+    source = contiguous(source) if Readback.takes([_piece(source, memory)]) else clone(source)
+    readback, batch = engine.start_read([_piece(source, memory)] if memory else [])
+    if readback is not None:
+        delivery = Delivery(engine, readback.deliver)
+    else:
+        delivery = Delivery(engine, lambda: engine.read([_piece(source, memory)]))
+    return Event(engine, batch, delivery), delivery
+
+
+def _piece(view: View, memory: memoryview) -> Piece:
+    return Piece(view.allocation.buffer, view.offset, memory)

@@ -1,0 +1,127 @@
+"""Measures each launch with the GPU's own clock."""
+
+import json
+import os
+from typing import NamedTuple, Self
+
+from ..errors import ArgumentError, UnsupportedError
+from ..webgpu.commands import RESOLVE, Stamp
+from ..webgpu.timestamps import Timestamps
+from .capture import current
+from .engine import Engine
+from .transfer import Piece
+
+_LAUNCHES_PER_SET = 1024
+
+
+class Timing(NamedTuple):
+    """One launch. `start` counts seconds from the first launch on its device."""
+
+    name: str
+    start: float
+    seconds: float
+    #: Numbers the devices in the order of their first launch.
+    device: int
+
+
+class _Clock:
+    def __init__(self) -> None:
+        self._sets: dict[Engine, list[tuple[Timestamps, list[str]]]] = {}
+
+    def stamp(self, engine: Engine, name: str) -> Stamp:
+        if "timestamp-query" not in engine.adapter.features:
+            raise UnsupportedError(f"profile: {engine.info.name} has no timestamp-query feature")
+        sets = self._sets.setdefault(engine, [])
+        if not sets or len(sets[-1][1]) == _LAUNCHES_PER_SET:
+            sets.append((Timestamps(engine.context, 2 * _LAUNCHES_PER_SET), []))
+        stamps, names = sets[-1]
+        names.append(name)
+        return stamps, 2 * len(names) - 2
+
+    def timings(self) -> list[Timing]:
+        timings = []
+        for number, (engine, sets) in enumerate(self._sets.items()):
+            origin = None
+            for stamps, names in sets:
+                memory = memoryview(bytearray(16 * len(names)))
+                engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
+                with engine.lock:
+                    engine.queue.batch.commands.append((RESOLVE, stamps, 2 * len(names)))
+                engine.read([Piece(stamps.buffer, 0, memory)])
+                ticks, scale = memory.cast("Q"), stamps.seconds_per_tick
+                origin = ticks[0] if origin is None else origin
+                timings += [
+                    Timing(name, (start - origin) * scale, (end - start) * scale, number)
+                    for name, start, end in zip(names, ticks[::2], ticks[1::2], strict=True)
+                ]
+        return timings
+
+
+class Profile:
+    """The GPU time of each launch that a thread made inside `with profile()`."""
+
+    def __init__(self) -> None:
+        self._clock = _Clock()
+        self._is_open = False
+        self._launches: list[Timing] | None = None
+
+    def __enter__(self) -> Self:
+        if current.timer is not None:
+            raise ArgumentError("this thread is already inside profile()")
+        current.timer = self._clock = _Clock()
+        self._is_open = True
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if current.timer is not self._clock:
+            raise ArgumentError("this thread is not making that profile")
+        current.timer, self._is_open = None, False
+        clock, self._clock = self._clock, _Clock()
+        if failure is None:
+            self._launches = clock.timings()
+
+    def _abandon(self) -> None:
+        """End it if this thread is still making it."""
+        if current.timer is self._clock:
+            self.__exit__(True)
+        elif self._is_open:
+            raise ArgumentError("another thread is still making that profile")
+
+    @property
+    def launches(self) -> list[Timing]:
+        """Each launch in order, with its `name`, `start`, `seconds` and `device`."""
+        if self._launches is None:
+            raise ArgumentError("a profile has its results only after it has ended without error")
+        return self._launches
+
+    def __str__(self) -> str:
+        times: dict[str, list[float]] = {}
+        for launch in self.launches:
+            times.setdefault(launch.name, []).append(launch.seconds)
+        whole = sum(launch.seconds for launch in self.launches) or 1.0
+        width = max(map(len, ["kernel", *times]))
+        lines = [f"{'kernel':<{width}}  launches    total ms     mean us   share"]
+        for name, each in sorted(times.items(), key=lambda item: -sum(item[1])):
+            total = sum(each)
+            lines.append(
+                f"{name:<{width}}  {len(each):8}  {total * 1e3:10.3f}  "
+                f"{total / len(each) * 1e6:10.1f}  {total / whole:6.1%}"
+            )
+        return "\n".join(lines)
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write a trace in Chrome's format, which Perfetto opens too."""
+        events = [
+            {"name": name, "ph": "X", "ts": start * 1e6, "dur": time * 1e6, "pid": device, "tid": 0}
+            for name, start, time, device in self.launches
+        ]
+        try:
+            with open(path, "w", encoding="utf-8") as file:
+                json.dump({"traceEvents": events}, file)
+        except OSError as error:
+            raise ArgumentError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+
+
+def profile() -> Profile:
+    """Time this thread's launches: `with profile() as p:`, then `print(p)` or `p.save(path)`."""
+    return Profile()

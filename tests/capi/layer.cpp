@@ -1,0 +1,89 @@
+// The C++ layer. It is linked with second_file.cpp, which includes the headers too.
+
+#include "EMCompute.hpp"
+#include "check.h"
+
+float first_of(const emc::Array &array);
+
+template <class Work>
+static bool throws(emc_status status, const char *text, Work work) {
+  try {
+    work();
+  } catch (const emc::Error &error) {
+    return error.status() == status && strstr(error.what(), text);
+  }
+  return false;
+}
+
+using Floats = std::vector<float>;
+
+static_assert(!std::is_copy_constructible_v<emc::Array> && !std::is_copy_assignable_v<emc::Device>);
+static_assert(std::is_nothrow_move_constructible_v<emc::Kernel> && sizeof(emc::half) == 2);
+
+CASE(arrays) {
+  emc::Device device(emc_device_options{});
+  emc::Array a(device, Floats{1, 2, 3, 4, 5, 6}, {2, 3});
+  CHECK(a.shape() == (emc::Shape{2, 3}) && a.dtype() == EMC_FLOAT32 && first_of(a[1]) == 4);
+  CHECK(a.permute({1, 0}).to_vector<float>() == (Floats{1, 4, 2, 5, 3, 6}));
+  a.slice(1, 0, 3, 2).fill(0.f);
+  a[0].write(std::array<float, 3>{7, 8, 9});
+  std::array<float, 6> later{};
+  const emc::Event event = a.read_async(later);
+  a.copy_from(emc::Array::zeros(device, {3}));
+  event.wait();
+  CHECK(later == (std::array<float, 6>{7, 8, 9, 0, 5, 0}) && first_of(a.clone()[0]) == 0);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "C++ type", [&] { a.to_vector<int>(); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "cannot become", [&] { emc::Array(device, Floats(3), {2, 2}); }));
+  const emc::Array flags(device, std::array<bool, 3>{true, false, true});
+  CHECK(flags.to_vector<bool>() == (std::vector<bool>{true, false, true}));
+
+  const auto before = device.memory().in_use;
+  emc::Array b = std::move(a);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "NULL", [&] { a.shape(); }));
+  b = flags.slice(0, 0, 1);
+  CHECK(device.memory().in_use < before && b.item<bool>());
+}
+
+CASE(kernels) {
+  struct Line {
+    float slope, offset;
+  };
+  emc::Device device;
+  emc::KernelOptions options;
+  options.templates = {{"T", "f32"}};
+  options.constants = {{"sign", -1}};
+  const emc::Kernel kernel(device, R"(
+      struct Line { slope: f32, offset: f32 }
+      @group(0) @binding(0) var<storage, read_write> y: array<{{T}}>;
+      @group(0) @binding(1) var<uniform> line: Line;
+      @group(0) @binding(2) var<uniform> gain: f32;
+      override sign: f32;
+      @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+          y[id.x] = sign * gain * (line.slope * y[id.x] + line.offset);
+      })", options);
+  Floats host{1, 2};
+  kernel.run(host.size(), {{"y", host}, {"line", Line{2, 1}}, {"gain", 10}});
+  CHECK(host == (Floats{-30, -50}));
+  const emc::Array y(device, host);
+  const auto steps = emc::record([&] { kernel.dispatch({2, 1}, {{"y", y}, {"line", Line{1, 0}}, {"gain", 0.5}}); });
+  CHECK(emc::profile([&] { steps.replay(2); }).timings().size() == 2);
+  std::vector<int> wrong(2);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "got int32", [&] { kernel.run(1, {{"y", wrong}, {"line", Line{}}, {"gain", 1}}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "cannot be recorded", [&] { emc::record([&] { y.read(host); }); }));
+  CHECK(throws(EMC_ERROR_COMPILE, "1:1", [&] { emc::Kernel(device, "?"); }));
+  CHECK(y.to_vector<float>() == (Floats{-7.5, -12.5}));
+}
+
+CASE(halves) {
+  for (unsigned bits = 0; bits < 0x7c00; bits++) {
+    emc::half low, high;
+    low.bits = std::uint16_t(bits), high.bits = std::uint16_t(bits + 1);
+    CHECK(emc::half(float(low)).bits == bits && emc::half(-float(low)).bits == (bits | 0x8000));
+    const double middle = bits == 0x7bff ? 65520 : (double(low) + double(high)) / 2;
+    CHECK(emc::half(middle).bits == bits + bits % 2);  // Ties go to even.
+    CHECK(emc::half(middle * 0.9999999).bits == bits && emc::half(middle * 1.0000001).bits == bits + 1);
+  }
+  CHECK(emc::half(1.5).bits == 0x3e00 && std::isnan(float(emc::half(NAN))) && emc::half(1e9).bits == 0x7c00);
+  const emc::Array a(emc::Device(), std::vector<emc::half>(3, emc::half(0.25)));
+  CHECK(a.dtype() == EMC_FLOAT16 && a.to_vector<emc::half>()[2] == 0.25f);
+}

@@ -1,0 +1,183 @@
+"""Batches, events, faults and memory."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+from support import SAXPY, assert_same, keep_busy, run_python
+
+import emcompute as emc
+from emcompute.runtime import pool, queue
+from emcompute.runtime.faults import Faults
+
+
+@pytest.fixture
+def step(device):
+    kernel = emc.Kernel(SAXPY, device=device)
+    x, y = emc.ones(4, device=device), emc.zeros(4, device=device)
+    device.synchronize()
+    return (lambda: kernel.run(4, x, y, 1)), y
+
+
+def test_when_launches_are_submitted(device, step, monkeypatch):
+    launch, y = step
+    shared, clock = device._engine.queue, [1e9]
+    monkeypatch.setattr(queue, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(shared, "_last_submit", 0.0)
+    launch()
+    assert not shared.batch.commands  # The first after a pause.
+    for submit in (lambda _: device.flush(), lambda _: y.numpy(), emc.Event.done, emc.Event.wait):
+        event = launch()
+        assert shared.batch.commands
+        submit(event)
+        assert not shared.batch.commands
+    first = shared.batch.number
+    for _ in range(20 * queue.BATCH_COMMANDS):
+        launch()
+        assert len(shared.batch.commands) < queue.BATCH_COMMANDS
+        assert len(shared.flight) <= queue.BATCHES_IN_FLIGHT
+    assert shared.batch.number - first <= 60
+    assert y[0].item() == 5 + 20 * queue.BATCH_COMMANDS
+
+
+def test_events(step):
+    launch, y = step
+    events = [launch() for _ in range(5)]
+    while not events[2].done():
+        pass
+
+    async def last():
+        await events[-1]
+
+    asyncio.run(last())
+    assert all(event.done() for event in events)
+    events[0].wait(0)
+    assert y[0].item() == 5
+    with pytest.raises(emc.ArgumentError, match="timeout is -1"):
+        events[0].wait(-1)
+
+
+def test_a_timeout(vulkan):
+    event = keep_busy(vulkan, 1)
+    with pytest.raises(TimeoutError):
+        event.wait(0.01)
+    assert not event.done()
+    event.wait()
+    assert event.done()
+
+
+def test_ctrl_c_interrupts_a_wait():
+    run_python("""
+        import os, signal, threading
+        device = emc.Device(backend="vulkan")
+        event = keep_busy(device, 2)
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            device.synchronize()
+        assert not event.done()
+        assert emc.ones(3, device=device).numpy().sum() == 3
+    """)
+
+
+def test_interruptions_at_random_moments_leave_the_device_right(backend):
+    run_python(f"""
+        import random, signal
+        device = emc.Device(backend="{backend}")
+        kernel = emc.Kernel(SAXPY, device=device)
+        def work(count):
+            x = np.ones(count, np.float32)
+            y = emc.asarray(x, device=device)
+            for a in range(5):
+                kernel.run(count, x, y, a)
+            kernel.run(count, x, x, 1)
+            assert (y.numpy() == 11).all() and (x == 2).all()
+        sizes = [4, 4, 50_000, 600_000]
+        list(map(work, sizes))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-3))
+                work(random.choice(sizes))
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                pass
+            work(4)
+        list(map(work, sizes))
+    """)
+
+
+def test_exit_with_work_in_flight(backend):
+    run_python(f"kept = keep_busy(emc.Device(backend='{backend}'), 0.5)")
+
+
+def test_a_fault_reaches_the_thread_that_launched_even_if_another_waits_first():
+    faults, seen = Faults(), []
+    faults.watcher(lambda status: emc.LimitError(status.decode()))(b"late")
+
+    def wait_twice():
+        for _ in range(2):
+            try:
+                seen.append(faults.check())
+            except emc.LimitError as error:
+                seen.append(str(error))
+
+    thread = threading.Thread(target=wait_twice)
+    thread.start()
+    thread.join()
+    wait_twice()
+    assert seen == ["late", None, "late", None]
+
+
+def test_memory_is_counted_and_cycles_are_collected_before_giving_up(backend):
+    device = emc.Device(backend=backend, memory_limit="4MiB")
+    cycle = [emc.ones(3 << 18, device=device)]
+    cycle.append(cycle)
+    assert device.memory().in_use == 3 << 20
+    with pytest.raises(
+        emc.OutOfMemoryError, match="2 MiB with 3 MiB in use: memory_limit is 4 MiB"
+    ):
+        emc.ones(2 << 18, device=device)
+    del cycle
+    a = emc.ones(2 << 18, device=device)
+    assert_same(a, np.ones(2 << 18, np.float32))
+    assert sum(device.memory()[:2]) <= 4 << 20
+
+
+def test_when_the_driver_runs_out_caches_are_given_up_and_it_is_asked_again(device, monkeypatch):
+    other = emc.Device(device.info)
+    emc.ones(1 << 20, device=other).numpy()
+    real = pool.Buffer
+
+    def scarce(context, size):
+        if other.memory().cached or size > 8 << 20:
+            raise emc.OutOfMemoryError("the driver has no more memory")
+        return real(context, size)
+
+    monkeypatch.setattr(pool, "Buffer", scarce)
+    assert emc.ones(1 << 20, device=device).numpy().all()
+    with pytest.raises(emc.OutOfMemoryError, match="cannot allocate 16 MiB with 0 bytes in use"):
+        emc.ones(4 << 20, device=device)
+    assert emc.ones(3, device=device).numpy().all()
+
+
+@pytest.mark.alone
+def test_the_driver_really_running_out():
+    """A card is filled up. An adapter that uses the host's memory gets little address space."""
+    run_python("""
+        import resource
+        device = emc.Device(backend="vulkan")
+        small = emc.ones(1000, device=device)
+        small.numpy()
+        if device.info.device_type != "discrete":
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + (3 << 30), -1))
+        held = []
+        with pytest.raises(emc.OutOfMemoryError, match="cannot allocate 1 GiB with"):
+            while len(held) < 1000:
+                held.append(device._engine.allocate(1 << 30))
+        held.clear()
+        device.trim()
+        assert small.numpy().all() and emc.ones(1 << 20, device=device).numpy().all()
+    """)
