@@ -12,9 +12,6 @@ import emcompute as emc
 
 RECORD = np.dtype([("tag", "u1"), ("mass", "f4"), ("at", "i2", (3,)), ("more", [("x", "f8")])])
 DTYPES = [*(np.dtype(code) for code in "?bBhHiIlLefd"), RECORD]
-    *map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]),
-    RECORD,
-]
 
 
 def sample(shape, dtype, seed=0):

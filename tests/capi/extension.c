@@ -130,6 +130,19 @@ CASE(launches_and_events) {
   CHECK(host[0] == -2 && host[5] == -12);
 }
 
+CASE(repeated_arguments_are_read_afresh) {
+  set_up();
+  char first[] = "x", second[] = "y";
+  arguments[0].name = first, arguments[1].name = second;
+  OK(step(NULL));
+  OK(step(NULL));
+  first[0] = 'y', second[0] = 'x';
+  OK(step(NULL));
+  HOLDS(x, 9, 18, 27, 36, 45, 54);
+  OK(emc_array_free(x));
+  BAD(step(NULL), "has been freed");
+}
+
 CASE(asynchronous_reads) {
   set_up();
   int32_t first[6] = {0}, second[6] = {0}, never[6] = {0};

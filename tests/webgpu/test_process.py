@@ -21,12 +21,15 @@ def run_with_kernel(backend, code, **options):
 
 
 @pytest.mark.parametrize("count", [4, 100_000, 3_000_000])
-def test_a_lost_device_is_an_error_and_a_new_one_works(backend, count):
+@pytest.mark.parametrize("trim", [False, True])
+def test_a_lost_device_is_an_error_and_a_new_one_works(backend, count, trim):
     run_with_kernel(
         backend,
         f"""
         from emcompute.webgpu.native import lib
         assert works(kernel, {count})
+        if {trim}:
+            device.trim()
         lib.wgpuDeviceDestroy(device._engine.context.device)
         for _ in range(2):
             with pytest.raises(emc.DeviceLostError):
@@ -103,7 +106,8 @@ def test_memory_is_flat_over_many_calls_and_kernels(backend):
         def cycle(kernels):
             for _ in range(kernels):
                 with emc.Device(backend="{backend}") as other:
-                    assert works(emc.Kernel(SAXPY, device=other), 20_000)
+                    fresh = emc.Kernel(SAXPY, device=other)
+                    assert works(fresh, 20_000) and works(fresh) and works(fresh)
                 for _ in range(40):
                     works(kernel)
         cycle(40)

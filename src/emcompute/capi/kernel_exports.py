@@ -1,9 +1,10 @@
 """emc_kernel_*: each function returns 0 or raises."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..array.array import Array
 from ..errors import ArgumentError
-from ..kernel.binder import Binder
+from ..kernel.binder import Binder, Call
 from ..kernel.compiled import Compiled
 from ..runtime.device import engine_of
 from ..runtime.queue import Grid
@@ -13,9 +14,23 @@ from . import legacy
 from .array_exports import argument_value
 from .handles import result
 from .pointers import ffi, items, optional_text, options, raw_text, text
-from .tables import devices, events, kernels
+from .tables import arrays, devices, events, kernels
 
-_string = ffi.string
+_string, _buffer = ffi.string, ffi.buffer
+_ARGUMENT_BYTES = ffi.sizeof("emc_argument")
+
+
+class _Known(NamedTuple):
+    """A list of arguments that are all numbers or arrays."""
+
+    pointers: list[CData]
+    names: list[bytes]
+    call: Call
+    #: Numbers and handles.
+    values: list[Any]
+
+
+_read_before: dict[bytes | None, _Known] = {}
 
 
 def emc_kernel_create(device: CData, code: CData, pointer: CData, out: CData) -> int:
@@ -60,20 +75,36 @@ def emc_kernel_dispatch(
 
 
 def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData) -> int:
-    positional: list[Any] = []
-    named: dict[str, Any] = {}
-    for argument in items(arguments, count, "arguments"):
-        value = argument_value(argument)
-        if name := argument.name:
-            named[_string(name).decode(errors="replace")] = value
-        elif named:
-            raise ArgumentError("an argument with no name comes after one with a name")
-        else:
-            positional.append(value)
-    if len(positional) + len(named) < count:
-        raise ArgumentError(f"{binder.kernel.name}: an argument's name is given twice")
-    event = binder.launch(grid, positional, named)
+    raw = _buffer(arguments, count * _ARGUMENT_BYTES)[:] if arguments and count < 64 else None
+    known = _read_before.get(raw)
+    # Reading C structs field by field costs more than the launch, and calls tend to repeat. The
+    # same bytes mean the same call, if the names still read the same and the arrays still exist.
+    if known is not None and list(map(_string, known.pointers)) == known.names:
+        values = [value if type(value) is float else arrays[value] for value in known.values]
+        event = binder.launch(grid, known.call, values)
+    else:
+        event = binder.launch(grid, *_read(binder, items(arguments, count, "arguments"), raw))
     return events.put(out, event) if out else 0
+
+
+def _read(binder: Binder, arguments: CData, raw: bytes | None) -> tuple[Call, list[Any]]:
+    values = [argument_value(argument) for argument in arguments]
+    given = [argument.name for argument in arguments]
+    pointers = [pointer for pointer in given if pointer]
+    if pointers != given[len(given) - len(pointers) :]:
+        raise ArgumentError("an argument with no name comes after one with a name")
+    names = list(map(_string, pointers))
+    if len(set(names)) < len(names):
+        raise ArgumentError(f"{binder.kernel.name}: an argument's name is given twice")
+    call = (len(given) - len(names), *[name.decode(errors="replace") for name in names])
+    if raw is not None and set(map(type, values)) <= {float, Array}:
+        if len(_read_before) >= 4096:
+            _read_before.clear()
+        sources = [
+            v if type(v) is float else a.array for v, a in zip(values, arguments, strict=True)
+        ]
+        _read_before[raw] = _Known(pointers, names, call, sources)
+    return call, values
 
 
 def emc_kernel_free(kernel: CData) -> int:

@@ -22,6 +22,8 @@ from .launch import Placement, Span, launch, overlap_error
 _BYTE = np.dtype(np.uint8)
 _PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
 
+#: How many of a call's values are positional, and then the names of the others.
+Call: TypeAlias = tuple[Any, ...]
 #: For each parameter: where its value is among a call's, and if it is a dynamic uniform, its
 #: packer, its size and its padded size.
 _Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
@@ -33,13 +35,10 @@ class Binder:
     def __init__(self, kernel: Compiled) -> None:
         self.kernel = kernel
         self._converters = [Converter(parameter) for parameter in kernel.parameters]
-        #: By a call's count of positional values and its names.
-        self._plans: dict[tuple[object, ...], _Plan] = {}
+        self._plans: dict[Call, _Plan] = {}
 
-    def launch(self, grid: Grid, args: Sequence[Any], named: dict[str, Any]) -> Event:
-        call = (len(args), *named)
-        plan = self._plans.get(call) or self._plan(call, len(args), list(named))
-        values = (*args, *named.values())
+    def launch(self, grid: Grid, call: Call, values: Sequence[Any]) -> Event:
+        plan = self._plans.get(call) or self._plan(call)
         # The usual call has arrays that were checked and bound before, and small uniforms.
         keys: list[object] = []
         constants = []
@@ -68,7 +67,8 @@ class Binder:
         with engine.lock:
             return Event(engine, engine.launch(program, bound, tuple(constants), grid, values))
 
-    def _plan(self, call: tuple[object, ...], count: int, names: list[str]) -> _Plan:
+    def _plan(self, call: Call) -> _Plan:
+        count, *names = call
         kernel = self.kernel
         used = [parameter.variable.name for parameter in kernel.parameters]
         takes = f"it takes {', '.join(used) or 'no arguments'}"

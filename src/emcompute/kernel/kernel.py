@@ -87,11 +87,13 @@ class Kernel:
 
     def run(self, threads: int | tuple[int, ...], /, *args: Any, **named: Any) -> Event:
         """Launch at least `threads` threads: the surplus of the last workgroups runs too."""
-        return self._binder.launch(self._compiled.grids.for_threads(threads), args, named)
+        grid = self._compiled.grids.for_threads(threads)
+        return self._binder.launch(grid, (len(args), *named), (*args, *named.values()))
 
     def dispatch(self, workgroups: int | tuple[int, ...], /, *args: Any, **named: Any) -> Event:
         """Launch a grid of workgroups."""
-        return self._binder.launch(self._compiled.grids.for_workgroups(workgroups), args, named)
+        grid = self._compiled.grids.for_workgroups(workgroups)
+        return self._binder.launch(grid, (len(args), *named), (*args, *named.values()))
 
     def __repr__(self) -> str:
         names = ", ".join(parameter.variable.name for parameter in self._compiled.parameters)

@@ -24,7 +24,7 @@ DIRECT_THREADS = 1 << 15
 #: Each argument starts at a multiple of this.
 ALIGNMENT = 256
 
-_READY_CALLS = 8
+_RECENT_CALLS = 8
 _SPIN_SECONDS = 0.0002
 
 
@@ -54,8 +54,8 @@ class Lane:
             map_idle(stage)
             self._memories.append(stage.memory())
             stage.unmap()
-        #: Command buffers recorded ahead, for the latest kinds of call.
-        self._ready: dict[Command, Resource] = {}
+        #: The latest kinds of call, each with its next command buffer if that is recorded.
+        self._recent: dict[Command, Resource | None] = {}
 
     def run(
         self,
@@ -77,17 +77,24 @@ class Lane:
         for padding in paddings:
             padding[:] = bytes(len(padding))
 
-        submitter, context = self._submitter, self._queue.context
-        finished = self._ready.pop(command, None) or submitter.record(submitter.begin(), [command])
-        encoder = submitter.begin()
+        submitter = self._submitter
+        is_repeat = command in self._recent
+        finished = self._recent.pop(command, None) or submitter.record(submitter.begin(), [command])
+        encoder = submitter.begin() if is_repeat else None
         submitter.send(finished)
+        # A call that has repeated will again, and recording it takes as long as the GPU does now.
+        self._recent[command] = encoder and submitter.record(encoder, [command])
+        del encoder, finished
+        self._wait()
+        for index in written:
+            arguments[index][:] = places[index]  # type: ignore[index]
+        if len(self._recent) > _RECENT_CALLS:
+            self._forget_oldest()
+
+    def _wait(self) -> None:
+        submitter, context = self._submitter, self._queue.context
         self._calls += 1
         submitter.notify(self._calls)
-        # Calls tend to repeat, and recording the next takes about as long as the GPU does.
-        self._ready[command] = submitter.record(encoder, [command])
-        if len(self._ready) > _READY_CALLS:
-            del self._ready[next(iter(self._ready))]
-        del encoder, finished
         context.collect()
         deadline = perf_counter() + _SPIN_SECONDS
         while not submitter.finished:
@@ -95,8 +102,15 @@ class Lane:
             if perf_counter() > deadline:
                 self._queue.wait_until(lambda: submitter.finished)
         submitter.finished.clear()
-        for index in written:
-            arguments[index][:] = places[index]  # type: ignore[index]
+
+    def _forget_oldest(self) -> None:
+        unwanted = self._recent.pop(next(iter(self._recent)))
+        if unwanted is not None:
+            # wgpu-native leaks a command buffer that is never submitted. Running this one is
+            # harmless: it is short, and touches only the lane, which holds nothing between calls.
+            self._submitter.begin()  # Raises if the device is lost.
+            self._submitter.send(unwanted)
+            self._wait()
 
     def _plan(
         self, program: Program, key: Hashable, arguments: Sequence[bytes | memoryview], grid: Grid

@@ -93,7 +93,10 @@ class Context:
         return device
 
     def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
-        self.errors.append((kind, text_of(message)))
+        text = text_of(message)
+        if "Parent device is lost" in text:  # Making a buffer says so only this way.
+            self.lost = self.lost or one_line(text)
+        self.errors.append((kind, text))
 
     def _note_interruption(self, *_: object) -> None:
         self.errors.append((lib.WGPUErrorType_Unknown, "interrupted while reporting an error"))
