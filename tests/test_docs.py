@@ -1,0 +1,43 @@
+"""The examples in the README and the manual run."""
+
+import re
+import sys
+
+import pytest
+from support import ROOT, build, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    """Each block of a language, with the number of its first line."""
+    text = page.read_text(encoding="utf-8")
+    for match in re.finditer(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
+        yield text.count("\n", 0, match.start(1)) + 1, match[1]
+
+
+PROGRAMS = [
+    pytest.param(language, code, id=f"{page.name}:{line}")
+    for page in PAGES
+    for language in ("c", "cpp")
+    for line, code in blocks(page, language)
+    if re.search(r"\bint\s+main\s*\(", code)
+]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(blocks(p, "python"))], ids=lambda p: p.name
+)
+def test_python_blocks_run_in_order(page, tmp_path):
+    script = ""
+    for line, code in blocks(page, "python"):  # Padded, so that a traceback has the page's lines.
+        script += "\n" * (line - 1 - script.count("\n")) + code
+    (tmp_path / "page.py").write_text(script, encoding="utf-8")
+    run([sys.executable, "page.py"], cwd=tmp_path)
+
+
+@pytest.mark.parametrize(("language", "code"), PROGRAMS)
+def test_programs_build_and_run(language, code, tmp_path):
+    source = tmp_path / f"example.{language}"
+    source.write_text(code, encoding="utf-8")
+    run([build(tmp_path / "example", source)], cwd=tmp_path)
