@@ -96,7 +96,8 @@ def _export(function: Function) -> str:
         names.append("&result")
     lines += [
         "  int32_t status = emc_enter();",
-        f"  if (status == EMC_SUCCESS) status = emc_leave(core_{name}({', '.join(names)}));",
+        f"  if (status == EMC_SUCCESS) status = core_{name}({', '.join(names)});",
+        f"  status = emc_leave(status, {str('free' in name).lower()});",
     ]
     if not name.startswith("emc_"):
         lines.append(f'  if (status != EMC_SUCCESS) emc_log_failure("{name}");')
@@ -139,6 +140,7 @@ def _build_loader(folder: Path, functions: list[Function]) -> Path:
         f'-DEMC_MULTIARCH="{setting("MULTIARCH") or ""}"',
         f"-Wl,--version-script={folder / 'exports.map'},-soname,{library.name}",
         "-ldl",
+        "-lm",
     )
     return library
 

@@ -1,6 +1,7 @@
 """Timing, reporting and building, for every group of benchmarks."""
 
 import functools
+import os
 import resource
 import statistics
 import subprocess
@@ -19,6 +20,16 @@ except ImportError:
     torch = None
 if torch and not torch.cuda.is_available():
     torch = None
+if torch:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+
+try:
+    os.environ.setdefault("DEV", "WEBGPU")
+    import tinygrad
+
+    tinygrad.Device["WEBGPU"]
+except Exception:  # It is not installed, or has no Dawn library to run on.
+    tinygrad = None
 
 
 def on_software():
@@ -31,13 +42,13 @@ def large_bytes():
 
 
 def median_time(work, repeats):
-    """The median seconds of a call, after a tenth as many calls to warm up."""
+    """The median seconds of a call, after a tenth as many to warm up. 0 times one cold call."""
     times = []
     for _ in range(repeats + repeats // 10 + 1):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[-repeats:])
+    return statistics.median(times[-(repeats or 1) :])
 
 
 def as_time(seconds):
@@ -77,8 +88,26 @@ def c_figures(name, *arguments):
 
 def synchronized(work, library="ours"):
     """`work`, followed by a wait for the device."""
-    wait = torch.cuda.synchronize if library == "torch" else emc.default_device().synchronize
+    if library == "tinygrad":
+        wait = tinygrad.Device["WEBGPU"].synchronize
+    else:
+        wait = torch.cuda.synchronize if library == "torch" else emc.default_device().synchronize
     return lambda: (work(), wait())
+
+
+def queued_time(work, library="ours", calls=None):
+    """The median seconds of a call, among enough calls in a row to take about 20 ms."""
+
+    def several(count):
+        for _ in range(count):
+            work()
+
+    synchronized(lambda: several(2), library)()
+    once = median_time(synchronized(work, library), 1)
+    calls = calls or max(1, min(300, round(0.02 / once)))
+    return (
+        median_time(synchronized(lambda: several(calls), library), 7 if once < 0.1 else 1) / calls
+    )
 
 
 def resident_mib():

@@ -355,7 +355,13 @@ typedef enum emc_argument_kind {
   /* Host bytes in WGSL's layout, copied before the call returns. */
   EMC_ARGUMENT_VALUE = 3,
   /* The same, and if the kernel writes them the call waits and updates them. */
-  EMC_ARGUMENT_MEMORY = 4
+  EMC_ARGUMENT_MEMORY = 4,
+  /* Like a number, but exact in 64 bits, and an integer to an operation's dtype rule. */
+  EMC_ARGUMENT_INTEGER = 5,
+  /* The next two are only for operations. `data` is a string, such as a dtype's name. */
+  EMC_ARGUMENT_TEXT = 6,
+  /* `data` is `size` bytes of int64_t, such as axes or a shape. */
+  EMC_ARGUMENT_INTEGERS = 7
 } emc_argument_kind;
 
 /* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
@@ -366,6 +372,7 @@ typedef struct emc_argument {
   emc_dtype dtype; /* Of host bytes. Unless EMC_RAW, it is checked against the declaration. */
   emc_array array;
   double number;
+  int64_t integer;
   const void *data;
   size_t size;
 } emc_argument;
@@ -384,6 +391,21 @@ emc_status emc_kernel_run(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
 emc_status emc_kernel_dispatch(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
                                const emc_argument *arguments, size_t count, emc_event *event);
 emc_status emc_kernel_free(emc_kernel kernel);
+
+/* -- Operations --
+ *
+ * They take and give arrays as the Python functions of the same names do: an argument with no name
+ * is positional, and one with a name is a keyword, such as "axis" or "out". `result_count` must be
+ * the number of results; each is a new handle. With "out", it may be 0. */
+
+/* One operation by its name: "add", "sum", "astype", "concat", "take"... */
+emc_status emc_array_apply(const char *name, const emc_argument *arguments, size_t count,
+                           emc_array *results, size_t result_count);
+/* An element-wise expression in Python's syntax, such as "relu(a * b + c)", as one kernel. Its
+ * variables are the arguments' names. It may end in a reduction, "sum(a * b, axis=0)", and commas
+ * separate several results. It is checked against the table of operations, never run as Python. */
+emc_status emc_array_evaluate(const char *expression, const emc_argument *arguments, size_t count,
+                              emc_array *results, size_t result_count);
 
 /* -- Events -- */
 

@@ -8,7 +8,7 @@
 #include "internal.h"
 
 static const emc_host *host;
-static bool attached;
+static bool attached, owns_python;
 
 static void emc_core_set_error(const char *message) { host->set_error(message); }
 
@@ -58,6 +58,7 @@ static int32_t start_python(void) {
     Py_XDECREF(site);
     PyErr_Clear();
   }
+  owns_python = true;
   PyEval_SaveThread(); /* Python is never finalised: host threads may call at any time. */
   return EMC_SUCCESS;
 }
@@ -70,6 +71,16 @@ static int32_t import_cffi(void) {
   PyErr_Clear();
   PyGILState_Release(gil);
   return backend ? EMC_SUCCESS : fail("the cffi package", "it cannot be imported");
+}
+
+/* A Python that is never finalised never runs its exit functions, so do that for it. */
+CFFI_DLLEXPORT void emc_core_drain(void) {
+  if (!owns_python) return;
+  PyGILState_STATE gil = PyGILState_Ensure();
+  PyObject *queue = PyDict_GetItemString(PyImport_GetModuleDict(), "emcompute.runtime.queue");
+  if (queue) Py_XDECREF(PyObject_CallMethod(queue, "drain", NULL));
+  PyErr_Clear();
+  PyGILState_Release(gil);
 }
 
 CFFI_DLLEXPORT int32_t emc_core_start(const emc_host *loader) {

@@ -9,6 +9,8 @@
 
 /* What the core returns in place of a status when Ctrl-C interrupted it under ctypes. */
 #define EMC_INTERRUPTED 1
+/* What emc_enter returns to an exit handler. */
+#define EMC_EXITING 2
 
 /* What the loader hands to the core. */
 typedef struct {
@@ -30,7 +32,7 @@ bool emc_join(char *path, const char *folder, const char *rest);
 
 /* loader.c: every export is emc_enter, then the core's function, then emc_leave. */
 int32_t emc_enter(void);
-int32_t emc_leave(int32_t status);
+int32_t emc_leave(int32_t status, bool only_frees);
 
 /* The generated exports: looks up the core's functions, and returns the name of a missing one. */
 const char *emc_bind_core(void *core);

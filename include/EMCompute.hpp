@@ -274,13 +274,22 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
 };
 
-/// What a binding gets: an Array, a number, a struct, or a std::vector or std::array, which is
-/// updated if it is not const and the kernel writes it. It refers to its value, so make it in
-/// the call.
+/// A list of integers for an operation, such as axes.
+struct Integers {
+  Integers(std::initializer_list<std::int64_t> values) : list(values) {}
+  Shape list;
+};
+
+/// What a binding or an operation gets: an Array, a number, text, a struct, or a std::vector or
+/// std::array, which is updated if it is not const and a kernel writes it. It refers to its value,
+/// so make it in the call.
 class Argument {
  public:
   template <class T>
   Argument(const char *name, T &&value) : raw_(convert(name, value)) {}
+  /// A positional one.
+  template <class T, class = std::enable_if_t<!std::is_same_v<std::decay_t<T>, Argument>>>
+  Argument(T &&value) : raw_(convert(nullptr, value)) {}
   const emc_argument &raw() const noexcept { return raw_; }
 
  private:
@@ -294,6 +303,12 @@ class Argument {
     using Plain = std::remove_const_t<T>;
     if constexpr (std::is_same_v<Plain, Array>) {
       return emc_argument_array(name, value.handle());
+    } else if constexpr (std::is_same_v<Plain, Integers>) {
+      return emc_argument_integers(name, value.list.data(), value.list.size());
+    } else if constexpr (std::is_same_v<Plain, std::string>) {
+      return emc_argument_text(name, value.c_str());
+    } else if constexpr (std::is_convertible_v<T &, const char *>) {
+      return emc_argument_text(name, value);
     } else if constexpr (is_container<T>::value) {
       using Item = typename T::value_type;
       emc_argument argument = emc_argument_value(name, value.data(), value.size() * sizeof(Item));
@@ -301,10 +316,11 @@ class Argument {
       if (!std::is_const_v<T>) argument.kind = EMC_ARGUMENT_MEMORY;
       return argument;
     } else {
-      if constexpr (dtype_of<Plain>() != EMC_RAW) {
-        // A double holds every number but the largest 64-bit integers.
-        const auto number = static_cast<double>(value);
-        if (!std::is_integral_v<T> || std::fabs(number) < 0x1p53) return emc_argument_number(name, number);
+      if constexpr (std::is_integral_v<T>) {
+        const auto integer = static_cast<std::int64_t>(value);
+        if (std::is_signed_v<T> || integer >= 0) return emc_argument_integer(name, integer);
+      } else if constexpr (dtype_of<Plain>() != EMC_RAW) {
+        return emc_argument_number(name, static_cast<double>(value));
       }
       emc_argument argument = emc_argument_value(name, &value, sizeof value);
       argument.dtype = dtype_of<Plain>();
@@ -313,6 +329,84 @@ class Argument {
   }
   emc_argument raw_;
 };
+
+using Arguments = std::initializer_list<Argument>;
+
+namespace detail {
+
+inline std::vector<emc_argument> raw(Arguments arguments) {
+  std::vector<emc_argument> list;
+  for (const Argument &argument : arguments) list.push_back(argument.raw());
+  return list;
+}
+
+template <class Function>
+std::vector<Array> results(Function function, const char *text, Arguments arguments, std::size_t count) {
+  std::vector<emc_array> handles(count);
+  std::vector<Array> arrays;
+  arrays.reserve(count);
+  check(function(text, raw(arguments).data(), arguments.size(), handles.data(), count));
+  for (const emc_array handle : handles) arrays.emplace_back(handle);
+  return arrays;
+}
+
+/// Enables an operator when one side is an Array and the other an Array or a number.
+template <class A, class B>
+using Operands = std::enable_if_t<(std::is_same_v<A, Array> && (std::is_same_v<B, Array> || std::is_arithmetic_v<B>)) ||
+                                      (std::is_arithmetic_v<A> && std::is_same_v<B, Array>),
+                                  Array>;
+
+}  // namespace detail
+
+/// An operation by its name: `emc::call("sum", {x, {"axis", 0}})`.
+inline Array call(const char *name, Arguments arguments) {
+  return std::move(detail::results(emc_array_apply, name, arguments, 1)[0]);
+}
+/// The same, for one with several results.
+inline std::vector<Array> call(const char *name, Arguments arguments, std::size_t results) {
+  return detail::results(emc_array_apply, name, arguments, results);
+}
+/// An expression as one kernel: `emc::evaluate("relu(a * b + 1)", {{"a", a}, {"b", b}})`.
+inline Array evaluate(const char *expression, Arguments arguments) {
+  return std::move(detail::results(emc_array_evaluate, expression, arguments, 1)[0]);
+}
+inline std::vector<Array> evaluate(const char *expression, Arguments arguments, std::size_t results) {
+  return detail::results(emc_array_evaluate, expression, arguments, results);
+}
+
+// Operators follow NumPy: `/` gives floats, and `%` takes the divisor's sign.
+#define EMC_OPERATOR(symbol, name)                                    \
+  template <class A, class B>                                         \
+  detail::Operands<A, B> operator symbol(const A &a, const B &b) {    \
+    return call(name, {Argument(nullptr, a), Argument(nullptr, b)});  \
+  }
+#define EMC_OPERATORS(symbol, assignment, name)                                  \
+  EMC_OPERATOR(symbol, name)                                                     \
+  template <class B, class = detail::Operands<Array, B>>                         \
+  const Array &operator assignment(const Array &a, const B &b) {                 \
+    call(name, {Argument(nullptr, a), Argument(nullptr, b), {"out", a}}, 0);     \
+    return a;                                                                    \
+  }
+EMC_OPERATORS(+, +=, "add")
+EMC_OPERATORS(-, -=, "subtract")
+EMC_OPERATORS(*, *=, "multiply")
+EMC_OPERATORS(/, /=, "divide")
+EMC_OPERATORS(%, %=, "remainder")
+EMC_OPERATORS(&, &=, "bitwise_and")
+EMC_OPERATORS(|, |=, "bitwise_or")
+EMC_OPERATORS(^, ^=, "bitwise_xor")
+EMC_OPERATORS(<<, <<=, "bitwise_left_shift")
+EMC_OPERATORS(>>, >>=, "bitwise_right_shift")
+EMC_OPERATOR(==, "equal")
+EMC_OPERATOR(!=, "not_equal")
+EMC_OPERATOR(<, "less")
+EMC_OPERATOR(<=, "less_equal")
+EMC_OPERATOR(>, "greater")
+EMC_OPERATOR(>=, "greater_equal")
+#undef EMC_OPERATORS
+#undef EMC_OPERATOR
+inline Array operator-(const Array &a) { return call("negative", {a}); }
+inline Array operator~(const Array &a) { return call("bitwise_invert", {a}); }
 
 /// A count of threads or workgroups along up to three axes.
 struct Grid {
@@ -345,10 +439,10 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
     return size;
   }
   /// Launches so many threads, rounded up to whole workgroups.
-  Event run(Grid threads, std::initializer_list<Argument> arguments = {}) const {
+  Event run(Grid threads, Arguments arguments = {}) const {
     return launch(emc_kernel_run, threads, arguments);
   }
-  Event dispatch(Grid workgroups, std::initializer_list<Argument> arguments = {}) const {
+  Event dispatch(Grid workgroups, Arguments arguments = {}) const {
     return launch(emc_kernel_dispatch, workgroups, arguments);
   }
 
@@ -368,9 +462,8 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
     return detail::get<emc_kernel>(emc_kernel_create, device.handle(), source.c_str(), &options);
   }
   template <class Function>
-  Event launch(Function function, Grid grid, std::initializer_list<Argument> arguments) const {
-    std::vector<emc_argument> raw;
-    for (const Argument &argument : arguments) raw.push_back(argument.raw());
+  Event launch(Function function, Grid grid, Arguments arguments) const {
+    const std::vector<emc_argument> raw = detail::raw(arguments);
     return Event(detail::get<emc_event>(function, handle(), grid.x, grid.y, grid.z, raw.data(), raw.size()));
   }
 };

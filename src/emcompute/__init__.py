@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("compat",):
+        if name in ("compat", "ir", "nn"):
             return importlib.import_module(f".{name}", __name__)
         if name == "library_path":  # Needed to report on a broken installation too.
             return importlib.import_module("._install", __name__).library_path
@@ -26,4 +26,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__getattr__("__all__"), "__version__", "compat"]
+        return [*__getattr__("__all__"), "__version__", "compat", "ir", "nn"]

@@ -60,6 +60,7 @@ def test_default_dtypes(vulkan):
         assert_same(emc.asarray(data, device=vulkan), np.asarray(data).astype(dtype))
     assert_same(emc.full(3, 7, device=vulkan), np.full(3, 7, "i4"))
     assert_same(emc.full(3, 7, float, vulkan), np.full(3, 7, "f4"))
+    assert_same(emc.ones(2, np.dtype(("u4", (4,))), vulkan), np.ones((2, 4), "u4"))
     assert_same(emc.zeros(2, device=vulkan), np.zeros(2, "f4"))
     assert_same(emc.arange(9, 2, -3, device=vulkan), np.int32([9, 6, 3]))
     assert_same(emc.arange(0, 1, 0.1, device=vulkan), np.arange(0, 1, 0.1).astype("f4"))
@@ -129,7 +130,7 @@ def test_out_item_and_numpys_protocol(vulkan):
     assert (a[1, 0].item(), int(a[0, 1]), float(a[1:, 1:]), bool(a[0, 0])) == (3, 2, 4.0, True)
 
 
-@pytest.mark.parametrize("count", [0, 5, 1_000_000])
+@pytest.mark.parametrize("count", [0, 5, 1_000_000, 22_000_000])
 def test_an_asynchronous_read_takes_its_place_when_called(device, count):
     a = emc.full(count, 1, device=device)
     first = a.numpy_async()
@@ -222,6 +223,13 @@ def test_repr_shows_what_numpy_would(vulkan):
         (lambda a: a.item(), emc.ArgumentError, "not a single value"),
         (lambda a: emc.asarray([2**31]), emc.ArgumentError, "int32 cannot hold 2147483648"),
         (lambda a: emc.asarray([2**70]), emc.ArgumentError, "int32 cannot hold"),
+        (lambda a: emc.asarray([2**63 + 1, 1]), emc.ArgumentError, "int32 cannot hold"),
+        (lambda a: emc.asarray([1.5], np.int32), emc.ArgumentError, "int32 cannot hold 1.5"),
+        (lambda a: emc.full(1, 2.5, bool), emc.ArgumentError, "bool cannot hold 2.5"),
+        (lambda a: emc.asarray([(1.7, 1)], "i4,f4"), emc.ArgumentError, "int32 cannot hold 1.7"),
+        (lambda a: emc.asarray([(1, 1e40)], "i4,f4"), emc.ArgumentError, "float32 cannot hold"),
+        (lambda a: emc.zeros(3, [("a", "f4", (0,))]), emc.UnsupportedError, "cannot hold"),
+        (lambda a: a[np.array(1.5)], emc.ArgumentError, "is no index"),
         (lambda a: emc.asarray(1e39), emc.ArgumentError, "float32 cannot hold"),
         (lambda a: emc.asarray([[1], [2, 3]]), emc.ArgumentError, "cannot make an array"),
         (lambda a: emc.asarray(["a"]), emc.UnsupportedError, "cannot hold <U1"),

@@ -1,5 +1,8 @@
 /* The emc_ functions, as a C program uses and misuses them. */
 
+#define _POSIX_C_SOURCE 200809L
+#include <time.h>
+
 #include "check.h"
 
 #define OK(call) CHECK((call) == EMC_SUCCESS)
@@ -251,6 +254,37 @@ CASE(bad_calls_change_nothing) {
   HOLDS(y, 0, 0, 0, 0, 0, 0);
 }
 
+CASE(operations) {
+  set_up();
+  emc_array results[2];
+  const int64_t widths[] = {0, 0, 1, 0}, rows[] = {1, 1};
+  emc_argument a[] = {emc_argument_array(NULL, x), emc_argument_integer(NULL, 10),
+                      emc_argument_array("out", y)};
+  OK(emc_array_apply("multiply", a, 3, NULL, 0));
+  HOLDS(y, 10, 20, 30, 40, 50, 60);
+  a[1] = emc_argument_array(NULL, y), a[2] = emc_argument_integer("axis", 1);
+  OK(emc_array_apply("concat", a, 3, results, 1));
+  HOLDS(results[0], 1, 2, 3, 10, 20, 30, 4, 5, 6, 40, 50, 60);
+  a[1] = emc_argument_integers(NULL, rows, 2);
+  OK(emc_array_apply("take", a, 3, results, 1));
+  HOLDS(results[0], 2, 2, 5, 5);
+  a[1] = emc_argument_integers(NULL, widths, 4);
+  OK(emc_array_apply("pad", a, 2, results, 1));
+  HOLDS(results[0], 0, 1, 2, 3, 0, 4, 5, 6);
+  arguments[2] = emc_argument_integer("a", -3);
+  OK(emc_array_evaluate("relu(x * a + 10), sum(y // 7, axis=0, dtype='int32')", arguments, 3, results, 2));
+  HOLDS(results[0], 7, 4, 1, 0, 0, 0);
+  HOLDS(results[1], 6, 9, 12);
+
+  BAD(emc_array_apply("system", a, 1, results, 1), "no operation 'system'");
+  BAD(emc_array_apply("add", a, 1, results, 1), "add: missing");
+  BAD(emc_array_apply("abs", a, 1, results, 2), "1 result");
+  BAD(emc_array_apply("abs", a, 1, NULL, 1), "results is NULL");
+  BAD(emc_array_evaluate("x + z", arguments, 3, results, 1), "column 5: there is no argument 'z'");
+  BAD(emc_array_evaluate("x.sum()", arguments, 3, results, 1), "cannot be in an expression");
+  BAD(emc_array_evaluate("x +", arguments, 3, results, 1), "syntax");
+}
+
 CASE(exit_with_live_objects_and_work_in_flight) {
   const int64_t large = 1 << 22;
   set_up();
@@ -258,4 +292,5 @@ CASE(exit_with_live_objects_and_work_in_flight) {
   OK(emc_array_create(device, EMC_INT32, &large, 1, NULL, 0, &arguments[1].array));
   OK(emc_kernel_run(kernel, 1 << 17, 1, 1, arguments, 3, NULL));
   OK(emc_device_flush(device));
+  nanosleep(&(struct timespec){0, 12000000}, NULL); /* Into the driver's compiling. */
 }

@@ -74,6 +74,20 @@ CASE(kernels) {
   CHECK(y.to_vector<float>() == (Floats{-7.5, -12.5}));
 }
 
+CASE(operations) {
+  emc::Device device;
+  const emc::Array a(device, Floats{1, 2, 3, 4}, {2, 2}), n(device, std::vector<int>{7, -7});
+  CHECK((2 * a + a[0] - 0.5).to_vector<float>() == (Floats{2.5, 5.5, 6.5, 9.5}));
+  CHECK((n % 3).to_vector<int>() == (std::vector<int>{1, 2}) && (-n / 2).dtype() == EMC_FLOAT32);
+  a[1] *= n;
+  CHECK((a > 1).to_vector<bool>() == (std::vector<bool>{false, true, true, false}));
+  CHECK(emc::call("sum", {a, {"axis", emc::Integers{0, 1}}}).item<float>() == -4);
+  CHECK(emc::call("astype", {a, "int8"}).dtype() == EMC_INT8);
+  const auto both = emc::evaluate("relu(a * k), max(a, axis=1)", {{"a", a}, {"k", 0.5}}, 2);
+  CHECK(both[0].to_vector<float>() == (Floats{0.5, 1, 10.5, 0}) && first_of(both[1]) == 2);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "do not fit an array of int32", [&] { n += 0.5; }));
+}
+
 CASE(halves) {
   for (unsigned bits = 0; bits < 0x7c00; bits++) {
     emc::half low, high;

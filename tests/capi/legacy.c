@@ -1,6 +1,7 @@
 /* The eight functions, as a C program uses and misuses them. */
 
 #define _GNU_SOURCE
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
@@ -223,6 +224,24 @@ CASE(the_host_is_left_alone) {
     CHECK(sigismember(&before, signals[i]) == sigismember(&after, signals[i]));
   }
   CHECK(!strcmp(setlocale(LC_ALL, NULL), "C") && !getenv("LC_CTYPE"));
+}
+
+CASE(floating_point_traps) {
+  const int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+  feenableexcept(traps);
+  CHECK(works(on_default()) && fegetexcept() == traps);
+}
+
+static void late_call(void) {
+  CKernel kernel;
+  free_compute_cache();
+  if (emc_last_error()[0] || set_kernel_default_config(&kernel) != EMC_INVALID_HANDLE) _exit(3);
+  if (!strstr(emc_last_error(), "exiting")) _exit(4);
+}
+
+CASE(a_call_from_an_exit_handler) {
+  atexit(late_call);
+  CHECK(works(on_default()));
 }
 
 CASE(after_fork) {

@@ -22,7 +22,8 @@ def cpp_program(tmp_path_factory):
 
 @pytest.mark.parametrize("case", c_cases(HERE / "extension.c"))
 def test_from_c(c_program, backend, case):
-    assert run([c_program, case], env={"EMCOMPUTE_BACKEND": backend}).stdout == "passed\n"
+    env = {"EMCOMPUTE_BACKEND": backend, "MESA_SHADER_CACHE_DISABLE": "true"}
+    assert run([c_program, case], env=env).stdout == "passed\n"
 
 
 @pytest.mark.parametrize("case", c_cases(HERE / "layer.cpp"))

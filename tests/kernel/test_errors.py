@@ -67,6 +67,8 @@ def test_bad_arguments(vulkan, call, message):
         ("array<S>", np.zeros(2, "f4,2u4"), r"kernel.bindings\['v'\].dtype"),
         ("array<vec3f>", np.zeros((4, 3), "f4"), "pad the last axis to 4"),
         ("array<vec4f>", np.zeros(6, "f4"), "not a whole number of its 16-byte elements"),
+        ("array<vec3f>", bytes(60), "60 bytes do not end with a whole 16-byte element"),
+        ("array<vec4u>", np.zeros(28, "u1"), "28 bytes do not end"),
         ("array<f32, 8>", np.zeros(7, "f4"), "needs at least 32"),
     ],
 )

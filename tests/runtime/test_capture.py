@@ -43,6 +43,13 @@ def test_a_long_recording_of_changing_uniforms(device):
     assert y.item() == 3 * sum(range(2000))
 
 
+def test_an_array_made_in_a_recording_shows_no_older_data(vulkan):
+    emc.full(64, 1234, device=vulkan).numpy()
+    with emc.record():
+        later = emc.ones(64, np.int32, vulkan)
+    assert not later.numpy().any()
+
+
 def test_other_threads_are_not_recorded(vulkan):
     y = emc.zeros(1, device=vulkan)
     with emc.record():

@@ -109,7 +109,27 @@ def test_interruptions_at_random_moments_leave_the_device_right(backend):
 
 
 def test_exit_with_work_in_flight(backend):
-    run_python(f"kept = keep_busy(emc.Device(backend='{backend}'), 0.5)")
+    code = f"""
+        device = emc.Device(backend="{backend}")
+        y = emc.zeros(64, np.uint32, device)
+        emc.Kernel(BUSY, device=device).run(1 << 14, y, 1000)
+    """
+    for _ in range(3):  # With a cold cache, the driver is still compiling at exit.
+        run_python(code, env={"MESA_SHADER_CACHE_DISABLE": "true"})
+
+
+def test_a_held_fault_is_raised_before_host_memory_changes_and_by_close(vulkan):
+    def fail():
+        vulkan._engine.faults.watcher(lambda _: emc.LimitError("earlier"))(b"")
+
+    kernel, y = emc.Kernel(SAXPY, device=vulkan), np.ones(4, np.float32)
+    fail()
+    with pytest.raises(emc.LimitError, match="earlier"):
+        kernel.run(4, y, y, 1)
+    assert (y == 1).all()
+    fail()
+    with pytest.raises(emc.LimitError, match="earlier"):
+        vulkan.close()
 
 
 def test_a_fault_reaches_the_thread_that_launched_even_if_another_waits_first():

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, OutOfMemoryError
+from ..ops.elementwise import evaluate_into
+from ..ops.graph import cast, engine_among, leaf
 from ..runtime import host
 from ..runtime.capture import current
 from ..runtime.copying import clone, copy, fill
@@ -13,11 +15,12 @@ from ..runtime.device import Device, device_of
 from ..runtime.geometry import Shape
 from ..runtime.view import DType, Resident, View
 from .conversion import HostArray, assignable, bytes_of, check_cast, storable
+from .operators import Operators
 
 _new = object.__new__
 
 
-class Array(Resident):
+class Array(Resident, Operators):
     """Make one with `asarray`, `zeros` and the like. Slices and transposes are views.
 
     Work on it is queued in order and returns at once; reading it waits.
@@ -75,7 +78,7 @@ class Array(Resident):
     def numpy(self, out: HostArray | None = None) -> HostArray:
         """Wait, and copy the values to a new NumPy array or to `out`."""
         if out is None:
-            out = np.empty(self.shape, self.dtype)
+            out = self._host_array()
         elif not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise ArgumentError("numpy: out must be a writable NumPy array")
         elif (out.shape, out.dtype) != (self.shape, self.dtype):
@@ -89,9 +92,15 @@ class Array(Resident):
             out[...] = self.numpy()
         return out
 
+    def _host_array(self) -> HostArray:
+        try:
+            return np.empty(self.shape, self.dtype)
+        except MemoryError as error:
+            raise OutOfMemoryError(f"the host has no room for the array: {error}") from None
+
     def numpy_async(self) -> Coroutine[Any, Any, HostArray]:
         """Like `numpy`, to be awaited. It gives the values as they are at this call."""
-        result = np.empty(self.shape, self.dtype)
+        result = self._host_array()
         event, _ = host.read_later(self._view, bytes_of(result))
 
         async def finish() -> HostArray:
@@ -145,9 +154,11 @@ class Array(Resident):
         target.check_writable("the target of an assignment")
         if isinstance(value, Array):
             source = value._view
-            if source.engine is not target.engine:
-                raise other_device_error("assignment")
-            check_cast(source.dtype, target.dtype, "assignment", "no")
+            engine_among("assignment", (source, target))
+            if source.dtype != target.dtype:
+                check_cast(source.dtype, target.dtype, "assignment", "same_kind")
+                evaluate_into([cast(leaf(_fitted(source, target)), target.dtype)], [target])
+                return
         else:
             values = assignable(value, target.dtype, "assignment", "same_kind")
             if values.size == 1:
@@ -217,12 +228,6 @@ def wrap(view: View) -> Array:
     array: Array = _new(Array)
     array._view = view
     return array
-
-
-def other_device_error(operation: str) -> ArgumentError:
-    return ArgumentError(
-        f"{operation}: the arrays are on different Devices; move one with asarray(a, device=...)"
-    )
 
 
 def _fitted(source: View, target: View) -> View:

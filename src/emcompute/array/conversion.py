@@ -5,12 +5,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
+from ..ops.graph import BOOL, FLOAT, INT
 from ..runtime.geometry import MAX_RANK, check_rank
 from ..runtime.view import DType
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
-
-FLOAT, INT, BOOL = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.bool_)
 
 _PYTHON_TYPES: dict[object, DType] = {float: FLOAT, int: INT, bool: BOOL}
 
@@ -33,7 +32,7 @@ def storable(dtype: Any) -> DType:
 
 def _is_storable(dtype: DType) -> bool:
     if dtype.names:
-        return all(_is_storable(dtype[name].base) for name in dtype.names)
+        return dtype.itemsize > 0 and all(_is_storable(dtype[name].base) for name in dtype.names)
     return dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
@@ -57,19 +56,26 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
             array = np.frombuffer(data, np.uint8)
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             array = np.from_dlpack(data)
-        elif is_python and wanted is not None and wanted.kind in "Viu":
-            array = np.asarray(data, wanted)  # NumPy checks the range, and reads tuples as records.
+        elif is_python and wanted is not None and wanted.kind != "f":
+            if not wanted.names:
+                np.asarray(data)  # Raises for ragged data, which objects would hide.
+            array = np.asarray(data, _as_objects(wanted))  # Python's own numbers, to check exactly.
         else:
             array = np.asarray(data)
+    except ArgumentError:
+        raise
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
         raise ArgumentError(
             f"cannot make an array of this {type(data).__name__}: {error}"
         ) from None
     check_rank(array.shape)
     if is_python and wanted is None and array.dtype.kind in "iufO":
-        wanted = FLOAT if array.dtype.kind == "f" else INT
+        is_whole = array.size and not any(type(v) is float for v in np.asarray(data, object).flat)
+        wanted = INT if is_whole else FLOAT
     if is_python and wanted is not None:
-        return exactly(array, wanted, "; pass dtype= to choose a wider type")
+        return exactly(
+            array, wanted, "" if dtype is not None else "; pass dtype= to choose a wider type"
+        )
     own = storable(array.dtype)
     try:
         return array.astype(own if wanted is None else wanted, copy=False)
@@ -81,10 +87,15 @@ def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
     """A cast that may round a float, but neither overflows nor changes an integer."""
     if array.dtype == dtype:
         return array
+    if dtype.names and array.dtype.names:
+        records = np.zeros(array.shape, dtype)
+        for name in dtype.names:
+            records[name] = exactly(array[name], dtype[name].base, advice)
+        return records
     try:
         with np.errstate(over="raise", invalid="raise"):
             cast = array.astype(dtype)
-        if dtype.kind not in "iu" or (cast == array).all():
+        if dtype.kind not in "biu" or (cast == array).all():
             return cast
     except (ArithmeticError, TypeError, ValueError):
         pass
@@ -95,19 +106,17 @@ def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
 def assignable(data: Any, dtype: DType, operation: str, casting: Any) -> HostArray:
     """Host data as values for an existing array. NumPy data must cast by the given rule."""
     if is_python_data(data):
-        return host_array(data, dtype) if dtype.names else exactly(_numbers(data), dtype)
+        return host_array(data, dtype)
     array = host_array(data)
     check_cast(array.dtype, dtype, operation, casting)
     return exactly(array, dtype)
 
 
-def _numbers(data: Any) -> HostArray:
-    try:
-        return np.asarray(data)
-    except ValueError as error:
-        raise ArgumentError(
-            f"cannot make an array of this {type(data).__name__}: {error}"
-        ) from None
+def _as_objects(dtype: DType) -> DType:
+    """The same structure, which makes NumPy read tuples as records, with nothing converted yet."""
+    if not dtype.names:
+        return np.dtype(object)
+    return np.dtype([(n, _as_objects(dtype[n].base), dtype[n].shape) for n in dtype.names])
 
 
 def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
+from ..ops.graph import FLOAT, INT, engine_among
 from ..runtime import host
 from ..runtime.capture import current, refuse_in_recording
 from ..runtime.copying import clone, fill
-from ..runtime.device import Device, engine_of
-from ..runtime.geometry import checked_shape
-from ..runtime.view import View
+from ..runtime.device import Device, device_of, engine_of
+from ..runtime.geometry import Shape, checked_shape
+from ..runtime.view import DType, View
 from .array import Array, wrap
-from .conversion import FLOAT, INT, assignable, bytes_of, exactly, host_array, storable
+from .conversion import assignable, bytes_of, exactly, host_array, storable
 
 
 def asarray(
@@ -25,9 +26,9 @@ def asarray(
     """
     if isinstance(data, Array):
         device = data.device if device is None else device
-        is_same = dtype is None or storable(dtype) == data.dtype
-        if is_same and engine_of(device) is data._view.engine:
-            return data.copy() if copy else data
+        wanted = data.dtype if dtype is None else storable(dtype)
+        if engine_of(device) is data._view.engine and (wanted == data.dtype or copy is not False):
+            return data.astype(wanted, copy=bool(copy))
     if copy is False:
         raise ArgumentError("asarray: this takes a copy, and copy is False")
     refuse_in_recording("making an array of host data")
@@ -40,7 +41,7 @@ def asarray(
 
 def zeros(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
     """An array of zeros, float32 by default."""
-    view = View.new(engine_of(device), checked_shape(shape), storable(_or_float(dtype)))
+    view = View.new(engine_of(device), *_unfolded(shape, dtype))
     fill(view, bytes(view.dtype.itemsize))
     return wrap(view)
 
@@ -52,7 +53,8 @@ def empty(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
 
 def ones(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
     """An array of ones, float32 by default."""
-    return full(shape, np.ones((), storable(_or_float(dtype))), device=device)
+    shape, dtype = _unfolded(shape, dtype)
+    return full(shape, np.ones((), dtype), device=device)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, device: Device | None = None) -> Array:
@@ -89,5 +91,15 @@ def arange(
     return wrap(view if current.recorder is None else clone(view))
 
 
-def _or_float(dtype: Any) -> Any:
-    return FLOAT if dtype is None else dtype
+def _unfolded(shape: Any, dtype: Any) -> tuple[Shape, DType]:
+    """As in NumPy, a dtype such as that of a `vec4f` binding adds its own axes."""
+    if isinstance(dtype, np.dtype) and dtype.shape:
+        shape, dtype = checked_shape(shape) + dtype.shape, dtype.base
+    return checked_shape(shape), storable(FLOAT if dtype is None else dtype)
+
+
+def on_one_device(operation: str, values: list[Any]) -> list[Array]:
+    """Arrays for all values. Host data goes to the device that the Arrays among them share."""
+    views = [value._view for value in values if isinstance(value, Array)]
+    device = device_of(engine_among(operation, views)) if views else None
+    return [asarray(value, device=device) for value in values]

@@ -1,7 +1,6 @@
 """emc_array_*: each function returns 0 or raises."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,45 +11,12 @@ from ..runtime.capture import refuse_in_recording
 from ..runtime.copying import clone, fill
 from ..runtime.device import engine_of
 from ..runtime.geometry import MAX_RANK, Shape, checked_axes, checked_shape
-from ..runtime.queue import LARGEST_CONSTANT
-from ..runtime.view import RAW, DType, View
+from ..runtime.view import View
 from ..webgpu.native import CData
+from .arguments import DTYPE_CODES, dtype_for
 from .handles import result
-from .pointers import ffi, items, memory
+from .pointers import items, memory
 from .tables import arrays, deliveries, devices, events
-
-_DTYPES = {
-    code: RAW if name == "EMC_RAW" else np.dtype(name.removeprefix("EMC_").lower())
-    for code, name in ffi.typeof("emc_dtype").elements.items()
-}
-_ARRAY, _NUMBER, _VALUE, _MEMORY = range(1, 5)  # emc_argument_kind
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
-
-
-def dtype_for(code: int) -> DType:
-    if code not in _DTYPES:
-        raise ArgumentError(f"{code} is no emc_dtype")
-    return _DTYPES[code]
-
-
-def argument_value(argument: CData) -> Any:
-    """The Python value that an emc_argument stands for."""
-    kind = argument.kind
-    if kind == _ARRAY:
-        return arrays[argument.array]
-    if kind == _NUMBER:
-        return argument.number
-    if kind not in (_VALUE, _MEMORY):
-        raise ArgumentError(f"{kind} is no emc_argument_kind")
-    data = memory(argument.data, argument.size, "an argument's data")
-    dtype = dtype_for(argument.dtype)
-    if kind == _VALUE:
-        data = data.toreadonly()
-    if dtype is RAW:  # A launch on arrays and small `bytes` takes the short path.
-        return bytes(data) if kind == _VALUE and len(data) <= LARGEST_CONSTANT else data
-    if len(data) % dtype.itemsize:
-        raise ArgumentError(f"an argument's {len(data)} bytes are no whole number of {dtype}")
-    return np.frombuffer(data, dtype)
 
 
 def integers_at(pointer: CData, count: int, name: str) -> Shape:
@@ -91,7 +57,7 @@ def emc_array_layout(handle: CData, out: CData) -> int:
     array = arrays[handle]
     spare = (0,) * (MAX_RANK - array.ndim)
     shape, strides = array.shape + spare, array.strides + spare
-    result(out)[0] = (_CODES[array.dtype], array.ndim, shape, strides, array.nbytes)
+    result(out)[0] = (DTYPE_CODES[array.dtype], array.ndim, shape, strides, array.nbytes)
     return 0
 
 

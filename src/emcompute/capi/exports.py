@@ -70,6 +70,7 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
 def _implementation(name: str) -> Callable[..., int]:
     """Loaded late, so that a program which never makes an array never imports NumPy."""
     kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
+    kind = "operation" if name in ("emc_array_apply", "emc_array_evaluate") else kind
     module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)
     function: Callable[..., int] = getattr(module, name)
     return function

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from ..array.array import Array
-from ..errors import ArgumentError
 from ..kernel.binder import Binder, Call
 from ..kernel.compiled import Compiled
 from ..runtime.device import engine_of
@@ -11,12 +10,13 @@ from ..runtime.queue import Grid
 from ..webgpu.native import CData
 from ..wgsl.source import Source, decode
 from . import legacy
-from .array_exports import argument_value
+from .arguments import read_arguments
 from .handles import result
 from .pointers import ffi, items, optional_text, options, raw_text, text
 from .tables import arrays, devices, events, kernels
 
 _string, _buffer = ffi.string, ffi.buffer
+_NUMBERS = (float, int)
 _ARGUMENT_BYTES = ffi.sizeof("emc_argument")
 
 
@@ -80,7 +80,7 @@ def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData
     # Reading C structs field by field costs more than the launch, and calls tend to repeat. The
     # same bytes mean the same call, if the names still read the same and the arrays still exist.
     if known is not None and list(map(_string, known.pointers)) == known.names:
-        values = [value if type(value) is float else arrays[value] for value in known.values]
+        values = [value if type(value) in _NUMBERS else arrays[value] for value in known.values]
         event = binder.launch(grid, known.call, values)
     else:
         event = binder.launch(grid, *_read(binder, items(arguments, count, "arguments"), raw))
@@ -88,22 +88,16 @@ def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData
 
 
 def _read(binder: Binder, arguments: CData, raw: bytes | None) -> tuple[Call, list[Any]]:
-    values = [argument_value(argument) for argument in arguments]
-    given = [argument.name for argument in arguments]
-    pointers = [pointer for pointer in given if pointer]
-    if pointers != given[len(given) - len(pointers) :]:
-        raise ArgumentError("an argument with no name comes after one with a name")
-    names = list(map(_string, pointers))
-    if len(set(names)) < len(names):
-        raise ArgumentError(f"{binder.kernel.name}: an argument's name is given twice")
-    call = (len(given) - len(names), *[name.decode(errors="replace") for name in names])
-    if raw is not None and set(map(type, values)) <= {float, Array}:
+    values, names = read_arguments(arguments, binder.kernel.name)
+    call = (len(values) - len(names), *names)
+    if raw is not None and set(map(type, values)) <= {float, int, Array}:
         if len(_read_before) >= 4096:
             _read_before.clear()
         sources = [
-            v if type(v) is float else a.array for v, a in zip(values, arguments, strict=True)
+            a.array if type(v) is Array else v for v, a in zip(values, arguments, strict=True)
         ]
-        _read_before[raw] = _Known(pointers, names, call, sources)
+        pointers = [argument.name for argument in arguments if argument.name]
+        _read_before[raw] = _Known(pointers, list(map(_string, pointers)), call, sources)
     return call, values
 
 

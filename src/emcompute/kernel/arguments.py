@@ -55,7 +55,8 @@ class Converter:
             return self.pack(value)
         is_array = isinstance(memory, np.ndarray)
         if is_array:
-            self.check_layout(memory.dtype.newbyteorder("="), memory.shape, memory.nbytes)
+            native = memory.dtype if memory.dtype.isnative else memory.dtype.newbyteorder("=")
+            self.check_layout(native, memory.shape, memory.nbytes)
         self._check_room(memory.nbytes)
         if self.parameter.variable.written and (
             not memory.flags.writeable if is_array else memory.readonly
@@ -119,6 +120,13 @@ class Converter:
             )
 
     def _check_room(self, size: int) -> None:
+        if self._tail is not None and size >= self._type.size:
+            start, stride = self._tail[0], self._tail[1].stride
+            if (size - start) % stride and (round_up(size, 4) - start) % stride:
+                raise ArgumentError(
+                    f"{self._what} is declared {self._type}, but its {size} bytes do not end "
+                    f"with a whole {stride}-byte element"
+                )
         if self._tail is None and size > round_up(self._type.size, max(self._type.align, 4)):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, which has no room for {size} bytes; "

@@ -69,7 +69,6 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
         and not (split or twins)
         and engine.run_direct(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
-        engine.faults.check()
         return None
     pieces = grids.pieces(kernel.name, grid, kernel.grid_limit) if split else [(grid, b"")]
     return Placement(kernel, arguments, twins).run(variant, pieces)

@@ -1,11 +1,14 @@
 """Compiles and binds the library's own kernels."""
 
+import logging
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import EMComputeError
 from ..webgpu.buffers import Buffer
 from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
+from ..wgsl.source import Source, read_file
 from ..wgsl.types import round_up
 from .engine import Engine
 from .geometry import Region, Shape
@@ -40,22 +43,35 @@ def program_for(engine: Engine, key: Hashable, recipe: Callable[[], Recipe]) -> 
         slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in enumerate(kinds)]
         pipeline = Pipeline(compile_module(engine.context, source, checked), "main", slots, {})
         program = engine.program(pipeline, name, explain)
-        program.source = source
+        logging.getLogger("emcompute").debug("compiled %s:\n%s", name, source)
         engine.compilations += 1
         for oldest in list(cache)[: max(0, len(cache) + 1 - CACHED_PROGRAMS)]:
             cache.pop(oldest, None)
+            engine.plans.clear()  # They would keep it alive.
     cache[key] = program
     return program
+
+
+def program_from_file(
+    engine: Engine,
+    path: Path,
+    template: dict[str, object],
+    kinds: tuple[str, ...],
+    explain: Callable[[bytes], EMComputeError] | None = None,
+) -> Program:
+    """The program of a hand-written kernel of the library."""
+
+    def recipe() -> Recipe:
+        source = Source(read_file(path), path.name, template)
+        return Recipe(path.stem, source.text, kinds, explain=explain)
+
+    return program_for(engine, (path, *template.values()), recipe)
 
 
 def reach(engine: Engine) -> int:
     """The most bytes that an operand can span and still fit a binding, wherever it starts."""
     limit = min(engine.limits["max_storage_buffer_binding_size"], 1 << 31)
-    return limit - _alignment(engine) - 16
-
-
-def _alignment(engine: Engine) -> int:
-    return max(engine.limits["min_storage_buffer_offset_alignment"], 32)
+    return limit - engine.storage_alignment - 32
 
 
 def window(engine: Engine, buffer: Buffer, shape: Shape, region: Region) -> tuple[Range, int]:
@@ -63,8 +79,8 @@ def window(engine: Engine, buffer: Buffer, shape: Shape, region: Region) -> tupl
     if buffer.size <= reach(engine):  # One bind group then serves every view of the buffer.
         return (buffer, 0, buffer.size), region.offset
     low, high = region.bounds(shape)
-    start = low - low % _alignment(engine)
-    return (buffer, start, min(round_up(high, 16), buffer.size) - start), region.offset - start
+    start = low - low % engine.storage_alignment
+    return (buffer, start, round_up(high, 32) - start), region.offset - start
 
 
 def folded(workgroups: int) -> Grid:

@@ -3,17 +3,25 @@
 import math
 import struct
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from ..webgpu.commands import CLEAR, COPY
-from ..wgsl.source import Source, read_file
 from ..wgsl.types import round_up
-from .builtin import Recipe, folded, program_for, reach, window, workgroup_width
+from .builtin import folded, program_from_file, reach, window, workgroup_width
+from .engine import Engine
 from .geometry import Region, Shape, collapse, tiles
+from .program import Program
 from .transfer import Piece
 from .view import View
 
+#: A program, its uniform's words and its count of workgroups.
+_Launch: TypeAlias = tuple[Program, list[int], int]
+
+_COPY, _TRANSPOSE = (Path(__file__).with_name(name) for name in ("copy.wgsl", "transpose.wgsl"))
+_KINDS = ("uniform", "read", "read_write")
+_LEAST_SIDE = 16
 _WORD = np.dtype(np.uint32)
 # Neighbouring threads, or neighbouring elements that must be left alone, share a word.
 _STORE_PART = (
@@ -44,34 +52,62 @@ def copy(target: View, source: View) -> None:
     unit = math.gcd(4, itemsize, *(n for r in regions for n in (r.offset, *r.strides)))
     regions = [Region(r.offset, (*r.strides, unit), unit) for r in regions]
     shape, regions = collapse((*shape, itemsize // unit), regions)
-    for tile, parts in tiles(shape, regions, reach(engine), 1 << 30):
-        _copy_tile(target, source, tile, parts, unit)
+    for origin, tile in tiles(shape, regions, reach(engine), 1 << 30):
+        (reads, first), (writes, second) = (
+            window(engine, allocation.buffer, tile, region.at(origin))
+            for allocation, region in zip(keep[::-1], regions, strict=True)
+        )
+        starts = (first // unit, second // unit)
+        steps = [tuple(r.strides[axis] // unit for r in regions) for axis in range(len(tile))]
+        program, words, workgroups = (
+            unit == 4 and _transposing(engine, tile, starts, steps)
+        ) or _stepping(engine, tile, starts, steps, unit)
+        plan = struct.pack(f"<{len(words)}I", *[word % (1 << 32) for word in words])
+        engine.run(program, (reads, writes), plan, folded(workgroups), keep)
 
 
-def _copy_tile(target: View, source: View, shape: Shape, regions: list[Region], unit: int) -> None:
-    engine, width = target.engine, workgroup_width(target.engine)
+def store_template(unit: int) -> dict[str, object]:
+    """How a kernel stores `value` under `mask` and `shift.y` in `destination[word.y]`."""
+    if unit == 4:
+        return {"unit": 4, "word": "u32", "store": "destination[word.y] = value;"}
+    return {"unit": unit, "word": "atomic<u32>", "store": _STORE_PART}
 
-    def recipe() -> Recipe:
-        template = {"unit": unit, "rank": len(shape), "width": width}
-        template_text = {
-            "word": "u32" if unit == 4 else "atomic<u32>",
-            "store": "destination[word.y] = value;" if unit == 4 else _STORE_PART,
-        }
-        text = read_file(Path(__file__).with_name("copy.wgsl"))
-        filled = Source(text, "copy", {**template, **template_text}).text
-        return Recipe("copy", filled, ("uniform", "read", "read_write"))
 
-    program = program_for(engine, ("copy", unit, len(shape)), recipe)
-    keep = (source.allocation, target.allocation)
-    (reads, first), (writes, second) = (
-        window(engine, allocation.buffer, shape, region)
-        for allocation, region in zip(keep, regions, strict=True)
-    )
-    words = [math.prod(shape), first // unit, second // unit, 0]
-    for axis in reversed(range(len(shape))):
-        words += [shape[axis], *(r.strides[axis] // unit % (1 << 32) for r in regions), 0]
-    plan = struct.pack(f"<{len(words)}I", *words)
-    engine.run(program, (reads, writes), plan, folded(-(-words[0] // width)), keep)
+def _stepping(
+    engine: Engine, shape: Shape, starts: Shape, steps: list[Shape], unit: int
+) -> _Launch:
+    width = workgroup_width(engine)
+    template = {"rank": len(shape), "width": width, **store_template(unit)}
+    program = program_from_file(engine, _COPY, template, _KINDS)
+    words = [math.prod(shape), *starts, 0]
+    for length, step in reversed(list(zip(shape, steps, strict=True))):
+        words += [length, *step, 0]
+    return program, words, -(-words[0] // width)
+
+
+def _transposing(engine: Engine, shape: Shape, starts: Shape, steps: list[Shape]) -> _Launch | None:
+    """A tiled launch, if the two sides are contiguous along different, long enough axes."""
+    x, y = (next((i for i, step in enumerate(steps) if step[side] == 1), None) for side in (0, 1))
+    if x is None or y is None or x == y or len(shape) > 3 or min(shape[x], shape[y]) < _LEAST_SIDE:
+        return None
+    width, room = workgroup_width(engine), engine.limits["max_compute_workgroup_storage_size"]
+    tile = 64 if room >= 4 * 64 * 65 and min(shape[x], shape[y]) > 32 else 32
+    if width < tile or room < 4 * 32 * 33:
+        return None
+    program = program_from_file(engine, _TRANSPOSE, {"tile": tile, "width": width}, _KINDS)
+    batches, batch_steps = (shape[3 - x - y], steps[3 - x - y]) if len(shape) == 3 else (1, (0, 0))
+    across, down = -(-shape[x] // tile), -(-shape[y] // tile)
+    words = [shape[x], shape[y], across, down, *starts, steps[y][0], steps[x][1], *batch_steps]
+    return program, [*words, batches, 0], across * down * batches
+
+
+def is_transposed(view: View) -> bool:
+    """Whether it is a large array of words that is contiguous along an axis but its last."""
+    if view.dtype.itemsize != 4 or view.size < 1 << 16 or 0 in view.strides:
+        return False
+    shape, (region,) = collapse(view.shape, [view.region])
+    axis = region.strides.index(4) if 4 in region.strides[:-1] else None
+    return axis is not None and len(shape) <= 3 and min(shape[axis], shape[-1]) >= _LEAST_SIDE
 
 
 def clone(source: View) -> View:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..webgpu.buffers import Stage
 from ..webgpu.commands import DISPATCH, Command, Submitter
-from ..webgpu.context import Resource
+from ..webgpu.native import CData
 from ..wgsl.types import round_up
 from .program import Program
 from .queue import Grid, Queue
@@ -55,7 +55,7 @@ class Lane:
             self._memories.append(stage.memory())
             stage.unmap()
         #: The latest kinds of call, each with its next command buffer if that is recorded.
-        self._recent: dict[Command, Resource | None] = {}
+        self._recent: dict[Command, CData | None] = {}
 
     def run(
         self,
@@ -84,7 +84,6 @@ class Lane:
         submitter.send(finished)
         # A call that has repeated will again, and recording it takes as long as the GPU does now.
         self._recent[command] = encoder and submitter.record(encoder, [command])
-        del encoder, finished
         self._wait()
         for index in written:
             arguments[index][:] = places[index]  # type: ignore[index]
@@ -104,11 +103,12 @@ class Lane:
         submitter.finished.clear()
 
     def _forget_oldest(self) -> None:
-        unwanted = self._recent.pop(next(iter(self._recent)))
+        command = next(iter(self._recent))
+        unwanted = self._recent.pop(command)
         if unwanted is not None:
             # wgpu-native leaks a command buffer that is never submitted. Running this one is
             # harmless: it is short, and touches only the lane, which holds nothing between calls.
-            self._submitter.begin()  # Raises if the device is lost.
+            self._submitter.submit([(DISPATCH, *command[1:3], (0, 0, 0))])  # Checks the device.
             self._submitter.send(unwanted)
             self._wait()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import DeviceLostError, EMComputeError
 from ..webgpu.adapters import Adapter
-from ..webgpu.commands import Command
+from ..webgpu.commands import CLEAR, Command
 from ..webgpu.pipelines import Bound, Pipeline, Range
 from . import transfer
 from .capture import current
@@ -45,6 +45,10 @@ class Engine:
         #: The library's own kernels by signature, and how many of them have been compiled.
         self.builtins: dict[Hashable, Program] = {}
         self.compilations = 0
+        #: Launches of those kernels that have been worked out, by the shapes that they are for.
+        self.plans: dict[Hashable, Any] = {}
+        #: Where their bindings start: a multiple of the device's alignment and of a pack's size.
+        self.storage_alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
         forget = functools.partial(_forget_bind_groups, self._programs)
         self.pool = Pool(self.queue, limits["max_buffer_size"], memory_limit, forget)
@@ -75,7 +79,12 @@ class Engine:
         """Memory with any contents, so the caller must fill it."""
         self.check()
         with self.lock:
-            return self.pool.allocate(size)
+            allocation = self.pool.allocate(size)
+            if current.recorder is not None:  # Nothing fills it until a replay, if there is one.
+                self.queue.batch.commands.append(
+                    (CLEAR, allocation.buffer, 0, allocation.buffer.size)
+                )
+            return allocation
 
     def launch(
         self,
@@ -158,6 +167,7 @@ class Engine:
                 queue.advance()
             if queue.flight or queue.batch.commands:
                 return False
+            self.faults.check()
             lane = _lanes.pop(queue, None) or Lane(queue)
             lane.run(program, arguments, written, grid)
             _lanes[queue] = lane
@@ -166,7 +176,12 @@ class Engine:
     def read(self, pieces: Sequence[transfer.Piece], faults: Faults | None = None) -> None:
         """Wait for all queued work, and then fill host memory."""
         pieces = [piece for piece in pieces if piece.host]
-        readback, batch = self.start_read(pieces)
+        self.check()
+        with self.lock:
+            self.check()
+            is_small = pieces and transfer.Readback.takes(pieces)
+            readback = transfer.Readback(self.queue, pieces) if is_small else None
+            batch = self.queue.flush()
         self.queue.wait(batch)
         if faults is not None:
             faults.check()
@@ -177,16 +192,6 @@ class Engine:
             with self.lock:
                 self.check()
                 transfer.download(self.queue, pieces)
-
-    def start_read(
-        self, pieces: Sequence[transfer.Piece]
-    ) -> tuple[transfer.Readback | None, Batch]:
-        """Submit the queued work, with the download if it is small enough for one stage."""
-        self.check()
-        with self.lock:
-            self.check()
-            fits = pieces and transfer.Readback.takes(pieces)
-            return transfer.Readback(self.queue, pieces) if fits else None, self.queue.flush()
 
     def synchronize(self) -> None:
         self.read(())
@@ -215,5 +220,7 @@ class Engine:
                 self.queue.wait(self.queue.flush())
                 self.pool.close()
                 self.builtins.clear()
+                self.plans.clear()
                 self._give_back()
+            self.faults.check()
         self.closed = True

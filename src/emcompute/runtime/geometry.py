@@ -20,6 +20,10 @@ class Region(NamedTuple):
     strides: Shape
     itemsize: int
 
+    def at(self, origin: Shape) -> "Region":
+        """The region of a part that starts at some coordinates."""
+        return self._replace(offset=self.offset + sum(map(operator.mul, origin, self.strides)))
+
     def bounds(self, shape: Shape) -> tuple[int, int]:
         """The first byte, and the end of the last."""
         reaches = [(length - 1) * step for length, step in zip(shape, self.strides, strict=True)]
@@ -41,8 +45,18 @@ def checked_shape(value: Any) -> Shape:
     shape = integers(value, "shape")
     if min(shape, default=0) < 0:
         raise ArgumentError(f"shape {shape} has a negative length")
+    if math.prod(length or 1 for length in shape) >> 56:
+        raise LimitError(f"shape {shape} is larger than any memory")
     check_rank(shape)
     return shape
+
+
+def whole_number(value: Any) -> int | None:
+    """The value of anything that can be an index, or None."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
 
 
 def check_rank(shape: Shape) -> None:
@@ -100,11 +114,11 @@ def reshaped_strides(shape: Shape, region: Region, wanted: Shape) -> Shape | Non
     return tuple(reversed(strides))
 
 
-def tiles(
+def cut_axis(
     shape: Shape, regions: Sequence[Region], reach: int, count: int, whole: Sequence[int] = ()
-) -> Iterator[tuple[Shape, list[Region]]]:
-    """Cut a shape into tiles of at most `count` elements, in which no region spans more than
-    `reach` bytes. The axes in `whole` are not cut."""
+) -> tuple[int, int] | None:
+    """The axis and place at which to cut a shape that has more than `count` elements, or in which
+    a region spans more than `reach` bytes. The axes in `whole` are not cut."""
     cuttable = [axis for axis, length in enumerate(shape) if length > 1 and axis not in whole]
     spans = [high - low for low, high in (region.bounds(shape) for region in regions)]
     if max(spans) > reach:
@@ -112,15 +126,28 @@ def tiles(
         cuttable = [axis for axis in cuttable if strides[axis]]
         cuttable.sort(key=lambda axis: -abs(strides[axis]))
     elif math.prod(shape) <= count:
-        yield shape, list(regions)
-        return
+        return None
     if not cuttable:
         raise LimitError(
             f"this operation needs {max(spans):,} bytes in one binding, and the device's "
             f"max_storage_buffer_binding_size leaves {reach:,}"
         )
-    axis = cuttable[0]
-    half = 1 << (shape[axis] - 1).bit_length() - 1  # A power of two keeps the second part aligned.
-    for start, length in ((0, half), (half, shape[axis] - half)):
-        moved = [r._replace(offset=r.offset + start * r.strides[axis]) for r in regions]
-        yield from tiles((*shape[:axis], length, *shape[axis + 1 :]), moved, reach, count, whole)
+    # A power of two keeps the second part aligned.
+    return cuttable[0], 1 << (shape[cuttable[0]] - 1).bit_length() - 1
+
+
+def tiles(
+    shape: Shape, regions: Sequence[Region], reach: int, count: int
+) -> Iterator[tuple[Shape, Shape]]:
+    """The origins and shapes of the parts that `cut_axis` leaves whole."""
+    waiting = [((0,) * len(shape), shape)]
+    while waiting:
+        origin, shape = waiting.pop()
+        cut = cut_axis(shape, regions, reach, count)
+        if cut is None:
+            yield origin, shape
+            continue
+        axis, middle = cut
+        for start, length in ((middle, shape[axis] - middle), (0, middle)):
+            corner = (*origin[:axis], origin[axis] + start, *origin[axis + 1 :])
+            waiting.append((corner, (*shape[:axis], length, *shape[axis + 1 :])))

@@ -3,7 +3,7 @@
 from .capture import refuse_in_recording
 from .copying import clone, contiguous, copy
 from .event import Delivery, Event
-from .transfer import Piece, Readback
+from .transfer import LargeReadback, Piece, Readback
 from .view import View
 
 
@@ -33,14 +33,19 @@ def read_later(source: View, memory: memoryview) -> tuple[Event, Delivery]:
     """Take the values at this point of the queue. The delivery fills `memory` with them."""
     refuse_in_recording("reading an array")
     engine = source.engine
-    # Staging is bounded, so a large read waits in device memory.
-    source = contiguous(source) if Readback.takes([_piece(source, memory)]) else clone(source)
-    readback, batch = engine.start_read([_piece(source, memory)] if memory else [])
-    if readback is not None:
-        delivery = Delivery(engine, readback.deliver)
-    else:
-        delivery = Delivery(engine, lambda: engine.read([_piece(source, memory)]))
-    return Event(engine, batch, delivery), delivery
+    # Staging is bounded, so a very large read waits in device memory.
+    source = contiguous(source) if LargeReadback.takes(_piece(source, memory)) else clone(source)
+    piece = _piece(source, memory)
+    engine.check()
+    with engine.lock:
+        engine.check()
+        if not (memory and LargeReadback.takes(piece)):
+            delivery = Delivery(engine, lambda: engine.read([_piece(source, memory)]))
+        elif Readback.takes([piece]):
+            delivery = Delivery(engine, Readback(engine.queue, [piece]).deliver)
+        else:
+            delivery = Delivery(engine, LargeReadback(engine.queue, piece).deliver)
+        return Event(engine, engine.queue.flush(), delivery), delivery
 
 
 def _piece(view: View, memory: memoryview) -> Piece:

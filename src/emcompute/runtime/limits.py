@@ -1,12 +1,12 @@
 """The limits and memory sizes that a user may ask of a device."""
 
-import operator
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ArgumentError, LimitError
 from ..webgpu.adapters import Adapter
+from .geometry import whole_number
 
 #: What every WebGPU device offers, as far as it concerns compute.
 WEBGPU_DEFAULTS = {
@@ -53,9 +53,9 @@ def _checked(adapter: Adapter, name: Any, value: Any) -> int:
         close = difflib.get_close_matches(str(name).replace("-", "_"), adapter.limits, 1)
         hint = f"did you mean '{close[0]}'?" if close else "`emcompute info` lists them"
         raise ArgumentError(f"there is no limit {name!r}; {hint}")
-    if not hasattr(value, "__index__") or value < 1:
+    number, offered = whole_number(value) or 0, adapter.limits[name]
+    if number < 1:
         raise ArgumentError(f"limit {name} is {value!r}; give a positive integer")
-    number, offered = operator.index(value), adapter.limits[name]
     is_alignment = name.startswith("min_")
     if is_alignment and number.bit_count() != 1:
         raise ArgumentError(f"limit {name} is {number}; an alignment is a power of two")
@@ -71,7 +71,7 @@ def parse_size(size: Any, what: str) -> int:
     elif isinstance(size, float) and size.is_integer():
         count = int(size)
     else:
-        count = operator.index(size) if hasattr(size, "__index__") else 0
+        count = whole_number(size) or 0
     if count < 1 or isinstance(size, bool):
         raise ArgumentError(f"{what} is {size!r}; give a number of bytes, or text like '512MiB'")
     return count

@@ -45,13 +45,15 @@ class Pool:
         self, queue: Queue, largest: int, limit: int | None, on_release: Callable[[], None]
     ) -> None:
         self._queue = queue
-        self._largest = largest - largest % 4
-        self._limit = limit
+        self._largest = largest - largest % 32  # Kernels bind and store whole packs of 32 bytes.
+        self.limit = limit
         self._on_release = on_release
         #: A cache that passes the second size is cut to the first. By default it may be as large
         #: as the peak use, so that a repeated job of any size allocates only once.
         self.keep: tuple[int, int] | None = None
         self._in_use = self._cached = self._peak = 0
+        #: The most in use since `restart_watch`.
+        self.watched = 0
         self._lent: dict[weakref.ref[Allocation], Buffer] = {}
         #: Filled by weak references, which unlike `__del__` run no bytecode that Ctrl-C can hit.
         self._returned: deque[weakref.ref[Allocation]] = deque()
@@ -65,7 +67,7 @@ class Pool:
         # Eight sizes to each doubling: an eighth at most is wasted, and near sizes share buffers.
         step = 1 << size.bit_length() - 4 if size > 8 * _SMALLEST else _SMALLEST
         rounded = size + -size % step or _SMALLEST
-        if rounded > self._largest or self._limit is not None:
+        if rounded > self._largest or self.limit is not None:
             rounded = self._fit(size, rounded)
         if idle := self._idle.pop(rounded, None):
             buffer = idle.pop()
@@ -78,8 +80,9 @@ class Pool:
         allocation.buffer, allocation.size = buffer, size
         self._lent[weakref.ref(allocation, self._note_return)] = buffer
         self._in_use += rounded
-        if self._in_use > self._peak:
-            self._peak = self._in_use
+        if self._in_use > self.watched:
+            self.watched = self._in_use
+            self._peak = max(self._peak, self._in_use)
         return allocation
 
     def _fit(self, size: int, rounded: int) -> int:
@@ -88,17 +91,17 @@ class Pool:
             raise LimitError(
                 f"{size:,} bytes do not fit in one buffer: max_buffer_size is {self._largest:,}"
             )
-        if self._limit is not None:
+        if self.limit is not None:
             rounded = round_up(size, _SMALLEST) or _SMALLEST  # The user counts on every byte.
-            if self._in_use + rounded > self._limit:
+            if self._in_use + rounded > self.limit:
                 self._collect()
-            if self._in_use + rounded > self._limit:
-                raise self._exhausted(size, f"memory_limit is {format_size(self._limit)}")
+            if self._in_use + rounded > self.limit:
+                raise self._exhausted(size, f"memory_limit is {format_size(self.limit)}")
         return min(rounded, self._largest)
 
     def _create(self, size: int) -> Buffer:
-        if self._limit is not None and self._in_use + self._cached + size > self._limit:
-            self.shrink(self._limit - self._in_use - size)
+        if self.limit is not None and self._in_use + self._cached + size > self.limit:
+            self.shrink(self.limit - self._in_use - size)
             self._drain()
         try:
             return self._new_buffer(size)
@@ -176,6 +179,11 @@ class Pool:
         for buffer in self._lent.values():
             buffer.release()
         self._on_release()
+
+    def restart_watch(self) -> int:
+        self.reclaim()
+        self.watched = self._in_use
+        return self.watched
 
     def usage(self) -> MemoryUsage:
         self.reclaim()

@@ -62,20 +62,18 @@ class Profile:
 
     def __init__(self) -> None:
         self._clock = _Clock()
-        self._is_open = False
         self._launches: list[Timing] | None = None
 
     def __enter__(self) -> Self:
         if current.timer is not None:
             raise ArgumentError("this thread is already inside profile()")
         current.timer = self._clock = _Clock()
-        self._is_open = True
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         if current.timer is not self._clock:
             raise ArgumentError("this thread is not making that profile")
-        current.timer, self._is_open = None, False
+        current.timer = None
         clock, self._clock = self._clock, _Clock()
         if failure is None:
             self._launches = clock.timings()
@@ -84,8 +82,6 @@ class Profile:
         """End it if this thread is still making it."""
         if current.timer is self._clock:
             self.__exit__(True)
-        elif self._is_open:
-            raise ArgumentError("another thread is still making that profile")
 
     @property
     def launches(self) -> list[Timing]:
@@ -116,10 +112,10 @@ class Profile:
             for name, start, time, device in self.launches
         ]
         try:
-            with open(path, "w", encoding="utf-8") as file:
+            with open(os.fspath(path), "w", encoding="utf-8") as file:
                 json.dump({"traceEvents": events}, file)
-        except OSError as error:
-            raise ArgumentError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+        except (OSError, TypeError, ValueError) as error:
+            raise ArgumentError(f"cannot write the trace: {error}") from error
 
 
 def profile() -> Profile:

@@ -20,8 +20,6 @@ class Program:
     ) -> None:
         self.pipeline = pipeline
         self.name = name
-        #: The WGSL of a generated program.
-        self.source = ""
         #: For a program that binds the queue's status: the error that a status stands for.
         self.explain = explain
         #: Whatever holds bind groups. They hold buffers, so the pool empties this to free one.

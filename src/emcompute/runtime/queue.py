@@ -1,11 +1,14 @@
 """Gathers commands into batches, submits them in order and waits for them."""
 
+import atexit
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import TypeAlias
 
+from ..errors import EMComputeError
 from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
@@ -31,6 +34,8 @@ LARGEST_CONSTANT = 4 << 10
 LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 
 STATUS_BYTES = 8
+
+_EXIT_SECONDS = 10.0
 
 
 class Batch:
@@ -287,3 +292,13 @@ def release_dropped() -> None:
             with queue.lock:
                 queue.context.collect()
                 queue.advance()
+
+
+@atexit.register
+def drain() -> None:
+    """Let submitted work end before the process does: a driver that is still compiling or running
+    it crashes when its exit handlers pull its state away."""
+    for queue in list(_queues.values()):
+        with contextlib.suppress(EMComputeError):
+            if queue.context.lost is None:
+                queue.wait_until(lambda flight=queue.flight: not flight, _EXIT_SECONDS)  # type: ignore[misc]

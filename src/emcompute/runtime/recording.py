@@ -1,6 +1,5 @@
 """Captures work once, to run it many times."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from .capture import current, refuse_in_recording
 from .device import engine_of
 from .engine import Engine
 from .event import Event
+from .geometry import whole_number
 from .program import Program
 from .queue import BATCH_COMMANDS
 
@@ -57,19 +57,18 @@ class Recording:
         """End it if this thread is still making it."""
         if current.recorder is self._tape:
             self.__exit__(True)
-        elif self._state == "is still being made":
-            raise ArgumentError("another thread is still making that recording")
 
     def replay(self, times: int = 1) -> Event:
         """Queue the recorded work, on the same arrays, `times` times over."""
         if self._state:
             raise ArgumentError(f"replay: the recording {self._state}")
-        if not hasattr(times, "__index__") or times < 0:
+        count = whole_number(times)
+        if count is None or count < 0:
             raise ArgumentError(f"replay: times is {times!r}; give a count")
         tape = self._tape
         engine = tape.engine or engine_of(None)
         engine.check()
-        for _ in range(operator.index(times) if tape.steps else 0):
+        for _ in range(count if tape.steps else 0):
             if current.recorder is None:
                 _enqueue(engine, tape.steps)
                 continue

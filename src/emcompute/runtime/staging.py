@@ -9,6 +9,7 @@ from ..webgpu.context import Context
 
 #: The sizes of stages: for status words, for a batch's small transfers, for large transfers.
 NOTE, PAGE, CHUNK = 4 << 10, 1 << 20, 8 << 20
+_SIZES = (NOTE, 64 << 10, PAGE, CHUNK)
 
 #: How many chunks a transfer has under way, and so how many stages of a kind are kept.
 DEPTH = 13
@@ -20,10 +21,12 @@ class Staging:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._idle: dict[tuple[int, bool], list[Stage]] = {
-            (size, upload): [] for size in (NOTE, PAGE, CHUNK) for upload in (False, True)
+            (size, upload): [] for size in _SIZES for upload in (False, True)
         }
 
     def take(self, size: int, upload: bool) -> Stage:
+        """A stage of at least a size, which is at most CHUNK."""
+        size = next(fitting for fitting in _SIZES if fitting >= size)
         if idle := self._idle[size, upload]:
             return idle.pop()
         stage = Stage(self._context, size, upload)

@@ -79,7 +79,7 @@ class Readback:
 
     def __init__(self, queue: Queue, pieces: Sequence[Piece]) -> None:
         self._queue = queue
-        self._stage = stage = queue.staging.take(PAGE, upload=False)
+        self._stage = stage = queue.staging.take(_room(pieces), upload=False)
         self._parts: list[tuple[memoryview, int]] = []
         commands = []
         used = 0
@@ -93,7 +93,7 @@ class Readback:
 
     @staticmethod
     def takes(pieces: Sequence[Piece]) -> bool:
-        return sum([len(piece.host) + 32 for piece in pieces]) <= PAGE
+        return _room(pieces) <= PAGE
 
     def deliver(self) -> None:
         """Fill the host memory, once, after the batch is done."""
@@ -102,6 +102,42 @@ class Readback:
             for host, start in self._parts:
                 host[:] = memory[start : start + len(host)]
             self._queue.staging.give(self._stage)
+
+
+def _room(pieces: Sequence[Piece]) -> int:
+    return sum([len(piece.host) + 32 for piece in pieces])
+
+
+class LargeReadback:
+    """Like Readback, for one piece of a few chunks."""
+
+    def __init__(self, queue: Queue, piece: Piece) -> None:
+        self._queue = queue
+        self._parts = [(_ask(queue, chunk), chunk) for chunk in _chunks([piece])]
+
+    @staticmethod
+    def takes(piece: Piece) -> bool:
+        return len(piece.host) <= _THREADS * CHUNK
+
+    def deliver(self) -> None:
+        with self._queue.lock, _Copies() as copies:
+            for stage, chunk in self._parts:
+                _empty(copies, stage, chunk)
+            while copies:
+                self._queue.staging.give(copies.finish_oldest()[0])
+
+
+def _ask(queue: Queue, chunk: Piece) -> Stage:
+    stage, skip = queue.staging.take(CHUNK, upload=False), chunk.offset % 4
+    size = round_up(skip + len(chunk.host), 4)
+    queue.batch.commands += ((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size),)
+    queue.batch.stages += (stage,)
+    return stage
+
+
+def _empty(copies: _Copies, stage: Stage, chunk: Piece) -> None:
+    start = chunk.offset % 4
+    copies.start(chunk.host, stage.memory()[start : start + len(chunk.host)], stage, chunk)
 
 
 def download(queue: Queue, pieces: Sequence[Piece]) -> None:
@@ -116,18 +152,14 @@ def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> 
     def empty_oldest() -> None:
         batch, stage, chunk = asked.popleft()
         queue.wait(batch)
-        start = chunk.offset % 4
-        copies.start(chunk.host, stage.memory()[start : start + len(chunk.host)], stage, chunk)
+        _empty(copies, stage, chunk)
 
     for chunk in _chunks(pieces):
         while asked and (asked[0][0].done or len(asked) + len(copies) >= DEPTH):
             empty_oldest()
         while copies.oldest_done() or len(copies) >= DEPTH:
             queue.staging.give(copies.finish_oldest()[0])
-        stage, skip = queue.staging.take(CHUNK, upload=False), chunk.offset % 4
-        size = round_up(skip + len(chunk.host), 4)
-        queue.batch.commands += ((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size),)
-        queue.batch.stages += (stage,)
+        stage = _ask(queue, chunk)
         asked.append((queue.flush(), stage, chunk))
     while asked:
         empty_oldest()

@@ -1,7 +1,6 @@
 """A typed, strided window on device memory."""
 
 import math
-import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from .geometry import (
     checked_axes,
     integers,
     reshaped_strides,
+    whole_number,
 )
 from .pool import Allocation
 
@@ -28,7 +28,7 @@ RAW = np.dtype("V1")
 class View:
     """It never changes, though the memory does. Strides and the offset are in bytes."""
 
-    __slots__ = ("allocation", "dtype", "engine", "key", "offset", "shape", "strides")
+    __slots__ = ("allocation", "dtype", "engine", "form", "key", "offset", "shape", "strides")
 
     def __init__(
         self,
@@ -45,8 +45,10 @@ class View:
         self.shape = shape
         self.strides = strides
         self.dtype = dtype
+        #: Equal for views that a generated kernel reads in the same way.
+        self.form = form = (shape, strides, dtype, offset & 31)
         #: Equal for views of the same bytes in the same way; it does not prolong the loan.
-        self.key = (allocation.buffer, offset, shape, strides, dtype)
+        self.key = (allocation.buffer, offset, form)
 
     @classmethod
     def new(cls, engine: Engine, shape: Shape, dtype: DType) -> "View":
@@ -206,11 +208,12 @@ def _position(item: Any, length: int, shape: Shape) -> int:
     is_array = getattr(item, "shape", ()) != () or isinstance(item, list | Resident)
     if is_array or isinstance(item, bool | np.bool_):
         raise UnsupportedError("arrays, lists and masks cannot index an Array; use take or where")
-    if not hasattr(item, "__index__"):
+    index = whole_number(item)
+    if index is None:
         raise BoundsError(f"{item!r} is no index; use integers, slices, ... and None")
-    if not -length <= item < length:
+    if not -length <= index < length:
         raise BoundsError(f"index {item} is out of range for an axis of {length} in shape {shape}")
-    return operator.index(item) % length
+    return index % length
 
 
 class _Phantom:

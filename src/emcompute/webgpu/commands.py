@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .context import Context, Resource, status_callback
+from .context import Context, status_callback
 from .native import CData, ffi, lib
 from .timestamps import Timestamps
 
@@ -53,29 +53,40 @@ class Submitter:
             {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
         )[0]
 
+    # Encoders and command buffers are bare handles: a finalizer for each would swallow any
+    # Ctrl-C that fell inside it, thousands of times a second.
+
     def submit(self, commands: list[Command]) -> None:
         """Run all of the commands and empty the list, or run none and leave it as it is."""
-        finished = self.record(self.begin(), commands)
-        self._list[0] = finished.handle
+        self._list[0] = finished = self.record(self.begin(), commands)
         alive = commands[:]  # No finalizer may run between the next two lines.
         del commands[:]
         _submit(self._context.queue, 1, self._list)
+        _release_finished(finished)
         del alive
 
-    def begin(self) -> Resource:
-        """A new encoder. Raises if the device is lost, when a submit would abort."""
-        context = self._context
-        return Resource(context, _create_encoder(context.device, _NULL), _release_encoder)
+    def begin(self) -> CData:
+        """An encoder for `record`. Raises if the device is lost, when a submit would abort."""
+        return self._checked(_create_encoder(self._context.device, _NULL))
 
-    def record(self, encoder: Resource, commands: Sequence[Command]) -> Resource:
-        """A command buffer for one submit. Raises if it is invalid, when a submit would abort."""
-        _encode(encoder.handle, commands)
-        return Resource(self._context, _finish(encoder.handle, _NULL), _release_finished)
+    def record(self, encoder: CData, commands: Sequence[Command]) -> CData:
+        """A command buffer for `send`. Raises if it is invalid, when a submit would abort."""
+        try:
+            _encode(encoder, commands)
+            return self._checked(_finish(encoder, _NULL))
+        finally:
+            _release_encoder(encoder)
 
-    def send(self, finished: Resource) -> None:
+    def send(self, finished: CData) -> None:
         """Submit what `record` made, once. Call `begin` just before, to check the device."""
-        self._list[0] = finished.handle
+        self._list[0] = finished
         _submit(self._context.queue, 1, self._list)
+        _release_finished(finished)
+
+    def _checked(self, handle: CData) -> CData:
+        if self._context.errors or self._context.lost is not None:
+            self._context.check()
+        return handle
 
     def notify(self, count: int) -> None:
         """Have `finished` grow when all submitted work is done; `count` numbers the request, so

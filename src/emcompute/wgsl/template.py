@@ -1,5 +1,6 @@
 """Fills `{{name}}` placeholders."""
 
+import contextlib
 import math
 import numbers
 import re
@@ -51,5 +52,6 @@ def _text(value: Any) -> str | None:
     if isinstance(value, type) and value in (float, int, bool):
         return {float: "f32", int: "i32", bool: "bool"}[value]
     if numpy and isinstance(value, numpy.dtype | type):
-        return _TYPE_NAMES.get(numpy.dtype(value).name)
+        with contextlib.suppress(TypeError):
+            return _TYPE_NAMES.get(numpy.dtype(value).name)
     return None

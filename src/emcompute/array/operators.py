@@ -1,0 +1,85 @@
+"""Python's operators, for arrays and for their stand-ins inside `@fuse`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+if TYPE_CHECKING:
+    from .array import Array
+
+Binary: TypeAlias = Callable[[Any, Any], "Array"]
+
+
+def _unary(name: str) -> Callable[[Any], "Array"]:
+    return lambda self: self._call(name, (self,))
+
+
+def _forward(name: str) -> Binary:
+    return lambda self, other: self._call(name, (self, other))
+
+
+def _forms(name: str) -> tuple[Binary, Binary, Binary]:
+    """The plain, the reflected and the in-place method."""
+    return (
+        _forward(name),
+        lambda self, other: self._call(name, (other, self)),
+        lambda self, other: self._call(name, (self, other), self),
+    )
+
+
+def _equality(name: str) -> Binary:
+    def compare(self: Any, other: Any) -> Any:
+        return (
+            NotImplemented
+            if other is None or isinstance(other, str)
+            else self._call(name, (self, other))
+        )
+
+    return compare
+
+
+def _reduction(name: str) -> Callable[..., "Array"]:
+    def method(self: Any, axis: Any = None, **options: Any) -> Any:
+        from . import reductions
+
+        return getattr(reductions, name)(self, axis, **options)
+
+    return method
+
+
+class Operators:
+    __slots__ = ()
+
+    #: `call(name, operands, out)`. The module that has it imports this one, and sets it.
+    _call: Callable[..., "Array"]
+
+    # NumPy then leaves `ndarray + Array` to us, and does not download for a ufunc unasked.
+    __array_ufunc__ = None
+
+    __add__, __radd__, __iadd__ = _forms("add")
+    __sub__, __rsub__, __isub__ = _forms("subtract")
+    __mul__, __rmul__, __imul__ = _forms("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _forms("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms("floor_divide")
+    __mod__, __rmod__, __imod__ = _forms("remainder")
+    __pow__, __rpow__, __ipow__ = _forms("pow")
+    __and__, __rand__, __iand__ = _forms("bitwise_and")
+    __or__, __ror__, __ior__ = _forms("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _forms("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _forms("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _forms("bitwise_right_shift")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("bitwise_invert")
+
+    sum, prod, mean, max, min = map(_reduction, ("sum", "prod", "mean", "max", "min"))
+    argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
+
+    def __pos__(self) -> Self:
+        return self.astype(self.dtype)  # type: ignore[attr-defined, return-value]
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> "Array":
+        from .elementwise import astype
+
+        return astype(self, dtype, copy=copy)

@@ -1,0 +1,158 @@
+"""Streams host data that is larger than the device through a function."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .array.array import Array
+from .array.conversion import HostArray, bytes_of
+from .array.creation import asarray
+from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
+from .runtime import host
+from .runtime.device import Device, device_of, engine_of
+from .runtime.engine import Engine
+from .runtime.limits import format_size, parse_size
+
+_DEFAULT_MEMORY = 256 << 20
+
+
+def map_batches(
+    fn: Callable[..., Any],
+    *host_arrays: Any,
+    memory: int | str | None = None,
+    progress: bool = False,
+    out: Any = None,
+    device: Device | None = None,
+) -> Any:
+    """Apply `fn` to batches of rows, and gather its results in NumPy arrays or in `out`.
+
+    `fn` takes an Array for each host array, and returns an Array with as many rows, or a tuple of
+    them. `memory` is the device memory to use; batches are sized from what `fn` is seen to need.
+    Memory-mapped arrays, as input and as `out`, are touched one batch at a time.
+    """
+    engine = engine_of(device)
+    sources = [
+        a if hasattr(a, "shape") and hasattr(a, "dtype") else np.asarray(a) for a in host_arrays
+    ]
+    if not sources or any(isinstance(a, Array) or not a.shape for a in sources):
+        raise ArgumentError("map_batches: give one or more host arrays with at least one axis")
+    if len({a.shape[0] for a in sources}) > 1:
+        shapes = ", ".join(str(a.shape) for a in sources)
+        raise ArgumentError(f"map_batches: shapes {shapes} differ in their number of rows")
+    rows = sources[0].shape[0]
+    sizer = _Sizer(engine, _budget(engine, memory), sources)
+    results = _Results(rows, out)
+    reading: deque[Callable[[], None]] = deque()
+    start = 0
+    with _progress_bar(progress, rows) as advance:
+        while start < rows or not results.targets:
+            stop = min(rows, start + sizer.rows)
+            with sizer.watch(stop - start):
+                batch = [asarray(a[start:stop], device=device_of(engine)) for a in sources]
+                reading.append(results.fetch(fn(*batch), start, stop, advance))
+                del batch
+            # The last batch's results are copied out while the GPU works on this one.
+            if len(reading) > 1:
+                reading.popleft()()
+            start = stop
+        reading.popleft()()
+    return tuple(results.targets) if results.is_tuple else results.targets[0]
+
+
+def _budget(engine: Engine, memory: int | str | None) -> int:
+    if memory is not None:
+        return parse_size(memory, "map_batches: memory")
+    limit = engine.pool.limit
+    return (
+        _DEFAULT_MEMORY
+        if limit is None
+        else min(_DEFAULT_MEMORY, limit - engine.pool.usage().in_use)
+    )
+
+
+class _Sizer:
+    """Chooses how many rows go in a batch. It starts small, and learns from each batch."""
+
+    def __init__(self, engine: Engine, budget: int, sources: list[Any]) -> None:
+        self._engine = engine
+        self._budget = budget
+        row_bytes = sum(np.dtype(a.dtype).itemsize * int(np.prod(a.shape[1:])) for a in sources)
+        if row_bytes > budget:
+            raise OutOfMemoryError(
+                f"map_batches: one row takes {format_size(row_bytes)}, "
+                f"and memory is {format_size(budget)}"
+            )
+        self._room = min(budget, engine.limits["max_buffer_size"])
+        self.rows = max(1, min(64, self._room // (256 * row_bytes or 1)))
+
+    @contextlib.contextmanager
+    def watch(self, rows: int) -> Iterator[None]:
+        with self._engine.lock:
+            before = self._engine.pool.restart_watch()
+        yield
+        # Two batches can be alive at once, and buffers come in steps of an eighth.
+        fitting = int(0.44 * self._room * rows / max(self._engine.pool.watched - before, 1))
+        if rows == self.rows and not rows <= fitting < 1.5 * rows:
+            self.rows = max(1, min(fitting, 16 * rows))
+
+
+class _Results:
+    def __init__(self, rows: int, out: Any) -> None:
+        self._rows = rows
+        self._out = out
+        self.targets: list[HostArray] = []
+        self.is_tuple = False
+
+    def fetch(
+        self, returned: Any, start: int, stop: int, advance: Callable[[int], object]
+    ) -> Callable[[], None]:
+        """Queue the download of a batch's results. Returns the function that completes it."""
+        self.is_tuple = isinstance(returned, tuple | list)
+        arrays = list(returned) if self.is_tuple else [returned]
+        if not arrays or not all(
+            isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays
+        ):
+            found = [getattr(a, "shape", type(a).__name__) for a in arrays]
+            raise ArgumentError(
+                f"map_batches: fn must return Arrays with the batch's {stop - start} rows, "
+                f"but gave {', '.join(map(str, found))}"
+            )
+        wanted = [((self._rows, *a.shape[1:]), a.dtype) for a in arrays]
+        if not self.targets and self._out is None:
+            self.targets = [np.empty(*form) for form in wanted]
+        elif not self.targets:
+            self.targets = list(self._out) if isinstance(self._out, tuple | list) else [self._out]
+        if not all(isinstance(t, np.ndarray) and t.flags.writeable for t in self.targets):
+            raise ArgumentError("map_batches: out must be writable NumPy arrays")
+        if (forms := [(t.shape, t.dtype) for t in self.targets]) != wanted:
+            raise ArgumentError(f"map_batches: the results are {wanted}, but are to go in {forms}")
+        parts = [target[start:stop] for target in self.targets]
+        flats = [p if p.flags.c_contiguous else np.empty(p.shape, p.dtype) for p in parts]
+        events = [
+            host.read_later(a._view, bytes_of(f))[0] for a, f in zip(arrays, flats, strict=True)
+        ]
+
+        def complete() -> None:
+            for event, part, flat in zip(events, parts, flats, strict=True):
+                event.wait()
+                if flat is not part:
+                    part[...] = flat
+            advance(stop - start)
+
+        return complete
+
+
+@contextlib.contextmanager
+def _progress_bar(wanted: bool, rows: int) -> Iterator[Callable[[int], object]]:
+    if not wanted:
+        yield lambda _: None
+        return
+    try:
+        from tqdm.auto import tqdm  # type: ignore[import-untyped, unused-ignore]
+    except ImportError:
+        raise UnsupportedError("map_batches: progress=True needs tqdm; pip install tqdm") from None
+    with tqdm(total=rows, unit="row") as bar:
+        yield bar.update

@@ -1,0 +1,62 @@
+"""Reads emc_dtype and emc_argument."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import ArgumentError
+from ..runtime.queue import LARGEST_CONSTANT
+from ..runtime.view import RAW, DType
+from ..webgpu.native import CData
+from .pointers import ffi, memory, text
+from .tables import arrays
+
+_DTYPES = {
+    code: RAW if name == "EMC_RAW" else np.dtype(name.removeprefix("EMC_").lower())
+    for code, name in ffi.typeof("emc_dtype").elements.items()
+}
+_ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
+DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def dtype_for(code: int) -> DType:
+    if code not in _DTYPES:
+        raise ArgumentError(f"{code} is no emc_dtype")
+    return _DTYPES[code]
+
+
+def argument_value(argument: CData) -> Any:
+    """The Python value that an emc_argument stands for."""
+    kind = argument.kind
+    if kind == _ARRAY:
+        return arrays[argument.array]
+    if kind == _NUMBER:
+        return argument.number
+    if kind == _INTEGER:
+        return argument.integer
+    if kind == _TEXT:
+        return text(ffi.cast("char *", argument.data), "an argument's text")
+    if kind not in (_VALUE, _MEMORY, _INTEGERS):
+        raise ArgumentError(f"{kind} is no emc_argument_kind")
+    data = memory(argument.data, argument.size, "an argument's data")
+    dtype = dtype_for(argument.dtype)
+    if kind == _VALUE:
+        data = data.toreadonly()
+    if dtype is RAW:  # A launch on arrays and small `bytes` takes the short path.
+        return bytes(data) if kind == _VALUE and len(data) <= LARGEST_CONSTANT else data
+    if len(data) % dtype.itemsize:
+        raise ArgumentError(f"an argument's {len(data)} bytes are no whole number of {dtype}")
+    values = np.frombuffer(data, dtype)
+    return tuple(values.tolist()) if kind == _INTEGERS else values
+
+
+def read_arguments(arguments: CData, what: str) -> tuple[list[Any], list[str]]:
+    """All values, and the names of those at the end that have one."""
+    values = [argument_value(argument) for argument in arguments]
+    given = [argument.name for argument in arguments]
+    names = [text(pointer, "an argument's name") for pointer in given if pointer]
+    if not all(given[len(given) - len(names) :]):
+        raise ArgumentError(f"{what}: an argument with no name comes after one with a name")
+    if len(set(names)) < len(names):
+        raise ArgumentError(f"{what}: an argument's name is given twice")
+    return values, names

@@ -1,0 +1,159 @@
+"""The operations that C can name, alone or in an expression."""
+
+import ast
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..array import elementwise, manipulation, reductions
+from ..array.array import Array
+from ..array.creation import arange
+from ..array.fusion import fuse
+from ..errors import ArgumentError, LimitError
+from ..nn import activations
+from ..ops.reduction import REDUCTIONS
+from ..ops.table import OPERATIONS
+from ..webgpu.threads import on_deep_stack
+
+MAX_EXPRESSION = 16384
+
+#: What an expression may call.
+_FUSIBLE: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(elementwise, name)
+        for name in (*OPERATIONS, "clip", "astype")
+        if hasattr(elementwise, name)
+    },
+    **{name: getattr(reductions, name) for name in REDUCTIONS},
+    **{name: getattr(activations, name) for name in activations.__all__},
+}
+
+
+def _concat(*arrays: Array, axis: int = 0) -> Array:
+    return manipulation.concat(arrays, axis)
+
+
+def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    """A flat list may have a pair for each axis."""
+    widths = np.reshape(pad_width, (-1, 2)) if np.size(pad_width) % 2 == 0 else pad_width
+    return manipulation.pad(x, widths, mode, constant_values=constant_values)
+
+
+def _arange(*bounds: float, like: Array, dtype: Any = None) -> Array:
+    """`like` is any array on the device that is wanted."""
+    if not 1 <= len(bounds) <= 3 or not isinstance(like, Array):
+        raise ArgumentError("arange: give one to three numbers, and an array as `like`")
+    return arange(*bounds, dtype=dtype, device=like.device)  # type: ignore[arg-type, misc]
+
+
+_ALL: dict[str, Callable[..., Any]] = {
+    **_FUSIBLE,
+    "arange": _arange,
+    "concat": _concat,
+    "pad": _pad,
+    "take": manipulation.take,
+}
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.RShift: operator.rshift,
+    # Between two numbers, Python's own could take for ever.
+    ast.Pow: lambda a, b: math.pow(a, b) if _are_numbers(a, b) else a**b,
+    ast.LShift: lambda a, b: a << (min(b, 64) if _are_numbers(a, b) else b),
+}
+
+
+def _are_numbers(*values: Any) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
+def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
+    if name not in _ALL:
+        raise ArgumentError(f"there is no operation {name!r}")
+    return _call(name, _ALL[name], args, named)
+
+
+def _call(name: str, function: Any, args: list[Any], named: Mapping[str, Any]) -> Any:
+    try:
+        return function(*args, **named)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **named)
+        except TypeError as mismatch:
+            error = mismatch
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_EXPRESSION:
+        raise LimitError(f"an expression has at most {MAX_EXPRESSION:,} characters")
+    try:  # The parser recurses in C, and the caller's stack may be small.
+        return on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
+    except SyntaxError as error:
+        raise ArgumentError(f"expression, column {error.offset}: bad syntax: {error.msg}") from None
+
+
+def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
+    """The arrays that an expression gives. Its syntax tree is walked here, and never compiled."""
+    try:
+        tree = _parse(text)
+        return fuse(lambda bound: _value(tree, bound))(variables)
+    except (RecursionError, MemoryError):
+        raise LimitError("the expression nests too deeply; split it up") from None
+
+
+def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+    where = f"expression, column {node.col_offset + 1}"
+    match node:
+        case ast.Constant(int() | float() | str() | None as constant):
+            return constant
+        case ast.Name(name):
+            if name not in variables:
+                raise ArgumentError(f"{where}: there is no argument {name!r}")
+            return variables[name]
+        case ast.Tuple(items):
+            return tuple([_value(item, variables) for item in items])
+        case ast.Call(ast.Name(name), args, keywords) if all(word.arg for word in keywords):
+            if name not in _FUSIBLE:
+                raise ArgumentError(f"{where}: {name!r} is no element-wise operation or reduction")
+            named = {str(word.arg): _value(word.value, variables) for word in keywords}
+            return _call(name, _FUSIBLE[name], [_value(arg, variables) for arg in args], named)
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            return _operate(where, sign, [_value(left, variables), _value(right, variables)])
+        case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
+            return _operate(where, comparison, [_value(left, variables), _value(right, variables)])
+        case ast.UnaryOp(prefix, operand) if type(prefix) in _OPERATORS:
+            return _operate(where, prefix, [_value(operand, variables)])
+    raise ArgumentError(f"{where}: {ast.unparse(node)[:40]!r} cannot be in an expression")
+
+
+def _operate(where: str, sign: ast.AST, operands: list[Any]) -> Any:
+    if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
+        raise ArgumentError(f"{where}: an operator takes arrays and numbers")
+    try:
+        return _OPERATORS[type(sign)](*operands)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise ArgumentError(f"{where}: {error}") from None

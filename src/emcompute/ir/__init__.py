@@ -1,0 +1,22 @@
+"""Builds kernels without writing WGSL. It needs no device; `Kernel(builder.wgsl())` runs one."""
+
+from .builder import Builder
+from .types import Type, bool_, f16, f32, f64, i32, i64, u32, u64, vec
+from .values import Memory, Register, Value
+
+__all__ = [
+    "Builder",
+    "Memory",
+    "Register",
+    "Type",
+    "Value",
+    "bool_",
+    "f16",
+    "f32",
+    "f64",
+    "i32",
+    "i64",
+    "u32",
+    "u64",
+    "vec",
+]

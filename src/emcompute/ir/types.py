@@ -1,0 +1,69 @@
+"""The types of the IR, and its constants as WGSL."""
+
+import numbers
+import struct
+import typing
+from typing import Any, NamedTuple
+
+from ..errors import ArgumentError
+from ..wgsl.types import SCALARS
+
+
+class Type(NamedTuple):
+    """A scalar, or a vector of `width` of them."""
+
+    scalar: str
+    width: int = 1
+
+    @property
+    def kind(self) -> str:
+        """One of "b", "i", "u" and "f"."""
+        return self.scalar[0]
+
+    @property
+    def bits(self) -> int:
+        """Of one component."""
+        return 8 * SCALARS[self.scalar].size
+
+    def __str__(self) -> str:
+        return self.scalar if self.width == 1 else f"vec{self.width}<{self.scalar}>"
+
+
+bool_, i32, u32, i64, u64, f16, f32, f64 = map(
+    Type, ("bool", "i32", "u32", "i64", "u64", "f16", "f32", "f64")
+)
+
+_SUFFIXES = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu", "f16": "h", "f32": "f", "f64": "lf"}
+
+
+def vec(scalar: Type, width: int) -> Type:
+    """A vector of 2, 3 or 4."""
+    if checked_type(scalar).width != 1 or width not in (2, 3, 4):
+        raise ArgumentError(f"ir: there is no vector of {width} {scalar}")
+    return Type(scalar.scalar, width)
+
+
+def checked_type(kind: object) -> Type:
+    if not (isinstance(kind, Type) and kind.scalar in SCALARS and kind.width in (1, 2, 3, 4)):
+        raise ArgumentError(f"ir: {kind!r} is no type; use ir.f32, ir.u32 and the like")
+    return kind
+
+
+def literal(value: Any, scalar: Type) -> str:
+    """The text of a finite constant, which must fit its type."""
+    name = scalar.scalar
+    if scalar.kind == "b" and isinstance(value, bool):
+        return "true" if value else "false"
+    wanted = numbers.Real if scalar.kind == "f" else numbers.Integral
+    if scalar.kind == "b" or not isinstance(value, wanted):
+        raise ArgumentError(f"ir: {value!r} is no {name}")
+    try:
+        struct.pack("<" + SCALARS[name].code, value)
+    except (struct.error, OverflowError):
+        raise ArgumentError(f"ir: {value!r} is out of the range of {name}") from None
+    if scalar.kind == "f":
+        return f"{float(value)!r}{_SUFFIXES[name]}"
+    number = int(typing.cast(int, value))
+    if number == -(1 << scalar.bits - 1):  # Its magnitude is no literal of the type.
+        return f"({number + 1}{_SUFFIXES[name]} - 1{_SUFFIXES[name]})"
+    return f"{number:#x}{_SUFFIXES[name]}" if number > 0xFFFF else f"{number}{_SUFFIXES[name]}"

@@ -1,0 +1,1 @@
+"""Array operations as generated kernels: views in, launches out."""

@@ -1,0 +1,107 @@
+import math
+
+import numpy as np
+import pytest
+from support import NO_DRIVERS, run_python, whole_numbers
+
+import emcompute as emc
+from emcompute import ir
+
+
+def test_the_text_is_readable_and_needs_no_device():
+    code = """
+        k = emc.ir.Builder(64)
+        x, y = k.buffer("x", emc.ir.f32), k.buffer("y", emc.ir.f32, writable=True)
+        a, i = k.uniform("a", emc.ir.f32), k.global_id[0]
+        x[i] + 1  # Unused, so left out.
+        with k.when(i < y.length):
+            y[i] = (y[i] + 1) * k.fma(a, x[i], -2)
+        print(k)
+    """
+    assert run_python(code, env=NO_DRIVERS).stdout.split("\n\n")[1].splitlines() == [
+        "@compute @workgroup_size(64)",
+        "fn main(@builtin(global_invocation_id) global_id: vec3<u32>) {",
+        "    let v0 = global_id.x;",
+        "    if v0 < arrayLength(&y) {",
+        "        y[v0] = (y[v0] + 1.0f) * fma(params.a, x[v0], -2.0f);",
+        "    }",
+        "}",
+    ]
+
+
+def test_memory_control_and_barriers(device):
+    k = ir.Builder((4, 2, 2))
+    x, y = k.buffer("x", ir.i32), k.buffer("y", ir.vec(ir.i32, 2), writable=True)
+    tile, lane = k.shared("tile", ir.i32, 16), k.local_id[0] + 4 * k.local_id[1] + 8 * k.local_id[2]
+    tile[lane] = x[lane]
+    k.barrier()
+    total, recent = k.register(ir.i32), k.registers(ir.i32, 2)
+    with k.loop(0, lane + 1) as j:
+        before = total.value  # Must keep this value after the store below.
+        with k.when(tile[j] % 3 < 0):
+            total.value += tile[j]
+        with k.otherwise():
+            total.value -= 1
+        recent[j % 2] = before
+    y[lane] = k.vector(total.value, recent[lane % 2])
+    k.storage_barrier()
+    mirrored = y[15 - lane]
+    k.storage_barrier()
+    y[lane] = mirrored
+
+    values, found = whole_numbers(16, dtype=np.int32), np.zeros((16, 2), np.int32)
+    emc.Kernel(k.wgsl(), device=device).dispatch(1, x=values, y=found)
+    totals = np.cumsum(np.where(np.fmod(values, 3) < 0, values, -1))
+    np.testing.assert_array_equal(found[::-1].T, [totals, [0, *totals[:-1]]])
+
+
+def test_constants(device):
+    k = ir.Builder(1)
+    floats, ints = k.buffer("floats", ir.f32, True), k.buffer("ints", ir.i32, True)
+    for index, value in enumerate([math.nan, math.inf, -math.inf, -1e-30]):
+        floats[index] = value
+    ints[0] = -(2**31)
+    ints[1] = k.const(2**31 - 1, ir.i32) + 1  # Wraps, as it would at run time.
+    ints[2] = k.cast(k.select(k.uniform("n", ir.u32) > 1, k.const(-2.5, ir.f32), 0), ir.i32)
+    a, b = np.zeros(4, np.float32), np.zeros(3, np.int32)
+    emc.Kernel(k.wgsl(), device=device).run(1, params={"n": 2}, floats=a, ints=b)
+    np.testing.assert_array_equal(a, np.float32([np.nan, np.inf, -np.inf, -1e-30]))
+    assert b.tolist() == [-(2**31), -(2**31), -2]
+
+
+def escape(k, x):
+    with k.loop(0, 2) as i:
+        inner = x[i]
+    return inner + 1
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda k, x: x[0] + k.global_id[0], r"\+ takes f32 but got u32"),
+        (lambda k, x: x[0] & x[1], "& does not take f32"),
+        (lambda k, x: x[x[0]], "an index is u32 or i32"),
+        (lambda k, x: x.__setitem__(0, 1.0), "x is read-only"),
+        (lambda k, x: k.global_id[0] + 0.5, "0.5 is no u32"),
+        (lambda k, x: k.global_id[0] + -1, "out of the range of u32"),
+        (lambda k, x: k.global_id[0] / 0, "division by zero"),
+        (lambda k, x: k.global_id[0] << 32, "cannot shift"),
+        (lambda k, x: k.global_id[3], "no component 3"),
+        (lambda k, x: k.when(x[0]), "when takes bool"),
+        (lambda k, x: k.select(x[0], x[1], 0), "cannot select"),
+        (lambda k, x: k.cast(k.global_id, ir.f32), "cannot cast"),
+        (lambda k, x: k.bitcast(x[0], ir.u64), "cannot bitcast"),
+        (lambda k, x: k.unary("erf", x[0]), "no operation 'erf'"),
+        (lambda k, x: k.shared("s", ir.f32, 4)[4], "index 4 is out of range"),
+        (lambda k, x: k.buffer("x", ir.f32), "is taken"),
+        (lambda k, x: k.buffer("b", ir.bool_), "cannot hold bool"),
+        (lambda k, x: k.otherwise(), "straight after a when"),
+        (lambda k, x: 1 if x[0] > 0 else 2, "known only on the GPU"),
+        (lambda k, x: x[ir.Builder().global_id[0]], "another Builder"),
+        (escape, "outside its block"),
+    ],
+)
+def test_ill_typed_ir_is_refused_when_built(build, message):
+    k = ir.Builder()
+    with pytest.raises(emc.ArgumentError, match=message):
+        build(k, k.buffer("x", ir.f32))

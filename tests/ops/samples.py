@@ -1,0 +1,68 @@
+"""Seeded inputs for comparing operations with NumPy."""
+
+import numpy as np
+
+import emcompute as emc
+
+DTYPES = [np.dtype(code) for code in "?bBhHiIlLefd"]
+LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 31, 32, 33, 63, 64, 65, 255, 256, 257, 1023, 1025]
+_FLOATS = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, 2, -2, 3, -7, 0.1, 1.0001, 1e-4, 80, -80, 60000]
+
+
+def edges(dtype):
+    """The values at which implementations go wrong."""
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind == "f":
+        huge = [1e5, -1e10, 3e30, 1e-20] if dtype.itemsize > 2 else []
+        return np.array([*_FLOATS, *huge, np.nan, np.inf, -np.inf], dtype)
+    ends = np.iinfo(dtype)
+    values = [0, 1, 2, 3, 7, 8, 31, 32, 33, 64, 100, ends.max - 1, ends.max]
+    return np.array(values + ([-1, -2, -3, -7, ends.min + 1, ends.min] if ends.min else []), dtype)
+
+
+def random(rng, shape, dtype):
+    if dtype.kind == "f":
+        return np.asarray(rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape), dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True))
+
+
+def random_shape(rng, most=40_000):
+    while True:
+        shape = tuple(int(n) for n in rng.choice(LENGTHS, rng.integers(0, 5)))
+        if np.prod([n or 1 for n in shape]) <= most and (0 not in shape or rng.random() < 0.3):
+            return shape
+
+
+def scattered(rng, values, device):
+    """An Array with these values, as a view with a random offset, order and steps."""
+    if rng.random() < 0.3:
+        return emc.asarray(values, device=device)
+    order = rng.permutation(values.ndim) if rng.random() < 0.5 else np.arange(values.ndim)
+    steps = rng.choice([1, 1, 1, 2, -1], values.ndim)
+    starts = rng.choice([0, 0, 1, 4], values.ndim)
+    lengths = [values.shape[axis] for axis in order]
+    whole = emc.ones(
+        [s + n * abs(t) for s, n, t in zip(starts, lengths, steps, strict=True)],
+        values.dtype,
+        device,
+    )
+    view = whole[tuple(slice(s, None) for s in starts)][tuple(slice(None, None, t) for t in steps)]
+    view = emc.permute_dims(view, np.argsort(order))
+    view.write(values)
+    return view
+
+
+def computes(device, *dtypes):
+    return "shader-f64" in device.features or all(dtype.itemsize < 8 for dtype in dtypes)
+
+
+def assert_close(array, expected, rtol=0.0, atol=0.0):
+    found, expected = array.numpy(), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype.kind == "f" and (rtol or atol):
+        np.testing.assert_allclose(found, expected, rtol, atol, equal_nan=True)
+    else:
+        np.testing.assert_array_equal(found, expected)

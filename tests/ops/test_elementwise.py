@@ -1,0 +1,285 @@
+"""Element-wise operations against NumPy, with the tolerances of docs/operations.md."""
+
+import logging
+import operator
+
+import numpy as np
+import pytest
+from ops.samples import DTYPES, assert_close, computes, edges, random, random_shape, scattered
+
+import emcompute as emc
+from emcompute.runtime import builtin
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+UNARY = """negative reciprocal abs sign square sqrt exp exp2 log log2 log10 sin cos tan tanh floor
+    ceil round logical_not bitwise_invert isnan isinf isfinite""".split()  # noqa: SIM905
+BINARY = """add subtract multiply divide floor_divide remainder pow maximum minimum equal not_equal
+    less less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or
+    bitwise_xor bitwise_left_shift bitwise_right_shift""".split()  # noqa: SIM905
+SINGLE_ONLY = ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "pow")
+TOLERANCES = {
+    **dict.fromkeys(("divide", "reciprocal", "sqrt", "floor_divide"), 3e-7),
+    **dict.fromkeys(("exp2", "log", "log2", "log10", "sin", "cos", "tan", "tanh"), 1e-6),
+    **dict.fromkeys(("exp", "pow"), 2e-5),
+}
+
+
+def reference(name, *values):
+    """NumPy's result, with our two stated differences for integers."""
+    if name == "reciprocal" and values[0].dtype.kind != "f":
+        return np.where(values[0] == 0, 0, np.reciprocal(values[0]))
+    if name == "pow" and values[0].dtype.kind == "i":
+        base, exponent = values
+        result = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+        return np.where((exponent < 0) & (abs(base) != 1), 0, result)
+    result = getattr(np, "floor" if name == "round" and values[0].dtype == bool else name)(*values)
+    if result.dtype == np.float64 and values[0].itemsize < 8:  # Such integers promote to float32.
+        return getattr(np, name)(*(value.astype(np.float32) for value in values))
+    return result
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("names", [UNARY, BINARY], ids=["unary", "binary"])
+def test_values(device, dtype, names):
+    rng = np.random.default_rng(0)
+    grid = np.meshgrid(*[edges(dtype)] * (1 + (names is BINARY)))
+    values = [np.concatenate([axis.ravel(), random(rng, 500, dtype)]) for axis in grid]
+    arrays = [emc.asarray(v, device=device) for v in values]
+    expected = {}
+    for name in names:
+        try:
+            result = reference(name, *values)
+        except TypeError:
+            with pytest.raises(emc.ArgumentError, match=f"{name} is not defined for {dtype}"):
+                getattr(emc, name)(*arrays)
+            continue
+        is_double = name in SINGLE_ONLY and result.dtype == np.float64
+        if is_double or not (computes(device, dtype) or name.startswith("logical")):
+            with pytest.raises(emc.UnsupportedError, match=r"\.astype\(np\.\w+32\)"):
+                getattr(emc, name)(*arrays)
+        else:
+            expected[name] = result
+    # Fused, so that a few kernels are compiled and not hundreds.
+    found = emc.fuse(lambda *x: {name: getattr(emc, name)(*x) for name in expected})(*arrays)
+    for name, result in expected.items():
+        print(name)
+        rtol, atol = TOLERANCES.get(name, 0), 0
+        if result.dtype.kind == "f":
+            scale = {2: 1e-3 / (rtol or 1), 4: 1, 8: 2e-9}[result.itemsize]
+            rtol, atol = (
+                rtol * scale,
+                np.finfo(result.dtype).tiny if result.itemsize > 2 else rtol and 6e-8,
+            )
+        assert_close(found[name], result, rtol, atol)
+
+
+def test_exact_cases_are_exact(device):
+    n = np.arange(1, 3001, dtype=np.float32)
+    x = emc.asarray(n, device=device)
+    assert_close((x * x) / x, n)
+    assert_close((x * 0.25) ** 2, (n * 0.25) ** 2)
+    assert_close(emc.log2(2 ** x[:100]), n[:100])
+    assert np.signbit((-(x * 0)).numpy()).all()
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_astype(device, source):
+    values = np.concatenate([edges(source), random(np.random.default_rng(1), 300, source)])
+    array = emc.asarray(values, device=device)
+    for target in DTYPES:
+        if not computes(device, source, target) and source != target:
+            narrowing = source.itemsize == 8 and target.itemsize < 8
+            is_emulated = (source.kind == "f") == (target.kind == "f") or (
+                narrowing and target.kind in "fb"
+            )
+            if not is_emulated or (source.kind == "f" and narrowing and target.kind in "iu"):
+                with pytest.raises(emc.UnsupportedError):
+                    array.astype(target)
+                continue
+        found, expected = array.astype(target).numpy(), values.astype(target)
+        if source.kind == "f" and target.kind in "iu":  # NumPy leaves the rest undefined.
+            ends = np.iinfo(target)
+            inside = (values.astype("f8") > ends.min - 1) & (values.astype("f8") < ends.max)
+            found, expected = found[inside], expected[inside]
+        np.testing.assert_array_equal(found, expected, strict=True, err_msg=str(target))
+
+
+def test_floats_out_of_an_integers_range_saturate(device):
+    x = emc.asarray([np.nan, 1e20, -1e20, -3.9], device=device)
+    assert_close(x.astype(np.int32), np.int32([0, 2**31 - 1, -(2**31), -3]))
+    assert_close(x.astype(np.uint32), np.uint32([0, 2**32 - 1, 0, 0]))
+
+
+def test_every_half_survives_and_rounds_as_in_numpy(device):
+    halves = np.arange(65536, dtype=np.uint16).view(np.float16)
+    assert_close(emc.asarray(halves, device=device).astype(np.float32), halves.astype(np.float32))
+    finite = np.sort(halves[np.isfinite(halves)].astype(np.float32))
+    middles = np.append((finite[1:] + finite[:-1]) / 2, np.float32([65519.9, 65520]))
+    values = np.concatenate([middles, np.nextafter(middles, 0), np.nextafter(middles, np.inf)])
+    assert_close(emc.asarray(values, device=device).astype(np.float16), values.astype(np.float16))
+
+
+def test_promotion(vulkan):
+    for a in DTYPES:
+        x = np.ones(2, a)
+        for other in [*(np.ones(2, b) for b in DTYPES), 1, 1.5, True, np.float32(2)]:
+            expected = (x + other).dtype
+            if a.itemsize < 8 and getattr(other, "itemsize", 4) < 8:
+                is_default = a.kind == "b" and type(other) is int
+                expected = (
+                    {"f": np.dtype("f4"), "i": np.dtype("i4") if is_default else expected}.get(
+                        expected.kind, expected
+                    )
+                    if expected.itemsize == 8
+                    else expected
+                )
+            seen = []
+            emc.fuse(lambda p, q, seen=seen: seen.append((p + q).dtype))(
+                emc.asarray(x, device=vulkan), other
+            )
+            assert seen == [expected], (a, other)
+
+
+def test_comparisons_across_types_are_exact(vulkan):
+    small = emc.asarray(np.uint8([0, 255]), device=vulkan)
+    for number in (-1, 255, 300, 2**40, 2**63):
+        assert_close(small < number, np.uint8([0, 255]) < number)
+    signed, unsigned = np.int64([-1, 5, 2**62]), np.uint64([2**64 - 1, 5, 2**62 + 1])
+    for compare in (operator.lt, operator.eq, operator.ge):
+        assert_close(
+            compare(emc.asarray(signed, device=vulkan), unsigned), compare(signed, unsigned)
+        )
+        assert_close(
+            compare(unsigned, emc.asarray(signed, device=vulkan)), compare(unsigned, signed)
+        )
+
+
+@pytest.mark.parametrize("limit", [None, 2048])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8"])
+def test_layouts_broadcasting_and_overlapping_out(backend, dtype, limit):
+    device = emc.Device(
+        backend=backend, limits=limit and {"max_storage_buffer_binding_size": limit}
+    )
+    dtype = np.dtype(dtype if computes(device, np.dtype(dtype)) else "i4")
+    rng = np.random.default_rng(dtype.itemsize)
+    for _ in range(25):
+        shape = random_shape(rng, 5000)
+        other = tuple(n if rng.random() < 0.6 else 1 for n in shape)[rng.integers(0, 2) :]
+        a, b = random(rng, shape, dtype), random(rng, other, dtype)
+        x, y = scattered(rng, a, device), scattered(rng, b, device)
+        assert_close(y - x, b - a)
+        x -= y
+        a -= b
+        assert_close(x, a)
+        if shape:
+            emc.subtract(x[::-1][1:], x[:-1], out=x[1:])
+            np.subtract(a[::-1][1:], a[:-1], out=a[1:])
+            assert_close(x, a)
+
+
+def test_many_workgroups_and_transposes(device):
+    a = random(np.random.default_rng(2), (3, 1001, 803), np.dtype("f4"))
+    x = emc.asarray(a, device=device)
+    assert_close(x + x[0, 0], a + a[0, 0])
+    assert_close(x.mT * 2, a.mT * 2)
+    assert_close(x[0, :20].T.copy(), a[0, :20].T)
+    assert_close(x.T, a.T)
+
+
+def test_operators_scalars_and_host_operands(device):
+    a = np.int32([7, -7, 3])
+    x = emc.asarray(a, device=device)
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "floordiv",
+        "mod",
+        "and_",
+        "or_",
+        "xor",
+        "lt",
+        "ne",
+        "rshift",
+    ]:
+        apply = getattr(operator, name)
+        for _ in range(2):  # The second call takes the short path.
+            assert_close(apply(x, 2), apply(a, 2))
+            assert_close(apply(5, x), apply(5, a))
+        assert_close(apply(a[::-1], x), apply(a[::-1], a))
+    y = x.copy()
+    for step in range(3):
+        y *= x
+        y += step
+    assert_close(y, ((a * a) * a + 1) * a + 2)
+    assert_close(x / 2, np.float32([3.5, -3.5, 1.5]))
+    assert_close(-(abs(~x) ** 2), -(abs(~a) ** 2))
+    assert_close(emc.where(x > 0, x, 0.5), np.float32([7, 0.5, 3]))
+    assert_close(emc.clip(x, -1, [9, 9, 2]), np.int32([7, -1, 2]))
+    assert_close(emc.clip(x.astype(np.uint8), -5, 300), a.astype(np.uint8))
+    halves = emc.zeros((2, 3), np.float16, device)
+    halves[1] = x
+    assert_close(halves, np.float16([[0, 0, 0], a]))
+    assert (x == None) is False  # noqa: E711
+
+
+def test_fields_of_packed_records(device):
+    records = np.zeros(9, "u1,f4,i2")
+    records["f1"], records["f2"] = np.arange(9), -np.arange(9)
+    x = emc.asarray(records, device=device)
+    x["f1"] *= x["f2"]
+    records["f1"] *= records["f2"]
+    assert_close(x, records)
+
+
+def test_whole_powers_of_doubles(vulkan):
+    a = np.array([-2.5, 1e-3, 7])
+    for exponent in (3, -2, 0):
+        assert_close(emc.asarray(a, device=vulkan) ** exponent, a**exponent, 1e-15)
+
+
+def test_new_lengths_and_numbers_do_not_recompile(vulkan, caplog):
+    with caplog.at_level(logging.DEBUG, "emcompute"):
+        for length in range(2, 300):
+            x = emc.asarray(np.ones(length, np.float32), device=vulkan)
+            assert emc.sum(x * length).item() == length**2
+    sources = [record.getMessage() for record in caplog.records]
+    assert len(sources) == 2
+    assert "params.scalar1" in sources[0]
+
+
+def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
+    monkeypatch.setattr(builtin, "CACHED_PROGRAMS", 2)
+    x = emc.asarray([4.0], device=vulkan)
+    assert [f(x).item() for f in (emc.sqrt, emc.abs, emc.sign, emc.sqrt)] == [2, 4, 1, 2]
+    assert len(vulkan._engine.builtins) == 2
+
+
+@pytest.mark.parametrize(
+    ("use", "error", "message"),
+    [
+        (
+            lambda x: x + x.T,
+            emc.ArgumentError,
+            r"add: shapes \(2, 3\) and \(3, 2\) do not broadcast",
+        ),
+        (lambda x: x + 2**31, emc.ArgumentError, "add: 2147483648 is out of the range of int32"),
+        (lambda x: x**-1, emc.ArgumentError, "pow: integers have no power of -1"),
+        (lambda x: x & 1.5, emc.ArgumentError, "bitwise_and is not defined for int32 and float"),
+        (lambda x: x.__iadd__(0.5), emc.ArgumentError, "add: float32 values do not fit .* int32"),
+        (lambda x: emc.abs(x, out=x[0]), emc.ArgumentError, r"shape \(2, 3\), but out has \(3,\)"),
+        (lambda x: emc.abs(x, out=np.ones(3)), emc.ArgumentError, "abs: out is a ndarray"),
+        (lambda x: x + "1", emc.ArgumentError, "add: '1' is no array or number"),
+        (lambda x: x + 1j, emc.UnsupportedError, "complex128"),
+        (lambda x: x + emc.ones(1, device=emc.Device(0)), emc.ArgumentError, "different Devices"),
+        (lambda x: -emc.zeros(1, "i4,i4", x.device), emc.UnsupportedError, "negative: there is no"),
+        (lambda x: bool(x > 0), emc.ArgumentError, "not a single value"),
+    ],
+)
+def test_bad_input(vulkan, use, error, message):
+    x = emc.ones((2, 3), np.int32, vulkan)
+    x + 1
+    with pytest.raises(error, match=message):
+        use(x)
+    assert_close(x, np.ones((2, 3), np.int32))
