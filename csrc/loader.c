@@ -100,10 +100,7 @@ int32_t emc_enter(void) {
   if ((host_traps = fegetexcept()) > 0) fedisableexcept(host_traps);
   if (state == FRESH || state == STARTING) start_once();
   if (state == RUNNING) return EMC_SUCCESS;
-  if (state == EXITING) {
-    emc_set_error("the process is exiting, and the GPU's driver has shut down");
-    return EMC_EXITING;
-  }
+  if (state == EXITING) return EMC_EXITING;
   if (state == FORKED) {
     emc_set_error("the GPU cannot be used after fork(), because the driver's threads stay in the "
                   "parent; fork before the first call, or exec in the child");
@@ -119,7 +116,11 @@ int32_t emc_leave(int32_t status, bool only_frees) {
     feenableexcept(host_traps);
   }
   is_inside = false;
-  if (status == EMC_EXITING) return only_frees ? EMC_SUCCESS : EMC_ERROR_DEVICE_LOST;
+  if (status == EMC_EXITING) {
+    if (only_frees) return EMC_SUCCESS;
+    emc_set_error("the process is exiting, and the GPU's driver has shut down");
+    return EMC_ERROR_DEVICE_LOST;
+  }
   if (status != EMC_INTERRUPTED) return status;
   /* The KeyboardInterrupt could not pass through C. Have Python raise it again on return. */
   void (*interrupt)(void);

@@ -405,6 +405,7 @@ EMC_OPERATOR(>, "greater")
 EMC_OPERATOR(>=, "greater_equal")
 #undef EMC_OPERATORS
 #undef EMC_OPERATOR
+inline Array matmul(const Array &a, const Array &b) { return call("matmul", {a, b}); }
 inline Array operator-(const Array &a) { return call("negative", {a}); }
 inline Array operator~(const Array &a) { return call("bitwise_invert", {a}); }
 

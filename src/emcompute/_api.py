@@ -55,6 +55,7 @@ from .array.elementwise import (
     where,
 )
 from .array.fusion import fuse
+from .array.linalg import matmul
 from .array.manipulation import broadcast_to, concat, pad, permute_dims, reshape, take
 from .array.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
 from .batches import map_batches
@@ -137,6 +138,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "map_batches",
+    "matmul",
     "max",
     "maximum",
     "mean",

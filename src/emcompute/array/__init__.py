@@ -1,3 +1,8 @@
 """The public Array, and the functions on it."""
 
-from . import dispatch  # noqa: F401 (it gives Array its operators)
+from .dispatch import call
+from .linalg import matmul
+from .operators import Operators
+
+Operators._call = staticmethod(call)
+Operators._matmul = staticmethod(matmul)

@@ -18,7 +18,6 @@ from ..runtime.view import DType, View
 from .array import Array, wrap
 from .conversion import check_cast
 from .creation import asarray
-from .operators import Operators
 from .traced import Traced
 
 
@@ -64,9 +63,6 @@ def call(name: str, values: Sequence[Any], out: Any = None) -> Array:
         views.insert(0, View.new(engine, shape, dtype))
     plan.run(views, scalars)
     return out if is_in_place else wrap(views[0])
-
-
-Operators._call = staticmethod(call)
 
 
 def _call_slowly(name: str, values: Sequence[Any], out: Any, key: object) -> Array:
@@ -131,6 +127,13 @@ def finish(name: str, node: Node, values: Sequence[Any], out: Any = None) -> Arr
     target = checked_out(name, out, node.shape, node.dtype, node)
     elementwise.evaluate_into([graph.cast(node, target.dtype)], [target])
     return out  # type: ignore[no-any-return]
+
+
+def deliver(name: str, result: View, out: Any) -> Array:
+    """Copy a finished result to `out`, which must have its shape."""
+    if checked_out(name, out, (), result.dtype, result).shape != result.shape:
+        raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
+    return finish(name, leaf(result), (), out)
 
 
 def checked_out(name: str, out: Any, shape: Shape, dtype: DType, beside: Node | View) -> View:

@@ -49,8 +49,10 @@ def _reduction(name: str) -> Callable[..., "Array"]:
 class Operators:
     __slots__ = ()
 
-    #: `call(name, operands, out)`. The module that has it imports this one, and sets it.
+    #: `call(name, operands, out)` and `matmul`. Their modules import this one, so the package
+    #: sets them.
     _call: Callable[..., "Array"]
+    _matmul: Callable[..., "Array"]
 
     # NumPy then leaves `ndarray + Array` to us, and does not download for a ufunc unasked.
     __array_ufunc__ = None
@@ -75,6 +77,15 @@ class Operators:
 
     sum, prod, mean, max, min = map(_reduction, ("sum", "prod", "mean", "max", "min"))
     argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
+
+    def __matmul__(self, other: Any) -> "Array":
+        return self._matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "Array":
+        return self._matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> "Array":
+        return self._matmul(self, other, out=self)
 
     def __pos__(self) -> Self:
         return self.astype(self.dtype)  # type: ignore[attr-defined, return-value]

@@ -3,12 +3,12 @@
 from typing import Any, Protocol
 
 from ..errors import ArgumentError
-from ..ops.graph import leaf
+from ..ops.memo import memoized
 from ..ops.reduction import reduce
 from ..runtime.geometry import checked_axes
 from .array import Array, wrap
 from .conversion import storable
-from .dispatch import checked_out, finish, operands
+from .dispatch import deliver, operands
 from .traced import Traced
 
 
@@ -45,14 +45,9 @@ def _reduction(name: str, doc: str) -> Reduction:
             if out is not None:
                 raise ArgumentError(f"{name}: a fused function cannot take out=; return the result")
             return Traced(node, lambda: reduce(name, node, axes, keepdims, wanted))  # type: ignore[return-value]
-        result = reduce(name, node, axes, keepdims, wanted)
-        if out is None:
-            return wrap(result)
-        if checked_out(name, out, result.shape, result.dtype, result).shape != result.shape:
-            raise ArgumentError(
-                f"{name}: the result has shape {result.shape}, but out has {out.shape}"
-            )
-        return finish(name, leaf(result), (), out)
+        key = (name, axes, bool(keepdims), wanted)
+        result = memoized(key, (node.value,), lambda: reduce(name, node, axes, keepdims, wanted))
+        return wrap(result) if out is None else deliver(name, result, out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc

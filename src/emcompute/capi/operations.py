@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import nn
 from ..array import elementwise, manipulation, reductions
 from ..array.array import Array
 from ..array.creation import arange
 from ..array.fusion import fuse
+from ..array.linalg import matmul
 from ..errors import ArgumentError, LimitError
 from ..nn import activations
 from ..ops.reduction import REDUCTIONS
@@ -54,7 +56,9 @@ def _arange(*bounds: float, like: Array, dtype: Any = None) -> Array:
 _ALL: dict[str, Callable[..., Any]] = {
     **_FUSIBLE,
     "arange": _arange,
+    **{name: getattr(nn, name) for name in nn.__all__},
     "concat": _concat,
+    "matmul": matmul,
     "pad": _pad,
     "take": manipulation.take,
 }

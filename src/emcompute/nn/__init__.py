@@ -12,16 +12,26 @@ from .activations import (
     tanh,
     tanh_backward,
 )
+from .layers import batch_norm, dense, dense_backward, log_softmax, softmax
+from .spatial import avg_pool2d, conv2d, max_pool2d
 
 __all__ = [
+    "avg_pool2d",
+    "batch_norm",
+    "conv2d",
+    "dense",
+    "dense_backward",
     "gelu",
     "gelu_backward",
     "leaky_relu",
     "leaky_relu_backward",
+    "log_softmax",
+    "max_pool2d",
     "relu",
     "relu_backward",
     "sigmoid",
     "sigmoid_backward",
+    "softmax",
     "tanh",
     "tanh_backward",
 ]

@@ -123,7 +123,12 @@ class Elements:
     def load_pack(self, memory: Memory, index: Value, dtype: DType) -> list[Value]:
         if dtype.itemsize == 8:
             return [memory[index + lane] for lane in range(PACK)]
-        pack, width = memory[index >> 2], 8 * dtype.itemsize
+        return self.load_nth_pack(memory, index >> 2, dtype)
+
+    def load_nth_pack(self, memory: Memory, number: Value, dtype: DType) -> list[Value]:
+        if dtype.itemsize == 8:
+            return self.load_pack(memory, number * PACK, dtype)
+        pack, width = memory[number], 8 * dtype.itemsize
         words = [pack] if dtype.itemsize == 1 else list(pack)
         return [
             self.from_word(word >> shift if shift else word, dtype)

@@ -20,6 +20,9 @@ from .elements import Elements, has_wide_types
 
 T = TypeVar("T")
 
+#: Kernels that go without bounds checks are also tested with this set.
+ALWAYS_CHECKED = False
+
 _CACHED_PLANS = 4096
 
 
@@ -68,7 +71,7 @@ def generate(
                 f"{name} needs {len(bench.kinds) - 1} buffers, but the device's "
                 f"max_storage_buffers_per_shader_stage is {most}"
             )
-        return builtin.Recipe(name, bench.k.wgsl(), tuple(bench.kinds), checked)
+        return builtin.Recipe(name, bench.k.wgsl(), tuple(bench.kinds), checked or ALWAYS_CHECKED)
 
     return builtin.program_for(engine, key, recipe)
 

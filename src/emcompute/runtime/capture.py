@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import ArgumentError
 from ..webgpu.commands import Command, Stamp
@@ -25,6 +25,9 @@ class Timer(Protocol):
 class _Current(threading.local):
     recorder: Recorder | None = None
     timer: Timer | None = None
+    #: Gains (buffer, size) for an allocation, the arguments of each `Engine.run`, and None for
+    #: any other command.
+    log: list[Any] | None = None
 
 
 current = _Current()

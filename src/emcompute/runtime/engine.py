@@ -84,7 +84,9 @@ class Engine:
                 self.queue.batch.commands.append(
                     (CLEAR, allocation.buffer, 0, allocation.buffer.size)
                 )
-            return allocation
+        if current.log is not None:
+            current.log.append((allocation.buffer, size))
+        return allocation
 
     def launch(
         self,
@@ -124,12 +126,16 @@ class Engine:
     ) -> None:
         """Queue or record a built-in kernel, whose first binding is its uniform."""
         self.check()
+        if current.log is not None:
+            current.log.append((program, ranges, uniform, grid))
         with self.lock:
             bound = program.bind(((self.queue.constants, 0, len(uniform)), *ranges))
             self.launch(program, bound, (uniform,), grid, keep)
 
     def command(self, command: Command, keep: Sequence[object]) -> None:
         """Queue or record a copy or a clear."""
+        if current.log is not None:
+            current.log.append(None)
         if current.recorder is not None:
             current.recorder.add(self, None, command, keep)
             return
@@ -140,6 +146,8 @@ class Engine:
 
     def upload(self, pieces: Sequence[transfer.Piece]) -> None:
         """Queue uploads, also while recording. The host memory is free again on return."""
+        if current.log is not None:
+            current.log.append(None)
         self.check()
         with self.lock:
             self.check()

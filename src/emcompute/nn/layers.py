@@ -1,0 +1,178 @@
+"""Dense layers, softmax and batch normalisation."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ..array import elementwise, reductions
+from ..array.array import Array, wrap
+from ..array.creation import on_one_device
+from ..array.fusion import fuse
+from ..array.linalg import matmul
+from ..array.traced import Traced
+from ..errors import ArgumentError
+from ..ops import matmul as products
+from ..ops.graph import Node
+from ..ops.memo import memoized
+from ..ops.softmax import softmax as normalise
+from ..runtime.geometry import checked_axes
+from . import activations
+
+_ACTIVATIONS = [name for name in activations.__all__ if not name.endswith("_backward")]
+
+
+def _activation(operation: str, name: str | None, suffix: str = "") -> Callable[..., Any] | None:
+    if name is not None and name not in _ACTIVATIONS:
+        known = ", ".join(_ACTIVATIONS)
+        raise ArgumentError(f"{operation}: activation is {name!r}; use None or one of {known}")
+    return None if name is None else getattr(activations, name + suffix)
+
+
+def _dense_arrays(operation: str, x: Any, weight: Any, bias: Any, *more: Any) -> list[Array]:
+    arrays = on_one_device(operation, [x, weight, *more, *([] if bias is None else [bias])])
+    x, weight = arrays[:2]
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:
+        raise ArgumentError(
+            f"{operation}: x has shape {x.shape} and weight {weight.shape}; "
+            "they must be (..., inputs) and (inputs, outputs)"
+        )
+    if bias is not None and arrays[-1].shape != weight.shape[1:]:
+        raise ArgumentError(
+            f"{operation}: bias has shape {arrays[-1].shape}, but weight has {weight.shape}"
+        )
+    return arrays
+
+
+def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
+    """`activation(x @ weight + bias)`, the last two steps inside the matmul.
+
+    `weight` is [inputs, outputs], `x` may have leading axes, and `activation` is a name.
+    """
+    function = _activation("dense", activation)
+    views = [array._view for array in _dense_arrays("dense", x, weight, bias)]
+
+    def last_step(node: Node) -> Node:
+        assert function is not None
+        return function(Traced(node)).node("dense")
+
+    def work() -> Any:
+        added = None if bias is None else views[2]
+        return products.matmul(views[0], views[1], added, last_step if function else None, "dense")
+
+    return wrap(memoized(("dense", activation), views, work))
+
+
+def dense_backward(
+    grad: Any, x: Any, weight: Any, bias: Any = None, activation: str | None = None
+) -> tuple[Array, Array, Array]:
+    """The gradients for `x`, `weight` and the bias, from that for the result of `dense`.
+
+    With an activation, the layer's product is worked out again, for which `bias` is needed.
+    """
+    backward = _activation("dense_backward", activation, "_backward")
+    x, weight, grad, *added = _dense_arrays("dense_backward", x, weight, bias, grad)
+    wanted = x.shape[:-1] + weight.shape[1:]
+    if grad.shape != wanted:
+        raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
+    if backward is not None:
+        grad = backward(grad, dense(x, weight, added[0] if added else None))
+    count = math.prod(x.shape[:-1])
+    rows = grad.reshape(count, weight.shape[1])
+    return matmul(grad, weight.T), matmul(x.reshape(count, len(weight)).T, rows), rows.sum(0)
+
+
+def _softmax(name: str, x: Any, axis: int) -> Array:
+    view = on_one_device(name, [x])[0]._view
+    axes = checked_axes(axis, len(view.shape), name)
+    if len(axes) != 1:
+        raise ArgumentError(f"{name}: axis is {axis!r}; give one axis")
+    return wrap(memoized((name, axes), (view,), lambda: normalise(name, view, axes[0])))
+
+
+def softmax(x: Any, axis: int = -1) -> Array:
+    """Entries of -inf get 0. A row of nothing else gets NaN, as in PyTorch."""
+    return _softmax("softmax", x, axis)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Array:
+    return _softmax("log_softmax", x, axis)
+
+
+def batch_norm(
+    x: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Normalise each channel, which is axis 1. With `training` it uses the batch's own statistics,
+    and updates the running ones in place if they are given."""
+    given = {
+        "running_mean": running_mean,
+        "running_var": running_var,
+        "weight": weight,
+        "bias": bias,
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    x, *arrays = on_one_device("batch_norm", [x, *given.values()])
+    if x.ndim < 2 or x.dtype.kind != "f":
+        raise ArgumentError(
+            f"batch_norm: x is {x.dtype} of shape {x.shape}; give floats (N, C, ...)"
+        )
+    for name, array in zip(given, arrays, strict=True):
+        if array.shape != x.shape[1:2]:
+            raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
+    shape = (x.shape[1], *[1] * (x.ndim - 2))
+    per_channel = {name: array.reshape(shape) for name, array in zip(given, arrays, strict=True)}
+    mean, variance = per_channel.get("running_mean"), per_channel.get("running_var")
+    if training:
+        mean, variance = _track(x, shape, running_mean, running_var, momentum)
+    elif mean is None or variance is None:
+        raise ArgumentError("batch_norm: without training, give running_mean and running_var")
+    scale = _scale(variance, per_channel.get("weight", 1.0), eps)
+    return _shifted(x, mean, scale, per_channel.get("bias", 0.0))
+
+
+def _track(
+    x: Array, shape: tuple[int, ...], running_mean: Any, running_var: Any, momentum: float
+) -> tuple[Array, Array]:
+    count, axes = x.size // (x.shape[1] or 1), (0, *range(2, x.ndim))
+    if count < 2:
+        raise ArgumentError(f"batch_norm: training needs several values a channel, not {x.shape}")
+    if not all(
+        running is None or isinstance(running, Array) for running in (running_mean, running_var)
+    ):
+        raise ArgumentError("batch_norm: training updates the running statistics; give Arrays")
+    mean = reductions.mean(x, axes, dtype=x.dtype if x.dtype.itemsize > 4 else float).reshape(shape)
+    variance = _variance(x, mean, axes).reshape(shape)
+    for running, value, factor in (
+        (running_mean, mean, 1),
+        (running_var, variance, count / (count - 1)),
+    ):
+        if running is not None:
+            running[...] = _blend(running, value.reshape(-1), momentum, factor)
+    return mean, variance
+
+
+@fuse
+def _variance(x: Array, mean: Array, axes: tuple[int, ...]) -> Array:
+    return reductions.mean(elementwise.square(x - mean), axes)
+
+
+@fuse
+def _blend(running: Array, value: Array, momentum: float, factor: float) -> Array:
+    return running * (1 - momentum) + value * (momentum * factor)
+
+
+@fuse
+def _scale(variance: Array, weight: Any, eps: float) -> Array:
+    wide = variance if variance.dtype.itemsize >= 4 else variance.astype(float)
+    return weight / elementwise.sqrt(wide + eps)
+
+
+@fuse
+def _shifted(x: Array, mean: Array, scale: Array, bias: Any) -> Array:
+    return ((x - mean) * scale + bias).astype(x.dtype)

@@ -1,0 +1,75 @@
+"""Chooses a matmul's tile, and into how many parts its depth is split."""
+
+import math
+from typing import NamedTuple
+
+from ..errors import LimitError
+from ..runtime.engine import Engine
+from .matmul_kernel import Tile
+
+
+class Candidate(NamedTuple):
+    tile: Tile
+    #: Its rate on a full GPU, as a share of the best tile's.
+    speed: float
+    #: How many of its workgroups one core needs to reach that rate.
+    residents: int
+
+
+CANDIDATES = [
+    Candidate(Tile(128, 128, 16, 8, 16), 1.0, 2),
+    Candidate(Tile(64, 128, 16, 8, 8), 0.9, 3),
+    Candidate(Tile(64, 64, 16, 8, 4), 0.75, 4),
+    Candidate(Tile(32, 32, 16, 4, 4), 0.5, 8),
+]
+#: Short code, which a software driver compiles quickly, and which fits any device.
+SMALL = Tile(32, 32, 8, 4, 4)
+SMALLEST = Tile(8, 8, 4, 4, 4)
+
+#: WebGPU does not tell how many cores a GPU has. This is a large card's count.
+_CORES = {"discrete": 132, "other": 132, "integrated": 16}
+#: In multiply-adds of one core: a launch, and moving one value of a partial result.
+_LAUNCH_COST, _PARTIAL_COST = 700_000, 0.6
+#: Old llvmpipe allows a thread 65,535 loop iterations.
+_MOST_ROUNDS = 1 << 15
+
+
+def _fits(engine: Engine, tile: Tile, itemsize: int) -> bool:
+    limits = engine.limits
+    threads = min(
+        limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"]
+    )
+    return (
+        tile.threads <= threads
+        and tile.shared_bytes(itemsize) <= limits["max_compute_workgroup_storage_size"]
+        and tile.thread_rows * tile.thread_columns * itemsize <= 512  # Registers.
+    )
+
+
+def choose(
+    engine: Engine, batches: int, m: int, n: int, depth: int, itemsize: int
+) -> tuple[Tile, int]:
+    """The tile and the count of parts with the least estimated time."""
+    usable = [candidate for candidate in CANDIDATES if _fits(engine, candidate.tile, itemsize)]
+    cores = _CORES.get(engine.info.device_type)
+    if cores is None or not usable:
+        tile = next((tile for tile in (SMALL, SMALLEST) if _fits(engine, tile, itemsize)), None)
+        if tile is None:
+            raise LimitError("matmul: the device's workgroup limits are too low for any tile")
+        return tile, -(-depth // (tile.depth * _MOST_ROUNDS))
+
+    def cost(candidate: Candidate, parts: int) -> float:
+        tile, speed, residents = candidate
+        groups = batches * -(-m // tile.rows) * -(-n // tile.columns) * parts
+        each = -(-groups // cores)
+        # Filling and emptying a tile costs about as much as two more slabs.
+        work = tile.rows * tile.columns * (-(-depth // (parts * tile.depth)) + 2) * tile.depth
+        busy = math.sqrt(min(1, each / residents))
+        joining = _LAUNCH_COST + _PARTIAL_COST * parts * batches * m * n if parts > 1 else 0
+        return each * work / speed / busy + joining
+
+    splits = [
+        p for p in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512) if p == 1 or depth // p >= 64
+    ]
+    candidate, parts = min(((c, p) for c in usable for p in splits), key=lambda pair: cost(*pair))
+    return candidate.tile, parts

@@ -1,0 +1,74 @@
+"""Remembers the launches that an operation came to, so that repeating it skips the planning.
+
+Planning a matmul or a reduction in Python takes longer than the GPU takes to run a small one.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from ..runtime.capture import current
+from ..runtime.engine import Engine
+from ..runtime.pool import Allocation
+from ..runtime.view import View
+from .launching import remembered
+
+#: A repeat holds all of its scratch memory at once, and planning a long job costs little beside it.
+_MOST_STEPS = 16
+
+
+class _Script(NamedTuple):
+    #: The sizes to allocate. They are numbered after the inputs.
+    sizes: list[int]
+    #: The arguments of `Engine.run`, with a number in place of each buffer.
+    launches: list[tuple[Any, ...]]
+    #: The number of the result's memory, and the rest of its View.
+    result: tuple[Any, ...]
+
+
+def memoized(key: Hashable, inputs: Sequence[View], work: Callable[[], View]) -> View:
+    """The result of `work`, which must depend only on `key` and on how the inputs lie."""
+    engine = inputs[0].engine
+    memory = [view.allocation for view in inputs]
+    places = [(v.form, v.offset, v.allocation.size, memory.index(v.allocation)) for v in inputs]
+    key = (key, *places)
+    script = engine.plans.get(key)
+    if script is None:
+        return _watch(engine, key, memory, work)
+    sizes, launches, (number, *geometry) = script
+    memory += map(engine.allocate, sizes)
+    for program, ranges, uniform, grid in launches:
+        bound = tuple([(memory[index].buffer, start, size) for index, start, size in ranges])
+        engine.run(program, bound, uniform, grid, memory)
+    return View(engine, memory[number], *geometry)
+
+
+def _watch(
+    engine: Engine, key: Hashable, memory: list[Allocation], work: Callable[[], View]
+) -> View:
+    outer = current.log
+    log: list[Any] = []
+    current.log = log
+    try:
+        result = work()
+    finally:
+        current.log = outer
+        if outer is not None:
+            outer += log
+    if len(log) > _MOST_STEPS or None in log:
+        return result
+    numbers = {allocation.buffer: index for index, allocation in enumerate(memory)}
+    sizes: list[int] = []
+    launches = []
+    for step in log:
+        if len(step) == 2:
+            numbers[step[0]] = len(memory) + len(sizes)
+            sizes.append(step[1])
+        else:
+            program, ranges, uniform, grid = step
+            launches.append((program, [(numbers[b], *rest) for b, *rest in ranges], uniform, grid))
+    number = numbers[result.allocation.buffer]
+    script = _Script(
+        sizes, launches, (number, result.offset, result.shape, result.strides, result.dtype)
+    )
+    remembered(engine, key, lambda: script)
+    return result

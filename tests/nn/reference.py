@@ -1,0 +1,90 @@
+"""The layers in float64 NumPy, written from their definitions with plain loops."""
+
+import itertools
+import math
+
+import numpy as np
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x, negative_slope=0.01: np.where(x > 0, x, negative_slope * x),
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "tanh": np.tanh,
+    "gelu": lambda x, approximate="none": (
+        x
+        / 2
+        * (
+            1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+            if approximate == "tanh"
+            else np.vectorize(math.erfc)(-x / math.sqrt(2))
+        )
+    ),
+}
+relu = ACTIVATIONS["relu"]
+
+
+def log_softmax(x, axis):
+    shifted = x.astype(np.float64) - x.max(axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    (sy, sx), (py, px), (dy, dx) = (np.broadcast_to(v, 2) for v in (stride, padding, dilation))
+    x = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (py, py), (px, px)])
+    outputs, inputs, height, width = weight.shape
+    rows, columns = x.shape[2] - dy * (height - 1), x.shape[3] - dx * (width - 1)
+    parts = []
+    for g, filters in enumerate(np.split(weight, groups)):
+        total = 0
+        for i, j in itertools.product(range(height), range(width)):
+            taps = x[
+                :,
+                g * inputs : (g + 1) * inputs,
+                i * dy : i * dy + rows : sy,
+                j * dx : j * dx + columns : sx,
+            ]
+            total = total + np.einsum("nchw,oc->nohw", taps, filters[:, :, i, j], optimize=True)
+        parts.append(total)
+    return np.concatenate(parts, 1) + (0 if bias is None else bias.reshape(outputs, 1, 1))
+
+
+def windows(length, size, stride, padding, dilation=1, ceil_mode=False):
+    """For each window along an axis, its positions, those in the padding included."""
+    span, start = dilation * (size - 1) + 1, -padding
+    while start + span <= length + padding or (
+        ceil_mode and start < length and start - stride + span < length + padding
+    ):
+        yield [p for p in range(start, start + span, dilation) if p < length + padding]
+        start += stride
+
+
+def pool(x, combine, *options):
+    """`combine(values, count with padding)` for each square window."""
+    rows, columns = (list(windows(length, *options)) for length in x.shape[2:])
+    result = np.zeros((*x.shape[:2], len(rows), len(columns)))
+    for (i, ys), (j, xs) in itertools.product(enumerate(rows), enumerate(columns)):
+        inside = [
+            [p for p in ps if 0 <= p < n] for ps, n in zip((ys, xs), x.shape[2:], strict=True)
+        ]
+        values = x[:, :, inside[0]][:, :, :, inside[1]].reshape(*x.shape[:2], -1)
+        result[:, :, i, j] = combine(values.astype(np.float64), len(ys) * len(xs))
+    return result
+
+
+def max_pool2d(x, *options):
+    return pool(x, lambda values, _: values.max(-1, initial=-np.inf), *options)
+
+
+def batch_norm(x, mean, variance, weight, bias):
+    per_channel = (np.moveaxis(x, 1, -1) - mean) / np.sqrt(variance + 1e-5) * weight + bias
+    return np.moveaxis(per_channel, -1, 1)
+
+
+def gradient(function, values):
+    """The gradient of a scalar function, by central differences."""
+    result, values = np.zeros(values.shape), values.astype(np.float64)
+    for index in np.ndindex(values.shape):
+        step = np.zeros(values.shape)
+        step[index] = 1e-6
+        result[index] = (function(values + step) - function(values - step)) / 2e-6
+    return result
