@@ -11,7 +11,7 @@ WARNINGS = -Wall -Wextra -Werror
 
 $(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,examples]'
 	touch $@
 
 setup: $(VENV)/installed

@@ -398,7 +398,7 @@ emc_status emc_kernel_free(emc_kernel kernel);
  * is positional, and one with a name is a keyword, such as "axis" or "out". `result_count` must be
  * the number of results; each is a new handle. With "out", it may be 0. */
 
-/* One operation by its name: "add", "sum", "astype", "concat", "take"... */
+/* One operation by its name: "add", "sum", "astype", "concat", "matmul", "dense"... */
 emc_status emc_array_apply(const char *name, const emc_argument *arguments, size_t count,
                            emc_array *results, size_t result_count);
 /* An element-wise expression in Python's syntax, such as "relu(a * b + c)", as one kernel. Its

@@ -55,7 +55,7 @@ if __name__ == "__main__":
     picture = (
         Image.open(sys.argv[1])
         if sys.argv[1:]
-        else Image.fromarray(load_sample_image("flower.jpg"))
+        else Image.fromarray(load_sample_image("china.jpg"))
     )
     on_gpu = {name: emc.asarray(values) for name, values in load_weights().items()}
     chances = nn.softmax(resnet18(emc.asarray(prepare(picture)), on_gpu)).numpy()[0]

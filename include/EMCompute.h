@@ -562,7 +562,7 @@ emc_status emc_kernel_free(emc_kernel kernel);
  * is positional, and one with a name is a keyword, such as "axis" or "out". `result_count` must be
  * the number of results; each is a new handle. With "out", it may be 0. */
 
-/* One operation by its name: "add", "sum", "astype", "concat", "take"... */
+/* One operation by its name: "add", "sum", "astype", "concat", "matmul", "dense"... */
 EMC_MUST_CHECK
 emc_status emc_array_apply(const char *name, const emc_argument *arguments, size_t count,
                            emc_array *results, size_t result_count);

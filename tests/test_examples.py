@@ -2,11 +2,12 @@ import sys
 
 import numpy as np
 import pytest
+from nn import reference
 from PIL import Image
 from support import ROOT, build, run
 
 import emcompute as emc
-from examples import reaction_diffusion
+from examples import digits, reaction_diffusion, resnet18
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -81,3 +82,32 @@ def test_reaction_diffusion(tmp_path):
     with Image.open(tmp_path / "cells.ppm") as picture:
         assert picture.size == (384, 384)
         assert np.asarray(picture).std(axis=(0, 1)).min() > 5
+
+
+def test_mlp_from_c(backend, tmp_path):
+    text = run(example("c", "mlp", tmp_path), env={"EMCOMPUTE_BACKEND": backend}).stdout
+
+    def wave(rate, *shape):
+        return np.sin(rate * np.arange(np.prod(shape))).reshape(shape) / 2
+
+    hidden = reference.relu(wave(0.37, 4, 20) @ wave(0.91, 20, 32) + wave(1.3, 32))
+    chances = np.exp(reference.log_softmax(hidden @ wave(1.7, 32, 5) + wave(2.3, 5), 1))
+    rows = [line.replace(",", "").split() for line in text.splitlines()]
+    assert [int(row[3]) for row in rows] == chances.argmax(1).tolist()
+    np.testing.assert_allclose([float(row[5]) for row in rows], chances.max(1), atol=1e-4)
+
+
+def test_digits_are_learned():
+    assert digits.accuracy() > 0.95
+
+
+def test_resnet18_agrees_with_a_float64_reference():
+    """It downloads the weights once."""
+    from sklearn.datasets import load_sample_image
+
+    weights = resnet18.load_weights()
+    x = resnet18.prepare(Image.fromarray(load_sample_image("china.jpg")))
+    on_gpu = {name: emc.asarray(values) for name, values in weights.items()}
+    logits = resnet18.resnet18(emc.asarray(x), on_gpu).numpy()
+    np.testing.assert_allclose(logits, resnet18.resnet18(x, weights, reference), atol=1e-3)
+    assert logits.argmax() == 698  # "palace": the picture is of the Summer Palace.

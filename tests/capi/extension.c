@@ -276,6 +276,23 @@ CASE(operations) {
   HOLDS(results[0], 7, 4, 1, 0, 0, 0);
   HOLDS(results[1], 6, 9, 12);
 
+  emc_array gradients[3];
+  OK(emc_array_permute(x, (int32_t[]){1, 0}, 2, &a[1].array));
+  a[1] = emc_argument_array(NULL, a[1].array);
+  OK(emc_array_apply("matmul", a, 2, results, 1));
+  HOLDS(results[0], 14, 32, 32, 77);
+  emc_argument layer[] = {emc_argument_array(NULL, results[0]), a[0], a[1]};
+  OK(emc_array_apply("dense_backward", layer, 3, gradients, 3));
+  HOLDS(gradients[1], 142, 340, 188, 449, 234, 558);
+  const int64_t image[] = {1, 1, 2, 3}, window[] = {2, 1};
+  OK(emc_array_reshape(x, image, 4, &layer[0].array));
+  layer[1] = emc_argument_integers("kernel_size", window, 2);
+  OK(emc_array_apply("max_pool2d", layer, 2, results, 1));
+  HOLDS(results[0], 4, 5, 6);
+  layer[1] = layer[0];
+  OK(emc_array_apply("conv2d", layer, 2, results, 1));
+  HOLDS(results[0], 91);
+
   BAD(emc_array_apply("system", a, 1, results, 1), "no operation 'system'");
   BAD(emc_array_apply("add", a, 1, results, 1), "add: missing");
   BAD(emc_array_apply("abs", a, 1, results, 2), "1 result");

@@ -67,6 +67,19 @@ def test_sharing_memory_between_bindings(device):
         both.run(1, a[:128], a[64:])
 
 
+def test_a_launch_does_not_overwrite_what_the_one_before_still_reads(device):
+    body = "var h = 0u; for (var k = 0u; k < 2000u; k++) { h += x[(k + i) % 64u]; } y[i] = h;"
+    read = emc.Kernel(wgsl(body, size=64, x="r array<u32>", y="w array<u32>"), device=device)
+    write = emc.Kernel(wgsl("x[i] = 0u;", size=64, x="w array<u32>"), device=device)
+    pairs = [(emc.ones(64, np.uint32, device), emc.zeros(64, np.uint32, device)) for _ in range(20)]
+    with emc.record() as steps:
+        for x, y in pairs:
+            read.run(64, x, y)
+            write.run(64, x)
+    steps.replay()
+    assert all((y.numpy() == 2000).all() for _, y in pairs)
+
+
 def test_an_array_dropped_during_a_launch_is_safe(device):
     kernel = emc.Kernel(SAXPY, device=device)
     y = emc.zeros(5000, device=device)

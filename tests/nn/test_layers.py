@@ -63,7 +63,7 @@ def test_dense_is_one_launch_and_takes_halves_and_operands_over_a_binding(backen
     with emc.profile() as profile:
         halves = [emc.asarray(v, np.float16, device) for v in (x, weight, bias)]
         found = nn.dense(*halves, "relu")
-    assert [launch.name for launch in profile.launches] == ["dense"]
+    assert [launch.name for launch in profile.launches] == ["matmul"]
     p, q, r = (half.numpy().astype(np.float64) for half in halves)
     assert_near(found, reference.relu(p @ q + r), 1e-3, np.float16)
     small = emc.Device(backend=backend, limits={"max_storage_buffer_binding_size": 384})
@@ -121,8 +121,9 @@ def test_conv2d(backend, limits):
             normal(2, groups * outputs) if seed % 2 else None,
         )
         options = (bias, stride, tuple(rng.integers(0, 3, 2).tolist()), dilation, groups)
-        found = nn.conv2d(emc.asarray(x, device=device), weight, *options)
-        assert_near(found, reference.conv2d(x, weight, *options))
+        for values in (x, -x):  # The second call repeats the launches of the first.
+            found = nn.conv2d(emc.asarray(values, device=device), weight, *options)
+            assert_near(found, reference.conv2d(values, weight, *options))
 
 
 def test_conv2d_with_same_padding_and_without_a_batch(vulkan):

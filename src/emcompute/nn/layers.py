@@ -16,6 +16,7 @@ from ..ops.graph import Node
 from ..ops.memo import memoized
 from ..ops.softmax import softmax as normalise
 from ..runtime.geometry import checked_axes
+from ..runtime.view import View
 from . import activations
 
 _ACTIVATIONS = [name for name in activations.__all__ if not name.endswith("_backward")]
@@ -55,7 +56,7 @@ def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) 
         assert function is not None
         return function(Traced(node)).node("dense")
 
-    def work() -> Any:
+    def work() -> View:
         added = None if bias is None else views[2]
         return products.matmul(views[0], views[1], added, last_step if function else None, "dense")
 
@@ -125,15 +126,21 @@ def batch_norm(
     for name, array in zip(given, arrays, strict=True):
         if array.shape != x.shape[1:2]:
             raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
-    shape = (x.shape[1], *[1] * (x.ndim - 2))
-    per_channel = {name: array.reshape(shape) for name, array in zip(given, arrays, strict=True)}
-    mean, variance = per_channel.get("running_mean"), per_channel.get("running_var")
-    if training:
-        mean, variance = _track(x, shape, running_mean, running_var, momentum)
-    elif mean is None or variance is None:
+    if not training and (running_mean is None or running_var is None):
         raise ArgumentError("batch_norm: without training, give running_mean and running_var")
-    scale = _scale(variance, per_channel.get("weight", 1.0), eps)
-    return _shifted(x, mean, scale, per_channel.get("bias", 0.0))
+
+    def work() -> View:
+        shape = (x.shape[1], *[1] * (x.ndim - 2))
+        each = {name: array.reshape(shape) for name, array in zip(given, arrays, strict=True)}
+        if training:
+            mean, variance = _track(x, shape, running_mean, running_var, momentum)
+        else:
+            mean, variance = each["running_mean"], each["running_var"]
+        scale = _scale(variance, each.get("weight", 1.0), float(eps))
+        return _shifted(x, mean, scale, each.get("bias", 0.0))._view
+
+    views = [array._view for array in (x, *arrays)]
+    return wrap(work() if training else memoized(("batch_norm", *given, float(eps)), views, work))
 
 
 def _track(

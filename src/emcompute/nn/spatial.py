@@ -14,6 +14,7 @@ from ..errors import ArgumentError
 from ..ops import graph
 from ..ops.elementwise import evaluate_into
 from ..ops.matmul import matmul, padded_rows
+from ..ops.memo import memoized
 from ..runtime import host
 from ..runtime.copying import contiguous, copy
 from ..runtime.geometry import Shape, c_strides, integers, whole_number
@@ -143,14 +144,21 @@ def conv2d(
         raise ArgumentError(
             f"conv2d: bias has shape {added[0].shape}, but weight has {weight.shape}"
         )
-    dtypes = [array.dtype for array in (x, weight, *added)]
-    graph.check_numeric("conv2d", *dtypes)
+    graph.check_numeric("conv2d", *[array.dtype for array in (x, weight, *added)])
     axes = _axes("conv2d", x, weight.shape[2:], stride, padding, dilation)
+    views = [array._view for array in (x, weight, *added)]
+    key = ("conv2d", *axes, groups)
+    return wrap(memoized(key, views, lambda: _convolution(x, weight, added, axes, groups)))
+
+
+def _convolution(
+    x: Array, weight: Array, added: list[Array], axes: list[_Axis], groups: int
+) -> View:
     engine, depth = x._view.engine, math.prod(weight.shape[1:])
     shape = (len(x), len(weight), axes[0].windows, axes[1].windows)
-    result = View.new(engine, shape, graph.promote(*dtypes))
+    result = View.new(engine, shape, graph.promote(*[array.dtype for array in (x, weight, *added)]))
     if not result.size:
-        return wrap(result)
+        return result
     filters = weight.reshape(groups, len(weight) // groups, depth)._view
     windows = _windows(x, axes, 0)
 
@@ -166,7 +174,7 @@ def conv2d(
         for y in range(0, shape[2], rows):
             key = (slice(n, n + images), slice(None), slice(y, y + rows))
             _convolve(result.index(key), windows.index(key), filters, added)
-    return wrap(result)
+    return result
 
 
 def _convolve(target: View, windows: View, filters: View, added: list[Array]) -> None:

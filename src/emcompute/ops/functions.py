@@ -52,8 +52,9 @@ def divide(k: Builder, a: Value, b: Value) -> Value:
     scale = k.select(size_bits(k, b) > 0x7E000000, k.const(0.125, f32), 1.0)
     a, b = a * scale, b * scale
     rough = a / b
-    better = rough + k.fma(-b, rough, a) / b
-    return special(k, is_finite(k, better) & (size_bits(k, rough) != 0), better, rough)
+    hidden = special(k, is_finite(k, rough), rough, k.const(0, f32))  # Or `a - b * (a / b)` folds.
+    better = hidden + k.fma(-b, hidden, a) / b
+    return special(k, is_finite(k, better) & (size_bits(k, hidden) != 0), better, rough)
 
 
 @routine

@@ -194,7 +194,7 @@ class _Product:
         program = generate(
             engine,
             signature,
-            self._name,
+            "matmul",
             tile.threads,
             lambda bench: build_product(bench, signature),
             checked=False,
@@ -209,7 +209,7 @@ class _Product:
         views, own = ([partial, a, b], b"") if partial else ([*finishing, a, b], scalars)
         make_plan(program, views, words, builtin.folded(groups), len(own)).run(views, own)
         if partial:
-            _add_parts(self._name, last_step, scalars, [*finishing, partial], parts, stride)
+            _add_parts(last_step, scalars, [*finishing, partial], parts, stride)
         return contiguous(result)
 
 
@@ -226,7 +226,7 @@ def padded_rows(engine: Engine, shape: Shape, dtype: DType) -> View:
 
 
 def _add_parts(
-    name: str, last_step: Formula, scalars: bytes, views: list[View], parts: int, stride: int
+    last_step: Formula, scalars: bytes, views: list[View], parts: int, stride: int
 ) -> None:
     engine, packs = views[0].engine, views[0].size // PACK
     width = builtin.workgroup_width(
@@ -235,7 +235,7 @@ def _add_parts(
     program = generate(
         engine,
         ("total", last_step),
-        f"{name} total",
+        "matmul total",
         width,
         lambda bench: build_total(bench, last_step, width),
     )

@@ -1,6 +1,5 @@
 """Chooses a matmul's tile, and into how many parts its depth is split."""
 
-import math
 from typing import NamedTuple
 
 from ..errors import LimitError
@@ -12,15 +11,18 @@ class Candidate(NamedTuple):
     tile: Tile
     #: Its rate on a full GPU, as a share of the best tile's.
     speed: float
-    #: How many of its workgroups one core needs to reach that rate.
+    #: The share of that rate with one workgroup on a core, and how many it takes to reach all.
+    alone: float
     residents: int
 
 
+#: Measured on an NVIDIA H200.
 CANDIDATES = [
-    Candidate(Tile(128, 128, 16, 8, 16), 1.0, 2),
-    Candidate(Tile(64, 128, 16, 8, 8), 0.9, 3),
-    Candidate(Tile(64, 64, 16, 8, 4), 0.75, 4),
-    Candidate(Tile(32, 32, 16, 4, 4), 0.5, 8),
+    Candidate(Tile(128, 128, 16, 8, 16), 1.0, 0.6, 2),
+    Candidate(Tile(64, 128, 16, 8, 8), 0.9, 0.78, 3),
+    Candidate(Tile(64, 64, 16, 8, 4), 0.81, 0.56, 3),
+    Candidate(Tile(32, 64, 32, 4, 4, slabs=2), 0.55, 0.85, 2),
+    Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
 ]
 #: Short code, which a software driver compiles quickly, and which fits any device.
 SMALL = Tile(32, 32, 8, 4, 4)
@@ -29,7 +31,7 @@ SMALLEST = Tile(8, 8, 4, 4, 4)
 #: WebGPU does not tell how many cores a GPU has. This is a large card's count.
 _CORES = {"discrete": 132, "other": 132, "integrated": 16}
 #: In multiply-adds of one core: a launch, and moving one value of a partial result.
-_LAUNCH_COST, _PARTIAL_COST = 700_000, 0.6
+_LAUNCH_COST, _PARTIAL_COST = 1_800_000, 0.45
 #: Old llvmpipe allows a thread 65,535 loop iterations.
 _MOST_ROUNDS = 1 << 15
 
@@ -59,12 +61,12 @@ def choose(
         return tile, -(-depth // (tile.depth * _MOST_ROUNDS))
 
     def cost(candidate: Candidate, parts: int) -> float:
-        tile, speed, residents = candidate
+        tile, speed, alone, residents = candidate
         groups = batches * -(-m // tile.rows) * -(-n // tile.columns) * parts
         each = -(-groups // cores)
         # Filling and emptying a tile costs about as much as two more slabs.
         work = tile.rows * tile.columns * (-(-depth // (parts * tile.depth)) + 2) * tile.depth
-        busy = math.sqrt(min(1, each / residents))
+        busy = min(1, alone + (1 - alone) * (each - 1) / (residents - 1))
         joining = _LAUNCH_COST + _PARTIAL_COST * parts * batches * m * n if parts > 1 else 0
         return each * work / speed / busy + joining
 

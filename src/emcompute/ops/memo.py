@@ -13,13 +13,14 @@ from ..runtime.view import View
 from .launching import remembered
 
 #: A repeat holds all of its scratch memory at once, and planning a long job costs little beside it.
-_MOST_STEPS = 16
+_MOST_STEPS = 24
 
 
 class _Script(NamedTuple):
     #: The sizes to allocate. They are numbered after the inputs.
     sizes: list[int]
-    #: The arguments of `Engine.run`, with a number in place of each buffer.
+    #: The arguments of `Engine.run`, with a number in place of each buffer. A copy or a clear
+    #: has no program, and its parts in place of the ranges.
     launches: list[tuple[Any, ...]]
     #: The number of the result's memory, and the rest of its View.
     result: tuple[Any, ...]
@@ -37,6 +38,11 @@ def memoized(key: Hashable, inputs: Sequence[View], work: Callable[[], View]) ->
     sizes, launches, (number, *geometry) = script
     memory += map(engine.allocate, sizes)
     for program, ranges, uniform, grid in launches:
+        if program is None:
+            engine.command(
+                tuple([memory[n].buffer if is_buffer else n for is_buffer, n in ranges]), memory
+            )
+            continue
         bound = tuple([(memory[index].buffer, start, size) for index, start, size in ranges])
         engine.run(program, bound, uniform, grid, memory)
     return View(engine, memory[number], *geometry)
@@ -58,11 +64,14 @@ def _watch(
         return result
     numbers = {allocation.buffer: index for index, allocation in enumerate(memory)}
     sizes: list[int] = []
-    launches = []
+    launches: list[tuple[Any, ...]] = []
     for step in log:
         if len(step) == 2:
             numbers[step[0]] = len(memory) + len(sizes)
             sizes.append(step[1])
+        elif len(step) == 1:
+            parts = [(part in numbers, numbers.get(part, part)) for part in step[0]]
+            launches.append((None, parts, None, None))
         else:
             program, ranges, uniform, grid = step
             launches.append((program, [(numbers[b], *rest) for b, *rest in ranges], uniform, grid))

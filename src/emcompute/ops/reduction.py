@@ -30,7 +30,7 @@ from .launching import (
     remembered,
 )
 from .operands import MOST_ELEMENTS, access, aligned
-from .reduction_kernel import UNROLL, ReductionKernel, Signature, is_search
+from .reduction_kernel import LOG_SUM, UNROLL, ReductionKernel, Signature, is_search, state_dtypes
 
 #: Each reduction, and the operation that combines two of its partial results.
 REDUCTIONS = {
@@ -86,6 +86,17 @@ def reduce(name: str, node: Node, axes: Shape, keepdims: bool, dtype: DType | No
     )
 
 
+def exponential_sums(view: View, axis: int, values: Node) -> list[View]:
+    """Along an axis of `values`, a float32 node over one view: the largest, and the sum of the
+    exponentials of the differences from it. The axis is kept, and must not be empty."""
+    one = graph.as_node(view.engine, "softmax", 1.0, FLOAT)
+    formula, _, scalars = flatten([values, one])
+    moved = aligned(view).permute([*(a for a in range(len(view.shape)) if a != axis), axis])
+    job = _Job(view.engine, "softmax sums", LOG_SUM, formula, scalars, len(view.shape) - 1)
+    kept = (*view.shape[:axis], 1, *view.shape[axis + 1 :])
+    return [part.derive(kept, c_strides(kept, 4)) for part in job.fold(moved.shape, [moved], None)]
+
+
 def _accumulated(name: str, node: Node, dtype: DType | None) -> tuple[Node, DType]:
     """The node in a dtype of four or eight bytes to fold in, and the dtype of the result."""
     own = node.dtype
@@ -116,7 +127,7 @@ class _Job(NamedTuple):
 
     @property
     def dtypes(self) -> list[DType]:
-        return self.formula.results[:1] + [INT] * is_search(self.combine)
+        return state_dtypes(self.combine, self.formula)
 
     def fold(self, shape: Shape, views: Sequence[View], counter: Region | None) -> list[View]:
         """The result, and for a search its index. `counter` gives each element's index."""

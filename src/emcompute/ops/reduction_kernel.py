@@ -6,12 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import Value, i32, u32
-from .bits import is_nan
+from ..runtime.view import DType
+from .bits import bits_of, is_nan
 from .elements import PACK
 from .formula import Evaluator, Formula
+from .functions import absolute, exponential, maximum
 from .graph import INT
 from .launching import Workbench, address, coordinates
 from .table import OPERATIONS
+
+#: Folds pairs (m, s), which stand for s * exp(m), keeping the largest m.
+LOG_SUM = "log_sum"
 
 #: The loads that a thread has under way at once.
 UNROLL = 4
@@ -20,6 +25,11 @@ UNROLL = 4
 def is_search(combine: str) -> bool:
     """Whether the reduction looks for a position, and so carries an index beside each value."""
     return combine in ("greater", "less")
+
+
+def state_dtypes(combine: str, formula: Formula) -> list[DType]:
+    """What a partial result is made of."""
+    return [formula.results[0], INT] if is_search(combine) else formula.results
 
 
 class Signature(NamedTuple):
@@ -41,7 +51,7 @@ class ReductionKernel:
         self._bench, self._signature, self._width = bench, signature, width
         self._k, self._elements = bench.k, bench.elements
         formula = signature.formula
-        self._dtypes = formula.results[:1] + [INT] * is_search(signature.combine)
+        self._dtypes = state_dtypes(signature.combine, formula)
         self._outputs = [
             bench.buffer(f"out{i}", d, False, True) for i, d in enumerate(self._dtypes)
         ]
@@ -157,6 +167,8 @@ class ReductionKernel:
 
     def _identity(self) -> list[Value]:
         dtype, combine = self._dtypes[0], self._signature.combine
+        if combine == LOG_SUM:
+            return [self._elements.constant(value, dtype) for value in (-math.inf, 0.0)]
         value: Any = int(combine == "multiply")
         if combine not in ("add", "multiply"):
             ends = (
@@ -178,6 +190,8 @@ class ReductionKernel:
         )
 
     def _combine(self, a: list[Value], b: list[Value]) -> list[Value]:
+        if self._signature.combine == LOG_SUM:
+            return self._merge_exponentials(*a, *b)
         k, code = self._k, OPERATIONS[self._signature.combine].code
         if len(a) == 1:
             return [code(k, a[0], b[0])]
@@ -191,3 +205,9 @@ class ReductionKernel:
 
         first = k.call("stays", stays, *a, *b)
         return [k.select(first, mine, theirs) for mine, theirs in zip(a, b, strict=True)]
+
+    def _merge_exponentials(self, m: Value, s: Value, n: Value, t: Value) -> list[Value]:
+        k = self._k
+        is_level = bits_of(k, m) == bits_of(k, n)  # Two infinities have no difference.
+        factor = k.select(is_level, 1.0, exponential(k, -absolute(k, m - n)))
+        return [maximum(k, m, n), k.select(m > n, k.fma(t, factor, s), k.fma(s, factor, t))]

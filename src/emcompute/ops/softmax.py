@@ -14,10 +14,12 @@ from .elementwise import evaluate
 from .graph import FLOAT, leaf
 from .launching import Workbench, generate, make_plan
 from .operands import access, halves
-from .reduction import reduce
+from .reduction import exponential_sums
 
 #: The most values of a row that one thread keeps in registers.
 _MOST_VALUES = 64
+#: Eight threads with a pack each read a whole cache line.
+_LEAST_LANES = 8
 _RADIX = 16
 
 
@@ -40,14 +42,15 @@ def softmax(name: str, x: View, axis: int) -> View:
         _in_registers(name, rows, width)
         return result
 
-    # Three passes, for any axis, length and layout.
+    # Two passes, for any axis, length and layout.
     values = graph.cast(leaf(x), FLOAT if dtype.itemsize < 4 else dtype)
     graph.apply("exp", values)  # Refuses float64 before anything is launched.
-    shifted = graph.apply("subtract", values, leaf(reduce("max", values, (axis,), True)))
-    powers = graph.apply("exp", shifted)
-    total = leaf(reduce("sum", powers, (axis,), True))
+    top, total = map(leaf, exponential_sums(x, axis, values))
+    total = graph.apply("where", graph.apply("isfinite", top), total, math.nan)
+    shifted = graph.apply("subtract", values, top)
     if name == "softmax":
-        node = graph.apply("divide", powers, total)
+        scale = leaf(evaluate([graph.apply("reciprocal", total)])[0])
+        node = graph.apply("multiply", graph.apply("exp", shifted), scale)
     else:
         node = graph.apply("subtract", shifted, leaf(evaluate([graph.apply("log", total)])[0]))
     return evaluate([graph.cast(node, dtype)])[0]
@@ -71,7 +74,7 @@ def _in_registers(name: str, views: list[View], width: int) -> None:
     packed = not length % PACK and all(access(v.shape, v.region) == "vector" for v in views)
     # At least two values, or a compiler would fold `x - largest` to 0 even for NaN.
     slots = 1 << max(length // PACK - 1 if packed else length - 1, not packed).bit_length()
-    lanes = min(width, max(1, slots // (4 if packed else 8)))
+    lanes = min(width, max(1, slots // (4 if packed else 8), min(_LEAST_LANES, slots // 2)))
     signature = _Signature(name, packed, lanes, slots // lanes)
     program = generate(
         views[0].engine, signature, name, width, lambda b: _build(b, signature, width)

@@ -45,9 +45,11 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid:
             + select(0u, row - plan.first_row, valid) * plan.source_row,
         plan.destination_start + outer * plan.destination_outer + pick * plan.destination_row,
     );
-    let word = at / (4u / UNIT);
-    let shift = at % (4u / UNIT) * (8u * UNIT);
+    let words = at / (4u / UNIT);
+    let shifts = at % (4u / UNIT) * (8u * UNIT);
+    let word = words.y;
+    let shift = shifts.y;
     let mask = 0xffffffffu >> (32u - 8u * UNIT);
-    let value = select(0u, (source[word.x] >> shift.x) & mask, valid);
+    let value = select(0u, (source[words.x] >> shifts.x) & mask, valid);
     {{store}}
 }

@@ -25,8 +25,8 @@ class Timer(Protocol):
 class _Current(threading.local):
     recorder: Recorder | None = None
     timer: Timer | None = None
-    #: Gains (buffer, size) for an allocation, the arguments of each `Engine.run`, and None for
-    #: any other command.
+    #: Gains (buffer, size) for an allocation, the arguments of each `Engine.run` and
+    #: `Engine.command` but `keep`, and None for an upload.
     log: list[Any] | None = None
 
 

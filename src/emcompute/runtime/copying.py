@@ -25,8 +25,7 @@ _LEAST_SIDE = 16
 _WORD = np.dtype(np.uint32)
 # Neighbouring threads, or neighbouring elements that must be left alone, share a word.
 _STORE_PART = (
-    "atomicAnd(&destination[word.y], ~(mask << shift.y)); "
-    "atomicOr(&destination[word.y], value << shift.y);"
+    "atomicAnd(&destination[word], ~(mask << shift)); atomicOr(&destination[word], value << shift);"
 )
 
 
@@ -67,9 +66,9 @@ def copy(target: View, source: View) -> None:
 
 
 def store_template(unit: int) -> dict[str, object]:
-    """How a kernel stores `value` under `mask` and `shift.y` in `destination[word.y]`."""
+    """How a kernel stores `value` under `mask` and `shift` in `destination[word]`."""
     if unit == 4:
-        return {"unit": 4, "word": "u32", "store": "destination[word.y] = value;"}
+        return {"unit": 4, "word": "u32", "store": "destination[word] = value;"}
     return {"unit": unit, "word": "atomic<u32>", "store": _STORE_PART}
 
 
@@ -79,7 +78,8 @@ def _stepping(
     width = workgroup_width(engine)
     template = {"rank": len(shape), "width": width, **store_template(unit)}
     program = program_from_file(engine, _COPY, template, _KINDS)
-    words = [math.prod(shape), *starts, 0]
+    gap = -(-shape[0] // (8 if math.prod(shape) > 1 << 19 else 1))
+    words = [gap * math.prod(shape[1:]), *starts, gap]
     for length, step in reversed(list(zip(shape, steps, strict=True))):
         words += [length, *step, 0]
     return program, words, -(-words[0] // width)
@@ -91,10 +91,10 @@ def _transposing(engine: Engine, shape: Shape, starts: Shape, steps: list[Shape]
     if x is None or y is None or x == y or len(shape) > 3 or min(shape[x], shape[y]) < _LEAST_SIDE:
         return None
     width, room = workgroup_width(engine), engine.limits["max_compute_workgroup_storage_size"]
-    tile = 64 if room >= 4 * 64 * 65 and min(shape[x], shape[y]) > 32 else 32
-    if width < tile or room < 4 * 32 * 33:
+    tile = 64 if room >= 4 * 64 * 65 and width == 256 and min(shape[x], shape[y]) > 32 else 32
+    if width < 64 or room < 4 * 32 * 33:
         return None
-    program = program_from_file(engine, _TRANSPOSE, {"tile": tile, "width": width}, _KINDS)
+    program = program_from_file(engine, _TRANSPOSE, {"tile": tile}, _KINDS)
     batches, batch_steps = (shape[3 - x - y], steps[3 - x - y]) if len(shape) == 3 else (1, (0, 0))
     across, down = -(-shape[x] // tile), -(-shape[y] // tile)
     words = [shape[x], shape[y], across, down, *starts, steps[y][0], steps[x][1], *batch_steps]

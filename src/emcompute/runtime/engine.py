@@ -135,7 +135,7 @@ class Engine:
     def command(self, command: Command, keep: Sequence[object]) -> None:
         """Queue or record a copy or a clear."""
         if current.log is not None:
-            current.log.append(None)
+            current.log.append((command,))
         if current.recorder is not None:
             current.recorder.add(self, None, command, keep)
             return

@@ -14,7 +14,6 @@ from .queue import Queue
 from .transfer import has_memory
 
 _SMALLEST = 256
-_USUAL_CACHE = 1 << 30
 
 
 class MemoryUsage(NamedTuple):
@@ -48,9 +47,11 @@ class Pool:
         self._largest = largest - largest % 32  # Kernels bind and store whole packs of 32 bytes.
         self.limit = limit
         self._on_release = on_release
-        #: A cache that passes the second size is cut to the first. By default it may be as large
-        #: as the peak use, so that a repeated job of any size allocates only once.
+        #: A cache that passes the second size is cut to the first. By default it may be twice
+        #: the peak use, or the usual size, so that a repeated job allocates only once.
         self.keep: tuple[int, int] | None = None
+        is_discrete = queue.context.adapter.info.device_type == "discrete"
+        self._usual_cache = 4 << 30 if is_discrete else 1 << 30
         self._in_use = self._cached = self._peak = 0
         #: The most in use since `restart_watch`.
         self.watched = 0
@@ -155,8 +156,8 @@ class Pool:
         if self.keep is not None:
             if self._cached > self.keep[1]:
                 self.shrink(self.keep[0])
-        elif self._cached > _USUAL_CACHE and self._cached > self._peak:
-            self.shrink(max(_USUAL_CACHE, self._peak))
+        elif self._cached > self._usual_cache and self._cached > 2 * self._peak:
+            self.shrink(max(self._usual_cache, 2 * self._peak))
 
     def shrink(self, target: int) -> None:
         """Give idle buffers back to the driver until at most `target` bytes are kept."""

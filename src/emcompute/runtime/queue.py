@@ -13,15 +13,16 @@ from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
 from ..webgpu.context import Context, one_line
-from ..webgpu.pipelines import Bound
+from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
 from ..webgpu.threads import on_deep_stack
 from ..wgsl.types import round_up
 from .staging import NOTE, PAGE, Staging
 
 Grid: TypeAlias = tuple[int, int, int]
 
-#: A submit costs as much as ten launches, so launches share one.
-BATCH_COMMANDS = 256
+#: A submit costs as much as ten launches, so launches share one. Batches start small, so that an
+#: idle GPU soon has work, and double from there.
+FIRST_BATCH_COMMANDS, BATCH_COMMANDS = 6, 256
 #: A launch this long after the last submit finds the GPU idle, and is submitted at once.
 PAUSE_SECONDS = 0.002
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
@@ -67,6 +68,9 @@ class Queue:
             self.constants = Buffer(self.context, CONSTANTS_BYTES)
             #: Kernels that can fail while they run say so here.
             self.status = Buffer(self.context, STATUS_BYTES)
+        self._fence = self._make_fence() if adapter.info.backend == "opengl" else None
+        #: How many commands fill the batch being gathered.
+        self.capacity = FIRST_BATCH_COMMANDS
         #: The batch being gathered.
         self.batch = Batch(1)
         self.flight: deque[Batch] = deque()
@@ -86,7 +90,20 @@ class Queue:
         offsets = self._offsets.get(constants)
         if offsets is None:
             offsets = self._place(constants)
+        if self._fence is not None:
+            self.batch.commands.append(self._fence)
         self.batch.commands.append((DISPATCH, bound, offsets, grid))
+
+    def _make_fence(self) -> Command:
+        """An empty dispatch that makes wgpu put a barrier before it.
+
+        On OpenGL, wgpu puts one only after a write. NVIDIA's driver then overlaps a kernel that
+        reads a buffer with the next one, which overwrites it.
+        """
+        module = compile_module(self.context, "@compute @workgroup_size(1) fn main() {}")
+        pipeline = Pipeline(module, "main", [Slot(0, 0, "read_write", 4)], {})
+        with self.lock:
+            return DISPATCH, Bound(pipeline, [(Buffer(self.context, 4), 0, 4)]), (), (1, 1, 1)
 
     def time_last(self, stamp: Stamp) -> None:
         """Give the dispatch that was just added a pass of its own, between two timestamps."""
@@ -145,8 +162,9 @@ class Queue:
         """Submit if it is time to. Returns the batch that ends with the latest command."""
         batch = self.batch
         count = len(batch.commands)
-        if 0 < count < BATCH_COMMANDS and perf_counter() - self._last_submit < PAUSE_SECONDS:
+        if 0 < count < self.capacity and perf_counter() - self._last_submit < PAUSE_SECONDS:
             return batch
+        self.capacity = min(max(2 * count, self.capacity), BATCH_COMMANDS)
         return self.flush()
 
     def flush(self) -> Batch:
@@ -250,6 +268,8 @@ class Queue:
                 finally:
                     self.lock.release()
             if ready():
+                if not self.flight:
+                    self.capacity = FIRST_BATCH_COMMANDS
                 return True
             elapsed = perf_counter() - start
             if timeout is not None and elapsed >= timeout:

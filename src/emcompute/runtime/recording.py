@@ -11,7 +11,6 @@ from .engine import Engine
 from .event import Event
 from .geometry import whole_number
 from .program import Program
-from .queue import BATCH_COMMANDS
 
 
 class _Tape:
@@ -88,8 +87,8 @@ def _enqueue(engine: Engine, steps: list[tuple[Program | None, Any]]) -> None:
                 engine.launch(program, command[0], command[1], command[2], ())
             else:
                 queue.dispatch(*command)
-            if len(queue.batch.commands) >= BATCH_COMMANDS:
-                queue.flush()
+            if len(queue.batch.commands) >= queue.capacity:
+                queue.settle()
         queue.settle()
 
 
