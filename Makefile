@@ -1,5 +1,6 @@
 # make demo    set up, then run a kernel from C and from Python
 # make test    set up, lint, and run the tests
+# make stress  the stress and property tests, twenty times as long
 # make bench   set up, and compare speeds with wgpu and, if it is installed, PyTorch
 
 PYTHON ?= python3
@@ -7,11 +8,11 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 WARNINGS = -Wall -Wextra -Werror
 
-.PHONY: setup demo lint test bench clean
+.PHONY: setup demo lint test stress bench clean
 
 $(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,examples]'
+	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,examples,cluster]'
 	touch $@
 
 setup: $(VENV)/installed
@@ -33,6 +34,10 @@ test: setup lint
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m alone
 	$(BIN)/python -m pytest -q -m "not alone" -n auto
+
+stress: setup
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
+	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -53,9 +53,7 @@ if __name__ == "__main__":
     from sklearn.datasets import load_sample_image
 
     picture = (
-        Image.open(sys.argv[1])
-        if sys.argv[1:]
-        else Image.fromarray(load_sample_image("china.jpg"))
+        Image.open(sys.argv[1]) if sys.argv[1:] else Image.fromarray(load_sample_image("china.jpg"))
     )
     on_gpu = {name: emc.asarray(values) for name, values in load_weights().items()}
     chances = nn.softmax(resnet18(emc.asarray(prepare(picture)), on_gpu)).numpy()[0]

@@ -14,6 +14,8 @@ import emcompute as emc
 
 ROOT = Path(__file__).resolve().parent.parent
 BACKENDS = ("vulkan", "opengl")
+#: How many times longer than usual the stress and property tests run.
+STRESS = int(os.environ.get("EMCOMPUTE_STRESS", "1"))
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 ADD = (ROOT / "examples/vector_add.wgsl").read_text()
@@ -55,7 +57,7 @@ def run(command, *, status=0, env=None, clean=False, **options):
         env={**base, **(env or {})},
         capture_output=True,
         text=True,
-        timeout=280,
+        timeout=280 * STRESS,
         **options,
     )
     assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"

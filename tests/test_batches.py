@@ -35,6 +35,14 @@ def test_batches_follow_what_the_function_needs(vulkan):
     assert vulkan.memory().peak <= 1 << 20
 
 
+def test_out_may_be_an_input_but_not_a_shifted_one():
+    values = np.arange(1000, dtype=np.float32)
+    emc.map_batches(lambda x: x + 1, values, out=values, memory=4000)
+    with pytest.raises(emc.ArgumentError, match="out overlaps an input"):
+        emc.map_batches(abs, values[:-200], out=values[200:])
+    assert values.tolist() == list(range(1, 1001))
+
+
 def test_no_rows():
     assert emc.map_batches(lambda x: x[:, :2] > 0, np.zeros((0, 3), np.float32)).shape == (0, 2)
 

@@ -97,6 +97,11 @@ def test_mlp_from_c(backend, tmp_path):
     np.testing.assert_allclose([float(row[5]) for row in rows], chances.max(1), atol=1e-4)
 
 
+def test_dask_cluster():
+    done = run([sys.executable, ROOT / "examples/dask_cluster.py"])
+    assert done.stdout == "16 blocks on 2 workers agree with NumPy\n"
+
+
 def test_digits_are_learned():
     assert digits.accuracy() > 0.95
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .array.array import Array
-from .array.conversion import HostArray, bytes_of
+from .array.conversion import HostArray, bytes_of, host_array
 from .array.creation import asarray
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from .runtime import host
@@ -34,8 +34,10 @@ def map_batches(
     Memory-mapped arrays, as input and as `out`, are touched one batch at a time.
     """
     engine = engine_of(device)
+    if not callable(fn):
+        raise ArgumentError(f"map_batches: fn is {fn!r}; give a function")
     sources = [
-        a if hasattr(a, "shape") and hasattr(a, "dtype") else np.asarray(a) for a in host_arrays
+        a if hasattr(a, "shape") and hasattr(a, "dtype") else host_array(a) for a in host_arrays
     ]
     if not sources or any(isinstance(a, Array) or not a.shape for a in sources):
         raise ArgumentError("map_batches: give one or more host arrays with at least one axis")
@@ -44,6 +46,7 @@ def map_batches(
         raise ArgumentError(f"map_batches: shapes {shapes} differ in their number of rows")
     rows = sources[0].shape[0]
     sizer = _Sizer(engine, _budget(engine, memory), sources)
+    _check_overlap(sources, out)
     results = _Results(rows, out)
     reading: deque[Callable[[], None]] = deque()
     start = 0
@@ -60,6 +63,20 @@ def map_batches(
             start = stop
         reading.popleft()()
     return tuple(results.targets) if results.is_tuple else results.targets[0]
+
+
+def _check_overlap(sources: list[Any], out: Any) -> None:
+    """A batch's results may replace its own rows, but not those of a batch still to be read."""
+    for target in out if isinstance(out, tuple | list) else [out]:
+        for source in sources:
+            if not (isinstance(target, np.ndarray) and isinstance(source, np.ndarray)):
+                continue
+            is_in_step = (target.ctypes.data, target.strides[:1]) == (
+                source.ctypes.data,
+                source.strides[:1],
+            )
+            if not is_in_step and np.shares_memory(target, source):
+                raise ArgumentError("map_batches: out overlaps an input, other than row for row")
 
 
 def _budget(engine: Engine, memory: int | str | None) -> int:

@@ -63,10 +63,16 @@ def test_constants(device):
     ints[0] = -(2**31)
     ints[1] = k.const(2**31 - 1, ir.i32) + 1  # Wraps, as it would at run time.
     ints[2] = k.cast(k.select(k.uniform("n", ir.u32) > 1, k.const(-2.5, ir.f32), 0), ir.i32)
-    a, b = np.zeros(4, np.float32), np.zeros(3, np.int32)
+    p, q = k.global_id[0], k.local_id[1]
+    ints[3] = k.cast(k.select(p == q, p + 1 > q, p < q), ir.i32)
+    a, b = np.zeros(4, np.float32), np.zeros(4, np.int32)
     emc.Kernel(k.wgsl(), device=device).run(1, params={"n": 2}, floats=a, ints=b)
     np.testing.assert_array_equal(a, np.float32([np.nan, np.inf, -np.inf, -1e-30]))
-    assert b.tolist() == [-(2**31), -(2**31), -2]
+    assert b.tolist() == [-(2**31), -(2**31), -2, 1]
+
+
+def abs_(v):
+    return v * v
 
 
 def escape(k, x):
@@ -98,6 +104,7 @@ def escape(k, x):
         (lambda k, x: k.otherwise(), "straight after a when"),
         (lambda k, x: 1 if x[0] > 0 else 2, "known only on the GPU"),
         (lambda k, x: x[ir.Builder().global_id[0]], "another Builder"),
+        (lambda k, x: k.call("f", abs_, k.call("f", lambda v: v, x[0])), "another function"),
         (escape, "outside its block"),
     ],
 )

@@ -159,6 +159,17 @@ def test_what_opengl_would_misread_is_refused(head, kind, message):
         emc.Kernel(wgsl("let p = v;", head=head, v=kind), device=emc.Device(backend="opengl"))
 
 
+def test_an_alignment_that_the_compiler_would_forget_is_refused(vulkan):
+    head = "struct Inner { @align(64) a: f32 } struct Outer { n: f32, inner: Inner }"
+    source = wgsl("y = x.inner.a;", head=head, x="r Outer", y="w f32")
+    with pytest.raises(emc.UnsupportedError, match="lays Outer out without the @align"):
+        emc.Kernel(source, device=vulkan)
+    y = np.zeros(1, np.float32)
+    kernel = emc.Kernel(source.replace("inner:", "@align(64) inner:"), device=vulkan)
+    kernel.run(1, np.arange(32, dtype=np.float32).tobytes(), y)
+    assert y[0] == 16
+
+
 def test_transcendentals_of_doubles_are_refused(vulkan):
     with pytest.raises(emc.UnsupportedError, match="not defined for f64"):
         emc.Kernel(wgsl("x = 1.0lf + exp(sqrt(x));", x="w f64"), device=vulkan)

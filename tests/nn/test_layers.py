@@ -171,6 +171,14 @@ def test_batch_norm(device):
     )
 
 
+def test_narrow_dtypes_do_not_overflow_on_the_way(vulkan):
+    x = emc.asarray(np.float16([[-200], [40_000]]), device=vulkan)
+    assert nn.gelu_backward(1.0, x, "tanh").numpy().tolist() == [[0], [1]]
+    assert nn.batch_norm(x, np.float16([-40_000]), np.float16([10_000]))[1].item() == 800
+    image = emc.full((1, 1, 2, 2), 100, np.int8, vulkan)
+    assert nn.conv2d(image, np.ones((1, 1, 2, 2), np.int8), [1.0]).item() == 401
+
+
 def test_a_model_streams_through_map_batches(vulkan):
     x, weight = normal(0, 5000, 20), normal(1, 20, 6)
     kept = emc.asarray(weight, device=vulkan)

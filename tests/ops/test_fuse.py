@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from ops.samples import assert_close
@@ -69,6 +71,13 @@ def test_more_arrays_than_bindings(backend, bindings):
         np.testing.assert_array_equal(array.numpy(), expected)
 
 
+def test_results_on_two_devices_in_a_dataclass(vulkan):
+    pair = dataclasses.make_dataclass("Pair", ["a", "b"], frozen=True)
+    given = pair(emc.ones(4, device=vulkan), emc.ones(4, device=emc.Device(backend="opengl")))
+    result = emc.fuse(lambda p: pair(p.a + len(p.a), p.b + 2 * p.b.size))(given)
+    assert (result.a[3].item(), result.b[3].item()) == (5, 9)
+
+
 def test_a_long_chain(vulkan):
     @emc.fuse
     def chain(x):
@@ -84,6 +93,7 @@ def test_a_long_chain(vulkan):
     [
         (lambda x: x if x > 0 else -x, r"fuse: an array of shape \(3,\) .* branched on"),
         (lambda x: x[0], "indexed"),
+        (lambda x: emc.ones(1).__imul__(2), "out cannot be written inside a fused function"),
         (lambda x: emc.concat([x, x]), "fuse: "),
         (lambda x: x - x.mean(), "subtract: a reduction must be the last step"),
         (lambda x: x.__iadd__(1), "add: a fused function cannot write to its arrays"),

@@ -116,6 +116,11 @@ def test_empty_operands_out_and_host_operands(vulkan):
     assert_close(a.astype("i2") @ x, a @ a @ a)
 
 
+def test_a_product_that_fitted_in_memory_once_fits_again():
+    a = emc.ones((255, 255), np.int8, emc.Device(memory_limit="1100KiB"))
+    assert [(a @ a)[0, 0].item() for _ in range(2)] == [-1, -1]
+
+
 def test_growing_sizes_compile_few_kernels(vulkan):
     for size in range(40, 240):
         assert (emc.ones((50, size), device=vulkan) @ emc.ones((size, size), device=vulkan))[

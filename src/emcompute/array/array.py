@@ -1,5 +1,6 @@
 """An n-dimensional array in device memory."""
 
+import importlib
 from collections.abc import Coroutine, Iterator
 from typing import Any
 
@@ -205,8 +206,6 @@ class Array(Resident, Operators):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import importlib
-
         return importlib.import_module("emcompute._pickles").array_v1, (self.numpy(),)
 
     def __repr__(self) -> str:

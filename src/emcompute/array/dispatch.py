@@ -48,6 +48,7 @@ def call(name: str, values: Sequence[Any], out: Any = None) -> Array:
     if not views or not (out is None or is_in_place) or views[0].engine is not views[-1].engine:
         return _call_slowly(name, values, out, None)
     if is_in_place:
+        views[0].check_writable(f"{name}: out")
         if not elementwise.takes_packs(views[0]) or any(
             v.allocation is views[0].allocation for v in views[1:]
         ):

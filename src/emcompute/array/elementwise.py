@@ -116,4 +116,6 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Array:
     if isinstance(x, Array) and x.dtype == wanted:
         return x.copy() if copy else x
     (node,) = operands("astype", (x,))
+    if node.dtype == wanted and not copy:
+        return x  # type: ignore[no-any-return]
     return finish("astype", graph.cast(node, wanted), (x,))

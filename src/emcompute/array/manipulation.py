@@ -10,7 +10,7 @@ from ..ops import gather
 from ..ops.graph import INT, check_numeric, engine_among, promote
 from ..runtime import host
 from ..runtime.copying import copy
-from ..runtime.geometry import checked_axes, checked_shape
+from ..runtime.geometry import checked_axis, checked_shape
 from ..runtime.view import BoundsError, View
 from .array import Array, wrap
 from .conversion import bytes_of, host_array
@@ -34,13 +34,15 @@ def broadcast_to(x: Array, shape: Any) -> Array:
 
 def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Array:
     """The arrays joined along an axis, or flattened and joined if that is None."""
+    if not hasattr(arrays, "__iter__"):
+        raise ArgumentError(f"concat: arrays is {arrays!r}; give a sequence of them")
     parts = on_one_device("concat", list(arrays))
     if not parts:
         raise ArgumentError("concat: there are no arrays")
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
     first = parts[0].shape
-    (axis,) = checked_axes(axis, len(first), "concat")
+    axis = checked_axis(axis, len(first), "concat")
     if any(
         len(p.shape) != len(first) or _without(p.shape, axis) != _without(first, axis)
         for p in parts
@@ -108,7 +110,7 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     )
     if axis is None:
         x, axis = x.reshape(-1), 0
-    (axis,) = checked_axes(axis, x.ndim, "take")
+    axis = checked_axis(axis, x.ndim, "take")
     positions = indices if isinstance(indices, Array) else host_array(indices)
     if positions.dtype.kind not in "iu" and positions.size:
         raise ArgumentError(f"take: indices are {positions.dtype}; give integers")

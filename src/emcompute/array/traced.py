@@ -1,7 +1,10 @@
 """What a fused function gets in place of its arrays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
+
+import numpy as np
 
 from ..errors import ArgumentError
 from ..ops.graph import Node
@@ -34,6 +37,13 @@ class Traced(Operators):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(np.broadcast_to(0, self.shape))
 
     @property
     def dtype(self) -> DType:

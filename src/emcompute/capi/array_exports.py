@@ -10,7 +10,7 @@ from ..runtime import host
 from ..runtime.capture import refuse_in_recording
 from ..runtime.copying import clone, fill
 from ..runtime.device import engine_of
-from ..runtime.geometry import MAX_RANK, Shape, checked_axes, checked_shape
+from ..runtime.geometry import MAX_RANK, Shape, checked_axis, checked_shape
 from ..runtime.view import View
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES, dtype_for
@@ -33,7 +33,7 @@ def _sized(data: CData, size: int, wanted: int, what: str = "the array") -> memo
 
 def _axis(array: Array, axis: int, operation: str) -> tuple[tuple[slice, ...], int]:
     """The index that skips the axes before one, and its length."""
-    (axis,) = checked_axes(axis, array.ndim, operation)
+    axis = checked_axis(axis, array.ndim, operation)
     return (slice(None),) * axis, array.shape[axis]
 
 

@@ -7,25 +7,33 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import EMComputeError
-from . import config, info
+from . import check, config, info, run
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="emcompute", description="Run WGSL kernels on any GPU.")
     parser.add_argument("--version", action="version", version=f"emcompute {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in (("info", info), ("config", config)):
+    for name, module in (("info", info), ("config", config), ("check", check), ("run", run)):
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
+    options, rest = parser.parse_known_args(arguments)
+    # argparse does not gather positional arguments that come after an option.
+    gathered = getattr(options, "values", getattr(options, "files", None))
+    if rest and (gathered is None or any(item.startswith("-") for item in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    elif rest and gathered is not None:
+        gathered += rest
     try:
-        options.run(options)
+        status: int = options.run(options)
         sys.stdout.flush()
-    except EMComputeError as error:
+    except KeyboardInterrupt:
+        return 130
+    except (EMComputeError, MemoryError) as error:
         print(f"emcompute: {error}", file=sys.stderr)
         return 1
     except BrokenPipeError:  # As in `emcompute info | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    return 0
+    return status

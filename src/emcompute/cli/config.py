@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prefix", action="store_true", help="the folder, for CMAKE_PREFIX_PATH")
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
     root = prefix()
     if options.prefix:
         print(root)
@@ -26,3 +26,4 @@ def run(options: argparse.Namespace) -> None:
         flags += [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lEMCompute"]
     if flags:  # `$(...)` keeps quotes as they are, so quote only what cannot work without.
         print(*(shlex.quote(flag) if len(flag.split()) > 1 else flag for flag in flags))
+    return 0

@@ -1,24 +1,40 @@
 """List the adapters, with their features and limits."""
 
 import argparse
+import dataclasses
+import json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", help="only vulkan, metal, dx12 or opengl")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
     from ..runtime import selection
     from ..runtime.limits import WEBGPU_DEFAULTS
 
     backends = selection.backends_named(options.backend)
     default = selection.choose(None, backends, "high", warn=False)
-    for index, info in enumerate(selection.adapters(options.backend)):
-        adapter = selection.choose(info, backends, "high")
-        mark = ", the default" if adapter is default else ""
+    found = [selection.choose(info, backends, "high") for info in selection.listed(backends)]
+    if options.json:
+        rows = [
+            {
+                **dataclasses.asdict(a.info),
+                "default": a is default,
+                "features": [*a.features],
+                "limits": a.limits,
+            }
+            for a in found
+        ]
+        print(json.dumps(rows, indent=2))
+        return 0
+    for index, adapter in enumerate(found):
+        info, mark = adapter.info, ", the default" if adapter is default else ""
         print(f"{index}: {info.name} ({info.backend}, {info.device_type}{mark})")
         print(f"  vendor: {info.vendor}")
-        print(f"  driver: {info.driver} {info.driver_info}".replace(":  ", ": "))
+        print("  driver:", f"{info.driver} {info.driver_info}".strip())
         print(f"  features: {', '.join(adapter.features) or 'none'}")
         for name in WEBGPU_DEFAULTS:
             print(f"  {name}: {adapter.limits[name]}")
+    return 0

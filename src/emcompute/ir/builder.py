@@ -55,6 +55,7 @@ class Builder:
         self._buffers: list[str] = []
         self._declarations: list[str] = []
         self._functions: dict[str, tuple[list[Type], Type]] = {}
+        self._bodies: dict[str, object] = {}
         self._counter = 0
         self._uses_f16 = False
         self.global_id, self.local_id, self.workgroup_id, self.workgroup_count = (
@@ -173,6 +174,9 @@ class Builder:
         types = [self._alike(name, argument)[0].type for argument in arguments]
         if name not in self._functions:
             self._define(self._claim(name), body, types)
+            self._bodies[name] = _code_of(body)
+        if self._bodies[name] is not _code_of(body):
+            raise ArgumentError(f"ir: there is another function called {name}")
         wanted, result = self._functions[name]
         if types != wanted:
             raise ArgumentError(f"ir: {name} takes {', '.join(map(str, wanted))}")
@@ -319,6 +323,11 @@ class Builder:
         head = ", ".join(f"{argument._template}: {argument.type}" for argument in arguments)
         self._declarations += ["", f"fn {name}({head}) -> {result.type} {{", *emit(block), "}"]
         self._functions[name] = types, result.type
+
+
+def _code_of(body: Any) -> object:
+    body = getattr(body, "func", body)
+    return getattr(body, "__code__", body)
 
 
 def _checked(table: dict[str, str], name: Any, kind: Type) -> Type:

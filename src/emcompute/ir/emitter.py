@@ -89,5 +89,8 @@ class _Emitter:
                 name = self._names.get(id(operand), operand._template)
                 text = _Text(name, name.startswith("-"), False)
             loads |= text.loads
-            parts.append(f"({text.text})" if text.is_compound and binds_tightly else text.text)
+            # Among arguments, `a < b, c > d` would be read as a template list.
+            is_listed = len(operands) > 1 and re.search(" [<>]", text.text)
+            needs_brackets = text.is_compound and (binds_tightly or is_listed)
+            parts.append(f"({text.text})" if needs_brackets else text.text)
         return _Text(template.format(*parts), is_compound, loads)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError
+from ..runtime.capture import current
 from ..runtime.copying import copy, fill
 from ..runtime.event import Event
 from ..runtime.geometry import c_strides
@@ -61,7 +62,7 @@ class Binder:
         bound = program.cache.get(key)
         count = grid[0] * grid[1] * grid[2]
         is_whole = count and (count <= kernel.grid_limit or fits(grid, kernel.grid_limit))
-        if bound is None or not is_whole or engine.context.lost is not None:
+        if bound is None or not is_whole or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if is_whole else None)
         with engine.lock:

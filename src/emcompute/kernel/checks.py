@@ -10,7 +10,7 @@ from ..webgpu.context import NativeError
 from ..webgpu.pipelines import compile_module
 from ..wgsl.interface import Interface, Variable
 from ..wgsl.source import Edit, apply_edits
-from ..wgsl.types import Matrix, Struct, walk
+from ..wgsl.types import Matrix, Scalar, Struct, Type, Vector, walk
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow|radians|degrees")
 
@@ -43,6 +43,29 @@ def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
 def size_limit(variable: Variable) -> str:
     """The name of the limit on a variable's size."""
     return f"max_{variable.address_space}_buffer_binding_size"
+
+
+def check_nested_alignment(interface: Interface) -> None:
+    """The compiler forgets a struct's @align where that struct is a member of another."""
+    for variable in interface.variables:
+        for kind in walk(variable.type) if variable.used else ():
+            if not isinstance(kind, Struct):
+                continue
+            fields = [
+                (n, t, align or _plain_alignment(t), size) for n, t, align, size in kind.fields
+            ]
+            seen = Struct(kind.name, [*fields])
+            if seen.members != kind.members or (
+                seen.size != kind.size and kind is not variable.type
+            ):
+                raise UnsupportedError(
+                    f"{interface.source.name}: '{variable.name}': the compiler lays {kind} out "
+                    "without the @align of a struct inside it; repeat that @align on the member"
+                )
+
+
+def _plain_alignment(kind: Type) -> int:
+    return max(inner.align for inner in walk(kind) if isinstance(inner, Scalar | Vector))
 
 
 def check_opengl_layouts(interface: Interface) -> None:

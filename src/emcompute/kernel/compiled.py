@@ -49,6 +49,7 @@ class Compiled:
         self.interface = interface = Interface(source, entry_point, constants)
         self.name = source.name
         checks.check_limits(interface, engine.limits)
+        checks.check_nested_alignment(interface)
         checks.check_double_precision(interface, engine)
         if engine.info.backend == "opengl":
             checks.check_opengl_layouts(interface)

@@ -1,10 +1,11 @@
 """The public Kernel."""
 
+import importlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -71,6 +72,16 @@ class Kernel:
         prepared = Source(text, name or entry_point, template)
         self._compiled = Compiled(engine_of(device), prepared, entry_point, constants)
         self._binder = Binder(self._compiled)
+        interface = self._compiled.interface
+        self._recipe = (text, interface.entry.name, prepared.filled, interface.overrides, self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module("emcompute._pickles").kernel_v1, self._recipe
+
+    def __deepcopy__(self, _memo: object = None) -> Self:
+        return self  # It never changes, and a copy through pickling would leave its device.
+
+    __copy__ = __deepcopy__
 
     @property
     def name(self) -> str:

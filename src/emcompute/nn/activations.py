@@ -69,21 +69,33 @@ def tanh_backward(grad: Any, x: Any) -> Array:
 @fuse
 def gelu(x: Any, approximate: str = "none") -> Array:
     """`x` times the normal distribution function, or with "tanh" its usual approximation."""
-    return (sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else call("normal_cdf", (x,))) * x
+    x, dtype = _widened(x)
+    gate = sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else call("normal_cdf", (x,))
+    return (gate * x).astype(dtype)
 
 
 @fuse
 def gelu_backward(grad: Any, x: Any, approximate: str = "none") -> Array:
-    if not _is_tanh(approximate):
-        return (call("normal_cdf", (x,)) + call("normal_pdf", (x,)) * x) * grad
-    inner = _gelu_argument(x)
-    slope = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * elementwise.multiply(x, 1.0) * x)
-    return sigmoid(inner) * (1 + sigmoid(-inner) * slope * x) * grad
+    x, dtype = _widened(x)
+    x = elementwise.clip(x, -30, 30)  # The slope is flat from there on, and its terms overflow.
+    if _is_tanh(approximate):
+        inner = _gelu_argument(x)
+        steepness = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
+        slope = sigmoid(inner) * (1 + sigmoid(-inner) * steepness * x)
+    else:
+        slope = call("normal_cdf", (x,)) + call("normal_pdf", (x,)) * x
+    return slope.astype(dtype) * grad
 
 
-def _gelu_argument(x: Any) -> Array:
+def _widened(x: Any) -> tuple[Array, Any]:
+    """`x` as floats of at least 32 bits, and the dtype for the result."""
+    x = elementwise.multiply(x, 1.0)
+    return x.astype(float) if x.dtype.itemsize < 4 else x, x.dtype
+
+
+def _gelu_argument(x: Array) -> Array:
     """(1 + tanh(u)) / 2 is sigmoid(2u), and this is 2u."""
-    return _GELU_SCALE * (1 + elementwise.multiply(x, _GELU_CUBIC) * x) * x
+    return _GELU_SCALE * (1 + _GELU_CUBIC * x * x) * x
 
 
 def _is_tanh(approximate: str) -> bool:

@@ -1,6 +1,7 @@
 """Dense layers, softmax and batch normalisation."""
 
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..ops import matmul as products
 from ..ops.graph import Node
 from ..ops.memo import memoized
 from ..ops.softmax import softmax as normalise
-from ..runtime.geometry import checked_axes
+from ..runtime.geometry import checked_axis
 from ..runtime.view import View
 from . import activations
 
@@ -84,10 +85,8 @@ def dense_backward(
 
 def _softmax(name: str, x: Any, axis: int) -> Array:
     view = on_one_device(name, [x])[0]._view
-    axes = checked_axes(axis, len(view.shape), name)
-    if len(axes) != 1:
-        raise ArgumentError(f"{name}: axis is {axis!r}; give one axis")
-    return wrap(memoized((name, axes), (view,), lambda: normalise(name, view, axes[0])))
+    axis = checked_axis(axis, len(view.shape), name)
+    return wrap(memoized((name, axis), (view,), lambda: normalise(name, view, axis)))
 
 
 def softmax(x: Any, axis: int = -1) -> Array:
@@ -126,6 +125,8 @@ def batch_norm(
     for name, array in zip(given, arrays, strict=True):
         if array.shape != x.shape[1:2]:
             raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
+    if not (isinstance(eps, numbers.Real) and (isinstance(momentum, numbers.Real) or not training)):
+        raise ArgumentError(f"batch_norm: momentum is {momentum!r} and eps {eps!r}; give numbers")
     if not training and (running_mean is None or running_var is None):
         raise ArgumentError("batch_norm: without training, give running_mean and running_var")
 
@@ -176,10 +177,13 @@ def _blend(running: Array, value: Array, momentum: float, factor: float) -> Arra
 
 @fuse
 def _scale(variance: Array, weight: Any, eps: float) -> Array:
-    wide = variance if variance.dtype.itemsize >= 4 else variance.astype(float)
-    return weight / elementwise.sqrt(wide + eps)
+    return weight / elementwise.sqrt(_wide(variance) + eps)
+
+
+def _wide(x: Array) -> Array:
+    return x if x.dtype.itemsize >= 4 else x.astype(float)
 
 
 @fuse
 def _shifted(x: Array, mean: Array, scale: Array, bias: Any) -> Array:
-    return ((x - mean) * scale + bias).astype(x.dtype)
+    return ((_wide(x) - mean) * scale + bias).astype(x.dtype)

@@ -159,7 +159,9 @@ def _convolution(
     result = View.new(engine, shape, graph.promote(*[array.dtype for array in (x, weight, *added)]))
     if not result.size:
         return result
-    filters = weight.reshape(groups, len(weight) // groups, depth)._view
+    filters = (
+        weight.astype(result.dtype, copy=False).reshape(groups, len(weight) // groups, depth)._view
+    )
     windows = _windows(x, axes, 0)
 
     # Windows are unrolled into a matrix for a few images, or a few rows of one, at a time.
@@ -237,8 +239,8 @@ def avg_pool2d(
 ) -> Array:
     """The mean of each window. `stride` is the window's size by default."""
     x, axes = _pooled("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode)
-    if divisor_override == 0:
-        raise ArgumentError("avg_pool2d: divisor_override is 0")
+    if divisor_override is not None and not whole_number(divisor_override):
+        raise ArgumentError(f"avg_pool2d: divisor_override is {divisor_override!r}; give a count")
     counts = []
     for axis in axes:
         starts = np.arange(axis.windows) * axis.stride - axis.before

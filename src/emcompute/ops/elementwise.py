@@ -34,8 +34,10 @@ _SMALL_JOB_WORKGROUPS = 2048
 def evaluate(roots: Sequence[Node]) -> list[View]:
     """New arrays with the values of some nodes."""
     results = [View.new(root.engine, root.shape, root.dtype) for root in roots]
-    for shape in {root.shape: None for root in roots}:
-        chosen = [index for index, root in enumerate(roots) if root.shape == shape]
+    groups: dict[object, list[int]] = {}
+    for index, root in enumerate(roots):
+        groups.setdefault((root.engine, root.shape), []).append(index)
+    for chosen in groups.values():
         evaluate_into([roots[i] for i in chosen], [results[i] for i in chosen])
     return results
 

@@ -6,6 +6,7 @@ Planning a matmul or a reduction in Python takes longer than the GPU takes to ru
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from ..errors import OutOfMemoryError
 from ..runtime.capture import current
 from ..runtime.engine import Engine
 from ..runtime.pool import Allocation
@@ -36,7 +37,12 @@ def memoized(key: Hashable, inputs: Sequence[View], work: Callable[[], View]) ->
     if script is None:
         return _watch(engine, key, memory, work)
     sizes, launches, (number, *geometry) = script
-    memory += map(engine.allocate, sizes)
+    try:
+        memory += list(map(engine.allocate, sizes))
+    except OutOfMemoryError:
+        sizes = None
+    if sizes is None:  # Step by step, it may fit.
+        return work()
     for program, ranges, uniform, grid in launches:
         if program is None:
             engine.command(

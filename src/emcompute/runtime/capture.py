@@ -25,6 +25,8 @@ class Timer(Protocol):
 class _Current(threading.local):
     recorder: Recorder | None = None
     timer: Timer | None = None
+    #: Whether a fused function is running, whose reads are put off until it returns.
+    fusing = False
     #: Gains (buffer, size) for an allocation, the arguments of each `Engine.run` and
     #: `Engine.command` but `keep`, and None for an upload.
     log: list[Any] | None = None

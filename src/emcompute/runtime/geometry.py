@@ -74,6 +74,12 @@ def checked_axes(value: Any, rank: int, operation: str) -> Shape:
     return tuple(axis % rank for axis in axes)
 
 
+def checked_axis(value: Any, rank: int, operation: str) -> int:
+    if whole_number(value) is None:
+        raise ArgumentError(f"{operation}: axis is {value!r}; give one axis")
+    return checked_axes(value, rank, operation)[0]
+
+
 @functools.lru_cache(maxsize=4096)
 def c_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

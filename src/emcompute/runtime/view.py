@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
+from .capture import current
 from .engine import Engine
 from .geometry import (
     Region,
@@ -87,6 +88,10 @@ class View:
         )
 
     def check_writable(self, what: str) -> None:
+        if current.fusing:
+            raise ArgumentError(
+                f"{what} cannot be written inside a fused function; return a result"
+            )
         if 0 not in self.shape and any(
             n > 1 and not step for n, step in zip(self.shape, self.strides, strict=True)
         ):

@@ -63,7 +63,7 @@ def read_file(path: "os.PathLike[str]") -> str:
         raise ArgumentError(f"cannot read {name}: {reason}") from error
     if len(raw) > 4 * MAX_CHARACTERS:
         raise LimitError(f"{name} is larger than a source's {MAX_CHARACTERS:,} characters")
-    return decode(raw, os.path.basename(name))
+    return decode(raw, name)
 
 
 class Source:
@@ -78,9 +78,13 @@ class Source:
         self._original = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self._edits: list[Edit] = []
         tokens = tokenize(self._original)
-        self.name = name or _first_entry_point(tokens)
+        self.name = name or (*filter(None, entry_points(tokens)), "kernel")[0]
         if bad := re.search("[\0\ud800-\udfff]", self._original):  # NUL would end the source.
-            raise self.error(f"the character {bad.group()!r} cannot be in WGSL", bad.start())
+            raise self.error(
+                f"the character {bad.group()!r} cannot be in WGSL; save it as UTF-8", bad.start()
+            )
+        #: The text of each placeholder that the source has.
+        self.filled: dict[str, str] = {}
         self._edits = sorted([*self._fillings(tokens, template or {}), *_subgroup_lines(tokens)])
         self.text = apply_edits(self._original, self._edits)
         self._check_length(self.text)
@@ -95,11 +99,11 @@ class Source:
             )
 
     def _fillings(self, tokens: list[Token], template: Mapping[str, object]) -> list[Edit]:
-        edits = [
-            Edit(match.start(), match.end(), render(self.name, match[1], template))
-            for token in tokens
-            if token.text == "{" and (match := PLACEHOLDER.match(self._original, token.start))
-        ]
+        edits = []
+        for token in tokens:
+            if token.text == "{" and (match := PLACEHOLDER.match(self._original, token.start)):
+                self.filled[match[1]] = render(self.name, match[1], template)
+                edits.append(Edit(match.start(), match.end(), self.filled[match[1]]))
         if any(re.search(r"\bf16\b", edit.text) for edit in edits):
             edits.append(Edit(0, 0, "enable f16; "))
         return edits
@@ -178,8 +182,12 @@ def _subgroup_lines(tokens: list[Token]) -> list[Edit]:
     return edits
 
 
-def _first_entry_point(tokens: list[Token]) -> str:
-    """A name for a source that has none, found before the source is known to be valid."""
-    texts = iter([token.text for token in tokens])
-    found = any(pair == ("@", "compute") for pair in itertools.pairwise(texts)) and "fn" in texts
-    return (found and next(texts)) or "kernel"
+def entry_points(tokens: list[Token]) -> list[str]:
+    """The names of the compute entry points, found before the source is known to be valid."""
+    names = []
+    is_compute = False
+    for first, second in itertools.pairwise(token.text for token in tokens):
+        if is_compute and first == "fn":
+            names.append(second)
+        is_compute = (first, second) == ("@", "compute") or (is_compute and first != "fn")
+    return names

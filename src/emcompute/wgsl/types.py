@@ -70,6 +70,7 @@ class Struct:
     def __init__(self, name: str, fields: "list[tuple[str, Type, int | None, int | None]]") -> None:
         """Lay out (name, type, @align, @size) fields."""
         self.name = name
+        self.fields = fields
         self.members: list[Member] = []
         self.align: int = 1
         end = 0

@@ -1,0 +1,116 @@
+"""Compile WGSL files, and show their errors or their interface."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CompileError, EMComputeError, NoDeviceError
+from . import options as shared
+
+if TYPE_CHECKING:
+    from ..runtime.engine import Engine
+    from ..wgsl.interface import Interface
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--portable", action="store_true", help="hold to WebGPU's default limits")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--c-structs", action="store_true", help="print the structs as C")
+    form.add_argument("--json", action="store_true", help="print JSON")
+    shared.add_kernel_options(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from ..runtime import selection
+    from ..runtime.device import Device, engine_of
+    from ..wgsl.c_structs import c_structs
+
+    adapter = selection.choose(None, selection.BACKENDS, "high", warn=False)
+    engine = engine_of(Device(adapter.info, limits="webgpu" if options.portable else None))
+    reports = []
+    for path in map(Path, options.files):
+        report: dict[str, Any] = {"file": str(path)}
+        reports.append(report)
+        try:
+            interfaces = _compile(engine, path, options)
+        except NoDeviceError:
+            raise
+        except EMComputeError as error:
+            place = (error.line, error.column) if isinstance(error, CompileError) else (None, None)
+            report["error"] = {"message": str(error), "line": place[0], "column": place[1]}
+            if not options.json:
+                print(error, file=sys.stderr)
+            continue
+        report |= _describe(interfaces)
+        if options.c_structs:
+            print(c_structs([variable.type for variable in interfaces[0].variables]))
+        elif not options.json:
+            _show(report)
+    if options.json:
+        print(json.dumps(reports, indent=2))
+    return int(any("error" in report for report in reports))
+
+
+def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list[Interface]":
+    from ..kernel.compiled import Compiled
+    from ..wgsl.source import Source, entry_points, read_file
+
+    source = Source(read_file(path), str(path), shared.pairs(options.template))
+    names: list[str | None] = [options.entry] if options.entry else [*entry_points(source.tokens)]
+    constants = shared.constants(options)
+    return [Compiled(engine, source, name, constants).interface for name in names or [None]]
+
+
+def _describe(interfaces: "list[Interface]") -> dict[str, Any]:
+    from ..wgsl.c_structs import structs_in
+
+    variables = interfaces[0].variables
+    return {
+        "entry_points": [
+            {
+                "name": each.entry.name,
+                "workgroup_size": each.workgroup_size,
+                "workgroup_bytes": each.shared_bytes,
+                "bindings": [variable.name for variable in each.variables if variable.used],
+            }
+            for each in interfaces
+        ],
+        "bindings": [
+            {**{field: getattr(v, field) for field in v._fields[:5]}, "type": str(v.type)}
+            for v in variables
+        ],
+        "structs": [
+            {
+                "name": kind.name,
+                "size": kind.size,
+                "align": kind.align,
+                "members": [
+                    {"name": m.name, "type": str(m.type), "offset": m.offset, "size": m.type.size}
+                    for m in kind.members
+                ],
+            }
+            for kind in structs_in([variable.type for variable in variables])
+        ],
+    }
+
+
+def _show(report: dict[str, Any]) -> None:
+    print(f"{report['file']}: no errors")
+    for entry in report["entry_points"]:
+        size = " x ".join(map(str, entry["workgroup_size"]))
+        print(
+            f"  entry point {entry['name']}({', '.join(entry['bindings'])}), workgroups of {size}"
+        )
+    for binding in report["bindings"]:
+        print(
+            "  group {group}, binding {binding}: {name}: {type} ({address_space}, {access})".format(
+                **binding
+            )
+        )
+    for kind in report["structs"]:
+        print("  struct {name}: {size} bytes, aligned to {align}".format(**kind))
+        for member in kind["members"]:
+            print("    {offset:6}  {name}: {type}".format(**member))

@@ -1,0 +1,104 @@
+"""Run a kernel on .npy files and numbers."""
+
+import argparse
+import contextlib
+import math
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from ..errors import ArgumentError
+from . import options as shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument(
+        "values", nargs="*", metavar="NAME=VALUE", help="a .npy file, a number or JSON"
+    )
+    parser.add_argument("--threads", required=True, type=_counts, metavar="N[,N[,N]]")
+    parser.add_argument(
+        "--out",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="save a binding; one that has no value starts as zeros, an element for each thread",
+    )
+    parser.add_argument("--time", action="store_true", help="print how long the launch took")
+    shared.add_kernel_options(parser)
+
+
+def _counts(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.replace("x", ",").split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one to three counts") from None
+
+
+def run(options: argparse.Namespace) -> int:
+    import numpy as np
+
+    from ..kernel.kernel import Kernel
+    from ..runtime.profiling import profile
+    from ..wgsl.types import runtime_array
+
+    template = shared.pairs(options.template)
+    kernel = Kernel(
+        options.file, options.entry, template=template, constants=shared.constants(options)
+    )
+    kernel._compiled.grids.for_threads(options.threads)
+    values = {name: _value(name, text) for name, text in shared.pairs(options.values).items()}
+    targets = shared.pairs(options.out)
+    variables = {variable.name: variable for variable in kernel._compiled.interface.variables}
+    for name, target in targets.items():
+        if name not in variables or variables[name].access == "read":
+            raise ArgumentError(f"--out {name}: {kernel.name} has no read_write binding '{name}'")
+        if not os.path.isdir(os.path.dirname(target) or ".") or os.path.isdir(target):
+            raise ArgumentError(f"--out {name}: {target} is a folder, or its folder does not exist")
+        if name not in values:
+            dtype, kind = kernel.bindings[name].dtype, variables[name].type
+            count = (
+                math.prod(options.threads) if runtime_array(kind) else kind.size // dtype.itemsize
+            )
+            values[name] = np.zeros(count, dtype)
+
+    with profile() if options.time else contextlib.nullcontext() as timer:
+        start = time.perf_counter()
+        kernel.run(options.threads, **values).wait()
+        seconds = time.perf_counter() - start
+    if timer is not None:
+        on_gpu = sum(launch.seconds for launch in timer.launches)
+        print(f"{on_gpu * 1e3:.3f} ms on the GPU, {seconds * 1e3:.3f} ms with the transfers")
+    for name, target in targets.items():
+        _save(target, values[name])
+    return 0
+
+
+def _value(name: str, text: str) -> Any:
+    import numpy as np
+
+    if not text.lower().endswith(".npy"):
+        return shared.literal(name, text)
+    try:
+        with open(text, "rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise ArgumentError(f"cannot read {text}: {error.strerror}") from None
+    except Exception as error:  # NumPy lets many kinds out of its header's parser.
+        raise ArgumentError(f"{text} is no .npy file of numbers: {error}") from None
+
+
+def _save(path: str, array: Any) -> None:
+    """The file may be an input too, so it is replaced only once the new one is whole."""
+    import numpy as np
+
+    partial = f"{path}.{os.getpid()}.part"
+    try:
+        with open(partial, "wb") as file:
+            np.save(file, array, allow_pickle=False)
+        os.replace(partial, path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
+        raise ArgumentError(f"cannot write {path}: {error.strerror}") from None

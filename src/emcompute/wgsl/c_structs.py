@@ -1,0 +1,62 @@
+"""Writes C structs that have the layout of WGSL's."""
+
+from collections.abc import Iterable
+
+from .types import Scalar, Struct, Type, Vector, runtime_array
+
+_C_TYPES = {"f16": "uint16_t", "f32": "float", "f64": "double"}
+#: The words of C and C++ that WGSL allows as names.
+_KEYWORDS = "and bool char double float int long not or short signed unsigned void xor"
+
+
+def structs_in(types: Iterable[Type]) -> list[Struct]:
+    """The structs among and inside some types, each after those that it holds."""
+    found: dict[Type, None] = {}
+
+    def visit(kind: Type) -> None:
+        if isinstance(kind, Scalar) or kind in found:
+            return
+        for inner in [m.type for m in kind.members] if isinstance(kind, Struct) else [kind.element]:
+            visit(inner)
+        found[kind] = None
+
+    for kind in types:
+        visit(kind)
+    return [kind for kind in found if isinstance(kind, Struct)]
+
+
+def c_structs(types: Iterable[Type]) -> str:
+    """C99 for those structs, with all padding written out."""
+    return "\n\n".join(["#include <stdint.h>", *map(_definition, structs_in(types))])
+
+
+def _name(name: str) -> str:
+    return name + "_" if name in _KEYWORDS.split() else name
+
+
+def _definition(kind: Struct) -> str:
+    name = _name(kind.name)
+    lines, end = [f"typedef struct {name} {{"], 0
+
+    def pad_to(offset: int) -> None:
+        if offset > end:
+            lines.append(f"  uint8_t padding_at_{end}[{offset - end}];")
+
+    for member in kind.members:
+        pad_to(member.offset)
+        # C has no struct of only a flexible array, so there it gets one element.
+        declarator = _declarator(member.type, _name(member.name), "" if end else "1")
+        lines.append(f"  {declarator}; /* {member.type} */")
+        end = member.offset + member.type.size
+    if runtime_array(kind) is None:
+        pad_to(kind.size)
+    return "\n".join([*lines, f"}} {name};"])
+
+
+def _declarator(kind: Type, name: str, unsized: str, padded: bool = False) -> str:
+    if isinstance(kind, Struct):
+        return f"{_name(kind.name)} {name}"
+    if isinstance(kind, Scalar):
+        return f"{_C_TYPES.get(kind.name, kind.numpy + '_t')} {name}"
+    count = kind.align // kind.stride if padded and isinstance(kind, Vector) else kind.count
+    return _declarator(kind.element, f"{name}[{count or unsized}]", unsized, padded=True)

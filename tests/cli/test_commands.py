@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+from support import SAXPY, WARNINGS, run, wgsl
+
+import emcompute as emc
+from emcompute.cli import main
+
+STRUCTS = """
+struct Light { at: vec3f, float: f32, on: atomic<u32> }
+struct Scene { time: f32, turn: mat3x3f, lights: array<Light, 2>, points: array<vec3i> }
+"""
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sax py é.wgsl").write_text(SAXPY)
+    (tmp_path / "scene.wgsl").write_text(wgsl("s.time = 1.0;", head=STRUCTS, s="w Scene"))
+    np.save("x é.npy", np.float32([1, 2, 3]))
+
+    def call(*arguments, status=0):
+        assert main(arguments) == status
+        out, err = capsys.readouterr()
+        return err if status and "--json" not in arguments else out
+
+    return call
+
+
+def test_check_shows_the_interface(command):
+    text = command("check", "sax py é.wgsl", "--portable", "scene.wgsl")
+    assert "entry point main(x, y, a), workgroups of 256 x 1 x 1" in text
+    assert "group 0, binding 1: y: array<f32> (storage, read_write)" in text
+    assert "    64  lights: array<Light, 2>" in text
+
+
+def test_check_goes_on_after_an_error(command, tmp_path):
+    (tmp_path / "bad.wgsl").write_text("\n  fn {")
+    assert command("check", "bad.wgsl", status=1).startswith("bad.wgsl:2:6: expected")
+    bad, missing, good = json.loads(
+        command("check", "--json", "bad.wgsl", "no", "scene.wgsl", status=1)
+    )
+    assert (bad["error"]["line"], bad["error"]["column"]) == (2, 6)
+    assert "cannot read no" in missing["error"]["message"]
+    assert [(kind["name"], kind["size"]) for kind in good["structs"]] == [
+        ("Light", 32),
+        ("Scene", 144),
+    ]
+
+
+def test_check_holds_every_entry_point_to_portable_limits(command, tmp_path):
+    (tmp_path / "k.wgsl").write_text(wgsl("") + "@compute @workgroup_size({{n}}) fn wide() {}")
+    assert "wide(), workgroups of 512" in command("check", "k.wgsl", "-D", "n=512")
+    assert "size_x to be 512" in command("check", "--portable", "k.wgsl", "-Dn=512", status=1)
+
+
+def test_c_structs_have_wgsls_offsets(command):
+    checks = """#include <stddef.h>
+        _Static_assert(sizeof(Light) == 32 && offsetof(Light, float_) == 12, "");
+        _Static_assert(offsetof(Scene, turn[2][1]) == 52, "");
+        _Static_assert(offsetof(Scene, lights[1].on) == 112, "");
+        _Static_assert(offsetof(Scene, points[1]) == 144, "");"""
+    code = command("check", "--c-structs", "scene.wgsl") + checks
+    assert run(["cc", *WARNINGS, "-fsyntax-only", "-xc", "-"], input=code).stderr == ""
+
+
+def test_info_as_json(command):
+    rows = json.loads(command("info", "--json"))
+    assert [row["name"] for row in rows] == [info.name for info in emc.adapters()]
+    assert sum(row["default"] for row in rows) == 1
+
+
+def test_run(command):
+    text = command(
+        "run", "sax py é.wgsl", "--threads", "3", "x=x é.npy", "a=2.0", "--out", "y=y.npy", "--time"
+    )
+    assert "ms on the GPU" in text
+    np.save("turned.npy", np.float32([3, 2, 1]).astype(">f4")[::-1])
+    command(
+        "run", "sax py é.wgsl", "x=turned.npy", "y=y.npy", "--threads=3", "a=.5", "--out=y=y.npy"
+    )
+    assert np.load("y.npy").tolist() == [2.5, 5, 7.5]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["x=objects.npy"], "objects.npy is no .npy file of numbers"),
+        (["x=cut.npy"], "cut.npy is no .npy file"),
+        (["x=gone.npy"], "cannot read gone.npy"),
+        (["x=doubles.npy"], "declared array<f32> but got float64"),
+        (["x=one"], "x=one: give a number"),
+        (["x"], "not of the form NAME=VALUE"),
+        ([], "no argument for 'x'"),
+        (["x=[1]", "--out", "x=z.npy"], "no read_write binding 'x'"),
+    ],
+)
+def test_run_errors_are_a_message_and_save_nothing(command, tmp_path, values, message):
+    np.save("objects.npy", np.array([{}]))
+    np.save("doubles.npy", np.ones(3))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "x é.npy").read_bytes()[:-2])
+    arguments = ["run", "sax py é.wgsl", "--threads", "3", "a=1", "--out", "y=y.npy", *values]
+    assert message in command(*arguments, status=1)
+    assert not (tmp_path / "y.npy").exists()

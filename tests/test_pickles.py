@@ -1,0 +1,64 @@
+import copy
+import pickle
+import sys
+
+import numpy as np
+from support import run, wgsl
+
+import emcompute as emc
+
+SOURCE = wgsl("x += {{T}}(k);", head="@id(3) override k: u32;", x="w {{T}}")
+
+
+def double(x):
+    return x * 2
+
+
+@emc.fuse
+def triple(x):
+    return x * 3
+
+
+def added_by(kernel):
+    x = np.zeros(1, np.int32)
+    kernel.run(1, x)
+    return x[0]
+
+
+def test_a_kernel_is_rebuilt_on_the_default_device_without_its_file(tmp_path):
+    (tmp_path / "k.wgsl").write_text(SOURCE)
+    options = {"template": {"T": np.int32}, "constants": {"k": 7}}
+    kernel = emc.Kernel(tmp_path / "k.wgsl", device=emc.Device(backend="opengl"), **options)
+    (tmp_path / "k.wgsl").unlink()
+    loaded, x = pickle.loads(pickle.dumps(kernel)), emc.zeros(1, np.int32)
+    loaded.run(1, x)
+    assert (loaded.name, x.item(), added_by(copy.deepcopy(kernel))) == ("k.wgsl", 7, 7)
+
+
+def test_pickles_of_format_1_open():
+    source = SOURCE.replace("\n", " ").encode()
+    kernel = (
+        b"cemcompute._pickles\nkernel_v1\n(V%s\nVmain\n(VT\nVi32\nd(V3\nF7.0\ndVk\ntR." % source
+    )
+    assert added_by(pickle.loads(kernel)) == 7
+    fused = pickle.loads(b"cemcompute._pickles\nfused_v1\n(c_operator\nneg\ntR.")
+    assert fused(emc.ones(1)).item() == -1
+
+
+def test_fused_functions(tmp_path):
+    for function, factor in [(emc.fuse(double), 2), (triple, 3), (emc.nn.leaky_relu, 1)]:
+        assert pickle.loads(pickle.dumps(function))(emc.ones(1)).item() == factor
+    script = "import pickle, emcompute as e\n@e.fuse\ndef f(x): return x + 4\n"
+    script += "for _ in 'ab': print(pickle.loads(pickle.dumps(f))(e.ones(1)).item())"
+    assert run([sys.executable, "-c", script]).stdout == "5.0\n5.0\n"
+
+
+def test_a_fused_method():
+    class Scaler:
+        factor = 5
+
+        @emc.fuse
+        def apply(self, x):
+            return x * self.factor
+
+    assert Scaler().apply(emc.ones(1)).item() == 5

@@ -1,0 +1,83 @@
+"""Programs written against a release keep working: every line of public_interface.txt stays true.
+
+After adding to the interface, run this file to record the new lines. Never edit a recorded line,
+except to add parameters that have defaults.
+"""
+
+import enum
+import inspect
+import re
+import sys
+from pathlib import Path
+
+import cffi
+
+import emcompute as emc
+
+RECORD = Path(__file__).with_name("public_interface.txt")
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+
+
+def python_lines(name, item):
+    if not inspect.isclass(item):
+        yield name + (signature(item) if callable(item) else "")
+    elif issubclass(item, enum.Enum):
+        yield from (f"{name}.{member.name} = {member.value}" for member in item)
+    elif issubclass(item, BaseException):
+        yield from (f"{name} is {base.__name__}" for base in item.__mro__[1:-2])
+    else:
+        if (
+            name not in ("Array", "Event", "ir.Value", "ir.Memory", "ir.Register")
+            and "(" not in name
+        ):
+            yield name + signature(item)
+        for member, value in inspect.getmembers(item):
+            is_own = inspect.isfunction(value) and member not in ("__init__", "__repr__")
+            if member[0] != "_" and not hasattr(tuple, member):
+                yield f"{name}.{member}{signature(value) if is_own else ''}"
+
+
+def c_lines():
+    import build_ffi
+
+    types, functions = build_ffi.declaration()
+    ffi = cffi.FFI()
+    ffi.cdef(types)
+    for result, name, parameters in functions:
+        yield f"{result} {name}({', '.join(re.sub(r' ?[a-z_]+$', '', p) for p in parameters)})"
+    for name in ffi.list_types()[0]:
+        kind = ffi.typeof(name)
+        if kind.kind == "enum":
+            yield from (f"{name}: {key} = {number}" for key, number in kind.relements.items())
+        elif kind.kind == "struct":
+            yield from (f"{name}.{key}: {f.type.cname} at {f.offset}" for key, f in kind.fields)
+            if not name.endswith("_options"):  # Those may grow.
+                yield f"{name}: {ffi.sizeof(kind)} bytes"
+
+
+def current():
+    lines = [
+        *c_lines(),
+        *python_lines("record()", type(emc.record())),
+        *python_lines("profile()", type(emc.profile())),
+    ]
+    for prefix, module in [("", emc), ("compat.", emc.compat), ("ir.", emc.ir), ("nn.", emc.nn)]:
+        for name in module.__all__:
+            lines += python_lines(prefix + name, getattr(module, name))
+    return set(lines)
+
+
+def test_nothing_recorded_has_changed_and_nothing_public_is_unrecorded():
+    recorded, found = set(RECORD.read_text().splitlines()), current()
+    assert recorded - found == set(), "these have changed or gone"
+    assert found - recorded == set(), "these are new: run tests/test_public_interface.py"
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(RECORD.parent.parent))
+    old = set(RECORD.read_text().splitlines())
+    RECORD.write_text("\n".join(sorted(old | current())) + "\n")
