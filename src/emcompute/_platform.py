@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 if sys.platform == "darwin":
@@ -53,6 +54,14 @@ def leave_signals_to_other_threads() -> None:
     if hasattr(signal, "pthread_sigmask"):
         faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
+
+
+def wait_until_gone(thread_id: int | None) -> None:
+    """`Thread.join` returns before the drivers' thread-local destructors have run. If the process
+    exits meanwhile, they and the drivers' exit handlers free the same memory."""
+    deadline = time.monotonic() + 1
+    while os.path.exists(f"/proc/self/task/{thread_id}") and time.monotonic() < deadline:
+        time.sleep(0.00005)
 
 
 def after_fork(in_child: Callable[[], None]) -> None:

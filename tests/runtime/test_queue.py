@@ -71,6 +71,7 @@ def test_ctrl_c_interrupts_a_wait():
     run_python("""
         import os, signal, threading
         device = emc.Device(backend="vulkan")
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         event = keep_busy(device, 2)
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):

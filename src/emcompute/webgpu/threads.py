@@ -64,6 +64,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         finally:
             threading.stack_size(previous)
     thread.join()
+    _platform.wait_until_gone(thread.native_id)
     if failures:
         raise failures.pop()
     return results[0]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -57,9 +58,8 @@ class _Writer:
         self._interface = interface
         self._split = split
         self._builtins: dict[str, str] = {}
-        self.prefix = next(
-            prefix for n in itertools.count() if (prefix := f"emc{n}_") not in interface.source.text
-        )
+        taken = set(re.findall(r"emc\d+_", interface.source.text))
+        self.prefix = next(p for n in itertools.count() if (p := f"emc{n}_") not in taken)
 
     def entry_point(self, grid: int | None, status: int | None) -> str:
         entry, p = self._interface.entry, self.prefix
