@@ -96,6 +96,12 @@ def test_as_many_uniforms_as_the_device_has(device):
     assert y[:count].tolist() == list(range(1, count + 1))
 
 
+def test_select_on_vectors_of_integers(device):
+    x = np.uint32([1, 9, 2, 8])
+    emc.Kernel(wgsl("x = select(x, x * 2u, x < vec4u(5));", x="w vec4u"), device=device).run(1, x)
+    assert x.tolist() == [2, 9, 4, 8]
+
+
 def test_a_large_uniform(device):
     source = wgsl("y[i] = t[i].z;", t="u array<vec4f, 1000>", y="w array<f32>")
     table, y = whole_numbers((1000, 4)), np.zeros(50_000, np.float32)

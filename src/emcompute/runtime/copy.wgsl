@@ -43,7 +43,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid:
     let outer = plan.axes[RANK - 1u];
     for (; rest < outer.x; rest += 4u * plan.head.w) {
         let places = rest + vec4u(0u, 1u, 2u, 3u) * plan.head.w;
-        let reads = at.x + select(vec4u(rest), places, places < vec4u(outer.x)) * outer.y;
+        let reads = at.x + min(places, vec4u(outer.x - 1u)) * outer.y;
         let values = vec4u(fetch(reads.x), fetch(reads.y), fetch(reads.z), fetch(reads.w));
         let writes = at.y + places * outer.z;
         put(writes.x, values.x);

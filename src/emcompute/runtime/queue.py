@@ -255,7 +255,7 @@ class Queue:
         """Poll until `ready`: at full speed at first, then between sleeps.
 
         A blocking native wait would wake later, shut out other threads' submits, and notice
-        neither a timeout nor Ctrl-C. Sleeps are 1/64 of the time so far, which bounds the delay.
+        neither a timeout nor Ctrl-C. Sleeps are 1/256 of the time so far, which bounds the delay.
         """
         start = perf_counter()
         while True:
@@ -275,7 +275,7 @@ class Queue:
             if timeout is not None and elapsed >= timeout:
                 return False
             if elapsed > self._spin:
-                sleep(min(elapsed / 64, 0.002))
+                sleep(min(elapsed / 256, 0.002))
 
 
 def put(memory: memoryview, start: int, data: bytes | memoryview) -> None:

@@ -2,7 +2,8 @@
 
 wgpu asks for OpenGL 3.3. Mesa answers with the newest version it has, but NVIDIA's driver with
 exactly 3.3, for which wgpu refuses every compute shader. wgpu has no setting for this, so the
-request is raised to 4.3 on its way. Where that fails, wgpu tries OpenGL ES, as it always does.
+request is raised on its way: to 4.5, which `select` on vectors of integers needs, or else to 4.3.
+Where both fail, wgpu tries OpenGL ES, as it always does.
 """
 
 from contextlib import AbstractContextManager
@@ -29,9 +30,12 @@ def _raise_version(address: int) -> int:
         while pairs and pairs[0] != _END:
             wanted[pairs[0]] = pairs[1]
             pairs += 2
-        if (wanted.get(_MAJOR), wanted.get(_MINOR)) == (3, 3):  # OpenGL ES has no 3.3.
-            wanted[_MAJOR] = 4
-        return create(display, config, shared, [*(n for p in wanted.items() for n in p), _END])
+        is_desktop = (wanted.get(_MAJOR), wanted.get(_MINOR)) == (3, 3)  # OpenGL ES has no 3.3.
+        for version in ({_MAJOR: 4, _MINOR: 5}, {_MAJOR: 4, _MINOR: 3}) if is_desktop else ({},):
+            flat = [number for pair in (wanted | version).items() for number in pair]
+            if context := create(display, config, shared, [*flat, _END]):
+                break
+        return context
 
     _callbacks.append(ffi.callback(_CREATE_CONTEXT, create_newer))
     return int(ffi.cast("uintptr_t", _callbacks[-1]))
