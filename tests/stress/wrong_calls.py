@@ -24,7 +24,7 @@ WORDS = """x y a main add sum axis out matmul dense softmax conv2d take pad conc
 TEXTS = [ffi.new("char[]", text.encode()) for text in ["", SAXPY, SAXPY, "/", *WORDS.split()]]
 TEXTS.append(ffi.new("char[]", b"\xff"))
 handles = {kind: [] for kind in KINDS}
-keep = []
+keep, lent = [], []
 
 
 def value(kind):
@@ -83,6 +83,8 @@ for _ in range(4000 * STRESS):
                 getattr(lib, f"{made}_{rng.choice(['end', 'free'])}")(handles[made][-1])
         if status == 0:
             succeeded.add(function.name)
+    if function.name == "emc_array_read_async":  # A later call fills this memory.
+        lent += keep
     keep.clear()
 
 assert len(succeeded) > 30, sorted(succeeded)
