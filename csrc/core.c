@@ -77,8 +77,8 @@ static int32_t import_cffi(void) {
 CFFI_DLLEXPORT void emc_core_drain(void) {
   if (!owns_python) return;
   PyGILState_STATE gil = PyGILState_Ensure();
-  PyObject *queue = PyDict_GetItemString(PyImport_GetModuleDict(), "emcompute.runtime.queue");
-  if (queue) Py_XDECREF(PyObject_CallMethod(queue, "drain", NULL));
+  PyObject *queues = PyDict_GetItemString(PyImport_GetModuleDict(), "emcompute.runtime.registry");
+  if (queues) Py_XDECREF(PyObject_CallMethod(queues, "drain", NULL));
   PyErr_Clear();
   PyGILState_Release(gil);
 }

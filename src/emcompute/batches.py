@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .array.array import Array
-from .array.conversion import HostArray, bytes_of, host_array
+from .array.conversion import HostArray, host_array
 from .array.creation import asarray
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from .runtime import host
@@ -149,7 +149,8 @@ class _Results:
         parts = [target[start:stop] for target in self.targets]
         flats = [p if p.flags.c_contiguous else np.empty(p.shape, p.dtype) for p in parts]
         events = [
-            host.read_later(a._view, bytes_of(f))[0] for a, f in zip(arrays, flats, strict=True)
+            host.read_later(a._view, host.bytes_of(f))[0]
+            for a, f in zip(arrays, flats, strict=True)
         ]
 
         def complete() -> None:

@@ -22,6 +22,10 @@ class ArgumentError(EMComputeError, ValueError):
     """An argument is missing, malformed or does not fit its declaration."""
 
 
+class BoundsError(ArgumentError, IndexError):
+    """An index is out of range. NumPy's users catch IndexError for that."""
+
+
 class LimitError(EMComputeError):
     """The work is valid, but larger than a limit of the device or of the library."""
 

@@ -104,7 +104,7 @@ def escape(k, x):
         (lambda k, x: k.otherwise(), "straight after a when"),
         (lambda k, x: 1 if x[0] > 0 else 2, "known only on the GPU"),
         (lambda k, x: x[ir.Builder().global_id[0]], "another Builder"),
-        (lambda k, x: k.call("f", abs_, k.call("f", lambda v: v, x[0])), "another function"),
+        (lambda k, x: k._call("f", abs_, k._call("f", lambda v: v, x[0])), "another function"),
         (escape, "outside its block"),
     ],
 )

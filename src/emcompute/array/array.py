@@ -15,7 +15,7 @@ from ..runtime.copying import clone, copy, fill
 from ..runtime.device import Device, device_of
 from ..runtime.geometry import Shape
 from ..runtime.view import DType, Resident, View
-from .conversion import HostArray, assignable, bytes_of, check_cast, storable
+from .conversion import HostArray, assignable, check_cast, storable
 from .operators import Operators
 
 _new = object.__new__
@@ -88,7 +88,7 @@ class Array(Resident, Operators):
                 f"but the array is {self.dtype} of shape {self.shape}"
             )
         if out.flags.c_contiguous:
-            host.read(self._view, bytes_of(out))
+            host.read(self._view, host.bytes_of(out))
         else:
             out[...] = self.numpy()
         return out
@@ -102,7 +102,7 @@ class Array(Resident, Operators):
     def numpy_async(self) -> Coroutine[Any, Any, HostArray]:
         """Like `numpy`, to be awaited. It gives the values as they are at this call."""
         result = self._host_array()
-        event, _ = host.read_later(self._view, bytes_of(result))
+        event, _ = host.read_later(self._view, host.bytes_of(result))
 
         async def finish() -> HostArray:
             await event
@@ -143,7 +143,7 @@ class Array(Resident, Operators):
         values = assignable(data, self.dtype, "write", "safe")
         if values.shape != self.shape and not values.size == self.size == 1:
             raise ArgumentError(f"write: got shape {values.shape} for an array of {self.shape}")
-        host.write(self._view, bytes_of(values))
+        host.write(self._view, host.bytes_of(values))
 
     # Views and copies
 
@@ -167,7 +167,7 @@ class Array(Resident, Operators):
                 return
             source = View.new(target.engine, values.shape, values.dtype)
             _fitted(source, target)
-            host.write(source, bytes_of(values))
+            host.write(source, host.bytes_of(values))
         copy(target, _fitted(source, target))
 
     def reshape(self, *shape: Any, copy: bool | None = None) -> "Array":

@@ -125,8 +125,3 @@ def check_cast(source: DType, target: DType, operation: str, casting: Any) -> No
         raise ArgumentError(
             f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
         )
-
-
-def bytes_of(array: HostArray) -> memoryview:
-    """The elements in C order; the array's own memory if they lie so."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

@@ -13,7 +13,7 @@ from ..runtime.device import Device, device_of, engine_of
 from ..runtime.geometry import Shape, checked_shape
 from ..runtime.view import DType, View
 from .array import Array, wrap
-from .conversion import assignable, bytes_of, exactly, host_array, storable
+from .conversion import assignable, exactly, host_array, storable
 
 
 def asarray(
@@ -35,7 +35,7 @@ def asarray(
     engine = engine_of(device)
     values = host_array(data, dtype)
     view = View.new(engine, values.shape, values.dtype)
-    host.write(view, bytes_of(values))
+    host.write(view, host.bytes_of(values))
     return wrap(view)
 
 
@@ -86,7 +86,7 @@ def arange(
         dtype = FLOAT if wide.dtype.kind == "f" else INT
     values = exactly(wide, storable(dtype), "; pass dtype= to choose a wider type")
     view = View.new(engine_of(device), values.shape, values.dtype)
-    host.freeze(view, bytes_of(values))
+    host.freeze(view, host.bytes_of(values))
     # A replay has to start from these values again, whatever it did to the array last time.
     return wrap(view if current.recorder is None else clone(view))
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, BoundsError
 from ..ops import gather
 from ..ops.graph import INT, check_numeric, engine_among, promote
 from ..runtime import host
 from ..runtime.copying import copy
 from ..runtime.geometry import checked_axis, checked_shape
-from ..runtime.view import BoundsError, View
+from ..runtime.view import View
 from .array import Array, wrap
-from .conversion import bytes_of, host_array
+from .conversion import host_array
 from .creation import asarray, full, on_one_device
 
 
@@ -121,5 +121,5 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     if len(wrong := positions[(positions < -length) | (positions >= length)]):
         raise BoundsError(f"take: index {wrong[0]} is out of range for axis {axis} of {x.shape}")
     view = View.new(x._view.engine, positions.shape, INT)
-    host.freeze(view, bytes_of(positions.astype(INT)))
+    host.freeze(view, host.bytes_of(positions.astype(INT)))
     return wrap(gather.take(x._view, view, axis))

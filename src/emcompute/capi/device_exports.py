@@ -6,7 +6,7 @@ from ..errors import ArgumentError, EMComputeError
 from ..runtime import selection
 from ..runtime.device import Device, default_device, engine_of
 from ..runtime.limits import lowered
-from ..runtime.queue import release_dropped
+from ..runtime.registry import release_dropped
 from ..webgpu.adapters import AdapterInfo
 from ..webgpu.native import CData
 from . import legacy

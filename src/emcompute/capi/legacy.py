@@ -12,7 +12,7 @@ from ..kernel.compiled import Compiled
 from ..kernel.launch import launch
 from ..runtime import selection
 from ..runtime.device import Device, engine_of
-from ..runtime.queue import release_dropped
+from ..runtime.registry import release_dropped
 from ..webgpu.adapters import AdapterInfo
 from ..webgpu.threads import refuse_after_fork
 from ..wgsl.source import Source

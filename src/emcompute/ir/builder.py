@@ -12,6 +12,8 @@ from .nodes import Block, Statement
 from .types import Type, bool_, checked_type, f32, literal, u32, vec
 from .values import Memory, Operand, Register, Value
 
+#: Vulkan defines these only up to f32.
+_SINGLE_ONLY = ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "tanh")
 #: Each operation, and the kinds of scalar that it takes.
 _UNARY = {
     "-": "if",
@@ -19,7 +21,7 @@ _UNARY = {
     "abs": "if",
     "countLeadingZeros": "iu",
     **dict.fromkeys(("floor", "ceil", "round", "trunc", "sqrt", "inverseSqrt"), "f"),
-    **dict.fromkeys(("exp", "exp2", "log", "log2", "sin", "cos", "tan", "tanh"), "f"),
+    **dict.fromkeys(_SINGLE_ONLY, "f"),
 }
 _BINARY = {
     **dict.fromkeys(("+", "-", "*", "/", "%", "<", "<=", ">", ">=", "min", "max"), "iuf"),
@@ -169,8 +171,9 @@ class Builder:
         x, y, z = self._alike("fma", a, b, c)
         return self._value(x.type, "fma({}, {}, {})", x, y, z) if x.type.kind == "f" else x * y + z
 
-    def call(self, name: str, body: Callable[..., Value], *arguments: Value) -> Value:
-        """Call a WGSL function, made from `body` at first use. It must only compute a value."""
+    def _call(self, name: str, body: Callable[..., Value], *arguments: Value) -> Value:
+        """Call a WGSL function, made from `body` at first use. It must only compute a value,
+        which nothing checks, and so this is for the library's own kernels alone."""
         types = [self._alike(name, argument)[0].type for argument in arguments]
         if name not in self._functions:
             self._define(self._claim(name), body, types)
@@ -333,7 +336,7 @@ def _code_of(body: Any) -> object:
 def _checked(table: dict[str, str], name: Any, kind: Type) -> Type:
     if name not in table:
         raise ArgumentError(f"ir: there is no operation {name!r}; use one of {' '.join(table)}")
-    is_single_only = name in ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "tanh", "pow")
+    is_single_only = name in (*_SINGLE_ONLY, "pow")
     if kind.kind not in table[name] or (is_single_only and kind.scalar == "f64"):
         raise ArgumentError(f"ir: {name} does not take {kind}")
     return kind

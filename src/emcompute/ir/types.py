@@ -33,8 +33,6 @@ bool_, i32, u32, i64, u64, f16, f32, f64 = map(
     Type, ("bool", "i32", "u32", "i64", "u64", "f16", "f32", "f64")
 )
 
-_SUFFIXES = {"i32": "i", "u32": "u", "i64": "li", "u64": "lu", "f16": "h", "f32": "f", "f64": "lf"}
-
 
 def vec(scalar: Type, width: int) -> Type:
     """A vector of 2, 3 or 4."""
@@ -51,7 +49,7 @@ def checked_type(kind: object) -> Type:
 
 def literal(value: Any, scalar: Type) -> str:
     """The text of a finite constant, which must fit its type."""
-    name = scalar.scalar
+    name, suffix = scalar.scalar, SCALARS[scalar.scalar].suffix
     if scalar.kind == "b" and isinstance(value, bool):
         return "true" if value else "false"
     wanted = numbers.Real if scalar.kind == "f" else numbers.Integral
@@ -62,8 +60,8 @@ def literal(value: Any, scalar: Type) -> str:
     except (struct.error, OverflowError):
         raise ArgumentError(f"ir: {value!r} is out of the range of {name}") from None
     if scalar.kind == "f":
-        return f"{float(value)!r}{_SUFFIXES[name]}"
+        return f"{float(value)!r}{suffix}"
     number = int(typing.cast(int, value))
     if number == -(1 << scalar.bits - 1):  # Its magnitude is no literal of the type.
-        return f"({number + 1}{_SUFFIXES[name]} - 1{_SUFFIXES[name]})"
-    return f"{number:#x}{_SUFFIXES[name]}" if number > 0xFFFF else f"{number}{_SUFFIXES[name]}"
+        return f"({number + 1}{suffix} - 1{suffix})"
+    return f"{number:#x}{suffix}" if number > 0xFFFF else f"{number}{suffix}"

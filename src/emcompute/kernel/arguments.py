@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..runtime.view import RAW, Resident, View
+from ..runtime.geometry import repeats
+from ..runtime.view import BYTE, RAW, Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
 from ..wgsl.types import Scalar, Struct, Vector, round_up, runtime_array, walk
 from .parameter import Parameter
 
-_BYTE = np.dtype(np.uint8)
 _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
 
 
@@ -65,7 +65,7 @@ class Converter:
                 f"{self._what} is written by the kernel but got read-only memory; "
                 "pass a writable copy"
             )
-        if is_array and self.parameter.variable.written and _repeats_elements(memory):
+        if is_array and self.parameter.variable.written and repeats(memory.shape, memory.strides):
             raise ArgumentError(
                 f"{self._what} is written by the kernel but its elements overlap; pass a copy"
             )
@@ -100,7 +100,7 @@ class Converter:
             self._check_with_header(dtype, size)
         elif dtype == wanted:
             self._check_shape(shape, size)
-        elif dtype != _BYTE or wanted != np.uint32:
+        elif dtype != BYTE or wanted != np.uint32:
             name = self.parameter.variable.name
             fix = f"pass {name}.astype(np.{wanted})"
             if element.base.names:
@@ -146,15 +146,8 @@ class Converter:
             and all(fields.get(member) == header[member] for member in header)
             and (fields[name][0].base, fields[name][1]) == (self._element.base, offset)
         )
-        if not (is_whole or dtype == _BYTE or scalars == {dtype}):
+        if not (is_whole or dtype == BYTE or scalars == {dtype}):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, a header and an array, but got {dtype}; "
                 "pass uint8 memory and fill it through views of .header_dtype and .dtype"
             )
-
-
-def _repeats_elements(array: "np.ndarray[Any, Any]") -> bool:
-    return not array.flags.c_contiguous and any(
-        stride == 0 and length > 1
-        for length, stride in zip(array.shape, array.strides, strict=True)
-    )

@@ -11,8 +11,9 @@ from ..runtime.capture import current
 from ..runtime.copying import copy, fill
 from ..runtime.event import Event
 from ..runtime.geometry import c_strides
+from ..runtime.host import bytes_of
 from ..runtime.queue import Grid
-from ..runtime.view import Resident, View
+from ..runtime.view import BYTE, Resident, View
 from ..wgsl.packing import Packer
 from ..wgsl.types import round_up
 from .arguments import Converter
@@ -20,7 +21,6 @@ from .compiled import Compiled
 from .grid import fits
 from .launch import Placement, Span, launch, overlap_error
 
-_BYTE = np.dtype(np.uint8)
 _PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
 
 #: How many of a call's values are positional, and then the names of the others.
@@ -145,7 +145,7 @@ class Binder:
                         raise overlap_error(kernel, first, second)
                     copies[second] = copies[first]
         for index, array in arrays.items():
-            arguments[index] = copies.get(index, array).reshape(-1).view(np.uint8).data
+            arguments[index] = bytes_of(copies.get(index, array))
         return [(arrays[index], copies[index]) for index in kernel.written if index in copies]
 
     def _flatten_device(self, arguments: list[Any]) -> list[tuple[View, View]]:
@@ -191,7 +191,7 @@ def _same_range(a: View, b: View) -> bool:
 def _padded_copy(view: View) -> View:
     """A contiguous copy, with zeros up to the end of its last word."""
     size = round_up(view.nbytes, 4)
-    memory = View.new(view.engine, (size,), _BYTE)
+    memory = View.new(view.engine, (size,), BYTE)
     if size > view.nbytes:
         fill(memory.narrow(0, size - 4, size), b"\0")
     packed = memory.derive(view.shape, c_strides(view.shape, view.dtype.itemsize), dtype=view.dtype)

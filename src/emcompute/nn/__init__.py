@@ -12,8 +12,10 @@ from .activations import (
     tanh,
     tanh_backward,
 )
-from .layers import batch_norm, dense, dense_backward, log_softmax, softmax
-from .spatial import avg_pool2d, conv2d, max_pool2d
+from .convolution import conv2d
+from .linear import dense, dense_backward
+from .normalization import batch_norm, log_softmax, softmax
+from .pooling import avg_pool2d, max_pool2d
 
 __all__ = [
     "avg_pool2d",

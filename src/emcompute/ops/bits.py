@@ -14,7 +14,7 @@ def routine(body: Callable[..., Value]) -> Callable[..., Value]:
     def call(k: Builder, *values: Value) -> Value:
         kind = values[0].type
         name = f"{body.__name__.strip('_')}_{kind.scalar}{'' if kind.width == 1 else 'x2'}"
-        return k.call(name, functools.partial(body, k), *values)
+        return k._call(name, functools.partial(body, k), *values)
 
     return call
 

@@ -1,15 +1,14 @@
 """Picks positions along an axis by an array of indices."""
 
 import math
-import struct
 from pathlib import Path
 
-from ..errors import EMComputeError, LimitError
+from ..errors import BoundsError, EMComputeError, LimitError
 from ..runtime import builtin
 from ..runtime.copying import contiguous, store_template
 from ..runtime.geometry import Region, c_strides, check_rank, tiles
 from ..runtime.queue import STATUS_BYTES
-from ..runtime.view import BoundsError, View
+from ..runtime.view import View
 from . import graph
 from .elementwise import evaluate
 from .operands import MOST_ELEMENTS, aligned
@@ -63,7 +62,7 @@ def take(source: View, indices: View, axis: int) -> View:
             words = [math.prod(tile), *tile[1:], at_target // unit, picks * units, units]
             words += [at_source // unit, rows * units, units, rows, first, part[1]]
             words += [at_index // 4, index.itemsize // 4, indices.dtype.kind == "i"]
-            plan = struct.pack("<15I4x", *[word % (1 << 32) for word in words])
+            plan = builtin.packed_words([*words, 0])
             ranges = (a, b, c, (engine.queue.status, 0, STATUS_BYTES))
             engine.run(program, ranges, plan, builtin.folded(-(-words[0] // width)), keep)
     return result

@@ -188,6 +188,11 @@ def promote(*kinds: Any) -> DType:
     return _modest(np.result_type(*strong, *weak), strong)
 
 
+def accumulator(dtype: DType) -> DType:
+    """The dtype, of four bytes or more, in which many values are added up."""
+    return dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
+
+
 def _modest(dtype: DType, strong: list[DType]) -> DType:
     """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
     if dtype.itemsize < 8 or any(own.itemsize == 8 for own in strong):

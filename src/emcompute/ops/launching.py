@@ -108,11 +108,10 @@ def make_plan(
     scalar_bytes: int = 0,
     outputs: Sequence[int] = (),
 ) -> Plan:
-    """The kernel's buffers are contiguous `outputs` of so many bytes, and then `views`. Negative
-    `words` wrap."""
+    """The kernel's buffers are contiguous `outputs` of so many bytes, and then `views`."""
     bounds = [(0, size) for size in outputs]
     bounds += [Region(0, v.strides, v.dtype.itemsize).bounds(v.shape) for v in views]
-    packed = struct.pack(f"<{len(words)}I", *[word % (1 << 32) for word in words])
+    packed = builtin.packed_words(words)
     size = 4 * len(bounds) + len(packed) + scalar_bytes
     if size > LARGEST_CONSTANT:
         raise LimitError(f"{program.name}: too many arrays and numbers for one kernel; split it")

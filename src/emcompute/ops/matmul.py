@@ -17,7 +17,7 @@ from . import graph, matmul_tiles
 from .elements import PACK, check_computable
 from .elementwise import evaluate
 from .formula import Formula, flatten
-from .graph import FLOAT, INT, Node, leaf
+from .graph import FLOAT, Node, leaf
 from .launching import generate, make_plan
 from .matmul_kernel import Signature, build_product, build_total
 from .operands import MOST_ELEMENTS, access
@@ -68,7 +68,7 @@ class _Product:
     def __init__(self, name: str, dtype: DType, activation: Activation | None) -> None:
         self._name, self._dtype, self._activation = name, dtype, activation
         #: What the sums are kept in.
-        self._wide = dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
+        self._wide = graph.accumulator(dtype)
 
     def _last_step(self, sums: Node, bias: View | None) -> Node:
         if bias is not None:
@@ -229,9 +229,7 @@ def _add_parts(
     last_step: Formula, scalars: bytes, views: list[View], parts: int, stride: int
 ) -> None:
     engine, packs = views[0].engine, views[0].size // PACK
-    width = builtin.workgroup_width(
-        engine, min(256, engine.limits["max_compute_workgroup_storage_size"] // 32)
-    )
+    width = builtin.workgroup_width(engine, shared_bytes=32)
     program = generate(
         engine,
         ("total", last_step),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import OutOfMemoryError
-from ..runtime.capture import current
+from ..runtime.capture import Allocated, Commanded, Launched, Logged, Uploaded, current
 from ..runtime.engine import Engine
 from ..runtime.pool import Allocation
 from ..runtime.view import View
@@ -58,7 +58,7 @@ def _watch(
     engine: Engine, key: Hashable, memory: list[Allocation], work: Callable[[], View]
 ) -> View:
     outer = current.log
-    log: list[Any] = []
+    log: list[Logged] = []
     current.log = log
     try:
         result = work()
@@ -66,21 +66,22 @@ def _watch(
         current.log = outer
         if outer is not None:
             outer += log
-    if len(log) > _MOST_STEPS or None in log:
+    if len(log) > _MOST_STEPS or any(isinstance(step, Uploaded) for step in log):
         return result
     numbers = {allocation.buffer: index for index, allocation in enumerate(memory)}
     sizes: list[int] = []
     launches: list[tuple[Any, ...]] = []
     for step in log:
-        if len(step) == 2:
-            numbers[step[0]] = len(memory) + len(sizes)
-            sizes.append(step[1])
-        elif len(step) == 1:
-            parts = [(part in numbers, numbers.get(part, part)) for part in step[0]]
-            launches.append((None, parts, None, None))
-        else:
-            program, ranges, uniform, grid = step
-            launches.append((program, [(numbers[b], *rest) for b, *rest in ranges], uniform, grid))
+        match step:
+            case Allocated(buffer, size):
+                numbers[buffer] = len(memory) + len(sizes)
+                sizes.append(size)
+            case Commanded(command):
+                parts = [(part in numbers, numbers.get(part, part)) for part in command]
+                launches.append((None, parts, None, None))
+            case Launched(program, ranges, uniform, grid):
+                numbered = [(numbers[buffer], start, size) for buffer, start, size in ranges]
+                launches.append((program, numbered, uniform, grid))
     number = numbers[result.allocation.buffer]
     script = _Script(
         sizes, launches, (number, result.offset, result.shape, result.strides, result.dtype)

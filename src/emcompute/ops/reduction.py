@@ -111,7 +111,7 @@ def _accumulated(name: str, node: Node, dtype: DType | None) -> tuple[Node, DTyp
         raise ArgumentError(f"mean: dtype is {dtype}; a mean is a float")
     if name not in ("sum", "prod") or dtype.kind == "f":
         check_computable(node.engine, name, dtype)
-    wide = dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
+    wide = graph.accumulator(dtype)
     return graph.cast(graph.cast(node, dtype), wide), INT if name.startswith("arg") else dtype
 
 
@@ -202,9 +202,7 @@ class _Job(NamedTuple):
             self.combine, self.formula, (len(kept), len(reduced)), across, reads, bool(counter)
         )
         self.formula.check_laps(engine, PACK * UNROLL * _MOST_LAPS)
-        width = builtin.workgroup_width(
-            engine, min(256, engine.limits["max_compute_workgroup_storage_size"] // 48 or 1)
-        )
+        width = builtin.workgroup_width(engine, shared_bytes=48)
         program = generate(
             engine,
             signature,

@@ -1,7 +1,8 @@
 """The kernel of one pass of a reduction."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,11 +16,21 @@ from .graph import INT
 from .launching import Workbench, address, coordinates
 from .table import OPERATIONS
 
+T = TypeVar("T")
+
 #: Folds pairs (m, s), which stand for s * exp(m), keeping the largest m.
 LOG_SUM = "log_sum"
 
 #: The loads that a thread has under way at once.
 UNROLL = 4
+
+
+def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
+    """Fold as a balanced tree, which keeps both rounding errors and chains of waiting short."""
+    middle = len(items) // 2
+    if not middle:
+        return items[0]
+    return combine(pairwise(combine, items[:middle]), pairwise(combine, items[middle:]))
 
 
 def is_search(combine: str) -> bool:
@@ -98,7 +109,8 @@ class ReductionKernel:
                     if across
                     else [s for pack in packs for s in pack]
                 )
-                state = self._combine([register.value for register in total], self._tree(states))
+                loaded = pairwise(self._combine, states)
+                state = self._combine([register.value for register in total], loaded)
                 for register, value in zip(total, state, strict=True):
                     register.value = value
 
@@ -181,14 +193,6 @@ class ReductionKernel:
             : len(self._dtypes)
         ]
 
-    def _tree(self, states: list[list[Value]]) -> list[Value]:
-        middle = len(states) // 2
-        return (
-            self._combine(self._tree(states[:middle]), self._tree(states[middle:]))
-            if middle
-            else states[0]
-        )
-
     def _combine(self, a: list[Value], b: list[Value]) -> list[Value]:
         if self._signature.combine == LOG_SUM:
             return self._merge_exponentials(*a, *b)
@@ -203,7 +207,7 @@ class ReductionKernel:
         def stays(x: Value, i: Value, y: Value, j: Value) -> Value:
             return beats(x, y) | (~beats(y, x) & (i < j))
 
-        first = k.call("stays", stays, *a, *b)
+        first = k._call("stays", stays, *a, *b)
         return [k.select(first, mine, theirs) for mine, theirs in zip(a, b, strict=True)]
 
     def _merge_exponentials(self, m: Value, s: Value, n: Value, t: Value) -> list[Value]:

@@ -15,6 +15,7 @@ from .graph import FLOAT, leaf
 from .launching import Workbench, generate, make_plan
 from .operands import access, halves
 from .reduction import exponential_sums
+from .reduction_kernel import pairwise
 
 #: The most values of a row that one thread keeps in registers.
 _MOST_VALUES = 64
@@ -28,9 +29,7 @@ def softmax(name: str, x: View, axis: int) -> View:
     if not x.size:
         return View.new(x.engine, x.shape, dtype)
     length = x.shape[axis]
-    width = builtin.workgroup_width(
-        x.engine, min(256, x.engine.limits["max_compute_workgroup_storage_size"] // 16)
-    )
+    width = builtin.workgroup_width(x.engine, shared_bytes=16)
     is_dense = math.prod(x.shape[axis + 1 :]) == 1 and x.contiguous and not x.offset % 4
     if (
         dtype == x.dtype == FLOAT
@@ -104,15 +103,16 @@ def _build(bench: Workbench, signature: _Signature, width: int) -> None:
     # `max` may drop a NaN, but the sum then has it.
     largest = functools.partial(k.binary, "max")
     top = _across(
-        k, "tops", _tree(largest, [x for pack in packs for x in pack]), largest, lanes, width
+        k, "tops", pairwise(largest, [x for pack in packs for x in pack]), largest, lanes, width
     )
     shifted = [[x - top for x in pack] for pack in packs]
     powers = [[functions.exponential(k, x) for x in pack] for pack in shifted]
     add = functools.partial(k.binary, "+")
     sums = [
-        k.select(c < length, _tree(add, pack), 0) for c, pack in zip(columns, powers, strict=True)
+        k.select(c < length, pairwise(add, pack), 0)
+        for c, pack in zip(columns, powers, strict=True)
     ]
-    total = _across(k, "totals", _tree(add, sums), add, lanes, width)
+    total = _across(k, "totals", pairwise(add, sums), add, lanes, width)
 
     scale, offset = 1.0 / total, functions.logarithm(k, total, math.e)
     for column, pack, power in zip(columns, shifted, powers, strict=True):
@@ -122,15 +122,6 @@ def _build(bench: Workbench, signature: _Signature, width: int) -> None:
                 elements.store_pack(target, target_start + first + column, values, FLOAT)
             else:
                 elements.store(target, target_start + first + column, values[0], FLOAT)
-
-
-def _tree(combine: Callable[[Value, Value], Value], values: list[Value]) -> Value:
-    middle = len(values) // 2
-    return (
-        combine(_tree(combine, values[:middle]), _tree(combine, values[middle:]))
-        if middle
-        else values[0]
-    )
 
 
 def _across(
@@ -150,6 +141,6 @@ def _across(
     k.barrier()
     if lanes > few:
         with k.when(thread % lanes < few):
-            shared[thread] = _tree(combine, [shared[thread + n] for n in range(0, lanes, few)])
+            shared[thread] = pairwise(combine, [shared[thread + n] for n in range(0, lanes, few)])
         k.barrier()
-    return _tree(combine, [shared[first + n] for n in range(few)])
+    return pairwise(combine, [shared[first + n] for n in range(few)])

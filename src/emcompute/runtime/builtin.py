@@ -1,7 +1,8 @@
 """Compiles and binds the library's own kernels."""
 
 import logging
-from collections.abc import Callable, Hashable
+import struct
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,8 +90,19 @@ def folded(workgroups: int) -> Grid:
     return -(-workgroups // rows), rows, 1
 
 
-def workgroup_width(engine: Engine, most: int = 256) -> int:
-    """The largest power of two up to `most` that the device allows as a workgroup's size."""
+def workgroup_width(engine: Engine, shared_bytes: int = 0) -> int:
+    """The largest power of two up to 256 that the device allows as the size of a workgroup whose
+    threads each take so much workgroup memory."""
     limits = engine.limits
-    most = min(most, limits["max_compute_invocations_per_workgroup"])
-    return 1 << min(most, limits["max_compute_workgroup_size_x"]).bit_length() - 1
+    most = min(
+        limits["max_compute_invocations_per_workgroup"],
+        limits["max_compute_workgroup_size_x"],
+        limits["max_compute_workgroup_storage_size"] // shared_bytes or 1 if shared_bytes else 256,
+        256,
+    )
+    return 1 << most.bit_length() - 1
+
+
+def packed_words(words: Sequence[int]) -> bytes:
+    """Numbers as u32 for a uniform. Negative ones wrap, as the kernel's arithmetic does."""
+    return struct.pack(f"<{len(words)}I", *[word % (1 << 32) for word in words])

@@ -2,11 +2,14 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from ..errors import ArgumentError
+from ..webgpu.buffers import Buffer
 from ..webgpu.commands import Command, Stamp
+from ..webgpu.pipelines import Range
 from .program import Program
+from .queue import Grid
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -22,14 +25,38 @@ class Timer(Protocol):
     def stamp(self, engine: "Engine", name: str) -> Stamp: ...
 
 
+class Allocated(NamedTuple):
+    buffer: Buffer
+    size: int
+
+
+class Launched(NamedTuple):
+    program: Program
+    ranges: tuple[Range, ...]
+    uniform: bytes
+    grid: Grid
+
+
+class Commanded(NamedTuple):
+    """A copy or a clear."""
+
+    command: Command
+
+
+class Uploaded:
+    """Host data, which a log does not hold and so cannot repeat."""
+
+
+Logged: TypeAlias = Allocated | Launched | Commanded | Uploaded
+
+
 class _Current(threading.local):
     recorder: Recorder | None = None
     timer: Timer | None = None
     #: Whether a fused function is running, whose reads are put off until it returns.
     fusing = False
-    #: Gains (buffer, size) for an allocation, the arguments of each `Engine.run` and
-    #: `Engine.command` but `keep`, and None for an upload.
-    log: list[Any] | None = None
+    #: Gains all that built-in operations do, while one of them is being remembered.
+    log: list[Logged] | None = None
 
 
 current = _Current()

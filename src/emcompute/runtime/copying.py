@@ -1,7 +1,6 @@
 """Copies and fills between views on one device."""
 
 import math
-import struct
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..webgpu.commands import CLEAR, COPY
 from ..wgsl.types import round_up
-from .builtin import folded, program_from_file, reach, window, workgroup_width
+from .builtin import folded, packed_words, program_from_file, reach, window, workgroup_width
 from .engine import Engine
 from .geometry import Region, Shape, collapse, tiles
 from .program import Program
@@ -61,8 +60,7 @@ def copy(target: View, source: View) -> None:
         program, words, workgroups = (
             unit == 4 and _transposing(engine, tile, starts, steps)
         ) or _stepping(engine, tile, starts, steps, unit)
-        plan = struct.pack(f"<{len(words)}I", *[word % (1 << 32) for word in words])
-        engine.run(program, (reads, writes), plan, folded(workgroups), keep)
+        engine.run(program, (reads, writes), packed_words(words), folded(workgroups), keep)
 
 
 def store_template(unit: int) -> dict[str, object]:

@@ -10,12 +10,13 @@ from ..webgpu.adapters import Adapter
 from ..webgpu.commands import CLEAR, Command
 from ..webgpu.pipelines import Bound, Pipeline, Range
 from . import transfer
-from .capture import current
+from .capture import Allocated, Commanded, Launched, Uploaded, current
 from .direct import Lane
 from .faults import Faults
 from .pool import Allocation, Pool
 from .program import Program
-from .queue import Batch, Grid, Queue, queue_for
+from .queue import Batch, Grid, Queue
+from .registry import queue_for
 
 #: What stands for the batch of work that was recorded, not queued.
 RECORDED = Batch(-1)
@@ -85,7 +86,7 @@ class Engine:
                     (CLEAR, allocation.buffer, 0, allocation.buffer.size)
                 )
         if current.log is not None:
-            current.log.append((allocation.buffer, size))
+            current.log.append(Allocated(allocation.buffer, size))
         return allocation
 
     def launch(
@@ -127,7 +128,7 @@ class Engine:
         """Queue or record a built-in kernel, whose first binding is its uniform."""
         self.check()
         if current.log is not None:
-            current.log.append((program, ranges, uniform, grid))
+            current.log.append(Launched(program, ranges, uniform, grid))
         with self.lock:
             bound = program.bind(((self.queue.constants, 0, len(uniform)), *ranges))
             self.launch(program, bound, (uniform,), grid, keep)
@@ -135,7 +136,7 @@ class Engine:
     def command(self, command: Command, keep: Sequence[object]) -> None:
         """Queue or record a copy or a clear."""
         if current.log is not None:
-            current.log.append((command,))
+            current.log.append(Commanded(command))
         if current.recorder is not None:
             current.recorder.add(self, None, command, keep)
             return
@@ -147,7 +148,7 @@ class Engine:
     def upload(self, pieces: Sequence[transfer.Piece]) -> None:
         """Queue uploads, also while recording. The host memory is free again on return."""
         if current.log is not None:
-            current.log.append(None)
+            current.log.append(Uploaded())
         self.check()
         with self.lock:
             self.check()

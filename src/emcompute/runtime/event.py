@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import ArgumentError, EMComputeError
 from .engine import RECORDED, Engine
-from .queue import Batch
+from .queue import Batch, pause_after
 
 
 class Delivery:
@@ -76,5 +76,5 @@ class Event:
 
         start = perf_counter()
         while not self.done():
-            yield from asyncio.sleep(min((perf_counter() - start) / 64, 0.002)).__await__()
+            yield from asyncio.sleep(pause_after(perf_counter() - start)).__await__()
         self.wait()

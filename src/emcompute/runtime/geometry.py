@@ -85,6 +85,12 @@ def c_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def repeats(shape: Shape, strides: Shape) -> bool:
+    """Whether an array shows some element more than once, as a broadcast one does."""
+    pairs = zip(shape, strides, strict=True)
+    return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in pairs)
+
+
 def collapse(shape: Shape, regions: Sequence[Region]) -> tuple[Shape, list[Region]]:
     """The same elements in the same order, over as few axes as possible, and at least one."""
     axes: list[tuple[int, Shape]] = []

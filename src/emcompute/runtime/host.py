@@ -1,10 +1,19 @@
 """Moves a view's elements to and from host memory, where they lie in C order."""
 
+from typing import Any
+
+import numpy as np
+
 from .capture import refuse_in_recording
 from .copying import clone, contiguous, copy
 from .event import Delivery, Event
 from .transfer import LargeReadback, Piece, Readback
 from .view import View
+
+
+def bytes_of(array: "np.ndarray[Any, Any]") -> memoryview:
+    """The elements in C order; the array's own memory if they lie so."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def write(target: View, data: memoryview) -> None:

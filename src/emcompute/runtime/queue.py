@@ -1,20 +1,15 @@
 """Gathers commands into batches, submits them in order and waits for them."""
 
-import atexit
-import contextlib
-import threading
 from collections import deque
 from collections.abc import Callable
 from time import perf_counter, sleep
 from typing import TypeAlias
 
-from ..errors import EMComputeError
 from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
 from ..webgpu.context import Context, one_line
 from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
-from ..webgpu.threads import on_deep_stack
 from ..wgsl.types import round_up
 from .staging import NOTE, PAGE, Staging
 
@@ -35,8 +30,6 @@ LARGEST_CONSTANT = 4 << 10
 LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 
 STATUS_BYTES = 8
-
-_EXIT_SECONDS = 10.0
 
 
 class Batch:
@@ -255,7 +248,7 @@ class Queue:
         """Poll until `ready`: at full speed at first, then between sleeps.
 
         A blocking native wait would wake later, shut out other threads' submits, and notice
-        neither a timeout nor Ctrl-C. Sleeps are 1/256 of the time so far, which bounds the delay.
+        neither a timeout nor Ctrl-C.
         """
         start = perf_counter()
         while True:
@@ -275,7 +268,12 @@ class Queue:
             if timeout is not None and elapsed >= timeout:
                 return False
             if elapsed > self._spin:
-                sleep(min(elapsed / 256, 0.002))
+                sleep(pause_after(elapsed))
+
+
+def pause_after(elapsed: float) -> float:
+    """How long a wait sleeps between polls: a share of its time so far, which bounds the delay."""
+    return min(elapsed / 256, 0.002)
 
 
 def put(memory: memoryview, start: int, data: bytes | memoryview) -> None:
@@ -284,41 +282,3 @@ def put(memory: memoryview, start: int, data: bytes | memoryview) -> None:
     memory[start:end] = data
     if end % 4:
         memory[end : end + -end % 4] = bytes(-end % 4)
-
-
-_queues: dict[Adapter, Queue] = {}
-_queues_lock = threading.Lock()
-
-
-def queue_for(adapter: Adapter) -> Queue:
-    """The queue that all devices on an adapter share. A lost one is replaced."""
-
-    def usable() -> Queue | None:
-        queue = _queues.get(adapter)
-        return queue if queue is not None and queue.context.lost is None else None
-
-    def open_once() -> Queue:
-        with _queues_lock:
-            queue = _queues[adapter] = usable() or Queue(adapter)
-            return queue
-
-    return usable() or on_deep_stack(open_once)
-
-
-def release_dropped() -> None:
-    """Give the driver back what was dropped, which otherwise waits for the queue's next use."""
-    for queue in list(_queues.values()):
-        if queue.context.lost is None:
-            with queue.lock:
-                queue.context.collect()
-                queue.advance()
-
-
-@atexit.register
-def drain() -> None:
-    """Let submitted work end before the process does: a driver that is still compiling or running
-    it crashes when its exit handlers pull its state away."""
-    for queue in list(_queues.values()):
-        with contextlib.suppress(EMComputeError):
-            if queue.context.lost is None:
-                queue.wait_until(lambda flight=queue.flight: not flight, _EXIT_SECONDS)  # type: ignore[misc]

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..errors import ArgumentError, UnsupportedError
+from ..errors import ArgumentError, BoundsError, UnsupportedError
 from .capture import current
 from .engine import Engine
 from .geometry import (
@@ -15,6 +15,7 @@ from .geometry import (
     check_rank,
     checked_axes,
     integers,
+    repeats,
     reshaped_strides,
     whole_number,
 )
@@ -24,6 +25,7 @@ DType: TypeAlias = np.dtype[Any]
 
 #: The dtype of memory that a C caller gave no type to. It binds to any declaration.
 RAW = np.dtype("V1")
+BYTE = np.dtype(np.uint8)
 
 
 class View:
@@ -92,9 +94,7 @@ class View:
             raise ArgumentError(
                 f"{what} cannot be written inside a fused function; return a result"
             )
-        if 0 not in self.shape and any(
-            n > 1 and not step for n, step in zip(self.shape, self.strides, strict=True)
-        ):
+        if repeats(self.shape, self.strides):
             raise ArgumentError(f"{what} is a broadcast view and cannot be written; use a copy")
 
     def overlaps(self, other: "View") -> bool:
@@ -203,10 +203,6 @@ class Resident:
     __slots__ = ("__weakref__", "_view")
 
     _view: View
-
-
-class BoundsError(ArgumentError, IndexError):
-    """An index is out of range. NumPy's users catch IndexError for that."""
 
 
 def _position(item: Any, length: int, shape: Shape) -> int:

@@ -16,7 +16,7 @@ class Number(NamedTuple):
     type: str
 
 
-_SUFFIXES = {"i": "i32", "u": "u32", "f": "f32", "h": "f16", "li": "i64", "lu": "u64", "lf": "f64"}
+_SUFFIXES = {scalar.suffix: name for name, scalar in SCALARS.items() if scalar.suffix}
 _RANK = {"int": 0, "float": 1}
 
 

@@ -9,12 +9,16 @@ def round_up(size: int, multiple: int) -> int:
 
 
 class Scalar:
-    def __init__(self, name: str, size: int, code: str, numpy: str, atomic: bool = False) -> None:
+    def __init__(
+        self, name: str, size: int, code: str, numpy: str, suffix: str = "", atomic: bool = False
+    ) -> None:
         self.name = name
         self.size = self.align = size
         #: The format character of the `struct` module.
         self.code = code
         self.numpy = numpy
+        #: What ends a literal of this type.
+        self.suffix = suffix
         self.atomic = atomic
 
     def __str__(self) -> str:
@@ -91,13 +95,13 @@ SCALARS = {
     scalar.name: scalar
     for scalar in (
         Scalar("bool", 4, "I", "bool"),
-        Scalar("f16", 2, "e", "float16"),
-        Scalar("f32", 4, "f", "float32"),
-        Scalar("f64", 8, "d", "float64"),
-        Scalar("i32", 4, "i", "int32"),
-        Scalar("u32", 4, "I", "uint32"),
-        Scalar("i64", 8, "q", "int64"),
-        Scalar("u64", 8, "Q", "uint64"),
+        Scalar("f16", 2, "e", "float16", "h"),
+        Scalar("f32", 4, "f", "float32", "f"),
+        Scalar("f64", 8, "d", "float64", "lf"),
+        Scalar("i32", 4, "i", "int32", "i"),
+        Scalar("u32", 4, "I", "uint32", "u"),
+        Scalar("i64", 8, "q", "int64", "li"),
+        Scalar("u64", 8, "Q", "uint64", "lu"),
     )
 }
 
