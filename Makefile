@@ -10,7 +10,7 @@ WARNINGS = -Wall -Wextra -Werror
 
 .PHONY: setup demo lint test stress bench clean
 
-$(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/*)
+$(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/* include/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,examples,cluster]'
 	touch $@

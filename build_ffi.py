@@ -168,6 +168,7 @@ def build(folder: Path) -> dict[Path, str]:
     places = {
         folder / "EMCompute.h": "include",
         ROOT / "include/EMCompute.hpp": "include",
+        **dict.fromkeys(sorted(ROOT.glob("include/EMCompute/*.hpp")), "include/EMCompute"),
         _build_loader(folder, functions): "lib",
         _build_core(folder, types, functions): "lib/emcompute",
     }

@@ -16,6 +16,8 @@ BINDING = "emcompute/webgpu/_binding.py"
 
 class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if sys.version_info[:2] < (3, 11):  # noqa: UP036 (pip builds before it checks)
+            sys.exit(f"EMCompute needs Python 3.11 or later, and this is {sys.version.split()[0]}")
         sys.path.insert(0, self.root)
         import build_ffi
 

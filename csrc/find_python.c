@@ -26,7 +26,16 @@ static char own_path[PATH_MAX];
 /* At load time, because the name may be relative to a folder that the host then leaves. */
 __attribute__((constructor)) static void note_own_path(void) {
   Dl_info self;
-  if (!dladdr(own_path, &self) || !realpath(self.dli_fname, own_path)) own_path[0] = '\0';
+  if (!dladdr(own_path, &self)) return;
+  /* An installer may make every file a link into its cache. The environment is then where the
+   * link is, and has a core beside it. Any other link is followed. */
+  char path[PATH_MAX], folder[PATH_MAX];
+  snprintf(path, sizeof path, "%s", self.dli_fname);
+  go_up(path, 1);
+  if (realpath(path, folder) && emc_join(path, folder, "emcompute/core.so") &&
+      access(path, F_OK) == 0 && emc_join(own_path, folder, "libEMCompute.so"))
+    return;
+  if (!realpath(self.dli_fname, own_path)) own_path[0] = '\0';
 }
 
 int32_t emc_find_prefix(char *prefix) {

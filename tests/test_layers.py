@@ -5,7 +5,7 @@ from support import ROOT, run_python
 
 PACKAGE = ROOT / "src/emcompute"
 LAYERS = [
-    {"errors", "__version__"},
+    {"errors", "_names", "__version__"},
     {"_platform"},
     {"_install"},
     {"webgpu"},
@@ -14,7 +14,7 @@ LAYERS = [
     {"runtime"},
     {"kernel"},
     {"ops"},
-    {"array"},
+    {"arrays"},
     {"nn", "batches"},
     {"capi", "cli"},
     {"compat", "_api", "_pickles", "__main__"},

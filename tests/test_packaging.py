@@ -78,6 +78,22 @@ def test_a_prefix_with_no_python_of_its_own(wheel, tmp_path):
     assert run([program], clean=True, cwd="/").stdout == RIGHT
 
 
+def test_libraries_that_are_links_into_an_installers_cache(wheel, tmp_path):
+    prefix, cache = tmp_path / "env", tmp_path / "cache"
+    install(prefix, wheel)
+    cache.mkdir()
+    for path in (prefix / "lib/libEMCompute.so", prefix / "lib/emcompute/core.so"):
+        path.symlink_to(path.rename(cache / path.name))
+    assert run([build(tmp_path / "add", EXAMPLE, prefix=prefix)], clean=True).stdout == RIGHT
+
+
+def test_a_link_to_the_library_from_elsewhere(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libEMCompute.so").symlink_to(emc.library_path())
+    program = build(tmp_path / "add", EXAMPLE, flags=[f"-I{ROOT}/include"], prefix=tmp_path)
+    assert run([program], clean=True).stdout == RIGHT
+
+
 def test_pkg_config(tmp_path):
     folder = os.path.join(os.path.dirname(emc.library_path()), "pkgconfig")
     flags = run(["pkg-config", "--cflags", "--libs", "EMCompute"], env={"PKG_CONFIG_PATH": folder})

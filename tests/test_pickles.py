@@ -3,6 +3,7 @@ import pickle
 import sys
 
 import numpy as np
+import pytest
 from support import run, wgsl
 
 import emcompute as emc
@@ -62,3 +63,12 @@ def test_a_fused_method():
             return x * self.factor
 
     assert Scaler().apply(emc.ones(1)).item() == 5
+
+
+@pytest.mark.parametrize("module", [emc, emc.nn, emc.ir, emc.compat], ids=lambda m: m.__name__)
+def test_public_names_are_pickled_by_their_public_address(module):
+    for name in module.__all__:
+        if callable(item := getattr(module, name)):
+            stored = f"c{module.__name__}\n{name}\n".encode()
+            assert pickle.dumps(item, 0).startswith(stored)
+            assert pickle.loads(stored + b".") is item

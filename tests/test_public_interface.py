@@ -4,6 +4,7 @@ After adding to the interface, run this file to record the new lines. Never edit
 except to add parameters that have defaults.
 """
 
+import dataclasses
 import enum
 import inspect
 import re
@@ -11,8 +12,10 @@ import sys
 from pathlib import Path
 
 import cffi
+from support import SAXPY, run
 
 import emcompute as emc
+from emcompute.runtime.profiling import Timing
 
 RECORD = Path(__file__).with_name("public_interface.txt")
 
@@ -35,10 +38,25 @@ def python_lines(name, item):
             and "(" not in name
         ):
             yield name + signature(item)
+        is_record = dataclasses.is_dataclass(item) or issubclass(item, tuple)
         for member, value in inspect.getmembers(item):
             is_own = inspect.isfunction(value) and member not in ("__init__", "__repr__")
             if member[0] != "_" and not hasattr(tuple, member):
                 yield f"{name}.{member}{signature(value) if is_own else ''}"
+            elif is_own and member.startswith("__") and not is_record:
+                yield f"{name}.{member}"
+
+
+def fields(name, item):
+    return [
+        f"{name}.{key}" for key in getattr(item, "_fields", None) or vars(item) if key[0] != "_"
+    ]
+
+
+def flag_lines():
+    for command in ("info", "config", "check", "run"):
+        usage = run([sys.executable, "-m", "emcompute", command, "--help"]).stdout
+        yield from (f"emcompute {command} {f}" for f in re.findall(r"(?<=[ \[])--?\w[\w-]*", usage))
 
 
 def c_lines():
@@ -62,6 +80,11 @@ def c_lines():
 def current():
     lines = [
         *c_lines(),
+        *flag_lines(),
+        *fields("Device.memory()", emc.default_device().memory()),
+        *fields("Kernel.bindings[]", emc.Kernel(SAXPY).bindings["x"]),
+        *fields("profile().launches[]", Timing),
+        *fields("ir.Builder", emc.ir.Builder()),
         *python_lines("record()", type(emc.record())),
         *python_lines("profile()", type(emc.profile())),
     ]

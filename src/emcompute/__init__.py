@@ -22,7 +22,7 @@ else:
             api = importlib.import_module("._api", __name__)
             globals().update({key: getattr(api, key) for key in ("__all__", *api.__all__)})
         if name not in globals():
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            raise importlib.import_module("._names", __name__).missing(name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -1,9 +1,10 @@
 """Everything that the package's top level offers."""
 
 from ._install import library_path
-from .array.array import Array
-from .array.creation import arange, asarray, empty, full, ones, zeros
-from .array.elementwise import (
+from ._names import publish
+from .arrays.array import Array
+from .arrays.creation import arange, asarray, empty, full, ones, zeros
+from .arrays.elementwise import (
     abs,
     add,
     astype,
@@ -54,10 +55,10 @@ from .array.elementwise import (
     tanh,
     where,
 )
-from .array.fusion import fuse
-from .array.linalg import matmul
-from .array.manipulation import broadcast_to, concat, pad, permute_dims, reshape, take
-from .array.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
+from .arrays.fusion import fuse
+from .arrays.linalg import matmul
+from .arrays.manipulation import broadcast_to, concat, pad, permute_dims, reshape, take
+from .arrays.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
 from .batches import map_batches
 from .errors import (
     ArgumentError,
@@ -170,3 +171,4 @@ __all__ = [
     "where",
     "zeros",
 ]
+publish(globals(), "emcompute")

@@ -16,7 +16,10 @@ def library_path() -> str:
             path = os.path.abspath(str(file.locate()))
             if file.name == name and os.path.isfile(path):
                 return path
-    raise EMComputeError(f"broken installation: {name} is missing; reinstall emcompute with pip")
+    raise EMComputeError(
+        f"broken installation: {name} is missing; reinstall emcompute with pip, into a virtual "
+        "environment or with --user (--target leaves the C library out)"
+    )
 
 
 def prefix() -> str:

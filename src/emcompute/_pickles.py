@@ -5,26 +5,42 @@ format gets a new function.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
-from .array.array import Array
-from .array.conversion import HostArray
-from .array.creation import asarray
-from .array.fusion import fuse
+from .arrays.array import Array
+from .arrays.conversion import HostArray
+from .arrays.creation import asarray
+from .arrays.fusion import fuse
+from .errors import NoDeviceError
 from .kernel.kernel import Kernel
+from .webgpu.threads import FORK_MESSAGE, has_forked
+
+T = TypeVar("T")
 
 
 def array_v1(values: HostArray) -> Array:
     """An array on the default device of the process that loads it."""
-    return asarray(values)
+    return _unusable(Array) if has_forked() else asarray(values)
 
 
 def kernel_v1(
     text: str, entry_point: str, template: dict[str, str], constants: dict[str, float], name: str
 ) -> Kernel:
     """A kernel, compiled for the default device of the process that loads it."""
+    if has_forked():
+        return _unusable(Kernel)
     return Kernel(text, entry_point, template=template, constants=constants, name=name)
 
 
 def fused_v1(function: Callable[..., Any]) -> Callable[..., Any]:
     return fuse(function)
+
+
+def _unusable(kind: type[T]) -> T:
+    """An object that raises when it is used. Raising at once would kill a worker of
+    multiprocessing while it unpickles its task, and the parent would wait for it for ever."""
+
+    def refuse(*_: object) -> NoReturn:
+        raise NoDeviceError(FORK_MESSAGE)
+
+    return object.__new__(type(kind.__name__, (kind,), {"__getattr__": refuse}))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .array.array import Array
-from .array.conversion import HostArray, host_array
-from .array.creation import asarray
+from .arrays.array import Array
+from .arrays.conversion import HostArray, host_array
+from .arrays.creation import asarray
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from .runtime import host
 from .runtime.device import Device, device_of, engine_of
@@ -30,7 +30,8 @@ def map_batches(
     """Apply `fn` to batches of rows, and gather its results in NumPy arrays or in `out`.
 
     `fn` takes an Array for each host array, and returns an Array with as many rows, or a tuple of
-    them. `memory` is the device memory to use; batches are sized from what `fn` is seen to need.
+    them. It sees some of the rows at a time, so a row's result must not depend on other rows.
+    `memory` is the device memory to use; batches are sized from what `fn` is seen to need.
     Memory-mapped arrays, as input and as `out`, are touched one batch at a time.
     """
     engine = engine_of(device)
@@ -132,7 +133,7 @@ class _Results:
         if not arrays or not all(
             isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays
         ):
-            found = [getattr(a, "shape", type(a).__name__) for a in arrays]
+            found = [a.shape if isinstance(a, Array) else type(a).__name__ for a in arrays]
             raise ArgumentError(
                 f"map_batches: fn must return Arrays with the batch's {stop - start} rows, "
                 f"but gave {', '.join(map(str, found))}"

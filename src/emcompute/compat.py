@@ -4,6 +4,7 @@ They share their tables of devices and kernels with the C exports, take buffers 
 pointers, and raise on failure.
 """
 
+from ._names import publish as _publish
 from .capi.legacy import (
     compute,
     create_computing_gpu_resources,
@@ -55,3 +56,4 @@ __all__ = [
     "register_computing_kernel_code",
     "set_kernel_default_config",
 ]
+_publish(globals(), __name__)

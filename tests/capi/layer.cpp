@@ -32,7 +32,10 @@ CASE(arrays) {
   a.copy_from(emc::Array::zeros(device, {3}));
   event.wait();
   CHECK(later == (std::array<float, 6>{7, 8, 9, 0, 5, 0}) && first_of(a.clone()[0]) == 0);
-  CHECK(throws(EMC_ERROR_ARGUMENT, "C++ type", [&] { a.to_vector<int>(); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "holds float32, but the C++ type is int32", [&] { a.to_vector<int>(); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "not a single value", [&] { a.item<float>(); }));
+  const std::size_t rows = 3;
+  CHECK(emc::Array::zeros(device, {rows, 2}).reshape({2u, -1}).shape() == a.reshape(a.shape()).shape());
   CHECK(throws(EMC_ERROR_ARGUMENT, "cannot become", [&] { emc::Array(device, Floats(3), {2, 2}); }));
   const emc::Array flags(device, std::array<bool, 3>{true, false, true});
   CHECK(flags.to_vector<bool>() == (std::vector<bool>{true, false, true}));
@@ -42,6 +45,16 @@ CASE(arrays) {
   CHECK(throws(EMC_ERROR_ARGUMENT, "NULL", [&] { a.shape(); }));
   b = flags.slice(0, 0, 1);
   CHECK(device.memory().in_use < before && b.item<bool>());
+}
+
+CASE(assigning_to_a_view_writes_it) {
+  emc::Array a(emc::Device(), Floats{1, 2, 3, 4}, {2, 2});
+  a[0] = a[1] * 10;
+  CHECK(a.to_vector<float>() == (Floats{30, 40, 3, 4}));
+  emc::Array row = a[0];
+  row = a[1];  // A variable is rebound.
+  a.slice(1, 0, 1) = row[1];
+  CHECK(a.to_vector<float>() == (Floats{4, 40, 4, 4}));
 }
 
 CASE(kernels) {
@@ -68,7 +81,7 @@ CASE(kernels) {
   const auto steps = emc::record([&] { kernel.dispatch({2, 1}, {{"y", y}, {"line", Line{1, 0}}, {"gain", 0.5}}); });
   CHECK(emc::profile([&] { steps.replay(2); }).timings().size() == 2);
   std::vector<int> wrong(2);
-  CHECK(throws(EMC_ERROR_ARGUMENT, "got int32", [&] { kernel.run(1, {{"y", wrong}, {"line", Line{}}, {"gain", 1}}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "got int32; pass float32 values", [&] { kernel.run(1, {{"y", wrong}, {"line", Line{}}, {"gain", 1}}); }));
   CHECK(throws(EMC_ERROR_ARGUMENT, "cannot be recorded", [&] { emc::record([&] { y.read(host); }); }));
   CHECK(throws(EMC_ERROR_COMPILE, "1:1", [&] { emc::Kernel(device, "?"); }));
   CHECK(y.to_vector<float>() == (Floats{-7.5, -12.5}));

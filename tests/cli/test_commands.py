@@ -83,6 +83,17 @@ def test_run(command):
     assert np.load("y.npy").tolist() == [2.5, 5, 7.5]
 
 
+def test_run_without_out_prints_what_the_kernel_wrote(command):
+    text = command("run", "sax py é.wgsl", "--threads", "3", "x=[1,2,3]", "y=[1,1,1]", "a=2")
+    assert text == "y = [3. 5. 7.]\n"
+
+
+def test_a_new_output_has_the_shape_of_the_grid(command, tmp_path):
+    (tmp_path / "k.wgsl").write_text(wgsl("y[id.y * 3u + i] = id.xy;", y="w array<vec2u>"))
+    command("run", "k.wgsl", "--threads", "3,2", "--out", "y=y.npy")
+    assert np.load("y.npy").tolist() == [[[x, y] for x in range(3)] for y in range(2)]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

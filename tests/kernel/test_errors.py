@@ -20,6 +20,7 @@ FROZEN = np.frombuffer(X.tobytes(), np.float32)
             lambda k, y: k.run(4, np.ones(4), y, 1),
             r"saxpy: 'x' is declared array<f32> but got float64; pass x.astype\(np.float32\)",
         ),
+        (lambda k, y: k.run(4, X, np.ones(4), 1), "'y' .* make it with dtype=np.float32, since"),
         (lambda k, y: k.run(4, X.view(np.uint8), y, 1), "but got uint8"),
         (lambda k, y: k.run(4, X, y), "no argument for 'a'; it takes x, y, a"),
         (lambda k, y: k.run(4, X, y, 1, 2), "4 positional arguments"),
@@ -94,6 +95,60 @@ def test_compile_errors_point_at_the_users_text(device, line, at, message):
     with pytest.raises(emc.CompileError, match=f"^main:6:.*{message}") as caught:
         emc.Kernel(source, template={"long": 123456789012}, device=device)
     assert (caught.value.line, caught.value.column) == (6, line.index(at) + 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "hint"),
+    [
+        ("let n = arrayLength(x);", "r array<f32>", r"arrayLength\(&name\)"),
+        ("x[0] = 1.0;", "r array<f32>", "only var<storage, read_write>"),
+        ("atomicAdd(&x, 1u);", "r atomic<u32>", "declare it var<storage, read_write>"),
+        ("atomicAdd(&x, 1u);", "w u32", "declare it as an atomic"),
+        ("let a = x[0];", "u array<f32, 4>", "use an array of vec4"),
+        ("let a = x;", "u bool", "cannot hold bool"),
+        ("let a = x + i;", "r f32", r"with this \(of type f32\).*write f32\(x\)"),
+        ("let a = x > 1 ? 2 : 3;", "r u32", "write select"),
+        ("let a = x + y;} @group(0) @binding(0) var<uniform> y: u32; fn f() {", "r u32", "its own"),
+        ("} var<storage> y: u32; fn f() {", "r u32", "need @group and @binding"),
+        ("} fn f(@builtin(num_workgroups) n: vec3u) {", "r u32", "needs @compute"),
+        ("x[0] = f32(i) * 2.0;", "w array<i32>", "`i32`: this expression has type f32"),
+    ],
+)
+def test_common_mistakes_are_told_the_way_out(vulkan, body, kind, hint):
+    with pytest.raises(emc.CompileError, match=hint):
+        emc.Kernel(wgsl(body, x=kind), device=vulkan)
+
+
+COUNTS = """struct Counts { plain: vec2u, bins: array<array<atomic<u32>, 2>> }
+    var<workgroup> total: atomic<u32>;"""
+
+
+@pytest.mark.parametrize(
+    "update", ["c.bins[c.plain[0]][1] += 1u", "c.bins[0][0] ^= 2u", "total |= i"]
+)
+def test_an_operator_that_would_lose_updates_of_an_atomic_is_refused(vulkan, update):
+    with pytest.raises(emc.CompileError, match="on an atomic would lose"):
+        emc.Kernel(wgsl(f"{update};", head=COUNTS, c="w Counts"), device=vulkan)
+
+
+def test_what_lies_beside_an_atomic_can_be_updated(vulkan):
+    body = "c.plain.y += 2u; var total = 3u; total++; atomicAdd(&c.bins[0][1], total);"
+    counts = np.zeros(4, np.uint32)
+    emc.Kernel(wgsl(body, head=COUNTS, c="w Counts"), device=vulkan).run(1, counts)
+    assert counts.tolist() == [0, 2, 0, 4]
+
+
+def test_structs_that_double_at_each_level_are_refused(vulkan):
+    def source(levels):
+        head = "".join(f"struct S{n + 1} {{ a: S{n}, b: S{n} }}" for n in range(levels))
+        head += "alias S0 = u32;"
+        return wgsl(f"y = x{'.b' * levels};", head=head, x=f"r S{levels}", y="w u32")
+
+    with pytest.raises(emc.LimitError, match="S14 has more than 16,384 members"):
+        emc.Kernel(source(24), device=vulkan)
+    y = np.zeros(1, np.uint32)
+    emc.Kernel(source(8), device=vulkan).run(1, np.arange(256, dtype=np.uint32).tobytes(), y)
+    assert y[0] == 255
 
 
 TWO = wgsl("") + "@compute @workgroup_size(1) fn other() {}"

@@ -1,6 +1,7 @@
 """Calls every C export with random wrong arguments. Pointers are NULL or point to real memory,
 since nothing can check any other. Exits with the first call that reports a bug of ours."""
 
+import faulthandler
 import random
 import sys
 
@@ -10,6 +11,7 @@ from support import SAXPY, STRESS
 import build_ffi
 import emcompute as emc
 
+faulthandler.dump_traceback_later(120 + 10 * STRESS, exit=True)  # A hang shows where it is.
 types, functions = build_ffi.declaration()
 ffi = cffi.FFI()
 ffi.cdef(types + "".join(f"{f.result} {f.name}({', '.join(f.parameters)});" for f in functions))

@@ -55,6 +55,19 @@ def test_a_forked_child_gets_an_error(backend):
     )
 
 
+def test_a_forked_pool_that_is_sent_gpu_objects_raises_in_the_parent():
+    run_with_kernel(
+        "vulkan",
+        """
+        import multiprocessing
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for task in [(emc.negative, emc.ones(2)), (works, kernel)]:
+                with pytest.raises(emc.NoDeviceError, match="after fork"):
+                    pool.apply_async(task[0], task[1:]).get(60)
+        """,
+    )
+
+
 def test_wgpus_own_api_works_in_the_same_process():
     run_with_kernel(
         "vulkan",

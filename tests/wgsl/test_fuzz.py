@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 from kernel.test_sources import VARIANTS
-from support import STRESS, wgsl
+from support import STRESS, assert_same, wgsl
 
 import emcompute as emc
 from emcompute.capi import operations
@@ -149,6 +149,23 @@ def test_expressions_mean_what_they_mean_to_numpy(vulkan):
         for _ in range(15):
             with contextlib.suppress(emc.ArgumentError, emc.UnsupportedError, emc.LimitError):
                 operations.evaluate(mutated(rng, text.replace("(", " ( ").split(), others), arrays)
+
+
+def test_numbers_in_an_expression_are_exact(vulkan):
+    arrays = {"n": emc.asarray([3], device=vulkan), "x": emc.ones(1, device=vulkan)}
+    assert_same(operations.evaluate("n * 2 ** 3 + (-1) ** 99999", arrays), np.int32([23]))
+    assert_same(operations.evaluate("x * (1 << 100)", arrays), np.float32([2**100]))
+    for text in ("x * 9 ** 9 ** 9", "x * (1 << 9999999999)"):
+        with pytest.raises(emc.ArgumentError, match="too large"):
+            operations.evaluate(text, arrays)
+    with pytest.raises((emc.ArgumentError, emc.UnsupportedError), match="complex"):
+        operations.evaluate("x * (-1) ** 0.5", arrays)
+
+
+def test_a_value_of_the_wrong_kind_is_an_argument_error(vulkan):
+    x = emc.ones((1, 1, 2, 2), device=vulkan)
+    with pytest.raises(emc.ArgumentError, match="pad: "):
+        operations.apply("pad", [x, 1], {"mode": x})
 
 
 @pytest.mark.parametrize(

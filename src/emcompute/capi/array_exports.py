@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..array.array import Array, wrap
+from ..arrays.array import Array, wrap
 from ..errors import ArgumentError
 from ..runtime import host
 from ..runtime.capture import refuse_in_recording

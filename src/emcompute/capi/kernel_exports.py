@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..array.array import Array
+from ..arrays.array import Array
 from ..kernel.binder import Binder, Call
 from ..kernel.compiled import Compiled
 from ..runtime.device import engine_of
@@ -47,11 +47,12 @@ def emc_kernel_create(device: CData, code: CData, pointer: CData, out: CData) ->
         for item in items(given.constants, given.constant_count, "options->constants")
     }
     source = Source(decode(raw_text(code, "source"), name or "kernel"), name, template)
-    return kernels.put(out, Binder(Compiled(engine_of(devices[device]), source, entry, constants)))
+    compiled = Compiled(engine_of(devices[device]), source, entry, constants)
+    return kernels.put(out, Binder(compiled, in_python=False))
 
 
 def emc_kernel_from_index(device: int, index: int, out: CData) -> int:
-    return kernels.put(result(out), Binder(legacy.kernel_at(device, index)))
+    return kernels.put(result(out), Binder(legacy.kernel_at(device, index), in_python=False))
 
 
 def emc_kernel_workgroup_size(kernel: CData, out: CData) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..array.array import Array
+from ..arrays.array import Array
 from ..errors import ArgumentError
 from ..webgpu.native import CData
 from . import operations

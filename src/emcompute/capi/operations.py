@@ -3,7 +3,6 @@
 import ast
 import functools
 import inspect
-import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..array import elementwise, manipulation, reductions
-from ..array.array import Array
-from ..array.creation import arange
-from ..array.fusion import fuse
-from ..array.linalg import matmul
+from ..arrays import elementwise, manipulation, reductions
+from ..arrays.array import Array
+from ..arrays.creation import arange
+from ..arrays.fusion import fuse
+from ..arrays.linalg import matmul
 from ..errors import ArgumentError, LimitError
 from ..nn import activations
 from ..ops.reduction import REDUCTIONS
@@ -83,14 +82,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
     ast.RShift: operator.rshift,
-    # Between two numbers, Python's own could take for ever.
-    ast.Pow: lambda a, b: math.pow(a, b) if _are_numbers(a, b) else a**b,
-    ast.LShift: lambda a, b: a << (min(b, 64) if _are_numbers(a, b) else b),
+    ast.LShift: operator.lshift,
+    ast.Pow: operator.pow,
 }
-
-
-def _are_numbers(*values: Any) -> bool:
-    return all(isinstance(value, int | float) for value in values)
+#: No dtype holds a number of more bits, and Python could take for ever to work one out.
+_MOST_BITS = 1024
 
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
@@ -102,12 +98,13 @@ def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
 def _call(name: str, function: Any, args: list[Any], named: Mapping[str, Any]) -> Any:
     try:
         return function(*args, **named)
-    except TypeError:
-        try:
+    except TypeError as error:
+        reason = str(error)
+        try:  # This words a wrong count or name without the function's Python name.
             inspect.signature(function).bind(*args, **named)
         except TypeError as mismatch:
-            error = mismatch
-        raise ArgumentError(f"{name}: {error}") from None
+            reason = str(mismatch)
+        raise ArgumentError(f"{name}: {reason}") from None
 
 
 @functools.lru_cache(maxsize=256)
@@ -157,6 +154,11 @@ def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
 def _operate(where: str, sign: ast.AST, operands: list[Any]) -> Any:
     if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
         raise ArgumentError(f"{where}: an operator takes arrays and numbers")
+    if isinstance(sign, ast.Pow | ast.LShift) and all(isinstance(n, int) for n in operands):
+        base, count = operands
+        growth = count if isinstance(sign, ast.LShift) else count * (abs(base).bit_length() - 1)
+        if base and growth > _MOST_BITS:
+            raise ArgumentError(f"{where}: this number is too large for any dtype")
     try:
         return _OPERATORS[type(sign)](*operands)
     except (ArithmeticError, TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..array.array import Array
+from ..arrays.array import Array
 from ..kernel.binder import Binder
 from ..runtime.device import Device
 from ..runtime.engine import Engine

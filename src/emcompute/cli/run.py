@@ -2,14 +2,16 @@
 
 import argparse
 import contextlib
-import math
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ArgumentError
 from . import options as shared
+
+if TYPE_CHECKING:
+    from ..wgsl.types import Type
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,11 +39,8 @@ def _counts(text: str) -> tuple[int, ...]:
 
 
 def run(options: argparse.Namespace) -> int:
-    import numpy as np
-
     from ..kernel.kernel import Kernel
     from ..runtime.profiling import profile
-    from ..wgsl.types import runtime_array
 
     template = shared.pairs(options.template)
     kernel = Kernel(
@@ -57,11 +56,10 @@ def run(options: argparse.Namespace) -> int:
         if not os.path.isdir(os.path.dirname(target) or ".") or os.path.isdir(target):
             raise ArgumentError(f"--out {name}: {target} is a folder, or its folder does not exist")
         if name not in values:
-            dtype, kind = kernel.bindings[name].dtype, variables[name].type
-            count = (
-                math.prod(options.threads) if runtime_array(kind) else kind.size // dtype.itemsize
-            )
-            values[name] = np.zeros(count, dtype)
+            values[name] = _zeros(variables[name].type, options.threads)
+    for name, value in values.items():
+        if name in variables and variables[name].access != "read" and not hasattr(value, "dtype"):
+            values[name] = _packed(variables[name].type, f"{kernel.name}: '{name}'", value)
 
     with profile() if options.time else contextlib.nullcontext() as timer:
         start = time.perf_counter()
@@ -72,7 +70,32 @@ def run(options: argparse.Namespace) -> int:
         print(f"{on_gpu * 1e3:.3f} ms on the GPU, {seconds * 1e3:.3f} ms with the transfers")
     for name, target in targets.items():
         _save(target, values[name])
+    for name, variable in variables.items() if not targets else ():
+        if variable.written:
+            print(f"{name} = {values[name]}")
     return 0
+
+
+def _zeros(kind: "Type", threads: tuple[int, ...]) -> Any:
+    """An element for each thread, with x as the last axis, or as many as the type has."""
+    import numpy as np
+
+    from ..wgsl.dtypes import element_dtype
+    from ..wgsl.types import runtime_array
+
+    dtype = element_dtype(kind)
+    return np.zeros(threads[::-1] if runtime_array(kind) else kind.size // dtype.itemsize, dtype)
+
+
+def _packed(kind: "Type", what: str, value: Any) -> Any:
+    """A number or JSON as an array that a kernel can write to."""
+    import numpy as np
+
+    from ..wgsl.dtypes import element_dtype, header_dtype
+    from ..wgsl.packing import packer
+
+    dtype = element_dtype(kind) if header_dtype(kind) is None else np.dtype(np.uint8)
+    return np.frombuffer(bytearray(packer(kind, what)(value)), dtype)
 
 
 def _value(name: str, text: str) -> Any:

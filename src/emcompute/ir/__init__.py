@@ -1,5 +1,6 @@
 """Builds kernels without writing WGSL. It needs no device; `Kernel(builder.wgsl())` runs one."""
 
+from .._names import publish as _publish
 from .builder import Builder
 from .types import Type, bool_, f16, f32, f64, i32, i64, u32, u64, vec
 from .values import Memory, Register, Value
@@ -20,3 +21,4 @@ __all__ = [
     "u64",
     "vec",
 ]
+_publish(globals(), __name__)

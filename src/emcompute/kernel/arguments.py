@@ -19,7 +19,8 @@ _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
 class Converter:
     """Checks and converts the arguments of one parameter."""
 
-    def __init__(self, parameter: Parameter) -> None:
+    def __init__(self, parameter: Parameter, in_python: bool) -> None:
+        self._in_python = in_python
         self.parameter = parameter
         self._type = kind = parameter.variable.type
         self._what = parameter.what
@@ -95,17 +96,25 @@ class Converter:
 
     def check_layout(self, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> None:
         """Raise unless an array of this dtype and shape, in C order, is the declared type."""
-        element, wanted = self._element, self._element.base
+        wanted = self._element.base
         if self._header is not None:
             self._check_with_header(dtype, size)
         elif dtype == wanted:
             self._check_shape(shape, size)
         elif dtype != BYTE or wanted != np.uint32:
-            name = self.parameter.variable.name
-            fix = f"pass {name}.astype(np.{wanted})"
-            if element.base.names:
-                fix = f"make it with dtype=kernel.bindings['{name}'].dtype, which is {wanted}"
-            raise ArgumentError(f"{self._what} is declared {self._type} but got {dtype}; {fix}")
+            raise ArgumentError(
+                f"{self._what} is declared {self._type} but got {dtype}; {self._remedy(wanted)}"
+            )
+
+    def _remedy(self, wanted: np.dtype[Any]) -> str:
+        name = self.parameter.variable.name
+        if not self._in_python:
+            return "pass structs of its layout" if wanted.names else f"pass {wanted} values"
+        if wanted.names:
+            return f"make it with dtype=kernel.bindings['{name}'].dtype, which is {wanted}"
+        if self.parameter.variable.written:  # A cast in the call would take the results with it.
+            return f"make it with dtype=np.{wanted}, since the kernel writes to it"
+        return f"pass {name}.astype(np.{wanted})"
 
     def _check_shape(self, shape: tuple[int, ...], size: int) -> None:
         if self._is_padded and shape[-1:] != (4,):

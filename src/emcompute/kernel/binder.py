@@ -31,11 +31,12 @@ _Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
 
 
 class Binder:
-    """Launches a compiled kernel on Python values."""
+    """Launches a compiled kernel on Python values. `in_python` is false if they came from C, whose
+    errors then give no advice on NumPy."""
 
-    def __init__(self, kernel: Compiled) -> None:
+    def __init__(self, kernel: Compiled, in_python: bool = True) -> None:
         self.kernel = kernel
-        self._converters = [Converter(parameter) for parameter in kernel.parameters]
+        self._converters = [Converter(parameter, in_python) for parameter in kernel.parameters]
         self._plans: dict[Call, _Plan] = {}
 
     def launch(self, grid: Grid, call: Call, values: Sequence[Any]) -> Event:

@@ -14,7 +14,7 @@ from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.diagnostics import explain
 from ..wgsl.interface import Interface
 from ..wgsl.source import Source
-from ..wgsl.types import Scalar, walk
+from ..wgsl.types import has_atomics
 from ..wgsl.wrapping import GRID_BYTES, wrap
 from . import checks
 from .grid import Grids
@@ -50,6 +50,7 @@ class Compiled:
         self.name = source.name
         checks.check_limits(interface, engine.limits)
         checks.check_nested_alignment(interface)
+        checks.check_atomic_updates(interface)
         checks.check_double_precision(interface, engine)
         if engine.info.backend == "opengl":
             checks.check_opengl_layouts(interface)
@@ -78,11 +79,8 @@ class Compiled:
         self.plain = self.variant(False, (), module)
 
     def _may_access_often(self) -> bool:
-        return self.interface.usage.loops or any(
-            isinstance(kind, Scalar) and kind.atomic
-            for parameter in self.parameters
-            for kind in walk(parameter.variable.type)
-        )
+        kinds = [parameter.variable.type for parameter in self.parameters]
+        return self.interface.usage.loops or any(map(has_atomics, kinds))
 
     def variant(
         self, split: bool, padded: tuple[str, ...], module: Resource | None = None

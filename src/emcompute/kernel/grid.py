@@ -55,7 +55,8 @@ class Grids:
             given = []
         if not 1 <= len(given) <= 3 or min(given) < 0:
             raise ArgumentError(
-                f"{self._kernel}: the launch size is {counts!r}; give a count, or up to three"
+                f"{self._kernel}: the launch size is {counts!r}; give one to three integers, "
+                "none negative"
             )
         x, y, z = [*given, 1, 1][:3]
         return x, y, z

@@ -46,4 +46,4 @@ class Parameter:
                 "run the kernel on parts of it"
             )
         given = f"has only {size} bytes" if size else "is empty"
-        return ArgumentError(f"{what} {given}; {variable.type} needs at least {self.least}")
+        return ArgumentError(f"{what} {given}; {variable.type} needs at least {self.least} bytes")

@@ -1,5 +1,6 @@
 """Neural-network layers and their gradients. A model is a plain function of these."""
 
+from .._names import publish as _publish
 from .activations import (
     gelu,
     gelu_backward,
@@ -37,3 +38,4 @@ __all__ = [
     "tanh",
     "tanh_backward",
 ]
+_publish(globals(), __name__)

@@ -6,11 +6,11 @@
 import math
 from typing import Any
 
-from ..array import elementwise
-from ..array.array import Array
-from ..array.dispatch import call
-from ..array.elementwise import where
-from ..array.fusion import fuse
+from ..arrays import elementwise
+from ..arrays.array import Array
+from ..arrays.dispatch import call
+from ..arrays.elementwise import where
+from ..arrays.fusion import fuse
 from ..errors import ArgumentError
 
 __all__ = [

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from ..array.array import Array, wrap
-from ..array.creation import on_one_device
+from ..arrays.array import Array, wrap
+from ..arrays.creation import on_one_device
 from ..errors import ArgumentError
 from ..ops import graph
 from ..ops.elementwise import evaluate_into

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..array.array import Array, wrap
-from ..array.creation import on_one_device
-from ..array.linalg import matmul
-from ..array.traced import Traced
+from ..arrays.array import Array, wrap
+from ..arrays.creation import on_one_device
+from ..arrays.linalg import matmul
+from ..arrays.traced import Traced
 from ..errors import ArgumentError
 from ..ops import matmul as products
 from ..ops.graph import Node

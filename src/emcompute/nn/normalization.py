@@ -3,10 +3,10 @@
 import numbers
 from typing import Any
 
-from ..array import elementwise, reductions
-from ..array.array import Array, wrap
-from ..array.creation import on_one_device
-from ..array.fusion import fuse
+from ..arrays import elementwise, reductions
+from ..arrays.array import Array, wrap
+from ..arrays.creation import on_one_device
+from ..arrays.fusion import fuse
 from ..errors import ArgumentError
 from ..ops.memo import memoized
 from ..ops.softmax import softmax as normalise

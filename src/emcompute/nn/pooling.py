@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..array import reductions
-from ..array.array import Array, wrap
-from ..array.creation import on_one_device
-from ..array.fusion import fuse
+from ..arrays import reductions
+from ..arrays.array import Array, wrap
+from ..arrays.creation import on_one_device
+from ..arrays.fusion import fuse
 from ..errors import ArgumentError
 from ..ops import graph
 from ..runtime import host

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..array.array import Array
-from ..array.manipulation import pad
+from ..arrays.array import Array
+from ..arrays.manipulation import pad
 from ..errors import ArgumentError
 from ..runtime.geometry import Shape, integers
 from ..runtime.view import View

@@ -126,13 +126,17 @@ def apply(name: str, *operands: Operand) -> Node:
         if name != "where":
             check_computable(engine, name, needed)
         if needed == np.float64 and not OPERATIONS[name].has_double:
-            raise UnsupportedError(
-                f"{name}: GPUs have no float64 form of it; cast with .astype(np.float32)"
-            )
+            raise no_double(name)
     nodes = tuple(as_node(engine, name, o, d) for o, d in zip(operands, wanted, strict=True))
     if name in _COMPARISONS and wanted[0] != wanted[1]:
         return _compare_mixed(name, *nodes)
     return Node(engine, name, dtype, shape, nodes)
+
+
+def no_double(operation: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{operation}: GPUs have no float64 form of it; cast with .astype(np.float32)"
+    )
 
 
 def _weak(number: Any) -> Any:

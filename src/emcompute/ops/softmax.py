@@ -43,7 +43,8 @@ def softmax(name: str, x: View, axis: int) -> View:
 
     # Two passes, for any axis, length and layout.
     values = graph.cast(leaf(x), FLOAT if dtype.itemsize < 4 else dtype)
-    graph.apply("exp", values)  # Refuses float64 before anything is launched.
+    if values.dtype != FLOAT:
+        raise graph.no_double(name)
     top, total = map(leaf, exponential_sums(x, axis, values))
     total = graph.apply("where", graph.apply("isfinite", top), total, math.nan)
     shifted = graph.apply("subtract", values, top)

@@ -96,7 +96,8 @@ def record() -> Recording:
     """Capture this thread's launches, fills and device copies without running them.
 
     Use it as `with record() as steps:`, and then call `steps.replay()`. Numbers, dicts and
-    read-only host arrays are frozen; to vary a uniform, pass an Array and write to it.
+    read-only host arrays are frozen; to vary a uniform, pass an Array and write to it. State
+    carries from one replay to the next only if it is updated in place: `x += 1`, not `x = x + 1`.
     """
     refuse_in_recording("another record()")
     return Recording()

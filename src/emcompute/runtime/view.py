@@ -206,8 +206,8 @@ class Resident:
 
 
 def _position(item: Any, length: int, shape: Shape) -> int:
-    is_array = getattr(item, "shape", ()) != () or isinstance(item, list | Resident)
-    if is_array or isinstance(item, bool | np.bool_):
+    is_array = getattr(item, "shape", ()) != () or isinstance(item, list)
+    if is_array or isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
         raise UnsupportedError("arrays, lists and masks cannot index an Array; use take or where")
     index = whole_number(item)
     if index is None:

@@ -31,8 +31,12 @@ def _note_fork() -> None:
 _platform.after_fork(_note_fork)
 
 
+def has_forked() -> bool:
+    """Whether this is the child of a process that had used a driver, where any call could hang."""
+    return _forked
+
+
 def refuse_after_fork() -> None:
-    """Raise in the child of a process that had used a driver, where any call could hang."""
     if _forked:
         raise NoDeviceError(FORK_MESSAGE)
 

@@ -7,10 +7,26 @@ from .source import Source
 
 _LOCUS = re.compile(r"┌─ .*:(\d+):(\d+)")
 _SOURCE_LINE = re.compile(r"\s*(\d+) │ (.*)")
-_MARK_LINE = re.compile(r"\s*│ ([ │]*(?:╭─*)?)(\^+) ?(.*)")
+_MARK_LINE = re.compile(r"\s*│ ([ │]*(?:╭─*)?)(\^+)[ ^]*(.*)")
 _HEADLINE = re.compile(r"Shader (?:'.*?' parsing|validation) error: ?(.*)")
 _FILLER = re.compile(r"(Entry point|Expression|Function|Global variable|Type) .* is invalid$")
 _SCALAR = re.compile(r"(Scalar\()?Scalar \{ kind: (\w+), width: (\d) \}(?(1)\))")
+#: The compiler's number for an expression or a variable. The caret shows which it is.
+_HANDLE = re.compile(r"( (?:of|for|by|with|and))? \[\d+\]")
+#: The way out of common mistakes, whose reports speak only of the compiler's own structures.
+_HINTS = {
+    r"^Loading of": "index a run-time sized array, or write arrayLength(&name)",
+    r"valid destination for a store": "only var<storage, read_write> bindings can be written",
+    r"GlobalUse\(.*WRITE": "declare it var<storage, read_write>",
+    r"conflict with other resource": "give each variable its own @group and @binding",
+    r"not entry points cannot have": "an entry point needs @compute and @workgroup_size",
+    r"pointer to a non-atomic": "declare it as an atomic<u32>, and pass its address with &",
+    r"address space Uniform.*stride": "use an array of vec4, or var<storage>",
+    r"HOST_SHAREABLE": "a buffer cannot hold bool (use u32), nor a uniform a run-time sized array",
+    r"^Operation \w+ can't work": "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)",
+    r"Binding decoration is missing": "buffers, and only buffers, need @group and @binding",
+    r'found "\?"': "for a choice, write select(if_false, if_true, condition)",
+}
 _NEEDS = {
     "shader-f16": r"Capabilities\W+\w*FLOAT16|`f16` extension is not supported",
     "shader-f64": r"Capabilities\W+FLOAT64",
@@ -35,6 +51,8 @@ def explain(source: Source, report: str, adapter: str) -> EMComputeError:
         if re.search(pattern, message):
             where = source.name if offset is None else source.where(offset)
             return UnsupportedError(f"{where}: this needs {feature}, which {adapter} lacks")
+    message = _HANDLE.sub(lambda match: f"{match[1]} this" if match[1] else "", message)
+    message += next((f"; {hint}" for p, hint in _HINTS.items() if re.search(p, message)), "")
     if offset is None:
         return CompileError(f"{source.name}: {message}")
     return source.error(message, offset)

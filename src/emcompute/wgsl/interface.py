@@ -96,7 +96,8 @@ class Interface:
                 if declaration.name in self.usage.used and declaration.name not in given:
                     raise ArgumentError(
                         f"{name}: override '{declaration.name}' has no default; "
-                        f"pass constants={{'{declaration.name}': ...}}"
+                        f"pass constants={{'{declaration.name}': ...}} "
+                        f"(on the command line: -C {declaration.name}=...)"
                     )
         numbers = {key: self._number(self.declarations[key], v) for key, v in given.items()}
         self.resolver.values = dict(numbers)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..errors import UnsupportedError
+from ..errors import LimitError, UnsupportedError
 from . import arithmetic
 from .arithmetic import Number
 from .declarations import Declaration
@@ -11,6 +11,8 @@ from .source import Source
 from .syntax import Node
 from .types import SCALARS, Array, Matrix, Scalar, Struct, Type, Vector
 
+#: Each level of nested structs can double the members, and so the work of a short source.
+MAX_MEMBERS = 1 << 14
 _SHAPED = re.compile(r"(?:vec([234])|mat([234])x([234]))([fhiu]?)$")
 _SHORTHAND = {"f": "f32", "h": "f16", "i": "i32", "u": "u32"}
 
@@ -79,7 +81,13 @@ class Resolver:
             (m.name, self.type_of(m), self.attribute(m, "align"), self.attribute(m, "size"))
             for m in declaration.members
         ]
-        return Struct(declaration.name, fields)
+        kind = Struct(declaration.name, fields)
+        if kind.parts > MAX_MEMBERS:
+            raise LimitError(
+                f"{self.source.where(declaration.start)}: {kind} has more than {MAX_MEMBERS:,} "
+                "members, counting those of the structs in it; use arrays"
+            )
+        return kind
 
     def value(self, node: Node) -> Any:
         if node.kind == "number":

@@ -21,7 +21,7 @@ def render(kernel: str, name: str, template: Mapping[str, object]) -> str:
     if name not in template:
         raise ArgumentError(
             f"{kernel}: the source has {{{{{name}}}}} but the template does not; "
-            f"pass template={{'{name}': ...}}"
+            f"pass template={{'{name}': ...}} (in C: templates; on the command line: -D {name}=...)"
         )
     text = _text(template[name])
     if text is None:

@@ -84,12 +84,21 @@ class Struct:
             end = offset + (size or kind.size)
             self.align = max(self.align, align or kind.align)
         self.size: int = round_up(end, self.align)
+        #: Its members, and theirs as often as they occur. A dtype or a packer has so many parts.
+        self.parts: int = sum(1 + _parts(member.type) for member in self.members)
 
     def __str__(self) -> str:
         return self.name
 
 
 Type: TypeAlias = Scalar | Vector | Matrix | Array | Struct
+
+
+def _parts(kind: Type) -> int:
+    while isinstance(kind, Array):
+        kind = kind.element
+    return kind.parts if isinstance(kind, Struct) else 0
+
 
 SCALARS = {
     scalar.name: scalar
@@ -119,6 +128,10 @@ def walk(root: Type) -> Iterator[Type]:
             inner = set() if isinstance(kind, Scalar) else {kind.element}
         waiting += inner - seen
         seen |= inner
+
+
+def has_atomics(kind: Type) -> bool:
+    return any(isinstance(inner, Scalar) and inner.atomic for inner in walk(kind))
 
 
 def runtime_array(kind: Type) -> tuple[int, Array] | None:

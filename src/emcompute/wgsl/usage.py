@@ -7,7 +7,8 @@ from .declarations import Declaration
 from .syntax import Node
 from .tokens import Token
 
-_ASSIGNMENTS = frozenset(("=", "++", "--", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
+UPDATES = frozenset(("++", "--", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
+_ASSIGNMENTS = UPDATES | {"="}
 _READS_THROUGH_POINTER = ("arrayLength", "atomicLoad")
 
 
@@ -20,6 +21,8 @@ class Usage:
     escaped: set[str] = field(default_factory=set)
     #: For each variable, the spans of text that are `arrayLength(&variable...)`.
     lengths: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    #: For each name, the positions of its tokens in function bodies.
+    mentions: dict[str, list[int]] = field(default_factory=dict)
     loops: bool = False
 
 
@@ -92,6 +95,7 @@ class _Body:
                 declared = None if previous == "<" else text  # `var<function> name`
             elif previous not in (".", "@") and not self._locals[text]:
                 names.add(text)
+                self._usage.mentions.setdefault(text, []).append(index)
                 self._note_address(index)
                 if not brackets:
                     targets.append(text)

@@ -247,3 +247,24 @@ def test_bad_input_changes_nothing(vulkan, use, error, message):
     with pytest.raises(error, match=message):
         use(a)
     assert_same(a, values)
+
+
+def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
+    a = emc.asarray([0.5, 2.257, 1.0], device=vulkan)
+    assert (f"{a.max():.2f}", round(a.max(), 1), round(a.max())) == ("2.26", 2.3, 2)
+    assert (a[a.argmax()].item(), "abc"[a.argmin()]) == (np.float32(2.257), "a")
+    assert f"{a}" == str(a)
+    with pytest.raises(emc.ArgumentError, match="not a single value"):
+        f"{a:.2f}"
+    with pytest.raises(IndexError, match="no index"):
+        a[a.max()]
+    with pytest.raises(emc.UnsupportedError, match="masks"):
+        a[a.any()]
+
+
+def test_numpys_habits_are_pointed_the_way():
+    for name, hint in [("array", "emcompute.asarray"), ("float32", "numpy.float32"), ("x", "'x'$")]:
+        with pytest.raises(AttributeError, match=hint):
+            getattr(emc, name)
+    with pytest.raises(emc.ArgumentError, match=r"one tuple: \(3, 4\)"):
+        emc.zeros(3, 4)

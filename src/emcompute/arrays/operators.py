@@ -1,7 +1,7 @@
 """Python's operators, for arrays and for their stand-ins inside `@fuse`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 if TYPE_CHECKING:
     from .array import Array
@@ -37,13 +37,27 @@ def _equality(name: str) -> Binary:
     return compare
 
 
-def _reduction(name: str) -> Callable[..., "Array"]:
-    def method(self: Any, axis: Any = None, **options: Any) -> Any:
+class ReductionMethod(Protocol):
+    def __call__(
+        self,
+        axis: int | tuple[int, ...] | None = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: "Array | None" = None,
+    ) -> "Array": ...
+
+
+def _reduction(name: str) -> ReductionMethod:
+    def method(
+        self: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+    ) -> Any:
         from . import reductions
 
-        return getattr(reductions, name)(self, axis, **options)
+        return getattr(reductions, name)(self, axis, keepdims=keepdims, dtype=dtype, out=out)
 
-    return method
+    method.__name__, method.__doc__ = name, f"`emcompute.{name}` of this array."
+    return method  # type: ignore[return-value]
 
 
 class Operators:
@@ -91,6 +105,7 @@ class Operators:
         return self.astype(self.dtype)  # type: ignore[attr-defined, return-value]
 
     def astype(self, dtype: Any, *, copy: bool = True) -> "Array":
+        """`emcompute.astype` of this array."""
         from .elementwise import astype
 
         return astype(self, dtype, copy=copy)

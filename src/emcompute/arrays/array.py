@@ -130,6 +130,17 @@ class Array(Resident, Operators):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"{self.dtype} of shape {self.shape} is not a single integer")
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
     def write(self, data: Any) -> None:
         """Queue replacing the values with host data of the same shape, which is copied now."""
         self._view.check_writable("write: the array")

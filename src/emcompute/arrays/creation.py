@@ -93,6 +93,8 @@ def arange(
 
 def _unfolded(shape: Any, dtype: Any) -> tuple[Shape, DType]:
     """As in NumPy, a dtype such as that of a `vec4f` binding adds its own axes."""
+    if type(dtype) is int:
+        raise ArgumentError(f"{dtype} is no dtype; give the shape as one tuple: ({shape}, {dtype})")
     if isinstance(dtype, np.dtype) and dtype.shape:
         shape, dtype = checked_shape(shape) + dtype.shape, dtype.base
     return checked_shape(shape), storable(FLOAT if dtype is None else dtype)

@@ -1,0 +1,172 @@
+// Arrays and their views. Include EMCompute.hpp, not this file.
+
+#ifndef EMCOMPUTE_ARRAY_HPP
+#define EMCOMPUTE_ARRAY_HPP
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "device.hpp"
+#include "dtypes.hpp"
+
+namespace emc {
+
+using Shape = std::vector<std::int64_t>;
+
+/// Lengths or axes: a Shape, or integers of any types in braces.
+struct Integers {
+  struct Item {
+    template <class N, class = std::enable_if_t<std::is_integral_v<N>>>
+    Item(N number) : value(static_cast<std::int64_t>(number)) {}
+    std::int64_t value;
+  };
+  Integers(Shape values) : list(std::move(values)) {}
+  Integers(std::initializer_list<Item> items) {
+    for (const Item item : items) list.push_back(item.value);
+  }
+  Shape list;
+};
+
+/// Data on a device. Structs are held as EMC_RAW, with one more axis for their bytes.
+class Array : public detail::Owner<emc_array, emc_array_free> {
+ public:
+  using Owner::Owner;
+  template <class T>
+  Array(const Device &device, const T *data, const Integers &shape)
+      : Owner(create(device, data, shape.list)) {}
+  /// From a std::vector or std::array.
+  template <class Values, class = decltype(std::declval<Values>().data())>
+  Array(const Device &device, const Values &values)
+      : Array(device, values.data(), {values.size()}) {}
+  template <class Values, class = decltype(std::declval<Values>().data())>
+  Array(const Device &device, const Values &values, const Integers &shape)
+      : Array(Array(device, values).reshape(with_bytes<typename Values::value_type>(shape.list))) {}
+
+  Array(Array &&) = default;
+  /// Assigning to a variable makes it another array.
+  Array &operator=(Array &&) & = default;
+  /// Assigning to a view in place, as in `a[0] = b`, writes its elements.
+  void operator=(const Array &source) && { copy_from(source); }
+
+  template <class T = float>
+  static Array zeros(const Device &device, const Integers &shape) {
+    const Shape full = with_bytes<T>(shape.list);
+    return make(emc_array_create, device.handle(), dtype_of<T>(), full.data(), full.size(), nullptr,
+                std::size_t{0});
+  }
+
+  emc_layout layout() const { return detail::get<emc_layout>(emc_array_layout, handle()); }
+  emc_dtype dtype() const { return layout().dtype; }
+  Shape shape() const {
+    const emc_layout found = layout();
+    return Shape(found.shape, found.shape + found.rank);
+  }
+  Device device() const { return Device(detail::get<emc_device>(emc_array_device, handle())); }
+
+  template <class Values>
+  void write(const Values &values) const {
+    check(emc_array_write(handle(), values.data(), bytes_of(values)));
+  }
+  /// Into a std::vector or std::array of the right size.
+  template <class Values>
+  void read(Values &values) const {
+    check(emc_array_read(handle(), values.data(), bytes_of(values)));
+  }
+  /// `values` is filled when the event is waited for. Dropping the event first cancels the read.
+  template <class Values>
+  [[nodiscard]] Event read_async(Values &values) const {
+    return Event(detail::get<emc_event>(emc_array_read_async, handle(), values.data(), bytes_of(values)));
+  }
+  template <class T>
+  std::vector<T> to_vector() const {
+    const auto count = static_cast<std::size_t>(layout().bytes / sizeof(T));
+    if constexpr (std::is_same_v<T, bool>) {  // std::vector<bool> holds bits.
+      require<bool>();
+      const auto bytes = view<std::uint8_t>().template to_vector<std::uint8_t>();
+      return std::vector<bool>(bytes.begin(), bytes.end());
+    } else {
+      std::vector<T> values(count);
+      read(values);
+      return values;
+    }
+  }
+  /// The only element.
+  template <class T>
+  T item() const {
+    require<T>();
+    if (layout().bytes != sizeof(T))
+      throw Error(EMC_ERROR_ARGUMENT, "item: the array is not a single value; use to_vector");
+    std::array<T, 1> value{};
+    read(value);
+    return value[0];
+  }
+  template <class T>
+  void fill(T value) const {
+    require<T>();
+    check(emc_array_fill(handle(), &value, sizeof value));
+  }
+  void copy_from(const Array &source) const { check(emc_array_copy(handle(), source.handle())); }
+  Array clone() const { return clone(device()); }
+  Array clone(const Device &device) const { return make(emc_array_clone, handle(), device.handle()); }
+
+  Array slice(int axis, std::int64_t start, std::int64_t stop, std::int64_t step = 1) const {
+    return make(emc_array_slice, handle(), axis, start, stop, step);
+  }
+  Array select(int axis, std::int64_t index) const {
+    return make(emc_array_select, handle(), axis, index);
+  }
+  Array operator[](std::int64_t index) const { return select(0, index); }
+  Array reshape(const Integers &shape) const {
+    return make(emc_array_reshape, handle(), shape.list.data(), shape.list.size());
+  }
+  Array permute(const std::vector<std::int32_t> &axes) const {
+    return make(emc_array_permute, handle(), axes.data(), axes.size());
+  }
+  Array broadcast_to(const Integers &shape) const {
+    return make(emc_array_broadcast, handle(), shape.list.data(), shape.list.size());
+  }
+  template <class T>
+  Array view() const {
+    return make(emc_array_view, handle(), dtype_of<T>());
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  static Array make(Function function, Arguments... arguments) {
+    return Array(detail::get<emc_array>(function, arguments...));
+  }
+  template <class T>
+  static Shape with_bytes(Shape shape) {
+    if (dtype_of<T>() == EMC_RAW) shape.push_back(sizeof(T));
+    return shape;
+  }
+  template <class T>
+  static emc_array create(const Device &device, const T *data, const Shape &shape) {
+    const Shape full = with_bytes<T>(shape);
+    std::size_t size = sizeof(T);
+    for (const std::int64_t length : shape) size *= static_cast<std::size_t>(length);
+    return detail::get<emc_array>(emc_array_create, device.handle(), dtype_of<T>(), full.data(),
+                                  full.size(), data, size);
+  }
+  /// Structs may stand for any bytes, but one kind of number never for another.
+  template <class T>
+  void require() const {
+    const emc_dtype own = dtype();
+    if (own != dtype_of<T>() && own != EMC_RAW && dtype_of<T>() != EMC_RAW)
+      throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(own) +
+                                          ", but the C++ type is " + detail::name_of(dtype_of<T>()));
+  }
+  template <class Values>
+  std::size_t bytes_of(const Values &values) const {
+    require<typename Values::value_type>();
+    return values.size() * sizeof(typename Values::value_type);
+  }
+};
+
+}  // namespace emc
+
+#endif

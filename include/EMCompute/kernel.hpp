@@ -1,0 +1,79 @@
+// Kernels and their launches. Include EMCompute.hpp, not this file.
+
+#ifndef EMCOMPUTE_KERNEL_HPP
+#define EMCOMPUTE_KERNEL_HPP
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "arguments.hpp"
+
+namespace emc {
+
+/// A count of threads or workgroups along up to three axes.
+struct Grid {
+  template <class X, class Y = int, class Z = int>
+  Grid(X x_, Y y_ = 1, Z z_ = 1)
+      : x(static_cast<std::uint64_t>(x_)), y(static_cast<std::uint64_t>(y_)), z(static_cast<std::uint64_t>(z_)) {
+    static_assert(std::is_integral_v<X> && std::is_integral_v<Y> && std::is_integral_v<Z>);
+  }
+  std::uint64_t x, y, z;
+};
+
+struct KernelOptions {
+  std::string entry_point;
+  std::string name;
+  /// The WGSL text that replaces each {{name}}.
+  std::map<std::string, std::string> templates;
+  /// The values of overrides.
+  std::map<std::string, double> constants;
+};
+
+class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
+ public:
+  using Owner::Owner;
+  Kernel(const Device &device, const std::string &source, const KernelOptions &options = {})
+      : Owner(create(device, source, options)) {}
+
+  std::array<std::uint32_t, 3> workgroup_size() const {
+    std::array<std::uint32_t, 3> size{};
+    check(emc_kernel_workgroup_size(handle(), size.data()));
+    return size;
+  }
+  /// Launches so many threads, rounded up to whole workgroups.
+  Event run(Grid threads, Arguments arguments = {}) const {
+    return launch(emc_kernel_run, threads, arguments);
+  }
+  Event dispatch(Grid workgroups, Arguments arguments = {}) const {
+    return launch(emc_kernel_dispatch, workgroups, arguments);
+  }
+
+ private:
+  static emc_kernel create(const Device &device, const std::string &source, const KernelOptions &o) {
+    if (source.find('\0') != std::string::npos)  // It would end the source without a word.
+      throw Error(EMC_ERROR_COMPILE, "the character '\\0' cannot be in WGSL");
+    std::vector<emc_template> templates;
+    std::vector<emc_constant> constants;
+    for (const auto &[name, text] : o.templates) templates.push_back({name.c_str(), text.c_str()});
+    for (const auto &[name, value] : o.constants) constants.push_back({name.c_str(), value});
+    const emc_kernel_options options{sizeof options,
+                                     o.entry_point.empty() ? nullptr : o.entry_point.c_str(),
+                                     o.name.empty() ? nullptr : o.name.c_str(),
+                                     templates.data(), templates.size(),
+                                     constants.data(), constants.size()};
+    return detail::get<emc_kernel>(emc_kernel_create, device.handle(), source.c_str(), &options);
+  }
+  template <class Function>
+  Event launch(Function function, Grid grid, Arguments arguments) const {
+    const std::vector<emc_argument> raw = detail::raw(arguments);
+    return Event(detail::get<emc_event>(function, handle(), grid.x, grid.y, grid.z, raw.data(), raw.size()));
+  }
+};
+
+}  // namespace emc
+
+#endif
