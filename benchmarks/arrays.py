@@ -1,5 +1,7 @@
 """Resident arrays: launches, replay, transfers and memory."""
 
+import itertools
+
 import numpy as np
 
 import emcompute as emc
@@ -11,6 +13,7 @@ from .harness import (
     large_bytes,
     median_time,
     on_software,
+    queued_time,
     report,
     resident_mib,
     synchronized,
@@ -91,6 +94,22 @@ def launches():
     report("  replayed", replayed_from_c, peers)
 
 
+def fresh_outputs():
+    kernel, x = emc.Kernel(SAXPY), emc.asarray(X)
+
+    def ours():
+        y = emc.zeros(1024)
+        kernel.run(1024, x, y, 2.0)
+        return y
+
+    assert (ours().numpy() == 2 * X).all()
+    tensor = torch and torch.from_numpy(X).cuda()
+    peer = torch and queued_time(
+        lambda: torch.zeros(1024, device="cuda").add_(tensor, alpha=2.0), "torch", LAUNCHES
+    )
+    report("zeros, and a launch on them", queued_time(ours, calls=LAUNCHES), {"PyTorch": peer})
+
+
 def transfers():
     size = large_bytes()
     values = np.random.default_rng(0).random(size // 4, np.float32)
@@ -126,14 +145,16 @@ def memory():
         assert (x.numpy() == 1).all()
         return resident_mib(), sum(device.memory()[:2])
 
-    before, after = churn(x, 20_000), churn(x, count)
-    print(
-        f"growth over {count:,} launches that make and drop an array: "
-        f"{after[0] - before[0]:.2f} MiB on the host, {after[1] - before[1]} bytes on the device"
-    )
+    marks = [churn(x, launches) for launches in (20_000, count, count)]
+    for which, (before, after) in zip(("first", "next"), itertools.pairwise(marks), strict=True):
+        print(
+            f"growth over the {which} {count:,} launches that make and drop an array: "
+            f"{after[0] - before[0]:.2f} MiB on the host, {after[1] - before[1]} B on the device"
+        )
 
 
 def main():
     launches()
+    fresh_outputs()
     transfers()
     memory()

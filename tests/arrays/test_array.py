@@ -9,6 +9,7 @@ import pytest
 from support import assert_same
 
 import emcompute as emc
+from emcompute.runtime.filling import SMALL_FILL
 
 RECORD = np.dtype([("tag", "u1"), ("mass", "f4"), ("at", "i2", (3,)), ("more", [("x", "f8")])])
 DTYPES = [*(np.dtype(code) for code in "?bBhHiIlLefd"), RECORD]
@@ -268,3 +269,15 @@ def test_numpys_habits_are_pointed_the_way():
             getattr(emc, name)
     with pytest.raises(emc.ArgumentError, match=r"one tuple: \(3, 4\)"):
         emc.zeros(3, 4)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "i4", "f8", "f4,u4,f8", "f4,f4,f4"])
+@pytest.mark.parametrize("size", [48, SMALL_FILL, SMALL_FILL + 48])
+def test_a_fill_sets_its_elements_and_no_others(device, dtype, size):
+    dtype = np.dtype(dtype)
+    count = size // dtype.itemsize
+    expected = np.ones(count + 8, dtype)
+    array = emc.asarray(expected, device=device)
+    for value in (np.zeros((), dtype), np.arange(1, 17, dtype="u1")[: dtype.itemsize].view(dtype)):
+        array[4 : 4 + count] = expected[4 : 4 + count] = value
+        assert array.numpy().tobytes() == expected.tobytes()

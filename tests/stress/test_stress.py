@@ -10,6 +10,8 @@ import build_ffi
 import emcompute as emc
 
 HERE = Path(__file__).parent
+# Python and the drivers never free what they start with, and a GPU's driver needs the gap.
+SANITIZED = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0"}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,16 @@ def test_random_wrong_calls(backend, tmp_path):
     assert run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
 
 
+def test_random_wrong_calls_write_only_memory_that_they_were_given(tmp_path):
+    """The sanitizer sees every memcpy and free in the process, those of Python and wgpu too."""
+    runtimes = [
+        run(["cc", f"-print-file-name=lib{n}.so"]).stdout.strip() for n in ("asan", "stdc++")
+    ]
+    env = {**SANITIZED, "LD_PRELOAD": " ".join(runtimes), "PYTHONMALLOC": "malloc"}
+    env["PYTHONPATH"] = f"{ROOT}:{ROOT}/tests"
+    assert run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
+
+
 def test_the_loader_under_sanitizers(tmp_path, monkeypatch):
     flags = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     monkeypatch.setenv("CFLAGS", " ".join(flags))
@@ -52,7 +64,5 @@ def test_the_loader_under_sanitizers(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/emcompute").write_text(f"#!{sys.executable}\n")
     program = build(tmp_path / "legacy", ROOT / "tests/capi/legacy.c", flags=flags, prefix=tmp_path)
-    # Python and the drivers never free what they start with, and a GPU's driver needs the gap.
-    env = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0"}
     for case in ("bad_setup", "bad_launches", "after_fork", "threads_from_the_first_call"):
-        assert run([program, case], env=env).stdout == "passed\n"
+        assert run([program, case], env=SANITIZED).stdout == "passed\n"

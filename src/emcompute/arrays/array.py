@@ -11,8 +11,9 @@ from ..ops.elementwise import evaluate_into
 from ..ops.graph import cast, engine_among, leaf
 from ..runtime import host
 from ..runtime.capture import current
-from ..runtime.copying import clone, copy, fill
+from ..runtime.copying import clone, copy
 from ..runtime.device import Device, device_of
+from ..runtime.filling import fill
 from ..runtime.geometry import Shape
 from ..runtime.view import DType, Resident, View
 from .conversion import HostArray, assignable, check_cast, storable

@@ -8,8 +8,9 @@ from ..errors import ArgumentError
 from ..ops.graph import FLOAT, INT, engine_among
 from ..runtime import host
 from ..runtime.capture import current, refuse_in_recording
-from ..runtime.copying import clone, fill
+from ..runtime.copying import clone
 from ..runtime.device import Device, device_of, engine_of
+from ..runtime.filling import fill
 from ..runtime.geometry import Shape, checked_shape
 from ..runtime.view import DType, View
 from .array import Array, wrap

@@ -8,8 +8,9 @@ from ..arrays.array import Array, wrap
 from ..errors import ArgumentError
 from ..runtime import host
 from ..runtime.capture import refuse_in_recording
-from ..runtime.copying import clone, fill
+from ..runtime.copying import clone
 from ..runtime.device import engine_of
+from ..runtime.filling import fill
 from ..runtime.geometry import MAX_RANK, Shape, checked_axis, checked_shape
 from ..runtime.view import View
 from ..webgpu.native import CData

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..errors import ArgumentError
 from ..runtime.capture import current
-from ..runtime.copying import copy, fill
+from ..runtime.copying import copy
 from ..runtime.event import Event
+from ..runtime.filling import fill
 from ..runtime.geometry import c_strides
 from ..runtime.host import bytes_of
 from ..runtime.queue import Grid

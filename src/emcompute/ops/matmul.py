@@ -8,8 +8,9 @@ import numpy as np
 
 from ..errors import ArgumentError
 from ..runtime import builtin
-from ..runtime.copying import contiguous, copy, fill
+from ..runtime.copying import contiguous, copy
 from ..runtime.engine import Engine
+from ..runtime.filling import fill
 from ..runtime.geometry import Region, Shape, c_strides, collapse, cut_axis
 from ..runtime.view import DType, View
 from ..wgsl.types import round_up

@@ -13,8 +13,9 @@ import numpy as np
 
 from ..errors import ArgumentError, LimitError
 from ..runtime import builtin
-from ..runtime.copying import copy, fill
+from ..runtime.copying import copy
 from ..runtime.engine import Engine
+from ..runtime.filling import fill
 from ..runtime.geometry import Region, Shape, c_strides, collapse, cut_axis
 from ..runtime.view import DType, View
 from . import graph

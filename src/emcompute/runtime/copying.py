@@ -1,18 +1,15 @@
-"""Copies and fills between views on one device."""
+"""Copies between views on one device."""
 
 import math
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
-
-from ..webgpu.commands import CLEAR, COPY
+from ..webgpu.commands import COPY
 from ..wgsl.types import round_up
 from .builtin import folded, packed_words, program_from_file, reach, window, workgroup_width
 from .engine import Engine
 from .geometry import Region, Shape, collapse, tiles
 from .program import Program
-from .transfer import Piece
 from .view import View
 
 #: A program, its uniform's words and its count of workgroups.
@@ -21,7 +18,6 @@ _Launch: TypeAlias = tuple[Program, list[int], int]
 _COPY, _TRANSPOSE = (Path(__file__).with_name(name) for name in ("copy.wgsl", "transpose.wgsl"))
 _KINDS = ("uniform", "read", "read_write")
 _LEAST_SIDE = 16
-_WORD = np.dtype(np.uint32)
 # Neighbouring threads, or neighbouring elements that must be left alone, share a word.
 _STORE_PART = (
     "atomicAnd(&destination[word], ~(mask << shift)); atomicOr(&destination[word], value << shift);"
@@ -117,22 +113,3 @@ def clone(source: View) -> View:
 
 def contiguous(view: View) -> View:
     return view if view.contiguous else clone(view)
-
-
-def fill(target: View, item: bytes) -> None:
-    """Queue setting every element to the bytes of one item."""
-    engine = target.engine
-    engine.check()
-    if not target.size:
-        return
-    if target.owns_padding:
-        size = round_up(target.nbytes, 4)
-        if not any(item):
-            command = (CLEAR, target.allocation.buffer, target.offset, size)
-            engine.command(command, (target.allocation,))
-            return
-        if len(item) in (1, 2):
-            target, item = target.derive((size // 4,), (4,), dtype=_WORD), item * (4 // len(item))
-    one = View.new(engine, (), target.dtype)
-    engine.upload([Piece(one.allocation.buffer, 0, memoryview(item))])
-    copy(target, one.broadcast(target.shape, "fill"))
