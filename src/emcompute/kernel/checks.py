@@ -75,7 +75,7 @@ def check_atomic_updates(interface: Interface) -> None:
     which other threads' updates are lost."""
     source, mentions = interface.source, interface.usage.mentions
     for name, kind in ({v.name: v.type for v in interface.variables} | interface.shared).items():
-        for index in mentions.get(name, ()) if has_atomics(kind) else ():
+        for index in mentions[name] if name in mentions and has_atomics(kind) else ():
             part, after = _part_named(source.tokens, index + 1, kind)
             if after.text in UPDATES and has_atomics(part):
                 raise source.error(
@@ -89,7 +89,7 @@ def _part_named(tokens: list[Token], index: int, kind: Type) -> tuple[Type, Toke
     """The type that the indices and members from a token on lead to, and the token after them."""
     while not isinstance(kind, Scalar) and tokens[index].text in (".", "["):
         if isinstance(kind, Struct):
-            kind = next(m.type for m in kind.members if m.name == tokens[index + 1].text)
+            kind = kind.types[tokens[index + 1].text]
         else:
             kind = kind.element
         depth = int(tokens[index].text == "[")

@@ -84,6 +84,7 @@ class Struct:
             end = offset + (size or kind.size)
             self.align = max(self.align, align or kind.align)
         self.size: int = round_up(end, self.align)
+        self.types = {member.name: member.type for member in self.members}
         #: Its members, and theirs as often as they occur. A dtype or a packer has so many parts.
         self.parts: int = sum(1 + _parts(member.type) for member in self.members)
 
