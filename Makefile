@@ -37,7 +37,8 @@ test: setup lint
 
 stress: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
-	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py
+	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py \
+		tests/capi/test_expressions.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

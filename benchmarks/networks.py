@@ -186,7 +186,9 @@ def resnet():
         peers["PyTorch"] = queued_time(lambda: resnet18(tensor, theirs, functional), "torch")
     report(f"ResNet-18, batch {len(values)}", queued_time(lambda: resnet18(x, ours)), peers)
     with emc.record() as steps:
-        resnet18(x, ours)
+        logits = resnet18(x, ours)
+    steps.replay()
+    assert (logits.numpy() == resnet18(x, ours).numpy()).all()
     report("  replayed", queued_time(steps.replay), peers)
     with emc.profile() as profile:
         synchronized(steps.replay)()

@@ -23,18 +23,30 @@ static void go_up(char *path, int levels) {
 
 static char own_path[PATH_MAX];
 
-/* At load time, because the name may be relative to a folder that the host then leaves. */
+static bool has(const char *folder, const char *rest) {
+  char path[PATH_MAX];
+  return emc_join(path, folder, rest) && access(path, F_OK) == 0;
+}
+
+/* At load time, because the name may be relative to a folder that the host then leaves.
+ * Links are followed only as far as an installation: an installer may have made each of its files
+ * a link into a cache. */
 __attribute__((constructor)) static void note_own_path(void) {
   Dl_info self;
-  if (!dladdr(own_path, &self)) return;
-  /* An installer may make every file a link into its cache. The environment is then where the
-   * link is, and has a core beside it. Any other link is followed. */
-  char path[PATH_MAX], folder[PATH_MAX];
-  snprintf(path, sizeof path, "%s", self.dli_fname);
-  go_up(path, 1);
-  if (realpath(path, folder) && emc_join(path, folder, "emcompute/core.so") &&
-      access(path, F_OK) == 0 && emc_join(own_path, folder, "libEMCompute.so"))
-    return;
+  char path[PATH_MAX], folder[PATH_MAX], target[PATH_MAX];
+  if (!dladdr(own_path, &self) || strlen(self.dli_fname) >= PATH_MAX) return;
+  strcpy(path, self.dli_fname);
+  for (int hops = 0; hops < 40; hops++) {
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    if (length < 0) break;
+    target[length] = '\0';
+    go_up(path, 1);
+    if (!realpath(path, folder)) break;
+    if (has(folder, "emcompute/core.so") && has(folder, "../bin/emcompute") &&
+        emc_join(own_path, folder, "libEMCompute.so"))
+      return;
+    if (!emc_join(path, target[0] == '/' ? "" : folder, target)) break;
+  }
   if (!realpath(self.dli_fname, own_path)) own_path[0] = '\0';
 }
 

@@ -47,7 +47,8 @@ def whole_numbers(count, seed=0, dtype=np.float32):
 
 
 def run(command, *, status=0, env=None, clean=False, **options):
-    """Run a child process, so that an abort fails one test. `clean` is like `env -i`."""
+    """Run a child process, so that an abort fails one test, and assert its exit status. `clean` is
+    like `env -i`."""
     if clean:  # Some machines find their GPU's driver through these.
         base = {k: v for k, v in os.environ.items() if k.startswith(("VK_", "LD_LIB", "__EGL"))}
     else:
@@ -119,3 +120,13 @@ def keep_busy(device, seconds):
 def assert_same(array, expected):
     """The same shape, dtype and values."""
     np.testing.assert_array_equal(array.numpy(), expected, strict=True)
+
+
+def mutated(rng, words, others):
+    """The words as text, with a few of them dropped or replaced by `others`."""
+    words = list(words)
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(words))
+        words[at : at + rng.randint(0, 2)] = rng.choices(others, k=rng.randint(0, 2))
+        words = words or ["x"]
+    return " ".join(words)

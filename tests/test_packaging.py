@@ -78,20 +78,19 @@ def test_a_prefix_with_no_python_of_its_own(wheel, tmp_path):
     assert run([program], clean=True, cwd="/").stdout == RIGHT
 
 
-def test_libraries_that_are_links_into_an_installers_cache(wheel, tmp_path):
-    prefix, cache = tmp_path / "env", tmp_path / "cache"
+def test_links_into_an_installers_cache_and_from_elsewhere(wheel, tmp_path):
+    prefix, cache, elsewhere = (tmp_path / name for name in ("env", "cache", "elsewhere"))
     install(prefix, wheel)
     cache.mkdir()
+    (elsewhere / "lib").mkdir(parents=True)
+    for name in ("include", "lib/libEMCompute.so", "lib/emcompute"):
+        (elsewhere / name).symlink_to(os.path.relpath(prefix / name, (elsewhere / name).parent))
+    programs = [build(place / "add", EXAMPLE, prefix=place) for place in (prefix, elsewhere)]
+    assert run([programs[1]], clean=True).stdout == RIGHT
     for path in (prefix / "lib/libEMCompute.so", prefix / "lib/emcompute/core.so"):
         path.symlink_to(path.rename(cache / path.name))
-    assert run([build(tmp_path / "add", EXAMPLE, prefix=prefix)], clean=True).stdout == RIGHT
-
-
-def test_a_link_to_the_library_from_elsewhere(tmp_path):
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/libEMCompute.so").symlink_to(emc.library_path())
-    program = build(tmp_path / "add", EXAMPLE, flags=[f"-I{ROOT}/include"], prefix=tmp_path)
-    assert run([program], clean=True).stdout == RIGHT
+    for program in programs:
+        assert run([program], clean=True).stdout == RIGHT
 
 
 def test_pkg_config(tmp_path):
@@ -127,13 +126,3 @@ def test_a_broken_installation_is_an_error_that_says_so(wheel, tmp_path):
         assert stderr.startswith("EMCompute: set_kernel_default_config: broken installation: ")
         assert message in stderr
         assert stderr.count("\n") == 1
-
-
-def test_info_lists_adapters_features_and_limits():
-    text = run([sys.executable, "-m", "emcompute", "info"]).stdout
-    for index, info in enumerate(emc.adapters()):
-        assert f"{index}: {info.name} ({info.backend}" in text
-    assert "shader-f16" in text
-    assert f"max_buffer_size: {emc.Device(0).limits['max_buffer_size']}" in text
-    failed = run([sys.executable, "-m", "emcompute", "info", "--backend", "cuda"], status=1)
-    assert failed.stderr.startswith("emcompute: backend is 'cuda'")

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import run, wgsl
+from support import assert_same, run, wgsl
 
 import emcompute as emc
 
@@ -44,6 +44,35 @@ def test_pickles_of_format_1_open():
     assert added_by(pickle.loads(kernel)) == 7
     fused = pickle.loads(b"cemcompute._pickles\nfused_v1\n(c_operator\nneg\ntR.")
     assert fused(emc.ones(1)).item() == -1
+
+
+def test_an_array_of_format_1_opens():
+    stored = (
+        b"cemcompute._pickles\narray_v1\n(cnumpy._core.multiarray\n_reconstruct\n(cnumpy\nndarray\n"
+        b"(I0\ntC\x01btR(I1\n(I2\ntcnumpy\ndtype\n(Vi2\nI00\nI01\ntR(I3\nV<\nNNNI-1\nI-1\nI0\ntb"
+        b"I00\nC\x04\x01\x00\xfe\xfftbtR."
+    )
+    assert_same(pickle.loads(stored), np.int16([1, -2]))
+
+
+@pytest.mark.parametrize(
+    ("address", "fields"),
+    [
+        ("emcompute.runtime.pool\nMemoryUsage", {"in_use": 1, "cached": 2, "peak": 3}),
+        (
+            "emcompute.runtime.profiling\nTiming",
+            {"name": "k", "start": 0, "seconds": 1, "device": 0},
+        ),
+    ],
+)
+def test_records_that_calls_return_open_where_they_were_stored(address, fields):
+    assert pickle.loads(f"c{address}\n.".encode())(*fields.values())._asdict() == fields
+
+
+def test_a_binding_opens_where_it_was_stored():
+    binding = emc.Kernel(wgsl("x = 1u;", x="w u32")).bindings["x"]
+    assert b"cemcompute.kernel.kernel\nBinding\n" in pickle.dumps(binding, 0)
+    assert pickle.loads(pickle.dumps(binding)) == binding
 
 
 def test_fused_functions(tmp_path):

@@ -20,7 +20,7 @@ using Shape = std::vector<std::int64_t>;
 /// Lengths or axes: a Shape, or integers of any types in braces.
 struct Integers {
   struct Item {
-    template <class N, class = std::enable_if_t<std::is_integral_v<N>>>
+    template <class N, class = std::enable_if_t<std::is_integral_v<N> || std::is_enum_v<N>>>
     Item(N number) : value(static_cast<std::int64_t>(number)) {}
     std::int64_t value;
   };
@@ -107,7 +107,9 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   template <class T>
   void fill(T value) const {
     require<T>();
-    check(emc_array_fill(handle(), &value, sizeof value));
+    const struct { T bytes; } record{value};  // A raw array's elements are single bytes.
+    if (dtype() == EMC_RAW) copy_from(Array(device(), &record, {}));
+    else check(emc_array_fill(handle(), &value, sizeof value));
   }
   void copy_from(const Array &source) const { check(emc_array_copy(handle(), source.handle())); }
   Array clone() const { return clone(device()); }

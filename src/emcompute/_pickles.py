@@ -43,4 +43,6 @@ def _unusable(kind: type[T]) -> T:
     def refuse(*_: object) -> NoReturn:
         raise NoDeviceError(FORK_MESSAGE)
 
-    return object.__new__(type(kind.__name__, (kind,), {"__getattr__": refuse}))
+    # A pool that cannot send a result back prints it, and dies if that raises too.
+    methods = {"__getattr__": refuse, "__repr__": lambda _: f"<{kind.__name__} in a forked child>"}
+    return object.__new__(type(kind.__name__, (kind,), methods))

@@ -6,13 +6,14 @@ import pickle
 
 import numpy as np
 import pytest
+from ops import samples
 from support import assert_same
 
 import emcompute as emc
 from emcompute.runtime.filling import SMALL_FILL
 
 RECORD = np.dtype([("tag", "u1"), ("mass", "f4"), ("at", "i2", (3,)), ("more", [("x", "f8")])])
-DTYPES = [*(np.dtype(code) for code in "?bBhHiIlLefd"), RECORD]
+DTYPES = [*samples.DTYPES, RECORD]
 
 
 def sample(shape, dtype, seed=0):
@@ -179,15 +180,6 @@ def test_pickles_and_copies(vulkan):
     assert (loaded.device, copied.device) == (emc.default_device(), vulkan)
 
 
-def test_a_pickle_of_format_1_opens():
-    stored = (
-        b"cemcompute._pickles\narray_v1\n(cnumpy._core.multiarray\n_reconstruct\n(cnumpy\nndarray\n"
-        b"(I0\ntC\x01btR(I1\n(I2\ntcnumpy\ndtype\n(Vi2\nI00\nI01\ntR(I3\nV<\nNNNI-1\nI-1\nI0\ntb"
-        b"I00\nC\x04\x01\x00\xfe\xfftbtR."
-    )
-    assert_same(pickle.loads(stored), np.int16([1, -2]))
-
-
 def test_repr_shows_what_numpy_would(vulkan):
     for values in (np.int32([[1, 2], [3, 4]]), np.arange(6000, dtype="i4").reshape(2, 30, 100)):
         text = np.array2string(values, separator=", ", prefix="Array(")
@@ -261,6 +253,10 @@ def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
         a[a.max()]
     with pytest.raises(emc.UnsupportedError, match="masks"):
         a[a.any()]
+    with pytest.raises(emc.ArgumentError, match="adapter is"):
+        emc.Device(a.max())
+    image = a.reshape(1, 1, 1, 3)
+    assert emc.nn.conv2d(image, image, groups=a.argmax()).shape == (1, 1, 1, 1)
 
 
 def test_numpys_habits_are_pointed_the_way():

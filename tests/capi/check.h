@@ -16,6 +16,7 @@
     }                                                                                           \
   } while (0)
 
+#define OK(call) CHECK((call) == EMC_SUCCESS)
 #define FAILS(call, result, text) CHECK((call) == (result) && strstr(emc_last_error(), text))
 
 /* Python finds the cases by this macro, and so does main through the constructor. */

@@ -5,7 +5,6 @@
 
 #include "check.h"
 
-#define OK(call) CHECK((call) == EMC_SUCCESS)
 #define BAD(call, text) FAILS(call, EMC_ERROR_ARGUMENT, text)
 
 static const char *source =

@@ -57,6 +57,17 @@ CASE(assigning_to_a_view_writes_it) {
   CHECK(a.to_vector<float>() == (Floats{4, 40, 4, 4}));
 }
 
+CASE(filling_with_a_struct) {
+  struct Pair {
+    float a, b;
+  };
+  enum { COUNT = 3 };
+  const emc::Array pairs = emc::Array::zeros<Pair>(emc::Device(), {COUNT});
+  pairs.slice(0, 1, 3).fill(Pair{1, 2});
+  CHECK(pairs.to_vector<float>() == (Floats{0, 0, 1, 2, 1, 2}));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "does not broadcast", [&] { pairs.fill(1.f); }));
+}
+
 CASE(kernels) {
   struct Line {
     float slope, offset;

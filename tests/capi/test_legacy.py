@@ -42,7 +42,7 @@ def test_no_adapter_from_c(tmp_path):
 
 
 def test_an_old_cpp_program(tmp_path):
-    assert run([build(tmp_path / "old", HERE / "old_program.cpp", flags=["-std=c++11"])])
+    run([build(tmp_path / "old", HERE / "old_program.cpp", flags=["-std=c++11"])])
 
 
 def test_the_short_names_can_be_hidden():

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -65,6 +66,16 @@ def test_c_structs_have_wgsls_offsets(command):
     assert run(["cc", *WARNINGS, "-fsyntax-only", "-xc", "-"], input=code).stderr == ""
 
 
+def test_info_lists_adapters_features_and_limits():
+    text = run([sys.executable, "-m", "emcompute", "info"]).stdout
+    for index, info in enumerate(emc.adapters()):
+        assert f"{index}: {info.name} ({info.backend}" in text
+    assert "shader-f16" in text
+    assert f"max_buffer_size: {emc.Device(0).limits['max_buffer_size']}" in text
+    failed = run([sys.executable, "-m", "emcompute", "info", "--backend", "cuda"], status=1)
+    assert failed.stderr.startswith("emcompute: backend is 'cuda'")
+
+
 def test_info_as_json(command):
     rows = json.loads(command("info", "--json"))
     assert [row["name"] for row in rows] == [info.name for info in emc.adapters()]
@@ -92,6 +103,18 @@ def test_a_new_output_has_the_shape_of_the_grid(command, tmp_path):
     (tmp_path / "k.wgsl").write_text(wgsl("y[id.y * 3u + i] = id.xy;", y="w array<vec2u>"))
     command("run", "k.wgsl", "--threads", "3,2", "--out", "y=y.npy")
     assert np.load("y.npy").tolist() == [[[x, y] for x in range(3)] for y in range(2)]
+
+
+def test_an_output_with_a_header_has_room_for_every_thread(command, tmp_path):
+    head = "struct H { n: u32, d: array<f32> }"
+    source = wgsl("y.n = arrayLength(&y.d); y.d[i] += f32(i + 1u);", head=head, y="w H")
+    (tmp_path / "k.wgsl").write_text(source)
+    command("run", "k.wgsl", "--threads", "3", "--out", "y=y.npy")
+    command("run", "k.wgsl", "--threads", "3", "y=y.npy", "--out", "y=y.npy")
+    assert (np.load("y.npy")["n"], np.load("y.npy")["d"].tolist()) == (3, [2, 4, 6])
+    assert command("run", "k.wgsl", "--threads=2", 'y={"n":0,"d":[5,5]}') == "y = (2, [6.0, 7.0])\n"
+    huge = "--threads=4000000000,4000000000"
+    assert "do not fit in memory" in command("run", "k.wgsl", huge, "--out=y=z.npy", status=1)
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,13 @@ COUNTS = """struct Counts { plain: vec2u, bins: array<array<atomic<u32>, 2>> }
 
 
 @pytest.mark.parametrize(
-    "update", ["c.bins[c.plain[0]][1] += 1u", "c.bins[0][0] ^= 2u", "total |= i"]
+    "update",
+    [
+        "c.bins[c.plain[0]][1] += 1u",
+        "c.bins[0][0] = 1u + c.bins[0][0]",
+        "if i > 0 {} ((c).bins[0])[1] ^= 2u",
+        "for (total |= i; false;) {}",
+    ],
 )
 def test_an_operator_that_would_lose_updates_of_an_atomic_is_refused(vulkan, update):
     with pytest.raises(emc.CompileError, match="on an atomic would lose"):
@@ -132,7 +138,8 @@ def test_an_operator_that_would_lose_updates_of_an_atomic_is_refused(vulkan, upd
 
 
 def test_what_lies_beside_an_atomic_can_be_updated(vulkan):
-    body = "c.plain.y += 2u; var total = 3u; total++; atomicAdd(&c.bins[0][1], total);"
+    body = "c.bins[0][0] = 0u; (c).plain.y += 2u + c.plain.x;"
+    body += "var total = 3u; total++; atomicAdd(&c.bins[0][1], total);"
     counts = np.zeros(4, np.uint32)
     emc.Kernel(wgsl(body, head=COUNTS, c="w Counts"), device=vulkan).run(1, counts)
     assert counts.tolist() == [0, 2, 0, 4]

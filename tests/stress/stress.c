@@ -8,8 +8,6 @@
 
 #include "../capi/check.h"
 
-#define OK(call) CHECK((call) == EMC_SUCCESS)
-
 static const char *source =
     "@group(0) @binding(0) var<storage, read_write> y: array<i32>;\n"
     "@group(0) @binding(1) var<uniform> a: i32;\n"

@@ -36,12 +36,12 @@ def test_dlopen_and_dlclose(backend, tmp_path):
             "-ldl",
         ]
     )
-    assert run([tmp_path / "host", emc.library_path()], env={"EMCOMPUTE_BACKEND": backend})
+    run([tmp_path / "host", emc.library_path()], env={"EMCOMPUTE_BACKEND": backend})
 
 
 def test_random_wrong_calls(backend, tmp_path):
     env = {"EMCOMPUTE_BACKEND": backend, "PYTHONPATH": f"{ROOT}:{ROOT}/tests"}
-    assert run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
+    run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
 
 
 def test_random_wrong_calls_write_only_memory_that_they_were_given(tmp_path):
@@ -51,7 +51,7 @@ def test_random_wrong_calls_write_only_memory_that_they_were_given(tmp_path):
     ]
     env = {**SANITIZED, "LD_PRELOAD": " ".join(runtimes), "PYTHONMALLOC": "malloc"}
     env["PYTHONPATH"] = f"{ROOT}:{ROOT}/tests"
-    assert run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
+    run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
 
 
 def test_the_loader_under_sanitizers(tmp_path, monkeypatch):

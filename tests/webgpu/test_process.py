@@ -64,6 +64,8 @@ def test_a_forked_pool_that_is_sent_gpu_objects_raises_in_the_parent():
             for task in [(emc.negative, emc.ones(2)), (works, kernel)]:
                 with pytest.raises(emc.NoDeviceError, match="after fork"):
                     pool.apply_async(task[0], task[1:]).get(60)
+                with pytest.raises(multiprocessing.pool.MaybeEncodingError, match="after fork"):
+                    pool.apply_async(tuple, (task[1:],)).get(60)
         """,
     )
 

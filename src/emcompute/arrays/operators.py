@@ -56,7 +56,8 @@ def _reduction(name: str) -> ReductionMethod:
 
         return getattr(reductions, name)(self, axis, keepdims=keepdims, dtype=dtype, out=out)
 
-    method.__name__, method.__doc__ = name, f"`emcompute.{name}` of this array."
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = f"`emcompute.{name}` of this array."
     return method  # type: ignore[return-value]
 
 

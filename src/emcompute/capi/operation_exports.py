@@ -5,7 +5,7 @@ from typing import Any
 from ..arrays.array import Array
 from ..errors import ArgumentError
 from ..webgpu.native import CData
-from . import operations
+from . import expressions, operations
 from .arguments import read_arguments
 from .pointers import items, text
 from .tables import arrays
@@ -30,7 +30,7 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
     values, names = read_arguments(items(arguments, count, "arguments"), "expression")
     if len(names) < len(values):
         raise ArgumentError("expression: every argument needs a name")
-    result = operations.evaluate(expression, dict(zip(names, values, strict=True)))
+    result = expressions.evaluate(expression, dict(zip(names, values, strict=True)))
     return _hand_over("expression", result, out, wanted)
 
 

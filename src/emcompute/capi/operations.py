@@ -1,9 +1,6 @@
-"""The operations that C can name, alone or in an expression."""
+"""The operations that C can name."""
 
-import ast
-import functools
 import inspect
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,18 +10,14 @@ from .. import nn
 from ..arrays import elementwise, manipulation, reductions
 from ..arrays.array import Array
 from ..arrays.creation import arange
-from ..arrays.fusion import fuse
 from ..arrays.linalg import matmul
-from ..errors import ArgumentError, LimitError
+from ..errors import ArgumentError
 from ..nn import activations
 from ..ops.reduction import REDUCTIONS
 from ..ops.table import OPERATIONS
-from ..webgpu.threads import on_deep_stack
-
-MAX_EXPRESSION = 16384
 
 #: What an expression may call.
-_FUSIBLE: dict[str, Callable[..., Any]] = {
+FUSIBLE: dict[str, Callable[..., Any]] = {
     **{
         name: getattr(elementwise, name)
         for name in (*OPERATIONS, "clip", "astype")
@@ -53,7 +46,7 @@ def _arange(*bounds: float, like: Array, dtype: Any = None) -> Array:
 
 
 _ALL: dict[str, Callable[..., Any]] = {
-    **_FUSIBLE,
+    **FUSIBLE,
     "arange": _arange,
     **{name: getattr(nn, name) for name in nn.__all__},
     "concat": _concat,
@@ -62,40 +55,11 @@ _ALL: dict[str, Callable[..., Any]] = {
     "take": manipulation.take,
 }
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.RShift: operator.rshift,
-    ast.LShift: operator.lshift,
-    ast.Pow: operator.pow,
-}
-#: No dtype holds a number of more bits, and Python could take for ever to work one out.
-_MOST_BITS = 1024
-
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
     if name not in _ALL:
         raise ArgumentError(f"there is no operation {name!r}")
-    return _call(name, _ALL[name], args, named)
-
-
-def _call(name: str, function: Any, args: list[Any], named: Mapping[str, Any]) -> Any:
+    function = _ALL[name]
     try:
         return function(*args, **named)
     except TypeError as error:
@@ -105,61 +69,3 @@ def _call(name: str, function: Any, args: list[Any], named: Mapping[str, Any]) -
         except TypeError as mismatch:
             reason = str(mismatch)
         raise ArgumentError(f"{name}: {reason}") from None
-
-
-@functools.lru_cache(maxsize=256)
-def _parse(text: str) -> ast.expr:
-    if len(text) > MAX_EXPRESSION:
-        raise LimitError(f"an expression has at most {MAX_EXPRESSION:,} characters")
-    try:  # The parser recurses in C, and the caller's stack may be small.
-        return on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
-    except SyntaxError as error:
-        raise ArgumentError(f"expression, column {error.offset}: bad syntax: {error.msg}") from None
-
-
-def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
-    """The arrays that an expression gives. Its syntax tree is walked here, and never compiled."""
-    try:
-        tree = _parse(text)
-        return fuse(lambda bound: _value(tree, bound))(variables)
-    except (RecursionError, MemoryError):
-        raise LimitError("the expression nests too deeply; split it up") from None
-
-
-def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
-    where = f"expression, column {node.col_offset + 1}"
-    match node:
-        case ast.Constant(int() | float() | str() | None as constant):
-            return constant
-        case ast.Name(name):
-            if name not in variables:
-                raise ArgumentError(f"{where}: there is no argument {name!r}")
-            return variables[name]
-        case ast.Tuple(items):
-            return tuple([_value(item, variables) for item in items])
-        case ast.Call(ast.Name(name), args, keywords) if all(word.arg for word in keywords):
-            if name not in _FUSIBLE:
-                raise ArgumentError(f"{where}: {name!r} is no element-wise operation or reduction")
-            named = {str(word.arg): _value(word.value, variables) for word in keywords}
-            return _call(name, _FUSIBLE[name], [_value(arg, variables) for arg in args], named)
-        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            return _operate(where, sign, [_value(left, variables), _value(right, variables)])
-        case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
-            return _operate(where, comparison, [_value(left, variables), _value(right, variables)])
-        case ast.UnaryOp(prefix, operand) if type(prefix) in _OPERATORS:
-            return _operate(where, prefix, [_value(operand, variables)])
-    raise ArgumentError(f"{where}: {ast.unparse(node)[:40]!r} cannot be in an expression")
-
-
-def _operate(where: str, sign: ast.AST, operands: list[Any]) -> Any:
-    if any(operand is None or isinstance(operand, str | tuple) for operand in operands):
-        raise ArgumentError(f"{where}: an operator takes arrays and numbers")
-    if isinstance(sign, ast.Pow | ast.LShift) and all(isinstance(n, int) for n in operands):
-        base, count = operands
-        growth = count if isinstance(sign, ast.LShift) else count * (abs(base).bit_length() - 1)
-        if base and growth > _MOST_BITS:
-            raise ArgumentError(f"{where}: this number is too large for any dtype")
-    try:
-        return _OPERATORS[type(sign)](*operands)
-    except (ArithmeticError, TypeError, ValueError) as error:
-        raise ArgumentError(f"{where}: {error}") from None

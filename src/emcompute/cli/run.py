@@ -2,12 +2,13 @@
 
 import argparse
 import contextlib
+import math
 import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, LimitError
 from . import options as shared
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _counts(text: str) -> tuple[int, ...]:
     try:
-        return tuple(int(part) for part in text.replace("x", ",").split(","))
+        return tuple(int(part) for part in text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not one to three counts") from None
 
@@ -56,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
         if not os.path.isdir(os.path.dirname(target) or ".") or os.path.isdir(target):
             raise ArgumentError(f"--out {name}: {target} is a folder, or its folder does not exist")
         if name not in values:
-            values[name] = _zeros(variables[name].type, options.threads)
+            values[name] = _zeros(variables[name].type, options.threads[::-1])
     for name, value in values.items():
         if name in variables and variables[name].access != "read" and not hasattr(value, "dtype"):
             values[name] = _packed(variables[name].type, f"{kernel.name}: '{name}'", value)
@@ -76,26 +77,32 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _zeros(kind: "Type", threads: tuple[int, ...]) -> Any:
-    """An element for each thread, with x as the last axis, or as many as the type has."""
+def _zeros(kind: "Type", shape: tuple[int, ...]) -> Any:
+    """Memory for a binding, with elements in this shape if its type leaves their number open."""
     import numpy as np
 
-    from ..wgsl.dtypes import element_dtype
-    from ..wgsl.types import runtime_array
+    from ..wgsl.dtypes import element_dtype, header_dtype, whole_dtype
+    from ..wgsl.types import Struct, runtime_array
 
     dtype = element_dtype(kind)
-    return np.zeros(threads[::-1] if runtime_array(kind) else kind.size // dtype.itemsize, dtype)
+    try:
+        if isinstance(kind, Struct) and header_dtype(kind) is not None:
+            return np.zeros((), whole_dtype(kind, math.prod(shape)))
+        return np.zeros(shape if runtime_array(kind) else kind.size // dtype.itemsize, dtype)
+    except (ValueError, MemoryError):
+        raise LimitError(f"{math.prod(shape):,} elements of {kind} do not fit in memory") from None
 
 
 def _packed(kind: "Type", what: str, value: Any) -> Any:
     """A number or JSON as an array that a kernel can write to."""
-    import numpy as np
-
-    from ..wgsl.dtypes import element_dtype, header_dtype
+    from ..runtime.host import bytes_of
     from ..wgsl.packing import packer
+    from ..wgsl.types import runtime_array
 
-    dtype = element_dtype(kind) if header_dtype(kind) is None else np.dtype(np.uint8)
-    return np.frombuffer(bytearray(packer(kind, what)(value)), dtype)
+    data, tail = packer(kind, what)(value), runtime_array(kind)
+    array = _zeros(kind, ((len(data) - tail[0]) // tail[1].stride,) if tail else ())
+    bytes_of(array)[: len(data)] = data
+    return array
 
 
 def _value(name: str, text: str) -> Any:

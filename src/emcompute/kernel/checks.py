@@ -10,9 +10,7 @@ from ..webgpu.context import NativeError
 from ..webgpu.pipelines import compile_module
 from ..wgsl.interface import Interface, Variable
 from ..wgsl.source import Edit, apply_edits
-from ..wgsl.tokens import Token
-from ..wgsl.types import Matrix, Scalar, Struct, Type, Vector, has_atomics, walk
-from ..wgsl.usage import UPDATES
+from ..wgsl.types import Matrix, Scalar, Struct, Type, Vector, walk
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow|radians|degrees")
 
@@ -68,36 +66,6 @@ def check_nested_alignment(interface: Interface) -> None:
 
 def _plain_alignment(kind: Type) -> int:
     return max(inner.align for inner in walk(kind) if isinstance(inner, Scalar | Vector))
-
-
-def check_atomic_updates(interface: Interface) -> None:
-    """WGSL forbids `+=` on an atomic. The compiler takes it as a load and then a store, between
-    which other threads' updates are lost."""
-    source, mentions = interface.source, interface.usage.mentions
-    for name, kind in ({v.name: v.type for v in interface.variables} | interface.shared).items():
-        for index in mentions[name] if name in mentions and has_atomics(kind) else ():
-            part, after = _part_named(source.tokens, index + 1, kind)
-            if after.text in UPDATES and has_atomics(part):
-                raise source.error(
-                    f"'{after.text}' on an atomic would lose other threads' updates; "
-                    "use atomicAdd(&place, value) or its kin",
-                    after.start,
-                )
-
-
-def _part_named(tokens: list[Token], index: int, kind: Type) -> tuple[Type, Token]:
-    """The type that the indices and members from a token on lead to, and the token after them."""
-    while not isinstance(kind, Scalar) and tokens[index].text in (".", "["):
-        if isinstance(kind, Struct):
-            kind = kind.types[tokens[index + 1].text]
-        else:
-            kind = kind.element
-        depth = int(tokens[index].text == "[")
-        index += 1 if depth else 2
-        while depth:
-            depth += (tokens[index].text == "[") - (tokens[index].text == "]")
-            index += 1
-    return kind, tokens[index]
 
 
 def check_opengl_layouts(interface: Interface) -> None:

@@ -11,6 +11,7 @@ from ..runtime.program import Program
 from ..runtime.queue import LARGEST_CONSTANT, STATUS_BYTES
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
+from ..wgsl.atomics import check_atomic_updates
 from ..wgsl.diagnostics import explain
 from ..wgsl.interface import Interface
 from ..wgsl.source import Source
@@ -50,7 +51,7 @@ class Compiled:
         self.name = source.name
         checks.check_limits(interface, engine.limits)
         checks.check_nested_alignment(interface)
-        checks.check_atomic_updates(interface)
+        check_atomic_updates(interface)
         checks.check_double_precision(interface, engine)
         if engine.info.backend == "opengl":
             checks.check_opengl_layouts(interface)

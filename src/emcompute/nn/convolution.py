@@ -33,8 +33,9 @@ def conv2d(
     check_image("conv2d", x)
     if x.ndim == 3:
         return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    if (whole_number(groups) or 0) < 1:
-        raise ArgumentError(f"conv2d: groups is {groups!r}; give a count")
+    given, groups = groups, whole_number(groups) or 0
+    if groups < 1:
+        raise ArgumentError(f"conv2d: groups is {given!r}; give a count")
     if (
         weight.ndim != 4
         or weight.shape[1] * groups != x.shape[1]

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _platform
 from ..errors import ArgumentError, NoDeviceError
 from ..webgpu.adapters import Adapter, AdapterInfo, find
+from .geometry import whole_number
 
 BACKENDS = ("vulkan", "metal", "dx12", "opengl")
 
@@ -81,7 +82,7 @@ def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> A
             raise ArgumentError(f"{wanted.name} is on {wanted.backend}, not {backends[0]}")
         backends = (wanted.backend,)
     elif not isinstance(wanted, str):
-        if isinstance(wanted, bool) or not hasattr(wanted, "__index__"):
+        if isinstance(wanted, bool) or whole_number(wanted) is None:
             raise ArgumentError(
                 f"adapter is {wanted!r}; give an AdapterInfo, an index or a part of a name"
             )

@@ -34,6 +34,13 @@ def header_dtype(kind: Type) -> np.dtype[Any] | None:
     return _record(kind.members[:-1], tail[0])
 
 
+def whole_dtype(kind: Struct, count: int) -> np.dtype[Any]:
+    """The dtype of a header together with so many elements of the run-time sized array after it."""
+    name, tail, offset = kind.members[-1]
+    sized = Array(element_of(tail), count)
+    return _record([*kind.members[:-1], Member(name, sized, offset)], offset + sized.size)
+
+
 def _record(members: list[Member], size: int) -> np.dtype[Any]:
     return np.dtype(
         {

@@ -7,8 +7,7 @@ from .declarations import Declaration
 from .syntax import Node
 from .tokens import Token
 
-UPDATES = frozenset(("++", "--", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
-_ASSIGNMENTS = UPDATES | {"="}
+ASSIGNMENTS = frozenset(("=", "++", "--", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
 _READS_THROUGH_POINTER = ("arrayLength", "atomicLoad")
 
 
@@ -87,7 +86,7 @@ class _Body:
                 if text == "for":
                     self._scopes.append([])
                     self._for_depths.append(len(self._scopes))
-            elif text in _ASSIGNMENTS and not declaring:
+            elif text in ASSIGNMENTS and not declaring:
                 self._usage.written.update(targets)
             elif token.kind != "name":
                 brackets += (text == "[") - (text == "]")

@@ -1,0 +1,95 @@
+"""Expressions given as text, with seeded property tests."""
+
+import contextlib
+import random
+
+import numpy as np
+import pytest
+from support import STRESS, assert_same, mutated
+
+import emcompute as emc
+from emcompute.capi import expressions, operations
+
+
+def random_expression(rng, depth=0):
+    if depth == 4 or (depth and rng.random() < 0.3):
+        return rng.choice("ab")
+    left, right = random_expression(rng, depth + 1), random_expression(rng, depth + 1)
+    forms = [
+        "{} + {}",
+        "({} - 3) * {}",
+        "-{} // ({})",
+        "maximum({}, {})",
+        "where({} < 0, {}, 7)",
+        "({}) ^ {}",
+    ]
+    return rng.choice(forms).format(left, right)
+
+
+def test_expressions_mean_what_they_mean_to_numpy(vulkan):
+    host = {"a": np.int32([-9, 0, 4, 70]), "b": np.int32([5, -2, 0, 3])}
+    arrays = {name: emc.asarray(values, device=vulkan) for name, values in host.items()}
+    others = [
+        "(",
+        ")",
+        ",",
+        "**",
+        "<<",
+        "9" * 30,
+        "1e400",
+        "'a'",
+        "None",
+        "sum",
+        "=",
+        "axis",
+        ".",
+        "[",
+        "lambda",
+        "1j",
+        "0",
+        "gelu",
+        "astype",
+        "clip",
+        "~",
+    ]
+    for seed in range(20 * STRESS):
+        rng = random.Random(seed)
+        text = random_expression(rng)
+        with np.errstate(all="ignore"):
+            expected = eval(text, {"maximum": np.maximum, "where": np.where}, host)
+        np.testing.assert_array_equal(expressions.evaluate(text, arrays).numpy(), expected, text)
+        for _ in range(15):
+            with contextlib.suppress(emc.ArgumentError, emc.UnsupportedError, emc.LimitError):
+                expressions.evaluate(mutated(rng, text.replace("(", " ( ").split(), others), arrays)
+
+
+def test_numbers_in_an_expression_are_exact(vulkan):
+    arrays = {"n": emc.asarray([3], device=vulkan), "x": emc.ones(1, device=vulkan)}
+    assert_same(expressions.evaluate("n * 2 ** 3 + (-1) ** 99999", arrays), np.int32([23]))
+    assert_same(expressions.evaluate("x * (1 << 100)", arrays), np.float32([2**100]))
+    for text in ("x * 9 ** 9 ** 9", "x * (1 << 9999999999)", f"sum(x, axis=0x{'f' * 5000})"):
+        with pytest.raises(emc.ArgumentError, match="too large"):
+            expressions.evaluate(text, arrays)
+    with pytest.raises((emc.ArgumentError, emc.UnsupportedError), match="complex"):
+        expressions.evaluate("x * (-1) ** 0.5", arrays)
+
+
+def test_a_value_of_the_wrong_kind_is_an_argument_error(vulkan):
+    x = emc.ones((1, 1, 2, 2), device=vulkan)
+    with pytest.raises(emc.ArgumentError, match="pad: "):
+        operations.apply("pad", [x, 1], {"mode": x})
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["(" * 5000 + "a" + ")" * 5000, "-" * 9000 + "a", "a" + "+a" * 5000, "a" * 20_000],
+    ids=len,
+)
+def test_huge_expressions_are_refused(text):
+    with pytest.raises((emc.LimitError, emc.ArgumentError), match="nest|at most"):
+        expressions.evaluate(text, {"a": emc.ones(1)})
+
+
+def test_a_keyword_given_twice_is_refused():
+    with pytest.raises(emc.ArgumentError, match="keyword twice"):
+        expressions.evaluate("sum(a, axis=1, axis=0)", {"a": emc.ones((2, 3))})
