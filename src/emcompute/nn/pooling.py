@@ -72,7 +72,7 @@ def avg_pool2d(
     divisor: Any = float(divisor_override or divisors[0, 0])
     if divisor_override is None and (divisors != divisor).any():
         divisor = wrap(View.new(x._view.engine, divisors.shape, divisors.dtype))
-        host.freeze(divisor._view, divisors.data.cast("B"))
+        host.freeze(divisor._view, host.bytes_of(divisors))
     wide = x.dtype if x.dtype == np.float64 else graph.FLOAT
     sums = reductions.sum(wrap(windows_of(x, axes, 0)), (-2, -1), dtype=wide)
     return _divided(sums, divisor, x.dtype if x.dtype.kind == "f" else wide)

@@ -95,11 +95,10 @@ def workgroup_width(engine: Engine, shared_bytes: int = 0) -> int:
     threads each take so much workgroup memory."""
     limits = engine.limits
     most = min(
-        limits["max_compute_invocations_per_workgroup"],
-        limits["max_compute_workgroup_size_x"],
-        limits["max_compute_workgroup_storage_size"] // shared_bytes or 1 if shared_bytes else 256,
-        256,
+        limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"], 256
     )
+    if shared_bytes:
+        most = min(most, limits["max_compute_workgroup_storage_size"] // shared_bytes or 1)
     return 1 << most.bit_length() - 1
 
 

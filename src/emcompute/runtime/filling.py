@@ -7,7 +7,7 @@ import numpy as np
 
 from ..webgpu.commands import CLEAR
 from ..wgsl.types import round_up
-from .builtin import folded, program_from_file, reach, workgroup_width
+from .builtin import folded, program_from_file, reach, window, workgroup_width
 from .copying import copy
 from .transfer import Piece
 from .view import View
@@ -46,8 +46,8 @@ def fill(target: View, item: bytes) -> None:
 
 def _fill_small(target: View, size: int, pattern: bytes) -> None:
     engine, allocation = target.engine, target.allocation
-    width, skip = workgroup_width(engine), target.offset % engine.storage_alignment
+    width = workgroup_width(engine)
     program = program_from_file(engine, _FILL, {"width": width}, ("uniform", "read_write"))
-    ranges = ((allocation.buffer, target.offset - skip, skip + size),)
-    plan = _PLAN.pack(pattern, skip // 4, size // 4)
-    engine.run(program, ranges, plan, folded(-(-size // (4 * width))), (allocation,))
+    bound, start = window(engine, allocation.buffer, target.shape, target.region)
+    plan = _PLAN.pack(pattern, start // 4, size // 4)
+    engine.run(program, (bound,), plan, folded(-(-size // (4 * width))), (allocation,))
