@@ -24,6 +24,13 @@ if torch:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 
 try:
+    import cupy
+
+    cupy.cuda.runtime.getDeviceCount()
+except Exception:  # It is not installed, or has no CUDA device.
+    cupy = None
+
+try:
     os.environ.setdefault("DEV", "WEBGPU")
     import tinygrad
 
@@ -90,6 +97,8 @@ def synchronized(work, library="ours"):
     """`work`, followed by a wait for the device."""
     if library == "tinygrad":
         wait = tinygrad.Device["WEBGPU"].synchronize
+    elif library == "cupy":
+        wait = cupy.cuda.runtime.deviceSynchronize
     else:
         wait = torch.cuda.synchronize if library == "torch" else emc.default_device().synchronize
     return lambda: (work(), wait())

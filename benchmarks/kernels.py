@@ -1,0 +1,67 @@
+"""Kernels as users write them, each beside the same code in CUDA."""
+
+import statistics
+
+import numpy as np
+
+import emcompute as emc
+
+from . import kernel_cases
+from .harness import HERE, cupy, on_software, queued_time, report
+
+SHADERS = HERE / "shaders"
+NAMES = sorted(path.stem for path in SHADERS.glob("*.wgsl"))
+
+
+def ours(kernel, case):
+    """A launch on resident copies of the case's arrays, and the array for its result."""
+    values = {k: v if type(v) is int else emc.asarray(v) for k, v in case.arguments.items()}
+    return lambda: kernel.run(case.threads, **values), values["out"]
+
+
+def cuda(name, block, case):
+    # Vulkan's drivers compile sqrt, division and sin as fast math does.
+    source = (SHADERS / f"{name}.cu").read_text()
+    kernel = cupy.RawKernel(source, "run", options=("--use_fast_math",))
+    values = {
+        k: np.uint32(v) if type(v) is int else cupy.asarray(v) for k, v in case.arguments.items()
+    }
+    grid = tuple(-(-count // width) for count, width in zip(case.threads, block, strict=False))
+    return lambda: kernel(grid, block, tuple(values.values())), values["out"]
+
+
+def check(name, found, expected, strays):
+    tolerance = 1e-3 if found.dtype.kind == "f" else 0
+    wrong = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance / 10)
+    assert wrong.mean() <= strays, f"{name}: {wrong.mean():.2%} of the results are wrong"
+
+
+def check_against_numpy(name, kernel):
+    case = getattr(kernel_cases, name)(np.random.default_rng(0), large=False)
+    launch, out = ours(kernel, case)
+    launch()
+    check(name, out.numpy(), case.expected(), case.strays)
+
+
+def main():
+    ratios = {}
+    for name in NAMES:
+        kernel = emc.Kernel(SHADERS / f"{name}.wgsl")
+        check_against_numpy(name, kernel)
+        case = getattr(kernel_cases, name)(np.random.default_rng(1), large=not on_software())
+        launch, out = ours(kernel, case)
+        peer = None
+        if cupy:
+            theirs, their_out = cuda(name, kernel.workgroup_size, case)
+            launch(), theirs()
+            check(name, out.numpy(), their_out.get(), case.strays)
+            peer = queued_time(theirs, "cupy")
+        seconds = queued_time(launch)
+        unchecked = ours(emc.Kernel(SHADERS / f"{name}.wgsl", checks="none"), case)[0]
+        report(name, seconds, {"CUDA": peer, 'ours with checks="none"': queued_time(unchecked)})
+        if peer:
+            ratios[name] = peer / seconds
+    if ratios:
+        worst = min(ratios, key=ratios.get)
+        mean = statistics.geometric_mean(ratios.values())
+        print(f"against CUDA: geometric mean {mean:.2f}x; lowest {ratios[worst]:.2f}x, {worst}")
