@@ -59,12 +59,15 @@ from .arrays.fusion import fuse
 from .arrays.linalg import matmul
 from .arrays.manipulation import broadcast_to, concat, pad, permute_dims, reshape, take
 from .arrays.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
+from .arrays.texture import Texture
 from .batches import map_batches
 from .errors import (
     ArgumentError,
+    BoundsError,
     CompileError,
     DeviceLostError,
     EMComputeError,
+    KernelAssertionError,
     LimitError,
     NoDeviceError,
     OutOfMemoryError,
@@ -75,6 +78,7 @@ from .runtime.device import Device, default_device
 from .runtime.event import Event
 from .runtime.profiling import profile
 from .runtime.recording import record
+from .runtime.sampler import Sampler
 from .runtime.selection import adapters
 from .webgpu.adapters import AdapterInfo
 
@@ -82,15 +86,19 @@ __all__ = [
     "AdapterInfo",
     "ArgumentError",
     "Array",
+    "BoundsError",
     "CompileError",
     "Device",
     "DeviceLostError",
     "EMComputeError",
     "Event",
     "Kernel",
+    "KernelAssertionError",
     "LimitError",
     "NoDeviceError",
     "OutOfMemoryError",
+    "Sampler",
+    "Texture",
     "UnsupportedError",
     "abs",
     "adapters",

@@ -11,6 +11,7 @@ from .arrays.array import Array
 from .arrays.conversion import HostArray
 from .arrays.creation import asarray
 from .arrays.fusion import fuse
+from .arrays.texture import Texture
 from .errors import NoDeviceError
 from .kernel.kernel import Kernel
 from .webgpu.threads import FORK_MESSAGE, has_forked
@@ -30,6 +31,27 @@ def kernel_v1(
     if has_forked():
         return _unusable(Kernel)
     return Kernel(text, entry_point, template=template, constants=constants, name=name)
+
+
+def kernel_v2(
+    text: str, entry_point: str, constants: dict[str, float], name: str, checks: str
+) -> Kernel:
+    """The same from a text whose placeholders, macros and includes have been expanded."""
+    if has_forked():
+        return _unusable(Kernel)
+    return Kernel(text, entry_point, constants=constants, name=name, checks=checks)
+
+
+def texture_v1(
+    shape: tuple[int, ...], format: str, dimension: str, levels: list[HostArray]
+) -> Texture:
+    """A texture on the default device of the process that loads it."""
+    if has_forked():
+        return _unusable(Texture)
+    texture = Texture(shape, format, dimension=dimension, mip_levels=len(levels))
+    for number, values in enumerate(levels):
+        texture.level(number).write(values)
+    return texture
 
 
 def fused_v1(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,12 +10,20 @@ class NoDeviceError(EMComputeError):
 
 
 class CompileError(EMComputeError):
-    """WGSL was rejected. `line` and `column` count from 1 in the text that the user gave."""
+    """WGSL was rejected. `line` and `column` count from 1 in the text that the user gave, and
+    `file` is the kernel's name or the path of the file that it included."""
 
-    def __init__(self, message: str, line: int | None = None, column: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        line: int | None = None,
+        column: int | None = None,
+        file: str | None = None,
+    ) -> None:
         super().__init__(message)
         self.line = line
         self.column = column
+        self.file = file
 
 
 class ArgumentError(EMComputeError, ValueError):
@@ -23,7 +31,28 @@ class ArgumentError(EMComputeError, ValueError):
 
 
 class BoundsError(ArgumentError, IndexError):
-    """An index is out of range. NumPy's users catch IndexError for that."""
+    """An index is out of range. NumPy's users catch IndexError for that.
+
+    From a kernel with `checks="debug"` it says more; from anywhere else these are None.
+    """
+
+    #: The name of the variable.
+    binding: str | None = None
+    index: int | None = None
+    #: Of the array that was indexed, which may be a part of the variable.
+    length: int | None = None
+    file: str | None = None
+    line: int | None = None
+    #: The `global_invocation_id`.
+    thread: tuple[int, int, int] | None = None
+
+
+class KernelAssertionError(EMComputeError, AssertionError):
+    """An `assert` in a kernel failed. `thread` is the `global_invocation_id`."""
+
+    file: str | None = None
+    line: int | None = None
+    thread: tuple[int, int, int] | None = None
 
 
 class LimitError(EMComputeError):

@@ -160,7 +160,7 @@ def test_structs_that_double_at_each_level_are_refused(vulkan):
 
 TWO = wgsl("") + "@compute @workgroup_size(1) fn other() {}"
 SIZED = wgsl("", size="n", head="override n: u32;")
-TEXTURE = "@group(0) @binding(0) var t: texture_2d<f32>;"
+TEXTURE = "@group(0) @binding(0) var t: texture_storage_2d<r32uint, atomic>;"
 SHARED = wgsl("w[i] = 1.0;", head="var<workgroup> w: array<f32, 100000>;")
 
 
@@ -182,7 +182,7 @@ SHARED = wgsl("w[i] = 1.0;", head="var<workgroup> w: array<f32, 100000>;")
         (SIZED, {"constants": {"n": 0}}, emc.CompileError, "cannot be 0 x 1 x 1"),
         (SIZED, {"constants": {"n": 5000}}, emc.LimitError, "max_compute_workgroup_size_x"),
         (SHARED, {}, emc.LimitError, "max_compute_workgroup_storage_size to be 400000"),
-        (wgsl("_ = textureDimensions(t);", head=TEXTURE), {}, emc.UnsupportedError, "texture_2d"),
+        (wgsl("_ = textureDimensions(t);", head=TEXTURE), {}, emc.UnsupportedError, "r32uint"),
     ],
 )
 def test_kernels_that_cannot_be_made(device, source, options, error, message):

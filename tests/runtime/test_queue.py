@@ -10,6 +10,7 @@ from support import SAXPY, assert_same, keep_busy, run_python
 import emcompute as emc
 from emcompute.runtime import pool, queue
 from emcompute.runtime.faults import Faults
+from emcompute.runtime.program import Monitor
 
 
 @pytest.fixture
@@ -121,7 +122,9 @@ def test_exit_with_work_in_flight(backend):
 
 def test_a_held_fault_is_raised_before_host_memory_changes_and_by_close(vulkan):
     def fail():
-        vulkan._engine.faults.watcher(lambda _: emc.LimitError("earlier"))(b"")
+        vulkan._engine.faults.watcher(Monitor(lambda _: emc.LimitError("earlier")))(
+            memoryview(b"x" * 16)
+        )
 
     kernel, y = emc.Kernel(SAXPY, device=vulkan), np.ones(4, np.float32)
     fail()
@@ -135,7 +138,9 @@ def test_a_held_fault_is_raised_before_host_memory_changes_and_by_close(vulkan):
 
 def test_a_fault_reaches_the_thread_that_launched_even_if_another_waits_first():
     faults, seen = Faults(), []
-    faults.watcher(lambda status: emc.LimitError(status.decode()))(b"late")
+    faults.watcher(Monitor(lambda status: emc.LimitError(status[:4].decode())))(
+        memoryview(b"late" * 4)
+    )
 
     def wait_twice():
         for _ in range(2):

@@ -5,7 +5,8 @@ from support import wgsl
 
 import emcompute as emc
 from emcompute.wgsl.interface import Interface
-from emcompute.wgsl.source import MAX_CHAIN, MAX_CHARACTERS, MAX_NESTING, Source
+from emcompute.wgsl.files import MAX_CHARACTERS
+from emcompute.wgsl.source import MAX_CHAIN, MAX_NESTING, Source
 
 
 def read(text, entry=None, **constants):

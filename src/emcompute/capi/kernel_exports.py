@@ -8,7 +8,8 @@ from ..kernel.compiled import Compiled
 from ..runtime.device import engine_of
 from ..runtime.queue import Grid
 from ..webgpu.native import CData
-from ..wgsl.source import Source, decode
+from ..wgsl.files import decode
+from ..wgsl.source import Source
 from . import legacy
 from .arguments import read_arguments
 from .handles import result

@@ -2,7 +2,7 @@
 
 from ..errors import ArgumentError
 from ..webgpu.native import CData
-from ..wgsl.source import decode
+from ..wgsl.files import decode
 from . import legacy
 from .pointers import ffi, fill_struct, items, memory, raw_text, required, text
 

@@ -56,7 +56,8 @@ def run(options: argparse.Namespace) -> int:
 
 def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list[Interface]":
     from ..kernel.compiled import Compiled
-    from ..wgsl.source import Source, entry_points, read_file
+    from ..wgsl.files import read_file
+    from ..wgsl.source import Source, entry_points
 
     source = Source(read_file(path), str(path), shared.pairs(options.template))
     names: list[str | None] = [options.entry] if options.entry else [*entry_points(source.tokens)]

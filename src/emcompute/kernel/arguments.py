@@ -7,6 +7,8 @@ import numpy as np
 
 from ..errors import ArgumentError
 from ..runtime.geometry import repeats
+from ..runtime.sampler import Sampler
+from ..runtime.surface import ResidentTexture
 from ..runtime.view import BYTE, RAW, Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
@@ -46,6 +48,11 @@ class Converter:
             if self.parameter.variable.written:
                 view.check_writable(self._what)
             return view
+        if isinstance(value, ResidentTexture | Sampler):
+            raise ArgumentError(
+                f"{self._what} is a buffer of {self._type} but got a {type(value).__name__}; "
+                "pass an array"
+            )
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
             if self.parameter.slot.kind == "read_write":

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -14,20 +14,25 @@ from ..runtime.filling import fill
 from ..runtime.geometry import c_strides
 from ..runtime.host import bytes_of
 from ..runtime.queue import Grid
+from ..runtime.sampler import Sampler
+from ..runtime.surface import ResidentTexture, Surface
 from ..runtime.view import BYTE, Resident, View
 from ..wgsl.packing import Packer
 from ..wgsl.types import round_up
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
-from .launch import Placement, Span, launch, overlap_error
+from .launch import Span, launch, overlap_error
+
+if TYPE_CHECKING:
+    from .counts import DeviceCounts
 
 _PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
 
 #: How many of a call's values are positional, and then the names of the others.
 Call: TypeAlias = tuple[Any, ...]
-#: For each parameter: where its value is among a call's, and if it is a dynamic uniform, its
-#: packer, its size and its padded size.
+#: For each parameter, and then each handle: where its value is among a call's, and if it is a
+#: dynamic uniform, its packer, its size and its padded size.
 _Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
 
 
@@ -39,11 +44,22 @@ class Binder:
         self.kernel = kernel
         self._converters = [Converter(parameter, in_python) for parameter in kernel.parameters]
         self._plans: dict[Call, _Plan] = {}
+        self._spares: dict[str, Surface] = {}
+
+    def launch_counted(
+        self, counts: View, are_threads: bool, call: Call, values: Sequence[Any]
+    ) -> Event:
+        """Launch as many threads, or workgroups, as an array says."""
+        from .counts import grid_from
+
+        plan = self._plans.get(call) or self._plan(call)
+        grid = grid_from(self.kernel, counts, are_threads)
+        return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
 
     def launch(self, grid: Grid, call: Call, values: Sequence[Any]) -> Event:
         plan = self._plans.get(call) or self._plan(call)
         # The usual call has arrays that were checked and bound before, and small uniforms.
-        keys: list[object] = []
+        keys: list[object] = ["call"]
         constants = []
         for position, pack, least, size in plan:
             value = values[position]
@@ -57,27 +73,30 @@ class Binder:
             elif type(value) is bytes and len(value) == least and size:
                 keys.append(None)
                 constants.append(value.ljust(size, b"\0"))
+            elif isinstance(value, ResidentTexture | Sampler):
+                keys.append(value if isinstance(value, Sampler) else value._surface.key)
             else:
                 return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
         kernel = self.kernel
-        engine, program, key = kernel.engine, kernel.plain.program, tuple(keys)
-        bound = program.cache.get(key)
+        engine, key = kernel.engine, tuple(keys)
+        known = kernel.plain.program.cache.get(key)
         count = grid[0] * grid[1] * grid[2]
         is_whole = count and (count <= kernel.grid_limit or fits(grid, kernel.grid_limit))
-        if bound is None or not is_whole or engine.context.lost is not None or current.fusing:
+        if known is None or not is_whole or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if is_whole else None)
+        program, bound = known
         with engine.lock:
             return Event(engine, engine.launch(program, bound, tuple(constants), grid, values))
 
     def _plan(self, call: Call) -> _Plan:
         count, *names = call
         kernel = self.kernel
-        used = [parameter.variable.name for parameter in kernel.parameters]
+        used = [binding.name for binding in kernel.interface.bindings if binding.used]
         takes = f"it takes {', '.join(used) or 'no arguments'}"
         if count > len(used):
             raise ArgumentError(f"{kernel.name}: got {count} positional arguments, but {takes}")
-        declared = {variable.name for variable in kernel.interface.variables}
+        declared = {name for name, each in kernel.interface.declarations.items() if each.is_binding}
         for name in names:
             if name not in declared:
                 raise ArgumentError(f"{kernel.name}: the source declares no '{name}'; {takes}")
@@ -85,22 +104,26 @@ class Binder:
                 raise ArgumentError(f"{kernel.name}: '{name}' is given by position and by name")
         if missing := [f"'{name}'" for name in used[count:] if name not in names]:
             raise ArgumentError(f"{kernel.name}: no argument for {', '.join(missing)}; {takes}")
-        positions = [*range(count), *(count + names.index(name) for name in used[count:])]
+        positions = {name: position for position, name in enumerate([*used[:count], *names])}
+        in_order = [positions[parameter.variable.name] for parameter in kernel.parameters]
         plan: _Plan = [
             (position, c.pack, c.parameter.least, c.parameter.uniform_size)
             if c.parameter.slot.dynamic
             else (position, None, 0, 0)
-            for position, c in zip(positions, self._converters, strict=True)
+            for position, c in zip(in_order, self._converters, strict=True)
         ]
+        plan += [(positions[handle.name], None, 0, 0) for handle in kernel.interface.handles]
         self._plans[call] = plan
         return plan
 
     def _check_and_launch(
-        self, grid: Grid, values: list[Any], key: tuple[object, ...] | None
+        self, grid: "Grid | DeviceCounts", values: list[Any], key: tuple[object, ...] | None
     ) -> Event:
         kernel, engine = self.kernel, self.kernel.engine
         engine.check()
-        converted: list[Any] = [c.convert(v) for c, v in zip(self._converters, values, strict=True)]
+        converted: list[Any] = [
+            c.convert(v) for c, v in zip(self._converters, values, strict=False)
+        ]
         for parameter, value in zip(kernel.parameters, converted, strict=True):
             if isinstance(value, View) and value.engine is not engine:
                 raise ArgumentError(
@@ -109,23 +132,27 @@ class Binder:
                 )
             if getattr(value, "nbytes", 0) > parameter.most:  # Before it is copied.
                 raise parameter.size_error(value.nbytes)
+        handles = None
+        if kernel.interface.handles:
+            from .textures import Handles
+
+            handles = Handles(kernel, values[len(converted) :], self._spares)
         arguments = list(converted)
         host_copies = self._flatten_host(arguments)
         device_copies = self._flatten_device(arguments)
-        is_direct = not any(
+        is_copied = (handles and handles.converted) or any(
             isinstance(view, View) and span.allocation is not view.allocation
             for view, span in zip(converted, arguments, strict=True)
         )
-        batch = launch(kernel, arguments, grid)
+        batch = launch(kernel, arguments, grid, handles, None if is_copied else key)
         for array, flat in host_copies:
             array[...] = flat
         for view, packed in device_copies:
             copy(view, packed)
             batch = engine.settle()
-        if key is not None and is_direct:
-            with engine.lock:
-                bound = Placement(kernel, arguments, {}).bind(kernel.plain)
-                kernel.plain.program.remember(key, bound)
+        if handles is not None and handles.is_copied_in:
+            handles.copy_out()
+            batch = engine.settle()
         return Event(engine, batch)
 
     def _flatten_host(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
@@ -165,9 +192,7 @@ class Binder:
         flat: dict[int, View] = {}
         for index, view in views.items():
             variable = kernel.parameters[index].variable
-            alignment = kernel.engine.limits[
-                f"min_{variable.address_space}_buffer_offset_alignment"
-            ]
+            alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
             if index in twins:

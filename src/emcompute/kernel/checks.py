@@ -5,12 +5,8 @@ import re
 from collections.abc import Mapping
 
 from ..errors import LimitError, UnsupportedError
-from ..runtime.engine import Engine
-from ..webgpu.context import NativeError
-from ..webgpu.pipelines import compile_module
 from ..wgsl.interface import Interface, Variable
-from ..wgsl.source import Edit, apply_edits
-from ..wgsl.types import Matrix, Scalar, Struct, Type, Vector, walk
+from ..wgsl.types import SCALARS, Matrix, Scalar, Struct, Texture, Type, Vector, scalar_of, walk
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow|radians|degrees")
 
@@ -18,16 +14,22 @@ _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow|ra
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
     """Lowered limits are ours to enforce, and llvmpipe enforces not even its own."""
     used = [variable for variable in interface.variables if variable.used]
-    uniforms = sum(variable.address_space == "uniform" for variable in used)
+    uniforms = sum(variable.buffer_space == "uniform" for variable in used)
+    textures = [each.type for each in interface.handles if isinstance(each.type, Texture)]
+    stored = sum(texture.format is not None for texture in textures)
+    places = [each for each in interface.bindings if each.used]
     size = interface.workgroup_size
     needs = {
         **{f"max_compute_workgroup_size_{a}": n for a, n in zip("xyz", size, strict=True)},
         "max_compute_invocations_per_workgroup": math.prod(size),
         "max_compute_workgroup_storage_size": interface.shared_bytes,
-        "max_bind_groups": max((v.group + 1 for v in used), default=0),
-        "max_bindings_per_bind_group": max((v.binding + 1 for v in used), default=0),
+        "max_bind_groups": max((v.group + 1 for v in places), default=0),
+        "max_bindings_per_bind_group": max((v.binding + 1 for v in places), default=0),
         "max_uniform_buffers_per_shader_stage": uniforms,
         "max_storage_buffers_per_shader_stage": len(used) - uniforms,
+        "max_sampled_textures_per_shader_stage": len(textures) - stored,
+        "max_storage_textures_per_shader_stage": stored,
+        "max_samplers_per_shader_stage": len(interface.handles) - len(textures),
     }
     for variable in used:
         limit = size_limit(variable)
@@ -42,7 +44,7 @@ def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
 
 def size_limit(variable: Variable) -> str:
     """The name of the limit on a variable's size."""
-    return f"max_{variable.address_space}_buffer_binding_size"
+    return f"max_{variable.buffer_space}_buffer_binding_size"
 
 
 def check_nested_alignment(interface: Interface) -> None:
@@ -73,7 +75,7 @@ def check_opengl_layouts(interface: Interface) -> None:
     for variable in interface.variables:
         for kind in walk(variable.type) if variable.used else ():
             is_narrow = isinstance(kind, Matrix) and kind.element.count == 2
-            if is_narrow and variable.address_space == "uniform":
+            if is_narrow and variable.buffer_space == "uniform":
                 reason = f"misreads {kind} in a uniform; use vec4 members or a storage buffer"
             elif isinstance(kind, Struct) and _is_spread(kind, outermost=kind is variable.type):
                 reason = f"ignores @size and @align in {kind}; use padding members"
@@ -89,32 +91,17 @@ def _is_spread(kind: Struct, outermost: bool) -> bool:
     )
 
 
-def check_double_precision(interface: Interface, engine: Engine) -> None:
+def check_double_precision(interface: Interface) -> None:
     """The compiler accepts `exp` and its kin on f64, which Vulkan does not define: drivers return
-    garbage. It alone knows the types, so it is shown a copy in which they must be f32."""
+    garbage."""
     source = interface.source
-    tokens = source.tokens
-    if not any(t.text == "f64" or (t.kind == "number" and t.text.endswith("lf")) for t in tokens):
+    if not re.search(r"f64|[\d.]lf\b", source.text):
         return
-    edits, open_calls = [], []
-    for name in interface.usage.used:
-        for index in interface.declarations[name].body:
-            token, before = tokens[index], tokens[index - 1]
-            if token.text == "(":
-                is_own = before.text in interface.declarations
-                open_calls.append(not is_own and _SINGLE_PRECISION_ONLY.fullmatch(before.text))
-                if open_calls[-1]:
-                    edits.append(Edit(before.start, before.start, "quantizeToF16("))
-            elif token.text == ")" and open_calls.pop():
-                edits.append(Edit(token.end, token.end, ")"))
-    try:
-        if edits:
-            compile_module(engine.context, apply_edits(source.text, edits))
-    except NativeError as error:
-        if re.search(r"(?i)(wrong type|argument).*quantizeToF16", str(error)) and "f64" in str(
-            error
-        ):
+    for call in (node for function in interface.typed_functions for node in function.nodes):
+        is_builtin = call.kind == "call" and call.text not in interface.declarations
+        is_double = scalar_of(call.type) is SCALARS["f64"]
+        if is_builtin and is_double and _SINGLE_PRECISION_ONLY.fullmatch(call.text):
             raise UnsupportedError(
-                f"{source.name}: exponentials, logarithms, powers and trigonometry are not "
-                "defined for f64; convert to f32 first, or use a series of your own"
-            ) from None
+                f"{source.where(call.at)}: exponentials, logarithms, powers and trigonometry are "
+                "not defined for f64; convert to f32 first, or use a series of your own"
+            )

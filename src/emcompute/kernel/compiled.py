@@ -1,34 +1,45 @@
 """A user's WGSL, compiled for one device."""
 
 import math
-from collections.abc import Callable, Mapping
+import os
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..errors import CompileError, EMComputeError, LimitError, UnsupportedError
+from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, UnsupportedError
 from ..runtime.direct import DIRECT_THREADS
 from ..runtime.engine import Engine
 from ..runtime.program import Program
-from ..runtime.queue import LARGEST_CONSTANT, STATUS_BYTES
+from ..runtime.queue import LARGEST_CONSTANT
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.atomics import check_atomic_updates
-from ..wgsl.diagnostics import explain
 from ..wgsl.interface import Interface
+from ..wgsl.rewrites.lowering import Launch, Lowered, lower
+from ..wgsl.rewrites.repairs import Draft
+from ..wgsl.rewrites.wrapping import GRID_BYTES
 from ..wgsl.source import Source
-from ..wgsl.types import has_atomics
-from ..wgsl.wrapping import GRID_BYTES, wrap
-from . import checks
+from ..wgsl.status import HEADER_BYTES
+from ..wgsl.text import Text
+from . import checks as refusals
+from . import targets
 from .grid import Grids
 from .parameter import Parameter
 
-#: What `Variant.order` has in place of a parameter's position for a hidden slot.
+#: What `Variant.order` has in place of a position for a hidden slot.
 GRID, STATUS = -1, -2
+
+CHECKS = ("bounds", "debug", "none")
+PLAIN = Launch()
 
 
 class Variant(NamedTuple):
     program: Program
-    #: For each slot of the program, the position of its parameter, or GRID or STATUS.
+    #: For each slot of the program: its position among the parameters and, after those, the
+    #: interface's handles; or GRID or STATUS.
     order: tuple[int, ...]
+    #: The positions of the read_write parameters that it binds as read-only.
+    narrowed: frozenset[int]
 
 
 class Compiled:
@@ -40,30 +51,42 @@ class Compiled:
         source: Source,
         entry_point: str | None,
         constants: Mapping[str | int, object] | None = None,
+        checks: str = "bounds",
     ) -> None:
         engine.check()
+        if not isinstance(checks, str) or checks not in CHECKS:
+            raise ArgumentError(f"checks is {checks!r}; use one of {', '.join(CHECKS)}")
         self.engine = engine
-        try:
-            module = compile_module(engine.context, source.text)
-        except NativeError as error:
-            raise explain(source, str(error), engine.info.name) from None
-        self.interface = interface = Interface(source, entry_point, constants)
         self.name = source.name
-        checks.check_limits(interface, engine.limits)
-        checks.check_nested_alignment(interface)
+        is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in (
+            "",
+            "0",
+            "off",
+            "false",
+            "no",
+        )
+        self._checks = "debug" if is_debug else checks
+        self._target = targets.target_of(engine.adapter)
+        draft = Draft(source, entry_point)
+        #: The module that the compiler accepted, by whether it has the compiler's checks.
+        self._accepted: dict[bool, Resource] = {}
+        self._accept(draft)
+        self.interface = interface = Interface(draft.module, entry_point, constants)
+        refusals.check_limits(interface, engine.limits)
+        refusals.check_nested_alignment(interface)
         check_atomic_updates(interface)
-        checks.check_double_precision(interface, engine)
+        refusals.check_double_precision(interface)
         if engine.info.backend == "opengl":
-            checks.check_opengl_layouts(interface)
+            refusals.check_opengl_layouts(interface)
 
-        #: The bindings that the entry point uses, in (group, binding) order.
+        #: The buffers that the entry point uses, in the order of positional arguments.
         self.parameters: list[Parameter] = []
         # One dynamic slot is kept for the hidden uniform of a split launch.
         spare = engine.adapter.limits["max_dynamic_uniform_buffers_per_pipeline_layout"] - 1
         for variable in interface.variables:
             if variable.used:
                 is_small = variable.type.size <= LARGEST_CONSTANT
-                dynamic = variable.address_space == "uniform" and is_small and spare > 0
+                dynamic = variable.buffer_space == "uniform" and is_small and spare > 0
                 spare -= dynamic
                 self.parameters.append(Parameter(self.name, variable, dynamic, engine.limits))
         self.writable = [i for i, p in enumerate(self.parameters) if p.slot.kind == "read_write"]
@@ -71,51 +94,85 @@ class Compiled:
         self.places = [parameter.slot[:2] for parameter in self.parameters]
         self.grids = Grids(self.name, interface.workgroup_size)
         self.grid_limit = engine.limits["max_compute_workgroups_per_dimension"]
+        #: The program that reads a launch size on the device, once there has been one.
+        self.counter: Program | None = None
+        #: False if it gathers from a texture of integers, which no linear sampler may be near.
+        self.filters = True
+
+        self._variants: dict[tuple[Launch, bool], Variant] = {}
+        self.plain = self.variant(PLAIN)
+        self._accepted.clear()
         #: The most workgroups with which this kernel may run on staging memory.
         self.direct_workgroups = 0
-        if engine.context.binds_stages and not self._may_access_often():
+        is_simple = self.plain.program.monitor is None and not interface.handles
+        if engine.context.binds_stages and is_simple and not self._may_access_often():
             self.direct_workgroups = DIRECT_THREADS // math.prod(interface.workgroup_size)
 
-        self._variants: dict[tuple[bool, tuple[str, ...]], Variant] = {}
-        self.plain = self.variant(False, (), module)
-
     def _may_access_often(self) -> bool:
-        kinds = [parameter.variable.type for parameter in self.parameters]
-        return self.interface.usage.loops or any(map(has_atomics, kinds))
+        return self.interface.usage.loops or any(p.variable.has_atomics for p in self.parameters)
 
-    def variant(
-        self, split: bool, padded: tuple[str, ...], module: Resource | None = None
-    ) -> Variant:
-        """The program for one kind of launch (see `wrap`). Do not hold the queue's lock."""
-        if (split, padded) not in self._variants:
-            self._variants[split, padded] = self._build(split, padded, module)
-        return self._variants[split, padded]
-
-    def _build(self, split: bool, padded: tuple[str, ...], module: Resource | None) -> Variant:
-        engine, interface = self.engine, self.interface
-        for name in padded:
-            if name in interface.usage.escaped and "arrayLength" in interface.source.text:
-                raise UnsupportedError(
-                    f"{self.name}: '{name}' has an odd number of f16 values, which arrayLength "
-                    f"cannot tell through a pointer; write arrayLength(&{name}), or pad it"
+    def _accept(self, draft: Draft) -> None:
+        """Have the compiler judge the source, with the checks that it will most likely run with."""
+        is_checked = self._checks != "none" and not self._target.guards_buffers
+        while not self._accepted:
+            shown = draft.shown()
+            try:
+                self._accepted[is_checked] = compile_module(
+                    self.engine.context, shown.text, is_checked
                 )
-        watch = engine.info.device_type == "software" and interface.usage.loops
-        wrapped = wrap(interface, split=split, watch_loops=watch, padded=padded)
-        slots = [(parameter.slot, index) for index, parameter in enumerate(self.parameters)]
-        if wrapped.grid_binding is not None:
-            slots.append((Slot(0, wrapped.grid_binding, "uniform", GRID_BYTES, True), GRID))
-        if wrapped.status_binding is not None:
-            slots.append((Slot(0, wrapped.status_binding, "read_write", STATUS_BYTES), STATUS))
-        slots.sort()
+            except NativeError as error:
+                if not draft.repair(str(error)):
+                    raise self._explain(shown, error, draft.source) from None
+        self._shown = shown
+
+    def _explain(self, text: Text, error: NativeError, source: Source) -> EMComputeError:
+        from ..wgsl.diagnostics import explain
+
+        return explain(text, str(error), self.engine.info.name, source.endless_macros)
+
+    def variant(self, launch: Launch, filters: bool = True) -> Variant:
+        """The program for one kind of launch. Do not hold the queue's lock."""
+        key = launch, filters and self.filters
+        if key not in self._variants:
+            self._variants[key] = self._build(*key)
+        return self._variants[key]
+
+    def _build(self, launch: Launch, filters: bool) -> Variant:
+        engine, interface = self.engine, self.interface
+        lowered = lower(interface, self._target, self._checks, launch)
+        module = None if lowered.text else self._accepted.get(lowered.needs_checks)
+        text = lowered.text or self._shown
         try:
-            if module is None or wrapped.text != interface.source.text:
-                module = compile_module(engine.context, wrapped.text)
-            layout = [slot for slot, _ in slots]
-            pipeline = Pipeline(module, wrapped.entry_point, layout, interface.overrides)
+            module = module or compile_module(engine.context, text.text, lowered.needs_checks)
         except NativeError as error:
+            raise self._explain(text, error, interface.source) from None
+        narrowed = frozenset(
+            i for i in self.writable if self.parameters[i].variable.name in lowered.narrowed
+        )
+        slots = [
+            p.slot._replace(kind="read") if index in narrowed else p.slot
+            for index, p in enumerate(self.parameters)
+        ]
+        if interface.handles:
+            from .handles import slot_of
+
+            slots += [slot_of(interface, handle, filters) for handle in interface.handles]
+        placed = sorted([*zip(slots, range(len(slots)), strict=True), *_hidden_slots(lowered)])
+        try:
+            layout = [slot for slot, _ in placed]
+            pipeline = Pipeline(module, lowered.entry_point, layout, lowered.overrides)
+        except NativeError as error:
+            if filters and "Integer textures can't be sampled with a filtering" in str(error):
+                self.filters = False
+                return self._build(launch, False)
             raise self._pipeline_error(one_line(str(error))) from None
-        program = engine.program(pipeline, self.name, _loop_error(self) if watch else None)
-        return Variant(program, tuple(index for _, index in slots))
+        monitor = None
+        if lowered.status_binding is not None:
+            from .monitor import monitor_for
+
+            monitor = monitor_for(interface.source, lowered.sites, engine.info.name)
+        program = engine.program(pipeline, self.name, monitor)
+        return Variant(program, tuple(index for _, index in placed), narrowed)
 
     def _pipeline_error(self, reason: str) -> EMComputeError:
         adapter = self.engine.info.name
@@ -124,15 +181,15 @@ class Compiled:
                 f"{self.name}: the kernel takes every binding of {adapter}, and this launch needs "
                 "one more of its own; merge two buffers"
             )
-        if "doesn't support" in reason:
+        if re.search("doesn't support|not supported|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")
 
 
-def _loop_error(kernel: Compiled) -> Callable[[bytes], EMComputeError]:
-    message = (
-        f"{kernel.name}: {kernel.engine.info.name} cut the kernel's loops short, so its results "
-        "are wrong. This software driver allows one thread 65,535 iterations in all; spread the "
-        "work over more threads or launches, or use a GPU or a newer Mesa"
-    )
-    return lambda _status: LimitError(message)
+def _hidden_slots(lowered: Lowered) -> list[tuple[Slot, int]]:
+    slots = []
+    if lowered.grid_binding is not None:
+        slots.append((Slot(0, lowered.grid_binding, "uniform", GRID_BYTES, True), GRID))
+    if lowered.status_binding is not None:
+        slots.append((Slot(0, lowered.status_binding, "read_write", HEADER_BYTES), STATUS))
+    return slots

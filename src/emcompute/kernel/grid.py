@@ -23,7 +23,7 @@ class Grids:
         self._kernel = kernel
         self._size = size
         # Every id of a thread, and every count of workgroups, has to fit in 32 bits.
-        self._most = tuple(min((1 << 32) // width, (1 << 32) - 1) for width in size)
+        self.most = tuple(min((1 << 32) // width, (1 << 32) - 1) for width in size)
 
     def for_threads(self, counts: Any) -> Grid:
         width = self._size[0]
@@ -34,7 +34,7 @@ class Grids:
 
     def for_workgroups(self, counts: Any) -> Grid:
         x, y, z = counts if type(counts) is tuple and len(counts) == 3 else self._triple(counts)
-        most = self._most
+        most = self.most
         is_plain = type(x) is type(y) is type(z) is int
         if is_plain and 0 <= x <= most[0] and 0 <= y <= most[1] and 0 <= z <= most[2]:
             return x, y, z
@@ -69,6 +69,10 @@ def fits(grid: Grid, limit: int) -> bool:
 
 def pieces(kernel: str, grid: Grid, limit: int) -> Iterator[tuple[Grid, bytes]]:
     """Dispatches that cover a grid, each with the hidden uniform that says where it lies."""
+    folds = -(-grid[0] // limit)
+    width = -(-grid[0] // folds)
+    if grid[2] == 1 and fits((width, grid[1], folds), limit):  # One, whose z continues its x.
+        return iter([((width, grid[1], folds), struct.pack("<8I", 0, 0, 0, width, *grid, 0))])
     steps: list[int] = []
     for count in grid:
         steps.append(min(count, limit, MAX_WORKGROUPS // math.prod(steps)))
@@ -78,6 +82,6 @@ def pieces(kernel: str, grid: Grid, limit: int) -> Iterator[tuple[Grid, bytes]]:
 
     def piece(first: tuple[int, ...]) -> tuple[Grid, bytes]:
         x, y, z = (min(step, n - at) for step, n, at in zip(steps, grid, first, strict=True))
-        return (x, y, z), struct.pack("<3I4x3I4x", *first, *grid)
+        return (x, y, z), struct.pack("<8I", *first, 0, *grid, 1)
 
     return map(piece, itertools.product(*starts))

@@ -2,21 +2,28 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import ArgumentError
 from ..runtime.capture import refuse_in_recording
 from ..runtime.direct import ALIGNMENT, DIRECT_BYTES
 from ..runtime.faults import Faults
 from ..runtime.pool import Allocation
-from ..runtime.queue import STATUS_BYTES, Batch, Grid
+from ..runtime.queue import INDIRECT_GRID, Batch, Grid
 from ..runtime.transfer import Piece
+from ..webgpu.buffers import Buffer
 from ..webgpu.native import address_of
 from ..webgpu.pipelines import Bound, Range
+from ..wgsl.rewrites.lowering import Launch
+from ..wgsl.rewrites.wrapping import GRID_BYTES
+from ..wgsl.status import STATUS_BYTES
 from ..wgsl.types import round_up
-from ..wgsl.wrapping import GRID_BYTES
 from . import grid as grids
 from .compiled import GRID, STATUS, Compiled, Variant
+
+if TYPE_CHECKING:
+    from .counts import DeviceCounts
+    from .textures import Handles
 
 
 class Span:
@@ -37,11 +44,20 @@ class Span:
 Argument: TypeAlias = bytes | memoryview | Span
 
 
-def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | None:
-    """Run a kernel on an argument for each parameter. Returns the batch to wait for, if any."""
+def launch(
+    kernel: Compiled,
+    arguments: list[Argument],
+    grid: "Grid | DeviceCounts",
+    handles: "Handles | None" = None,
+    key: tuple[object, ...] | None = None,
+) -> Batch | None:
+    """Run a kernel on an argument for each parameter. Returns the batch to wait for, if any.
+
+    Under `key`, the plain program's cache gets the program that ran and its bind groups.
+    """
     engine = kernel.engine
     engine.check()
-    count = grid[0] * grid[1] * grid[2]
+    count = grid[0] * grid[1] * grid[2] if isinstance(grid, tuple) else 1
     total = 0
     padded: tuple[str, ...] = ()
     for index, parameter in enumerate(kernel.parameters):
@@ -61,17 +77,29 @@ def launch(kernel: Compiled, arguments: list[Argument], grid: Grid) -> Batch | N
     if not count:
         return None
 
-    split = not grids.fits(grid, kernel.grid_limit)
-    variant = kernel.variant(split, padded) if split or padded else kernel.plain
+    is_split = not (isinstance(grid, tuple) and grids.fits(grid, kernel.grid_limit))
+    variant = kernel.plain
+    is_aliased = bool(variant.narrowed) and (bool(twins) or _shares_buffer(kernel, arguments))
+    if is_split or padded or is_aliased or handles is not None:
+        variant = kernel.variant(
+            Launch(is_split, padded, is_aliased), not handles or handles.filters
+        )
     if (
         count <= kernel.direct_workgroups
         and total <= DIRECT_BYTES
-        and not (split or twins)
+        and not (is_split or twins or key)
         and engine.run_direct(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
         return None
-    pieces = grids.pieces(kernel.name, grid, kernel.grid_limit) if split else [(grid, b"")]
-    return Placement(kernel, arguments, twins).run(variant, pieces)
+    return Placement(kernel, variant, arguments, twins, handles).run(grid, is_split, key)
+
+
+def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
+    """Whether a buffer would be bound both as read-only and as writable, which wgpu refuses."""
+    spans = {i: span.allocation for i in kernel.writable if isinstance(span := arguments[i], Span)}
+    narrowed = kernel.plain.narrowed
+    writable = {allocation for index, allocation in spans.items() if index not in narrowed}
+    return any(spans.get(index) in writable for index in narrowed)
 
 
 def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
@@ -101,16 +129,23 @@ def _twins(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
 class Placement:
     """Gives each argument a range on the device, and knows what to copy there and back."""
 
-    def __init__(self, kernel: Compiled, arguments: Sequence[Argument], twins: dict[int, int]):
+    def __init__(
+        self,
+        kernel: Compiled,
+        variant: Variant,
+        arguments: Sequence[Argument],
+        twins: dict[int, int],
+        handles: "Handles | None",
+    ) -> None:
+        self._kernel, self._variant, self._handles = kernel, variant, handles
         self._engine = engine = kernel.engine
-        self._keep: list[Allocation] = []
+        self._keep: list[object] = [*handles.keep] if handles else []
         self._uploads: list[Piece] = []
         self._downloads: list[Piece] = []
         queue = engine.queue
-        self._ranges: dict[int, Range] = {
-            GRID: (queue.constants, 0, GRID_BYTES),
-            STATUS: (queue.status, 0, STATUS_BYTES),
-        }
+        self._ranges: dict[int, Range] = {GRID: (queue.constants, 0, GRID_BYTES)}
+        if STATUS in variant.order:
+            self._ranges[STATUS] = (queue.status, 0, STATUS_BYTES)
         self._constants: dict[int, bytes] = {}
         written = {twins.get(index, index) for index in kernel.written}
         for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
@@ -133,30 +168,48 @@ class Placement:
 
     def _stage(self, memory: memoryview, written: bool) -> Range:
         size = round_up(len(memory), 4)
-        self._keep.append(self._engine.allocate(size))
-        piece = Piece(self._keep[-1].buffer, 0, memory)
+        self._keep.append(allocation := self._engine.allocate(size))
+        piece = Piece(allocation.buffer, 0, memory)
         self._uploads.append(piece)
         if written:
             self._downloads.append(piece)
         return piece.buffer, 0, size
 
-    def bind(self, variant: Variant) -> Bound:
-        """Hold the queue's lock."""
+    def _bind(self) -> Bound:
         self._engine.check()
-        return variant.program.bind(tuple([self._ranges[index] for index in variant.order]))
+        if self._handles is not None:
+            self._ranges.update(enumerate(self._handles.ranges(), len(self._kernel.parameters)))
+        program, order, _ = self._variant
+        return program.bind(tuple([self._ranges[index] for index in order]))
 
-    def run(self, variant: Variant, pieces: Iterable[tuple[Grid, bytes]]) -> Batch | None:
-        engine, (program, order) = self._engine, variant
+    def run(
+        self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
+    ) -> Batch | None:
+        kernel, engine, (program, order, _) = self._kernel, self._engine, self._variant
+        pieces: Iterable[tuple[Grid | Buffer, bytes]]
+        if isinstance(grid, tuple):
+            pieces = (
+                grids.pieces(kernel.name, grid, kernel.grid_limit) if is_split else [(grid, b"")]
+            )
+        else:
+            pieces = [(engine.queue.indirect, b"")]
+            self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
+        if self._handles is not None:
+            self._handles.copy_in()
         faults = Faults() if self._downloads else None  # This call waits, and keeps its fault.
         with engine.lock:
-            bound = self.bind(variant)
+            bound = self._bind()
             engine.upload(self._uploads)
-            for grid, position in pieces:
+            if not isinstance(grid, tuple):
+                grid.prepare(faults)
+            for counts, position in pieces:
+                self._constants[GRID] = position
                 if position:
-                    self._constants[GRID] = position
                     engine.queue.settle()
                 constants = tuple([self._constants[i] for i in order if i in self._constants])
-                batch = engine.launch(program, bound, constants, grid, self._keep, faults)
+                batch = engine.launch(program, bound, constants, counts, self._keep, faults)
+            if key is not None:
+                kernel.plain.program.remember(key, (program, bound))
         if faults is None:
             return batch
         engine.read(self._downloads, faults)

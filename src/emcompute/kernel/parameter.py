@@ -19,7 +19,7 @@ class Parameter:
         #: How errors name it.
         self.what = f"{kernel}: '{variable.name}'"
         kind = variable.type
-        is_uniform = variable.address_space == "uniform"
+        is_uniform = variable.buffer_space == "uniform"
         #: The bytes that a uniform is cut or padded to (OpenGL reads whole vec4s); 0 for storage.
         self.uniform_size = round_up(kind.size, 16) if is_uniform else 0
         access = "uniform" if is_uniform else variable.access

@@ -7,8 +7,9 @@ from ..errors import BoundsError, EMComputeError, LimitError
 from ..runtime import builtin
 from ..runtime.copying import contiguous, store_template
 from ..runtime.geometry import Region, c_strides, check_rank, tiles
-from ..runtime.queue import STATUS_BYTES
+from ..runtime.program import Monitor
 from ..runtime.view import View
+from ..wgsl import status
 from . import graph
 from .elementwise import evaluate
 from .operands import MOST_ELEMENTS, aligned
@@ -40,9 +41,9 @@ def take(source: View, indices: View, axis: int) -> View:
     program = builtin.program_from_file(
         engine,
         Path(__file__).with_name("take.wgsl"),
-        {"width": width, **store_template(unit)},
+        {"width": width, "flags": status.FLAGS, **store_template(unit)},
         ("uniform", "read", "read", "read_write", "read_write"),
-        _out_of_range,
+        Monitor(_out_of_range),
     )
     whole = Region(source.offset, c_strides((outer, rows, units), unit), unit)
     target = Region(0, c_strides((outer, picks, units), unit), unit)
@@ -63,6 +64,6 @@ def take(source: View, indices: View, axis: int) -> View:
             words += [at_source // unit, rows * units, units, rows, first, part[1]]
             words += [at_index // 4, index.itemsize // 4, indices.dtype.kind == "i"]
             plan = builtin.packed_words([*words, 0])
-            ranges = (a, b, c, (engine.queue.status, 0, STATUS_BYTES))
+            ranges = (a, b, c, (engine.queue.status, 0, status.HEADER_BYTES))
             engine.run(program, ranges, plan, builtin.folded(-(-words[0] // width)), keep)
     return result

@@ -68,7 +68,9 @@ def _watch(
             outer += log
     if len(log) > _MOST_STEPS or any(isinstance(step, Uploaded) for step in log):
         return result
-    numbers = {allocation.buffer: index for index, allocation in enumerate(memory)}
+    numbers: dict[object, int] = {
+        allocation.buffer: index for index, allocation in enumerate(memory)
+    }
     sizes: list[int] = []
     launches: list[tuple[Any, ...]] = []
     for step in log:

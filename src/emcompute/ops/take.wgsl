@@ -17,7 +17,7 @@ struct Plan {
 @group(0) @binding(1) var<storage, read> source: array<u32>;
 @group(0) @binding(2) var<storage, read> indices: array<u32>;
 @group(0) @binding(3) var<storage, read_write> destination: array<{{word}}>;
-@group(0) @binding(4) var<storage, read_write> status: array<atomic<u32>, 2>;
+@group(0) @binding(4) var<storage, read_write> status: array<atomic<u32>, 4>;
 
 @compute @workgroup_size({{width}})
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u) {
@@ -35,7 +35,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid:
     let fits = plan.index_words == 1u || top == select(0u, 0xffffffffu, negative);
     let valid = fits && row < plan.rows && (!negative || row < low);
     if !valid {
-        atomicStore(&status[0], 1u);
+        atomicStore(&status[{{flags}}], 1u);
     } else if row - plan.first_row >= plan.bound_rows {
         return;
     }

@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import EMComputeError
 from ..webgpu.buffers import Buffer
 from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
-from ..wgsl.source import Source, read_file
+from ..wgsl.files import read_file
+from ..wgsl.source import Source
 from ..wgsl.types import round_up
 from .engine import Engine
 from .geometry import Region, Shape
-from .program import Program
+from .program import Monitor, Program
 from .queue import Grid
 
 #: How many compiled kernels a device keeps; the one used longest ago goes first.
@@ -30,8 +30,8 @@ class Recipe(NamedTuple):
     kinds: tuple[str, ...]
     #: Whether the compiler adds bounds checks.
     checked: bool = True
-    #: For a kernel whose last binding is the queue's status: see Program.
-    explain: Callable[[bytes], EMComputeError] | None = None
+    #: For a kernel whose last binding is the queue's status.
+    monitor: Monitor | None = None
 
 
 def program_for(engine: Engine, key: Hashable, recipe: Callable[[], Recipe]) -> Program:
@@ -40,10 +40,10 @@ def program_for(engine: Engine, key: Hashable, recipe: Callable[[], Recipe]) -> 
     program = cache.pop(key, None)
     if program is None:
         engine.check()
-        name, source, kinds, checked, explain = recipe()
+        name, source, kinds, checked, monitor = recipe()
         slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in enumerate(kinds)]
         pipeline = Pipeline(compile_module(engine.context, source, checked), "main", slots, {})
-        program = engine.program(pipeline, name, explain)
+        program = engine.program(pipeline, name, monitor)
         logging.getLogger("emcompute").debug("compiled %s:\n%s", name, source)
         engine.compilations += 1
         for oldest in list(cache)[: max(0, len(cache) + 1 - CACHED_PROGRAMS)]:
@@ -58,13 +58,13 @@ def program_from_file(
     path: Path,
     template: dict[str, object],
     kinds: tuple[str, ...],
-    explain: Callable[[bytes], EMComputeError] | None = None,
+    monitor: Monitor | None = None,
 ) -> Program:
     """The program of a hand-written kernel of the library."""
 
     def recipe() -> Recipe:
         source = Source(read_file(path), path.name, template)
-        return Recipe(path.stem, source.text, kinds, explain=explain)
+        return Recipe(path.stem, source.text, kinds, monitor=monitor)
 
     return program_for(engine, (path, *template.values()), recipe)
 

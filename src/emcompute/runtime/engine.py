@@ -5,8 +5,9 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..errors import DeviceLostError, EMComputeError
+from ..errors import DeviceLostError
 from ..webgpu.adapters import Adapter
+from ..webgpu.buffers import Buffer
 from ..webgpu.commands import CLEAR, Command
 from ..webgpu.pipelines import Bound, Pipeline, Range
 from . import transfer
@@ -14,7 +15,7 @@ from .capture import Allocated, Commanded, Launched, Uploaded, current
 from .direct import Lane
 from .faults import Faults
 from .pool import Allocation, Pool
-from .program import Program
+from .program import Monitor, Program
 from .queue import Batch, Grid, Queue
 from .registry import queue_for
 
@@ -65,13 +66,8 @@ class Engine:
         if self.closed:
             raise DeviceLostError(f"this Device ({self.info.name}) is closed; make a new one")
 
-    def program(
-        self,
-        pipeline: Pipeline,
-        name: str,
-        explain: Callable[[bytes], EMComputeError] | None = None,
-    ) -> Program:
-        program = Program(pipeline, name, explain)
+    def program(self, pipeline: Pipeline, name: str, monitor: Monitor | None = None) -> Program:
+        program = Program(pipeline, name, monitor)
         with self.lock:
             self._programs.add(program)
         return program
@@ -94,7 +90,7 @@ class Engine:
         program: Program,
         bound: Bound,
         constants: tuple[bytes, ...],
-        grid: Grid,
+        grid: Grid | Buffer,
         keep: Sequence[object],
         faults: Faults | None = None,
     ) -> Batch:
@@ -113,8 +109,10 @@ class Engine:
         queue.dispatch(bound, constants, grid)
         if stamp is not None:
             queue.time_last(stamp)
-        if program.explain is not None:
-            queue.watch((faults or self.faults).watcher(program.explain))
+        if (monitor := program.monitor) is not None:
+            queue.watch(monitor.size, (faults or self.faults).watcher(monitor))
+            if monitor.show is not None:  # Its lines then appear even if nobody ever waits.
+                return queue.flush()
         return queue.settle() if faults is None else queue.batch
 
     def run(

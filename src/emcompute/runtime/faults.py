@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Callable
 
 from ..errors import EMComputeError
+from ..wgsl.status import FAULTS, FAULTS_BYTES, FLAGS
+from .program import Monitor
 
 
 class _Thread:
@@ -28,13 +30,19 @@ class Faults:
             weakref.ref[_Thread], tuple[Callable[[], EMComputeError], weakref.WeakSet[_Thread]]
         ] = {}
 
-    def watcher(self, explain: Callable[[bytes], EMComputeError]) -> Callable[[bytes], None]:
+    def watcher(self, monitor: Monitor) -> Callable[[memoryview], None]:
         """What to call with the status of a launch that this thread is making."""
         launcher = weakref.ref(_this_thread())
         hash(launcher)  # A weak reference can be hashed later only if it was while alive.
 
-        def hold(status: bytes) -> None:
-            self._held.setdefault(launcher, (lambda: explain(status), weakref.WeakSet()))
+        def hold(status: memoryview) -> None:
+            if status.cast("I")[FAULTS] or status.cast("I")[FLAGS]:
+                report = bytes(status[:FAULTS_BYTES])
+                self._held.setdefault(
+                    launcher, (lambda: monitor.explain(report), weakref.WeakSet())
+                )
+            if monitor.show is not None:
+                monitor.show(status)
 
         return hold
 

@@ -10,6 +10,13 @@ from .geometry import whole_number
 
 #: What every WebGPU device offers, as far as it concerns compute.
 WEBGPU_DEFAULTS = {
+    "max_texture_dimension_1d": 8192,
+    "max_texture_dimension_2d": 8192,
+    "max_texture_dimension_3d": 2048,
+    "max_texture_array_layers": 256,
+    "max_sampled_textures_per_shader_stage": 16,
+    "max_samplers_per_shader_stage": 16,
+    "max_storage_textures_per_shader_stage": 4,
     "max_bind_groups": 4,
     "max_bindings_per_bind_group": 1000,
     "max_dynamic_uniform_buffers_per_pipeline_layout": 8,

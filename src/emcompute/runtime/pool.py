@@ -1,17 +1,21 @@
 """Lends device buffers and keeps them for the next borrower."""
 
+import functools
 import gc
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..errors import LimitError, OutOfMemoryError
 from ..webgpu.buffers import Buffer
+from ..webgpu.textures import Image
 from ..wgsl.types import round_up
 from .limits import format_size
 from .queue import Queue
 from .transfer import has_memory
+
+T = TypeVar("T")
 
 _SMALLEST = 256
 
@@ -37,6 +41,14 @@ class Allocation:
     size: int
 
 
+class ImageLoan:
+    """The like for a texture, which is not kept for another borrower."""
+
+    __slots__ = ("__weakref__", "image")
+
+    image: Image
+
+
 class Pool:
     """The memory of one Device. Hold the queue's lock."""
 
@@ -59,6 +71,8 @@ class Pool:
         #: Filled by weak references, which unlike `__del__` run no bytecode that Ctrl-C can hit.
         self._returned: deque[weakref.ref[Allocation]] = deque()
         self._note_return = self._returned.append
+        self._images: dict[weakref.ref[ImageLoan], tuple[Image, int]] = {}
+        self._dropped: deque[weakref.ref[ImageLoan]] = deque()
         #: Idle buffers by size; the size that was wanted longest ago comes first.
         self._idle: dict[int, list[Buffer]] = {}
 
@@ -76,7 +90,7 @@ class Pool:
             if idle:
                 self._idle[rounded] = idle
         else:
-            buffer = self._create(rounded)
+            buffer = self._create(rounded, functools.partial(self._new_buffer, rounded))
         allocation = Allocation()
         allocation.buffer, allocation.size = buffer, size
         self._lent[weakref.ref(allocation, self._note_return)] = buffer
@@ -86,6 +100,17 @@ class Pool:
             self._peak = max(self._peak, self._in_use)
         return allocation
 
+    def lend_image(self, size: int, create: Callable[[], Image]) -> ImageLoan:
+        """A new texture, which counts as so many bytes."""
+        self.reclaim()
+        self._check_limit(size, size)
+        loan = ImageLoan()
+        loan.image = self._create(size, create)
+        self._images[weakref.ref(loan, self._dropped.append)] = loan.image, size
+        self._in_use += size
+        self.watched, self._peak = max(self.watched, self._in_use), max(self._peak, self._in_use)
+        return loan
+
     def _fit(self, size: int, rounded: int) -> int:
         """The size of buffer to use where a limit may be near."""
         if size > self._largest:
@@ -94,18 +119,21 @@ class Pool:
             )
         if self.limit is not None:
             rounded = round_up(size, _SMALLEST) or _SMALLEST  # The user counts on every byte.
-            if self._in_use + rounded > self.limit:
-                self._collect()
-            if self._in_use + rounded > self.limit:
-                raise self._exhausted(size, f"memory_limit is {format_size(self.limit)}")
+            self._check_limit(size, rounded)
         return min(rounded, self._largest)
 
-    def _create(self, size: int) -> Buffer:
+    def _check_limit(self, size: int, rounded: int) -> None:
+        if self.limit is not None and self._in_use + rounded > self.limit:
+            self._collect()
+            if self._in_use + rounded > self.limit:
+                raise self._exhausted(size, f"memory_limit is {format_size(self.limit)}")
+
+    def _create(self, size: int, create: Callable[[], T]) -> T:
         if self.limit is not None and self._in_use + self._cached + size > self.limit:
             self.shrink(self.limit - self._in_use - size)
             self._drain()
         try:
-            return self._new_buffer(size)
+            return create()
         except OutOfMemoryError:
             self._collect()
             for pool in list(_pools):
@@ -114,7 +142,7 @@ class Pool:
             self._queue.staging.trim()
             self._drain()
         try:
-            return self._new_buffer(size)
+            return create()
         except OutOfMemoryError as error:
             raise self._exhausted(size, str(error)) from None
 
@@ -143,6 +171,8 @@ class Pool:
 
     def reclaim(self) -> None:
         """Take back the buffers whose loans have ended."""
+        if self._dropped:
+            self._release_images()
         returned, idle = self._returned, self._idle
         while returned:
             buffer = self._lent.pop(returned.popleft())
@@ -159,9 +189,15 @@ class Pool:
         elif self._cached > self._usual_cache and self._cached > 2 * self._peak:
             self.shrink(max(self._usual_cache, 2 * self._peak))
 
+    def _release_images(self) -> None:
+        """Queued commands may still name them, so they go with the last of those."""
+        while self._dropped:
+            self._in_use -= self._images.pop(self._dropped.popleft())[1]
+        self._on_release()
+
     def shrink(self, target: int) -> None:
         """Give idle buffers back to the driver until at most `target` bytes are kept."""
-        if self._returned:
+        if self._returned or self._dropped:
             self.reclaim()
         if self._cached <= target:
             return
@@ -179,6 +215,8 @@ class Pool:
         self.reclaim()
         for buffer in self._lent.values():
             buffer.release()
+        for image, _ in self._images.values():
+            image.release()
         self._on_release()
 
     def restart_watch(self) -> int:

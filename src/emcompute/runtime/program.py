@@ -1,27 +1,34 @@
 """A pipeline and the bind groups that it has been used with."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import EMComputeError
 from ..webgpu.pipelines import Bound, Pipeline, Range
+from ..wgsl.status import HEADER_BYTES
 
 _CACHE_ENTRIES = 4096
+
+
+class Monitor(NamedTuple):
+    """Reads what a program leaves in the queue's status."""
+
+    #: The error that a status with a fault or a flag stands for.
+    explain: Callable[[bytes], EMComputeError]
+    #: How many bytes of the status it uses.
+    size: int = HEADER_BYTES
+    #: Shows what was printed, as soon as it arrives.
+    show: Callable[[memoryview], None] | None = None
 
 
 class Program:
     """What a launch runs. Hold the queue's lock to bind."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        name: str,
-        explain: Callable[[bytes], EMComputeError] | None = None,
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, name: str, monitor: Monitor | None = None) -> None:
         self.pipeline = pipeline
         self.name = name
-        #: For a program that binds the queue's status: the error that a status stands for.
-        self.explain = explain
+        #: For a program that binds the queue's status.
+        self.monitor = monitor
         #: Whatever holds bind groups. They hold buffers, so the pool empties this to free one.
         self.cache: dict[Hashable, Any] = {}
 

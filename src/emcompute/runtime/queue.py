@@ -6,14 +6,18 @@ from time import perf_counter, sleep
 from typing import TypeAlias
 
 from ..webgpu.adapters import Adapter
-from ..webgpu.buffers import Buffer, Stage
+from ..webgpu.buffers import INDIRECT_USAGE, Buffer, Stage
 from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
-from ..webgpu.context import Context, one_line
+from ..webgpu.context import Context, Resource, one_line
 from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
+from ..webgpu.textures import create_sampler
+from ..wgsl.status import HEADER_BYTES, ONES, STATUS_BYTES
 from ..wgsl.types import round_up
 from .staging import NOTE, PAGE, Staging
 
 Grid: TypeAlias = tuple[int, int, int]
+#: Where a copy of the status starts and ends in a batch's notes, and who is told if it has news.
+Watcher: TypeAlias = tuple[int, int, Callable[[memoryview], None]]
 
 #: A submit costs as much as ten launches, so launches share one. Batches start small, so that an
 #: idle GPU soon has work, and double from there.
@@ -29,7 +33,10 @@ LARGEST_CONSTANT = 4 << 10
 #: The largest upload that goes in the rest of a page.
 LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 
-STATUS_BYTES = 8
+#: The size of the buffer for an indirect dispatch's counts, and where its grid's uniform lies.
+INDIRECT_BYTES, INDIRECT_GRID = 512, 256
+
+_NO_NEWS = bytes(HEADER_BYTES)
 
 
 class Batch:
@@ -43,9 +50,9 @@ class Batch:
         #: Mapped again after the submit. Those for uploads are then idle.
         self.stages: list[Stage] = []
         self.page: Stage | None = None
-        #: Where the status words go, and for each pair of them, who is told if it is not zero.
+        #: Where the copies of the status go.
         self.notes: Stage | None = None
-        self.watchers: list[Callable[[bytes], None]] = []
+        self.watchers: list[Watcher] = []
         self.done = False
 
 
@@ -59,8 +66,9 @@ class Queue:
         self.staging = Staging(self.context)
         with self.lock:
             self.constants = Buffer(self.context, CONSTANTS_BYTES)
-            #: Kernels that can fail while they run say so here.
-            self.status = Buffer(self.context, STATUS_BYTES)
+            self.indirect = Buffer(self.context, INDIRECT_BYTES, INDIRECT_USAGE)
+        self._status: Buffer | None = None
+        self._samplers: dict[tuple[str, str], Resource] = {}
         self._fence = self._make_fence() if adapter.info.backend == "opengl" else None
         #: How many commands fill the batch being gathered.
         self.capacity = FIRST_BATCH_COMMANDS
@@ -78,7 +86,22 @@ class Queue:
         # Spinning takes a core from an adapter that computes on the same cores.
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
 
-    def dispatch(self, bound: Bound, constants: tuple[bytes, ...], grid: Grid) -> None:
+    @property
+    def status(self) -> Buffer:
+        """Where kernels report while they run. It takes the lock by itself."""
+        with self.lock:
+            if self._status is None:
+                buffer = Buffer(self.context, STATUS_BYTES)
+                self.write(buffer, 4 * ONES, b"\1\0\0\0" * 2)
+                self._status = buffer
+            return self._status
+
+    def sampler(self, filter: str, address: str) -> Resource:
+        if (filter, address) not in self._samplers:
+            self._samplers[filter, address] = create_sampler(self.context, filter, address)
+        return self._samplers[filter, address]
+
+    def dispatch(self, bound: Bound, constants: tuple[bytes, ...], grid: Grid | Buffer) -> None:
         """Add a dispatch. `constants` has a value for each dynamic slot, empty if it has none."""
         offsets = self._offsets.get(constants)
         if offsets is None:
@@ -137,18 +160,19 @@ class Queue:
         put(self._page, start, data)
         self.batch.commands.append((COPY, self.batch.page, start, target, offset, size))
 
-    def watch(self, watcher: Callable[[bytes], None]) -> None:
-        """Have `watcher` called with the status if the commands so far leave one."""
-        if len(self.batch.watchers) * STATUS_BYTES == NOTE:
+    def watch(self, size: int, watcher: Callable[[memoryview], None]) -> None:
+        """Have `watcher` called with so much of the status, if the commands so far leave news."""
+        start = self.batch.watchers[-1][1] if self.batch.watchers else 0
+        if self.batch.notes is not None and start + size > self.batch.notes.size:
             self.flush()
-        batch = self.batch
+            start = 0
+        batch, status = self.batch, self.status
         if batch.notes is None:
-            batch.notes = self.staging.take(NOTE, upload=False)
-        offset = len(batch.watchers) * STATUS_BYTES
-        batch.watchers += (watcher,)
+            batch.notes = self.staging.take(max(size, NOTE), upload=False)
+        batch.watchers += ((start, start + size, watcher),)
         batch.commands += (
-            (COPY, self.status, 0, batch.notes, offset, STATUS_BYTES),
-            (CLEAR, self.status, 0, STATUS_BYTES),
+            (COPY, status, 0, batch.notes, start, size),
+            (CLEAR, status, 0, HEADER_BYTES),
         )
 
     def settle(self) -> Batch:
@@ -209,11 +233,7 @@ class Queue:
         while finished and all(stage.answered for stage in flight[0].stages):
             batch = flight[0]
             if batch.notes is not None:
-                notes = bytes(batch.notes.memory())
-                for index, watcher in enumerate(batch.watchers):
-                    status = notes[index * STATUS_BYTES : (index + 1) * STATUS_BYTES]
-                    if any(status):
-                        watcher(status)
+                _tell_watchers(batch.watchers, batch.notes.memory())
             idle = [stage for stage in batch.stages if stage.upload or stage is batch.notes]
             del finished[0], flight[0]
             batch.done = True
@@ -269,6 +289,15 @@ class Queue:
                 return False
             if elapsed > self._spin:
                 sleep(pause_after(elapsed))
+
+
+def _tell_watchers(watchers: list[Watcher], notes: memoryview) -> None:
+    """Each is dropped once told, so that going on after Ctrl-C prints nothing twice."""
+    while watchers:
+        start, end, watcher = watchers[0]
+        if notes[start : start + HEADER_BYTES] != _NO_NEWS:
+            watcher(memoryview(bytes(notes[start:end])))
+        del watchers[0]
 
 
 def pause_after(elapsed: float) -> float:

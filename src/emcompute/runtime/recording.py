@@ -83,7 +83,7 @@ def _enqueue(engine: Engine, steps: list[tuple[Program | None, Any]]) -> None:
         for program, command in steps:
             if program is None:
                 queue.batch.commands.append(command)
-            elif is_timed or program.explain is not None:
+            elif is_timed or program.monitor is not None:
                 engine.launch(program, command[0], command[1], command[2], ())
             else:
                 queue.dispatch(*command)

@@ -7,9 +7,9 @@ nothing is allocated per call. For the same reason `wgpuQueueWriteBuffer` is nev
 from ..webgpu.buffers import Stage
 from ..webgpu.context import Context
 
-#: The sizes of stages: for status words, for a batch's small transfers, for large transfers.
-NOTE, PAGE, CHUNK = 4 << 10, 1 << 20, 8 << 20
-_SIZES = (NOTE, 64 << 10, PAGE, CHUNK)
+#: The sizes of stages: for kernels' reports, for a batch's small transfers, for large transfers.
+NOTE, PAGE, CHUNK = 64 << 10, 1 << 20, 8 << 20
+_SIZES = (4 << 10, NOTE, PAGE, CHUNK)
 
 #: How many chunks a transfer has under way, and so how many stages of a kind are kept.
 DEPTH = 13

@@ -51,6 +51,12 @@ _FEATURES = {
     "subgroups": lib.WGPUNativeFeature_Subgroup,
     "subgroup-barrier": lib.WGPUNativeFeature_SubgroupBarrier,
     "timestamp-query": lib.WGPUFeatureName_TimestampQuery,
+    "float32-filterable": lib.WGPUFeatureName_Float32Filterable,
+    "bgra8unorm-storage": lib.WGPUFeatureName_BGRA8UnormStorage,
+    "texture-format-16bit-norm": lib.WGPUNativeFeature_TextureFormat16bitNorm,
+    "texture-adapter-specific-format-features": (
+        lib.WGPUNativeFeature_TextureAdapterSpecificFormatFeatures
+    ),
 }
 
 

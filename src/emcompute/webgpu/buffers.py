@@ -5,6 +5,7 @@ from .native import ffi, lib
 
 _BINDING_USAGE = lib.WGPUBufferUsage_Storage | lib.WGPUBufferUsage_Uniform
 _DEVICE_USAGE = _BINDING_USAGE | lib.WGPUBufferUsage_CopySrc | lib.WGPUBufferUsage_CopyDst
+INDIRECT_USAGE = _DEVICE_USAGE | lib.WGPUBufferUsage_Indirect
 _UPLOAD_USAGE = lib.WGPUBufferUsage_MapWrite | lib.WGPUBufferUsage_CopySrc
 _DOWNLOAD_USAGE = lib.WGPUBufferUsage_MapRead | lib.WGPUBufferUsage_CopyDst
 _MAPPED = [lib.WGPUMapAsyncStatus_Success]

@@ -2,12 +2,13 @@
 
 A command is a tuple, because thousands are made each millisecond:
 
-    (DISPATCH, bound, dynamic offsets, (x, y, z))
+    (DISPATCH, bound, dynamic offsets, (x, y, z) or a buffer that starts with them)
     (COPY, source, source offset, target, target offset, size)
     (CLEAR, buffer, offset, size)
     (STAMP, timestamps, index)     starts a pass, whose ends are timestamps index and index + 1
     (END_PASS,)
     (RESOLVE, timestamps, count)
+    (TO_IMAGE or FROM_IMAGE, buffer, offset, bytes between rows, image, mip level, extent)
 
 Offsets and sizes are multiples of 4, and a copy is between two different buffers.
 """
@@ -24,7 +25,7 @@ Command: TypeAlias = tuple[Any, ...]
 
 Stamp: TypeAlias = tuple[Timestamps, int]
 
-DISPATCH, COPY, CLEAR, STAMP, RESOLVE, END_PASS = range(6)
+DISPATCH, COPY, CLEAR, STAMP, RESOLVE, END_PASS, TO_IMAGE, FROM_IMAGE = range(8)
 
 _NULL = ffi.NULL
 _create_encoder = lib.wgpuDeviceCreateCommandEncoder
@@ -101,7 +102,7 @@ def _encode(encoder: CData, commands: Sequence[Command]) -> None:
     for command in commands:
         kind = command[0]
         if kind == DISPATCH:
-            _, bound, offsets, (x, y, z) = command
+            _, bound, offsets, grid = command
             if compute is None:
                 compute = lib.wgpuCommandEncoderBeginComputePass(encoder, _NULL)
             if bound is not last_bound or offsets is not last_offsets:
@@ -111,7 +112,11 @@ def _encode(encoder: CData, commands: Sequence[Command]) -> None:
                     _set_pipeline(compute, pipeline)
                 for index, group, count, own in bound.groups:
                     _set_bind_group(compute, index, group, count, offsets[own] if count else _NULL)
-            _dispatch(compute, x, y, z)
+            if type(grid) is tuple:
+                x, y, z = grid
+                _dispatch(compute, x, y, z)
+            else:
+                lib.wgpuComputePassEncoderDispatchWorkgroupsIndirect(compute, grid.handle, 0)
             continue
         if compute is not None:
             _end(compute)
@@ -134,8 +139,21 @@ def _encode(encoder: CData, commands: Sequence[Command]) -> None:
             lib.wgpuCommandEncoderResolveQuerySet(
                 encoder, stamps.handle, 0, count, stamps.buffer.handle, 0
             )
+        elif kind in (TO_IMAGE, FROM_IMAGE):
+            _copy_image(encoder, command)
     if compute is not None:
         _end(compute)
+
+
+def _copy_image(encoder: CData, command: Command) -> None:
+    kind, buffer, offset, row_bytes, image, level, extent = command
+    rows = ffi.new("WGPUTexelCopyBufferInfo *", ((offset, row_bytes, extent[1]), buffer.handle))
+    whole = (image.handle, level, (0, 0, 0), lib.WGPUTextureAspect_All)
+    texels, size = ffi.new("WGPUTexelCopyTextureInfo *", whole), ffi.new("WGPUExtent3D *", extent)
+    if kind == TO_IMAGE:
+        lib.wgpuCommandEncoderCopyBufferToTexture(encoder, rows, texels, size)
+    else:
+        lib.wgpuCommandEncoderCopyTextureToBuffer(encoder, texels, rows, size)
 
 
 def _end(compute: CData) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from .buffers import Buffer
 from .context import Context, Resource
 from .native import CData, ffi, lib, string_view
+from .textures import HandleLayout
 from .threads import on_deep_stack
 
 #: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
-Range: TypeAlias = tuple[Buffer, int, int]
+#: For a texture's view or a sampler, both numbers are zero.
+Range: TypeAlias = tuple[Resource, int, int]
 
 _BINDING_TYPES = {
     "uniform": lib.WGPUBufferBindingType_Uniform,
@@ -19,20 +20,26 @@ _BINDING_TYPES = {
 
 
 class Slot(NamedTuple):
-    """One buffer that a pipeline expects."""
+    """One resource that a pipeline expects."""
 
     group: int
     binding: int
-    #: "uniform", "read" or "read_write".
+    #: "uniform", "read" or "read_write" for a buffer, or "handle".
     kind: str
     #: The least size that the shader can be given.
     size: int
     #: Whether each dispatch adds an offset of its own.
     dynamic: bool = False
+    layout: HandleLayout | None = None
 
 
 def compile_module(context: Context, source: str, checked: bool = True) -> Resource:
-    """Compile WGSL. Without `checked` there are no bounds checks: never for a user's source."""
+    """Compile WGSL. `checked` asks for the compiler's bounds checks.
+
+    Its loop bounding is never asked for. That counts each loop's iterations in 64 bits, so that no
+    loop is endless in theory. It ends none in practice, and keeps drivers from unrolling any.
+    """
+    checks = lib.WGPUShaderRuntimeChecks_BoundsChecks if checked else 0
 
     def work() -> Resource:
         keep: list[CData] = []
@@ -41,12 +48,7 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
         descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl.chain)])
         with context.lock:
             context.collect()
-            if checked:
-                handle = lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
-            else:
-                handle = lib.wgpuDeviceCreateShaderModuleTrusted(
-                    context.device, descriptor, lib.WGPUShaderRuntimeChecks_None
-                )
+            handle = lib.wgpuDeviceCreateShaderModuleTrusted(context.device, descriptor, checks)
             return Resource(context, handle, lib.wgpuShaderModuleRelease)
 
     return on_deep_stack(work)
@@ -107,15 +109,20 @@ class Pipeline:
 
 
 def _layout_entry(slot: Slot) -> dict[str, object]:
-    return {
-        "binding": slot.binding,
-        "visibility": lib.WGPUShaderStage_Compute,
-        "buffer": {
-            "type": _BINDING_TYPES[slot.kind],
-            "hasDynamicOffset": slot.dynamic,
-            "minBindingSize": slot.size,
-        },
-    }
+    place = {"binding": slot.binding, "visibility": lib.WGPUShaderStage_Compute}
+    if slot.layout is not None:
+        return place | slot.layout.entry()
+    kind = _BINDING_TYPES[slot.kind]
+    buffer = {"type": kind, "hasDynamicOffset": slot.dynamic, "minBindingSize": slot.size}
+    return place | {"buffer": buffer}
+
+
+def _entry(slot: Slot, place: Range) -> tuple[object, ...] | dict[str, object]:
+    resource, offset, size = place
+    if slot.layout is None:
+        return ffi.NULL, slot.binding, resource.handle, offset, size
+    field = "sampler" if slot.layout.dimension is None else "textureView"
+    return {"binding": slot.binding, field: resource.handle}
 
 
 class Bound:
@@ -132,13 +139,7 @@ class Bound:
         first = 0
         for group, layout in enumerate(pipeline.layouts):
             pairs = [p for p in zip(pipeline.slots, ranges, strict=True) if p[0].group == group]
-            entries = ffi.new(
-                "WGPUBindGroupEntry[]",
-                [
-                    (ffi.NULL, slot.binding, buffer.handle, offset, size)
-                    for slot, (buffer, offset, size) in pairs
-                ],
-            )
+            entries = ffi.new("WGPUBindGroupEntry[]", [_entry(*pair) for pair in pairs])
             descriptor = ffi.new(
                 "WGPUBindGroupDescriptor *",
                 {"layout": layout.handle, "entryCount": len(entries), "entries": entries},

@@ -1,5 +1,5 @@
-"""Reads a kernel's interface from its WGSL. Needs no device.
+"""Reads a kernel's WGSL, and rewrites it where the compiler needs help. Needs no device.
 
-The compiler is the judge of validity: this reader sees a source only after the compiler has
-accepted it, so it skips whatever the host has no need to know.
+The compiler is the judge of validity. Only the preprocessor and the parser see a source before
+the compiler has accepted it; the rest takes for granted that names and types are right.
 """

@@ -57,7 +57,22 @@ def _remainder(a: Any, b: Any) -> Any:
     return math.fmod(a, b) if isinstance(a, float) else a - b * _divide(a, b)
 
 
-_COMPARISONS = {
+def _clamp(x: Any, low: Any, high: Any) -> Any:
+    return min(max(x, low), high)
+
+
+def _smoothstep(low: float, high: float, x: float) -> float:
+    t: float = _clamp((x - low) / (high - low), 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def _extract_bits(x: Number, offset: int, count: int) -> int:
+    field: int = (x.value >> offset) & ((1 << count) - 1)
+    is_negative = x.type != "u32" and count and field >> (count - 1)
+    return field - (1 << count) if is_negative else field
+
+
+COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -81,21 +96,40 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "min": min,
     "max": max,
-    "clamp": lambda x, low, high: min(max(x, low), high),
+    "clamp": _clamp,
     "sign": lambda x: (x > 0) - (x < 0),
     "countOneBits": lambda x: (x & 0xFFFFFFFF).bit_count(),
     "countLeadingZeros": lambda x: 32 - (x & 0xFFFFFFFF).bit_length(),
     "countTrailingZeros": lambda x: (x & -x).bit_length() - 1 if x else 32,
     "firstLeadingBit": lambda x: (x if x >= 0 else ~x).bit_length() - 1,
     "firstTrailingBit": lambda x: (x & -x).bit_length() - 1,
+    "reverseBits": lambda x: int(f"{x & 0xFFFFFFFF:032b}"[::-1], 2),
 }
-_FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": round,
+    "fma": lambda a, b, c: a * b + c,
+    "fract": lambda x: x - math.floor(x),
+    "inverseSqrt": lambda x: 1 / math.sqrt(x),
+    "mix": lambda a, b, t: a * (1 - t) + b * t,
+    "quantizeToF16": lambda x: convert(x, "f16").value,
+    "saturate": lambda x: _clamp(x, 0, 1),
+    "smoothstep": _smoothstep,
+    "step": lambda edge, x: edge <= x,
+    **{name: getattr(math, name) for name in ("ceil", "floor", "trunc", "degrees", "radians")},
+    **{name: getattr(math, name) for name in ("sqrt", "pow", "exp", "exp2", "log", "log2")},
     **{
         name: getattr(math, name)
-        for name in ("ceil", "floor", "trunc", "sqrt", "pow", "exp", "exp2", "log", "log2")
+        for stem in ("sin", "cos", "tan")
+        for name in (stem, f"a{stem}", f"{stem}h", f"a{stem}h")
     },
+    "atan2": math.atan2,
 }
+#: The built-in functions whose result has the type of their arguments.
+ELEMENTWISE = frozenset(name for name in (*_FUNCTIONS, *FLOAT_FUNCTIONS) if name.isalnum())
+
+
+def common_type(operands: list[Number]) -> str:
+    return max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
 
 
 def apply(name: str, operands: list[Number]) -> Number:
@@ -106,10 +140,20 @@ def apply(name: str, operands: list[Number]) -> Number:
     if name in ("<<", ">>"):
         count = min(operands[1].value, 64)
         return convert(first.value << count if name == "<<" else first.value >> count, first.type)
-    kind = max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
-    if name in _FLOAT_FUNCTIONS and kind == "int":
+    if name == "ldexp":
+        kind = "float" if first.type == "int" else first.type
+        return convert(math.ldexp(first.value, operands[1].value), kind)
+    if name in ("extractBits", "insertBits"):
+        offset = min(operands[-2].value, 32)
+        count = min(operands[-1].value, 32 - offset)
+        mask = ((1 << count) - 1) << offset
+        inserted = (first.value & ~mask) | ((operands[1].value << offset) & mask)
+        bits = inserted if name == "insertBits" else _extract_bits(first, offset, count)
+        return convert(bits, common_type([*operands[:-2], Number(0, "i32")]))
+    kind = common_type(operands)
+    if name in FLOAT_FUNCTIONS and kind == "int":
         kind = "float"
     values = [convert(operand.value, kind).value for operand in operands]
-    if name in _COMPARISONS:
-        return Number(_COMPARISONS[name](*values), "bool")
-    return convert((_FLOAT_FUNCTIONS.get(name) or _FUNCTIONS[name])(*values), kind)
+    if name in COMPARISONS:
+        return Number(COMPARISONS[name](*values), "bool")
+    return convert((FLOAT_FUNCTIONS.get(name) or _FUNCTIONS[name])(*values), kind)

@@ -5,48 +5,39 @@ between which other threads' updates are lost.
 """
 
 from .interface import Interface
-from .tokens import Token
-from .types import Scalar, Struct, Type, has_atomics
-from .usage import ASSIGNMENTS
+from .tree import Declaration, Node
+from .types import Scalar
 
 
 def check_atomic_updates(interface: Interface) -> None:
-    source, tokens = interface.source, interface.source.tokens
-    for name, kind in ({v.name: v.type for v in interface.variables} | interface.shared).items():
-        mentions = set(interface.usage.mentions.get(name, ()))
-        for index in sorted(mentions) if mentions and has_atomics(kind) else ():
-            if not _starts_statement(tokens, index):
+    if not any(n.text == "atomic" for each in interface.usage.reached for n in each.nodes):
+        return
+    for function in interface.typed_functions:
+        #: For each local, the variables whose atomics went into it without atomicLoad.
+        origins: dict[Declaration | None, set[str]] = {}
+        for statement in function.statements:
+            if statement.kind == "declare" and not any(v.is_pointer for v in statement.values):
+                origins[statement.declared] = _plain_reads(statement.values, origins)
+            if statement.kind != "assign":
                 continue
-            part, end = _part_named(tokens, index + 1, kind)
-            sign = tokens[end]
-            if sign.text not in ASSIGNMENTS or not (isinstance(part, Scalar) and part.atomic):
-                continue
-            while sign.text == "=" and end not in mentions and tokens[end].text not in (";", "{"):
-                end += 1
-            if sign.text != "=" or end in mentions:
-                raise source.error(
-                    f"'{sign.text}' on an atomic would lose other threads' updates; "
+            target, *values = statement.values
+            reads = _plain_reads(values, origins)
+            if local := target.root().local:
+                origins.setdefault(local, set()).update(reads)
+            elif _is_atomic(target) and (statement.operator != "=" or target.root().text in reads):
+                raise interface.source.error(
+                    f"'{statement.operator}' on an atomic would lose other threads' updates; "
                     "use atomicAdd(&place, value), atomicStore or their kin",
-                    sign.start,
+                    interface.source.text.index(statement.operator, target.end),
                 )
 
 
-def _starts_statement(tokens: list[Token], index: int) -> bool:
-    while tokens[index - 1].text == "(":
-        index -= 1
-    return tokens[index - 1].text in (";", "{", "}", "for")
+def _is_atomic(node: Node) -> bool:
+    return isinstance(node.type, Scalar) and node.type.atomic
 
 
-def _part_named(tokens: list[Token], index: int, kind: Type) -> tuple[Type, int]:
-    """The type that the indices and members from a token on lead to, and where they end."""
-    while (text := tokens[index].text) in (".", "[", ")"):
-        index += 1
-        if text == ")" or isinstance(kind, Scalar):
-            continue
-        kind = kind.types[tokens[index].text] if isinstance(kind, Struct) else kind.element
-        depth = int(text == "[")
-        index += not depth
-        while depth:
-            depth += (tokens[index].text == "[") - (tokens[index].text == "]")
-            index += 1
-    return kind, index
+def _plain_reads(values: list[Node], origins: dict[Declaration | None, set[str]]) -> set[str]:
+    nodes = [node for value in values for node in value.walk()]
+    addressed = {node.children[0] for node in nodes if node.kind == "unary" and node.text == "&"}
+    found = {node.root().text for node in nodes if _is_atomic(node) and node not in addressed}
+    return found.union(*(origins.get(node.local, ()) for node in nodes if node.local))

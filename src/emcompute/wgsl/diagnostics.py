@@ -1,16 +1,17 @@
 """Turns the compiler's rendered report into an error at the user's line."""
 
 import re
+from collections.abc import Iterable
 
 from ..errors import CompileError, EMComputeError, UnsupportedError
-from .source import Source
+from .spelling import in_wgsl
+from .text import Text
 
 _LOCUS = re.compile(r"┌─ .*:(\d+):(\d+)")
 _SOURCE_LINE = re.compile(r"\s*(\d+) │ (.*)")
 _MARK_LINE = re.compile(r"\s*│ ([ │]*(?:╭─*)?)(\^+)[ ^]*(.*)")
 _HEADLINE = re.compile(r"Shader (?:'.*?' parsing|validation) error: ?(.*)")
 _FILLER = re.compile(r"(Entry point|Expression|Function|Global variable|Type) .* is invalid$")
-_SCALAR = re.compile(r"(Scalar\()?Scalar \{ kind: (\w+), width: (\d) \}(?(1)\))")
 #: The compiler's number for an expression or a variable. The caret shows which it is.
 _HANDLE = re.compile(r"( (?:of|for|by|with|and))? \[\d+\]")
 #: The way out of common mistakes, whose reports speak only of the compiler's own structures.
@@ -21,10 +22,10 @@ _HINTS = {
     r"conflict with other resource": "give each variable its own @group and @binding",
     r"not entry points cannot have": "an entry point needs @compute and @workgroup_size",
     r"pointer to a non-atomic": "declare it as an atomic<u32>, and pass its address with &",
-    r"address space Uniform.*stride": "use an array of vec4, or var<storage>",
+    r"address space uniform.*stride": "use an array of vec4, or var<storage>",
     r"HOST_SHAREABLE": "a buffer cannot hold bool (use u32), nor a uniform a run-time sized array",
-    r"^Operation \w+ can't work": "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)",
-    r"Binding decoration is missing": "buffers, and only buffers, need @group and @binding",
+    r"^Operator \S+ can't work": "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)",
+    r"Binding decoration is missing": "resources need @group and @binding, and only they",
     r'found "\?"': "for a choice, write select(if_false, if_true, condition)",
 }
 _NEEDS = {
@@ -37,8 +38,8 @@ _NEEDS = {
 }
 
 
-def explain(source: Source, report: str, adapter: str) -> EMComputeError:
-    """The error for a report on `source.text`."""
+def explain(source: Text, report: str, adapter: str, endless: Iterable[str] = ()) -> EMComputeError:
+    """The error for a report on `source.text`. `endless` are macros that name themselves."""
     lines = report.splitlines()
     reasons = [match[1] for line in lines if (match := _HEADLINE.search(line))]
     reasons += [line.strip()[2:] for line in lines if line.strip().startswith("= ")]
@@ -46,21 +47,19 @@ def explain(source: Source, report: str, adapter: str) -> EMComputeError:
     offset, label = _narrowest_mark(source.text, lines)
     if "naga::" not in label and not any(label in reason for reason in reasons):
         reasons.append(label)
-    message = _SCALAR.sub(_scalar_name, ": ".join(reasons) or " ".join(report.split()))
+    message = in_wgsl(": ".join(reasons) or " ".join(report.split()))
     for feature, pattern in _NEEDS.items():
         if re.search(pattern, message):
             where = source.name if offset is None else source.where(offset)
             return UnsupportedError(f"{where}: this needs {feature}, which {adapter} lacks")
     message = _HANDLE.sub(lambda match: f"{match[1]} this" if match[1] else "", message)
     message += next((f"; {hint}" for p, hint in _HINTS.items() if re.search(p, message)), "")
+    for macro in endless:
+        if f"identifier: `{macro}`" in message:
+            message += f"; macro '{macro}' expands to itself, and so without end"
     if offset is None:
         return CompileError(f"{source.name}: {message}")
     return source.error(message, offset)
-
-
-def _scalar_name(match: re.Match[str]) -> str:
-    letter = {"Float": "f", "Sint": "i", "Uint": "u"}.get(match[2])
-    return f"{letter}{int(match[3]) * 8}" if letter else match[2].lower()
 
 
 def _narrowest_mark(text: str, lines: list[str]) -> tuple[int | None, str]:

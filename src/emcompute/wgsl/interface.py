@@ -1,26 +1,45 @@
 """What the host must know to run one entry point."""
 
+import functools
+import itertools
+import math
 import struct
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import ArgumentError, CompileError, LimitError, UnsupportedError
 from . import arithmetic
-from .declarations import Declaration, parse
 from .packing import packer
+from .parser import Module
 from .resolver import Resolver
 from .source import Source
-from .types import Scalar, Type, round_up
+from .tree import Declaration
+from .types import (
+    Array,
+    Matrix,
+    Sampler,
+    Scalar,
+    Struct,
+    Texture,
+    Type,
+    has_atomics,
+    round_up,
+    runtime_array,
+    walk,
+)
 from .usage import analyse
+
+if TYPE_CHECKING:
+    from .inference import Inference
 
 
 class Variable(NamedTuple):
-    """A buffer that the source declares."""
+    """A buffer that the source declares. An immediate is given a free place in group 0."""
 
     name: str
     group: int
     binding: int
-    #: "storage" or "uniform".
+    #: "storage", "uniform" or "immediate".
     address_space: str
     #: "read" or "read_write".
     access: str
@@ -28,53 +47,114 @@ class Variable(NamedTuple):
     used: bool
     written: bool
 
+    @property
+    def has_atomics(self) -> bool:
+        return has_atomics(self.type)
+
+    @property
+    def buffer_space(self) -> str:
+        """The kind of buffer that holds it. Not every immediate has a uniform's layout."""
+        if self.address_space != "immediate":
+            return self.address_space
+        inner = [kind for kind in walk(self.type) if kind is not self.type]
+        is_nested = isinstance(self.type, Array | Matrix) or any(
+            isinstance(kind, Array | Matrix | Struct) for kind in inner
+        )
+        return "storage" if is_nested else "uniform"
+
+
+class Handle(NamedTuple):
+    """A texture or a sampler that the entry point uses."""
+
+    name: str
+    group: int
+    binding: int
+    type: Texture | Sampler
+
+    @property
+    def address_space(self) -> str:
+        return "handle"
+
+    @property
+    def access(self) -> str:
+        """Also "write", for a storage texture."""
+        return self.type.access if isinstance(self.type, Texture) else "read"
+
+    @property
+    def written(self) -> bool:
+        return self.access != "read"
+
+    @property
+    def used(self) -> bool:
+        return True
+
 
 class Interface:
     """An entry point of a source that the compiler has accepted, with its overrides set."""
 
     def __init__(
         self,
-        source: Source,
+        source: Source | Module,
         entry_point: str | None,
         constants: Mapping[str | int, object] | None = None,
     ) -> None:
-        self.source = source
+        self.module = module = source if isinstance(source, Module) else Module(source)
+        self.source = module.source
+        self.declarations = module.declarations
+        self.resolver = Resolver(module)
+        self.entry = choose_entry(module, entry_point)
+        self.usage = analyse(module, self.entry)
+        #: Every buffer, and the textures and samplers in use, each in the order of `bindings`.
+        self.variables: list[Variable] = []
+        self.handles: list[Handle] = []
         try:
-            self.declarations = parse(source)
-            self.resolver = Resolver(source, self.declarations)
-            self.entry = self._choose_entry(entry_point)
-            self.usage = analyse(source.tokens, self.declarations, self.entry.name)
             #: Override values by the key that the pipeline wants.
             self.overrides = self._set_overrides(constants or {})
             self.workgroup_size = self._workgroup_size()
-            #: Every buffer, in (group, binding) order.
-            self.variables = sorted(self._variables(), key=lambda v: (v.group, v.binding))
+            self._find_bindings()
             #: The workgroup variables that the entry point uses.
             self.shared = {
-                name: self.resolver.type_of(declaration)
-                for name, declaration in self.declarations.items()
-                if declaration.qualifiers[:1] == ("workgroup",) and name in self.usage.used
+                each.name: self.resolver.type_of(each)
+                for each in self.usage.reached
+                if each.address_space == "workgroup"
             }
         except RecursionError:
             raise LimitError(
-                f"{source.name}: types or constants depend on each other too deeply to be read"
+                f"{self.source.name}: types or constants depend on each other too deeply to be read"
             ) from None
+
+    @property
+    def bindings(self) -> list[Variable | Handle]:
+        """In the order of positional arguments: by (group, binding), and the immediates last."""
+        return sorted([*self.variables, *self.handles], key=_position)
 
     @property
     def shared_bytes(self) -> int:
         """The workgroup storage in use, as WebGPU counts it."""
         return sum(round_up(kind.size, 16) for kind in self.shared.values())
 
-    def _choose_entry(self, wanted: str | None) -> Declaration:
-        entries = [name for name, d in self.declarations.items() if "compute" in d.attributes]
-        if wanted in entries or (wanted is None and len(entries) == 1):
-            return self.declarations[wanted or entries[0]]
-        name, listed = self.source.name, ", ".join(entries)
-        if not entries:
-            raise CompileError(f"{name}: the source has no @compute function")
-        if wanted is None:
-            raise ArgumentError(f"{name}: name one of the entry points: {listed}")
-        raise CompileError(f"{name}: there is no entry point '{wanted}'; the source has {listed}")
+    def threads_along(self, axis: str) -> int:
+        """The workgroup's size along "x", "y" or "z", or for "index" in all."""
+        size = self.workgroup_size
+        return math.prod(size) if axis == "index" else size["xyz".index(axis)]
+
+    @functools.cached_property
+    def inference(self) -> "Inference":
+        from .inference import Inference
+
+        return Inference(self.module, self.resolver)
+
+    @functools.cached_property
+    def typed_functions(self) -> list[Declaration]:
+        """The functions in use, with a type on each expression."""
+        for function in self.usage.functions:
+            self.inference.infer(function)
+        return self.usage.functions
+
+    def free_bindings(self) -> Iterator[int]:
+        """The numbers in group 0 that nothing is declared with."""
+        taken = {each.binding for each in self.bindings if each.group == 0}
+        return (binding for binding in itertools.count() if binding not in taken)
 
     def _set_overrides(self, constants: Mapping[str | int, object]) -> dict[str, float]:
         name = self.source.name
@@ -90,9 +170,10 @@ class Interface:
             if override in given:
                 raise ArgumentError(f"{name}: override '{override}' is given by name and by id")
             given[override] = value
+        self.resolver.has_overrides = True
         for declaration in declared:
-            if declaration.value is None:  # A stand-in, so that the others' types can be inferred.
-                self.resolver.values[declaration.name] = self._number(declaration, 1)
+            if declaration.value is None:  # Any value, so that the others' types can be inferred.
+                self.resolver.values[declaration] = self._number(declaration, 1)
                 if declaration.name in self.usage.used and declaration.name not in given:
                     raise ArgumentError(
                         f"{name}: override '{declaration.name}' has no default; "
@@ -100,10 +181,11 @@ class Interface:
                         f"(on the command line: -C {declaration.name}=...)"
                     )
         numbers = {key: self._number(self.declarations[key], v) for key, v in given.items()}
-        self.resolver.values = dict(numbers)
+        self.resolver.values = {self.declarations[key]: number for key, number in numbers.items()}
         return {
             key if ids[key] is None else str(ids[key]): float(number.value)
             for key, number in numbers.items()
+            if key in self.usage.used
         }
 
     def _number(self, override: Declaration, value: object) -> arithmetic.Number:
@@ -123,22 +205,50 @@ class Interface:
             raise self.source.error(f"a workgroup cannot be {x} x {y} x {z}", attribute.start)
         return x, y, z
 
-    def _variables(self) -> list[Variable]:
-        variables = []
+    def _find_bindings(self) -> None:
         for name, declaration in self.declarations.items():
-            group = self.resolver.attribute(declaration, "group")
-            binding = self.resolver.attribute(declaration, "binding")
-            if group is None or binding is None:
+            if "binding" not in declaration.attributes or declaration.type is None:
                 continue
+            group = self.resolver.attribute(declaration, "group") or 0
+            binding = self.resolver.attribute(declaration, "binding") or 0
             used = name in self.usage.used
-            try:
+            if declaration.qualifiers:
+                space, access = (*(node.text for node in declaration.qualifiers), "read")[:2]
+                written = access != "read" and name in self.usage.written
+                access = "read" if access == "read" else "read_write"
                 kind = self.resolver.type_of(declaration)
-            except UnsupportedError:
-                if used:
-                    raise
-                continue  # A texture for some other entry point.
-            space, access = (*declaration.qualifiers, "read")[:2]
-            written = access != "read" and name in self.usage.written
-            access = "read" if access == "read" else "read_write"
-            variables.append(Variable(name, group, binding, space, access, kind, used, written))
-        return variables
+                self.variables.append(
+                    Variable(name, group, binding, space, access, kind, used, written)
+                )
+            elif used:
+                handle = self.resolver.value_type(declaration.type)
+                if not isinstance(handle, Texture | Sampler):
+                    raise UnsupportedError(f"{self.source.name}: '{name}' cannot be bound")
+                self.handles.append(Handle(name, group, binding, handle))
+        immediates = [d for d in self.declarations.values() if d.address_space == "immediate"]
+        for declaration, binding in zip(immediates, self.free_bindings(), strict=False):
+            name, kind = declaration.name, self.resolver.type_of(declaration)
+            if runtime_array(kind):
+                raise self.source.error("an immediate must have a fixed size", declaration.at)
+            used = name in self.usage.used
+            self.variables.append(
+                Variable(name, 0, binding, "immediate", "read", kind, used, False)
+            )
+        self.variables.sort(key=_position)
+        self.handles.sort(key=_position)
+
+
+def _position(binding: Variable | Handle) -> tuple[bool, int, int]:
+    return binding.address_space == "immediate", binding.group, binding.binding
+
+
+def choose_entry(module: Module, wanted: str | None) -> Declaration:
+    entries = [name for name, d in module.declarations.items() if "compute" in d.attributes]
+    if wanted in entries or (wanted is None and len(entries) == 1):
+        return module.declarations[wanted or entries[0]]
+    name, listed = module.source.name, ", ".join(entries)
+    if not entries:
+        raise CompileError(f"{name}: the source has no @compute function")
+    if wanted is None:
+        raise ArgumentError(f"{name}: name one of the entry points: {listed}")
+    raise CompileError(f"{name}: there is no entry point '{wanted}'; the source has {listed}")

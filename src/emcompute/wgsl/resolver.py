@@ -6,35 +6,49 @@ from typing import Any
 from ..errors import LimitError, UnsupportedError
 from . import arithmetic
 from .arithmetic import Number
-from .declarations import Declaration
-from .source import Source
-from .syntax import Node
-from .types import SCALARS, Array, Matrix, Scalar, Struct, Type, Vector
+from .parser import Module
+from .tree import Declaration, Node
+from .types import (
+    SCALARS,
+    Array,
+    Matrix,
+    Pointer,
+    Sampler,
+    Scalar,
+    Struct,
+    Texture,
+    Type,
+    ValueType,
+    Vector,
+)
 
 #: Each level of nested structs can double the members, and so the work of a short source.
 MAX_MEMBERS = 1 << 14
-_SHAPED = re.compile(r"(?:vec([234])|mat([234])x([234]))([fhiu]?)$")
+SHAPED = re.compile(r"(?:vec([234])|mat([234])x([234]))([fhiu]?)$")
 _SHORTHAND = {"f": "f32", "h": "f16", "i": "i32", "u": "u32"}
+_TEXTURE = re.compile(r"texture_(storage_)?(depth_)?(multisampled_)?((?:[123]d|cube)(?:_array)?)$")
 
 
 class Resolver:
     """Evaluates on demand, so what the host need not know cannot get in the way.
 
-    A value is a Number, a list (vector or array) or a dict (struct).
+    A value is a Number, a list (vector, array, or the columns of a matrix) or a dict (struct).
     """
 
-    def __init__(self, source: Source, declarations: dict[str, Declaration]) -> None:
-        self.source = source
-        self.declarations = declarations
-        #: Known constants and overrides, by name.
-        self.values: dict[str, Any] = {}
-        self._types: dict[str, Type] = {}
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._source = module.source
+        #: Known constants and overrides.
+        self.values: dict[Declaration, Any] = {}
+        #: Until this is set, an override has no value, not even its default.
+        self.has_overrides = False
+        self._types: dict[Declaration, Type] = {}
 
     def integer(self, node: Node) -> int:
         try:
             return int(self.value(node).value)
         except (ArithmeticError, ValueError) as error:  # Only an override's value can do this.
-            raise self.source.error(f"this has no value: {error}", node.start) from None
+            raise self._source.error(f"this has no value: {error}", node.start) from None
 
     def attribute(self, declaration: Declaration, name: str) -> int | None:
         found = declaration.attributes.get(name)
@@ -47,25 +61,44 @@ class Resolver:
         inferred = self.value(declaration.value).type
         return SCALARS[{"int": "i32", "float": "f32"}.get(inferred, inferred)]
 
+    def value_type(self, node: Node) -> ValueType:
+        """Like `type`, and also for the types that memory cannot hold."""
+        node = self._module.unaliased(node)
+        name, arguments = node.text, node.children
+        if name in self._module.declarations:
+            return self.type(node)
+        if name == "ptr":
+            return Pointer(self.type(arguments[1]))
+        if name in ("sampler", "sampler_comparison"):
+            return Sampler(name != "sampler")
+        if not (texture := _TEXTURE.match(name)):
+            return self.type(node)
+        is_storage, is_depth, is_multisampled, dimension = texture.groups()
+        dimension = dimension.replace("_", "-")
+        if is_storage:
+            texel, access = (argument.text for argument in arguments)
+            channel = {"uint": "u32", "sint": "i32"}.get(texel[-4:], "f32")
+            return Texture(f"{name}<{texel}, {access}>", dimension, channel, texel, access)
+        channel = "depth" if is_depth else str(self.type(arguments[0]))
+        text = name if is_depth else f"{name}<{channel}>"
+        return Texture(text, dimension, channel, multisampled=bool(is_multisampled))
+
     def type(self, node: Node) -> Type:
         name, arguments = node.text, node.children
-        if name in self.declarations:
-            if name not in self._types:
-                self._types[name] = self._declared_type(self.declarations[name])
-            return self._types[name]
+        if declaration := self._module.declarations.get(name):
+            if declaration not in self._types:
+                self._types[declaration] = self._declared_type(declaration)
+            return self._types[declaration]
         if name in SCALARS:
             return SCALARS[name]
         if name == "array":
             count = self.integer(arguments[1]) if len(arguments) > 1 else None
             if count is not None and count < 1:
-                raise self.source.error(f"an array cannot have {count} elements", node.start)
+                raise self._source.error(f"an array cannot have {count} elements", node.start)
             return Array(self.type(arguments[0]), count)
-        shaped = _SHAPED.match(name)
+        shaped = SHAPED.match(name)
         if name != "atomic" and not shaped:
-            raise UnsupportedError(
-                f"{self.source.where(node.start)}: {name} is not supported; a kernel's bindings "
-                "are storage and uniform buffers, not textures or samplers"
-            )
+            raise UnsupportedError(f"{self._source.where(node.start)}: {name} is not supported")
         scalar = self.type(arguments[0]) if arguments else SCALARS[_SHORTHAND[name[-1]]]
         assert isinstance(scalar, Scalar)
         if not shaped:
@@ -84,7 +117,7 @@ class Resolver:
         kind = Struct(declaration.name, fields)
         if kind.parts > MAX_MEMBERS:
             raise LimitError(
-                f"{self.source.where(declaration.start)}: {kind} has more than {MAX_MEMBERS:,} "
+                f"{self._source.where(declaration.start)}: {kind} has more than {MAX_MEMBERS:,} "
                 "members, counting those of the structs in it; use arrays"
             )
         return kind
@@ -107,60 +140,70 @@ class Resolver:
         return picked if len(picked) > 1 else picked[0]
 
     def _named(self, node: Node) -> Any:
-        name = node.text
-        if name in ("true", "false"):
-            return Number(name == "true", "bool")
-        if name not in self.values:
-            declaration = self.declarations[name]
-            assert declaration.value is not None  # Overrides without one have been given one.
+        if node.text in ("true", "false"):
+            return Number(node.text == "true", "bool")
+        declaration = self._module.declaration_of(node)
+        if declaration not in self.values:
+            kinds = ("const", "override") if self.has_overrides else ("const",)
+            if declaration is None or declaration.kind not in kinds or declaration.value is None:
+                raise self._not_constant(node)
             value = self.value(declaration.value)
             if declaration.type is not None or declaration.kind == "override":
                 value = _conform(value, self.type_of(declaration))
-            self.values[name] = value
-        return self.values[name]
+            self.values[declaration] = value
+        return self.values[declaration]
 
     def _call(self, callee: Node, arguments: list[Any]) -> Any:
-        name = callee.text
-        shaped = _SHAPED.match(name)
-        if name.startswith("mat") and shaped:
-            raise self._too_hard(callee)
-        if name == "array" and not callee.children:
+        name, declaration = callee.text, self._module.declaration_of(callee)
+        shaped = SHAPED.match(name)
+        if declaration is not None:
+            if declaration.kind == "fn":
+                raise self._not_constant(callee)
+        elif name == "array" and not callee.children:
             return arguments
-        if shaped and not shaped[4] and not callee.children:
-            return _components(arguments or [Number(0, "int")], int(shaped[1]))
-        if not (shaped or name == "array" or name in SCALARS or name in self.declarations):
+        elif shaped and not shaped[4] and not callee.children:
+            return _arranged(arguments, int(shaped[1] or shaped[2]), int(shaped[3] or 0))
+        elif not (shaped or name == "array" or name in SCALARS):
             return self._apply(callee, arguments)
         kind = self.type(callee)
         if not arguments:
             return _conform(None, kind)
-        if isinstance(kind, Vector):
-            return _conform(_components(arguments, kind.count), kind)
+        if isinstance(kind, Vector | Matrix):
+            rows = kind.element.count if isinstance(kind, Matrix) else 0
+            return _conform(_arranged(arguments, kind.count, rows), kind)
         if isinstance(kind, Struct):
             return _conform(dict(zip((m.name for m in kind.members), arguments, strict=True)), kind)
         return _conform(arguments[0] if isinstance(kind, Scalar) else arguments, kind)
 
     def _apply(self, node: Node, operands: list[Any]) -> Any:
-        widths = [len(operand) for operand in operands if isinstance(operand, list)]
-        if widths:
-            return [
-                self._apply(node, [x[i] if isinstance(x, list) else x for x in operands])
-                for i in range(widths[0])
-            ]
+        is_plain = node.kind != "name" or node.text in arithmetic.ELEMENTWISE
         try:
-            return arithmetic.apply(node.text, operands)
-        except KeyError:
-            raise self._too_hard(node) from None
+            if is_plain and all(type(operand) is Number for operand in operands):
+                return arithmetic.apply(node.text, operands)
+            from . import composites
 
-    def _too_hard(self, node: Node) -> UnsupportedError:
+            if node.text == "bitcast":
+                return composites.bitcast(operands[0], self.type(node.children[0]))
+            return composites.apply(node.text, operands)
+        except (KeyError, IndexError):
+            raise self._not_constant(node) from None
+
+    def _not_constant(self, node: Node) -> UnsupportedError:
         return UnsupportedError(
-            f"{self.source.where(node.start)}: '{node.text}' is not supported in an expression "
+            f"{self._source.where(node.start)}: '{node.text}' is not supported in an expression "
             "that sets a size, a binding or an override's type; write the value out"
         )
 
 
-def _components(arguments: list[Any], count: int) -> list[Any]:
-    flat = [x for item in arguments for x in (item if isinstance(item, list) else [item])]
-    return flat * count if len(flat) == 1 else flat
+def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
+    """A constructor's arguments as a vector, or if there are rows, as a matrix."""
+    flat = arguments or [Number(0, "float" if rows else "int")]
+    for _ in range(2):
+        flat = [x for item in flat for x in (item if isinstance(item, list) else [item])]
+    kind = arithmetic.common_type([*flat, Number(0, "float" if rows else "int")])
+    flat = [arithmetic.convert(number.value, kind) for number in flat]
+    flat *= count * (rows or 1) // len(flat)
+    return [flat[start : start + rows] for start in range(0, len(flat), rows)] if rows else flat
 
 
 def _conform(value: Any, kind: Type) -> Any:

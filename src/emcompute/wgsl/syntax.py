@@ -1,47 +1,42 @@
 """Parses WGSL expressions, which include its types."""
 
 import re
-from typing import NamedTuple
 
-from .source import Source
+from .text import Text
 from .tokens import Token
-
-
-class Node(NamedTuple):
-    """An expression.
-
-    `kind` is "number", "name" (children: template arguments), "call" (the callee, then the
-    arguments), "member", "index", "unary" or "binary".
-    """
-
-    kind: str
-    text: str
-    start: int
-    children: tuple["Node", ...] = ()
-
+from .tree import Declaration, Node
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
-_TAKES_TEMPLATE = re.compile(r"(vec[234]|mat[234]x[234]|array|atomic|ptr|bitcast)$")
+_PREFIXES = frozenset("-!~*&")
+_TAKES_TEMPLATE = re.compile(
+    r"vec[234]|mat[234]x[234]|(binding_)?array|atomic|ptr|bitcast"
+    r"|texture_(storage_|multisampled_)?([123]d|cube)(_array)?"
+)
 
 
 class Cursor:
     """A position in a source's tokens."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Text, tokens: list[Token]) -> None:
         self.source = source
-        self.index = 0
-        self.token = source.tokens[0]
+        self._tokens = iter(tokens)
+        self.token = next(self._tokens)
         #: Where the last token taken ends.
         self.consumed = 0
+        #: Gains each node that is made.
+        self.nodes: list[Node] = []
+        #: The parameters and local declarations that are in scope.
+        self.locals: dict[str, Declaration | None] = {}
+        #: The values at module scope that are named like one of WGSL's templates, and hide it.
+        self.hiding: set[str] = set()
 
     def take(self) -> Token:
-        token = self.token
-        if token.kind == "end":
-            raise self.source.error("the source ends too early", token.start)
-        self.index += 1
-        self.token = self.source.tokens[self.index]
-        self.consumed = token.end
+        kind, text, start = token = self.token
+        if kind == "end":
+            raise self.source.error("the source ends too early", start)
+        self.token = next(self._tokens)
+        self.consumed = start + len(text)
         return token
 
     def accept(self, text: str) -> bool:
@@ -58,17 +53,29 @@ class Cursor:
         if not self.accept(text):
             raise self.source.error(f"expected '{text}'", self.token.start)
 
+    def name(self) -> Token:
+        if self.token.kind != "name":
+            raise self.source.error("expected a name", self.token.start)
+        return self.take()
+
     def items(self, closing: str) -> tuple[Node, ...]:
         """Expressions between commas, up to and including `closing`."""
         items = []
         while not self.accept(closing):
             items.append(self.expression(in_template=closing == ">"))
-            self.accept(",")
+            if not self.accept(","):
+                self.expect(closing)
+                break
         return tuple(items)
 
+    def _node(self, kind: str, token: Token, start: int, children: tuple[Node, ...] = ()) -> Node:
+        node = Node(kind, token.text, token.start, start, self.consumed, children)
+        self.nodes.append(node)
+        return node
+
     def type(self) -> Node:
-        token = self.take()
-        return Node("name", token.text, token.start, self.items(">") if self.accept("<") else ())
+        token = self.name()
+        return self._node("name", token, token.start, self.items(">") if self.accept("<") else ())
 
     def expression(self, level: int = 0, in_template: bool = False) -> Node:
         left = self._unary()
@@ -77,37 +84,47 @@ class Cursor:
                 break
             operator = self.take()
             right = self.expression(_PRECEDENCE[operator.text] + 1, in_template)
-            left = Node("binary", operator.text, operator.start, (left, right))
+            left = self._node("binary", operator, left.start, (left, right))
         return left
 
     def _unary(self) -> Node:
         prefixes = []
-        while self.token.text in ("-", "!", "~", "*", "&"):
+        while self.token.text in _PREFIXES:
             prefixes.append(self.take())
         node = self._primary()
         while self.token.text in (".", "["):
-            if self.take().text == ".":
-                node = Node("member", self.take().text, node.start, (node,))
+            mark = self.take()
+            if mark.text == ".":
+                node = self._node("member", self.name(), node.start, (node,))
             else:
-                node = Node("index", "", node.start, (node, *self.items("]")))
-        for prefix in reversed(prefixes):
-            node = Node("unary", prefix.text, prefix.start, (node,))
+                index = self.expression()
+                self.expect("]")
+                node = self._node("index", mark, node.start, (node, index))
+        while prefixes:
+            prefix = prefixes.pop()
+            node = self._node("unary", prefix, prefix.start, (node,))
         return node
 
     def _primary(self) -> Node:
-        token = self.token
-        if self.accept("("):
-            node = self.expression()
-            self.expect(")")
+        kind, text, start = token = self.token
+        if kind == "name":
+            self.take()
+            local = self.locals.get(text)
+            has_template = self.token.text == "<" and local is None and self._is_template(text)
+            arguments = self.items(">") if has_template and self.accept("<") else ()
+            node = self._node("name", token, start, arguments)
+            node.local = local
+            if self.accept("("):
+                return self._node("call", token, start, (node, *self.items(")")))
             return node
-        if token.kind == "number":
-            return Node("number", self.take().text, token.start)
-        if token.kind != "name":
-            raise self.source.error("expected an expression", token.start)
-        if _TAKES_TEMPLATE.match(token.text):
-            node = self.type()
-        else:
-            node = Node("name", self.take().text, token.start)
-        if self.accept("("):
-            return Node("call", token.text, token.start, (node, *self.items(")")))
+        if kind in ("number", "string"):
+            return self._node(kind, self.take(), start)
+        if not self.accept("("):
+            raise self.source.error("expected an expression", start)
+        node = self.expression()
+        self.expect(")")
+        node.start, node.end = start, self.consumed
         return node
+
+    def _is_template(self, name: str) -> bool:
+        return name not in self.hiding and _TAKES_TEMPLATE.fullmatch(name) is not None

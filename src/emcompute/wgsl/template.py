@@ -5,31 +5,65 @@ import math
 import numbers
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import ArgumentError
+from .editor import Editor, Extent
+from .text import Text
+from .tokens import outside_comments, search
 from .types import SCALARS
 
-PLACEHOLDER = re.compile(r"\{\{[ \t]*([^\W\d]\w*)[ \t]*\}\}")
-
+_PLACEHOLDER = r"\{\{[ \t]*(?P<name>[^\W\d]\w*)[ \t]*\}\}"
 _TYPE_NAMES = {scalar.numpy: name for name, scalar in SCALARS.items()}
 
 
-def render(kernel: str, name: str, template: Mapping[str, object]) -> str:
-    """The WGSL text that stands in for `{{name}}`."""
-    if name not in template:
-        raise ArgumentError(
-            f"{kernel}: the source has {{{{{name}}}}} but the template does not; "
-            f"pass template={{'{name}': ...}} (in C: templates; on the command line: -D {name}=...)"
-        )
-    text = _text(template[name])
-    if text is None:
-        raise ArgumentError(
-            f"{kernel}: template value '{name}' is {template[name]!r}; give a finite number, "
-            f"a tuple of them, WGSL text or one of the dtypes {', '.join(_TYPE_NAMES)}"
-        )
-    return text
+class Template:
+    """The values for the placeholders of a kernel's files."""
+
+    def __init__(self, kernel: str, values: Mapping[str, object]) -> None:
+        self._kernel = kernel
+        self._values = values
+        #: Whether some value has brought in f16, which then has to be enabled.
+        self.has_halves = False
+
+    def fill(self, source: Text) -> Text:
+        """One without a value is left, since a conditional may take its line out."""
+        editor = Editor(source)
+        for match in placeholders(source.text):
+            if (name := match["name"]) in self._values:
+                text = self.text_of(f"template value '{name}'", self._values[name])
+                editor.replace(Extent(*match.span()), text)
+        return Text(source.name, editor.pieces()) if editor.edit_count else source
+
+    def check_filled(self, source: Text) -> None:
+        for match in placeholders(source.text):
+            name = match["name"]
+            raise ArgumentError(
+                f"{source.name}: the source has {{{{{name}}}}} but the template does not; pass "
+                f"template={{'{name}': ...}} (in C: templates; on the command line: -D {name}=...)"
+            )
+
+    def text_of(self, what: str, value: object) -> str:
+        """The WGSL text for a Python value."""
+        text = _text(value)
+        if text is None:
+            raise ArgumentError(
+                f"{self._kernel}: {what} is {value!r}; give a finite number, "
+                f"a tuple of them, WGSL text or one of the dtypes {', '.join(_TYPE_NAMES)}"
+            )
+        self.has_halves |= re.search(r"\bf16\b", text) is not None
+        return text
+
+
+def placeholders(text: str) -> Iterator[re.Match[str]]:
+    """Those outside comments and strings."""
+    if "{{" not in text:
+        return
+    pattern, position = outside_comments(_PLACEHOLDER), 0
+    while match := search(pattern, text, position):
+        yield match
+        position = match.end()
 
 
 def _text(value: Any) -> str | None:

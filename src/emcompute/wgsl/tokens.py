@@ -1,11 +1,12 @@
 """Splits WGSL into tokens."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
 class Token(NamedTuple):
-    #: "name", "number", "symbol" or "end".
+    #: "name", "number", "string", "symbol" or "end". Only printf and #include take strings.
     kind: str
     text: str
     start: int
@@ -16,40 +17,62 @@ class Token(NamedTuple):
 
 
 _BLANK = r"\s\u200e\u200f"
+LINE_COMMENT = r"//[^\n\v\f\r\x85\u2028\u2029]*"
+NUMBER = (
+    r"0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*(?:[pP][+-]?[0-9]+)?[a-z]*"
+    r"|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[a-z]*"
+)
+NAME = rf"(?:[A-Za-z0-9_]+|[^\x00-\x7f{_BLANK}])++"
+STRING = r'"(?:[^"\\\n]|\\[^\n])*+"'
 _TOKEN = re.compile(
     rf"""
-    (?P<skip>[{_BLANK}]+ | //[^\n\v\f\r\x85\u2028\u2029]*)
-    | (?P<comment>/\*)
-    | (?P<number>
-        0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*(?:[pP][+-]?[0-9]+)?[a-z]*
-        | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[a-z]*)
-    | (?P<name>(?:[A-Za-z0-9_]|[^\x00-\x7f{_BLANK}])+)
-    | (?P<symbol><<=|>>=|->|&&|\|\||\+\+|--|<<|>>|[-+*/%&|^<>=!]=|.)
+    (?:[{_BLANK}]+ | {LINE_COMMENT})*+
+    (?: (?P<number>{NUMBER})
+      | (?P<name>{NAME})
+      | (?P<comment>/\*)
+      | (?P<string>{STRING})
+      | (?P<symbol><<=|>>=|->|&&|\|\||\+\+|--|<<|>>|[-+*/%&|^<>=!]=|\#\#|.)
+      | (?P<end>))
     """,
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_new = tuple.__new__  # Token's own constructor would double the time.
+
+
+def scan(text: str, position: int = 0) -> Iterator[Token]:
+    """The tokens of any text, without comments, and then an "end" token."""
+    while True:
+        for match in _TOKEN.finditer(text, position):
+            kind = match.lastgroup or "end"
+            if kind == "comment":
+                position = comment_end(text, match.end())
+                break
+            yield _new(Token, (kind, match[kind], match.start(kind)))
+            if kind == "end":
+                return
 
 
 def tokenize(text: str) -> list[Token]:
-    """The tokens of any text, without comments, and then an "end" token."""
-    tokens = []
-    position = 0
-    while match := _TOKEN.match(text, position):
-        kind = match.lastgroup or "symbol"
-        position = match.end()
-        if kind == "comment":
-            position = _comment_end(text, position)
-        elif kind != "skip":
-            tokens.append(Token(kind, match.group(), match.start()))
-    tokens.append(Token("end", "", len(text)))
-    return tokens
+    return list(scan(text))
 
 
-def _comment_end(text: str, position: int) -> int:
+def comment_end(text: str, position: int) -> int:
+    """Where the block comment ends that was opened just before `position`. They nest."""
     depth = 1
     for mark in _COMMENT_MARK.finditer(text, position):
         depth += 1 if mark.group() == "/*" else -1
         if depth == 0:
             return mark.end()
     return len(text)
+
+
+def search(pattern: re.Pattern[str], text: str, position: int) -> re.Match[str] | None:
+    """The next match outside comments and strings, of a pattern that `outside_comments` made."""
+    while (match := pattern.search(text, position)) and match["skip"]:
+        position = comment_end(text, match.end()) if match[0] == "/*" else match.end()
+    return match
+
+
+def outside_comments(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?P<skip>/\*|{LINE_COMMENT}|{STRING})|{pattern}", re.MULTILINE)

@@ -95,6 +95,36 @@ class Struct:
 Type: TypeAlias = Scalar | Vector | Matrix | Array | Struct
 
 
+class Pointer(NamedTuple):
+    target: "ValueType | None"
+
+
+class Texture(NamedTuple):
+    #: As WGSL writes the type.
+    text: str
+    #: WebGPU's name: "1d", "2d", "2d-array", "3d", "cube" or "cube-array".
+    dimension: str
+    #: What the kernel sees in a channel: "f32", "i32" or "u32"; or "depth".
+    channel: str
+    #: Those of a storage texture; a sampled one has no format.
+    format: str | None = None
+    access: str = "read"
+    multisampled: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Sampler(NamedTuple):
+    compares: bool
+
+    def __str__(self) -> str:
+        return "sampler_comparison" if self.compares else "sampler"
+
+
+ValueType: TypeAlias = Type | Pointer | Texture | Sampler
+
+
 def _parts(kind: Type) -> int:
     while isinstance(kind, Array):
         kind = kind.element
@@ -114,6 +144,39 @@ SCALARS = {
         Scalar("u64", 8, "Q", "uint64", "lu"),
     )
 }
+#: The types of literals without a suffix, and what they become where nothing else decides.
+ABSTRACT_INT, ABSTRACT_FLOAT = Scalar("int", 4, "i", "int32"), Scalar("float", 4, "f", "float32")
+CONCRETE = {ABSTRACT_INT: SCALARS["i32"], ABSTRACT_FLOAT: SCALARS["f32"]}
+
+
+def scalar_of(kind: ValueType | None) -> Scalar | None:
+    """The type itself, or that of a vector's or a matrix's components."""
+    while isinstance(kind, Vector | Matrix):
+        kind = kind.element
+    return kind if isinstance(kind, Scalar) else None
+
+
+def with_scalar(kind: Type, scalar: Scalar) -> Type:
+    """A type of the same shape."""
+    if isinstance(kind, Vector):
+        return Vector(scalar, kind.count)
+    if isinstance(kind, Matrix):
+        return Matrix(Vector(scalar, kind.element.count), kind.count)
+    return (
+        Array(with_scalar(kind.element, scalar), kind.count) if isinstance(kind, Array) else scalar
+    )
+
+
+def concrete(kind: ValueType | None) -> ValueType | None:
+    """The type that a `let` gives a value."""
+    inner = kind
+    while isinstance(inner, Vector | Matrix | Array):
+        inner = inner.element
+    if isinstance(kind, Scalar | Vector | Matrix | Array) and isinstance(inner, Scalar):
+        if inner in CONCRETE:
+            return with_scalar(kind, CONCRETE[inner])
+        return SCALARS[inner.name] if inner is kind else kind  # Reading an atomic gives a number.
+    return kind
 
 
 def walk(root: Type) -> Iterator[Type]:

@@ -1,133 +1,49 @@
-"""Finds which module-scope names an entry point reaches, and which of them it may write."""
+"""Finds what an entry point does with the variables that it reaches."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
-from .declarations import Declaration
-from .syntax import Node
-from .tokens import Token
+from .parser import Module
+from .tree import LOOPS, Declaration, Node
 
-ASSIGNMENTS = frozenset(("=", "++", "--", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
-_READS_THROUGH_POINTER = ("arrayLength", "atomicLoad")
+_READ_THROUGH_POINTER = ("arrayLength", "atomicLoad", "workgroupUniformLoad")
 
 
 @dataclass
 class Usage:
-    used: set[str] = field(default_factory=set)
-    #: Errs towards writing: taking a variable's address counts.
+    #: The entry point and all that it needs, in source order.
+    reached: list[Declaration]
+    functions: list[Declaration]
+    used: set[str]
+    #: The variables at module scope that it may write.
     written: set[str] = field(default_factory=set)
-    #: Variables whose address goes somewhere that this reading does not follow.
-    escaped: set[str] = field(default_factory=set)
-    #: For each variable, the spans of text that are `arrayLength(&variable...)`.
-    lengths: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    #: For each name, the positions of its tokens in function bodies.
-    mentions: dict[str, list[int]] = field(default_factory=dict)
+    #: The textures that it may read through a sampler.
+    sampled: set[str] = field(default_factory=set)
+    #: Its calls of printf and assert.
+    reports: list[Node] = field(default_factory=list)
     loops: bool = False
 
 
-def analyse(tokens: list[Token], declarations: dict[str, Declaration], entry: str) -> Usage:
-    """Follow an entry point through all that it names."""
-    usage = Usage(used={entry})
-    waiting = [entry]
-    while waiting:
-        declaration = declarations[waiting.pop()]
-        names = _names_in_signature(declaration)
-        if declaration.kind == "fn":
-            names |= _Body(tokens, declaration, usage).scan()
-        fresh = {name for name in names if name in declarations} - usage.used
-        usage.used |= fresh
-        waiting += fresh
+def analyse(module: Module, entry: Declaration) -> Usage:
+    reached = module.reached_from(entry)
+    functions = [each for each in reached if each.kind == "fn"]
+    usage = Usage(reached, functions, {each.name for each in reached})
+    for function in functions:
+        targets = [each.values[0] for each in function.statements if each.kind == "assign"]
+        usage.loops |= any(each.kind in LOOPS for each in function.statements)
+        for call in function.nodes:
+            if call.kind != "call":
+                continue
+            arguments, is_own = call.children[1:], call.text in module.declarations
+            if is_own or call.text not in _READ_THROUGH_POINTER:
+                targets += [argument for argument in arguments if argument.is_pointer]
+            if is_own or call.text.startswith(("textureSample", "textureGather")):
+                usage.sampled.update(a.text for a in arguments if a.kind == "name" and not a.local)
+            if is_report(module, call):
+                usage.reports.append(call)
+        usage.written.update(root.text for root in map(Node.root, targets) if root.local is None)
     return usage
 
 
-def _names_in_signature(declaration: Declaration) -> set[str]:
-    nodes: list[Node] = []
-    for part in (declaration, *declaration.members):
-        nodes += [node for node in (part.type, part.value) if node is not None]
-    if size := declaration.attributes.get("workgroup_size"):
-        nodes += size.arguments
-    names = set()
-    while nodes:
-        node = nodes.pop()
-        nodes += node.children
-        if node.kind == "name":
-            names.add(node.text)
-    return names
-
-
-class _Body:
-    """One pass over a function's tokens that keeps track of the locals hiding a global."""
-
-    def __init__(self, tokens: list[Token], function: Declaration, usage: Usage) -> None:
-        self._tokens = tokens
-        self._function = function
-        self._usage = usage
-        self._locals = Counter(parameter.name for parameter in function.members)
-        self._scopes: list[list[str]] = [[]]
-        #: For each open `for`, how many scopes there are with that of its header.
-        self._for_depths: list[int] = []
-
-    def scan(self) -> set[str]:
-        names = set()
-        declaring = False
-        declared = None  # A local hides a global only once its declaration has ended.
-        targets: list[str] = []  # What the statement would write, were it an assignment.
-        brackets = 0
-        for index in self._function.body:
-            token, previous = self._tokens[index], self._tokens[index - 1].text
-            text = token.text
-            if text in ("{", "}", ";"):
-                self._end_statement(text, declared)
-                declaring, declared, targets = False, None, []
-            elif text in ("let", "const", "var"):
-                declaring = True
-            elif text in ("for", "while", "loop"):
-                self._usage.loops = True
-                if text == "for":
-                    self._scopes.append([])
-                    self._for_depths.append(len(self._scopes))
-            elif text in ASSIGNMENTS and not declaring:
-                self._usage.written.update(targets)
-            elif token.kind != "name":
-                brackets += (text == "[") - (text == "]")
-            elif declaring and declared is None:
-                declared = None if previous == "<" else text  # `var<function> name`
-            elif previous not in (".", "@") and not self._locals[text]:
-                names.add(text)
-                self._usage.mentions.setdefault(text, []).append(index)
-                self._note_address(index)
-                if not brackets:
-                    targets.append(text)
-        return names
-
-    def _end_statement(self, text: str, declared: str | None) -> None:
-        if declared is not None:
-            self._scopes[-1].append(declared)
-            self._locals[declared] += 1
-        if text == "{":
-            self._scopes.append([])
-        elif text == "}":
-            self._locals.subtract(self._scopes.pop())
-            if self._for_depths and self._for_depths[-1] == len(self._scopes):
-                self._for_depths.pop()
-                self._locals.subtract(self._scopes.pop())
-
-    def _note_address(self, index: int) -> None:
-        tokens, name = self._tokens, self._tokens[index].text
-        index -= 1
-        while tokens[index].text == "(":
-            index -= 1
-        before = tokens[index - 1]
-        is_binary = before.kind != "symbol" or before.text in (")", "]")
-        if tokens[index].text != "&" or is_binary:
-            return
-        callee = tokens[index - 2]
-        if before.text != "(" or callee.text not in _READS_THROUGH_POINTER:
-            self._usage.written.add(name)
-            self._usage.escaped.add(name)
-        elif callee.text == "arrayLength":
-            depth = 1
-            while depth:
-                index += 1
-                depth += (tokens[index].text == "(") - (tokens[index].text == ")")
-            self._usage.lengths.setdefault(name, []).append((callee.start, tokens[index].end))
+def is_report(module: Module, node: Node) -> bool:
+    """Whether it is a call of printf or assert, and the source declares no such name."""
+    return module.is_builtin_call(node, ("printf", "assert"))

@@ -1,0 +1,20 @@
+"""Writes what kernels print to the standard output."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+
+#: Called first. A C host's own output waits in another buffer, and came earlier.
+before_output: list[Callable[[], None]] = []
+
+
+def write(text: str) -> None:
+    """It is called in the middle of any wait, so a closed stream must not raise."""
+    for flush in before_output:
+        flush()
+    stream = sys.stdout
+    if stream is not None:
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        with contextlib.suppress(OSError, ValueError):
+            stream.write(text.encode(encoding, "replace").decode(encoding))
+            stream.flush()

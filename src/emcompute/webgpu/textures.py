@@ -1,0 +1,117 @@
+"""Textures, their views and samplers, and how a pipeline declares them."""
+
+import functools
+from typing import Any, NamedTuple, TypeAlias
+
+from .context import Context, Resource
+from .native import ffi, lib
+
+#: A width, a height, and a depth or a count of layers.
+Extent: TypeAlias = tuple[int, int, int]
+
+#: In a buffer, the rows of a texture start at multiples of this.
+ROW_ALIGNMENT = 256
+
+_USAGE = (
+    lib.WGPUTextureUsage_CopySrc
+    | lib.WGPUTextureUsage_CopyDst
+    | lib.WGPUTextureUsage_TextureBinding
+)
+_ADDRESS_MODES = {"clamp": "ClampToEdge", "repeat": "Repeat", "mirror": "MirrorRepeat"}
+
+
+@functools.cache
+def _code(enum: str, name: str) -> int:
+    """The value of one of the header's enums, by WebGPU's name for it. A wrong one would abort."""
+    codes = ffi.typeof(f"WGPU{enum}").relements
+    wanted = f"WGPU{enum}_{name.replace('-', '')}".lower()
+    return int({key.lower(): code for key, code in codes.items()}[wanted])
+
+
+class Image(Resource):
+    """A texture on the device. Hold the context's lock."""
+
+    __slots__ = ("_views", "is_storage")
+
+    def __init__(
+        self,
+        context: Context,
+        extent: Extent,
+        dimension: str,
+        format: str,
+        levels: int,
+        is_storage: bool,
+    ) -> None:
+        descriptor = {
+            "usage": _USAGE | (lib.WGPUTextureUsage_StorageBinding if is_storage else 0),
+            "dimension": _code(
+                "TextureDimension", dimension if dimension in ("1d", "3d") else "2d"
+            ),
+            "size": extent,
+            "format": _code("TextureFormat", format),
+            "mipLevelCount": levels,
+            "sampleCount": 1,
+        }
+        pointer = ffi.new("WGPUTextureDescriptor *", descriptor)
+        handle = lib.wgpuDeviceCreateTexture(context.device, pointer)
+        super().__init__(context, handle, lib.wgpuTextureRelease)
+        self.is_storage = is_storage
+        self._views: dict[tuple[str, range], Resource] = {}
+
+    def view(self, dimension: str, levels: range) -> Resource:
+        if (dimension, levels) not in self._views:
+            descriptor = {
+                "dimension": _code("TextureViewDimension", dimension),
+                "baseMipLevel": levels.start,
+                "mipLevelCount": len(levels),
+                "arrayLayerCount": 0xFFFFFFFF,  # All of them.
+                "aspect": lib.WGPUTextureAspect_All,
+            }
+            pointer = ffi.new("WGPUTextureViewDescriptor *", descriptor)
+            handle = lib.wgpuTextureCreateView(self.handle, pointer)
+            view = Resource(self.context, handle, lib.wgpuTextureViewRelease)
+            self._views[dimension, levels] = view
+        return self._views[dimension, levels]
+
+    def release(self) -> None:
+        self._views = {}
+        super().release()
+
+
+def create_sampler(context: Context, filter: str, address: str) -> Resource:
+    """Hold the context's lock."""
+    descriptor = {
+        **{f"addressMode{axis}": _code("AddressMode", _ADDRESS_MODES[address]) for axis in "UVW"},
+        **{f"{size}Filter": _code("FilterMode", filter) for size in ("mag", "min")},
+        "mipmapFilter": _code("MipmapFilterMode", filter),
+        "lodMaxClamp": 32,
+        "maxAnisotropy": 1,
+    }
+    pointer = ffi.new("WGPUSamplerDescriptor *", descriptor)
+    handle = lib.wgpuDeviceCreateSampler(context.device, pointer)
+    return Resource(context, handle, lib.wgpuSamplerRelease)
+
+
+class HandleLayout(NamedTuple):
+    """What a pipeline expects of a texture or a sampler, in WebGPU's words."""
+
+    #: A sampler's type, a sampled texture's sample type, or a storage texture's access.
+    type: str
+    #: A sampler has neither of these, and only a storage texture has a format.
+    dimension: str | None = None
+    format: str | None = None
+    multisampled: bool = False
+
+    def entry(self) -> dict[str, Any]:
+        """Its part of a WGPUBindGroupLayoutEntry."""
+        if self.dimension is None:
+            return {"sampler": {"type": _code("SamplerBindingType", self.type)}}
+        shared = {"viewDimension": _code("TextureViewDimension", self.dimension)}
+        if self.format is None:
+            kind = _code("TextureSampleType", self.type)
+            return {"texture": {"sampleType": kind, "multisampled": self.multisampled, **shared}}
+        access, format = (
+            _code("StorageTextureAccess", self.type),
+            _code("TextureFormat", self.format),
+        )
+        return {"storageTexture": {"access": access, "format": format, **shared}}

@@ -1,0 +1,82 @@
+"""Collects edits of a text. Edits may lie inside each other, as the syntax does."""
+
+import bisect
+from typing import NamedTuple, Protocol
+
+from .text import Piece, Text, joined
+
+
+class Span(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+
+
+class Extent(NamedTuple):
+    start: int
+    end: int
+
+
+class _Edit(NamedTuple):
+    # In sorted order an edit comes before those inside it: the longer first, then the later.
+    start: int
+    minus_end: int
+    minus_number: int
+    before: str
+    after: str
+    keeps_text: bool
+
+
+class Editor:
+    """Of two edits of the same span, the later one goes around the earlier."""
+
+    def __init__(self, source: Text) -> None:
+        self._source = source
+        self._edits: list[_Edit] = []
+
+    @property
+    def edit_count(self) -> int:
+        return len(self._edits)
+
+    def wrap(self, span: Span, before: str = "", after: str = "") -> None:
+        self._add(span, before, after, keeps_text=True)
+
+    def replace(self, span: Span, text: str) -> None:
+        """The edits inside the span go with its text."""
+        self._add(span, text, "", keeps_text=False)
+
+    def _add(self, span: Span, before: str, after: str, keeps_text: bool) -> None:
+        edit = _Edit(span.start, -span.end, -len(self._edits), before, after, keeps_text)
+        bisect.insort(self._edits, edit)
+
+    def render(self, span: Span) -> str:
+        """A part of the text, with the edits that lie in it."""
+        return joined(self.pieces(span))
+
+    def pieces(self, span: Span | None = None) -> list[Piece]:
+        source, edits = self._source, self._edits
+        position, stop = (0, len(source.text)) if span is None else (span.start, span.end)
+        pieces: list[Piece] = []
+        #: The ends of the edits that are open, and the text that closes each.
+        closings = [(stop, "")]
+
+        def add(offset: int, text: str) -> None:
+            nonlocal position
+            pieces.extend((source.copy(position, offset), Piece(text, source, offset)))
+            position = offset
+
+        first, last = (bisect.bisect_left(edits, (offset,)) for offset in (position, stop))
+        for start, minus_end, _, before, after, keeps_text in edits[first:last]:
+            if start < position or -minus_end > stop:
+                continue
+            while closings[-1][0] <= start:
+                add(*closings.pop())
+            add(start, before)
+            if keeps_text:
+                closings.append((-minus_end, after))
+            else:
+                position = -minus_end
+        while closings:
+            add(*closings.pop())
+        return [piece for piece in pieces if piece.text]

@@ -1,0 +1,131 @@
+"""Rewrites valid WGSL that naga or a driver would run with another result than the standard's."""
+
+from ...errors import UnsupportedError
+from ..editor import Extent
+from ..tree import Declaration, Node, Statement
+from ..types import SCALARS, Scalar, Vector, concrete, scalar_of, with_scalar
+from .locals import capture_indices
+from .rewriter import Rewriter
+
+_TO_INTEGER = ("i32", "u32", *(f"vec{count}{of}" for count in "234" for of in ("", "i", "u")))
+#: The least and the greatest f32 that each type holds.
+_FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)}
+
+
+def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
+    """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
+    leaves undefined what a division by zero gives, and a float that its integer cannot hold."""
+    operators = ("%", "/") if writes_glsl else ("%",)
+    for function in rewriter.interface.usage.functions:
+        for node in function.nodes:
+            if node.kind == "binary" and node.text in operators:
+                _divide(rewriter, node, writes_glsl)
+            elif writes_glsl and node.kind == "call" and _may_convert(rewriter, node):
+                _saturate(rewriter, node)
+        for statement in function.statements:
+            if statement.operator[:-1] in operators:
+                _divide_in_place(rewriter, statement, writes_glsl)
+
+
+def _divider(
+    rewriter: Rewriter, operator: str, a: Node, b: Node, in_glsl: bool
+) -> tuple[str, str] | None:
+    """The function that stands for a division, and its type, unless the operator is safe."""
+    rewriter.interface.typed_functions  # noqa: B018
+    kinds = [kind for kind in (a.type, b.type) if isinstance(kind, Scalar | Vector)]
+    if len(kinds) < 2 or (a.is_constant and b.is_constant):
+        return None
+    scalars = [scalar.name for scalar in map(scalar_of, kinds) if scalar is not None]
+    name = next((each for each in scalars if each != "int"), "i32")
+    if name[0] not in "iu" or (name[0] == "u" and not in_glsl):
+        return None
+    dividend, divisor = rewriter.ranges[a], rewriter.ranges[b]
+    if divisor.low >= in_glsl and (dividend.low >= 0 or operator == "/"):
+        return None
+    kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
+    is_undefined = f"(b == {kind}())"
+    if name[0] == "i":
+        least = f"{kind}({-(1 << (8 * SCALARS[name].size - 1)) + 1}) - {kind}(1)"
+        is_undefined += f" | ((a == {least}) & (b == {kind}(-1)))"
+    function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
+    text = (
+        f"fn ${function}(a: {kind}, b: {kind}) -> {kind} {{ "
+        f"let d = select(b, {kind}(1), {is_undefined}); "
+        f"return {'a / d' if operator == '/' else 'a - a / d * d'}; }}"
+    )
+    return rewriter.declare(function, text), str(kind)
+
+
+def _divide(rewriter: Rewriter, node: Node, in_glsl: bool) -> None:
+    left, right = node.children
+    if divider := _divider(rewriter, node.text, left, right, in_glsl):
+        function, kind = divider
+        rewriter.editor.replace(node.word, f"), {kind}(")
+        rewriter.editor.wrap(Extent(left.start, right.end), f"{function}({kind}(", "))")
+
+
+def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) -> None:
+    editor, (target, value) = rewriter.editor, statement.values
+    if not (divider := _divider(rewriter, statement.operator[:-1], target, value, in_glsl)):
+        return
+    function, kind = divider
+    # The target is written out twice, so its indices must be worked out before.
+    if any(node.kind == "call" for node in target.walk()):
+        if statement.header_of is not None:
+            raise UnsupportedError(
+                f"{rewriter.module.source.where(statement.start)}: '{statement.operator}' cannot "
+                "have a call on its left in the head of a for; move it into the loop"
+            )
+        capture_indices(rewriter.module, editor, statement)
+    operands = f" = {function}({editor.render(target)}, {kind}("
+    editor.replace(Extent(target.end, value.start), operands)
+    editor.wrap(value, after="))")
+
+
+def _may_convert(rewriter: Rewriter, call: Node) -> bool:
+    callee = rewriter.module.unaliased(call.children[0])
+    return callee.text in _TO_INTEGER and len(call.children) == 2
+
+
+def _saturate(rewriter: Rewriter, call: Node) -> None:
+    rewriter.interface.typed_functions  # noqa: B018
+    value = call.children[1]
+    given, wanted = concrete(value.type), scalar_of(call.type)
+    is_float = scalar_of(given) is SCALARS["f32"] and not value.is_constant
+    if is_float and wanted is not None and wanted.name in _FLOAT_LIMITS:
+        low, high = _FLOAT_LIMITS[wanted.name]
+        rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
+
+
+def correct_declarations(rewriter: Rewriter) -> None:
+    """naga zeroes a `var` once for its function, not in each iteration. Except in SPIR-V, it also
+    works a loop's `let` out anew inside `continuing`, after its operands may have changed."""
+    editor = rewriter.editor
+    for function in rewriter.interface.usage.functions:
+        carried = _used_in_continuing(function)
+        for statement in function.statements:
+            declared = statement.declared
+            if declared is None or statement.loop is None:
+                continue
+            if declared.value is None and declared.type is not None:
+                editor.wrap(declared.type, after=f" = {editor.render(declared.type)}()")
+            elif declared in carried and declared.is_pointer:
+                capture_indices(rewriter.module, editor, statement)
+            elif declared in carried:
+                editor.replace(Extent(declared.start, declared.start + len("let")), "var")
+
+
+def _used_in_continuing(function: Declaration) -> set[Declaration]:
+    """The `let`s of a loop's body that its `continuing` block needs."""
+    found: set[Declaration] = set()
+    for loop in function.statements:
+        if loop.kind != "loop" or loop.update is None:
+            continue
+        nodes = list(loop.update.nodes())
+        for node in nodes:
+            local = node.local
+            if local and local.kind == "let" and loop.start < local.start < loop.update.start:
+                found.add(local)
+                if local.is_pointer and local.value is not None:
+                    nodes.append(local.value.path()[0])
+    return found

@@ -1,0 +1,161 @@
+"""Makes the text that runs from an entry point that the compiler has accepted."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..editor import Extent
+from ..interface import Interface
+from ..text import Piece, Text
+from .bounds import clamp_indices
+from .corrections import correct_declarations, correct_expressions
+from .rewriter import Rewriter
+from .wrapping import Wrapper
+
+if TYPE_CHECKING:
+    from .reports import Site
+
+
+class Target(NamedTuple):
+    """What a rewrite needs to know about a driver."""
+
+    #: Whether the device itself keeps each access of a buffer inside its binding.
+    guards_buffers: bool = False
+    writes_glsl: bool = False
+    #: Whether it leaves to us what `loops` does.
+    needs_unrolling: bool = False
+    #: See `Wrapper.watch_loop_budget`.
+    may_cut_loops: bool = False
+    has_idle_lanes: bool = False
+    workgroup_bytes: int = 16384
+
+
+class Launch(NamedTuple):
+    """What about a launch calls for a text of its own."""
+
+    #: Whether the grid is not the dispatch's: it runs in pieces, or its size is on the device.
+    is_split: bool = False
+    #: The variables whose binding is one element longer than their argument.
+    padded: tuple[str, ...] = ()
+    #: Whether a buffer that the kernel only reads shares its memory with one that it writes.
+    is_aliased: bool = False
+
+
+class Lowered(NamedTuple):
+    #: None if the text that the compiler has accepted serves as it is.
+    text: Text | None
+    entry_point: str
+    #: By the key that the pipeline wants.
+    overrides: dict[str, float]
+    #: Whether the compiler has to add its bounds checks.
+    needs_checks: bool
+    #: The read_write variables that have become read-only.
+    narrowed: frozenset[str]
+    #: The bindings in group 0 of the hidden uniform and of the status, if there are any.
+    grid_binding: int | None
+    status_binding: int | None
+    sites: "Sequence[Site]"
+
+
+def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> Lowered:
+    """Each step's edits go around those of the steps before, so the order matters."""
+    rewriter, usage = Rewriter(interface), interface.usage
+    rewriter.unhide_builtins()
+    _bind_immediates(rewriter)
+    _fold_overrides(rewriter)
+    _shorten_lengths(rewriter, launch.padded)
+    is_debug, sites = checks == "debug", []
+    if is_debug or usage.reports:
+        from .reports import Reporter
+
+        reporter = Reporter(rewriter)
+        sites = reporter.sites
+    if is_debug:
+        reporter.check_indices(launch.padded)
+    needs_checks = checks != "none"
+    # For GLSL the compiler checks no index at all, and one that is far out can crash the driver.
+    if needs_checks and (target.guards_buffers or target.writes_glsl):
+        is_complete = clamp_indices(rewriter)
+        needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
+    correct_expressions(rewriter, target.writes_glsl)
+    if usage.reports:
+        reporter.lower_calls()
+    correct_declarations(rewriter)
+    narrowed: frozenset[str] = frozenset()
+    if is_debug:
+        reporter.stop_runaway_loops(interface.shared_bytes + 16 <= target.workgroup_bytes)
+    elif target.needs_unrolling:
+        narrowed = _tune(rewriter, launch)
+
+    wrapper = Wrapper(rewriter, launch.is_split)
+    wrapper.zero_workgroup_memory()
+    if is_watched := target.may_cut_loops and usage.loops:
+        wrapper.watch_loop_budget(target.has_idle_lanes)
+    if "hand_in" in rewriter.helpers:
+        wrapper.hand_in_faults()
+    entry_point = wrapper.finish() if wrapper.is_needed else rewriter.name_of(interface.entry)
+    free = interface.free_bindings()
+    grid, status = (next(free) if used else None for used in (launch.is_split, sites or is_watched))
+    if grid is not None:
+        rewriter.declare(
+            "grid", f"@group(0) @binding({grid}) var<uniform> $grid: array<vec4<u32>, 2>;"
+        )
+    if status is not None:
+        variable = "var<storage, read_write> $status: array<atomic<u32>>"
+        rewriter.declare("status", f"@group(0) @binding({status}) {variable};")
+    overrides = {
+        rewriter.name_of(interface.declarations[key])
+        if key in interface.declarations
+        else key: value
+        for key, value in interface.overrides.items()
+    }
+    text = _text(rewriter) if rewriter.editor.edit_count else None
+    return Lowered(text, entry_point, overrides, needs_checks, narrowed, grid, status, sites)
+
+
+def _text(rewriter: Rewriter) -> Text:
+    interface = rewriter.interface
+    helpers = Piece(
+        "\n".join(["", *rewriter.helpers.values()]), interface.source, interface.entry.at
+    )
+    pieces = rewriter.module.part(rewriter.editor, interface.usage.reached)
+    return Text(interface.source.name, [*pieces, helpers])
+
+
+def _bind_immediates(rewriter: Rewriter) -> None:
+    for variable in rewriter.interface.variables:
+        if variable.used and variable.address_space == "immediate":
+            declaration = rewriter.interface.declarations[variable.name]
+            rewriter.editor.replace(declaration.qualifiers[0], variable.buffer_space)
+            rewriter.editor.wrap(declaration, f"@group(0) @binding({variable.binding}) ")
+
+
+def _fold_overrides(rewriter: Rewriter) -> None:
+    """What depends on an override is worked out with the pipeline, where naga lacks functions."""
+    interface = rewriter.interface
+    if any(each.kind == "override" for each in interface.usage.reached):
+        from .folding import fold_builtins
+
+        fold_builtins(rewriter.module, interface.resolver, rewriter.editor, interface.usage.reached)
+
+
+def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:
+    for function in rewriter.interface.usage.functions if padded else ():
+        for call in function.nodes:
+            is_length = rewriter.module.is_builtin_call(call, ("arrayLength",))
+            if is_length and call.children[1].root().text in padded:
+                rewriter.editor.wrap(call, "(", " - 1u)")
+
+
+def _tune(rewriter: Rewriter, launch: Launch) -> frozenset[str]:
+    """Many kernels declare every buffer read_write. The driver then caches and reorders no load."""
+    interface = rewriter.interface
+    unwritten = [v for v in interface.variables if v.used and not v.written and not v.has_atomics]
+    narrowed = frozenset(v.name for v in unwritten if v.access != "read" and not launch.is_aliased)
+    for name in narrowed:
+        space, access = interface.declarations[name].qualifiers
+        rewriter.editor.replace(Extent(space.start, access.end), "storage")
+    if interface.usage.loops:
+        from .loops import optimise_loops
+
+        optimise_loops(rewriter, {v.name for v in unwritten if v.access == "read"} | narrowed)
+    return narrowed

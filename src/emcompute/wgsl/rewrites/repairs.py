@@ -1,0 +1,136 @@
+"""Gets valid WGSL past naga where it falls short of the standard, and hides our additions from it.
+
+The compiler sees the user's own text first, and a repair is made only for the complaint that
+calls for it. So most kernels cost nothing here, and their errors are the compiler's.
+"""
+
+import re
+from collections.abc import Callable
+
+from ...errors import CompileError
+from .. import flow
+from ..editor import Editor, Extent
+from ..interface import choose_entry
+from ..parser import Module
+from ..resolver import Resolver
+from ..source import Source
+from ..text import Piece, Text
+from ..usage import is_report
+
+_ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
+_LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
+#: A binding for immediates while they are checked, which few sources use.
+_STAND_IN_BINDING = 900
+
+
+class Draft:
+    """A source on its way to being accepted."""
+
+    def __init__(self, source: Source, entry_point: str | None) -> None:
+        self.source = source
+        self._entry_point = entry_point
+        self._module: Module | None = None
+        self._repairs = dict(_REPAIRS)
+        #: Whether what the entry point does not reach is left out, as the device cannot run it.
+        self.is_pruned = False
+
+    @property
+    def module(self) -> Module:
+        if self._module is None:
+            self._module = Module(self.source)
+        return self._module
+
+    def shown(self) -> Text:
+        """The text for the compiler to judge."""
+        if not (self.is_pruned or _ADDITIONS.search(self.source.text)):
+            return self.source
+        module, editor = self.module, Editor(self.source)
+        _hide_additions(module, editor)
+        if not self.is_pruned:
+            return Text(self.source.name, editor.pieces())
+        kept = module.reached_from(choose_entry(module, self._entry_point))
+        return Text(self.source.name, module.part(editor, kept))
+
+    def repair(self, report: str) -> bool:
+        """Mend what the compiler complains of. False if that is not for us to mend."""
+        try:
+            module = self.module
+        except CompileError:
+            return False
+        if _LACKS_FEATURE.search(report) and not self.is_pruned:
+            self.is_pruned = True
+            return True
+        complaint = next((each for each in self._repairs if re.search(each, report)), None)
+        if complaint is None:
+            return False
+        try:
+            pieces = self._repairs.pop(complaint)(module)
+        except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError):
+            return False  # The compiler stops at its first complaint, so the rest may be nonsense.
+        self.source, self._module = self.source.rewritten(pieces), None
+        return True
+
+
+def _hide_additions(module: Module, editor: Editor) -> None:
+    """printf, assert and immediates become plain WGSL with the same expressions and types."""
+    for number, declaration in enumerate(module.declarations.values()):
+        if declaration.address_space == "immediate":
+            editor.replace(declaration.qualifiers[0], "storage")
+            editor.wrap(declaration, f"@group(0) @binding({_STAND_IN_BINDING + number}) ")
+        for statement in declaration.statements:
+            call = statement.values[0] if statement.kind == "evaluate" else None
+            if call is None or not is_report(module, call) or call.start != statement.start:
+                continue
+            values = call.children[1:]
+            if call.text == "assert" and (len(values) != 1 or values[0].kind == "string"):
+                raise module.source.error("assert takes one condition", call.start)
+            if call.text == "printf" and not (values and values[0].kind == "string"):
+                raise module.source.error('printf takes a format first, as in "x = %f"', call.start)
+            if statement.header_of is not None:
+                editor.replace(call, "_ = 0")
+                continue
+            opening, closing = ("if (", ") {} ") if call.text == "assert" else ("_ = ", "; ")
+            position, text = call.start, "{ "
+            for value in values[call.text == "printf" :]:
+                editor.replace(Extent(position, value.start), text + opening)
+                position, text = value.end, closing
+            editor.replace(Extent(position, statement.end), text + "}")
+
+
+def _with_pointers_copied(module: Module) -> list[Piece]:
+    from .pointers import without_pointer_parameters
+
+    return without_pointer_parameters(module)
+
+
+def _with_builtins_folded(module: Module) -> list[Piece]:
+    from .folding import fold_builtins
+
+    editor = Editor(module.source)
+    fold_builtins(module, Resolver(module), editor, module.declarations.values())
+    return editor.pieces()
+
+
+def _with_last_returns(module: Module) -> list[Piece]:
+    """naga wants a return even after a loop that only a return can leave."""
+    editor = Editor(module.source)
+    for function in module.functions:
+        if function.type and function.body and not flow.completes(function.body):
+            editor.wrap(function.body, "{ ", f" return {editor.render(function.type)}(); }}")
+    return editor.pieces()
+
+
+def _without_statement_attributes(module: Module) -> list[Piece]:
+    editor = Editor(module.source)
+    for attribute in module.statement_attributes:
+        if "diagnostic" in editor.render(attribute):
+            editor.replace(attribute, "")
+    return editor.pieces()
+
+
+_REPAIRS: dict[str, Callable[[Module], list[Piece]]] = {
+    "can't be passed into functions": _with_pointers_copied,
+    "(?i)not implemented as constant expression": _with_builtins_folded,
+    "`return` expression None": _with_last_returns,
+    '@diagnostic|found "@"': _without_statement_attributes,
+}

@@ -1,0 +1,177 @@
+"""Makes a kernel report through the status buffer: printf, assert and the checks of debugging.
+
+A thread notes its first fault in private memory, and hands it in when it ends.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .. import status
+from ..editor import Extent
+from ..formats import Format, FormatError
+from ..tree import LOOPS, Node, Statement
+from ..types import SCALARS, Scalar, Vector, concrete, scalar_of
+from .bounds import indexed
+from .rewriter import Rewriter
+
+_FAULT = """var<private> $fault: vec3<u32>;
+var<private> $is_stopped: bool;
+fn $fail(site: u32, index: u32, count: u32) {
+    if $fault.x == 0u && !$is_stopped { $fault = vec3<u32>(site, index, count); }
+}"""
+# Few threads get to write a record: only one that is lower than all before it.
+_HAND_IN = f"""fn $hand_in(thread: vec3<u32>, number: u32) {{
+    if $fault.x == 0u {{ return; }}
+    if atomicMax(&$status[{status.LOWEST}], ~number) > ~number {{ return; }}
+    let slot = atomicAdd(&$status[{status.FAULTS}], 1u);
+    if slot >= {status.MOST_FAULTS}u {{ return; }}
+    let at = {status.FIRST_FAULT}u + slot * {status.FAULT_WORDS}u;
+    {" ".join(f"atomicStore(&$status[at + {i}u], $fault[{i}]);" for i in range(3))}
+    {" ".join(f"atomicStore(&$status[at + {3 + i}u], thread[{i}]);" for i in range(3))}
+}}"""
+_ASSERT = "fn $assert(site: u32, holds: bool) { if !holds { $fail(site, 0u, 0u); } }"
+_CHECK = """fn $check(index: u32, count: u32, site: u32) -> u32 {
+    if index >= count { $fail(site, index, count); }
+    return index;
+}"""
+# One thread's runaway stops the others, or each would take as long to find its own.
+_TICK = f"""var<private> $ticks: u32;
+var<private> $suspect: u32;
+fn $tick(first: u32, site: u32) -> bool {{
+    $ticks++;
+    if $ticks - first > 4096u {{ $suspect = site; }}
+    if $ticks - first > {status.MOST_ITERATIONS}u {{
+        $fail(site, 0u, 0u);
+        atomicOr(&$status[{status.FLAGS}], {status.STOPPED}u);
+        $is_stopped = true;
+    }} else if $ticks % 1024u == 0u {{
+        $is_stopped |= (atomicLoad(&$status[{status.FLAGS}]) & {status.STOPPED}u) != 0u;
+    }}
+    return $is_stopped;
+}}"""
+# A workgroup leaves a loop with a barrier all at once, or the rest would wait for ever.
+_VOTE = """var<workgroup> $halt: u32;
+fn $vote(first: u32, site: u32) -> bool {
+    if $tick(first, site) { $halt = 1u; }
+    return workgroupUniformLoad(&$halt) != 0u;
+}"""
+# The first test keeps the count from wrapping. Returns 0 if the line has no room.
+_RESERVE = f"""fn $reserve(site: u32, count: u32) -> u32 {{
+    if atomicLoad(&$status[{status.PRINTED}]) > {status.PRINT_WORDS}u {{ return 0u; }}
+    let at = atomicAdd(&$status[{status.PRINTED}], count);
+    if at >= {status.PRINT_WORDS}u {{ return 0u; }}
+    let fits = at + count <= {status.PRINT_WORDS}u;
+    atomicStore(&$status[{status.FIRST_LINE}u + at], select(0u, site, fits));
+    return select(0u, {status.FIRST_LINE}u + at, fits);
+}}"""
+
+
+class Site(NamedTuple):
+    """A place that can report. Its number is its position among them, counting from 1."""
+
+    #: "index", "loop", "assert" or "printf".
+    kind: str
+    offset: int
+    #: The variable that is indexed, or the condition that is asserted.
+    text: str = ""
+    is_signed: bool = False
+    format: Format | None = None
+
+
+class Reporter:
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._editor = rewriter.editor
+        self._source = rewriter.module.source
+        self._functions = rewriter.interface.typed_functions
+        self.sites: list[Site] = []
+
+    def _site(self, site: Site) -> str:
+        self.sites.append(site)
+        if site.kind != "printf":
+            self._rewriter.declare("fail", _FAULT)
+            self._rewriter.declare("hand_in", _HAND_IN)
+        return f"{len(self.sites)}u"
+
+    def lower_calls(self) -> None:
+        """Turn printf and assert into calls of functions that do their work."""
+        for call in self._rewriter.interface.usage.reports:
+            first, *values = call.children[1:]
+            if call.text == "assert":
+                condition = " ".join(self._source.text[first.start : first.end].split())
+                self._editor.wrap(first, f"{self._site(Site('assert', call.start, condition))}, ")
+                self._editor.replace(call.word, self._rewriter.declare("assert", _ASSERT))
+                continue
+            kinds = [concrete(value.type) for value in values]
+            try:
+                site = self._site(Site("printf", call.start, format=Format(first.text, kinds)))
+            except FormatError as error:
+                culprit = first if error.argument is None else values[error.argument]
+                raise self._source.error(f"printf: {error}", culprit.start) from None
+            self._editor.replace(first, site)
+            printable = [kind for kind in kinds if isinstance(kind, Scalar | Vector)]
+            self._editor.replace(call.word, self._printer(printable))
+
+    def _printer(self, kinds: list[Scalar | Vector]) -> str:
+        words = [word for n, kind in enumerate(kinds) for word in _words(f"a{n}", kind)]
+        parameters = "".join(f", a{n}: {kind}" for n, kind in enumerate(kinds))
+        stores = [f"atomicStore(&$status[at + {n}u], {word});" for n, word in enumerate(words, 1)]
+        name = "_".join(["print", *map(str, kinds)]).replace("<", "").replace(">", "")
+        self._rewriter.declare("reserve", _RESERVE)
+        return self._rewriter.declare(
+            name,
+            f"fn ${name}(site: u32{parameters}) {{ let at = $reserve(site, {len(words) + 1}u); "
+            f"if at != 0u {{ {' '.join(stores)} }} }}",
+        )
+
+    def check_indices(self, padded: Collection[str]) -> None:
+        for function in self._functions:
+            for access in function.nodes:
+                if access.kind == "index" and (kind := indexed(access)):
+                    self._check_index(access, kind.count, padded)
+
+    def _check_index(self, access: Node, count: int | None, padded: Collection[str]) -> None:
+        (whole, index), root = access.children, access.root()
+        length = f"{count}u"
+        if count is None:
+            pointer = f"{'' if whole.is_pointer else '&'}({self._editor.render(whole)})"
+            length = f"arrayLength({pointer}) - {int(root.text in padded)}u"
+        elif self._rewriter.ranges[index].is_within(0, count - 1):
+            return
+        is_signed = scalar_of(concrete(index.type)) is SCALARS["i32"]
+        site = self._site(Site("index", access.start, root.text, is_signed))
+        check = self._rewriter.declare("check", _CHECK)
+        self._editor.wrap(index, f"{check}(u32(", f"), {length}, {site})")
+
+    def stop_runaway_loops(self, can_vote: bool) -> None:
+        """Without room in workgroup memory for a vote, loops with barriers are left alone."""
+        rewriter = self._rewriter
+        for loop in [each for function in self._functions for each in function.statements]:
+            if loop.kind not in LOOPS or ((votes := self._synchronises(loop)) and not can_vote):
+                continue
+            site, first = (
+                self._site(Site("loop", loop.start)),
+                f"{rewriter.prefix}first{loop.start}",
+            )
+            test = rewriter.declare("tick", _TICK)
+            if votes:
+                test = rewriter.declare("vote", _VOTE)
+            opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
+            self._editor.wrap(opening, after=f" if {test}({first}, {site}) {{ break; }}")
+            self._editor.wrap(loop, f"{{ let {first} = {rewriter.prefix}ticks; ", " }")
+
+    def _synchronises(self, loop: Statement) -> bool:
+        nodes = self._rewriter.module.with_callees(loop.nodes())
+        return any(node.is_barrier for node in nodes)
+
+
+def _words(name: str, kind: Scalar | Vector) -> list[str]:
+    """The u32 expressions that hold a value."""
+    if isinstance(kind, Vector):
+        return [
+            word for axis in "xyzw"[: kind.count] for word in _words(f"{name}.{axis}", kind.element)
+        ]
+    if kind.size == 8:
+        bits = f"bitcast<u64>({name})"
+        return [f"u32({bits})", f"u32({bits} >> 32u)"]
+    return [f"bitcast<u32>(f32({name}))" if kind.name[0] == "f" else f"u32({name})"]

@@ -1,0 +1,179 @@
+"""The syntax tree of a source. Each part knows where its text starts and ends."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .editor import Extent
+
+if TYPE_CHECKING:
+    from .types import ValueType
+
+LOOPS = ("for", "while", "loop")
+_BARRIERS = ("workgroupBarrier", "storageBarrier", "textureBarrier", "workgroupUniformLoad")
+
+
+class Node:
+    """An expression, or a type. Its span includes any round brackets around it.
+
+    `kind` is "number", "string", "name" (children: template arguments), "call" (the callee, then
+    the arguments), "member", "index" (the array, then the index), "unary" or "binary".
+    """
+
+    __slots__ = ("at", "children", "end", "is_constant", "kind", "local", "start", "text", "type")
+
+    def __init__(
+        self, kind: str, text: str, at: int, start: int, end: int, children: tuple["Node", ...]
+    ) -> None:
+        self.kind = kind
+        #: The literal, name, member or operator, and where it stands.
+        self.text = text
+        self.at = at
+        self.start = start
+        self.end = end
+        self.children = children
+        #: What a name stands for, if that is declared inside the function.
+        self.local: Declaration | None = None
+        #: Set by `infer`. The type of a place in memory is that of the value in it.
+        self.type: ValueType | None = None
+        self.is_constant = False
+
+    @property
+    def word(self) -> Extent:
+        """Where `text` stands."""
+        return Extent(self.at, self.at + len(self.text))
+
+    @property
+    def is_access(self) -> bool:
+        """Whether it names its first child's memory, or a part of that."""
+        return self.kind in ("index", "member") or (self.kind == "unary" and self.text in "&*")
+
+    @property
+    def is_pointer(self) -> bool:
+        if self.kind == "name":
+            return self.local is not None and self.local.is_pointer
+        return self.kind == "unary" and self.text == "&"
+
+    @property
+    def is_barrier(self) -> bool:
+        """Whether it is a call that waits for the other threads of the workgroup."""
+        return self.kind == "call" and self.text in _BARRIERS
+
+    def walk(self) -> list["Node"]:
+        """It and all below it, children before their parent. Chains are too deep to recurse."""
+        found = [self]
+        for node in found:
+            found += node.children
+        return found[::-1]
+
+    def path(self) -> list["Node"]:
+        """What a chain of accesses starts from, and then each access in turn."""
+        steps = [self]
+        while steps[-1].is_access:
+            steps.append(steps[-1].children[0])
+        return steps[::-1]
+
+    def root(self) -> "Node":
+        """The variable or value that an access reaches into, through any `let` pointers."""
+        node = self.path()[0]
+        while node.local is not None and node.local.points_into is not None:
+            node = node.local.points_into
+        return node
+
+
+class Attribute(NamedTuple):
+    arguments: tuple[Node, ...]
+    start: int
+    end: int
+
+
+class Declaration:
+    """A variable, constant, override, alias, struct, function, member or parameter."""
+
+    def __init__(
+        self, kind: str, name: str, at: int, start: int, attributes: dict[str, Attribute]
+    ) -> None:
+        #: The keyword, or "member" or "parameter".
+        self.kind = kind
+        self.name = name
+        self.at = at
+        self.start = self.end = start
+        self.attributes = attributes
+        #: A variable's address space and access mode, as far as given.
+        self.qualifiers: tuple[Node, ...] = ()
+        #: For a function, that of its result.
+        self.type: Node | None = None
+        self.value: Node | None = None
+        #: A struct's members or a function's parameters.
+        self.members: Sequence[Declaration] = ()
+        self.is_pointer = False
+        #: For a `let` pointer, the root of its value.
+        self.points_into: Node | None = None
+        self.body: Statement | None = None
+        #: At module scope: all nodes in it, children first, and all statements in source order.
+        self.nodes: Sequence[Node] = ()
+        self.statements: Sequence[Statement] = ()
+
+    @property
+    def word(self) -> Extent:
+        """Where its name stands."""
+        return Extent(self.at, self.at + len(self.name))
+
+    @property
+    def is_binding(self) -> bool:
+        """Whether the host gives it its value."""
+        return "binding" in self.attributes or self.address_space == "immediate"
+
+    @property
+    def address_space(self) -> str:
+        """As a variable declares it, or empty."""
+        return self.qualifiers[0].text if self.qualifiers else ""
+
+
+class Statement:
+    """`values` are its own expressions, and `parts` the statements in it.
+
+    | kind                 | values                  | parts                                  |
+    | "block"              |                         | its statements                         |
+    | "if"                 | each branch's condition | the branches, and last any `else`      |
+    | "switch"             | the selector, the cases | the bodies                             |
+    | "for" "while" "loop" | any condition           | the body; see also `setup` and `update`|
+    | "declare"            | any initial value       |                                        |
+    | "assign"             | the target, any value   |                                        |
+    | "evaluate"           | a call, or `_ = value`  |                                        |
+    | "return" "break if"  | any value               |                                        |
+
+    The others are "break", "continue", "discard" and "const_assert".
+    """
+
+    def __init__(self, kind: str, start: int, loop: "Statement | None") -> None:
+        self.kind = kind
+        self.start = self.end = start
+        #: The innermost loop that repeats it.
+        self.loop = loop
+        self.values: list[Node] = []
+        self.parts: list[Statement] = []
+        self.declared: Declaration | None = None
+        #: An assignment's "=", "+=", "++" and so on.
+        self.operator = ""
+        #: The first and the last clause of a `for`. The update of a `loop` is its `continuing`.
+        self.setup: Statement | None = None
+        self.update: Statement | None = None
+        #: For such a clause, its `for`. The clause's span has no semicolon.
+        self.header_of: Statement | None = None
+
+    def walk(self) -> list["Statement"]:
+        """It and all statements in it, each before its parts."""
+        found = [self]
+        for each in found:
+            found += filter(None, (each.setup, each.update if each.kind == "for" else None))
+            found += each.parts
+        return found
+
+    def nodes(self) -> Iterator[Node]:
+        """All nodes of the expressions in it, at any depth."""
+        for statement in self.walk():
+            for value in statement.values:
+                yield from value.walk()
+
+    def contains(self, offset: int) -> bool:
+        return self.start <= offset < self.end
