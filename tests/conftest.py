@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 from support import BACKENDS
 
 import emcompute as emc
+from emcompute.kernel import targets
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
 
@@ -31,3 +32,20 @@ def vulkan():
     """For what OpenGL has no feature for, and for what does not depend on the back end."""
     with emc.Device(backend="vulkan") as opened:
         yield opened
+
+
+def changed_target(monkeypatch, **changes):
+    real = targets.target_of
+    monkeypatch.setattr(targets, "target_of", lambda adapter: real(adapter)._replace(**changes))
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    """Kernels are rewritten as for NVIDIA's driver, on whichever adapter there is."""
+    changed_target(monkeypatch, needs_unrolling=True)
+
+
+@pytest.fixture
+def untrusted(monkeypatch):
+    """Kernels keep the compiler's bounds checks, as on a driver that is not known."""
+    changed_target(monkeypatch, guards_buffers=False)

@@ -114,16 +114,17 @@ class Compiled:
     def _accept(self, draft: Draft) -> None:
         """Have the compiler judge the source, with the checks that it will most likely run with."""
         is_checked = self._checks != "none" and not self._target.guards_buffers
-        while not self._accepted:
-            shown = draft.shown()
+        while True:
+            self._shown = shown = draft.shown()
             try:
-                self._accepted[is_checked] = compile_module(
-                    self.engine.context, shown.text, is_checked
-                )
+                module = compile_module(self.engine.context, shown.text, is_checked)
             except NativeError as error:
-                if not draft.repair(str(error)):
-                    raise self._explain(shown, error, draft.source) from None
-        self._shown = shown
+                if draft.repair(str(error)):
+                    continue
+                raise self._explain(shown, error, draft.source) from None
+            if not draft.avoid_abort():
+                self._accepted[is_checked] = module
+                return
 
     def _explain(self, text: Text, error: NativeError, source: Source) -> EMComputeError:
         from ..wgsl.diagnostics import explain

@@ -1,5 +1,6 @@
 """Edits of declarations that several rewrites need."""
 
+import re
 from collections.abc import Iterable
 
 from ..editor import Editor
@@ -11,13 +12,18 @@ def rename(
     module: Module, editor: Editor, declared: Declaration, users: Iterable[Declaration]
 ) -> str:
     """Give a declaration a name that hides nothing, and return it."""
-    name = f"{module.prefix}_{declared.name}"
+    name = f"{module.prefix}at{declared.at}__{declared.name}"
     editor.replace(declared.word, name)
     for user in users:
         for node in user.nodes:
             if node.kind == "name" and module.declaration_of(node) is declared:
                 editor.replace(node.word, name)
     return name
+
+
+def as_written(name: str) -> str:
+    """The user's name for a declaration that has been renamed."""
+    return re.sub(r"^(emc\d+_at\d+__)+", "", name)
 
 
 def capture_indices(module: Module, editor: Editor, pointer: Statement) -> dict[Node, str]:
@@ -29,8 +35,13 @@ def capture_indices(module: Module, editor: Editor, pointer: Statement) -> dict[
             names[access] = name = f"{module.prefix}index{access.at}"
             lines.append(f"var {name} = {editor.render(index)}; ")
             editor.replace(index, name)
-    if pointer.header_of is None:
-        editor.wrap(pointer, "".join(lines))
-    else:
-        editor.wrap(pointer.header_of, "{ " + "".join(lines), " }")
+    put_before(editor, pointer, "".join(lines))
     return names
+
+
+def put_before(editor: Editor, statement: Statement, text: str) -> None:
+    """Add statements before one, which may be the first clause of a `for`."""
+    if statement.header_of is None:
+        editor.wrap(statement, text)
+    else:
+        editor.wrap(statement.header_of, "{ " + text, " }")

@@ -1,127 +1,171 @@
-"""Lets functions take storage and workgroup pointers, which browsers accept and naga does not.
+"""Lets functions take any pointer, as browsers do.
 
-Such a function is copied for each variable that it is called on. The copy takes the indices that
-lead into the variable, and makes the pointer from them itself.
+naga refuses one into storage or workgroup memory, and aborts on one to a part of a variable. So a
+function is copied for each kind of place that it is called on. The copy takes the indices that lead
+there, and makes the pointer from them itself.
 """
 
 from typing import NamedTuple
 
 from ...errors import LimitError
 from ..editor import Editor
+from ..inference import Inference
 from ..parser import Module
+from ..resolver import Resolver
 from ..text import Piece
-from ..tree import Declaration, Node
-from .locals import capture_indices, rename
+from ..tree import Declaration, Node, Statement
+from .locals import capture_indices, put_before, rename
 
 MAX_COPIES = 4096
 
-_SPACES = ("storage", "workgroup", "uniform")
+
+class _Kind(NamedTuple):
+    """What a copy knows of a pointer."""
+
+    #: A variable at module scope, or else the type of a function's variable.
+    root: str
+    is_local: bool
+    #: The way from there, with `{}` for each index.
+    steps: str = ""
 
 
 class _Target(NamedTuple):
-    #: The place that a pointer points to, with `{}` for each index.
-    pattern: str
-    indices: tuple[str, ...]
+    kind: _Kind
+    #: What a call passes: a pointer to the root if that is local, and then the indices.
+    values: tuple[str, ...] = ()
 
 
-def without_pointer_parameters(module: Module) -> list[Piece]:
-    return _Copier(module).pieces()
+def passes_a_part(module: Module) -> bool:
+    """Whether some call has a pointer to an element or a member."""
+    takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
+    calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
+    pointers = [each for call in calls for each in call.children if each.is_pointer]
+    for pointer in pointers:
+        base, *accesses = pointer.path()
+        if any(access.kind != "unary" for access in accesses):
+            return True
+        if base.local is not None and base.local.is_pointer and base.local.value is not None:
+            pointers.append(base.local.value)
+    return False
 
 
-class _Copier:
+def with_whole_pointers(module: Module) -> list[Piece]:
+    editor, copies = Editor(module.source), _Copies(module)
+    for function in module.functions:
+        editor.replace(function, "")
+    pieces = editor.pieces()
+    for function, name, kinds in copies.wanted:
+        text = _Copy(copies, function).pieces(name, kinds)
+        pieces += [Piece("\n", module.source, function.start), *text]
+    return pieces
+
+
+class _Copies:
     def __init__(self, module: Module) -> None:
-        self._module = module
-        self._pointers = {
-            function: [each for each in function.members if self._is_refused(each)]
+        self.module = module
+        self.inference = Inference(module, Resolver(module))
+        self._names: dict[tuple[Declaration, tuple[_Kind, ...]], str] = {}
+        #: It grows while they are made.
+        self.wanted: list[tuple[Declaration, str, tuple[_Kind, ...]]] = [
+            (function, function.name, ())
             for function in module.functions
-        }
-        #: The name of each copy that is called, by its function and its pointers' patterns.
-        self._names: dict[tuple[Declaration, tuple[str, ...]], str] = {}
-        self._waiting = [(f, f.name, list[str]()) for f, own in self._pointers.items() if not own]
+            if not _pointers(function)
+        ]
 
-    def _is_refused(self, parameter: Declaration) -> bool:
-        assert parameter.type is not None
-        kind = self._module.unaliased(parameter.type)
-        return kind.text == "ptr" and kind.children[0].text in _SPACES
+    def name(self, call: Node, function: Declaration, kinds: tuple[_Kind, ...]) -> str:
+        if (function, kinds) not in self._names:
+            if len(self._names) == MAX_COPIES:
+                raise LimitError(
+                    f"{self.module.source.where(call.start)}: functions are called on over "
+                    f"{MAX_COPIES:,} combinations of pointers"
+                )
+            name = f"{self.module.prefix}{len(self._names)}_{function.name}"
+            self._names[function, kinds] = name
+            self.wanted.append((function, name, kinds))
+        return self._names[function, kinds]
 
-    def pieces(self) -> list[Piece]:
-        source = self._module.source
-        editor = Editor(source)
-        for function in self._pointers:
-            editor.replace(function, "")
-        pieces = editor.pieces()
-        for function, name, patterns in self._waiting:
-            pieces += [Piece("\n", source, function.start), *self._copy(function, name, patterns)]
-        return pieces
 
-    def _copy(self, function: Declaration, name: str, patterns: list[str]) -> list[Piece]:
-        module, editor = self._module, Editor(self._module.source)
+class _Copy:
+    def __init__(self, copies: _Copies, function: Declaration) -> None:
+        self._copies, self._module, self._function = copies, copies.module, function
+        self._editor = Editor(copies.module.source)
+        #: Where each pointer parameter and `let` pointer points.
+        self._targets: dict[Declaration, _Target] = {}
+
+    def pieces(self, name: str, kinds: tuple[_Kind, ...]) -> list[Piece]:
+        module, function, editor = self._module, self._function, self._editor
         assert function.body is not None
         editor.replace(function.word, name)
         # A parameter with the name of a variable would hide it from the pointer into it.
         names = {
             parameter: rename(module, editor, parameter, [function])
             for parameter in function.members
-            if patterns and parameter.name in module.declarations
+            if kinds and parameter.name in module.declarations
         }
-        targets: dict[Declaration | None, _Target] = {}
-        prologue = ""
-        for parameter, pattern in zip(self._pointers[function], patterns, strict=True):
-            stem = f"{module.prefix}at{parameter.at}"
-            indices = tuple(f"{stem}_{number}" for number in range(pattern.count("{}")))
-            targets[parameter] = _Target(pattern, indices)
-            editor.replace(parameter, ", ".join(f"{each}: i32" for each in indices or [stem]))
-            prologue += (
-                f"let {names.get(parameter, parameter.name)} = &{pattern.format(*indices)}; "
-            )
+        prologue = "".join(
+            f"let {names.get(parameter, parameter.name)} = &{self._receive(parameter, kind)}; "
+            for parameter, kind in zip(_pointers(function), kinds, strict=True)
+        )
         for statement in function.statements:
-            for value in statement.values:
-                for call in value.walk():
-                    self._redirect(call, editor, targets)
-            declared = statement.declared
-            if declared is not None and declared.is_pointer:
-                (value,) = statement.values
-                if value.root().local is None or value.root().local in targets:
-                    captured = capture_indices(module, editor, statement)
-                    targets[declared] = _target_of(value, targets, captured)
+            for node in [node for value in statement.values for node in value.walk()]:
+                self._redirect(node)
+            if statement.declared is not None and statement.declared.is_pointer:
+                self._targets[statement.declared] = self._capture(statement)
         if prologue:
             editor.wrap(function.body, "{ " + prologue, " }")
         return editor.pieces(function)
 
-    def _redirect(
-        self, call: Node, editor: Editor, targets: dict[Declaration | None, _Target]
-    ) -> None:
+    def _receive(self, parameter: Declaration, kind: _Kind) -> str:
+        """Put the values of a call in a parameter's place. Returns the place that they name."""
+        stem = f"{self._module.prefix}at{parameter.at}"
+        indices = [f"{stem}_{number}" for number in range(kind.steps.count("{}"))]
+        root = f"{stem}__{parameter.name}"
+        declared = {root: f"ptr<function, {kind.root}>"} if kind.is_local else {}
+        declared |= dict.fromkeys(indices, "i32")
+        self._targets[parameter] = _Target(kind, tuple(declared))
+        listed = ", ".join(f"{name}: {of}" for name, of in declared.items())
+        self._editor.replace(parameter, listed or f"{stem}: i32")
+        return (f"(*{root})" if kind.is_local else kind.root) + kind.steps.format(*indices)
+
+    def _capture(self, statement: Statement) -> _Target:
+        """By the time of a call, an index may have changed, and the variable's name be hidden."""
+        pointer = statement.values[0]
+        kind, values = self._target(pointer, capture_indices(self._module, self._editor, statement))
+        if kind.is_local and pointer.path()[0].local not in self._targets:
+            name = f"{self._module.prefix}root{statement.start}"
+            put_before(self._editor, statement, f"let {name} = {values[0]}; ")
+            values = (name, *values[1:])
+        return _Target(kind, values)
+
+    def _target(self, pointer: Node, indices: dict[Node, str]) -> _Target:
+        base, *accesses = pointer.path()
+        if base.local is None:
+            kind, values = _Kind(base.text, is_local=False), tuple[str, ...]()
+        elif base.local in self._targets:
+            kind, values = self._targets[base.local]
+        else:
+            self._copies.inference.infer(self._function)
+            whole = self._copies.inference.type_of(base.local)
+            kind, values = _Kind(str(whole), is_local=True), (f"&{base.text}",)
+        steps = {"member": ".{0.text}", "index": "[{{}}]", "unary": ""}
+        way = "".join(steps[access.kind].format(access) for access in accesses)
+        own = [f"i32({indices[access]})" for access in accesses if access.kind == "index"]
+        return _Target(kind._replace(steps=kind.steps + way), (*values, *own))
+
+    def _redirect(self, call: Node) -> None:
         function = self._module.declaration_of(call) if call.kind == "call" else None
-        if function is None or not self._pointers.get(function):
+        if function is None or not _pointers(function):
             return
-        patterns = []
+        kinds = []
         for parameter, argument in zip(function.members, call.children[1:], strict=True):
-            if parameter in self._pointers[function]:
+            if parameter.is_pointer:
                 accesses = [each for each in argument.path() if each.kind == "index"]
-                indices = {each: editor.render(each.children[1]) for each in accesses}
-                pattern, texts = _target_of(argument, targets, indices)
-                editor.replace(argument, ", ".join(f"i32({text})" for text in texts) or "0")
-                patterns.append(pattern)
-        key = function, tuple(patterns)
-        if key not in self._names:
-            if len(self._names) == MAX_COPIES:
-                raise LimitError(
-                    f"{self._module.source.where(call.start)}: functions are called on over "
-                    f"{MAX_COPIES:,} combinations of storage and workgroup pointers"
-                )
-            self._names[key] = f"{self._module.prefix}{len(self._names)}_{function.name}"
-            self._waiting.append((function, self._names[key], patterns))
-        editor.replace(call.word, self._names[key])
+                indices = {each: self._editor.render(each.children[1]) for each in accesses}
+                kind, values = self._target(argument, indices)
+                self._editor.replace(argument, ", ".join(values) or "0")
+                kinds.append(kind)
+        self._editor.replace(call.word, self._copies.name(call, function, tuple(kinds)))
 
 
-def _target_of(
-    pointer: Node, targets: dict[Declaration | None, _Target], indices: dict[Node, str]
-) -> _Target:
-    base, *accesses = pointer.path()
-    pattern, texts = _Target(base.text, ()) if base.local is None else targets[base.local]
-    for access in accesses:
-        if access.kind == "member":
-            pattern += f".{access.text}"
-        elif access.kind == "index":
-            pattern, texts = pattern + "[{}]", (*texts, indices[access])
-    return _Target(pattern, texts)
+def _pointers(function: Declaration) -> list[Declaration]:
+    return [each for each in function.members if each.is_pointer]

@@ -16,6 +16,7 @@ from ..resolver import Resolver
 from ..source import Source
 from ..text import Piece, Text
 from ..usage import is_report
+from .locals import rename
 
 _ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
 _LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
@@ -70,6 +71,17 @@ class Draft:
         self.source, self._module = self.source.rewritten(pieces), None
         return True
 
+    def avoid_abort(self) -> bool:
+        """Mend what the compiler accepts now and would abort on later. False if there is none."""
+        if not any(each.is_pointer for f in self.module.functions for each in f.members):
+            return False
+        from .pointers import passes_a_part
+
+        if not passes_a_part(self.module):
+            return False
+        self.source, self._module = self.source.rewritten(_with_pointers_copied(self.module)), None
+        return True
+
 
 def _hide_additions(module: Module, editor: Editor) -> None:
     """printf, assert and immediates become plain WGSL with the same expressions and types."""
@@ -98,9 +110,9 @@ def _hide_additions(module: Module, editor: Editor) -> None:
 
 
 def _with_pointers_copied(module: Module) -> list[Piece]:
-    from .pointers import without_pointer_parameters
+    from .pointers import with_whole_pointers
 
-    return without_pointer_parameters(module)
+    return with_whole_pointers(module)
 
 
 def _with_builtins_folded(module: Module) -> list[Piece]:
@@ -120,6 +132,19 @@ def _with_last_returns(module: Module) -> list[Piece]:
     return editor.pieces()
 
 
+def _with_continuing_apart(module: Module) -> list[Piece]:
+    """naga takes a `continuing` block to be in the same scope as its loop's body."""
+    editor = Editor(module.source)
+    for function in module.functions:
+        for loop in function.statements:
+            if loop.kind == "loop" and loop.update is not None:
+                taken = {each.declared.name for each in loop.parts[0].parts if each.declared}
+                for each in loop.update.parts:
+                    if each.declared is not None and each.declared.name in taken:
+                        rename(module, editor, each.declared, [function])
+    return editor.pieces()
+
+
 def _without_statement_attributes(module: Module) -> list[Piece]:
     editor = Editor(module.source)
     for attribute in module.statement_attributes:
@@ -131,6 +156,7 @@ def _without_statement_attributes(module: Module) -> list[Piece]:
 _REPAIRS: dict[str, Callable[[Module], list[Piece]]] = {
     "can't be passed into functions": _with_pointers_copied,
     "(?i)not implemented as constant expression": _with_builtins_folded,
+    "redefinition of": _with_continuing_apart,
     "`return` expression None": _with_last_returns,
     '@diagnostic|found "@"': _without_statement_attributes,
 }

@@ -12,6 +12,7 @@ from ..formats import Format, FormatError
 from ..tree import LOOPS, Node, Statement
 from ..types import SCALARS, Scalar, Vector, concrete, scalar_of
 from .bounds import indexed
+from .locals import as_written
 from .rewriter import Rewriter
 
 _FAULT = """var<private> $fault: vec3<u32>;
@@ -139,7 +140,7 @@ class Reporter:
         elif self._rewriter.ranges[index].is_within(0, count - 1):
             return
         is_signed = scalar_of(concrete(index.type)) is SCALARS["i32"]
-        site = self._site(Site("index", access.start, root.text, is_signed))
+        site = self._site(Site("index", access.start, as_written(root.text), is_signed))
         check = self._rewriter.declare("check", _CHECK)
         self._editor.wrap(index, f"{check}(u32(", f"), {length}, {site})")
 
