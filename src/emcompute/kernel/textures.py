@@ -28,12 +28,16 @@ class Handles:
     def __init__(self, kernel: Compiled, values: Sequence[Any], spares: dict[str, Surface]) -> None:
         self._kernel = kernel
         self._spares = spares
-        #: The arrays that were given for textures, and what stands in for each.
+        #: The arrays and textures that cannot be bound as they are, and what stands in for each.
         self.converted: list[tuple[Handle, Any, Surface]] = []
         handles = kernel.interface.handles
-        self.keep = [self._checked(h, value) for h, value in zip(handles, values, strict=True)]
-        self._pairs = list(zip(handles, self.keep, strict=True))
+        self._pairs = [
+            (h, self._checked(h, value)) for h, value in zip(handles, values, strict=True)
+        ]
         self._check_conflicts(values)
+        stand_ins = {handle: surface for handle, _, surface in self.converted}
+        self._pairs = [(handle, stand_ins.get(handle, value)) for handle, value in self._pairs]
+        self.keep = [value for _, value in self._pairs]
         self.filters = self._may_filter()
         self.is_copied_in = False
 
@@ -76,18 +80,28 @@ class Handles:
             raise ArgumentError(
                 f"{what} but got a {dimension} texture; make it with dimension='{kind.dimension}'"
             )
-        return self._writable(handle, surface.level(0)) if kind.format else surface
+        if kind.format is None:
+            return surface
+        surface = self._writable(handle, surface.level(0))
+        if surface.loan.copies:
+            self.converted.append((handle, surface, self._spare(handle, surface.shape, format)))
+        return surface
 
     def _writable(self, handle: Handle, surface: Surface) -> Surface:
-        if not surface.loan.image.is_storage:
-            adapter = self._kernel.engine.info.name
-            raise UnsupportedError(f"{self._what(handle)}: {adapter} has no {handle.type}")
+        info = self._kernel.engine.info
+        # On OpenGL wgpu binds only the first slice of a 3D storage texture.
+        if not surface.loan.image.is_storage or (info.backend, surface.dimension) == (
+            "opengl",
+            "3d",
+        ):
+            where = f"{info.name} ({info.backend})"
+            raise UnsupportedError(f"{self._what(handle)}: {where} has no {handle.type}")
         if handle.written and current.fusing:
             raise ArgumentError(f"{self._what(handle)} cannot be written inside a fused function")
         return surface
 
     def _stand_in(self, handle: Handle, kind: Texture, given: Any) -> Surface:
-        what, engine = self._what(handle), self._kernel.engine
+        what = self._what(handle)
         if isinstance(given, np.ma.MaskedArray):
             raise ArgumentError(f"{what} got a masked array; pass its .filled(value)")
         array = given if isinstance(given, View) else np.asarray(given)
@@ -99,12 +113,17 @@ class Handles:
             if not is_own or repeats(array.shape, array.strides):
                 raise ArgumentError(f"{what} is written by the kernel; pass a writable NumPy array")
         shape, format = _described(what, kind, array.shape, array.dtype.name)
-        surface = self._spares.pop(handle.name, None)
-        if surface is None or (surface.shape, surface.format) != (shape, format):
-            del surface
-            surface = Surface.new(engine, shape, format, kind.dimension, 1)
+        surface = self._spare(handle, shape, format)
         self.converted.append((handle, array, surface))
         return self._writable(handle, surface) if kind.format else surface
+
+    def _spare(self, handle: Handle, shape: Shape, format: Format) -> Surface:
+        assert isinstance(handle.type, Texture)
+        surface = self._spares.pop(handle.name, None)
+        if surface is not None and (surface.shape, surface.format) == (shape, format):
+            return surface
+        del surface
+        return Surface.new(self._kernel.engine, shape, format, handle.type.dimension, 1)
 
     def _check_conflicts(self, values: Sequence[Any]) -> None:
         for ((first, a), x), ((second, b), y) in itertools.combinations(
@@ -155,8 +174,8 @@ class Handles:
     def copy_in(self) -> None:
         """Also into one that the kernel writes, since it may write only a part."""
         for _, array, surface in self.converted:
-            source = array
-            if not isinstance(array, View):
+            source = array.read() if isinstance(array, Surface) else array
+            if not isinstance(source, View):
                 source = View.new(surface.engine, array.shape, array.dtype.newbyteorder("="))
                 host.freeze(source, host.bytes_of(array.astype(source.dtype, copy=False)))
             surface.write(source)
@@ -164,7 +183,9 @@ class Handles:
 
     def copy_out(self) -> None:
         for handle, array, surface in self.converted:
-            if handle.written:
+            if handle.written and isinstance(array, Surface):
+                array.write(surface.read())
+            elif handle.written:
                 result = surface.read().reshaped(array.shape)
                 assert result is not None  # They differ at most in an axis of 1.
                 if isinstance(array, View):

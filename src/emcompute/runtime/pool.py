@@ -44,9 +44,11 @@ class Allocation:
 class ImageLoan:
     """The like for a texture, which is not kept for another borrower."""
 
-    __slots__ = ("__weakref__", "image")
+    __slots__ = ("__weakref__", "copies", "image")
 
     image: Image
+    #: The memory that holds a copy of each mip level, if the texture cannot be read back.
+    copies: list[Allocation]
 
 
 class Pool:
@@ -105,7 +107,7 @@ class Pool:
         self.reclaim()
         self._check_limit(size, size)
         loan = ImageLoan()
-        loan.image = self._create(size, create)
+        loan.image, loan.copies = self._create(size, create), []
         self._images[weakref.ref(loan, self._dropped.append)] = loan.image, size
         self._in_use += size
         self.watched, self._peak = max(self.watched, self._in_use), max(self._peak, self._in_use)

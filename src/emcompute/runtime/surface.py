@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from ..errors import ArgumentError, LimitError, UnsupportedError
-from ..webgpu.commands import FROM_IMAGE, TO_IMAGE
+from ..webgpu.commands import CLEAR, FROM_IMAGE, TO_IMAGE
 from ..webgpu.context import NativeError
 from ..webgpu.textures import ROW_ALIGNMENT, Extent, Image
 from ..wgsl.types import round_up
-from .copying import contiguous, copy
+from .copying import clone, contiguous, copy
 from .engine import Engine
-from .geometry import Shape
-from .pool import ImageLoan
+from .geometry import Shape, c_strides
+from .pool import Allocation, ImageLoan
 from .texels import Format
 from .view import View
 
@@ -67,7 +67,18 @@ class Surface:
         engine.check()
         with engine.lock:
             loan = engine.pool.lend_image(texels * format.texel_bytes, create)
-        return cls(engine, loan, shape, format, dimension, range(levels))
+        surface = cls(engine, loan, shape, format, dimension, range(levels))
+        # On OpenGL, reading back a cube or a format that cannot be drawn to does nothing, without
+        # a word, and so does writing a mip level after another was sampled. So kernels never write
+        # these in place there, and reads come from a copy of what was written.
+        is_plain = loan.image.is_storage and levels == 1 and "cube" not in dimension
+        if engine.info.backend == "opengl" and not is_plain:
+            for level in map(surface.level, range(levels)):
+                loan.copies.append(level._rows().allocation)
+                with engine.lock:  # Now, even in a recording.
+                    buffer = loan.copies[-1].buffer
+                    engine.queue.batch.commands.append((CLEAR, buffer, 0, buffer.size))
+        return surface
 
     def level(self, number: int) -> "Surface":
         shape = _level_shape(self.shape, self.dimension, number)
@@ -82,13 +93,15 @@ class Surface:
     def write(self, source: View) -> None:
         """Queue a copy of as many values as `array_shape` has, of the format's dtype."""
         source = source.reshaped(self.array_shape) or contiguous(source).reshaped(self.array_shape)  # type: ignore[assignment]
-        if not self._takes(source):
-            source, given = self._rows(), source
+        if self.loan.copies or not self._takes(source):
+            source, given = self._copy() or self._rows(), source
             copy(source, given)
         self._command(TO_IMAGE, source)
 
     def read(self) -> View:
         """Queue a copy to new memory, whose rows may have gaps between them."""
+        if kept := self._copy():
+            return clone(kept)
         rows = self._rows()
         self._command(FROM_IMAGE, rows)
         return rows
@@ -102,12 +115,18 @@ class Surface:
             self._row_bytes % ROW_ALIGNMENT or view.offset % ROW_ALIGNMENT
         )
 
-    def _rows(self) -> View:
+    def _copy(self) -> View | None:
+        return self._rows(self.loan.copies[self.levels.start]) if self.loan.copies else None
+
+    def _rows(self, memory: Allocation | None = None) -> View:
+        """Memory, by default new, in which the rows lie as copies of a texture need them."""
         dtype = np.dtype(self.format.dtype)
         width = round_up(self._row_bytes, ROW_ALIGNMENT) // self.format.texel_bytes
         shape, axis = list(self.array_shape), len(self.shape) - 1
         shape[axis] = width
-        return View.new(self.engine, tuple(shape), dtype).narrow(axis, 0, self.shape[-1])
+        memory = memory or self.engine.allocate(math.prod(shape) * dtype.itemsize)
+        strides = c_strides(tuple(shape), dtype.itemsize)
+        return View(self.engine, memory, 0, self.array_shape, strides, dtype)
 
     def _command(self, kind: int, rows: View) -> None:
         place = (rows.allocation.buffer, rows.offset, round_up(self._row_bytes, ROW_ALIGNMENT))
@@ -148,5 +167,13 @@ def _check(engine: Engine, shape: Shape, format: Format, dimension: str, levels:
     most = 1 if dimension == "1d" else max(shape if dimension == "3d" else shape[-2:]).bit_length()
     if not 1 <= levels <= most:
         raise ArgumentError(f"{what} of shape {shape} has 1 to {most} mip levels, not {levels}")
+    if engine.info.backend == "opengl" and dimension in ("2d-array", "cube-array"):
+        taken_for = "2d" if shape[0] == 1 else "2d-array" if not is_cubic else "cube-array"
+        taken_for = "cube" if is_cubic and shape[0] == 6 else taken_for
+        if taken_for != dimension:
+            raise UnsupportedError(
+                f"on OpenGL, {what} of shape {shape} would be taken for a {taken_for} texture; "
+                "give it more layers"
+            )
     if format.feature is not None and format.feature not in engine.adapter.features:
         raise UnsupportedError(f"{engine.info.name} has no {format.name} textures")

@@ -92,7 +92,7 @@ class Pipeline:
         for group in range(self.slots[-1].group + 1 if self.slots else 0):
             entries = ffi.new(
                 "WGPUBindGroupLayoutEntry[]",
-                [_layout_entry(slot) for slot in self.slots if slot.group == group],
+                [_layout_entry(context, slot) for slot in self.slots if slot.group == group],
             )
             descriptor = ffi.new(
                 "WGPUBindGroupLayoutDescriptor *", {"entryCount": len(entries), "entries": entries}
@@ -108,10 +108,10 @@ class Pipeline:
         return Resource(context, handle, lib.wgpuPipelineLayoutRelease)
 
 
-def _layout_entry(slot: Slot) -> dict[str, object]:
+def _layout_entry(context: Context, slot: Slot) -> dict[str, object]:
     place = {"binding": slot.binding, "visibility": lib.WGPUShaderStage_Compute}
     if slot.layout is not None:
-        return place | slot.layout.entry()
+        return place | slot.layout.entry(context)
     kind = _BINDING_TYPES[slot.kind]
     buffer = {"type": kind, "hasDynamicOffset": slot.dynamic, "minBindingSize": slot.size}
     return place | {"buffer": buffer}

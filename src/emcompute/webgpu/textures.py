@@ -28,6 +28,11 @@ def _code(enum: str, name: str) -> int:
     return int({key.lower(): code for key, code in codes.items()}[wanted])
 
 
+def native_dimension(context: Context, dimension: str) -> str:
+    """See `wgsl.rewrites.textures`."""
+    return "2d" if dimension == "1d" and context.adapter.info.backend == "opengl" else dimension
+
+
 class Image(Resource):
     """A texture on the device. Hold the context's lock."""
 
@@ -42,6 +47,7 @@ class Image(Resource):
         levels: int,
         is_storage: bool,
     ) -> None:
+        dimension = native_dimension(context, dimension)
         descriptor = {
             "usage": _USAGE | (lib.WGPUTextureUsage_StorageBinding if is_storage else 0),
             "dimension": _code(
@@ -61,7 +67,9 @@ class Image(Resource):
     def view(self, dimension: str, levels: range) -> Resource:
         if (dimension, levels) not in self._views:
             descriptor = {
-                "dimension": _code("TextureViewDimension", dimension),
+                "dimension": _code(
+                    "TextureViewDimension", native_dimension(self.context, dimension)
+                ),
                 "baseMipLevel": levels.start,
                 "mipLevelCount": len(levels),
                 "arrayLayerCount": 0xFFFFFFFF,  # All of them.
@@ -102,11 +110,15 @@ class HandleLayout(NamedTuple):
     format: str | None = None
     multisampled: bool = False
 
-    def entry(self) -> dict[str, Any]:
+    def entry(self, context: Context) -> dict[str, Any]:
         """Its part of a WGPUBindGroupLayoutEntry."""
         if self.dimension is None:
             return {"sampler": {"type": _code("SamplerBindingType", self.type)}}
-        shared = {"viewDimension": _code("TextureViewDimension", self.dimension)}
+        shared = {
+            "viewDimension": _code(
+                "TextureViewDimension", native_dimension(context, self.dimension)
+            )
+        }
         if self.format is None:
             kind = _code("TextureSampleType", self.type)
             return {"texture": {"sampleType": kind, "multisampled": self.multisampled, **shared}}

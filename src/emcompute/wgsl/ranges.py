@@ -94,11 +94,16 @@ class Ranges:
         self._on_entry[loop] = before = dict(facts)
         _forget(facts, loop)
         trial = self._iteration(loop, facts)
+        moving: list[tuple[Statement, Interval]] = []
         for variable, changes in flow.assignments(loop).items():
             first = before.get((variable, ""))
             if first is not None and (kept := self._invariant(loop, changes, first, trial)):
                 facts[variable, ""] = kept
-        self._statement(loop.parts[0], self._iteration(loop, facts))
+                moving.append((changes[0], first))
+        inside = self._iteration(loop, facts)
+        for change, first in moving:
+            self._skip_to_last_step(change, first, inside)
+        self._statement(loop.parts[0], inside)
         if loop.update is not None:
             later = dict(facts)
             _forget(later, loop)
@@ -132,6 +137,14 @@ class Ranges:
                 Interval(first.low, whole.high) if current.high + step.high <= whole.high else None
             )
         return Interval(whole.low, first.high) if current.low - step.high >= whole.low else None
+
+    def _skip_to_last_step(self, change: Statement, first: Interval, inside: _Facts) -> None:
+        """Counting from 0 by 8 and below 32, a variable gets no further than 24."""
+        target, operator, operand = update_of(change)
+        key, step = self._key(target), Interval(1, 1) if operand is None else self[operand]
+        if key and operator == "+" and first.low == first.high and 0 < step.low == step.high:
+            low, high = inside[key]
+            inside[key] = Interval(low, max(low, high - (high - first.low) % step.low))
 
     def _declare(self, declared: Declaration, facts: _Facts) -> None:
         value = declared.value

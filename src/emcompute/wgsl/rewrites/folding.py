@@ -27,7 +27,7 @@ def fold_builtins(
                 continue
             with contextlib.suppress(EMComputeError, ArithmeticError, ValueError):
                 if not isinstance(value := resolver.value(node), dict):
-                    editor.replace(node, f"({_literal(value)})")
+                    editor.replace(node, f" {_literal(value)} ")
 
 
 def _literal(value: Any) -> str:

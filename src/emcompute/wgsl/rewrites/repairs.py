@@ -101,11 +101,11 @@ def _hide_additions(module: Module, editor: Editor) -> None:
             if statement.header_of is not None:
                 editor.replace(call, "_ = 0")
                 continue
-            opening, closing = ("if (", ") {} ") if call.text == "assert" else ("_ = ", "; ")
+            opening = "let condition: bool = " if call.text == "assert" else "_ = "
             position, text = call.start, "{ "
             for value in values[call.text == "printf" :]:
                 editor.replace(Extent(position, value.start), text + opening)
-                position, text = value.end, closing
+                position, text = value.end, "; "
             editor.replace(Extent(position, statement.end), text + "}")
 
 

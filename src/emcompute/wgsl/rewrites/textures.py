@@ -1,0 +1,27 @@
+"""Turns 1D textures into 2D ones of one row. On OpenGL wgpu makes them so, but declares them 1D."""
+
+from ..types import Texture, concrete
+from .rewriter import Rewriter
+
+
+def widen_1d_textures(rewriter: Rewriter) -> None:
+    module, editor = rewriter.module, rewriter.editor
+    for declaration in rewriter.interface.usage.reached:
+        for node in declaration.nodes:
+            if node.kind == "name" and node.text in ("texture_1d", "texture_storage_1d"):
+                editor.replace(node.word, node.text.replace("1d", "2d"))
+    for function in rewriter.interface.typed_functions:
+        for call in function.nodes:
+            if call.kind != "call" or module.declaration_of(call) or len(call.children) < 2:
+                continue
+            texture = call.children[1].type
+            if not isinstance(texture, Texture) or texture.dimension != "1d":
+                continue
+            if call.text == "textureDimensions":
+                editor.wrap(call, after=".x")
+            elif call.text.startswith("textureSample"):
+                editor.wrap(call.children[3], "vec2<f32>(", ", 0.5)")
+            elif call.text in ("textureLoad", "textureStore"):
+                editor.wrap(
+                    call.children[2], f"vec2<{concrete(call.children[2].type) or 'i32'}>(", ", 0)"
+                )
