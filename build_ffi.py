@@ -147,7 +147,8 @@ def _build_loader(folder: Path, functions: list[Function]) -> Path:
 
 def _build_core(folder: Path, types: str, functions: list[Function]) -> Path:
     ffi = cffi.FFI()
-    ffi.cdef(types + "void emc_core_set_error(const char *); void emc_core_attached(void);")
+    ffi.cdef(types + "void emc_core_set_error(const char *);")
+    ffi.cdef("void emc_core_attached(void); void emc_core_flush(void);")
     ffi.embedding_api("".join(f"int32_t core_{f.name}({f.core_parameters});" for f in functions))
     ffi.embedding_init_code(filled("core_init.py"))
     ffi.set_source("_emcompute_core", filled("core.c"))

@@ -15,7 +15,8 @@ typedef enum emc_status {
   EMC_ERROR_OUT_OF_MEMORY = -6,
   EMC_ERROR_DEVICE_LOST = -7,
   EMC_ERROR_TIMEOUT = -8,
-  EMC_ERROR_INTERNAL = -9 /* A bug, or a broken installation. */
+  EMC_ERROR_INTERNAL = -9,  /* A bug, or a broken installation. */
+  EMC_ERROR_ASSERTION = -10 /* An assert in a kernel failed. */
 } emc_status;
 
 /* The message of this thread's last failure. Never NULL; valid until the thread's next failure. */
@@ -209,6 +210,8 @@ void free_gpu_devices_infos(GPUDevices *devices);
 
 typedef struct emc_device_handle *emc_device;
 typedef struct emc_array_handle *emc_array;
+typedef struct emc_texture_handle *emc_texture;
+typedef struct emc_sampler_handle *emc_sampler;
 typedef struct emc_kernel_handle *emc_kernel;
 typedef struct emc_event_handle *emc_event;
 typedef struct emc_recording_handle *emc_recording;
@@ -324,9 +327,52 @@ emc_status emc_array_broadcast(emc_array array, const int64_t *shape, size_t ran
 emc_status emc_array_view(emc_array array, emc_dtype dtype, emc_array *view);
 emc_status emc_array_free(emc_array array);
 
+/* -- Textures and samplers -- */
+
+typedef struct emc_texture_options {
+  size_t size; /* sizeof(emc_texture_options) */
+  /* "2d-array", "cube" or "cube-array". By default "1d", "2d" or "3d", by the rank. */
+  const char *dimension;
+  uint64_t mip_levels;
+} emc_texture_options;
+
+typedef struct emc_texture_info {
+  const char *format; /* These two last as long as the process. */
+  const char *dimension;
+  emc_dtype dtype; /* Of a channel. */
+  uint32_t channels;
+  uint32_t mip_levels;
+  uint32_t rank;
+  int64_t shape[3];
+  uint64_t bytes; /* Of the first mip level: the size that reads and writes take. */
+} emc_texture_info;
+
+/* A texture of zeros. `format` is WebGPU's name, such as "rgba8unorm", and `shape` is
+ * {height, width}, with any depth or count of layers before them. */
+emc_status emc_texture_create(emc_device device, const char *format, const int64_t *shape,
+                              size_t rank, const emc_texture_options *options,
+                              emc_texture *texture);
+/* A copy of an array whose last axis is the channels. `format` and `dimension` may be NULL. */
+emc_status emc_texture_from_array(emc_array array, const char *format, const char *dimension,
+                                  emc_texture *texture);
+emc_status emc_texture_describe(emc_texture texture, emc_texture_info *info);
+/* These four are of the first mip level. Host data has no gaps between its rows. */
+emc_status emc_texture_write(emc_texture texture, const void *data, size_t size);
+emc_status emc_texture_read(emc_texture texture, void *data, size_t size);
+emc_status emc_texture_write_array(emc_texture texture, emc_array source);
+emc_status emc_texture_to_array(emc_texture texture, emc_array *array);
+/* One mip level, as a texture that shares the memory. */
+emc_status emc_texture_level(emc_texture texture, uint32_t number, emc_texture *level);
+emc_status emc_texture_free(emc_texture texture);
+
+/* `filter` is "linear" or "nearest", and `address` is "clamp", "repeat" or "mirror". NULL means
+ * the first of them. A sampler suits any device. */
+emc_status emc_sampler_create(const char *filter, const char *address, emc_sampler *sampler);
+emc_status emc_sampler_free(emc_sampler sampler);
+
 /* -- Kernels -- */
 
-/* The WGSL text that replaces {{name}}. */
+/* The WGSL text that replaces {{name}}, or the macro `name`. A macro's NULL text means 1. */
 typedef struct emc_template {
   const char *name;
   const char *text;
@@ -346,7 +392,29 @@ typedef struct emc_kernel_options {
   size_t template_count;
   const emc_constant *constants;
   size_t constant_count;
+  /* "bounds"; "debug", which reports an index out of range and stops an endless loop; or "none". */
+  const char *checks;
+  const emc_template *defines;
+  size_t define_count;
+  const char *const *include_dirs; /* Where #include looks. */
+  size_t include_dir_count;
 } emc_kernel_options;
+
+/* A buffer or an immediate that the source declares, or a texture or a sampler that it uses. */
+typedef struct emc_binding {
+  const char *name;
+  const char *type;          /* As WGSL writes it. */
+  const char *address_space; /* "storage", "uniform", "immediate" or "handle". */
+  const char *access;        /* "read", "read_write", or for a texture "write". */
+  uint32_t group;
+  uint32_t binding;
+  /* A buffer has `size` bytes, and if it ends in a run-time sized array, `stride` more for each
+   * element of that. */
+  uint64_t size;
+  uint64_t stride;
+  bool used;    /* Whether the entry point takes an argument for it. */
+  bool written; /* Whether the entry point may write it. */
+} emc_binding;
 
 typedef enum emc_argument_kind {
   EMC_ARGUMENT_ARRAY = 1,
@@ -361,11 +429,14 @@ typedef enum emc_argument_kind {
   /* The next two are only for operations. `data` is a string, such as a dtype's name. */
   EMC_ARGUMENT_TEXT = 6,
   /* `data` is `size` bytes of int64_t, such as axes or a shape. */
-  EMC_ARGUMENT_INTEGERS = 7
+  EMC_ARGUMENT_INTEGERS = 7,
+  /* For these two, `data` is the handle. */
+  EMC_ARGUMENT_TEXTURE = 8,
+  EMC_ARGUMENT_SAMPLER = 9
 } emc_argument_kind;
 
 /* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
- * come first, and go to the bindings in use in (group, binding) order. */
+ * come first, and go to the bindings in use in the order of emc_kernel_bindings. */
 typedef struct emc_argument {
   const char *name;
   emc_argument_kind kind;
@@ -384,12 +455,20 @@ emc_status emc_kernel_from_index(uintptr_t device_index, uintptr_t kernel_index,
                                  emc_kernel *kernel);
 /* `size` has room for three. */
 emc_status emc_kernel_workgroup_size(emc_kernel kernel, uint32_t *size);
+/* In (group, binding) order, with the immediates last. The list lasts until the handle is freed. */
+emc_status emc_kernel_bindings(emc_kernel kernel, const emc_binding **bindings, size_t *count);
 /* Launches x * y * z threads, rounded up to whole workgroups. `event` may be NULL. */
 emc_status emc_kernel_run(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
                           const emc_argument *arguments, size_t count, emc_event *event);
 /* The same with counts of workgroups. */
 emc_status emc_kernel_dispatch(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
                                const emc_argument *arguments, size_t count, emc_event *event);
+/* The same two with one to three integers in an array, which is read when the launch runs. */
+emc_status emc_kernel_run_indirect(emc_kernel kernel, emc_array threads,
+                                   const emc_argument *arguments, size_t count, emc_event *event);
+emc_status emc_kernel_dispatch_indirect(emc_kernel kernel, emc_array workgroups,
+                                        const emc_argument *arguments, size_t count,
+                                        emc_event *event);
 emc_status emc_kernel_free(emc_kernel kernel);
 
 /* -- Operations --

@@ -14,6 +14,9 @@ static void emc_core_set_error(const char *message) { host->set_error(message); 
 
 static void emc_core_attached(void) { attached = true; }
 
+/* What the host has printed comes before what a kernel prints later. */
+static void emc_core_flush(void) { fflush(stdout); }
+
 static int32_t fail(const char *what, const char *why) {
   char message[1024];
   snprintf(message, sizeof message, "broken installation: %s: %s; reinstall emcompute", what, why);

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from nn import reference
 from PIL import Image
+from scipy.ndimage import map_coordinates
 from support import ROOT, build, run
 
 import emcompute as emc
-from examples import digits, reaction_diffusion, resnet18
+from examples import digits, reaction_diffusion, resnet18, work_list
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -82,6 +83,43 @@ def test_reaction_diffusion(tmp_path):
     with Image.open(tmp_path / "cells.ppm") as picture:
         assert picture.size == (384, 384)
         assert np.asarray(picture).std(axis=(0, 1)).min() > 5
+
+
+@pytest.mark.parametrize("caller", ["c++", "python"])
+def test_image_filter(caller, backend, tmp_path):
+    y, x = np.mgrid[:45, :67]
+    pixels = np.uint8(128 + 100 * np.sin(np.dstack([x / 5, y / 4, (x + y) / 9])))
+    Image.fromarray(pixels).save(tmp_path / "in.ppm")
+    command = example("python", "image_filter", tmp_path)
+    if caller == "c++":
+        program = build(tmp_path / "filter", ROOT / "c_examples/image_filter.cpp")
+        command = [program, ROOT / "examples/image_filter.wgsl"]
+    run([*command, tmp_path / "in.ppm", tmp_path / "out.ppm"], env={"EMCOMPUTE_BACKEND": backend})
+
+    def colour(shift):
+        offset = x - 33 + 1j * (y - 22) + shift
+        turned = offset * np.exp(1.5j * np.exp(-12 * abs(offset / 45) ** 2))
+        at = [turned.imag + 22, turned.real + 33]
+        return np.dstack(
+            [
+                map_coordinates(p / 255, at, order=1, mode="reflect")
+                for p in pixels.transpose(2, 0, 1)
+            ]
+        )
+
+    edge = np.linalg.norm(np.dstack([colour(1) - colour(-1), colour(1j) - colour(-1j)]), axis=2)
+    with Image.open(tmp_path / "out.ppm") as picture:
+        expected = 255 * colour(0) * (1 - edge.clip(0, 1)[..., None])
+        np.testing.assert_allclose(np.asarray(picture), expected, atol=3)
+
+
+def test_work_list():
+    def steps(n):
+        return 0 if n == 1 else 1 + steps(3 * n + 1 if n % 2 else n // 2)
+
+    counts = []
+    assert work_list.collatz_steps(3000, counts.append).tolist() == list(map(steps, range(1, 3001)))
+    assert counts[0] == 3000 > counts[1] > counts[2] > 0
 
 
 def test_mlp_from_c(backend, tmp_path):

@@ -5,7 +5,7 @@ from support import ROOT, run_python
 
 PACKAGE = ROOT / "src/emcompute"
 LAYERS = [
-    {"errors", "_names", "__version__"},
+    {"errors", "_names", "_output", "__version__"},
     {"_platform"},
     {"_install"},
     {"webgpu"},

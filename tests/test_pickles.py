@@ -46,6 +46,14 @@ def test_pickles_of_format_1_open():
     assert fused(emc.ones(1)).item() == -1
 
 
+def test_a_kernel_of_format_2_and_a_texture_of_format_1_open():
+    source = SOURCE.replace("\n", " ").replace("{{T}}", "i32").encode()
+    kernel = b"cemcompute._pickles\nkernel_v2\n(V%s\nVmain\n(V3\nF7.0\ndVk\nVdebug\ntR." % source
+    assert added_by(pickle.loads(kernel)) == 7
+    texture = b"cemcompute._pickles\ntexture_v1\n((I2\ntVr8uint\nV1d\n((I4\nI5\nlltR."
+    assert_same(pickle.loads(texture), np.uint8([4, 5]))
+
+
 def test_an_array_of_format_1_opens():
     stored = (
         b"cemcompute._pickles\narray_v1\n(cnumpy._core.multiarray\n_reconstruct\n(cnumpy\nndarray\n"

@@ -8,13 +8,13 @@
 #include <type_traits>
 #include <vector>
 
-#include "array.hpp"
+#include "texture.hpp"
 
 namespace emc {
 
-/// What a binding or an operation gets: an Array, a number, text, a struct, or a std::vector or
-/// std::array, which is updated if it is not const and a kernel writes it. It refers to its value,
-/// so make it in the call.
+/// What a binding or an operation gets: an Array, a Texture, a Sampler, a number, text, a struct, or
+/// a std::vector or std::array, which is updated if it is not const and a kernel writes it. It
+/// refers to its value, so make it in the call.
 class Argument {
  public:
   template <class T>
@@ -35,6 +35,10 @@ class Argument {
     using Plain = std::remove_const_t<T>;
     if constexpr (std::is_same_v<Plain, Array>) {
       return emc_argument_array(name, value.handle());
+    } else if constexpr (std::is_same_v<Plain, Texture>) {
+      return emc_argument_texture(name, value.handle());
+    } else if constexpr (std::is_same_v<Plain, Sampler>) {
+      return emc_argument_sampler(name, value.handle());
     } else if constexpr (std::is_same_v<Plain, Integers>) {
       return emc_argument_integers(name, value.list.data(), value.list.size());
     } else if constexpr (std::is_same_v<Plain, std::string>) {

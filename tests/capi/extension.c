@@ -26,7 +26,8 @@ static emc_argument arguments[3];
 static void set_up(void) {
   const emc_template type = {"T", "i32"};
   const emc_constant width = {"width", 4};
-  const emc_kernel_options options = {sizeof options, NULL, NULL, &type, 1, &width, 1};
+  const emc_kernel_options options = {.size = sizeof options, .templates = &type, .template_count = 1,
+                                      .constants = &width, .constant_count = 1};
   OK(emc_device_create(NULL, &device));
   OK(emc_array_create(device, EMC_INT32, shape, 2, values, sizeof values, &x));
   OK(emc_array_create(device, EMC_INT32, shape, 2, NULL, 0, &y));

@@ -125,3 +125,24 @@ CASE(halves) {
   const emc::Array a(emc::Device(), std::vector<emc::half>(3, emc::half(0.25)));
   CHECK(a.dtype() == EMC_FLOAT16 && a.to_vector<emc::half>()[2] == 0.25f);
 }
+
+CASE(textures_counts_and_debugging) {
+  const emc::Device device;
+  emc::KernelOptions options;
+  options.checks = "debug", options.defines = {{"GAIN", "2"}};
+  const emc::Kernel kernel(device, R"(
+    @group(0) @binding(0) var t: texture_1d<f32>;
+    @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+        y[id.x] = GAIN * textureLoad(t, id.x, 0).x;
+    })", options);
+  CHECK(kernel.bindings().size() == 2 && kernel.bindings()[1].stride == 4);
+  const emc::Texture texture = emc::Texture::from_array(emc::Array(device, Floats{1, 2, 3}));
+  Floats y(3);
+  kernel.run(emc::Array(device, std::vector<int>{2}), {texture, y});
+  CHECK(y == (Floats{2, 4, 0}) && texture.shape() == emc::Shape{3});
+  texture.write(texture.to_array() + 1);
+  CHECK(texture.level(0).to_vector<float>() == (Floats{2, 3, 4}));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "index 3 into 'y'", [&] { kernel.dispatch({4, 1}, {texture, y}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "holds float32", [&] { texture.write(std::vector<int>(3)); }));
+}

@@ -26,6 +26,17 @@ def test_from_c(c_program, backend, case):
     assert run([c_program, case], env=env).stdout == "passed\n"
 
 
+@pytest.fixture(scope="module")
+def kernels_program(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("c") / "kernels", HERE / "kernels.c", flags=STRICT)
+
+
+@pytest.mark.parametrize("case", c_cases(HERE / "kernels.c"))
+def test_kernels_from_c(kernels_program, backend, case, tmp_path):
+    printed = run([kernels_program, case], env={"EMCOMPUTE_BACKEND": backend}, cwd=tmp_path).stdout
+    assert printed == "before\nkernel 0\n" * (case == "printing") + "passed\n"
+
+
 @pytest.mark.parametrize("case", c_cases(HERE / "layer.cpp"))
 def test_from_cpp(cpp_program, case):
     assert run([cpp_program, case]).stdout == "passed\n"

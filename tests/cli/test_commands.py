@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import SAXPY, WARNINGS, run, wgsl
+from support import ROOT, SAXPY, WARNINGS, run, wgsl
 
 import emcompute as emc
 from emcompute.cli import main
@@ -137,3 +137,46 @@ def test_run_errors_are_a_message_and_save_nothing(command, tmp_path, values, me
     arguments = ["run", "sax py é.wgsl", "--threads", "3", "a=1", "--out", "y=y.npy", *values]
     assert message in command(*arguments, status=1)
     assert not (tmp_path / "y.npy").exists()
+
+
+def test_out_follows_a_link_and_keeps_the_mode(command, tmp_path):
+    real, link = tmp_path / "real.npy", tmp_path / "link.npy"
+    real.touch(0o600)
+    link.symlink_to(real)
+    command("run", "sax py é.wgsl", "--threads=3", "x=x é.npy", "a=2", "--out=y=link.npy")
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
+    assert np.load(real).tolist() == [2, 4, 6]
+
+
+def test_thousands_in_threads_are_not_taken_in_silence(command, capsys):
+    arguments = ["run", "sax py é.wgsl", "x=x é.npy", "y=[0,0,0]", "a=2", "--threads"]
+    with pytest.raises(SystemExit, match="2"):
+        main([*arguments, "1,000"])
+    assert "write 1000" in capsys.readouterr().err
+    for threads, notice in (("1,200", "means 1 x 200"), ("3,0", "runs nothing")):
+        assert main([*arguments, threads]) == 0
+        assert notice in capsys.readouterr().err
+
+
+def test_macros_includes_and_debugging(command, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/a.wgsl").write_text("#ifdef ON\nconst SHIFT = BY + {{N}};\n#endif")
+    source = wgsl("y[i + SHIFT] = 1u;", head='#include "a.wgsl"', y="w array<u32>")
+    (tmp_path / "k.wgsl").write_text(source)
+    options = ["k.wgsl", "-I", "lib", "-DON", "-D", "BY=1", "-D", "N=1"]
+    assert "no errors" in command("check", *options)
+    assert command("run", *options, "--threads=2", "y=[0,0,0]") == "y = [0 0 1]\n"
+    assert "index 3 into 'y'" in command(
+        "run", *options, "--threads=2", "y=[0,0,0]", "--debug", status=1
+    )
+
+
+def test_textures(command):
+    path, pixels = str(ROOT / "examples/image_filter.wgsl"), np.full((3, 5, 4), 255, np.uint8)
+    pixels[..., 0] = 9
+    np.save("p.npy", pixels)
+    assert "picture: texture_2d<f32> (handle, read)" in command("check", path)
+    values = ["picture=p.npy", "turn=1", "--threads=5,3", "--out=result=r.npy"]
+    command("run", path, "smoothly=mirror,nearest", *values)
+    np.testing.assert_array_equal(np.load("r.npy"), pixels, strict=True)
+    assert "give a sampler like" in command("run", path, "smoothly=1", *values, status=1)

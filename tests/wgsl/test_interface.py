@@ -4,8 +4,8 @@ import pytest
 from support import wgsl
 
 import emcompute as emc
-from emcompute.wgsl.interface import Interface
 from emcompute.wgsl.files import MAX_CHARACTERS
+from emcompute.wgsl.interface import Interface
 from emcompute.wgsl.source import MAX_CHAIN, MAX_NESTING, Source
 
 

@@ -9,13 +9,14 @@ from ..runtime.queue import LARGEST_CONSTANT
 from ..runtime.view import RAW, DType
 from ..webgpu.native import CData
 from .pointers import ffi, memory, text
-from .tables import arrays
+from .tables import arrays, samplers, textures
 
 _DTYPES = {
     code: RAW if name == "EMC_RAW" else np.dtype(name.removeprefix("EMC_").lower())
     for code, name in ffi.typeof("emc_dtype").elements.items()
 }
 _ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
+_TEXTURE, _SAMPLER = 8, 9
 DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
@@ -36,6 +37,8 @@ def argument_value(argument: CData) -> Any:
         return argument.integer
     if kind == _TEXT:
         return text(ffi.cast("char *", argument.data), "an argument's text")
+    if kind in (_TEXTURE, _SAMPLER):
+        return (textures if kind == _TEXTURE else samplers)[argument.data]
     if kind not in (_VALUE, _MEMORY, _INTEGERS):
         raise ArgumentError(f"{kind} is no emc_argument_kind")
     data = memory(argument.data, argument.size, "an argument's data")

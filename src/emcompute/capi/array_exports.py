@@ -26,7 +26,7 @@ def integers_at(pointer: CData, count: int, name: str) -> Shape:
     return tuple(items(pointer, count, name))
 
 
-def _sized(data: CData, size: int, wanted: int, what: str = "the array") -> memoryview:
+def sized(data: CData, size: int, wanted: int, what: str = "the array") -> memoryview:
     if size != wanted:
         raise ArgumentError(f"size is {size:,} bytes, but {what} has {wanted:,}")
     return memory(data, size, "data")
@@ -48,7 +48,7 @@ def emc_array_create(
         view = View.new(engine, shape, dtype)
         fill(view, bytes(dtype.itemsize))
     else:
-        values = _sized(data, size, math.prod(shape) * dtype.itemsize)
+        values = sized(data, size, math.prod(shape) * dtype.itemsize)
         view = View.new(engine, shape, dtype)
         host.write(view, values)
     return arrays.put(out, wrap(view))
@@ -69,19 +69,19 @@ def emc_array_device(handle: CData, out: CData) -> int:
 def emc_array_write(handle: CData, data: CData, size: int) -> int:
     view = arrays[handle]._view
     view.check_writable("the array")
-    host.write(view, _sized(data, size, view.nbytes))
+    host.write(view, sized(data, size, view.nbytes))
     return 0
 
 
 def emc_array_read(handle: CData, data: CData, size: int) -> int:
     view = arrays[handle]._view
-    host.read(view, _sized(data, size, view.nbytes))
+    host.read(view, sized(data, size, view.nbytes))
     return 0
 
 
 def emc_array_read_async(handle: CData, data: CData, size: int, out: CData) -> int:
     view = arrays[handle]._view
-    event, delivery = host.read_later(view, _sized(data, size, view.nbytes))
+    event, delivery = host.read_later(view, sized(data, size, view.nbytes))
     if out:
         events.put(out, event)
     deliveries[out[0] if out else object()] = view.engine, delivery
@@ -91,7 +91,7 @@ def emc_array_read_async(handle: CData, data: CData, size: int, out: CData) -> i
 def emc_array_fill(handle: CData, value: CData, size: int) -> int:
     view = arrays[handle]._view
     view.check_writable("the array")
-    fill(view, bytes(_sized(value, size, view.dtype.itemsize, "an element")))
+    fill(view, bytes(sized(value, size, view.dtype.itemsize, "an element")))
     return 0
 
 

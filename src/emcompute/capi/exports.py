@@ -4,12 +4,13 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from .. import __version__
+from .. import __version__, _output
 from ..errors import (
     ArgumentError,
     CompileError,
     DeviceLostError,
     EMComputeError,
+    KernelAssertionError,
     LimitError,
     NoDeviceError,
     OutOfMemoryError,
@@ -28,10 +29,11 @@ _STATUSES: dict[type[BaseException], int] = {
     MemoryError: -6,
     DeviceLostError: -7,
     TimeoutError: -8,
+    KernelAssertionError: -10,
     KeyboardInterrupt: _INTERRUPTED,
 }
 #: `emc_<object>_<verb>` is in the module `<object>_exports`, or else in the one named here.
-_MODULES = {"event": "queue", "recording": "queue", "profile": "queue"}
+_MODULES = {"event": "queue", "recording": "queue", "profile": "queue", "sampler": "texture"}
 
 
 def attach(ffi: Any, lib: Any, version: str) -> None:
@@ -41,6 +43,8 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
             f"broken installation: libEMCompute.so is version {version}, but the Python package "
             f"is {__version__}; reinstall emcompute"
         )
+
+    _output.before_output.append(lib.emc_core_flush)
 
     def report(error: BaseException) -> int:
         status = next((_STATUSES[k] for k in type(error).__mro__ if k in _STATUSES), _INTERNAL)

@@ -1,5 +1,7 @@
 """emc_kernel_*: each function returns 0 or raises."""
 
+import os
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..arrays.array import Array
@@ -9,11 +11,13 @@ from ..runtime.device import engine_of
 from ..runtime.queue import Grid
 from ..webgpu.native import CData
 from ..wgsl.files import decode
+from ..wgsl.interface import Handle, Variable
 from ..wgsl.source import Source
+from ..wgsl.types import runtime_array
 from . import legacy
 from .arguments import read_arguments
 from .handles import result
-from .pointers import ffi, items, optional_text, options, raw_text, text
+from .pointers import ffi, fill_struct, items, optional_text, options, raw_text, text
 from .tables import arrays, devices, events, kernels
 
 _string, _buffer = ffi.string, ffi.buffer
@@ -32,6 +36,8 @@ class _Known(NamedTuple):
 
 
 _read_before: dict[bytes | None, _Known] = {}
+#: By kernel handle: its list of bindings, and the strings that this points to.
+_described: dict[CData, list[CData]] = {}
 
 
 def emc_kernel_create(device: CData, code: CData, pointer: CData, out: CData) -> int:
@@ -47,8 +53,18 @@ def emc_kernel_create(device: CData, code: CData, pointer: CData, out: CData) ->
         text(item.name, "a constant's name"): item.value
         for item in items(given.constants, given.constant_count, "options->constants")
     }
-    source = Source(decode(raw_text(code, "source"), name or "kernel"), name, template)
-    compiled = Compiled(engine_of(devices[device]), source, entry, constants)
+    defines = {
+        text(item.name, "a define's name"): optional_text(item.text, "a define's text")
+        for item in items(given.defines, given.define_count, "options->defines")
+    }
+    folders = [
+        os.fsdecode(raw_text(item, "a folder of options->include_dirs"))
+        for item in items(given.include_dirs, given.include_dir_count, "options->include_dirs")
+    ]
+    checks = optional_text(given.checks, "options->checks") or "bounds"
+    wgsl = decode(raw_text(code, "source"), name or "kernel")
+    source = Source(wgsl, name, template, defines, folders)
+    compiled = Compiled(engine_of(devices[device]), source, entry, constants, checks)
     return kernels.put(out, Binder(compiled, in_python=False))
 
 
@@ -59,6 +75,26 @@ def emc_kernel_from_index(device: int, index: int, out: CData) -> int:
 def emc_kernel_workgroup_size(kernel: CData, out: CData) -> int:
     result(out)[0:3] = kernels[kernel].kernel.interface.workgroup_size
     return 0
+
+
+def emc_kernel_bindings(kernel: CData, out: CData, count: CData) -> int:
+    bindings = kernels[kernel].kernel.interface.bindings
+    result(out), result(count)
+    keep = [ffi.new("emc_binding[]", len(bindings))]
+    for target, binding in zip(keep[0], bindings, strict=True):
+        fill_struct(target, _description(binding), keep)
+    out[0], count[0] = _described.setdefault(kernel, keep)[0], len(bindings)
+    return 0
+
+
+def _description(binding: Variable | Handle) -> SimpleNamespace:
+    size = stride = 0
+    if isinstance(binding, Variable):
+        tail = runtime_array(binding.type)
+        size, stride = (tail[0], tail[1].stride) if tail else (binding.type.size, 0)
+    names = ("name", "address_space", "access", "group", "binding", "used", "written")
+    own = {name: getattr(binding, name) for name in names}
+    return SimpleNamespace(**own, type=str(binding.type), size=size, stride=stride)
 
 
 def emc_kernel_run(
@@ -74,6 +110,21 @@ def emc_kernel_dispatch(
 ) -> int:
     binder = kernels[kernel]
     return _launch(binder, binder.kernel.grids.for_workgroups((x, y, z)), arguments, count, out)
+
+
+def emc_kernel_run_indirect(
+    kernel: CData, counts: CData, arguments: CData, count: int, out: CData, are_threads: bool = True
+) -> int:
+    binder, sizes = kernels[kernel], arrays[counts]._view
+    call, values = _read(binder, items(arguments, count, "arguments"), None)
+    event = binder.launch_counted(sizes, are_threads, call, values)
+    return events.put(out, event) if out else 0
+
+
+def emc_kernel_dispatch_indirect(
+    kernel: CData, counts: CData, arguments: CData, count: int, out: CData
+) -> int:
+    return emc_kernel_run_indirect(kernel, counts, arguments, count, out, are_threads=False)
 
 
 def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData) -> int:
@@ -105,4 +156,5 @@ def _read(binder: Binder, arguments: CData, raw: bytes | None) -> tuple[Call, li
 
 def emc_kernel_free(kernel: CData) -> int:
     kernels.free(kernel)
+    _described.pop(kernel, None)
     return 0

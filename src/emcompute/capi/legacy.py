@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
-from ..errors import ArgumentError, NoDeviceError
+from ..errors import ArgumentError, NoDeviceError, UnsupportedError
 from ..kernel.compiled import Compiled
 from ..kernel.launch import launch
 from ..runtime import selection
@@ -171,6 +171,11 @@ def _raw(data: Any, length: int | None) -> memoryview:
 def run(call: CKernel, binders: Sequence[tuple[int, int, memoryview]]) -> int:
     """`compute`, on (group, binding, memory) triples."""
     kernel = kernel_at(call.config_index, call.kernel_code_index)
+    if kernel.interface.handles:
+        raise UnsupportedError(
+            f"{kernel.name}: compute() binds only buffers; for textures and samplers use "
+            "emc_kernel_from_index and emc_kernel_run"
+        )
     given: dict[tuple[int, int], Any] = {}
     for group, binding, memory in binders:
         if (group, binding) in given:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 
 from ..arrays.array import Array
+from ..arrays.texture import Texture
 from ..kernel.binder import Binder
 from ..runtime.device import Device
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
+from ..runtime.sampler import Sampler
 from ..webgpu.native import CData
 from .handles import Table, new_table
 
@@ -22,6 +24,8 @@ class HeldProfile:
 
 devices: Table[Device] = new_table("emc_device")
 arrays: Table[Array] = new_table("emc_array")
+textures: Table[Texture] = new_table("emc_texture")
+samplers: Table[Sampler] = new_table("emc_sampler")
 kernels: Table[Binder] = new_table("emc_kernel")
 events: Table[Event] = new_table("emc_event")
 recordings: Table[Recording] = new_table("emc_recording")

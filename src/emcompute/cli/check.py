@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import CompileError, EMComputeError, NoDeviceError
+from ..errors import EMComputeError, NoDeviceError
 from . import options as shared
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ def run(options: argparse.Namespace) -> int:
         except NoDeviceError:
             raise
         except EMComputeError as error:
-            place = (error.line, error.column) if isinstance(error, CompileError) else (None, None)
-            report["error"] = {"message": str(error), "line": place[0], "column": place[1]}
+            place = {key: getattr(error, key, None) for key in ("file", "line", "column")}
+            report["error"] = {"message": str(error), **place}
             if not options.json:
                 print(error, file=sys.stderr)
             continue
@@ -59,7 +59,8 @@ def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list
     from ..wgsl.files import read_file
     from ..wgsl.source import Source, entry_points
 
-    source = Source(read_file(path), str(path), shared.pairs(options.template))
+    template, defines = shared.substitutions(path, options)
+    source = Source(read_file(path), str(path), template, defines, options.include_dir, str(path))
     names: list[str | None] = [options.entry] if options.entry else [*entry_points(source.tokens)]
     constants = shared.constants(options)
     return [Compiled(engine, source, name, constants).interface for name in names or [None]]
@@ -69,19 +70,21 @@ def _describe(interfaces: "list[Interface]") -> dict[str, Any]:
     from ..wgsl.c_structs import structs_in
 
     variables = interfaces[0].variables
+    bindings = {binding.name: binding for each in interfaces for binding in each.bindings}
+    fields = ("name", "group", "binding", "address_space", "access")
     return {
         "entry_points": [
             {
                 "name": each.entry.name,
                 "workgroup_size": each.workgroup_size,
                 "workgroup_bytes": each.shared_bytes,
-                "bindings": [variable.name for variable in each.variables if variable.used],
+                "bindings": [binding.name for binding in each.bindings if binding.used],
             }
             for each in interfaces
         ],
         "bindings": [
-            {**{field: getattr(v, field) for field in v._fields[:5]}, "type": str(v.type)}
-            for v in variables
+            {**{field: getattr(v, field) for field in fields}, "type": str(v.type)}
+            for v in bindings.values()
         ],
         "structs": [
             {

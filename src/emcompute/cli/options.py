@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import re
+from pathlib import Path
 from typing import Any
 
 from ..errors import ArgumentError
@@ -9,11 +11,27 @@ from ..errors import ArgumentError
 
 def add_kernel_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--entry", metavar="NAME", help="the entry point")
-    for flags, meaning in (
-        (("-D", "--template"), "the WGSL text for {{NAME}}"),
-        (("-C", "--constant"), "the value of an override"),
+    for flags, form, meaning in (
+        (("-D", "--template"), "NAME[=TEXT]", "the WGSL text for {{NAME}}, or a macro"),
+        (("-C", "--constant"), "NAME=VALUE", "the value of an override"),
+        (("-I", "--include-dir"), "FOLDER", "where #include looks"),
     ):
-        parser.add_argument(*flags, action="append", default=[], metavar="NAME=VALUE", help=meaning)
+        parser.add_argument(*flags, action="append", default=[], metavar=form, help=meaning)
+
+
+def substitutions(path: Path, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
+    """The template and the macros that -D gives. A name that has a placeholder is no macro, and
+    neither is one that a source without preprocessor lines declares for itself."""
+    from ..wgsl.files import read_file
+    from ..wgsl.source import has_preprocessor_lines
+    from ..wgsl.template import placeholders
+
+    given = pairs([item if "=" in item else f"{item}=1" for item in options.template])
+    text = read_file(path) if given else ""
+    taken = {match["name"] for match in placeholders(text)}
+    if not has_preprocessor_lines(text):
+        taken.update(*re.findall(r"\b(?:fn|struct|alias)\s+(\w+)|(\w+)\s*[:=](?!=)", text))
+    return given, {name: value for name, value in given.items() if name not in taken}
 
 
 def pairs(items: list[str]) -> dict[str, str]:

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from .. import _output
 from ..errors import BoundsError, EMComputeError, KernelAssertionError, LimitError
-from ..runtime import printing
 from ..runtime.program import Monitor
 from ..wgsl import status
 from ..wgsl.text import Text
@@ -45,7 +45,7 @@ class _Reader:
                 f"{4 * status.PRINT_WORDS >> 10:,} KiB for them]\n"
             )
         if lines:
-            printing.write("".join(lines))
+            _output.write("".join(lines))
 
     def explain(self, report: bytes) -> EMComputeError:
         words = memoryview(report).cast("I")

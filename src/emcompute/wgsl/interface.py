@@ -144,11 +144,14 @@ class Interface:
 
         return Inference(self.module, self.resolver)
 
-    @functools.cached_property
-    def typed_functions(self) -> list[Declaration]:
-        """The functions in use, with a type on each expression."""
+    def infer_types(self) -> None:
+        """Put a type on each expression of the functions in use."""
         for function in self.usage.functions:
             self.inference.infer(function)
+
+    @property
+    def typed_functions(self) -> list[Declaration]:
+        self.infer_types()
         return self.usage.functions
 
     def free_bindings(self) -> Iterator[int]:

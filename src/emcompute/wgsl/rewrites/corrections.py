@@ -31,7 +31,7 @@ def _divider(
     rewriter: Rewriter, operator: str, a: Node, b: Node, in_glsl: bool
 ) -> tuple[str, str] | None:
     """The function that stands for a division, and its type, unless the operator is safe."""
-    rewriter.interface.typed_functions  # noqa: B018
+    rewriter.interface.infer_types()
     kinds = [kind for kind in (a.type, b.type) if isinstance(kind, Scalar | Vector)]
     if len(kinds) < 2 or (a.is_constant and b.is_constant):
         return None
@@ -43,15 +43,14 @@ def _divider(
     if divisor.low >= in_glsl and (dividend.low >= 0 or operator == "/"):
         return None
     kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
-    is_undefined = f"(b == {kind}())"
-    if name[0] == "i":
-        least = f"{kind}({-(1 << (8 * SCALARS[name].size - 1)) + 1}) - {kind}(1)"
-        is_undefined += f" | ((a == {least}) & (b == {kind}(-1)))"
     function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
+    # Both work on the magnitudes, which hardware divides fastest. Dividing by 0 is dividing by 1.
+    size = with_scalar(kind, SCALARS["u" + name[1:]])
+    result = f"{kind}({size}(abs(a)) {operator} max({size}(abs(b)), {size}(1)))"
+    is_negative = f"{'(a ^ b)' if operator == '/' else 'a'} < {kind}()"
+    signed = f"select(r, -r, {is_negative})" if name[0] == "i" else "r"
     text = (
-        f"fn ${function}(a: {kind}, b: {kind}) -> {kind} {{ "
-        f"let d = select(b, {kind}(1), {is_undefined}); "
-        f"return {'a / d' if operator == '/' else 'a - a / d * d'}; }}"
+        f"fn ${function}(a: {kind}, b: {kind}) -> {kind} {{ let r = {result}; return {signed}; }}"
     )
     return rewriter.declare(function, text), str(kind)
 
@@ -88,7 +87,7 @@ def _may_convert(rewriter: Rewriter, call: Node) -> bool:
 
 
 def _saturate(rewriter: Rewriter, call: Node) -> None:
-    rewriter.interface.typed_functions  # noqa: B018
+    rewriter.interface.infer_types()
     value = call.children[1]
     given, wanted = concrete(value.type), scalar_of(call.type)
     is_float = scalar_of(given) is SCALARS["f32"] and not value.is_constant

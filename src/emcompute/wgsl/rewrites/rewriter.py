@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 _BUFFER_SPACES = ("storage", "uniform", "immediate")
 #: What rewritten code calls, and a source might declare for itself.
 _RELIED_ON = re.compile(
-    r"[fiu]32|vec[234]|array(Length)?|atomic(Add|Load|Max|Or|Store)?|bitcast|clamp|min|select"
-    r"|workgroup(Barrier|UniformLoad)"
+    r"[fiu]32|vec[234]|array(Length)?|atomic(Add|Load|Max|Or|Store)?|bitcast|[iu]64"
+    r"|abs|clamp|max|min|select|workgroup(Barrier|UniformLoad)"
 )
 
 

@@ -1,0 +1,96 @@
+"""The values of `emcompute run`: from its command line, and to and from files."""
+
+import contextlib
+import math
+import os
+import shutil
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..errors import ArgumentError, LimitError
+from ..runtime.host import bytes_of
+from ..runtime.sampler import ADDRESSES, FILTERS, Sampler
+from ..runtime.surface import AXES
+from ..runtime.texels import FORMATS
+from ..wgsl import types
+from ..wgsl.dtypes import element_dtype, header_dtype, whole_dtype
+from ..wgsl.interface import Handle, Variable
+from ..wgsl.packing import packer
+from .options import literal
+
+
+def value_for(binding: Variable | Handle | None, what: str, name: str, text: str) -> Any:
+    """What NAME=VALUE gives a binding. One that the kernel may write gets an array."""
+    kind = binding and binding.type
+    if isinstance(kind, types.Sampler):
+        words = text.split(",")
+        if len(words) > 2 or not set(words) <= {*FILTERS, *ADDRESSES}:
+            raise ArgumentError(f"{name}={text}: give a sampler like linear, or nearest,repeat")
+        return Sampler(**{"filter" if word in FILTERS else "address": word for word in words})
+    if text.lower().endswith(".npy"):
+        return _load(text)
+    if isinstance(kind, types.Texture):
+        raise ArgumentError(f"{name}={text}: give a texture as a .npy file")
+    value = literal(name, text)
+    if not isinstance(binding, Variable) or binding.access == "read":
+        return value
+    data, tail = packer(binding.type, what)(value), types.runtime_array(binding.type)
+    array = zeros(binding, ((len(data) - tail[0]) // tail[1].stride,) if tail else ())
+    bytes_of(array)[: len(data)] = data
+    return array
+
+
+def zeros(binding: Variable | Handle, shape: tuple[int, ...]) -> Any:
+    """Memory for a binding, with elements in this shape if its type leaves their number open."""
+    kind = binding.type
+    assert not isinstance(kind, types.Sampler)
+    try:
+        if isinstance(kind, types.Texture):
+            format, rank = FORMATS[kind.format or ""], len(AXES[kind.dimension])
+            channels = (format.channels,) * (format.channels > 1)
+            return np.zeros((1, 1, *shape)[-rank:] + channels, format.dtype)
+        if isinstance(kind, types.Struct) and header_dtype(kind) is not None:
+            return np.zeros((), whole_dtype(kind, math.prod(shape)))
+        dtype = element_dtype(kind)
+        return np.zeros(shape if types.runtime_array(kind) else kind.size // dtype.itemsize, dtype)
+    except (ValueError, MemoryError):
+        raise LimitError(f"{math.prod(shape):,} elements of {kind} do not fit in memory") from None
+
+
+def _load(path: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # NumPy lets many kinds out of its header's parser.
+        raise ArgumentError(f"{path} is no .npy file of numbers: {error}") from None
+
+
+def check_target(name: str, path: str) -> None:
+    real = os.path.realpath(path)
+    if not os.path.isdir(os.path.dirname(real)) or os.path.isdir(real):
+        raise ArgumentError(f"--out {name}: {path} is a folder, or its folder does not exist")
+    if os.path.islink(real) or (os.path.exists(real) and not os.access(real, os.W_OK)):
+        raise ArgumentError(f"--out {name}: {path} is read-only, or a circle of links")
+
+
+def save(path: str, array: Any) -> None:
+    """The file may be an input too, so it is replaced only once the new one is whole."""
+    real = os.path.realpath(path)
+    is_stream = os.path.exists(path) and not os.path.isfile(real)
+    partial = f"{real}.{os.getpid()}.part"
+    try:
+        with open(path if is_stream else partial, "wb") as file:
+            if os.path.isfile(real):
+                shutil.copymode(real, partial)
+            # NumPy asks a real file for its position, which a pipe has not.
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+        if not is_stream:
+            os.replace(partial, real)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
+        raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
