@@ -64,15 +64,15 @@ CASE(bindings) {
       "@group(1) @binding(2) var<storage, read_write> list: List;\n"
       "@group(0) @binding(7) var<uniform> unused: mat3x3f; @group(1) @binding(0) var t: texture_2d<u32>;\n"
       MAIN "{ list.count = textureLoad(t, vec2u(k), 0).x; }", NULL);
-  const emc_binding *all;
+  const emc_binding *list;
   size_t count;
-  OK(emc_kernel_bindings(kernel, &all, &count));
-  CHECK(count == 4 && !strcmp(all[0].name, "unused") && !all[0].used && all[0].size == 48);
-  CHECK(!strcmp(all[1].type, "texture_2d<u32>") && !strcmp(all[1].address_space, "handle"));
-  CHECK(all[2].group == 1 && all[2].binding == 2 && all[2].size == 16 && all[2].stride == 16);
-  CHECK(all[2].written && !strcmp(all[2].access, "read_write"));
-  CHECK(!strcmp(all[3].address_space, "immediate") && all[3].size == 8 && !all[3].stride);
-  BAD(emc_kernel_bindings(kernel, &all, NULL), "NULL");
+  OK(emc_kernel_bindings(kernel, &list, &count));
+  CHECK(count == 4 && !strcmp(list[0].name, "unused") && !list[0].used && list[0].size == 48);
+  CHECK(!strcmp(list[1].type, "texture_2d<u32>") && !strcmp(list[1].address_space, "handle"));
+  CHECK(list[2].group == 1 && list[2].binding == 2 && list[2].size == 16 && list[2].stride == 16);
+  CHECK(list[2].written && !strcmp(list[2].access, "read_write"));
+  CHECK(!strcmp(list[3].address_space, "immediate") && list[3].size == 8 && !list[3].stride);
+  BAD(emc_kernel_bindings(kernel, &list, NULL), "NULL");
 }
 
 CASE(counts_on_the_device) {

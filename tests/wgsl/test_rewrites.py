@@ -71,11 +71,13 @@ def test_spare_lanes_spend_no_iterations(device, size):
     assert total[0] == 8 * np.prod(kernel.workgroup_size)
 
 
-def test_accesses_outside_a_buffer_touch_nothing(device):
+def test_accesses_outside_a_buffer_touch_no_other_memory(device):
     memory = emc.ones(256, np.uint32, device)
     body = "y[64u + i] = 7u; y[i << 20u] = 7u; y[-i32(i)] = 7u;"
     emc.Kernel(wgsl(body, size="64", y="w array<u32>"), device=device).run(64, memory[64:128])
-    assert np.flatnonzero(memory.numpy() != 1).tolist() == [64]
+    changed = set(np.flatnonzero(memory.numpy() != 1).tolist())
+    # WGSL lets such a write land anywhere in its binding, and NVIDIA's OpenGL driver does that.
+    assert changed == {64} or (device.info.backend == "opengl" and changed <= {*range(64, 128)})
 
 
 def test_constant_expressions_with_built_in_functions(device):

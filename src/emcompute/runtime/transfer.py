@@ -6,24 +6,17 @@ others, since one thread's memcpy is far slower than the bus.
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from .. import _platform
 from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import COPY
-from ..webgpu.native import copy_without_gil
 from ..wgsl.types import round_up
 from .queue import LARGEST_WRITE, Batch, Queue, put
 from .staging import CHUNK, DEPTH, PAGE
+from .workers import THREADS, Copy
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-_THREADS = 10
 #: Below this, handing a copy to a thread costs more than it saves.
 _SMALLEST_SHARE = 1 << 20
 
@@ -62,7 +55,7 @@ def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> No
         sent.append(queue.flush())
 
     for chunk in _chunks(pieces):
-        while copies.oldest_done() or len(copies) > _THREADS:
+        while copies.oldest_done() or len(copies) > THREADS:
             send_oldest()
         while len(copies) + len(sent) >= DEPTH:
             queue.wait(sent.popleft())
@@ -117,7 +110,7 @@ class LargeReadback:
 
     @staticmethod
     def takes(piece: Piece) -> bool:
-        return len(piece.host) <= _THREADS * CHUNK
+        return len(piece.host) <= THREADS * CHUNK
 
     def deliver(self) -> None:
         with self._queue.lock, _Copies() as copies:
@@ -168,26 +161,18 @@ def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> 
 
 
 def _chunks(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    share = round_up(sum(len(piece.host) for piece in pieces) // _THREADS, 4096)
+    share = round_up(sum(len(piece.host) for piece in pieces) // THREADS, 4096)
     for buffer, offset, host in pieces:
         step = min(max(share, _SMALLEST_SHARE), CHUNK - (4096 if offset % 4 else 0))
         for start in range(0, len(host), step):
             yield Piece(buffer, offset + start, host[start : start + step])
 
 
-@functools.cache
-def _workers() -> ThreadPoolExecutor:
-    from concurrent.futures import ThreadPoolExecutor
-
-    count = min(_THREADS, _platform.usable_cores())
-    return ThreadPoolExecutor(count, "emcompute-copy", _platform.leave_signals_to_other_threads)
-
-
 class _Copies:
     """Host copies under way, oldest first. None outlasts the `with` block, even on Ctrl-C."""
 
     def __init__(self) -> None:
-        self._running: deque[tuple[Future[None] | None, Stage, Piece]] = deque()
+        self._running: deque[tuple[Copy, Stage, Piece]] = deque()
 
     def __enter__(self) -> _Copies:
         return self
@@ -200,24 +185,19 @@ class _Copies:
         return len(self._running)
 
     def start(self, target: memoryview, source: memoryview, stage: Stage, chunk: Piece) -> None:
-        def copy(_keep: Stage) -> None:
-            copy_without_gil(target, source)
-
-        future = None
+        copy = Copy(target, source, stage)
+        self._running.append((copy, stage, chunk))
         if len(source) >= _SMALLEST_SHARE:
-            with contextlib.suppress(RuntimeError):  # Python is exiting, and starts no thread.
-                future = _workers().submit(copy, stage)
-        if future is None:
-            copy(stage)
-        self._running.append((future, stage, chunk))
+            copy.start()
+        else:
+            copy.finish()
 
     def oldest_done(self) -> bool:
-        return bool(self._running) and ((first := self._running[0][0]) is None or first.done())
+        return bool(self._running) and self._running[0][0].done
 
     def finish_oldest(self) -> tuple[Stage, Piece]:
-        future, stage, chunk = self._running[0]
-        if future is not None:
-            future.result()
+        copy, stage, chunk = self._running[0]
+        copy.finish()
         del self._running[0]
         return stage, chunk
 

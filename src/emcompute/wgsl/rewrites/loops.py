@@ -24,6 +24,7 @@ UNROLLINGS = {16: 48, 8: 96, 4: 192}
 #: The most iterations that are written out in full, and the most nodes that a kernel may gain.
 _MOST_COPIES, _BUDGET = 32, 20_000
 _MOST_HOISTED = 8
+_STRIDED = 32
 _GEOMETRIC = ("*", "/", "<<", ">>")
 
 
@@ -157,6 +158,8 @@ class _Optimiser:
             return
         nodes = self._module.with_callees(body.nodes())
         factor = next((n for n, most in UNROLLINGS.items() if len(nodes) <= most), 0)
+        if abs(step) >= _STRIDED:  # The threads share the range, and more would cost occupancy.
+            factor = min(factor, 4)
         if not (factor and self._is_straight(loop, nodes) and self._spend(2 * factor * len(nodes))):
             return
         self._turn_continues_into_else(loop)
