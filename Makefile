@@ -1,7 +1,7 @@
 # make demo    set up, then run a kernel from C and from Python
 # make test    set up, lint, and run the tests
 # make stress  the stress and property tests, twenty times as long
-# make bench   set up, and compare speeds with wgpu and, if it is installed, PyTorch
+# make bench   set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -38,7 +38,7 @@ test: setup lint
 stress: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py \
-		tests/capi/test_expressions.py
+		tests/wgsl/test_programs.py tests/capi/test_expressions.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

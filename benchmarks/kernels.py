@@ -43,7 +43,30 @@ def check_against_numpy(name, kernel):
     check(name, out.numpy(), case.expected(), case.strays)
 
 
+def wrapper_costs():
+    """What the generated entry point costs the shortest kernels, where it counts most."""
+    rng, source = np.random.default_rng(1), (SHADERS / "reduction.wgsl").read_text()
+    case = kernel_cases.reduction(rng, large=not on_software())
+    # The same index, written so that nothing proves that the threads fill the array.
+    zeroed = emc.Kernel(source.replace("sums[t] = value", "sums[t % 256u] = value"))
+    times = [queued_time(ours(kernel, case)[0]) for kernel in (zeroed, emc.Kernel(source))]
+    report("reduction, workgroup memory zeroed", times[0], {"not zeroed": times[1]})
+
+    n = 256 * (4096 if on_software() else 65_535)
+    narrow = emc.Device(limits={"max_compute_workgroups_per_dimension": 1024})
+    times = []
+    for device, count in ((narrow, n), (None, emc.asarray(n)), (None, n)):
+        kernel, x, y = (
+            emc.Kernel(SHADERS / "saxpy.wgsl", device=device),
+            *(emc.ones(n, device=device) for _ in "xy"),
+        )
+        times.append(queued_time(lambda: kernel.run(count, x, y, n)))
+    report("saxpy, split grid", times[0], {"plain": times[2]})
+    report("saxpy, size on the device", times[1], {"plain": times[2]})
+
+
 def main():
+    wrapper_costs()
     ratios = {}
     for name in NAMES:
         kernel = emc.Kernel(SHADERS / f"{name}.wgsl")

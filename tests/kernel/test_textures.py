@@ -15,8 +15,9 @@ SHAPES = {"1d": (67,), "2d": (3, 67), "2d-array": (2, 3, 5), "3d": (4, 3, 5), "c
 def kernel(device, body, size="1", **bindings):
     """A binding is a texture's or a sampler's type, or else that of a writable buffer."""
     lines = [
-        f"@group({n % 2}) @binding({n}) var{'' if kind.startswith(('tex', 'sam')) else '<storage, read_write>'} "
-        f"{name}: {kind};"
+        f"@group({n % 2}) @binding({n}) var"
+        + ("" if kind.startswith(("texture", "sampler")) else "<storage, read_write>")
+        + f" {name}: {kind};"
         for n, (name, kind) in enumerate(bindings.items())
     ]
     head = f"@compute @workgroup_size({size}) fn main(@builtin(global_invocation_id) id: vec3u)"
@@ -28,9 +29,8 @@ def pixels(shape, dtype=np.uint8, seed=0):
 
 
 def mirror(device, format="rgba8unorm"):
-    body = (
-        "textureStore(b, id.xy, textureLoad(a, vec2(textureDimensions(a).x - 1 - id.x, id.y), 0));"
-    )
+    body = """let x = textureDimensions(a, 0u).x - 1 - id.x;
+        textureStore(b, id.xy, textureLoad(a, vec2(x, id.y), 0));"""
     return kernel(device, body, a="texture_2d<f32>", b=f"texture_storage_2d<{format}, write>")
 
 

@@ -184,15 +184,17 @@ class Program:
         self.body = sequence(
             [self.statement(3, ()) for _ in range(rng.randint(3, 7))] + self.ending()
         )
+        access = rng.choice(["read", "read_write"])
         self.text = "\n".join([
             "struct Record { m0: u32, m1: array<u32, 5>, m2: vec3i }",
-            f"@group(0) @binding(0) var<storage, {rng.choice(['read', 'read_write'])}> x: array<u32>;",
+            f"@group(0) @binding(0) var<storage, {access}> x: array<u32>;",
             f"@group(0) @binding(1) var<storage, read_write> y: array<array<u32, {OUTPUTS}>>;",
             f"var<private> own: Record; var<workgroup> rows: array<Record, {self.size}>;",
             "var<private> lane: u32; var<private> me: u32;",
             *self.texts,
             f"@compute @workgroup_size({self.size})",
-            "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_index) t: u32) {",
+            "fn main(@builtin(global_invocation_id) id: vec3u,",
+            "        @builtin(local_invocation_index) t: u32) {",
             "lane = t; me = id.x; _ = x[0]; y[me][0] = 0u;",
             self.body.text,
             "}",
@@ -467,7 +469,8 @@ class Program:
     def counted(self, depth, _):
         rng, kind = self.rng, self.rng.choice(SCALARS)
         symbol, relations = rng.choice([
-            ("+", "< <="), ("+", "< <= !="), ("+", "<"), ("-", "> >="), (">>", ">"), ("/", ">"), ("*", "< <="),
+            ("+", "< <="), ("+", "< <= !="), ("+", "<"), ("-", "> >="),
+            (">>", ">"), ("/", ">"), ("*", "< <="),
         ])  # fmt: skip
         step = literal(
             rng.choice([1, 1, 2, 3]) + (symbol in "*/"), "u32" if symbol == ">>" else kind

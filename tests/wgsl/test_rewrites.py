@@ -1,4 +1,4 @@
-"""Valid WGSL that the compiler or a driver gets wrong, refuses or aborts on, and our own rewrites."""
+"""Valid WGSL that the compiler or a driver gets wrong or refuses, and our own rewrites."""
 
 import numpy as np
 import pytest
@@ -26,24 +26,67 @@ MINUS = 2**32
 #: What becomes of [4, 0, 0, 0].
 BODIES = {
     "for (var i = 0u; i < 4u; i++) { var s: u32; s += 5u; y[i] = s; }": [5, 5, 5, 5],
-    "for (var k = 0; k < 4; k++) { var p: Pair; p.b[k % 2] += 1u; y[k] = p.b[0] + p.b[1]; }": [1] * 4,
+    "for (var k = 0; k < 4; k++) { var p: Pair; p.b[k % 2] += 1u; y[k] = p.b[0] + p.b[1]; }": [1]
+    * 4,
     "for (var a = 0; a < 2; a++) { for (var k: u32; k < 2u; k++) { y[1]++; } }": [4, 4, 0, 0],
-    "var c = 0u; loop { let stop = c >= y[0]; continuing { c++; break if stop; } } y[1] = c;": [4, 5, 0, 0],
-    "var c = 0u; loop { let p = &y[c]; continuing { c++; *p += c; break if c == 3u; } }": [5, 2, 3, 0],
-    "loop { let a = 1u; y[1] += a; continuing { let a = 7u; y[2] = a; break if true; } }": [4, 1, 7, 0],
+    "var c = 0u; loop { let stop = c >= y[0]; continuing { c++; break if stop; } } y[1] = c;": [
+        4,
+        5,
+        0,
+        0,
+    ],
+    "var c = 0u; loop { let p = &y[c]; continuing { c++; *p += c; break if c == 3u; } }": [
+        5,
+        2,
+        3,
+        0,
+    ],
+    "loop { let a = 1u; y[1] += a; continuing { let a = 7u; y[2] = a; break if true; } }": [
+        4,
+        1,
+        7,
+        0,
+    ],
     "var c = 0u; loop { c++; if c == y[0] { break; } } y[1] = c;": [4, 4, 0, 0],
-    "let a = -3 - i32(y[0]); y[1] = u32(a % 4); y[2] = u32((vec2(a) % vec2(3, 0)).x);": [4, MINUS - 3, MINUS - 1, 0],
-    "y[1] = y[0] / y[3]; y[2] = y[0] % y[3]; y[3] = u32(i32(y[0] << 29u) / (i32(y[3]) - 1));": [4, 4, 0, 2**31],
-    "var a = array(1, -7); a[next()] %= i32(y[0]); y[1] = n; y[2] = u32(a[1]);": [4, 1, MINUS - 3, 0],
+    "let a = -3 - i32(y[0]); y[1] = u32(a % 4); y[2] = u32((vec2(a) % vec2(3, 0)).x);": [
+        4,
+        MINUS - 3,
+        MINUS - 1,
+        0,
+    ],
+    "y[1] = y[0] / y[3]; y[2] = y[0] % y[3]; y[3] = u32(i32(y[0] << 29u) / (i32(y[3]) - 1));": [
+        4,
+        4,
+        0,
+        2**31,
+    ],
+    "let a = -3 - i32(y[0]); let b = a + 9; y[1] = u32(a / b); y[2] = u32(a % b);": [
+        4,
+        2**32 - 3,
+        2**32 - 1,
+        0,
+    ],
+    "var a = array(1, -7); a[next()] %= i32(y[0]); y[1] = n; y[2] = u32(a[1]);": [
+        4,
+        1,
+        MINUS - 3,
+        0,
+    ],
     "let f = f32(y[0]) * -1e10; y[1] = u32(f); y[2] = u32(i32(f));": [4, 0, 2**31, 0],
     "var p: Pair; bump_all(&p.b); bump(&p.b[next()]); y[1] = p.b[0]; y[2] = p.b[1];": [4, 5, 10, 0],
-    "var a: array<u32, 3>; let p = &a[next()]; { let a = next(); bump(p); } y[1] = a[1];": [4, 5, 0, 0],
-    "fill(&cells[1][next()], 9u); swap(&y[0], &cells[1][1]); y[1] = cells[1][1]; y[2] = count(&y);": [9, 4, 4, 0],
+    "var a: array<u32, 3>; let p = &a[next()]; { let a = next(); bump(p); } y[1] = a[1];": [
+        4,
+        5,
+        0,
+        0,
+    ],
+    "fill(&cells[1][next()], 9u); swap(&y[0], &cells[1][1]); "
+    "y[1] = cells[1][1]; y[2] = count(&y);": [9, 4, 4, 0],
     "y[1] = search();": [4, 3, 0, 0],
     "var min = array(1u, 2u); let u32 = y[0]; y[1] = min[u32];": [4, 2, 0, 0],
     "var a = array(1u, 2u); a[y[0] << 26u] = 7u; y[1] = a[1]; y[2] = a[-i32(y[0])];": [4, 7, 7, 0],
     "@diagnostic(off, derivative_uniformity) if y[0] > 0u { y[1] = 1u; }": [4, 1, 0, 0],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("body", BODIES)
@@ -83,7 +126,8 @@ def test_accesses_outside_a_buffer_touch_no_other_memory(device):
 def test_constant_expressions_with_built_in_functions(device):
     head = """
         const N = dot(vec2(1, 2), vec2(2, 1)); const F = fma(2.0, 3.0, 1.0);
-        const V = vec3u(cross(vec3f(1, 0, 0), vec3f(0, 2, 0))); const_assert mix(0.0, 4.0, 0.5) == 2;
+        const V = vec3u(cross(vec3f(1, 0, 0), vec3f(0, 2, 0)));
+        const_assert mix(0.0, 4.0, 0.5) == 2;
         override O = 2u; override P = dot(vec2(O), vec2(1u, 2u));
         var<workgroup> w: array<u32, u32(F) + pack4x8unorm(vec4f(1, 0, 0, 0))>;
     """
@@ -157,13 +201,15 @@ FILLS = {
     "w[t / 8u][t % 8u] = 1u; workgroupBarrier();": False,
     "w[l.y][l.x] = 1u; workgroupBarrier();": False,
     "w[l.y][l.x] = 1u; w[l.y + 2u][l.x] = 1u; workgroupBarrier();": True,
-    "for (var k = 0u; k < 4u; k += 2u) { let r = l.y + k; w[r][7u - l.x] = 1u; } workgroupBarrier();": True,
+    "for (var k = 0u; k < 4u; k += 2u) { let r = l.y + k; "
+    "w[r][7u - l.x] = 1u; } workgroupBarrier();": True,
     "for (var k = 0u; k < 2u; k++) { w[l.y + k][l.x] = 1u; } workgroupBarrier();": False,
-    "for (var k = 0u; k < 2u; k++) { if t < 3u { w[2u * l.y + k][l.x] = 1u; } else { w[2u * l.y + k][l.x] = 1u; } } workgroupBarrier();": True,
+    "for (var k = 0u; k < 2u; k++) { if t < 3u { w[2u * l.y + k][l.x] = 1u; "
+    "} else { w[2u * l.y + k][l.x] = 1u; } } workgroupBarrier();": True,
     "w[l.y][l.x] = 1u; if t < 3u { w[l.y + 2u][l.x] = 1u; } workgroupBarrier();": False,
     "w[l.y][l.x] = 1u; w[l.y + 2u][l.x] += 1u; workgroupBarrier();": False,
     "w[l.y][l.x] = 1u; w[l.y + 2u][l.x] = peek(l) + 1u; workgroupBarrier();": False,
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("body", FILLS)
@@ -174,7 +220,8 @@ def test_workgroup_memory_is_zeroed_unless_the_kernel_fills_it(device, body):
             var<workgroup> w: array<array<u32, 8>, 4>;
             fn peek(l: vec3u) -> u32 {{ return w[l.y + 2u][l.x]; }}
             @compute @workgroup_size(8, 2)
-            fn main(@builtin(local_invocation_id) l: vec3u, @builtin(local_invocation_index) t: u32) {{
+            fn main(@builtin(local_invocation_id) l: vec3u,
+                    @builtin(local_invocation_index) t: u32) {{
                 {statements} y[t] = w[l.y][l.x]; y[t + 16u] = peek(l);
             }}"""
 
@@ -212,10 +259,15 @@ LOOPS = {
     "for (var k = 0u; k < n; k++) { sum += x[k]; }": lambda n: range(n),
     "for (var k = 1; i32(n) >= k; k += 3) { sum += x[k]; }": lambda n: range(1, n + 1, 3),
     "for (var k = i32(n); k > 0; k -= 2) { sum += x[k]; }": lambda n: range(n, 0, -2),
-    "var k = 0u; while k < x[n] - 100u { sum += x[k] * (x[1] - 100u); k = k + 1u; }": lambda n: range(n),
-    "for (var k = 0u; k < n; k++) { if k % 3u == 0u { continue; } sum += x[k]; }": lambda n: [k for k in range(n) if k % 3],
-    "for (var a = 2u; a <= 8u; a *= 2u) { for (var k = a / 2u; k > 0u; k >>= 1u) { sum += x[k]; } }": lambda _: [1, 2, 1, 4, 2, 1],
-}  # fmt: skip
+    "var k = 0u; while k < x[n] - 100u { sum += x[k] * (x[1] - 100u); k = k + 1u; }": lambda n: (
+        range(n)
+    ),
+    "for (var k = 0u; k < n; k++) { if k % 3u == 0u { continue; } sum += x[k]; }": lambda n: [
+        k for k in range(n) if k % 3
+    ],
+    "for (var a = 2u; a <= 8u; a *= 2u) { for (var k = a / 2u; "
+    "k > 0u; k >>= 1u) { sum += x[k]; } }": lambda _: [1, 2, 1, 4, 2, 1],
+}
 
 
 @pytest.mark.usefixtures("tuned")

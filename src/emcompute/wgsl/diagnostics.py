@@ -35,6 +35,8 @@ _NEEDS = {
     "shader-int64": r"Capabilities\W+SHADER_INT64",
     "shader-float32-atomic": r"Capabilities\W+SHADER_FLOAT32_ATOMIC",
     "subgroups": r"Capabilities\W+SUBGROUP",
+    "arrays of bindings": r"Capabilities\W+\w+BINDING_ARRAY",
+    "texture atomics": r"Capabilities\W+TEXTURE_\w*ATOMIC",
 }
 
 

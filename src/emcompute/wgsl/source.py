@@ -22,6 +22,7 @@ DIRECTIVES = ("enable", "requires", "diagnostic")
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 #: Browsers ask for these names. This compiler rejects them, though what they stand for works.
 _IMPLIED = ("subgroups", "unrestricted_pointer_parameters", "immediate_address_space")
+_FIRST_ENTRY = re.compile(r"@compute[^{;]{0,200}?\bfn\s+(\w+)")
 _PREPROCESSOR_LINE = re.compile(r"^[ \t]*#", re.MULTILINE)
 
 
@@ -37,7 +38,8 @@ class Source(Text):
         include_dirs: Sequence[str] = (),
         path: str | None = None,
     ) -> None:
-        root = normalised(text, name or "kernel")
+        guess = _FIRST_ENTRY.match(text, max(text.find("@compute"), 0))  # For the earliest errors.
+        root = normalised(text, name or (guess[1] if guess else "kernel"))
         values = Template(root.name, template or {})
         expanded = values.fill(root)
         has_includes = False
@@ -50,10 +52,8 @@ class Source(Text):
             expanded = preprocessor.run(expanded, path)
             has_includes, self.endless_macros = preprocessor.has_includes, preprocessor.endless
         self.name = root.name
-        try:
-            self._read([expanded.copy(0, len(expanded.text))])
-        finally:
-            self.name = root.name = name or (*filter(None, entry_points(self.tokens)), "kernel")[0]
+        self._read([expanded.copy(0, len(expanded.text))])
+        self.name = root.name = name or (*filter(None, entry_points(self.tokens)), "kernel")[0]
         check_characters(self)
         values.check_filled(self)
         if pieces := self._with_directives_mended(values.has_halves, has_includes):

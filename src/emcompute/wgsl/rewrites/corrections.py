@@ -15,8 +15,10 @@ _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)
 def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
     """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
     leaves undefined what a division by zero gives, and a float that its integer cannot hold."""
-    operators = ("%", "/") if writes_glsl else ("%",)
     for function in rewriter.interface.usage.functions:
+        # A quotient that is written like the remainder beside it comes from the same division.
+        has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
+        operators = ("%", "/") if writes_glsl or has_remainder else ("%",)
         for node in function.nodes:
             if node.kind == "binary" and node.text in operators:
                 _divide(rewriter, node, writes_glsl)
@@ -40,7 +42,8 @@ def _divider(
     if name[0] not in "iu" or (name[0] == "u" and not in_glsl):
         return None
     dividend, divisor = rewriter.ranges[a], rewriter.ranges[b]
-    if divisor.low >= in_glsl and (dividend.low >= 0 or operator == "/"):
+    is_plain_quotient = operator == "/" and (in_glsl or b.is_constant)
+    if divisor.low >= in_glsl and (dividend.low >= 0 or is_plain_quotient):
         return None
     kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
     function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"

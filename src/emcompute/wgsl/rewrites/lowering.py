@@ -78,9 +78,9 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
     correct_expressions(rewriter, target.writes_glsl)
     if target.writes_glsl and interface.handles:
-        from .textures import widen_1d_textures
+        from .textures import mend_textures
 
-        widen_1d_textures(rewriter)
+        mend_textures(rewriter)
     if usage.reports:
         reporter.lower_calls()
     correct_declarations(rewriter)

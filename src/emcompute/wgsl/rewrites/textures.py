@@ -1,10 +1,10 @@
-"""Turns 1D textures into 2D ones of one row. On OpenGL wgpu makes them so, but declares them 1D."""
+"""Mends textures for GLSL. wgpu makes a 1D one as a 2D one of one row, but declares it 1D."""
 
 from ..types import Texture, concrete
 from .rewriter import Rewriter
 
 
-def widen_1d_textures(rewriter: Rewriter) -> None:
+def mend_textures(rewriter: Rewriter) -> None:
     module, editor = rewriter.module, rewriter.editor
     for declaration in rewriter.interface.usage.reached:
         for node in declaration.nodes:
@@ -14,6 +14,8 @@ def widen_1d_textures(rewriter: Rewriter) -> None:
         for call in function.nodes:
             if call.kind != "call" or module.declaration_of(call) or len(call.children) < 2:
                 continue
+            if call.text == "textureDimensions" and len(call.children) == 3:
+                editor.wrap(call.children[2], "i32(", ")")  # GLSL takes no unsigned level.
             texture = call.children[1].type
             if not isinstance(texture, Texture) or texture.dimension != "1d":
                 continue
