@@ -71,6 +71,79 @@ def test_constants(device):
     assert b.tolist() == [-(2**31), -(2**31), -2, 1]
 
 
+def test_atomics(device):
+    k = ir.Builder(64)
+    x, bins = k.buffer("x", ir.u32), k.buffer("bins", ir.atomic(ir.u32))
+    tickets, local = k.buffer("tickets", ir.u32, True), k.shared("local", ir.atomic(ir.u32), 1)
+    i = k.global_id[0]
+    k.atomic("add", bins, x[i] % 4, 1)  # It happens although its result is unused.
+    k.atomic("max", bins, 4, x[i])
+    tickets[i] = k.atomic("add", local, 0, 1)
+    with k.while_():
+        seen = bins[5]
+        with k.when(k.compare_exchange(bins, 5, seen, seen * 3)[1]):
+            k.break_()
+    values = np.random.default_rng(0).integers(0, 1000, 128, np.uint32)
+    found, order = np.uint32([0, 0, 0, 0, 0, 1]), np.zeros(128, np.uint32)
+    emc.Kernel(k.wgsl(), device=device).run(128, x=values, bins=found, tickets=order)
+    assert found.tolist() == [*np.bincount(values % 4), values.max(), 3**128 % 2**32]
+    assert sorted(order[:64]) == sorted(order[64:]) == list(range(64))
+
+
+def test_while_break_continue_and_functions(device):
+    k = ir.Builder(8)
+    y, i = k.buffer("y", ir.vec(ir.u32, 2), writable=True), k.global_id[0]
+
+    @k.function
+    def collatz(n):
+        value, steps = k.register(n.type, n), k.register(ir.u32)
+        with k.while_(lambda: value.value != 1):
+            value.value = k.select(value.value % 2 == 0, value.value / 2, value.value * 3 + 1)
+            steps.value += 1
+        return steps.value
+
+    @k.function
+    def add_to(at, amount):
+        y[at] += amount
+        return at
+
+    odd = k.register(ir.u32)
+    with k.loop(0, 100) as j:
+        with k.when(j > i):
+            k.break_()
+        with k.when(j % 2 == 0):
+            k.continue_()
+        odd.value += j
+    before = y[i]
+    add_to(i, k.vector(collatz(i + 1) + collatz(k.cast(i, ir.i32) + 1), odd.value))
+    k.function(lambda at, old: y.__setitem__(at, y[at] + old))(i, before)
+    found = np.ones((8, 2), np.uint32)
+    emc.Kernel(k.wgsl(), device=device).run(8, found)
+    assert (found.T - 2).tolist() == [[0, 2, 14, 4, 10, 16, 32, 6], [0, 1, 1, 4, 4, 9, 9, 16]]
+
+
+def test_subgroups(vulkan):
+    k = ir.Builder(128)
+    x, y = k.buffer("x", ir.u32), k.buffer("y", ir.vec(ir.u32, 4), writable=True)
+    i = k.local_id[0]
+    odd = sum(k.unary("countOneBits", k.subgroup("ballot", x[i] % 2 == 1)), k.const(0, ir.u32))
+    y[2 * i] = k.vector(k.subgroup_id, k.subgroup_lane, k.subgroup_size, k.subgroup_count)
+    y[2 * i + 1] = k.vector(k.subgroup("max", x[i]), k.subgroup("exclusive_add", x[i]), odd, x[i])
+    values = np.random.default_rng(0).integers(0, 1000, 128, np.uint32)
+    found = np.zeros((128, 8), np.uint32)
+    emc.Kernel(k.wgsl(), device=vulkan).run(128, values, found)
+    size, count = found[0, 2:4]
+    _, _, _, _, top, before, odds, own = found[np.lexsort(found.T[1::-1])].T.reshape(8, count, size)
+    assert (top == own.max(1, keepdims=True)).all()
+    assert (before == own.cumsum(1) - own).all()
+    assert (odds == (own % 2).sum(1, keepdims=True)).all()
+
+
+def endless(k, x):
+    again = k.function(lambda v: again(v))
+    return again(x[0])
+
+
 def abs_(v):
     return v * v
 
@@ -106,6 +179,16 @@ def escape(k, x):
         (lambda k, x: x[ir.Builder().global_id[0]], "another Builder"),
         (lambda k, x: k._call("f", abs_, k._call("f", lambda v: v, x[0])), "another function"),
         (escape, "outside its block"),
+        (endless, "calls itself"),
+        (lambda k, x: k.function(lambda: k.global_id[0])(), "outside its block"),
+        (lambda k, x: k.function(lambda v: (v, v))(x[0]), "return a value, or nothing"),
+        (lambda k, x: k.break_(), "must be inside a loop"),
+        (lambda k, x: k.while_(x[0] > 0).__enter__(), "give a lambda"),
+        (lambda k, x: k.atomic("add", x, 0, 1), "array of atomics"),
+        (lambda k, x: k.atomic("or", k.buffer("a", ir.atomic(ir.f32)), 0, 1), "does not take f32"),
+        (lambda k, x: ir.atomic(ir.f16), "no atomic f16"),
+        (lambda k, x: k.subgroup("shuffle", x[0]), "takes a lane"),
+        (lambda k, x: k.subgroup("any", x[0]), "does not take f32"),
     ],
 )
 def test_ill_typed_ir_is_refused_when_built(build, message):

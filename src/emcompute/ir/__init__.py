@@ -2,7 +2,7 @@
 
 from .._names import publish as _publish
 from .builder import Builder
-from .types import Type, bool_, f16, f32, f64, i32, i64, u32, u64, vec
+from .types import Type, atomic, bool_, f16, f32, f64, i32, i64, u32, u64, vec
 from .values import Memory, Register, Value
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Register",
     "Type",
     "Value",
+    "atomic",
     "bool_",
     "f16",
     "f32",

@@ -3,22 +3,47 @@
 A value that nothing uses is left out, and one that is used once is written where it is used.
 """
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
-from .nodes import Block, Statement
+from .nodes import Block, Effect, Op, Statement
 from .values import Value
 
 _LONGEST_INLINE = 60
-_IS_COMPOUND = re.compile(r"^[-!~]|\} \S+ \{")
+
+#: Numbers are operands; `all` is a list of them, and `rest` of those after the second.
+_TEMPLATES = {
+    Op.LET: "{0}",
+    Op.LOAD: "{0}",
+    Op.INDEX: "{0}[{1}]",
+    Op.LENGTH: "arrayLength(&{0})",
+    Op.MEMBER: "{0}.{text}",
+    Op.UNARY: "{text}{0}",
+    Op.BINARY: "{0} {text} {1}",
+    Op.CALL: "{text}({all})",
+    Op.ATOMIC: "{text}(&{0}[{1}]{rest})",
+    Op.SUBGROUP: "{text}({all})",
+    Op.DECLARE: "var {text} = {0};",
+    Op.ASSIGN: "{0} = {1};",
+    Op.STORE: "{0}[{1}] = {2};",
+    Op.ATOMIC_STORE: "atomicStore(&{0}[{1}], {2});",
+    Op.PERFORM: "{text}({all});",
+    Op.FOR: "for (var {text} = {0}; {text} < {1}; {text} += {2})",
+    Op.LOOP: "loop",
+    Op.IF: "if {0}",
+    Op.ELSE: "else",
+    Op.BREAK: "break;",
+    Op.CONTINUE: "continue;",
+    Op.RETURN: "return {0};",
+}
+_OPERATORS = (Op.UNARY, Op.BINARY)
 
 
 class _Text(NamedTuple):
     text: str
     #: Whether it needs brackets as the operand of an operator.
     is_compound: bool
-    loads: bool
+    reads: bool
 
 
 def emit(body: Block) -> list[str]:
@@ -42,55 +67,60 @@ class _Emitter:
                 if item.body is not None:
                     self.count(item.body)
                 self._uses.update(map(id, item.operands))
-            elif self._uses[id(item)]:
+            elif self._uses[id(item)] or item._effect is Effect.ACTS:
                 self._uses.update(map(id, item._operands))
 
     def block(self, block: Block, indent: str) -> None:
         for item in block.items:
             if isinstance(item, Statement):
                 self._statement(item, indent)
-            elif uses := self._uses[id(item)]:
-                text = self._fill(item._template, item._operands, item._loads)
-                # A lone constant gets a name so that the compiler does not evaluate its uses.
-                is_named_constant = item._template == "{}" and not item._loads
-                if uses == 1 and len(text.text) <= _LONGEST_INLINE and not is_named_constant:
-                    self._pending[id(item)] = text
-                else:
-                    self._name(id(item), text, indent)
+            elif self._uses[id(item)] or item._effect is Effect.ACTS:
+                self._value(item, indent)
+
+    def _value(self, value: Value, indent: str) -> None:
+        text = self._fill(value._op, value._text, value._operands, value._effect is Effect.READS)
+        is_short = self._uses[id(value)] == 1 and len(text.text) <= _LONGEST_INLINE
+        if value._effect is Effect.ACTS:
+            self._name_pending(indent, everything=False)
+        elif is_short and value._op is not Op.LET:
+            self._pending[id(value)] = text
+            return
+        self._name(id(value), text, indent)
 
     def _statement(self, statement: Statement, indent: str) -> None:
-        if statement.template.startswith("for"):  # Its bounds are worked out once, before it.
+        if statement.op is Op.FOR:  # Its bounds are worked out once, before it.
             self._name_pending(indent, everything=True)
-        line = self._fill(statement.template, statement.operands, False).text
+        line = self._fill(statement.op, statement.text, statement.operands, False).text
         self._name_pending(indent, everything=statement.body is not None)
         if statement.body is None:
             self.lines.append(indent + line)
             return
-        opening = self.lines.pop() + " " if line == "else" else indent
+        opening = self.lines.pop() + " " if statement.op is Op.ELSE else indent
         self.lines.append(f"{opening}{line} {{")
         self.block(statement.body, indent + "    ")
         self.lines.append(indent + "}")
 
     def _name_pending(self, indent: str, everything: bool) -> None:
-        for key in [key for key, text in self._pending.items() if everything or text.loads]:
+        for key in [key for key, text in self._pending.items() if everything or text.reads]:
             self._name(key, self._pending.pop(key), indent)
 
     def _name(self, key: int, text: _Text, indent: str) -> None:
         self._names[key] = name = f"v{len(self._names)}"
         self.lines.append(f"{indent}let {name} = {text.text};")
 
-    def _fill(self, template: str, operands: tuple[Value, ...], loads: bool) -> _Text:
-        is_compound = bool(_IS_COMPOUND.search(template)) and not template.endswith(";")
-        binds_tightly = (is_compound and not template.startswith("for")) or "{}." in template
+    def _fill(self, op: Op, word: str, operands: tuple[Value, ...], reads: bool) -> _Text:
+        binds_tightly = op in _OPERATORS or op is Op.MEMBER
         parts = []
         for operand in operands:
             text = self._pending.pop(id(operand), None)
             if text is None:
-                name = self._names.get(id(operand), operand._template)
+                name = self._names.get(id(operand), operand._text)
                 text = _Text(name, name.startswith("-"), False)
-            loads |= text.loads
+            reads |= text.reads
             # Among arguments, `a < b, c > d` would be read as a template list.
-            is_listed = len(operands) > 1 and re.search(" [<>]", text.text)
+            is_listed = len(operands) > 1 and (" <" in text.text or " >" in text.text)
             needs_brackets = text.is_compound and (binds_tightly or is_listed)
             parts.append(f"({text.text})" if needs_brackets else text.text)
-        return _Text(template.format(*parts), is_compound, loads)
+        rest = "".join([f", {part}" for part in parts[2:]])
+        line = _TEMPLATES[op].format(*parts, text=word, all=", ".join(parts), rest=rest)
+        return _Text(line, op in _OPERATORS, reads)

@@ -1,5 +1,6 @@
-"""The statements of a function's body."""
+"""The opcodes of the IR, and the statements of a function's body."""
 
+import enum
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -7,17 +8,63 @@ if TYPE_CHECKING:
     from .values import Value
 
 
+class Op(enum.Enum):
+    """What a node does. Its `text` is the literal, name, operator or function that goes with it."""
+
+    # Values
+    NAME = enum.auto()
+    #: Gives a constant a name, so that the compiler does not evaluate its uses.
+    LET = enum.auto()
+    LOAD = enum.auto()
+    INDEX = enum.auto()
+    LENGTH = enum.auto()
+    MEMBER = enum.auto()
+    UNARY = enum.auto()
+    BINARY = enum.auto()
+    CALL = enum.auto()
+    #: Its first two operands are an array and an index.
+    ATOMIC = enum.auto()
+    SUBGROUP = enum.auto()
+
+    # Statements
+    DECLARE = enum.auto()
+    ASSIGN = enum.auto()
+    STORE = enum.auto()
+    ATOMIC_STORE = enum.auto()
+    #: A call without a result, such as a barrier.
+    PERFORM = enum.auto()
+    FOR = enum.auto()
+    LOOP = enum.auto()
+    IF = enum.auto()
+    ELSE = enum.auto()
+    BREAK = enum.auto()
+    CONTINUE = enum.auto()
+    RETURN = enum.auto()
+
+
+class Effect(enum.IntEnum):
+    """How freely a value can be moved or dropped."""
+
+    NONE = 0
+    #: It reads memory that a later statement may change.
+    READS = 1
+    #: It happens where it stands, whether or not it is used.
+    ACTS = 2
+
+
 @dataclass(eq=False)
 class Block:
     """Values where they are worked out, and statements, in order."""
 
     items: list["Value | Statement"] = field(default_factory=list)
+    is_loop: bool = False
 
 
 @dataclass(eq=False)
 class Statement:
-    """`template` has a `{}` for each operand. With a `body` it is a loop's or a branch's head."""
+    """With a `body` it is a loop's or a branch's head."""
 
-    template: str
+    op: Op
+    text: str = ""
     operands: tuple["Value", ...] = ()
     body: Block | None = None

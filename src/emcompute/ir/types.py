@@ -41,6 +41,20 @@ def vec(scalar: Type, width: int) -> Type:
     return Type(scalar.scalar, width)
 
 
+class Atomic(NamedTuple):
+    type: Type
+
+    def __str__(self) -> str:
+        return f"atomic<{self.type}>"
+
+
+def atomic(scalar: Type) -> Atomic:
+    """The element of a buffer or a workgroup array that threads update with `Builder.atomic`."""
+    if checked_type(scalar) not in (i32, u32, i64, u64, f32):
+        raise ArgumentError(f"ir: there is no atomic {scalar}")
+    return Atomic(scalar)
+
+
 def checked_type(kind: object) -> Type:
     if not (isinstance(kind, Type) and kind.scalar in SCALARS and kind.width in (1, 2, 3, 4)):
         raise ArgumentError(f"ir: {kind!r} is no type; use ir.f32, ir.u32 and the like")
@@ -62,6 +76,6 @@ def literal(value: Any, scalar: Type) -> str:
     if scalar.kind == "f":
         return f"{float(value)!r}{suffix}"
     number = int(typing.cast(int, value))
-    if number == -(1 << scalar.bits - 1):  # Its magnitude is no literal of the type.
+    if number == -(1 << (scalar.bits - 1)):  # Its magnitude is no literal of the type.
         return f"({number + 1}{suffix} - 1{suffix})"
     return f"{number:#x}{suffix}" if number > 0xFFFF else f"{number}{suffix}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from ..errors import ArgumentError
-from .nodes import Block
+from .nodes import Block, Effect, Op
 from .types import Type, u32
 
 if TYPE_CHECKING:
@@ -27,19 +27,20 @@ class Value:
         self,
         builder: "Builder",
         kind: Type,
-        template: str,
+        op: Op,
+        text: str,
         operands: tuple["Value", ...] = (),
         block: Block | None = None,
-        loads: bool = False,
+        effect: Effect = Effect.NONE,
     ) -> None:
         self.type = kind
         self._builder = builder
-        self._template = template
+        self._op = op
+        self._text = text
         self._operands = operands
         #: Where it is valid; None for a constant or a name of the whole module.
         self._block = block
-        #: Whether it reads memory that a later statement may change.
-        self._loads = loads
+        self._effect = effect
         self._constant: Any = None
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
@@ -68,7 +69,7 @@ class Value:
         """A component of a vector."""
         if self.type.width == 1 or type(index) is not int or not 0 <= index < self.type.width:
             raise ArgumentError(f"ir: {self.type} has no component {index!r}")
-        return self._builder._value(Type(self.type.scalar), f"{{}}.{'xyzw'[index]}", self)
+        return self._builder._module.value(Type(self.type.scalar), Op.MEMBER, "xyzw"[index], self)
 
     def __iter__(self) -> Iterator["Value"]:
         return iter([self[index] for index in range(max(self.type.width, 2))])
@@ -83,18 +84,19 @@ class Value:
 class Memory:
     """An array in a buffer, workgroup memory or registers: `m[i]` loads, `m[i] = v` stores."""
 
-    def __init__(self, name: Value, kind: Type, count: int | None, writable: bool) -> None:
-        self.type = kind
+    def __init__(self, name: Value, count: int | None, writable: bool, is_atomic: bool) -> None:
+        self.type = name.type
         self._name = name
         self._builder = name._builder
         self._count = count
         self._writable = writable
+        self._is_atomic = is_atomic
 
     @property
     def length(self) -> Value:
         if self._count is not None:
             return self._builder.const(self._count, u32)
-        return self._builder._value(u32, "arrayLength(&{})", self._name)
+        return self._builder._module.value(u32, Op.LENGTH, "", self._name)
 
     def _index(self, index: "Value | int") -> Value:
         value = index if isinstance(index, Value) else self._builder.const(index, u32)
@@ -105,14 +107,23 @@ class Memory:
         return value
 
     def __getitem__(self, index: "Value | int") -> Value:
+        if self._is_atomic:
+            return self._update("atomicLoad", index)
         operands = self._name, self._index(index)
-        return self._builder._value(self.type, "{}[{}]", *operands, loads=self._writable)
+        effect = Effect.READS if self._writable else Effect.NONE
+        return self._builder._module.value(self.type, Op.INDEX, "", *operands, effect=effect)
+
+    def _update(self, function: str, index: "Value | int", *values: Operand) -> Value:
+        typed = [self._builder._typed(value, self.type, function) for value in values]
+        operands, module = (self._name, self._index(index), *typed), self._builder._module
+        return module.value(self.type, Op.ATOMIC, function, *operands, effect=Effect.ACTS)
 
     def __setitem__(self, index: "Value | int", value: Operand) -> None:
         if not self._writable:
-            raise ArgumentError(f"ir: {self._name._template} is read-only; pass writable=True")
+            raise ArgumentError(f"ir: {self._name._text} is read-only; pass writable=True")
         stored = self._builder._typed(value, self.type, "a store")
-        self._builder._statement("{}[{}] = {};", self._name, self._index(index), stored)
+        op = Op.ATOMIC_STORE if self._is_atomic else Op.STORE
+        self._builder._module.statement(op, "", self._name, self._index(index), stored)
 
     def __iter__(self) -> Any:
         raise ArgumentError("ir: memory cannot be iterated over in Python; use loop()")
@@ -127,9 +138,11 @@ class Register:
 
     @property
     def value(self) -> Value:
-        return self._name._builder._value(self.type, "{}", self._name, loads=True)
+        module = self._name._builder._module
+        return module.value(self.type, Op.LOAD, "", self._name, effect=Effect.READS)
 
     @value.setter
     def value(self, value: Operand) -> None:
         builder = self._name._builder
-        builder._statement("{} = {};", self._name, builder._typed(value, self.type, "a store"))
+        stored = builder._typed(value, self.type, "a store")
+        builder._module.statement(Op.ASSIGN, "", self._name, stored)
