@@ -49,6 +49,14 @@ def torch_launches():
     return time_per_launch(synchronized(launch_all, "torch"), lambda: y.cpu().numpy())
 
 
+def graph_launches():
+    x, y, graph = torch.from_numpy(X).cuda(), torch.zeros(1024).cuda(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(LAUNCHES):
+            y.add_(x, alpha=2.0)
+    return time_per_launch(synchronized(graph.replay, "torch"), lambda: y.cpu().numpy())
+
+
 def wgpu_launches():
     device = wgpu_peer.device()
     buffers = [
@@ -83,15 +91,16 @@ def launches():
     with emc.record() as steps:
         launch_all()
     from_c, replayed_from_c = c_figures("launches")
-    for title, work in [
-        ("a small launch, from Python", launch_all),
-        ("  with a new uniform value each time", vary_all),
-        ("  replayed", steps.replay),
+    graph = {"a CUDA graph": torch and graph_launches()}
+    for title, work, beside in [
+        ("a small launch, from Python", launch_all, peers),
+        ("  with a new uniform value each time", vary_all, peers),
+        ("  replayed", steps.replay, graph),
     ]:
         y[...] = 0
-        report(title, time_per_launch(synchronized(work), y.numpy), peers)
+        report(title, time_per_launch(synchronized(work), y.numpy), beside)
     report("a small launch, from C", from_c, peers)
-    report("  replayed", replayed_from_c, peers)
+    report("  replayed", replayed_from_c, graph)
 
 
 def fresh_outputs():
@@ -117,18 +126,20 @@ def transfers():
     up = median_time(synchronized(lambda: array.write(values)), 15)
     down = median_time(lambda: array.numpy(out=out), 15)
     assert (out == values).all()
-    torch_up = torch_down = None
-    if torch:
+    ups, downs = dict.fromkeys(["PyTorch", "pinned"]), dict.fromkeys(["PyTorch", "pinned"])
+    for name in ups if torch else ():
         host, target = torch.from_numpy(values), torch.from_numpy(out)
+        if name == "pinned":
+            host, target = host.pin_memory(), target.pin_memory()
         tensor = host.cuda()
-        torch_up = median_time(synchronized(lambda: tensor.copy_(host), "torch"), 7)
-        torch_down = median_time(lambda: target.copy_(tensor), 7)
+        ups[name] = median_time(synchronized(lambda: tensor.copy_(host), "torch"), 7)
+        downs[name] = median_time(lambda: target.copy_(tensor), 7)
 
     def rate(seconds):
         return f"{size / seconds / 1e9:.1f} GB/s"
 
-    report(f"upload of {size // MIB} MiB", up, {"PyTorch": torch_up}, rate)
-    report(f"download of {size // MIB} MiB", down, {"PyTorch": torch_down}, rate)
+    report(f"upload of {size // MIB} MiB", up, ups, rate)
+    report(f"download of {size // MIB} MiB", down, downs, rate)
 
 
 def memory():

@@ -68,7 +68,7 @@ def report(title, ours, peers, show=as_time):
     cells = [f"ours {show(ours)}"]
     for name, time_ in peers.items():
         cells.append(f"{name} {show(time_)} ({time_ / ours:.2f}x)" if time_ else f"{name} absent")
-    print(f"{title:<44} {' | '.join(cells)}", flush=True)
+    print(f"{title:<56} {' | '.join(cells)}", flush=True)
 
 
 @functools.cache

@@ -53,11 +53,3 @@ def main():
             peers,
             lambda seconds: f"{passes * size / seconds / 1e9:,.0f} GB/s",
         )
-
-    a, b = (emc.asarray(values[0, :1024]) for values in host[:2])
-    assert ((a + b).numpy() == host[0][0, :1024] + host[1][0, :1024]).all()
-    x, y = (tensor[0, :1024].clone() for tensor in tensors[:2]) if torch else (None, None)
-    peer = torch and queued_time(lambda: x + y, "torch", 2000)
-    report(
-        "a + b on 1,024 elements, a call", queued_time(lambda: a + b, calls=2000), {"PyTorch": peer}
-    )

@@ -6,6 +6,7 @@ from support import BACKENDS
 
 import emcompute as emc
 from emcompute.kernel import targets
+from emcompute.ops import elementwise, reductions
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
 
@@ -32,6 +33,15 @@ def vulkan():
     """For what OpenGL has no feature for, and for what does not depend on the back end."""
     with emc.Device(backend="vulkan") as opened:
         yield opened
+
+
+@pytest.fixture(params=["small", "as if large"])
+def sizes(request, monkeypatch):
+    """Small arrays get the kernels of small arrays, and then those of large ones."""
+    if request.param != "small":
+        monkeypatch.setattr(elementwise, "LARGE_JOB", 0)
+        monkeypatch.setattr(elementwise, "LEAST_TILED", 0)
+        monkeypatch.setattr(reductions, "_LEAST_RESULTS", 2)
 
 
 def changed_target(monkeypatch, **changes):

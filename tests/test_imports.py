@@ -5,15 +5,18 @@ from support import ROOT, run_python
 
 PACKAGE = ROOT / "src/emcompute"
 LAYERS = [
-    {"errors", "_names", "_output", "__version__"},
+    {"errors", "_names", "_output", "_interruptions", "__version__"},
     {"_platform"},
     {"_install"},
     {"webgpu"},
     {"wgsl"},
     {"ir"},
-    {"runtime"},
+    {"memory"},
+    {"codegen"},
+    {"plans"},
+    {"ops", "runtime"},
+    {"resident"},
     {"kernel"},
-    {"ops"},
     {"arrays"},
     {"nn", "batches"},
     {"capi", "cli"},
@@ -39,7 +42,9 @@ def test_a_layer_imports_only_those_below(path):
     own = path.parts[0].removesuffix(".py")
     for layer in imported_layers(path):
         assert RANK[layer] < RANK[own], f"{path} imports {layer}"
-        assert not (own in ("wgsl", "ir") and layer == "webgpu"), f"{path} needs a device"
+        assert not (own in ("wgsl", "ir", "codegen", "plans", "ops") and layer == "webgpu"), (
+            f"{path} needs a device"
+        )
     assert own == "webgpu" or "lib.wgpu" not in (PACKAGE / path).read_text()
 
 

@@ -11,6 +11,11 @@ __version__ = "7.0.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
+    from .arrays.creation import *  # noqa: F403
+    from .arrays.elementwise import *  # noqa: F403
+    from .arrays.linalg import *  # noqa: F403
+    from .arrays.manipulation import *  # noqa: F403
+    from .arrays.reductions import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:

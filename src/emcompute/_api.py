@@ -2,63 +2,9 @@
 
 from ._install import library_path
 from ._names import publish
+from .arrays import creation, elementwise, linalg, manipulation, reductions
 from .arrays.array import Array
-from .arrays.creation import arange, asarray, empty, full, ones, zeros
-from .arrays.elementwise import (
-    abs,
-    add,
-    astype,
-    bitwise_and,
-    bitwise_invert,
-    bitwise_left_shift,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    ceil,
-    clip,
-    cos,
-    divide,
-    equal,
-    exp,
-    exp2,
-    floor,
-    floor_divide,
-    greater,
-    greater_equal,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
-    log,
-    log2,
-    log10,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    not_equal,
-    pow,
-    reciprocal,
-    remainder,
-    round,
-    sign,
-    sin,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    where,
-)
 from .arrays.fusion import fuse
-from .arrays.linalg import matmul
-from .arrays.manipulation import broadcast_to, concat, pad, permute_dims, reshape, take
-from .arrays.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
 from .arrays.texture import Texture
 from .batches import map_batches
 from .errors import (
@@ -74,11 +20,11 @@ from .errors import (
     UnsupportedError,
 )
 from .kernel.kernel import Kernel
+from .resident.sampler import Sampler
 from .runtime.device import Device, default_device
 from .runtime.event import Event
 from .runtime.profiling import profile
 from .runtime.recording import record
-from .runtime.sampler import Sampler
 from .runtime.selection import adapters
 from .webgpu.adapters import AdapterInfo
 
@@ -100,83 +46,15 @@ __all__ = [
     "Sampler",
     "Texture",
     "UnsupportedError",
-    "abs",
     "adapters",
-    "add",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "asarray",
-    "astype",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "broadcast_to",
-    "ceil",
-    "clip",
-    "concat",
-    "cos",
     "default_device",
-    "divide",
-    "empty",
-    "equal",
-    "exp",
-    "exp2",
-    "floor",
-    "floor_divide",
-    "full",
     "fuse",
-    "greater",
-    "greater_equal",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
     "library_path",
-    "log",
-    "log2",
-    "log10",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
     "map_batches",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "multiply",
-    "negative",
-    "not_equal",
-    "ones",
-    "pad",
-    "permute_dims",
-    "pow",
-    "prod",
     "profile",
-    "reciprocal",
     "record",
-    "remainder",
-    "reshape",
-    "round",
-    "sign",
-    "sin",
-    "sqrt",
-    "square",
-    "subtract",
-    "sum",
-    "take",
-    "tan",
-    "tanh",
-    "where",
-    "zeros",
 ]
+for _module in (creation, elementwise, linalg, manipulation, reductions):
+    globals().update({name: getattr(_module, name) for name in _module.__all__})
+    __all__ += _module.__all__
 publish(globals(), "emcompute")

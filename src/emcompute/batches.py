@@ -11,10 +11,10 @@ from .arrays.array import Array
 from .arrays.conversion import HostArray, host_array
 from .arrays.creation import asarray
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
-from .runtime import host
+from .memory.sizes import format_size, parse_size
+from .resident import host
 from .runtime.device import Device, device_of, engine_of
 from .runtime.engine import Engine
-from .runtime.limits import format_size, parse_size
 
 _DEFAULT_MEMORY = 256 << 20
 

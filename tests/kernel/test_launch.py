@@ -9,9 +9,9 @@ from support import ADD, SAXPY, wgsl, whole_numbers
 
 import emcompute as emc
 from emcompute.kernel import grid
+from emcompute.memory.staging import CHUNK, DEPTH, PAGE
 from emcompute.runtime.direct import DIRECT_BYTES
 from emcompute.runtime.queue import LARGEST_WRITE
-from emcompute.runtime.staging import CHUNK, DEPTH, PAGE
 
 EDGES = [DIRECT_BYTES // 12, LARGEST_WRITE // 4, PAGE // 4, CHUNK // 4]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import emcompute as emc
-from emcompute.runtime.texels import FORMATS
+from emcompute.resident.texels import FORMATS
 
 SHAPES = {"1d": (67,), "2d": (3, 67), "2d-array": (2, 3, 5), "3d": (4, 3, 5), "cube": (6, 4, 4)}
 

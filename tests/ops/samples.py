@@ -59,6 +59,16 @@ def computes(device, *dtypes):
     return "shader-f64" in device.features or all(dtype.itemsize < 8 for dtype in dtypes)
 
 
+def assert_within(array, expected, bounds):
+    """Each element within a bound of its own, or equal where it is not finite."""
+    found, expected = array.numpy(), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(found[~is_finite], expected[~is_finite])
+    errors = abs(found[is_finite].astype(np.longdouble) - expected[is_finite])
+    assert (errors <= np.broadcast_to(bounds, expected.shape)[is_finite]).all(), (found, expected)
+
+
 def assert_close(array, expected, rtol=0.0, atol=0.0):
     found, expected = array.numpy(), np.asarray(expected)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)

@@ -8,7 +8,7 @@ import pytest
 from ops.samples import DTYPES, assert_close, computes, edges, random, random_shape, scattered
 
 import emcompute as emc
-from emcompute.runtime import builtin
+from emcompute.runtime import executor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -72,6 +72,30 @@ def test_values(device, dtype, names):
                 np.finfo(result.dtype).tiny if result.itemsize > 2 else rtol and 6e-8,
             )
         assert_close(found[name], result, rtol, atol)
+
+
+def test_sines_are_accurate_near_their_zeros(device):
+    angles = (np.arange(1, 3000) * (np.pi / 2)).astype(np.float32)
+    angles = np.concatenate([angles, np.nextafter(angles, 0)])
+    x = emc.asarray(angles, device=device)
+    for name in ("sin", "cos"):
+        expected = getattr(np, name)(angles.astype(np.float64)).astype(np.float32)
+        assert_close(getattr(emc, name)(x), expected, TOLERANCES[name])
+
+
+def test_a_warm_call_tells_apart_the_numbers_that_matter(vulkan):
+    small, halves = np.uint8([0, 200]), np.float16([1, -1])
+    x, y = emc.asarray(small, device=vulkan), emc.asarray(halves, device=vulkan)
+    for number in (1, 127, 128, 255, 256, -1, 2**31, 1, True, np.int8(-3), np.float32(0.5)):
+        assert_close(x < number, small < number)
+    for number in (1.5, 65504.0, 65519.0, 65520.0, -1e300, np.nan, 70000, 2**64, 2):
+        assert_close(y * number, halves * number)
+    assert_close(x + 255, small + 255)
+    with pytest.raises(emc.ArgumentError, match="256 is out of the range of uint8"):
+        x + 256
+    x.sum(0)
+    with pytest.raises(emc.ArgumentError, match="axis is 0.0"):
+        x.sum(0.0)
 
 
 def test_exact_cases_are_exact(device):
@@ -157,7 +181,7 @@ def test_comparisons_across_types_are_exact(vulkan):
 
 @pytest.mark.parametrize("limit", [None, 2048])
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8"])
-def test_layouts_broadcasting_and_overlapping_out(backend, dtype, limit):
+def test_layouts_broadcasting_and_overlapping_out(backend, sizes, dtype, limit):
     device = emc.Device(
         backend=backend, limits=limit and {"max_storage_buffer_binding_size": limit}
     )
@@ -250,7 +274,7 @@ def test_new_lengths_and_numbers_do_not_recompile(vulkan, caplog):
 
 
 def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
-    monkeypatch.setattr(builtin, "CACHED_PROGRAMS", 2)
+    monkeypatch.setattr(executor, "CACHED_PROGRAMS", 2)
     x = emc.asarray([4.0], device=vulkan)
     assert [f(x).item() for f in (emc.sqrt, emc.abs, emc.sign, emc.sqrt)] == [2, 4, 1, 2]
     assert len(vulkan._engine.builtins) == 2

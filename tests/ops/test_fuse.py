@@ -1,8 +1,9 @@
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
-from ops.samples import assert_close
+from ops.samples import assert_close, assert_within
 from support import whole_numbers
 
 import emcompute as emc
@@ -88,14 +89,143 @@ def test_a_long_chain(vulkan):
     assert chain(emc.zeros(1, np.int32, vulkan)).item() == sum(range(1200))
 
 
+def layer_norm(xp, x, weight, bias):
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / xp.sqrt((centred * centred).mean(-1)[..., None] + 1e-5) * weight + bias
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("shape", [(7, 768), (2, 3, 101), (2000, 3), (1, 5000), (9,)], ids=str)
+def test_a_layer_norm_is_one_launch(device, shape, dtype):
+    rng = np.random.default_rng(0)
+    values = [rng.normal(3, 1, size).astype(dtype) for size in (shape, shape[-1], shape[-1])]
+    arrays = [emc.asarray(v, device=device) for v in values]
+    result, count = launches(lambda: emc.fuse(layer_norm)(emc, *arrays))
+    assert count == 1
+    x, weight, bias = (v.astype(np.float64) for v in values)
+    bound = 16 * np.finfo(dtype).eps * (abs(x).max(-1, keepdims=True) / x.std(-1, keepdims=True))
+    expected = layer_norm(np, x, weight, bias).astype(dtype)
+    assert_within(result, expected, bound * (abs(weight) + abs(bias)))
+
+
+ONE_LAUNCH = {
+    "stencil": lambda xp, u: (
+        u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - u[1:-1, 1:-1]
+    ),
+    "transposes": lambda xp, u: u[:20, :20].T * 2 + xp.permute_dims(u[4:, 10:30] - 1, (1, 0)).mT,
+    "reshapes": lambda xp, u: u.reshape(-1, 6, 5)[::-1, None] * xp.reshape(u, (24, 1, 6, 5)),
+    "a whole mean": lambda xp, u: u - u.max(),
+    "two results": lambda xp, u: (u - u.min(1)[:, None], u * u.sum(1, keepdims=True)),
+    "a row's spread": lambda xp, u: abs(u - u.max(1, keepdims=True)).sum(1) + u[:, 0],
+    "a search": lambda xp, u: xp.where(u.argmax(1)[:, None] > 9, u, -u),
+    "after a sum": lambda xp, u: xp.maximum(u.sum(0) * 2 + u[3], 0),
+    "after a product": lambda xp, u: xp.maximum(((v := u.reshape(-1, 20)) * 2) @ v.T + v[:, 0], 0),
+}
+BOUNDARIES = {
+    "products": lambda xp, u: (u @ u.T + 1) @ xp.sign(u) - u,
+    "a product used twice": lambda xp, u: ((y := u @ u.T) + 1, y.max(0)),
+    "columns": lambda xp, u: u - u.max(0) + u.sum(1, keepdims=True),
+    "along other rows": lambda xp, u: u[:, :24] - u[:, :24].max(1),
+    "a long row": lambda xp, u: (v := xp.broadcast_to(u, (40, 24, 30))) - v.max(),
+    "stencils": lambda xp, u: functools.reduce(
+        lambda v, _: v[1:] - v[:-1] + v[1:] * 0, range(12), u
+    ),
+    "a copying reshape": lambda xp, u: (u.T + 1).reshape(-1)[5:] * 2,
+    "joins": lambda xp, u: xp.pad(xp.concat([u, u * 2], axis=1) + 1, 1).sum(1),
+    "picks": lambda xp, u: xp.take(u + 1, u.argmin(0), axis=0) * xp.take(u, [2], axis=0),
+    "its input": lambda xp, u: (u, u.T, u[1]),
+}
+
+
+@pytest.mark.parametrize("name", [*ONE_LAUNCH, *BOUNDARIES])
+def test_real_expressions(device, name):
+    function, a = (ONE_LAUNCH | BOUNDARIES)[name], whole_numbers((24, 30)) // 100
+    x = emc.asarray(a, device=device)
+    expected = function(np, a)
+    for _ in range(2):
+        found, count = launches(lambda: emc.fuse(function)(emc, x))
+        assert count == 1 or name in BOUNDARIES
+        pairs = (
+            zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
+        )
+        for array, values in pairs:
+            assert_close(array, values)
+            array[...] = 0  # Each result has memory of its own.
+    assert_close(x, a)
+
+
+def test_layers_inside_a_fused_function(vulkan):
+    def model(x, filters, weight):
+        pooled = emc.nn.max_pool2d(emc.nn.relu(emc.nn.conv2d(x * 0.5, filters, padding=1)), 2)
+        return emc.nn.softmax(emc.nn.dense(pooled.reshape(len(x), -1), weight, None, "tanh"), 0) + 1
+
+    shapes = [(3, 2, 6, 6), (4, 2, 3, 3), (36, 5)]
+    arrays = [emc.asarray(whole_numbers(shape) / 900, device=vulkan) for shape in shapes]
+    assert_close(emc.fuse(model)(*arrays), model(*arrays).numpy(), 1e-6)
+
+
+def test_a_fused_function_that_closes_over_another_ones_arrays(vulkan):
+    y = emc.full(3, 5.0, device=vulkan)
+    outer = emc.fuse(lambda x: emc.fuse(lambda v: v + x * 2)(y) + x)
+    assert_close(outer(emc.ones(3, device=vulkan)), np.float32([8, 8, 8]))
+
+
+@dataclasses.dataclass
+class Moments:
+    mean: object
+
+
+class Holder:
+    def __init__(self, mean):
+        self.mean = mean
+
+
+@pytest.mark.parametrize("kind", [Moments, Holder])
+def test_state_in_an_argument_is_refused_and_stays_as_it_was(vulkan, kind):
+    @emc.fuse
+    def step(state, g):
+        state.mean = state.mean + g
+        return state.mean * 1
+
+    state = kind(first := emc.ones(1, device=vulkan))
+    with pytest.raises(emc.ArgumentError, match="fuse: the function has .* return the new state"):
+        step(state, first)
+    assert state.mean is first
+
+
+def test_other_state_is_refused(vulkan):
+    x, kept = emc.ones(1, device=vulkan), []
+    for function, given in [
+        (lambda state: state.update(steps=2), {"m": x, "steps": 1}),
+        (lambda state: state.append(0), [x]),
+        (lambda v: kept.append(v + 1), x),
+    ]:
+        with pytest.raises(emc.ArgumentError, match="return the new state"):
+            emc.fuse(function)(given)
+    for use in (lambda v: v + 1, lambda v: x + v, lambda v: v.numpy(), emc.fuse(lambda v: v * 2)):
+        with pytest.raises(emc.ArgumentError, match="kept from a fused function"):
+            use(kept[0])
+
+
+def test_garbage_that_holds_a_tracer_is_no_state(vulkan):
+    @emc.fuse
+    def power(x):
+        def times(n):
+            return x if n == 1 else x * times(n - 1)
+
+        return times(3)
+
+    assert power(emc.full(1, 2, device=vulkan)).item() == 8
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: x if x > 0 else -x, r"fuse: an array of shape \(3,\) .* branched on"),
-        (lambda x: x[0], "indexed"),
+        (lambda x: x.__setitem__(0, 1), "assigned to"),
         (lambda x: emc.ones(1).__imul__(2), "out cannot be written inside a fused function"),
-        (lambda x: emc.concat([x, x]), "fuse: "),
-        (lambda x: x - x.mean(), "subtract: a reduction must be the last step"),
+        (lambda x: x.numpy(), "fuse: "),
+        (lambda x: (x + 1)[1:].__iadd__(1), "add: .* that it has taken a view of"),
         (lambda x: x.__iadd__(1), "add: a fused function cannot write to its arrays"),
     ],
 )

@@ -1,6 +1,14 @@
 import numpy as np
 import pytest
-from ops.samples import DTYPES, assert_close, computes, random, random_shape, scattered
+from ops.samples import (
+    DTYPES,
+    assert_close,
+    assert_within,
+    computes,
+    random,
+    random_shape,
+    scattered,
+)
 
 import emcompute as emc
 
@@ -17,8 +25,9 @@ def check(name, x, a, axis, **options):
         dtype = a.dtype if a.dtype.kind == "f" else np.dtype("f8" if a.itemsize == 8 else "f4")
         exact = getattr(np, name)(a.astype(np.longdouble), axis=axis, **options)
         size = getattr(np, name)(abs(a.astype(np.longdouble)), axis=axis, **options)
-        size = np.nan_to_num(size, posinf=0).max(initial=0)
-        assert_close(found, exact.astype(dtype), 1e-30, float(4 * np.finfo(dtype).eps * size))
+        info = np.finfo(dtype)
+        least = info.smallest_subnormal if dtype == np.float16 else info.tiny
+        assert_within(found, exact.astype(dtype), 4 * info.eps * size + least)
     else:
         assert_close(found, getattr(np, name)(a, axis=axis, **options))
 
@@ -40,7 +49,7 @@ def test_every_reduction_and_dtype(device, dtype):
     "limits", [None, "webgpu", {"max_storage_buffer_binding_size": 4096}], ids=str
 )
 @pytest.mark.parametrize(("name", "dtype"), [("sum", "f4"), ("sum", "i1"), ("argmax", "u1")])
-def test_shapes_axes_and_layouts(backend, limits, name, dtype):
+def test_shapes_axes_and_layouts(backend, sizes, limits, name, dtype):
     device = emc.Device(backend=backend, limits=limits)
     rng = np.random.default_rng(len(str(limits)))
     for _ in range(16):

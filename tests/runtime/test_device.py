@@ -3,7 +3,7 @@ import pytest
 from support import NO_DRIVERS, SAXPY, run_python
 
 import emcompute as emc
-from emcompute.runtime.limits import parse_size
+from emcompute.memory.sizes import parse_size
 
 
 def test_adapters_are_listed_in_a_stable_order_with_opengl_last():

@@ -1,16 +1,14 @@
-"""Batches, events, faults and memory."""
+"""Batches, events and memory."""
 
 import asyncio
-import threading
 
 import numpy as np
 import pytest
 from support import SAXPY, assert_same, keep_busy, run_python
 
 import emcompute as emc
-from emcompute.runtime import pool, queue
-from emcompute.runtime.faults import Faults
-from emcompute.runtime.program import Monitor
+from emcompute.memory import pool
+from emcompute.runtime import queue
 
 
 @pytest.fixture
@@ -27,16 +25,16 @@ def test_when_launches_are_submitted(device, step, monkeypatch):
     monkeypatch.setattr(queue, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(shared, "_last_submit", 0.0)
     launch()
-    assert not shared.batch.commands  # The first after a pause.
+    assert not shared.pending  # The first after a pause.
     for submit in (lambda _: device.flush(), lambda _: y.numpy(), emc.Event.done, emc.Event.wait):
         event = launch()
-        assert shared.batch.commands
+        assert shared.pending
         submit(event)
-        assert not shared.batch.commands
+        assert not shared.pending
     first = shared.batch.number
     for _ in range(20 * queue.BATCH_COMMANDS):
         launch()
-        assert len(shared.batch.commands) < queue.BATCH_COMMANDS
+        assert len(shared.pending) < queue.BATCH_COMMANDS
         assert len(shared.flight) <= queue.BATCHES_IN_FLIGHT
     assert shared.batch.number - first <= 60
     assert y[0].item() == 5 + 20 * queue.BATCH_COMMANDS
@@ -118,42 +116,6 @@ def test_exit_with_work_in_flight(backend):
     """
     for _ in range(3):  # With a cold cache, the driver is still compiling at exit.
         run_python(code, env={"MESA_SHADER_CACHE_DISABLE": "true"})
-
-
-def test_a_held_fault_is_raised_before_host_memory_changes_and_by_close(vulkan):
-    def fail():
-        vulkan._engine.faults.watcher(Monitor(lambda _: emc.LimitError("earlier")))(
-            memoryview(b"x" * 16)
-        )
-
-    kernel, y = emc.Kernel(SAXPY, device=vulkan), np.ones(4, np.float32)
-    fail()
-    with pytest.raises(emc.LimitError, match="earlier"):
-        kernel.run(4, y, y, 1)
-    assert (y == 1).all()
-    fail()
-    with pytest.raises(emc.LimitError, match="earlier"):
-        vulkan.close()
-
-
-def test_a_fault_reaches_the_thread_that_launched_even_if_another_waits_first():
-    faults, seen = Faults(), []
-    faults.watcher(Monitor(lambda status: emc.LimitError(status[:4].decode())))(
-        memoryview(b"late" * 4)
-    )
-
-    def wait_twice():
-        for _ in range(2):
-            try:
-                seen.append(faults.check())
-            except emc.LimitError as error:
-                seen.append(str(error))
-
-    thread = threading.Thread(target=wait_twice)
-    thread.start()
-    thread.join()
-    wait_twice()
-    assert seen == ["late", None, "late", None]
 
 
 def test_memory_is_counted_and_cycles_are_collected_before_giving_up(backend):

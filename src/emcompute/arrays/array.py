@@ -1,23 +1,27 @@
 """An n-dimensional array in device memory."""
 
 import importlib
-from collections.abc import Coroutine, Iterator
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import ArgumentError, OutOfMemoryError
-from ..ops.elementwise import evaluate_into
-from ..ops.graph import cast, engine_among, leaf
-from ..runtime import host
-from ..runtime.capture import current
-from ..runtime.copying import clone, copy
+from ..memory.geometry import Shape, integers
+from ..memory.layout import DType, Layout, Strided, resolved_shape
+from ..ops.graph import Node
+from ..ops.promotion import check_cast
+from ..ops.views import view as view_of
+from ..resident import host
+from ..resident.copying import clone, copy, fill
+from ..resident.view import Resident, View
+from ..runtime.capture import recorder
 from ..runtime.device import Device, device_of
-from ..runtime.filling import fill
-from ..runtime.geometry import Shape
-from ..runtime.view import DType, Resident, View
-from .conversion import HostArray, assignable, check_cast, storable
+from .conversion import HostArray, assignable, item_bytes, storable
+from .dispatch import Function, run
 from .operators import Operators
+
+Window = TypeVar("Window", bound=Strided)
 
 _new = object.__new__
 
@@ -30,16 +34,18 @@ class Array(Resident, Operators):
 
     __slots__ = ()
 
+    _dispatch = classmethod(run)
+
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError("make an Array with asarray, empty, zeros, ones, full or arange")
 
     @property
     def shape(self) -> Shape:
-        return self._view.shape
+        return self._view.layout.shape
 
     @property
     def dtype(self) -> DType:
-        return self._view.dtype
+        return self._view.layout.dtype
 
     @property
     def strides(self) -> Shape:
@@ -53,7 +59,7 @@ class Array(Resident, Operators):
 
     @property
     def ndim(self) -> int:
-        return len(self._view.shape)
+        return len(self._view.layout.shape)
 
     @property
     def size(self) -> int:
@@ -118,9 +124,11 @@ class Array(Resident, Operators):
 
     def item(self) -> Any:
         """The only element, as a Python value."""
-        if self.size != 1:
+        if self._view.layout.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is not a single value")
-        return self.numpy().item()
+        layout = self._view.layout
+        host.read(self._view, memoryview(data := bytearray(layout.nbytes)))
+        return np.frombuffer(data, layout.dtype).item()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -160,49 +168,57 @@ class Array(Resident, Operators):
     # Views and copies
 
     def __getitem__(self, key: Any) -> "Array":
-        return wrap(self._view.field(key) if isinstance(key, str) else self._view.index(key))
+        array: Array = _new(Array)
+        array._view = self._view.index(key)
+        return array
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        target = self[key]._view
+        out = self if key is ... else self[key]
+        target = out._view
         target.check_writable("the target of an assignment")
         if isinstance(value, Array):
-            source = value._view
-            engine_among("assignment", (source, target))
-            if source.dtype != target.dtype:
-                check_cast(source.dtype, target.dtype, "assignment", "same_kind")
-                evaluate_into([cast(leaf(_fitted(source, target)), target.dtype)], [target])
-                return
-        else:
-            values = assignable(value, target.dtype, "assignment", "same_kind")
-            if values.size == 1:
-                fill(target, values.tobytes())
-                return
-            source = View.new(target.engine, values.shape, values.dtype)
-            _fitted(source, target)
-            host.write(source, host.bytes_of(values))
-        copy(target, _fitted(source, target))
+            dispatch((_ASSIGN, target.layout), (value,), out)
+            return
+        if type(value) in (int, float):
+            fill(target, item_bytes(value, target.dtype, "assignment", "same_kind"))
+            return
+        values = assignable(value, target.dtype, "assignment", "same_kind")
+        if values.size == 1:
+            fill(target, values.tobytes())
+            return
+        source = View.new(target.engine, values.shape, values.dtype)
+        fitted = _fitted(source, target.shape)
+        host.write(source, host.bytes_of(values))
+        copy(target, fitted)
 
     def reshape(self, *shape: Any, copy: bool | None = None) -> "Array":
         """The same elements in another shape: a view if the strides allow, and else a copy."""
-        wanted = self._view.resolve_shape(shape[0] if len(shape) == 1 else shape)
-        view = None if copy else self._view.reshaped(wanted)
-        if view is None and copy is False:
+        wanted = integers(shape[0] if len(shape) == 1 else shape, "reshape: shape")
+        view = self._view.reshaped(wanted)
+        if view is not None and not copy:
+            return wrap(view)
+        wanted = resolved_shape(self.shape, wanted)
+        if copy is False:
             raise ArgumentError(f"reshape: this view cannot become {wanted} without a copy")
-        view = view or clone(self._view).reshaped(wanted)
-        assert view is not None
-        return wrap(view)
+        return wrap(clone(self._view).as_shape(wanted))
 
     @property
     def T(self) -> "Array":
         """A view with the axes reversed."""
-        return wrap(self._view.permute(range(self.ndim)[::-1]))
+        return self._permuted(tuple(range(self.ndim - 1, -1, -1)))
 
     @property
     def mT(self) -> "Array":
         """A view with the last two axes swapped."""
         if self.ndim < 2:
             raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
-        return wrap(self._view.permute((*range(self.ndim - 2), -1, -2)))
+        return self._permuted((*range(self.ndim - 2), -1, -2))
+
+    def _permuted(self, axes: Any) -> "Array":
+        return wrap(self._view.permute(axes))
+
+    def _broadcast(self, shape: Shape) -> "Array":
+        return wrap(self._view.broadcast(shape, "broadcast_to"))
 
     def view(self, dtype: Any) -> "Array":
         """The same bytes as another dtype."""
@@ -223,7 +239,7 @@ class Array(Resident, Operators):
     def __repr__(self) -> str:
         engine = self._view.engine
         facts = f"shape={self.shape}, dtype={self.dtype}, device={engine.info.name!r}"
-        if not engine.usable or current.recorder is not None:
+        if not engine.usable or recorder() is not None:
             return f"Array(<{'recording' if engine.usable else 'device closed'}>, {facts})"
         # Download only the corners that will be shown.
         options = np.get_printoptions()
@@ -241,11 +257,24 @@ def wrap(view: View) -> Array:
     return array
 
 
-def _fitted(source: View, target: View) -> View:
+#: Queues a call: `dispatch(call, values, out=None)`.
+dispatch: Callable[..., Array] = Array._dispatch
+
+
+def _fitted(source: Window, shape: Shape) -> Window:
     """`source` broadcast for assignment, which also drops leading axes of length 1."""
-    while len(source.shape) > len(target.shape) and source.shape[0] == 1:
+    while len(source.shape) > len(shape) and source.shape[0] == 1:
         source = source.index(0)
-    return source.broadcast(target.shape, "assignment")
+    return source.broadcast(shape, "assignment")
+
+
+def _assigned(target: Layout, source: Node) -> Node:
+    if source.dtype != target.dtype:
+        check_cast(source.dtype, target.dtype, "assignment", "same_kind")
+    return view_of(source, lambda operand: _fitted(operand, target.shape))
+
+
+_ASSIGN = Function("assignment", _assigned)
 
 
 def _corners(array: Array, edge: int, axis: int) -> HostArray:

@@ -1,23 +1,30 @@
 """Turns host data into NumPy arrays of a dtype that devices store, never narrowing unasked."""
 
+import struct
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
-from ..ops.graph import BOOL, FLOAT, INT
-from ..runtime.geometry import MAX_RANK, check_rank
-from ..runtime.view import DType
+from ..memory.geometry import MAX_RANK, check_rank
+from ..memory.layout import DType
+from ..ops.promotion import BOOL, FLOAT, INT, check_cast
+from ..resident import host
+from ..resident.view import View
+from ..runtime.capture import refuse_in_recording
+from ..runtime.engine import Engine
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
-_PYTHON_TYPES: dict[object, DType] = {float: FLOAT, int: INT, bool: BOOL}
+_NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
+_TYPES: dict[object, DType] = {dtype.type: dtype for dtype in _NUMERIC}
+_TYPES |= {float: FLOAT, int: INT, bool: BOOL}
 
 
 def storable(dtype: Any) -> DType:
     """The native dtype for a `dtype=` argument. Python's float and int mean 32 bits."""
-    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
-        return _PYTHON_TYPES[dtype]
+    if type(dtype) is type and dtype in _TYPES:
+        return _TYPES[dtype]
     try:
         found: DType = np.dtype(dtype)
     except (TypeError, ValueError):
@@ -112,16 +119,28 @@ def assignable(data: Any, dtype: DType, operation: str, casting: Any) -> HostArr
     return exactly(array, dtype)
 
 
+def item_bytes(value: Any, dtype: DType, operation: str, casting: Any = "unsafe") -> bytes:
+    """One value as an element of a dtype."""
+    if type(value) is float:  # Most values are ones that every such dtype holds.
+        is_safe = dtype.kind == "f" and abs(value) < 65504
+    else:
+        kinds = "biuf" if type(value) is bool else "iuf" if type(value) is int else ""
+        is_safe = dtype.kind in kinds and 0 <= value < 128
+    if is_safe:
+        return struct.pack(dtype.char, value)
+    array = assignable(value, dtype, operation, casting)
+    if array.shape:
+        raise ArgumentError(f"{operation}: the value has shape {array.shape}; give a single value")
+    return array.tobytes()
+
+
+def uploaded(engine: Engine, data: Any, dtype: Any = None) -> View:
+    refuse_in_recording("making an array of host data")
+    return host.frozen(engine, host_array(data, dtype))
+
+
 def _as_objects(dtype: DType) -> DType:
     """The same structure, which makes NumPy read tuples as records, with nothing converted yet."""
     if not dtype.names:
         return np.dtype(object)
     return np.dtype([(n, _as_objects(dtype[n].base), dtype[n].shape) for n in dtype.names])
-
-
-def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
-    # NumPy casts records by the position of their fields, whatever their names.
-    if source.names != target.names or not np.can_cast(source, target, casting):
-        raise ArgumentError(
-            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
-        )

@@ -1,164 +1,188 @@
-"""Takes an element-wise call from Python values to a launch, or to a step of a fused function."""
+"""Takes a call from Python values to its plan, or hands it to a fused function's trace."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..errors import ArgumentError
-from ..ops import elementwise, graph
-from ..ops.formula import flatten
-from ..ops.graph import Node, leaf, scalar_bytes
-from ..ops.launching import Plan, remembered
-from ..ops.operands import halves, is_aligned
-from ..runtime.copying import is_transposed
-from ..runtime.device import device_of
-from ..runtime.geometry import Shape
-from ..runtime.view import DType, View
-from .array import Array, wrap
-from .conversion import check_cast
-from .creation import asarray
-from .traced import Traced
+from ..ops import graph
+from ..ops.graph import LARGEST_HALF, Given, Node
+from ..ops.promotion import check_cast
+from ..ops.schedule import evaluate, evaluate_into
+from ..plans.plan import Plan
+from ..plans.planner import Operand, Planner
+from ..plans.target import Target
+from ..resident.planning import make_plan, placement
+from ..resident.view import Resident, View, different_devices
+from ..runtime.capture import current
+from ..runtime.device import engine_of
+from ..runtime.engine import Engine
+from ..runtime.executor import execute, remember
+from .conversion import uploaded
 
 
-class _Shortcut(NamedTuple):
-    """What a call on arrays of certain forms, and on Python numbers, came to last time."""
+class Function:
+    """`build(*parameters, *operands)` gives the node of its result, or a tuple of them."""
 
-    plan: Plan
-    shape: Shape
-    dtype: DType
-    scalars: list[DType]
+    def __init__(self, name: str, build: Callable[..., Any], is_elementwise: bool = False) -> None:
+        self.name = name
+        self._build = build
+        #: Whether numbers take the dtype of the arrays beside them, and `out` may be larger.
+        self.is_elementwise = is_elementwise
+
+    def __call__(self, target: Target, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
+        if not self.is_elementwise:
+            operands = [graph.strong(target, self.name, each) for each in operands]
+        return self._build(*parameters, *operands)
 
 
-def call(name: str, values: Sequence[Any], out: Any = None) -> Array:
-    """Apply an operation of the table."""
-    key: list[object] = [name]
+#: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
+#: they mean the same: see `parameter`.
+Call: TypeAlias = tuple[Any, ...]
+
+
+class Deferred:
+    """An array that has no values yet, and takes over any call that it is part of."""
+
+    __slots__ = ()
+
+    def _dispatch(self, call: Call, values: Sequence[Any], out: Any = None) -> Any:
+        raise NotImplementedError
+
+
+#: Every integer dtype holds all of the integers between two of these, or none.
+_ENDS = [
+    *(-(2**bits) for bits in (63, 31, 15, 7)),
+    0,
+    *(2**b for b in (7, 8, 15, 16, 31, 32, 63, 64)),
+]
+NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t).kind in "biuf"}
+_new = object.__new__
+
+
+def number_kind(value: Any) -> object:
+    """All that a graph may know of a number, or None if it is none."""
+    kind = type(value)
+    if kind is float:
+        return float if -LARGEST_HALF <= value <= LARGEST_HALF else "large"
+    if kind is int:
+        place = bisect(_ENDS, value)
+        return place if 0 < place < len(_ENDS) else (value,)
+    return kind if kind is bool or kind in NUMPY_SCALARS else None
+
+
+def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
+    """Queue a call on some values. `cls` is the class of arrays."""
+    key: list[object] = [call]
     views: list[View] = []
     numbers = []
+    engine: Any = None
     for value in values:
-        if type(value) is Array:
-            views.append(value._view)
-            key.append(value._view.form)
-        elif type(value) in (float, int):
-            numbers.append(value)
-            key.append(type(value))
+        if type(value) is cls:
+            views.append(view := value._view)
+            key.append(view.layout)
+            if view.allocation.engine is not engine:
+                if engine is not None:
+                    raise different_devices(call[0].name)
+                engine = view.allocation.engine
+        elif (kind := number_kind(value)) is not None:
+            key.append(kind)
+            numbers.append(value.item() if kind in NUMPY_SCALARS else value)
+        elif isinstance(value, Deferred):
+            return value._dispatch(call, values, out)
         else:
-            return _call_slowly(name, values, out, None)
-    is_in_place = out is values[0]
-    if not views or not (out is None or is_in_place) or views[0].engine is not views[-1].engine:
-        return _call_slowly(name, values, out, None)
-    if is_in_place:
-        views[0].check_writable(f"{name}: out")
-        if not elementwise.takes_packs(views[0]) or any(
-            v.allocation is views[0].allocation for v in views[1:]
-        ):
-            return _call_slowly(name, values, out, None)
-        key.append("in place")
-    engine = views[0].engine
-    shortcut = engine.plans.get(tuple(key))
-    if shortcut is None:
-        return _call_slowly(name, values, out, tuple(key))
-    plan, shape, dtype, kinds = shortcut
-    scalars = scalar_bytes(name, numbers[0], kinds[0]) if numbers else b""
-    if not is_in_place:
-        views.insert(0, View.new(engine, shape, dtype))
-    plan.run(views, scalars)
-    return out if is_in_place else wrap(views[0])
+            return _run_on_others(cls, call, values, out)
+    if engine is None:
+        return _run_on_others(cls, call, values, out)
+    if out is not None:
+        if type(out) is not cls or out._view.allocation.engine is not engine:
+            return _run_into_other(call, values, out)
+        if current.fusing is not None:
+            out._view.check_writable(f"{call[0].name}: out")
+        key += placement(out._view, views)
+    plan: Plan | None = engine.plans.get(tuple(key))
+    if plan is None:
+        plan = remember(engine, tuple(key), _plan(engine, call, values, views, out))
+    if out is not None:
+        views.append(out._view)
+        execute(engine, plan, views, numbers)
+        return out
+    memory = execute(engine, plan, views, numbers)
+    results = []
+    for slot, layout in plan.results:
+        results.append(array := _new(cls))
+        array._view = View(memory[slot], 0, layout)
+    return array if len(results) == 1 else tuple(results)
 
 
-def _call_slowly(name: str, values: Sequence[Any], out: Any, key: object) -> Array:
-    node = graph.apply(name, *operands(name, values, out))
-    result = finish(name, node, values, out)
-    if key is not None:
-        _note_shortcut(key, node, values, result._view, out is not None)
-    return result
+def _plan(engine: Engine, call: Call, values: Sequence[Any], views: list[View], out: Any) -> Plan:
+    function, name = call[0], call[0].name
+    engine.check()
+
+    def planner(plan: Planner, *operands: Operand) -> list[Operand] | None:
+        arrays, numbers = iter(operands), iter(range(len(values)))
+        arguments = [
+            graph.leaf(plan.target, next(arrays))
+            if isinstance(value, Resident)
+            else Given(next(numbers), value)
+            for value in values
+        ]
+        root = function(plan.target, call[1:], arguments)
+        if out is None:
+            return evaluate(plan, root if isinstance(root, tuple) else [root])
+        out._view.check_writable(f"{name}: out")
+        check_out(function, root, operands[-1])
+        evaluate_into(plan, graph.cast(root, out.dtype), operands[-1])
+        return None
+
+    return make_plan(engine, planner, views, None if out is None else out._view)
 
 
-def _note_shortcut(
-    key: object, node: Node, values: Sequence[Any], result: View, in_place: bool
-) -> None:
-    """Remember a call that was a single launch, whatever the values of its numbers."""
-    formula, views, scalars = flatten([graph.cast(node, result.dtype)])
-    arrays = [value for value in values if isinstance(value, Array)]
-    has_number = len(arrays) < len(values)
-    # A power's and a comparison's dtypes can depend on the number's value.
-    depends = has_number and (node.dtype.kind == "b" or node.name in ("pow", "whole_power"))
-    if depends or len(views) != len(arrays) or len(values) > 2 or not result.size:
-        return
-    if any(is_transposed(view) or not is_aligned(view) for view in views):
-        return
-    inputs = [view.broadcast(result.shape, node.name) for view in views]
-    if not halves([result, *inputs]):
-        twins = [0 if in_place and index == 0 else None for index in range(len(inputs))]
-        plan = elementwise.plan_for(formula, inputs, [result], twins, len(scalars))
-        kinds = [step.dtype for step in formula.steps if step.name == "scalar"]
-        remembered(node.engine, key, lambda: _Shortcut(plan, result.shape, result.dtype, kinds))
-
-
-def operands(name: str, values: Sequence[Any], out: Any = None) -> list[Any]:
-    """Nodes and numbers, at least one of them a node. Host data goes to the arrays' device."""
-    found: list[Any] = [
-        leaf(v._view) if isinstance(v, Array) else v.node(name) if isinstance(v, Traced) else v
-        for v in values
-    ]
-    nodes = [item for item in found if isinstance(item, Node)]
-    home = nodes[0].engine if nodes else out._view.engine if isinstance(out, Array) else None
-    device = None if home is None else device_of(home)
-    for index, value in enumerate(found):
-        has_company = nodes or any(map(_is_data, found[index + 1 :]))
-        if isinstance(value, Node) or (has_company and not _is_data(value)):
-            continue
-        if value is None or isinstance(value, str):
-            raise ArgumentError(f"{name}: {value!r} is no array or number")
-        nodes.append(leaf(asarray(value, device=device)._view))
-        found[index] = nodes[-1]
-    return found
-
-
-def _is_data(value: Any) -> bool:
-    return not isinstance(value, int | float | np.number | np.bool_)
-
-
-def finish(name: str, node: Node, values: Sequence[Any], out: Any = None) -> Array:
-    """Run a node, into `out` if that is given. Inside `@fuse`, hand it on."""
-    if any(isinstance(value, Traced) for value in (*values, out)):
-        return _trace(name, node, out)  # type: ignore[return-value]
-    if out is None:
-        return wrap(elementwise.evaluate([node])[0])
-    target = checked_out(name, out, node.shape, node.dtype, node)
-    elementwise.evaluate_into([graph.cast(node, target.dtype)], [target])
-    return out  # type: ignore[no-any-return]
-
-
-def deliver(name: str, result: View, out: Any) -> Array:
-    """Copy a finished result to `out`, which must have its shape."""
-    if checked_out(name, out, (), result.dtype, result).shape != result.shape:
+def check_out(function: Function, result: Node, out: Node | Operand) -> None:
+    """A result must cast to `out` as in NumPy. An element-wise one may broadcast to it."""
+    name, shape = function.name, result.shape
+    if result.dtype != out.dtype:
+        check_cast(result.dtype, out.dtype, name, "same_kind")
+    if function.is_elementwise and isinstance(out, Operand):
+        shape = graph.broadcast_shape(name, (out.shape, shape))
+    if shape != out.shape:
         raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
-    return finish(name, leaf(result), (), out)
 
 
-def checked_out(name: str, out: Any, shape: Shape, dtype: DType, beside: Node | View) -> View:
-    """The view of an `out=` argument, to which a result must broadcast and cast as in NumPy."""
-    if not isinstance(out, Array):
-        raise ArgumentError(f"{name}: out is a {type(out).__name__}; give an Array")
-    target = out._view
-    graph.engine_among(name, (beside, target))
-    target.check_writable(f"{name}: out")
-    check_cast(dtype, target.dtype, name, "same_kind")
-    if graph.broadcast_shape(name, (target.shape, shape)) != target.shape:
-        raise ArgumentError(f"{name}: the result has shape {shape}, but out has {target.shape}")
-    return target
+def _run_into_other(call: Call, values: Sequence[Any], out: Any) -> Any:
+    if isinstance(out, Deferred):
+        return out._dispatch(call, values, out)
+    if isinstance(out, Resident) and out._view:
+        raise different_devices(call[0].name)
+    raise ArgumentError(f"{call[0].name}: out is a {type(out).__name__}; give an Array")
 
 
-def _trace(name: str, node: Node, out: Any) -> Traced:
-    if out is None:
-        return Traced(node)
-    if not isinstance(out, Traced) or out.node(name).name == "input":
-        raise ArgumentError(
-            f"{name}: a fused function cannot write to its arrays; return the result"
-        )
-    check_cast(node.dtype, out.dtype, name, "same_kind")
-    if node.shape != out.shape:
-        raise ArgumentError(f"{name}: the result has shape {node.shape}, but out has {out.shape}")
-    out._node = graph.cast(node, out.dtype)
-    return out
+def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any:
+    for value in (*values, out):
+        if isinstance(value, Deferred):
+            return value._dispatch(call, values, out)
+    homes = [value._view.engine for value in (*values, out) if isinstance(value, Resident)]
+    engine = homes[0] if homes else engine_of(None)
+    found = [on_device(engine, call[0].name, value) for value in values]
+    if not any(isinstance(value, View) for value in found):
+        found[0] = uploaded(engine, found[0])
+    for index, value in enumerate(found):
+        if isinstance(value, View):
+            found[index] = _new(cls)
+            found[index]._view = value
+    return run(cls, call, found, out)
+
+
+def on_device(engine: Engine, operation: str, value: Any) -> Any:
+    """A number that `number_kind` knows, or else a view. Host data goes to the engine's device."""
+    if isinstance(value, Resident):
+        return value._view
+    if number_kind(value) is not None:
+        return value
+    if isinstance(value, int | float) and not isinstance(value, np.generic):
+        return int(value) if isinstance(value, int) else float(value)
+    if value is None or isinstance(value, str):
+        raise ArgumentError(f"{operation}: {value!r} is no array or number")
+    return uploaded(engine, value)

@@ -1,38 +1,155 @@
-"""Turns a Python function of element-wise operations into one kernel."""
+"""Runs a Python function of array operations as few kernels, and often as one."""
 
-import copy
-import dataclasses
 import functools
+import gc
 import importlib
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from ..errors import ArgumentError
-from ..ops.elementwise import evaluate
-from ..ops.graph import leaf
+from ..ops.graph import Node
 from ..runtime.capture import current
+from ..runtime.device import engine_of
+from ..runtime.engine import Engine
+from . import trees
 from .array import Array, wrap
-from .creation import asarray
-from .traced import Traced
+from .conversion import uploaded
+from .tracing import Inputs, Trace, Tracer
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_PLAIN = frozenset((int, float, bool, str, type(None)))
+
 
 def fuse(function: Callable[P, R]) -> Callable[P, R]:
-    """Run a function's element-wise operations, and a final reduction, as one kernel.
+    """Run a function's array operations as few kernels, and often as one.
 
-    It may return an array, or a tuple, list, dict or dataclass of them. The function is run on
-    stand-ins at every call, so that numbers, globals and Python branches are never stale; the
-    kernel is compiled once for each structure.
+    Element-wise steps, slices, transposes and reshapes join each other, a matmul before them, and
+    reductions around them. What cannot join a kernel starts another.
+
+    Args:
+        function: It takes arrays and anything else, and returns an array, or a tuple, list, dict or
+            dataclass of them. It is run on tracers at every call, so numbers, globals and Python
+            branches are never stale. It cannot read an array, write one, or keep one.
+
+    Example:
+        centre = emc.fuse(lambda x: x - x.mean(-1, keepdims=True))
+        centre(emc.asarray([[1.0, 3.0]]))  # [[-1.0, 1.0]]
     """
     if not callable(function):
         raise ArgumentError(f"fuse takes a function, not {type(function).__name__}")
     return _Fused(function)
+
+
+class _Result:
+    """What stands for a tracer that the function has returned, once the tracers are gone."""
+
+    __slots__ = ("inputs", "node")
+
+    def __init__(self, inputs: Inputs, node: Node) -> None:
+        self.inputs, self.node = inputs, node
+
+
+class _Call:
+    """One run of a function on tracers."""
+
+    __slots__ = ("copies", "owners", "results", "traces")
+
+    def __init__(self) -> None:
+        self.traces: dict[Engine, Trace] = {}
+        #: The containers that were copied to put tracers in, each with what it held.
+        self.copies: list[tuple[Any, list[Any]]] = []
+        #: The attributes of other arguments, such as `self`, and what they were.
+        self.owners: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self.results: dict[int, _Result] = {}
+
+    def traced(self, value: Any, home: Callable[[], Engine]) -> Any:
+        if isinstance(value, np.ndarray):
+            view = uploaded(home(), value)
+        elif isinstance(value, Array):
+            view = value._view
+        else:
+            if type(attributes := getattr(value, "__dict__", None)) is dict and not callable(value):
+                self.owners.append((attributes, attributes.copy()))
+            return value
+        engine = view.allocation.engine
+        return (self.traces.get(engine) or self._begin(engine)).add(view)
+
+    def _begin(self, engine: Engine) -> Trace:
+        trace = self.traces[engine] = Trace(Inputs(engine))
+        return trace
+
+    def run(
+        self, function: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        """What the function returns, with a _Result for each of this call's tracers."""
+        traced = []
+        for value in args:
+            if type(value) is Array:
+                engine = value._view.allocation.engine
+                traced.append((self.traces.get(engine) or self._begin(engine)).add(value._view))
+            else:
+                traced.append(value if type(value) in _PLAIN else self._tree(value, args, named))
+        if named:
+            named = {key: self._tree(value, args, named) for key, value in named.items()}
+        result = function(*traced, **named)
+        for container, items in self.copies:
+            if not trees.holds(container, items):
+                raise _state_error(f"changed a {type(container).__name__} that it was given")
+        return (
+            self._result(result) if type(result) is Tracer else trees.mapped(self._result, result)
+        )
+
+    def _tree(self, value: Any, *arguments: Any) -> Any:
+        def home() -> Engine:
+            arrays = [each for each in trees.leaves(arguments) if isinstance(each, Array)]
+            return arrays[0]._view.engine if arrays else engine_of(None)
+
+        return trees.mapped(lambda leaf: self.traced(leaf, home), value, self.copies)
+
+    def _result(self, value: Any) -> Any:
+        if type(value) is not Tracer or value._trace not in self.traces.values():
+            return value
+        return self.results.setdefault(id(value), _Result(value._trace.inputs, value._node))
+
+    def end(self) -> list["weakref.ref[Trace]"]:
+        """Let go of the tracers. The references die unless the function has kept one."""
+        references = []
+        for trace in self.traces.values():
+            trace.nodes = {}
+            references.append(weakref.ref(trace))
+        self.traces, self.copies = {}, []
+        return references
+
+    def put_back(self) -> None:
+        """Undo the storing of tracers in the arguments' attributes."""
+        for attributes, before in self.owners:
+            for name in [n for n, value in attributes.items() if isinstance(value, Tracer)]:
+                if name in before:
+                    attributes[name] = before[name]
+                else:
+                    del attributes[name]
+
+
+def _state_error(deed: str) -> ArgumentError:
+    return ArgumentError(
+        f"fuse: the function has {deed}. Its arrays have no values until it returns, so return the "
+        "new state, and store it outside"
+    )
+
+
+def _is_kept(trace: "weakref.ref[Trace]") -> bool:
+    """Whether a tracer is held by more than a cycle of garbage, as a recursive closure leaves."""
+    for generation in range(3):
+        if trace() is not None:
+            gc.collect(generation)
+    return trace() is not None
 
 
 class _Fused:
@@ -41,27 +158,26 @@ class _Fused:
         self.__wrapped__ = function
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        function, values = self.__wrapped__, _leaves((args, named))
-        if any(isinstance(value, Traced) for value in values):  # Part of a larger fused function.
-            return function(*args, **named)
-        device = next((value.device for value in values if isinstance(value, Array)), None)
-
-        def stand_in(value: Any) -> Any:
-            if isinstance(value, np.ndarray):
-                value = asarray(value, device=device)
-            return Traced(leaf(value._view)) if isinstance(value, Array) else value
-
-        args, named = _mapped(stand_in, (args, named))
-        was_fusing, current.fusing = current.fusing, True
+        outer = current.fusing
+        if outer is not None and any(type(v) is Tracer for v in trees.leaves((args, named))):
+            return self.__wrapped__(*args, **named)  # Part of a larger fused function.
+        call = _Call()
         try:
-            result = function(*args, **named)
+            current.fusing = _RUNNING
+            result = call.run(self.__wrapped__, args, named)
+        except BaseException:
+            call.put_back()
+            raise
         finally:
-            current.fusing = was_fusing
-        traced = [value for value in _leaves(result) if isinstance(value, Traced)]
-        plain = [value for value in traced if value._finish is None]
-        views = dict(zip(map(id, plain), evaluate([v._node for v in plain]), strict=True))
-        views |= {id(value): value._finish() for value in traced if value._finish is not None}
-        return _mapped(lambda v: wrap(views[id(v)]) if isinstance(v, Traced) else v, result)
+            current.fusing = outer
+            traces = call.end()
+        for trace in traces:
+            if trace() is not None and _is_kept(trace):
+                call.put_back()
+                raise _state_error("stored an array outside itself")
+        if type(result) is _Result:
+            return wrap(result.inputs.run((result.node,))[0])
+        return _finished(result, list(call.results.values()))
 
     def __get__(self, instance: object, _owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,10 +185,8 @@ class _Fused:
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
         holder: Any = sys.modules.get(self.__module__)
-        if (
-            functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), holder)
-            is self
-        ):
+        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), holder)
+        if found is self:
             if self.__module__ != "__main__":
                 return name
             # A decorator took the function's name. Pickle finds it by this one, while cloudpickle
@@ -81,21 +195,13 @@ class _Fused:
         return importlib.import_module("emcompute._pickles").fused_v1, (self.__wrapped__,)
 
 
-def _leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    _mapped(found.append, tree)
-    return found
+_RUNNING = _Call.run.__code__
 
 
-def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, tuple | list):
-        items = [_mapped(change, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    if isinstance(tree, dict):
-        return {key: _mapped(change, item) for key, item in tree.items()}
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        copied = copy.copy(tree)
-        for field in dataclasses.fields(tree):
-            object.__setattr__(copied, field.name, _mapped(change, getattr(tree, field.name)))
-        return copied
-    return change(tree)
+def _finished(tree: Any, results: list[_Result]) -> Any:
+    arrays: dict[int, Array] = {}
+    for inputs in dict.fromkeys([result.inputs for result in results]):
+        own = [result for result in results if result.inputs is inputs]
+        views = inputs.run([result.node for result in own])
+        arrays |= {id(result): wrap(view) for result, view in zip(own, views, strict=True)}
+    return trees.mapped(lambda leaf: arrays.get(id(leaf), leaf), tree)

@@ -6,120 +6,136 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, BoundsError
-from ..ops import gather
-from ..ops.graph import INT, check_numeric, engine_among, promote
-from ..runtime import host
-from ..runtime.copying import copy
-from ..runtime.geometry import checked_axis, checked_shape
-from ..runtime.view import View
-from .array import Array, wrap
-from .conversion import host_array
-from .creation import asarray, full, on_one_device
+from ..memory.geometry import checked_axis, checked_shape, whole_number
+from ..ops import indexing
+from ..ops.promotion import INT
+from ..resident import host
+from ..runtime.device import engine_of
+from .array import Array, dispatch, wrap
+from .conversion import host_array, item_bytes
+from .creation import asarray
+from .dispatch import Function
+from .operators import Operators
+
+__all__ = ["broadcast_to", "concat", "pad", "permute_dims", "reshape", "take"]
+
+_CONCAT = Function("concat", indexing.concat)
+_PAD = Function("pad", indexing.pad)
+_TAKE = Function("take", indexing.take)
 
 
 def reshape(x: Array, shape: Any, *, copy: bool | None = None) -> Array:
-    """The same elements in another shape: a view if the strides allow, and else a copy."""
+    """The same elements in another shape: a view if the strides allow, and else a copy.
+
+    Args:
+        shape: One of its lengths may be -1, for what is left.
+        copy: True always copies, and False raises in place of copying.
+
+    Example:
+        emc.reshape([1, 2, 3, 4], (2, -1))  # [[1, 2], [3, 4]]
+    """
     return asarray(x).reshape(shape, copy=copy)
 
 
 def permute_dims(x: Array, axes: Any) -> Array:
-    """A view with the axes in another order."""
-    return wrap(asarray(x)._view.permute(axes))
+    """A view whose axes are those of `x` in the order given.
+
+    Example:
+        emc.permute_dims([[1, 2], [3, 4]], (1, 0))  # [[1, 3], [2, 4]]
+    """
+    return asarray(x)._permuted(axes)
 
 
 def broadcast_to(x: Array, shape: Any) -> Array:
-    """A read-only view that repeats `x` to fill a shape."""
-    return wrap(asarray(x)._view.broadcast(checked_shape(shape), "broadcast_to"))
+    """A read-only view that repeats `x` to fill a shape.
+
+    Example:
+        emc.broadcast_to([1, 2], (2, 2))  # [[1, 2], [1, 2]]
+    """
+    return asarray(x)._broadcast(checked_shape(shape))
+
+
+def _axis(axis: Any, operation: str) -> int | None:
+    found = whole_number(axis)
+    if found is None and axis is not None:
+        raise ArgumentError(f"{operation}: axis is {axis!r}; give one axis")
+    return found
 
 
 def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Array:
-    """The arrays joined along an axis, or flattened and joined if that is None."""
+    """The arrays joined along an axis, in a dtype that holds them all.
+
+    Args:
+        arrays: Arrays or host data, whose shapes differ only along `axis`.
+        axis: With None they are flattened first.
+
+    Example:
+        emc.concat([[1, 2], [3]])  # [1, 2, 3]
+    """
     if not hasattr(arrays, "__iter__"):
         raise ArgumentError(f"concat: arrays is {arrays!r}; give a sequence of them")
-    parts = on_one_device("concat", list(arrays))
-    if not parts:
+    if not (parts := list(arrays)):
         raise ArgumentError("concat: there are no arrays")
-    if axis is None:
-        parts, axis = [part.reshape(-1) for part in parts], 0
-    first = parts[0].shape
-    axis = checked_axis(axis, len(first), "concat")
-    if any(
-        len(p.shape) != len(first) or _without(p.shape, axis) != _without(first, axis)
-        for p in parts
-    ):
-        shapes = ", ".join(str(part.shape) for part in parts)
-        raise ArgumentError(f"concat: shapes {shapes} differ in more than axis {axis}")
-    dtypes = {part.dtype for part in parts}
-    if len(dtypes) > 1:
-        check_numeric("concat", *dtypes)
-    dtype = promote(*dtypes) if len(dtypes) > 1 else parts[0].dtype
-    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
-    result = View.new(parts[0]._view.engine, shape, dtype)
-    start = 0
-    for part in parts:
-        copy(
-            result.narrow(axis, start, start + part.shape[axis]),
-            part.astype(dtype, copy=False)._view,
-        )
-        start += part.shape[axis]
-    return wrap(result)
-
-
-def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    return shape[:axis] + shape[axis + 1 :]
+    return dispatch((_CONCAT, _axis(axis, "concat")), parts)
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    """`x` with more elements around it. `pad_width` is a count, a pair (before, after), or a pair
-    for each axis. `mode` is "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy."""
+    """`x` with more elements around it.
+
+    Args:
+        pad_width: A count, a pair (before, after), or a pair for each axis.
+        mode: "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
+        constant_values: The one value that "constant" pads with.
+
+    Example:
+        emc.pad([1, 2, 3], (2, 1), "reflect")  # [3, 2, 1, 2, 3, 2]
+    """
     x = asarray(x)
-    try:
-        widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2))
-    except ValueError:
-        widths = np.array(-1)
-    if widths.dtype.kind not in "iu" or (widths < 0).any():
-        raise ArgumentError(f"pad: pad_width {pad_width!r} does not suit shape {x.shape}")
-    pairs = list(zip(x.shape, widths.tolist(), strict=True))
-    if mode == "constant":
-        shape = tuple(before + length + after for length, (before, after) in pairs)
-        result = full(shape, constant_values, x.dtype, x.device)
-        result[tuple(slice(before, before + length) for length, (before, _) in pairs)] = x
-        return result
-    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+    widths = _widths(pad_width, x.shape)
+    if not isinstance(mode, str) or mode not in indexing.PAD_MODES:
         raise ArgumentError(
             f"pad: mode is {mode!r}; use constant, edge, reflect, symmetric or wrap"
         )
-    result = x if widths.any() else x.copy()
-    for axis, (length, pair) in enumerate(pairs):
-        if any(pair) and not length:
-            raise ArgumentError(f"pad: axis {axis} of shape {x.shape} has no values to repeat")
-        if any(pair):
-            result = take(result, np.pad(np.arange(length), pair, mode), axis)  # type: ignore[call-overload]
-    return result
+    item = item_bytes(constant_values, x.dtype, "pad") if mode == "constant" else b""
+    return dispatch((_PAD, widths, mode, item), (x,))
+
+
+def _widths(given: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+    if type(given) is int and given >= 0:
+        return ((given, given),) * len(shape)
+    try:
+        widths = np.asarray(given)
+        pairs = (
+            widths if widths.shape == (len(shape), 2) else np.broadcast_to(widths, (len(shape), 2))
+        )
+        found = tuple(map(tuple, pairs.tolist()))
+        if widths.dtype.kind in "iu" and min(map(min, found), default=0) >= 0:
+            return found
+    except ValueError:
+        pass
+    raise ArgumentError(f"pad: pad_width {given!r} does not suit shape {shape}")
 
 
 def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
-    """The elements at `indices` along an axis (0 for rows), or of the flattened array.
+    """The elements at some positions along an axis.
 
-    Host indices are checked now. With indices on the device, one that is out of range is raised
-    by the next wait or read.
+    Args:
+        indices: Integers of any shape; negative ones count from the end. Host indices are checked
+            now. One on the device that is out of range raises BoundsError at the next wait or read.
+        axis: 0 picks rows, and None picks from the flattened array.
+
+    Example:
+        emc.take([[1, 2], [3, 4]], [1, -2], axis=0)  # [[3, 4], [1, 2]]
     """
-    x = asarray(
-        x,
-        device=indices.device if isinstance(indices, Array) and not isinstance(x, Array) else None,
-    )
-    if axis is None:
-        x, axis = x.reshape(-1), 0
-    axis = checked_axis(axis, x.ndim, "take")
-    positions = indices if isinstance(indices, Array) else host_array(indices)
+    axis = _axis(axis, "take")
+    if isinstance(indices, Operators):
+        return dispatch((_TAKE, axis, True), (x, indices))
+    x, positions = asarray(x), host_array(indices)
     if positions.dtype.kind not in "iu" and positions.size:
         raise ArgumentError(f"take: indices are {positions.dtype}; give integers")
-    if isinstance(positions, Array):
-        engine_among("take", (x._view, positions._view))
-        return wrap(gather.take(x._view, positions._view, axis))
-    length = x.shape[axis]
-    if len(wrong := positions[(positions < -length) | (positions >= length)]):
-        raise BoundsError(f"take: index {wrong[0]} is out of range for axis {axis} of {x.shape}")
-    view = View.new(x._view.engine, positions.shape, INT)
-    host.freeze(view, host.bytes_of(positions.astype(INT)))
-    return wrap(gather.take(x._view, view, axis))
+    shape = (x.size,) if axis is None else x.shape
+    along = checked_axis(axis or 0, len(shape), "take")
+    if len(wrong := positions[(positions < -shape[along]) | (positions >= shape[along])]):
+        raise BoundsError(f"take: index {wrong[0]} is out of range for axis {along} of {shape}")
+    picks = wrap(host.frozen(engine_of(x.device), positions.astype(INT)))
+    return dispatch((_TAKE, axis, False), (x, picks))

@@ -1,15 +1,29 @@
-"""The reductions. `axis` is one axis, several, or None for all."""
+"""The reductions."""
 
 from typing import Any, Protocol
 
-from ..errors import ArgumentError
-from ..ops.memo import memoized
-from ..ops.reduction import reduce
-from ..runtime.geometry import checked_axes
-from .array import Array, wrap
-from .conversion import storable
-from .dispatch import deliver, operands
-from .traced import Traced
+from . import calls
+from .array import Array, dispatch
+from .dispatch import Function
+
+#: It gains each function that is declared.
+__all__: list[str] = list()  # noqa: C408 (a type checker would take it for empty)
+
+_DOCSTRING = """{summary}
+
+Args:
+    x: An Array, or host data.
+    axis: One axis, a tuple of them, or None for all.
+    keepdims: Whether those axes stay, with a length of 1.
+    dtype: For `sum`, `prod` and `mean`: that of the result.
+    out: An Array of the result's shape to write it to.
+
+Returns:
+    An Array, which has no axes if none is left. `.item()` reads that as a number.
+
+Example:
+    emc.{name}([[1, 0], [3, 4]], axis=1)  # {result}
+"""
 
 
 class Reduction(Protocol):
@@ -25,7 +39,7 @@ class Reduction(Protocol):
     ) -> Array: ...
 
 
-def _reduction(name: str, doc: str) -> Reduction:
+def _reduction(reduce: Function, summary: str, result: str) -> Reduction:
     def function(
         x: Any,
         /,
@@ -35,31 +49,26 @@ def _reduction(name: str, doc: str) -> Reduction:
         dtype: Any = None,
         out: Array | None = None,
     ) -> Array:
-        (node,) = operands(name, (x,), out)
-        rank = len(node.shape)
-        axes = tuple(range(rank)) if axis is None else checked_axes(axis, rank, name)
-        if dtype is not None and name not in ("sum", "prod", "mean"):
-            raise ArgumentError(f"{name} takes no dtype; cast with astype")
-        wanted = None if dtype is None else storable(dtype)
-        if isinstance(x, Traced):
-            if out is not None:
-                raise ArgumentError(f"{name}: a fused function cannot take out=; return the result")
-            return Traced(node, lambda: reduce(name, node, axes, keepdims, wanted))  # type: ignore[return-value]
-        key = (name, axes, bool(keepdims), wanted)
-        result = memoized(key, (node.value,), lambda: reduce(name, node, axes, keepdims, wanted))
-        return wrap(result) if out is None else deliver(name, result, out)
+        return dispatch(calls.reducing(reduce, axis, keepdims, dtype), (x,), out)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
+    function.__name__ = function.__qualname__ = reduce.name
+    function.__doc__ = _DOCSTRING.format(summary=summary, name=reduce.name, result=result)
+    __all__.append(reduce.name)
     return function
 
 
-sum = _reduction("sum", "The sum, as accurate as a pairwise one. Integers add up in 64 bits.")
-prod = _reduction("prod", "The product. Integers multiply in 64 bits.")
-mean = _reduction("mean", "The mean; float32 for integers of up to 32 bits.")
-max = _reduction("max", "The largest value, or NaN if there is one.")
-min = _reduction("min", "The smallest value, or NaN if there is one.")
-argmax = _reduction("argmax", "The int32 position of the first largest value, in C order.")
-argmin = _reduction("argmin", "The int32 position of the first smallest value, in C order.")
-any = _reduction("any", "Whether some value is not zero.")
-all = _reduction("all", "Whether no value is zero.")
+sum = _reduction(
+    calls.SUM, "The sum, as accurate as a pairwise one. Integers add up in 64 bits.", "[1, 7]"
+)
+prod = _reduction(calls.PROD, "The product. Integers multiply in 64 bits.", "[0, 12]")
+mean = _reduction(calls.MEAN, "The mean; float32 for integers of up to 32 bits.", "[0.5, 3.5]")
+max = _reduction(calls.MAX, "The largest value, or NaN if there is one.", "[1, 4]")
+min = _reduction(calls.MIN, "The smallest value, or NaN if there is one.", "[0, 3]")
+argmax = _reduction(
+    calls.ARGMAX, "The int32 position of the first largest value, in C order.", "[0, 1]"
+)
+argmin = _reduction(
+    calls.ARGMIN, "The int32 position of the first smallest value, in C order.", "[1, 0]"
+)
+any = _reduction(calls.ANY, "Whether some value is not zero.", "[True, True]")
+all = _reduction(calls.ALL, "Whether no value is zero.", "[False, True]")

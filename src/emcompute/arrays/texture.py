@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import ArgumentError, BoundsError
-from ..runtime.copying import contiguous
+from ..memory.geometry import Shape, checked_shape, whole_number
+from ..memory.layout import DType
+from ..resident.copying import contiguous
+from ..resident.surface import AXES, ResidentTexture, Surface
+from ..resident.texels import format_for, format_named
 from ..runtime.device import Device, device_of, engine_of
-from ..runtime.geometry import Shape, checked_shape, whole_number
-from ..runtime.surface import AXES, ResidentTexture, Surface
-from ..runtime.texels import format_for, format_named
-from ..runtime.view import DType
 from .array import Array, wrap
 from .conversion import HostArray, assignable, host_array, is_python_data
 from .creation import asarray

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..runtime.queue import LARGEST_CONSTANT
-from ..runtime.view import RAW, DType
+from ..memory.layout import RAW, DType
+from ..runtime.submission import LARGEST_CONSTANT
 from ..webgpu.native import CData
 from .pointers import ffi, memory, text
 from .tables import arrays, samplers, textures
@@ -55,11 +55,15 @@ def argument_value(argument: CData) -> Any:
 
 def read_arguments(arguments: CData, what: str) -> tuple[list[Any], list[str]]:
     """All values, and the names of those at the end that have one."""
-    values = [argument_value(argument) for argument in arguments]
-    given = [argument.name for argument in arguments]
-    names = [text(pointer, "an argument's name") for pointer in given if pointer]
-    if not all(given[len(given) - len(names) :]):
-        raise ArgumentError(f"{what}: an argument with no name comes after one with a name")
-    if len(set(names)) < len(names):
+    values, names = [], []
+    for argument in arguments:
+        values.append(
+            arrays[argument.array] if argument.kind == _ARRAY else argument_value(argument)
+        )
+        if pointer := argument.name:
+            names.append(text(pointer, "an argument's name"))
+        elif names:
+            raise ArgumentError(f"{what}: an argument with no name comes after one with a name")
+    if len(names) > 1 and len(set(names)) < len(names):
         raise ArgumentError(f"{what}: an argument's name is given twice")
     return values, names

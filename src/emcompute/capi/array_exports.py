@@ -6,13 +6,12 @@ import numpy as np
 
 from ..arrays.array import Array, wrap
 from ..errors import ArgumentError
-from ..runtime import host
+from ..memory.geometry import MAX_RANK, Shape, checked_axis, checked_shape
+from ..resident import host
+from ..resident.copying import clone, fill, filled
+from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
-from ..runtime.copying import clone
 from ..runtime.device import engine_of
-from ..runtime.filling import fill
-from ..runtime.geometry import MAX_RANK, Shape, checked_axis, checked_shape
-from ..runtime.view import View
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES, dtype_for
 from .handles import result
@@ -45,8 +44,7 @@ def emc_array_create(
     engine, dtype = engine_of(devices[device]), dtype_for(code)
     shape = checked_shape(integers_at(lengths, rank, "shape"))
     if not (data or size):
-        view = View.new(engine, shape, dtype)
-        fill(view, bytes(dtype.itemsize))
+        view = filled(engine, shape, dtype)
     else:
         values = sized(data, size, math.prod(shape) * dtype.itemsize)
         view = View.new(engine, shape, dtype)

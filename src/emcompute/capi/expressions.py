@@ -3,10 +3,11 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from ..arrays.fusion import fuse
+from ..arrays.tracing import Tracer
 from ..errors import ArgumentError, LimitError
 from ..webgpu.threads import on_deep_stack
 from .operations import FUSIBLE, apply
@@ -37,52 +38,78 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 #: No dtype holds a number of more bits, and Python could take for ever to work one out.
 _MOST_BITS = 1024
+_OPERANDS = (Tracer, float, int)
 
 
-@functools.lru_cache(maxsize=256)
-def _parse(text: str) -> ast.expr:
-    if len(text) > MAX_EXPRESSION:
-        raise LimitError(f"an expression has at most {MAX_EXPRESSION:,} characters")
-    try:  # The parser recurses in C, and the caller's stack may be small.
-        return on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
-    except SyntaxError as error:
-        raise ArgumentError(f"expression, column {error.offset}: bad syntax: {error.msg}") from None
+#: Works out a part of an expression from the values of the arguments.
+_Part: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
-    """The arrays that an expression gives. Its syntax tree is walked here, and never compiled."""
+    """The arrays that an expression gives. Python's compiler never sees it."""
     try:
-        tree = _parse(text)
-        return fuse(lambda bound: _value(tree, bound))(variables)
+        return _function(text, tuple(variables))(*variables.values())
     except (RecursionError, MemoryError):
         raise LimitError("the expression nests too deeply; split it up") from None
 
 
-def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+@functools.lru_cache(maxsize=256)
+def _function(text: str, names: tuple[str, ...]) -> Callable[..., Any]:
+    if len(text) > MAX_EXPRESSION:
+        raise LimitError(f"an expression has at most {MAX_EXPRESSION:,} characters")
+    try:  # The parser recurses in C, and the caller's stack may be small.
+        tree = on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
+    except SyntaxError as error:
+        raise ArgumentError(f"expression, column {error.offset}: bad syntax: {error.msg}") from None
+    whole = _part(tree, names)
+    return fuse(lambda *values: whole(values))
+
+
+def _part(node: ast.expr, names: tuple[str, ...]) -> _Part:
     where = f"expression, column {node.col_offset + 1}"
     match node:
         case ast.Constant(int() | float() | str() | None as constant):
-            return _bounded(where, constant)
+            _bounded(where, constant)
+            return lambda _: constant
         case ast.Name(name):
-            if name not in variables:
+            if name not in names:
                 raise ArgumentError(f"{where}: there is no argument {name!r}")
-            return variables[name]
+            return operator.itemgetter(names.index(name))
         case ast.Tuple(items):
-            return tuple([_value(item, variables) for item in items])
+            parts = [_part(item, names) for item in items]
+            return lambda values: tuple([part(values) for part in parts])
         case ast.Call(ast.Name(name), args, keywords) if all(word.arg for word in keywords):
             if name not in FUSIBLE:
                 raise ArgumentError(f"{where}: {name!r} is no element-wise operation or reduction")
-            named = {str(word.arg): _value(word.value, variables) for word in keywords}
+            named = {str(word.arg): _part(word.value, names) for word in keywords}
             if len(named) < len(keywords):
                 raise ArgumentError(f"{where}: {name} is given a keyword twice")
-            return apply(name, [_value(arg, variables) for arg in args], named)
+            parts = [_part(arg, names) for arg in args]
+            return lambda values: apply(
+                name,
+                [part(values) for part in parts],
+                named and {key: part(values) for key, part in named.items()},
+            )
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            return _operate(where, sign, [_value(left, variables), _value(right, variables)])
+            return _binary(where, sign, _part(left, names), _part(right, names))
         case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
-            return _operate(where, comparison, [_value(left, variables), _value(right, variables)])
+            return _binary(where, comparison, _part(left, names), _part(right, names))
         case ast.UnaryOp(prefix, operand) if type(prefix) in _OPERATORS:
-            return _operate(where, prefix, [_value(operand, variables)])
+            inner = _part(operand, names)
+            return lambda values: _operate(where, prefix, [inner(values)])
     raise ArgumentError(f"{where}: {ast.unparse(node)[:40]!r} cannot be in an expression")
+
+
+def _binary(where: str, sign: ast.AST, left: _Part, right: _Part) -> _Part:
+    function = _OPERATORS[type(sign)]
+
+    def part(values: Sequence[Any]) -> Any:
+        a, b = left(values), right(values)
+        if type(a) is Tracer and type(b) in _OPERANDS:
+            return function(a, b)
+        return _operate(where, sign, [a, b])
+
+    return part
 
 
 def _operate(where: str, sign: ast.AST, operands: list[Any]) -> Any:

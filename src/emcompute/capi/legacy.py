@@ -60,7 +60,7 @@ class _Entry(NamedTuple):
 
 # Freeing only drops references, so a launch on another thread, or a handle, keeps what it uses.
 _devices: list[_Entry] = []
-_table_lock = threading.Lock()
+_table_lock = threading.RLock()
 
 
 def _member(kind: type[E], value: Any) -> E:

@@ -18,9 +18,8 @@ def emc_array_apply(name: CData, arguments: CData, count: int, out: CData, wante
     first = len(values) - len(names)
     if "out" in names and wanted > 1:  # Found before `out` is written.
         raise _count_error(operation, 1, wanted)
-    result = operations.apply(
-        operation, values[:first], dict(zip(names, values[first:], strict=True))
-    )
+    named = dict(zip(names, values[first:], strict=True)) if names else {}
+    result = operations.apply(operation, values[:first], named)
     return _hand_over(operation, result, out, wanted) if wanted or "out" not in names else 0
 
 
@@ -35,6 +34,8 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
 
 
 def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
+    if wanted == 1 and type(result) is Array:
+        return arrays.put(out, result)
     results = result if isinstance(result, tuple) else (result,)
     if not all(isinstance(array, Array) for array in results):
         raise ArgumentError(f"{what}: a result is no array")

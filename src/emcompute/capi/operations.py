@@ -13,18 +13,12 @@ from ..arrays.creation import arange
 from ..arrays.linalg import matmul
 from ..errors import ArgumentError
 from ..nn import activations
-from ..ops.reduction import REDUCTIONS
-from ..ops.table import OPERATIONS
 
 #: What an expression may call.
 FUSIBLE: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(elementwise, name)
-        for name in (*OPERATIONS, "clip", "astype")
-        if hasattr(elementwise, name)
-    },
-    **{name: getattr(reductions, name) for name in REDUCTIONS},
-    **{name: getattr(activations, name) for name in activations.__all__},
+    name: getattr(module, name)
+    for module in (elementwise, reductions, activations)
+    for name in module.__all__
 }
 
 

@@ -1,6 +1,7 @@
 """Reads what C callers pass, checking all that can be checked."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import ArgumentError, LimitError, UnsupportedError
@@ -10,6 +11,7 @@ from ..webgpu.native import CData
 ffi: Any = sys.modules["_emcompute_core"].ffi
 
 _buffer = ffi.buffer
+_string: Callable[[CData], bytes] = ffi.string
 
 
 def required(pointer: CData, name: str) -> CData:
@@ -25,7 +27,7 @@ def raw_text(pointer: CData, name: str) -> bytes:
 
 def text(pointer: CData, name: str) -> str:
     try:
-        return raw_text(pointer, name).decode()
+        return (_string(pointer) if pointer else raw_text(pointer, name)).decode()
     except UnicodeDecodeError:
         raise ArgumentError(f"{name} is not valid UTF-8") from None
 
@@ -36,7 +38,7 @@ def items(pointer: CData, count: int, name: str) -> CData:
         return ()
     if count > 1 << 20:
         raise ArgumentError(f"{name} is said to have {count} items, which cannot be right")
-    return required(pointer, name)[0:count]
+    return (pointer or required(pointer, name))[0:count]
 
 
 def memory(pointer: CData, size: int, name: str) -> memoryview:

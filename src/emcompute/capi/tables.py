@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from ..arrays.array import Array
 from ..arrays.texture import Texture
 from ..kernel.binder import Binder
+from ..resident.sampler import Sampler
 from ..runtime.device import Device
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
-from ..runtime.sampler import Sampler
 from ..webgpu.native import CData
 from .handles import Table, new_table
 

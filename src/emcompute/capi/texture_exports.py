@@ -4,10 +4,10 @@ import functools
 import math
 
 from ..arrays.texture import Texture
-from ..runtime import host
+from ..resident import host
+from ..resident.sampler import Sampler
+from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
-from ..runtime.sampler import Sampler
-from ..runtime.view import View
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES
 from .array_exports import integers_at, sized

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, LimitError
-from ..runtime.host import bytes_of
-from ..runtime.sampler import ADDRESSES, FILTERS, Sampler
-from ..runtime.surface import AXES
-from ..runtime.texels import FORMATS
+from ..resident.host import bytes_of
+from ..resident.sampler import ADDRESSES, FILTERS, Sampler
+from ..resident.surface import AXES
+from ..resident.texels import FORMATS
 from ..wgsl import types
 from ..wgsl.dtypes import element_dtype, header_dtype, whole_dtype
 from ..wgsl.interface import Handle, Variable

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..runtime.geometry import repeats
-from ..runtime.sampler import Sampler
-from ..runtime.surface import ResidentTexture
-from ..runtime.view import BYTE, RAW, Resident, View
+from ..memory.geometry import repeats
+from ..memory.layout import BYTE, RAW
+from ..resident.sampler import Sampler
+from ..resident.surface import ResidentTexture
+from ..resident.view import Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
 from ..wgsl.types import Scalar, Struct, Vector, round_up, runtime_array, walk

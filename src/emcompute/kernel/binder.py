@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError
+from ..memory.geometry import c_strides
+from ..memory.layout import BYTE
+from ..resident.copying import copy, fill
+from ..resident.host import bytes_of
+from ..resident.sampler import Sampler
+from ..resident.surface import ResidentTexture, Surface
+from ..resident.view import Resident, View
 from ..runtime.capture import current
-from ..runtime.copying import copy
 from ..runtime.event import Event
-from ..runtime.filling import fill
-from ..runtime.geometry import c_strides
-from ..runtime.host import bytes_of
 from ..runtime.queue import Grid
-from ..runtime.sampler import Sampler
-from ..runtime.surface import ResidentTexture, Surface
-from ..runtime.view import BYTE, Resident, View
+from ..webgpu.commands import DISPATCH
 from ..wgsl.packing import Packer
 from ..wgsl.types import round_up
 from .arguments import Converter
@@ -61,10 +62,13 @@ class Binder:
         # The usual call has arrays that were checked and bound before, and small uniforms.
         keys: list[object] = ["call"]
         constants = []
+        loans: list[Any] = []
         for position, pack, least, size in plan:
             value = values[position]
             if isinstance(value, Resident):
-                keys.append(value._view.key)
+                view = value._view
+                keys += view.allocation.buffer, view.offset, view.layout
+                loans.append(view.allocation)
                 if size:
                     constants.append(b"")
             elif pack is not None and type(value) in _PLAIN:
@@ -73,8 +77,11 @@ class Binder:
             elif type(value) is bytes and len(value) == least and size:
                 keys.append(None)
                 constants.append(value.ljust(size, b"\0"))
-            elif isinstance(value, ResidentTexture | Sampler):
-                keys.append(value if isinstance(value, Sampler) else value._surface.key)
+            elif isinstance(value, Sampler):
+                keys.append(value)
+            elif isinstance(value, ResidentTexture):
+                keys.append(value._surface.key)
+                loans.append(value._surface.loan)
             else:
                 return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
         kernel = self.kernel
@@ -85,9 +92,11 @@ class Binder:
         if known is None or not is_whole or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if is_whole else None)
-        program, bound = known
+        program, bound, written = known
+        command = (DISPATCH, bound, tuple(constants), grid, program)
         with engine.lock:
-            return Event(engine, engine.launch(program, bound, tuple(constants), grid, values))
+            ticket = engine.enqueue((command,), loans, None, written, program.monitor is not None)
+        return Event(engine, ticket)
 
     def _plan(self, call: Call) -> _Plan:
         count, *names = call
@@ -144,16 +153,16 @@ class Binder:
             isinstance(view, View) and span.allocation is not view.allocation
             for view, span in zip(converted, arguments, strict=True)
         )
-        batch = launch(kernel, arguments, grid, handles, None if is_copied else key)
+        ticket = launch(kernel, arguments, grid, handles, None if is_copied else key)
         for array, flat in host_copies:
             array[...] = flat
         for view, packed in device_copies:
             copy(view, packed)
-            batch = engine.settle()
-        if handles is not None and handles.is_copied_in:
+        if copies_out := handles is not None and handles.is_copied_in:
             handles.copy_out()
-            batch = engine.settle()
-        return Event(engine, batch)
+        if device_copies or copies_out:
+            return Event(engine, engine.settle(), watched=[ticket] if ticket else [])
+        return Event(engine, ticket)
 
     def _flatten_host(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
         """Turn NumPy arrays into contiguous bytes. Returns the (array, copy) pairs to copy back."""
@@ -181,12 +190,12 @@ class Binder:
         """Turn views into spans. Returns the (view, copy) pairs to copy back."""
         kernel = self.kernel
         views = {i: a for i, a in enumerate(arguments) if isinstance(a, View)}
-        twins: dict[int, int] = {}
+        aliases: dict[int, int] = {}
         for first, second in self._writable_pairs():
             if first in views and second in views and views[first].overlaps(views[second]):
                 if not _same_range(views[first], views[second]):
                     raise overlap_error(kernel, first, second)
-                twins.setdefault(second, twins.get(first, first))
+                aliases.setdefault(second, aliases.get(first, first))
         # wgpu refuses one buffer bound as read-only and as writable, even in separate ranges.
         writable = {views[index].allocation for index in kernel.writable if index in views}
         flat: dict[int, View] = {}
@@ -195,12 +204,12 @@ class Binder:
             alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
-            if index in twins:
-                flat[index] = flat[twins[index]]
+            if index in aliases:
+                flat[index] = flat[aliases[index]]
             else:
                 flat[index] = view if is_ready and not is_shared else _padded_copy(view)
             arguments[index] = Span(flat[index].allocation, flat[index].offset, view.nbytes)
-        written = {twins.get(index, index) for index in kernel.written if index in views}
+        written = {aliases.get(index, index) for index in kernel.written if index in views}
         return [(views[i], flat[i]) for i in written if flat[i] is not views[i]]
 
     def _writable_pairs(self) -> list[tuple[int, int]]:
@@ -212,7 +221,7 @@ class Binder:
 def _same_range(a: View, b: View) -> bool:
     if a.contiguous and b.contiguous:
         return (a.offset, a.nbytes) == (b.offset, b.nbytes)
-    return a.key == b.key
+    return a.identity == b.identity
 
 
 def _padded_copy(view: View) -> View:

@@ -10,7 +10,7 @@ from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, Un
 from ..runtime.direct import DIRECT_THREADS
 from ..runtime.engine import Engine
 from ..runtime.program import Program
-from ..runtime.queue import LARGEST_CONSTANT
+from ..runtime.submission import LARGEST_CONSTANT
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.atomics import check_atomic_updates

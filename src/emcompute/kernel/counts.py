@@ -1,18 +1,24 @@
 """Launch sizes that lie in an array on the device, and are read there when the launch runs."""
 
 import functools
+import struct
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import ArgumentError, EMComputeError, LimitError
-from ..runtime import builtin, host
-from ..runtime.copying import clone
-from ..runtime.faults import Faults
+from ..resident import host
+from ..resident.copying import clone
+from ..resident.view import View
+from ..runtime.engine import Engine
+from ..runtime.executor import window
 from ..runtime.program import Monitor, Program
 from ..runtime.queue import INDIRECT_BYTES, INDIRECT_GRID, Grid
-from ..runtime.view import View
+from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl import status
+from ..wgsl.files import read_file
+from ..wgsl.source import Source
 from . import grid as grids
 from .compiled import Compiled
 
@@ -38,13 +44,11 @@ class DeviceCounts:
     def __init__(self, kernel: Compiled, counts: View, are_threads: bool) -> None:
         self._engine = engine = kernel.engine
         size, step = counts.dtype.itemsize, (*counts.strides, 0)[0]
-        if counts.offset % size or step % size or abs(step) > builtin.reach(engine) // 4:
+        if counts.offset % size or step % size or abs(step) > engine.target.reach // 4:
             counts, step = clone(counts), size
-        self._allocation = counts.allocation
-        self._range, start = builtin.window(
-            engine, counts.allocation.buffer, counts.shape, counts.region
-        )
-        places = [start + axis * step for axis in range(3)]
+        self.allocation = counts.allocation
+        self._range = window(engine, counts.allocation.buffer, *counts.region.bounds(counts.shape))
+        places = [(counts.offset - self._range[1] + axis * step) % (1 << 32) for axis in range(3)]
         divisors = kernel.interface.workgroup_size if are_threads else (1, 1, 1)
         words = [
             *places,
@@ -54,22 +58,30 @@ class DeviceCounts:
             *kernel.grids.most,
             counts.dtype.kind == "i",
         ]
-        self._plan = builtin.packed_words([*words, kernel.grid_limit, grids.MAX_WORKGROUPS, 0, 0])
+        self._plan = struct.pack("<14I8x", *words, kernel.grid_limit, grids.MAX_WORKGROUPS)
         if kernel.counter is None:
-            template: dict[str, object] = {"grid_offset": INDIRECT_GRID, "flags": status.FLAGS}
-            shared = builtin.program_from_file(
-                engine, Path(__file__).with_suffix(".wgsl"), template, _KINDS
-            )
             monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit))
-            kernel.counter = engine.program(shared.pipeline, shared.name, monitor)
+            kernel.counter = engine.program(_pipeline(engine), "counts", monitor)
         self._program: Program = kernel.counter
 
-    def prepare(self, faults: Faults | None) -> None:
-        """Hold the queue's lock until the launch that uses them is queued too."""
-        engine, queue = self._engine, self._engine.queue
+    def command(self) -> Command:
+        """It goes straight before the launch that uses them. Hold the queue's lock."""
+        queue = self._engine.queue
         outputs = ((queue.indirect, 0, INDIRECT_BYTES), (queue.status, 0, status.HEADER_BYTES))
         bound = self._program.bind(((queue.constants, 0, len(self._plan)), self._range, *outputs))
-        engine.launch(self._program, bound, (self._plan,), (1, 1, 1), (self._allocation,), faults)
+        return DISPATCH, bound, (self._plan,), (1, 1, 1), self._program
+
+
+def _pipeline(engine: Engine) -> Pipeline:
+    path = Path(__file__).with_suffix(".wgsl")
+    if (program := engine.builtins.get(path)) is None:
+        source = Source(
+            read_file(path), path.name, {"grid_offset": INDIRECT_GRID, "flags": status.FLAGS}
+        )
+        slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in enumerate(_KINDS)]
+        pipeline = Pipeline(compile_module(engine.context, source.text), "main", slots, {})
+        program = engine.builtins[path] = engine.program(pipeline, path.stem)
+    return program.pipeline
 
 
 def _explain(kernel: str, limit: int, report: bytes) -> EMComputeError:

@@ -1,7 +1,7 @@
 """A texture or a sampler that a kernel uses, and what may be bound to it."""
 
 from ..errors import UnsupportedError
-from ..runtime.texels import FORMATS
+from ..resident.texels import FORMATS
 from ..webgpu.pipelines import Slot
 from ..webgpu.textures import HandleLayout
 from ..wgsl.interface import Handle, Interface

@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import ArgumentError
+from ..resident.texels import FORMATS
+from ..resident.view import Resident
 from ..runtime.device import Device, engine_of
 from ..runtime.event import Event
-from ..runtime.texels import FORMATS
-from ..runtime.view import Resident
 from ..wgsl.dtypes import element_dtype, header_dtype
 from ..wgsl.files import read_file
 from ..wgsl.interface import Handle, Variable

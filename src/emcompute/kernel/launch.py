@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import ArgumentError
+from ..memory.pool import Allocation, ImageLoan
 from ..runtime.capture import refuse_in_recording
 from ..runtime.direct import ALIGNMENT, DIRECT_BYTES
-from ..runtime.faults import Faults
-from ..runtime.pool import Allocation
-from ..runtime.queue import INDIRECT_GRID, Batch, Grid
+from ..runtime.engine import Ticket
+from ..runtime.queue import INDIRECT_GRID, Grid
 from ..runtime.transfer import Piece
 from ..webgpu.buffers import Buffer
+from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.native import address_of
 from ..webgpu.pipelines import Bound, Range
 from ..wgsl.rewrites.lowering import Launch
@@ -50,8 +51,8 @@ def launch(
     grid: "Grid | DeviceCounts",
     handles: "Handles | None" = None,
     key: tuple[object, ...] | None = None,
-) -> Batch | None:
-    """Run a kernel on an argument for each parameter. Returns the batch to wait for, if any.
+) -> Ticket | None:
+    """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
 
     Under `key`, the plain program's cache gets the program that ran and its bind groups.
     """
@@ -73,13 +74,13 @@ def launch(
         if parameter.halves and size % 4 in (1, 2):
             padded += (parameter.variable.name,)
         total += size + ALIGNMENT
-    twins = _twins(kernel, arguments) if len(kernel.writable) > 1 else {}
+    aliases = _aliases(kernel, arguments) if len(kernel.writable) > 1 else {}
     if not count:
         return None
 
     is_split = not (isinstance(grid, tuple) and grids.fits(grid, kernel.grid_limit))
     variant = kernel.plain
-    is_aliased = bool(variant.narrowed) and (bool(twins) or _shares_buffer(kernel, arguments))
+    is_aliased = bool(variant.narrowed) and (bool(aliases) or _shares_buffer(kernel, arguments))
     if is_split or padded or is_aliased or handles is not None:
         variant = kernel.variant(
             Launch(is_split, padded, is_aliased), not handles or handles.filters
@@ -87,11 +88,11 @@ def launch(
     if (
         count <= kernel.direct_workgroups
         and total <= DIRECT_BYTES
-        and not (is_split or twins or key)
+        and not (is_split or aliases or key)
         and engine.run_direct(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
         return None
-    return Placement(kernel, variant, arguments, twins, handles).run(grid, is_split, key)
+    return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)
 
 
 def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
@@ -110,20 +111,20 @@ def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
     )
 
 
-def _twins(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+def _aliases(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
     """The writable arguments that are the same memory as an earlier one, and which."""
     spans = {}
     for index in kernel.writable:
         if isinstance(memory := arguments[index], memoryview) and memory:
             start = address_of(memory)
             spans[index] = start, start + len(memory)
-    twins: dict[int, int] = {}
+    aliases: dict[int, int] = {}
     for (first, a), (second, b) in itertools.combinations(spans.items(), 2):
         if a[0] < b[1] and b[0] < a[1] and (first in kernel.written or second in kernel.written):
             if a != b:
                 raise overlap_error(kernel, first, second)
-            twins.setdefault(second, twins.get(first, first))
-    return twins
+            aliases.setdefault(second, aliases.get(first, first))
+    return aliases
 
 
 class Placement:
@@ -134,12 +135,14 @@ class Placement:
         kernel: Compiled,
         variant: Variant,
         arguments: Sequence[Argument],
-        twins: dict[int, int],
+        aliases: dict[int, int],
         handles: "Handles | None",
     ) -> None:
         self._kernel, self._variant, self._handles = kernel, variant, handles
         self._engine = engine = kernel.engine
-        self._keep: list[object] = [*handles.keep] if handles else []
+        #: The memory of the arguments in their order, and which of it the kernel may write.
+        self._loans: list[Allocation | ImageLoan] = []
+        self._written: list[int] = []
         self._uploads: list[Piece] = []
         self._downloads: list[Piece] = []
         queue = engine.queue
@@ -147,10 +150,10 @@ class Placement:
         if STATUS in variant.order:
             self._ranges[STATUS] = (queue.status, 0, STATUS_BYTES)
         self._constants: dict[int, bytes] = {}
-        written = {twins.get(index, index) for index in kernel.written}
+        written = {aliases.get(index, index) for index in kernel.written}
         for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
             if isinstance(data, Span):
-                self._keep.append(data.allocation)
+                self._use(data.allocation, index in kernel.written)
                 buffer, size = data.allocation.buffer, round_up(data.size, 4)
                 size = min(parameter.uniform_size or size, buffer.size - data.offset)
                 self._ranges[index] = (buffer, data.offset, size)
@@ -159,16 +162,23 @@ class Placement:
             elif parameter.slot.dynamic:
                 self._constants[index] = bytes(data)
                 self._ranges[index] = (queue.constants, 0, len(data))
-            elif index in twins:
-                self._ranges[index] = self._ranges[twins[index]]
+            elif index in aliases:
+                self._ranges[index] = self._ranges[aliases[index]]
             else:
                 if index in written:
                     refuse_in_recording(f"{parameter.what} is host memory, and writing it")
                 self._ranges[index] = self._stage(memoryview(data), index in written)
 
+        for loan, is_written in handles.loans() if handles else ():
+            self._use(loan, is_written)
+
+    def _use(self, loan: Allocation | ImageLoan, is_written: bool) -> None:
+        self._written += [len(self._loans)] * is_written
+        self._loans.append(loan)
+
     def _stage(self, memory: memoryview, written: bool) -> Range:
         size = round_up(len(memory), 4)
-        self._keep.append(allocation := self._engine.allocate(size))
+        self._use(allocation := self._engine.allocate(size), written)
         piece = Piece(allocation.buffer, 0, memory)
         self._uploads.append(piece)
         if written:
@@ -184,7 +194,7 @@ class Placement:
 
     def run(
         self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
-    ) -> Batch | None:
+    ) -> Ticket | None:
         kernel, engine, (program, order, _) = self._kernel, self._engine, self._variant
         pieces: Iterable[tuple[Grid | Buffer, bytes]]
         if isinstance(grid, tuple):
@@ -196,21 +206,20 @@ class Placement:
             self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
         if self._handles is not None:
             self._handles.copy_in()
-        faults = Faults() if self._downloads else None  # This call waits, and keeps its fault.
+        is_watched = program.monitor is not None or not isinstance(grid, tuple)
         with engine.lock:
             bound = self._bind()
-            engine.upload(self._uploads)
-            if not isinstance(grid, tuple):
-                grid.prepare(faults)
+            commands: list[Command] = [] if isinstance(grid, tuple) else [grid.command()]
             for counts, position in pieces:
                 self._constants[GRID] = position
-                if position:
-                    engine.queue.settle()
                 constants = tuple([self._constants[i] for i in order if i in self._constants])
-                batch = engine.launch(program, bound, constants, counts, self._keep, faults)
+                commands.append((DISPATCH, bound, constants, counts, program))
+            loans = self._loans if isinstance(grid, tuple) else [*self._loans, grid.allocation]
+            engine.upload(self._uploads)
+            ticket = engine.enqueue(commands, loans, None, self._written, is_watched)
             if key is not None:
-                kernel.plain.program.remember(key, (program, bound))
-        if faults is None:
-            return batch
-        engine.read(self._downloads, faults)
+                kernel.plain.program.remember(key, (program, bound, self._written))
+        if not self._downloads:
+            return ticket
+        engine.read(self._downloads)
         return None

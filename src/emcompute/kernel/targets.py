@@ -7,12 +7,11 @@ from ..wgsl.rewrites.lowering import Target
 def target_of(adapter: Adapter) -> Target:
     info = adapter.info
     is_llvmpipe, is_vulkan = "llvmpipe" in info.name, info.backend == "vulkan"
-    is_nvidia = info.driver == "NVIDIA" or "NVIDIA" in info.driver_info
     return Target(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
-        guards_buffers=is_vulkan and (is_nvidia or is_llvmpipe),
+        guards_buffers=is_vulkan and (adapter.is_nvidia or is_llvmpipe),
         writes_glsl=info.backend == "opengl",
-        needs_unrolling=is_vulkan and is_nvidia,
+        needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         has_idle_lanes=is_llvmpipe,
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],

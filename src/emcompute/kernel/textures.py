@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
-from ..runtime import host
-from ..runtime.capture import current, refuse_in_recording
-from ..runtime.copying import copy
-from ..runtime.geometry import Shape, repeats
-from ..runtime.sampler import Sampler
-from ..runtime.surface import AXES, ResidentTexture, Surface
-from ..runtime.texels import FORMATS, Format, format_for
-from ..runtime.view import Resident, View
+from ..memory.geometry import Shape, repeats
+from ..memory.pool import ImageLoan
+from ..resident import host
+from ..resident.copying import copy
+from ..resident.sampler import Sampler
+from ..resident.surface import AXES, ResidentTexture, Surface
+from ..resident.texels import FORMATS, Format, format_for
+from ..resident.view import Resident, View
+from ..runtime.capture import is_fusing, recorder, refuse_in_recording
 from ..webgpu.pipelines import Range
 from ..wgsl.interface import Handle
 from ..wgsl.types import Texture
@@ -35,9 +36,8 @@ class Handles:
             (h, self._checked(h, value)) for h, value in zip(handles, values, strict=True)
         ]
         self._check_conflicts(values)
-        stand_ins = {handle: surface for handle, _, surface in self.converted}
-        self._pairs = [(handle, stand_ins.get(handle, value)) for handle, value in self._pairs]
-        self.keep = [value for _, value in self._pairs]
+        substitutes = {handle: surface for handle, _, surface in self.converted}
+        self._pairs = [(handle, substitutes.get(handle, value)) for handle, value in self._pairs]
         self.filters = self._may_filter()
         self.is_copied_in = False
 
@@ -65,7 +65,7 @@ class Handles:
         if isinstance(resident, View | Surface) and resident.engine is not self._kernel.engine:
             raise ArgumentError(f"{self._what(handle)} is on another Device than the kernel")
         if not isinstance(value, ResidentTexture):
-            return self._stand_in(
+            return self._substitute(
                 handle, kind, value._view if isinstance(value, Resident) else value
             )
         surface = value._surface
@@ -96,11 +96,11 @@ class Handles:
         ):
             where = f"{info.name} ({info.backend})"
             raise UnsupportedError(f"{self._what(handle)}: {where} has no {handle.type}")
-        if handle.written and current.fusing:
+        if handle.written and is_fusing():
             raise ArgumentError(f"{self._what(handle)} cannot be written inside a fused function")
         return surface
 
-    def _stand_in(self, handle: Handle, kind: Texture, given: Any) -> Surface:
+    def _substitute(self, handle: Handle, kind: Texture, given: Any) -> Surface:
         what = self._what(handle)
         if isinstance(given, np.ma.MaskedArray):
             raise ArgumentError(f"{what} got a masked array; pass its .filled(value)")
@@ -154,12 +154,16 @@ class Handles:
         ]
         if kernel.filters and not unfilterable:
             return True
-        if any(isinstance(value, Sampler) and value.filter == "linear" for value in self.keep):
+        if any(isinstance(value, Sampler) and value.filter == "linear" for _, value in self._pairs):
             raise UnsupportedError(
                 f"{kernel.name}: {(unfilterable or ['a texture holds integers'])[0]}, which "
                 f"{kernel.engine.info.name} cannot filter; use Sampler('nearest'), or float16"
             )
         return False
+
+    def loans(self) -> list[tuple[ImageLoan, bool]]:
+        """Each texture's memory, and whether the kernel may write it."""
+        return [(v.loan, h.written) for h, v in self._pairs if isinstance(v, Surface)]
 
     def ranges(self) -> list[Range]:
         """Hold the queue's lock."""
@@ -194,7 +198,7 @@ class Handles:
                     values = np.empty(result.shape, result.dtype)
                     host.read(result, host.bytes_of(values))
                     array[...] = values
-            if current.recorder is None:  # A replay may come between another launch's steps.
+            if recorder() is None:  # A replay may come between another launch's steps.
                 self._spares[handle.name] = surface
 
 

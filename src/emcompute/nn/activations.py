@@ -1,17 +1,15 @@
-"""Activations and their gradients. All are element-wise, so they can be part of a fused function.
+"""Activations and their gradients. All are element-wise, so they join any fused kernel.
 
 `f_backward(grad, x)` is `grad * f'(x)`, where `x` is what `f` was given.
 """
 
-import math
+from collections.abc import Callable
 from typing import Any
 
-from ..arrays import elementwise
-from ..arrays.array import Array
-from ..arrays.dispatch import call
-from ..arrays.elementwise import where
-from ..arrays.fusion import fuse
-from ..errors import ArgumentError
+from ..arrays.array import Array, dispatch
+from ..arrays.dispatch import Function
+from ..ops import activations, graph
+from ..ops.graph import Node
 
 __all__ = [
     "gelu",
@@ -26,79 +24,122 @@ __all__ = [
     "tanh_backward",
 ]
 
-_GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
+
+def _function(build: Callable[..., Node], *arrays: int, text: bool = False) -> Function:
+    """The operands at the positions in `arrays` get a dtype of their own if they are numbers. With
+    `text`, the call's one parameter goes last."""
+
+    def ordered(*given: Any) -> Node:
+        operands = list(given[text:])
+        target = next(each.target for each in operands if isinstance(each, Node))
+        for position in arrays:
+            operands[position] = graph.strong(target, build.__name__, operands[position])
+        return build(*operands, *given[:text])
+
+    return Function(build.__name__, ordered, is_elementwise=True)
+
+
+_RELU = (_function(activations.relu),)
+_RELU_BACKWARD = (_function(activations.relu_backward, 1),)
+_LEAKY_RELU = (_function(activations.leaky_relu, 0),)
+_LEAKY_RELU_BACKWARD = (_function(activations.leaky_relu_backward, 0, 1),)
+_SIGMOID = (_function(activations.sigmoid),)
+_SIGMOID_BACKWARD = (_function(activations.sigmoid_backward, 1),)
+_TANH = (_function(activations.tanh),)
+_TANH_BACKWARD = (_function(activations.tanh_backward, 1),)
+_GELU = _function(activations.gelu, text=True)
+_GELU_BACKWARD = _function(activations.gelu_backward, 1, text=True)
 
 
 def relu(x: Any) -> Array:
-    return call("relu", (x,))
+    """`x` where it is positive, and 0 elsewhere. NaN stays.
+
+    Example:
+        nn.relu([-1.0, 2.0])  # [0.0, 2.0]
+    """
+    return dispatch(_RELU, (x,))
 
 
-@fuse
 def relu_backward(grad: Any, x: Any) -> Array:
-    return where(elementwise.greater(x, 0), grad, 0)
+    """The gradient for the input `x` of `relu`, from the gradient for its result.
+
+    Example:
+        nn.relu_backward([5.0, 5.0], [-1.0, 2.0])  # [0.0, 5.0]
+    """
+    return dispatch(_RELU_BACKWARD, (grad, x))
 
 
-@fuse
 def leaky_relu(x: Any, negative_slope: float = 0.01) -> Array:
-    return where(elementwise.greater(x, 0), x, elementwise.multiply(x, negative_slope))
+    """`x` where it is positive, and `x * negative_slope` elsewhere.
+
+    Example:
+        nn.leaky_relu([-1.0, 2.0], 0.5)  # [-0.5, 2.0]
+    """
+    return dispatch(_LEAKY_RELU, (x, negative_slope))
 
 
-@fuse
 def leaky_relu_backward(grad: Any, x: Any, negative_slope: float = 0.01) -> Array:
-    return where(elementwise.greater(x, 0), grad, elementwise.multiply(grad, negative_slope))
+    """The gradient for the input `x` of `leaky_relu`, from the gradient for its result.
+
+    Example:
+        nn.leaky_relu_backward([4.0, 4.0], [-1.0, 2.0], 0.5)  # [2.0, 4.0]
+    """
+    return dispatch(_LEAKY_RELU_BACKWARD, (grad, x, negative_slope))
 
 
 def sigmoid(x: Any) -> Array:
-    return call("sigmoid", (x,))
+    """`1 / (1 + exp(-x))`, without overflow.
+
+    Example:
+        nn.sigmoid([0.0, 200.0])  # [0.5, 1.0]
+    """
+    return dispatch(_SIGMOID, (x,))
 
 
-@fuse
 def sigmoid_backward(grad: Any, x: Any) -> Array:
-    return sigmoid(x) * sigmoid(elementwise.multiply(x, -1.0)) * grad
+    """The gradient for the input `x` of `sigmoid`, from the gradient for its result.
+
+    Example:
+        nn.sigmoid_backward([4.0], [0.0])  # [1.0]
+    """
+    return dispatch(_SIGMOID_BACKWARD, (grad, x))
 
 
 def tanh(x: Any) -> Array:
-    return call("tanh", (x,))
+    """The hyperbolic tangent.
+
+    Example:
+        nn.tanh([1.0])  # [0.762]
+    """
+    return dispatch(_TANH, (x,))
 
 
-@fuse
 def tanh_backward(grad: Any, x: Any) -> Array:
-    return (1 - elementwise.square(tanh(x))) * grad
+    """The gradient for the input `x` of `tanh`, from the gradient for its result.
+
+    Example:
+        nn.tanh_backward([4.0], [0.0])  # [4.0]
+    """
+    return dispatch(_TANH_BACKWARD, (grad, x))
 
 
-@fuse
 def gelu(x: Any, approximate: str = "none") -> Array:
-    """`x` times the normal distribution function, or with "tanh" its usual approximation."""
-    x, dtype = _widened(x)
-    gate = sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else call("normal_cdf", (x,))
-    return (gate * x).astype(dtype)
+    """`x` times the normal distribution function, or with "tanh" its usual approximation.
+
+    Example:
+        nn.gelu([1.0])  # [0.841]
+    """
+    return dispatch((_GELU, _text(approximate)), (x,))
 
 
-@fuse
 def gelu_backward(grad: Any, x: Any, approximate: str = "none") -> Array:
-    x, dtype = _widened(x)
-    x = elementwise.clip(x, -30, 30)  # The slope is flat from there on, and its terms overflow.
-    if _is_tanh(approximate):
-        inner = _gelu_argument(x)
-        steepness = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
-        slope = sigmoid(inner) * (1 + sigmoid(-inner) * steepness * x)
-    else:
-        slope = call("normal_cdf", (x,)) + call("normal_pdf", (x,)) * x
-    return slope.astype(dtype) * grad
+    """The gradient for the input `x` of `gelu`, from the gradient for its result.
+
+    Example:
+        nn.gelu_backward([4.0], [0.0])  # [2.0]
+    """
+    return dispatch((_GELU_BACKWARD, _text(approximate)), (grad, x))
 
 
-def _widened(x: Any) -> tuple[Array, Any]:
-    """`x` as floats of at least 32 bits, and the dtype for the result."""
-    x = elementwise.multiply(x, 1.0)
-    return x.astype(float) if x.dtype.itemsize < 4 else x, x.dtype
-
-
-def _gelu_argument(x: Array) -> Array:
-    """(1 + tanh(u)) / 2 is sigmoid(2u), and this is 2u."""
-    return _GELU_SCALE * (1 + _GELU_CUBIC * x * x) * x
-
-
-def _is_tanh(approximate: str) -> bool:
-    if approximate not in ("none", "tanh"):
-        raise ArgumentError(f"gelu: approximate is {approximate!r}; use 'none' or 'tanh'")
-    return approximate == "tanh"
+def _text(value: Any) -> str:
+    return value if type(value) is str else repr(value)

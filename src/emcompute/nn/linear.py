@@ -1,62 +1,86 @@
 """The dense layer and its gradients."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from ..arrays.array import Array, wrap
-from ..arrays.creation import on_one_device
-from ..arrays.linalg import matmul
-from ..arrays.traced import Traced
+from ..arrays.array import Array, dispatch
+from ..arrays.dispatch import Function
 from ..errors import ArgumentError
-from ..ops import matmul as products
-from ..ops.graph import Node
-from ..ops.memo import memoized
-from ..runtime.view import View
-from . import activations
-
-_ACTIVATIONS = [name for name in activations.__all__ if not name.endswith("_backward")]
+from ..ops import activations, indexing, products, reductions, views
+from ..ops.graph import Node, cast
+from ..ops.reductions import Axes
 
 
-def _activation(operation: str, name: str | None, suffix: str = "") -> Callable[..., Any] | None:
-    if name is not None and name not in _ACTIVATIONS:
-        known = ", ".join(_ACTIVATIONS)
+def _checked_name(operation: str, name: Any) -> str | None:
+    if name is not None and not (isinstance(name, str) and name in activations.BY_NAME):
+        known = ", ".join(activations.BY_NAME)
         raise ArgumentError(f"{operation}: activation is {name!r}; use None or one of {known}")
-    return None if name is None else getattr(activations, name + suffix)
+    return name
 
 
-def _dense_arrays(operation: str, x: Any, weight: Any, bias: Any, *more: Any) -> list[Array]:
-    arrays = on_one_device(operation, [x, weight, *more, *([] if bias is None else [bias])])
-    x, weight = arrays[:2]
-    if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:
+def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
+    if len(weight.shape) != 2 or x.shape[-1:] != weight.shape[:1]:
         raise ArgumentError(
             f"{operation}: x has shape {x.shape} and weight {weight.shape}; "
             "they must be (..., inputs) and (inputs, outputs)"
         )
-    if bias is not None and arrays[-1].shape != weight.shape[1:]:
+    if bias and bias[0].shape != weight.shape[1:]:
         raise ArgumentError(
-            f"{operation}: bias has shape {arrays[-1].shape}, but weight has {weight.shape}"
+            f"{operation}: bias has shape {bias[0].shape}, but weight has {weight.shape}"
         )
-    return arrays
+
+
+def _dense(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
+    _check_shapes("dense", x, weight, *bias)
+    sums, dtype = products.sums("dense", x, weight, *bias)
+    for each in bias:
+        sums = sums + cast(each, sums.dtype)
+    if activation is None:
+        return cast(sums, dtype)
+    function = activations.BY_NAME[activation]
+    return cast(function(sums), dtype) if dtype.kind == "f" else function(cast(sums, dtype))
+
+
+def _dense_backward(
+    activation: str | None, grad: Node, x: Node, weight: Node, *bias: Node
+) -> tuple[Node, Node, Node]:
+    _check_shapes("dense_backward", x, weight, *bias)
+    wanted = x.shape[:-1] + weight.shape[1:]
+    if grad.shape != wanted:
+        raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
+    if activation is not None:
+        grad = getattr(activations, f"{activation}_backward")(grad, _dense(None, x, weight, *bias))
+    grad = views.stored(grad)
+    count = math.prod(x.shape[:-1])
+    rows, inputs = (indexing.reshape((count, each.shape[-1]), True, each) for each in (grad, x))
+    return (
+        products.matmul(grad, _transposed(weight)),
+        products.matmul(_transposed(inputs), rows),
+        reductions.total(rows, Axes.of("sum", rows, 0, False)),
+    )
+
+
+def _transposed(x: Node) -> Node:
+    return views.view(x, lambda operand: operand.permute((1, 0)))
+
+
+_DENSE, _DENSE_BACKWARD = Function("dense", _dense), Function("dense_backward", _dense_backward)
 
 
 def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
-    """`activation(x @ weight + bias)`, the last two steps inside the matmul.
+    """`activation(x @ weight + bias)`, the last two steps in the matmul's epilogue.
 
-    `weight` is [inputs, outputs], `x` may have leading axes, and `activation` is a name.
+    Args:
+        x: Of shape (..., inputs).
+        weight: Of shape (inputs, outputs).
+        bias: Of shape (outputs,), or None.
+        activation: "relu", "leaky_relu", "sigmoid", "tanh", "gelu" or None.
+
+    Example:
+        nn.dense([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], [1.0, 1.0], "relu")  # [[4.0, 0.0]]
     """
-    function = _activation("dense", activation)
-    views = [array._view for array in _dense_arrays("dense", x, weight, bias)]
-
-    def last_step(node: Node) -> Node:
-        assert function is not None
-        return function(Traced(node)).node("dense")
-
-    def work() -> View:
-        added = None if bias is None else views[2]
-        return products.matmul(views[0], views[1], added, last_step if function else None, "dense")
-
-    return wrap(memoized(("dense", activation), views, work))
+    arrays = (x, weight) if bias is None else (x, weight, bias)
+    return dispatch((_DENSE, _checked_name("dense", activation)), arrays)
 
 
 def dense_backward(
@@ -65,14 +89,10 @@ def dense_backward(
     """The gradients for `x`, `weight` and the bias, from that for the result of `dense`.
 
     With an activation, the layer's product is worked out again, for which `bias` is needed.
+
+    Example:
+        nn.dense_backward([[1.0]], [[2.0, 3.0]], [[4.0], [5.0]])[1]  # [[2.0], [3.0]]
     """
-    backward = _activation("dense_backward", activation, "_backward")
-    x, weight, grad, *added = _dense_arrays("dense_backward", x, weight, bias, grad)
-    wanted = x.shape[:-1] + weight.shape[1:]
-    if grad.shape != wanted:
-        raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
-    if backward is not None:
-        grad = backward(grad, dense(x, weight, added[0] if added else None))
-    count = math.prod(x.shape[:-1])
-    rows = grad.reshape(count, weight.shape[1])
-    return matmul(grad, weight.T), matmul(x.reshape(count, len(weight)).T, rows), rows.sum(0)
+    arrays = (grad, x, weight) if bias is None else (grad, x, weight, bias)
+    call = _DENSE_BACKWARD, _checked_name("dense_backward", activation)
+    return dispatch(call, arrays)  # type: ignore[return-value]

@@ -1,32 +1,87 @@
 """Softmax, which normalises rows, and batch normalisation, which does channels."""
 
+import math
 import numbers
 from typing import Any
 
-from ..arrays import elementwise, reductions
-from ..arrays.array import Array, wrap
-from ..arrays.creation import on_one_device
-from ..arrays.fusion import fuse
+from ..arrays.array import Array, dispatch
+from ..arrays.calls import parameter
+from ..arrays.dispatch import Function
+from ..codegen.operations import SQRT
 from ..errors import ArgumentError
-from ..ops.memo import memoized
-from ..ops.softmax import softmax as normalise
-from ..runtime.geometry import checked_axis
-from ..runtime.view import View
+from ..ops import graph, reductions, views
+from ..ops import softmax as planners
+from ..ops.graph import Given, Node, cast
+from ..ops.promotion import accumulator, check_cast
+from ..ops.reductions import Axes
+from ..resident.copying import copy_all
 
-
-def _softmax(name: str, x: Any, axis: int) -> Array:
-    view = on_one_device(name, [x])[0]._view
-    axis = checked_axis(axis, len(view.shape), name)
-    return wrap(memoized((name, axis), (view,), lambda: normalise(name, view, axis)))
+_SOFTMAX = Function("softmax", planners.softmax)
+_RUNNING = ("running_mean", "running_var")
 
 
 def softmax(x: Any, axis: int = -1) -> Array:
-    """Entries of -inf get 0. A row of nothing else gets NaN, as in PyTorch."""
-    return _softmax("softmax", x, axis)
+    """`exp(x)` over its sum along an axis, stable for any values.
+
+    Entries of -inf get 0. A row of nothing else gets NaN, as in PyTorch.
+
+    Example:
+        nn.softmax([0.0, 0.0, -np.inf])  # [0.5, 0.5, 0.0]
+    """
+    return dispatch((_SOFTMAX, False, parameter(axis, "softmax: axis")), (x,))
 
 
 def log_softmax(x: Any, axis: int = -1) -> Array:
-    return _softmax("log_softmax", x, axis)
+    """The logarithm of `softmax`, which keeps its precision where that would round to 0.
+
+    Example:
+        nn.log_softmax([0.0, 200.0])  # [-200.0, 0.0]
+    """
+    return dispatch((_SOFTMAX, True, parameter(axis, "log_softmax: axis")), (x,))
+
+
+def _batch_norm(
+    names: tuple[str, ...], training: bool, eps: Given, kept: Given, momentum: Given, *values: Any
+) -> Node | tuple[Node, ...]:
+    """In training, the result and then the new running statistics."""
+    target = next(value.target for value in values if isinstance(value, Node))
+    x, *arrays = (graph.strong(target, "batch_norm", value) for value in values)
+    if len(x.shape) < 2 or x.dtype.kind != "f":
+        raise ArgumentError(
+            f"batch_norm: x is {x.dtype} of shape {x.shape}; give floats (N, C, ...)"
+        )
+    given = dict(zip(names, arrays, strict=True))
+    for name, array in given.items():
+        if array.shape != x.shape[1:2]:
+            raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
+    channels = (x.shape[1], *[1] * (len(x.shape) - 2))
+    each = {name: views.with_unit_axes(array, channels) for name, array in given.items()}
+    wide, updates = cast(x, accumulator(x.dtype)), []
+    if training:
+        count = math.prod(x.shape) // (x.shape[1] or 1)
+        if count < 2:
+            raise ArgumentError(
+                f"batch_norm: training needs several values a channel, not {x.shape}"
+            )
+        over = Axes("batch_norm", x.shape, (0, *range(2, len(x.shape))), False)
+        mean = views.with_unit_axes(views.stored(reductions.mean(wide, over)), channels)
+        centred = wide - mean
+        variance = views.stored(reductions.mean(centred * centred, over))
+        variance = views.with_unit_axes(variance, channels)
+        for name, value in zip(_RUNNING, (mean, variance * (count / (count - 1))), strict=True):
+            if name in given:
+                new = given[name] * kept + views.with_unit_axes(value, x.shape[1:2]) * momentum
+                check_cast(new.dtype, given[name].dtype, f"batch_norm: {name}", "same_kind")
+                updates.append(cast(new, given[name].dtype))
+    else:
+        mean, variance = each["running_mean"], each["running_var"]
+    deviation = graph.apply(SQRT, cast(variance, accumulator(variance.dtype)) + eps)
+    result = (wide - mean) * (each.get("weight", 1.0) / deviation)
+    result = cast(result + each["bias"] if "bias" in each else result, x.dtype)
+    return (result, *updates) if updates else result
+
+
+_BATCH_NORM = Function("batch_norm", _batch_norm, is_elementwise=True)
 
 
 def batch_norm(
@@ -39,82 +94,37 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Array:
-    """Normalise each channel, which is axis 1. With `training` it uses the batch's own statistics,
-    and updates the running ones in place if they are given."""
-    given = {
-        "running_mean": running_mean,
-        "running_var": running_var,
-        "weight": weight,
-        "bias": bias,
-    }
-    given = {name: value for name, value in given.items() if value is not None}
-    x, *arrays = on_one_device("batch_norm", [x, *given.values()])
-    if x.ndim < 2 or x.dtype.kind != "f":
-        raise ArgumentError(
-            f"batch_norm: x is {x.dtype} of shape {x.shape}; give floats (N, C, ...)"
-        )
-    for name, array in zip(given, arrays, strict=True):
-        if array.shape != x.shape[1:2]:
-            raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
-    if not (isinstance(eps, numbers.Real) and (isinstance(momentum, numbers.Real) or not training)):
+    """Normalise each channel, which is axis 1, as in PyTorch.
+
+    Args:
+        x: Floats of shape (N, C, ...). The other arrays have shape (C,).
+        training: Whether to use the batch's own statistics. The running ones may then be None, and
+            are otherwise updated in place, by `momentum`.
+
+    Example:
+        nn.batch_norm([[3.0], [5.0]], [1.0], [4.0])  # [[1.0], [2.0]]
+    """
+    named = zip(
+        (*_RUNNING, "weight", "bias"), (running_mean, running_var, weight, bias), strict=True
+    )
+    given = {name: value for name, value in named if value is not None}
+    if not all(
+        type(n) is float or isinstance(n, numbers.Real)
+        for n in (eps, momentum if training else 0.0)
+    ):
         raise ArgumentError(f"batch_norm: momentum is {momentum!r} and eps {eps!r}; give numbers")
     if not training and (running_mean is None or running_var is None):
         raise ArgumentError("batch_norm: without training, give running_mean and running_var")
-
-    def work() -> View:
-        shape = (x.shape[1], *[1] * (x.ndim - 2))
-        each = {name: array.reshape(shape) for name, array in zip(given, arrays, strict=True)}
-        if training:
-            mean, variance = _track(x, shape, running_mean, running_var, momentum)
-        else:
-            mean, variance = each["running_mean"], each["running_var"]
-        scale = _scale(variance, each.get("weight", 1.0), float(eps))
-        return _shifted(x, mean, scale, each.get("bias", 0.0))._view
-
-    views = [array._view for array in (x, *arrays)]
-    return wrap(work() if training else memoized(("batch_norm", *given, float(eps)), views, work))
-
-
-def _track(
-    x: Array, shape: tuple[int, ...], running_mean: Any, running_var: Any, momentum: float
-) -> tuple[Array, Array]:
-    count, axes = x.size // (x.shape[1] or 1), (0, *range(2, x.ndim))
-    if count < 2:
-        raise ArgumentError(f"batch_norm: training needs several values a channel, not {x.shape}")
-    if not all(
-        running is None or isinstance(running, Array) for running in (running_mean, running_var)
-    ):
-        raise ArgumentError("batch_norm: training updates the running statistics; give Arrays")
-    mean = reductions.mean(x, axes, dtype=x.dtype if x.dtype.itemsize > 4 else float).reshape(shape)
-    variance = _variance(x, mean, axes).reshape(shape)
-    for running, value, factor in (
-        (running_mean, mean, 1),
-        (running_var, variance, count / (count - 1)),
-    ):
-        if running is not None:
-            running[...] = _blend(running, value.reshape(-1), momentum, factor)
-    return mean, variance
-
-
-@fuse
-def _variance(x: Array, mean: Array, axes: tuple[int, ...]) -> Array:
-    return reductions.mean(elementwise.square(x - mean), axes)
-
-
-@fuse
-def _blend(running: Array, value: Array, momentum: float, factor: float) -> Array:
-    return running * (1 - momentum) + value * (momentum * factor)
-
-
-@fuse
-def _scale(variance: Array, weight: Any, eps: float) -> Array:
-    return weight / elementwise.sqrt(_wide(variance) + eps)
-
-
-def _wide(x: Array) -> Array:
-    return x if x.dtype.itemsize >= 4 else x.astype(float)
-
-
-@fuse
-def _shifted(x: Array, mean: Array, scale: Array, bias: Any) -> Array:
-    return ((_wide(x) - mean) * scale + bias).astype(x.dtype)
+    targets = [given[name] for name in _RUNNING if name in given and training]
+    for target in targets:
+        if not isinstance(target, Array):
+            raise ArgumentError("batch_norm: training updates the running statistics; give Arrays")
+        target._view.check_writable("batch_norm: a running statistic")
+    share = float(momentum) if training else 0.0
+    values = (float(eps), 1 - share, share, x, *given.values())
+    result: Any = dispatch((_BATCH_NORM, tuple(given), bool(training)), values)
+    if not targets:
+        return result
+    # Only now that all else has been accepted.
+    copy_all([target._view for target in targets], [new._view for new in result[1:]])
+    return result[0]

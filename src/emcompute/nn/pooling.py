@@ -5,31 +5,68 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import reductions
-from ..arrays.array import Array, wrap
-from ..arrays.creation import on_one_device
-from ..arrays.fusion import fuse
+from ..arrays.array import Array, dispatch
+from ..arrays.calls import parameter
+from ..arrays.dispatch import Function
+from ..codegen.operations import MAXIMUM, MINIMUM
 from ..errors import ArgumentError
-from ..ops import graph
-from ..runtime import host
-from ..runtime.geometry import whole_number
-from ..runtime.view import View
-from .windows import Axis, check_image, checked_pair, checked_windows, windows_of
+from ..memory.geometry import whole_number
+from ..ops import graph, reductions
+from ..ops.graph import Node, apply, cast
+from ..ops.promotion import FLOAT, check_numeric
+from ..ops.reductions import Axes
+from ..ops.sliding import Axis, check_image, checked_pair, checked_windows, windows_of
 
 
-def _pooled(
-    operation: str, x: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
-) -> tuple[Array, list[Axis]]:
-    (x,) = on_one_device(operation, [x])
-    check_image(operation, x)
-    graph.check_numeric(operation, x.dtype)
+def _axes(
+    operation: str, x: Node, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> list[Axis]:
+    check_image(operation, x.shape)
+    check_numeric(operation, x.dtype)
     size = checked_pair(operation, "kernel_size", size, 1)
-    axes = checked_windows(
-        operation, x, size, size if stride is None else stride, padding, dilation, ceil_mode
-    )
+    stride = size if stride is None else stride
+    axes = checked_windows(operation, x.shape, size, stride, padding, dilation, ceil_mode)
     if any(2 * axis.before > axis.size for axis in axes):
         raise ArgumentError(f"{operation}: padding {padding!r} is over half of kernel_size {size}")
-    return x, axes
+    return axes
+
+
+def _max_pool(size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool, x: Node) -> Node:
+    axes = _axes("max_pool2d", x, size, stride, padding, dilation, ceil)
+    kind = x.dtype.kind
+    lowest = -math.inf if kind == "f" else np.iinfo(x.dtype).min if kind == "i" else 0
+    windows = windows_of(x, axes, lowest)
+    return reductions.largest(windows, Axes.of("max_pool2d", windows, (-2, -1), False))
+
+
+def _avg_pool(
+    size: Any, stride: Any, padding: Any, ceil: bool, counts_pad: bool, divisor: Any, x: Node
+) -> Node:
+    axes = _axes("avg_pool2d", x, size, stride, padding, 1, ceil)
+    wide = x.dtype if x.dtype == np.float64 else FLOAT
+    windows = windows_of(x, axes, 0)
+    sums = reductions.total(windows, Axes.of("avg_pool2d", windows, (-2, -1), False), wide)
+    down, across = (
+        _counts(x, axis, spare, counts_pad) for axis, spare in zip(axes, (1, 0), strict=True)
+    )
+    count = divisor or down * across
+    average = sums / (cast(count, wide) if isinstance(count, Node) else float(count))
+    return cast(average, x.dtype if x.dtype.kind == "f" else wide)
+
+
+def _counts(x: Node, axis: Axis, spare: int, counts_pad: bool) -> Any:
+    """How many elements each window has along an axis, with so many axes after it."""
+    margin, last = axis.before if counts_pad else 0, (axis.windows - 1) * axis.stride - axis.before
+    if margin == axis.before and last + axis.size <= axis.length + margin:
+        return axis.size
+    starts = graph.counter(x.target, (axis.windows, *[1] * spare), (axis.stride, *[0] * spare))
+    starts = starts - axis.before
+    return apply(MINIMUM, starts + axis.size, axis.length + margin) - apply(
+        MAXIMUM, starts, -margin
+    )
+
+
+_MAX_POOL, _AVG_POOL = Function("max_pool2d", _max_pool), Function("avg_pool2d", _avg_pool)
 
 
 def max_pool2d(
@@ -40,12 +77,25 @@ def max_pool2d(
     dilation: Any = 1,
     ceil_mode: bool = False,
 ) -> Array:
-    """The largest value of each window. `stride` is the window's size by default."""
-    x, axes = _pooled("max_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode)
-    lowest = (
-        -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min if x.dtype.kind == "i" else 0
+    """The largest value of each window of (N, C, H, W) or (C, H, W), as in PyTorch.
+
+    Args:
+        kernel_size, stride, padding, dilation: A count, or one for the height and one for the
+            width. `stride` is the window's size by default.
+        ceil_mode: Whether a last, short window counts.
+
+    Example:
+        nn.max_pool2d([[[1, 2], [4, 3]]], 2)  # [[[4]]]
+    """
+    call = (
+        _MAX_POOL,
+        parameter(kernel_size, "max_pool2d: kernel_size"),
+        parameter(stride, "max_pool2d: stride"),
+        parameter(padding, "max_pool2d: padding"),
+        parameter(dilation, "max_pool2d: dilation"),
+        bool(ceil_mode),
     )
-    return reductions.max(wrap(windows_of(x, axes, lowest)), (-2, -1))
+    return dispatch(call, (x,))
 
 
 def avg_pool2d(
@@ -57,27 +107,28 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Array:
-    """The mean of each window. `stride` is the window's size by default."""
-    x, axes = _pooled("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode)
-    if divisor_override is not None and not whole_number(divisor_override):
+    """The mean of each window of (N, C, H, W) or (C, H, W), as in PyTorch.
+
+    Args:
+        kernel_size, stride, padding: A count, or one for the height and one for the width.
+            `stride` is the window's size by default.
+        ceil_mode: Whether a last, short window counts.
+        count_include_pad: Whether the padding's zeros count among a window's elements.
+        divisor_override: What to divide by in place of that count.
+
+    Example:
+        nn.avg_pool2d([[[1, 2], [4, 3]]], 2)  # [[[2.5]]]
+    """
+    divisor = whole_number(divisor_override)
+    if divisor_override is not None and not divisor:
         raise ArgumentError(f"avg_pool2d: divisor_override is {divisor_override!r}; give a count")
-    counts = []
-    for axis in axes:
-        starts = np.arange(axis.windows) * axis.stride - axis.before
-        margin = axis.before if count_include_pad else 0
-        counts.append(
-            np.minimum(starts + axis.size, axis.length + margin) - np.maximum(starts, -margin)
-        )
-    divisors = np.outer(*counts).astype(np.float32)
-    divisor: Any = float(divisor_override or divisors[0, 0])
-    if divisor_override is None and (divisors != divisor).any():
-        divisor = wrap(View.new(x._view.engine, divisors.shape, divisors.dtype))
-        host.freeze(divisor._view, host.bytes_of(divisors))
-    wide = x.dtype if x.dtype == np.float64 else graph.FLOAT
-    sums = reductions.sum(wrap(windows_of(x, axes, 0)), (-2, -1), dtype=wide)
-    return _divided(sums, divisor, x.dtype if x.dtype.kind == "f" else wide)
-
-
-@fuse
-def _divided(sums: Array, divisor: Any, dtype: Any) -> Array:
-    return (sums / divisor).astype(dtype)
+    call = (
+        _AVG_POOL,
+        parameter(kernel_size, "avg_pool2d: kernel_size"),
+        parameter(stride, "avg_pool2d: stride"),
+        parameter(padding, "avg_pool2d: padding"),
+        bool(ceil_mode),
+        bool(count_include_pad),
+        divisor,
+    )
+    return dispatch(call, (x,))

@@ -1,1 +1,1 @@
-"""Array operations as generated kernels: views in, launches out."""
+"""The built-in operations, as graphs and as planners. Nothing here touches a device."""

@@ -1,233 +1,194 @@
-"""Runs element-wise expressions, each as one kernel where the device's bindings allow."""
+"""Plans an element-wise expression: one launch for each part that fits the device's bindings."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ..errors import LimitError
-from ..ir import Value
-from ..runtime import builtin
-from ..runtime.copying import clone, copy, is_transposed
-from ..runtime.engine import Engine
-from ..runtime.geometry import collapse
-from ..runtime.view import View
-from .elements import PACK
-from .formula import MOST_SCALAR_BYTES, Evaluator, Formula, flatten, in_order
-from .graph import Node, leaf
-from .launching import (
-    Plan,
-    Workbench,
-    address,
-    coordinates,
-    element_strides,
-    generate,
-    make_plan,
-    remembered,
+from ..codegen.formula import Formula, Kind
+from ..memory.geometry import Shape, ceildiv, power_of_two
+from ..plans.planner import Planner
+from ..plans.target import Target
+from .access import (
+    LEAST_PACK,
+    Access,
+    Arguments,
+    Port,
+    is_flat,
+    output_ports,
+    port_for,
+    unaligned,
+    widest_pack,
 )
-from .operands import access, aligned, halves
+from .elementwise_kernel import Body, Linear, Tiled
+from .windows import Expression, Space, Window
 
-#: A GPU starts workgroups more slowly than it moves a few KiB, so large jobs give each 16 KiB.
-PACKS_PER_THREAD = 4
-_SMALL_JOB_WORKGROUPS = 2048
+#: From so many elements on, a thread takes several packs. Below, one kernel serves every size.
+LARGE_JOB = 1 << 20
+#: A GPU starts workgroups more slowly than it moves a few KiB, so in a large job each thread gets
+#: the first so many bytes of its widest array, with the loads of the second under way together.
+THREAD_BYTES, BYTES_AT_ONCE = 64, 32
+#: The most weight of formula that a thread's code repeats.
+_MOST_WEIGHT = 320
 
-
-def evaluate(roots: Sequence[Node]) -> list[View]:
-    """New arrays with the values of some nodes."""
-    results = [View.new(root.engine, root.shape, root.dtype) for root in roots]
-    groups: dict[object, list[int]] = {}
-    for index, root in enumerate(roots):
-        groups.setdefault((root.engine, root.shape), []).append(index)
-    for chosen in groups.values():
-        evaluate_into([roots[i] for i in chosen], [results[i] for i in chosen])
-    return results
+#: An input of so many elements that lies across the rows goes through tiles of workgroup memory.
+LEAST_TILED = 1 << 16
+_TILE_ELEMENTS, _LEAST_TILED_ROW = 4096, 16
 
 
-def evaluate_into(roots: Sequence[Node], outputs: Sequence[View]) -> None:
-    """Write nodes to views of their dtypes and of one shape, to which they broadcast."""
-    engine = outputs[0].engine
-    engine.check()
-    formula, inputs, scalars = flatten(roots)
-    if not _fits(engine, len(inputs) + len(outputs), len(scalars)):
-        if len(roots) > 1:
-            evaluate_into(roots[: len(roots) // 2], outputs[: len(roots) // 2])
-            evaluate_into(roots[len(roots) // 2 :], outputs[len(roots) // 2 :])
-            return
-        formula, inputs, scalars = flatten([within_limits(roots[0], 1)])
-    run(formula, inputs, scalars, outputs)
-
-
-def _fits(engine: Engine, buffers: int, scalar_bytes: int) -> bool:
-    # Beyond 32, the strides would crowd the uniform.
-    most = min(engine.limits["max_storage_buffers_per_shader_stage"], 32)
-    return buffers <= most and scalar_bytes <= MOST_SCALAR_BYTES
-
-
-def within_limits(root: Node, outputs: int) -> Node:
-    """The same expression, with as many of its parts worked out first as it takes for the rest to
-    fit one kernel beside so many outputs."""
-    engine = root.engine
-    rebuilt: dict[Node, Node] = {}
-    leaves: dict[Node, frozenset[Node]] = {}
-
-    def fits(found: frozenset[Node], spare: int) -> bool:
-        arrays = {node.value.key for node in found if node.name == "input"}
-        return _fits(engine, len(arrays) + spare, sum(8 for node in found if node.name == "scalar"))
-
-    for node in in_order([root]):
-        spare = outputs if node is root else 1
-        for operand in sorted(node.operands, key=lambda operand: -len(leaves[operand])):
-            if fits(frozenset().union(*[leaves[o] for o in node.operands]), spare):
-                break
-            if len(leaves[operand]) > 1:
-                rebuilt[operand] = leaf(evaluate([rebuilt[operand]])[0])
-                leaves[operand] = frozenset([rebuilt[operand]])
-        leaves[node] = frozenset().union(*[leaves[o] for o in node.operands]) or frozenset([node])
-        if not fits(leaves[node], spare):
-            raise LimitError(
-                f"{node.name} needs more buffers than the device's "
-                "max_storage_buffers_per_shader_stage allows"
-            )
-        operands = tuple(rebuilt[operand] for operand in node.operands)
-        rebuilt[node] = Node(engine, node.name, node.dtype, node.shape, operands, node.value)
-    return rebuilt[root]
-
-
-def run(formula: Formula, inputs: Sequence[View], scalars: bytes, outputs: Sequence[View]) -> None:
-    """Run a formula that fits the device's bindings, on views of any size, layout and overlap."""
-    shape = outputs[0].shape
+def plan_elementwise(
+    plan: Planner, name: str, expression: Expression, outputs: Sequence[Window], shape: Shape
+) -> None:
+    """The windows are aligned, and an input is either the first output or in another buffer."""
     if 0 in shape:
         return
-    ready = []
-    for view in inputs:
-        # An input may be an output, but not lie elsewhere in an output's buffer.
-        # A transposed one is faster copied through tiles than read across its rows.
-        is_beside = any(view.allocation is o.allocation and view.key != o.key for o in outputs)
-        if is_beside or is_transposed(view):
-            view = clone(view)
-        ready.append(aligned(view).broadcast(shape, formula.title))
-    _run_in_parts(formula, ready, scalars, outputs)
+    expression.check_iterations(plan.target, THREAD_BYTES)
+    space = _in_storage_order(Space(shape, [*outputs, *expression.inputs])).collapsed()
+    for part in space.parts(plan.target):
+        _Launch(plan, name, expression, len(outputs), part.collapsed()).add()
 
 
-def _run_in_parts(
-    formula: Formula, inputs: Sequence[View], scalars: bytes, outputs: Sequence[View]
-) -> None:
-    if cut := halves([*outputs, *inputs]):
-        axis, middle = cut
-        for bounds in ((0, middle), (middle, outputs[0].shape[axis])):
-            ins, outs = (
-                [view.narrow(axis, *bounds) for view in side] for side in (inputs, outputs)
-            )
-            _run_in_parts(formula, ins, scalars, outs)
-        return
-    engine = outputs[0].engine
-    targets = [o if takes_packs(o) else View.new(engine, o.shape, o.dtype) for o in outputs]
-    keys = [target.key for target in targets]
-    twins = tuple(keys.index(view.key) if view.key in keys else None for view in inputs)
-    key = (formula, twins, *[view.form for view in inputs], targets[0].shape)
-    plan = remembered(engine, key, lambda: plan_for(formula, inputs, targets, twins, len(scalars)))
-    own = [view for view, twin in zip(inputs, twins, strict=True) if twin is None]
-    plan.run([*targets, *own], scalars)
-    for output, target in zip(outputs, targets, strict=True):
-        if target is not output:
-            copy(output, target)
+def _in_storage_order(space: Space) -> Space:
+    """The axes turned so that the first output's addresses rise."""
+    for axis, stride in enumerate(space.windows[0].strides):
+        if stride < 0:
+            last = tuple((n - 1) * (a == axis) for a, n in enumerate(space.shape))
+            windows = [
+                w._replace(strides=tuple(-s if a == axis else s for a, s in enumerate(w.strides)))
+                for w in space.part(last, space.shape).windows
+            ]
+            space = Space(space.shape, windows)
+    strides = space.windows[0].strides
+    return space.permuted(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
-def takes_packs(view: View) -> bool:
-    """Whether whole packs can be stored to it. The last may spill into a buffer's spare bytes."""
-    size = PACK * view.dtype.itemsize
-    end = view.offset + view.nbytes
-    is_last = end == view.allocation.size
-    return view.contiguous and not view.offset % size and (is_last or not end % size)
+class _Launch:
+    def __init__(
+        self, plan: Planner, name: str, expression: Expression, outputs: int, space: Space
+    ) -> None:
+        self._plan, self._name, self._expression = plan, name, expression
+        self._count, self._space = outputs, space
+        self._width = plan.target.workgroup_width()
 
+    def add(self) -> None:
+        axis = _axis_across(self._space, self._count)
+        if axis is None or not self._add_tiled(axis):
+            self._add_linear()
 
-class _Signature(NamedTuple):
-    formula: Formula
-    rank: int
-    #: Whether a pack can straddle two rows, so that each of its elements has its own coordinates.
-    straddles: bool
-    #: For each input: `access`'s answer, "flat" if it lies as the outputs do, or which one it is.
-    reads: tuple[str | int, ...]
-
-
-def plan_for(
-    formula: Formula,
-    inputs: Sequence[View],
-    outputs: Sequence[View],
-    twins: Sequence[int | None],
-    scalar_bytes: int,
-) -> Plan:
-    """The launch for aligned inputs of the outputs' shape, which fit their bindings."""
-    engine = outputs[0].engine
-    shape, (dense, *regions) = collapse(outputs[0].shape, [v.region for v in (outputs[0], *inputs)])
-    straddles = len(shape) > 1 and shape[-1] % PACK != 0
-    reads: list[str | int] = []
-    strides: list[int] = []
-    for region, twin in zip(regions, twins, strict=True):
-        is_dense = element_strides(region) == element_strides(dense)
-        if twin is not None:
-            reads.append(twin)
-        elif is_dense and not region.offset % (PACK * region.itemsize):
-            reads.append("flat")
+    def _add_linear(self) -> None:
+        shape, windows = self._space
+        outputs, size, weight = windows[: self._count], math.prod(shape), self._formula.weight
+        pack, is_large = LEAST_PACK, size >= LARGE_JOB
+        if is_large:
+            affordable = max(power_of_two(_MOST_WEIGHT // weight + 1) // 2, LEAST_PACK)
+            pack = min(widest_pack(windows), affordable)
+            pack = max(pack, 4 // min([window.itemsize for window in outputs]))
+        is_dense = all(_takes_packs(window, shape, pack) for window in outputs)
+        row_pack, ports = output_ports(outputs, shape, pack)
+        straddles = is_dense and len(shape) > 1 and row_pack < min(pack, LEAST_PACK)
+        straddles |= is_dense and len(shape) > 1 and ports[0].access is Access.RUN
+        if straddles or (is_dense and len(shape) == 1):
+            ports = [Port(window.dtype, Access.VECTOR, straddles) for window in outputs]
         else:
-            reads.append("each" if straddles else access(shape, region))
-            strides += element_strides(region)
-    signature = _Signature(formula, len(shape), straddles, tuple(reads))
-    formula.check_laps(engine, PACK * PACKS_PER_THREAD)
-    width = builtin.workgroup_width(engine)
-    program = generate(
-        engine, signature, formula.title, width, lambda b: _build(b, signature, width)
-    )
-    count = math.prod(shape)
-    workgroups = -(-count // (PACK * width))
-    laps = 1 if workgroups <= _SMALL_JOB_WORKGROUPS else PACKS_PER_THREAD
-    own = [view for view, twin in zip(inputs, twins, strict=True) if twin is None]
-    words = [count, laps, *shape[1:], *strides]
-    grid = builtin.folded(-(-workgroups // laps))
-    return make_plan(program, [*outputs, *own], words, grid, scalar_bytes)
+            pack = row_pack
+        body = self._body(self._space, pack, ports, straddles)
+
+        per_row = ceildiv(shape[-1] + (pack - 1) * body.has_lead, pack)
+        packs = ceildiv(size, pack) if straddles else math.prod(shape[:-1]) * per_row
+        unroll = iterations = 1
+        if is_large:
+            pack_bytes = pack * 16 // widest_pack(windows)
+            unroll = max(min(BYTES_AT_ONCE // pack_bytes, _MOST_WEIGHT // (weight * pack), 8), 1)
+            iterations = max(min(THREAD_BYTES // pack_bytes, 16) // unroll, 1)
+        arguments = Arguments(size=size, packs=packs, per_row=per_row, iterations=iterations)
+        signature = Linear(self._name, self._width, body, unroll, straddles)
+        self._finish(signature, ceildiv(packs, self._width * unroll * iterations), arguments)
+
+    def _add_tiled(self, axis: int) -> bool:
+        rank = len(self._space.shape)
+        space = self._space.permuted([*(a for a in range(rank - 1) if a != axis), axis, rank - 1])
+        shape, inputs = space.shape, space.windows[self._count :]
+        turned = [index for index, w in enumerate(inputs) if _lies_across(w, shape, rank - 2)]
+        element_bytes = sum([max(inputs[index].itemsize, 4) for index in turned])
+        rows, columns = _tile(self._plan.target, shape[-2], shape[-1], element_bytes)
+        if rows * columns < LEAST_PACK * self._width or self._formula.weight > _MOST_WEIGHT // 4:
+            return False
+        self._space = space
+        pack, ports = output_ports(space.windows[: self._count], shape, LEAST_PACK)
+        body = self._body(space, pack, ports, False)
+        reads = list(body.inputs)
+        for index in turned:
+            reads[index] = port_for(inputs[index], shape, LEAST_PACK, -2)
+        body = body._replace(inputs=tuple(reads))
+        signature = Tiled(self._name, self._width, body, rows, columns, tuple(turned))
+        across = ceildiv(shape[-1] + (pack - 1) * body.has_lead, signature.advance)
+        down = ceildiv(shape[-2], rows)
+        count = math.prod(shape[:-2]) * down * across
+        self._finish(signature, count, Arguments(tiles=count, down=down, across=across))
+        return True
+
+    @property
+    def _formula(self) -> Formula:
+        return self._expression.formula
+
+    def _body(self, space: Space, pack: int, outputs: list[Port], straddles: bool) -> Body:
+        shape, inputs = space.shape, space.windows[self._count :]
+        ports: list[Port | None] = []
+        for window in inputs:
+            port = port_for(window, shape, pack)
+            if straddles and is_flat(window, shape) and not window.rows:
+                whole = window._replace(strides=(window.itemsize,))
+                port = port_for(whole, (math.prod(shape),), pack)._replace(is_flat=True)
+            elif straddles and (any(window.strides) or window.rows) and not window.is_counter:
+                port = port._replace(access=Access.EACH)
+            elif outputs[0].access is Access.RUN:
+                port = unaligned(port)
+            ports.append(None if window == space.windows[0] else port)
+        for step in self._formula.steps:
+            if step.kind is Kind.GATHER:  # Its pack is one piece only if the rows are the same.
+                sources = self._formula.inputs_of(step.operands[0])
+                if any(inputs[source].strides[-1] for source in sources):
+                    ports[step.detail] = Port(step.dtype, Access.EACH)
+        return Body(self._formula, len(shape), pack, tuple(outputs), tuple(ports))
+
+    def _finish(self, signature: Linear | Tiled, workgroups: int, arguments: Arguments) -> None:
+        shape, windows = self._space
+        arguments.words("length", shape)
+        arguments.windows("out", Space(shape, windows[: self._count]))
+        arguments.windows("in", Space(shape, windows[self._count :]))
+        uniforms = arguments.uniforms | self._expression.uniforms()
+        self._plan.launch(signature, workgroups, arguments.buffers, uniforms)
 
 
-def _build(bench: Workbench, signature: _Signature, width: int) -> None:
-    formula, rank, straddles, reads = signature
-    k, elements = bench.k, bench.elements
-    outputs = [
-        bench.buffer(f"out{index}", dtype, packed=True, writable=True)
-        for index, dtype in enumerate(formula.results)
-    ]
-    inputs = [
-        outputs[read]
-        if isinstance(read, int)
-        else bench.buffer(f"in{i}", dtype, read in ("flat", "vector"))
-        for i, (read, dtype) in enumerate(zip(reads, formula.inputs, strict=True))
-    ]
-    count, laps, lengths = bench.word("count"), bench.word("laps"), bench.words("length", rank - 1)
-    strides = {
-        index: bench.words(f"in{index}_stride", rank)
-        for index, read in enumerate(reads)
-        if read in ("vector", "same", "each")
-    }
-    evaluator = Evaluator(elements, formula)
+def _takes_packs(window: Window, shape: Shape, pack: int) -> bool:
+    """Whether whole packs can be stored to it. The last may spill into a buffer's spare bytes."""
+    size, end = pack * window.itemsize, window.offset + math.prod(shape) * window.itemsize
+    is_whole = not end % size or end == window.block.size
+    return is_flat(window, shape) and not window.offset % size and is_whole
 
-    with k.loop(0, laps) as lap:
-        first = ((bench.workgroup() * laps + lap) * width + k.local_id[0]) * PACK
-        with k.when(first < count):
-            # The last pack may be short. Its spare lanes read the last element again.
-            if rank == 1 or straddles:
-                indices = [first, *(k.binary("min", first + n, count - 1) for n in range(1, PACK))]
-                places = [coordinates(index, lengths) for index in indices]
-            else:
-                *outer, inner = coordinates(first, lengths)
-                places = [[*outer, inner + lane if lane else inner] for lane in range(PACK)]
 
-            def load(index: int) -> list[Value]:
-                (memory, start), dtype, read = inputs[index], formula.inputs[index], reads[index]
-                if index not in strides:
-                    return elements.load_pack(memory, start + first, dtype)
-                at = [address(start, place, strides[index]) for place in places]
-                return elements.load_as(str(read), memory, at, dtype)
+def _lies_across(window: Window, shape: Shape, axis: int) -> bool:
+    stride = abs(window.strides[axis])
+    is_array = not (window.is_counter or window.rows)
+    return is_array and 0 < stride * shape[axis] <= abs(window.strides[-1])
 
-            packs = [load(index) for index in range(len(inputs))]
-            lanes = [evaluator([pack[lane] for pack in packs]) for lane in range(PACK)]
-            for index, ((memory, start), dtype) in enumerate(
-                zip(outputs, formula.results, strict=True)
-            ):
-                elements.store_pack(memory, start + first, [lane[index] for lane in lanes], dtype)
+
+def _axis_across(space: Space, outputs: int) -> int | None:
+    """The axis along which some input is dense, if that is not the outputs' last."""
+    shape, first = space.shape, space.windows[0]
+    is_worth = math.prod(shape) >= LEAST_TILED and shape[-1] >= _LEAST_TILED_ROW
+    if not is_worth or first.strides[-1] != first.itemsize or any(w.rows for w in space.windows):
+        return None
+    for window in space.windows[outputs:]:
+        axes = [axis for axis in range(len(shape) - 1) if _lies_across(window, shape, axis)]
+        if axes:
+            return min(axes, key=lambda axis: abs(window.strides[axis]))
+    return None
+
+
+def _tile(target: Target, down: int, across: int, element_bytes: int) -> tuple[int, int]:
+    """Square, unless one of the axes is short."""
+    columns = min(power_of_two(across), math.isqrt(_TILE_ELEMENTS))
+    rows = max(min(power_of_two(down), _TILE_ELEMENTS // columns), LEAST_PACK)
+    columns = min(power_of_two(across), _TILE_ELEMENTS // rows)
+    while rows * (columns + 1) * element_bytes > target.shared_bytes and columns > 1:
+        rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
+    return (rows, columns) if columns >= _LEAST_TILED_ROW else (0, 0)

@@ -1,86 +1,181 @@
-"""Element-wise expressions on views, with their dtypes and shapes worked out as they are built."""
+"""Expressions on arrays, with their dtypes and shapes worked out as they are built."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..codegen import operations as op
+from ..codegen.codecs import is_emulated_cast
+from ..codegen.formula import Kind
+from ..codegen.operations import Operation
 from ..errors import ArgumentError, UnsupportedError
-from ..runtime.engine import Engine
-from ..runtime.geometry import Shape
-from ..runtime.view import DType, View
-from .elements import check_castable, check_computable
-from .table import OPERATIONS
+from ..memory.geometry import Shape
+from ..memory.layout import BYTE, DType, layout_of
+from ..plans.plan import Number
+from ..plans.planner import Block, Operand
+from ..plans.target import Target
+from .promotion import BOOL, FLOAT, INT, check_numeric, signature
 
-BOOL, INT, FLOAT = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.float32)
+#: What a counter is a view of: memory in which each byte holds its own address.
+COUNTING = Block(0)
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+#: No float dtype overflows within this size.
+LARGEST_HALF = 65504
+
+
+class Given(NamedTuple):
+    """One of a call's numbers. A graph may know only as much of it as `number_kind` tells."""
+
+    position: int
+    value: Any
+
+
+def _binary(operation: Operation, reflected: bool = False) -> Callable[["Node", Any], "Node"]:
+    if reflected:
+        return lambda self, other: apply(operation, other, self)
+    return lambda self, other: apply(operation, self, other)
 
 
 class Node:
-    """An "input" (`value` is a View), a "scalar" (its bytes), a "cast", or a row of the table."""
+    """`detail` is an Operand for an INPUT, a GATHER or a VIEW, a Number for a NUMBER, bytes for a
+    CONSTANT, an Operation for an APPLY, a Reduction for a REDUCE, and a planner for a CALL."""
 
-    __slots__ = ("dtype", "engine", "name", "operands", "shape", "value")
+    __slots__ = ("detail", "dtype", "kind", "operands", "shape", "target")
 
     def __init__(
         self,
-        engine: Engine,
-        name: str,
+        target: Target,
+        kind: Kind,
         dtype: DType,
         shape: Shape,
         operands: tuple["Node", ...] = (),
-        value: Any = None,
+        detail: Any = None,
     ) -> None:
-        self.engine = engine
-        self.name = name
+        self.target = target
+        self.kind = kind
         self.dtype = dtype
         self.shape = shape
         self.operands = operands
-        self.value = value
+        self.detail = detail
+
+    def with_shape(self, shape: Shape, operands: Sequence["Node"] | None = None) -> "Node":
+        operands = self.operands if operands is None else tuple(operands)
+        return Node(self.target, self.kind, self.dtype, shape, operands, self.detail)
+
+    __add__, __radd__ = _binary(op.ADD), _binary(op.ADD, True)
+    __sub__, __rsub__ = _binary(op.SUBTRACT), _binary(op.SUBTRACT, True)
+    __mul__, __rmul__ = _binary(op.MULTIPLY), _binary(op.MULTIPLY, True)
+    __truediv__, __rtruediv__ = _binary(op.DIVIDE), _binary(op.DIVIDE, True)
+    __mod__, __lt__, __gt__ = _binary(op.REMAINDER), _binary(op.LESS), _binary(op.GREATER)
 
 
 #: Python's numbers take the dtype of the arrays beside them; NumPy's scalars have their own.
-Operand: TypeAlias = Node | float | np.generic
+Argument: TypeAlias = Node | Given | float | np.generic
 
 
-def leaf(view: View) -> Node:
-    return Node(view.engine, "input", view.dtype, view.shape, value=view)
+def leaf(target: Target, operand: Operand) -> Node:
+    return Node(target, Kind.INPUT, operand.dtype, operand.shape, detail=operand)
 
 
-def scalar_bytes(operation: str, value: Any, dtype: DType) -> bytes:
-    """A number as whole words. A float may overflow to infinity, as in NumPy."""
-    try:
-        if dtype.kind != "f" or not abs(value) > 65504:
-            return bytes(dtype.type(value).data).ljust(4, b"\0")
+def counter(target: Target, shape: Shape, strides: Shape, dtype: DType = INT) -> Node:
+    """32-bit integers that start at 0 and grow by a stride along each axis. They take no memory."""
+    operand = Operand(COUNTING, 0, layout_of(shape, strides, BYTE))
+    return Node(target, Kind.INPUT, dtype, shape, detail=operand)
+
+
+def call(planner: Callable[..., None], *operands: Node, shape: Shape, dtype: DType) -> Node:
+    """The result of `planner(plan, result, *operands)`, which gets them all in memory."""
+    return Node(operands[0].target, Kind.CALL, dtype, shape, operands, planner)
+
+
+def raw(operation: Operation, dtype: DType, *operands: Node) -> Node:
+    """An operation on operands that have the dtypes which its code wants."""
+    shape = broadcast_shape(operation.name, [operand.shape for operand in operands])
+    return Node(operands[0].target, Kind.APPLY, dtype, shape, operands, operation)
+
+
+def apply(operation: Operation, *operands: Argument) -> Node:
+    """An operation on operands of which at least one is a node, cast by its rule."""
+    name, nodes = operation.name, [each for each in operands if isinstance(each, Node)]
+    target = nodes[0].target
+    broadcast_shape(name, [node.shape for node in nodes])
+    values: list[Any] = [each.value if isinstance(each, Given) else each for each in operands]
+    kinds = tuple(_kind(value) for value in values)
+    if operation.is_comparison:
+        kinds = tuple(map(_widened, values, kinds, kinds[::-1]))
+    *wanted, dtype = signature(operation, *kinds)
+    if operation is op.POW and not isinstance(exponent := values[1], Node):
+        if dtype.kind == "i" and exponent < 0:
+            raise ArgumentError(f"pow: integers have no power of {exponent}; cast them to float32")
+        if dtype == np.float64 and kinds[1] is int:
+            operation, wanted = op.WHOLE_POWER, [dtype, INT]
+    for needed in wanted:
+        if operation is not op.WHERE:
+            check_computable(target, name, needed)
+        if needed == np.float64 and not operation.has_double:
+            raise no_double(name)
+    nodes = [as_node(target, name, each, own) for each, own in zip(operands, wanted, strict=True)]
+    if operation.is_comparison and wanted[0] != wanted[1]:
+        return _compare_mixed(operation, *nodes)
+    return raw(operation, dtype, *nodes)
+
+
+def where(condition: Argument, a: Argument, b: Argument) -> Node:
+    return apply(op.WHERE, condition, a, b)
+
+
+def as_node(target: Target, operation: str, argument: Argument, dtype: DType) -> Node:
+    if isinstance(argument, Node):
+        return cast(argument, dtype)
+    value = argument.value if isinstance(argument, Given) else argument
+    try:  # A float may overflow to infinity, as in NumPy.
         with np.errstate(over="ignore"):
-            return bytes(dtype.type(value).data).ljust(4, b"\0")
+            data = bytes(dtype.type(value).data)
     except OverflowError:
         raise ArgumentError(
             f"{operation}: {value} is out of the range of {dtype}; cast the array to a wider type"
         ) from None
+    if not isinstance(argument, Given):
+        return Node(target, Kind.CONSTANT, dtype, (), detail=data)
+    is_small = (type(value) is float and abs(value) <= LARGEST_HALF) or (
+        type(value) is int and -(2**15) <= value < 2**15
+    )
+    number = Number(argument.position, dtype, dtype.kind == "f" and not is_small)
+    return Node(target, Kind.NUMBER, dtype, (), detail=number)
 
 
-def as_node(engine: Engine, operation: str, operand: Operand, dtype: DType) -> Node:
-    if not isinstance(operand, Node):
-        return Node(engine, "scalar", dtype, (), value=scalar_bytes(operation, operand, dtype))
-    return cast(operand, dtype)
+def strong(target: Target, operation: str, argument: Node | Given) -> Node:
+    """A number as an array of no axes, with the dtype that `asarray` would give it."""
+    if isinstance(argument, Node):
+        return argument
+    kind = _kind(argument.value)
+    dtype = kind if isinstance(kind, np.dtype) else INT if kind is int else FLOAT
+    check_numeric(operation, dtype)
+    return as_node(target, operation, argument, dtype)
 
 
 def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
     check_numeric("astype", node.dtype, dtype)
-    check_castable(node.engine, node.dtype, dtype)
-    return Node(node.engine, "cast", dtype, node.shape, (node,))
+    if not is_emulated_cast(node.dtype, dtype):
+        check_computable(node.target, "astype", node.dtype if node.dtype.itemsize == 8 else dtype)
+    return Node(node.target, Kind.CAST, dtype, node.shape, (node,))
 
 
-def check_numeric(operation: str, *dtypes: DType) -> None:
-    for dtype in dtypes:
-        if dtype.kind not in "biuf" or dtype.itemsize > 8:
-            raise UnsupportedError(
-                f"{operation}: there is no arithmetic on {dtype}; use a field or a view of it"
-            )
+def check_computable(target: Target, operation: str, dtype: DType) -> None:
+    if dtype.itemsize == 8 and not target.has_wide_types:
+        raise UnsupportedError(
+            f"{operation}: {target.name} cannot compute in {dtype}; "
+            f"cast the operands with .astype(np.{np.dtype(f'{dtype.kind}4')})"
+        )
+
+
+def no_double(operation: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{operation}: GPUs have no float64 form of it; cast with .astype(np.float32)"
+    )
 
 
 def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:
@@ -93,114 +188,39 @@ def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:
         raise ArgumentError(f"{operation}: shapes {listed} do not broadcast") from None
 
 
-def engine_among(operation: str, items: Sequence[Any]) -> Engine:
-    """The device of the nodes or views among some items, which must share it."""
-    engines = {item.engine for item in items if isinstance(item, Node | View)}
-    if len(engines) > 1:
-        raise ArgumentError(
-            f"{operation}: the arrays are on different Devices; "
-            "move one with asarray(a, device=...)"
-        )
-    return engines.pop()
+def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:
+    """Every node once, after its operands, without those that only `ends` lead to. It uses no
+    recursion, since chains can be long."""
+    done: dict[Node, None] = {}
+    stack = list(reversed(roots))
+    while stack:
+        node = stack[-1]
+        waiting = [] if node in ends else [each for each in node.operands if each not in done]
+        if waiting:
+            stack += reversed(waiting)
+        else:
+            done[stack.pop()] = None
+    return list(done)
 
 
-def apply(name: str, *operands: Operand) -> Node:
-    """An operation of the table on operands of which at least one is a node."""
-    engine = engine_among(name, operands)
-    shape = broadcast_shape(name, [o.shape for o in operands if isinstance(o, Node)])
-    kinds = tuple(getattr(operand, "dtype", None) or _weak(operand) for operand in operands)
-    if name in _COMPARISONS:
-        kinds = tuple(
-            _widened(o, own, other)
-            for o, own, other in zip(operands, kinds, kinds[::-1], strict=True)
-        )
-    *wanted, dtype = signature(name, *kinds)
-    if name == "pow" and not isinstance(operands[1], Node):
-        if dtype.kind == "i" and int(operands[1]) < 0:
-            raise ArgumentError(
-                f"pow: integers have no power of {operands[1]}; cast them to float32"
-            )
-        if dtype == np.float64 and kinds[1] is int:
-            name, wanted = "whole_power", [dtype, INT]
-    for needed in wanted:
-        if name != "where":
-            check_computable(engine, name, needed)
-        if needed == np.float64 and not OPERATIONS[name].has_double:
-            raise no_double(name)
-    nodes = tuple(as_node(engine, name, o, d) for o, d in zip(operands, wanted, strict=True))
-    if name in _COMPARISONS and wanted[0] != wanted[1]:
-        return _compare_mixed(name, *nodes)
-    return Node(engine, name, dtype, shape, nodes)
+def _kind(value: Any) -> Any:
+    weak = BOOL if isinstance(value, bool) else int if isinstance(value, int) else float
+    return getattr(value, "dtype", weak)
 
 
-def no_double(operation: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{operation}: GPUs have no float64 form of it; cast with .astype(np.float32)"
-    )
-
-
-def _weak(number: Any) -> Any:
-    return BOOL if isinstance(number, bool) else int if isinstance(number, int) else float
-
-
-def _widened(operand: Any, own: Any, other: Any) -> Any:
+def _widened(value: Any, own: Any, other: Any) -> Any:
     """NumPy compares an array with any Python integer, even one that its dtype cannot hold."""
     if own is not int or other.kind not in "iu":
         return own
-    for dtype in (other, INT, np.dtype(np.int64), np.dtype(np.uint64)):
-        if np.iinfo(dtype).min <= operand <= np.iinfo(dtype).max:
+    for dtype in (other, *map(np.dtype, ("i4", "i8", "u8"))):
+        if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
             return own if dtype is other else dtype
     return own
 
 
-def _compare_mixed(name: str, a: Node, b: Node) -> Node:
+def _compare_mixed(operation: Operation, a: Node, b: Node) -> Node:
     """int64 against uint64, which have no type in common."""
     signed, unsigned = (a, b) if a.dtype.kind == "i" else (b, a)
-    if_negative = OPERATIONS[name].rule(*((-1, 0) if signed is a else (0, -1)))
-    compared = apply(name, cast(a, unsigned.dtype), cast(b, unsigned.dtype))
-    return apply("where", apply("less", signed, 0), bool(if_negative), compared)
-
-
-@functools.cache
-def _signature(
-    name: str, kinds: tuple[Any, ...], _weak_places: tuple[bool, ...]
-) -> tuple[DType, ...]:
-    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    check_numeric(name, *strong)
-    if name.startswith("logical_"):
-        return (BOOL,) * (len(kinds) + 1)
-    if name == "where":
-        return (BOOL, *[promote(*kinds[1:])] * 3)
-    try:
-        found = OPERATIONS[name].rule.resolve_dtypes((*kinds, None))
-    except TypeError:
-        listed = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
-        raise ArgumentError(f"{name} is not defined for {listed}") from None
-    return tuple(_modest(dtype, strong) for dtype in found)
-
-
-def signature(name: str, *kinds: Any) -> tuple[DType, ...]:
-    """The dtypes of an operation's operands and result. A kind is a dtype, `int` or `float`."""
-    # A dtype compares equal to the Python type that it stands for, so tell them apart.
-    return _signature(name, kinds, tuple(isinstance(kind, type) for kind in kinds))
-
-
-def promote(*kinds: Any) -> DType:
-    """The dtype that holds them all."""
-    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    weak = [kind() for kind in kinds if isinstance(kind, type)]
-    return _modest(np.result_type(*strong, *weak), strong)
-
-
-def accumulator(dtype: DType) -> DType:
-    """The dtype, of four bytes or more, in which many values are added up."""
-    return dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
-
-
-def _modest(dtype: DType, strong: list[DType]) -> DType:
-    """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
-    if dtype.itemsize < 8 or any(own.itemsize == 8 for own in strong):
-        return dtype
-    if dtype.kind == "f":
-        return FLOAT
-    return INT if all(own.kind == "b" for own in strong) else dtype
+    if_negative = operation.rule(*((-1, 0) if signed is a else (0, -1)))
+    compared = apply(operation, cast(a, unsigned.dtype), cast(b, unsigned.dtype))
+    return where(signed < 0, bool(if_negative), compared)

@@ -1,9 +1,10 @@
-"""Chooses a matmul's tile, and into how many parts its depth is split."""
+"""Chooses a matmul's tile, and into how many parts K is split."""
 
 from typing import NamedTuple
 
 from ..errors import LimitError
-from ..runtime.engine import Engine
+from ..memory.geometry import ceildiv
+from ..plans.target import Target
 from .matmul_kernel import Tile
 
 
@@ -21,7 +22,7 @@ CANDIDATES = [
     Candidate(Tile(128, 128, 16, 8, 16), 1.0, 0.6, 2),
     Candidate(Tile(64, 128, 16, 8, 8), 0.9, 0.78, 3),
     Candidate(Tile(64, 64, 16, 8, 4), 0.81, 0.56, 3),
-    Candidate(Tile(32, 64, 32, 4, 4, slabs=2), 0.55, 0.85, 2),
+    Candidate(Tile(32, 64, 32, 4, 4, stages=2), 0.55, 0.85, 2),
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
 ]
 #: Short code, which a software driver compiles quickly, and which fits any device.
@@ -33,39 +34,40 @@ _CORES = {"discrete": 132, "other": 132, "integrated": 16}
 #: In multiply-adds of one core: a launch, and moving one value of a partial result.
 _LAUNCH_COST, _PARTIAL_COST = 1_800_000, 0.45
 #: Old llvmpipe allows a thread 65,535 loop iterations.
-_MOST_ROUNDS = 1 << 15
+_MOST_ITERATIONS = 1 << 15
 
 
-def _fits(engine: Engine, tile: Tile, itemsize: int) -> bool:
-    limits = engine.limits
-    threads = min(
-        limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"]
-    )
+def most_depth(target: Target) -> int:
+    """The longest K of one launch."""
+    return SMALLEST.depth * _MOST_ITERATIONS if target.is_software else 1 << 30
+
+
+def _fits(target: Target, tile: Tile, itemsize: int) -> bool:
     return (
-        tile.threads <= threads
-        and tile.shared_bytes(itemsize) <= limits["max_compute_workgroup_storage_size"]
+        tile.threads <= target.most_threads
+        and tile.shared_bytes(itemsize) <= target.shared_bytes
         and tile.thread_rows * tile.thread_columns * itemsize <= 512  # Registers.
     )
 
 
 def choose(
-    engine: Engine, batches: int, m: int, n: int, depth: int, itemsize: int
+    target: Target, batches: int, m: int, n: int, depth: int, itemsize: int
 ) -> tuple[Tile, int]:
     """The tile and the count of parts with the least estimated time."""
-    usable = [candidate for candidate in CANDIDATES if _fits(engine, candidate.tile, itemsize)]
-    cores = _CORES.get(engine.info.device_type)
+    usable = [candidate for candidate in CANDIDATES if _fits(target, candidate.tile, itemsize)]
+    cores = _CORES.get(target.device_type)
     if cores is None or not usable:
-        tile = next((tile for tile in (SMALL, SMALLEST) if _fits(engine, tile, itemsize)), None)
+        tile = next((tile for tile in (SMALL, SMALLEST) if _fits(target, tile, itemsize)), None)
         if tile is None:
             raise LimitError("matmul: the device's workgroup limits are too low for any tile")
-        return tile, -(-depth // (tile.depth * _MOST_ROUNDS))
+        return tile, 1
 
     def cost(candidate: Candidate, parts: int) -> float:
         tile, speed, alone, residents = candidate
-        groups = batches * -(-m // tile.rows) * -(-n // tile.columns) * parts
-        each = -(-groups // cores)
-        # Filling and emptying a tile costs about as much as two more slabs.
-        work = tile.rows * tile.columns * (-(-depth // (parts * tile.depth)) + 2) * tile.depth
+        groups = batches * ceildiv(m, tile.rows) * ceildiv(n, tile.columns) * parts
+        each = ceildiv(groups, cores)
+        # Filling and emptying a tile costs about as much as two more iterations.
+        work = tile.rows * tile.columns * (ceildiv(depth, parts * tile.depth) + 2) * tile.depth
         busy = min(1, alone + (1 - alone) * (each - 1) / (residents - 1))
         joining = _LAUNCH_COST + _PARTIAL_COST * parts * batches * m * n if parts > 1 else 0
         return each * work / speed / busy + joining

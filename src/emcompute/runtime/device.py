@@ -1,18 +1,18 @@
 """The public Device, and the default one."""
 
-import threading
 import weakref
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Self
 
 from ..errors import ArgumentError
+from ..memory.pool import MemoryUsage
+from ..memory.sizes import parse_size
 from ..webgpu.adapters import AdapterInfo
 from ..webgpu.threads import refuse_after_fork
 from . import selection
 from .engine import Engine
-from .limits import lowered, parse_size
-from .pool import MemoryUsage
+from .limits import lowered
 
 
 class Device:
@@ -86,24 +86,28 @@ class Device:
 
 
 _default: Device | None = None
-_default_lock = threading.Lock()
 
 
 def default_device() -> Device:
     """The device that is used when none is given. A lost or closed one is replaced."""
     global _default
-    refuse_after_fork()
-    with _default_lock:
-        if _default is None or not _default._engine.usable:
-            _default = Device()
-        return _default
+    found = _default
+    while found is None or not found._engine.usable:
+        refuse_after_fork()
+        opened = Device()
+        # Without a lock, which a signal handler could wait for in vain. The first one here wins.
+        found = _default = opened if _default is found else _default
+    return found
 
 
 def engine_of(device: Device | None) -> Engine:
     """The engine for a `device=` argument."""
     if device is None:
-        device = default_device()
-    elif not isinstance(device, Device):
+        engine = None if _default is None else _default._engine
+        if engine is None or engine.closed or engine.context.lost is not None:
+            return default_device()._engine
+        return engine
+    if not isinstance(device, Device):
         raise ArgumentError(f"device is {device!r}; give a Device, or None for the default")
     device._engine.check()
     return device._engine

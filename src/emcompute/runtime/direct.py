@@ -10,13 +10,13 @@ from collections.abc import Hashable, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
-from ..webgpu.buffers import Stage
+from .._interruptions import uninterrupted
+from ..webgpu.buffers import Mailbox
 from ..webgpu.commands import DISPATCH, Command, Submitter
 from ..webgpu.native import CData
 from ..wgsl.types import round_up
 from .program import Program
 from .queue import Grid, Queue
-from .staging import map_idle
 
 #: The most bytes of aligned arguments, and the most threads.
 DIRECT_BYTES = 128 << 10
@@ -36,24 +36,13 @@ class _Plan(NamedTuple):
 
 
 class Lane:
-    """A stage for read-only arguments and one for writable ones.
-
-    Both are mapped once, and their memory is used from then on without mapping, which
-    `Context.binds_stages` vouches for. Use a lane only while the queue is idle.
-    """
+    """A mailbox for read-only arguments and one for writable ones, for when the queue is idle."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._submitter = Submitter(queue.context)
-        self._calls = 0
-        self._stages = [
-            Stage(queue.context, DIRECT_BYTES, upload, bindable=True) for upload in (True, False)
-        ]
-        self._memories = []
-        for stage in self._stages:
-            map_idle(stage)
-            self._memories.append(stage.memory())
-            stage.unmap()
+        self._stages = [Mailbox(queue.context, DIRECT_BYTES, upload) for upload in (True, False)]
+        self._memories = [stage.memory() for stage in self._stages]
         #: The latest kinds of call, each with its next command buffer if that is recorded.
         self._recent: dict[Command, CData | None] = {}
 
@@ -81,7 +70,7 @@ class Lane:
         is_repeat = command in self._recent
         finished = self._recent.pop(command, None) or submitter.record(submitter.begin(), [command])
         encoder = submitter.begin() if is_repeat else None
-        submitter.send(finished)
+        uninterrupted(submitter.sending(finished))
         # A call that has repeated will again, and recording it takes as long as the GPU does now.
         self._recent[command] = encoder and submitter.record(encoder, [command])
         self._wait()
@@ -92,15 +81,15 @@ class Lane:
 
     def _wait(self) -> None:
         submitter, context = self._submitter, self._queue.context
-        self._calls += 1
-        submitter.notify(self._calls)
-        context.collect()
+        running = submitter.running
+        uninterrupted(submitter.notifying(None))
+        if context.garbage:
+            context.collect()
         deadline = perf_counter() + _SPIN_SECONDS
-        while not submitter.finished:
+        while running:
             context.poll()
             if perf_counter() > deadline:
-                self._queue.wait_until(lambda: submitter.finished)
-        submitter.finished.clear()
+                self._queue.wait_until(lambda: not running)
 
     def _forget_oldest(self) -> None:
         command = next(iter(self._recent))
@@ -108,8 +97,9 @@ class Lane:
         if unwanted is not None:
             # wgpu-native leaks a command buffer that is never submitted. Running this one is
             # harmless: it is short, and touches only the lane, which holds nothing between calls.
-            self._submitter.submit([(DISPATCH, *command[1:3], (0, 0, 0))])  # Checks the device.
-            self._submitter.send(unwanted)
+            submitter = self._submitter
+            nothing = submitter.record(submitter.begin(), [])  # Checks the device.
+            uninterrupted(submitter.sending(nothing) + submitter.sending(unwanted))
             self._wait()
 
     def _plan(

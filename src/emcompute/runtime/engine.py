@@ -1,31 +1,38 @@
 """The inside of a Device: its limits and memory, over the queue of its adapter."""
 
-import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
+from .._interruptions import uninterrupted
 from ..errors import DeviceLostError
+from ..memory.pool import Allocation, ImageLoan, Pool
+from ..plans.target import target_for
 from ..webgpu.adapters import Adapter
-from ..webgpu.buffers import Buffer
-from ..webgpu.commands import CLEAR, Command
-from ..webgpu.pipelines import Bound, Pipeline, Range
+from ..webgpu.commands import CLEAR, DISPATCH, END_PASS, STAMP, Command
+from ..webgpu.context import Resource
+from ..webgpu.pipelines import Pipeline
 from . import transfer
-from .capture import Allocated, Commanded, Launched, Uploaded, current
+from .capture import Loans, current, recorder
 from .direct import Lane
-from .faults import Faults
-from .pool import Allocation, Pool
+from .faults import Faults, Origin, callers
 from .program import Monitor, Program
 from .queue import Batch, Grid, Queue
 from .registry import queue_for
+from .submission import WATCH, WATCH_SLOT
 
 #: What stands for the batch of work that was recorded, not queued.
-RECORDED = Batch(-1)
+RECORDED = Batch()
+
+#: What to wait for after a call. It is an Origin if the call can report a fault.
+Ticket: TypeAlias = Batch | Origin
 
 _lanes: dict[Queue, Lane] = {}
 
 
-def _forget_bind_groups(programs: "weakref.WeakSet[Program]") -> None:
+def _forget_bind_groups(programs: "weakref.WeakSet[Program]", bound: dict[Hashable, Any]) -> None:
+    bound.clear()
     for program in programs:
         program.cache.clear()
 
@@ -37,6 +44,11 @@ class Engine:
         self.adapter = adapter
         self.info = adapter.info
         self.limits = limits
+        info = adapter.info
+        converts_halves = info.backend == "vulkan" and adapter.is_nvidia
+        self.target = target_for(
+            info.name, info.device_type, adapter.features, limits, memory_limit, converts_halves
+        )
         self.queue = queue_for(adapter)
         self.context = self.queue.context
         self.lock = self.queue.lock
@@ -47,13 +59,14 @@ class Engine:
         #: The library's own kernels by signature, and how many of them have been compiled.
         self.builtins: dict[Hashable, Program] = {}
         self.compilations = 0
-        #: Launches of those kernels that have been worked out, by the shapes that they are for.
+        #: All that has been worked out from layouts alone: see `executor.remember`.
         self.plans: dict[Hashable, Any] = {}
-        #: Where their bindings start: a multiple of the device's alignment and of a pack's size.
-        self.storage_alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
+        #: The commands of a plan on certain buffers. They hold bind groups, and so memory.
+        self.bound: dict[Hashable, Any] = {}
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
-        forget = functools.partial(_forget_bind_groups, self._programs)
-        self.pool = Pool(self.queue, limits["max_buffer_size"], memory_limit, forget)
+        forget = partial(_forget_bind_groups, self._programs, self.bound)
+        largest = limits["max_buffer_size"]
+        self.pool = Pool(self.queue, largest, memory_limit, self.faults.marks, forget)
 
     @property
     def usable(self) -> bool:
@@ -77,76 +90,87 @@ class Engine:
         self.check()
         with self.lock:
             allocation = self.pool.allocate(size)
-            if current.recorder is not None:  # Nothing fills it until a replay, if there is one.
-                self.queue.batch.commands.append(
-                    (CLEAR, allocation.buffer, 0, allocation.buffer.size)
-                )
-        if current.log is not None:
-            current.log.append(Allocated(allocation.buffer, size))
+            allocation.engine = self
+            if recorder() is not None:  # Nothing fills it until a replay, if there is one.
+                self.queue.pending.append((CLEAR, allocation.buffer, 0, allocation.buffer.size))
         return allocation
 
-    def launch(
+    def enqueue(
         self,
-        program: Program,
-        bound: Bound,
-        constants: tuple[bytes, ...],
-        grid: Grid | Buffer,
-        keep: Sequence[object],
-        faults: Faults | None = None,
-    ) -> Batch:
-        """Queue or record a dispatch. Hold the lock.
+        commands: Sequence[Command],
+        loans: Loans,
+        read: Iterable[int] | None,
+        written: Iterable[int],
+        is_watched: bool = False,
+    ) -> Ticket:
+        """Queue or record all of a call's commands, or none. Hold the lock.
 
-        `keep` holds the memory that it uses. A caller that is about to wait gives its own
-        `faults`, and submits by itself.
+        `loans` is the memory that they use. `read` has the positions in it of what they read or
+        write only in part, or is None for all. `is_watched` says that some program has a monitor.
         """
-        if current.recorder is not None:
-            current.recorder.add(self, program, (bound, constants, grid), keep)
+        if current.recorder is not None and (tape := recorder()) is not None:
+            tape.add(self, commands, loans, range(len(loans)) if read is None else read, written)
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
+        if is_watched or self.faults.marks or current.timer is not None:
+            sources = loans if read is None else map(loans.__getitem__, read)
+            changed = [loans[position].buffer for position in written]
+            return self._enqueue_observed(commands, sources, changed, is_watched)
         queue = self.queue
-        stamp = None if current.timer is None else current.timer.stamp(self, program.name)
-        queue.dispatch(bound, constants, grid)
-        if stamp is not None:
-            queue.time_last(stamp)
-        if (monitor := program.monitor) is not None:
-            queue.watch(monitor.size, (faults or self.faults).watcher(monitor))
-            if monitor.show is not None:  # Its lines then appear even if nobody ever waits.
-                return queue.flush()
-        return queue.settle() if faults is None else queue.batch
+        queue.pending += commands
+        return queue.settle()
 
-    def run(
+    def _enqueue_observed(
         self,
-        program: Program,
-        ranges: tuple[Range, ...],
-        uniform: bytes,
-        grid: Grid,
-        keep: Sequence[object],
-    ) -> None:
-        """Queue or record a built-in kernel, whose first binding is its uniform."""
-        self.check()
-        if current.log is not None:
-            current.log.append(Launched(program, ranges, uniform, grid))
-        with self.lock:
-            bound = program.bind(((self.queue.constants, 0, len(uniform)), *ranges))
-            self.launch(program, bound, (uniform,), grid, keep)
+        commands: Sequence[Command],
+        read: Iterable[Allocation | ImageLoan],
+        written: list[Resource],
+        is_watched: bool,
+    ) -> Ticket:
+        """The same with timestamps, with reports, or with the results marked as their inputs."""
+        queue, marks = self.queue, self.faults.marks
+        sources = [source for loan in read if (source := marks.get(loan.buffer))] if marks else []
+        origin = Origin(self.faults, sources, written)
+        launcher = callers()[0] if is_watched else None
+        observed: list[Command] = []
+        steps: list[Any] = [partial(queue.pending.extend, observed)]
+        prints = False
+        for command in commands:
+            program = command[4] if command[0] == DISPATCH else None
+            timer = current.timer if program is not None else None
+            if timer is not None:  # It gets a pass of its own.
+                stamp, confirm = timer.stamp(self, command[4].name)
+                steps.append(confirm)
+                observed.append((STAMP, *stamp))
+            observed.append(command)
+            if program is not None and (monitor := program.monitor) is not None:
+                watcher = partial(origin.receive, monitor, launcher, [])  # type: ignore[arg-type]
+                size = monitor.size
+                observed.append((WATCH_SLOT, watcher) if size is None else (WATCH, size, watcher))
+                prints |= monitor.show is not None
+            if timer is not None:
+                observed.append((END_PASS,))
+        if is_watched or sources:
+            observed.append((WATCH, 0, origin.settle))
+            steps.append(partial(marks.update, dict.fromkeys(origin.written, origin)))
+        else:
+            steps += [partial(marks.pop, buffer, None) for buffer in origin.written]
+        uninterrupted(steps)
+        # What is printed then appears even if nobody ever waits.
+        origin.batch = queue.flush() if prints else queue.settle()
+        return origin if is_watched else origin.batch
 
-    def command(self, command: Command, keep: Sequence[object]) -> None:
-        """Queue or record a copy or a clear."""
-        if current.log is not None:
-            current.log.append(Commanded(command))
-        if current.recorder is not None:
-            current.recorder.add(self, None, command, keep)
-            return
+    def command(
+        self, command: Command, source: Allocation | ImageLoan, target: Allocation | ImageLoan
+    ) -> None:
+        """Queue or record a copy."""
+        self.check()
         with self.lock:
-            self.check()
-            self.queue.batch.commands.append(command)
-            self.queue.settle()
+            self.enqueue([command], (source, target), None, (1,))
 
     def upload(self, pieces: Sequence[transfer.Piece]) -> None:
         """Queue uploads, also while recording. The host memory is free again on return."""
-        if current.log is not None:
-            current.log.append(Uploaded())
         self.check()
         with self.lock:
             self.check()
@@ -155,7 +179,7 @@ class Engine:
     def settle(self) -> Batch:
         """The batch to wait for, to wait for all that this thread has queued."""
         with self.lock:
-            return self.queue.settle() if current.recorder is None else RECORDED
+            return self.queue.settle() if recorder() is None else RECORDED
 
     def run_direct(
         self,
@@ -164,15 +188,13 @@ class Engine:
         written: Sequence[int],
         grid: Grid,
     ) -> bool:
-        """Run a launch that fits the direct lane, unless it would hold up other threads by
+        """Run a launch that fits the zero-copy path, unless it would hold up other threads by
         waiting behind earlier work."""
         queue = self.queue
         if current.recorder is not None or current.timer is not None:
             return False
         with self.lock:
-            if queue.flight:
-                queue.advance()
-            if queue.flight or queue.batch.commands:
+            if not queue.is_idle:
                 return False
             self.faults.check()
             lane = _lanes.pop(queue, None) or Lane(queue)
@@ -180,25 +202,26 @@ class Engine:
             _lanes[queue] = lane
         return True
 
-    def read(self, pieces: Sequence[transfer.Piece], faults: Faults | None = None) -> None:
-        """Wait for all queued work, and then fill host memory."""
-        pieces = [piece for piece in pieces if piece.host]
+    def read(self, pieces: Sequence[transfer.Piece]) -> None:
+        """Wait for all queued work, and then fill host memory. Without pieces it is a wait for the
+        whole device."""
+        wanted = [piece for piece in pieces if piece.host]
         self.check()
         with self.lock:
             self.check()
-            is_small = pieces and transfer.Readback.takes(pieces)
-            readback = transfer.Readback(self.queue, pieces) if is_small else None
+            faults = self.faults
+            origins = faults.origins([piece.buffer for piece in pieces]) if faults.marks else None
+            is_small = wanted and transfer.Readback.takes(wanted)
+            readback = transfer.Readback(self.queue, wanted) if is_small else None
             batch = self.queue.flush()
         self.queue.wait(batch)
-        if faults is not None:
-            faults.check()
-        self.faults.check()
+        faults.check(origins, is_device_wide=not pieces)
         if readback is not None:
             readback.deliver()
-        elif pieces:
+        elif wanted:
             with self.lock:
                 self.check()
-                transfer.download(self.queue, pieces)
+                transfer.download(self.queue, wanted)
 
     def synchronize(self) -> None:
         self.read(())
@@ -229,5 +252,5 @@ class Engine:
                 self.builtins.clear()
                 self.plans.clear()
                 self._give_back()
-            self.faults.check()
+            self.faults.check(is_device_wide=True)
         self.closed = True

@@ -2,30 +2,35 @@
 
 import numbers
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from time import perf_counter
 from typing import Any
 
 from ..errors import ArgumentError, EMComputeError
-from .engine import RECORDED, Engine
-from .queue import Batch, pause_after
+from ..webgpu.buffers import Buffer
+from .engine import RECORDED, Engine, Ticket
+from .faults import Origin, callers
+from .queue import pause_after
 
 
 class Delivery:
     """The last step of an asynchronous read: filling the host's memory. It happens once."""
 
-    def __init__(self, engine: Engine, deliver: Callable[[], None]) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, source: Buffer, deliver: Callable[[], None]) -> None:
+        self._faults = engine.faults
+        self._origins = engine.faults.origins([source])
+        #: Who asked for the read. asyncio may well finish it in a task of its own.
+        self._readers = callers()
         self._deliver: Callable[[], None] | None = deliver
         self._failure: EMComputeError | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __call__(self) -> None:
         with self._lock:
-            if self._deliver is not None:
+            if (deliver := self._deliver) is not None:
                 try:
-                    self._engine.faults.check()
-                    self._deliver()
+                    self._faults.check(self._origins, readers=self._readers)
+                    deliver()
                 except EMComputeError as error:
                     self._failure = error
                 self._deliver = None
@@ -42,12 +47,20 @@ class Delivery:
 class Event:
     """The end of a launch and of all that was queued before it. It can be awaited."""
 
-    __slots__ = ("_batch", "_delivery", "_engine")
+    __slots__ = ("_delivery", "_engine", "_ticket", "_watched")
 
-    def __init__(self, engine: Engine, batch: Batch | None, delivery: Delivery | None = None):
+    def __init__(
+        self,
+        engine: Engine,
+        ticket: Ticket | None,
+        delivery: Delivery | None = None,
+        watched: Sequence[Ticket] = (),
+    ) -> None:
         self._engine = engine
-        self._batch = batch
+        self._ticket = ticket
         self._delivery = delivery
+        #: The earlier parts of the same call that can report a fault.
+        self._watched = watched
 
     def done(self) -> bool:
         """Whether the work has finished. It submits work that is waiting, and does not wait."""
@@ -59,13 +72,15 @@ class Event:
             raise ArgumentError(f"timeout is {timeout!r}; give seconds, or None to wait for good")
         if not self._reached(timeout):
             raise TimeoutError(f"the GPU has not finished after {timeout} s")
-        self._engine.faults.check()
+        origins = [each for each in (*self._watched, self._ticket) if isinstance(each, Origin)]
+        self._engine.faults.check(awaited=next((each.own for each in origins if each.own), None))
 
     def _reached(self, timeout: float | None) -> bool:
         self._engine.check()
-        if self._batch is RECORDED:
+        batch = self._ticket.batch if isinstance(self._ticket, Origin) else self._ticket
+        if batch is RECORDED:
             raise ArgumentError("a recorded launch has not run; wait for the event of replay()")
-        if self._batch is not None and not self._engine.queue.reach(self._batch, timeout):
+        if batch is not None and not self._engine.queue.reach(batch, timeout):
             return False
         if self._delivery is not None:
             self._delivery()

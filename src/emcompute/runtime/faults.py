@@ -1,59 +1,145 @@
-"""Errors that a kernel reports while it runs, held until somebody waits."""
+"""Errors that a kernel reports while it runs, and who is told of them.
 
+The thread or task that made the launch is told at its next wait or read. So is whoever reads what
+the launch wrote, or anything computed from that. Nobody is told of one fault twice.
+"""
+
+import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
-from ..errors import EMComputeError
+from ..webgpu.context import Resource
 from ..wgsl.status import FAULTS, FAULTS_BYTES, FLAGS
 from .program import Monitor
+from .queue import Batch
 
 
 class _Thread:
     """Stands for a thread, and goes when it ends. C threads are not listed anywhere else."""
 
+    def done(self) -> bool:
+        return False
 
-_local = threading.local()
+
+#: A `_Thread`, or an asyncio task.
+Caller: TypeAlias = weakref.ref[Any]
 
 
-def _this_thread() -> _Thread:
-    thread: _Thread = vars(_local).setdefault("thread", _Thread())
-    return thread
+def _hashed(caller: object) -> Caller:
+    reference = weakref.ref(caller)
+    hash(reference)  # A weak reference can be hashed later only if it was while alive.
+    return reference
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self._thread = _Thread()
+        self.caller = _hashed(self._thread)
+
+
+_local = _Local()
+
+
+def callers() -> list[Caller]:
+    """The task that is running, if there is one, and this thread."""
+    asyncio: Any = sys.modules.get("asyncio")
+    loop = hasattr(asyncio, "current_task") and asyncio._get_running_loop()
+    task = asyncio.current_task(loop) if loop else None
+    return [_local.caller] if task is None else [_hashed(task), _local.caller]
+
+
+class Fault:
+    def __init__(self, monitor: Monitor, status: bytes, launcher: Caller) -> None:
+        self.monitor, self.status, self.launcher = monitor, status, launcher
+        self.told: set[Caller] = set()
+
+    @property
+    def is_orphaned(self) -> bool:
+        launcher = self.launcher()
+        return launcher is None or launcher.done()
+
+
+class Origin:
+    """A call that could report a fault, or that read the results of one that could."""
+
+    def __init__(self, faults: "Faults", sources: Sequence["Origin"], written: list[Resource]):
+        self._faults, self._sources, self.written = faults, sources, written
+        self.batch: Batch | None = None
+        #: Once it has run: its first fault, and that with those of its sources.
+        self.own: Fault | None = None
+        self.all: list[Fault] = []
+
+    def receive(self, monitor: Monitor, launcher: Caller, shown: list[bool], status: bytes) -> None:
+        """The watcher of one of its launches. `shown` starts empty."""
+        if not status:
+            return
+        words = memoryview(status).cast("I")
+        if (words[FAULTS] or words[FLAGS]) and self.own is None:
+            self.own = Fault(monitor, status[:FAULTS_BYTES], launcher)
+        if self.own is not None and not self.own.told:
+            self._faults.held.setdefault(launcher, self.own)
+        if monitor.show is not None and not shown:
+            shown.append(True)
+            monitor.show(memoryview(status))
+
+    def settle(self, _status: bytes) -> None:
+        """The watcher after those. Its sources came earlier in the queue, so they are settled."""
+        found = self.all if self.own is None else [*self.all, self.own]
+        for source in self._sources:
+            found = source.all + found
+        # A kernel that goes wrong in each round of a loop is one fault until somebody is told.
+        kinds: dict[tuple[Caller, Monitor], Fault] = {}
+        for fault in found:
+            kind = fault.launcher, fault.monitor
+            if kind not in kinds or kinds[kind].told:
+                kinds[kind] = fault
+        self.all = list(kinds.values())
+        if not kinds:
+            self.unmark()
+        self._sources = ()
+
+    def unmark(self) -> None:
+        marks = self._faults.marks
+        for buffer in self.written:
+            if marks.get(buffer) is self:
+                marks.pop(buffer, None)
+        self.written = []
 
 
 class Faults:
-    """A fault is raised in the thread that made the launch, at its next wait or read. Until then
-    any other thread that waits gets it once too, since it may be reading the same results."""
-
     def __init__(self) -> None:
-        self._held: dict[
-            weakref.ref[_Thread], tuple[Callable[[], EMComputeError], weakref.WeakSet[_Thread]]
-        ] = {}
+        #: The buffers that are spoiled, or may turn out to be. Usually there are none.
+        self.marks: dict[Resource, Origin] = {}
+        #: The first fault that each launcher has still to be told of.
+        self.held: dict[Caller, Fault] = {}
 
-    def watcher(self, monitor: Monitor) -> Callable[[memoryview], None]:
-        """What to call with the status of a launch that this thread is making."""
-        launcher = weakref.ref(_this_thread())
-        hash(launcher)  # A weak reference can be hashed later only if it was while alive.
+    def origins(self, buffers: Iterable[Resource]) -> dict[Resource, Origin]:
+        return {buffer: origin for buffer in buffers if (origin := self.marks.get(buffer))}
 
-        def hold(status: memoryview) -> None:
-            if status.cast("I")[FAULTS] or status.cast("I")[FLAGS]:
-                report = bytes(status[:FAULTS_BYTES])
-                self._held.setdefault(
-                    launcher, (lambda: monitor.explain(report), weakref.WeakSet())
-                )
-            if monitor.show is not None:
-                monitor.show(status)
-
-        return hold
-
-    def check(self) -> None:
-        """Raise a fault that this thread has not seen."""
-        if not self._held:
+    def check(
+        self,
+        read: dict[Resource, Origin] | None = None,
+        awaited: Fault | None = None,
+        is_device_wide: bool = False,
+        readers: list[Caller] | None = None,
+    ) -> None:
+        """Raise a fault that is this caller's, that spoiled what it has read, or that it has waited
+        for. A wait for the whole device also gets those whose launcher has ended untold."""
+        if not (self.held or read or awaited):
             return
-        thread = _this_thread()
-        for launcher, (error, told) in list(self._held.items()):
-            if launcher() in (thread, None):
-                self._held.pop(launcher, None)
-            if thread not in told:
-                told.add(thread)
-                raise error()
+        readers = readers or callers()
+        found = [fault for origin in (read or {}).values() for fault in origin.all]
+        found += filter(None, [awaited, *[self.held.pop(reader, None) for reader in readers]])
+        for launcher, fault in [*self.held.items()]:
+            if fault.is_orphaned and (fault.told or is_device_wide):
+                self.held.pop(launcher, None)
+                found += [] if fault.told else [fault]
+        for buffer, origin in (read or {}).items():
+            if self.marks.get(buffer) is origin:
+                self.marks.pop(buffer, None)
+        for fault in found:
+            if fault.told.isdisjoint(readers):
+                fault.told.add(fault.launcher if fault.launcher in readers else readers[0])
+                raise fault.monitor.explain(fault.status)

@@ -1,12 +1,11 @@
-"""The limits and memory sizes that a user may ask of a device."""
+"""The limits that a user may ask of a device."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ArgumentError, LimitError
+from ..memory.geometry import whole_number
 from ..webgpu.adapters import Adapter
-from .geometry import whole_number
 
 #: What every WebGPU device offers, as far as it concerns compute.
 WEBGPU_DEFAULTS = {
@@ -35,8 +34,6 @@ WEBGPU_DEFAULTS = {
     "max_compute_workgroup_size_z": 64,
     "max_compute_workgroups_per_dimension": 65535,
 }
-
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])i?)?B?\s*", re.IGNORECASE | re.ASCII)
 
 
 def lowered(adapter: Adapter, wanted: object) -> dict[str, int]:
@@ -69,24 +66,3 @@ def _checked(adapter: Adapter, name: Any, value: Any) -> int:
     if number < offered if is_alignment else number > offered:
         raise LimitError(f"{name} is asked to be {number}, but {adapter.info.name} has {offered}")
     return number
-
-
-def parse_size(size: Any, what: str) -> int:
-    """Bytes, from a count or from text such as "512MiB". KB, MB and GB count 1024s too."""
-    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
-        count = int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper()))
-    elif isinstance(size, float) and size.is_integer():
-        count = int(size)
-    else:
-        count = whole_number(size) or 0
-    if count < 1 or isinstance(size, bool):
-        raise ArgumentError(f"{what} is {size!r}; give a number of bytes, or text like '512MiB'")
-    return count
-
-
-def format_size(size: int) -> str:
-    """A size for a message."""
-    for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if size >= 1 << shift:
-            return f"{size / (1 << shift):.4g} {unit}"
-    return f"{size} bytes"

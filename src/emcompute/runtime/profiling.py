@@ -1,13 +1,15 @@
 """Measures each launch with the GPU's own clock."""
 
+import functools
 import json
 import os
 from typing import NamedTuple, Self
 
+from .._interruptions import Step
 from ..errors import ArgumentError, UnsupportedError
-from ..webgpu.commands import RESOLVE, Stamp
+from ..webgpu.commands import END_PASS, RESOLVE, STAMP, Stamp
 from ..webgpu.timestamps import Timestamps
-from .capture import current
+from .capture import Scope, closes_scope, current
 from .engine import Engine
 from .transfer import Piece
 
@@ -26,17 +28,22 @@ class Timing(NamedTuple):
 
 class _Clock:
     def __init__(self) -> None:
-        self._sets: dict[Engine, list[tuple[Timestamps, list[str]]]] = {}
+        self._sets: dict[Engine, list[tuple[Timestamps, list[str | None]]]] = {}
 
-    def stamp(self, engine: Engine, name: str) -> Stamp:
+    def clear(self) -> None:
+        self._sets = {}
+
+    def stamp(self, engine: Engine, name: str) -> tuple[Stamp, Step]:
+        """A pair of timestamps, and the step to take when their launch is queued."""
         if "timestamp-query" not in engine.adapter.features:
             raise UnsupportedError(f"profile: {engine.info.name} has no timestamp-query feature")
         sets = self._sets.setdefault(engine, [])
-        if not sets or len(sets[-1][1]) == _LAUNCHES_PER_SET:
+        if not sets or len(sets[-1][1]) >= _LAUNCHES_PER_SET:
             sets.append((Timestamps(engine.context, 2 * _LAUNCHES_PER_SET), []))
         stamps, names = sets[-1]
-        names.append(name)
-        return stamps, 2 * len(names) - 2
+        names.append(None)
+        index = len(names) - 1
+        return (stamps, 2 * index), functools.partial(names.__setitem__, index, name)
 
     def timings(self) -> list[Timing]:
         timings = []
@@ -44,15 +51,19 @@ class _Clock:
             origin = None
             for stamps, names in sets:
                 memory = memoryview(bytearray(16 * len(names)))
+                with engine.lock:  # Resolving one that was never written could wait for ever.
+                    for index in [index for index, name in enumerate(names) if name is None]:
+                        engine.queue.pending += (STAMP, stamps, 2 * index), (END_PASS,)
                 engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
                 with engine.lock:
-                    engine.queue.batch.commands.append((RESOLVE, stamps, 2 * len(names)))
+                    engine.queue.pending.append((RESOLVE, stamps, 2 * len(names)))
                 engine.read([Piece(stamps.buffer, 0, memory)])
                 ticks, scale = memory.cast("Q"), stamps.seconds_per_tick
                 origin = ticks[0] if origin is None else origin
                 timings += [
                     Timing(name, (start - origin) * scale, (end - start) * scale, number)
                     for name, start, end in zip(names, ticks[::2], ticks[1::2], strict=True)
+                    if name is not None
                 ]
         return timings
 
@@ -62,26 +73,28 @@ class Profile:
 
     def __init__(self) -> None:
         self._clock = _Clock()
+        self._scope = Scope("timer", self._clock)
         self._launches: list[Timing] | None = None
 
     def __enter__(self) -> Self:
         if current.timer is not None:
             raise ArgumentError("this thread is already inside profile()")
-        current.timer = self._clock = _Clock()
+        self._clock.clear()
+        self._scope.open()
         return self
 
+    @closes_scope
     def __exit__(self, failure: object, *_: object) -> None:
         if current.timer is not self._clock:
             raise ArgumentError("this thread is not making that profile")
-        current.timer = None
-        clock, self._clock = self._clock, _Clock()
+        self._scope.close()
         if failure is None:
-            self._launches = clock.timings()
+            self._launches = self._clock.timings()
+        self._clock.clear()
 
     def _abandon(self) -> None:
-        """End it if this thread is still making it."""
-        if current.timer is self._clock:
-            self.__exit__(True)
+        """End it, whichever thread is still making it."""
+        self._scope.close()
 
     @property
     def launches(self) -> list[Timing]:

@@ -15,8 +15,8 @@ class Monitor(NamedTuple):
 
     #: The error that a status with a fault or a flag stands for.
     explain: Callable[[bytes], EMComputeError]
-    #: How many bytes of the status it uses.
-    size: int = HEADER_BYTES
+    #: How many bytes of the status it uses, or None if it binds one of the queue's slots instead.
+    size: int | None = HEADER_BYTES
     #: Shows what was printed, as soon as it arrives.
     show: Callable[[memoryview], None] | None = None
 

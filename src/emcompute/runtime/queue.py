@@ -1,23 +1,23 @@
 """Gathers commands into batches, submits them in order and waits for them."""
 
-from collections import deque
+import itertools
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter, sleep
 from typing import TypeAlias
 
+from .._interruptions import if_claimed
+from ..memory.staging import PAGE, Staging
 from ..webgpu.adapters import Adapter
-from ..webgpu.buffers import INDIRECT_USAGE, Buffer, Stage
-from ..webgpu.commands import CLEAR, COPY, DISPATCH, END_PASS, STAMP, Command, Stamp, Submitter
-from ..webgpu.context import Context, Resource, one_line
+from ..webgpu.buffers import INDIRECT_USAGE, Buffer
+from ..webgpu.commands import COPY, DISPATCH, Command, Submitter
+from ..webgpu.context import Context, Resource
 from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
 from ..webgpu.textures import create_sampler
-from ..wgsl.status import HEADER_BYTES, ONES, STATUS_BYTES
-from ..wgsl.types import round_up
-from .staging import NOTE, PAGE, Staging
+from ..wgsl.status import ONES, STATUS_BYTES
+from .submission import CONSTANTS_BYTES, SLOTS_BYTES, WRITE, Fixtures, Submission
 
 Grid: TypeAlias = tuple[int, int, int]
-#: Where a copy of the status starts and ends in a batch's notes, and who is told if it has news.
-Watcher: TypeAlias = tuple[int, int, Callable[[memoryview], None]]
 
 #: A submit costs as much as ten launches, so launches share one. Batches start small, so that an
 #: idle GPU soon has work, and double from there.
@@ -27,37 +27,33 @@ PAUSE_SECONDS = 0.002
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
 BATCHES_IN_FLIGHT = 8
 
-#: Uniform values live in one buffer, which is filled from the start of a batch's page.
-CONSTANTS_BYTES = 256 << 10
-LARGEST_CONSTANT = 4 << 10
-#: The largest upload that goes in the rest of a page.
+#: The largest upload that shares a batch's page with its uniform values.
 LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 
 #: The size of the buffer for an indirect dispatch's counts, and where its grid's uniform lies.
 INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 
-_NO_NEWS = bytes(HEADER_BYTES)
+_numbers = itertools.count()
 
 
 class Batch:
-    """Commands that are submitted together, and what has to be done when they finish."""
+    """Commands that are submitted together."""
 
-    __slots__ = ("commands", "done", "notes", "number", "page", "stages", "watchers")
+    __slots__ = ("done", "number", "visits")
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.commands: list[Command] = []
-        #: Mapped again after the submit. Those for uploads are then idle.
-        self.stages: list[Stage] = []
-        self.page: Stage | None = None
-        #: Where the copies of the status go.
-        self.notes: Stage | None = None
-        self.watchers: list[Watcher] = []
-        self.done = False
+    def __init__(self, done: bool = False) -> None:
+        self.number = next(_numbers)
+        self.done = done
+        #: Counts the attempts to retire it.
+        self.visits = itertools.count()
 
 
 class Queue:
-    """The queue of a native device. Hold `lock`, except to wait."""
+    """The queue of a native device. Hold `lock`, except to wait.
+
+    A command goes from `pending` to a sealed batch, to a submission in `flight`. Each move is one
+    step that any caller can take, so whatever an interruption leaves, the next caller goes on with.
+    """
 
     def __init__(self, adapter: Adapter) -> None:
         self.context = Context(adapter)
@@ -66,23 +62,29 @@ class Queue:
         self.staging = Staging(self.context)
         with self.lock:
             self.constants = Buffer(self.context, CONSTANTS_BYTES)
+            self.slots = Buffer(self.context, SLOTS_BYTES)
             self.indirect = Buffer(self.context, INDIRECT_BYTES, INDIRECT_USAGE)
         self._status: Buffer | None = None
         self._samplers: dict[tuple[str, str], Resource] = {}
-        self._fence = self._make_fence() if adapter.info.backend == "opengl" else None
+        self._fixtures = Fixtures(
+            self.staging,
+            self.constants,
+            self.slots,
+            adapter.limits["min_uniform_buffer_offset_alignment"],
+            {},
+            lambda: self.status,
+            self._make_fence() if adapter.info.backend == "opengl" else None,
+        )
         #: How many commands fill the batch being gathered.
         self.capacity = FIRST_BATCH_COMMANDS
-        #: The batch being gathered.
-        self.batch = Batch(1)
-        self.flight: deque[Batch] = deque()
-        self._last = Batch(0)
-        self._last.done = True
+        #: The batch being gathered, and its commands. Add those of a call all at once.
+        self.batch = Batch()
+        self.pending: list[Command] = []
+        self._pending_bytes = 0
+        self._sealed: dict[Batch, list[Command]] = {}
+        self.flight: dict[Batch, Submission] = {}
+        self._last = Batch(done=True)
         self._last_submit = 0.0
-        self._page = memoryview(b"")
-        self._page_used = 0
-        self._alignment = adapter.limits["min_uniform_buffer_offset_alignment"]
-        self._offsets: dict[tuple[bytes, ...], tuple[int, ...]] = {}
-        self._constants_used = self._constants_sent = 0
         # Spinning takes a core from an adapter that computes on the same cores.
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
 
@@ -93,22 +95,19 @@ class Queue:
             if self._status is None:
                 buffer = Buffer(self.context, STATUS_BYTES)
                 self.write(buffer, 4 * ONES, b"\1\0\0\0" * 2)
-                self._status = buffer
+                self._status = self._status or buffer
             return self._status
+
+    @property
+    def is_idle(self) -> bool:
+        if self.flight:
+            self.advance()
+        return not (self.flight or self.pending or self._sealed)
 
     def sampler(self, filter: str, address: str) -> Resource:
         if (filter, address) not in self._samplers:
             self._samplers[filter, address] = create_sampler(self.context, filter, address)
         return self._samplers[filter, address]
-
-    def dispatch(self, bound: Bound, constants: tuple[bytes, ...], grid: Grid | Buffer) -> None:
-        """Add a dispatch. `constants` has a value for each dynamic slot, empty if it has none."""
-        offsets = self._offsets.get(constants)
-        if offsets is None:
-            offsets = self._place(constants)
-        if self._fence is not None:
-            self.batch.commands.append(self._fence)
-        self.batch.commands.append((DISPATCH, bound, offsets, grid))
 
     def _make_fence(self) -> Command:
         """An empty dispatch that makes wgpu put a barrier before it.
@@ -121,128 +120,82 @@ class Queue:
         with self.lock:
             return DISPATCH, Bound(pipeline, [(Buffer(self.context, 4), 0, 4)]), (), (1, 1, 1)
 
-    def time_last(self, stamp: Stamp) -> None:
-        """Give the dispatch that was just added a pass of its own, between two timestamps."""
-        commands = self.batch.commands
-        commands[-1:] = (STAMP, *stamp), commands[-1], (END_PASS,)
-
-    def _place(self, constants: tuple[bytes, ...]) -> tuple[int, ...]:
-        if self._constants_used + len(constants) * LARGEST_CONSTANT > CONSTANTS_BYTES:
-            self.flush()  # The commands so far run before their values are overwritten.
-            self._offsets.clear()
-            self._constants_used = self._constants_sent = 0
-        offsets = []
-        for value in constants:
-            start = self._constants_used if value else 0
-            offsets.append(start)
-            if value:
-                if self.batch.page is None:
-                    self._open_page()
-                self._page[start : start + len(value)] = value
-                self._constants_used = start + len(value) + -len(value) % self._alignment
-        self._offsets[constants] = placed = tuple(offsets)
-        return placed
-
-    def _open_page(self) -> None:
-        page = self.staging.take(PAGE, upload=True)
-        self._page, self._page_used = page.memory(), CONSTANTS_BYTES
-        self.batch.page = page
-
     def write(self, target: Buffer, offset: int, data: bytes | memoryview) -> None:
         """Add an upload of at most LARGEST_WRITE bytes, padded with zeros to a whole word."""
-        size = round_up(len(data), 4)
-        if self.batch.page is not None and self._page_used + size > PAGE:
+        if self._pending_bytes + len(data) > LARGEST_WRITE:
             self.flush()
-        if self.batch.page is None:
-            self._open_page()
-        start = self._page_used
-        self._page_used += round_up(size, 16)
-        put(self._page, start, data)
-        self.batch.commands.append((COPY, self.batch.page, start, target, offset, size))
+        self._pending_bytes += len(data)
+        self.pending.append((WRITE, target, offset, bytes(data)))
 
-    def watch(self, size: int, watcher: Callable[[memoryview], None]) -> None:
-        """Have `watcher` called with so much of the status, if the commands so far leave news."""
-        start = self.batch.watchers[-1][1] if self.batch.watchers else 0
-        if self.batch.notes is not None and start + size > self.batch.notes.size:
-            self.flush()
-            start = 0
-        batch, status = self.batch, self.status
-        if batch.notes is None:
-            batch.notes = self.staging.take(max(size, NOTE), upload=False)
-        batch.watchers += ((start, start + size, watcher),)
-        batch.commands += (
-            (COPY, status, 0, batch.notes, start, size),
-            (CLEAR, status, 0, HEADER_BYTES),
-        )
+    def has_memory(self, buffer: Buffer) -> bool:
+        """Whether a new buffer is real: on OpenGL, one that got no memory just reads as zeros."""
+        if self.context.adapter.info.backend != "opengl" or buffer.size < 16 << 20:
+            return True
+        mark, stage = b"\xa5" * 4, self.staging.take(4, upload=False)
+        self.write(buffer, buffer.size - 4, mark)
+        self.pending.append((COPY, buffer, buffer.size - 4, stage, 0, 4))
+        self.wait(self.flush())
+        echo = bytes(stage.memory()[:4])
+        self.staging.give(stage)
+        return echo == mark
 
     def settle(self) -> Batch:
         """Submit if it is time to. Returns the batch that ends with the latest command."""
-        batch = self.batch
-        count = len(batch.commands)
-        if 0 < count < self.capacity and perf_counter() - self._last_submit < PAUSE_SECONDS:
-            return batch
+        count = len(self.pending)
+        if count < self.capacity and perf_counter() - self._last_submit < PAUSE_SECONDS:
+            return self.batch if self.pending else self._last
         self.capacity = min(max(2 * count, self.capacity), BATCH_COMMANDS)
         return self.flush()
 
     def flush(self) -> Batch:
         """Submit what has been gathered. Returns the batch that ends with the latest command."""
-        if not self.batch.commands and self._constants_used == self._constants_sent:
-            return self._last
+        if self.pending:
+            sealed, now, new = self._sealed, self.pending, Batch()
+            sealed[self.batch], now[:], self._last, self.batch = now[:], (), self.batch, new
+            self._pending_bytes = 0
+        last = self._last
+        for batch, commands in [*self._sealed.items()]:
+            self._send(batch, commands)
+        return last
+
+    def _send(self, batch: Batch, commands: list[Command]) -> None:
         if self.flight:
             self.advance()
             if len(self.flight) >= BATCHES_IN_FLIGHT:
-                self.wait(self.flight[0])
-        batch, following = self.batch, Batch(self.batch.number + 1)
-        try:
-            self._send(batch, following)
-        except Exception as error:
-            # The batch may hold the work of other callers, who must not go on without it.
-            self.context.lost = self.context.lost or one_line(str(error))
-            self.context.check()
-        except BaseException:  # Ctrl-C. Every step can be repeated, so finish before raising.
-            self._send(batch, following)
-            raise
+                self.wait_until(lambda: len(self.flight) < BATCHES_IN_FLIGHT)
+        submitter, submission = self._submitter, Submission(self._fixtures, commands)
+        finished = submitter.record(submitter.begin(), submission.commands)
+        steps = submission.steps(submitter.sending(finished))
+        steps += submitter.notifying(batch)
+        steps.append(partial(self.flight.__setitem__, batch, submission))
+        if not if_claimed(partial(self._sealed.pop, batch, None), steps):
+            submitter.discard(finished)
+        submission.commands = []
         self._last_submit = perf_counter()
-        return batch
-
-    def _send(self, batch: Batch, following: Batch) -> None:
-        if self.batch is batch:
-            # No call in this block, so Python raises no KeyboardInterrupt inside it.
-            start, end = self._constants_sent, self._constants_used
-            if end > start:
-                batch.commands[:0] = [(COPY, batch.page, start, self.constants, start, end - start)]
-            if batch.page is not None:
-                batch.stages += (batch.page,)
-            if batch.notes is not None:
-                batch.stages += (batch.notes,)
-            self._constants_sent = end
-            self.batch, self._last = following, batch
-            self.flight += (batch,)
-        if batch.commands:
-            for stage in batch.stages:
-                stage.unmap()
-            self._submitter.submit(batch.commands)
-        for stage in batch.stages:
-            stage.request_map()
-        self._submitter.notify(batch.number)
 
     def advance(self) -> None:
         """Retire the batches that have finished."""
         self.context.poll()
-        finished, flight = self._submitter.finished, self.flight
-        while finished and all(stage.answered for stage in flight[0].stages):
-            batch = flight[0]
-            if batch.notes is not None:
-                _tell_watchers(batch.watchers, batch.notes.memory())
-            idle = [stage for stage in batch.stages if stage.upload or stage is batch.notes]
-            del finished[0], flight[0]
+        running = self._submitter.running
+        for batch, submission in [*self.flight.items()] if len(running) < len(self.flight) else ():
+            if batch in running or not all(stage.answered for stage in submission.stages):
+                break
+            # A signal handler may retire it while this call reads its stages, and must leave them.
+            is_first = not next(batch.visits)
+            if not batch.done:
+                submission.report()
             batch.done = True
-            batch.stages, batch.watchers, batch.page, batch.notes = [], [], None, None
-            for stage in idle:
+            self.flight.pop(batch, None)
+            for stage in submission.own if is_first else ():
                 self.staging.give(stage)
-            self.context.forget_mapped()
         if self.context.garbage:
             self.context.collect()
+
+    def drain(self) -> None:
+        """The driver gets a buffer back only when the commands that use it have run."""
+        self.wait(self.flush())
+        self.context.collect()
+        self.advance()
 
     def wait(self, batch: Batch, timeout: float | None = None) -> bool:
         """Wait for a submitted batch. False if the time ran out."""
@@ -251,18 +204,27 @@ class Queue:
     def reach(self, batch: Batch, timeout: float | None) -> bool:
         """Like `wait`, for a batch that may not have been submitted yet."""
 
-        def submitted_and_done() -> bool:
+        def submit() -> None:
             # With every place in flight taken, submitting would block past the timeout.
-            is_due = batch is self.batch and len(self.flight) < BATCHES_IN_FLIGHT
-            if is_due and self.lock.acquire(blocking=False):
-                try:
-                    if len(self.flight) < BATCHES_IN_FLIGHT:
-                        self.flush()
-                finally:
-                    self.lock.release()
+            if len(self.flight) < BATCHES_IN_FLIGHT:
+                self.flush()
+
+        def submitted_and_done() -> bool:
+            if batch is self.batch or batch in self._sealed:
+                self._unless_locked(submit)
             return batch.done
 
         return submitted_and_done() or self.wait_until(submitted_and_done, timeout)
+
+    def _unless_locked(self, work: Callable[[], None]) -> None:
+        """`if lock.acquire(): try:` would keep the lock for good if Ctrl-C fell between the two."""
+        taken: list[bool] = []
+        try:
+            taken += map(self.lock.acquire, (False,))
+            if taken[0]:
+                work()
+        finally:
+            list(map(type(self.lock).release, itertools.compress((self.lock,), taken)))
 
     def wait_until(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """Poll until `ready`: at full speed at first, then between sleeps.
@@ -275,11 +237,8 @@ class Queue:
             if timeout is None:
                 with self.lock:
                     self.advance()
-            elif self.lock.acquire(blocking=False):
-                try:
-                    self.advance()
-                finally:
-                    self.lock.release()
+            else:
+                self._unless_locked(self.advance)
             if ready():
                 if not self.flight:
                     self.capacity = FIRST_BATCH_COMMANDS
@@ -291,23 +250,6 @@ class Queue:
                 sleep(pause_after(elapsed))
 
 
-def _tell_watchers(watchers: list[Watcher], notes: memoryview) -> None:
-    """Each is dropped once told, so that going on after Ctrl-C prints nothing twice."""
-    while watchers:
-        start, end, watcher = watchers[0]
-        if notes[start : start + HEADER_BYTES] != _NO_NEWS:
-            watcher(memoryview(bytes(notes[start:end])))
-        del watchers[0]
-
-
 def pause_after(elapsed: float) -> float:
     """How long a wait sleeps between polls: a share of its time so far, which bounds the delay."""
     return min(elapsed / 256, 0.002)
-
-
-def put(memory: memoryview, start: int, data: bytes | memoryview) -> None:
-    """Copy `data` in, and zero the rest of its last word so that no older data shows there."""
-    end = start + len(data)
-    memory[start:end] = data
-    if end % 4:
-        memory[end : end + -end % 4] = bytes(-end % 4)

@@ -1,34 +1,88 @@
 """Captures work once, to run it many times."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Self
 
+from .. import _interruptions
 from ..errors import ArgumentError
-from ..webgpu.commands import Command
-from .capture import current, refuse_in_recording
+from ..memory.geometry import whole_number
+from ..memory.pool import Allocation, ImageLoan
+from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.context import Resource
+from .capture import Loans, Scope, closes_scope, current, recorder
 from .device import engine_of
-from .engine import Engine
+from .engine import Engine, Ticket
 from .event import Event
-from .geometry import whole_number
-from .program import Program
+
+#: A replay is queued in parts of about so many commands, so that the GPU starts on the first
+#: while the host encodes the rest.
+_PART_COMMANDS = 8
+
+
+class _Part:
+    """Some whole calls. It holds their memory, which the pool must not lend to anybody else."""
+
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self.loans: list[Allocation | ImageLoan] = []
+        self.read: list[int] = []
+        self.written: list[int] = []
+        self.is_watched = False
 
 
 class _Tape:
     def __init__(self) -> None:
+        self.depth = 0
         self.engine: Engine | None = None
-        #: A launch's command holds its uniform values, in place of where they are.
-        self.steps: list[tuple[Program | None, Command]] = []
-        #: The pool must not lend the memory that the steps use to anybody else.
-        self.keep: list[object] = []
+        self.parts: list[_Part] = []
+        #: The memory of the operations' results, and those loans of it that have ended.
+        self._own: dict[Resource, Allocation] = {}
+        self._lent: dict[weakref.ref[Allocation], Allocation] = {}
+        self._returned: list[weakref.ref[Allocation]] = []
 
-    def add(
-        self, engine: Engine, program: Program | None, command: Command, keep: Sequence[object]
-    ) -> None:
+    def _check(self, engine: Engine) -> None:
         if self.engine not in (None, engine):
             raise ArgumentError("a recording holds the work of one Device; make one for each")
         self.engine = engine
-        self.steps.append((program, command))
-        self.keep += keep
+
+    def add(
+        self,
+        engine: Engine,
+        commands: Sequence[Command],
+        loans: Loans,
+        read: Iterable[int],
+        written: Iterable[int],
+    ) -> None:
+        self._check(engine)
+        if not self.parts or len(self.parts[-1].commands) >= _PART_COMMANDS:
+            self.parts.append(_Part())
+        part, first = self.parts[-1], len(self.parts[-1].loans)
+        made = {part.loans[position].buffer for position in part.written}
+        # Holding an array that was made here would keep its memory from being lent on.
+        part.loans += [self._own.get(loan.buffer, loan) for loan in loans]
+        part.read += [first + at for at in read if loans[at].buffer not in made]
+        part.written += [first + position for position in written]
+        part.is_watched |= any(c[0] == DISPATCH and c[4].monitor for c in commands)
+        part.commands += commands
+
+    def allocate(self, engine: Engine, size: int) -> Allocation:
+        """Memory that the recorded commands fill, which may be that of an array dropped earlier in
+        this recording: at each replay, that array's life is over by then too."""
+        self._check(engine)
+        room = {loan: self._lent[loan].buffer.size for loan in self._returned[:]}
+        fitting = [loan for loan in room if size <= room[loan] <= max(2 * size, 4096)]
+        if fitting:
+            self._returned.remove(best := min(fitting, key=room.__getitem__))
+            lender = self._lent.pop(best)
+        else:
+            lender = engine.allocate(size)
+            self._own[lender.buffer] = lender
+        allocation = Allocation()
+        allocation.buffer, allocation.size = lender.buffer, size
+        allocation.engine, allocation.lender = engine, lender
+        self._lent[weakref.ref(allocation, self._returned.append)] = lender
+        return allocation
 
 
 class Recording:
@@ -36,60 +90,59 @@ class Recording:
 
     def __init__(self) -> None:
         self._tape = _Tape()
-        self._state = "has not been made yet"
+        self._scope = Scope("recorder", self._tape)
+        self._has_begun = self._is_whole = False
 
     def __enter__(self) -> Self:
-        refuse_in_recording("another record()")
-        if self._state != "has not been made yet":
+        _refuse_another()
+        if self._has_begun:
             raise ArgumentError("a recording is made once; call record() for another")
-        self._state = "is still being made"
-        current.recorder = self._tape
+        self._has_begun, self._tape.depth = True, _interruptions.depth()
+        self._scope.open()
         return self
 
+    @closes_scope
     def __exit__(self, failure: object, *_: object) -> None:
         if current.recorder is not self._tape:
             raise ArgumentError("this thread is not making that recording")
-        current.recorder = None
-        self._state = "" if failure is None else "was cut short by an error"
+        self._scope.close()
+        self._is_whole = failure is None
 
     def _abandon(self) -> None:
-        """End it if this thread is still making it."""
-        if current.recorder is self._tape:
-            self.__exit__(True)
+        """End it, whichever thread is still making it."""
+        self._scope.close()
 
     def replay(self, times: int = 1) -> Event:
         """Queue the recorded work, on the same arrays, `times` times over."""
-        if self._state:
-            raise ArgumentError(f"replay: the recording {self._state}")
+        if not self._is_whole:
+            state = "is still being made" if self._scope.is_open else "was cut short by an error"
+            raise ArgumentError(
+                f"replay: the recording {state if self._has_begun else 'has not been made yet'}"
+            )
         count = whole_number(times)
         if count is None or count < 0:
             raise ArgumentError(f"replay: times is {times!r}; give a count")
-        tape = self._tape
-        engine = tape.engine or engine_of(None)
+        parts = self._tape.parts
+        engine = self._tape.engine or engine_of(None)
         engine.check()
-        for _ in range(count if tape.steps else 0):
-            if current.recorder is None:
-                _enqueue(engine, tape.steps)
-                continue
-            for program, command in tape.steps:
-                current.recorder.add(engine, program, command, (tape,))
-        return Event(engine, engine.settle())
+        tickets: list[Ticket] = []
+        for _ in range(count if parts else 0):
+            with engine.lock:
+                for part in parts:
+                    ticket = engine.enqueue(
+                        part.commands, part.loans, part.read, part.written, part.is_watched
+                    )
+                    if part.is_watched:
+                        tickets.append(ticket)
+        return Event(engine, engine.settle(), watched=tickets)
 
 
-def _enqueue(engine: Engine, steps: list[tuple[Program | None, Any]]) -> None:
-    queue, is_timed = engine.queue, current.timer is not None
-    with engine.lock:
-        engine.check()
-        for program, command in steps:
-            if program is None:
-                queue.batch.commands.append(command)
-            elif is_timed or program.monitor is not None:
-                engine.launch(program, command[0], command[1], command[2], ())
-            else:
-                queue.dispatch(*command)
-            if len(queue.batch.commands) >= queue.capacity:
-                queue.settle()
-        queue.settle()
+def _refuse_another() -> None:
+    if current.recorder is not None:
+        where = "" if recorder() else " in a signal handler or a finalizer"
+        raise ArgumentError(
+            f"another record(){where} cannot be recorded; do it before or after record()"
+        )
 
 
 def record() -> Recording:
@@ -99,5 +152,5 @@ def record() -> Recording:
     read-only host arrays are frozen; to vary a uniform, pass an Array and write to it. State
     carries from one replay to the next only if it is updated in place: `x += 1`, not `x = x + 1`.
     """
-    refuse_in_recording("another record()")
+    _refuse_another()
     return Recording()

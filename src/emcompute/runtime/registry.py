@@ -12,7 +12,7 @@ from .queue import Queue
 _EXIT_SECONDS = 10.0
 
 _queues: dict[Adapter, Queue] = {}
-_queues_lock = threading.Lock()
+_queues_lock = threading.RLock()
 
 
 def queue_for(adapter: Adapter) -> Queue:

@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import _platform
 from ..errors import ArgumentError, NoDeviceError
+from ..memory.geometry import whole_number
 from ..webgpu.adapters import Adapter, AdapterInfo, find
-from .geometry import whole_number
 
 BACKENDS = ("vulkan", "metal", "dx12", "opengl")
 

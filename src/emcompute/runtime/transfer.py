@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..memory.staging import CHUNK, DEPTH, PAGE, put
 from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import COPY
 from ..wgsl.types import round_up
-from .queue import LARGEST_WRITE, Batch, Queue, put
-from .staging import CHUNK, DEPTH, PAGE
+from .queue import LARGEST_WRITE, Batch, Queue
 from .workers import THREADS, Copy
 
 #: Below this, handing a copy to a thread costs more than it saves.
@@ -50,8 +50,7 @@ def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> No
 
     def send_oldest() -> None:
         stage, (buffer, offset, host) = copies.finish_oldest()
-        queue.batch.stages += (stage,)
-        queue.batch.commands += ((COPY, stage, 0, buffer, offset, round_up(len(host), 4)),)
+        queue.pending.append((COPY, stage, 0, buffer, offset, round_up(len(host), 4)))
         sent.append(queue.flush())
 
     for chunk in _chunks(pieces):
@@ -72,7 +71,8 @@ class Readback:
 
     def __init__(self, queue: Queue, pieces: Sequence[Piece]) -> None:
         self._queue = queue
-        self._stage = stage = queue.staging.take(_room(pieces), upload=False)
+        stage = queue.staging.take_for_reading(_room(pieces))
+        self._stages = [stage]
         self._parts: list[tuple[memoryview, int]] = []
         commands = []
         used = 0
@@ -81,20 +81,21 @@ class Readback:
             commands.append((COPY, buffer, offset - offset % 4, stage, used, size))
             self._parts.append((host, used + offset % 4))
             used += round_up(size, 16)
-        queue.batch.commands += commands
-        queue.batch.stages += (stage,)
+        queue.pending += commands
 
     @staticmethod
     def takes(pieces: Sequence[Piece]) -> bool:
         return _room(pieces) <= PAGE
 
     def deliver(self) -> None:
-        """Fill the host memory, once, after the batch is done."""
+        """Fill the host memory, after the batch is done. It can be repeated if interrupted."""
         with self._queue.lock:
-            memory = self._stage.memory()
-            for host, start in self._parts:
-                host[:] = memory[start : start + len(host)]
-            self._queue.staging.give(self._stage)
+            for stage in self._stages:
+                memory = stage.memory()
+                for host, start in self._parts:
+                    host[:] = memory[start : start + len(host)]
+                self._stages = []
+                self._queue.staging.give(stage)
 
 
 def _room(pieces: Sequence[Piece]) -> int:
@@ -113,18 +114,19 @@ class LargeReadback:
         return len(piece.host) <= THREADS * CHUNK
 
     def deliver(self) -> None:
-        with self._queue.lock, _Copies() as copies:
-            for stage, chunk in self._parts:
-                _empty(copies, stage, chunk)
-            while copies:
-                self._queue.staging.give(copies.finish_oldest()[0])
+        with self._queue.lock:
+            with _Copies() as copies:
+                for stage, chunk in self._parts:
+                    _empty(copies, stage, chunk)
+            parts, self._parts = self._parts, []
+            for stage, _ in parts:
+                self._queue.staging.give(stage)
 
 
 def _ask(queue: Queue, chunk: Piece) -> Stage:
     stage, skip = queue.staging.take(CHUNK, upload=False), chunk.offset % 4
     size = round_up(skip + len(chunk.host), 4)
-    queue.batch.commands += ((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size),)
-    queue.batch.stages += (stage,)
+    queue.pending.append((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size))
     return stage
 
 
@@ -200,15 +202,3 @@ class _Copies:
         copy.finish()
         del self._running[0]
         return stage, chunk
-
-
-def has_memory(queue: Queue, buffer: Buffer) -> bool:
-    """Whether a new buffer is real: on OpenGL, one that got no memory just reads as zeros."""
-    if queue.context.adapter.info.backend != "opengl" or buffer.size < 16 << 20:
-        return True
-    mark, echo = b"\xa5" * 4, memoryview(bytearray(4))
-    queue.write(buffer, buffer.size - 4, mark)
-    readback = Readback(queue, [Piece(buffer, buffer.size - 4, echo)])
-    queue.wait(queue.flush())
-    readback.deliver()
-    return echo == mark

@@ -98,6 +98,7 @@ class Adapter:
             index=sum(other.info.backend == backend for other in earlier),
         )
         lib.wgpuAdapterInfoFreeMembers(raw[0])
+        self.is_nvidia = self.info.driver == "NVIDIA" or "NVIDIA" in self.info.driver_info
 
         self.features: dict[str, int] = {
             name: code
@@ -122,7 +123,7 @@ def _snake_case(name: str) -> str:
 OPENGL_LOCK = threading.RLock()
 
 _found: dict[Family, list[Adapter]] = {}
-_search_lock = threading.Lock()
+_search_lock = threading.RLock()
 
 
 def _search(family: Family) -> None:

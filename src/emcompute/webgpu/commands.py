@@ -15,9 +15,11 @@ Offsets and sizes are multiples of 4, and a copy is between two different buffer
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
-from .context import Context, status_callback
+from .._interruptions import Step
+from .context import Context, quiet_callback
 from .native import CData, ffi, lib
 from .timestamps import Timestamps
 
@@ -43,58 +45,51 @@ class Submitter:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._list = ffi.new("WGPUCommandBuffer[1]")
-        #: Gains an item for each `notify`, in order, when the work before it has finished.
-        self.finished: deque[int] = deque()
-        self._notified = 0
-        pointer, callback = status_callback("WGPUQueueWorkDoneCallback", self.finished)
+        #: The token of each `notifying`, until the work before it has finished.
+        self.running: deque[object] = deque()
+        finish = partial(self.running.__delitem__, 0)
+        pointer, callback = quiet_callback("WGPUQueueWorkDoneCallback", "void", finish)
         context.callbacks.append(callback)
-        self._info = ffi.new(
+        info = ffi.new(
             "WGPUQueueWorkDoneCallbackInfo *",
             {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
         )[0]
+        self._notify = partial(lib.wgpuQueueOnSubmittedWorkDone, context.queue, info)
 
-    # Encoders and command buffers are bare handles: a finalizer for each would swallow any
-    # Ctrl-C that fell inside it, thousands of times a second.
-
-    def submit(self, commands: list[Command]) -> None:
-        """Run all of the commands and empty the list, or run none and leave it as it is."""
-        self._list[0] = finished = self.record(self.begin(), commands)
-        alive = commands[:]  # No finalizer may run between the next two lines.
-        del commands[:]
-        _submit(self._context.queue, 1, self._list)
-        _release_finished(finished)
-        del alive
+    # Encoders and command buffers are bare handles, because thousands are made each second.
 
     def begin(self) -> CData:
         """An encoder for `record`. Raises if the device is lost, when a submit would abort."""
-        return self._checked(_create_encoder(self._context.device, _NULL))
+        context = self._context
+        if context.errors and context.lost is None:  # Left by a call that was interrupted.
+            context.errors.clear()
+        encoder = _create_encoder(context.device, _NULL)
+        if context.errors or context.lost is not None:
+            context.check_submittable()
+        return encoder
 
     def record(self, encoder: CData, commands: Sequence[Command]) -> CData:
-        """A command buffer for `send`. Raises if it is invalid, when a submit would abort."""
+        """A command buffer for `sending`. Raises if it is invalid, when a submit would abort."""
         try:
             _encode(encoder, commands)
-            return self._checked(_finish(encoder, _NULL))
+            finished = _finish(encoder, _NULL)
+            if self._context.errors or self._context.lost is not None:
+                self._context.check_submittable()
+            return finished
         finally:
             _release_encoder(encoder)
 
-    def send(self, finished: CData) -> None:
-        """Submit what `record` made, once. Call `begin` just before, to check the device."""
-        self._list[0] = finished
-        _submit(self._context.queue, 1, self._list)
+    def sending(self, finished: CData) -> list[Step]:
+        """Submits what `record` made, once. Call `begin` just before, to check the device."""
+        submit = partial(_submit, self._context.queue, 1, (finished,))
+        return [submit, partial(_release_finished, finished)]
+
+    def discard(self, finished: CData) -> None:
+        """wgpu-native leaks part of a command buffer that is never submitted, so keep this rare."""
         _release_finished(finished)
 
-    def _checked(self, handle: CData) -> CData:
-        if self._context.errors or self._context.lost is not None:
-            self._context.check()
-        return handle
-
-    def notify(self, count: int) -> None:
-        """Have `finished` grow when all submitted work is done; `count` numbers the request, so
-        that repeating it after an interruption does nothing."""
-        if self._notified < count:
-            self._notified = count
-            lib.wgpuQueueOnSubmittedWorkDone(self._context.queue, self._info)
+    def notifying(self, token: object) -> list[Step]:
+        return [partial(self.running.append, token), self._notify]
 
 
 def _encode(encoder: CData, commands: Sequence[Command]) -> None:

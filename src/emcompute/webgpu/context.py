@@ -2,18 +2,21 @@
 
 import re
 import threading
-from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from .. import _platform
+from .._interruptions import Step, if_claimed
 from ..errors import DeviceLostError, EMComputeError, NoDeviceError, OutOfMemoryError
 from .adapters import OPENGL_LOCK, Adapter
 from .native import CData, ffi, lib, text_of
-from .threads import refuse_after_fork
+from .threads import on_deep_stack, refuse_after_fork
 
 if TYPE_CHECKING:
     from .buffers import Stage
+
+T = TypeVar("T")
 
 _BINDABLE_STAGES = lib.WGPUNativeFeature_MappablePrimaryBuffers
 _NO_MEMORY = re.compile(r"In wgpuDeviceCreate\w+\s+Not enough memory left")
@@ -23,13 +26,13 @@ class NativeError(EMComputeError):
     """wgpu refused something that our own validation let through."""
 
 
-def status_callback(c_type: str, statuses: "list[int] | deque[int]") -> tuple[CData, CData]:
-    """A callback that appends its status to a list, and the object that keeps it alive.
+def quiet_callback(c_type: str, takes: str, function: Callable[..., None]) -> tuple[CData, CData]:
+    """A callback that passes its first arguments to a C function, and what keeps it alive.
 
     It runs no bytecode. A Python function could be hit by Ctrl-C inside the native call, where
     the exception would be swallowed and the status lost.
     """
-    callback = ffi.callback("void(int)", statuses.append)
+    callback = ffi.callback(f"void({takes})", function)
     return ffi.cast(c_type, callback), callback
 
 
@@ -50,8 +53,8 @@ class Context:
         self.lost: str | None = None
         #: A failed call returns an invalid handle, not NULL; only this list tells.
         self.errors: list[tuple[int, str]] = []
-        #: Handles to release. Finalizers run at any moment on any thread, so they only queue.
-        self.garbage: deque[tuple[Callable[[CData], None], CData]] = deque()
+        #: Calls that release handles. Finalizers run at any moment, so they only queue.
+        self.garbage: dict[Step, CData] = {}
         #: Stages that may still be called back about, and so must not be freed.
         self.mapping: set[Stage] = set()
         #: Keeps alive the callbacks that last as long as the device.
@@ -122,14 +125,27 @@ class Context:
 
     def collect(self) -> None:
         """Release the handles that nothing refers to any more."""
-        garbage = self.garbage
-        while garbage and self.lost is None:
-            release, handle = garbage.popleft()
-            release(handle)
+        for release in [*self.garbage] if self.lost is None else ():
+            if_claimed(partial(self.garbage.pop, release, None), (release,))
 
-    def forget_mapped(self) -> None:
-        """Let go of the stages that have had their answer."""
-        self.mapping = {stage for stage in self.mapping if stage.waiting}
+    def on_deep_stack(self, work: Callable[[], T]) -> T:
+        """Run `work` with the lock, where a compiler has room to recurse. A caller that holds the
+        lock, as a signal handler can without knowing it, lends it by waiting."""
+        if self.lock._is_owned():  # type: ignore[attr-defined]
+            return on_deep_stack(work)
+
+        def locked() -> T:
+            with self.lock:
+                return work()
+
+        return on_deep_stack(locked)
+
+    def check_submittable(self) -> None:
+        """An invalid batch may hold the work of other callers, who must not go on without it."""
+        if self.errors:
+            self.lost = self.lost or one_line(self.errors[0][1])
+        if self.lost is not None:
+            self.check()
 
     def poll(self) -> None:
         """Run the callbacks that are due, without blocking. Only they tell what has finished: the
@@ -155,31 +171,25 @@ _platform.after_fork(_abandon_all)
 
 
 class Resource:
-    """Owns one native handle.
+    """Owns one native handle, together with whatever else keeps its `handle`.
 
     It is released, never destroyed: wgpu keeps a released object until the GPU has done with it,
     but aborts on a submit that names a destroyed one.
     """
 
-    __slots__ = ("_release", "context", "handle")
+    __slots__ = ("context", "handle")
 
     def __init__(self, context: Context, handle: CData, release: Callable[[CData], None]) -> None:
         self.context = context
-        self.handle = handle
-        self._release = release
+        # Unlike `__del__`, this finalizer runs no bytecode, and so cannot swallow a Ctrl-C.
+        self.handle = ffi.gc(handle, partial(context.garbage.setdefault, partial(release, handle)))
         if context.errors or context.lost is not None:
             context.check()
 
     def release(self) -> None:
         """Let the handle go. A later use is then a Python error, where it would have aborted."""
-        try:
-            handle = self.handle
-        except AttributeError:  # Released already, or interrupted before there was a handle.
-            return
-        del self.handle
-        self.context.garbage.append((self._release, handle))
-
-    __del__ = release
+        if hasattr(self, "handle"):
+            del self.handle
 
 
 def one_line(message: str) -> str:

@@ -1,16 +1,17 @@
 """Shader modules, compute pipelines and their bind groups."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from .buffers import Mailbox
 from .context import Context, Resource
 from .native import CData, ffi, lib, string_view
 from .textures import HandleLayout
-from .threads import on_deep_stack
 
 #: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
 #: For a texture's view or a sampler, both numbers are zero.
-Range: TypeAlias = tuple[Resource, int, int]
+Range: TypeAlias = tuple[Resource | Mailbox, int, int]
 
 _BINDING_TYPES = {
     "uniform": lib.WGPUBufferBindingType_Uniform,
@@ -46,12 +47,11 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
         wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": string_view(source, keep)})
         wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
         descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl.chain)])
-        with context.lock:
-            context.collect()
-            handle = lib.wgpuDeviceCreateShaderModuleTrusted(context.device, descriptor, checks)
-            return Resource(context, handle, lib.wgpuShaderModuleRelease)
+        context.collect()
+        handle = lib.wgpuDeviceCreateShaderModuleTrusted(context.device, descriptor, checks)
+        return Resource(context, handle, lib.wgpuShaderModuleRelease)
 
-    return on_deep_stack(work)
+    return context.on_deep_stack(work)
 
 
 class Pipeline:
@@ -67,7 +67,8 @@ class Pipeline:
         self.context = module.context
         self.slots = slots
         self.layouts: list[Resource] = []
-        self.native = on_deep_stack(lambda: self._create(module, entry_point, overrides))
+        create = functools.partial(self._create, module, entry_point, overrides)
+        self.native = self.context.on_deep_stack(create)
 
     def _create(self, module: Resource, entry: str, overrides: Mapping[str, float]) -> Resource:
         context = self.context
@@ -81,11 +82,10 @@ class Pipeline:
         descriptor.compute.entryPoint = string_view(entry, keep)
         descriptor.compute.constantCount = len(constants)
         descriptor.compute.constants = constants
-        with context.lock:
-            layout = self._create_layout()
-            descriptor.layout = layout.handle
-            handle = lib.wgpuDeviceCreateComputePipeline(context.device, descriptor)
-            return Resource(context, handle, lib.wgpuComputePipelineRelease)
+        layout = self._create_layout()
+        descriptor.layout = layout.handle
+        handle = lib.wgpuDeviceCreateComputePipeline(context.device, descriptor)
+        return Resource(context, handle, lib.wgpuComputePipelineRelease)
 
     def _create_layout(self) -> Resource:
         context = self.context
@@ -128,14 +128,13 @@ def _entry(slot: Slot, place: Range) -> tuple[object, ...] | dict[str, object]:
 class Bound:
     """A pipeline with a range for each of its slots: all that a dispatch needs but its grid."""
 
-    __slots__ = ("_keep", "groups", "pipeline")
+    __slots__ = ("groups", "pipeline")
 
     def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
         context = pipeline.context
         self.pipeline: CData = pipeline.native.handle
         #: For each group: its index, its handle, and which of a dispatch's offsets are its own.
         self.groups: list[tuple[int, CData, int, slice]] = []
-        self._keep = [pipeline.native]
         first = 0
         for group, layout in enumerate(pipeline.layouts):
             pairs = [p for p in zip(pipeline.slots, ranges, strict=True) if p[0].group == group]
@@ -145,7 +144,7 @@ class Bound:
                 {"layout": layout.handle, "entryCount": len(entries), "entries": entries},
             )
             handle = lib.wgpuDeviceCreateBindGroup(context.device, descriptor)
-            self._keep.append(Resource(context, handle, lib.wgpuBindGroupRelease))
+            handle = Resource(context, handle, lib.wgpuBindGroupRelease).handle
             count = sum(slot.dynamic for slot, _ in pairs)
             self.groups.append((group, handle, count, slice(first, first + count)))
             first += count

@@ -1,10 +1,14 @@
 """Where native calls may run: on a deep stack, and never in a forked child."""
 
+import _thread
+import atexit
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from .. import _platform
+from .._interruptions import uninterrupted
 from ..errors import NoDeviceError, OutOfMemoryError
 
 T = TypeVar("T")
@@ -18,7 +22,9 @@ FORK_MESSAGE = (
 # These are addresses only: the pages are not touched unless a source needs them.
 _STACK_BYTES = 512 << 20
 
-_stack_size_lock = threading.Lock()
+_stack_size_lock = threading.RLock()
+#: The deep threads by their id, each with the lock that it holds until it is done.
+_deep: dict[int, _thread.LockType] = {}
 _drivers_loaded = False
 _forked = False
 
@@ -42,33 +48,58 @@ def refuse_after_fork() -> None:
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
-    """Run `work` on a new thread with a large stack. The caller must hold no device's lock."""
+    """Run `work` on a thread with a large stack."""
     global _drivers_loaded
     refuse_after_fork()
     _drivers_loaded = True
+    if _thread.get_ident() in _deep:  # A finalizer, on a thread that may hold any of our locks.
+        return work()
     results: list[T] = []
     failures: list[BaseException] = []
+    native_ids: list[int] = []
+    running = _thread.allocate_lock()
+    running.acquire()
 
     def run() -> None:
         try:
+            _deep[_thread.get_ident()] = running
+            native_ids.append(_thread.get_native_id())
             _platform.leave_signals_to_other_threads()
             results.append(work())
         except BaseException as error:
             failures.append(error)
-
-    thread = threading.Thread(target=run, name="emcompute-driver", daemon=False)
-    with _stack_size_lock:
-        previous = threading.stack_size(_STACK_BYTES)
-        try:
-            thread.start()
-        except RuntimeError as error:
-            raise OutOfMemoryError(
-                f"cannot start a thread with a {_STACK_BYTES >> 20} MiB stack: {error}"
-            ) from error
         finally:
-            threading.stack_size(previous)
-    thread.join()
-    _platform.wait_until_gone(thread.native_id)
+            _deep.pop(_thread.get_ident(), None)
+            running.release()
+
+    _start(run)
+    with running:
+        _platform.wait_until_gone(native_ids[0])
     if failures:
         raise failures.pop()
     return results[0]
+
+
+def _start(run: Callable[[], None]) -> None:
+    """Not a `threading.Thread`, whose locks an interruption can leave held."""
+    with _stack_size_lock:
+        previous = _thread.stack_size()  # Asking also resets it.
+        restore = partial(_thread.stack_size, previous)
+        start = partial(_thread.start_new_thread, run, ())
+        try:
+            uninterrupted([partial(_thread.stack_size, _STACK_BYTES), start, restore])
+        except RuntimeError as error:
+            restore()
+            if "thread" not in str(error):
+                raise
+            raise OutOfMemoryError(
+                f"cannot start a thread with a {_STACK_BYTES >> 20} MiB stack: {error}"
+            ) from error
+
+
+@atexit.register
+def _finish() -> None:
+    """A compiler that a Ctrl-C has left running would crash in the driver's exit handlers."""
+    for running in [] if _forked else [*_deep.values()]:
+        with running:
+            pass

@@ -1,0 +1,271 @@
+"""What a fused function gets in place of its arrays, and what it leaves behind: a graph.
+
+The function runs on every call, so a step has to be cheap. Nodes are kept in the device's cache by
+their call and operands, so a step that has been taken before is one look-up, and so is its plan.
+"""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from ..errors import ArgumentError
+from ..memory.geometry import Shape, integers
+from ..memory.layout import DType, dense_layout
+from ..ops import graph, indexing, views
+from ..ops.graph import Given, Node
+from ..ops.schedule import evaluate
+from ..plans.plan import Plan
+from ..plans.planner import Operand, Planner
+from ..resident.view import View, different_devices
+from ..runtime.device import Device, device_of
+from ..runtime.engine import Engine
+from ..runtime.executor import execute, remember
+from .calls import ASTYPE
+from .dispatch import NUMPY_SCALARS, Call, Deferred, Function, check_out, number_kind, on_device
+from .operators import Operators
+
+_new = object.__new__
+
+
+class Inputs:
+    """The arrays and numbers that one call of a fused function has used on one device."""
+
+    __slots__ = ("engine", "numbers", "views")
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.views: list[View] = []
+        self.numbers: list[Any] = []
+
+    def run(self, roots: Sequence[Node]) -> list[View]:
+        engine, key = self.engine, (len(self.views), *roots)
+        plan: Plan | None = engine.plans.get(key)
+        if plan is None:
+            planner = Planner(engine.target)
+            plan = remember(engine, key, planner.finish(len(self.views), evaluate(planner, roots)))
+        memory = execute(engine, plan, self.views, self.numbers)
+        results = []
+        for slot, layout in plan.results:
+            results.append(View(memory[slot], 0, layout))
+        return results
+
+
+class Trace:
+    """Only tracers hold it, so if it outlives its call then one of them has been kept."""
+
+    __slots__ = ("__weakref__", "_closed_over", "inputs", "nodes")
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        #: The device's cache, until the call ends.
+        self.nodes = inputs.engine.plans
+        self._closed_over: dict[View, Node] = {}
+
+    def add(self, view: View) -> "Tracer":
+        """A tracer for one more array."""
+        inputs = self.inputs
+        key = (Trace, len(inputs.views), view.layout)
+        node = self.nodes.get(key)
+        if node is None:
+            operand = Operand.given(*key[1:])
+            node = remember(inputs.engine, key, graph.leaf(inputs.engine.target, operand))
+        inputs.views.append(view)
+        tracer: Tracer = _new(Tracer)
+        tracer._trace, tracer._node, tracer._is_own = self, node, False
+        return tracer
+
+    def adopt(self, operation: str, value: Any) -> Any:
+        """A tracer of this trace, or a number."""
+        engine = self.inputs.engine
+        if isinstance(value, Tracer):
+            if value._trace is self:
+                return value
+            value._trace.check_open()  # That of a function further out, which has to stop here.
+            found = value._trace.inputs.run([value._node])[0]
+        elif not isinstance(found := on_device(engine, operation, value), View):
+            return found
+        if found.engine is not engine:
+            raise different_devices(operation)
+        if found not in self._closed_over:
+            self._closed_over[found] = self.add(found)._node
+        return Tracer(self, self._closed_over[found], is_own=False)
+
+    def check_open(self) -> None:
+        if self.nodes is not self.inputs.engine.plans:
+            raise ArgumentError(
+                "fuse: this array was kept from a fused function, outside which it has no values; "
+                "return it from the function"
+            )
+
+
+def _index(token: Any, x: Node) -> Node:
+    key = (
+        token
+        if isinstance(token, str)
+        else tuple(slice(*p) if type(p) is tuple else p for p in token)
+    )
+    return views.view(x, lambda operand: operand.index(key))
+
+
+_INDEX = Function("index", _index)
+_PERMUTE = Function("permute_dims", lambda axes, x: views.view(x, lambda o: o.permute(axes)))
+_BROADCAST = Function(
+    "broadcast_to", lambda shape, x: views.view(x, lambda o: o.broadcast(shape, "broadcast_to"))
+)
+_RESHAPE = Function("reshape", indexing.reshape)
+_COPY = Function("copy", lambda x: x)
+
+
+class Tracer(Deferred, Operators):
+    """An array that has not been worked out yet."""
+
+    __slots__ = ("_is_own", "_node", "_trace")
+
+    def __init__(self, trace: Trace, node: Node, is_own: bool = True) -> None:
+        self._trace, self._node = trace, node
+        #: Whether nothing else shows its elements, so that `+=` may simply replace its node.
+        self._is_own = is_own
+
+    def _dispatch(self, call: Call, values: Sequence[Any], out: Any = None) -> Any:
+        trace = self._trace
+        key: list[object] = [call]
+        for value in values:
+            if type(value) is Tracer and value._trace is trace:
+                key.append(value._node)
+            elif (kind := number_kind(value)) is not None:
+                numbers = trace.inputs.numbers
+                key += kind, len(numbers)
+                numbers.append(value.item() if kind in NUMPY_SCALARS else value)
+            else:
+                trace.check_open()
+                return self._dispatch(call, [trace.adopt(call[0].name, v) for v in values], out)
+        node = trace.nodes.get(tuple(key))
+        if node is None:
+            node = self._build(tuple(key), values)
+        if out is not None:
+            return _assign(call[0], node, out, trace)
+        if type(node) is tuple:
+            return tuple([Tracer(trace, each) for each in node])
+        tracer: Tracer = _new(Tracer)
+        tracer._trace, tracer._node, tracer._is_own = trace, node, True
+        return tracer
+
+    def _build(self, key: tuple[Any, ...], values: Sequence[Any]) -> Any:
+        self._trace.check_open()
+        inputs, (function, *parameters) = self._trace.inputs, key[0]
+        first = len(inputs.numbers) - sum([type(value) is not Tracer for value in values])
+        positions = iter(range(first, len(inputs.numbers)))
+        operands = [v._node if type(v) is Tracer else Given(next(positions), v) for v in values]
+        if not any(isinstance(operand, Node) for operand in operands):
+            operands[0] = graph.strong(inputs.engine.target, function.name, operands[0])
+        return remember(inputs.engine, key, function(inputs.engine.target, parameters, operands))
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._trace.inputs.engine)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tracer"]:
+        return (self[index] for index in range(len(self)))
+
+    def _viewed(self, *call: Any) -> "Tracer":
+        view: Tracer = self._dispatch(call, (self,))
+        view._is_own = self._is_own = False
+        return view
+
+    def __getitem__(self, key: Any) -> "Tracer":
+        if isinstance(key, str):
+            return self._viewed(_INDEX, key)
+        token: list[Any] = []
+        is_plain = True
+        for item in key if isinstance(key, tuple) else (key,):
+            if type(item) is slice:
+                token.append(parts := (item.start, item.stop, item.step))
+                is_plain &= _BOUNDS.issuperset(map(type, parts))
+            else:
+                token.append(item)
+                is_plain &= type(item) in _ITEMS
+        if not is_plain:  # What is no index at all is refused here, as it would be by an array.
+            Operand(None, 0, dense_layout(self.shape, self.dtype)).index(key)
+            token = [tuple(map(_whole, p)) if type(p) is tuple else _whole(p) for p in token]
+        return self._viewed(_INDEX, tuple(token))
+
+    def reshape(self, *shape: Any, copy: bool | None = None) -> "Tracer":
+        wanted = integers(shape[0] if len(shape) == 1 else shape, "reshape: shape")
+        if copy:
+            return self._dispatch((_RESHAPE, wanted, True), (self,))  # type: ignore[no-any-return]
+        return self._viewed(_RESHAPE, wanted, copy is None)
+
+    def _permuted(self, axes: Any) -> "Tracer":
+        return self._viewed(_PERMUTE, integers(axes, "permute_dims: axis"))
+
+    def _broadcast(self, shape: Shape) -> "Tracer":
+        return self._viewed(_BROADCAST, shape)
+
+    @property
+    def T(self) -> "Tracer":
+        return self._permuted(tuple(range(self.ndim))[::-1])
+
+    @property
+    def mT(self) -> "Tracer":
+        if self.ndim < 2:
+            raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
+        return self._permuted((*range(self.ndim - 2), -1, -2))
+
+    def copy(self) -> "Tracer":
+        return self._dispatch((_COPY,), (self,))  # type: ignore[no-any-return]
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        self._trace.check_open()
+        raise ArgumentError(
+            f"fuse: an array of shape {self.shape} has no values yet inside a fused function, so "
+            "it cannot be branched on, read or assigned to; use where(), or do it outside"
+        )
+
+    __bool__ = __int__ = __float__ = __index__ = __array__ = __setitem__ = _refuse
+    item = numpy = write = _refuse
+
+    def __repr__(self) -> str:
+        return f"<array inside @fuse: {self.dtype} of shape {self.shape}>"
+
+
+_BOUNDS = frozenset((int, type(None)))
+_ITEMS = _BOUNDS | {type(...)}
+
+
+def _whole(item: Any) -> Any:
+    return item if item is None or item is ... else operator.index(item)
+
+
+def _assign(function: Function, node: Node, out: Any, trace: Trace) -> Tracer:
+    if not (isinstance(out, Tracer) and out._is_own and out._trace is trace):
+        raise ArgumentError(
+            f"{function.name}: a fused function cannot write to its arrays, or to one that it has "
+            "taken a view of; return the result"
+        )
+    if (node.shape, node.dtype) != (out.shape, out.dtype):
+        check_out(function, node, out._node)
+        node = out._dispatch((ASTYPE, out.dtype), (Tracer(trace, node),))._node
+    out._node = node
+    return out

@@ -1,0 +1,59 @@
+"""Nested tuples, lists, dicts and dataclasses."""
+
+import copy
+import dataclasses
+import operator
+from collections.abc import Callable
+from typing import Any
+
+
+def items(tree: Any) -> list[Any] | None:
+    """What a container holds, or None for anything else."""
+    if isinstance(tree, tuple | list):
+        return list(tree)
+    if isinstance(tree, dict):
+        return list(tree.values())
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return [getattr(tree, field.name) for field in dataclasses.fields(tree)]
+    return None
+
+
+def leaves(tree: Any) -> list[Any]:
+    inner = items(tree)
+    return [tree] if inner is None else [leaf for item in inner for leaf in leaves(item)]
+
+
+def mapped(
+    change: Callable[[Any], Any], tree: Any, copies: list[tuple[Any, list[Any]]] | None = None
+) -> Any:
+    """A tree with its leaves changed. A container in which none changes is not copied; each that is
+    goes in `copies`, with its state for `holds`."""
+    old = items(tree)
+    if old is None:
+        return change(tree)
+    new = [mapped(change, item, copies) for item in old]
+    if all(map(operator.is_, old, new)):
+        return tree
+    made: Any
+    if isinstance(tree, tuple | list):
+        made = type(tree)(*new) if hasattr(tree, "_fields") else type(tree)(new)
+    elif isinstance(tree, dict):
+        made = dict(zip(tree, new, strict=True))
+    else:
+        made = copy.copy(tree)
+        for field, item in zip(dataclasses.fields(tree), new, strict=True):
+            object.__setattr__(made, field.name, item)
+    if copies is not None and not isinstance(made, tuple):
+        copies.append((made, _state(made)))
+    return made
+
+
+def holds(container: Any, state: list[Any]) -> bool:
+    """Whether a container is as it was."""
+    now = _state(container)
+    return len(now) == len(state) and all(map(operator.is_, now, state))
+
+
+def _state(container: Any) -> list[Any]:
+    named = container if isinstance(container, dict) else getattr(container, "__dict__", {})
+    return [*(items(container) or ()), *named, *named.values()]

@@ -1,0 +1,1 @@
+"""Code for single elements: dtypes, mathematics and expressions. It needs no device."""

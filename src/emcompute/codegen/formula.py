@@ -1,0 +1,160 @@
+"""An expression as a list of steps that names no data, and so can be part of a kernel's key."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ..ir import Value
+from ..memory.layout import DType
+from .builder import KernelBuilder
+from .operations import Operation
+from .reducers import Reducer
+
+#: A value for each of the elements that a thread works on at once.
+Lanes: TypeAlias = Sequence[Value]
+
+
+class Kind(enum.Enum):
+    """What a step of a formula, or a node of a graph, does."""
+
+    #: An array, or a counter. `detail` is its position among the inputs.
+    INPUT = enum.auto()
+    #: An input that is read as many rows further on as its operand says.
+    GATHER = enum.auto()
+    #: A number that each call gives, and one that the plan knows.
+    NUMBER = enum.auto()
+    CONSTANT = enum.auto()
+    #: In an epilogue, the result that it starts from. `detail` is its position among those.
+    RESULT = enum.auto()
+    CAST = enum.auto()
+    #: `detail` is an Operation.
+    APPLY = enum.auto()
+    #: Its first operand, a row. Where that is not below its third, its second is reported.
+    CHECK = enum.auto()
+    #: `detail` is a Reducer. Its operands are a state, and it gives the last value of the result.
+    REDUCE = enum.auto()
+
+    # These are only in graphs.
+    VIEW = enum.auto()
+    PRODUCT = enum.auto()
+    CALL = enum.auto()
+
+
+class Step(NamedTuple):
+    kind: Kind
+    dtype: DType
+    #: The positions of earlier steps.
+    operands: tuple[int, ...] = ()
+    detail: Any = None
+
+
+class Formula(NamedTuple):
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [step.detail for step in self.steps if step.kind is Kind.APPLY]
+
+    @property
+    def title(self) -> str:
+        """A name for profiles."""
+        names = dict.fromkeys([operation.name for operation in self.operations])
+        return "+".join(list(names)[:4]) or ("astype" if self.has(Kind.CAST) else "copy")
+
+    @property
+    def results(self) -> list[DType]:
+        return [self.steps[index].dtype for index in self.outputs]
+
+    @property
+    def weight(self) -> int:
+        """Roughly how much code one element takes."""
+        return len(self.steps) + 16 * sum([each.is_expensive for each in self.operations])
+
+    def has(self, kind: Kind) -> bool:
+        return any(step.kind is kind for step in self.steps)
+
+    def inputs_of(self, position: int) -> set[int]:
+        """The inputs that a step depends on."""
+        needed = {position}
+        for index in range(position, -1, -1):
+            if index in needed:
+                needed.update(self.steps[index].operands)
+        steps = [self.steps[index] for index in needed]
+        return {step.detail for step in steps if step.kind in (Kind.INPUT, Kind.GATHER)}
+
+
+class Check(NamedTuple):
+    """A lane of a CHECK step."""
+
+    lane: int
+    holds: Value
+    given: Value
+    length: Value
+    #: Of the index that was given.
+    dtype: DType
+
+
+class Evaluator:
+    """Emits a formula. Its numbers are the uniforms `<prefix><position of the step>`."""
+
+    def __init__(self, k: KernelBuilder, formula: Formula, prefix: str = "scalar") -> None:
+        self._k, self._formula, self._prefix = k, formula, prefix
+        self._used = {operand for step in formula.steps for operand in step.operands}
+        #: What the last evaluation leaves for the kernel to report.
+        self.checks: list[Check] = []
+
+    def __call__(
+        self,
+        count: int,
+        load: Callable[[int, Lanes | None], Lanes],
+        results: Sequence[Lanes] = (),
+        reduce: Callable[[Reducer, list[Lanes], list[DType]], Lanes] | None = None,
+        is_stored: bool = True,
+    ) -> list[Lanes]:
+        """The outputs for `count` elements. `load` gets an input's position, and a gather's rows.
+
+        Outputs that are to be stored are not narrowed, since storing does that.
+        """
+        k, steps = self._k, self._formula.steps
+        values: list[Lanes] = []
+        self.checks = []
+        for index, (kind, dtype, positions, detail) in enumerate(steps):
+            operands = [values[position] for position in positions]
+            if kind in (Kind.INPUT, Kind.GATHER):
+                lanes = load(detail, operands[0] if operands else None)
+            elif kind in (Kind.NUMBER, Kind.CONSTANT):
+                lanes = [k.scalar(f"{self._prefix}{index}", dtype, kind is Kind.CONSTANT)] * count
+            elif kind is Kind.RESULT:
+                lanes = results[detail]
+            elif kind is Kind.REDUCE:
+                assert reduce is not None
+                lanes = [
+                    reduce(detail, operands, [steps[at].dtype for at in positions])[-1]
+                ] * count
+            elif kind is Kind.CHECK:
+                reported = steps[positions[1]].dtype
+                for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
+                    self.checks.append(Check(lane, row < length, given, length, reported))
+                lanes = operands[0]
+            else:
+                lanes = self._compute(index, operands, not is_stored or index in self._used)
+            values.append(lanes)
+        return [values[index] for index in self._formula.outputs]
+
+    def _compute(self, index: int, operands: list[Lanes], narrows: bool) -> Lanes:
+        """Lanes that have the same operands, as broadcast ones do, share their result."""
+        k, steps = self._k, self._formula.steps
+        kind, dtype, positions, operation = steps[index]
+        codec = k.codec(dtype)
+        known: dict[tuple[int, ...], Value] = {}
+        lanes = []
+        for own in zip(*operands, strict=True):
+            if (key := tuple(map(id, own))) not in known:
+                if kind is Kind.CAST:
+                    value = codec.cast(own[0], k.codec(steps[positions[0]].dtype))
+                else:
+                    value = operation.code(k, *own)
+                known[key] = codec.narrowed(value) if narrows else value
+            lanes.append(known[key])
+        return lanes

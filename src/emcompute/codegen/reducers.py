@@ -1,0 +1,76 @@
+"""How the partial results of a reduction are combined. One is a list of values: a state."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from ..ir import Builder, Value
+from . import operations
+from .bits import bits_of
+from .codecs import Codec
+from .functions import absolute, exponential, maximum
+
+T = TypeVar("T")
+
+State: TypeAlias = Sequence[Value]
+Combine: TypeAlias = Callable[[Builder, State, State], State]
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    #: The state of no elements, from the kind and the ends of its first value's dtype.
+    identity: Callable[[float, float], Sequence[float]]
+    combine: Combine
+    #: A quicker way for when the first state's elements all come before the second's.
+    combine_in_order: Combine | None = None
+
+    def empty(self, codecs: Sequence[Codec]) -> list[Value]:
+        dtype = codecs[0].dtype
+        is_float = dtype.kind == "f"
+        ends = (-math.inf, math.inf) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return [c.constant(value) for c, value in zip(codecs, self.identity(*ends), strict=True)]
+
+
+def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
+    """Fold as a balanced tree, which keeps both rounding errors and chains of waiting short."""
+    middle = len(items) // 2
+    if not middle:
+        return items[0]
+    return combine(pairwise(combine, items[:middle]), pairwise(combine, items[middle:]))
+
+
+def _single(code: operations.Code) -> Combine:
+    return lambda k, a, b: [code(k, a[0], b[0])]
+
+
+def _either(k: Builder, takes_second: Value, a: State, b: State) -> State:
+    return [k.select(takes_second, second, first) for first, second in zip(a, b, strict=True)]
+
+
+def _first_largest(k: Builder, a: State, b: State) -> State:
+    return _either(k, (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1])), a, b)
+
+
+def _merge_exponentials(k: Builder, a: State, b: State) -> State:
+    (m, s), (n, t) = a, b
+    is_level = bits_of(k, m) == bits_of(k, n)  # Two infinities have no difference.
+    factor = k.select(is_level, 1.0, exponential(k, -absolute(k, m - n)))
+    return [maximum(k, m, n), k.select(m > n, k.fma(t, factor, s), k.fma(s, factor, t))]
+
+
+SUM = Reducer(lambda low, high: [0], _single(operations.ADD.code))
+PRODUCT = Reducer(lambda low, high: [1], _single(operations.MULTIPLY.code))
+#: On floats these two may drop a NaN.
+MAXIMUM = Reducer(lambda low, high: [low], _single(operations.operator("max")))
+MINIMUM = Reducer(lambda low, high: [high], _single(operations.operator("min")))
+#: The largest integer and its first position.
+SEARCH = Reducer(
+    lambda low, high: [low, 2**31 - 1],
+    _first_largest,
+    lambda k, a, b: _either(k, b[0] > a[0], a, b),
+)
+#: Pairs (m, s), which stand for s * exp(m), keeping the largest m.
+LOG_SUM = Reducer(lambda low, high: [low, 0.0], _merge_exponentials)

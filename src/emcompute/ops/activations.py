@@ -1,0 +1,90 @@
+"""Activations and their gradients, as nodes of a graph."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..codegen import functions as fn
+from ..codegen import operations as op
+from ..codegen.operations import Operation
+from ..errors import ArgumentError
+from .graph import Argument, Node, apply, cast, where
+from .promotion import accumulator
+
+_RELU = Operation("relu", np.positive, lambda k, x: op.MAXIMUM.code(k, x, k.const(0, x.type)))
+_SIGMOID = Operation("sigmoid", np.exp, fn.logistic, has_double=False)
+_NORMAL_CDF = Operation("normal_cdf", np.exp, fn.normal_distribution, has_double=False)
+_NORMAL_PDF = Operation("normal_pdf", np.exp, fn.normal_density, has_double=False)
+
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
+
+
+def relu(x: Node) -> Node:
+    return apply(_RELU, x)
+
+
+def relu_backward(grad: Argument, x: Node) -> Node:
+    return where(x > 0, grad, 0)
+
+
+def leaky_relu(x: Node, slope: Argument = 0.01) -> Node:
+    return where(x > 0, x, x * slope)
+
+
+def leaky_relu_backward(grad: Node, x: Node, slope: Argument = 0.01) -> Node:
+    return where(x > 0, grad, grad * slope)
+
+
+def sigmoid(x: Node) -> Node:
+    return apply(_SIGMOID, x)
+
+
+def sigmoid_backward(grad: Argument, x: Node) -> Node:
+    return sigmoid(x) * sigmoid(x * -1.0) * grad
+
+
+def tanh(x: Node) -> Node:
+    return apply(op.TANH, x)
+
+
+def tanh_backward(grad: Argument, x: Node) -> Node:
+    value = tanh(x)
+    return (1 - value * value) * grad
+
+
+def gelu(x: Node, approximate: str = "none") -> Node:
+    dtype = (x * 1.0).dtype
+    x = cast(cast(x, dtype), accumulator(dtype))
+    gate = sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else apply(_NORMAL_CDF, x)
+    return cast(gate * x, dtype)
+
+
+def gelu_backward(grad: Argument, x: Node, approximate: str = "none") -> Node:
+    dtype = (x * 1.0).dtype
+    x = cast(cast(x, dtype), accumulator(dtype))
+    # The slope is flat from there on, and its terms overflow.
+    x = apply(op.MINIMUM, apply(op.MAXIMUM, x, -30), 30)
+    if _is_tanh(approximate):
+        inner = _gelu_argument(x)
+        steepness = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
+        slope = sigmoid(inner) * (1 + sigmoid(apply(op.NEGATIVE, inner)) * steepness * x)
+    else:
+        slope = apply(_NORMAL_CDF, x) + apply(_NORMAL_PDF, x) * x
+    return cast(slope, dtype) * grad
+
+
+def _gelu_argument(x: Node) -> Node:
+    """(1 + tanh(u)) / 2 is sigmoid(2u), and this is 2u."""
+    return _GELU_SCALE * (1 + _GELU_CUBIC * x * x) * x
+
+
+def _is_tanh(approximate: str) -> bool:
+    if approximate not in ("none", "tanh"):
+        raise ArgumentError(f"gelu: approximate is {approximate!r}; use 'none' or 'tanh'")
+    return approximate == "tanh"
+
+
+BY_NAME: dict[str, Callable[[Node], Node]] = {
+    each.__name__: each for each in (gelu, leaky_relu, relu, sigmoid, tanh)
+}

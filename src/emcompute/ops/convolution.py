@@ -1,0 +1,88 @@
+"""Convolution, as a matmul on unrolled windows."""
+
+import math
+from typing import Any
+
+from ..errors import ArgumentError
+from ..memory.geometry import c_strides
+from ..plans.planner import Operand, Planner
+from ..plans.splitter import fitting_tile, tiles
+from ..wgsl.types import round_up
+from . import graph, indexing, products, views
+from .copying import copy
+from .graph import Node, cast, leaf
+from .matmul_kernel import PACK
+from .promotion import check_numeric, promote
+from .schedule import evaluate, evaluate_into
+from .sliding import check_image, checked_windows, windows_of
+
+#: The most bytes of unrolled windows that a convolution holds at once.
+_SCRATCH_BYTES = 256 << 20
+
+
+def convolution(
+    stride: Any, padding: Any, dilation: Any, groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    check_image("conv2d", x.shape)
+    if len(x.shape) == 3:
+        images = views.with_unit_axes(x, (1, *x.shape))
+        result = convolution(stride, padding, dilation, groups, images, weight, *bias)
+        return views.with_unit_axes(result, result.shape[1:])
+    if (
+        len(weight.shape) != 4
+        or weight.shape[1] * groups != x.shape[1]
+        or weight.shape[0] % groups
+        or 0 in weight.shape[2:]
+    ):
+        raise ArgumentError(
+            f"conv2d: weight of shape {weight.shape} does not suit the channels of x, "
+            f"of shape {x.shape}, in {groups} group(s)"
+        )
+    if bias and bias[0].shape != weight.shape[:1]:
+        raise ArgumentError(
+            f"conv2d: bias has shape {bias[0].shape}, but weight has {weight.shape}"
+        )
+    dtypes = [node.dtype for node in (x, weight, *bias)]
+    check_numeric("conv2d", *dtypes)
+    dtype, outputs = promote(*dtypes), weight.shape[0]
+    graph.check_computable(x.target, "conv2d", dtype)
+    axes = checked_windows("conv2d", x.shape, weight.shape[2:], stride, padding, dilation)
+    rows = (groups, outputs // groups, math.prod(weight.shape[1:]))
+    filters = cast(indexing.reshape(rows, True, weight), dtype)
+    shape = (x.shape[0], outputs, axes[0].windows, axes[1].windows)
+    return graph.call(_plan, windows_of(x, axes, 0), filters, *bias, shape=shape, dtype=dtype)
+
+
+def _plan(
+    plan: Planner, result: Operand, windows: Operand, filters: Operand, *bias: Operand
+) -> None:
+    """Windows are unrolled into a matrix for a few images, or a few rows of one, at a time."""
+    target, (groups, _, depth) = plan.target, filters.shape
+    images, outputs, height, width = result.shape
+    scratch = min(_SCRATCH_BYTES, target.largest_buffer // 2, (target.memory_limit or 1 << 62) // 8)
+    row_bytes = max(groups * depth, outputs) * width * max(windows.dtype.itemsize, 4)
+    tile = fitting_tile((images, height), [], 0, max(1, scratch // row_bytes))
+    for (n, y), (count, rows) in tiles((images, height), tile):
+        key = (slice(n, n + count), slice(None), slice(y, y + rows))
+        _convolve(plan, result.index(key), windows.index(key), filters, bias)
+
+
+def _convolve(
+    plan: Planner, result: Operand, windows: Operand, filters: Operand, bias: tuple[Operand, ...]
+) -> None:
+    target, source, (groups, _, depth) = (
+        plan.target,
+        windows.permute((1, 4, 5, 0, 2, 3)),
+        filters.shape,
+    )
+    columns = math.prod(source.shape[3:])
+    matrix = plan.new((groups, depth, round_up(columns, PACK)), source.dtype).narrow(2, 0, columns)
+    strides = c_strides(source.shape[:3], matrix.strides[1])
+    strides += c_strides(source.shape[3:], source.dtype.itemsize)
+    copy(plan, matrix.derive(source.shape, strides), source)
+    (product,) = evaluate(plan, [products.matmul(leaf(target, filters), leaf(target, matrix))])
+    by_output = product.as_shape((result.shape[1], result.shape[0], *result.shape[2:]))
+    node = leaf(target, by_output.permute((1, 0, 2, 3)))
+    for each in bias:
+        node = node + leaf(target, each.index((..., None, None)))
+    evaluate_into(plan, cast(node, result.dtype), result)

@@ -1,0 +1,88 @@
+"""Plans copies and fills, for any dtype and layout."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..codegen.formula import Formula, Kind, Step
+from ..memory.geometry import Shape
+from ..memory.layout import DType
+from ..plans.plan import Number
+from ..plans.planner import Operand, Planner
+from .elementwise import plan_elementwise
+from .windows import Expression, Space, Window
+
+#: A copy or a clear between two launches ends their compute pass, which costs several launches.
+#: So up to this size a kernel does the work.
+SMALL_COPY = 1 << 20
+
+
+def unsigned(size: int) -> DType:
+    return np.dtype(f"u{size}")
+
+
+def copy(plan: Planner, target: Operand, source: Operand) -> None:
+    """Between operands of one shape and item size. They may overlap."""
+    if not target.size or target.identity == source.identity:
+        return
+    if target.allocation.buffer is source.allocation.buffer:
+        source = clone(plan, source)
+    if (
+        target.nbytes > SMALL_COPY
+        and target.fills(4)
+        and source.contiguous
+        and not source.offset % 4
+    ):
+        plan.copy(target, source)
+    else:
+        copy_windows(plan, Space(target.shape, [Window.on(target), Window.on(source)]))
+
+
+def copy_windows(plan: Planner, space: Space) -> None:
+    """From the second window to the first, in the largest unit that all addresses allow."""
+    (*lengths, last), windows = space.collapsed()
+    itemsize, most = windows[0].itemsize, 8
+    if all(window.strides[-1] == itemsize for window in windows):  # A whole row is one item.
+        itemsize, last, most = itemsize * last, 1, 4
+        windows = [w._replace(strides=(*w.strides[:-1], 0)) for w in windows]
+    unit = math.gcd(most, itemsize, *(n for w in windows for n in (w.offset, *w.strides)))
+    target, source = (w._replace(strides=(*w.strides, unit), dtype=unsigned(unit)) for w in windows)
+    shape = (*lengths, last, itemsize // unit)
+    plan_elementwise(plan, "copy", Expression.of_inputs([source]), [target], shape)
+
+
+def clone(plan: Planner, source: Operand) -> Operand:
+    """A contiguous copy."""
+    target = plan.new(source.shape, source.dtype)
+    copy(plan, target, source)
+    return target
+
+
+def in_units(operands: Sequence[Operand]) -> list[Operand]:
+    """Operands of one item size as unsigned integers, with one more axis for an item's units."""
+    itemsize = operands[0].dtype.itemsize
+    unit = math.gcd(8, itemsize, *(n for x in operands for n in (x.offset, *x.strides)))
+    extra: Shape = (itemsize // unit,)
+    return [x.derive(x.shape + extra, (*x.strides, unit), 0, unsigned(unit)) for x in operands]
+
+
+def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
+    """Set each element to an unsigned integer's bits. Unless they are zeros, each is one unit."""
+    if isinstance(bits, bytes) and not any(bits):
+        if target.nbytes > SMALL_COPY and target.fills(4):
+            plan.copy(target, None)
+            return
+        bits = bytes(8)
+    (units,) = in_units([target])
+    kind = Kind.CONSTANT if isinstance(bits, bytes) else Kind.NUMBER
+    expression = Expression(Formula((Step(kind, units.dtype),), (0,)), [], {0: bits})
+    plan_elementwise(plan, "fill", expression, [Window.on(units)], units.shape)
+
+
+def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:
+    """The same for any item, a unit at a time."""
+    (units,) = in_units([target])
+    size = units.dtype.itemsize
+    for index in range(units.shape[-1]):
+        fill(plan, units.narrow(-1, index, index + 1), item[index * size : (index + 1) * size])

@@ -1,0 +1,214 @@
+"""The element-wise kernels: one that goes through its output in order, and one that uses tiles."""
+
+import functools
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..codegen.builder import KernelBuilder, coordinates
+from ..codegen.formula import Check, Evaluator, Formula, Kind, Lanes
+from ..errors import BoundsError
+from ..ir import Value, bool_, u32
+from ..plans.planner import STATUS, Signature
+from ..wgsl import status
+from .access import LEAST_PACK, Access, Port
+from .loaders import Loader, Site, Storer, site_along, site_in_row
+
+
+class Body(NamedTuple):
+    formula: Formula
+    rank: int
+    pack: int
+    outputs: tuple[Port, ...]
+    #: None for one that is the first output.
+    inputs: tuple[Port | None, ...]
+
+    @property
+    def has_lead(self) -> bool:
+        """Whether a row's first pack may start before the row."""
+        return self.outputs[0].access is Access.RUN
+
+
+class _Worker:
+    """Loads, works out and stores some packs."""
+
+    def __init__(self, k: KernelBuilder, body: Body, turned: Sequence[int] = ()) -> None:
+        self._k, self._body = k, body
+        rank, pack = body.rank, body.pack
+        self.lengths = k.words("length", rank)
+        self.outputs = [
+            Storer(k, f"out{i}", port, rank, pack) for i, port in enumerate(body.outputs)
+        ]
+        self.inputs = [
+            self.outputs[0]
+            if port is None
+            else Loader(k, f"in{i}", port, rank, LEAST_PACK if i in turned else pack)
+            for i, port in enumerate(body.inputs)
+        ]
+        steps = body.formula.steps
+        self._plain = [s.detail for s in steps if s.kind is Kind.INPUT and s.detail not in turned]
+
+    def load(self, sites: Sequence[Site]) -> dict[int, Lanes]:
+        """All the loads come first, so that they are under way together."""
+        return {i: [x for site in sites for x in self.inputs[i].load(site)] for i in self._plain}
+
+    def finish(self, sites: Sequence[Site], loaded: Mapping[int, Lanes]) -> None:
+        pack = self._body.pack
+
+        def packs(lanes: Lanes) -> Iterator[tuple[Site, Lanes]]:
+            return zip(
+                sites, [lanes[at : at + pack] for at in range(0, len(lanes), pack)], strict=True
+            )
+
+        def load(index: int, rows: Lanes | None) -> Lanes:
+            if rows is None:
+                return loaded[index]
+            return [x for site, own in packs(rows) for x in self.inputs[index].load(site, own)]
+
+        evaluator = Evaluator(self._k, self._body.formula)
+        for storer, lanes in zip(self.outputs, evaluator(len(sites) * pack, load), strict=True):
+            for site, values in packs(lanes):
+                storer.store(site, values)
+        if evaluator.checks:
+            exists = [site.is_live & inside for site in sites for inside in site.is_inside]
+            _report(self._k, evaluator.checks, exists)
+
+
+@dataclass(frozen=True)
+class Linear(Signature):
+    name: str
+    width: int
+    body: Body
+    unroll: int
+    #: Whether packs run on from one row into the next.
+    straddles: bool
+
+    @property
+    def explain(self) -> Any:
+        return _out_of_range if self.body.formula.has(Kind.CHECK) else None
+
+    def build(self, k: KernelBuilder) -> None:
+        worker, iterations, packs = _Worker(k, self.body), k.word("iterations"), k.word("packs")
+        with k.loop(0, iterations) as iteration:
+            first = (k.workgroup() * iterations + iteration) * (self.width * self.unroll)
+            first += k.local_id[0]
+            with k.when(first < packs):
+                numbers = [first + n * self.width if n else first for n in range(self.unroll)]
+                sites = [
+                    self._site(k, worker, k.smaller(number, packs - 1), number < packs)
+                    for number in numbers
+                ]
+                worker.finish(sites, worker.load(sites))
+
+    def _site(self, k: KernelBuilder, worker: _Worker, number: Value, is_live: Value) -> Site:
+        lengths, pack = worker.lengths, self.body.pack
+        if not self.straddles:
+            *row, column = coordinates(number, [*lengths[:-1], k.word("per_row")][1:])
+            return site_in_row(k, row, column, lengths[-1], pack, is_live, worker.outputs[0])
+        # Only the first element takes divisions. The others count on from it, with carries.
+        size, start = k.word("size"), number * pack
+        lanes = [coordinates(start, lengths[1:])]
+        for _ in range(1, pack):
+            place, carry = list(lanes[-1]), k.const(1, u32)
+            for axis in range(len(place) - 1, 0, -1):
+                following = place[axis] + carry
+                wraps = following == lengths[axis]
+                place[axis], carry = k.select(wraps, 0, following), k.cast(wraps, u32)
+            place[0] = k.smaller(place[0] + carry, lengths[0] - 1)
+            lanes.append(place)
+        flat = [start, *[k.smaller(start + lane, size - 1) for lane in range(1, pack)]]
+        return Site(lanes[0], lanes, is_live, [start + lane < size for lane in range(pack)], flat)
+
+
+@dataclass(frozen=True)
+class Tiled(Signature):
+    """The `turned` inputs are read down the last axis but one into workgroup memory, and from there
+    along the last, so that loads and stores both touch whole cache lines."""
+
+    name: str
+    width: int
+    body: Body
+    rows: int
+    columns: int
+    turned: tuple[int, ...]
+
+    @property
+    def advance(self) -> int:
+        """Where packs can start before a tile's columns, tiles overlap by a pack."""
+        return self.columns - self.body.pack * self.body.has_lead
+
+    def build(self, k: KernelBuilder) -> None:
+        worker, pack, thread = _Worker(k, self.body, self.turned), self.body.pack, k.local_id[0]
+        lengths, number, count = worker.lengths, k.workgroup(), k.word("tiles")
+        divisors = [*lengths[:-2], k.word("down"), k.word("across")][1:]
+        *batch, down, across = coordinates(k.smaller(number, count - 1), divisors)
+        top, left = down * self.rows, across * self.advance - (self.columns - self.advance)
+
+        sites, places = [], []
+        for first in range(0, self.rows * self.columns // pack, self.width):
+            y, x = coordinates(thread + first, [k.const(self.columns // pack, u32)])
+            is_live = (number < count) & (top + y < lengths[-2]) & (x < self.advance // pack)
+            row = [*batch, k.smaller(top + y, lengths[-2] - 1)]
+            column = across * (self.advance // pack) + k.smaller(x, self.advance // pack - 1)
+            last = (lengths[-1] + (pack - 1) * self.body.has_lead - 1) / pack
+            is_live &= column <= last
+            column = k.smaller(column, last)
+            sites.append(site_in_row(k, row, column, lengths[-1], pack, is_live, worker.outputs[0]))
+            # The spare column puts the elements of a column in different banks.
+            places.append(y * (self.columns + 1) + (sites[-1].first[-1] - left))
+
+        turned = {i: self._load_turned(k, worker, i, batch, top, left) for i in self.turned}
+        loaded = worker.load(sites)
+        tiles = {}
+        for index, packs in turned.items():
+            kind = worker.inputs[index].codec.type
+            tiles[index] = tile = k.shared(f"tile{index}", kind, self.rows * (self.columns + 1))
+            for place, values in packs:
+                for lane, value in enumerate(values):
+                    tile[place + lane * (self.columns + 1)] = value
+        k.barrier()
+        for index, tile in tiles.items():
+            loaded[index] = [tile[place + lane] for place in places for lane in range(pack)]
+        worker.finish(sites, loaded)
+
+    def _load_turned(
+        self, k: KernelBuilder, worker: _Worker, index: int, batch: Lanes, top: Value, left: Value
+    ) -> list[tuple[Value, Lanes]]:
+        """This thread's packs of an input, each with its place in the tile."""
+        *_, height, length = worker.lengths
+        packs = []
+        for first in range(0, self.rows * self.columns // LEAST_PACK, self.width):
+            x, y = coordinates(k.local_id[0] + first, [k.const(self.rows // LEAST_PACK, u32)])
+            row = k.smaller(top + y * LEAST_PACK, (height - 1) & (2**32 - LEAST_PACK))
+            place = [*batch, row, k.smaller(left + x, length - 1)]
+            site = site_along(k, place, -2, height, LEAST_PACK, k.const(True, bool_))
+            packs.append(
+                (y * (LEAST_PACK * (self.columns + 1)) + x, worker.inputs[index].load(site))
+            )
+        return packs
+
+
+def _report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
+    """The first thread with an index out of range leaves it in the status."""
+    faulty = [exists[check.lane] & ~check.holds for check in checks]
+    memory = k.bind(STATUS, 1, writable=True, shared=True)
+    with k.when(functools.reduce(lambda a, b: a | b, faulty)):
+        index, codec = checks[0].given, k.codec(checks[0].dtype)
+        for check, is_faulty in zip(checks[:0:-1], faulty[:0:-1], strict=True):
+            index = k.select(is_faulty & ~faulty[0], check.given, index)
+        with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
+            code = ord(codec.dtype.kind) << 8 | codec.dtype.itemsize
+            words = [k.const(code, u32), checks[0].length, *codec.encode(index)]
+            for position, word in enumerate(words, status.FIRST_FAULT):
+                memory[position] = word
+
+
+def _out_of_range(report: bytes) -> BoundsError:
+    size, kind, length, data = struct.unpack_from("<Bc2xI8s", report, 4 * status.FIRST_FAULT)
+    index = int.from_bytes(data[:size], "little", signed=kind == b"i")
+    error = BoundsError(
+        f"take: an index on the device was out of range: index {index} for an axis of {length}"
+    )
+    error.index, error.length = index, length
+    return error

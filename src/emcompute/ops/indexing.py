@@ -1,0 +1,257 @@
+"""Operations that choose elements by position: take, concat, pad and reshape."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from ..codegen import operations as op
+from ..codegen.bits import bits_of
+from ..codegen.codecs import PAIR
+from ..codegen.formula import Kind
+from ..codegen.operations import Operation
+from ..errors import ArgumentError, BoundsError, LimitError
+from ..ir import Builder, Value, u32
+from ..memory.geometry import Region, Shape, check_rank, checked_axis
+from ..memory.layout import resolved_shape
+from ..plans.planner import Operand, Planner
+from ..plans.splitter import fitting_tile, tiles
+from . import graph, views
+from .copying import copy, fill_with_item, in_units
+from .graph import Node, apply, cast, leaf, raw
+from .promotion import BOOL, INT, UINT, check_numeric, promote
+from .schedule import evaluate_into
+
+#: Up to so many parts are joined by one kernel, if they are small or their rows are short.
+_MOST_JOINED, _SMALL_RESULT, _SHORT_ROW_BYTES = 4, 1 << 16, 128
+
+PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def copied(x: Node) -> Node:
+    return graph.call(copy, x, shape=x.shape, dtype=x.dtype)
+
+
+def reshape(shape: Shape, may_copy: bool, x: Node) -> Node:
+    wanted = resolved_shape(x.shape, shape)
+    if found := views.viewed(x, lambda operand: operand.reshaped(wanted)):
+        return found
+    if not may_copy:
+        raise ArgumentError(f"reshape: this view cannot become {wanted} without a copy")
+    return views.view(copied(x), lambda operand: operand.as_shape(wanted))
+
+
+# take
+
+
+def _position(is_signed: bool) -> Operation:
+    """An index as a row, counting a negative one from the end. Out of range, it is at least the
+    length."""
+
+    def code(k: Builder, index: Value, length: Value) -> Value:
+        if index.type.bits == 32 and index.type != PAIR:
+            low = k.bitcast(index, u32)
+            return k.select(index < 0, low + length, low) if is_signed else low
+        halves = index if index.type == PAIR else (k.cast(x, u32) for x in _halves(k, index))
+        low, high = halves
+        row = k.select(high == 0, low, 0xFFFFFFFF)
+        from_end = (high == 0xFFFFFFFF) & (low + length < low)
+        return k.select(from_end, low + length, row) if is_signed else row
+
+    return Operation("take", None, code)
+
+
+def _halves(k: Builder, index: Value) -> tuple[Value, Value]:
+    whole = bits_of(k, index)
+    return whole, whole >> 32
+
+
+_POSITIONS = {"i": _position(True), "u": _position(False)}
+
+
+def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
+    """Indices may count from the end. With `is_checked`, one out of range is a fault."""
+    if axis is None:
+        x, axis = reshape((-1,), True, x), 0
+    axis = checked_axis(axis, len(x.shape), "take")
+    if indices.dtype.kind not in "iu" and 0 not in indices.shape:
+        raise ArgumentError(f"take: indices are {indices.dtype}; give integers")
+    rows, shape = x.shape[axis], (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    check_rank(shape)
+    if not rows and 0 not in shape:
+        raise BoundsError(f"take: axis {axis} of shape {x.shape} has nothing to take")
+    if rows > 1 << 31:
+        raise LimitError(f"take: {rows:,} positions are more than an int32 index can number")
+
+    def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
+        spare = len(source.shape) - axis
+        index = leaf(x.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
+        index = cast(index, INT) if index.dtype.itemsize < 4 else index
+        length = graph.as_node(x.target, "take", rows, UINT)
+        row = raw(_POSITIONS[index.dtype.kind], UINT, index, length)
+        checked = Node(x.target, Kind.CHECK, UINT, row.shape, (row, index, length))
+        _gather(plan, "take", result, source, axis, checked if is_checked else row, row)
+
+    return graph.call(planner, x, indices, shape=shape, dtype=x.dtype)
+
+
+def _gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
+    """`source` at the rows along an axis that a node gives, each of which must exist. In the
+    result, which has `rank` axes, that axis becomes as many as it takes."""
+    new = rank - len(source.shape) + 1
+    shape = (*source.shape[:axis], *[1] * new, *source.shape[axis + 1 :], source.shape[axis])
+    strides = (
+        *source.strides[:axis],
+        *[0] * new,
+        *source.strides[axis + 1 :],
+        source.strides[axis],
+    )
+    whole = graph.broadcast_shape("take", [shape[:-1], row.shape])
+    return Node(row.target, Kind.GATHER, source.dtype, whole, (row,), source.derive(shape, strides))
+
+
+def _gather(
+    plan: Planner, name: str, result: Operand, source: Operand, axis: int, first: Node, row: Node
+) -> None:
+    """A row that does not exist gives zeros. A source that is too large for one binding takes
+    several passes, each of which fills only its own rows. `first` is `row` for the first of them,
+    and both have a last axis of 1 for the units of an item."""
+    result, source = in_units([result, source])
+    low, high = source.region.bounds(source.shape)
+    rows = source.shape[axis : axis + 1]
+    region = Region(0, source.strides[axis : axis + 1], source.dtype.itemsize)
+    tile = (
+        rows
+        if high - low <= plan.target.reach
+        else fitting_tile(rows, [region], plan.target.reach // 2, 1 << 31)
+    )
+    otherwise = graph.as_node(plan.target, name, 0, result.dtype)
+    for (start,), (count,) in tiles(rows, tile):
+        local = row - start if start else first
+        part = source.narrow(axis, start, start + count)
+        values = _gathered(part, axis, len(result.shape), apply(op.MINIMUM, local, count - 1))
+        chosen = raw(op.WHERE, result.dtype, _below(local, count), values, otherwise)
+        evaluate_into(plan, chosen, result, name)
+        otherwise = leaf(plan.target, result)
+
+
+def _below(x: Node, count: int) -> Node:
+    return raw(op.LESS, BOOL, x, graph.as_node(x.target, "take", count, UINT))
+
+
+# concat
+
+
+def concat(axis: int | None, *parts: Node) -> Node:
+    if axis is None:
+        parts, axis = tuple(reshape((-1,), True, part) for part in parts), 0
+    first = parts[0].shape
+    axis = checked_axis(axis, len(first), "concat")
+    others = {(len(part.shape), *part.shape[:axis], *part.shape[axis + 1 :]) for part in parts}
+    if len(others) > 1:
+        shapes = ", ".join(str(part.shape) for part in parts)
+        raise ArgumentError(f"concat: shapes {shapes} differ in more than axis {axis}")
+    dtypes = {part.dtype for part in parts}
+    if len(dtypes) > 1:
+        check_numeric("concat", *dtypes)
+    dtype = promote(*dtypes) if len(dtypes) > 1 else parts[0].dtype
+    for part in parts:
+        cast(part, dtype)
+    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+    return graph.call(functools.partial(_concat, axis), *parts, shape=shape, dtype=dtype)
+
+
+def _concat(axis: int, plan: Planner, result: Operand, *given: Operand) -> None:
+    parts = [part for part in given if part.size]
+    if _is_joined(plan, result, axis, parts):
+        strides = tuple(int(each == axis) for each in range(len(result.shape)))
+        position = graph.counter(plan.target, result.shape, strides, UINT)
+        joined, start = None, 0
+        for part in parts:
+            local, count = position - start, part.shape[axis]
+            values = _gathered(part, axis, len(result.shape), apply(op.MINIMUM, local, count - 1))
+            values = cast(values, result.dtype)
+            joined = values if joined is None else graph.where(_below(local, count), values, joined)
+            start += count
+        assert joined is not None
+        evaluate_into(plan, joined, result, "concat")
+        return
+    start = 0
+    for part in parts:
+        place = result.narrow(axis, start, start := start + part.shape[axis])
+        evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
+
+
+def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operand]) -> bool:
+    spans = [high - low for low, high in (part.region.bounds(part.shape) for part in parts)]
+    if not (
+        1 < len(parts) <= min(_MOST_JOINED, plan.target.most_buffers - 1)
+        and result.dtype.kind in "biuf"
+        and all(part.layout.is_aligned for part in parts)
+        and max(spans) <= plan.target.reach
+    ):
+        return False
+    row_bytes = min(math.prod(part.shape[axis:]) for part in parts) * result.dtype.itemsize
+    has_short_rows = row_bytes < _SHORT_ROW_BYTES and math.prod(result.shape[:axis]) > 1
+    whole_row = math.prod(result.shape[axis:]) * result.dtype.itemsize
+    return result.size <= _SMALL_RESULT or (has_short_rows and whole_row < 4 * _SHORT_ROW_BYTES)
+
+
+# pad
+
+
+def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
+    """`item` is the bytes of the constant."""
+    if mode == "constant":
+        shape = tuple(
+            before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)
+        )
+        planner = functools.partial(_surround, widths, item)
+        return graph.call(planner, x, shape=shape, dtype=x.dtype)
+    for axis, (length, (before, after)) in enumerate(zip(x.shape, widths, strict=True)):
+        if not before + after:
+            continue
+        if not length:
+            raise ArgumentError(f"pad: axis {axis} of shape {x.shape} has no values to repeat")
+        shape = (*x.shape[:axis], before + length + after, *x.shape[axis + 1 :])
+        planner = functools.partial(_extend, axis, before, _FOLDS[mode if length > 1 else "edge"])
+        x = graph.call(planner, x, shape=shape, dtype=x.dtype)
+    return x
+
+
+def _surround(
+    widths: Sequence[Shape], item: bytes, plan: Planner, result: Operand, source: Operand
+) -> None:
+    inside = result
+    for axis, (length, (before, _)) in enumerate(zip(source.shape, widths, strict=True)):
+        inside = inside.narrow(axis, before, before + length)
+    if inside.shape != result.shape:
+        fill_with_item(plan, result, item)
+    copy(plan, inside, source)
+
+
+def _mirrored(position: Node, period: int, turn: int) -> Node:
+    phase = position % period
+    return apply(op.MINIMUM, phase, turn - phase)
+
+
+#: For each mode: the row that stands at a position beside so many rows.
+_FOLDS: dict[str, Callable[[Node, int], Node]] = {
+    "edge": lambda at, n: apply(op.MINIMUM, apply(op.MAXIMUM, at, 0), n - 1),
+    "reflect": lambda at, n: _mirrored(at, 2 * n - 2, 2 * n - 2),
+    "symmetric": lambda at, n: _mirrored(at, 2 * n, 2 * n - 1),
+    "wrap": lambda at, n: at % n,
+}
+
+
+def _extend(
+    axis: int,
+    before: int,
+    fold: Callable[[Node, int], Node],
+    plan: Planner,
+    result: Operand,
+    source: Operand,
+) -> None:
+    shape = (result.shape[axis], *[1] * (len(result.shape) - axis))
+    position = graph.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - before
+    row = cast(fold(position, source.shape[axis]), UINT)
+    _gather(plan, "pad", result, source, axis, row, row)

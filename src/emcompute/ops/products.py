@@ -1,0 +1,58 @@
+"""The matrix product, as a node of a graph."""
+
+import math
+
+import numpy as np
+
+from ..codegen import reducers
+from ..codegen.formula import Kind
+from ..errors import ArgumentError
+from .graph import Node, cast, check_computable
+from .promotion import accumulator, check_numeric, promote
+from .reductions import Axes
+from .views import with_unit_axes
+
+#: A product with an inner size and a side of at most this would leave most of a tile empty.
+_TINY = 8
+
+
+def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.generic]]:
+    """The product as in NumPy, in the dtype that it is added up in; and the dtype of its result,
+    which `others` have a say in."""
+    if not a.shape or not b.shape:
+        raise ArgumentError(f"{name}: shapes {a.shape} and {b.shape} include a scalar; use *")
+    left = a.shape if len(a.shape) > 1 else (1, *a.shape)
+    right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
+    (*_, m, depth), (*_, other_depth, n) = left, right
+    if depth != other_depth:
+        raise ArgumentError(
+            f"{name}: shapes {a.shape} and {b.shape} differ in their inner size, "
+            f"{depth} and {other_depth}"
+        )
+    try:
+        batch = np.broadcast_shapes(left[:-2], right[:-2])
+    except ValueError:
+        raise ArgumentError(
+            f"{name}: the batches of {a.shape} and {b.shape} do not broadcast"
+        ) from None
+    dtypes = [node.dtype for node in (a, b, *others)]
+    check_numeric(name, *dtypes)
+    dtype = promote(*dtypes)
+    check_computable(a.target, name, dtype)
+    wide = accumulator(dtype)
+    shape = (*batch, *[m][: len(a.shape) - 1], *[n][: len(b.shape) - 1])
+
+    rows = math.prod(left[:-1]) if len(right) == 2 else m
+    is_tiny = max(depth, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
+    if 1 in (rows, n, depth) or is_tiny or 0 in (*shape, depth):  # A fused reduction is fastest.
+        x = cast(with_unit_axes(a, (*left, 1)), wide)
+        y = cast(with_unit_axes(b, (*right[:-2], 1, depth, n)), wide)
+        terms = x * y
+        over = Axes(name, terms.shape, (len(terms.shape) - 2,), False)
+        return with_unit_axes(over.fold(reducers.SUM, terms), shape), dtype
+    operands = (cast(with_unit_axes(a, left), wide), cast(with_unit_axes(b, right), wide))
+    return Node(a.target, Kind.PRODUCT, wide, shape, operands), dtype
+
+
+def matmul(a: Node, b: Node) -> Node:
+    return cast(*sums("matmul", a, b))

@@ -1,0 +1,73 @@
+"""Which dtypes an operation works in: NumPy's rules, with defaults of 32 bits."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..codegen.operations import WHERE, Operation
+from ..errors import ArgumentError, UnsupportedError
+from ..memory.layout import DType
+
+BOOL, INT, UINT, FLOAT = map(np.dtype, (np.bool_, np.int32, np.uint32, np.float32))
+
+
+def check_numeric(operation: str, *dtypes: DType) -> None:
+    for dtype in dtypes:
+        if dtype.kind not in "biuf" or dtype.itemsize > 8:
+            raise UnsupportedError(
+                f"{operation}: there is no arithmetic on {dtype}; use a field or a view of it"
+            )
+
+
+def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
+    # NumPy casts records by the position of their fields, whatever their names.
+    if source.names != target.names or not np.can_cast(source, target, casting):
+        raise ArgumentError(
+            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
+        )
+
+
+def signature(operation: Operation, *kinds: Any) -> tuple[DType, ...]:
+    """The dtypes of an operation's operands and result. A kind is a dtype, `int` or `float`."""
+    # A dtype compares equal to the Python type that it stands for, so tell them apart.
+    return _signature(operation, kinds, tuple(isinstance(kind, type) for kind in kinds))
+
+
+@functools.cache
+def _signature(
+    operation: Operation, kinds: tuple[Any, ...], _weak_places: tuple[bool, ...]
+) -> tuple[DType, ...]:
+    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    check_numeric(operation.name, *strong)
+    if operation.is_logical:
+        return (BOOL,) * (len(kinds) + 1)
+    if operation is WHERE:
+        return (BOOL, *[promote(*kinds[1:])] * 3)
+    try:
+        found = operation.rule.resolve_dtypes((*kinds, None))
+    except TypeError:
+        listed = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
+        raise ArgumentError(f"{operation.name} is not defined for {listed}") from None
+    return tuple(_modest(dtype, strong) for dtype in found)
+
+
+def promote(*kinds: Any) -> DType:
+    """The dtype that holds them all."""
+    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    weak = [kind() for kind in kinds if isinstance(kind, type)]
+    return _modest(np.result_type(*strong, *weak), strong)
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype, of four bytes or more, in which many values are added up."""
+    return dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
+
+
+def _modest(dtype: DType, strong: list[DType]) -> DType:
+    """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
+    if dtype.itemsize < 8 or any(own.itemsize == 8 for own in strong):
+        return dtype
+    if dtype.kind == "f":
+        return FLOAT
+    return INT if all(own.kind == "b" for own in strong) else dtype

@@ -1,0 +1,188 @@
+"""The reductions, as nodes of a graph."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..codegen import reducers
+from ..codegen.formula import Kind
+from ..codegen.operations import Operation
+from ..codegen.reducers import Reducer, pairwise
+from ..errors import ArgumentError, LimitError
+from ..memory.geometry import Shape, c_strides, checked_axes
+from ..memory.layout import DType
+from ..plans.planner import Operand
+from . import graph, views
+from .graph import Node, cast, check_computable, raw
+from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric
+
+#: Many results of up to so many elements each are worked out element-wise.
+_MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
+
+
+class Reduction(NamedTuple):
+    """The detail of a REDUCE node."""
+
+    name: str
+    reducer: Reducer
+    #: Of its operands.
+    shape: Shape
+    axes: Shape
+
+
+class Axes(NamedTuple):
+    """What a call reduces over."""
+
+    name: str
+    shape: Shape
+    axes: Shape
+    keepdims: bool
+
+    @classmethod
+    def of(cls, name: str, x: Node, axis: int | Shape | None, keepdims: bool) -> "Axes":
+        rank = len(x.shape)
+        axes = tuple(range(rank)) if axis is None else checked_axes(axis, rank, name)
+        check_numeric(name, x.dtype)
+        return cls(name, x.shape, axes, keepdims)
+
+    @property
+    def elements(self) -> int:
+        return math.prod([self.shape[axis] for axis in self.axes])
+
+    @property
+    def result(self) -> Shape:
+        lengths = [(axis in self.axes, length) for axis, length in enumerate(self.shape)]
+        return tuple(1 if gone else n for gone, n in lengths if self.keepdims or not gone)
+
+    def fold(self, reducer: Reducer, *state: Node) -> Node:
+        """The last value of the state that a reducer leaves."""
+        last = state[-1]
+        if 0 in self.shape:
+            value = reducer.identity(0, 0)[-1]
+            return graph.as_node(last.target, self.name, value, last.dtype).with_shape(self.result)
+        if self.elements == 1 or self._is_short(state):
+            return self._unrolled(reducer, state)
+        reduction = Reduction(self.name, reducer, self.shape, tuple(sorted(self.axes)))
+        return Node(last.target, Kind.REDUCE, last.dtype, self.result, state, reduction)
+
+    def _is_short(self, state: Sequence[Node]) -> bool:
+        if self.elements > _MOST_UNROLLED or math.prod(self.result) < _LEAST_RESULTS:
+            return False
+        inputs = views.inputs_if_short(state[0])
+        return 0 < inputs * self.elements < state[0].target.most_buffers
+
+    def _unrolled(self, reducer: Reducer, state: Sequence[Node]) -> Node:
+        def at(place: Shape, x: Operand) -> Operand:
+            for axis, position in zip(sorted(self.axes), place, strict=True):
+                x = x.narrow(axis, position, position + 1)
+            return views.unit_reshaped(x, self.result)
+
+        def combine(a: list[Node], b: list[Node]) -> list[Node]:
+            parts = enumerate(a)
+            return [raw(_step(self.name, reducer, i, len(a)), x.dtype, *a, *b) for i, x in parts]
+
+        places = np.ndindex(*[self.shape[axis] for axis in sorted(self.axes)])
+        slices = [[views.view(x, functools.partial(at, place)) for x in state] for place in places]
+        return pairwise(combine, slices)[-1]
+
+    def check_not_empty(self) -> None:
+        if not self.elements:
+            raise ArgumentError(
+                f"{self.name}: axis {self.axes} of shape {self.shape} has no elements to "
+                "choose from"
+            )
+
+
+@functools.cache
+def _step(name: str, reducer: Reducer, index: int, size: int) -> Operation:
+    """One value of the state that two others combine to."""
+    combine = reducer.combine_in_order or reducer.combine
+    return Operation(name, None, lambda k, *both: combine(k, both[:size], both[size:])[index])
+
+
+def _accumulate(reducer: Reducer, x: Node, over: Axes, dtype: DType | None) -> Node:
+    if dtype is None:
+        dtype = x.dtype if x.dtype.kind == "f" else np.dtype("u8" if x.dtype.kind == "u" else "i8")
+    if dtype.kind == "f":
+        check_computable(x.target, over.name, dtype)
+    return cast(over.fold(reducer, cast(cast(x, dtype), accumulator(dtype))), dtype)
+
+
+def total(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    return _accumulate(reducers.SUM, x, over, dtype)
+
+
+def product(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    return _accumulate(reducers.PRODUCT, x, over, dtype)
+
+
+def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    if dtype is None:
+        wide = np.dtype(np.float64) if x.dtype.itemsize == 8 else FLOAT
+        dtype = x.dtype if x.dtype.kind == "f" else wide
+    if dtype.kind != "f":
+        raise ArgumentError(f"mean: dtype is {dtype}; a mean is a float")
+    check_computable(x.target, over.name, dtype)
+    sums = over.fold(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
+    return cast(sums / float(over.elements), dtype)
+
+
+def _keys(x: Node, over: Axes, nan: Operation) -> Node:
+    """Integers in the order of the elements."""
+    over.check_not_empty()
+    check_computable(x.target, over.name, x.dtype)
+    wide = cast(x, accumulator(x.dtype))
+    return raw(nan, np.dtype(f"i{wide.dtype.itemsize}"), wide) if x.dtype.kind == "f" else wide
+
+
+def _extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
+    found = over.fold(reducer, _keys(x, over, nan))
+    if x.dtype.kind == "f":
+        found = raw(op.FROM_KEY, accumulator(x.dtype), found)
+    return cast(found, x.dtype)
+
+
+def largest(x: Node, over: Axes) -> Node:
+    return _extreme(reducers.MAXIMUM, op.KEY_NAN_HIGH, x, over)
+
+
+def smallest(x: Node, over: Axes) -> Node:
+    return _extreme(reducers.MINIMUM, op.KEY_NAN_LOW, x, over)
+
+
+def _search(keys: Node, over: Axes) -> Node:
+    if over.elements > 1 << 31:
+        raise LimitError(
+            f"{over.name}: {over.elements:,} elements are more than an int32 index can number"
+        )
+    axes = sorted(over.axes)
+    steps = dict(zip(axes, c_strides(tuple(over.shape[a] for a in axes), 1), strict=True))
+    strides = tuple(steps.get(axis, 0) for axis in range(len(over.shape)))
+    return over.fold(reducers.SEARCH, keys, graph.counter(keys.target, over.shape, strides))
+
+
+def position_of_largest(x: Node, over: Axes) -> Node:
+    return _search(_keys(x, over, op.KEY_NAN_HIGH), over)
+
+
+def position_of_smallest(x: Node, over: Axes) -> Node:
+    keys = _keys(x, over, op.KEY_NAN_LOW)
+    return _search(raw(op.INVERT, keys.dtype, keys), over)
+
+
+def _truth(reducer: Reducer, x: Node, over: Axes, if_empty: bool) -> Node:
+    if not over.elements:
+        return graph.as_node(x.target, over.name, if_empty, BOOL).with_shape(over.result)
+    return cast(over.fold(reducer, cast(cast(x, BOOL), INT)), BOOL)
+
+
+def is_any(x: Node, over: Axes) -> Node:
+    return _truth(reducers.MAXIMUM, x, over, False)
+
+
+def are_all(x: Node, over: Axes) -> Node:
+    return _truth(reducers.MINIMUM, x, over, True)

@@ -1,0 +1,71 @@
+"""A plan as data. It names no buffer and no number's value.
+
+Memory is numbered by slot: first the call's arrays, and then what the plan allocates. Offsets in
+an array's slot count from the last multiple of `layout.ALIGNMENT` at or before the array's start.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..codegen.builder import Source
+from ..errors import EMComputeError
+from ..memory.layout import DType, Layout
+
+
+class Number(NamedTuple):
+    """One of a call's numbers, as a kernel takes it."""
+
+    position: int
+    dtype: DType
+    #: Whether it may be too large for a float dtype, and then becomes an infinity.
+    may_overflow: bool = False
+
+
+class Binding(NamedTuple):
+    slot: int
+    #: In bytes: the first element, and the range that the kernel touches.
+    offset: int
+    low: int
+    high: int
+    itemsize: int
+
+
+class Kernel(NamedTuple):
+    key: Hashable
+    name: str
+    source: Source
+    #: Whether the compiler adds bounds checks.
+    checked: bool
+    #: For a kernel whose last binding is the queue's status: the error that a report stands for.
+    explain: Callable[[bytes], EMComputeError] | None
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    workgroups: int
+    #: In the kernel's order.
+    bindings: tuple[Binding, ...]
+    words: tuple[int, ...]
+    #: For each binding: which of the words is to say where in it the first element is.
+    starts: tuple[int, ...]
+    numbers: tuple[Number, ...]
+
+
+class Copy(NamedTuple):
+    """Whole words between two buffers. Without a source, they become zeros."""
+
+    target: Binding
+    source: Binding | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Plan:
+    #: The bytes of each slot to allocate.
+    sizes: tuple[int, ...]
+    steps: tuple[Launch | Copy, ...]
+    #: Each new array's slot, at whose start it lies.
+    results: tuple[tuple[int, Layout], ...]
+    #: The slots whose old contents count, and those that are written and outlive the call.
+    read: tuple[int, ...]
+    written: tuple[int, ...]

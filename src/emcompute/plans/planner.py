@@ -1,0 +1,197 @@
+"""Collects what planners ask for, and makes a Plan of it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..codegen.builder import KernelBuilder, Source
+from ..errors import LimitError
+from ..memory.geometry import Shape, ceildiv
+from ..memory.layout import DType, Layout, Strided, dense_layout
+from ..memory.sizes import check_fits
+from .plan import Binding, Copy, Kernel, Launch, Number, Plan
+from .target import Target
+
+#: The most bytes of a launch's uniform.
+_MOST_UNIFORM_BYTES = 4 << 10
+
+#: The name under which a kernel binds the queue's status.
+STATUS = "status"
+
+
+class Block:
+    """Memory that a plan uses: that of the call's array at `position`, or else its own."""
+
+    def __init__(self, size: int, position: int | None = None, beside: "Block | None" = None):
+        #: Where it ends. For one of the call's arrays that may be unknown, and is then 0.
+        self.size = size
+        self.position = position
+        self._beside = beside
+
+    @property
+    def buffer(self) -> "Block":
+        """The same for blocks in one buffer, which no launch can both read and write."""
+        return self._beside or self
+
+
+class Operand(Strided):
+    """An array as a planner sees it."""
+
+    __slots__ = ()
+
+    allocation: Block
+
+    @classmethod
+    def given(
+        cls, position: int, layout: Layout, is_last: bool = False, beside: "Operand | None" = None
+    ) -> "Operand":
+        """One of a call's arrays. `is_last` says that it ends where its allocation does."""
+        size = layout.phase + layout.nbytes if is_last else 0
+        return cls(
+            Block(size, position, beside.allocation if beside else None), layout.phase, layout
+        )
+
+
+class Extent(NamedTuple):
+    """The part of a block that a launch binds."""
+
+    block: Block
+    #: In bytes: the first element, and the range that is touched.
+    offset: int
+    low: int
+    high: int
+    itemsize: int
+
+
+class Signature:
+    """All that decides a generated kernel's text. Subclasses are frozen dataclasses."""
+
+    name: str
+    width: int
+    checked = True
+    explain: Any = None
+
+    def build(self, k: KernelBuilder) -> None:
+        raise NotImplementedError
+
+
+class _Request(NamedTuple):
+    signature: Signature
+    workgroups: int
+    buffers: Mapping[str, Extent]
+    uniforms: Mapping[str, int | Number]
+
+
+class Planner:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._requests: list[_Request | tuple[Extent, Extent | None]] = []
+
+    def new(self, shape: Shape, dtype: DType) -> Operand:
+        """Contiguous memory with any contents."""
+        layout = dense_layout(shape, dtype)
+        check_fits(layout.nbytes, self.target.largest_buffer)
+        return Operand(Block(layout.nbytes), 0, layout)
+
+    def launch(
+        self,
+        signature: Signature,
+        workgroups: int,
+        buffers: Mapping[str, Extent],
+        uniforms: Mapping[str, int | Number],
+    ) -> None:
+        """Buffers and uniforms go by the kernel's names. A buffer `x` brings the word `x_start`."""
+        self._requests.append(_Request(signature, workgroups, buffers, uniforms))
+
+    def copy(self, target: Operand, source: Operand | None) -> None:
+        """Copy or clear contiguous memory that `fills` whole words, without a kernel."""
+        size = 4 * ceildiv(target.nbytes, 4)
+
+        def extent(side: Operand) -> Extent:
+            return Extent(side.allocation, side.offset, side.offset, side.offset + size, 4)
+
+        self._requests.append((extent(target), extent(source) if source else None))
+
+    def finish(
+        self,
+        arrays: int,
+        results: Sequence[Operand] = (),
+        written: Sequence[int] = (),
+        replaced: Sequence[int] = (),
+    ) -> Plan:
+        """The plan of a call that has so many arrays, and returns some from `new`. Of the arrays
+        that are `written`, those that are `replaced` keep nothing of what their memory held."""
+        slots, sizes = self._assign_slots(arrays, [result.allocation for result in results])
+
+        def binding(extent: Extent) -> Binding:
+            slot = slots.get(extent.block, extent.block.position)
+            assert slot is not None
+            return Binding(slot, *extent[1:])
+
+        steps = tuple(
+            self._launch(request, binding)
+            if isinstance(request, _Request)
+            else Copy(binding(request[0]), request[1] and binding(request[1]))
+            for request in self._requests
+        )
+        new = tuple((slots[result.allocation], result.layout) for result in results)
+        read = tuple(position for position in range(arrays) if position not in replaced)
+        return Plan(tuple(sizes), steps, new, read, (*written, *(slot for slot, _ in new)))
+
+    def _launch(self, request: _Request, binding: Callable[[Extent], Binding]) -> Launch:
+        signature, workgroups, buffers, uniforms = request
+        target = self.target
+        source = _source(signature, target.has_wide_types, target.converts_halves)
+        if len(source.buffers) > target.most_buffers:
+            raise LimitError(
+                f"{signature.name} needs {len(source.buffers)} buffers, but the device's "
+                f"max_storage_buffers_per_shader_stage is {target.most_buffers}"
+            )
+        if 4 * len(source.words) + 8 * len(source.numbers) > _MOST_UNIFORM_BYTES:
+            raise LimitError(f"{signature.name}: too many arrays and numbers for one kernel")
+        names = [name for name in source.buffers if name != STATUS]
+        given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
+        return Launch(
+            Kernel(signature, signature.name, source, signature.checked, signature.explain),
+            workgroups,
+            tuple([binding(buffers[name]) for name in names]),
+            # Negative words wrap, as the kernel's arithmetic does.
+            tuple([given[name] % (1 << 32) for name in source.words]),
+            tuple([source.words.index(f"{name}_start") for name in names]),
+            tuple([given[name] for name in source.numbers]),
+        )
+
+    def _assign_slots(self, first: int, results: list[Block]) -> tuple[dict[Block, int], list[int]]:
+        """Scratch blocks whose lives do not overlap share a slot."""
+        slots = {block: first + index for index, block in enumerate(results)}
+        sizes = [block.size for block in results]
+        uses = [
+            [extent.block for extent in extents if extent and extent.block.position is None]
+            for request in self._requests
+            for extents in [request.buffers.values() if isinstance(request, _Request) else request]
+        ]
+        last = {block: time for time, blocks in enumerate(uses) for block in blocks}
+        free: list[int] = []
+        for time, blocks in enumerate(uses):
+            for block in blocks:
+                if block in slots:
+                    continue
+                free.sort(key=sizes.__getitem__)
+                fitting = [index for index in free if sizes[index] >= block.size] or free[-1:]
+                if fitting:
+                    free.remove(index := fitting[0])
+                    sizes[index] = max(sizes[index], block.size)
+                else:
+                    index = len(sizes)
+                    sizes.append(block.size)
+                slots[block] = first + index
+            ended = {slots[block] - first for block in blocks if last[block] == time}
+            free += [index for index in sorted(ended) if index >= len(results)]
+        return slots, sizes
+
+
+@functools.lru_cache(maxsize=1024)
+def _source(signature: Signature, has_wide_types: bool, converts_halves: bool) -> Source:
+    k = KernelBuilder(signature.width, has_wide_types, converts_halves)
+    signature.build(k)
+    return k.source()

@@ -1,0 +1,62 @@
+"""What planners know of a device."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+#: Beyond this many buffers, their strides would crowd a kernel's uniform.
+_MOST_BUFFERS = 32
+
+
+class Target(NamedTuple):
+    name: str
+    device_type: str
+    #: Whether it has 64-bit floats and integers.
+    has_wide_types: bool
+    #: Whether its own conversions of float16 are known to round as IEEE 754 says.
+    converts_halves: bool
+    #: Where bindings start: a multiple of the device's alignment and of a pack's size.
+    alignment: int
+    #: The most bytes that an operand can span and still fit a binding, wherever it starts.
+    reach: int
+    largest_buffer: int
+    memory_limit: int | None
+    most_buffers: int
+    most_threads: int
+    shared_bytes: int
+
+    @property
+    def is_software(self) -> bool:
+        return self.device_type == "software"
+
+    def workgroup_width(self, shared_bytes: int = 0) -> int:
+        """The largest power of two up to 256 that is allowed as the size of a workgroup whose
+        threads each take so much workgroup memory."""
+        most = min(self.most_threads, 256)
+        if shared_bytes:
+            most = min(most, self.shared_bytes // shared_bytes or 1)
+        return 1 << (most.bit_length() - 1)
+
+
+def target_for(
+    name: str,
+    device_type: str,
+    features: Collection[str],
+    limits: Mapping[str, int],
+    memory_limit: int | None = None,
+    converts_halves: bool = False,
+) -> Target:
+    alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
+    threads = ("max_compute_invocations_per_workgroup", "max_compute_workgroup_size_x")
+    return Target(
+        name,
+        device_type,
+        "shader-f64" in features and "shader-int64" in features,
+        converts_halves,
+        alignment,
+        min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,
+        limits["max_buffer_size"] & -32,
+        memory_limit,
+        min(limits["max_storage_buffers_per_shader_stage"], _MOST_BUFFERS),
+        min(limits[limit] for limit in threads),
+        limits["max_compute_workgroup_storage_size"],
+    )

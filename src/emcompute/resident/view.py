@@ -1,0 +1,74 @@
+"""A typed, strided window on device memory."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import ArgumentError
+from ..memory.geometry import Shape, repeats
+from ..memory.layout import DType, Strided, dense_layout
+from ..memory.pool import Allocation
+from ..runtime.capture import current, is_fusing
+from ..runtime.engine import Engine
+
+
+class View(Strided):
+    """It never changes, though the memory does."""
+
+    __slots__ = ()
+
+    allocation: Allocation
+
+    @classmethod
+    def new(cls, engine: Engine, shape: Shape, dtype: DType) -> "View":
+        """A contiguous view of memory with any contents, so the caller must fill it."""
+        layout = dense_layout(shape, dtype)
+        return cls(engine.allocate(layout.nbytes), 0, layout)
+
+    @property
+    def engine(self) -> Engine:
+        engine: Engine = self.allocation.engine
+        return engine
+
+    def check_writable(self, what: str) -> None:
+        if current.fusing is not None and is_fusing():
+            raise ArgumentError(
+                f"{what} cannot be written inside a fused function; return a result"
+            )
+        if repeats(self.layout.shape, self.layout.strides):
+            raise ArgumentError(f"{what} is a broadcast view and cannot be written; use a copy")
+
+    def overlaps(self, other: "View") -> bool:
+        if self.allocation is not other.allocation:
+            return False
+        return bool(np.shares_memory(_Phantom(self).array(), _Phantom(other).array()))
+
+
+class Resident:
+    """What a public array is to the layers below it."""
+
+    __slots__ = ("__weakref__", "_view")
+
+    _view: View
+
+
+def different_devices(operation: str) -> ArgumentError:
+    return ArgumentError(
+        f"{operation}: the arrays are on different Devices; move one with asarray(a, device=...)"
+    )
+
+
+class _Phantom:
+    """A view's geometry at an address where there is no memory, for NumPy to reason about."""
+
+    def __init__(self, view: View) -> None:
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (4096 + view.offset, True),
+            "typestr": f"|V{view.dtype.itemsize}",
+            "shape": view.shape,
+            "strides": view.strides,
+        }
+
+    def array(self) -> "np.ndarray[Any, Any]":
+        return np.asarray(self)

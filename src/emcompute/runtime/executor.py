@@ -1,0 +1,194 @@
+"""Remembers plans, and runs them: it allocates everything, and then queues everything."""
+
+import logging
+import math
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
+from typing import Any, TypeAlias, TypeVar
+
+from ..memory.geometry import ceildiv
+from ..memory.layout import ALIGNMENT, Strided
+from ..memory.pool import Allocation
+from ..plans.plan import Binding, Copy, Kernel, Launch, Number, Plan
+from ..plans.planner import STATUS
+from ..webgpu.commands import CLEAR, COPY, DISPATCH, Command
+from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
+from ..wgsl.types import round_up
+from .capture import current, recorder
+from .engine import Engine
+from .program import Monitor, Program
+from .queue import Grid
+from .submission import SLOT_BYTES
+
+T = TypeVar("T")
+
+#: How many compiled kernels a device keeps; the one used longest ago goes first.
+CACHED_PROGRAMS = 512
+#: How many plans and steps of fused functions, and how many sets of a plan's commands.
+_CACHED_PLANS, _CACHED_COMMANDS = 1 << 14, 1 << 12
+
+#: Every device has at least this many workgroups along a dimension.
+_GRID_WIDTH = 65535
+#: How `struct` writes a number as whole words, by its dtype's kind and size.
+_CODES = {
+    (kind, size): code + "x" * (4 - size)
+    for kind, codes in {"b": "?", "i": "bhiq", "u": "BHIQ", "f": " efd"}.items()
+    for size, code in zip((1, 2, 4, 8), codes, strict=False)
+}
+#: The least sizes that round to infinity, by a float's bytes.
+_OVERFLOWS = {2: 65520, 4: 2**128 - 2**103, 8: 2**1024 - 2**970}
+
+#: Turns a call's numbers into the end of a launch's uniform.
+_Packer: TypeAlias = Callable[[Sequence[Any]], bytes]
+#: A plan's commands; for those that take numbers, their positions and packers; and whether any can
+#: report a fault.
+_Bound: TypeAlias = tuple[list[Command], list[tuple[int, _Packer]], bool]
+
+
+def remember(engine: Engine, key: Hashable, value: T) -> T:
+    """Put something in the device's one cache of what follows from layouts alone."""
+    if len(engine.plans) >= _CACHED_PLANS:
+        engine.plans.clear()
+    engine.plans[key] = value
+    return value
+
+
+def execute(
+    engine: Engine, plan: Plan, views: Sequence[Strided], numbers: Sequence[Any] = ()
+) -> list[Allocation]:
+    """Run a plan on a call's arrays and numbers. Returns the memory of each slot."""
+    if engine.context.lost is not None:
+        engine.check()
+    key: list[object] = [plan]
+    memory = []
+    for view in views:
+        memory.append(allocation := view.allocation)
+        key += allocation.buffer, view.offset
+    tape = None if current.recorder is None else recorder()
+    with engine.lock:
+        if engine.closed:
+            engine.check()
+        for size in plan.sizes:
+            allocation = engine.pool.allocate(size) if tape is None else tape.allocate(engine, size)
+            allocation.engine = engine
+            memory.append(allocation)
+            key.append(allocation.buffer)
+        bound = engine.bound.get(tuple(key))
+        if bound is not None:
+            commands, packers, is_watched = bound
+            if packers:
+                commands = _with_numbers(commands, packers, numbers)
+            engine.enqueue(commands, memory, plan.read, plan.written, is_watched)
+            return memory
+    # Compiling takes long, and other threads go on meanwhile.
+    programs = [isinstance(s, Launch) and _program(engine, s.kernel) for s in plan.steps]
+    origins = [view.offset & -ALIGNMENT for view in views] + [0] * len(plan.sizes)
+    with engine.lock:
+        engine.check()
+        commands, packers, is_watched = bound = _bind(engine, plan, programs, memory, origins)
+        if len(engine.bound) >= _CACHED_COMMANDS:
+            engine.bound.clear()
+        engine.bound[tuple(key)] = bound
+        commands = _with_numbers(commands, packers, numbers)
+        engine.enqueue(commands, memory, plan.read, plan.written, is_watched)
+    return memory
+
+
+def _with_numbers(
+    commands: list[Command], packers: list[tuple[int, _Packer]], numbers: Sequence[Any]
+) -> list[Command]:
+    commands = commands[:]
+    for index, pack in packers:
+        kind, groups, constants, grid, program = commands[index]
+        uniform = constants[0] + pack(numbers)
+        constants = (uniform,) if program.monitor is None else (uniform, b"")
+        commands[index] = kind, groups, constants, grid, program
+    return commands
+
+
+def _bind(
+    engine: Engine, plan: Plan, programs: list[Any], memory: list[Allocation], origins: list[int]
+) -> _Bound:
+    def place(binding: Binding) -> tuple[Any, int]:
+        return memory[binding.slot].buffer, origins[binding.slot] + binding.offset
+
+    commands: list[Command] = []
+    packers = []
+    for step, program in zip(plan.steps, programs, strict=True):
+        if isinstance(step, Copy):
+            start = (CLEAR,) if step.source is None else (COPY, *place(step.source))
+            commands.append((*start, *place(step.target), step.target.high - step.target.low))
+            continue
+        words, ranges = list(step.words), []
+        for binding, position in zip(step.bindings, step.starts, strict=True):
+            buffer, origin = memory[binding.slot].buffer, origins[binding.slot]
+            ranges.append(window(engine, buffer, origin + binding.low, origin + binding.high))
+            words[position] = (origin + binding.offset - ranges[-1][1]) // binding.itemsize
+        if program.monitor is not None:
+            ranges.append((engine.queue.slots, 0, SLOT_BYTES))
+        uniform = struct.pack(f"<{len(words)}I", *words)
+        size = round_up(len(uniform) + sum([max(n.dtype.itemsize, 4) for n in step.numbers]), 16)
+        if step.numbers:
+            packers.append((len(commands), _packer(step.numbers, size - len(uniform))))
+        else:
+            uniform = uniform.ljust(size, b"\0")
+        groups = program.bind(((engine.queue.constants, 0, size), *ranges))
+        constants = (uniform,) if program.monitor is None else (uniform, b"")
+        commands.append((DISPATCH, groups, constants, _folded(step.workgroups), program))
+    return commands, packers, any(program and program.monitor for program in programs)
+
+
+def window(engine: Engine, buffer: Any, low: int, high: int) -> Range:
+    """The range to bind for some bytes of a buffer, which are within the target's reach."""
+    if buffer.size <= engine.target.reach:  # One bind group then serves every view of the buffer.
+        return buffer, 0, buffer.size
+    start = low & -engine.target.alignment
+    return buffer, start, round_up(high, ALIGNMENT) - start
+
+
+def _folded(workgroups: int) -> Grid:
+    """A grid with at least so many workgroups, numbered `y * width + x`."""
+    rows = ceildiv(workgroups, _GRID_WIDTH)
+    return ceildiv(workgroups, rows), rows, 1
+
+
+def _packer(numbers: Sequence[Number], size: int) -> _Packer:
+    codes = "".join([_CODES[number.dtype.kind, number.dtype.itemsize] for number in numbers])
+    pack = struct.Struct(f"<{codes}{size - struct.calcsize(f'<{codes}')}x").pack
+    if any(number.may_overflow for number in numbers):
+        return lambda given: pack(*[_saturated(given[n.position], n) for n in numbers])
+    if len(numbers) == 1:
+        position = numbers[0].position
+        return lambda given: pack(given[position])
+    pick = itemgetter(*[number.position for number in numbers])
+    return lambda given: pack(*pick(given))
+
+
+def _saturated(value: Any, number: Number) -> Any:
+    if number.may_overflow and abs(value) >= _OVERFLOWS[number.dtype.itemsize]:
+        return math.inf if value > 0 else -math.inf
+    return value
+
+
+def _program(engine: Engine, kernel: Kernel) -> Program:
+    """Compiled on first use."""
+    cache = engine.builtins
+    program = cache.pop(kernel.key, None)
+    if program is None:
+        engine.check()
+        slots = [Slot(0, 0, "uniform", 0, True)]
+        for name, is_written in kernel.source.buffers.items():
+            slots.append(
+                Slot(0, len(slots), "read_write" if is_written else "read", 0, name == STATUS)
+            )
+        module = compile_module(engine.context, kernel.source.text, kernel.checked)
+        monitor = None if kernel.explain is None else Monitor(kernel.explain, None)
+        program = engine.program(Pipeline(module, "main", slots, {}), kernel.name, monitor)
+        logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, kernel.source.text)
+        engine.compilations += 1
+        for oldest in list(cache)[: max(0, len(cache) + 1 - CACHED_PROGRAMS)]:
+            cache.pop(oldest, None)
+            engine.bound.clear()  # They would keep it alive.
+    cache[kernel.key] = program
+    return program
