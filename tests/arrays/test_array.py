@@ -10,7 +10,6 @@ from ops import samples
 from support import assert_same
 
 import emcompute as emc
-from emcompute.ops.copying import SMALL_COPY
 
 RECORD = np.dtype([("tag", "u1"), ("mass", "f4"), ("at", "i2", (3,)), ("more", [("x", "f8")])])
 DTYPES = [*samples.DTYPES, RECORD]
@@ -268,7 +267,7 @@ def test_numpys_habits_are_pointed_the_way():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "i4", "f8", "f4,u4,f8", "f4,f4,f4"])
-@pytest.mark.parametrize("size", [48, SMALL_COPY, SMALL_COPY + 48])
+@pytest.mark.parametrize("size", [48, 1 << 20, (8 << 20) + 48])
 def test_a_fill_sets_its_elements_and_no_others(device, dtype, size):
     dtype = np.dtype(dtype)
     count = size // dtype.itemsize

@@ -3,7 +3,7 @@ import pytest
 from ops.samples import DTYPES, assert_close, computes, random, scattered
 
 import emcompute as emc
-from emcompute.ops import matmul, matmul_tiles
+from emcompute.ops import access, matmul_tiles
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 31, 33, 64, 65, 129, 200]
 TILES = [*(c.tile for c in matmul_tiles.CANDIDATES), matmul_tiles.SMALL, matmul_tiles.SMALLEST]
@@ -39,7 +39,7 @@ def test_random_shapes_and_layouts(backend, limits):
 @pytest.mark.parametrize("checked", [False, True])
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: "x".join(map(str, tile)))
 def test_every_tile_with_and_without_bounds_checks(vulkan, monkeypatch, tile, checked):
-    monkeypatch.setattr(matmul, "ALWAYS_CHECKED", checked)
+    monkeypatch.setattr(access, "ALWAYS_CHECKED", checked)
     rng = np.random.default_rng(0)
     for m, k, n, turned, parts in [(132, 48, 260, False, 1), (131, 75, 129, True, 2)]:
         monkeypatch.setattr(matmul_tiles, "choose", lambda *_, parts=parts: (tile, parts))

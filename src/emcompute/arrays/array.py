@@ -1,6 +1,7 @@
 """An n-dimensional array in device memory."""
 
 import importlib
+import struct
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
@@ -126,9 +127,11 @@ class Array(Resident, Operators):
         """The only element, as a Python value."""
         if self._view.layout.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is not a single value")
-        layout = self._view.layout
-        host.read(self._view, memoryview(data := bytearray(layout.nbytes)))
-        return np.frombuffer(data, layout.dtype).item()
+        dtype = self._view.layout.dtype
+        host.read(self._view, memory := memoryview(bytearray(dtype.itemsize)))
+        if dtype.kind == "V":
+            return np.frombuffer(memory, dtype).item()
+        return struct.unpack(dtype.char, memory)[0]
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -63,13 +63,13 @@ _new = object.__new__
 
 
 def number_kind(value: Any) -> object:
-    """All that a graph may know of a number, or None if it is none."""
+    """All that a graph may know of a number, or None if it is none. 2 is a square's power."""
     kind = type(value)
     if kind is float:
-        return float if -LARGEST_HALF <= value <= LARGEST_HALF else "large"
+        return "two" if value == 2 else float if -LARGEST_HALF <= value <= LARGEST_HALF else "large"
     if kind is int:
         place = bisect(_ENDS, value)
-        return place if 0 < place < len(_ENDS) else (value,)
+        return "2" if value == 2 else place if 0 < place < len(_ENDS) else (value,)
     return kind if kind is bool or kind in NUMPY_SCALARS else None
 
 

@@ -8,7 +8,7 @@ from ..errors import ArgumentError
 from ..memory.layout import RAW, DType
 from ..runtime.submission import LARGEST_CONSTANT
 from ..webgpu.native import CData
-from .pointers import ffi, memory, text
+from .pointers import ffi, items, memory, text
 from .tables import arrays, samplers, textures
 
 _DTYPES = {
@@ -53,13 +53,15 @@ def argument_value(argument: CData) -> Any:
     return tuple(values.tolist()) if kind == _INTEGERS else values
 
 
-def read_arguments(arguments: CData, what: str) -> tuple[list[Any], list[str]]:
+def read_arguments(arguments: CData, count: int, what: str) -> tuple[list[Any], list[str]]:
     """All values, and the names of those at the end that have one."""
-    values, names = [], []
-    for argument in arguments:
-        values.append(
-            arrays[argument.array] if argument.kind == _ARRAY else argument_value(argument)
-        )
+    if not arguments or count > 64:
+        items(arguments, count, "arguments")
+    values, names, known = [], [], arrays.objects
+    for position in range(count):
+        argument = arguments[position]
+        array = known.get(argument.array) if argument.kind == _ARRAY else None
+        values.append(argument_value(argument) if array is None else array)
         if pointer := argument.name:
             names.append(text(pointer, "an argument's name"))
         elif names:

@@ -15,14 +15,14 @@ from ..runtime.device import engine_of
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES, dtype_for
 from .handles import result
-from .pointers import items, memory
+from .pointers import ffi, items, memory
 from .tables import arrays, deliveries, devices, events
 
 
 def integers_at(pointer: CData, count: int, name: str) -> Shape:
     if count > 2 * MAX_RANK:
         raise ArgumentError(f"{name} has {count} entries; an array has at most {MAX_RANK} axes")
-    return tuple(items(pointer, count, name))
+    return tuple(ffi.unpack(pointer, count) if pointer else items(pointer, count, name))
 
 
 def sized(data: CData, size: int, wanted: int, what: str = "the array") -> memoryview:
@@ -148,5 +148,6 @@ def emc_array_view(handle: CData, code: int, out: CData) -> int:
 
 
 def emc_array_free(handle: CData) -> int:
-    arrays.free(handle)
+    if arrays.objects.pop(handle, None) is None:
+        arrays.free(handle)
     return 0

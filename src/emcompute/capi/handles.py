@@ -9,6 +9,8 @@ from .pointers import ffi, required
 
 T = TypeVar("T")
 
+_cast = ffi.cast
+
 # A handle is a number dressed as a pointer. One counter serves every kind and never repeats, so a
 # freed or foreign handle cannot name another object. No real address is this high.
 _numbers = itertools.count(0xE3C0_0000_0000_0001)
@@ -23,7 +25,7 @@ class Table(Generic[T]):
 
     def put(self, target: CData, value: T) -> int:
         """Give the caller a new handle. Returns the status of success."""
-        target[0] = handle = ffi.cast(self._type, next(_numbers))
+        target[0] = handle = _cast(self._type, next(_numbers))
         self.objects[handle] = value
         return 0
 

@@ -116,7 +116,7 @@ def emc_kernel_run_indirect(
     kernel: CData, counts: CData, arguments: CData, count: int, out: CData, are_threads: bool = True
 ) -> int:
     binder, sizes = kernels[kernel], arrays[counts]._view
-    call, values = _read(binder, items(arguments, count, "arguments"), None)
+    call, values = _read(binder, arguments, count, None)
     event = binder.launch_counted(sizes, are_threads, call, values)
     return events.put(out, event) if out else 0
 
@@ -136,12 +136,13 @@ def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData
         values = [value if type(value) in _NUMBERS else arrays[value] for value in known.values]
         event = binder.launch(grid, known.call, values)
     else:
-        event = binder.launch(grid, *_read(binder, items(arguments, count, "arguments"), raw))
+        event = binder.launch(grid, *_read(binder, arguments, count, raw))
     return events.put(out, event) if out else 0
 
 
-def _read(binder: Binder, arguments: CData, raw: bytes | None) -> tuple[Call, list[Any]]:
-    values, names = read_arguments(arguments, binder.kernel.name)
+def _read(binder: Binder, pointer: CData, count: int, raw: bytes | None) -> tuple[Call, list[Any]]:
+    values, names = read_arguments(pointer, count, binder.kernel.name)
+    arguments = items(pointer, count, "arguments")
     call = (len(values) - len(names), *names)
     if raw is not None and set(map(type, values)) <= {float, int, Array}:
         if len(_read_before) >= 4096:

@@ -7,26 +7,36 @@ from ..errors import ArgumentError
 from ..webgpu.native import CData
 from . import expressions, operations
 from .arguments import read_arguments
-from .pointers import items, text
+from .pointers import ffi, items, text
 from .tables import arrays
+
+_NAMES = {name.encode(): name for name in operations.ALL}
+_string = ffi.string
 
 
 def emc_array_apply(name: CData, arguments: CData, count: int, out: CData, wanted: int) -> int:
-    operation = text(name, "name")
-    items(out, wanted, "results")
-    values, names = read_arguments(items(arguments, count, "arguments"), operation)
-    first = len(values) - len(names)
-    if "out" in names and wanted > 1:  # Found before `out` is written.
-        raise _count_error(operation, 1, wanted)
-    named = dict(zip(names, values[first:], strict=True)) if names else {}
-    result = operations.apply(operation, values[:first], named)
-    return _hand_over(operation, result, out, wanted) if wanted or "out" not in names else 0
+    operation = (name and _NAMES.get(_string(name))) or text(name, "name")
+    if not (out and wanted == 1):
+        items(out, wanted, "results")
+    values, names = read_arguments(arguments, count, operation)
+    named = {}
+    for key in reversed(names):
+        named[key] = values.pop()
+    if "out" in named and wanted != 1:
+        if wanted:  # Found before `out` is written.
+            raise _count_error(operation, 1, wanted)
+        operations.apply(operation, values, named)
+        return 0
+    result = operations.apply(operation, values, named)
+    if wanted == 1 and type(result) is Array:
+        return arrays.put(out, result)
+    return _hand_over(operation, result, out, wanted)
 
 
 def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, wanted: int) -> int:
     expression = text(source, "expression")
     items(out, wanted, "results")
-    values, names = read_arguments(items(arguments, count, "arguments"), "expression")
+    values, names = read_arguments(arguments, count, "expression")
     if len(names) < len(values):
         raise ArgumentError("expression: every argument needs a name")
     result = expressions.evaluate(expression, dict(zip(names, values, strict=True)))
@@ -34,8 +44,6 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
 
 
 def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
-    if wanted == 1 and type(result) is Array:
-        return arrays.put(out, result)
     results = result if isinstance(result, tuple) else (result,)
     if not all(isinstance(array, Array) for array in results):
         raise ArgumentError(f"{what}: a result is no array")

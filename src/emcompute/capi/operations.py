@@ -39,7 +39,7 @@ def _arange(*bounds: float, like: Array, dtype: Any = None) -> Array:
     return arange(*bounds, dtype=dtype, device=like.device)  # type: ignore[arg-type, misc]
 
 
-_ALL: dict[str, Callable[..., Any]] = {
+ALL: dict[str, Callable[..., Any]] = {
     **FUSIBLE,
     "arange": _arange,
     **{name: getattr(nn, name) for name in nn.__all__},
@@ -51,9 +51,9 @@ _ALL: dict[str, Callable[..., Any]] = {
 
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
-    if name not in _ALL:
+    if name not in ALL:
         raise ArgumentError(f"there is no operation {name!r}")
-    function = _ALL[name]
+    function = ALL[name]
     try:
         return function(*args, **named)
     except TypeError as error:

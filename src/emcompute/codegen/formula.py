@@ -135,7 +135,8 @@ class Evaluator:
             elif kind is Kind.CHECK:
                 reported = steps[positions[1]].dtype
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
-                    self.checks.append(Check(lane, row < length, given, length, reported))
+                    if not lane or row is not operands[0][lane - 1]:
+                        self.checks.append(Check(lane, row < length, given, length, reported))
                 lanes = operands[0]
             else:
                 lanes = self._compute(index, operands, not is_stored or index in self._used)

@@ -87,10 +87,21 @@ def nearest(k: Builder, x: Value) -> Value:
 
 
 @routine
+def _wide_quotient(k: Builder, top: Value, bottom: Value) -> Value:
+    """Most 64-bit integers fit in 32 bits, which divide several times as fast."""
+    quotient = k.register(top.type)
+    with k.when((top | bottom) >> 32 == 0):
+        quotient.value = k.cast(k.cast(top, u32) / k.cast(bottom, u32), top.type)
+    with k.otherwise():
+        quotient.value = top / bottom
+    return quotient.value
+
+
+@routine
 def integer_quotient(k: Builder, a: Value, b: Value) -> Value:
     """Rounded down, and 0 for a divisor of 0. It divides magnitudes: signed `%` is unreliable."""
     top, bottom = bits_of(k, absolute(k, a)), k.binary("max", bits_of(k, absolute(k, b)), 1)
-    quotient = top / bottom
+    quotient = _wide_quotient(k, top, bottom) if a.type.bits == 64 else top / bottom
     if a.type.kind == "i":
         differ = (a < 0) ^ (b < 0)
         quotient += k.cast(differ & (quotient * bottom != top), top.type)
@@ -210,17 +221,16 @@ def integer_power(k: Builder, base: Value, exponent: Value) -> Value:
 @routine
 def float_power(k: Builder, x: Value, y: Value) -> Value:
     """The usual cases take branches of their own, which have a fraction of the instructions."""
-    result = k.register(f32, x * x)
-    with k.when(bits_of(k, y) != 0x40000000):
-        is_whole = k.unary("floor", y) == y
-        is_ordinary = (bits_of(k, x) - 0x00800000 < 0x7F000000) & is_finite(k, y) & ~is_whole
-        with k.when(is_ordinary):
-            result.value = power_of_two(k, y * logarithm(k, x, 2))
+    result = k.register(f32)
+    is_whole = k.unary("floor", y) == y
+    is_normal = bits_of(k, x) - 0x00800000 < 0x7F000000  # And positive.
+    with k.when(is_normal & is_finite(k, y) & ~is_whole):
+        result.value = power_of_two(k, y * logarithm(k, x, 2))
+    with k.otherwise():
+        with k.when(is_whole & (bits_of(k, y) - 0x3F800000 < (5 << 23))):  # From 1 to 31.
+            result.value = _repeated_product(k, x, k.cast(y, u32), 5)
         with k.otherwise():
-            with k.when(is_whole & (bits_of(k, y) - 0x3F800000 < 5 << 23)):  # From 1 to 31.
-                result.value = _repeated_product(k, x, k.cast(y, u32), 5)
-            with k.otherwise():
-                result.value = _any_power(k, x, y)
+            result.value = _any_power(k, x, y)
     return result.value
 
 

@@ -11,7 +11,7 @@ from ..ir import Builder, Value
 from . import operations
 from .bits import bits_of
 from .codecs import Codec
-from .functions import absolute, exponential, maximum
+from .functions import maximum
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ def _first_largest(k: Builder, a: State, b: State) -> State:
 def _merge_exponentials(k: Builder, a: State, b: State) -> State:
     (m, s), (n, t) = a, b
     is_level = bits_of(k, m) == bits_of(k, n)  # Two infinities have no difference.
-    factor = k.select(is_level, 1.0, exponential(k, -absolute(k, m - n)))
+    factor = k.select(is_level, 1.0, k.unary("exp2", k.unary("abs", m - n) * -math.log2(math.e)))
     return [maximum(k, m, n), k.select(m > n, k.fma(t, factor, s), k.fma(s, factor, t))]
 
 

@@ -18,6 +18,9 @@ VECTOR_BYTES = 16
 #: A pack of at least so many elements is whole words in every dtype.
 LEAST_PACK = 4
 
+#: The kernels with tiles go without bounds checks, and are also tested with this set.
+ALWAYS_CHECKED = False
+
 
 class Access(enum.Enum):
     #: Whole, aligned vectors of words.

@@ -1,4 +1,8 @@
-"""Plans copies and fills, for any dtype and layout."""
+"""Plans copies and fills, for any dtype and layout.
+
+Kernels do both. The queue's own copies and clears end a compute pass, which costs several launches,
+and NVIDIA's driver copies at a tenth of the speed unless sizes and offsets are multiples of 16.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,16 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..codegen.formula import Formula, Kind, Step
-from ..memory.geometry import Shape
 from ..memory.layout import DType
 from ..plans.plan import Number
 from ..plans.planner import Operand, Planner
 from .elementwise import plan_elementwise
 from .windows import Expression, Space, Window
-
-#: A copy or a clear between two launches ends their compute pass, which costs several launches.
-#: So up to this size a kernel does the work.
-SMALL_COPY = 1 << 20
 
 
 def unsigned(size: int) -> DType:
@@ -28,15 +27,7 @@ def copy(plan: Planner, target: Operand, source: Operand) -> None:
         return
     if target.allocation.buffer is source.allocation.buffer:
         source = clone(plan, source)
-    if (
-        target.nbytes > SMALL_COPY
-        and target.fills(4)
-        and source.contiguous
-        and not source.offset % 4
-    ):
-        plan.copy(target, source)
-    else:
-        copy_windows(plan, Space(target.shape, [Window.on(target), Window.on(source)]))
+    copy_windows(plan, Space(target.shape, [Window.on(target), Window.on(source)]))
 
 
 def copy_windows(plan: Planner, space: Space) -> None:
@@ -59,21 +50,29 @@ def clone(plan: Planner, source: Operand) -> Operand:
     return target
 
 
-def in_units(operands: Sequence[Operand]) -> list[Operand]:
-    """Operands of one item size as unsigned integers, with one more axis for an item's units."""
-    itemsize = operands[0].dtype.itemsize
-    unit = math.gcd(8, itemsize, *(n for x in operands for n in (x.offset, *x.strides)))
-    extra: Shape = (itemsize // unit,)
-    return [x.derive(x.shape + extra, (*x.strides, unit), 0, unsigned(unit)) for x in operands]
+def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
+    """Operands of one item size as unsigned integers, with one more axis for an item's units. Up to
+    so many of their last axes, in which they are alike, become part of the item if they can."""
+    itemsize, shape = operands[0].dtype.itemsize, operands[0].shape
+    joined = 0
+    while joined < joinable and all(x.strides[-1 - joined] == itemsize for x in operands):
+        itemsize, joined = itemsize * shape[-1 - joined], joined + 1
+    kept = [
+        (x, x.shape[: len(x.shape) - joined], x.strides[: len(x.shape) - joined]) for x in operands
+    ]
+    unit = math.gcd(4 if joined else 8, itemsize, *(n for x, _, s in kept for n in (x.offset, *s)))
+    lengths = (*[1] * joined, itemsize // unit)
+    return [
+        x.derive(own + lengths, strides + (unit,) * len(lengths), 0, unsigned(unit))
+        for x, own, strides in kept
+    ]
 
 
 def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
-    """Set each element to an unsigned integer's bits. Unless they are zeros, each is one unit."""
-    if isinstance(bits, bytes) and not any(bits):
-        if target.nbytes > SMALL_COPY and target.fills(4):
-            plan.copy(target, None)
-            return
-        bits = bytes(8)
+    """Set each element to an unsigned integer's bits. Unless they are zeros, each is one unit.
+
+    Missing bytes are zeros.
+    """
     (units,) = in_units([target])
     kind = Kind.CONSTANT if isinstance(bits, bytes) else Kind.NUMBER
     expression = Expression(Formula((Step(kind, units.dtype),), (0,)), [], {0: bits})

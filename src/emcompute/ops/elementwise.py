@@ -7,8 +7,10 @@ from ..codegen.formula import Formula, Kind
 from ..memory.geometry import Shape, ceildiv, power_of_two
 from ..plans.planner import Planner
 from ..plans.target import Target
+from . import access
 from .access import (
     LEAST_PACK,
+    VECTOR_BYTES,
     Access,
     Arguments,
     Port,
@@ -24,14 +26,16 @@ from .windows import Expression, Space, Window
 #: From so many elements on, a thread takes several packs. Below, one kernel serves every size.
 LARGE_JOB = 1 << 20
 #: A GPU starts workgroups more slowly than it moves a few KiB, so in a large job each thread gets
-#: the first so many bytes of its widest array, with the loads of the second under way together.
-THREAD_BYTES, BYTES_AT_ONCE = 64, 32
+#: so many bytes of its widest array, whose loads are under way together if the formula is short.
+THREAD_BYTES = 32
 #: The most weight of formula that a thread's code repeats.
 _MOST_WEIGHT = 320
+#: A gather among more rows than this misses the nearest cache.
+_FEW_ROWS = 1024
 
 #: An input of so many elements that lies across the rows goes through tiles of workgroup memory.
 LEAST_TILED = 1 << 16
-_TILE_ELEMENTS, _LEAST_TILED_ROW = 4096, 16
+TILE_ELEMENTS, TILE_THREADS, _TILE_SIDE, _LEAST_TILED_ROW = 4096, 256, 64, 16
 
 
 def plan_elementwise(
@@ -79,7 +83,7 @@ class _Launch:
         pack, is_large = LEAST_PACK, size >= LARGE_JOB
         if is_large:
             affordable = max(power_of_two(_MOST_WEIGHT // weight + 1) // 2, LEAST_PACK)
-            pack = min(widest_pack(windows), affordable)
+            pack = min(widest_pack(windows), LEAST_PACK if self._is_scattered else affordable)
             pack = max(pack, 4 // min([window.itemsize for window in outputs]))
         is_dense = all(_takes_packs(window, shape, pack) for window in outputs)
         row_pack, ports = output_ports(outputs, shape, pack)
@@ -95,9 +99,9 @@ class _Launch:
         packs = ceildiv(size, pack) if straddles else math.prod(shape[:-1]) * per_row
         unroll = iterations = 1
         if is_large:
-            pack_bytes = pack * 16 // widest_pack(windows)
-            unroll = max(min(BYTES_AT_ONCE // pack_bytes, _MOST_WEIGHT // (weight * pack), 8), 1)
-            iterations = max(min(THREAD_BYTES // pack_bytes, 16) // unroll, 1)
+            pack_bytes = pack * (4 if self._is_scattered else VECTOR_BYTES // widest_pack(windows))
+            unroll = max(min(THREAD_BYTES // pack_bytes, _MOST_WEIGHT // (weight * pack), 8), 1)
+            iterations = max(min(THREAD_BYTES // pack_bytes, 8) // unroll, 1)
         arguments = Arguments(size=size, packs=packs, per_row=per_row, iterations=iterations)
         signature = Linear(self._name, self._width, body, unroll, straddles)
         self._finish(signature, ceildiv(packs, self._width * unroll * iterations), arguments)
@@ -109,7 +113,8 @@ class _Launch:
         turned = [index for index, w in enumerate(inputs) if _lies_across(w, shape, rank - 2)]
         element_bytes = sum([max(inputs[index].itemsize, 4) for index in turned])
         rows, columns = _tile(self._plan.target, shape[-2], shape[-1], element_bytes)
-        if rows * columns < LEAST_PACK * self._width or self._formula.weight > _MOST_WEIGHT // 4:
+        width = min(self._width, TILE_THREADS)
+        if rows * columns < LEAST_PACK * width or self._formula.weight > _MOST_WEIGHT // 4:
             return False
         self._space = space
         pack, ports = output_ports(space.windows[: self._count], shape, LEAST_PACK)
@@ -118,12 +123,20 @@ class _Launch:
         for index in turned:
             reads[index] = port_for(inputs[index], shape, LEAST_PACK, -2)
         body = body._replace(inputs=tuple(reads))
-        signature = Tiled(self._name, self._width, body, rows, columns, tuple(turned))
+        signature = Tiled(
+            self._name, width, body, rows, columns, tuple(turned), access.ALWAYS_CHECKED
+        )
         across = ceildiv(shape[-1] + (pack - 1) * body.has_lead, signature.advance)
         down = ceildiv(shape[-2], rows)
         count = math.prod(shape[:-2]) * down * across
         self._finish(signature, count, Arguments(tiles=count, down=down, across=across))
         return True
+
+    @property
+    def _is_scattered(self) -> bool:
+        """Whether it gathers short rows, of which long packs would only crowd the cache."""
+        shape, windows = self._space
+        return any(w.rows > _FEW_ROWS and (shape[-1] < 16 or not w.strides[-1]) for w in windows)
 
     @property
     def _formula(self) -> Formula:
@@ -186,9 +199,9 @@ def _axis_across(space: Space, outputs: int) -> int | None:
 
 def _tile(target: Target, down: int, across: int, element_bytes: int) -> tuple[int, int]:
     """Square, unless one of the axes is short."""
-    columns = min(power_of_two(across), math.isqrt(_TILE_ELEMENTS))
-    rows = max(min(power_of_two(down), _TILE_ELEMENTS // columns), LEAST_PACK)
-    columns = min(power_of_two(across), _TILE_ELEMENTS // rows)
+    columns = min(power_of_two(across), _TILE_SIDE)
+    rows = max(min(power_of_two(down), TILE_ELEMENTS // columns), LEAST_PACK)
+    columns = min(power_of_two(across), TILE_ELEMENTS // rows)
     while rows * (columns + 1) * element_bytes > target.shared_bytes and columns > 1:
         rows, columns = (rows // 2, columns) if rows > columns else (rows, columns // 2)
     return (rows, columns) if columns >= _LEAST_TILED_ROW else (0, 0)

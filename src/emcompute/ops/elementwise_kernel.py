@@ -71,6 +71,7 @@ class _Worker:
             for site, values in packs(lanes):
                 storer.store(site, values)
         if evaluator.checks:
+            # Lanes past the end may have read anything.
             exists = [site.is_live & inside for site in sites for inside in site.is_inside]
             _report(self._k, evaluator.checks, exists)
 
@@ -132,6 +133,7 @@ class Tiled(Signature):
     rows: int
     columns: int
     turned: tuple[int, ...]
+    checked: bool
 
     @property
     def advance(self) -> int:
@@ -145,31 +147,39 @@ class Tiled(Signature):
         *batch, down, across = coordinates(k.smaller(number, count - 1), divisors)
         top, left = down * self.rows, across * self.advance - (self.columns - self.advance)
 
+        # A thread's packs lie below each other, or side by side where a row has more than one each.
+        per_row, used = self.columns // pack, self.advance // pack
+        y, x = coordinates(thread, [k.const(per_row, u32)])
+        last = (lengths[-1] + ((pack - 1) * self.body.has_lead - 1) % 2**32) / pack
         sites, places = [], []
-        for first in range(0, self.rows * self.columns // pack, self.width):
-            y, x = coordinates(thread + first, [k.const(self.columns // pack, u32)])
-            is_live = (number < count) & (top + y < lengths[-2]) & (x < self.advance // pack)
-            row = [*batch, k.smaller(top + y, lengths[-2] - 1)]
-            column = across * (self.advance // pack) + k.smaller(x, self.advance // pack - 1)
-            last = (lengths[-1] + (pack - 1) * self.body.has_lead - 1) / pack
-            is_live &= column <= last
+        for first in range(0, self.rows * per_row, self.width):
+            row, slot = y + first // per_row, x + first % per_row
+            column = across * used + k.smaller(slot, used - 1)
+            is_live = (
+                (number < count) & (slot < used) & (column <= last) & (top + row < lengths[-2])
+            )
+            outer = [*batch, k.smaller(top + row, lengths[-2] - 1)]
             column = k.smaller(column, last)
-            sites.append(site_in_row(k, row, column, lengths[-1], pack, is_live, worker.outputs[0]))
+            sites.append(
+                site_in_row(k, outer, column, lengths[-1], pack, is_live, worker.outputs[0])
+            )
             # The spare column puts the elements of a column in different banks.
-            places.append(y * (self.columns + 1) + (sites[-1].first[-1] - left))
+            places.append(row * (self.columns + 1) + (sites[-1].first[-1] - left))
 
         turned = {i: self._load_turned(k, worker, i, batch, top, left) for i in self.turned}
         loaded = worker.load(sites)
         tiles = {}
         for index, packs in turned.items():
-            kind = worker.inputs[index].codec.type
+            # NVIDIA's driver loses stores to an array of bool there.
+            kind = u32 if (own := worker.inputs[index].codec.type) == bool_ else own
             tiles[index] = tile = k.shared(f"tile{index}", kind, self.rows * (self.columns + 1))
             for place, values in packs:
                 for lane, value in enumerate(values):
-                    tile[place + lane * (self.columns + 1)] = value
+                    tile[place + lane * (self.columns + 1)] = k.cast(value, kind)
         k.barrier()
         for index, tile in tiles.items():
-            loaded[index] = [tile[place + lane] for place in places for lane in range(pack)]
+            own = worker.inputs[index].codec.type
+            loaded[index] = [k.cast(tile[at + lane], own) for at in places for lane in range(pack)]
         worker.finish(sites, loaded)
 
     def _load_turned(
@@ -178,8 +188,10 @@ class Tiled(Signature):
         """This thread's packs of an input, each with its place in the tile."""
         *_, height, length = worker.lengths
         packs = []
-        for first in range(0, self.rows * self.columns // LEAST_PACK, self.width):
-            x, y = coordinates(k.local_id[0] + first, [k.const(self.rows // LEAST_PACK, u32)])
+        per_column = self.rows // LEAST_PACK
+        start, within = coordinates(k.local_id[0], [k.const(per_column, u32)])
+        for first in range(0, self.columns * per_column, self.width):
+            x, y = start + first // per_column, within + first % per_column
             row = k.smaller(top + y * LEAST_PACK, (height - 1) & (2**32 - LEAST_PACK))
             place = [*batch, row, k.smaller(left + x, length - 1)]
             site = site_along(k, place, -2, height, LEAST_PACK, k.const(True, bool_))

@@ -14,14 +14,16 @@ from ..memory.geometry import Shape, ceildiv, power_of_two
 from ..plans.planner import Planner
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from . import elementwise
-from .access import LEAST_PACK, Access, Arguments, Port, port_for, widest_pack
-from .folding_kernel import UNROLL, FoldKernel
+from .access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, Port, port_for
+from .folding_kernel import FoldKernel
 from .windows import Expression, Space, Window
 
-#: The most rounds of loads that a thread goes.
-_MOST_ITERATIONS = 8
-#: How many workgroups it takes to keep a large GPU busy.
-_BUSY = 2048
+#: The most rounds of loads that a thread goes along a row; across rows it is twice as many.
+MOST_ITERATIONS = 8
+#: How many threads fill a large GPU, and how many workgroups keep it evenly busy.
+BUSY_THREADS, _BUSY = 1 << 17, 2048
+#: Eight threads with a pack each read a whole cache line.
+_LEAST_LANES = 8
 
 
 def plan_fold(
@@ -121,15 +123,16 @@ class _Fold(NamedTuple):
         axis = kept - 1 if across else len(shape) - 1
         is_large = math.prod(shape) >= elementwise.LARGE_JOB
         pack = self._pack(inputs, shape, axis, across) if is_large else LEAST_PACK
-        self.loader.check_iterations(self.plan.target, pack * UNROLL * _MOST_ITERATIONS)
+        unroll = 8 if pack == 1 else 4
+        self.loader.check_iterations(self.plan.target, pack * unroll * 2 * MOST_ITERATIONS)
         state_bytes = sum([dtype.itemsize for dtype in self.loader.formula.results])
         width = self.plan.target.workgroup_width(max(48, state_bytes * pack * across))
 
         packs = ceildiv(shape[axis], pack)
         counts = [*shape[:axis], packs, *shape[axis + 1 :]]
         rows, depth = math.prod(counts[:kept]), math.prod(counts[kept:])
-        lanes, iterations = _geometry(rows, depth, width, across)
-        parts = ceildiv(depth, lanes * iterations * UNROLL)
+        lanes, iterations = _geometry(rows, ceildiv(depth, unroll), width, across)
+        parts = ceildiv(depth, lanes * iterations * unroll)
         arguments = Arguments(rows=rows, depth=depth, packs=packs, parts=parts)
         arguments.uniforms |= {"lane_bits": lanes.bit_length() - 1, "iterations": iterations}
 
@@ -157,6 +160,7 @@ class _Fold(NamedTuple):
             tuple([_single(window) for window in finals[fold.outputs :]]),
             (kept, reduced),
             pack,
+            unroll,
             across,
             is_ragged=not across and not (is_large and not shape[-1] % pack),
             is_in_order=self.is_in_order and self.reducer.combine_in_order is not None,
@@ -169,8 +173,15 @@ class _Fold(NamedTuple):
             self._finish(space, kept, partials, parts)
 
     def _pack(self, inputs: Sequence[Window], shape: Shape, axis: int, across: bool) -> int:
-        most = min(widest_pack(inputs, axis), power_of_two(shape[axis]), 8 if across else 16)
-        return max(most, LEAST_PACK) if self.loader.formula.weight <= 16 else LEAST_PACK
+        """A vector of the elements that lie furthest apart."""
+        arrays = [window for window in inputs if window.strides[axis] and not window.is_counter]
+        apart = max([abs(window.strides[axis]) for window in arrays], default=4)
+        pack = min(VECTOR_BYTES // min(power_of_two(apart), 8), 8 if across else 16)
+        pack = min(pack, max(power_of_two(shape[axis]), LEAST_PACK))
+        pack = pack if self.loader.formula.weight <= 16 else min(pack, LEAST_PACK)
+        accesses = [port_for(window, shape, pack, axis).access for window in arrays]
+        # Elements that are loaded one by one are best shared among neighbouring threads.
+        return 1 if across and accesses and set(accesses) == {Access.EACH} else pack
 
 
 def _single(window: Window) -> Port:
@@ -181,16 +192,19 @@ def _staying(window: Window, kept: int, rank: int) -> Window:
     return window._replace(strides=window.strides[:kept] + (0,) * (rank - kept))
 
 
-def _geometry(rows: int, depth: int, width: int, across: bool) -> tuple[int, int]:
-    """How many of a workgroup's threads share a row, and how many rounds each goes."""
-    rounds = ceildiv(depth, UNROLL)
-    if across:  # Up to 32 neighbouring threads take neighbouring rows, and the rest go deep.
-        lanes = min(width // min(32, width, power_of_two(rows)), power_of_two(rounds))
-    else:
-        lanes = min(width, power_of_two(min(rounds, max(32, ceildiv(rounds, _MOST_ITERATIONS)))))
-        lanes = lanes if rows * lanes >= _BUSY * width else min(width, power_of_two(rounds))
+def _geometry(rows: int, rounds: int, width: int, across: bool) -> tuple[int, int]:
+    """How many of a workgroup's threads share a row, and how many of its rounds each goes.
+
+    A thread's start and its part in the tree cost several rounds, so a row gets as few threads as
+    will fill the GPU.
+    """
+    most = MOST_ITERATIONS * (1 + across)
+    wanted = max(ceildiv(rounds, most), ceildiv(BUSY_THREADS, rows), 1 if across else _LEAST_LANES)
+    # Across, up to 32 neighbouring threads take neighbouring rows.
+    room = width // min(32, width, power_of_two(rows)) if across else width
+    lanes = min(room, power_of_two(min(wanted, rounds)))
     needed = ceildiv(rounds, lanes)
-    if needed <= _MOST_ITERATIONS:
+    if needed <= most:
         return lanes, needed
     workgroups = ceildiv(rows, width // lanes) * needed
-    return lanes, min(max(workgroups // _BUSY, 2), _MOST_ITERATIONS)
+    return lanes, min(max(workgroups // _BUSY, 2), MOST_ITERATIONS)

@@ -11,9 +11,6 @@ from ..plans.planner import Signature
 from .access import Access, Port
 from .loaders import Loader, Storer, site_along
 
-#: The loads that a thread has under way at once.
-UNROLL = 4
-
 
 @dataclass(frozen=True)
 class FoldKernel(Signature):
@@ -30,6 +27,8 @@ class FoldKernel(Signature):
     #: How many axes are kept and how many reduced, each at least one.
     ranks: tuple[int, int]
     pack: int
+    #: The loads that a thread has under way at once.
+    unroll: int
     #: Whether packs, and neighbouring threads, lie along the last kept axis or the last reduced.
     across: bool
     #: Whether the last pack along the reduced axis may be short.
@@ -79,8 +78,8 @@ class _Fold:
         empty, iterations = s.reducer.empty(self._codecs), k.word("iterations")
         totals = [[k.register(v.type, v) for v in empty] for _ in range(s.pack if across else 1)]
         with k.loop(0, iterations) as iteration:
-            first = (part * iterations + iteration) * UNROLL
-            positions = [((first + n) << lane_bits) + lane for n in range(UNROLL)]
+            first = (part * iterations + iteration) * s.unroll
+            positions = [((first + n) << lane_bits) + lane for n in range(s.unroll)]
             for total, loaded in zip(totals, self._load(place, positions), strict=True):
                 state = self._combine([register.value for register in total], loaded)
                 for register, value in zip(total, state, strict=True):

@@ -116,6 +116,8 @@ def apply(operation: Operation, *operands: Argument) -> Node:
         if needed == np.float64 and not operation.has_double:
             raise no_double(name)
     nodes = [as_node(target, name, each, own) for each, own in zip(operands, wanted, strict=True)]
+    if operation.name == "pow" and type(values[1]) in (int, float) and values[1] == 2:
+        return raw(op.MULTIPLY, dtype, nodes[0], nodes[0])
     if operation.is_comparison and wanted[0] != wanted[1]:
         return _compare_mixed(operation, *nodes)
     return raw(operation, dtype, *nodes)

@@ -115,7 +115,7 @@ def _gather(
     """A row that does not exist gives zeros. A source that is too large for one binding takes
     several passes, each of which fills only its own rows. `first` is `row` for the first of them,
     and both have a last axis of 1 for the units of an item."""
-    result, source = in_units([result, source])
+    result, source = in_units([result, source], len(source.shape) - axis - 1)
     low, high = source.region.bounds(source.shape)
     rows = source.shape[axis : axis + 1]
     region = Region(0, source.strides[axis : axis + 1], source.dtype.itemsize)

@@ -190,21 +190,19 @@ class Storer(_Accessor):
 
     def _store_run(self, at: Value, values: Lanes, is_inside: Sequence[Value]) -> None:
         k, per_word, bits = self._k, self.codec.per_word, self.codec.bits
-        for n, word in enumerate(self.codec.pack(values)):
-            masks = [
-                k.select(
-                    is_inside[n * per_word + lane],
-                    k.const(((1 << bits) - 1) << (lane * bits), u32),
-                    0,
-                )
-                for lane in range(per_word)
-            ]
-            index, mask = self._vector_at(at + n * per_word), functools.reduce(operator.or_, masks)
-            with k.when(mask == 0xFFFFFFFF):
-                self.memory[index] = word
-            with k.otherwise(), k.when(mask != 0):
-                self._merge(index, word, mask)
+        first, words = self._vector_at(at), self.codec.pack(values)
+        with k.when(is_inside[0] & is_inside[-1]):
+            for n, word in enumerate(words):
+                self.memory[first + n] = word
+        with k.otherwise():
+            ones = [k.const(((1 << bits) - 1) << shift, u32) for shift in range(0, 32, bits)]
+            for n, word in enumerate(words):
+                pairs = zip(is_inside[n * per_word :], ones, strict=False)
+                mask = functools.reduce(operator.or_, [k.select(*pair, 0) for pair in pairs])
+                with k.when(mask != 0):
+                    self._merge(first + n, word & mask, mask)
 
-    def _merge(self, index: Value, word: Value, mask: Value) -> None:
-        """No other thread writes the bits under the mask, so they stay as they were read."""
-        self._k.atomic("xor", self.memory, index, (self.memory[index] ^ word) & mask)
+    def _merge(self, index: Value, bits: Value, mask: Value) -> None:
+        """Neither step needs the old word, so the thread does not wait for it."""
+        self._k.atomic("and", self.memory, index, ~mask)
+        self._k.atomic("or", self.memory, index, bits)

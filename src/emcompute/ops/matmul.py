@@ -10,15 +10,12 @@ from ..memory.geometry import Region, Shape, c_strides, ceildiv
 from ..plans.planner import Planner
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from ..wgsl.types import round_up
-from . import matmul_tiles
+from . import access, matmul_tiles
 from .access import Access, Arguments, Port, port_for
 from .copying import copy_windows
 from .folding import plan_fold
 from .matmul_kernel import PACK, ProductKernel, Side
 from .windows import Expression, Space, Window
-
-#: The kernel goes without bounds checks, and is also tested with this set.
-ALWAYS_CHECKED = False
 
 #: The last axes of a product's space, after those of its batch.
 _M, _N, _K = -3, -2, -1
@@ -185,7 +182,7 @@ class _Product(NamedTuple):
             product.epilogue.formula,
             tuple([port_for(window, shape[:_K], PACK) for window in extras]),
             store if is_vector else Port(output.dtype, Access.EACH),
-            ALWAYS_CHECKED,
+            access.ALWAYS_CHECKED,
         )
         uniforms = arguments.uniforms | product.epilogue.uniforms("last")
         plan.launch(signature, groups, arguments.buffers, uniforms)

@@ -31,10 +31,11 @@ from .windows import Expression, Space, Window
 #: The most values of a row that one thread keeps, and the most bytes of its reductions' states.
 _MOST_VALUES, MOST_STATE_BYTES = 64, 64
 #: The loads that a thread gets while there are threads to spare.
-_USUAL_LOADS = 4
+USUAL_LOADS = 4
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
-_RADIX = 16
+#: Up to so many threads read each other's states at once; more take two steps.
+RADIX = 16
 
 
 def fits_rows(target: Target, shape: Shape, axes: Sequence[int]) -> bool:
@@ -79,7 +80,7 @@ def _launch(
     reads = [port_for(window, shape, pack) for window in inputs]
     per_row = ceildiv(shape[-1] + (pack - 1) * has_lead, pack)
     rows, depth = math.prod(shape[:kept]), math.prod(shape[kept:-1]) * per_row
-    slots, usual = power_of_two(depth), _USUAL_LOADS * (2 if pack == 1 else 1)
+    slots, usual = power_of_two(depth), USUAL_LOADS * (2 if pack == 1 else 1)
     lanes = min(width, max(1, slots // usual, min(_LEAST_LANES, slots // 2)))
     loads = ceildiv(depth, lanes)
     loads += -loads % (power_of_two(loads) // 4 or 1)  # Fewer lengths then need a kernel.
@@ -176,7 +177,8 @@ class _RowKernel(Signature):
         if self.lanes == 1:
             return state
         shared = [k.shared(f"state{number}_{i}", x.type, self.width) for i, x in enumerate(state)]
-        thread, few = k.local_id[0], min(self.lanes, _RADIX)
+        thread, few = k.local_id[0], self.lanes
+        few = few if few <= RADIX else power_of_two(math.isqrt(few))
 
         def put(state: State) -> None:
             for memory, value in zip(shared, state, strict=True):

@@ -52,18 +52,11 @@ class Launch(NamedTuple):
     numbers: tuple[Number, ...]
 
 
-class Copy(NamedTuple):
-    """Whole words between two buffers. Without a source, they become zeros."""
-
-    target: Binding
-    source: Binding | None
-
-
 @dataclass(frozen=True, eq=False, slots=True)
 class Plan:
     #: The bytes of each slot to allocate.
     sizes: tuple[int, ...]
-    steps: tuple[Launch | Copy, ...]
+    steps: tuple[Launch, ...]
     #: Each new array's slot, at whose start it lies.
     results: tuple[tuple[int, Layout], ...]
     #: The slots whose old contents count, and those that are written and outlive the call.

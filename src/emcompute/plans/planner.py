@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from ..codegen.builder import KernelBuilder, Source
 from ..errors import LimitError
-from ..memory.geometry import Shape, ceildiv
+from ..memory.geometry import Shape
 from ..memory.layout import DType, Layout, Strided, dense_layout
 from ..memory.sizes import check_fits
-from .plan import Binding, Copy, Kernel, Launch, Number, Plan
+from .plan import Binding, Kernel, Launch, Number, Plan
 from .target import Target
 
 #: The most bytes of a launch's uniform.
@@ -85,7 +85,7 @@ class _Request(NamedTuple):
 class Planner:
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._requests: list[_Request | tuple[Extent, Extent | None]] = []
+        self._requests: list[_Request] = []
 
     def new(self, shape: Shape, dtype: DType) -> Operand:
         """Contiguous memory with any contents."""
@@ -103,15 +103,6 @@ class Planner:
         """Buffers and uniforms go by the kernel's names. A buffer `x` brings the word `x_start`."""
         self._requests.append(_Request(signature, workgroups, buffers, uniforms))
 
-    def copy(self, target: Operand, source: Operand | None) -> None:
-        """Copy or clear contiguous memory that `fills` whole words, without a kernel."""
-        size = 4 * ceildiv(target.nbytes, 4)
-
-        def extent(side: Operand) -> Extent:
-            return Extent(side.allocation, side.offset, side.offset, side.offset + size, 4)
-
-        self._requests.append((extent(target), extent(source) if source else None))
-
     def finish(
         self,
         arrays: int,
@@ -128,12 +119,7 @@ class Planner:
             assert slot is not None
             return Binding(slot, *extent[1:])
 
-        steps = tuple(
-            self._launch(request, binding)
-            if isinstance(request, _Request)
-            else Copy(binding(request[0]), request[1] and binding(request[1]))
-            for request in self._requests
-        )
+        steps = tuple(self._launch(request, binding) for request in self._requests)
         new = tuple((slots[result.allocation], result.layout) for result in results)
         read = tuple(position for position in range(arrays) if position not in replaced)
         return Plan(tuple(sizes), steps, new, read, (*written, *(slot for slot, _ in new)))
@@ -166,9 +152,8 @@ class Planner:
         slots = {block: first + index for index, block in enumerate(results)}
         sizes = [block.size for block in results]
         uses = [
-            [extent.block for extent in extents if extent and extent.block.position is None]
+            [extent.block for extent in request.buffers.values() if extent.block.position is None]
             for request in self._requests
-            for extents in [request.buffers.values() if isinstance(request, _Request) else request]
         ]
         last = {block: time for time, blocks in enumerate(uses) for block in blocks}
         free: list[int] = []

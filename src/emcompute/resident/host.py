@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.capture import refuse_in_recording
+from ..runtime.capture import current, refuse_in_recording
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.transfer import LargeReadback, Piece, Readback
@@ -44,8 +44,10 @@ def frozen(engine: Engine, values: "np.ndarray[Any, Any]") -> View:
 
 def read(source: View, memory: memoryview) -> None:
     """Wait for the queued work, and fill `memory`."""
-    refuse_in_recording("reading an array")
-    source = contiguous(source)
+    if current.recorder is not None:
+        refuse_in_recording("reading an array")
+    if not source.layout.contiguous:
+        source = clone(source)
     source.allocation.engine.read([Piece(source.allocation.buffer, source.offset, memory)])
 
 

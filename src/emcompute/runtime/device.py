@@ -109,8 +109,10 @@ def engine_of(device: Device | None) -> Engine:
         return engine
     if not isinstance(device, Device):
         raise ArgumentError(f"device is {device!r}; give a Device, or None for the default")
-    device._engine.check()
-    return device._engine
+    engine = device._engine
+    if engine.closed or engine.context.lost is not None:
+        engine.check()
+    return engine
 
 
 def device_of(engine: Engine) -> Device:

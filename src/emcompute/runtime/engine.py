@@ -1,5 +1,6 @@
 """The inside of a Device: its limits and memory, over the queue of its adapter."""
 
+import operator
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -29,6 +30,7 @@ RECORDED = Batch()
 Ticket: TypeAlias = Batch | Origin
 
 _lanes: dict[Queue, Lane] = {}
+_has_bytes = operator.attrgetter("host")
 
 
 def _forget_bind_groups(programs: "weakref.WeakSet[Program]", bound: dict[Hashable, Any]) -> None:
@@ -205,17 +207,23 @@ class Engine:
     def read(self, pieces: Sequence[transfer.Piece]) -> None:
         """Wait for all queued work, and then fill host memory. Without pieces it is a wait for the
         whole device."""
-        wanted = [piece for piece in pieces if piece.host]
-        self.check()
-        with self.lock:
+        wanted = [*filter(_has_bytes, pieces)]
+        if self.context.lost is not None:
             self.check()
+        with self.lock:
+            if self.closed:
+                self.check()
             faults = self.faults
             origins = faults.origins([piece.buffer for piece in pieces]) if faults.marks else None
             is_small = wanted and transfer.Readback.takes(wanted)
             readback = transfer.Readback(self.queue, wanted) if is_small else None
             batch = self.queue.flush()
-        self.queue.wait(batch)
-        faults.check(origins, is_device_wide=not pieces)
+        if readback is None:
+            self.queue.wait(batch)
+        else:
+            self.queue.wait_for_sign(batch, readback.has_arrived)
+        if origins or faults.held:
+            faults.check(origins, is_device_wide=not pieces)
         if readback is not None:
             readback.deliver()
         elif wanted:

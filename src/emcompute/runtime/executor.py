@@ -10,9 +10,9 @@ from typing import Any, TypeAlias, TypeVar
 from ..memory.geometry import ceildiv
 from ..memory.layout import ALIGNMENT, Strided
 from ..memory.pool import Allocation
-from ..plans.plan import Binding, Copy, Kernel, Launch, Number, Plan
+from ..plans.plan import Kernel, Number, Plan
 from ..plans.planner import STATUS
-from ..webgpu.commands import CLEAR, COPY, DISPATCH, Command
+from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
 from ..wgsl.types import round_up
 from .capture import current, recorder
@@ -82,7 +82,7 @@ def execute(
             engine.enqueue(commands, memory, plan.read, plan.written, is_watched)
             return memory
     # Compiling takes long, and other threads go on meanwhile.
-    programs = [isinstance(s, Launch) and _program(engine, s.kernel) for s in plan.steps]
+    programs = [_program(engine, step.kernel) for step in plan.steps]
     origins = [view.offset & -ALIGNMENT for view in views] + [0] * len(plan.sizes)
     with engine.lock:
         engine.check()
@@ -108,18 +108,15 @@ def _with_numbers(
 
 
 def _bind(
-    engine: Engine, plan: Plan, programs: list[Any], memory: list[Allocation], origins: list[int]
+    engine: Engine,
+    plan: Plan,
+    programs: list[Program],
+    memory: list[Allocation],
+    origins: list[int],
 ) -> _Bound:
-    def place(binding: Binding) -> tuple[Any, int]:
-        return memory[binding.slot].buffer, origins[binding.slot] + binding.offset
-
     commands: list[Command] = []
     packers = []
     for step, program in zip(plan.steps, programs, strict=True):
-        if isinstance(step, Copy):
-            start = (CLEAR,) if step.source is None else (COPY, *place(step.source))
-            commands.append((*start, *place(step.target), step.target.high - step.target.low))
-            continue
         words, ranges = list(step.words), []
         for binding, position in zip(step.bindings, step.starts, strict=True):
             buffer, origin = memory[binding.slot].buffer, origins[binding.slot]
@@ -136,7 +133,7 @@ def _bind(
         groups = program.bind(((engine.queue.constants, 0, size), *ranges))
         constants = (uniform,) if program.monitor is None else (uniform, b"")
         commands.append((DISPATCH, groups, constants, _folded(step.workgroups), program))
-    return commands, packers, any(program and program.monitor for program in programs)
+    return commands, packers, any(program.monitor for program in programs)
 
 
 def window(engine: Engine, buffer: Any, low: int, high: int) -> Range:

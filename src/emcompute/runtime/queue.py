@@ -1,6 +1,7 @@
 """Gathers commands into batches, submits them in order and waits for them."""
 
 import itertools
+import operator
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter, sleep
@@ -24,6 +25,8 @@ Grid: TypeAlias = tuple[int, int, int]
 FIRST_BATCH_COMMANDS, BATCH_COMMANDS = 6, 256
 #: A launch this long after the last submit finds the GPU idle, and is submitted at once.
 PAUSE_SECONDS = 0.002
+#: For so long, a wait for a very small read looks at its memory and not at the driver.
+_SIGN_SECONDS = 0.00005
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
 BATCHES_IN_FLIGHT = 8
 
@@ -34,6 +37,8 @@ LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 
 _numbers = itertools.count()
+_is_answered = operator.attrgetter("answered")
+_has_watchers = operator.attrgetter("watchers")
 
 
 class Batch:
@@ -87,6 +92,8 @@ class Queue:
         self._last_submit = 0.0
         # Spinning takes a core from an adapter that computes on the same cores.
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
+        # There, a batch is done long after its last command, and events would seem to lag behind.
+        self._heeds_signs = adapter.info.device_type != "software"
 
     @property
     def status(self) -> Buffer:
@@ -159,7 +166,7 @@ class Queue:
         return last
 
     def _send(self, batch: Batch, commands: list[Command]) -> None:
-        if self.flight:
+        if len(self.flight) > 1:
             self.advance()
             if len(self.flight) >= BATCHES_IN_FLIGHT:
                 self.wait_until(lambda: len(self.flight) < BATCHES_IN_FLIGHT)
@@ -178,11 +185,11 @@ class Queue:
         self.context.poll()
         running = self._submitter.running
         for batch, submission in [*self.flight.items()] if len(running) < len(self.flight) else ():
-            if batch in running or not all(stage.answered for stage in submission.stages):
+            if batch in running or not all(map(_is_answered, submission.stages)):
                 break
             # A signal handler may retire it while this call reads its stages, and must leave them.
             is_first = not next(batch.visits)
-            if not batch.done:
+            if submission.watchers and not batch.done:
                 submission.report()
             batch.done = True
             self.flight.pop(batch, None)
@@ -200,6 +207,22 @@ class Queue:
     def wait(self, batch: Batch, timeout: float | None = None) -> bool:
         """Wait for a submitted batch. False if the time ran out."""
         return batch.done or self.wait_until(lambda: batch.done, timeout)
+
+    def wait_for_sign(self, batch: Batch, has_ended: Callable[[], bool]) -> None:
+        """Like `wait`, where the batch's last command can be seen to end. Retiring the batch is
+        then left to a later wait, which has time to spare. Reports would be missed, though."""
+        if not self._heeds_signs or any(map(_has_watchers, [*self.flight.values()])):
+            self.wait(batch)
+            return
+        if len(self.flight) > 1:
+            with self.lock:
+                self.advance()
+        deadline = perf_counter() + _SIGN_SECONDS
+        while not has_ended():
+            if perf_counter() > deadline:
+                self.wait(batch)
+                return
+        self.capacity = FIRST_BATCH_COMMANDS
 
     def reach(self, batch: Batch, timeout: float | None) -> bool:
         """Like `wait`, for a batch that may not have been submitted yet."""

@@ -56,21 +56,24 @@ class Submission:
     """It changes nothing shared until `steps` are taken, so one that is interrupted, or overtaken
     by a signal handler's, can be dropped."""
 
+    # Most submissions need none of these.
+    _page: Stage | None = None
+    _notes: Stage | None = None
+    _slots: Stage | None = None
+    _page_used = _notes_used = _slots_used = 0
+    #: The dispatches' values that get a place, with the bytes in use; those of them that are still
+    #: to be written, and before which command.
+    _placed: dict[Any, Any] | None = None
+    _values: bytes | bytearray = b""
+    _values_due = 0
+
     def __init__(self, fixtures: Fixtures, commands: Sequence[Command]) -> None:
-        self._fixtures = fixtures
+        self._fixtures, self._known = fixtures, fixtures.offsets
         self.commands: list[Command] = []
         #: Each is mapped again after the submit. `own` are then idle; the rest are a reader's.
         self.stages: list[Stage] = []
         self.own: list[Stage] = []
-        self._watchers: list[tuple[Watcher, Stage | None, int, int]] = []
-        self._page: Stage | None = None
-        self._notes: Stage | None = None
-        self._slots: Stage | None = None
-        self._page_used = self._notes_used = self._slots_used = 0
-        self._known = fixtures.offsets
-        self._placed: dict[Any, Any] = {_USED: fixtures.offsets.get(_USED, 0)}
-        #: The values in `_placed` that are still to be written, and before which command.
-        self._values, self._values_due = bytearray(), 0
+        self.watchers: list[tuple[Watcher, Stage | None, int, int]] = []
         self._translate(commands)
 
     def _translate(self, commands: Sequence[Command]) -> None:
@@ -96,8 +99,10 @@ class Submission:
                 elif kind == COPY:
                     self._note_stages(command[1], command[3])
                 native.append(command)
-        self._write_values()
-        self._copy_slots()
+        if self._placed is not None:
+            self._write_values(self._placed[_USED])
+        if self._slots is not None:
+            self._copy_slots()
 
     def _note_stages(self, source: Buffer, target: Buffer) -> None:
         if isinstance(source, Stage):
@@ -108,25 +113,29 @@ class Submission:
 
     def _place(self, constants: tuple[bytes, ...]) -> Any:
         placed = self._placed
-        if constants in placed:
+        if placed is None:
+            placed = self._placed = {_USED: self._known.get(_USED, 0)}
+            self._values = bytearray()
+        elif constants in placed:
             return placed[constants]
-        if placed[_USED] + len(constants) * LARGEST_CONSTANT > CONSTANTS_BYTES:
-            self._write_values()  # The commands so far run before their values are overwritten.
+        used = placed[_USED]
+        if used + len(constants) * LARGEST_CONSTANT > CONSTANTS_BYTES:
+            self._write_values(used)  # The commands so far run before their values are overwritten.
             self._known, self._values_due = {}, len(self.commands)
-            placed = self._placed = {_USED: 0}
-        offsets = []
+            placed, used = {}, 0
+            self._placed = placed
+        offsets: tuple[int, ...] = ()
         for value in constants:
-            offsets.append(placed[_USED] if value else 0)
+            offsets += (used if value else 0,)
             size = len(value) + -len(value) % self._fixtures.alignment
             self._values += value.ljust(size, b"\0")
-            placed[_USED] += size
-        placed[constants] = result = tuple(offsets)
-        return result
+            used += size
+        placed[constants], placed[_USED] = offsets, used
+        return offsets
 
-    def _write_values(self) -> None:
-        if self._values:
-            start = self._placed[_USED] - len(self._values)
-            copy = self._upload(self._fixtures.constants, start, memoryview(self._values))
+    def _write_values(self, end: int) -> None:
+        if values := self._values:
+            copy = self._upload(self._fixtures.constants, end - len(values), memoryview(values))
             self.commands.insert(self._values_due, copy)
             self._values = bytearray()
 
@@ -148,13 +157,13 @@ class Submission:
 
     def _watch(self, size: int, watcher: Watcher) -> None:
         if not size:
-            self._watchers.append((watcher, None, 0, 0))
+            self.watchers.append((watcher, None, 0, 0))
             return
         if self._notes is None or self._notes_used + size > self._notes.size:
             self._notes, self._notes_used = self._take(max(size, NOTE), upload=False), 0
         start, status = self._notes_used, self._fixtures.status()
         self._notes_used += size
-        self._watchers.append((watcher, self._notes, start, start + size))
+        self.watchers.append((watcher, self._notes, start, start + size))
         self.commands.append((COPY, status, 0, self._notes, start, size))
         self.commands.append((CLEAR, status, 0, HEADER_BYTES))
 
@@ -166,7 +175,7 @@ class Submission:
             self._slots = self._take(SLOTS_BYTES, upload=False)
         start = self._slots_used
         self._slots_used += SLOT_BYTES
-        self._watchers.append((watcher, self._slots, start, start + SLOT_BYTES))
+        self.watchers.append((watcher, self._slots, start, start + SLOT_BYTES))
         self.commands.append((kind, bound, (*offsets[:-1], start), grid))
 
     def _copy_slots(self) -> None:
@@ -186,14 +195,15 @@ class Submission:
             steps += stage.mapping()
         if self._known is not offsets:
             steps.append(offsets.clear)
-        steps.append(partial(offsets.update, self._placed))
+        if self._placed is not None:
+            steps.append(partial(offsets.update, self._placed))
         return steps
 
     def report(self) -> None:
         """Tell the watchers, once the work is done and the stages are mapped."""
         memories = {notes: notes.memory() for notes in self.own if not notes.upload}
-        while pending := self._watchers[:1]:
+        while pending := self.watchers[:1]:
             watcher, notes, start, end = pending[0]
             status = _NO_NEWS if notes is None else memories[notes][start:end]
             watcher(b"" if status[:HEADER_BYTES] == _NO_NEWS else bytes(status))
-            del self._watchers[:1]
+            del self.watchers[:1]

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..memory.staging import CHUNK, DEPTH, PAGE, put
-from ..webgpu.buffers import Buffer, Stage
+from ..webgpu.buffers import Buffer, Mailbox, Stage
 from ..webgpu.commands import COPY
 from ..wgsl.types import round_up
 from .queue import LARGEST_WRITE, Batch, Queue
@@ -19,6 +19,8 @@ from .workers import THREADS, Copy
 
 #: Below this, handing a copy to a thread costs more than it saves.
 _SMALLEST_SHARE = 1 << 20
+
+_UNWRITTEN = b"\xa7" * 16
 
 
 class Piece(NamedTuple):
@@ -74,14 +76,24 @@ class Readback:
         stage = queue.staging.take_for_reading(_room(pieces))
         self._stages = [stage]
         self._parts: list[tuple[memoryview, int]] = []
+        #: The bytes of a mailbox that a very small read is to replace.
+        self._awaited: memoryview | None = None
         commands = []
         used = 0
         for buffer, offset, host in pieces:
-            size = round_up(offset % 4 + len(host), 4)
+            size = (offset % 4 + len(host) + 3) & -4
             commands.append((COPY, buffer, offset - offset % 4, stage, used, size))
             self._parts.append((host, used + offset % 4))
-            used += round_up(size, 16)
+            used += (size + 15) & -16
+        if isinstance(stage, Mailbox) and used == 16:
+            self._awaited = stage.memory()[:size]
+            self._awaited[:] = _UNWRITTEN[:size]
         queue.pending += commands
+
+    def has_arrived(self) -> bool:
+        """Whether the values are seen to be there, which is sooner than the driver says so. Values
+        with the byte that they replace never are."""
+        return self._awaited is not None and _UNWRITTEN[0] not in bytes(self._awaited)
 
     @staticmethod
     def takes(pieces: Sequence[Piece]) -> bool:
@@ -99,7 +111,10 @@ class Readback:
 
 
 def _room(pieces: Sequence[Piece]) -> int:
-    return sum([len(piece.host) + 32 for piece in pieces])
+    room = 0
+    for piece in pieces:
+        room += len(piece.host) + 32
+    return room
 
 
 class LargeReadback:
