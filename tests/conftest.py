@@ -52,7 +52,7 @@ def changed_target(monkeypatch, **changes):
 @pytest.fixture
 def tuned(monkeypatch):
     """Kernels are rewritten as for NVIDIA's driver, on whichever adapter there is."""
-    changed_target(monkeypatch, needs_unrolling=True)
+    changed_target(monkeypatch, needs_unrolling=True, loses_shared_bools=True)
 
 
 @pytest.fixture

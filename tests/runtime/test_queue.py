@@ -57,6 +57,21 @@ def test_events(step):
         events[0].wait(-1)
 
 
+def test_many_reads_of_single_values(device, monkeypatch):
+    monkeypatch.setattr(device._engine.queue, "_heeds_signs", True)
+    values = np.random.default_rng(0).integers(0, 256, 2048, np.uint8)
+    values[::7] = 0xA7  # What a mailbox holds until its value arrives.
+    x = emc.asarray(values, device=device)
+    for step in range(400):
+        x += 3
+        values += 3
+        dtype = ["u1", "i2", "u8"][step % 3]
+        assert x.view(dtype)[step % 256].item() == values.view(dtype)[step % 256]
+        assert (
+            x[5 * step : 5 * step + 9].numpy().tolist() == values[5 * step : 5 * step + 9].tolist()
+        )
+
+
 def test_a_timeout(vulkan):
     event = keep_busy(vulkan, 1)
     with pytest.raises(TimeoutError):

@@ -302,3 +302,32 @@ def test_a_buffer_that_is_only_read_may_still_be_the_one_that_is_written(vulkan)
         kernel.run(1, both[:4], both[:4])
         kernel.run(1, both[:4], both[64:68])
     assert (host[0], both.numpy()[0], both.numpy()[64]) == (16, 256, 1 + 4 * 16 + 4 * 256)
+
+
+@pytest.mark.parametrize(
+    ("declared", "store", "load"),
+    [
+        ("array<bool, 64>", "w[i] = odd;", "w[63 - i]"),
+        ("array<bool, size>", "w[i] |= odd; w[i] &= w[i] || !w[i];", "(w)[63 - i]"),
+        ("Flags", "let p: ptr<workgroup, bool> = &w[i]; *p = odd;", "peek(&w, 63 - i)"),
+        ("array<vec2<bool>, 64>", "w[i] = vec2(odd, true); w[i].y = odd;", "all(w[63 - i].yx)"),
+        ("array<Cell, 64>", "w[i] = Cell(1.0, array(true, odd));", "second(w[63 - i])"),
+        ("array<bool, 64>", "w[i] = odd;", "workgroupUniformLoad(&w)[63 - i]"),
+        ("bool", "if i == 0 { w = true; }", "workgroupUniformLoad(&w) && x[63 - i] == 1"),
+        ("Mixed", "atomicAdd(&w.n, 1); w.on[i] = odd;", "w.on[63 - i] && atomicLoad(&w.n) == 64"),
+    ],
+)
+@pytest.mark.parametrize("checks", ["bounds", "debug"])
+def test_bools_in_workgroup_memory(device, tuned, declared, store, load, checks):
+    head = f"""
+        override size = 64; alias Flags = array<bool, 64>;
+        struct Cell {{ weight: f32, marks: array<bool, 2> }}
+        struct Mixed {{ n: atomic<u32>, on: Flags }}
+        var<workgroup> w: {declared};
+        fn peek(p: ptr<workgroup, Flags>, at: u32) -> bool {{ return (*p)[at]; }}
+        fn second(cell: Cell) -> bool {{ return cell.marks[1]; }}"""
+    body = f"let odd = x[i] == 1; {store} workgroupBarrier(); y[i] = u32({load});"
+    x, y = np.random.default_rng(0).integers(0, 2, 64, np.uint32), np.zeros(64, np.uint32)
+    source = wgsl(body, size=64, head=head, x="r array<u32>", y="w array<u32>")
+    emc.Kernel(source, device=device, checks=checks).run(64, x, y)
+    assert y.tolist() == x[::-1].tolist()

@@ -17,10 +17,13 @@ from ..ops.graph import Given, Node
 from . import calls
 from .array import Array, dispatch
 from .creation import asarray
-from .dispatch import Function
+from .dispatch import Call, Function
 
 #: It gains each function that is declared.
 __all__: list[str] = list(("astype", "clip", "where"))  # noqa: C410 (a type checker would stop here)
+
+#: The same by their name and their count of operands, for callers that need no function between.
+CALLS: dict[tuple[str, int], Call] = {}
 
 _DOCSTRING = """{summary}
 
@@ -54,6 +57,7 @@ def _declared(function: Any, operation: Operation, names: str, summary: str, exa
         summary=summary, names=names, dtypes=dtypes, name=name, example=given, result=result
     )
     __all__.append(name)
+    CALLS[name, names.count("x")] = calls.applying(operation)
     return function
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import nn
 from ..arrays import elementwise, manipulation, reductions
-from ..arrays.array import Array
+from ..arrays.array import Array, dispatch
 from ..arrays.creation import arange
 from ..arrays.linalg import matmul
 from ..errors import ArgumentError
@@ -51,6 +51,9 @@ ALL: dict[str, Callable[..., Any]] = {
 
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
+    call = elementwise.CALLS.get((name, len(args)))
+    if call is not None and (not named or (len(named) == 1 and "out" in named)):
+        return dispatch(call, args, named.get("out"))
     if name not in ALL:
         raise ArgumentError(f"there is no operation {name!r}")
     function = ALL[name]

@@ -71,7 +71,12 @@ class Compiled:
         #: The module that the compiler accepted, by whether it has the compiler's checks.
         self._accepted: dict[bool, Resource] = {}
         self._accept(draft)
-        self.interface = interface = Interface(draft.module, entry_point, constants)
+        interface = Interface(draft.module, entry_point, constants)
+        if self._target.loses_shared_bools and draft.avoid_shared_bools(interface):
+            self._accepted.clear()
+            self._accept(draft)
+            interface = Interface(draft.module, entry_point, constants)
+        self.interface = interface
         refusals.check_limits(interface, engine.limits)
         refusals.check_nested_alignment(interface)
         check_atomic_updates(interface)

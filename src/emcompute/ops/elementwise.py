@@ -35,7 +35,7 @@ _FEW_ROWS = 1024
 
 #: An input of so many elements that lies across the rows goes through tiles of workgroup memory.
 LEAST_TILED = 1 << 16
-TILE_ELEMENTS, TILE_THREADS, _TILE_SIDE, _LEAST_TILED_ROW = 4096, 256, 64, 16
+TILE_ELEMENTS, TILE_THREADS, _TILE_SIDE, _LEAST_TILED_ROW = 2048, 256, 64, 16
 
 
 def plan_elementwise(

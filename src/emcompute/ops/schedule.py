@@ -26,8 +26,9 @@ from .windows import Expression, Window, flatten
 _MOST_STEPS, _MOST_SCALARS = 768, 256
 #: A product works out its operands' steps again for each tile, so it takes only a few.
 _MOST_LOADER_STEPS = 4
-#: Storing so many results of under a word each with atomics is slower than a second launch.
-_MANY_RESULTS = 1 << 14
+#: Results of under a word are stored with atomics. For so many, of so few elements each, a second
+#: launch is quicker.
+_MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 
 _PRODUCERS = (Kind.REDUCE, Kind.PRODUCT)
 _SCALARS = (Kind.NUMBER, Kind.CONSTANT)
@@ -237,10 +238,12 @@ class _Scheduler:
             if node not in self._stored and not tainted.isdisjoint(node.operands):
                 tainted.add(node)
         is_used_elsewhere = any(inside[node] < self._uses[node] for node in tainted - {root})
-        is_slow = producer.kind is Kind.REDUCE and output.dtype.itemsize < 4
-        if root is not producer and (
-            is_used_elsewhere or (is_slow and output.size > _MANY_RESULTS)
-        ):
+        is_slow = (
+            producer.kind is Kind.REDUCE
+            and output.dtype.itemsize < 4
+            and _MANY_RESULTS < output.size > math.prod(producer.detail.shape) // _FEW_ELEMENTS
+        )
+        if root is not producer and (is_used_elsewhere or is_slow):
             self._store(producer)
             self.compute([root], [output])
             return

@@ -16,6 +16,7 @@ from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
 from . import transfer
 from .capture import Loans, current, recorder
+from .courier import COURIER_BYTES, courier_pipeline
 from .direct import Lane
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
@@ -28,6 +29,9 @@ RECORDED = Batch()
 
 #: What to wait for after a call. It is an Origin if the call can report a fault.
 Ticket: TypeAlias = Batch | Origin
+
+#: Compiling the courier takes as long as it saves on many reads.
+_READS_WITHOUT_COURIER = 100
 
 _lanes: dict[Queue, Lane] = {}
 _has_bytes = operator.attrgetter("host")
@@ -65,6 +69,8 @@ class Engine:
         self.plans: dict[Hashable, Any] = {}
         #: The commands of a plan on certain buffers. They hold bind groups, and so memory.
         self.bound: dict[Hashable, Any] = {}
+        self._courier: Program | None = None
+        self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
         forget = partial(_forget_bind_groups, self._programs, self.bound)
         largest = limits["max_buffer_size"]
@@ -216,7 +222,8 @@ class Engine:
             faults = self.faults
             origins = faults.origins([piece.buffer for piece in pieces]) if faults.marks else None
             is_small = wanted and transfer.Readback.takes(wanted)
-            readback = transfer.Readback(self.queue, wanted) if is_small else None
+            courier = self._courier if self.queue.pending else None
+            readback = transfer.Readback(self.queue, wanted, courier) if is_small else None
             batch = self.queue.flush()
         if readback is None:
             self.queue.wait(batch)
@@ -226,10 +233,17 @@ class Engine:
             faults.check(origins, is_device_wide=not pieces)
         if readback is not None:
             readback.deliver()
+            if self._courier is None and len(wanted[0].host) <= COURIER_BYTES:
+                self._count_tiny_read()
         elif wanted:
             with self.lock:
                 self.check()
                 transfer.download(self.queue, wanted)
+
+    def _count_tiny_read(self) -> None:
+        self._tiny_reads += 1
+        if self._tiny_reads > _READS_WITHOUT_COURIER and self.context.binds_stages:
+            self._courier = self.program(courier_pipeline(self.context), "read")
 
     def synchronize(self) -> None:
         self.read(())

@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 from ..memory.staging import CHUNK, DEPTH, PAGE, put
 from ..webgpu.buffers import Buffer, Mailbox, Stage
-from ..webgpu.commands import COPY
+from ..webgpu.commands import COPY, Command
 from ..wgsl.types import round_up
+from .courier import COURIER_BYTES, carrying
+from .program import Program
 from .queue import LARGEST_WRITE, Batch, Queue
 from .workers import THREADS, Copy
 
 #: Below this, handing a copy to a thread costs more than it saves.
 _SMALLEST_SHARE = 1 << 20
 
-_UNWRITTEN = b"\xa7" * 16
+_UNWRITTEN = b"\xa7" * COURIER_BYTES
 
 
 class Piece(NamedTuple):
@@ -71,23 +73,27 @@ def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> No
 class Readback:
     """Small downloads that have their place in the queue. Hold the queue's lock to make one."""
 
-    def __init__(self, queue: Queue, pieces: Sequence[Piece]) -> None:
+    def __init__(
+        self, queue: Queue, pieces: Sequence[Piece], courier: Program | None = None
+    ) -> None:
         self._queue = queue
         stage = queue.staging.take_for_reading(_room(pieces))
         self._stages = [stage]
         self._parts: list[tuple[memoryview, int]] = []
         #: The bytes of a mailbox that a very small read is to replace.
         self._awaited: memoryview | None = None
-        commands = []
+        commands: list[Command] = []
         used = 0
         for buffer, offset, host in pieces:
             size = (offset % 4 + len(host) + 3) & -4
             commands.append((COPY, buffer, offset - offset % 4, stage, used, size))
             self._parts.append((host, used + offset % 4))
             used += (size + 15) & -16
-        if isinstance(stage, Mailbox) and used == 16:
+        if isinstance(stage, Mailbox) and used == COURIER_BYTES:
             self._awaited = stage.memory()[:size]
             self._awaited[:] = _UNWRITTEN[:size]
+            if courier is not None:
+                commands = [carrying(courier, queue.constants, buffer, offset & -4, size, stage)]
         queue.pending += commands
 
     def has_arrived(self) -> bool:

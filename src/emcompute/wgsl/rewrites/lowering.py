@@ -26,6 +26,8 @@ class Target(NamedTuple):
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
     has_idle_lanes: bool = False
+    #: See `booleans`.
+    loses_shared_bools: bool = False
     workgroup_bytes: int = 16384
 
 

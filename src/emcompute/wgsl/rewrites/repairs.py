@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ...errors import CompileError
 from .. import flow
 from ..editor import Editor, Extent
-from ..interface import choose_entry
+from ..interface import Interface, choose_entry
 from ..parser import Module
 from ..resolver import Resolver
 from ..source import Source
@@ -80,6 +80,18 @@ class Draft:
         if not passes_a_part(self.module):
             return False
         self.source, self._module = self.source.rewritten(_with_pointers_copied(self.module)), None
+        return True
+
+    def avoid_shared_bools(self, interface: Interface) -> bool:
+        """Put u32 in place of any bool in workgroup memory. False if there is none."""
+        if not interface.shared or "bool" not in self.source.text:
+            return False
+        from .booleans import has_bool, with_shared_bools_as_words
+
+        if not any(map(has_bool, interface.shared.values())):
+            return False
+        self.source = self.source.rewritten(with_shared_bools_as_words(interface))
+        self._module = None
         return True
 
 
