@@ -50,7 +50,7 @@ const char *emc_version(void);
 
 /* ---- The EMCompute 6 interface ----
  *
- * On failure these eight functions return EMC_INVALID_HANDLE, a negative emc_status or an empty
+ * On failure these functions return EMC_INVALID_HANDLE, a negative emc_status or an empty
  * list, set emc_last_error() and print one line to stderr (EMCOMPUTE_LOG=off silences it).
  * All of them may be called from any thread. */
 

@@ -95,12 +95,12 @@ def c_cases(path):
     return re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)
 
 
-#: Takes about `laps` short loop iterations in each of many threads, to keep the GPU busy.
+#: Takes about `iterations` short loop iterations in each of many threads, to keep the GPU busy.
 BUSY = wgsl(
-    "var h = i; for (var k = 0u; k < laps; k++) { h = h * h + k; } y[i % 64u] = h;",
+    "var h = i; for (var k = 0u; k < iterations; k++) { h = h * h + k; } y[i % 64u] = h;",
     size=64,
     y="w array<u32>",
-    laps="u u32",
+    iterations="u u32",
 )
 
 

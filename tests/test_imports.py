@@ -48,7 +48,7 @@ def test_a_layer_imports_only_those_below(path):
     assert own == "webgpu" or "lib.wgpu" not in (PACKAGE / path).read_text()
 
 
-def test_the_eight_functions_need_neither_numpy_nor_the_wgpu_object_layer():
+def test_the_old_api_needs_neither_numpy_nor_the_wgpu_object_layer():
     code = """
         import subprocess, sys
         subprocess.run([sys.executable, "-c", f'''if 1:

@@ -1,4 +1,4 @@
-"""The eight functions of EMCompute 6, for Python.
+"""The EMCompute 6 API, for Python.
 
 They share their tables of devices and kernels with the C exports, take buffers in place of
 pointers, and raise on failure.

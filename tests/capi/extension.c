@@ -1,6 +1,7 @@
 /* The emc_ functions, as a C program uses and misuses them. */
 
 #define _POSIX_C_SOURCE 200809L
+#include <pthread.h>
 #include <time.h>
 
 #include "check.h"
@@ -194,7 +195,30 @@ CASE(recordings_and_profiles) {
   HOLDS(y, 10, 20, 30, 40, 50, 60);
 }
 
-CASE(handles_to_what_the_eight_functions_made) {
+static emc_recording shared_recording;
+static emc_profile shared_profile;
+
+static void *free_both(void *unused) {
+  OK(emc_recording_free(shared_recording));
+  OK(emc_profile_free(shared_profile));
+  return unused;
+}
+
+CASE(another_thread_frees_what_is_being_captured) {
+  set_up();
+  pthread_t thread;
+  OK(emc_profile_begin(&shared_profile));
+  OK(emc_recording_begin(&shared_recording));
+  OK(step(NULL));
+  CHECK(!pthread_create(&thread, NULL, free_both, NULL) && !pthread_join(thread, NULL));
+  BAD(emc_recording_end(shared_recording), "freed");
+  OK(step(NULL));
+  HOLDS(y, 2, 4, 6, 8, 10, 12);
+  OK(emc_profile_begin(&shared_profile));
+  OK(emc_recording_begin(&shared_recording));
+}
+
+CASE(handles_to_what_the_old_api_made) {
   CKernel old;
   uintptr_t index = set_kernel_default_config(&old);
   CHECK(0 == register_computing_kernel_code(

@@ -1,4 +1,4 @@
-/* The eight functions, as a C program uses and misuses them. */
+/* The EMCompute 6 API, as a C program uses and misuses it. */
 
 #define _GNU_SOURCE
 #include <fenv.h>

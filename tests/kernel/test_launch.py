@@ -10,10 +10,10 @@ from support import ADD, SAXPY, wgsl, whole_numbers
 import emcompute as emc
 from emcompute.kernel import grid
 from emcompute.memory.staging import CHUNK, DEPTH, PAGE
-from emcompute.runtime.direct import DIRECT_BYTES
 from emcompute.runtime.queue import LARGEST_WRITE
+from emcompute.runtime.zero_copy import ZERO_COPY_BYTES
 
-EDGES = [DIRECT_BYTES // 12, LARGEST_WRITE // 4, PAGE // 4, CHUNK // 4]
+EDGES = [ZERO_COPY_BYTES // 12, LARGEST_WRITE // 4, PAGE // 4, CHUNK // 4]
 
 
 @pytest.mark.parametrize("count", [1, 255, 257, *(n + d for n in EDGES for d in (-70, 0, 1))])
@@ -217,22 +217,26 @@ def test_array_length_of_halves_is_the_arguments(vulkan, count):
     assert (x == 2).all()
 
 
-@pytest.mark.parametrize("laps", [60_000, 100_000])
-def test_long_loops_are_right_or_loud(device, laps):
+@pytest.mark.parametrize("iterations", [60_000, 100_000])
+def test_long_loops_are_right_or_loud(device, iterations):
     body = "var h = 0u; for (var k = 0u; k < n; k++) { h = h * 31u + k; } y = h;"
     kernel = emc.Kernel(wgsl(body, n="u u32", y="w u32"), device=device)
     expected = 0
-    for k in range(laps):
+    for k in range(iterations):
         expected = (expected * 31 + k) % 2**32
     y = np.full(1, 5, np.uint32)
-    if laps > 65_535 and device.info.device_type == "software" and "Mesa 22" in str(device.info):
+    if (
+        iterations > 65_535
+        and device.info.device_type == "software"
+        and "Mesa 22" in str(device.info)
+    ):
         with pytest.raises(emc.LimitError, match="65,535 iterations"):
-            kernel.run(1, laps, y)
+            kernel.run(1, iterations, y)
         assert y[0] == 5
         kernel.run(1, 3, y)
         assert y[0] == 33
     else:
-        kernel.run(1, laps, y)
+        kernel.run(1, iterations, y)
         assert y[0] == expected
 
 

@@ -171,6 +171,22 @@ def test_batch_norm(device):
     )
 
 
+@pytest.mark.parametrize("fault", ["dtype", "broadcast", "shape", "memory"])
+def test_a_refused_batch_norm_changes_nothing(fault):
+    device = emc.Device(memory_limit="6MiB")
+    x = emc.ones((1 << 18 if fault == "memory" else 2, 4), device=device)
+    mean, variance = emc.zeros(4, device=device), emc.ones(4, device=device)
+    given = {
+        "dtype": variance.astype(np.int32),
+        "broadcast": emc.broadcast_to(variance[:1], (4,)),
+        "shape": variance[:3],
+        "memory": variance,
+    }
+    with pytest.raises(emc.OutOfMemoryError if fault == "memory" else emc.ArgumentError):
+        nn.batch_norm(x, mean, given[fault], training=True)
+    assert (mean.numpy().tolist(), variance.numpy().tolist()) == ([0] * 4, [1] * 4)
+
+
 def test_narrow_dtypes_do_not_overflow_on_the_way(vulkan):
     x = emc.asarray(np.float16([[-200], [40_000]]), device=vulkan)
     assert nn.gelu_backward(1.0, x, "tanh").numpy().tolist() == [[0], [1]]

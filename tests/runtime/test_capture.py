@@ -50,6 +50,23 @@ def test_an_array_made_in_a_recording_shows_no_older_data(vulkan):
     assert not later.numpy().any()
 
 
+def test_a_recording_reuses_the_memory_of_the_arrays_dropped_in_it(vulkan):
+    x = first = emc.zeros(1 << 18, device=vulkan)
+    with emc.record() as steps:
+        for step in range(40):
+            x = x * 1.0 + 1
+            if step == 20:
+                kept = x * emc.take(x, [0])  # Its indices are uploaded once, and must stay.
+    assert vulkan.memory().in_use < 6 << 20
+    for start in (0, 5):
+        first[...] = start
+        steps.replay(2)
+        assert (x[-1].item(), kept[-1].item()) == (start + 40, (start + 21) ** 2)
+    del steps, first, kept
+    others = [emc.ones(1 << 18, device=vulkan) for _ in range(5)]
+    assert (x[-1].item(), len(others), vulkan.memory().in_use) == (45, 5, 6 << 20)
+
+
 def test_other_threads_are_not_recorded(vulkan):
     y = emc.zeros(1, device=vulkan)
     with emc.record():

@@ -1,4 +1,4 @@
-"""The eight functions of EMCompute 6, and the tables that their indices point into."""
+"""The EMCompute 6 API, and the tables that its indices point into."""
 
 import dataclasses
 import operator

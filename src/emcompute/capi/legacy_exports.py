@@ -1,4 +1,4 @@
-"""The eight functions as C calls them: each returns 0 or raises."""
+"""The EMCompute 6 API as C calls it: each function returns 0 or raises."""
 
 from ..errors import ArgumentError
 from ..webgpu.native import CData

@@ -29,7 +29,7 @@ def fraction_bits(x: Value) -> int:
 
 
 def sign_mask(x: Value) -> int:
-    return 1 << x.type.bits - 1
+    return 1 << (x.type.bits - 1)
 
 
 def infinity_bits(x: Value) -> int:
@@ -38,7 +38,7 @@ def infinity_bits(x: Value) -> int:
 
 def size_bits(k: Builder, x: Value) -> Value:
     """A float's bits without the sign. They order as the magnitudes do."""
-    return bits_of(k, x) & sign_mask(x) - 1
+    return bits_of(k, x) & (sign_mask(x) - 1)
 
 
 def is_negative(k: Builder, x: Value) -> Value:
@@ -75,14 +75,14 @@ def special(k: Builder, condition: Value, value: "float | Value", otherwise: Val
 def high_product(k: Builder, a: Value, b: Value) -> Value:
     """The upper word of the product of two u32."""
     low_a, high_a, low_b, high_b = a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16
-    middle = high_a * low_b + (low_a * low_b >> 16)
-    return high_a * high_b + (middle >> 16) + (low_a * high_b + (middle & 0xFFFF) >> 16)
+    middle = high_a * low_b + ((low_a * low_b) >> 16)
+    return high_a * high_b + (middle >> 16) + ((low_a * high_b + (middle & 0xFFFF)) >> 16)
 
 
 def _rounded_shift(k: Builder, bits: Value, count: Value) -> Value:
     """`bits >> count` rounded to nearest, ties to even, for counts from 1 to 31."""
-    half = k.const(1, u32) << count - 1
-    return bits + (half - 1) + (bits >> count & 1) >> count
+    half = k.const(1, u32) << (count - 1)
+    return (bits + (half - 1) + ((bits >> count) & 1)) >> count
 
 
 @routine
@@ -90,7 +90,7 @@ def from_half(k: Builder, half: Value) -> Value:
     size = half & 0x7FFF
     tiny = k.bitcast(k.cast(size, f32) * 2.0**-24, u32)
     wide = (size << 13) + k.select(size >= 0x7C00, k.const(224 << 23, u32), 112 << 23)
-    return k.bitcast(k.select(size < 0x400, tiny, wide) | (half & 0x8000) << 16, f32)
+    return k.bitcast(k.select(size < 0x400, tiny, wide) | ((half & 0x8000) << 16), f32)
 
 
 @routine
@@ -98,9 +98,9 @@ def to_half(k: Builder, x: Value) -> Value:
     size = size_bits(k, x)
     normal = k.binary("min", _rounded_shift(k, size - (112 << 23), k.const(13, u32)), 0x7C00)
     shift = k.binary("min", 126 - k.binary("min", size >> 23, 125), 31)
-    tiny = _rounded_shift(k, size & 0x7FFFFF | 0x800000, shift)
+    tiny = _rounded_shift(k, (size & 0x7FFFFF) | 0x800000, shift)
     half = k.select(is_nan(k, x), 0x7E00, k.select(size < 113 << 23, tiny, normal))
-    return half | bits_of(k, x) >> 16 & 0x8000
+    return half | ((bits_of(k, x) >> 16) & 0x8000)
 
 
 # A device without 64-bit types holds such a value as a pair of words, the low one first.
@@ -122,8 +122,8 @@ def unsigned_pair_to_float(k: Builder, pair: Value) -> Value:
     low, high = pair
     # The top 32 bits, the lowest of them set if any below are, round as the whole would.
     shift = k.unary("countLeadingZeros", high) & 31
-    top = high << shift | low >> 1 >> 31 - shift | k.cast(low << shift != 0, u32)
-    scale = k.bitcast(159 - shift << 23, f32)
+    top = (high << shift) | ((low >> 1) >> (31 - shift)) | k.cast(low << shift != 0, u32)
+    scale = k.bitcast((159 - shift) << 23, f32)
     return k.select(high == 0, k.cast(low, f32), k.cast(top, f32) * scale)
 
 
@@ -137,14 +137,14 @@ def signed_pair_to_float(k: Builder, pair: Value) -> Value:
 @routine
 def double_pair_to_float(k: Builder, pair: Value) -> Value:
     low, high = pair
-    exponent = high >> 20 & 0x7FF
-    fraction = (high & 0xFFFFF) << 10 | low >> 22 | k.cast(low & 0x3FFFFF != 0, u32)
+    exponent = (high >> 20) & 0x7FF
+    fraction = ((high & 0xFFFFF) << 10) | (low >> 22) | k.cast((low & 0x3FFFFF) != 0, u32)
     shift = k.binary("min", 904 - k.binary("min", exponent, 897), 31)
-    rounded = _rounded_shift(k, fraction | 1 << 30, shift)
+    rounded = _rounded_shift(k, fraction | (1 << 30), shift)
     above = k.binary("min", k.binary("max", exponent, 897) - 897, 254) << 23
     size = k.select(exponent < 873, 0, k.binary("min", above + rounded, 0x7F800000))
     size = k.select((exponent == 0x7FF) & (fraction != 0), 0x7FC00000, size)
-    return k.bitcast(size | high & 1 << 31, f32)
+    return k.bitcast(size | (high & (1 << 31)), f32)
 
 
 @routine
@@ -154,4 +154,4 @@ def float_to_double_pair(k: Builder, x: Value) -> Value:
     normal = k.select(is_tiny, k.bitcast(k.cast(size, f32), u32), size)
     bias = k.select(is_finite(k, x), k.select(is_tiny, k.const(747, u32), 896), 1792)
     high = k.select(size == 0, 0, (normal >> 3) + (bias << 20))
-    return k.vector(normal << 29, high | bits_of(k, x) & 1 << 31)
+    return k.vector(normal << 29, high | (bits_of(k, x) & (1 << 31)))

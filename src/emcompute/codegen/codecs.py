@@ -91,13 +91,13 @@ class _Bool(Codec):
         self.type = bool_
 
     def decode(self, words: Sequence[Value]) -> Value:
-        return words[0] & 0xFF != 0
+        return (words[0] & 0xFF) != 0
 
     def encode(self, value: Value) -> list[Value]:
         return [self.k.cast(value, u32)]
 
     def unpack(self, words: Sequence[Value]) -> list[Value]:
-        return [word & (0xFF << shift) != 0 for word in words for shift in range(0, 32, 8)]
+        return [(word & (0xFF << shift)) != 0 for word in words for shift in range(0, 32, 8)]
 
     def narrowed(self, value: Value) -> Value:
         return value

@@ -121,7 +121,7 @@ def _truncated_remainder(k: Builder, a: Value, b: Value) -> Value:
 
     def split(x: Value) -> tuple[Value, Value]:
         exponent = k.binary("max", size_bits(k, x) >> width, 1)
-        return size_bits(k, x) - (exponent - 1 << width), k.cast(exponent, u32)
+        return size_bits(k, x) - ((exponent - 1) << width), k.cast(exponent, u32)
 
     (top, high), (bottom, low) = split(a), split(b)
     bottom = k.binary("max", bottom, 1)
@@ -132,7 +132,7 @@ def _truncated_remainder(k: Builder, a: Value, b: Value) -> Value:
     unit = k.bitcast(k.cast(low, top.type) << width, a.type)
     # Scaled through the exponent's bits, since the factor on its own can be subnormal.
     whole = bits_of(k, k.cast(rest.value, a.type)) + bits_of(k, unit)
-    offset = (sign_mask(a) >> width + 1) - 1 + width << width
+    offset = ((sign_mask(a) >> (width + 1)) - 1 + width) << width
     size = k.select((rest.value != 0) & (whole >= offset + (1 << width)), whole - offset, 0)
     result = negated_if(k, is_negative(k, a), k.bitcast(size, a.type))
     result = special(k, size_bits(k, a) < size_bits(k, b), a, result)
@@ -195,10 +195,10 @@ def logarithm(k: Builder, x: Value, base: float) -> Value:
 
 
 def _repeated_product(k: Builder, base: Value, count: Value, steps: int) -> Value:
-    result = k.select(count & 1 == 1, base, 1)
+    result = k.select((count & 1) == 1, base, 1)
     for step in range(1, steps):
         base = base * base
-        result = k.select(count & (1 << step) != 0, result * base, result)
+        result = k.select((count & (1 << step)) != 0, result * base, result)
     return result
 
 
@@ -208,7 +208,7 @@ def integer_power(k: Builder, base: Value, exponent: Value) -> Value:
     count = bits_of(k, absolute(k, exponent))
     product, square, rest = (k.register(x.type, x) for x in (k.const(1, base.type), base, count))
     with k.while_(lambda: rest.value != 0):
-        product.value = k.select(rest.value & 1 == 1, product.value * square.value, product.value)
+        product.value = k.select((rest.value & 1) == 1, product.value * square.value, product.value)
         square.value = square.value * square.value
         rest.value = rest.value >> 1
     result = product.value
@@ -245,7 +245,7 @@ def _any_power(k: Builder, x: Value, y: Value) -> Value:
     is_plain = is_whole & (count < 32.0) & is_finite(k, product) & (product >= 2.0**-126)
     product = k.select(is_negative(k, y), divide(k, k.const(1, f32), product), product)
     result = special(k, size == 1.0, 1.0, special(k, is_plain, product, general))
-    result = negated_if(k, is_negative(k, x) & is_whole & (small & 1 == 1), result)
+    result = negated_if(k, is_negative(k, x) & is_whole & ((small & 1) == 1), result)
     has_no_root = is_negative(k, x) & (size_bits(k, x) != 0) & ~is_inf(k, x) & ~is_whole
     result = special(k, has_no_root | is_nan(k, x) | is_nan(k, y), NAN, result)
     return special(k, (size_bits(k, y) == 0) | (bits_of(k, x) == 0x3F800000), 1.0, result)
@@ -285,13 +285,13 @@ def normal_density(k: Builder, x: Value) -> Value:
 
 def _two_over_pi(words: int) -> list[int]:
     """A word of zeros, and then the binary fraction of 2/pi, by Machin's formula."""
-    one = 1 << 32 * words + 64
+    one = 1 << (32 * words + 64)
 
     def arccot(n: int) -> int:
         return sum((-1) ** j * (one // n ** (2 * j + 1) // (2 * j + 1)) for j in range(16 * words))
 
-    fraction = (2 * one << 32 * (words - 1)) // (16 * arccot(5) - 4 * arccot(239))
-    return [fraction >> 32 * index & 0xFFFFFFFF for index in reversed(range(words))]
+    fraction = ((2 * one) << (32 * (words - 1))) // (16 * arccot(5) - 4 * arccot(239))
+    return [(fraction >> (32 * index)) & 0xFFFFFFFF for index in reversed(range(words))]
 
 
 @routine
@@ -311,16 +311,16 @@ def _quarter_turns(k: Builder, x: Value) -> Value:
             word = k.select(position >> 5 == skip, table[first + skip], word)
         words.append(word)
     shift = position & 31
-    w0, w1, w2 = (words[i] << shift | words[i + 1] >> 1 >> 31 - shift for i in range(3))
-    m = size & 0x7FFFFF | 0x800000
+    w0, w1, w2 = ((words[i] << shift) | ((words[i + 1] >> 1) >> (31 - shift)) for i in range(3))
+    m = (size & 0x7FFFFF) | 0x800000
     carried = high_product(k, m, w2)
     low = m * w1 + carried
     high = m * w0 + high_product(k, m, w1) + k.cast(low < carried, u32)
-    past_half = high & 1 << 29 != 0
+    past_half = (high & (1 << 29)) != 0
     flip = k.select(past_half, k.const(0xFFFFFFFF, u32), 0)
     turn = k.fma(k.cast(low ^ flip, f32), 2.0**-32, k.cast((high ^ flip) & 0x1FFFFFFF, f32))
     angle = negated_if(k, past_half, turn * (math.pi / 2**31))
-    reduced = k.vector(angle, k.cast(high + (1 << 29) >> 30, f32))
+    reduced = k.vector(angle, k.cast((high + (1 << 29)) >> 30, f32))
     return k.select(size < 0x3F490FDB, k.vector(absolute(k, x), 0.0), reduced)
 
 
@@ -344,9 +344,9 @@ def _sine_and_cosine(k: Builder, x: Value) -> Value:
     square, quarter = angle * angle, k.cast(turns, u32)
     s = angle * _polynomial(k, square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)])
     c = _polynomial(k, square, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
-    is_odd = quarter & 1 == 1
-    sine = negated_if(k, (quarter & 2 == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
-    cosine = negated_if(k, quarter + 1 & 2 == 2, k.select(is_odd, s, c))
+    is_odd = (quarter & 1) == 1
+    sine = negated_if(k, ((quarter & 2) == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
+    cosine = negated_if(k, ((quarter + 1) & 2) == 2, k.select(is_odd, s, c))
     return k.vector(*(special(k, ~is_finite(k, x), NAN, part) for part in (sine, cosine)))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, UnsupportedError
-from ..runtime.direct import DIRECT_THREADS
 from ..runtime.engine import Engine
 from ..runtime.program import Program
 from ..runtime.submission import LARGEST_CONSTANT
+from ..runtime.zero_copy import ZERO_COPY_THREADS
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.atomics import check_atomic_updates
@@ -108,10 +108,10 @@ class Compiled:
         self.plain = self.variant(PLAIN)
         self._accepted.clear()
         #: The most workgroups with which this kernel may run on staging memory.
-        self.direct_workgroups = 0
+        self.zero_copy_workgroups = 0
         is_simple = self.plain.program.monitor is None and not interface.handles
         if engine.context.binds_stages and is_simple and not self._may_access_often():
-            self.direct_workgroups = DIRECT_THREADS // math.prod(interface.workgroup_size)
+            self.zero_copy_workgroups = ZERO_COPY_THREADS // math.prod(interface.workgroup_size)
 
     def _may_access_often(self) -> bool:
         return self.interface.usage.loops or any(p.variable.has_atomics for p in self.parameters)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, TypeAlias
 from ..errors import ArgumentError
 from ..memory.pool import Allocation, ImageLoan
 from ..runtime.capture import refuse_in_recording
-from ..runtime.direct import ALIGNMENT, DIRECT_BYTES
 from ..runtime.engine import Ticket
 from ..runtime.queue import INDIRECT_GRID, Grid
 from ..runtime.transfer import Piece
+from ..runtime.zero_copy import ALIGNMENT, ZERO_COPY_BYTES
 from ..webgpu.buffers import Buffer
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.native import address_of
@@ -67,7 +67,7 @@ def launch(
         if not parameter.least <= size <= parameter.most and (size or count):
             raise parameter.size_error(size)
         if type(argument) is Span:
-            total += DIRECT_BYTES
+            total += ZERO_COPY_BYTES
         elif parameter.uniform_size not in (0, size):
             size = parameter.uniform_size
             arguments[index] = bytes(argument[:size]).ljust(size, b"\0")  # type: ignore[index]
@@ -86,10 +86,10 @@ def launch(
             Launch(is_split, padded, is_aliased), not handles or handles.filters
         )
     if (
-        count <= kernel.direct_workgroups
-        and total <= DIRECT_BYTES
+        count <= kernel.zero_copy_workgroups
+        and total <= ZERO_COPY_BYTES
         and not (is_split or aliases or key)
-        and engine.run_direct(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
+        and engine.run_zero_copy(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
         return None
     return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)

@@ -42,7 +42,7 @@ class _Reader:
         if words[status.PRINTED] > status.PRINT_WORDS:
             lines.append(
                 f"[{self._source.name}: output cut after {len(lines):,} lines; a launch has "
-                f"{4 * status.PRINT_WORDS >> 10:,} KiB for them]\n"
+                f"{(4 * status.PRINT_WORDS) >> 10:,} KiB for them]\n"
             )
         if lines:
             _output.write("".join(lines))

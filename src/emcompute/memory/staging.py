@@ -4,6 +4,8 @@ Making and dropping a buffer can cost a whole driver block, a hundred millisecon
 nothing is allocated per call. For the same reason `wgpuQueueWriteBuffer` is never used.
 """
 
+from bisect import bisect_left
+
 from ..webgpu.buffers import Mailbox, Stage
 from ..webgpu.context import Context
 
@@ -31,7 +33,7 @@ class Staging:
 
     def take(self, size: int, upload: bool) -> Stage:
         """A stage of at least a size, which is at most CHUNK."""
-        size = next(fitting for fitting in _SIZES if fitting >= size)
+        size = _SIZES[bisect_left(_SIZES, size)]
         idle = self._idle[size, upload]
         stage = idle.pop() if idle else Stage(self._context, size, upload)
         if upload and not stage.answered:

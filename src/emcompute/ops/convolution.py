@@ -57,10 +57,10 @@ def _plan(
     plan: Planner, result: Operand, windows: Operand, filters: Operand, *bias: Operand
 ) -> None:
     """Windows are unrolled into a matrix for a few images, or a few rows of one, at a time."""
-    target, (groups, _, depth) = plan.target, filters.shape
+    target, (groups, _, k_length) = plan.target, filters.shape
     images, outputs, height, width = result.shape
     scratch = min(_SCRATCH_BYTES, target.largest_buffer // 2, (target.memory_limit or 1 << 62) // 8)
-    row_bytes = max(groups * depth, outputs) * width * max(windows.dtype.itemsize, 4)
+    row_bytes = max(groups * k_length, outputs) * width * max(windows.dtype.itemsize, 4)
     tile = fitting_tile((images, height), [], 0, max(1, scratch // row_bytes))
     for (n, y), (count, rows) in tiles((images, height), tile):
         key = (slice(n, n + count), slice(None), slice(y, y + rows))
@@ -70,13 +70,15 @@ def _plan(
 def _convolve(
     plan: Planner, result: Operand, windows: Operand, filters: Operand, bias: tuple[Operand, ...]
 ) -> None:
-    target, source, (groups, _, depth) = (
+    target, source, (groups, _, k_length) = (
         plan.target,
         windows.permute((1, 4, 5, 0, 2, 3)),
         filters.shape,
     )
     columns = math.prod(source.shape[3:])
-    matrix = plan.new((groups, depth, round_up(columns, PACK)), source.dtype).narrow(2, 0, columns)
+    matrix = plan.new((groups, k_length, round_up(columns, PACK)), source.dtype).narrow(
+        2, 0, columns
+    )
     strides = c_strides(source.shape[:3], matrix.strides[1])
     strides += c_strides(source.shape[3:], source.dtype.itemsize)
     copy(plan, matrix.derive(source.shape, strides), source)

@@ -210,7 +210,7 @@ def _report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
         for check, is_faulty in zip(checks[:0:-1], faulty[:0:-1], strict=True):
             index = k.select(is_faulty & ~faulty[0], check.given, index)
         with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
-            code = ord(codec.dtype.kind) << 8 | codec.dtype.itemsize
+            code = (ord(codec.dtype.kind) << 8) | codec.dtype.itemsize
             words = [k.const(code, u32), checks[0].length, *codec.encode(index)]
             for position, word in enumerate(words, status.FIRST_FAULT):
                 memory[position] = word

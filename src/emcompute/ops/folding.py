@@ -130,10 +130,10 @@ class _Fold(NamedTuple):
 
         packs = ceildiv(shape[axis], pack)
         counts = [*shape[:axis], packs, *shape[axis + 1 :]]
-        rows, depth = math.prod(counts[:kept]), math.prod(counts[kept:])
-        lanes, iterations = _geometry(rows, ceildiv(depth, unroll), width, across)
-        parts = ceildiv(depth, lanes * iterations * unroll)
-        arguments = Arguments(rows=rows, depth=depth, packs=packs, parts=parts)
+        rows, loads = math.prod(counts[:kept]), math.prod(counts[kept:])
+        lanes, iterations = _geometry(rows, ceildiv(loads, unroll), width, across)
+        parts = ceildiv(loads, lanes * iterations * unroll)
+        arguments = Arguments(rows=rows, loads=loads, packs=packs, parts=parts)
         arguments.uniforms |= {"lane_bits": lanes.bit_length() - 1, "iterations": iterations}
 
         fold, finals, steps = self, space.windows[: self._finals], [0] * self.outputs

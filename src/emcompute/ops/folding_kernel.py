@@ -14,7 +14,7 @@ from .loaders import Loader, Storer, site_along
 
 @dataclass(frozen=True)
 class FoldKernel(Signature):
-    """A row is one result, or with `across` a pack of them; its depth counts its loads."""
+    """A row is one result, or with `across` a pack of them; `loads` is how many it takes."""
 
     name: str
     width: int
@@ -110,13 +110,13 @@ class _Fold:
         """The state of some packs together, or with `across` one for each of their lanes. Nothing
         branches, so that a thread's loads are all under way together."""
         k, s, axis = self._k, self._s, self._axis
-        depth, sites = k.word("depth"), []
+        loads, sites = k.word("loads"), []
         for position in positions:
             first = place + coordinates(
-                k.smaller(position, depth - 1), self._counts[len(place) + 1 :]
+                k.smaller(position, loads - 1), self._counts[len(place) + 1 :]
             )
             first[axis] = first[axis] * s.pack
-            sites.append(site_along(k, first, axis, self._lengths[axis], s.pack, position < depth))
+            sites.append(site_along(k, first, axis, self._lengths[axis], s.pack, position < loads))
         loaded = [[x for site in sites for x in each.load(site)] for each in self._inputs]
         values = Evaluator(k, s.loader)(
             len(sites) * s.pack, lambda i, _: loaded[i], is_stored=False

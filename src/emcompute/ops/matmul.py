@@ -76,7 +76,7 @@ class _Product(NamedTuple):
             regions.append(
                 Region(0, _padded_strides(window, shape, absent), PACK * window.itemsize)
             )
-        largest = (*shape[:_K], min(shape[_K], matmul_tiles.most_depth(target)))
+        largest = (*shape[:_K], min(shape[_K], matmul_tiles.most_k(target)))
         tile = fitting_tile(largest, regions, min(target.reach, 2 * MOST_ELEMENTS), 1 << 62)
         for origin, lengths in tiles(shape, (*tile[:_K], shape[_K])):
             part = space.part(origin, lengths)
@@ -85,13 +85,13 @@ class _Product(NamedTuple):
             else:
                 self._accumulate(part, tile[_K])
 
-    def _accumulate(self, space: Space, depth: int) -> None:
+    def _accumulate(self, space: Space, k_length: int) -> None:
         """One product for each part of K, whose epilogue adds the sums so far."""
         shape, sums = space.shape, None
         wide = self.loaders[0].formula.results[0]
         steps = (Step(Kind.RESULT, wide, (), 0), Step(Kind.INPUT, wide, (), 0))
         adding = Formula((*steps, Step(Kind.APPLY, wide, (0, 1), ADD)), (2,))
-        for origin, lengths in tiles(shape, (*shape[:_K], depth)):
+        for origin, lengths in tiles(shape, (*shape[:_K], k_length)):
             earlier: list[Window] = [] if sums is None else [sums]
             sums = self._partial(shape, 1)
             sums = sums._replace(strides=(*sums.strides[:_K], 0))
@@ -142,12 +142,12 @@ class _Product(NamedTuple):
 
     def _launch(self, space: Space) -> None:
         plan, shape = self.plan, space.shape
-        (*batch, m, n, depth), wide = shape, self.loaders[0].formula.results[0]
+        (*batch, m, n, k_length), wide = shape, self.loaders[0].formula.results[0]
         batches = math.prod(batch)
-        tile, parts = matmul_tiles.choose(plan.target, batches, m, n, depth, wide.itemsize)
+        tile, parts = matmul_tiles.choose(plan.target, batches, m, n, k_length, wide.itemsize)
         room = plan.target.reach // (batches * m * n * wide.itemsize)
-        chunk = round_up(ceildiv(depth, max(1, min(parts, room))), tile.depth)
-        parts = ceildiv(depth, chunk)
+        chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
+        parts = ceildiv(k_length, chunk)
         across, down = ceildiv(n, tile.columns), ceildiv(m, tile.rows)
         groups = across * down * batches * parts
         arguments = Arguments(chunk=chunk, across=across, down=down, batches=batches, groups=groups)
@@ -177,7 +177,7 @@ class _Product(NamedTuple):
         signature = ProductKernel(
             tile,
             (sides[0], sides[1]),
-            depth % tile.depth != 0 or not is_vector,
+            k_length % tile.k != 0 or not is_vector,
             len(batch),
             product.epilogue.formula,
             tuple([port_for(window, shape[:_K], PACK) for window in extras]),

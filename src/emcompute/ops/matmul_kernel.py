@@ -26,7 +26,7 @@ class Tile(NamedTuple):
 
     rows: int
     columns: int
-    depth: int
+    k: int
     thread_rows: int
     thread_columns: int
     #: With two tiles of each operand in turn, an iteration needs one barrier and not two.
@@ -37,13 +37,13 @@ class Tile(NamedTuple):
         return self.rows // self.thread_rows * (self.columns // self.thread_columns)
 
     def shared_bytes(self, itemsize: int) -> int:
-        packs = sum(_stage_packs(extent, self.depth) for extent in (self.rows, self.columns))
+        packs = sum(_stage_packs(extent, self.k) for extent in (self.rows, self.columns))
         return self.stages * packs * PACK * itemsize
 
 
-def _stage_packs(extent: int, depth: int) -> int:
+def _stage_packs(extent: int, k_length: int) -> int:
     # Two spare packs after every four rows spread the transposing stores over all banks.
-    return depth // PACK * (extent + 2)
+    return k_length // PACK * (extent + 2)
 
 
 class Side(NamedTuple):
@@ -58,7 +58,7 @@ class Side(NamedTuple):
 class ProductKernel(Signature):
     tile: Tile
     sides: tuple[Side, Side]
-    #: Whether K may be no multiple of the tile's depth, so that loads past its end are masked.
+    #: Whether K may be no multiple of the tile's, so that loads past its end are masked.
     is_ragged: bool
     batch_rank: int
     epilogue: Formula
@@ -76,7 +76,7 @@ class ProductKernel(Signature):
         tile, rank = self.tile, self.batch_rank + 2
         output = Storer(k, "out", self.output, rank, PACK)
         extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(self.extras)]
-        *lengths, m, n, depth = k.words("length", rank + 1)
+        *lengths, m, n, k_length = k.words("length", rank + 1)
         chunk, across, down, batches, groups = map(
             k.word, ("chunk", "across", "down", "batches", "groups")
         )
@@ -84,27 +84,27 @@ class ProductKernel(Signature):
         number = k.workgroup()
         part, batch, y, x = coordinates(k.smaller(number, groups - 1), [batches, down, across])
         place, top, left = coordinates(batch, lengths[1:]), y * tile.rows, x * tile.columns
-        a = _Operand(k, self, 0, place, top, m, depth)
-        b = _Operand(k, self, 1, place, left, n, depth)
+        a = _Operand(k, self, 0, place, top, m, k_length)
+        b = _Operand(k, self, 1, place, left, n, k_length)
         wide = tile.columns // tile.thread_columns
         row, column = k.local_id[0] / wide, k.local_id[0] % wide
         row_packs, column_packs = tile.thread_rows // PACK, tile.thread_columns // PACK
         sums = [[k.register(a.type) for _ in range(column_packs)] for _ in range(tile.thread_rows)]
 
         begin = part * chunk
-        iterations = (k.smaller(chunk, depth - begin) + (tile.depth - 1)) / tile.depth
+        iterations = (k.smaller(chunk, k_length - begin) + (tile.k - 1)) / tile.k
         a.fetch(begin)
         b.fetch(begin)
         with k.loop(0, iterations) as iteration:
             stage = iteration & (tile.stages - 1)
-            a.stash(begin + iteration * tile.depth, stage)
-            b.stash(begin + iteration * tile.depth, stage)
+            a.stash(begin + iteration * tile.k, stage)
+            b.stash(begin + iteration * tile.k, stage)
             k.barrier()
-            following = begin + k.smaller(iteration + 1, iterations - 1) * tile.depth
+            following = begin + k.smaller(iteration + 1, iterations - 1) * tile.k
             a.fetch(following)
             b.fetch(following)
             a_base, b_base = a.base(stage, row), b.base(stage, column)
-            for level in range(tile.depth):
+            for level in range(tile.k):
                 lefts = [value for pack in a.read(a_base, level, row_packs) for value in pack]
                 rights = b.read(b_base, level, column_packs)
                 for value, registers in zip(lefts, sums, strict=True):
@@ -144,35 +144,35 @@ class _Operand:
         batch: Lanes,
         first: Value,
         length: Value,
-        depth: Value,
+        k_length: Value,
     ) -> None:
         """`first` and `length` count rows or columns."""
         name, tile, (dtype, loader, is_deep) = "ab"[side], kernel.tile, kernel.sides[side]
         self._k, self._tile, self._is_ragged, self._is_deep = k, tile, kernel.is_ragged, is_deep
-        self._extent, self._depth = tile[side], depth
+        self._extent, self._k_length = tile[side], k_length
         self._loader = Loader(k, name, Port(dtype, Access.VECTOR), len(batch) + 2, PACK)
         self._evaluator = Evaluator(k, loader, f"{name}_scalar")
         self.type = vec(k.codec(loader.results[0]).type, PACK)
-        self._stage = _stage_packs(self._extent, tile.depth)
+        self._stage = _stage_packs(self._extent, tile.k)
         self._shared = k.shared(f"{name}_tile", self.type, tile.stages * self._stage)
 
         # From here on, addresses count packs.
-        *steps, along_side, along_depth = k.words(f"{name}_stride", len(batch) + 2)
+        *steps, along_side, along_k = k.words(f"{name}_stride", len(batch) + 2)
         origin = address(k.word(f"{name}_start"), batch, steps) >> 2
-        self._stride = (along_side if is_deep else along_depth) >> 2
+        self._stride = (along_side if is_deep else along_k) >> 2
         across = self._extent // PACK
-        #: For each job of this thread: its number, its depth in the tile, its place across the
-        #: tile, and where each of its packs is at depth 0. Rows past the end repeat the last.
+        #: For each job of this thread: its number, its K in the tile, its place across the
+        #: tile, and where each of its packs is at K = 0. Rows past the end repeat the last.
         self._jobs: list[tuple[Value, Value, Value, list[Value]]] = []
-        self._count = across * (tile.depth // PACK if is_deep else tile.depth)
+        self._count = across * (tile.k // PACK if is_deep else tile.k)
         for base in range(0, self._count, tile.threads):
             job = k.local_id[0] + base
             if is_deep:  # Four packs along K, which are transposed in registers.
-                level, place = job % (tile.depth // PACK) * PACK, job / (tile.depth // PACK)
+                level, place = job % (tile.k // PACK) * PACK, job / (tile.k // PACK)
                 rows = [k.smaller(first + place * PACK + n, length - 1) for n in range(PACK)]
                 packs = [origin + row * self._stride for row in rows]
             else:
-                level, place = job / across % tile.depth, job % across
+                level, place = job / across % tile.k, job % across
                 packs = [origin + k.smaller((first >> 2) + place, (length - 1) >> 2)]
             self._jobs.append((job, level, place, packs))
         kinds = [self._loader.memory.type] * self._loader.vectors_per_pack
@@ -188,7 +188,7 @@ class _Operand:
         k = self._k
         for level, _, packs, held in self._each():
             at = start + level
-            safe = k.smaller(at, self._depth - 1) if self._is_ragged else at
+            safe = k.smaller(at, self._k_length - 1) if self._is_ragged else at
             offset = safe >> 2 if self._is_deep else safe * self._stride
             for pack, registers in zip(packs, held, strict=True):
                 for register, vector in zip(
@@ -206,7 +206,7 @@ class _Operand:
             for step, values in enumerate(turned):
                 pack = k.vector(*values)
                 if self._is_ragged:
-                    pack = k.select(start + level + step < self._depth, pack, 0)
+                    pack = k.select(start + level + step < self._k_length, pack, 0)
                 self._shared[at + step * across] = pack
 
     def _factors(self, vectors: Lanes) -> Lanes:
@@ -214,7 +214,7 @@ class _Operand:
         return self._evaluator(PACK, lambda *_: values, is_stored=False)[0]
 
     def read(self, base: Value, level: int, count: int) -> list[Value]:
-        """A thread's packs at one depth. They are spread, so that neighbours read neighbours."""
+        """A thread's packs at one K. They are spread, so that neighbours read neighbours."""
         across = self._extent // PACK
         offset = level * across + level // PACK * 2
         return [self._shared[base + (offset + n * across // count)] for n in range(count)]

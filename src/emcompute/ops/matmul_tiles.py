@@ -37,9 +37,9 @@ _LAUNCH_COST, _PARTIAL_COST = 1_800_000, 0.45
 _MOST_ITERATIONS = 1 << 15
 
 
-def most_depth(target: Target) -> int:
+def most_k(target: Target) -> int:
     """The longest K of one launch."""
-    return SMALLEST.depth * _MOST_ITERATIONS if target.is_software else 1 << 30
+    return SMALLEST.k * _MOST_ITERATIONS if target.is_software else 1 << 30
 
 
 def _fits(target: Target, tile: Tile, itemsize: int) -> bool:
@@ -51,7 +51,7 @@ def _fits(target: Target, tile: Tile, itemsize: int) -> bool:
 
 
 def choose(
-    target: Target, batches: int, m: int, n: int, depth: int, itemsize: int
+    target: Target, batches: int, m: int, n: int, k_length: int, itemsize: int
 ) -> tuple[Tile, int]:
     """The tile and the count of parts with the least estimated time."""
     usable = [candidate for candidate in CANDIDATES if _fits(target, candidate.tile, itemsize)]
@@ -67,13 +67,15 @@ def choose(
         groups = batches * ceildiv(m, tile.rows) * ceildiv(n, tile.columns) * parts
         each = ceildiv(groups, cores)
         # Filling and emptying a tile costs about as much as two more iterations.
-        work = tile.rows * tile.columns * (ceildiv(depth, parts * tile.depth) + 2) * tile.depth
+        work = tile.rows * tile.columns * (ceildiv(k_length, parts * tile.k) + 2) * tile.k
         busy = min(1, alone + (1 - alone) * (each - 1) / (residents - 1))
         joining = _LAUNCH_COST + _PARTIAL_COST * parts * batches * m * n if parts > 1 else 0
         return each * work / speed / busy + joining
 
     splits = [
-        p for p in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512) if p == 1 or depth // p >= 64
+        p
+        for p in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
+        if p == 1 or k_length // p >= 64
     ]
     candidate, parts = min(((c, p) for c in usable for p in splits), key=lambda pair: cost(*pair))
     return candidate.tile, parts

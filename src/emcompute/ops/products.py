@@ -23,11 +23,10 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
         raise ArgumentError(f"{name}: shapes {a.shape} and {b.shape} include a scalar; use *")
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)
     right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
-    (*_, m, depth), (*_, other_depth, n) = left, right
-    if depth != other_depth:
+    (*_, m, k), (*_, other_k, n) = left, right
+    if k != other_k:
         raise ArgumentError(
-            f"{name}: shapes {a.shape} and {b.shape} differ in their inner size, "
-            f"{depth} and {other_depth}"
+            f"{name}: shapes {a.shape} and {b.shape} differ in their inner size, {k} and {other_k}"
         )
     try:
         batch = np.broadcast_shapes(left[:-2], right[:-2])
@@ -43,10 +42,10 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
     shape = (*batch, *[m][: len(a.shape) - 1], *[n][: len(b.shape) - 1])
 
     rows = math.prod(left[:-1]) if len(right) == 2 else m
-    is_tiny = max(depth, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
-    if 1 in (rows, n, depth) or is_tiny or 0 in (*shape, depth):  # A fused reduction is fastest.
+    is_tiny = max(k, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
+    if 1 in (rows, n, k) or is_tiny or 0 in (*shape, k):  # A fused reduction is fastest.
         x = cast(with_unit_axes(a, (*left, 1)), wide)
-        y = cast(with_unit_axes(b, (*right[:-2], 1, depth, n)), wide)
+        y = cast(with_unit_axes(b, (*right[:-2], 1, k, n)), wide)
         terms = x * y
         over = Axes(name, terms.shape, (len(terms.shape) - 2,), False)
         return with_unit_axes(over.fold(reducers.SUM, terms), shape), dtype

@@ -265,14 +265,14 @@ class _Scheduler:
             return
         a, b = producer.operands
         batch = _batch(a.shape[:-2], b.shape[:-2])
-        (m, depth), n = a.shape[-2:], b.shape[-1]
-        left = flatten([a], (*batch, m, depth), stored, prepare)
-        right = flatten([b], (*batch, depth, n), stored, prepare)
+        (m, k), n = a.shape[-2:], b.shape[-1]
+        left = flatten([a], (*batch, m, k), stored, prepare)
+        right = flatten([b], (*batch, k, n), stored, prepare)
         (x,), (y,) = left.inputs, right.inputs
         x = x._replace(strides=(*x.strides[:-1], 0, x.strides[-1]))
         y = y._replace(strides=(*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
         loaders = left._replace(inputs=[x]), right._replace(inputs=[y])
-        plan_product(self._plan, loaders, (*batch, m, n, depth), *over((*batch, m, n, 1)))
+        plan_product(self._plan, loaders, (*batch, m, n, k), *over((*batch, m, n, 1)))
 
     def _launch_rows(self, roots: Sequence[Node], outputs: Sequence[Operand], one: Node) -> None:
         _, _, shape, axes = one.detail

@@ -17,12 +17,12 @@ from ..webgpu.pipelines import Pipeline
 from . import transfer
 from .capture import Loans, current, recorder
 from .courier import COURIER_BYTES, courier_pipeline
-from .direct import Lane
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
 from .queue import Batch, Grid, Queue
 from .registry import queue_for
 from .submission import WATCH, WATCH_SLOT
+from .zero_copy import ZeroCopyPath
 
 #: What stands for the batch of work that was recorded, not queued.
 RECORDED = Batch()
@@ -33,7 +33,7 @@ Ticket: TypeAlias = Batch | Origin
 #: Compiling the courier takes as long as it saves on many reads.
 _READS_WITHOUT_COURIER = 100
 
-_lanes: dict[Queue, Lane] = {}
+_paths: dict[Queue, ZeroCopyPath] = {}
 _has_bytes = operator.attrgetter("host")
 
 
@@ -189,7 +189,7 @@ class Engine:
         with self.lock:
             return self.queue.settle() if recorder() is None else RECORDED
 
-    def run_direct(
+    def run_zero_copy(
         self,
         program: Program,
         arguments: Sequence[bytes | memoryview],
@@ -205,9 +205,9 @@ class Engine:
             if not queue.is_idle:
                 return False
             self.faults.check()
-            lane = _lanes.pop(queue, None) or Lane(queue)
-            lane.run(program, arguments, written, grid)
-            _lanes[queue] = lane
+            path = _paths.pop(queue, None) or ZeroCopyPath(queue)
+            path.run(program, arguments, written, grid)
+            _paths[queue] = path
         return True
 
     def read(self, pieces: Sequence[transfer.Piece]) -> None:

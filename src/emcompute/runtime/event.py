@@ -14,7 +14,7 @@ from .queue import pause_after
 
 
 class Delivery:
-    """The last step of an asynchronous read: filling the host's memory. It happens once."""
+    """The end of an asynchronous read: filling the host's memory. It happens once."""
 
     def __init__(self, engine: Engine, source: Buffer, deliver: Callable[[], None]) -> None:
         self._faults = engine.faults

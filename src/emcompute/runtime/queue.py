@@ -11,7 +11,7 @@ from .._interruptions import if_claimed
 from ..memory.staging import PAGE, Staging
 from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import INDIRECT_USAGE, Buffer
-from ..webgpu.commands import COPY, DISPATCH, Command, Submitter
+from ..webgpu.commands import COPY, DISPATCH, END_PASS, Command, Submitter
 from ..webgpu.context import Context, Resource
 from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
 from ..webgpu.textures import create_sampler
@@ -36,6 +36,7 @@ LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 #: The size of the buffer for an indirect dispatch's counts, and where its grid's uniform lies.
 INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 
+_IDLE: list[Command] = [(END_PASS,)]
 _numbers = itertools.count()
 _is_answered = operator.attrgetter("answered")
 _has_watchers = operator.attrgetter("watchers")
@@ -158,7 +159,13 @@ class Queue:
         """Submit what has been gathered. Returns the batch that ends with the latest command."""
         if self.pending:
             sealed, now, new = self._sealed, self.pending, Batch()
-            sealed[self.batch], now[:], self._last, self.batch = now[:], (), self.batch, new
+            # A signal handler may have just emptied it, and `_send` cannot claim an empty list.
+            sealed[self.batch], now[:], self._last, self.batch = (
+                now[:] or _IDLE,
+                (),
+                self.batch,
+                new,
+            )
             self._pending_bytes = 0
         last = self._last
         for batch, commands in [*self._sealed.items()]:
@@ -242,12 +249,14 @@ class Queue:
     def _unless_locked(self, work: Callable[[], None]) -> None:
         """`if lock.acquire(): try:` would keep the lock for good if Ctrl-C fell between the two."""
         taken: list[bool] = []
+        release_once = map(type(self.lock).release, itertools.compress((self.lock,), taken))
         try:
             taken += map(self.lock.acquire, (False,))
             if taken[0]:
                 work()
+            list(release_once)
         finally:
-            list(map(type(self.lock).release, itertools.compress((self.lock,), taken)))
+            list(release_once)
 
     def wait_until(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """Poll until `ready`: at full speed at first, then between sleeps.

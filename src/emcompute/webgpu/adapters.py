@@ -14,7 +14,7 @@ from .threads import on_deep_stack, refuse_after_fork
 Family: TypeAlias = Literal["primary", "opengl"]
 
 # cffi cannot read constants that the header writes as shifts.
-_FAMILY_BITS = {"primary": 1 << 0 | 1 << 2 | 1 << 3, "opengl": 1 << 1}  # WGPUInstanceBackend
+_FAMILY_BITS = {"primary": (1 << 0) | (1 << 2) | (1 << 3), "opengl": 1 << 1}  # WGPUInstanceBackend
 _DISCARD_LABELS = 1 << 2  # WGPUInstanceFlag
 
 _BACKENDS = {

@@ -17,5 +17,5 @@ class Timestamps(Resource):
         handle = lib.wgpuDeviceCreateQuerySet(context.device, descriptor)
         super().__init__(context, handle, lib.wgpuQuerySetRelease)
         usage = lib.WGPUBufferUsage_QueryResolve | lib.WGPUBufferUsage_CopySrc
-        self.buffer = Buffer(context, 8 * count, usage)
+        self.buffer = Buffer(context, 8 * count, usage | lib.WGPUBufferUsage_Storage)
         self.seconds_per_tick: float = lib.wgpuQueueGetTimestampPeriod(context.queue) * 1e-9

@@ -29,7 +29,7 @@ def convert(value: Any, kind: str) -> Number:
     scalar = SCALARS[kind]
     if kind[0] == "f":
         return Number(struct.unpack(scalar.code, struct.pack(scalar.code, value))[0], kind)
-    span = 1 << 8 * scalar.size
+    span = 1 << (8 * scalar.size)
     low = -span // 2 if kind[0] == "i" else 0
     if isinstance(value, float):
         return Number(min(max(int(value), low), low + span - 1), kind)

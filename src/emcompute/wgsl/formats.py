@@ -43,7 +43,7 @@ class Format:
             if match[0] == "%%":
                 self._parts.append("%")
                 continue
-            if match["letter"] not in _FOR_INTEGERS | _FOR_FLOATS:
+            if match["letter"] not in (_FOR_INTEGERS | _FOR_FLOATS):
                 raise FormatError(
                     f"'{match[0]}' is no conversion; use %d, %u, %x, %f, %e, %g or %%"
                 )

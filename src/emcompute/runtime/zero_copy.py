@@ -19,8 +19,8 @@ from .program import Program
 from .queue import Grid, Queue
 
 #: The most bytes of aligned arguments, and the most threads.
-DIRECT_BYTES = 128 << 10
-DIRECT_THREADS = 1 << 15
+ZERO_COPY_BYTES = 128 << 10
+ZERO_COPY_THREADS = 1 << 15
 #: Each argument starts at a multiple of this.
 ALIGNMENT = 256
 
@@ -35,13 +35,13 @@ class _Plan(NamedTuple):
     paddings: list[memoryview]
 
 
-class Lane:
+class ZeroCopyPath:
     """A mailbox for read-only arguments and one for writable ones, for when the queue is idle."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._submitter = Submitter(queue.context)
-        self._stages = [Mailbox(queue.context, DIRECT_BYTES, upload) for upload in (True, False)]
+        self._stages = [Mailbox(queue.context, ZERO_COPY_BYTES, upload) for upload in (True, False)]
         self._memories = [stage.memory() for stage in self._stages]
         #: The latest kinds of call, each with its next command buffer if that is recorded.
         self._recent: dict[Command, CData | None] = {}
@@ -55,7 +55,7 @@ class Lane:
     ) -> None:
         """Run on one argument for each slot, and update those at the `written` positions.
 
-        Hold the queue's lock. After an exception the lane must not be used again.
+        Hold the queue's lock. After an exception the path must not be used again.
         """
         key = (self, grid, *map(len, arguments))
         command, places, paddings = program.cache.get(key) or self._plan(
@@ -96,7 +96,7 @@ class Lane:
         unwanted = self._recent.pop(command)
         if unwanted is not None:
             # wgpu-native leaks a command buffer that is never submitted. Running this one is
-            # harmless: it is short, and touches only the lane, which holds nothing between calls.
+            # harmless: it is short, and touches only the path, which holds nothing between calls.
             submitter = self._submitter
             nothing = submitter.record(submitter.begin(), [])  # Checks the device.
             uninterrupted(submitter.sending(nothing) + submitter.sending(unwanted))

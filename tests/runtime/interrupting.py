@@ -1,0 +1,154 @@
+"""Interrupts some work at each of its points in turn. Run it as a script, since a fault may hang.
+
+The points are where Python runs signal handlers and finalizers: where a function starts, where a C
+function returns, and, more than Python needs, at each line.
+"""
+
+import gc
+import linecache
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+from support import SAXPY, STRESS
+
+import emcompute as emc
+
+PACKAGE = str(Path(emc.__file__).parent)
+#: Planning changes nothing that is shared, and has a hundred times as many points as the rest.
+PURE = tuple(f"{PACKAGE}/{name}/" for name in ("ops", "plans", "codegen", "ir", "wgsl"))
+#: How often a place in the code is interrupted within one piece of work.
+VISITS = 2 * STRESS
+
+
+class Deadline(Exception):
+    pass
+
+
+def at_point(work, handler, visits, seen):
+    """Run `work`, and call `handler` at the first point that is still due. False if none is."""
+    counts, fired = {}, []
+
+    def point(frame, event):
+        name = frame.f_code.co_filename
+        if fired or not name.startswith(PACKAGE) or name.startswith(PURE):
+            return
+        # Python runs no handler between a block's end and the call of its `__exit__`.
+        if event == "line" and linecache.getline(name, frame.f_lineno).lstrip().startswith("with "):
+            return
+        place = frame.f_code, frame.f_lasti, event
+        counts[place] = count = counts.get(place, 0) + 1
+        if count <= visits and (place, count) not in seen:
+            seen.add((place, count))
+            fired.append(place)
+            handler()
+
+    def trace(frame, event, _):
+        if event in ("call", "line"):
+            point(frame, event)
+        return trace
+
+    sys.setprofile(lambda frame, event, _: event == "c_return" and point(frame, event))
+    sys.settrace(trace)
+    try:
+        work()
+    except Deadline:
+        pass
+    finally:
+        sys.settrace(None)
+        sys.setprofile(None)
+    return bool(fired)
+
+
+class Scene:
+    def __init__(self, backend):
+        self.device = device = emc.Device(backend=backend, memory_limit="16MiB")
+        self.kernel = emc.Kernel(SAXPY, device=device)
+        self.pair, self.other = (emc.zeros((2, 4), np.int32, device) for _ in "ab")
+        self.ones, self.picks = emc.ones(4, device=device), emc.arange(2, device=device)
+        self.fused = emc.fuse(lambda x: x - x.mean(keepdims=True) + 1)
+        self.numbers = iter(range(1, 10**6))
+        self.handled = 0
+
+    def operations(self):
+        number = next(self.numbers)  # A new one each time needs a page for its uniform.
+        self.pair += number
+        assert (self.ones * number).sum().item() == 4 * number
+        assert self.fused(self.ones).numpy().tolist() == [1] * 4
+
+    def transfers(self, count=150_000):
+        values = np.full(count, next(self.numbers), np.float32)
+        assert (emc.asarray(values, device=self.device).numpy() == values).all()
+
+    def large_transfers(self):
+        self.transfers(600_000)
+
+    def kernels(self):
+        self.device.synchronize()
+        host, resident = np.ones(4, np.float32), emc.zeros(4, device=self.device)
+        self.kernel.run(4, host, host, 2)
+        self.kernel.run(4, self.ones, resident, 5).wait(60)
+        assert host.tolist() == [3] * 4
+        assert emc.take(resident, self.picks).numpy().tolist() == [5, 5]
+
+    def captures(self):
+        with emc.record() as steps:
+            self.pair += 1
+            result = self.ones * 2 + 1
+        with emc.profile() as profile:
+            steps.replay()
+        assert result.numpy().tolist() == [3] * 4
+        assert len(profile.launches) >= 3
+        self.device.trim()
+
+    def use(self):
+        """What a handler does: it writes, reads and plans, and must see all that was queued."""
+        self.handled += 1
+        self.other += 1
+        assert (self.other[:, : 1 + self.handled % 4].numpy() == self.handled).all()
+        assert len(np.unique(self.pair.numpy())) == 1
+        self.transfers(3)
+
+    def check(self):
+        assert len(np.unique(self.pair.numpy())) == 1  # An operation is whole or absent.
+        self.operations()
+        self.transfers()
+        results = []
+        thread = threading.Thread(target=lambda: results.append(self.ones.numpy().sum()))
+        thread.start()
+        thread.join(60)
+        assert results == [4]  # No lock is left held.
+
+
+def main(backend, name, how):
+    scene, seen = Scene(backend), set()
+    work = getattr(scene, name)
+
+    class Finalized:
+        def __del__(self):
+            try:
+                scene.use()
+            except BaseException as error:
+                failures.append(error)
+
+    def interrupt():
+        if how == "raises":
+            raise Deadline
+        Finalized()
+
+    failures = []
+    work(), work(), scene.check()
+    baseline = scene.device.memory().in_use
+    while at_point(work, interrupt, VISITS, seen):
+        if failures:
+            raise failures[0]
+        scene.check() if how == "raises" else work()
+    gc.collect()
+    scene.device.trim()
+    assert scene.device.memory()[:2] == (baseline, 0)
+    print(len(seen))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,43 @@
+"""What `help` and `inspect` show of the public names."""
+
+import inspect
+import re
+
+import numpy as np
+import pytest
+
+import emcompute as emc
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (emc, emc.nn, emc.ir, emc.compat)
+    for name in module.__all__
+}
+EXAMPLES = {
+    name: match[1].strip().splitlines()
+    for name, item in PUBLIC.items()
+    if callable(item) and (match := re.search(r"Example:\n(.*)", item.__doc__ or "", re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", [n for n, item in PUBLIC.items() if inspect.isclass(item)])
+def test_a_class_shows_its_source(name):
+    module, _, own = name.rpartition(".")
+    assert re.search(rf"^class {own}\b", inspect.getsource(PUBLIC[name]), re.MULTILINE)
+    assert PUBLIC[name].__module__ == module
+
+
+def test_every_function_on_arrays_has_an_example():
+    others = {"adapters", "default_device", "library_path", "map_batches", "profile", "record"}
+    functions = [f"emcompute.{name}" for name in set(emc.__all__) - others if name.islower()]
+    assert {*functions, *(f"emcompute.nn.{name}" for name in emc.nn.__all__)} <= EXAMPLES.keys()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_gives_what_it_says(name):
+    *setup, last = map(str.strip, EXAMPLES[name])
+    scope, (code, result) = {"emc": emc, "nn": emc.nn, "np": np}, last.split("  # ")
+    exec("\n".join(setup), scope)
+    found, expected = eval(code, scope).numpy(), np.array(eval(result))
+    assert (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
+    np.testing.assert_allclose(found, expected, atol=6e-4)
