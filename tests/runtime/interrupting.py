@@ -34,8 +34,9 @@ def at_point(work, handler, visits, seen):
         name = frame.f_code.co_filename
         if fired or not name.startswith(PACKAGE) or name.startswith(PURE):
             return
-        # Python runs no handler between a block's end and the call of its `__exit__`.
-        if event == "line" and linecache.getline(name, frame.f_lineno).lstrip().startswith("with "):
+        # Python runs no handler while it leaves a `with` or an `except`, and could not recover.
+        line = linecache.getline(name, frame.f_lineno).lstrip()
+        if event == "line" and (line.startswith("with ") or sys.exception()):
             return
         place = frame.f_code, frame.f_lasti, event
         counts[place] = count = counts.get(place, 0) + 1

@@ -158,14 +158,9 @@ class Queue:
     def flush(self) -> Batch:
         """Submit what has been gathered. Returns the batch that ends with the latest command."""
         if self.pending:
-            sealed, now, new = self._sealed, self.pending, Batch()
+            due, now, new = self._sealed, self.pending, Batch()
             # A signal handler may have just emptied it, and `_send` cannot claim an empty list.
-            sealed[self.batch], now[:], self._last, self.batch = (
-                now[:] or _IDLE,
-                (),
-                self.batch,
-                new,
-            )
+            due[self.batch], now[:], self._last, self.batch = now[:] or _IDLE, (), self.batch, new
             self._pending_bytes = 0
         last = self._last
         for batch, commands in [*self._sealed.items()]:
