@@ -6,13 +6,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check
 WARNINGS = -Wall -Wextra -Werror
 
 .PHONY: setup demo lint test stress bench clean
 
-$(VENV)/installed: pyproject.toml build_ffi.py hatch_build.py $(wildcard csrc/* include/* include/*/*)
+$(VENV)/installed: pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	CFLAGS=-Werror $(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev,examples,cluster]'
+	CFLAGS=-Werror EMCOMPUTE_REQUIRE_LIBRARY=1 $(PIP) install -e '.[dev,examples,cluster]'
 	touch $@
 
 setup: $(VENV)/installed

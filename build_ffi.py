@@ -3,16 +3,18 @@
 `pip install` runs `build`. Running this file rewrites the committed include/EMCompute.h.
 """
 
-import os
+import importlib
+import json
 import re
-import shlex
-import subprocess
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cffi
+
+from build_tools import Toolchain, toolchain
 
 ROOT = Path(__file__).resolve().parent
 CSRC = ROOT / "csrc"
@@ -36,12 +38,12 @@ class Function(NamedTuple):
 
 
 def version() -> str:
-    text = (ROOT / "src/emcompute/__init__.py").read_text()
+    text = (ROOT / "src/emcompute/__init__.py").read_text("utf-8")
     return str(re.findall(r'__version__ = "(.*)"', text)[0])
 
 
 def filled(name: str) -> str:
-    return (CSRC / name).read_text().replace("@VERSION@", version())
+    return (CSRC / name).read_text("utf-8").replace("@VERSION@", version())
 
 
 def declaration() -> tuple[str, list[Function]]:
@@ -107,62 +109,65 @@ def _export(function: Function) -> str:
 
 
 def _exports(functions: list[Function]) -> str:
-    lines = ["#include <dlfcn.h>", '#include "EMCompute.h"', '#include "internal.h"']
+    lines = ['#include "EMCompute.h"', '#include "internal.h"']
     lines += [*map(_export, functions), "const char *emc_bind_core(void *core) {"]
     lines += [
-        f'  if (!(*(void **)&core_{name} = dlsym(core, "core_{name}"))) return "{name}";'
+        f'  if (!(*(void **)&core_{name} = emc_symbol(core, "core_{name}"))) return "{name}";'
         for _, name, _ in functions
     ]
     return "\n".join([*lines, "  return NULL;", "}", ""])
 
 
-def _compile(output: Path, *arguments: object) -> None:
-    command = [*shlex.split(os.environ.get("CC", "cc")), "-shared", "-fPIC", "-O2", "-pthread"]
-    command += ["-Wall", "-D_GNU_SOURCE=1", f"-I{output.parent}", f"-I{CSRC}", f"-o{output}"]
-    # Never unloaded: Python cannot be started twice, and threads keep pointers into both files.
-    command += ["-Wl,-z,nodelete", *map(str, arguments), *shlex.split(os.environ.get("CFLAGS", ""))]
-    subprocess.run(command, check=True)
+def exported_names() -> list[str]:
+    inline = re.findall(r"^EMC_INLINE \w+ (\w+)", filled("EMCompute.h.in"), re.MULTILINE)
+    return [*(function.name for function in declaration()[1]), *inline]
 
 
-def _build_loader(folder: Path, functions: list[Function]) -> Path:
-    names = [*(function.name for function in functions), *LOADER_FUNCTIONS]
+def _build_loader(folder: Path, tools: Toolchain, functions: list[Function]) -> dict[Path, str]:
     (folder / "exports.c").write_text(_exports(functions))
-    (folder / "exports.map").write_text(f"{{ global: {'; '.join(names)}; local: *; }};\n")
-    setting = sysconfig.get_config_var
-    library = folder / "libEMCompute.so"
-    _compile(
-        library,
-        *(CSRC / name for name in ("loader.c", "find_python.c", "errors.c")),
-        folder / "exports.c",
-        "-Wextra",
-        f'-DEMC_PYTHON_VERSION="{setting("py_version_short")}"',
-        f'-DEMC_LIBPYTHON="libpython{setting("LDVERSION")}.so.1.0"',
-        f'-DEMC_MULTIARCH="{setting("MULTIARCH") or ""}"',
-        f"-Wl,--version-script={folder / 'exports.map'},-soname,{library.name}",
-        "-ldl",
-        "-lm",
+    sources = ["loader.c", "paths.c", "bundle.c", "errors.c", "arguments.c"]
+    sources += [f"{tools.system}/system.c", f"{tools.system}/environment.c"]
+    arguments = [*(CSRC / name for name in sources), folder / "exports.c", "-Wextra"]
+    arguments += [f'-DEMC_PYTHON_VERSION="{tools.version}"', f'-DEMC_LIBPYTHON="{tools.libpython}"']
+    if tools.system == "windows":
+        library, imports, names = (folder / f"EMCompute.{kind}" for kind in ("dll", "lib", "def"))
+        names.write_text("\n".join(["LIBRARY EMCompute.dll", "EXPORTS", *exported_names(), ""]))
+        tools.link(library, *arguments, names, f"-Wl,--out-implib,{imports}", f"-I{CSRC}")
+        return {library: "bin", imports: "lib/emcompute", names: "lib/emcompute"}
+    library, names = folder / "libEMCompute.so", folder / "exports.map"
+    names.write_text(f"{{ global: {'; '.join(exported_names())}; local: *; }};\n")
+    arguments += [f'-DEMC_MULTIARCH="{sysconfig.get_config_var("MULTIARCH") or ""}"', f"-I{CSRC}"]
+    tools.link(library, *arguments, f"-Wl,--version-script={names},-soname,{library.name}")
+    # Programs link to a copy in a folder of our own, since a conda environment's `lib` would also
+    # give them its OpenSSL and much else. A wheel cannot hold a link.
+    (folder / "copy").mkdir()
+    return {library: "lib", Path(shutil.copy(library, folder / "copy")): "lib/emcompute"}
+
+
+def _build_core(
+    folder: Path, tools: Toolchain, types: str, functions: list[Function]
+) -> dict[Path, str]:
+    start = filled("python_start.py").replace(
+        "@FOREIGN_MODULES@", '", "'.join(_own("_install").FOREIGN_MODULES)
     )
-    return library
-
-
-def _build_core(folder: Path, types: str, functions: list[Function]) -> Path:
     ffi = cffi.FFI()
     ffi.cdef(types + "void emc_core_set_error(const char *);")
     ffi.cdef("void emc_core_attached(void); void emc_core_flush(void);")
     ffi.embedding_api("".join(f"int32_t core_{f.name}({f.core_parameters});" for f in functions))
     ffi.embedding_init_code(filled("core_init.py"))
-    ffi.set_source("_emcompute_core", filled("core.c"))
+    ffi.set_source("_emcompute_core", filled("core.c").replace("@PYTHON_START@", json.dumps(start)))
     ffi.emit_c_code(str(folder / "core.c"))
-    includes = [f"-I{sysconfig.get_path(name)}" for name in ("include", "platinclude")]
+    is_windows = tools.system == "windows"
+    core = folder / ("core.dll" if is_windows else "core.so")
+    sources = folder / "core.c", CSRC / tools.system / "host.c"
     # cffi would ask for Python's stable ABI, which has no PyConfig.
-    _compile(folder / "core.so", folder / "core.c", "-D_CFFI_NO_LIMITED_API", *includes)
-    return folder / "core.so"
+    tools.link(core, *sources, "-D_CFFI_NO_LIMITED_API", f"-I{CSRC}", *tools.python_flags)
+    return {core: "bin/emcompute" if is_windows else "lib/emcompute"}
 
 
-def build(folder: Path) -> dict[Path, str]:
+def build(folder: Path, tools: Toolchain | None = None) -> dict[Path, str]:
     """Build in `folder`. Returns where each file goes under the installation's prefix."""
-    if sys.platform != "linux":
-        raise RuntimeError("EMCompute builds only on Linux so far")
+    tools = tools or toolchain()
     types, functions = declaration()
     functions = [function for function in functions if function.name not in LOADER_FUNCTIONS]
     (folder / "EMCompute.h").write_text(header())
@@ -170,27 +175,34 @@ def build(folder: Path) -> dict[Path, str]:
         folder / "EMCompute.h": "include",
         ROOT / "include/EMCompute.hpp": "include",
         **dict.fromkeys(sorted(ROOT.glob("include/EMCompute/*.hpp")), "include/EMCompute"),
-        _build_loader(folder, functions): "lib",
-        _build_core(folder, types, functions): "lib/emcompute",
+        **_build_loader(folder, tools, functions),
+        **_build_core(folder, tools, types, functions),
     }
+    rpath = " -Wl,-rpath,${libdir}" if tools.system == "linux" else ""
     for name in ("EMCompute.pc", "EMComputeConfig.cmake", "EMComputeConfigVersion.cmake"):
-        (folder / name).write_text(filled(f"{name}.in"))
+        (folder / name).write_text(filled(f"{name}.in").replace("@RPATH@", rpath))
         places[folder / name] = "lib/pkgconfig" if name.endswith(".pc") else "lib/cmake/EMCompute"
     return {path: f"{place}/{path.name}" for path, place in places.items()}
 
 
+def _own(name: str) -> Any:
+    """A module of the package that is being built."""
+    sys.path.insert(0, str(ROOT / "src"))
+    try:
+        return importlib.import_module(f"emcompute.{name}")
+    finally:
+        del sys.path[0]
+
+
 def build_binding(path: Path) -> None:
     """Precompile the binding to wgpu-native, which would take most of a second at each start."""
-    sys.path.insert(0, str(ROOT / "src"))
-    from emcompute.webgpu import header as wgpu_header
-
-    text = wgpu_header.declarations()
+    text = _own("webgpu.header").declarations()
     ffi = cffi.FFI()
     ffi.cdef(text)
     ffi.set_source("emcompute.webgpu._binding", None)
     ffi.emit_python_code(str(path))
     with path.open("a") as file:
-        file.write(f'\nDIGEST = "{wgpu_header.digest(text)}"\n')
+        file.write(f"\nDECLARATIONS = {text!a}\n")
 
 
 if __name__ == "__main__":

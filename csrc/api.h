@@ -432,7 +432,11 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_INTEGERS = 7,
   /* For these two, `data` is the handle. */
   EMC_ARGUMENT_TEXTURE = 8,
-  EMC_ARGUMENT_SAMPLER = 9
+  EMC_ARGUMENT_SAMPLER = 9,
+  /* Like VALUE and MEMORY, for items of `integer` bytes each. That size has to suit the binding's
+   * stride, and a dtype other than EMC_RAW has to occur in its type. */
+  EMC_ARGUMENT_VALUE_ITEMS = 10,
+  EMC_ARGUMENT_MEMORY_ITEMS = 11
 } emc_argument_kind;
 
 /* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL

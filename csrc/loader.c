@@ -1,129 +1,137 @@
 /* Starts the core on the first call. This library links no libpython, so that one build works in
  * a C program and inside a running interpreter. */
 
-#include <dlfcn.h>
-#include <fenv.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "EMCompute.h"
 #include "internal.h"
 
-enum { FRESH, STARTING, RUNNING, FAILED, FORKED, EXITING };
+enum { FRESH, RUNNING, FAILED };
 
 static atomic_int state = FRESH;
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static char *start_error;
 static emc_host host = {.set_error = emc_set_error};
+static int32_t (*check_python)(void);
 static void (*drain)(void);
 
-static _Thread_local bool is_inside;
-static _Thread_local int host_traps;
+static _Thread_local struct {
+  int depth;
+  unsigned traps;
+} this_thread;
 
-/* ISO C has no cast from what dlsym returns to a function pointer. */
-#define LOOK_UP(function, library, name) (*(void **)&(function) = dlsym(library, name))
+/* ISO C has no cast from a pointer to a function pointer. */
+#define ASSIGN(function, symbol) (*(void **)&(function) = (symbol))
+#define FROM_PYTHON(function, name) ASSIGN(function, emc_python_symbol(name))
 
 const char *emc_version(void) { return EMC_VERSION; }
 
-/* The child has neither the driver's threads nor those that may hold Python's locks. */
-static void note_fork(void) {
-  if (state != FAILED) state = FORKED;
-}
-
-/* By now the driver's own exit handlers have run, and calling it would crash. */
-static void note_exit(void) { state = EXITING; }
-
 /* A signal handler may call exit() in the middle of a call, when Python cannot be entered. */
-static void finish_work(void *unused) {
-  (void)unused;
-  if (state == RUNNING && !is_inside) drain();
+void emc_finish_work(void) {
+  if (state == RUNNING && !this_thread.depth && emc_process_state() == EMC_PROCESS_RUNS) drain();
 }
 
-/* exit() runs the calling thread's destructors before any exit handler, so this is the one hook
- * that is sure to come before the driver's. */
-extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *) __attribute__((weak));
-extern void *__dso_handle;
-
-__attribute__((constructor)) static void watch_for_exit(void) {
-  if (__cxa_thread_atexit_impl && syscall(SYS_gettid) == getpid())
-    __cxa_thread_atexit_impl(finish_work, NULL, &__dso_handle);
+static int32_t check_version(void) {
+  const char *(*version)(void);
+  host.has_python = FROM_PYTHON(version, "Py_GetVersion");
+  if (!version || !strncmp(version(), EMC_PYTHON_VERSION ".", sizeof EMC_PYTHON_VERSION))
+    return EMC_SUCCESS;
+  return emc_broken("this libEMCompute.so is for Python " EMC_PYTHON_VERSION
+                    ", but the process runs %.*s; install emcompute into that Python",
+                    (int)strcspn(version(), " "), version());
 }
 
+/* The core is in the folder `emcompute` beside this library, or beside its copy in that folder. */
 static int32_t start_core(void) {
-  char prefix[PATH_MAX], path[PATH_MAX];
-  int32_t status = emc_find_prefix(prefix);
-  if (status == EMC_SUCCESS) status = emc_load_python(prefix, &host);
+  static char runtime[EMC_PATH_BYTES], path[EMC_PATH_BYTES];
+  const char *folder = emc_own_folder();
+  if (!folder[0]) return emc_broken("the library cannot find its own file");
+  if (!emc_join(runtime, folder, "emcompute") || emc_has(folder, EMC_CORE)) strcpy(runtime, folder);
+
+  int32_t status = check_version();
+  if (status != EMC_SUCCESS) return status;
+  if (emc_has(runtime, "manifest") || emc_has(runtime, "python")) {
+    status = emc_open_bundle(runtime, &host);
+  } else if (emc_has(runtime, EMC_CORE)) {
+    strcpy(path, runtime);
+    emc_go_up(path, 2);
+    status = emc_open_environment(path, &host);
+  } else {
+    return emc_broken("cannot load the core, as there is no %s/" EMC_CORE "; keep the folder "
+                      "`emcompute` beside the library, or reinstall emcompute", runtime);
+  }
   if (status != EMC_SUCCESS) return status;
 
-  void *core = emc_join(path, prefix, "lib/emcompute/core.so") ? dlopen(path, RTLD_NOW) : NULL;
-  if (!core) return emc_broken("cannot load the core (%s); reinstall emcompute", dlerror());
-  int32_t (*start)(const emc_host *);
-  const char *missing = LOOK_UP(start, core, "emc_core_start") ? emc_bind_core(core) : "start";
+  void *core = emc_join(path, runtime, EMC_CORE) ? emc_load_library(path, false) : NULL;
+  if (!core) return emc_broken("cannot load the core (%s); reinstall emcompute", emc_library_error());
+  int32_t (*start)(emc_host *);
+  bool is_core = ASSIGN(start, emc_symbol(core, "emc_core_start")) &&
+                 ASSIGN(check_python, emc_symbol(core, "emc_core_check")) &&
+                 ASSIGN(drain, emc_symbol(core, "emc_core_drain"));
+  const char *missing = is_core ? emc_bind_core(core) : "start";
   if (missing) return emc_broken("%s lacks %s; reinstall emcompute", path, missing);
-  LOOK_UP(drain, core, "emc_core_drain");
   return start(&host);
 }
 
-/* A ctypes.PyDLL caller holds the GIL, which a thread that is starting the core may need. */
+/* A ctypes.PyDLL caller holds the GIL, which a thread that is starting the core may need.
+ * PyGILState_Check cannot tell: once a sub-interpreter has existed, it always says yes. */
 static void *release_gil(void) {
-  int (*is_up)(void), (*holds_gil)(void);
-  void *(*release)(void);
-  bool has_python = LOOK_UP(is_up, RTLD_DEFAULT, "Py_IsInitialized") &&
-                    LOOK_UP(holds_gil, RTLD_DEFAULT, "PyGILState_Check") &&
-                    LOOK_UP(release, RTLD_DEFAULT, "PyEval_SaveThread");
-  return has_python && is_up() && holds_gil() ? release() : NULL;
+  int (*is_up)(void);
+  void *(*current)(void), *(*own)(void), *(*release)(void);
+  bool has_python = FROM_PYTHON(is_up, "Py_IsInitialized") &&
+                    FROM_PYTHON(own, "PyGILState_GetThisThreadState") &&
+                    FROM_PYTHON(release, "PyEval_SaveThread") &&
+                    (FROM_PYTHON(current, "PyThreadState_GetUnchecked") ||
+                     FROM_PYTHON(current, "_PyThreadState_UncheckedGet"));
+  return has_python && is_up() && own() && own() == current() ? release() : NULL;
 }
 
-static void start_once(void) {
+/* A broken installation is remembered. A Python that is in no state to be used is tried again. */
+static int32_t start_once(void) {
+  int32_t status = EMC_SUCCESS;
   void *python_thread = release_gil();
-  pthread_mutex_lock(&start_lock);
+  emc_watch_process();
+  emc_lock_start();
   if (state == FRESH) {
-    state = STARTING;
-    pthread_atfork(NULL, NULL, note_fork);
-    atexit(note_exit);
-    bool started = start_core() == EMC_SUCCESS;
-    start_error = started ? NULL : strdup(emc_last_error());
-    state = started ? RUNNING : FAILED;
+    status = start_core();
+    if (status == EMC_ERROR_INTERNAL) start_error = strdup(emc_last_error());
+    state = status == EMC_SUCCESS ? RUNNING : status == EMC_ERROR_INTERNAL ? FAILED : FRESH;
   }
-  pthread_mutex_unlock(&start_lock);
+  emc_unlock_start();
   void (*restore)(void *);
-  if (python_thread && LOOK_UP(restore, RTLD_DEFAULT, "PyEval_RestoreThread"))
-    restore(python_thread);
+  if (python_thread && FROM_PYTHON(restore, "PyEval_RestoreThread")) restore(python_thread);
+  return status;
 }
 
 int32_t emc_enter(void) {
-  is_inside = true;
   /* NumPy and the drivers divide by zero on purpose, and their threads inherit this setting. */
-  if ((host_traps = fegetexcept()) > 0) fedisableexcept(host_traps);
-  if (state == FRESH || state == STARTING) start_once();
-  if (state == RUNNING) return EMC_SUCCESS;
-  if (state == EXITING) return EMC_EXITING;
-  if (state == FORKED) {
+  if (!this_thread.depth++) this_thread.traps = emc_mask_traps();
+  enum emc_process process = emc_process_state();
+  if (process == EMC_PROCESS_EXITS) return EMC_EXITING;
+  if (process == EMC_PROCESS_FORKED && state != FAILED) {
     emc_set_error("the GPU cannot be used after fork(), because the driver's threads stay in the "
                   "parent; fork before the first call, or exec in the child");
     return EMC_ERROR_NO_DEVICE;
   }
+  int32_t status = state == FRESH ? start_once() : EMC_SUCCESS;
+  if (status != EMC_SUCCESS) return status;
+  if (state == RUNNING) return check_python();
   emc_set_error(start_error ? start_error : "out of memory while starting");
   return EMC_ERROR_INTERNAL;
 }
 
 int32_t emc_leave(int32_t status, bool only_frees) {
-  if (host_traps > 0) {
-    feclearexcept(host_traps);
-    feenableexcept(host_traps);
-  }
-  is_inside = false;
-  if (status == EMC_EXITING) {
+  if (!--this_thread.depth && this_thread.traps) emc_restore_traps(this_thread.traps);
+  if (status == EMC_EXITING || status == EMC_FINALIZED) {
     if (only_frees) return EMC_SUCCESS;
-    emc_set_error("the process is exiting, and the GPU's driver has shut down");
+    emc_set_error(status == EMC_EXITING
+                      ? "the process is exiting, and the GPU's driver has shut down"
+                      : "the host has shut Python down, and EMCompute cannot be started again");
     return EMC_ERROR_DEVICE_LOST;
   }
   if (status != EMC_INTERRUPTED) return status;
   /* The KeyboardInterrupt could not pass through C. Have Python raise it again on return. */
   void (*interrupt)(void);
-  if (LOOK_UP(interrupt, RTLD_DEFAULT, "PyErr_SetInterrupt")) interrupt();
+  if (FROM_PYTHON(interrupt, "PyErr_SetInterrupt")) interrupt();
   return EMC_ERROR_INTERNAL;
 }

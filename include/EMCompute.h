@@ -601,7 +601,11 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_INTEGERS = 7,
   /* For these two, `data` is the handle. */
   EMC_ARGUMENT_TEXTURE = 8,
-  EMC_ARGUMENT_SAMPLER = 9
+  EMC_ARGUMENT_SAMPLER = 9,
+  /* Like VALUE and MEMORY, for items of `integer` bytes each. That size has to suit the binding's
+   * stride, and a dtype other than EMC_RAW has to occur in its type. */
+  EMC_ARGUMENT_VALUE_ITEMS = 10,
+  EMC_ARGUMENT_MEMORY_ITEMS = 11
 } emc_argument_kind;
 
 /* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
@@ -719,50 +723,56 @@ emc_status emc_profile_save(emc_profile profile, const char *path);
 EMC_MUST_CHECK
 emc_status emc_profile_free(emc_profile profile);
 
-/* ---- Arguments of launches and operations ---- */
+/* ---- Arguments of launches and operations ----
+ *
+ * The library exports these too, for languages that cannot use a C header. */
 
-static inline emc_argument emc_argument_array(const char *name, emc_array array) {
+#ifndef EMC_INLINE
+#define EMC_INLINE static inline
+#endif
+
+EMC_INLINE emc_argument emc_argument_array(const char *name, emc_array array) {
   emc_argument argument = {name, EMC_ARGUMENT_ARRAY, EMC_RAW, array, 0.0, 0, NULL, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_texture(const char *name, emc_texture texture) {
+EMC_INLINE emc_argument emc_argument_texture(const char *name, emc_texture texture) {
   emc_argument argument = {name, EMC_ARGUMENT_TEXTURE, EMC_RAW, NULL, 0.0, 0, texture, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_sampler(const char *name, emc_sampler sampler) {
+EMC_INLINE emc_argument emc_argument_sampler(const char *name, emc_sampler sampler) {
   emc_argument argument = {name, EMC_ARGUMENT_SAMPLER, EMC_RAW, NULL, 0.0, 0, sampler, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_number(const char *name, double number) {
+EMC_INLINE emc_argument emc_argument_number(const char *name, double number) {
   emc_argument argument = {name, EMC_ARGUMENT_NUMBER, EMC_RAW, NULL, number, 0, NULL, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_value(const char *name, const void *data, size_t size) {
+EMC_INLINE emc_argument emc_argument_value(const char *name, const void *data, size_t size) {
   emc_argument argument = {name, EMC_ARGUMENT_VALUE, EMC_RAW, NULL, 0.0, 0, data, size};
   return argument;
 }
 
-static inline emc_argument emc_argument_memory(const char *name, void *data, size_t size) {
+EMC_INLINE emc_argument emc_argument_memory(const char *name, void *data, size_t size) {
   emc_argument argument = {name, EMC_ARGUMENT_MEMORY, EMC_RAW, NULL, 0.0, 0, data, size};
   return argument;
 }
 
-static inline emc_argument emc_argument_integer(const char *name, int64_t integer) {
+EMC_INLINE emc_argument emc_argument_integer(const char *name, int64_t integer) {
   emc_argument argument = {name, EMC_ARGUMENT_INTEGER, EMC_RAW, NULL, 0.0, integer, NULL, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_text(const char *name, const char *text) {
+EMC_INLINE emc_argument emc_argument_text(const char *name, const char *text) {
   emc_argument argument = {name, EMC_ARGUMENT_TEXT, EMC_RAW, NULL, 0.0, 0, text, 0};
   return argument;
 }
 
-static inline emc_argument emc_argument_integers(const char *name, const int64_t *list,
-                                                 size_t count) {
+EMC_INLINE emc_argument emc_argument_integers(const char *name, const int64_t *list,
+                                              size_t count) {
   emc_argument argument = {name, EMC_ARGUMENT_INTEGERS, EMC_INT64, NULL, 0.0, 0, list,
                            count * sizeof *list};
   return argument;

@@ -14,9 +14,10 @@
 #define EMC_SCOPED_ENUMS
 #include "EMCompute.h"
 
-#if __cplusplus >= 201703L
+// MSVC gives the true standard only in a macro of its own.
+#if __cplusplus >= 201703L || (defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
+#include "EMCompute/functions.hpp"
 #include "EMCompute/kernel.hpp"
-#include "EMCompute/operations.hpp"
 #endif
 
 #endif

@@ -28,15 +28,6 @@ else
 fi
 if [ "$backend" = vulkan ]; then install="$install $vulkan"; else install="$install $opengl"; fi
 
-if [ "$(id -u)" = 0 ]; then
-    as_root=
-elif has sudo && sudo -n true 2>/dev/null; then
-    as_root=sudo
-else
-    echo "No $backend adapter was found. To install Mesa's software driver, run:" >&2
-    echo "    sudo sh -c '$install'" >&2
-    exit 1
-fi
-echo "No $backend adapter was found. Installing Mesa's software driver: $install"
-$as_root env DEBIAN_FRONTEND=noninteractive sh -c "$install"
+echo "No $backend adapter was found. Mesa has a software driver." >&2
+sh "$(dirname "$0")/as-root.sh" "$install"
 has_adapter || "$emcompute" info --backend "$backend"

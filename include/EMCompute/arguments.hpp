@@ -4,7 +4,10 @@
 #define EMCOMPUTE_ARGUMENTS_HPP
 
 #include <initializer_list>
+#include <iterator>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -13,70 +16,118 @@
 namespace emc {
 
 /// What a binding or an operation gets: an Array, a Texture, a Sampler, a number, text, a struct, or
-/// a std::vector or std::array, which is updated if it is not const and a kernel writes it. It
-/// refers to its value, so make it in the call.
+/// contiguous host memory, which is updated if its elements are not const and a kernel writes it.
+/// It keeps numbers, text and temporaries, and refers to anything else.
 class Argument {
  public:
   template <class T>
-  Argument(const char *name, T &&value) : raw_(convert(name, value)) {}
+  Argument(const char *name, T &&value) : raw_(take(std::forward<T>(value))) {
+    raw_.name = name;
+  }
+  template <class T>
+  Argument(std::string_view name, T &&value)
+      : name_(std::make_shared<std::string>(name)), raw_(take(std::forward<T>(value))) {
+    raw_.name = name_->c_str();
+  }
   /// A positional one.
   template <class T, class = std::enable_if_t<!std::is_same_v<std::decay_t<T>, Argument>>>
-  Argument(T &&value) : raw_(convert(nullptr, value)) {}
+  Argument(T &&value) : raw_(take(std::forward<T>(value))) {}
   const emc_argument &raw() const noexcept { return raw_; }
 
  private:
-  template <class T, class = void>
-  struct is_container : std::false_type {};
   template <class T>
-  struct is_container<T, std::void_t<decltype(std::declval<T &>().data())>> : std::true_type {};
-
+  emc_argument take(T &&value) {
+    using Plain = std::decay_t<T>;
+    constexpr bool is_text = std::is_same_v<Plain, const char *> || std::is_same_v<Plain, char *>;
+    if constexpr (std::is_base_of_v<std::string, Plain> || std::is_same_v<Plain, std::string_view>) {
+      return emc_argument_text(nullptr, keep<std::string>(value).c_str());
+    } else if constexpr (is_text || std::is_convertible_v<T &, const char *>) {
+      const char *text = value;
+      return emc_argument_text(nullptr, text ? keep<std::string>(text).c_str() : nullptr);
+    } else if constexpr (dtype_if_number<Plain>() != EMC_RAW) {
+      return number(value);
+    } else if constexpr (!std::is_reference_v<T> && std::is_constructible_v<Plain, T>) {
+      return refer(keep<T>(std::move(value)));
+    } else {
+      return refer(value);
+    }
+  }
+  template <class Kept, class T>
+  Kept &keep(T &&value) {
+    const auto kept = std::make_shared<Kept>(std::forward<T>(value));
+    value_ = kept;
+    return *kept;
+  }
   template <class T>
-  static emc_argument convert(const char *name, T &value) {
+  static constexpr emc_dtype dtype_if_number() {
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, half>) return dtype_of<T>();
+    else return EMC_RAW;
+  }
+  template <class T>
+  emc_argument number(T value) {
+    if constexpr (std::is_integral_v<T>) {
+      const auto integer = static_cast<std::int64_t>(value);
+      if (std::is_signed_v<T> || integer >= 0) return emc_argument_integer(nullptr, integer);
+      return refer(keep<T>(value));
+    } else {
+      return emc_argument_number(nullptr, static_cast<double>(value));
+    }
+  }
+  template <class T>
+  static emc_argument refer(T &value) {
     using Plain = std::remove_const_t<T>;
     if constexpr (std::is_same_v<Plain, Array>) {
-      return emc_argument_array(name, value.handle());
+      return emc_argument_array(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Texture>) {
-      return emc_argument_texture(name, value.handle());
+      return emc_argument_texture(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Sampler>) {
-      return emc_argument_sampler(name, value.handle());
+      return emc_argument_sampler(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Integers>) {
-      return emc_argument_integers(name, value.list.data(), value.list.size());
-    } else if constexpr (std::is_same_v<Plain, std::string>) {
-      return emc_argument_text(name, value.c_str());
-    } else if constexpr (std::is_convertible_v<T &, const char *>) {
-      return emc_argument_text(name, value);
-    } else if constexpr (is_container<T>::value) {
-      using Item = typename T::value_type;
-      emc_argument argument = emc_argument_value(name, value.data(), value.size() * sizeof(Item));
+      return emc_argument_integers(nullptr, value.list.data(), value.list.size());
+    } else if constexpr (detail::is_contiguous<T>::value) {
+      using Item = detail::item_of<T>;
+      constexpr bool is_const = std::is_const_v<std::remove_pointer_t<decltype(std::data(value))>>;
+      emc_argument argument = emc_argument_value(nullptr, std::data(value), std::size(value) * sizeof(Item));
       argument.dtype = dtype_of<Item>();
-      if (!std::is_const_v<T>) argument.kind = EMC_ARGUMENT_MEMORY;
+      argument.kind = is_const ? EMC_ARGUMENT_VALUE : EMC_ARGUMENT_MEMORY;
+      if constexpr (dtype_of<Item>() == EMC_RAW || std::is_array_v<T>) {
+        argument.kind = is_const ? EMC_ARGUMENT_VALUE_ITEMS : EMC_ARGUMENT_MEMORY_ITEMS;
+        argument.integer = sizeof(Item);
+      }
       return argument;
     } else {
-      if constexpr (std::is_integral_v<T>) {
-        const auto integer = static_cast<std::int64_t>(value);
-        if (std::is_signed_v<T> || integer >= 0) return emc_argument_integer(name, integer);
-      } else if constexpr (dtype_of<Plain>() != EMC_RAW) {
-        return emc_argument_number(name, static_cast<double>(value));
-      }
-      emc_argument argument = emc_argument_value(name, &value, sizeof value);
+      emc_argument argument = emc_argument_value(nullptr, &value, sizeof value);
       argument.dtype = dtype_of<Plain>();
       return argument;
     }
   }
+
+  std::shared_ptr<const std::string> name_;
+  std::shared_ptr<const void> value_;
   emc_argument raw_;
 };
 
 using Arguments = std::initializer_list<Argument>;
 
-namespace detail {
+/// What a call takes: arguments in braces, or a std::vector or std::array of them.
+class ArgumentList {
+ public:
+  ArgumentList(Arguments arguments = {}) { add(arguments); }
+  template <class List, class = std::enable_if_t<std::is_same_v<detail::item_of<const List>, Argument>>>
+  ArgumentList(const List &arguments) {
+    add(arguments);
+  }
+  const emc_argument *data() const noexcept { return raw_.data(); }
+  std::size_t size() const noexcept { return raw_.size(); }
 
-inline std::vector<emc_argument> raw(Arguments arguments) {
-  std::vector<emc_argument> list;
-  for (const Argument &argument : arguments) list.push_back(argument.raw());
-  return list;
-}
-
-}  // namespace detail
+ private:
+  template <class List>
+  void add(const List &arguments) {
+    raw_.reserve(std::size(arguments));
+    for (const Argument &argument : arguments) raw_.push_back(argument.raw());
+  }
+  std::vector<emc_argument> raw_;
+};
 
 }  // namespace emc
 

@@ -4,8 +4,11 @@
 #define EMCOMPUTE_ARRAY_HPP
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
+#include <limits>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -17,7 +20,7 @@ namespace emc {
 
 using Shape = std::vector<std::int64_t>;
 
-/// Lengths or axes: a Shape, or integers of any types in braces.
+/// Lengths or axes: a Shape, one integer, or integers of any types in braces.
 struct Integers {
   struct Item {
     template <class N, class = std::enable_if_t<std::is_integral_v<N> || std::is_enum_v<N>>>
@@ -25,32 +28,74 @@ struct Integers {
     std::int64_t value;
   };
   Integers(Shape values) : list(std::move(values)) {}
+  template <class N, class = std::enable_if_t<std::is_integral_v<N>>>
+  Integers(N number) : list{static_cast<std::int64_t>(number)} {}
   Integers(std::initializer_list<Item> items) {
     for (const Item item : items) list.push_back(item.value);
   }
   Shape list;
 };
 
+namespace detail {
+
+template <class T>
+std::size_t bytes_of(std::size_t count) {
+  if (count > (std::numeric_limits<std::size_t>::max)() / 2 / sizeof(T))
+    throw Error(EMC_ERROR_ARGUMENT, "the count of elements is negative");
+  return count * sizeof(T);
+}
+
+/// A float may be rounded on the way. An overflow or a lost fraction is an error.
+template <class To, class From>
+To converted(From value) {
+  const auto wide = static_cast<double>(value);
+  if constexpr (!std::is_integral_v<To>) {
+    const double most = sizeof(To) == 2 ? 65520 : sizeof(To) == 4 ? 0x1.ffffffp127 : HUGE_VAL;
+    if (!std::isfinite(wide) || std::fabs(wide) < most) return static_cast<To>(wide);
+  } else if constexpr (std::is_integral_v<From>) {
+    const auto result = static_cast<To>(value);
+    if (static_cast<From>(result) == value && static_cast<double>(result) == wide) return result;
+  } else {
+    const double end = std::ldexp(1.0, std::numeric_limits<To>::digits);
+    if (wide == std::trunc(wide) && wide >= (std::is_signed_v<To> ? -end : 0) && wide < end)
+      return static_cast<To>(value);
+  }
+  throw Error(EMC_ERROR_ARGUMENT, std::to_string(+value) + " does not fit " + name_of(dtype_of<To>()));
+}
+
+}  // namespace detail
+
 /// Data on a device. Structs are held as EMC_RAW, with one more axis for their bytes.
 class Array : public detail::Owner<emc_array, emc_array_free> {
  public:
   using Owner::Owner;
+  Array() = default;
   template <class T>
   Array(const Device &device, const T *data, const Integers &shape)
       : Owner(create(device, data, shape.list)) {}
-  /// From a std::vector or std::array.
-  template <class Values, class = decltype(std::declval<Values>().data())>
+  /// From a std::vector, a std::array, a std::span or a plain array.
+  template <class Values, class = detail::item_of<const Values>>
   Array(const Device &device, const Values &values)
-      : Array(device, values.data(), {values.size()}) {}
+      : Array(device, std::data(values), {std::size(values)}) {}
   template <class Values, class = decltype(std::declval<Values>().data())>
   Array(const Device &device, const Values &values, const Integers &shape)
-      : Array(Array(device, values).reshape(with_bytes<typename Values::value_type>(shape.list))) {}
+      : Array(Array(device, values).reshape(with_bytes<detail::item_of<Values>>(shape.list))) {}
 
   Array(Array &&) = default;
   /// Assigning to a variable makes it another array.
   Array &operator=(Array &&) & = default;
   /// Assigning to a view in place, as in `a[0] = b`, writes its elements.
   void operator=(const Array &source) && { copy_from(source); }
+  /// So does `a[0] = 1`, with a number that the dtype can hold, or with a struct.
+  template <class T, class = std::enable_if_t<std::is_trivially_copyable_v<T>>>
+  void operator=(const T &value) && {
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
+                     std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
+        return;
+    }
+    fill(value);
+  }
 
   template <class T = float>
   static Array zeros(const Device &device, const Integers &shape) {
@@ -65,21 +110,43 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     const emc_layout found = layout();
     return Shape(found.shape, found.shape + found.rank);
   }
+  /// How many elements it has. Of an array of structs, how many structs.
+  std::size_t size() const {
+    const emc_layout found = layout();
+    std::size_t count = 1;
+    for (std::size_t axis = found.dtype == EMC_RAW ? 1 : 0; axis < found.rank; axis++)
+      count *= static_cast<std::size_t>(found.shape[found.rank - 1 - axis]);
+    return count;
+  }
+  std::size_t ndim() const { return layout().rank; }
+  std::size_t nbytes() const { return static_cast<std::size_t>(layout().bytes); }
   Device device() const { return Device(detail::get<emc_device>(emc_array_device, handle())); }
 
+  /// These take all of the elements: a pointer and their count, or a container.
+  template <class T>
+  void write(const T *values, std::size_t count) const {
+    check(emc_array_write(handle(), values, bytes_of<T>(count)));
+  }
   template <class Values>
   void write(const Values &values) const {
-    check(emc_array_write(handle(), values.data(), bytes_of(values)));
+    write(std::data(values), std::size(values));
   }
-  /// Into a std::vector or std::array of the right size.
+  template <class T>
+  void read(T *values, std::size_t count) const {
+    check(emc_array_read(handle(), values, bytes_of<T>(count)));
+  }
   template <class Values>
-  void read(Values &values) const {
-    check(emc_array_read(handle(), values.data(), bytes_of(values)));
+  void read(Values &&values) const {
+    read(std::data(values), std::size(values));
   }
   /// `values` is filled when the event is waited for. Dropping the event first cancels the read.
+  template <class T>
+  [[nodiscard]] Event read_async(T *values, std::size_t count) const {
+    return Event(detail::get<emc_event>(emc_array_read_async, handle(), values, bytes_of<T>(count)));
+  }
   template <class Values>
   [[nodiscard]] Event read_async(Values &values) const {
-    return Event(detail::get<emc_event>(emc_array_read_async, handle(), values.data(), bytes_of(values)));
+    return read_async(std::data(values), std::size(values));
   }
   template <class T>
   std::vector<T> to_vector() const {
@@ -162,10 +229,14 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
       throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(own) +
                                           ", but the C++ type is " + detail::name_of(dtype_of<T>()));
   }
-  template <class Values>
-  std::size_t bytes_of(const Values &values) const {
-    require<typename Values::value_type>();
-    return values.size() * sizeof(typename Values::value_type);
+  template <class T>
+  std::size_t bytes_of(std::size_t count) const {
+    require<T>();
+    return detail::bytes_of<T>(count);
+  }
+  template <class... Types, class T>
+  bool assign_any(emc_dtype own, T value) const {
+    return ((own == dtype_of<Types>() && (fill(detail::converted<Types>(value)), true)) || ...);
   }
 };
 

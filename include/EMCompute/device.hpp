@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "handles.hpp"
+#include "text.hpp"
 
 namespace emc {
 
@@ -29,11 +30,11 @@ class Device : public detail::Owner<emc_device, emc_device_free> {
       : Owner((options.size = sizeof options, detail::get<emc_device>(emc_device_create, &options))) {}
 
   GPUDeviceInfo info() const { return detail::get<GPUDeviceInfo>(emc_device_info, handle()); }
-  std::uint64_t limit(const char *name) const {
-    return detail::get<std::uint64_t>(emc_device_limit, handle(), name);
+  std::uint64_t limit(const Text &name) const {
+    return detail::get<std::uint64_t>(emc_device_limit, handle(), name.c_str());
   }
-  bool has_feature(const char *name) const {
-    return detail::get<bool>(emc_device_has_feature, handle(), name);
+  bool has_feature(const Text &name) const {
+    return detail::get<bool>(emc_device_has_feature, handle(), name.c_str());
   }
   emc_memory memory() const { return detail::get<emc_memory>(emc_device_memory, handle()); }
   void flush() const { check(emc_device_flush(handle())); }
@@ -69,7 +70,7 @@ class Profile : public detail::Owner<emc_profile, emc_profile_free> {
     return std::vector<emc_timing>(first, first + count);
   }
   std::string table() const { return detail::get<const char *>(emc_profile_table, handle()); }
-  void save(const std::string &path) const { check(emc_profile_save(handle(), path.c_str())); }
+  void save(const Text &path) const { check(emc_profile_save(handle(), path.c_str())); }
 };
 
 /// Times the launches of `work()` by the GPU's clock.

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <type_traits>
 
@@ -29,7 +30,7 @@ struct half {
     bits = static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0));
   }
   operator float() const {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
     float size = fraction ? NAN : INFINITY;
     if (exponent == 0) size = std::ldexp(static_cast<float>(fraction), -24);
     else if (exponent < 31) size = std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
@@ -53,6 +54,15 @@ constexpr emc_dtype dtype_of() {
 }
 
 namespace detail {
+
+/// The element type of a std::vector, a std::array, a std::span, a plain array or their like.
+template <class Values>
+using item_of = std::remove_cv_t<std::remove_pointer_t<decltype(std::data(std::declval<Values &>()))>>;
+
+template <class T, class = void>
+struct is_contiguous : std::false_type {};
+template <class T>
+struct is_contiguous<T, std::void_t<item_of<T>>> : std::true_type {};
 
 inline std::string name_of(emc_dtype dtype) {
   static const char *const names[] = {"raw bytes", "bool",  "int8",   "uint8",   "int16",

@@ -30,6 +30,8 @@ namespace detail {
 template <class Handle, emc_status (*Free)(Handle)>
 class Owner {
  public:
+  /// An empty one, to be assigned to.
+  Owner() noexcept = default;
   /// Takes over a handle of the C interface.
   explicit Owner(Handle handle) noexcept : handle_(handle) {}
   Owner(Owner &&other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
@@ -44,7 +46,7 @@ class Owner {
   Handle handle() const noexcept { return handle_; }
 
  private:
-  Handle handle_;
+  Handle handle_ = nullptr;
 };
 
 /// Calls a function of the C interface whose last parameter takes the result.

@@ -14,7 +14,7 @@
 
 namespace emc {
 
-/// A count of threads or workgroups along up to three axes.
+/// A count of threads or workgroups along up to three axes. A launch refuses a negative one.
 struct Grid {
   template <class X, class Y = int, class Z = int>
   Grid(X x_, Y y_ = 1, Z z_ = 1)
@@ -27,21 +27,22 @@ struct Grid {
 struct KernelOptions {
   std::string entry_point;
   std::string name;
-  /// The WGSL text that replaces each {{name}}.
-  std::map<std::string, std::string> templates;
+  /// The WGSL text or the number that replaces each {{name}}.
+  Codes templates;
   /// The values of overrides.
   std::map<std::string, double> constants;
   /// "bounds"; "debug", which reports an index out of range and stops an endless loop; or "none".
   std::string checks = "bounds";
   /// The text of each macro, and the folders where #include looks.
-  std::map<std::string, std::string> defines = {};
+  Codes defines = {};
   std::vector<std::string> include_dirs = {};
 };
 
 class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
  public:
   using Owner::Owner;
-  Kernel(const Device &device, const std::string &source, const KernelOptions &options = {})
+  Kernel() = default;
+  Kernel(const Device &device, const Text &source, const KernelOptions &options = {})
       : Owner(create(device, source, options)) {}
 
   std::array<std::uint32_t, 3> workgroup_size() const {
@@ -56,19 +57,19 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
     return std::vector<emc_binding>(first, first + count);
   }
   /// Launches so many threads, rounded up to whole workgroups.
-  Event run(Grid threads, Arguments arguments = {}) const {
+  Event run(Grid threads, const ArgumentList &arguments = {}) const {
     return launch(emc_kernel_run, threads, arguments);
   }
-  Event dispatch(Grid workgroups, Arguments arguments = {}) const {
+  Event dispatch(Grid workgroups, const ArgumentList &arguments = {}) const {
     return launch(emc_kernel_dispatch, workgroups, arguments);
   }
   /// The same two with one to three integers in an Array, which is read when the launch runs.
   template <class Counts, class = std::enable_if_t<std::is_same_v<Counts, Array>>>
-  Event run(const Counts &threads, Arguments arguments = {}) const {
+  Event run(const Counts &threads, const ArgumentList &arguments = {}) const {
     return launch_indirect(emc_kernel_run_indirect, threads, arguments);
   }
   template <class Counts, class = std::enable_if_t<std::is_same_v<Counts, Array>>>
-  Event dispatch(const Counts &workgroups, Arguments arguments = {}) const {
+  Event dispatch(const Counts &workgroups, const ArgumentList &arguments = {}) const {
     return launch_indirect(emc_kernel_dispatch_indirect, workgroups, arguments);
   }
 
@@ -94,14 +95,12 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
     return detail::get<emc_kernel>(emc_kernel_create, device.handle(), source.c_str(), &options);
   }
   template <class Function>
-  Event launch(Function function, Grid grid, Arguments arguments) const {
-    const std::vector<emc_argument> raw = detail::raw(arguments);
-    return Event(detail::get<emc_event>(function, handle(), grid.x, grid.y, grid.z, raw.data(), raw.size()));
+  Event launch(Function function, Grid grid, const ArgumentList &arguments) const {
+    return Event(detail::get<emc_event>(function, handle(), grid.x, grid.y, grid.z, arguments.data(), arguments.size()));
   }
   template <class Function>
-  Event launch_indirect(Function function, const Array &counts, Arguments arguments) const {
-    const std::vector<emc_argument> raw = detail::raw(arguments);
-    return Event(detail::get<emc_event>(function, handle(), counts.handle(), raw.data(), raw.size()));
+  Event launch_indirect(Function function, const Array &counts, const ArgumentList &arguments) const {
+    return Event(detail::get<emc_event>(function, handle(), counts.handle(), arguments.data(), arguments.size()));
   }
 };
 

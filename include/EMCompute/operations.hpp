@@ -14,11 +14,11 @@ namespace emc {
 namespace detail {
 
 template <class Function>
-std::vector<Array> results(Function function, const char *text, Arguments arguments, std::size_t count) {
+std::vector<Array> results(Function function, const Text &text, const ArgumentList &arguments, std::size_t count) {
   std::vector<emc_array> handles(count);
   std::vector<Array> arrays;
   arrays.reserve(count);
-  check(function(text, raw(arguments).data(), arguments.size(), handles.data(), count));
+  check(function(text.c_str(), arguments.data(), arguments.size(), handles.data(), count));
   for (const emc_array handle : handles) arrays.emplace_back(handle);
   return arrays;
 }
@@ -32,18 +32,18 @@ using Operands = std::enable_if_t<(std::is_same_v<A, Array> && (std::is_same_v<B
 }  // namespace detail
 
 /// An operation by its name: `emc::call("sum", {x, {"axis", 0}})`.
-inline Array call(const char *name, Arguments arguments) {
+inline Array call(const Text &name, const ArgumentList &arguments) {
   return std::move(detail::results(emc_array_apply, name, arguments, 1)[0]);
 }
 /// The same, for one with several results.
-inline std::vector<Array> call(const char *name, Arguments arguments, std::size_t results) {
+inline std::vector<Array> call(const Text &name, const ArgumentList &arguments, std::size_t results) {
   return detail::results(emc_array_apply, name, arguments, results);
 }
-/// An expression as one kernel: `emc::evaluate("relu(a * b + 1)", {{"a", a}, {"b", b}})`.
-inline Array evaluate(const char *expression, Arguments arguments) {
+/// An expression as few kernels, and often one: `emc::evaluate("relu(a * b + 1)", {{"a", a}, {"b", b}})`.
+inline Array evaluate(const Text &expression, const ArgumentList &arguments) {
   return std::move(detail::results(emc_array_evaluate, expression, arguments, 1)[0]);
 }
-inline std::vector<Array> evaluate(const char *expression, Arguments arguments, std::size_t results) {
+inline std::vector<Array> evaluate(const Text &expression, const ArgumentList &arguments, std::size_t results) {
   return detail::results(emc_array_evaluate, expression, arguments, results);
 }
 

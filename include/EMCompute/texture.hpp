@@ -21,8 +21,9 @@ struct TextureOptions {
 class Texture : public detail::Owner<emc_texture, emc_texture_free> {
  public:
   using Owner::Owner;
+  Texture() = default;
   /// `shape` is {height, width}, without the channels; `format` is like "rgba8unorm".
-  Texture(const Device &device, const Integers &shape, const std::string &format,
+  Texture(const Device &device, const Integers &shape, const Text &format,
           const TextureOptions &options = {})
       : Owner(create(device, shape.list, format, options)) {}
   /// A copy of an array whose last axis is the channels. Its dtype gives the default format.
@@ -41,15 +42,23 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
     return Texture(detail::get<emc_texture>(emc_texture_level, handle(), number));
   }
 
-  /// From a std::vector or std::array of the format's numbers, or of structs.
+  /// These take the format's numbers, or structs: a pointer and their count, or a container.
+  template <class T>
+  void write(const T *values, std::size_t count) const {
+    check(emc_texture_write(handle(), values, bytes_of<T>(count)));
+  }
   template <class Values>
   void write(const Values &values) const {
-    check(emc_texture_write(handle(), values.data(), bytes_of(values)));
+    write(std::data(values), std::size(values));
   }
   void write(const Array &array) const { check(emc_texture_write_array(handle(), array.handle())); }
+  template <class T>
+  void read(T *values, std::size_t count) const {
+    check(emc_texture_read(handle(), values, bytes_of<T>(count)));
+  }
   template <class Values>
-  void read(Values &values) const {
-    check(emc_texture_read(handle(), values.data(), bytes_of(values)));
+  void read(Values &&values) const {
+    read(std::data(values), std::size(values));
   }
   template <class T>
   std::vector<T> to_vector() const {
@@ -67,14 +76,13 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
     return detail::get<emc_texture>(emc_texture_create, device.handle(), format.c_str(), shape.data(),
                                     shape.size(), &options);
   }
-  template <class Values>
-  std::size_t bytes_of(const Values &values) const {
-    using Item = typename Values::value_type;
+  template <class Item>
+  std::size_t bytes_of(std::size_t count) const {
     const emc_dtype own = info().dtype;
     if (dtype_of<Item>() != own && dtype_of<Item>() != EMC_RAW)
       throw Error(EMC_ERROR_ARGUMENT, "the texture holds " + detail::name_of(own) +
                                           ", but the C++ type is " + detail::name_of(dtype_of<Item>()));
-    return values.size() * sizeof(Item);
+    return detail::bytes_of<Item>(count);
   }
 };
 
@@ -82,7 +90,7 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
 class Sampler : public detail::Owner<emc_sampler, emc_sampler_free> {
  public:
   using Owner::Owner;
-  explicit Sampler(const std::string &filter = "linear", const std::string &address = "clamp")
+  explicit Sampler(const Text &filter = "linear", const Text &address = "clamp")
       : Owner(detail::get<emc_sampler>(emc_sampler_create, filter.c_str(), address.c_str())) {}
 };
 

@@ -1,11 +1,9 @@
-"""All Python code that depends on the operating system. Only Linux has been run."""
+"""What depends on the operating system."""
 
-import contextlib
-import mmap
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 if sys.platform == "darwin":
     _LIBRARY_PATTERN = "lib{}.dylib"
@@ -17,6 +15,9 @@ else:
 #: The library that has `memcpy`; None stands for the process itself.
 C_LIBRARY = "msvcrt" if sys.platform == "win32" else None
 
+#: The stack of a thread that runs a shader compiler. On Windows, Python refuses 256 MiB or more.
+DEEP_STACK_BYTES = (255 if sys.platform == "win32" else 512) << 20
+
 #: For each package manager, the command that installs a software Vulkan driver.
 _DRIVER_COMMANDS = {
     "apt-get": "apt-get install mesa-vulkan-drivers",
@@ -24,6 +25,8 @@ _DRIVER_COMMANDS = {
     "pacman": "pacman -S vulkan-swrast vulkan-icd-loader",
     "zypper": "zypper install libvulkan_lvp libvulkan1",
 }
+_DEVICE_FILES = ("dri", "nvidia", "nvhost", "dxg", "mali", "kgsl", "galcore", "pvr")
+_DRIVER_SETTINGS = ("__EGL_VENDOR_LIBRARY_FILENAMES", "LIBGL_DRIVERS_PATH", "GALLIUM_DRIVER")
 
 
 def library_name(stem: str) -> str:
@@ -33,11 +36,24 @@ def library_name(stem: str) -> str:
 
 def driver_advice() -> str:
     """What to install on a machine that has no adapter."""
+    if sys.platform != "linux":
+        return "install or update your GPU's driver"
     import shutil
 
     command = next((line for tool, line in _DRIVER_COMMANDS.items() if shutil.which(tool)), None)
     how = f"sudo {command}" if command else "the package is often called mesa-vulkan-drivers"
     return f"install your GPU's Vulkan driver, or Mesa's software driver ({how})"
+
+
+def may_have_gpu() -> bool:
+    """False only where there is clearly none: on Linux, with no driver's device file and no
+    setting that names a driver."""
+    if sys.platform != "linux" or any(name in os.environ for name in _DRIVER_SETTINGS):
+        return True
+    try:
+        return any(name.startswith(_DEVICE_FILES) for name in os.listdir("/dev"))
+    except OSError:
+        return True
 
 
 def usable_cores() -> int:
@@ -68,61 +84,3 @@ def after_fork(in_child: Callable[[], None]) -> None:
     """Have every forked child call `in_child`."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=in_child)
-
-
-@contextlib.contextmanager
-def redirected_lookup(library: str, symbol: bytes, wrap: Callable[[int], int]) -> Iterator[None]:
-    """While this is open, `library` gets `wrap(address)` when it looks `symbol` up with dlsym.
-
-    Only that library's own pointer to dlsym is changed, and it is put back. Where the pointer
-    cannot be found, nothing happens.
-    """
-    if sys.platform != "linux":
-        yield
-        return
-    import ctypes
-
-    pointer = ctypes.c_void_p
-    process = ctypes.CDLL(None)
-    signature = ctypes.CFUNCTYPE(pointer, pointer, ctypes.c_char_p)
-    original = ctypes.cast(process.dlsym, pointer).value or 0
-    dlsym = signature(original)
-
-    def look_up(handle: int, name: bytes) -> int | None:
-        address: int | None = dlsym(handle, name)
-        return wrap(address) if address and name == symbol else address
-
-    def store(slot: int, value: int | None) -> None:
-        page = pointer(slot - slot % mmap.PAGESIZE), ctypes.c_size_t(mmap.PAGESIZE)
-        if process.mprotect(*page, mmap.PROT_READ | mmap.PROT_WRITE) == 0:
-            pointer.from_address(slot).value = value
-            process.mprotect(*page, mmap.PROT_READ)
-
-    slots = []
-    for start, end in _read_only_segments(library):
-        at = ctypes.string_at(start, end - start).find(bytes(pointer(original)))
-        if at >= 0 and at % ctypes.sizeof(pointer) == 0:
-            slots.append(start + at)
-    replacement = signature(look_up)
-    _callbacks.append(replacement)
-    try:
-        for slot in slots:
-            store(slot, ctypes.cast(replacement, pointer).value)
-        yield
-    finally:
-        for slot in slots:
-            store(slot, original)
-
-
-_callbacks: list[object] = []  # Another thread may still be inside one.
-
-
-def _read_only_segments(library: str) -> list[tuple[int, int]]:
-    path = os.fsencode(os.path.realpath(library))
-    try:
-        with open("/proc/self/maps", "rb") as maps:
-            rows = [line.rstrip(b"\n").split(maxsplit=5) for line in maps]
-    except OSError:
-        return []
-    spans = [row[0].split(b"-") for row in rows if row[1] == b"r--p" and row[5:] == [path]]
-    return [(int(start, 16), int(end, 16)) for start, end in spans]

@@ -146,3 +146,119 @@ CASE(textures_counts_and_debugging) {
   CHECK(throws(EMC_ERROR_ARGUMENT, "index 3 into 'y'", [&] { kernel.dispatch({4, 1}, {texture, y}); }));
   CHECK(throws(EMC_ERROR_ARGUMENT, "holds float32", [&] { texture.write(std::vector<int>(3)); }));
 }
+
+static const char *const scale_source = R"(
+    @group(0) @binding(0) var<storage, read_write> y: array<{{T}}>;
+    @group(0) @binding(1) var<uniform> by: f32;
+    @compute @workgroup_size({{N}}) fn main(@builtin(global_invocation_id) id: vec3u) {
+        if id.x < arrayLength(&y) && {{ON}} { y[id.x] = y[id.x] * by-{{SHIFT}} / {{HALF}}; }
+    })";
+
+static emc::Kernel scale_kernel(const emc::Device &device, std::string_view type = "f32") {
+  emc::KernelOptions options;
+  options.templates = {{"N", 64}, {"T", type}, {"ON", true}, {"SHIFT", -1}};
+  options.templates["HALF"] = 2.0;
+  return emc::Kernel(device, std::string_view(scale_source), options);
+}
+
+CASE(everyday_spellings) {
+  emc::Device device;
+  emc::Array a;
+  emc::Kernel kernel;
+  CHECK(throws(EMC_ERROR_ARGUMENT, "NULL", [&] { a.size(); }));
+  a = emc::Array::zeros(device, {2, 2});
+  const float values[] = {1, 2, 3, 4};
+  a.write(values, 4);
+  a[0] = 1.f;
+  a[1][1] = -7;
+  float found[4];
+  a.read(found, a.size());
+  CHECK(Floats(found, found + 4) == (Floats{1, 1, 3, -7}) && a.nbytes() == 16 && a.ndim() == 2);
+  CHECK(emc::sum(a).item<float>() == -2 && emc::argmax(a).item<int>() == 2);
+  CHECK(emc::mean(a, 1).to_vector<float>() == (Floats{1, -2}) && (emc::max)(a, {0}, true).ndim() == 2);
+  CHECK(emc::where(a > 0, emc::sqrt(emc::pow(a, 0)), emc::abs(a)).to_vector<float>() == (Floats{1, 1, 1, 7}));
+  CHECK(emc::concat({a[1], emc::clip(a, 0, 2)[1]}).to_vector<float>() == (Floats{3, -7, 2, 0}));
+  CHECK(emc::take(a, emc::astype<int>(a[0])).size() == 2 && emc::softmax(a)[0][0].item<float>() == 0.5f);
+  const std::string_view name = std::string_view("relu(a), but no more").substr(0, 7);
+  CHECK(emc::evaluate(name, {{name.substr(5, 1), a}})[1][1].item<float>() == 0);
+  CHECK(emc::call("astype", {a, std::string_view("int8_t").substr(0, 4)}).dtype() == EMC_INT8);
+
+  const emc::Array bytes = emc::Array::zeros<std::uint8_t>(device, 2);
+  bytes[0] = 255.0;
+  for (const double wrong : {0.5, -1.0, 256.0, double(NAN)})
+    CHECK(throws(EMC_ERROR_ARGUMENT, "does not fit uint8", [&] { bytes[1] = wrong; }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "does not fit uint8", [&] { bytes[1] = -1; }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "does not fit float32", [&] { a[1] = 1e39; }));
+  CHECK(bytes.to_vector<std::uint8_t>() == (std::vector<std::uint8_t>{255, 0}));
+
+  kernel = scale_kernel(device);
+  std::vector<emc::Argument> arguments;
+  arguments.push_back({std::string("y"), a[1]});  // Both temporaries are kept.
+  arguments.emplace_back("by", 2);
+  kernel.run(2, arguments);
+  CHECK(a.to_vector<float>() == (Floats{1, 1, 6.5, -13.5}));
+  emc::KernelOptions options;
+  options.defines = std::map<std::string, std::string>{{"A", "1"}};
+  const std::map<std::string, std::string> defines = options.defines;
+  CHECK(defines.at("A") == "1");
+}
+
+/// Like std::span, which came with C++20.
+template <class T>
+struct Span {
+  using value_type = std::remove_cv_t<T>;
+  T *data() const { return first; }
+  std::size_t size() const { return count; }
+  T *first;
+  std::size_t count;
+};
+
+CASE(only_what_is_not_const_is_written) {
+  const emc::Kernel kernel = scale_kernel(emc::Device());
+  static const float fixed[] = {1, 2};  // In read-only memory.
+  Span<const float> reading{fixed, 2};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "read-only", [&] { kernel.run(2, {reading, 2}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "read-only", [&] { kernel.run(2, {fixed, 2}); }));
+  float plain[] = {1, 2};
+  const Span<float> writing{plain, 2};
+  kernel.run(2, {writing, 2});
+  kernel.run(2, {plain, 2});
+  kernel.run(1, {Span<float>{plain + 1, 1}, 1});
+  CHECK(plain[0] == 5.5f && plain[1] == 10);
+  int wrong[] = {1, 2};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "got int32", [&] { kernel.run(2, {wrong, 2}); }));
+}
+
+CASE(structs_must_suit_the_stride) {
+  struct Point {
+    float x, y, z;
+  };
+  struct Padded {
+    float x, y, z, unused;
+  };
+  emc::Device device;
+  const emc::Kernel kernel = scale_kernel(device, "vec3f");
+  std::vector<Point> points(4, {1, 2, 3});
+  const emc::Array resident(device, points);
+  const char *reason = "stride is 16 bytes, but got structs of 12";
+  CHECK(throws(EMC_ERROR_ARGUMENT, reason, [&] { kernel.run(3, {points, 2}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, reason, [&] { kernel.run(3, {resident, 2}); }));
+  std::vector<Padded> padded(4, {1, 2, 3, 0});
+  kernel.run(4, {padded, 2});
+  scale_kernel(device).run(12, {points, 2});  // As scalars, any struct can be taken apart.
+  CHECK(padded[3].z == 6.5f && points[3].z == 6.5f && resident.size() == 4);
+}
+
+CASE(negative_counts) {
+  emc::Device device;
+  const emc::Kernel kernel = scale_kernel(device);
+  Floats values(2);
+  const emc::Array y(device, values);
+  const int count = -1;
+  CHECK(throws(EMC_ERROR_ARGUMENT, "negative", [&] { kernel.run(count, {y, 1}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "negative", [&] { kernel.dispatch({0, count}, {y, 1}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "negative", [&] { y.write(values.data(), static_cast<std::size_t>(count)); }));
+  const emc::Recording steps = emc::record([&] { y += 1; });
+  CHECK(throws(EMC_ERROR_ARGUMENT, "times is -1", [&] { steps.replay(static_cast<std::uint64_t>(count)); }));
+  CHECK(y.to_vector<float>() == values);
+}

@@ -58,7 +58,7 @@ def test_the_committed_header_is_current():
 
 def test_the_library_exports_only_what_the_header_declares():
     symbols = run(["nm", "-D", "--defined-only", "-j", emc.library_path()]).stdout.split()
-    assert set(symbols) == {function.name for function in build_ffi.declaration()[1]}
+    assert set(symbols) == set(re.findall(r"^\w.*?(\w+)\(", build_ffi.header(), re.MULTILINE))
     assert "python" not in run(["readelf", "-d", emc.library_path()]).stdout
 
 

@@ -101,7 +101,7 @@ def test_opengl_computes_where_a_plain_request_would_give_version_3_3():
 def test_a_binding_made_for_another_header_is_not_used():
     code = """
         import sys, types
-        sys.modules["emcompute.webgpu._binding"] = types.SimpleNamespace(DIGEST="old", ffi=None)
+        sys.modules["emcompute.webgpu._binding"] = types.SimpleNamespace(DECLARATIONS="", ffi=None)
         y = np.ones(1, np.float32)
         emc.Kernel(SAXPY).run(1, y, y, 2)
         assert y[0] == 3 and "pycparser" in sys.modules

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
+from ..kernel.arguments import Items
 from ..memory.layout import RAW, DType
 from ..runtime.submission import LARGEST_CONSTANT
 from ..webgpu.native import CData
@@ -16,7 +17,7 @@ _DTYPES = {
     for code, name in ffi.typeof("emc_dtype").elements.items()
 }
 _ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
-_TEXTURE, _SAMPLER = 8, 9
+_TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS = range(8, 12)
 DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
@@ -26,7 +27,7 @@ def dtype_for(code: int) -> DType:
     return _DTYPES[code]
 
 
-def argument_value(argument: CData) -> Any:
+def argument_value(argument: CData, is_for_kernel: bool) -> Any:
     """The Python value that an emc_argument stands for."""
     kind = argument.kind
     if kind == _ARRAY:
@@ -39,12 +40,17 @@ def argument_value(argument: CData) -> Any:
         return text(ffi.cast("char *", argument.data), "an argument's text")
     if kind in (_TEXTURE, _SAMPLER):
         return (textures if kind == _TEXTURE else samplers)[argument.data]
-    if kind not in (_VALUE, _MEMORY, _INTEGERS):
+    if kind not in (_VALUE, _MEMORY, _INTEGERS, _VALUE_ITEMS, _MEMORY_ITEMS):
         raise ArgumentError(f"{kind} is no emc_argument_kind")
     data = memory(argument.data, argument.size, "an argument's data")
     dtype = dtype_for(argument.dtype)
-    if kind == _VALUE:
+    if kind in (_VALUE, _VALUE_ITEMS):
         data = data.toreadonly()
+    if kind in (_VALUE_ITEMS, _MEMORY_ITEMS):
+        size = argument.integer
+        if size < 1 or len(data) % size or (dtype is not RAW and size != dtype.itemsize):
+            raise ArgumentError(f"an argument's {len(data)} bytes are no items of {size} bytes")
+        return Items(data, size, dtype) if is_for_kernel else np.frombuffer(data, dtype)
     if dtype is RAW:  # A launch on arrays and small `bytes` takes the short path.
         return bytes(data) if kind == _VALUE and len(data) <= LARGEST_CONSTANT else data
     if len(data) % dtype.itemsize:
@@ -53,7 +59,9 @@ def argument_value(argument: CData) -> Any:
     return tuple(values.tolist()) if kind == _INTEGERS else values
 
 
-def read_arguments(arguments: CData, count: int, what: str) -> tuple[list[Any], list[str]]:
+def read_arguments(
+    arguments: CData, count: int, what: str, is_for_kernel: bool = False
+) -> tuple[list[Any], list[str]]:
     """All values, and the names of those at the end that have one."""
     if not arguments or count > 64:
         items(arguments, count, "arguments")
@@ -61,7 +69,7 @@ def read_arguments(arguments: CData, count: int, what: str) -> tuple[list[Any], 
     for position in range(count):
         argument = arguments[position]
         array = known.get(argument.array) if argument.kind == _ARRAY else None
-        values.append(argument_value(argument) if array is None else array)
+        values.append(argument_value(argument, is_for_kernel) if array is None else array)
         if pointer := argument.name:
             names.append(text(pointer, "an argument's name"))
         elif names:

@@ -1,6 +1,8 @@
 """emc_kernel_*: each function returns 0 or raises."""
 
 import os
+import struct
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -20,22 +22,28 @@ from .handles import result
 from .pointers import ffi, fill_struct, items, optional_text, options, raw_text, text
 from .tables import arrays, devices, events, kernels
 
-_string, _buffer = ffi.string, ffi.buffer
-_NUMBERS = (float, int)
+_string, _buffer, _cast = ffi.string, ffi.buffer, ffi.cast
+_HANDLE = ffi.typeof("emc_array")
 _ARGUMENT_BYTES = ffi.sizeof("emc_argument")
+#: How `struct` reads an emc_argument's name and kind, and the value of an array, number or integer.
+_SIGNATURE, _VALUE_FORMATS = "Qi44x", {1: "16xQ32x", 2: "24xd24x", 5: "32xq16x"}
+_MOST_ARGUMENTS, _MOST_SIGNATURES = 64, 256
+_NEGATIVE = 1 << 63
 
 
 class _Known(NamedTuple):
-    """A list of arguments that are all numbers or arrays."""
+    """What follows from the names and kinds of some arguments that are all numbers or arrays."""
 
     pointers: list[CData]
     names: list[bytes]
     call: Call
-    #: Numbers and handles.
-    values: list[Any]
+    unpack: Callable[[Any], tuple[Any, ...]]
+    #: The positions of the arrays.
+    handles: list[int]
 
 
-_read_before: dict[bytes | None, _Known] = {}
+_read_before: dict[tuple[int, ...], _Known] = {}
+_signature_readers = [struct.Struct("=" + _SIGNATURE * n).unpack for n in range(_MOST_ARGUMENTS)]
 #: By kernel handle: its list of bindings, and the strings that this points to.
 _described: dict[CData, list[CData]] = {}
 
@@ -101,7 +109,7 @@ def emc_kernel_run(
     kernel: CData, x: int, y: int, z: int, arguments: CData, count: int, out: CData
 ) -> int:
     binder = kernels[kernel]
-    grid = binder.kernel.grids.for_threads(x if y == z == 1 else (x, y, z))
+    grid = binder.kernel.grids.for_threads(x if y == z == 1 and x < _NEGATIVE else _signed(x, y, z))
     return _launch(binder, grid, arguments, count, out)
 
 
@@ -109,7 +117,9 @@ def emc_kernel_dispatch(
     kernel: CData, x: int, y: int, z: int, arguments: CData, count: int, out: CData
 ) -> int:
     binder = kernels[kernel]
-    return _launch(binder, binder.kernel.grids.for_workgroups((x, y, z)), arguments, count, out)
+    return _launch(
+        binder, binder.kernel.grids.for_workgroups(_signed(x, y, z)), arguments, count, out
+    )
 
 
 def emc_kernel_run_indirect(
@@ -127,31 +137,40 @@ def emc_kernel_dispatch_indirect(
     return emc_kernel_run_indirect(kernel, counts, arguments, count, out, are_threads=False)
 
 
+def _signed(*counts: int) -> tuple[int, ...]:
+    """A negative count arrives as a huge one."""
+    return tuple([count - 2 * (count & _NEGATIVE) for count in counts])
+
+
 def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData) -> int:
-    raw = _buffer(arguments, count * _ARGUMENT_BYTES)[:] if arguments and count < 64 else None
-    known = _read_before.get(raw)
-    # Reading C structs field by field costs more than the launch, and calls tend to repeat. The
-    # same bytes mean the same call, if the names still read the same and the arrays still exist.
+    known = signature = None
+    if arguments and count < _MOST_ARGUMENTS:
+        raw = _buffer(arguments, count * _ARGUMENT_BYTES)
+        known = _read_before.get(signature := _signature_readers[count](raw))
+    # Reading C structs field by field costs more than the launch, and calls tend to repeat with
+    # other values. The same signature means the same call, if the names still read the same.
     if known is not None and list(map(_string, known.pointers)) == known.names:
-        values = [value if type(value) in _NUMBERS else arrays[value] for value in known.values]
+        values = [*known.unpack(raw)]
+        for position in known.handles:
+            values[position] = arrays[_cast(_HANDLE, values[position])]
         event = binder.launch(grid, known.call, values)
     else:
-        event = binder.launch(grid, *_read(binder, arguments, count, raw))
+        event = binder.launch(grid, *_read(binder, arguments, count, signature))
     return events.put(out, event) if out else 0
 
 
-def _read(binder: Binder, pointer: CData, count: int, raw: bytes | None) -> tuple[Call, list[Any]]:
-    values, names = read_arguments(pointer, count, binder.kernel.name)
-    arguments = items(pointer, count, "arguments")
+def _read(
+    binder: Binder, pointer: CData, count: int, signature: tuple[int, ...] | None
+) -> tuple[Call, list[Any]]:
+    values, names = read_arguments(pointer, count, binder.kernel.name, is_for_kernel=True)
     call = (len(values) - len(names), *names)
-    if raw is not None and set(map(type, values)) <= {float, int, Array}:
-        if len(_read_before) >= 4096:
+    if signature is not None and _VALUE_FORMATS.keys() >= set(kinds := signature[1::2]):
+        if len(_read_before) >= _MOST_SIGNATURES:
             _read_before.clear()
-        sources = [
-            a.array if type(v) is Array else v for v, a in zip(values, arguments, strict=True)
-        ]
-        pointers = [argument.name for argument in arguments if argument.name]
-        _read_before[raw] = _Known(pointers, list(map(_string, pointers)), call, sources)
+        pointers = [argument.name for argument in pointer[0:count] if argument.name]
+        unpack = struct.Struct("=" + "".join([_VALUE_FORMATS[kind] for kind in kinds])).unpack
+        handles = [position for position, value in enumerate(values) if type(value) is Array]
+        _read_before[signature] = _Known(pointers, [*map(_string, pointers)], call, unpack, handles)
     return call, values
 
 

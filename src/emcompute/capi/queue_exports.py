@@ -38,7 +38,7 @@ def emc_recording_end(recording: CData) -> int:
 
 
 def emc_recording_replay(recording: CData, times: int, out: CData) -> int:
-    event = recordings[recording].replay(times)
+    event = recordings[recording].replay(int(ffi.cast("int64_t", times)))
     return events.put(out, event) if out else 0
 
 

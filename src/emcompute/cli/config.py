@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import sys
 
 from .._install import prefix
 
@@ -22,8 +23,15 @@ def run(options: argparse.Namespace) -> int:
     if options.cflags or both:
         flags.append(f"-I{os.path.join(root, 'include')}")
     if options.libs or both:
-        folder = os.path.join(root, "lib")
-        flags += [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lEMCompute"]
+        folder = os.path.join(root, "lib", "emcompute")  # It has no library that is not ours.
+        rpath = [] if sys.platform == "win32" else [f"-Wl,-rpath,{folder}"]
+        flags += [f"-L{folder}", *rpath, "-lEMCompute"]
+    if sys.platform == "win32":  # The shells there differ over backslashes and single quotes.
+        flags = [flag.replace("\\", "/") for flag in flags]
     if flags:  # `$(...)` keeps quotes as they are, so quote only what cannot work without.
-        print(*(shlex.quote(flag) if len(flag.split()) > 1 else flag for flag in flags))
+        print(*(_quoted(flag) if len(flag.split()) > 1 else flag for flag in flags))
     return 0
+
+
+def _quoted(flag: str) -> str:
+    return f'"{flag}"' if sys.platform == "win32" else shlex.quote(flag)

@@ -1,7 +1,7 @@
 """Turns the Python values given to a kernel into memory of the declared layout."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,18 @@ from ..resident.surface import ResidentTexture
 from ..resident.view import Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
-from ..wgsl.types import Scalar, Struct, Vector, round_up, runtime_array, walk
+from ..wgsl.types import Array, Scalar, Struct, Vector, round_up, runtime_array, walk
 from .parameter import Parameter
 
 _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
+
+
+class Items(NamedTuple):
+    """Host memory from C, whose type tells the size of its items, and their dtype or RAW."""
+
+    memory: memoryview
+    size: int
+    dtype: np.dtype[Any]
 
 
 class Converter:
@@ -45,6 +53,8 @@ class Converter:
             view = value._view
             if view.dtype != RAW:
                 self.check_layout(view.dtype, view.shape, view.nbytes)
+            elif len(view.shape) > 1:
+                self._check_stride(view.shape[-1])
             self._check_room(view.nbytes)
             if self.parameter.variable.written:
                 view.check_writable(self._what)
@@ -54,6 +64,9 @@ class Converter:
                 f"{self._what} is a buffer of {self._type} but got a {type(value).__name__}; "
                 "pass an array"
             )
+        if isinstance(value, Items):
+            self._check_items(value)
+            value = value.memory
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
             if self.parameter.slot.kind == "read_write":
@@ -112,6 +125,31 @@ class Converter:
         elif dtype != BYTE or wanted != np.uint32:
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {dtype}; {self._remedy(wanted)}"
+            )
+
+    def _check_items(self, items: Items) -> None:
+        scalars = [dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)]
+        if items.dtype == RAW:
+            self._check_stride(items.size)
+        elif items.dtype not in (*scalars, BYTE):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type} but got {items.dtype}; "
+                f"{self._remedy(self._element.base)}"
+            )
+
+    def _check_stride(self, size: int) -> None:
+        """Raise if structs of a size would be scrambled. Scalars can take any apart, vectors can be
+        several to a struct, and a vector of integers can pack several."""
+        if not isinstance(self._type, Array) or size == (stride := self._type.stride):
+            return
+        element = self._type.element
+        is_whole = not size % stride and not self._element.base.names
+        packs = isinstance(element, Vector) and element.count != 3 and not stride % size
+        is_scalar = not self._element.shape and not self._element.names
+        if not (is_scalar or is_whole or (packs and self._element.base.kind in "iu")):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type}, whose stride is {stride} bytes, but got "
+                f"structs of {size} bytes; lay them out as WGSL does: a vec3f is aligned to 16"
             )
 
     def _remedy(self, wanted: np.dtype[Any]) -> str:

@@ -8,8 +8,8 @@ Where both fail, wgpu tries OpenGL ES, as it always does.
 
 from contextlib import AbstractContextManager
 
-from .. import _platform
-from .native import LIBRARY_PATH, CData, ffi
+from .lookup import redirected_lookup
+from .native import CData, ffi
 
 _MAJOR, _MINOR, _END = 0x3098, 0x30FB, 0x3038
 _CREATE_CONTEXT = "void *(*)(void *, void *, void *, int32_t *)"
@@ -19,10 +19,10 @@ _callbacks: list[CData] = []  # wgpu keeps the pointer for as long as its instan
 
 def compute_capable_context() -> AbstractContextManager[None]:
     """Create the OpenGL instance inside this."""
-    return _platform.redirected_lookup(LIBRARY_PATH, b"eglCreateContext", _raise_version)
+    return redirected_lookup(b"eglCreateContext", _raise_version)
 
 
-def _raise_version(address: int) -> int:
+def _raise_version(address: CData) -> CData:
     create = ffi.cast(_CREATE_CONTEXT, address)
 
     def create_newer(display: CData, config: CData, shared: CData, pairs: CData) -> CData:
@@ -38,4 +38,4 @@ def _raise_version(address: int) -> int:
         return context
 
     _callbacks.append(ffi.callback(_CREATE_CONTEXT, create_newer))
-    return int(ffi.cast("uintptr_t", _callbacks[-1]))
+    return _callbacks[-1]

@@ -1,13 +1,17 @@
 """The files of the installed `wgpu` package. `build_ffi.py` reads the header through here too."""
 
-import hashlib
 import importlib.util
 import os
 
 from ..errors import EMComputeError
 
-# Large copies go through the C library, because cffi's own `memmove` keeps the GIL.
-_MEMCPY = "\nvoid *memcpy(void *target, const void *source, size_t size);\n"
+# Large copies go through the C library, because cffi's own `memmove` keeps the GIL. ctypes would
+# load libffi, which a host may have in another version.
+_C_LIBRARY = """
+void *memcpy(void *target, const void *source, size_t size);
+void *dlsym(void *library, const char *name);
+int mprotect(void *page, size_t size, int access);
+"""
 
 
 def resource(name: str) -> str:
@@ -23,9 +27,4 @@ def resource(name: str) -> str:
 def declarations() -> str:
     """The C declarations that the binding is made from."""
     with open(resource("combined_header.h"), encoding="utf-8") as file:
-        return file.read() + _MEMCPY
-
-
-def digest(text: str) -> str:
-    """The key that ties a precompiled binding to its declarations."""
-    return hashlib.sha256(text.encode()).hexdigest()
+        return file.read() + _C_LIBRARY

@@ -15,10 +15,10 @@ CData: TypeAlias = Any
 def _binding() -> Any:
     text = header.declarations()
     try:
-        precompiled = importlib.import_module("._binding", __package__)
+        precompiled: Any = importlib.import_module("._binding", __package__)
     except ImportError:
         precompiled = None
-    if precompiled is not None and header.digest(text) == precompiled.DIGEST:
+    if getattr(precompiled, "DECLARATIONS", None) == text:
         return precompiled.ffi
     import cffi  # Parsing takes most of a second, so it is only for another wgpu's header.
 
@@ -44,7 +44,8 @@ def _load() -> tuple[Any, Any, str]:
 
 
 ffi, lib, LIBRARY_PATH = _load()
-_memcpy = ffi.dlopen(_platform.C_LIBRARY).memcpy
+libc = ffi.dlopen(_platform.C_LIBRARY)
+_memcpy = libc.memcpy
 
 
 def text_of(view: CData) -> str:

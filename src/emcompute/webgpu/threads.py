@@ -20,7 +20,7 @@ FORK_MESSAGE = (
 
 # The shader compilers recurse over expressions, and a stack overflow ends the process.
 # These are addresses only: the pages are not touched unless a source needs them.
-_STACK_BYTES = 512 << 20
+_STACK_BYTES = _platform.DEEP_STACK_BYTES
 
 _stack_size_lock = threading.RLock()
 #: The deep threads by their id, each with the lock that it holds until it is done.

@@ -1,0 +1,109 @@
+/* What the loader asks of Windows. */
+
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+#include <windows.h>
+
+#include "internal.h"
+
+static char own_folder[EMC_PATH_BYTES];
+static DWORD text_slot = FLS_OUT_OF_INDEXES;
+static BOOLEAN(NTAPI *is_shutting_down)(void);
+
+static void WINAPI drop_text(void *text) { free(text); }
+
+BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *unused) {
+  (void)unused;
+  if (reason != DLL_PROCESS_ATTACH) return TRUE;
+  /* Never unloaded: Python cannot be started twice, and threads keep pointers into this file. */
+  const DWORD pin = GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS;
+  GetModuleHandleExW(pin, (const wchar_t *)self, &self);
+  wchar_t path[EMC_PATH_BYTES];
+  if (GetModuleFileNameW(self, path, EMC_PATH_BYTES) >= EMC_PATH_BYTES ||
+      !WideCharToMultiByte(CP_UTF8, 0, path, -1, own_folder, sizeof own_folder, NULL, NULL))
+    own_folder[0] = '\0';
+  for (char *slash; (slash = strchr(own_folder, '\\'));) *slash = '/';
+  emc_go_up(own_folder, 1);
+  text_slot = FlsAlloc(drop_text);
+  *(void **)&is_shutting_down = emc_symbol(GetModuleHandleW(L"ntdll"), "RtlDllShutdownInProgress");
+  return TRUE;
+}
+
+const char *emc_own_folder(void) { return own_folder; }
+
+/* The DLL search takes only backslashes. */
+static const wchar_t *widened(const char *path, wchar_t *wide) {
+  if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, EMC_PATH_BYTES)) wide[0] = L'\0';
+  for (wchar_t *slash; (slash = wcschr(wide, L'/'));) *slash = L'\\';
+  return wide;
+}
+
+#define WIDE(path) widened(path, (wchar_t[EMC_PATH_BYTES]){0})
+
+bool emc_exists(const char *path) {
+  WIN32_FILE_ATTRIBUTE_DATA found;
+  return GetFileAttributesExW(WIDE(path), GetFileExInfoStandard, &found) &&
+         (found.nFileSizeLow || (found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY));
+}
+
+FILE *emc_read_file(const char *path) { return _wfopen(WIDE(path), L"rbN"); }
+
+/* Not getenv, since the host may have set it through another C runtime. */
+bool emc_is_set_to(const char *variable, const char *value) {
+  char setting[32] = "";
+  return GetEnvironmentVariableA(variable, setting, sizeof setting) && !_stricmp(setting, value);
+}
+
+/* What it needs is looked for beside it and in the system, and never along PATH. */
+void *emc_load_library(const char *path, bool is_python) {
+  (void)is_python;
+  const DWORD beside = strchr(path, '/') ? LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR : 0;
+  return LoadLibraryExW(WIDE(path), NULL, beside | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+}
+
+void *emc_symbol(void *library, const char *name) {
+  return library ? (void *)GetProcAddress(library, name) : NULL;
+}
+
+/* Only the thread that holds the start's lock asks. */
+const char *emc_library_error(void) {
+  static char message[32];
+  snprintf(message, sizeof message, "Windows error %lu", GetLastError());
+  return message;
+}
+
+/* Other versions of Python can share a process with this one. */
+void *emc_python_symbol(const char *name) { return emc_symbol(GetModuleHandleA(EMC_LIBPYTHON), name); }
+
+char *emc_thread_text(void) { return FlsGetValue(text_slot); }
+
+void emc_set_thread_text(char *text) {
+  char *old = emc_thread_text();
+  free(FlsSetValue(text_slot, text) ? old : text);
+}
+
+static SRWLOCK start_lock = SRWLOCK_INIT;
+
+void emc_lock_start(void) { AcquireSRWLockExclusive(&start_lock); }
+
+void emc_unlock_start(void) { ReleaseSRWLockExclusive(&start_lock); }
+
+unsigned emc_mask_traps(void) {
+  unsigned traps = ~_controlfp(0, 0) & _MCW_EM & ~_EM_DENORMAL;
+  if (traps) _controlfp(traps, traps);
+  return traps;
+}
+
+void emc_restore_traps(unsigned traps) {
+  _clearfp();
+  _controlfp(0, traps);
+}
+
+void emc_watch_process(void) {}
+
+/* The program's own exit handlers run before this is true, and can still do anything. Those of
+ * DLLs run after every other thread has been killed, the driver's and Python's among them. */
+enum emc_process emc_process_state(void) {
+  return is_shutting_down && is_shutting_down() ? EMC_PROCESS_EXITS : EMC_PROCESS_RUNS;
+}

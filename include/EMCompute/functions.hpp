@@ -1,0 +1,74 @@
+// The common operations as functions. Include EMCompute.hpp, not this file.
+
+#ifndef EMCOMPUTE_FUNCTIONS_HPP
+#define EMCOMPUTE_FUNCTIONS_HPP
+
+#include "operations.hpp"
+
+namespace emc {
+
+// The names are in brackets, since windows.h has macros called min and max.
+#define EMC_UNARY(name) \
+  inline Array(name)(const Array &x) { return call(#name, {x}); }
+#define EMC_BINARY(name)                                               \
+  template <class A, class B>                                          \
+  detail::Operands<A, B>(name)(const A &a, const B &b) {               \
+    return call(#name, {Argument(nullptr, a), Argument(nullptr, b)});  \
+  }
+#define EMC_REDUCTION(name)                                                        \
+  EMC_UNARY(name)                                                                  \
+  inline Array(name)(const Array &x, const Integers &axes, bool keepdims = false) { \
+    return call(#name, {x, {"axis", axes}, {"keepdims", keepdims}});               \
+  }
+
+EMC_UNARY(negative) EMC_UNARY(reciprocal) EMC_UNARY(abs) EMC_UNARY(sign)
+EMC_UNARY(square) EMC_UNARY(sqrt) EMC_UNARY(exp) EMC_UNARY(exp2)
+EMC_UNARY(log) EMC_UNARY(log2) EMC_UNARY(log10)
+EMC_UNARY(sin) EMC_UNARY(cos) EMC_UNARY(tan) EMC_UNARY(tanh)
+EMC_UNARY(floor) EMC_UNARY(ceil) EMC_UNARY(round)
+EMC_UNARY(isnan) EMC_UNARY(isinf) EMC_UNARY(isfinite) EMC_UNARY(logical_not) EMC_UNARY(bitwise_invert)
+EMC_UNARY(relu) EMC_UNARY(sigmoid) EMC_UNARY(gelu)
+
+EMC_BINARY(add) EMC_BINARY(subtract) EMC_BINARY(multiply) EMC_BINARY(divide)
+EMC_BINARY(floor_divide) EMC_BINARY(remainder) EMC_BINARY(pow) EMC_BINARY(maximum) EMC_BINARY(minimum)
+EMC_BINARY(logical_and) EMC_BINARY(logical_or) EMC_BINARY(logical_xor)
+
+EMC_REDUCTION(sum) EMC_REDUCTION(prod) EMC_REDUCTION(mean) EMC_REDUCTION(max) EMC_REDUCTION(min)
+EMC_REDUCTION(argmax) EMC_REDUCTION(argmin) EMC_REDUCTION(any) EMC_REDUCTION(all)
+
+#undef EMC_REDUCTION
+#undef EMC_BINARY
+#undef EMC_UNARY
+
+/// These two take Arrays or numbers after the first Array.
+template <class A, class B>
+Array where(const Array &condition, const A &a, const B &b) {
+  return call("where", {condition, Argument(nullptr, a), Argument(nullptr, b)});
+}
+template <class A, class B>
+Array clip(const Array &x, const A &low, const B &high) {
+  return call("clip", {x, Argument(nullptr, low), Argument(nullptr, high)});
+}
+
+template <class T>
+Array astype(const Array &x) {
+  return call("astype", {x, detail::name_of(dtype_of<T>())});
+}
+inline Array softmax(const Array &x, int axis = -1) { return call("softmax", {x, {"axis", axis}}); }
+inline Array log_softmax(const Array &x, int axis = -1) { return call("log_softmax", {x, {"axis", axis}}); }
+inline Array take(const Array &x, const Array &indices) { return call("take", {x, indices}); }
+inline Array take(const Array &x, const Array &indices, int axis) {
+  return call("take", {x, indices, {"axis", axis}});
+}
+/// `arrays` are Arrays in braces, or a std::vector of Arguments.
+inline Array concat(const ArgumentList &arrays, int axis = 0) {
+  std::vector<emc_argument> raw(arrays.data(), arrays.data() + arrays.size());
+  raw.push_back(emc_argument_integer("axis", axis));
+  emc_array result = nullptr;
+  check(emc_array_apply("concat", raw.data(), raw.size(), &result, 1));
+  return Array(result);
+}
+
+}  // namespace emc
+
+#endif

@@ -1,0 +1,15 @@
+"""Write a movable folder with the C library, its headers and all that it needs to run."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+
+
+def run(options: argparse.Namespace) -> int:
+    from ..shipping.bundle import bundle
+
+    print(f"Bundled {bundle(options.folder) / 1e6:.0f} MB in {options.folder}")
+    return 0

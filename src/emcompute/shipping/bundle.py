@@ -1,0 +1,191 @@
+"""Lays a bundle out. csrc/bundle.c reads its manifest.
+
+The private Python has the layout of an installed one, so that the relative search paths in its
+libraries still hold.
+"""
+
+import os
+import py_compile
+import shutil
+import sys
+import sysconfig
+import tempfile
+import warnings
+from pathlib import Path
+
+from .. import _platform
+from .._install import LIBRARY_FOLDER, prefix
+from ..errors import ArgumentError, EMComputeError
+from ..webgpu import header
+from . import elf, licences, modules, pe
+
+_IS_WINDOWS = sys.platform == "win32"
+_VERSION = sysconfig.get_python_version()
+_HOME = "python"
+_LIBRARIES = _HOME if _IS_WINDOWS else f"{_HOME}/lib"
+_STANDARD = f"{_HOME}/Lib" if _IS_WINDOWS else f"{_HOME}/lib/python{_VERSION}"
+_EXTENSIONS = f"{_HOME}/DLLs" if _IS_WINDOWS else f"{_STANDARD}/lib-dynload"
+_PACKAGES = f"{_STANDARD}/site-packages"
+
+
+def bundle(folder: Path) -> int:
+    """Write a bundle to a new or empty folder, whole or not at all. Returns its bytes."""
+    try:
+        if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+            raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
+        source, python = Path(prefix()), _python_library()
+        made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                _write(Path(scratch), source, python)
+                for part in Path(scratch).iterdir():
+                    part.rename(folder / part.name)
+        except BaseException:
+            for path in filter(Path.is_dir, made):
+                shutil.rmtree(path) if path == folder else path.rmdir()
+            raise
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    except OSError as error:
+        raise EMComputeError(f"cannot make a bundle in {folder}: {error}") from None
+
+
+def _python_library() -> Path:
+    base, setting = Path(sys.base_prefix), sysconfig.get_config_var
+    if _IS_WINDOWS:
+        places = [base / f"python{_VERSION.replace('.', '')}.dll"]
+    else:
+        folders = ("lib", "lib64", f"lib/{setting('MULTIARCH')}")
+        places = [base / folder / f"libpython{setting('LDVERSION')}.so.1.0" for folder in folders]
+    for place in filter(Path.is_file, places):
+        return place
+    raise EMComputeError(
+        f"this installation cannot be bundled, as {base} has no {places[0].name}; install it, or "
+        "use a Python built with --enable-shared"
+    )
+
+
+def _write(root: Path, source: Path, python: Path) -> None:
+    _copy_interface(root, source)
+    runtime = _Runtime(root / LIBRARY_FOLDER / "emcompute")
+    core = "core.dll" if _IS_WINDOWS else "core.so"
+    runtime.add_binary(source / LIBRARY_FOLDER / "emcompute" / core, core, is_followed=False)
+    runtime.add_binary(python, f"{_LIBRARIES}/{python.name}")
+    for module in modules.needed():
+        runtime.add_module(module)
+    runtime.add_wgpu()
+    for place, content in licences.gather(runtime.others.values()).items():
+        _put(root / "share/licenses/EMCompute" / place, content)
+    lines = [
+        *(f"file {place}" for place in runtime.files),
+        f"home {_HOME}",
+        *(f"path {place}" for place in (_STANDARD, _EXTENSIONS)),
+        f"site {_PACKAGES}",
+        *(f"needed {place}" for place in runtime.preloaded),
+        f"python {_LIBRARIES}/{python.name}",
+    ]
+    _put(runtime.folder / "manifest", "\n".join([*lines, ""]).encode())
+
+
+def _copy_interface(root: Path, source: Path) -> None:
+    """What a program is built with. In a bundle, `lib` has no strangers to keep away from it."""
+    library = f"{LIBRARY_FOLDER}/{_platform.library_name('EMCompute')}"
+    headers = ["include/EMCompute.h", "include/EMCompute.hpp"]
+    headers += [
+        f"include/EMCompute/{path.name}" for path in (source / "include/EMCompute").iterdir()
+    ]
+    for place in (library, *headers):
+        _put(root / place, (source / place).read_bytes(), is_executable=place == library)
+    for name in ("EMCompute.lib", "EMCompute.def") if _IS_WINDOWS else ():
+        _put(root / "lib" / name, (source / "lib/emcompute" / name).read_bytes())
+    cmake = [f"lib/cmake/EMCompute/EMCompute{name}.cmake" for name in ("Config", "ConfigVersion")]
+    for place in (*cmake, "lib/pkgconfig/EMCompute.pc"):
+        text = (source / place).read_bytes()
+        _put(root / place, text.replace(b"prefix}/lib/emcompute", b"prefix}/lib"))
+
+
+def _put(path: Path, content: bytes, is_executable: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    if is_executable:
+        path.chmod(path.stat().st_mode | 0o111)
+
+
+class _Runtime:
+    """The folder beside the library. Places in it are written with forward slashes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files: dict[str, None] = {}
+        #: The libraries that came with no package, by their place; and those that nothing finds.
+        self.others: dict[str, Path] = {}
+        self.preloaded: list[str] = []
+        self._package_folders: set[Path] = set()
+
+    def _add(self, place: str, content: bytes, is_executable: bool = False) -> None:
+        _put(self.folder / place, content, is_executable)
+        self.files[place] = None
+
+    def add_module(self, module: modules.Module) -> None:
+        parts = module.name.split(".")[: None if module.folders else -1]
+        top = _PACKAGES if not module.is_standard else _STANDARD
+        folder = "/".join(
+            [_EXTENSIONS if module.is_standard and module.is_extension else top, *parts]
+        )
+        if not module.is_standard:
+            self._package_folders.add(module.file.parents[len(parts)])
+        if module.is_extension:
+            self.add_binary(module.file, f"{folder}/{module.file.name}")
+        elif module.file.suffix == ".py":
+            self._add_compiled(module.file, f"{folder}/{module.file.stem}.pyc", parts)
+        else:
+            self._add(f"{folder}/{module.file.name}", module.file.read_bytes())
+        if module.folders and parts[0] == "emcompute":
+            for shader in module.file.parent.glob("*.wgsl"):
+                self._add(f"{folder}/{shader.name}", shader.read_bytes())
+
+    def _add_compiled(self, file: Path, place: str, package: list[str]) -> None:
+        """Without its source, bytecode is never stale, and never written again."""
+        name, unchecked = (
+            "/".join([*package, file.name]),
+            py_compile.PycInvalidationMode.UNCHECKED_HASH,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            py_compile.compile(str(file), str(self.folder / place), name, True, 0, unchecked)
+        self.files[place] = None
+
+    def add_wgpu(self) -> None:
+        """Only its files are used, and the package is never imported."""
+        for name in ("combined_header.h", _platform.library_name("wgpu_native-release")):
+            file = Path(header.resource(name))
+            place = f"{_PACKAGES}/wgpu/resources/{name}"
+            self._add(place, file.read_bytes()) if file.suffix == ".h" else self.add_binary(
+                file, place
+            )
+        self._add_compiled(
+            file.parents[1] / "__init__.py", f"{_PACKAGES}/wgpu/__init__.pyc", ["wgpu"]
+        )
+
+    def add_binary(self, file: Path, place: str, is_followed: bool = True) -> None:
+        self._add(place, elf.portable(file.read_bytes()), is_executable=True)
+        for library in self._dependencies(file) if is_followed else ():
+            library = Path(os.path.abspath(library))
+            home = next(filter(library.is_relative_to, self._package_folders), None)
+            inside = home and f"{_PACKAGES}/{library.relative_to(home).as_posix()}"
+            place = inside or f"{_LIBRARIES}/{library.name}"
+            if place.lower() in map(str.lower, self.files):
+                continue
+            self.add_binary(library, place, is_followed=False)
+            if not inside:
+                self.others[place] = library
+                # conda's libraries find each other by a relative path. Those of Linux's packages
+                # do not, and on Windows only a DLL's neighbours are found.
+                if _IS_WINDOWS or not Path(sys.base_prefix, "conda-meta").is_dir():
+                    self.preloaded.append(place)
+
+    def _dependencies(self, file: Path) -> list[Path]:
+        if not _IS_WINDOWS:
+            return elf.dependencies(file)
+        base = Path(sys.base_prefix)
+        vendored = [libs for folder in self._package_folders for libs in folder.glob("*.libs")]
+        return pe.dependencies(file, [*vendored, base, base / "Library/bin"])

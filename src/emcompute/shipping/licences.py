@@ -1,0 +1,63 @@
+"""Finds the licences of what a bundle holds."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+
+from .. import __version__
+
+_LICENCE = re.compile(r"LICEN[CS]E|COPYING|NOTICE", re.IGNORECASE)
+_DISTRIBUTIONS = ("emcompute", "numpy", "cffi", "pycparser", "wgpu")
+
+
+def gather(libraries: Iterable[Path]) -> dict[str, bytes]:
+    """Files by their place in a folder of licences. `libraries` came with no Python package."""
+    files = {}
+    index = [
+        f"What EMCompute {__version__} is bundled with. The licences are beside this file.",
+        "",
+    ]
+
+    def add(title: str, folder: str, paths: Iterable[tuple[str, Path]]) -> None:
+        found = {f"{folder}/{name}": path.read_bytes() for name, path in paths if path.is_file()}
+        files.update(found)
+        index.append(f"{title}: {folder}/" if found else f"{title}: its licence was not found")
+
+    places = [Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix)]
+    python = [(path.name, path) for place in places for path in place.glob("LICENSE*")]
+    add(f"Python {sys.version.split()[0]}", "python", python)
+    for name in _DISTRIBUTIONS:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            distribution = metadata.distribution(name)
+            add(f"{name} {distribution.version}", name, _of_distribution(distribution))
+    index.append("wgpu-native, which wgpu brings: MIT or Apache-2.0, by the gfx-rs developers")
+    for library in libraries:
+        add(library.name, library.name, ((path.name, path) for path in _of_library(library)))
+    return {**files, "README.txt": "\n".join([*index, ""]).encode()}
+
+
+def _of_distribution(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:
+    for file in distribution.files or ():
+        if file.parts[0].endswith(".dist-info") and any(map(_LICENCE.match, file.parts)):
+            parts = [part for part in file.parts[1:] if part != "licenses"]
+            yield "/".join(parts), Path(str(file.locate()))
+
+
+def _of_library(library: Path) -> Iterator[Path]:
+    """By the records of conda, or of Debian."""
+    for record in Path(sys.base_prefix, "conda-meta").glob("*.json"):
+        package = json.loads(record.read_bytes())
+        if library.resolve().name in (Path(file).name for file in package.get("files", ())):
+            yield from Path(package.get("extracted_package_dir", ""), "info/licenses").rglob("*")
+            return
+    with contextlib.suppress(OSError):
+        owners = subprocess.run(
+            ["dpkg", "-S", f"*/{library.resolve().name}"], capture_output=True, text=True
+        )
+        yield Path("/usr/share/doc", owners.stdout.partition(":")[0], "copyright")
