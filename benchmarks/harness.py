@@ -73,11 +73,13 @@ def report(title, ours, peers, show=as_time):
 
 @functools.cache
 def c_program(name):
-    """Build benchmarks/<name>.c."""
+    """Build benchmarks/<name>.c or .cpp."""
     program = HERE.parent / "build" / f"bench_{name}"
     program.parent.mkdir(exist_ok=True)
     flags = output([sys.executable, "-m", "emcompute", "config"]).split()
-    output(["cc", "-O2", "-Wall", "-Wextra", "-Werror", HERE / f"{name}.c", "-o", program, *flags])
+    (source,) = HERE.glob(f"{name}.c*")
+    compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc"]
+    output([*compiler, "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", program, *flags])
     return program
 
 

@@ -54,7 +54,7 @@ def fields(name, item):
 
 
 def flag_lines():
-    for command in ("info", "config", "check", "run"):
+    for command in ("info", "config", "check", "run", "bundle", "selftest"):
         usage = run([sys.executable, "-m", "emcompute", command, "--help"]).stdout
         yield from (f"emcompute {command} {f}" for f in re.findall(r"(?<=[ \[])--?\w[\w-]*", usage))
 

@@ -180,3 +180,18 @@ def test_textures(command):
     command("run", path, "smoothly=mirror,nearest", *values)
     np.testing.assert_array_equal(np.load("r.npy"), pixels, strict=True)
     assert "give a sampler like" in command("run", path, "smoothly=1", *values, status=1)
+
+
+def test_selftest_passes(command, backend):
+    report = command("selftest", "--backend", backend)
+    assert f"({backend}, " in report
+    assert report.count(". ok\n") > 35
+    assert ", 0 failed" in report
+
+
+def test_selftest_reports_a_wrong_answer_and_goes_on(capsys, monkeypatch):
+    monkeypatch.setattr(emc.Array, "max", emc.Array.min)
+    assert main(["selftest", "--only", "reductions in f"]) == 1
+    report = capsys.readouterr().out
+    assert report.count("FAILED: WrongAnswer: max of (7, 5) along None: 1 of 1") == 2
+    assert "0 passed, 0 skipped, 2 failed" in report

@@ -130,7 +130,9 @@ def arange(
         count = max(0, _count(*bounds))
         if kinds <= _PLAIN:
             wanted = storable(dtype) if dtype is not None else FLOAT if float in kinds else INT
-            if way := _on_device(bounds[0], bounds[2], count, wanted, engine.target.has_wide_types):
+            if way := _on_device(
+                bounds[0], bounds[2], count, wanted, engine.target.dialect.has_wide_types
+            ):
                 return wrap(planning.run(engine, *way))
         check_fits(count * (4 if dtype is None else storable(dtype).itemsize), engine.pool.largest)
         wide = np.arange(*given)

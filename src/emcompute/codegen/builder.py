@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..ir import Builder, Memory, Value, atomic, u32, vec
+from ..ir.values import Operand
 from ..memory.layout import DType
+from . import fast_math
 from .codecs import Codec, codec_for
+from .dialect import Dialect
+
+#: The first word of every uniform, by which a launch can be run in parts.
+FIRST_WORKGROUP = "first_workgroup"
 
 
 class Source(NamedTuple):
@@ -18,16 +24,26 @@ class Source(NamedTuple):
 
 
 class KernelBuilder(Builder):
-    def __init__(self, width: int, has_wide_types: bool, converts_halves: bool) -> None:
+    def __init__(self, width: int, dialect: Dialect) -> None:
         super().__init__(width)
         self.width = width
-        self._features = has_wide_types, converts_halves
+        self.dialect = dialect
         self._buffers: dict[str, bool] = {}
         self._words: dict[str, Value] = {}
         self._numbers: dict[str, list[str]] = {}
+        self.word(FIRST_WORKGROUP)
+
+    def binary(self, name: str, left: Operand, right: Operand) -> Value:
+        if self.dialect.has_fast_math and name in ("-", *fast_math.ORDERING):
+            a, b = self._alike(name, left, right)
+            if a.type.kind == "f" and a.type.width == 1:
+                if name == "-":
+                    return fast_math.difference(self, a, b, super().binary(name, a, b))
+                return fast_math.compare(self, name, a, b)
+        return super().binary(name, left, right)
 
     def codec(self, dtype: DType) -> Codec:
-        return codec_for(self, dtype, *self._features)
+        return codec_for(self, dtype, self.dialect.has_wide_types, self.dialect.converts_halves)
 
     def bind(self, name: str, words: int, writable: bool = False, shared: bool = False) -> Memory:
         """A buffer of vectors of so many words. Threads update `shared` ones with atomics."""
@@ -55,7 +71,8 @@ class KernelBuilder(Builder):
 
     def workgroup(self) -> Value:
         """This workgroup's number, in a grid that may be folded into rows."""
-        return self.workgroup_id[1] * self.workgroup_count[0] + self.workgroup_id[0]
+        row = self.workgroup_id[1] * self.workgroup_count[0]
+        return self.word(FIRST_WORKGROUP) + row + self.workgroup_id[0]
 
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)

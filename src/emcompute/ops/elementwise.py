@@ -168,7 +168,14 @@ class _Launch:
         arguments.windows("out", Space(shape, windows[: self._count]))
         arguments.windows("in", Space(shape, windows[self._count :]))
         uniforms = arguments.uniforms | self._expression.uniforms()
-        self._plan.launch(signature, workgroups, arguments.buffers, uniforms)
+        self._plan.launch(
+            signature,
+            workgroups,
+            arguments.buffers,
+            uniforms,
+            math.prod(shape),
+            self._formula.weight,
+        )
 
 
 def _takes_packs(window: Window, shape: Shape, pack: int) -> bool:

@@ -166,9 +166,8 @@ class _Fold(NamedTuple):
             is_in_order=self.is_in_order and self.reducer.combine_in_order is not None,
         )
         uniforms = arguments.uniforms | self.loader.uniforms() | fold.epilogue.uniforms("last")
-        self.plan.launch(
-            signature, ceildiv(rows, width // lanes) * parts, arguments.buffers, uniforms
-        )
+        workgroups, work = ceildiv(rows, width // lanes) * parts, self.loader.formula.weight + 1
+        self.plan.launch(signature, workgroups, arguments.buffers, uniforms, math.prod(shape), work)
         if parts > 1:
             self._finish(space, kept, partials, parts)
 

@@ -167,7 +167,7 @@ def cast(node: Node, dtype: DType) -> Node:
 
 
 def check_computable(target: Target, operation: str, dtype: DType) -> None:
-    if dtype.itemsize == 8 and not target.has_wide_types:
+    if dtype.itemsize == 8 and not target.dialect.has_wide_types:
         raise UnsupportedError(
             f"{operation}: {target.name} cannot compute in {dtype}; "
             f"cast the operands with .astype(np.{np.dtype(f'{dtype.kind}4')})"

@@ -16,7 +16,8 @@ from ..memory.layout import resolved_shape
 from ..plans.planner import Operand, Planner
 from ..plans.splitter import fitting_tile, tiles
 from . import graph, views
-from .copying import copy, fill_with_item, in_units
+from .copying import clone, copy, fill_with_item, in_units
+from .elementwise import LEAST_TILED
 from .graph import Node, apply, cast, leaf, raw
 from .promotion import BOOL, INT, UINT, check_numeric, promote
 from .schedule import evaluate_into
@@ -83,6 +84,8 @@ def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
         raise LimitError(f"take: {rows:,} positions are more than an int32 index can number")
 
     def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
+        if _is_transposed(source, axis) and 4 * result.size >= source.size >= LEAST_TILED:
+            source = clone(plan, source)
         spare = len(source.shape) - axis
         index = leaf(x.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
         index = cast(index, INT) if index.dtype.itemsize < 4 else index
@@ -92,6 +95,12 @@ def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
         _gather(plan, "take", result, source, axis, checked if is_checked else row, row)
 
     return graph.call(planner, x, indices, shape=shape, dtype=x.dtype)
+
+
+def _is_transposed(source: Operand, axis: int) -> bool:
+    """Whether the rows along an axis are long and scattered, and so faster copied through tiles."""
+    is_across = abs(source.strides[-1]) > 8 * source.dtype.itemsize
+    return axis < len(source.shape) - 1 and source.shape[-1] >= 16 and is_across
 
 
 def _gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:

@@ -185,6 +185,7 @@ class _Product(NamedTuple):
             access.ALWAYS_CHECKED,
         )
         uniforms = arguments.uniforms | product.epilogue.uniforms("last")
-        plan.launch(signature, groups, arguments.buffers, uniforms)
+        work = 2 if wide.itemsize == 4 else 16
+        plan.launch(signature, groups, arguments.buffers, uniforms, math.prod(shape), work)
         if parts > 1:
             self._add_up(space, partial, parts)

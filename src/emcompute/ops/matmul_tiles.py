@@ -38,8 +38,10 @@ _MOST_ITERATIONS = 1 << 15
 
 
 def most_k(target: Target) -> int:
-    """The longest K of one launch."""
-    return SMALLEST.k * _MOST_ITERATIONS if target.is_software else 1 << 30
+    """The longest K of one launch. A workgroup cannot be cut to suit a driver's watchdog."""
+    if target.is_software:
+        return SMALLEST.k * _MOST_ITERATIONS
+    return 1 << 20 if target.device_type == "discrete" else 1 << 16
 
 
 def _fits(target: Target, tile: Tile, itemsize: int) -> bool:

@@ -103,7 +103,14 @@ def _launch(
     arguments.windows("out", Space(shape, outputs))
     arguments.windows("in", Space(shape, inputs))
     uniforms = arguments.uniforms | expression.uniforms()
-    plan.launch(signature, ceildiv(rows, width // lanes), arguments.buffers, uniforms)
+    plan.launch(
+        signature,
+        ceildiv(rows, width // lanes),
+        arguments.buffers,
+        uniforms,
+        math.prod(shape),
+        expression.formula.weight,
+    )
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class Kernel(NamedTuple):
 class Launch(NamedTuple):
     kernel: Kernel
     workgroups: int
+    #: Roughly, in arithmetic operations.
+    work: int
     #: In the kernel's order.
     bindings: tuple[Binding, ...]
     words: tuple[int, ...]

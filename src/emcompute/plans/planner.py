@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..codegen.builder import KernelBuilder, Source
+from ..codegen.builder import FIRST_WORKGROUP, KernelBuilder, Source
+from ..codegen.dialect import Dialect
 from ..errors import LimitError
 from ..memory.geometry import Shape
 from ..memory.layout import DType, Layout, Strided, dense_layout
@@ -14,6 +15,9 @@ from .target import Target
 
 #: The most bytes of a launch's uniform.
 _MOST_UNIFORM_BYTES = 4 << 10
+
+#: GPUs large and small do about so many operations in the time that they move a byte.
+_BYTE_OPERATIONS = 12
 
 #: The name under which a kernel binds the queue's status.
 STATUS = "status"
@@ -78,6 +82,7 @@ class Signature:
 class _Request(NamedTuple):
     signature: Signature
     workgroups: int
+    work: int
     buffers: Mapping[str, Extent]
     uniforms: Mapping[str, int | Number]
 
@@ -99,9 +104,14 @@ class Planner:
         workgroups: int,
         buffers: Mapping[str, Extent],
         uniforms: Mapping[str, int | Number],
+        elements: int,
+        operations: int,
     ) -> None:
-        """Buffers and uniforms go by the kernel's names. A buffer `x` brings the word `x_start`."""
-        self._requests.append(_Request(signature, workgroups, buffers, uniforms))
+        """Buffers and uniforms go by the kernel's names. A buffer `x` brings the word `x_start`.
+        The kernel takes about so many operations for each of so many elements."""
+        moved = [min(each.high - each.low, elements * each.itemsize) for each in buffers.values()]
+        work = elements * operations + _BYTE_OPERATIONS * sum(moved)
+        self._requests.append(_Request(signature, workgroups, work, buffers, uniforms))
 
     def finish(
         self,
@@ -125,9 +135,9 @@ class Planner:
         return Plan(tuple(sizes), steps, new, read, (*written, *(slot for slot, _ in new)))
 
     def _launch(self, request: _Request, binding: Callable[[Extent], Binding]) -> Launch:
-        signature, workgroups, buffers, uniforms = request
+        signature, workgroups, work, buffers, uniforms = request
         target = self.target
-        source = _source(signature, target.has_wide_types, target.converts_halves)
+        source = _source(signature, target.dialect)
         if len(source.buffers) > target.most_buffers:
             raise LimitError(
                 f"{signature.name} needs {len(source.buffers)} buffers, but the device's "
@@ -137,9 +147,11 @@ class Planner:
             raise LimitError(f"{signature.name}: too many arrays and numbers for one kernel")
         names = [name for name in source.buffers if name != STATUS]
         given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
+        given[FIRST_WORKGROUP] = 0
         return Launch(
             Kernel(signature, signature.name, source, signature.checked, signature.explain),
             workgroups,
+            work,
             tuple([binding(buffers[name]) for name in names]),
             # Negative words wrap, as the kernel's arithmetic does.
             tuple([given[name] % (1 << 32) for name in source.words]),
@@ -176,7 +188,7 @@ class Planner:
 
 
 @functools.lru_cache(maxsize=1024)
-def _source(signature: Signature, has_wide_types: bool, converts_halves: bool) -> Source:
-    k = KernelBuilder(signature.width, has_wide_types, converts_halves)
+def _source(signature: Signature, dialect: Dialect) -> Source:
+    k = KernelBuilder(signature.width, dialect)
     signature.build(k)
     return k.source()

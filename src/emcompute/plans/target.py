@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from ..codegen.dialect import Dialect
+
 #: Beyond this many buffers, their strides would crowd a kernel's uniform.
 _MOST_BUFFERS = 32
 
@@ -10,10 +12,7 @@ _MOST_BUFFERS = 32
 class Target(NamedTuple):
     name: str
     device_type: str
-    #: Whether it has 64-bit floats and integers.
-    has_wide_types: bool
-    #: Whether its own conversions of float16 are known to round as IEEE 754 says.
-    converts_halves: bool
+    dialect: Dialect
     #: Where bindings start: a multiple of the device's alignment and of a pack's size.
     alignment: int
     #: The most bytes that an operand can span and still fit a binding, wherever it starts.
@@ -43,20 +42,26 @@ def target_for(
     features: Collection[str],
     limits: Mapping[str, int],
     memory_limit: int | None = None,
-    converts_halves: bool = False,
+    backend: str = "vulkan",
+    is_nvidia: bool = False,
+    buffer_slots: int = _MOST_BUFFERS + 1,
 ) -> Target:
+    """`buffer_slots` serve the storage buffers and the uniform together."""
     alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
     threads = ("max_compute_invocations_per_workgroup", "max_compute_workgroup_size_x")
     return Target(
         name,
         device_type,
-        "shader-f64" in features and "shader-int64" in features,
-        converts_halves,
+        Dialect(
+            has_wide_types="shader-f64" in features and "shader-int64" in features,
+            converts_halves=backend == "vulkan" and is_nvidia,
+            has_fast_math=backend == "metal",
+        ),
         alignment,
         min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,
         limits["max_buffer_size"] & -32,
         memory_limit,
-        min(limits["max_storage_buffers_per_shader_stage"], _MOST_BUFFERS),
+        min(limits["max_storage_buffers_per_shader_stage"], _MOST_BUFFERS, buffer_slots - 1),
         min(limits[limit] for limit in threads),
         limits["max_compute_workgroup_storage_size"],
     )

@@ -51,9 +51,15 @@ class Engine:
         self.info = adapter.info
         self.limits = limits
         info = adapter.info
-        converts_halves = info.backend == "vulkan" and adapter.is_nvidia
         self.target = target_for(
-            info.name, info.device_type, adapter.features, limits, memory_limit, converts_halves
+            info.name,
+            info.device_type,
+            adapter.features,
+            limits,
+            memory_limit,
+            info.backend,
+            adapter.is_nvidia,
+            adapter.buffer_slots,
         )
         self.queue = queue_for(adapter)
         self.context = self.queue.context

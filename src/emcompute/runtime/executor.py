@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
-from ..memory.geometry import ceildiv
 from ..memory.layout import ALIGNMENT, Strided
 from ..memory.pool import Allocation
 from ..plans.plan import Kernel, Number, Plan
@@ -17,8 +16,9 @@ from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
 from ..wgsl.types import round_up
 from .capture import current, recorder
 from .engine import Engine
+from .pacing import Heavy, folded
 from .program import Monitor, Program
-from .queue import Grid
+from .queue import BATCH_COMMANDS
 from .submission import SLOT_BYTES
 
 T = TypeVar("T")
@@ -28,8 +28,6 @@ CACHED_PROGRAMS = 512
 #: How many plans and steps of fused functions, and how many sets of a plan's commands.
 _CACHED_PLANS, _CACHED_COMMANDS = 1 << 14, 1 << 12
 
-#: Every device has at least this many workgroups along a dimension.
-_GRID_WIDTH = 65535
 #: How `struct` writes a number as whole words, by its dtype's kind and size.
 _CODES = {
     (kind, size): code + "x" * (4 - size)
@@ -100,10 +98,13 @@ def _with_numbers(
 ) -> list[Command]:
     commands = commands[:]
     for index, pack in packers:
-        kind, groups, constants, grid, program = commands[index]
-        uniform = constants[0] + pack(numbers)
-        constants = (uniform,) if program.monitor is None else (uniform, b"")
-        commands[index] = kind, groups, constants, grid, program
+        command = commands[index]
+        uniform = command[2][0] + pack(numbers)
+        constants = (uniform,) if command[4].monitor is None else (uniform, b"")
+        if type(command) is Heavy:
+            commands[index] = command._replace(constants=constants)
+        else:
+            commands[index] = DISPATCH, command[1], constants, command[3], command[4]
     return commands
 
 
@@ -132,7 +133,9 @@ def _bind(
             uniform = uniform.ljust(size, b"\0")
         groups = program.bind(((engine.queue.constants, 0, size), *ranges))
         constants = (uniform,) if program.monitor is None else (uniform, b"")
-        commands.append((DISPATCH, groups, constants, _folded(step.workgroups), program))
+        command = DISPATCH, groups, constants, folded(step.workgroups), program
+        is_heavy = step.work * BATCH_COMMANDS > engine.queue.budget
+        commands.append(Heavy(*command, step.work, step.workgroups) if is_heavy else command)
     return commands, packers, any(program.monitor for program in programs)
 
 
@@ -142,12 +145,6 @@ def window(engine: Engine, buffer: Any, low: int, high: int) -> Range:
         return buffer, 0, buffer.size
     start = low & -engine.target.alignment
     return buffer, start, round_up(high, ALIGNMENT) - start
-
-
-def _folded(workgroups: int) -> Grid:
-    """A grid with at least so many workgroups, numbered `y * width + x`."""
-    rows = ceildiv(workgroups, _GRID_WIDTH)
-    return ceildiv(workgroups, rows), rows, 1
 
 
 def _packer(numbers: Sequence[Number], size: int) -> _Packer:

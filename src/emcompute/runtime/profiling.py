@@ -43,7 +43,7 @@ class _Clock:
         stamps, names = sets[-1]
         names.append(None)
         index = len(names) - 1
-        return (stamps, 2 * index), functools.partial(names.__setitem__, index, name)
+        return (stamps, 2 * index, 2 * index + 1), functools.partial(names.__setitem__, index, name)
 
     def timings(self) -> list[Timing]:
         timings = []
@@ -53,7 +53,10 @@ class _Clock:
                 memory = memoryview(bytearray(16 * len(names)))
                 with engine.lock:  # Resolving one that was never written could wait for ever.
                     for index in [index for index, name in enumerate(names) if name is None]:
-                        engine.queue.pending += (STAMP, stamps, 2 * index), (END_PASS,)
+                        engine.queue.pending += (
+                            (STAMP, stamps, 2 * index, 2 * index + 1),
+                            (END_PASS,),
+                        )
                 engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
                 with engine.lock:
                     engine.queue.pending.append((RESOLVE, stamps, 2 * len(names)))

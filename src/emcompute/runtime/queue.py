@@ -7,15 +7,16 @@ from functools import partial
 from time import perf_counter, sleep
 from typing import TypeAlias
 
-from .._interruptions import if_claimed
+from .._interruptions import Step, if_claimed
 from ..memory.staging import PAGE, Staging
 from ..webgpu.adapters import Adapter
 from ..webgpu.buffers import INDIRECT_USAGE, Buffer
-from ..webgpu.commands import COPY, DISPATCH, END_PASS, Command, Submitter
+from ..webgpu.commands import COPY, Command, Submitter
 from ..webgpu.context import Context, Resource
-from ..webgpu.pipelines import Bound, Pipeline, Slot, compile_module
 from ..webgpu.textures import create_sampler
 from ..wgsl.status import ONES, STATUS_BYTES
+from .empty import fence, try_compiling
+from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, Heavy, first_submit
 from .submission import CONSTANTS_BYTES, SLOTS_BYTES, WRITE, Fixtures, Submission
 
 Grid: TypeAlias = tuple[int, int, int]
@@ -36,10 +37,14 @@ LARGEST_WRITE = PAGE - CONSTANTS_BYTES
 #: The size of the buffer for an indirect dispatch's counts, and where its grid's uniform lies.
 INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 
-_IDLE: list[Command] = [(END_PASS,)]
 _numbers = itertools.count()
 _is_answered = operator.attrgetter("answered")
 _has_watchers = operator.attrgetter("watchers")
+
+
+def _new_claim() -> Step:
+    """It gives True only once."""
+    return partial(next, iter((True,)), False)
 
 
 class Batch:
@@ -79,15 +84,19 @@ class Queue:
             adapter.limits["min_uniform_buffer_offset_alignment"],
             {},
             lambda: self.status,
-            self._make_fence() if adapter.info.backend == "opengl" else None,
+            fence(self.context) if adapter.info.backend == "opengl" else None,
         )
+        if adapter.info.backend == "dx12":
+            try_compiling(self.context)
         #: How many commands fill the batch being gathered.
         self.capacity = FIRST_BATCH_COMMANDS
+        #: How much of the library's own work one submit may hold.
+        self.budget = FIRST_BUDGETS[adapter.info.device_type]
         #: The batch being gathered, and its commands. Add those of a call all at once.
         self.batch = Batch()
         self.pending: list[Command] = []
         self._pending_bytes = 0
-        self._sealed: dict[Batch, list[Command]] = {}
+        self._sealed: dict[Batch, tuple[list[Command], Step]] = {}
         self.flight: dict[Batch, Submission] = {}
         self._last = Batch(done=True)
         self._last_submit = 0.0
@@ -117,17 +126,6 @@ class Queue:
             self._samplers[filter, address] = create_sampler(self.context, filter, address)
         return self._samplers[filter, address]
 
-    def _make_fence(self) -> Command:
-        """An empty dispatch that makes wgpu put a barrier before it.
-
-        On OpenGL, wgpu puts one only after a write. NVIDIA's driver then overlaps a kernel that
-        reads a buffer with the next one, which overwrites it.
-        """
-        module = compile_module(self.context, "@compute @workgroup_size(1) fn main() {}")
-        pipeline = Pipeline(module, "main", [Slot(0, 0, "read_write", 4)], {})
-        with self.lock:
-            return DISPATCH, Bound(pipeline, [(Buffer(self.context, 4), 0, 4)]), (), (1, 1, 1)
-
     def write(self, target: Buffer, offset: int, data: bytes | memoryview) -> None:
         """Add an upload of at most LARGEST_WRITE bytes, padded with zeros to a whole word."""
         if self._pending_bytes + len(data) > LARGEST_WRITE:
@@ -155,29 +153,41 @@ class Queue:
         self.capacity = min(max(2 * count, self.capacity), BATCH_COMMANDS)
         return self.flush()
 
-    def flush(self) -> Batch:
+    def flush(self, may_wait: bool = True) -> Batch:
         """Submit what has been gathered. Returns the batch that ends with the latest command."""
         if self.pending:
-            due, now, new = self._sealed, self.pending, Batch()
-            # A signal handler may have just emptied it, and `_send` cannot claim an empty list.
-            due[self.batch], now[:], self._last, self.batch = now[:] or _IDLE, (), self.batch, new
+            due, now, new, claim = self._sealed, self.pending, Batch(), _new_claim()
+            due[self.batch], now[:], self._last, self.batch = (now[:], claim), (), self.batch, new
             self._pending_bytes = 0
         last = self._last
-        for batch, commands in [*self._sealed.items()]:
-            self._send(batch, commands)
+        while sealed := [*self._sealed.items()]:
+            if len(self.flight) > 1:
+                self.advance()
+            if len(self.flight) >= BATCHES_IN_FLIGHT:
+                if not may_wait:
+                    break
+                self.wait_until(lambda: len(self.flight) < BATCHES_IN_FLIGHT)
+            self._send(sealed[0][0], *sealed[0][1])
         return last
 
-    def _send(self, batch: Batch, commands: list[Command]) -> None:
-        if len(self.flight) > 1:
-            self.advance()
-            if len(self.flight) >= BATCHES_IN_FLIGHT:
-                self.wait_until(lambda: len(self.flight) < BATCHES_IN_FLIGHT)
+    def _send(self, batch: Batch, commands: list[Command], claim: Step) -> None:
+        """Submit a sealed batch, or its start, unless a signal handler gets there first."""
+        work, rest = 0.0, None
+        if Heavy in map(type, commands):
+            commands, work, rest = first_submit(commands, self.budget)
         submitter, submission = self._submitter, Submission(self._fixtures, commands)
         finished = submitter.record(submitter.begin(), submission.commands)
         steps = submission.steps(submitter.sending(finished))
+        if rest:
+            steps.append(partial(self._sealed.__setitem__, batch, (rest, _new_claim())))
+            batch = Batch()
+        else:
+            steps.append(partial(self._sealed.pop, batch))
         steps += submitter.notifying(batch)
         steps.append(partial(self.flight.__setitem__, batch, submission))
-        if not if_claimed(partial(self._sealed.pop, batch, None), steps):
+        if work:
+            submission.work, submission.start = work, perf_counter()
+        if not if_claimed(claim, steps):
             submitter.discard(finished)
         submission.commands = []
         self._last_submit = perf_counter()
@@ -193,6 +203,9 @@ class Queue:
             is_first = not next(batch.visits)
             if submission.watchers and not batch.done:
                 submission.report()
+            if submission.work:
+                speed = submission.work / (perf_counter() - submission.start)
+                self.budget = max(self.budget, speed * SUBMIT_SECONDS)
             batch.done = True
             self.flight.pop(batch, None)
             for stage in submission.own if is_first else ():
@@ -229,19 +242,14 @@ class Queue:
     def reach(self, batch: Batch, timeout: float | None) -> bool:
         """Like `wait`, for a batch that may not have been submitted yet."""
 
-        def submit() -> None:
-            # With every place in flight taken, submitting would block past the timeout.
-            if len(self.flight) < BATCHES_IN_FLIGHT:
-                self.flush()
-
         def submitted_and_done() -> bool:
             if batch is self.batch or batch in self._sealed:
-                self._unless_locked(submit)
+                self._unless_locked(partial(self.flush, may_wait=False))
             return batch.done
 
         return submitted_and_done() or self.wait_until(submitted_and_done, timeout)
 
-    def _unless_locked(self, work: Callable[[], None]) -> None:
+    def _unless_locked(self, work: Callable[[], object]) -> None:
         """`if lock.acquire(): try:` would keep the lock for good if Ctrl-C fell between the two."""
         taken: list[bool] = []
         release_once = map(type(self.lock).release, itertools.compress((self.lock,), taken))

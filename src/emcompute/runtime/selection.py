@@ -1,14 +1,16 @@
 """Lists adapters and chooses one."""
 
+import functools
 import operator
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from .. import _platform
-from ..errors import ArgumentError, NoDeviceError
+from ..errors import ArgumentError, EMComputeError, NoDeviceError
 from ..memory.geometry import whole_number
-from ..webgpu.adapters import Adapter, AdapterInfo, find
+from ..webgpu.adapters import Adapter, AdapterInfo, allows_nonconformant, find
+from .registry import queue_for
 
 BACKENDS = ("vulkan", "metal", "dx12", "opengl")
 
@@ -47,7 +49,7 @@ def _families(backends: tuple[str, ...]) -> Iterator[list[Adapter]]:
 
 
 def choose(wanted: Any, backends: tuple[str, ...], power: str, warn: bool = True) -> Adapter:
-    """The adapter for an AdapterInfo, an index, a part of a name, or None for the best."""
+    """The adapter for an AdapterInfo, an index or a part of a name; else the best that opens."""
     if not isinstance(power, str) or power not in _RANKS:
         raise ArgumentError(f"power is {power!r}; use 'high' or 'low'")
     if wanted is not None:
@@ -63,17 +65,35 @@ def choose(wanted: Any, backends: tuple[str, ...], power: str, warn: bool = True
         except NoDeviceError:
             if allowed == BACKENDS:  # Otherwise the caller's back end beats the variable.
                 raise
+    failures = []
+    for adapter in _candidates(backends, power):
+        try:
+            queue_for(adapter)
+        except EMComputeError as error:
+            failures.append(str(error))
+            continue
+        if warn and adapter.info.device_type == "software":
+            _warn_once(adapter, failures)
+        return adapter
+    raise NoDeviceError("; ".join(failures)) if failures else _nothing_found(backends)
+
+
+def _candidates(backends: tuple[str, ...], power: str) -> Iterator[Adapter]:
+    """Best first. Any GPU comes before software, even one that has only OpenGL."""
+    software: list[Adapter] = []
     for family in _families(backends):
-        if family:
-            best = _best(family, power)
-            if warn and best.info.device_type == "software":
-                _warn_once(best)
-            return best
-    raise _nothing_found(backends)
+        ranked = sorted(family, key=functools.partial(_rank, power))
+        software += [adapter for adapter in ranked if adapter.info.device_type == "software"]
+        yield from (adapter for adapter in ranked if adapter not in software)
+        if not _platform.may_have_gpu():
+            yield from software
+            software = []
+    yield from software
 
 
-def _best(candidates: list[Adapter], power: str) -> Adapter:
-    return min(candidates, key=lambda adapter: _RANKS[power].index(adapter.info.device_type))
+def _rank(power: str, adapter: Adapter) -> tuple[int, int]:
+    """On DX12, wgpu has only the old compiler FXC: it is slow, and lacks f16, i64 and subgroups."""
+    return _RANKS[power].index(adapter.info.device_type), BACKENDS.index(adapter.info.backend)
 
 
 def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> Adapter:
@@ -97,7 +117,7 @@ def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> A
         else:
             matches = [a for a in family if a.info == wanted]
         if matches:
-            return _best(matches, power)
+            return min(matches, key=functools.partial(_rank, power))
     if not seen:
         raise _nothing_found(backends)
     known = ", ".join(f"{i}: {a.info.name} ({a.info.backend})" for i, a in enumerate(seen))
@@ -107,13 +127,18 @@ def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> A
 def _nothing_found(backends: tuple[str, ...]) -> NoDeviceError:
     if "vulkan" in backends:
         advice = _platform.driver_advice()
+        if not allows_nonconformant():
+            advice += (
+                ". A driver that is not conformant, as on WSL2, Mali or Haswell, is used only with "
+                "EMCOMPUTE_ALLOW_NONCONFORMANT=1"
+            )
     else:
         advice = "install a driver for it, or leave the back end to be chosen"
     which = "GPU" if backends == BACKENDS else " or ".join(backends)
     return NoDeviceError(f"no {which} adapter was found; {advice}")
 
 
-def _warn_once(adapter: Adapter) -> None:
+def _warn_once(adapter: Adapter, failures: list[str]) -> None:
     global _warned
     silent = os.environ.get("EMCOMPUTE_LOG", "").lower() == "off"
     if not (_warned or silent):
@@ -122,6 +147,7 @@ def _warn_once(adapter: Adapter) -> None:
         _warned = True
         logging.getLogger("emcompute").warning(
             "EMCompute: running on %s, a slow software adapter; `emcompute info` lists the "
-            "others, and EMCOMPUTE_ADAPTER chooses one",
+            "others, and EMCOMPUTE_ADAPTER chooses one%s",
             adapter.info.name,
+            "".join([f" ({failure})" for failure in failures]),
         )

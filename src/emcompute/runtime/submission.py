@@ -66,6 +66,8 @@ class Submission:
     _placed: dict[Any, Any] | None = None
     _values: bytes | bytearray = b""
     _values_due = 0
+    #: How much it holds that `pacing` counts, and when it was submitted.
+    work = start = 0.0
 
     def __init__(self, fixtures: Fixtures, commands: Sequence[Command]) -> None:
         self._fixtures, self._known = fixtures, fixtures.offsets

@@ -1,6 +1,7 @@
 """Finds the adapters of this machine, once."""
 
 import contextlib
+import os
 import re
 import threading
 from dataclasses import dataclass
@@ -15,7 +16,19 @@ Family: TypeAlias = Literal["primary", "opengl"]
 
 # cffi cannot read constants that the header writes as shifts.
 _FAMILY_BITS = {"primary": (1 << 0) | (1 << 2) | (1 << 3), "opengl": 1 << 1}  # WGPUInstanceBackend
-_DISCARD_LABELS = 1 << 2  # WGPUInstanceFlag
+_DISCARD_LABELS, _ALLOW_NONCONFORMANT = 1 << 2, 1 << 3  # WGPUInstanceFlag
+
+#: Either shows the Vulkan drivers that have not passed Khronos' tests. The second is wgpu's name.
+NONCONFORMANT_SETTINGS = (
+    "EMCOMPUTE_ALLOW_NONCONFORMANT",
+    "WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER",
+)
+
+#: Metal has 31 slots for storage buffers, uniforms and a buffer of sizes that wgpu adds. wgpu
+#: reports each kind's limit as if it had them all, and loses the device when they run out.
+_METAL_BUFFERS = 30
+#: OpenGL reports the first for a limit that it does not have. Asked for, it gives the second.
+_UNDEFINED, _DEFAULT_BINDINGS = (1 << 32) - 1, 1000
 
 _BACKENDS = {
     lib.WGPUBackendType_Vulkan: "vulkan",
@@ -112,6 +125,17 @@ class Adapter:
             for field, _ in ffi.typeof("WGPULimits").fields
             if field != "nextInChain"
         }
+        if self.limits["max_bindings_per_bind_group"] == _UNDEFINED:
+            self.limits["max_bindings_per_bind_group"] = _DEFAULT_BINDINGS
+
+    @property
+    def buffer_slots(self) -> int:
+        """How many storage buffers and uniforms a kernel can have together."""
+        return _METAL_BUFFERS if self.info.backend == "metal" else _UNDEFINED
+
+
+def allows_nonconformant() -> bool:
+    return any(os.environ.get(name, "0") not in ("", "0") for name in NONCONFORMANT_SETTINGS)
 
 
 def _snake_case(name: str) -> str:
@@ -133,7 +157,7 @@ def _search(family: Family) -> None:
         extras = ffi.new("WGPUInstanceExtras *")
         extras.chain.sType = lib.WGPUSType_InstanceExtras
         extras.backends = _FAMILY_BITS[family]
-        extras.flags = _DISCARD_LABELS
+        extras.flags = _DISCARD_LABELS | (_ALLOW_NONCONFORMANT * allows_nonconformant())
         descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras.chain)])
         with compute_capable_context() if family == "opengl" else contextlib.nullcontext():
             instance = lib.wgpuCreateInstance(descriptor)

@@ -5,7 +5,7 @@ A command is a tuple, because thousands are made each millisecond:
     (DISPATCH, bound, dynamic offsets, (x, y, z) or a buffer that starts with them)
     (COPY, source, source offset, target, target offset, size)
     (CLEAR, buffer, offset, size)
-    (STAMP, timestamps, index)     starts a pass, whose ends are timestamps index and index + 1
+    (STAMP, timestamps, start or None, end)    starts a pass, whose ends are those timestamps
     (END_PASS,)
     (RESOLVE, timestamps, count)
     (TO_IMAGE or FROM_IMAGE, buffer, offset, bytes between rows, image, mip level, extent)
@@ -25,11 +25,12 @@ from .timestamps import Timestamps
 
 Command: TypeAlias = tuple[Any, ...]
 
-Stamp: TypeAlias = tuple[Timestamps, int]
+Stamp: TypeAlias = tuple[Timestamps, int, int]
 
 DISPATCH, COPY, CLEAR, STAMP, RESOLVE, END_PASS, TO_IMAGE, FROM_IMAGE = range(8)
 
 _NULL = ffi.NULL
+_NO_QUERY = (1 << 32) - 1
 _create_encoder = lib.wgpuDeviceCreateCommandEncoder
 _finish = lib.wgpuCommandEncoderFinish
 _release_encoder = lib.wgpuCommandEncoderRelease
@@ -125,8 +126,9 @@ def _encode(encoder: CData, commands: Sequence[Command]) -> None:
             _, target, offset, size = command
             lib.wgpuCommandEncoderClearBuffer(encoder, target.handle, offset, size)
         elif kind == STAMP:
-            _, stamps, index = command
-            writes = ffi.new("WGPUPassTimestampWrites *", (_NULL, stamps.handle, index, index + 1))
+            _, stamps, start, end = command
+            start = _NO_QUERY if start is None else start
+            writes = ffi.new("WGPUPassTimestampWrites *", (_NULL, stamps.handle, start, end))
             descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
             compute = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
         elif kind == RESOLVE:

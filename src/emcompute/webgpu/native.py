@@ -48,6 +48,10 @@ libc = ffi.dlopen(_platform.C_LIBRARY)
 _memcpy = libc.memcpy
 
 
+def version() -> str:
+    return ".".join(map(str, lib.wgpuGetVersion().to_bytes(4)))
+
+
 def text_of(view: CData) -> str:
     """The text of a WGPUStringView."""
     if not view.data:

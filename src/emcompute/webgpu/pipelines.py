@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from ..errors import LimitError
 from .buffers import Mailbox
 from .context import Context, Resource
 from .native import CData, ffi, lib, string_view
@@ -65,6 +66,12 @@ class Pipeline:
         overrides: Mapping[str, float],
     ) -> None:
         self.context = module.context
+        adapter, buffers = self.context.adapter, sum([slot.layout is None for slot in slots])
+        if buffers > adapter.buffer_slots:
+            raise LimitError(
+                f"the kernel needs {buffers} storage buffers and uniforms, the library's own "
+                f"included, but {adapter.info.name} has {adapter.buffer_slots} for both; merge some"
+            )
         self.slots = slots
         self.layouts: list[Resource] = []
         create = functools.partial(self._create, module, entry_point, overrides)
