@@ -1,15 +1,20 @@
-# make demo    set up, then run a kernel from C and from Python
-# make test    set up, lint, and run the tests
-# make stress  the stress and property tests, twenty times as long
-# make bench   set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
+# make demo          set up, then run a kernel from C and from Python
+# make test          set up, lint, and run the tests
+# make test-windows  set up Wine and mingw-w64, build for Windows, and test that
+# make stress        the stress and property tests, twenty times as long
+# make bench         set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
+# make dist          build an sdist, a manylinux wheel and a Windows wheel in dist/, and test each
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check
+BUILD = EMCOMPUTE_REQUIRE_LIBRARY=1 $(BIN)/python -m build --no-isolation
+WINDOWS = build/windows
+FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
 
-.PHONY: setup demo lint test stress bench clean
+.PHONY: setup demo lint test wine test-windows stress bench dist clean
 
 $(VENV)/installed: pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -36,6 +41,23 @@ test: setup lint
 	$(BIN)/python -m pytest -q -m alone
 	$(BIN)/python -m pytest -q -m "not alone" -n auto
 
+wine: setup
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
+	@sh scripts/ensure-wine.sh $(WINDOWS)
+
+test-windows: wine
+	rm -rf $(WINDOWS)/wheel
+	CFLAGS=-Werror $(FOR_WINDOWS) $(BUILD) --wheel --outdir $(WINDOWS)/wheel
+	xvfb-run -a $(BIN)/python -m pytest -q --timeout 1200 tests/windows
+
+dist: wine
+	rm -rf dist build/linux
+	$(BUILD) --outdir build/linux
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/linux/*.whl
+	mv build/linux/*.tar.gz dist
+	$(FOR_WINDOWS) $(BUILD) --wheel --outdir dist
+	xvfb-run -a $(BIN)/python -m pytest -q tests/distributions
+
 stress: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py \
@@ -46,4 +68,4 @@ bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
-	rm -rf build $(VENV) src/emcompute/webgpu/_binding.py
+	rm -rf build dist $(VENV) src/emcompute/webgpu/_binding.py

@@ -73,7 +73,7 @@ def _for_windows(prefix: Path, compiler: str) -> Toolchain:
     found = next(filter(None, versions), None)
     if found is None:
         raise CannotBuild(f"{prefix} has no Python DLL")
-    flags = ["-DMS_WIN64", f"-I{prefix / 'include'}", str(prefix / found[0])]
+    flags = ["-DMS_WIN64=", f"-I{prefix / 'include'}", str(prefix / found[0])]
     return Toolchain("windows", _compiler(compiler), f"3.{found[1]}", found[0], flags)
 
 

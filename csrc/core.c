@@ -133,18 +133,12 @@ static int32_t start_python(const emc_host *host) {
   return EMC_SUCCESS;
 }
 
-static void note_finalization(PyObject *capsule) {
-  (void)capsule;
-  is_finalized = true;
-}
+static void note_finalization(void) { is_finalized = true; }
 
 static int32_t join_python(const emc_host *host) {
   PyGILState_STATE gil = PyGILState_Ensure();
   /* Py_IsInitialized would not tell of a Python that was shut down and started again. */
-  PyObject *names = PyInterpreterState_GetDict(PyInterpreterState_Main());
-  PyObject *watch = PyCapsule_New(&is_finalized, NULL, note_finalization);
-  if (names && watch) PyDict_SetItemString(names, "emcompute", watch);
-  Py_XDECREF(watch);
+  Py_AtExit(note_finalization);
   if (host->home[0])
     Py_XDECREF(call("add_packages", Py_BuildValue("(N)", PyUnicode_DecodeFSDefault(host->site))));
   /* Without this check, cffi would print a traceback and give no reason. */

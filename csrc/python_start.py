@@ -37,5 +37,9 @@ def hand_over():
 
 
 def keep_paths(earlier):
-    """After the host's configuration has been applied."""
+    """After the host's configuration has been applied, which passes over PYTHONPATH this late."""
+    import os
+
+    wanted = "" if sys.flags.ignore_environment else os.environ.get("PYTHONPATH", "")
+    sys.path[:0] = [folder for folder in wanted.split(os.pathsep) if folder]
     sys.path += [folder for folder in earlier if folder not in sys.path]

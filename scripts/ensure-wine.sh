@@ -14,6 +14,8 @@ if [ ! -f "$folder/python/python.exe" ]; then
     has micromamba || { echo "Install micromamba, which fetches a Windows Python." >&2; exit 1; }
     CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --platform win-64 --override-channels \
         --channel conda-forge --prefix "$folder/python" python=3.12
+    # Wine 8 lacks a function that this calls. Without it, `platform` finds the same elsewhere.
+    rm "$folder/python/DLLs/_wmi.pyd"
 fi
 
 export WINEPREFIX="$folder/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml="

@@ -90,9 +90,23 @@ NO_DRIVERS = dict.fromkeys(
 )
 
 
-def c_cases(path):
+def c_cases(path, on_windows=False):
     """The names of the cases in a C test program."""
-    return re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)
+    branches = re.compile(r"^#ifdef _WIN32\n(.*?)^#else\n(.*?)^#endif", re.MULTILINE | re.DOTALL)
+    text = branches.sub(r"\1" if on_windows else r"\2", path.read_text())
+    return re.findall(r"^CASE\((\w+)\)", text, re.MULTILINE)
+
+
+#: The C and C++ test programs, each with its sources.
+C_SUITES = {
+    name: [ROOT / "tests/capi" / file for file in (name, *others)]
+    for name, *others in [
+        ["legacy.c"],
+        ["extension.c"],
+        ["kernels.c"],
+        ["layer.cpp", "second_file.cpp"],
+    ]
+}
 
 
 #: Takes about `iterations` short loop iterations in each of many threads, to keep the GPU busy.

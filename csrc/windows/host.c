@@ -21,3 +21,11 @@ bool emc_can_redirect(const char *name) {
 }
 
 void emc_redirect(const char *name, void (*replacement)(void)) { (void)name, (void)replacement; }
+
+/* Unless MSVC compiles it, cffi locks its start with these. The loader's own lock is held by then,
+ * so they need not bring a threads library in. */
+int pthread_mutex_init(void *mutex, const void *kind) { return (void)mutex, (void)kind, 0; }
+int pthread_mutex_lock(void *mutex) { return (void)mutex, 0; }
+int pthread_mutex_unlock(void *mutex) { return (void)mutex, 0; }
+int pthread_mutexattr_init(void *kind) { return (void)kind, 0; }
+int pthread_mutexattr_settype(void *kind, int type) { return (void)kind, (void)type, 0; }

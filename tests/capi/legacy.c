@@ -6,9 +6,15 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
+#include <unistd.h>
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <float.h>
+#include <windows.h>
+#else
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
+#endif
 
 #include "check.h"
 
@@ -123,9 +129,15 @@ CASE(custom_settings) {
 
 CASE(exact_lengths) {
   /* Seven bytes just before a page that cannot be touched. */
+#ifdef _WIN32
+  long page = 4096;
+  uint8_t *pages = VirtualAlloc(NULL, 2 * page, MEM_RESERVE, PAGE_NOACCESS);
+  CHECK(VirtualAlloc(pages, page, MEM_COMMIT, PAGE_READWRITE));
+#else
   long page = sysconf(_SC_PAGESIZE);
   uint8_t *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(pages != MAP_FAILED && mprotect(pages + page, page, PROT_NONE) == 0);
+#endif
   Job j;
   prepare(&j, on_default());
   j.data[1] = pages + page - 7, j.binders[1].data_len = 7, j.kernel.x = 2;
@@ -208,6 +220,27 @@ CASE(threads_from_the_first_call) {
   CHECK(!strcmp(emc_last_error(), "") && works(on_default()));
 }
 
+#ifdef _WIN32
+CASE(windows_is_left_alone) {
+  const unsigned traps = _EM_INVALID | _EM_ZERODIVIDE | _EM_OVERFLOW;
+  CHECK(SetEnvironmentVariableA("PYTHONHOME", "C:/nonexistent"));
+  _controlfp(0, traps);
+  CHECK(works(on_default()) && !(_controlfp(0, 0) & traps));
+  /* Python's C runtime is the one that programs from MSVC have. */
+  void (*(*its_signal)(int, void (*)(int)))(int);
+  *(FARPROC *)&its_signal = GetProcAddress(GetModuleHandleA("ucrtbase"), "signal");
+  CHECK(its_signal(SIGINT, SIG_DFL) == SIG_DFL);
+}
+
+static void late_call(void) {
+  if (!works(on_default())) _exit(3);
+}
+
+CASE(windows_exit_handlers_can_do_anything) {
+  atexit(late_call);
+  CHECK(works(on_default()));
+}
+#else
 CASE(the_host_is_left_alone) {
   const int signals[] = {SIGINT, SIGPIPE, SIGXFSZ, SIGTERM, SIGCHLD};
   setenv("LC_ALL", "C.UTF-8", 1), setenv("PYTHONHOME", "/nonexistent", 1);
@@ -254,3 +287,4 @@ CASE(after_fork) {
   int status;
   CHECK(wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) == 7 && works(j.kernel));
 }
+#endif

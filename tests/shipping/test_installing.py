@@ -1,54 +1,15 @@
 """Installs the project outside the checkout, in each way that the README names."""
 
 import os
-import shutil
-import site
+import re
 import sys
-import sysconfig
-import venv
 
 import pytest
-from support import ROOT, build, run
+from shipping.installing import CMAKE, EXAMPLE, OFFLINE, RIGHT, install
+from support import ROOT, build, run, run_python
 
+import build_tools
 import emcompute as emc
-
-EXAMPLE = ROOT / "c_examples/vector_add.c"
-RIGHT = "1000 of 1000 sums are right; the last is 2997\n"
-OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
-
-
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("checkout") / "emcompute"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "build", "_binding.py"))
-    run(["git", "init", "-q"], cwd=folder)
-    run(["git", "add", "."], cwd=folder)
-    run(
-        ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm."], cwd=folder
-    )
-    return folder
-
-
-@pytest.fixture(scope="module")
-def wheel(checkout, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run([sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", folder, checkout])
-    return next(folder.glob("*.whl"))
-
-
-def install(prefix, *what):
-    """A new environment that borrows this one's other packages, so that it needs no network."""
-    venv.create(prefix, symlinks=True)
-    packages = next(prefix.glob("lib/python*/site-packages"))
-    borrowed = prefix / "borrowed"
-    borrowed.mkdir()
-    for folder in filter(os.path.isdir, {*site.getsitepackages(), *sys.path}):
-        for entry in os.scandir(folder) if folder.endswith("-packages") else ():
-            if "emcompute" not in entry.name.lower() and not (borrowed / entry.name).exists():
-                (borrowed / entry.name).symlink_to(entry.path)
-    (packages / "borrowed.pth").write_text(str(borrowed))
-    run([prefix / "bin/python", "-m", "pip", "install", *OFFLINE, *what])
-    return packages
 
 
 @pytest.mark.parametrize("way", ["folder", "wheel", "editable", "git"])
@@ -101,10 +62,9 @@ def test_pkg_config(tmp_path):
 
 
 def test_cmake(tmp_path):
-    cmake = shutil.which("cmake", path=sysconfig.get_path("scripts")) or "cmake"
     prefix = run([sys.executable, "-m", "emcompute", "config", "--prefix"]).stdout.strip()
-    run([cmake, "-S", ROOT / "c_examples", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"])
-    run([cmake, "--build", tmp_path])
+    run([CMAKE, "-S", ROOT / "c_examples", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"])
+    run([CMAKE, "--build", tmp_path])
     assert run([tmp_path / "vector_add"], clean=True).stdout == RIGHT
     assert "angular momentum" in run([tmp_path / "nbody", 10, 2], clean=True).stdout
 
@@ -126,3 +86,48 @@ def test_a_broken_installation_is_an_error_that_says_so(wheel, tmp_path):
         assert stderr.startswith("EMCompute: set_kernel_default_config: broken installation: ")
         assert message in stderr
         assert stderr.count("\n") == 1
+
+
+def test_the_flags_name_no_folder_with_the_environments_other_libraries():
+    folder = os.path.dirname(emc.library_path())
+    search = {"PKG_CONFIG_PATH": f"{folder}/pkgconfig"}
+    for command in (
+        [sys.executable, "-m", "emcompute", "config"],
+        ["pkg-config", "--libs", "EMCompute"],
+    ):
+        named = re.findall(r"(?:-L|-rpath,)(\S+)", run(command, env=search).stdout)
+        assert [sorted(os.listdir(each)) for each in named] == [["core.so", "libEMCompute.so"]] * 2
+
+
+def test_both_copies_of_the_library_can_be_in_one_process():
+    run_python("""
+        import ctypes, pathlib
+        outer = pathlib.Path(emc.library_path())
+        for path in (outer, outer.parent / "emcompute" / outer.name):
+            lib = ctypes.CDLL(str(path))
+            lib.emc_last_error.restype = ctypes.c_char_p
+            assert lib.emc_device_flush(None) == -1 and b"NULL" in lib.emc_last_error()
+    """)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "reason"),
+    [("no-such-cc", "no C compiler 'no-such-cc'"), ("false", "false failed")],
+)
+def test_without_a_compiler_the_python_package_is_whole(checkout, tmp_path, compiler, reason):
+    prefix = tmp_path / "env"
+    install(prefix, checkout, env={"CC": compiler})
+    code = "import emcompute as emc; print(emc.ones(3).sum().item()); emc.library_path()"
+    done = run([prefix / "bin/python", "-c", code], cwd="/", status=1)
+    assert (done.stdout, reason in done.stderr) == ("3.0\n", True)
+    assert reason in run([prefix / "bin/emcompute", "bundle", tmp_path / "out"], status=1).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_macos_is_told_that_it_gets_no_c_library(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(build_tools.sysconfig, "get_platform", lambda: "macosx-14.0-arm64")
+    with pytest.raises(
+        build_tools.CannotBuild, match="for Linux and Windows x64, and this is macosx"
+    ):
+        build_tools.toolchain()

@@ -1,0 +1,149 @@
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from shipping.installing import CMAKE, EXAMPLE, RIGHT
+from support import C_SUITES, ROOT, build, c_cases, run
+
+import emcompute as emc
+from emcompute.cli import main
+from emcompute.shipping import bundle as bundling
+from emcompute.shipping import modules
+
+PRIVATE = [str(ROOT), sys.prefix, sys.base_prefix]
+
+
+@pytest.mark.parametrize("suite", C_SUITES)
+def test_the_c_suites_pass_against_a_bundle(bundle, suite, tmp_path):
+    program = build(tmp_path / "suite", *C_SUITES[suite], prefix=bundle)
+    for case in c_cases(C_SUITES[suite][0]):
+        assert run([program, case], clean=True, cwd=tmp_path).stdout.endswith("passed\n")
+
+
+def test_what_a_bundle_holds(bundle):
+    files = [path for path in bundle.rglob("*") if not path.is_dir()]
+    assert sum(path.stat().st_size for path in files) <= 80e6
+    assert not any(path.is_symlink() for path in files)
+    for path in files:
+        if re.search(r"\.so[.\d]*$", path.name):
+            assert not re.search(r"R(UN)?PATH.*[\[:]/", run(["readelf", "-d", path]).stdout), path
+        else:
+            assert not any(
+                place.encode() + b"/" in path.read_bytes() for place in PRIVATE if place != "/usr"
+            )
+    licences = bundle / "share/licenses/EMCompute"
+    assert {"python", "numpy", "cffi", "wgpu", "emcompute"} <= set(os.listdir(licences))
+    assert "not found" not in (licences / "README.txt").read_text()
+
+
+def test_modules_that_only_rare_calls_import_are_found():
+    names = {module.name for module in modules.needed()}
+    rare = {"difflib", "json.encoder", "logging", "numpy.ma.core", "emcompute.wgsl.diagnostics"}
+    assert rare <= names
+    assert not names & {"_hashlib", "_ssl", "_ctypes", "numpy.f2py", "unittest", "tqdm"}
+
+
+def install_example(prefix, folder):
+    run(
+        [
+            CMAKE,
+            "-S",
+            ROOT / "c_examples/shipped",
+            "-B",
+            folder / "build",
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+        ]
+    )
+    run([CMAKE, "--build", folder / "build"])
+    run([CMAKE, "--install", folder / "build", "--prefix", folder / "package"])
+    shutil.rmtree(folder / "build")
+    return (folder / "package").rename(folder / "my application")
+
+
+@pytest.mark.parametrize("source", ["environment", "bundle"])
+def test_an_installed_application_needs_no_other_python(source, bundle, tmp_path):
+    prefix = bundle if source == "bundle" else Path(emc.library_path()).parent.parent
+    package = install_example(prefix, tmp_path)
+    program = package / "bin/statistics"
+    assert re.findall(r"PATH.*\[(.*)\]", run(["readelf", "-d", program]).stdout) == [
+        "$ORIGIN/../lib"
+    ]
+    before = sorted(package.rglob("*"))
+    blind = tmp_path / "blind.so"
+    run(["cc", "-shared", "-fPIC", Path(__file__).with_name("blind.c"), "-o", blind, "-ldl"])
+    env = {
+        "LD_PRELOAD": str(blind),
+        "VISIBLE": str(package),
+        "LD_DEBUG": "files",
+        "PYTHONHOME": "/no",
+    }
+    done = run([program], clean=True, cwd="/", env=env)
+    assert done.stdout.startswith("77031 takes 350 steps")
+    loaded = re.findall(r"calling init: (.*(?:python|EMCompute|wgpu).*)", done.stderr)
+    assert {path.startswith(str(package)) for path in loaded} == {True}
+    assert sorted(package.rglob("*")) == before
+    # The same trap does catch a program that uses the environment.
+    assert (
+        "outside" in run([build(tmp_path / "add", EXAMPLE)], clean=True, env=env, status=99).stderr
+    )
+
+
+def test_pkg_config_in_a_bundle(bundle, tmp_path):
+    (tmp_path / "link").symlink_to(bundle)
+    search = {"PKG_CONFIG_PATH": str(tmp_path / "link/lib/pkgconfig")}
+    flags = run(["pkg-config", "--cflags", "--libs", "EMCompute"], env=search).stdout.split()
+    run(["cc", EXAMPLE, "-o", tmp_path / "add", *flags])
+    assert run([tmp_path / "add"], clean=True).stdout == RIGHT
+
+
+def test_a_python_without_the_package_can_load_a_bundle(bundle):
+    code = f"import ctypes; print(ctypes.CDLL('{bundle}/lib/libEMCompute.so').emc_array_free(1))"
+    assert run([sys.executable, "-I", "-S", "-c", code]).stdout == "-1\n"
+
+
+def test_a_bundle_with_files_missing_says_which(bundle, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "copy", copy_function=os.link)
+    program, runtime = build(tmp_path / "add", EXAMPLE, prefix=copy), copy / "lib/emcompute"
+    patterns = [
+        "manifest",
+        "core.so",
+        "python",
+        "**/libpython*",
+        "**/encodings/utf_8.pyc",
+        "**/difflib.pyc",
+    ]
+    for part in [*(next(runtime.glob(pattern)) for pattern in patterns), runtime]:
+        part.rename(tmp_path / "away")
+        stderr = run([program], clean=True, status=1).stderr
+        assert (str(part) in stderr or "no " in stderr, stderr.count("\n")) == (True, 1)
+        assert "broken installation" in stderr
+        if part.name == "manifest":
+            part.write_text((tmp_path / "away").read_text()[:1000].rpartition("\n")[0])
+            assert "is damaged" in run([program], clean=True, status=1).stderr
+        (tmp_path / "away").replace(part)
+    assert run([program], clean=True).stdout == RIGHT
+
+
+def test_nothing_is_overwritten(tmp_path, capsys):
+    (tmp_path / "mine").write_text("kept")
+    for target in (tmp_path, tmp_path / "mine"):
+        assert main(["bundle", str(target)]) == 1
+        assert "is not an empty folder" in capsys.readouterr().err
+    assert main(["bundle", str(tmp_path / "mine/below")]) == 1
+    assert "cannot make a bundle" in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine", "kept")]
+
+
+def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(modules, "PACKAGES", (*modules.PACKAGES, "absent"))
+    monkeypatch.setattr(modules, "_WHOLE", ("absent",))
+    for target in (tmp_path, tmp_path / "new/folder"):
+        with pytest.raises(emc.EMComputeError, match="absent is missing"):
+            bundling.bundle(target)
+    monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
+    with pytest.raises(emc.EMComputeError, match="cannot be bundled, as .* has no libpython"):
+        bundling.bundle(tmp_path)
+    assert not list(tmp_path.iterdir())
