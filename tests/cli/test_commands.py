@@ -56,6 +56,7 @@ def test_check_holds_every_entry_point_to_portable_limits(command, tmp_path):
     assert "size_x to be 512" in command("check", "--portable", "k.wgsl", "-Dn=512", status=1)
 
 
+@pytest.mark.posix
 def test_c_structs_have_wgsls_offsets(command):
     checks = """#include <stddef.h>
         _Static_assert(sizeof(Light) == 32 && offsetof(Light, float_) == 12, "");
@@ -139,6 +140,7 @@ def test_run_errors_are_a_message_and_save_nothing(command, tmp_path, values, me
     assert not (tmp_path / "y.npy").exists()
 
 
+@pytest.mark.posix
 def test_out_follows_a_link_and_keeps_the_mode(command, tmp_path):
     real, link = tmp_path / "real.npy", tmp_path / "link.npy"
     real.touch(0o600)

@@ -104,6 +104,7 @@ def test_falling_to_software_warns_once_and_loads_no_opengl():
     assert "software" not in run_python("emc.Device(0)", env={"EMCOMPUTE_LOG": ""}).stderr
 
 
+@pytest.mark.posix
 def test_no_adapter_says_what_to_install():
     failed = run_python("assert emc.adapters() == []; emc.Kernel(SAXPY)", env=NO_DRIVERS, status=1)
     assert "NoDeviceError: no GPU adapter was found; install" in failed.stderr

@@ -81,6 +81,7 @@ def test_a_timeout(vulkan):
     assert event.done()
 
 
+@pytest.mark.posix
 def test_ctrl_c_interrupts_a_wait():
     run_python("""
         import os, signal, threading
@@ -95,6 +96,7 @@ def test_ctrl_c_interrupts_a_wait():
     """)
 
 
+@pytest.mark.posix
 def test_interruptions_at_random_moments_leave_the_device_right(backend):
     run_python(f"""
         import random, signal

@@ -13,7 +13,7 @@ def running_wine():
 def environment(running_wine, tmp_path_factory):
     (wheel,) = (wine.FOLDER / "wheel").glob("*.whl")
     prefix = tmp_path_factory.mktemp("windows") / "an environment"
-    return wine.install(prefix, wheel, "pytest", "pytest-timeout", "hypothesis")
+    return wine.install(prefix, wheel, "pytest", "pytest-timeout", "hypothesis", "tqdm")
 
 
 @pytest.fixture(scope="session")
