@@ -169,7 +169,7 @@ CASE(bad_launches) {
   REFUSED(j.groups[0].group = 1, EMC_ERROR_ARGUMENT, "declares no group 1, binding 0");
   REFUSED(j.binders[0].data_len = 0, EMC_ERROR_ARGUMENT, "'x' (group 0, binding 0) is empty");
   REFUSED(j.binders[2].data_len = 2, EMC_ERROR_ARGUMENT, "u32 needs at least 4");
-  REFUSED(j.binders[0].data_len = 1ul << 40, EMC_ERROR_LIMIT, "max_storage_buffer_binding_size");
+  REFUSED(j.binders[0].data_len = 1ull << 40, EMC_ERROR_LIMIT, "max_storage_buffer_binding_size");
   REFUSED(j.binders[0].data_len = SIZE_MAX, EMC_ERROR_LIMIT, "more than any memory");
   REFUSED(j.kernel.y = j.kernel.z = UINT32_MAX, EMC_ERROR_LIMIT, "dispatches");
   FAILS(compute(NULL, j.groups, 2), -1, "kernel is NULL");

@@ -14,6 +14,7 @@ SETTINGS = {
     # With its debugger off, a crash ends the program and opens no window.
     "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winedbg.exe=",
     "PYTHONPATH": "",
+    "EMCOMPUTE_LOG": "on",
     "LC_ALL": "C.UTF-8",
 }
 
@@ -56,10 +57,8 @@ def install(prefix, package, *others):
     run([sys.executable, "-m", "pip", "download", *target, "--dest", wheels, *needs])
     wine(PYTHON, "-m", "venv", "--without-pip", prefix)
     options = ["--no-index", "--no-compile", "--find-links", f"Z:{wheels}"]
-    python = prefix / "Scripts/python.exe"
-    wine(
-        PYTHON, "-m", "pip", "--python", f"Z:{python}", "install", *options, f"Z:{package}", *others
-    )
+    pip = next(PYTHON.parent.glob("Lib/ensurepip/_bundled/pip-*.whl")) / "pip"
+    wine(prefix / "Scripts/python.exe", f"Z:{pip}", "install", *options, f"Z:{package}", *others)
     return prefix
 
 
