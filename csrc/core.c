@@ -46,14 +46,19 @@ static PyObject *call(const char *name, PyObject *arguments) {
 
 /* ---- A host that starts Python after this library has ---- */
 
-/* It expects to come out of this holding the GIL, which a second start would not give it. */
-static PyStatus adopt(const PyConfig *config) {
-  if (!owns_python) return Py_InitializeFromConfig(config);
+/* It expects to come out of its start holding the GIL, which a second start would not give it. */
+static PyObject *hand_over(void) {
+  if (!owns_python) return NULL;
   owns_python = false;
   PyGILState_Ensure();
-  PyObject *paths = call("hand_over", PyTuple_New(0));
+  return call("hand_over", PyTuple_New(0));
+}
+
+static PyStatus adopt(const PyConfig *config) {
+  PyObject *paths = hand_over();
   PyStatus status = Py_InitializeFromConfig(config);
-  if (paths) Py_XDECREF(call("keep_paths", Py_BuildValue("(N)", paths)));
+  int takes_signals = config->install_signal_handlers && PyOS_getsig(SIGINT) == SIG_DFL;
+  if (paths) Py_XDECREF(call("finish_start", Py_BuildValue("(Ni)", paths, takes_signals)));
   return status;
 }
 
@@ -65,16 +70,32 @@ static void adopt_with_signals(int has_signals) {
   PyConfig config;
   PyConfig_InitPythonConfig(&config);
   config.parse_argv = config.configure_c_stdio = config.pathconfig_warnings = 0;
+  config.install_signal_handlers = has_signals;
   adopt(&config);
   PyConfig_Clear(&config);
 }
 
 static void adopt_plainly(void) { adopt_with_signals(1); }
 
+static int adopt_as_main(int count, char **arguments) {
+  if (!owns_python) return Py_BytesMain(count, arguments);
+  PyConfig config;
+  PyConfig_InitPythonConfig(&config);
+  PyStatus status = PyConfig_SetBytesArgv(&config, count, arguments);
+  if (!PyStatus_Exception(status)) status = adopt(&config);
+  PyConfig_Clear(&config);
+  if (PyStatus_Exception(status)) Py_ExitStatusException(status);
+  return Py_RunMain();
+}
+
+/* A host that was told yes would skip its start, and go on without the GIL. */
+static int has_host_started(void) { return !owns_python && Py_IsInitialized(); }
+
 /* ---- Starting Python ---- */
 
 static PyStatus set_paths(PyConfig *config, const emc_host *host) {
-  if (!host->home[0])
+  /* A host's own libpython goes with its own standard library. */
+  if (!host->home[0] || host->has_python)
     return host->executable[0] ? PyConfig_SetBytesString(config, &config->executable, host->executable)
                                : PyStatus_Ok();
   PyStatus status = PyConfig_SetBytesString(config, &config->home, host->home);
@@ -121,14 +142,15 @@ static int32_t start_python(const emc_host *host) {
   if (PyStatus_Exception(status))
     return fail("Python does not start", status.err_msg ? status.err_msg : "it exited");
   import_signals();
-  PyObject *site = PyUnicode_DecodeFSDefault(host->site);
-  Py_XDECREF(call("prepare", Py_BuildValue("(iN)", host->home[0] != '\0', site)));
+  Py_XDECREF(call("prepare", Py_BuildValue("(i)", host->home[0] && !host->has_python)));
   owns_python = true;
   PyEval_SaveThread(); /* It is never finalised here: host threads may call at any time. */
   if (host->has_python) {
     emc_redirect("Py_Initialize", adopt_plainly);
     emc_redirect("Py_InitializeEx", (void (*)(void))adopt_with_signals);
     emc_redirect("Py_InitializeFromConfig", (void (*)(void))adopt);
+    emc_redirect("Py_BytesMain", (void (*)(void))adopt_as_main);
+    emc_redirect("Py_IsInitialized", (void (*)(void))has_host_started);
   }
   return EMC_SUCCESS;
 }
@@ -139,7 +161,7 @@ static int32_t join_python(const emc_host *host) {
   PyGILState_STATE gil = PyGILState_Ensure();
   /* Py_IsInitialized would not tell of a Python that was shut down and started again. */
   Py_AtExit(note_finalization);
-  if (host->home[0])
+  if (host->site[0])
     Py_XDECREF(call("add_packages", Py_BuildValue("(N)", PyUnicode_DecodeFSDefault(host->site))));
   /* Without this check, cffi would print a traceback and give no reason. */
   PyObject *backend = PyImport_ImportModule("_cffi_backend");

@@ -7,25 +7,29 @@ _thresholds = gc.get_threshold()
 _hidden = {"@FOREIGN_MODULES@"} - set(sys.builtin_module_names)
 
 
-def prepare(is_bundle, packages):
+def prepare(is_bundled):
     # A second copy of a library that the host has, such as OpenSSL, can crash it.
     sys.modules.update(dict.fromkeys(_hidden))
     # A full collection stops a frame for 10 to 20 ms. Younger ones go on, and so does the one that
     # the pool asks for before it runs out of memory.
     gc.set_threshold(*_thresholds[:2], 10_000)
-    if is_bundle:
+    if is_bundled:
         sys.dont_write_bytecode = True
-        add_packages(packages)
-        return
-    import site
+    else:
+        import site
 
-    site.main()
-    if packages:
-        site.addsitedir(packages)
+        site.main()
 
 
 def add_packages(folder):
-    sys.path += [folder] if folder not in sys.path else []
+    """For any Python, the host's too, unless it has the package already."""
+    try:
+        import emcompute  # noqa: F401
+    except ImportError:
+        if "site" in sys.modules:  # It also follows an editable installation's link.
+            sys.modules["site"].addsitedir(folder)
+        else:
+            sys.path.append(folder)
 
 
 def hand_over():
@@ -36,10 +40,14 @@ def hand_over():
     return sys.path[:]
 
 
-def keep_paths(earlier):
-    """After the host's configuration has been applied, which passes over PYTHONPATH this late."""
+def finish_start(earlier, takes_signals):
+    """Do what the host's configuration passes over, when it is applied this late."""
     import os
+    import signal
 
     wanted = "" if sys.flags.ignore_environment else os.environ.get("PYTHONPATH", "")
     sys.path[:0] = [folder for folder in wanted.split(os.pathsep) if folder]
     sys.path += [folder for folder in earlier if folder not in sys.path]
+    if takes_signals:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)

@@ -24,11 +24,11 @@ static bool read_interpreter(const char *script, char *executable) {
 
 static bool find_executable(const char *prefix, emc_host *host) {
   char script[EMC_PATH_BYTES];
+  emc_join(host->site, prefix, "lib/" PYTHON "/site-packages");
   if (emc_join(host->executable, prefix, "bin/" PYTHON) && access(host->executable, X_OK) == 0 &&
       emc_has(prefix, "pyvenv.cfg"))
     return true;
   /* Not a virtual environment: perhaps `pip install --user`, whose prefix has no Python. */
-  emc_join(host->site, prefix, "lib/" PYTHON "/site-packages");
   if (emc_join(script, prefix, "bin/emcompute") && read_interpreter(script, host->executable))
     return true;
   return emc_join(host->executable, prefix, "bin/" PYTHON) && access(host->executable, X_OK) == 0;

@@ -92,7 +92,8 @@ class Argument {
       argument.kind = is_const ? EMC_ARGUMENT_VALUE : EMC_ARGUMENT_MEMORY;
       if constexpr (dtype_of<Item>() == EMC_RAW || std::is_array_v<T>) {
         argument.kind = is_const ? EMC_ARGUMENT_VALUE_ITEMS : EMC_ARGUMENT_MEMORY_ITEMS;
-        argument.integer = sizeof(Item);
+        using Inner = std::remove_all_extents_t<Item>;  // A grid of structs has those for items.
+        argument.integer = dtype_of<Inner>() == EMC_RAW ? sizeof(Inner) : sizeof(Item);
       }
       return argument;
     } else {
@@ -123,9 +124,11 @@ class ArgumentList {
  private:
   template <class List>
   void add(const List &arguments) {
-    raw_.reserve(std::size(arguments));
-    for (const Argument &argument : arguments) raw_.push_back(argument.raw());
+    kept_.assign(std::begin(arguments), std::end(arguments));
+    raw_.reserve(kept_.size());
+    for (const Argument &argument : kept_) raw_.push_back(argument.raw());
   }
+  std::vector<Argument> kept_;
   std::vector<emc_argument> raw_;
 };
 

@@ -86,15 +86,24 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   Array &operator=(Array &&) & = default;
   /// Assigning to a view in place, as in `a[0] = b`, writes its elements.
   void operator=(const Array &source) && { copy_from(source); }
-  /// So does `a[0] = 1`, with a number that the dtype can hold, or with a struct.
-  template <class T, class = std::enable_if_t<std::is_trivially_copyable_v<T>>>
+  /// So does a number that the dtype can hold, a container, or for an array of structs, a struct.
+  template <class T, class = std::enable_if_t<!std::is_base_of_v<Array, T>>>
   void operator=(const T &value) && {
-    if constexpr (std::is_arithmetic_v<T>) {
-      if (assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
-                     std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
-        return;
+    if constexpr (std::is_enum_v<T>) {
+      std::move(*this) = static_cast<std::underlying_type_t<T>>(value);
+    } else if constexpr (std::is_same_v<T, half>) {
+      std::move(*this) = static_cast<float>(value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      if (!assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
+                      std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
+        throw Error(EMC_ERROR_ARGUMENT, "the array holds structs, so assign one, and not a number");
+    } else if constexpr (detail::is_contiguous<const T>::value) {
+      write(value);
+    } else {
+      if (dtype() != EMC_RAW)
+        throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(dtype()) + ", and not structs");
+      fill(value);
     }
-    fill(value);
   }
 
   template <class T = float>
@@ -132,6 +141,10 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     write(std::data(values), std::size(values));
   }
   template <class T>
+  void write(std::initializer_list<T> values) const {
+    write(values.begin(), values.size());
+  }
+  template <class T>
   void read(T *values, std::size_t count) const {
     check(emc_array_read(handle(), values, bytes_of<T>(count)));
   }
@@ -145,7 +158,9 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     return Event(detail::get<emc_event>(emc_array_read_async, handle(), values, bytes_of<T>(count)));
   }
   template <class Values>
-  [[nodiscard]] Event read_async(Values &values) const {
+  [[nodiscard]] Event read_async(Values &&values) const {
+    using Viewed = std::remove_pointer_t<decltype(std::data(std::as_const(values)))>;
+    static_assert(std::is_reference_v<Values> || !std::is_const_v<Viewed>, "it would outlive a temporary");
     return read_async(std::data(values), std::size(values));
   }
   template <class T>

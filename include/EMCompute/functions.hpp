@@ -7,9 +7,10 @@
 
 namespace emc {
 
-// The names are in brackets, since windows.h has macros called min and max.
+// The names are in brackets, since windows.h has macros called min and max. All are templates, so
+// that a program's own function of the same name is preferred.
 #define EMC_UNARY(name) \
-  inline Array(name)(const Array &x) { return call(#name, {x}); }
+  template <class = void> Array(name)(const Array &x) { return call(#name, {x}); }
 #define EMC_BINARY(name)                                               \
   template <class A, class B>                                          \
   detail::Operands<A, B>(name)(const A &a, const B &b) {               \
@@ -17,7 +18,8 @@ namespace emc {
   }
 #define EMC_REDUCTION(name)                                                        \
   EMC_UNARY(name)                                                                  \
-  inline Array(name)(const Array &x, const Integers &axes, bool keepdims = false) { \
+  template <class = void>                                                          \
+  Array(name)(const Array &x, const Integers &axes, bool keepdims = false) {       \
     return call(#name, {x, {"axis", axes}, {"keepdims", keepdims}});               \
   }
 
@@ -54,19 +56,29 @@ template <class T>
 Array astype(const Array &x) {
   return call("astype", {x, detail::name_of(dtype_of<T>())});
 }
-inline Array softmax(const Array &x, int axis = -1) { return call("softmax", {x, {"axis", axis}}); }
-inline Array log_softmax(const Array &x, int axis = -1) { return call("log_softmax", {x, {"axis", axis}}); }
-inline Array take(const Array &x, const Array &indices) { return call("take", {x, indices}); }
-inline Array take(const Array &x, const Array &indices, int axis) {
+template <class = void>
+Array softmax(const Array &x, int axis = -1) { return call("softmax", {x, {"axis", axis}}); }
+template <class = void>
+Array log_softmax(const Array &x, int axis = -1) { return call("log_softmax", {x, {"axis", axis}}); }
+template <class = void>
+Array take(const Array &x, const Array &indices) { return call("take", {x, indices}); }
+template <class = void>
+Array take(const Array &x, const Array &indices, int axis) {
   return call("take", {x, indices, {"axis", axis}});
 }
-/// `arrays` are Arrays in braces, or a std::vector of Arguments.
-inline Array concat(const ArgumentList &arrays, int axis = 0) {
+/// These take Arrays in braces, or in a container.
+template <class = void>
+Array concat(const ArgumentList &arrays, int axis = 0) {
   std::vector<emc_argument> raw(arrays.data(), arrays.data() + arrays.size());
   raw.push_back(emc_argument_integer("axis", axis));
   emc_array result = nullptr;
   check(emc_array_apply("concat", raw.data(), raw.size(), &result, 1));
   return Array(result);
+}
+
+template <class List, class = std::enable_if_t<std::is_same_v<detail::item_of<const List>, Array>>>
+Array concat(const List &arrays, int axis = 0) {
+  return concat(std::vector<Argument>(std::begin(arrays), std::end(arrays)), axis);
 }
 
 }  // namespace emc

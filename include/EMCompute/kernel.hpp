@@ -25,14 +25,14 @@ struct Grid {
 };
 
 struct KernelOptions {
-  std::string entry_point;
-  std::string name;
+  Text entry_point;
+  Text name;
   /// The WGSL text or the number that replaces each {{name}}.
   Codes templates;
   /// The values of overrides.
   std::map<std::string, double> constants;
   /// "bounds"; "debug", which reports an index out of range and stops an endless loop; or "none".
-  std::string checks = "bounds";
+  Text checks = "bounds";
   /// The text of each macro, and the folders where #include looks.
   Codes defines = {};
   std::vector<std::string> include_dirs = {};

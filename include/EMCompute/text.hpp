@@ -11,20 +11,24 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace emc {
 
 /// A std::string that a std::string_view converts to as well.
 struct Text : std::string {
+  using std::string::string;
   Text() = default;
   Text(const char *text) : std::string(text ? text : "") {}
-  template <class T, class = std::enable_if_t<std::is_class_v<T> && std::is_constructible_v<std::string, const T &>>>
+  template <class T, class = std::enable_if_t<std::is_class_v<T> && std::is_convertible_v<const T &, std::string>>>
   Text(const T &text) : std::string(text) {}
+  Text(std::string_view text) : std::string(text) {}
 };
 
 /// A piece of WGSL: text, or a number as its literal.
-struct Code : Text {
-  using Text::Text;
+struct Code : std::string {
+  template <class T, std::enable_if_t<!std::is_arithmetic_v<T> && std::is_convertible_v<const T &, Text>, int> = 0>
+  Code(const T &text) : std::string(Text(text)) {}
   template <class N, std::enable_if_t<std::is_arithmetic_v<N>, int> = 0>
   Code(N number) {
     std::ostringstream stream;
@@ -38,13 +42,13 @@ struct Code : Text {
   }
 };
 
-/// Pieces of WGSL by name. It converts to and from a map of strings.
-struct Codes : std::map<std::string, Code> {
+/// A map of strings that takes numbers as values too.
+struct Codes : std::map<std::string, std::string> {
   Codes() = default;
-  Codes(std::initializer_list<value_type> items) : map(items) {}
-  template <class Map, class = typename Map::mapped_type>
-  Codes(const Map &items) : map(items.begin(), items.end()) {}
-  operator std::map<std::string, std::string>() const { return {begin(), end()}; }
+  Codes(map items) : map(std::move(items)) {}
+  Codes(std::initializer_list<std::pair<Text, Code>> items) : map(items.begin(), items.end()) {}
+  /// A std::string would take 50 for the character "2". Code adds no data to it.
+  Code &operator[](const Text &name) { return static_cast<Code &>(map::operator[](name)); }
 };
 
 }  // namespace emc

@@ -32,6 +32,8 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
     return Texture(detail::get<emc_texture>(emc_texture_from_array, array.handle(), format, dimension));
   }
 
+  static Texture from_array(const Array &array, const Text &format) { return from_array(array, format.c_str()); }
+
   emc_texture_info info() const { return detail::get<emc_texture_info>(emc_texture_describe, handle()); }
   Shape shape() const {
     const emc_texture_info found = info();

@@ -262,3 +262,44 @@ CASE(negative_counts) {
   CHECK(throws(EMC_ERROR_ARGUMENT, "times is -1", [&] { steps.replay(static_cast<std::uint64_t>(count)); }));
   CHECK(y.to_vector<float>() == values);
 }
+
+static float mean(const emc::Array &) { return -1; }  // A program's own is preferred.
+
+CASE(less_usual_spellings) {
+  struct Pair {
+    float a, b;
+  };
+  enum { THREE = 3 };
+  emc::Device device;
+  const emc::Array a = emc::Array::zeros(device, {2, 2}), pairs = emc::Array::zeros<Pair>(device, 2);
+  a[0] = THREE;
+  a[1] = std::array<float, 2>{4, 5};
+  pairs[1] = Pair{6, 7};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "not a number", [&] { pairs[0] = 1; }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "not structs", [&] { a[0] = Pair{}; }));
+  std::vector<emc::Array> parts;
+  parts.push_back(a.reshape(4));
+  parts.push_back(pairs.view<float>()[1]);
+  CHECK(emc::concat(parts).to_vector<float>() == (Floats{3, 3, 4, 5, 6, 7}) && mean(a) == -1);
+  a[0].write({1.f, 2.f});
+  const emc::ArgumentList stored{{std::string("y"), a[0]}, {"by", 2}};
+  scale_kernel(device).run(2, stored);
+  float found[2];
+  a[0].read_async(Span<float>{found, 2}).wait();
+  CHECK(found[0] == 2.5f && found[1] == 4.5f);
+
+  std::vector<std::byte> bytes(32);
+  Pair grid[2][2] = {};
+  scale_kernel(device, "vec4f").run(2, {bytes, 1});
+  scale_kernel(device, "vec2f").run(4, {grid, 1});
+  CHECK(grid[1][1].b == 0.5f && bytes[31] == std::byte{0x3f});
+  emc::KernelOptions options;
+  options.entry_point = std::string_view("main");
+  std::map<std::string, std::string> &plain = options.templates;
+  plain["N"] = "1";
+  const char source[] = "struct W { p: array<vec3f> } @group(0) @binding(0) var<storage, read_write> w: W;"
+                        "@compute @workgroup_size({{N}}) fn main() { w.p[0].x = 1; }?";
+  const emc::Kernel wrapped(device, {source, sizeof source - 2}, options);
+  float points[4][3] = {};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "structs of 12", [&] { wrapped.run(1, {points}); }));
+}

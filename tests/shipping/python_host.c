@@ -2,6 +2,7 @@
 
 #include <Python.h>
 #include <pthread.h>
+#include <signal.h>
 
 #include "../capi/check.h"
 
@@ -57,7 +58,8 @@ CASE(a_first_call_after_python_is_shut_down) {
 CASE(python_is_started_after_the_first_call) {
   OK(add());
   add_elsewhere();
-  Py_Initialize();
+  if (!Py_IsInitialized()) Py_Initialize();
+  CHECK(Py_IsInitialized() && PyOS_getsig(SIGINT) != SIG_DFL);
   PYTHON(IS_ITS_OWN);
   PYTHON("import support");  /* From PYTHONPATH. */
   OK(add());
@@ -76,6 +78,11 @@ CASE(python_is_configured_after_a_first_call_on_another_thread) {
   PYTHON(IS_ITS_OWN);
   PYTHON("import sys; assert sys.argv == ['mine']");
   OK(add());
+}
+
+CASE(the_host_becomes_python_after_the_first_call) {
+  OK(add());
+  CHECK(Py_BytesMain(3, (char *[]){"host", "-c", "import sys; assert sys.argv == ['-c']"}) == 0);
 }
 
 CASE(subinterpreters) {

@@ -129,7 +129,7 @@ def test_a_bundle_with_files_missing_says_which(bundle, tmp_path):
 
 def test_nothing_is_overwritten(tmp_path, capsys):
     (tmp_path / "mine").write_text("kept")
-    for target in (tmp_path, tmp_path / "mine"):
+    for target in (tmp_path, tmp_path / "mine", tmp_path / "new/.."):
         assert main(["bundle", str(target)]) == 1
         assert "is not an empty folder" in capsys.readouterr().err
     assert main(["bundle", str(tmp_path / "mine/below")]) == 1
@@ -147,3 +147,25 @@ def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
     with pytest.raises(emc.EMComputeError, match="cannot be bundled, as .* has no libpython"):
         bundling.bundle(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_program_that_links_through_a_library_of_its_own(bundle, tmp_path):
+    (tmp_path / "empty.c").write_text("int unused;")
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(Indirect C)
+        find_package(EMCompute REQUIRED)
+        add_library(own STATIC "{EXAMPLE}")
+        target_link_libraries(own PRIVATE EMCompute::EMCompute)
+        add_executable(app empty.c)
+        target_link_libraries(app own)
+        install(TARGETS app)
+        emcompute_install_runtime(DESTINATION "private files")
+    """)
+    run(
+        [CMAKE, "-B", "build[2]", f"-DCMAKE_PREFIX_PATH={bundle}", "-DCMAKE_INSTALL_PREFIX=/"],
+        cwd=tmp_path,
+    )
+    run([CMAKE, "--build", "build[2]"], cwd=tmp_path)
+    run([CMAKE, "--install", "build[2]"], cwd=tmp_path, env={"DESTDIR": str(tmp_path / "staged")})
+    assert run([tmp_path / "staged/bin/app"], clean=True).stdout == RIGHT

@@ -1,6 +1,5 @@
 """Programs that have a Python, or other libraries, of their own."""
 
-import os
 import re
 import sys
 import sysconfig
@@ -12,20 +11,27 @@ from support import ROOT, build, c_cases, run, run_python
 HOST = Path(__file__).with_name("python_host.c")
 
 
-@pytest.fixture(scope="module", params=[[], ["-Wl,-z,now", "-fno-plt"]], ids=["lazy", "sealed"])
+@pytest.fixture(scope="module", params=["environment", "bundle"])
 def host(request, tmp_path_factory):
+    """One binds Python's functions lazily, and the other at once, in read-only memory."""
+    prefix = request.getfixturevalue("bundle") if request.param == "bundle" else None
+    sealed = ["-Wl,-z,now", "-fno-plt"] if prefix else []
     setting = sysconfig.get_config_var
     python = [f"-I{sysconfig.get_path('include')}", f"-Wl,-rpath,{setting('LIBDIR')}", "-std=gnu11"]
     library = Path(setting("LIBDIR"), f"libpython{setting('LDVERSION')}.so.1.0")
     return build(
-        tmp_path_factory.mktemp("c") / "host", HOST, library, flags=[*python, *request.param]
+        tmp_path_factory.mktemp("c") / "host",
+        HOST,
+        library,
+        flags=[*python, *sealed],
+        prefix=prefix,
     )
 
 
 @pytest.mark.parametrize("case", c_cases(HOST))
 def test_a_host_that_embeds_python(host, case):
-    paths = os.pathsep.join([str(ROOT / "tests"), *filter(None, sys.path)])
-    assert run([host, case], env={"PYTHONPATH": paths}).stdout == "passed\n"
+    home = {"PYTHONHOME": sys.base_prefix}  # Not the environment, which has the package.
+    assert run([host, case], env=home).stdout == "passed\n"
 
 
 @pytest.mark.parametrize("loader", ["CDLL", "PyDLL"])

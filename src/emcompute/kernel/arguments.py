@@ -13,7 +13,7 @@ from ..resident.surface import ResidentTexture
 from ..resident.view import Resident, View
 from ..wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..wgsl.packing import Packer, packer
-from ..wgsl.types import Array, Scalar, Struct, Vector, round_up, runtime_array, walk
+from ..wgsl.types import Array, Scalar, Struct, Vector, round_up, runtime_array, unwrapped, walk
 from .parameter import Parameter
 
 _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
@@ -129,27 +129,27 @@ class Converter:
 
     def _check_items(self, items: Items) -> None:
         scalars = [dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)]
+        is_packed = items.dtype.kind in "iub" and any(each.kind in "iu" for each in scalars)
         if items.dtype == RAW:
             self._check_stride(items.size)
-        elif items.dtype not in (*scalars, BYTE):
+        elif items.dtype not in (*scalars, BYTE) and not (is_packed and items.size <= 4):
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {items.dtype}; "
                 f"{self._remedy(self._element.base)}"
             )
 
     def _check_stride(self, size: int) -> None:
-        """Raise if structs of a size would be scrambled. Scalars can take any apart, vectors can be
-        several to a struct, and a vector of integers can pack several."""
-        if not isinstance(self._type, Array) or size == (stride := self._type.stride):
+        """Raise if structs of a size would be scrambled. Bytes tell no size. Scalars can take any
+        struct apart, whole vectors can be several to one, and integer ones can pack some."""
+        kind, element = unwrapped(self._type), self._element
+        if not isinstance(kind, Array) or size in (1, kind.stride):
             return
-        element = self._type.element
-        is_whole = not size % stride and not self._element.base.names
-        packs = isinstance(element, Vector) and element.count != 3 and not stride % size
-        is_scalar = not self._element.shape and not self._element.names
-        if not (is_scalar or is_whole or (packs and self._element.base.kind in "iu")):
+        is_plain = not (element.base.names or self._is_padded)
+        packs = element.base.kind in "iu" and not kind.stride % size
+        if not (is_plain and (not element.shape or not size % kind.stride or packs)):
             raise ArgumentError(
-                f"{self._what} is declared {self._type}, whose stride is {stride} bytes, but got "
-                f"structs of {size} bytes; lay them out as WGSL does: a vec3f is aligned to 16"
+                f"{self._what} is declared {self._type}, whose stride is {kind.stride} bytes, but "
+                f"got structs of {size} bytes; lay them out as WGSL does: a vec3f is aligned to 16"
             )
 
     def _remedy(self, wanted: np.dtype[Any]) -> str:

@@ -4,9 +4,9 @@ The private Python has the layout of an installed one, so that the relative sear
 libraries still hold.
 """
 
+import contextlib
 import os
 import py_compile
-import shutil
 import sys
 import sysconfig
 import tempfile
@@ -30,11 +30,12 @@ _PACKAGES = f"{_STANDARD}/site-packages"
 
 def bundle(folder: Path) -> int:
     """Write a bundle to a new or empty folder, whole or not at all. Returns its bytes."""
+    folder = Path(os.path.realpath(folder))  # `new/../mine` exists only once `new` does.
     try:
         if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
             raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
         source, python = Path(prefix()), _python_library()
-        made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+        made = [path for path in (folder, *folder.parents) if not path.exists()]
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -43,7 +44,8 @@ def bundle(folder: Path) -> int:
                     part.rename(folder / part.name)
         except BaseException:
             for path in filter(Path.is_dir, made):
-                shutil.rmtree(path) if path == folder else path.rmdir()
+                with contextlib.suppress(OSError):
+                    path.rmdir()
             raise
         return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     except OSError as error:
