@@ -20,8 +20,11 @@ struct Text : std::string {
   using std::string::string;
   Text() = default;
   Text(const char *text) : std::string(text ? text : "") {}
-  template <class T, class = std::enable_if_t<std::is_class_v<T> && std::is_convertible_v<const T &, std::string>>>
+  template <class T, std::enable_if_t<std::is_class_v<T> && std::is_convertible_v<const T &, std::string>, int> = 0>
   Text(const T &text) : std::string(text) {}
+  template <class T, std::enable_if_t<std::is_class_v<T> && !std::is_convertible_v<const T &, std::string> &&
+                                          std::is_convertible_v<const T &, const char *>, int> = 0>
+  Text(const T &text) : Text(static_cast<const char *>(text)) {}
   Text(std::string_view text) : std::string(text) {}
 };
 

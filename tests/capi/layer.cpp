@@ -182,6 +182,10 @@ CASE(everyday_spellings) {
   const std::string_view name = std::string_view("relu(a), but no more").substr(0, 7);
   CHECK(emc::evaluate(name, {{name.substr(5, 1), a}})[1][1].item<float>() == 0);
   CHECK(emc::call("astype", {a, std::string_view("int8_t").substr(0, 4)}).dtype() == EMC_INT8);
+  struct Name {
+    operator const char *() const { return "max_bind_groups"; }
+  };
+  CHECK(device.limit(Name{}) >= 4);
 
   const emc::Array bytes = emc::Array::zeros<std::uint8_t>(device, 2);
   bytes[0] = 255.0;

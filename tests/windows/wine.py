@@ -56,6 +56,10 @@ def install(prefix, package, *others):
     ]
     run([sys.executable, "-m", "pip", "download", *target, "--dest", wheels, *needs])
     wine(PYTHON, "-m", "venv", "--without-pip", prefix)
+    # shutil.copy2, which builds use, would call a function that Wine 8 lacks.
+    (prefix / "Lib/site-packages/wine.pth").write_text(
+        "import _winapi; vars(_winapi).pop('CopyFile2', None)"
+    )
     options = ["--no-index", "--no-compile", "--find-links", f"Z:{wheels}"]
     pip = next(PYTHON.parent.glob("Lib/ensurepip/_bundled/pip-*.whl")) / "pip"
     wine(prefix / "Scripts/python.exe", f"Z:{pip}", "install", *options, f"Z:{package}", *others)
