@@ -169,3 +169,32 @@ def test_a_program_that_links_through_a_library_of_its_own(bundle, tmp_path):
     run([CMAKE, "--build", "build[2]"], cwd=tmp_path)
     run([CMAKE, "--install", "build[2]"], cwd=tmp_path, env={"DESTDIR": str(tmp_path / "staged")})
     assert run([tmp_path / "staged/bin/app"], clean=True).stdout == RIGHT
+
+
+@pytest.fixture
+def blas_user(tmp_path):
+    """A program that needs one library under two names, as conda's NumPy does."""
+    (tmp_path / "blas.c").write_text("int answer(void) { return 42; }")
+    (tmp_path / "main.c").write_text("int answer(void); int main(void) { return answer(); }")
+    run(["cc", "-shared", "-fPIC", "blas.c", "-o", "libvendor.so"], cwd=tmp_path)
+    links = ["-l:libblas.so.3", "-l:liblapack.so.3"]
+    for link in links:
+        (tmp_path / link[3:]).symlink_to("libvendor.so")
+    run(["cc", "main.c", "-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", *links], cwd=tmp_path)
+    return tmp_path / "a.out"
+
+
+def test_a_library_with_several_names_is_copied_once(blas_user, tmp_path, monkeypatch):
+    (tmp_path / "conda-meta").mkdir()
+    monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
+    runtime = bundling._Runtime(tmp_path / "runtime")
+    runtime.add_binary(blas_user, "python/lib/program")
+    assert len(runtime.files) == 2
+    run([tmp_path / "runtime/python/lib/program"], status=42)
+
+
+def test_a_blas_that_loads_its_own_parts_is_refused(blas_user, tmp_path):
+    (tmp_path / "libvendor.so").rename(tmp_path / "libmkl_rt.so.2")
+    (tmp_path / "libvendor.so").symlink_to("libmkl_rt.so.2")
+    with pytest.raises(emc.EMComputeError, match="libmkl_rt.* install NumPy with pip"):
+        bundling._Runtime(tmp_path / "runtime").add_binary(blas_user, "program")

@@ -7,6 +7,7 @@ libraries still hold.
 import contextlib
 import os
 import py_compile
+import re
 import sys
 import sysconfig
 import tempfile
@@ -26,6 +27,7 @@ _LIBRARIES = _HOME if _IS_WINDOWS else f"{_HOME}/lib"
 _STANDARD = f"{_HOME}/Lib" if _IS_WINDOWS else f"{_HOME}/lib/python{_VERSION}"
 _EXTENSIONS = f"{_HOME}/DLLs" if _IS_WINDOWS else f"{_STANDARD}/lib-dynload"
 _PACKAGES = f"{_STANDARD}/site-packages"
+_LOADS_ITS_PARTS = re.compile(r"(lib)?(mkl_|flexiblas)")
 
 
 def bundle(folder: Path) -> int:
@@ -123,6 +125,7 @@ class _Runtime:
         self.others: dict[str, Path] = {}
         self.preloaded: list[str] = []
         self._package_folders: set[Path] = set()
+        self._new_names: dict[str, str] = {}
 
     def _add(self, place: str, content: bytes, is_executable: bool = False) -> None:
         _put(self.folder / place, content, is_executable)
@@ -169,12 +172,23 @@ class _Runtime:
         )
 
     def add_binary(self, file: Path, place: str, is_followed: bool = True) -> None:
-        self._add(place, elf.portable(file.read_bytes()), is_executable=True)
-        for library in self._dependencies(file) if is_followed else ():
-            library = Path(os.path.abspath(library))
+        found = self._dependencies(file) if is_followed else []
+        libraries = [Path(os.path.abspath(library)) for library in found]
+        is_conda = Path(sys.base_prefix, "conda-meta").is_dir()
+        for library in libraries:
+            if _LOADS_ITS_PARTS.match(library.resolve().name):
+                raise EMComputeError(
+                    f"this installation cannot be bundled, as its NumPy uses {library.resolve()}, "
+                    "which loads its parts as it runs; install NumPy with pip"
+                )
+            if is_conda and not _IS_WINDOWS:
+                self._new_names |= elf.one_name(library)
+        self._add(place, elf.portable(file.read_bytes(), self._new_names), is_executable=True)
+        for library in libraries:
+            name = self._new_names.get(library.name, library.name)
             home = next(filter(library.is_relative_to, self._package_folders), None)
             inside = home and f"{_PACKAGES}/{library.relative_to(home).as_posix()}"
-            place = inside or f"{_LIBRARIES}/{library.name}"
+            place = inside or f"{_LIBRARIES}/{name}"
             if place.lower() in map(str.lower, self.files):
                 continue
             self.add_binary(library, place, is_followed=False)
@@ -182,7 +196,7 @@ class _Runtime:
                 self.others[place] = library
                 # conda's libraries find each other by a relative path. Those of Linux's packages
                 # do not, and on Windows only a DLL's neighbours are found.
-                if _IS_WINDOWS or not Path(sys.base_prefix, "conda-meta").is_dir():
+                if _IS_WINDOWS or not is_conda:
                     self.preloaded.append(place)
 
     def _dependencies(self, file: Path) -> list[Path]:

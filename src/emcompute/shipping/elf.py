@@ -3,6 +3,8 @@
 import re
 import struct
 import subprocess
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import EMComputeError
@@ -14,7 +16,7 @@ _SYSTEM = re.compile(
 
 _SEGMENT, _DYNAMIC_ENTRY = struct.Struct("<IIQQQQQQ"), struct.Struct("<qQ")
 _LOAD, _DYNAMIC = 1, 2
-_STRINGS, _RPATH, _RUNPATH, _IGNORED = 5, 15, 29, 21
+_NEEDED, _STRINGS, _RPATH, _RUNPATH, _IGNORED = 1, 5, 15, 29, 21
 
 
 def dependencies(library: Path) -> list[Path]:
@@ -32,7 +34,18 @@ def dependencies(library: Path) -> list[Path]:
     return found[::-1]
 
 
-def portable(content: bytes) -> bytes:
+def one_name(library: Path) -> dict[str, str]:
+    """New names for the links to a library that stands in for others, as conda's 40 MB of OpenBLAS
+    does for three. A bundle has no links, and a new name must fit where the old one stood."""
+    real = library.resolve()
+    if real.name.startswith(library.name.partition(".so")[0]):
+        return {}
+    name = f"{zlib.crc32(bytes(real)):08x}.so"
+    links = [link.name for link in library.parent.glob("*.so.*") if link.resolve() == real]
+    return {link: name for link in links if len(link) >= len(name)}
+
+
+def portable(content: bytes, new_names: Mapping[str, str]) -> bytes:
     """A library without absolute search paths, and without its debugging information, which is
     most of libpython. That lies after all that is loaded."""
     if content[:6] != b"\x7fELF\2\1":
@@ -42,7 +55,8 @@ def portable(content: bytes) -> bytes:
     segments = [_SEGMENT.unpack_from(data, table + _SEGMENT.size * n) for n in range(count)]
     for kind, _, start, _, _, size, _, _ in segments:
         if kind == _DYNAMIC:
-            _drop_absolute_paths(data, range(start, start + size, _DYNAMIC_ENTRY.size), segments)
+            entries = range(start, start + size, _DYNAMIC_ENTRY.size)
+            _redirect(data, entries, segments, new_names)
     end = max(start + size for _, _, start, _, _, size, _, _ in segments)
     end = max(end, table + _SEGMENT.size * count)
     if b".debug_info\0" in data[end:]:
@@ -51,7 +65,9 @@ def portable(content: bytes) -> bytes:
     return bytes(data)
 
 
-def _drop_absolute_paths(data: bytearray, entries: range, segments: list[tuple[int, ...]]) -> None:
+def _redirect(
+    data: bytearray, entries: range, segments: list[tuple[int, ...]], new_names: Mapping[str, str]
+) -> None:
     tags = {at: _DYNAMIC_ENTRY.unpack_from(data, at) for at in entries}
     address = dict(tags.values())[_STRINGS]
     strings = next(
@@ -60,8 +76,11 @@ def _drop_absolute_paths(data: bytearray, entries: range, segments: list[tuple[i
         if kind == _LOAD and first <= address < first + size
     )
     for at, (tag, offset) in tags.items():
-        if tag in (_RPATH, _RUNPATH):
-            begin = strings + offset
+        begin = strings + offset
+        if tag == _NEEDED:
+            if name := new_names.get(data[begin : data.index(0, begin)].decode()):
+                data[begin : begin + len(name) + 1] = name.encode() + b"\0"
+        elif tag in (_RPATH, _RUNPATH):
             folders = data[begin : data.index(0, begin)].split(b":")
             kept = [folder for folder in folders if folder.startswith(b"$")]
             if not kept:
