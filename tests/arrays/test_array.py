@@ -131,7 +131,7 @@ def test_out_item_and_numpys_protocol(vulkan):
     assert (a[1, 0].item(), int(a[0, 1]), float(a[1:, 1:]), bool(a[0, 0])) == (3, 2, 4.0, True)
 
 
-@pytest.mark.parametrize("count", [0, 5, 1_000_000, 22_000_000])
+@pytest.mark.parametrize("count", [0, 5, 1_000_000, 2_500_001, 22_000_000])
 def test_an_asynchronous_read_takes_its_place_when_called(device, count):
     a = emc.full(count, 1, device=device)
     first = a.numpy_async()

@@ -63,7 +63,7 @@ def test_no_library_is_loaded_that_a_host_may_have_in_another_version(tmp_path, 
     program = build(tmp_path / "mlp", ROOT / "c_examples/mlp.c")
     log = run([program], env={"LD_DEBUG": "files", "EMCOMPUTE_BACKEND": backend}).stderr
     needs = re.findall(
-        r"file=(?:\S*/)?(\S+) \[0\];  needed by .*(?:lib-dynload|libEMCompute|core\.so)", log
+        r"file=(?:\S*/)?(\S+) \[0\];  needed by .*(?:lib-dynload|libEMCompute|/core\.so)", log
     )
     assert "_cffi_backend" in log
     assert not [name for name in needs if not re.match(r"lib(python|[cm]\.|dl\.|pthread)", name)]

@@ -1,7 +1,8 @@
 """Copies between host memory and device buffers, through kept staging.
 
 A large copy goes in chunks: worker threads fill or empty some stages while the GPU works on the
-others, since one thread's memcpy is far slower than the bus.
+others, since one thread's memcpy is far slower than the bus. Each chunk costs a submit, so a
+copy the size of a video frame is one chunk, which the threads share.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..memory.geometry import ceildiv
 from ..memory.staging import CHUNK, DEPTH, PAGE, put
 from ..webgpu.buffers import Buffer, Mailbox, Stage
 from ..webgpu.commands import COPY, Command
@@ -17,10 +19,7 @@ from ..wgsl.types import round_up
 from .courier import COURIER_BYTES, carrying
 from .program import Program
 from .queue import LARGEST_WRITE, Batch, Queue
-from .workers import THREADS, Copy
-
-#: Below this, handing a copy to a thread costs more than it saves.
-_SMALLEST_SHARE = 1 << 20
+from .workers import SMALLEST_SHARE, THREADS, Copy
 
 _UNWRITTEN = b"\xa7" * COURIER_BYTES
 
@@ -45,7 +44,7 @@ def upload(queue: Queue, pieces: Sequence[Piece]) -> None:
         elif piece.host:
             queue.write(*piece)
     if large:
-        with _Copies() as copies:
+        with _Copies(large) as copies:
             _upload_chunks(queue, large, copies)
 
 
@@ -136,7 +135,7 @@ class LargeReadback:
 
     def deliver(self) -> None:
         with self._queue.lock:
-            with _Copies() as copies:
+            with _Copies([chunk for _, chunk in self._parts]) as copies:
                 for stage, chunk in self._parts:
                     _empty(copies, stage, chunk)
             parts, self._parts = self._parts, []
@@ -158,7 +157,7 @@ def _empty(copies: _Copies, stage: Stage, chunk: Piece) -> None:
 
 def download(queue: Queue, pieces: Sequence[Piece]) -> None:
     """Fill host memory of any size from the buffers. Hold the queue's lock."""
-    with _Copies() as copies:
+    with _Copies(pieces) as copies:
         _download_chunks(queue, pieces, copies)
 
 
@@ -184,9 +183,8 @@ def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> 
 
 
 def _chunks(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    share = round_up(sum(len(piece.host) for piece in pieces) // THREADS, 4096)
     for buffer, offset, host in pieces:
-        step = min(max(share, _SMALLEST_SHARE), CHUNK - (4096 if offset % 4 else 0))
+        step = CHUNK - (4096 if offset % 4 else 0)
         for start in range(0, len(host), step):
             yield Piece(buffer, offset + start, host[start : start + step])
 
@@ -194,7 +192,8 @@ def _chunks(pieces: Sequence[Piece]) -> Iterator[Piece]:
 class _Copies:
     """Host copies under way, oldest first. None outlasts the `with` block, even on Ctrl-C."""
 
-    def __init__(self) -> None:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self._total = sum(len(piece.host) for piece in pieces)
         self._running: deque[tuple[Copy, Stage, Piece]] = deque()
 
     def __enter__(self) -> _Copies:
@@ -208,12 +207,12 @@ class _Copies:
         return len(self._running)
 
     def start(self, target: memoryview, source: memoryview, stage: Stage, chunk: Piece) -> None:
-        copy = Copy(target, source, stage)
+        shares = (
+            min(ceildiv(THREADS * len(source), self._total), len(source) // SMALLEST_SHARE) or 1
+        )
+        copy = Copy(target, source, stage, round_up(ceildiv(len(source), shares), 4096))
         self._running.append((copy, stage, chunk))
-        if len(source) >= _SMALLEST_SHARE:
-            copy.start()
-        else:
-            copy.finish()
+        copy.start()
 
     def oldest_done(self) -> bool:
         return bool(self._running) and self._running[0][0].done
