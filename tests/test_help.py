@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import emcompute as emc
+from emcompute._api import NAMES
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (emc, emc.nn, emc.ir, emc.compat)
-    for name in module.__all__
+    for module in (emc, emc.nn, emc.ir, emc.compat, emc.random)
+    for name in (NAMES if module is emc else module.__all__)
+    if getattr(getattr(module, name), "__module__", "").startswith("emcompute")
 }
 EXAMPLES = {
     name: match[1].strip().splitlines()
@@ -22,14 +24,15 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("name", [n for n, item in PUBLIC.items() if inspect.isclass(item)])
 def test_a_class_shows_its_source(name):
-    module, _, own = name.rpartition(".")
+    module, own = name.rpartition(".")[0], PUBLIC[name].__name__
     assert re.search(rf"^class {own}\b", inspect.getsource(PUBLIC[name]), re.MULTILINE)
     assert PUBLIC[name].__module__ == module
 
 
 def test_every_function_on_arrays_has_an_example():
     others = {"adapters", "default_device", "library_path", "map_batches", "profile", "record"}
-    functions = [f"emcompute.{name}" for name in set(emc.__all__) - others if name.islower()]
+    functions = [f"emcompute.{name}" for name in set(NAMES) - others]
+    functions = [name for name in functions if inspect.isfunction(PUBLIC.get(name))]
     assert {*functions, *(f"emcompute.nn.{name}" for name in emc.nn.__all__)} <= EXAMPLES.keys()
 
 
@@ -38,6 +41,6 @@ def test_an_example_gives_what_it_says(name):
     *setup, last = map(str.strip, EXAMPLES[name])
     scope, (code, result) = {"emc": emc, "nn": emc.nn, "np": np}, last.split("  # ")
     exec("\n".join(setup), scope)
-    found, expected = eval(code, scope).numpy(), np.array(eval(result))
+    found, expected = np.asarray(eval(code, scope)), np.array(eval(result))
     assert (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
     np.testing.assert_allclose(found, expected, atol=6e-4)

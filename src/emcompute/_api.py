@@ -2,9 +2,9 @@
 
 from ._install import library_path
 from ._names import publish
-from .arrays import creation, elementwise, linalg, manipulation, reductions
 from .arrays.array import Array
 from .arrays.fusion import fuse
+from .arrays.namespace import MODULES
 from .arrays.texture import Texture
 from .batches import map_batches
 from .errors import (
@@ -54,7 +54,21 @@ __all__ = [
     "profile",
     "record",
 ]
-for _module in (creation, elementwise, linalg, manipulation, reductions):
+for _module in MODULES:
     globals().update({name: getattr(_module, name) for name in _module.__all__})
     __all__ += _module.__all__
+ndarray = Array
+__all__ += ["ndarray"]
 publish(globals(), "emcompute")
+
+NAMES = list(__all__)
+# `from emcompute import *` leaves these to Python and its standard library.
+for _name in (
+    "array",
+    "bool",
+    "copy",
+    "divmod",
+    "__array_api_version__",
+    "__array_namespace_info__",
+):
+    __all__.remove(_name)

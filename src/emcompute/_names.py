@@ -1,21 +1,9 @@
 """Where public names live, and what to use for NumPy's names that are not among them."""
 
+import sys
 from typing import Any
 
-_INSTEAD = {
-    "array": "asarray",
-    "ndarray": "Array",
-    "absolute": "abs",
-    "concatenate": "concat",
-    "dot": "matmul",
-    "mod": "remainder",
-    "power": "pow",
-    "transpose": "permute_dims",
-    **{
-        f"{name}_like": f"{name}(a.shape, a.dtype, a.device)" for name in ("empty", "ones", "zeros")
-    },
-    **{name: f"nn.{name}" for name in ("gelu", "relu", "sigmoid", "softmax")},
-}
+_INSTEAD = {name: f"nn.{name}" for name in ("gelu", "relu", "sigmoid", "softmax")}
 
 
 class _PublicModule(str):
@@ -44,6 +32,8 @@ def publish(namespace: dict[str, Any], module: str) -> None:
     files can move without breaking a stored pickle."""
     for name in namespace["__all__"]:
         item = namespace[name]
+        if not str(getattr(item, "__module__", "")).startswith("emcompute"):
+            continue  # NumPy's own, such as the dtypes.
         if isinstance(item, type) and not isinstance(item.__module__, _PublicModule):
             line = vars(item).get("__firstlineno__")  # Python 3.13 drops it with the module.
             item.__module__ = _PublicModule(module, item.__module__)
@@ -58,6 +48,6 @@ def missing(name: str) -> AttributeError:
     message = f"module 'emcompute' has no attribute {name!r}"
     if name in _INSTEAD:
         message += f"; use emcompute.{_INSTEAD[name]}"
-    elif name.rstrip("0123456789") in ("bool", "int", "uint", "float"):
-        message += f"; dtypes are NumPy's, such as numpy.{name}"
+    elif not name.startswith("_") and hasattr(sys.modules.get("numpy"), name):
+        message += f"; numpy.{name} works on a host copy, from the array's .numpy()"
     return AttributeError(message)

@@ -14,6 +14,7 @@ from .arrays.fusion import fuse
 from .arrays.texture import Texture
 from .errors import NoDeviceError
 from .kernel.kernel import Kernel
+from .random.generator import Generator, with_state
 from .webgpu.threads import FORK_MESSAGE, has_forked
 
 T = TypeVar("T")
@@ -52,6 +53,11 @@ def texture_v1(
     for number, values in enumerate(levels):
         texture.level(number).write(values)
     return texture
+
+
+def generator_v1(state: HostArray) -> Generator:
+    """A generator on the default device of the process that loads it."""
+    return _unusable(Generator) if has_forked() else with_state(asarray(state))
 
 
 def fused_v1(function: Callable[..., Any]) -> Callable[..., Any]:

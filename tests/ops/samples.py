@@ -55,8 +55,23 @@ def scattered(rng, values, device):
     return view
 
 
-def computes(device, *dtypes):
-    return "shader-f64" in device.features or all(dtype.itemsize < 8 for dtype in dtypes)
+def with_ties(rng, shape, dtype):
+    """Random values, a third of which are among the edges."""
+    return np.where(
+        rng.random(shape) < 1 / 3, rng.choice(edges(dtype), shape), random(rng, shape, dtype)
+    )
+
+
+def narrow_device(backend, size=4096):
+    """One whose bindings hold only so many bytes, so that everything is done in pieces."""
+    return emc.Device(backend=backend, limits={"max_storage_buffer_binding_size": size})
+
+
+def assert_bits(array, expected):
+    """Even the signs of zeros are the same."""
+    found = array.numpy()
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert found.tobytes() == expected.tobytes(), (found, expected)
 
 
 def assert_within(array, expected, bounds):

@@ -5,22 +5,29 @@ import operator
 
 import numpy as np
 import pytest
-from ops.samples import DTYPES, assert_close, computes, edges, random, random_shape, scattered
+from ops.samples import DTYPES, assert_close, edges, random, random_shape, scattered
 
 import emcompute as emc
 from emcompute.runtime import executor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-UNARY = """negative reciprocal abs sign square sqrt exp exp2 log log2 log10 sin cos tan tanh floor
-    ceil round logical_not bitwise_invert isnan isinf isfinite""".split()  # noqa: SIM905
-BINARY = """add subtract multiply divide floor_divide remainder pow maximum minimum equal not_equal
-    less less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or
-    bitwise_xor bitwise_left_shift bitwise_right_shift""".split()  # noqa: SIM905
-SINGLE_ONLY = ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "pow")
+TRANSCENDENTAL = """exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh
+    acosh atanh cbrt pow atan2 hypot logaddexp""".split()  # noqa: SIM905
+UNARY = (
+    """negative positive conj reciprocal abs sign signbit square sqrt floor ceil round rint trunc
+    radians degrees logical_not bitwise_invert isnan isinf isfinite""".split()
+    + TRANSCENDENTAL[:-4]
+)  # noqa: SIM905
+BINARY = (
+    """add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin copysign
+    nextafter equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
+    bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift""".split()
+    + TRANSCENDENTAL[-4:]
+)  # noqa: SIM905
 TOLERANCES = {
-    **dict.fromkeys(("divide", "reciprocal", "sqrt", "floor_divide"), 3e-7),
-    **dict.fromkeys(("exp2", "log", "log2", "log10", "sin", "cos", "tan", "tanh"), 1e-6),
+    **dict.fromkeys(("divide", "reciprocal", "sqrt", "floor_divide", "radians", "degrees"), 3e-7),
+    **dict.fromkeys(TRANSCENDENTAL, 1e-6),
     **dict.fromkeys(("exp", "pow"), 2e-5),
 }
 
@@ -54,11 +61,8 @@ def test_values(device, dtype, names):
             with pytest.raises(emc.ArgumentError, match=f"{name} is not defined for {dtype}"):
                 getattr(emc, name)(*arrays)
             continue
-        is_double = name in SINGLE_ONLY and result.dtype == np.float64
-        if is_double or not (computes(device, dtype) or name.startswith("logical")):
-            with pytest.raises(emc.UnsupportedError, match=r"\.astype\(np\.\w+32\)"):
-                getattr(emc, name)(*arrays)
-        else:
+        # test_doubles.py has these, which take long to compile where they are emulated.
+        if not (name in TRANSCENDENTAL and result.dtype == np.float64):
             expected[name] = result
     # Fused, so that a few kernels are compiled and not hundreds.
     found = emc.fuse(lambda *x: {name: getattr(emc, name)(*x) for name in expected})(*arrays)
@@ -71,6 +75,8 @@ def test_values(device, dtype, names):
                 rtol * scale,
                 np.finfo(result.dtype).tiny if result.itemsize > 2 else rtol and 6e-8,
             )
+        if name == "logaddexp":  # Near its zero, two terms cancel.
+            atol = np.finfo(result.dtype).eps
         assert_close(found[name], result, rtol, atol)
 
 
@@ -112,15 +118,6 @@ def test_astype(device, source):
     values = np.concatenate([edges(source), random(np.random.default_rng(1), 300, source)])
     array = emc.asarray(values, device=device)
     for target in DTYPES:
-        if not computes(device, source, target) and source != target:
-            narrowing = source.itemsize == 8 and target.itemsize < 8
-            is_emulated = (source.kind == "f") == (target.kind == "f") or (
-                narrowing and target.kind in "fb"
-            )
-            if not is_emulated or (source.kind == "f" and narrowing and target.kind in "iu"):
-                with pytest.raises(emc.UnsupportedError):
-                    array.astype(target)
-                continue
         found, expected = array.astype(target).numpy(), values.astype(target)
         if source.kind == "f" and target.kind in "iu":  # NumPy leaves the rest undefined.
             ends = np.iinfo(target)
@@ -185,7 +182,7 @@ def test_layouts_broadcasting_and_overlapping_out(backend, sizes, dtype, limit):
     device = emc.Device(
         backend=backend, limits=limit and {"max_storage_buffer_binding_size": limit}
     )
-    dtype = np.dtype(dtype if computes(device, np.dtype(dtype)) else "i4")
+    dtype = np.dtype(dtype)
     rng = np.random.default_rng(dtype.itemsize)
     for _ in range(25):
         shape = random_shape(rng, 5000)

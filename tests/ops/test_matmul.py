@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from ops.samples import DTYPES, assert_close, computes, random, scattered
+from ops.samples import DTYPES, assert_close, random, scattered
 
 import emcompute as emc
 from emcompute.ops import access, matmul_tiles
@@ -83,10 +83,7 @@ def test_dtypes(device, dtype):
     for m in (1, 19):
         a, b = random(rng, (m, 37), dtype), random(rng, (37, 10), dtype)
         x = emc.asarray(a, device=device)
-        if not computes(device, dtype):
-            with pytest.raises(emc.UnsupportedError, match="matmul: .*astype"):
-                x @ b
-        elif dtype.kind == "f":
+        if dtype.kind == "f":
             assert_product(x @ b, a, b, dtype)
         else:
             assert_close(x @ b, a @ b)

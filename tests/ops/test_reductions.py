@@ -4,7 +4,6 @@ from ops.samples import (
     DTYPES,
     assert_close,
     assert_within,
-    computes,
     random,
     random_shape,
     scattered,
@@ -37,12 +36,7 @@ def test_every_reduction_and_dtype(device, dtype):
     a = random(np.random.default_rng(0), (3, 6), dtype)
     x = emc.asarray(a, device=device)
     for name in NAMES:
-        is_emulated = name in ("any", "all") or (name in ("sum", "prod") and dtype.kind != "f")
-        if computes(device, dtype) or is_emulated:
-            check(name, x, a, 1)
-        else:
-            with pytest.raises(emc.UnsupportedError, match=f"{name}: .*astype"):
-                getattr(emc, name)(x)
+        check(name, x, a, 1)
 
 
 @pytest.mark.parametrize(

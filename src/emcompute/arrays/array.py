@@ -3,13 +3,13 @@
 import importlib
 import struct
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, OutOfMemoryError
+from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
 from ..memory.geometry import Shape, integers
-from ..memory.layout import DType, Layout, Strided, resolved_shape
+from ..memory.layout import DType, Layout, resolved_shape
 from ..ops.graph import Node
 from ..ops.promotion import check_cast
 from ..ops.views import view as view_of
@@ -18,11 +18,11 @@ from ..resident.copying import clone, copy, fill
 from ..resident.view import Resident, View
 from ..runtime.capture import recorder
 from ..runtime.device import Device, device_of
+from . import numpy_protocols, subscripts
+from .calls import whole
 from .conversion import HostArray, assignable, item_bytes, storable
 from .dispatch import Function, run
 from .operators import Operators
-
-Window = TypeVar("Window", bound=Strided)
 
 _new = object.__new__
 
@@ -123,6 +123,42 @@ class Array(Resident, Operators):
             raise ArgumentError("an Array is in device memory; NumPy cannot see it without a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
+    def __array_function__(self, function: Any, _types: Any, args: Any, options: Any) -> Any:
+        return numpy_protocols.run_function(function, args, options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A host copy of the values."""
+        if copy is False:
+            raise BufferError("an Array is in device memory; DLPack can only give a host copy")
+        values: Any = self.numpy()
+        if max_version is None and dl_device is None:  # All that NumPy 2.0 takes.
+            return values.__dlpack__(stream=stream)
+        return values.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """The host, where `__dlpack__` puts the values."""
+        return 1, 0
+
+    def to_device(self, device: Device, /, *, stream: None = None) -> "Array":
+        """This array if it is on the device already, and else a copy there."""
+        if stream is not None or not isinstance(device, Device):
+            raise ArgumentError("to_device: give a Device, and no stream")
+        return self.__array_namespace__().asarray(self, None, device)  # type: ignore[no-any-return]
+
+    def tolist(self) -> Any:
+        """Wait, and give the values as nested lists of Python's numbers."""
+        return self.numpy().tolist()
+
     def item(self) -> Any:
         """The only element, as a Python value."""
         if self._view.layout.size != 1:
@@ -141,6 +177,9 @@ class Array(Resident, Operators):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
@@ -172,10 +211,18 @@ class Array(Resident, Operators):
 
     def __getitem__(self, key: Any) -> "Array":
         array: Array = _new(Array)
-        array._view = self._view.index(key)
-        return array
+        try:
+            array._view = self._view.index(key)
+            return array
+        except EMComputeError:
+            if not subscripts.is_advanced(key):
+                raise
+        return subscripts.read(self, key)  # type: ignore[no-any-return]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if key is not ... and type(key) not in (int, slice) and subscripts.is_advanced(key):
+            subscripts.write(self, key, value)
+            return
         out = self if key is ... else self[key]
         target = out._view
         target.check_writable("the target of an assignment")
@@ -190,9 +237,17 @@ class Array(Resident, Operators):
             fill(target, values.tobytes())
             return
         source = View.new(target.engine, values.shape, values.dtype)
-        fitted = _fitted(source, target.shape)
+        fitted = subscripts.fitted(source, target.shape)
         host.write(source, host.bytes_of(values))
         copy(target, fitted)
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = True) -> None:
+        """Sort in place, as `emcompute.sort` would."""
+        self[...] = self.__array_namespace__().sort(self, whole(axis, "sort: axis"), kind)
 
     def reshape(self, *shape: Any, copy: bool | None = None) -> "Array":
         """The same elements in another shape: a view if the strides allow, and else a copy."""
@@ -264,17 +319,10 @@ def wrap(view: View) -> Array:
 dispatch: Callable[..., Array] = Array._dispatch
 
 
-def _fitted(source: Window, shape: Shape) -> Window:
-    """`source` broadcast for assignment, which also drops leading axes of length 1."""
-    while len(source.shape) > len(shape) and source.shape[0] == 1:
-        source = source.index(0)
-    return source.broadcast(shape, "assignment")
-
-
 def _assigned(target: Layout, source: Node) -> Node:
     if source.dtype != target.dtype:
         check_cast(source.dtype, target.dtype, "assignment", "same_kind")
-    return view_of(source, lambda operand: _fitted(operand, target.shape))
+    return view_of(source, lambda operand: subscripts.fitted(operand, target.shape))
 
 
 _ASSIGN = Function("assignment", _assigned)

@@ -6,15 +6,16 @@ from typing import Any
 
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
-from ..memory.geometry import integers
+from ..memory.geometry import integers, whole_number
 from ..memory.layout import DType
-from ..ops import graph, products, reductions
+from ..ops import graph, indexing, moments, products, reductions
 from ..ops.graph import Node
 from ..ops.reductions import Axes
 from .conversion import storable
 from .dispatch import Call, Function
 
 MATMUL: Call = (Function("matmul", products.matmul),)
+STACK = Function("stack", indexing.stack)
 ASTYPE = Function("astype", lambda dtype, x: graph.cast(x, dtype))
 
 
@@ -30,6 +31,29 @@ def parameter(value: Any, what: str) -> Any:
         return value
     found = integers(value, what)
     return found if hasattr(value, "__len__") and getattr(value, "shape", None) != () else found[0]
+
+
+def whole(value: Any, what: str) -> int:
+    found = value if type(value) is int else whole_number(value)
+    if found is None:
+        raise ArgumentError(f"{what} is {value!r}; give an integer")
+    return found
+
+
+def real(value: Any, what: str) -> float:
+    try:
+        if not isinstance(value, str | bytes):
+            return float(value)
+    except (TypeError, OverflowError):
+        pass
+    raise ArgumentError(f"{what} is {value!r}; give a number")
+
+
+def one_axis(axis: Any, operation: str) -> int | None:
+    found = whole_number(axis)
+    if found is None and axis is not None:
+        raise ArgumentError(f"{operation}: axis is {axis!r}; give one axis")
+    return found
 
 
 def _reduction(name: str, reduce: Callable[..., Node], takes_dtype: bool = False) -> Function:
@@ -49,6 +73,11 @@ MAX, MIN = _reduction("max", reductions.largest), _reduction("min", reductions.s
 ARGMAX = _reduction("argmax", reductions.position_of_largest)
 ARGMIN = _reduction("argmin", reductions.position_of_smallest)
 ANY, ALL = _reduction("any", reductions.is_any), _reduction("all", reductions.are_all)
+COUNT_NONZERO = _reduction("count_nonzero", moments.count_nonzero)
+PTP = _reduction("ptp", moments.spread)
+NANSUM = _reduction("nansum", moments.nansum, takes_dtype=True)
+NANMEAN = _reduction("nanmean", moments.nanmean, takes_dtype=True)
+NANMAX, NANMIN = _reduction("nanmax", moments.nanmax), _reduction("nanmin", moments.nanmin)
 
 
 def reducing(function: Function, axis: Any, keepdims: bool, dtype: Any) -> Call:

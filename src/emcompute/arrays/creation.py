@@ -16,11 +16,24 @@ from ..resident import host, planning
 from ..resident.copying import clone, filled
 from ..runtime.capture import recorder
 from ..runtime.device import Device, engine_of
-from .array import Array, wrap
-from .conversion import exactly, host_array, item_bytes, storable, uploaded
+from . import calls
+from .array import Array, dispatch, wrap
+from .conversion import HostArray, exactly, host_array, item_bytes, storable, uploaded
 from .operators import Operators
 
-__all__ = ["arange", "asarray", "empty", "full", "ones", "zeros"]
+__all__ = [
+    "arange",
+    "array",
+    "asarray",
+    "ascontiguousarray",
+    "asnumpy",
+    "copy",
+    "empty",
+    "from_dlpack",
+    "full",
+    "ones",
+    "zeros",
+]
 
 _PLAIN = {int, float}
 _WIDER = "; pass dtype= to choose a wider type"
@@ -45,18 +58,105 @@ def asarray(
         emc.asarray([[1, 2]], np.float16)  # [[1.0, 2.0]]
     """
     if isinstance(data, Operators):
-        array: Any = data
+        given: Any = data
         if dtype is None and device is None and not copy and type(data) is Array:
             data._view.engine.check()
             return data
-        device = array.device if device is None else device
+        device = given.device if device is None else device
         wanted = data.dtype if dtype is None else storable(dtype)
-        is_here = engine_of(device) is engine_of(array.device)
+        is_here = engine_of(device) is engine_of(given.device)
         if is_here and (wanted == data.dtype or copy is not False):
             return data.astype(wanted, copy=bool(copy))
     if copy is False:
         raise ArgumentError("asarray: this takes a copy, and copy is False")
+    if _are_alike(data, device):
+        return asarray(dispatch((calls.STACK, 0), data), dtype)
     return wrap(uploaded(engine_of(device), data, dtype))
+
+
+def _are_alike(data: Any, device: Device | None) -> bool:
+    """Whether it is a list of arrays that can be joined where they are."""
+    if type(data) not in (list, tuple) or not (data and isinstance(data[0], Operators)):
+        return False
+    wanted = data[0].shape, data[0].dtype, engine_of(device)  # type: ignore[attr-defined]
+    return all(
+        hasattr(x, "_dispatch") and (x.shape, x.dtype, engine_of(x.device)) == wanted for x in data
+    )
+
+
+def array(
+    data: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    device: Device | None = None,
+) -> Array:
+    """`asarray`, which copies by default, with axes in front until there are `ndmin`.
+
+    Example:
+        emc.array([1, 2], ndmin=2)  # [[1, 2]]
+    """
+    found = asarray(data, dtype, device, copy=copy)
+    return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
+
+
+def copy(x: Any, /) -> Array:
+    """A contiguous copy.
+
+    Example:
+        emc.copy([1, 2])  # [1, 2]
+    """
+    return asarray(x, copy=True)
+
+
+def ascontiguousarray(x: Any, dtype: Any = None) -> Array:
+    """`x` with at least one axis, and its elements in C order: itself if it has them so.
+
+    Example:
+        emc.ascontiguousarray(emc.asarray([[1, 2]]).T)  # [[1], [2]]
+    """
+    found = array(x, dtype, copy=None, ndmin=1)
+    return found if type(found) is Array and found._view.contiguous else found.copy()
+
+
+def asnumpy(x: Any, /) -> HostArray:
+    """The values as a NumPy array, whether they are on a device or not.
+
+    Example:
+        emc.asnumpy(emc.arange(2))  # [0, 1]
+    """
+    return np.asarray(x)
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """Another library's array, copied through the host. An Array stays as it is.
+
+    Example:
+        emc.from_dlpack(np.int32([1, 2]))  # [1, 2]
+    """
+    if isinstance(x, Operators):
+        return asarray(x, None, device, copy=copy)
+    if copy is False:
+        raise BufferError("from_dlpack: this takes a copy, and copy is False")
+    is_on_host = x.__dlpack_device__()[0] == 1
+    return asarray(
+        np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu"), None, device
+    )
+
+
+def constant(values: HostArray, device: Device | None) -> Array:
+    """Host values that follow from a call's arguments, which a recording can therefore keep."""
+    view = host.frozen(engine_of(device), values)
+    # A replay has to start from these values again, whatever it did to the array last time.
+    return wrap(view if recorder() is None else clone(view))
+
+
+def together(*data: Any) -> list[Array]:
+    """Each as an array. Host data goes to the device of the first that is an array already."""
+    arrays: list[Any] = [each for each in data if isinstance(each, Operators)]
+    device = arrays[0].device if arrays else None
+    return [asarray(each, None, None if isinstance(each, Operators) else device) for each in data]
 
 
 def zeros(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
@@ -130,9 +230,7 @@ def arange(
         count = max(0, _count(*bounds))
         if kinds <= _PLAIN:
             wanted = storable(dtype) if dtype is not None else FLOAT if float in kinds else INT
-            if way := _on_device(
-                bounds[0], bounds[2], count, wanted, engine.target.dialect.has_wide_types
-            ):
+            if way := _on_device(bounds[0], bounds[2], count, wanted):
                 return wrap(planning.run(engine, *way))
         check_fits(count * (4 if dtype is None else storable(dtype).itemsize), engine.pool.largest)
         wide = np.arange(*given)
@@ -142,9 +240,7 @@ def arange(
         raise ArgumentError(f"arange({start!r}, {stop!r}, {step!r}): {error}") from None
     if dtype is None:
         dtype = FLOAT if wide.dtype.kind == "f" else INT
-    view = host.frozen(engine, exactly(wide, storable(dtype), _WIDER))
-    # A replay has to start from these values again, whatever it did to the array last time.
-    return wrap(view if recorder() is None else clone(view))
+    return constant(exactly(wide, storable(dtype), _WIDER), device)
 
 
 def _count(start: Any, stop: Any, step: Any) -> int:
@@ -154,9 +250,7 @@ def _count(start: Any, stop: Any, step: Any) -> int:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _on_device(
-    start: float, step: float, count: int, dtype: DType, has_wide_types: bool
-) -> tuple[Any, ...] | None:
+def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any, ...] | None:
     """The call, its arrays and its numbers, if a device can give NumPy's very values."""
     step = (start + step) - start
     last = start + (count - 1) * step
@@ -165,7 +259,7 @@ def _on_device(
         return None
     is_whole = not (start % 1 or step % 1)
     work = (INT if largest < 2**31 else _LONG) if is_whole else _DOUBLE  # Integers may wrap.
-    if not (is_whole or dtype.kind == "f") or not (has_wide_types or _DOUBLE not in (work, dtype)):
+    if not (is_whole or dtype.kind == "f"):
         return None
     exactly(np.array([start, last]), dtype, _WIDER)
     numbers = (int(start), int(step)) if is_whole else (start, step)

@@ -179,7 +179,7 @@ def on_device(engine: Engine, operation: str, value: Any) -> Any:
     """A number that `number_kind` knows, or else a view. Host data goes to the engine's device."""
     if isinstance(value, Resident):
         return value._view
-    if number_kind(value) is not None:
+    if isinstance(value, View) or number_kind(value) is not None:
         return value
     if isinstance(value, int | float) and not isinstance(value, np.generic):
         return int(value) if isinstance(value, int) else float(value)

@@ -1,65 +1,54 @@
-"""Functions that rearrange arrays."""
+"""Functions that join, repeat and pad arrays."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, BoundsError
-from ..memory.geometry import checked_axis, checked_shape, whole_number
-from ..ops import indexing
+from ..codegen import reducers
+from ..errors import ArgumentError, LimitError
+from ..memory.geometry import (
+    Shape,
+    checked_axis,
+    checked_shape,
+    integers,
+)
+from ..ops import graph, indexing, scan, searching, views
+from ..ops.copying import copy
+from ..ops.graph import Node
 from ..ops.promotion import INT
-from ..resident import host
-from ..runtime.device import engine_of
-from .array import Array, dispatch, wrap
+from ..plans.planner import Operand, Planner
+from . import calls, subscripts
+from .array import Array, dispatch
 from .conversion import host_array, item_bytes
-from .creation import asarray
+from .creation import asarray, constant, together
 from .dispatch import Function
 from .operators import Operators
 
-__all__ = ["broadcast_to", "concat", "pad", "permute_dims", "reshape", "take"]
+__all__ = [
+    "append",
+    "column_stack",
+    "concat",
+    "concatenate",
+    "hstack",
+    "pad",
+    "repeat",
+    "roll",
+    "stack",
+    "tile",
+    "vstack",
+]
 
 _CONCAT = Function("concat", indexing.concat)
 _PAD = Function("pad", indexing.pad)
-_TAKE = Function("take", indexing.take)
 
 
-def reshape(x: Array, shape: Any, *, copy: bool | None = None) -> Array:
-    """The same elements in another shape: a view if the strides allow, and else a copy.
-
-    Args:
-        shape: One of its lengths may be -1, for what is left.
-        copy: True always copies, and False raises in place of copying.
-
-    Example:
-        emc.reshape([1, 2, 3, 4], (2, -1))  # [[1, 2], [3, 4]]
-    """
-    return asarray(x).reshape(shape, copy=copy)
-
-
-def permute_dims(x: Array, axes: Any) -> Array:
-    """A view whose axes are those of `x` in the order given.
-
-    Example:
-        emc.permute_dims([[1, 2], [3, 4]], (1, 0))  # [[1, 3], [2, 4]]
-    """
-    return asarray(x)._permuted(axes)
-
-
-def broadcast_to(x: Array, shape: Any) -> Array:
-    """A read-only view that repeats `x` to fill a shape.
-
-    Example:
-        emc.broadcast_to([1, 2], (2, 2))  # [[1, 2], [1, 2]]
-    """
-    return asarray(x)._broadcast(checked_shape(shape))
-
-
-def _axis(axis: Any, operation: str) -> int | None:
-    found = whole_number(axis)
-    if found is None and axis is not None:
-        raise ArgumentError(f"{operation}: axis is {axis!r}; give one axis")
-    return found
+def _parts(name: str, arrays: Any) -> list[Any]:
+    if not hasattr(arrays, "__iter__"):
+        raise ArgumentError(f"{name}: arrays is {arrays!r}; give a sequence of them")
+    if not (parts := list(arrays)):
+        raise ArgumentError(f"{name}: there are no arrays")
+    return parts
 
 
 def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Array:
@@ -72,11 +61,167 @@ def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Array:
     Example:
         emc.concat([[1, 2], [3]])  # [1, 2, 3]
     """
-    if not hasattr(arrays, "__iter__"):
-        raise ArgumentError(f"concat: arrays is {arrays!r}; give a sequence of them")
-    if not (parts := list(arrays)):
-        raise ArgumentError("concat: there are no arrays")
-    return dispatch((_CONCAT, _axis(axis, "concat")), parts)
+    return dispatch((_CONCAT, calls.one_axis(axis, "concat")), _parts("concat", arrays))
+
+
+concatenate = concat
+
+
+def append(x: Any, values: Any, axis: int | None = None) -> Array:
+    """`x` and then `values`, flattened unless there is an axis.
+
+    Example:
+        emc.append([1, 2], 3)  # [1, 2, 3]
+    """
+    return concat([x, values], axis)
+
+
+def stack(arrays: Sequence[Any], /, axis: int = 0) -> Array:
+    """Arrays of one shape, joined along a new axis.
+
+    Example:
+        emc.stack([[1, 2], [3, 4]], axis=1)  # [[1, 3], [2, 4]]
+    """
+    return dispatch((calls.STACK, calls.whole(axis, "stack: axis")), _parts("stack", arrays))
+
+
+def vstack(arrays: Sequence[Any], /) -> Array:
+    """The arrays joined along the first axis, with vectors as rows.
+
+    Example:
+        emc.vstack([[1, 2], [3, 4]])  # [[1, 2], [3, 4]]
+    """
+    return concat([x[(None,) * (2 - x.ndim)] for x in together(*_parts("vstack", arrays))])
+
+
+def hstack(arrays: Sequence[Any], /) -> Array:
+    """The arrays joined along the second axis, or vectors end to end.
+
+    Example:
+        emc.hstack([[1, 2], [3]])  # [1, 2, 3]
+    """
+    parts = [x[(None,) * (1 - x.ndim)] for x in together(*_parts("hstack", arrays))]
+    return concat(parts, int(parts[0].ndim > 1))
+
+
+def column_stack(arrays: Sequence[Any], /) -> Array:
+    """The arrays joined along the second axis, with vectors as columns.
+
+    Example:
+        emc.column_stack([[1, 2], [3, 4]])  # [[1, 3], [2, 4]]
+    """
+    return concat(
+        [x[(..., *[None] * (2 - x.ndim))] for x in together(*_parts("column_stack", arrays))], 1
+    )
+
+
+def _rolled(shifts: Shape, axes: Shape | None, x: Node) -> Node:
+    whole = x if axes is not None else indexing.reshape((-1,), True, x)
+    for shift, axis in zip(shifts, axes or (0,), strict=False):
+        if shift:
+            length = whole.shape[axis]
+            spans = (length - shift, length), (0, length - shift)
+            whole = indexing.concat(axis, *[views.narrowed(whole, axis, *span) for span in spans])
+    return whole if axes is not None else indexing.reshape(x.shape, True, whole)
+
+
+_ROLL = Function("roll", _rolled)
+
+
+def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
+    """The elements moved further along some axes. Those that pass the end start again.
+
+    Args:
+        shift: One count for all the axes, or one for each.
+        axis: With None, the flattened array is rolled and keeps its shape.
+
+    Example:
+        emc.roll([1, 2, 3], 1)  # [3, 1, 2]
+    """
+    x, shifts = asarray(x), integers(shift, "roll: shift")
+    if axis is None:
+        return dispatch((_ROLL, (sum(shifts) % max(x.size, 1),), None), (x,))
+    axes = [checked_axis(each, x.ndim, "roll") for each in integers(axis, "roll: axis")]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ArgumentError(f"roll: there are {len(shifts)} shifts for {len(axes)} axes")
+    totals = [0] * x.ndim
+    for count, own in zip(
+        shifts * len(axes), axes * len(shifts) if len(axes) == 1 else axes, strict=False
+    ):
+        totals[own] = (totals[own] + count) % max(x.shape[own], 1)
+    return dispatch((_ROLL, tuple(totals), tuple(range(x.ndim))), (x,))
+
+
+def _repeated(outer: Shape, inner: Shape, x: Node) -> Node:
+    """Each axis as a whole so many times, and each position along it so many."""
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        shape = tuple([n for each in zip(outer, source.shape, inner, strict=True) for n in each])
+        strides = tuple([n for stride in source.strides for n in (0, stride, 0)])
+        copy(plan, result.as_shape(shape), source.derive(shape, strides))
+
+    shape = checked_shape([a * n * b for a, n, b in zip(outer, x.shape, inner, strict=True)])
+    return graph.call(planner, x, shape=shape, dtype=x.dtype)
+
+
+def _repeated_unevenly(axis: int, total: int, x: Node, counts: Node) -> Node:
+    ends = scan.cumulative("repeat", reducers.SUM, 0, INT, False, counts)
+    rows = searching.searchsorted(True, ends, graph.counter(x.target, (total,), (1,)))
+    return indexing.take(axis, False, x, rows)
+
+
+_REPEAT = Function("repeat", _repeated)
+_REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly)
+
+
+def tile(x: Any, repetitions: Any, /) -> Array:
+    """`x` repeated as a whole, so many times along each of the last axes.
+
+    Example:
+        emc.tile([1, 2], (2, 2))  # [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
+    x, counts = asarray(x), integers(repetitions, "tile: repetitions")
+    if min(counts, default=0) < 0:
+        raise ArgumentError(f"tile: repetitions is {repetitions}; give counts")
+    x = x[(None,) * (len(counts) - x.ndim)]
+    return dispatch((_REPEAT, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim), (x,))
+
+
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
+    """Each element along an axis repeated.
+
+    Args:
+        repeats: One count, or one for each element. If they are on the device, this waits for them.
+        axis: With None, `x` is flattened first.
+
+    Example:
+        emc.repeat([1, 2, 3], [2, 0, 1])  # [1, 1, 3]
+    """
+    x = asarray(x).reshape(-1) if axis is None else asarray(x)
+    axis = checked_axis(axis or 0, x.ndim, "repeat")
+    counts: Any = repeats if isinstance(repeats, Operators) else host_array(repeats)
+    if (counts.dtype.kind == "f" and counts.size) or counts.shape not in (
+        (),
+        (1,),
+        (x.shape[axis],),
+    ):
+        raise ArgumentError(
+            f"repeat: repeats is {counts.dtype} of shape {counts.shape}; "
+            f"give one count or {x.shape[axis]}"
+        )
+    if isinstance(counts, Operators):
+        subscripts.refuse_to_count("repeat")
+    total = int(counts.sum()) if counts.size else 0
+    for end in (counts.min(), counts.max()) if counts.size else ():
+        if not 0 <= int(end) < 1 << 31:
+            raise ArgumentError(f"repeat: {int(end)} is no count that an int32 holds")
+    if counts.size <= 1:
+        inner = tuple([total if each == axis else 1 for each in range(x.ndim)])
+        return dispatch((_REPEAT, (1,) * x.ndim, inner), (x,))
+    if total >= 1 << 31:
+        raise LimitError(f"repeat: {total:,} positions are more than an int32 can number")
+    counts = counts if isinstance(counts, Operators) else constant(counts, x.device)
+    return dispatch((_REPEAT_UNEVENLY, axis, total), (x, counts))
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
@@ -114,28 +259,3 @@ def _widths(given: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
     except ValueError:
         pass
     raise ArgumentError(f"pad: pad_width {given!r} does not suit shape {shape}")
-
-
-def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
-    """The elements at some positions along an axis.
-
-    Args:
-        indices: Integers of any shape; negative ones count from the end. Host indices are checked
-            now. One on the device that is out of range raises BoundsError at the next wait or read.
-        axis: 0 picks rows, and None picks from the flattened array.
-
-    Example:
-        emc.take([[1, 2], [3, 4]], [1, -2], axis=0)  # [[3, 4], [1, 2]]
-    """
-    axis = _axis(axis, "take")
-    if isinstance(indices, Operators):
-        return dispatch((_TAKE, axis, True), (x, indices))
-    x, positions = asarray(x), host_array(indices)
-    if positions.dtype.kind not in "iu" and positions.size:
-        raise ArgumentError(f"take: indices are {positions.dtype}; give integers")
-    shape = (x.size,) if axis is None else x.shape
-    along = checked_axis(axis or 0, len(shape), "take")
-    if len(wrong := positions[(positions < -shape[along]) | (positions >= shape[along])]):
-        raise BoundsError(f"take: index {wrong[0]} is out of range for axis {along} of {shape}")
-    picks = wrap(host.frozen(engine_of(x.device), positions.astype(INT)))
-    return dispatch((_TAKE, axis, False), (x, picks))

@@ -1,17 +1,24 @@
 """Python's operators and the methods, for arrays and for their tracers inside `@fuse`."""
 
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 from ..codegen import operations as op
 from ..codegen.operations import Operation
+from ..errors import ArgumentError
 from ..memory.layout import DType
 from . import calls
 from .conversion import storable
 from .dispatch import Function
+from .numpy_protocols import run_ufunc
 
 if TYPE_CHECKING:
     from .array import Array
+
+#: The versions of the array API standard that programs may ask for.
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 Binary: TypeAlias = Callable[[Any, Any], "Array"]
 
@@ -68,6 +75,15 @@ def _reduction(function: Function) -> ReductionMethod:
     return method  # type: ignore[return-value]
 
 
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Any, /, *args: Any, **options: Any) -> Any:
+        return getattr(self.__array_namespace__(), name)(self, *args, **options)
+
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = f"`emcompute.{name}` of this array."
+    return method
+
+
 class Operators:
     """A subclass has `dtype`, `copy` and `_dispatch(call, values, out)`."""
 
@@ -82,8 +98,16 @@ class Operators:
 
         def _dispatch(self, call: Any, values: Any, out: Any = None) -> Any: ...
 
-    # NumPy then leaves `ndarray + Array` to us, and does not download for a ufunc unasked.
-    __array_ufunc__ = None
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        """The module with the array API standard's functions."""
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ArgumentError(
+                f"api_version is {api_version!r}; use one of {', '.join(API_VERSIONS)}"
+            )
+        return sys.modules["emcompute"]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_ufunc(self.__array_namespace__(), ufunc, method, inputs, options)
 
     __add__, __radd__, __iadd__ = _forms(op.ADD)
     __sub__, __rsub__, __isub__ = _forms(op.SUBTRACT)
@@ -107,6 +131,33 @@ class Operators:
     max, argmax = _reduction(calls.MAX), _reduction(calls.ARGMAX)
     min, argmin = _reduction(calls.MIN), _reduction(calls.ARGMIN)
     any, all = _reduction(calls.ANY), _reduction(calls.ALL)
+
+    std, var, cumsum, cumprod = map(_method, ("std", "var", "cumsum", "cumprod"))
+    argsort, argpartition, searchsorted = map(_method, ("argsort", "argpartition", "searchsorted"))
+    take, repeat, nonzero = map(_method, ("take", "repeat", "nonzero"))
+    clip, round, conj, conjugate = map(_method, ("clip", "round", "conj", "conjugate"))
+    dot, trace, diagonal = map(_method, ("dot", "trace", "diagonal"))
+    ravel, squeeze, swapaxes = map(_method, ("ravel", "squeeze", "swapaxes"))
+    real, imag = property(_method("real")), property(_method("imag"))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def transpose(self, *axes: Any) -> "Array":
+        """`emcompute.transpose` of this array. The axes may be given one by one."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return self.__array_namespace__().transpose(self, order)
+
+    def flatten(self) -> "Array":
+        """A copy of the elements in C order, as a vector."""
+        return self.copy().ravel()
+
+    def __divmod__(self, other: Any) -> Any:
+        return self.__array_namespace__().divmod(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self.__array_namespace__().divmod(other, self)
 
     def __matmul__(self, other: Any) -> "Array":
         return self._dispatch(calls.MATMUL, (self, other))

@@ -15,7 +15,7 @@ Args:
     x: An Array, or host data.
     axis: One axis, a tuple of them, or None for all.
     keepdims: Whether those axes stay, with a length of 1.
-    dtype: For `sum`, `prod` and `mean`: that of the result.
+    dtype: For sums, products and means: that of the result.
     out: An Array of the result's shape to write it to.
 
 Returns:
@@ -72,3 +72,11 @@ argmin = _reduction(
 )
 any = _reduction(calls.ANY, "Whether some value is not zero.", "[True, True]")
 all = _reduction(calls.ALL, "Whether no value is zero.", "[False, True]")
+count_nonzero = _reduction(calls.COUNT_NONZERO, "How many values are not zero, in int64.", "[1, 2]")
+ptp = _reduction(calls.PTP, "The largest value less the smallest.", "[1, 1]")
+nansum = _reduction(calls.NANSUM, "The sum of the values that are not NaN.", "[1, 7]")
+nanmean = _reduction(calls.NANMEAN, "The mean of the values that are not NaN.", "[0.5, 3.5]")
+nanmax = _reduction(calls.NANMAX, "The largest value that is not NaN.", "[1, 4]")
+nanmin = _reduction(calls.NANMIN, "The smallest value that is not NaN.", "[0, 3]")
+amax, amin = max, min
+__all__ += ["amax", "amin"]

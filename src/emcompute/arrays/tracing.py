@@ -21,6 +21,7 @@ from ..resident.view import View, different_devices
 from ..runtime.device import Device, device_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
+from . import subscripts
 from .calls import ASTYPE
 from .dispatch import NUMPY_SCALARS, Call, Deferred, Function, check_out, number_kind, on_device
 from .operators import Operators
@@ -206,6 +207,8 @@ class Tracer(Deferred, Operators):
             else:
                 token.append(item)
                 is_plain &= type(item) in _ITEMS
+        if not is_plain and subscripts.is_advanced(key):
+            return subscripts.read(self, key)  # type: ignore[no-any-return]
         if not is_plain:  # What is no index at all is refused here, as it would be by an array.
             Operand(None, 0, dense_layout(self.shape, self.dtype)).index(key)
             token = [tuple(map(_whole, p)) if type(p) is tuple else _whole(p) for p in token]
@@ -244,7 +247,7 @@ class Tracer(Deferred, Operators):
         )
 
     __bool__ = __int__ = __float__ = __index__ = __array__ = __setitem__ = _refuse
-    item = numpy = write = _refuse
+    item = tolist = numpy = write = fill = sort = _refuse
 
     def __repr__(self) -> str:
         return f"<array inside @fuse: {self.dtype} of shape {self.shape}>"

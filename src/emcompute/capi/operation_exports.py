@@ -22,9 +22,9 @@ def emc_array_apply(name: CData, arguments: CData, count: int, out: CData, wante
     named = {}
     for key in reversed(names):
         named[key] = values.pop()
-    if "out" in named and wanted != 1:
-        if wanted:  # Found before `out` is written.
-            raise _count_error(operation, 1, wanted)
+    if ("out" in named and wanted != 1) or operation in operations.IN_PLACE:
+        if wanted:  # Found before anything is written.
+            raise _count_error(operation, int("out" in named), wanted)
         operations.apply(operation, values, named)
         return 0
     result = operations.apply(operation, values, named)
@@ -44,7 +44,7 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
 
 
 def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
-    results = result if isinstance(result, tuple) else (result,)
+    results = result if isinstance(result, tuple | list) else (result,)
     if not all(isinstance(array, Array) for array in results):
         raise ArgumentError(f"{what}: a result is no array")
     if len(results) != wanted:

@@ -7,23 +7,64 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..arrays import elementwise, manipulation, reductions
+from ..arrays import elementwise, manipulation, reductions, statistics, values
 from ..arrays.array import Array, dispatch
-from ..arrays.creation import arange
-from ..arrays.linalg import matmul
+from ..arrays.creation import constant
+from ..arrays.declaring import CALLS
+from ..arrays.namespace import MODULES
 from ..errors import ArgumentError
 from ..nn import activations
+from ..ops.accumulation import UPDATES
+from ..random.generator import Generator, with_state
+from ..random.seeds import first_state
+
+Operation = Callable[..., Any]
 
 #: What an expression may call.
-FUSIBLE: dict[str, Callable[..., Any]] = {
-    name: getattr(module, name)
-    for module in (elementwise, reductions, activations)
-    for name in module.__all__
+FUSIBLE: dict[str, Operation] = {
+    **{
+        name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
+    },
+    **{
+        name: getattr(values, name)
+        for name in ("astype", "clip", "isclose", "nan_to_num", "round", "where")
+    },
+    **{name: getattr(statistics, name) for name in ("std", "var")},
 }
+#: These write to their first array, and give nothing.
+IN_PLACE = {"put_along_axis", "setitem", "random.shuffle", *(f"{name}.at" for name in UPDATES)}
+#: These give no arrays, or take what C has none of.
+_PYTHON_ONLY = {"asnumpy", "broadcast_shapes", "from_dlpack", "ndim", "shape", "size"}
 
 
-def _concat(*arrays: Array, axis: int = 0) -> Array:
-    return manipulation.concat(arrays, axis)
+def _array(name: str, value: Any, role: str = "the first argument") -> Array:
+    if not isinstance(value, Array):
+        raise ArgumentError(f"{name}: give an array as {role}")
+    return value
+
+
+def _one_by_one(function: Operation) -> Operation:
+    """For a function of a sequence of arrays."""
+    return lambda *arrays, **options: function(arrays, **options)
+
+
+def _beside(function: Operation) -> Operation:
+    """For a function that takes no array. `like` is any array on the device that is wanted."""
+
+    def operation(*args: Any, like: Any = None, **options: Any) -> Any:
+        return function(*args, **options, device=_array(function.__name__, like, "`like`").device)
+
+    return operation
+
+
+def _as_array(function: Operation) -> Operation:
+    """For a function that gives a bool."""
+
+    def operation(a: Any, *args: Any, **options: Any) -> Array:
+        device = _array(function.__name__, a).device
+        return constant(np.array(function(a, *args, **options)), device)
+
+    return operation
 
 
 def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
@@ -32,26 +73,69 @@ def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: A
     return manipulation.pad(x, widths, mode, constant_values=constant_values)
 
 
-def _arange(*bounds: float, like: Array, dtype: Any = None) -> Array:
-    """`like` is any array on the device that is wanted."""
-    if not 1 <= len(bounds) <= 3 or not isinstance(like, Array):
-        raise ArgumentError("arange: give one to three numbers, and an array as `like`")
-    return arange(*bounds, dtype=dtype, device=like.device)  # type: ignore[arg-type, misc]
+def _key(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Text stands for a slice such as "1:-1" or "::2", for "..." or for "None"."""
+
+    def item(part: Any) -> Any:
+        if not isinstance(part, str):
+            return part
+        if part in ("...", "None"):
+            return ... if part == "..." else None
+        try:
+            if 1 <= part.count(":") <= 2:
+                return slice(*[int(bound) if bound.strip() else None for bound in part.split(":")])
+        except ValueError:
+            pass
+        raise ArgumentError(f"{part!r} is no slice")
+
+    return tuple(map(item, parts))
 
 
-ALL: dict[str, Callable[..., Any]] = {
-    **FUSIBLE,
-    "arange": _arange,
-    **{name: getattr(nn, name) for name in nn.__all__},
-    "concat": _concat,
-    "matmul": matmul,
+def _indexed(name: str, function: Operation) -> Operation:
+    """For a function of an array, a key and values. The key's parts come one by one."""
+
+    def operation(x: Any, first: Any, second: Any, /, *rest: Any) -> None:
+        *parts, given = first, second, *rest
+        function(_array(name, x), _key(tuple(parts)), given)
+
+    return operation
+
+
+def _drawing(method: Operation) -> Operation:
+    return lambda state, /, *args, **options: method(with_state(state), *args, **options)
+
+
+ALL: dict[str, Operation] = {
+    name: getattr(module, name)
+    for module in (*MODULES, nn)
+    for name in module.__all__
+    if name not in _PYTHON_ONLY and not module.__name__.endswith("dtypes")
+}
+for _adapter, _names in (
+    (_one_by_one, "column_stack concat concatenate hstack lexsort stack vstack"),
+    (_beside, "arange empty eye full identity linspace logspace ones zeros"),
+    (_as_array, "allclose array_equal"),
+):
+    ALL |= {name: _adapter(ALL[name]) for name in _names.split()}
+ALL |= {
     "pad": _pad,
-    "take": manipulation.take,
+    "getitem": lambda x, /, *parts: _array("getitem", x)[_key(parts)],
+    "setitem": _indexed("setitem", Array.__setitem__),
+    **{f"{name}.at": _indexed(f"{name}.at", ALL[name].at) for name in UPDATES},  # type: ignore[attr-defined]
+    **{f"{name}.accumulate": ALL[name].accumulate for name in UPDATES},  # type: ignore[attr-defined]
+    "random.state": lambda seed=None, *, like=None: constant(
+        first_state(seed), _array("random.state", like, "`like`").device
+    ),
+    **{
+        f"random.{name}": _drawing(method)
+        for name, method in vars(Generator).items()
+        if inspect.isfunction(method) and not name.startswith("_")
+    },
 }
 
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
-    call = elementwise.CALLS.get((name, len(args)))
+    call = CALLS.get((name, len(args)))
     if call is not None and (not named or (len(named) == 1 and "out" in named)):
         return dispatch(call, args, named.get("out"))
     if name not in ALL:

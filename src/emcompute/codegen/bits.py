@@ -2,9 +2,9 @@
 they miss NaN in `x != x`, drop it in `min` and `max`, and round halves as they like."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from ..ir import Builder, Value, f32, i32, u32, u64
+from ..ir import Builder, Type, Value, f32, u32, u64
 
 
 def routine(body: Callable[..., Value]) -> Callable[..., Value]:
@@ -71,15 +71,36 @@ def special(k: Builder, condition: Value, value: "float | Value", otherwise: Val
     return k.bitcast(k.select(condition, bits_of(k, chosen), bits_of(k, otherwise)), otherwise.type)
 
 
+def words_of(k: Builder, x: Value) -> list[Value]:
+    """The bits of any number as one word or two, the low one first."""
+    bits = bits_of(k, x)
+    return [bits] if x.type.bits == 32 else [k.cast(bits, u32), k.cast(bits >> 32, u32)]
+
+
+def joined(k: Builder, words: Sequence[Value], kind: Type) -> Value:
+    """The reverse."""
+    if kind.bits == 32:
+        return k.bitcast(words[0], kind)
+    return k.bitcast((k.cast(words[1], u64) << 32) | k.cast(words[0], u64), kind)
+
+
+def leading_zeros(k: Builder, x: Value) -> Value:
+    """Of a u64, for which Vulkan has no such instruction."""
+    low, high = (k.unary("countLeadingZeros", word) for word in words_of(k, x))
+    return k.select(high == 32, low + 32, high)
+
+
 @routine
 def high_product(k: Builder, a: Value, b: Value) -> Value:
-    """The upper word of the product of two u32."""
-    low_a, high_a, low_b, high_b = a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16
-    middle = high_a * low_b + ((low_a * low_b) >> 16)
-    return high_a * high_b + (middle >> 16) + ((low_a * high_b + (middle & 0xFFFF)) >> 16)
+    """The upper half of the product of two unsigned integers."""
+    half = a.type.bits // 2
+    mask = (1 << half) - 1
+    low_a, high_a, low_b, high_b = a & mask, a >> half, b & mask, b >> half
+    middle = high_a * low_b + ((low_a * low_b) >> half)
+    return high_a * high_b + (middle >> half) + ((low_a * high_b + (middle & mask)) >> half)
 
 
-def _rounded_shift(k: Builder, bits: Value, count: Value) -> Value:
+def rounded_shift(k: Builder, bits: Value, count: Value) -> Value:
     """`bits >> count` rounded to nearest, ties to even, for counts from 1 to 31."""
     half = k.const(1, u32) << (count - 1)
     return (bits + (half - 1) + ((bits >> count) & 1)) >> count
@@ -96,62 +117,8 @@ def from_half(k: Builder, half: Value) -> Value:
 @routine
 def to_half(k: Builder, x: Value) -> Value:
     size = size_bits(k, x)
-    normal = k.binary("min", _rounded_shift(k, size - (112 << 23), k.const(13, u32)), 0x7C00)
+    normal = k.binary("min", rounded_shift(k, size - (112 << 23), k.const(13, u32)), 0x7C00)
     shift = k.binary("min", 126 - k.binary("min", size >> 23, 125), 31)
-    tiny = _rounded_shift(k, (size & 0x7FFFFF) | 0x800000, shift)
+    tiny = rounded_shift(k, (size & 0x7FFFFF) | 0x800000, shift)
     half = k.select(is_nan(k, x), 0x7E00, k.select(size < 113 << 23, tiny, normal))
     return half | ((bits_of(k, x) >> 16) & 0x8000)
-
-
-# A device without 64-bit types holds such a value as a pair of words, the low one first.
-
-
-@routine
-def pair_sum(k: Builder, a: Value, b: Value) -> Value:
-    low = a[0] + b[0]
-    return k.vector(low, a[1] + b[1] + k.cast(low < a[0], u32))
-
-
-@routine
-def pair_product(k: Builder, a: Value, b: Value) -> Value:
-    return k.vector(a[0] * b[0], high_product(k, a[0], b[0]) + a[0] * b[1] + a[1] * b[0])
-
-
-@routine
-def unsigned_pair_to_float(k: Builder, pair: Value) -> Value:
-    low, high = pair
-    # The top 32 bits, the lowest of them set if any below are, round as the whole would.
-    shift = k.unary("countLeadingZeros", high) & 31
-    top = (high << shift) | ((low >> 1) >> (31 - shift)) | k.cast(low << shift != 0, u32)
-    scale = k.bitcast((159 - shift) << 23, f32)
-    return k.select(high == 0, k.cast(low, f32), k.cast(top, f32) * scale)
-
-
-@routine
-def signed_pair_to_float(k: Builder, pair: Value) -> Value:
-    negative = k.bitcast(pair[1], i32) < 0
-    size = k.select(negative, pair_sum(k, ~pair, k.vector(k.const(1, u32), 0)), pair)
-    return negated_if(k, negative, unsigned_pair_to_float(k, size))
-
-
-@routine
-def double_pair_to_float(k: Builder, pair: Value) -> Value:
-    low, high = pair
-    exponent = (high >> 20) & 0x7FF
-    fraction = ((high & 0xFFFFF) << 10) | (low >> 22) | k.cast((low & 0x3FFFFF) != 0, u32)
-    shift = k.binary("min", 904 - k.binary("min", exponent, 897), 31)
-    rounded = _rounded_shift(k, fraction | (1 << 30), shift)
-    above = k.binary("min", k.binary("max", exponent, 897) - 897, 254) << 23
-    size = k.select(exponent < 873, 0, k.binary("min", above + rounded, 0x7F800000))
-    size = k.select((exponent == 0x7FF) & (fraction != 0), 0x7FC00000, size)
-    return k.bitcast(size | (high & (1 << 31)), f32)
-
-
-@routine
-def float_to_double_pair(k: Builder, x: Value) -> Value:
-    size = size_bits(k, x)
-    is_tiny = size < 1 << 23  # Converting its bits as an integer normalises it.
-    normal = k.select(is_tiny, k.bitcast(k.cast(size, f32), u32), size)
-    bias = k.select(is_finite(k, x), k.select(is_tiny, k.const(747, u32), 896), 1792)
-    high = k.select(size == 0, 0, (normal >> 3) + (bias << 20))
-    return k.vector(normal << 29, high | (bits_of(k, x) & (1 << 31)))

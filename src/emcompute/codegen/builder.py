@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ir import Builder, Memory, Value, atomic, u32, vec
-from ..ir.values import Operand
+from ..ir import Memory, Type, Value, atomic, u32, vec
 from ..memory.layout import DType
-from . import fast_math
+from .bits import bits_of
 from .codecs import Codec, codec_for
 from .dialect import Dialect
+from .emulation import EmulatingBuilder
 
 #: The first word of every uniform, by which a launch can be run in parts.
 FIRST_WORKGROUP = "first_workgroup"
+#: A word that every plan gives as 0.
+ZERO = "zero"
 
 
 class Source(NamedTuple):
@@ -21,34 +23,34 @@ class Source(NamedTuple):
     #: The uniform has these words, and then the numbers of a call.
     words: tuple[str, ...]
     numbers: tuple[str, ...]
+    #: The dtypes whose arithmetic it does in software.
+    emulated: frozenset[str]
 
 
-class KernelBuilder(Builder):
+class KernelBuilder(EmulatingBuilder):
     def __init__(self, width: int, dialect: Dialect) -> None:
-        super().__init__(width)
+        super().__init__(width, dialect)
         self.width = width
-        self.dialect = dialect
         self._buffers: dict[str, bool] = {}
         self._words: dict[str, Value] = {}
         self._numbers: dict[str, list[str]] = {}
         self.word(FIRST_WORKGROUP)
 
-    def binary(self, name: str, left: Operand, right: Operand) -> Value:
-        if self.dialect.has_fast_math and name in ("-", *fast_math.ORDERING):
-            a, b = self._alike(name, left, right)
-            if a.type.kind == "f" and a.type.width == 1:
-                if name == "-":
-                    return fast_math.difference(self, a, b, super().binary(name, a, b))
-                return fast_math.compare(self, name, a, b)
-        return super().binary(name, left, right)
-
     def codec(self, dtype: DType) -> Codec:
-        return codec_for(self, dtype, self.dialect.has_wide_types, self.dialect.converts_halves)
+        return codec_for(self, dtype, self.dialect)
 
-    def bind(self, name: str, words: int, writable: bool = False, shared: bool = False) -> Memory:
-        """A buffer of vectors of so many words. Threads update `shared` ones with atomics."""
+    def bind(
+        self,
+        name: str,
+        words: int,
+        writable: bool = False,
+        shared: bool = False,
+        element: Type = u32,
+    ) -> Memory:
+        """A buffer of vectors of so many words. Threads update `shared` ones with atomics, as
+        `element`s."""
         self._buffers[name] = writable
-        kind = atomic(u32) if shared else u32 if words == 1 else vec(u32, words)
+        kind = atomic(element) if shared else u32 if words == 1 else vec(u32, words)
         return self.buffer(name, kind, writable)
 
     def word(self, name: str) -> Value:
@@ -74,6 +76,14 @@ class KernelBuilder(Builder):
         row = self.workgroup_id[1] * self.workgroup_count[0]
         return self.word(FIRST_WORKGROUP) + row + self.workgroup_id[0]
 
+    def opaque(self, x: Value) -> Value:
+        """A float that the compiler can neither fuse with what follows nor reorder, because it
+        cannot know that no bits are flipped."""
+        if self._lacks(x.type):
+            return x
+        bits = bits_of(self, x)
+        return self.bitcast(bits ^ self.cast(self.word(ZERO), bits.type), x.type)
+
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)
 
@@ -82,7 +92,9 @@ class KernelBuilder(Builder):
         for name in last:
             self._module.uniforms[name] = self._module.uniforms.pop(name)
         known = tuple(self._module.uniforms)[: len(self._words) - len(last)]
-        return Source(self.wgsl(), self._buffers, known, tuple(self._numbers))
+        return Source(
+            self.wgsl(), self._buffers, known, tuple(self._numbers), frozenset(self.emulated)
+        )
 
 
 def word_names(name: str, count: int) -> list[str]:

@@ -1,8 +1,7 @@
 """One codec for each dtype: how it is held in registers, packed into words, and cast.
 
 Small integers compute as 32-bit ones and float16 as float32, and each result is brought back into
-its dtype's range. Where a device lacks 64-bit types they are pairs of words, good only for casts,
-sums and products.
+its dtype's range. The 64-bit types that a device lacks are left to `emulation`.
 """
 
 from collections.abc import Sequence
@@ -10,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Builder, Type, Value, bool_, f32, i32, u32, u64, vec
+from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
 from ..memory.layout import DType
-from . import bits
-
-PAIR = vec(u32, 2)
+from . import bits, soft_integers
+from .dialect import Dialect
 
 
 class Codec:
@@ -58,9 +56,9 @@ class Codec:
         """A result brought into the range of the dtype."""
         return value if self.per_word == 1 else self.decode(self.encode(value))
 
-    def cast(self, value: Value, source: "Codec") -> Value:
+    def cast(self, value: Value) -> Value:
         """An element of another dtype as this one, not yet narrowed."""
-        k, value = self.k, source.native(value, self)
+        k = self.k
         if value.type.kind == "b":
             return k.select(value, k.const(1, self.type), 0)
         if value.type.kind == "f" and self.type.kind != "f":
@@ -68,10 +66,6 @@ class Codec:
         if value.type.kind in "iu" and self.type.kind in "iu":
             return k.bitcast(k.cast(value, Type(f"{value.type.kind}{self.type.bits}")), self.type)
         return k.cast(value, self.type)
-
-    def native(self, value: Value, target: "Codec") -> Value:
-        """An element as a scalar of WGSL's, from which `target` can go on."""
-        return value
 
 
 class _SmallInteger(Codec):
@@ -102,8 +96,7 @@ class _Bool(Codec):
     def narrowed(self, value: Value) -> Value:
         return value
 
-    def cast(self, value: Value, source: Codec) -> Value:
-        value = source.native(value, self)
+    def cast(self, value: Value) -> Value:
         return (bits.size_bits(self.k, value) if value.type.kind == "f" else value) != 0
 
 
@@ -138,70 +131,33 @@ class _Wide(Codec):
         self.type = Type(f"{dtype.kind}64")
 
     def decode(self, words: Sequence[Value]) -> Value:
-        low, high = (self.k.cast(word, u64) for word in words)
-        return self.k.bitcast((high << 32) | low, self.type)
+        return bits.joined(self.k, words, self.type)
 
     def encode(self, value: Value) -> list[Value]:
-        whole = self.k.bitcast(value, u64)
-        return [self.k.cast(whole, u32), self.k.cast(whole >> 32, u32)]
+        return bits.words_of(self.k, value)
 
 
-class _Pair(Codec):
-    def __init__(self, k: Builder, dtype: DType) -> None:
-        super().__init__(k, dtype)
-        self.type = PAIR
-
-    def constant(self, value: Any) -> Value:
-        words = np.array([value], self.dtype).view("u4").tolist()
-        return self.decode([self.k.const(word, u32) for word in words])
+class _Pair(_Wide):
+    """Without 64-bit integers, a value is its two words."""
 
     def decode(self, words: Sequence[Value]) -> Value:
-        return self.k.vector(*words)
+        return soft_integers.whole(self.k, words[0], words[1], self.type)
 
     def encode(self, value: Value) -> list[Value]:
-        return list(value)
-
-    def cast(self, value: Value, source: Codec) -> Value:
-        k = self.k
-        if value.type == PAIR:
-            return value
-        if value.type == f32:
-            return bits.float_to_double_pair(k, value)
-        if value.type == i32:
-            return k.vector(k.bitcast(value, u32), k.bitcast(value >> 31, u32))
-        return k.vector(k.cast(value, u32), 0)
-
-    def native(self, value: Value, target: Codec) -> Value:
-        if target.dtype.kind == "b":
-            return value[0] | (value[1] << 1 if self.dtype.kind == "f" else value[1])
-        if target.dtype.kind != "f":
-            return value[0]
-        convert = {
-            "f": bits.double_pair_to_float,
-            "i": bits.signed_pair_to_float,
-            "u": bits.unsigned_pair_to_float,
-        }
-        return convert[self.dtype.kind](self.k, value)
+        return soft_integers.halves(self.k, value)
 
 
-def codec_for(k: Builder, dtype: DType, has_wide_types: bool, converts_halves: bool) -> Codec:
+def codec_for(k: Builder, dtype: DType, dialect: Dialect) -> Codec:
     kind: type[Codec] = Codec
     if dtype.kind == "b":
         kind = _Bool
     elif dtype == np.float16:
-        kind = _NativeHalf if converts_halves else _Half
+        kind = _NativeHalf if dialect.converts_halves else _Half
     elif dtype.itemsize < 4:
         kind = _SmallInteger
     elif dtype.itemsize == 8:
-        kind = _Wide if has_wide_types else _Pair
+        kind = _Wide if dialect.has_int64 else _Pair
     return kind(k, dtype)
-
-
-def is_emulated_cast(source: DType, target: DType) -> bool:
-    """Pairs of words only narrow to 32 bits or widen from them, and keep floats as floats."""
-    if source.itemsize == 8 and (source.kind == "f" or target.kind == "f"):
-        return target.kind in "fb" and target.itemsize < 8
-    return target.itemsize < 8 or (source.kind == "f") == (target.kind == "f")
 
 
 def _truncate(k: Builder, x: Value, kind: Type) -> Value:

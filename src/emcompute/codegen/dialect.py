@@ -2,11 +2,22 @@
 
 from typing import NamedTuple
 
+from ..memory.layout import DType
+
 
 class Dialect(NamedTuple):
-    #: Whether it has 64-bit floats and integers.
-    has_wide_types: bool = False
+    #: What it lacks of these is emulated. Floats are worked on by their bits, so need both.
+    has_int64: bool = False
+    has_float64: bool = False
     #: Whether its own conversions of float16 are known to round as IEEE 754 says.
     converts_halves: bool = False
     #: Whether its compiler assumes that floats are finite.
     has_fast_math: bool = False
+    #: Whether it has subgroup operations, and atomic sums of float32 in buffers.
+    has_subgroups: bool = False
+    has_float_atomics: bool = False
+
+    def emulates(self, dtype: DType) -> bool:
+        return dtype.itemsize == 8 and not (
+            self.has_float64 if dtype.kind == "f" else self.has_int64
+        )

@@ -4,9 +4,9 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ..ir import Value
+from ..ir import Type, Value
 from ..memory.layout import DType
-from .builder import KernelBuilder
+from .builder import ZERO, KernelBuilder
 from .operations import Operation
 from .reducers import Reducer
 
@@ -30,6 +30,7 @@ class Kind(enum.Enum):
     #: `detail` is an Operation.
     APPLY = enum.auto()
     #: Its first operand, a row. Where that is not below its third, its second is reported.
+    #: `detail` says as what.
     CHECK = enum.auto()
     #: `detail` is a Reducer. Its operands are a state, and it gives the last value of the result.
     REDUCE = enum.auto()
@@ -87,6 +88,7 @@ class Formula(NamedTuple):
 class Check(NamedTuple):
     """A lane of a CHECK step."""
 
+    step: int
     lane: int
     holds: Value
     given: Value
@@ -136,7 +138,9 @@ class Evaluator:
                 reported = steps[positions[1]].dtype
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
                     if not lane or row is not operands[0][lane - 1]:
-                        self.checks.append(Check(lane, row < length, given, length, reported))
+                        self.checks.append(
+                            Check(index, lane, row < length, given, length, reported)
+                        )
                 lanes = operands[0]
             else:
                 lanes = self._compute(index, operands, not is_stored or index in self._used)
@@ -146,16 +150,32 @@ class Evaluator:
     def _compute(self, index: int, operands: list[Lanes], narrows: bool) -> Lanes:
         """Lanes that have the same operands, as broadcast ones do, share their result."""
         k, steps = self._k, self._formula.steps
-        kind, dtype, positions, operation = steps[index]
+        kind, dtype, _, operation = steps[index]
         codec = k.codec(dtype)
+        if kind is Kind.APPLY and operation.is_expensive and k._lacks(codec.type):
+            return self._in_a_loop(operation, operands, codec.type)
         known: dict[tuple[int, ...], Value] = {}
         lanes = []
         for own in zip(*operands, strict=True):
             if (key := tuple(map(id, own))) not in known:
                 if kind is Kind.CAST:
-                    value = codec.cast(own[0], k.codec(steps[positions[0]].dtype))
+                    value = codec.cast(own[0])
+                elif operation.for_halves and dtype.itemsize == 2:
+                    value = operation.for_halves(k, *own)
                 else:
                     value = operation.code(k, *own)
                 known[key] = codec.narrowed(value) if narrows else value
             lanes.append(known[key])
         return lanes
+
+    def _in_a_loop(self, operation: Operation, operands: list[Lanes], kind: Type) -> Lanes:
+        """Emulated code is too long to repeat for each lane. The driver cannot see the bound."""
+        k, count = self._k, len(operands[0])
+        given = [k.registers(lanes[0].type, count) for lanes in operands]
+        for memory, lanes in zip(given, operands, strict=True):
+            for lane, value in enumerate(lanes):
+                memory[lane] = value
+        results = k.registers(kind, count)
+        with k.loop(0, k.word(ZERO) + count) as at:
+            results[at] = operation.code(k, *[memory[at] for memory in given])
+        return [results[lane] for lane in range(count)]

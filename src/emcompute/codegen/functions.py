@@ -1,13 +1,12 @@
 """Mathematical functions on one element, with NumPy's results where WGSL's differ or are vague."""
 
 import math
-from collections.abc import Sequence
 
-from ..ir import Builder, Value, f32, i32, u32, vec
+from ..ir import Builder, Value, f32, i32, u32
 from .bits import (
     bits_of,
     fraction_bits,
-    high_product,
+    from_half,
     is_finite,
     is_inf,
     is_nan,
@@ -17,16 +16,11 @@ from .bits import (
     sign_mask,
     size_bits,
     special,
+    to_half,
 )
+from .precision import polynomial
 
 NAN, INF = math.nan, math.inf
-
-
-def _polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
-    total = k.const(coefficients[-1], x.type)
-    for coefficient in reversed(coefficients[:-1]):
-        total = k.fma(total, x, coefficient)
-    return total
 
 
 def absolute(k: Builder, x: Value) -> Value:
@@ -83,6 +77,10 @@ def nearest(k: Builder, x: Value) -> Value:
     return special(k, is_finite(k, x), result, x)
 
 
+def truncated(k: Builder, x: Value) -> Value:
+    return negated_if(k, is_negative(k, x), k.unary("floor", absolute(k, x)))
+
+
 # Division with a remainder
 
 
@@ -113,8 +111,13 @@ def integer_remainder(k: Builder, a: Value, b: Value) -> Value:
     return k.select(b == 0, 0, a - b * integer_quotient(k, a, b))
 
 
+def integer_fmod(k: Builder, a: Value, b: Value) -> Value:
+    sizes = [bits_of(k, absolute(k, each)) for each in (a, b)]
+    return negated_if(k, a < 0, k.bitcast(integer_remainder(k, *sizes), a.type))
+
+
 @routine
-def _truncated_remainder(k: Builder, a: Value, b: Value) -> Value:
+def truncated_remainder(k: Builder, a: Value, b: Value) -> Value:
     """C's fmod, exactly: long division of the significands."""
     width = fraction_bits(a)
     spare = a.type.bits - width - 1
@@ -133,7 +136,8 @@ def _truncated_remainder(k: Builder, a: Value, b: Value) -> Value:
     # Scaled through the exponent's bits, since the factor on its own can be subnormal.
     whole = bits_of(k, k.cast(rest.value, a.type)) + bits_of(k, unit)
     offset = ((sign_mask(a) >> (width + 1)) - 1 + width) << width
-    size = k.select((rest.value != 0) & (whole >= offset + (1 << width)), whole - offset, 0)
+    subnormal = rest.value << k.binary("min", low - 1, width)
+    size = k.select((rest.value != 0) & (whole >= offset + (1 << width)), whole - offset, subnormal)
     result = negated_if(k, is_negative(k, a), k.bitcast(size, a.type))
     result = special(k, size_bits(k, a) < size_bits(k, b), a, result)
     return special(k, ~is_finite(k, a) | is_nan(k, b) | (size_bits(k, b) == 0), NAN, result)
@@ -145,14 +149,14 @@ def _needs_wrap(k: Builder, rest: Value, b: Value) -> Value:
 
 @routine
 def float_remainder(k: Builder, a: Value, b: Value) -> Value:
-    rest = _truncated_remainder(k, a, b)
+    rest = truncated_remainder(k, a, b)
     size = absolute(k, k.select(_needs_wrap(k, rest, b), rest + b, rest))
     return negated_if(k, is_negative(k, b), size)
 
 
 @routine
 def float_quotient(k: Builder, a: Value, b: Value) -> Value:
-    rest = _truncated_remainder(k, a, b)
+    rest = truncated_remainder(k, a, b)
     whole = nearest(k, divide(k, a - rest, b)) - k.cast(_needs_wrap(k, rest, b), a.type)
     return special(k, size_bits(k, b) == 0, a / b, special(k, is_nan(k, rest), NAN, whole))
 
@@ -184,7 +188,7 @@ def _logarithm(k: Builder, x: Value, per_octave: Value, per_nat: Value) -> Value
     octaves = k.bitcast(normal - 0x3F3504F3, i32) >> 23  # Leaves a factor within sqrt(2) of 1.
     rest = k.bitcast(normal - k.bitcast(octaves << 23, u32), f32)
     s = (rest - 1.0) / (rest + 1.0)
-    nats = s * _polynomial(k, s * s, [2 / n for n in (1, 3, 5, 7, 9)])
+    nats = s * polynomial(k, s * s, [2 / n for n in (1, 3, 5, 7, 9)])
     whole = k.cast(octaves - k.select(is_tiny, k.const(149, i32), 0), f32)
     result = special(k, is_finite(k, x), k.fma(whole, per_octave, nats * per_nat), x)
     return special(k, size == 0, -INF, special(k, is_negative(k, x), NAN, result))
@@ -204,7 +208,7 @@ def _repeated_product(k: Builder, base: Value, count: Value, steps: int) -> Valu
 
 @routine
 def integer_power(k: Builder, base: Value, exponent: Value) -> Value:
-    """Any base to an integer exponent. For a negative one, an integer result is truncated."""
+    """For a negative exponent, the result is truncated."""
     count = bits_of(k, absolute(k, exponent))
     product, square, rest = (k.register(x.type, x) for x in (k.const(1, base.type), base, count))
     with k.while_(lambda: rest.value != 0):
@@ -214,8 +218,7 @@ def integer_power(k: Builder, base: Value, exponent: Value) -> Value:
     result = product.value
     if exponent.type.kind == "u":
         return result
-    inverse = 1.0 / result if base.type.kind == "f" else k.select(absolute(k, base) == 1, result, 0)
-    return k.select(exponent < 0, inverse, result)
+    return k.select((exponent < 0) & (absolute(k, base) != 1), 0, result)
 
 
 @routine
@@ -254,16 +257,10 @@ def _any_power(k: Builder, x: Value, y: Value) -> Value:
 @routine
 def hyperbolic_tangent(k: Builder, x: Value) -> Value:
     size = absolute(k, x)
-    series = size * _polynomial(k, size * size, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
+    series = size * polynomial(k, size * size, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
     decay = exponential(k, size * -2.0)  # This form cannot overflow.
     result = special(k, size < 0.3, series, (1.0 - decay) / (1.0 + decay))
     return negated_if(k, is_negative(k, x), result)
-
-
-@routine
-def logistic(k: Builder, x: Value) -> Value:
-    decay = exponential(k, -absolute(k, x))
-    return k.select(is_negative(k, x), decay, 1.0) / (decay + 1.0)
 
 
 @routine
@@ -272,92 +269,44 @@ def normal_distribution(k: Builder, x: Value) -> Value:
     whose error is below 7.5e-8."""
     t = 1.0 / k.fma(absolute(k, x), 0.2316419, 1.0)
     terms = [0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429]
-    tail = normal_density(k, x) * t * _polynomial(k, t, terms)
+    tail = exponential(k, x * x * -0.5) * (2 * math.pi) ** -0.5 * t * polynomial(k, t, terms)
     return k.select(is_negative(k, x), tail, 1.0 - tail)
 
 
-def normal_density(k: Builder, x: Value) -> Value:
-    return exponential(k, x * x * -0.5) * (2 * math.pi) ** -0.5
+# Bits and lengths
 
 
-# Trigonometry
+def copysign(k: Builder, a: Value, b: Value) -> Value:
+    return negated_if(k, is_negative(k, a) ^ is_negative(k, b), a)
 
 
-def _two_over_pi(words: int) -> list[int]:
-    """A word of zeros, and then the binary fraction of 2/pi, by Machin's formula."""
-    one = 1 << (32 * words + 64)
-
-    def arccot(n: int) -> int:
-        return sum((-1) ** j * (one // n ** (2 * j + 1) // (2 * j + 1)) for j in range(16 * words))
-
-    fraction = ((2 * one) << (32 * (words - 1))) // (16 * arccot(5) - 4 * arccot(239))
-    return [(fraction >> (32 * index)) & 0xFFFFFFFF for index in reversed(range(words))]
-
-
-@routine
-def _quarter_turns(k: Builder, x: Value) -> Value:
-    """|x| as an angle within pi/4 of zero and a count of quarter turns, exactly for any x.
-
-    Hardware reduces in float32, so its sin(1e5) is wrong in the third digit. Here the significand
-    is multiplied, in integers, by the 96 bits of 2/pi that matter at its exponent.
-    """
-    size = size_bits(k, x)
-    position = k.binary("max", size >> 23, 120) - 120
-    table = _two_over_pi(8)
-    words = []
-    for first in range(4):
-        word = k.const(table[first], u32)
-        for skip in range(1, 5):
-            word = k.select(position >> 5 == skip, table[first + skip], word)
-        words.append(word)
-    shift = position & 31
-    w0, w1, w2 = ((words[i] << shift) | ((words[i + 1] >> 1) >> (31 - shift)) for i in range(3))
-    m = (size & 0x7FFFFF) | 0x800000
-    carried = high_product(k, m, w2)
-    low = m * w1 + carried
-    high = m * w0 + high_product(k, m, w1) + k.cast(low < carried, u32)
-    past_half = (high & (1 << 29)) != 0
-    flip = k.select(past_half, k.const(0xFFFFFFFF, u32), 0)
-    turn = k.fma(k.cast(low ^ flip, f32), 2.0**-32, k.cast((high ^ flip) & 0x1FFFFFFF, f32))
-    angle = negated_if(k, past_half, turn * (math.pi / 2**31))
-    reduced = k.vector(angle, k.cast((high + (1 << 29)) >> 30, f32))
-    return k.select(size < 0x3F490FDB, k.vector(absolute(k, x), 0.0), reduced)
+def _neighbour(k: Builder, a: Value, b: Value, bits: int) -> Value:
+    """The next float from `a` towards `b`, where both are the bits of a float of some size."""
+    top = 1 << (bits - 1)
+    infinity = top - (1 << {16: 10, 32: 23, 64: 52}[bits])
+    size, goal = a & (top - 1), b & (top - 1)
+    moved = k.select((size < goal) & ((a ^ b) < top), a + 1, a - 1)
+    moved = k.select(size == 0, (b & top) | 1, moved)
+    moved = k.select((a == b) | ((size | goal) == 0), b, moved)
+    return k.select(size > infinity, a, k.select(goal > infinity, b, moved))
 
 
-#: They add up to pi/2. The first three have 12 bits or fewer, so that their products with a count
-#: of quarter turns are exact even where `fma` rounds twice.
-_QUARTER_TURN = (1.5703125, 4.837512969970703e-4, 7.549533620476723e-8, 2.5633440682570896e-12)
+def next_float(k: Builder, a: Value, b: Value) -> Value:
+    return k.bitcast(_neighbour(k, bits_of(k, a), bits_of(k, b), a.type.bits), a.type)
+
+
+def next_half(k: Builder, a: Value, b: Value) -> Value:
+    return from_half(k, _neighbour(k, to_half(k, a), to_half(k, b), 16))
 
 
 @routine
-def _sine_and_cosine(k: Builder, x: Value) -> Value:
-    reduced = k.register(vec(f32, 2))
-    with k.when(size_bits(k, x) < 0x45800000):  # Below 4096, which is far quicker to reduce.
-        angle = size = absolute(k, x)
-        turns = k.unary("floor", k.fma(size, 2 / math.pi, 0.5))
-        for part in _QUARTER_TURN:  # The select keeps a compiler from adding the parts up first.
-            angle = special(k, turns == 0.0, size, k.fma(turns, -part, angle))
-        reduced.value = k.vector(angle, turns)
-    with k.otherwise():
-        reduced.value = _quarter_turns(k, x)
-    angle, turns = reduced.value
-    square, quarter = angle * angle, k.cast(turns, u32)
-    s = angle * _polynomial(k, square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)])
-    c = _polynomial(k, square, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
-    is_odd = (quarter & 1) == 1
-    sine = negated_if(k, ((quarter & 2) == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
-    cosine = negated_if(k, ((quarter + 1) & 2) == 2, k.select(is_odd, s, c))
-    return k.vector(*(special(k, ~is_finite(k, x), NAN, part) for part in (sine, cosine)))
-
-
-def sine(k: Builder, x: Value) -> Value:
-    return _sine_and_cosine(k, x)[0]
-
-
-def cosine(k: Builder, x: Value) -> Value:
-    return _sine_and_cosine(k, x)[1]
-
-
-def tangent(k: Builder, x: Value) -> Value:
-    top, bottom = _sine_and_cosine(k, x)
-    return top / bottom
+def hypotenuse(k: Builder, a: Value, b: Value) -> Value:
+    limit = 2.0 ** (500 if a.type.bits == 64 else 60)
+    large = k.binary("max", absolute(k, a), absolute(k, b))
+    factor = 2.0 ** (600 if a.type.bits == 64 else 72)
+    up = k.select(large < 1 / limit, k.const(factor, a.type), 1.0)
+    scale = k.select(large > limit, 1 / factor, up)
+    x, y = (special(k, is_finite(k, each), each * scale, each) for each in (a, b))
+    result = k.unary("sqrt", k.fma(x, x, y * y)) / scale
+    result = special(k, is_nan(k, a) | is_nan(k, b), NAN, result)
+    return special(k, is_inf(k, a) | is_inf(k, b), INF, result)

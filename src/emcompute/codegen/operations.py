@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..ir import Builder, Type, Value, bool_, u32
-from . import bits
+from . import bits, exponentials
 from . import functions as fn
 from .bits import is_nan, special
-from .codecs import PAIR
 
 #: `code(k, *operands)`, on operands that have been cast as the operation's rule says.
 Code: TypeAlias = Callable[..., Value]
@@ -23,17 +22,18 @@ class Operation:
     #: The NumPy function whose dtype rule it shares.
     rule: Any
     code: Code
-    #: Whether it exists for float64. Vulkan has no such exponentials or trigonometry.
-    has_double: bool = True
+    is_transcendental: bool = False
     #: The most loop iterations that one element takes.
     iterations: int = 0
     #: Whether it works on truth values, whatever its operands are.
     is_logical: bool = False
     is_comparison: bool = False
+    #: For a float16 result, if `code` on its operands as float32 would not give it.
+    for_halves: Code | None = None
 
     @property
     def is_expensive(self) -> bool:
-        return not self.has_double or self.iterations > 0
+        return self.is_transcendental or self.iterations > 0
 
 
 def by_kind(**codes: Code) -> Code:
@@ -43,6 +43,14 @@ def by_kind(**codes: Code) -> Code:
         return next(each for key, each in codes.items() if x.type.kind in key)(k, x, *rest)
 
     return code
+
+
+def by_size(single: Code, double: Code) -> Code:
+    return lambda k, x, *rest: (double if x.type.bits == 64 else single)(k, x, *rest)
+
+
+def logarithm(base: float) -> Code:
+    return lambda k, x: by_size(fn.logarithm, exponentials.log)(k, x, base)
 
 
 def operator(symbol: str) -> Code:
@@ -69,12 +77,20 @@ def float_test(test: Code, otherwise: bool) -> Code:
     return by_kind(f=test, biu=lambda k, x: (x == x) if otherwise else (x != x))
 
 
+def ignoring_nan(operation: Operation) -> Code:
+    def on_floats(k: Builder, a: Value, b: Value) -> Value:
+        first, second = special(k, is_nan(k, a), b, a), special(k, is_nan(k, b), a, b)
+        return operation.code(k, first, second)
+
+    return by_kind(f=on_floats, biu=operation.code)
+
+
 def _add(k: Builder, a: Value, b: Value) -> Value:
-    return bits.pair_sum(k, a, b) if a.type == PAIR else a | b if a.type.kind == "b" else a + b
+    return a | b if a.type.kind == "b" else a + b
 
 
 def _multiply(k: Builder, a: Value, b: Value) -> Value:
-    return bits.pair_product(k, a, b) if a.type == PAIR else a & b if a.type.kind == "b" else a * b
+    return a & b if a.type.kind == "b" else a * b
 
 
 def _shift(symbol: str) -> Code:
@@ -131,14 +147,20 @@ REMAINDER = Operation(
     iterations=190,
 )
 POW = Operation(
-    "pow", np.power, by_kind(f=fn.float_power, iu=fn.integer_power), False, iterations=65
+    "pow",
+    np.power,
+    by_kind(f=by_size(fn.float_power, exponentials.double_power), iu=fn.integer_power),
+    True,
+    iterations=65,
 )
 NEGATIVE = Operation("negative", np.negative, _negative)
 ABS = Operation("abs", np.absolute, fn.absolute)
 SQRT = Operation("sqrt", np.sqrt, _square_root)
-EXP = Operation("exp", np.exp, fn.exponential, has_double=False)
-LOG = Operation("log", np.log, lambda k, x: fn.logarithm(k, x, math.e), has_double=False)
-TANH = Operation("tanh", np.tanh, fn.hyperbolic_tangent, has_double=False)
+EXP = Operation("exp", np.exp, by_size(fn.exponential, exponentials.exp), is_transcendental=True)
+LOG = Operation("log", np.log, logarithm(math.e), is_transcendental=True)
+TANH = Operation(
+    "tanh", np.tanh, by_size(fn.hyperbolic_tangent, exponentials.tanh), is_transcendental=True
+)
 MAXIMUM = Operation(
     "maximum", np.maximum, by_kind(f=fn.maximum, iu=operator("max"), b=operator("|"))
 )
@@ -154,11 +176,13 @@ XOR = Operation("bitwise_xor", np.bitwise_xor, operator("^"))
 INVERT = Operation("bitwise_invert", np.invert, lambda k, x: ~x)
 LEFT_SHIFT = Operation("bitwise_left_shift", np.left_shift, _shift("<<"))
 RIGHT_SHIFT = Operation("bitwise_right_shift", np.right_shift, _shift(">>"))
+ISNAN = Operation("isnan", np.isnan, float_test(bits.is_nan, False))
+ISINF = Operation("isinf", np.isinf, float_test(bits.is_inf, False))
+ROUND = Operation("round", np.floor, by_kind(f=fn.nearest, biu=unchanged))
 ISFINITE = Operation("isfinite", np.isfinite, float_test(bits.is_finite, True))
 
 # These have no rule of NumPy's: whoever uses one gives its dtypes.
 WHERE = Operation("where", None, lambda k, condition, a, b: k.select(condition, a, b))
-WHOLE_POWER = Operation("pow", None, fn.integer_power, iterations=33)
 KEY_NAN_HIGH = Operation("sort_key", None, _sort_key(1))
 KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))
 FROM_KEY = Operation("sort_key", None, _from_sort_key)

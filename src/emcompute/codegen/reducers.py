@@ -43,15 +43,15 @@ def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
 
 
 def _single(code: operations.Code) -> Combine:
-    return lambda k, a, b: [code(k, a[0], b[0])]
+    return lambda k, a, b: [code(k, *pair) for pair in zip(a, b, strict=True)]
 
 
-def _either(k: Builder, takes_second: Value, a: State, b: State) -> State:
-    return [k.select(takes_second, second, first) for first, second in zip(a, b, strict=True)]
+def either(k: Builder, condition: Value, a: State, b: State) -> State:
+    return [k.select(condition, yes, no) for yes, no in zip(a, b, strict=True)]
 
 
 def _first_largest(k: Builder, a: State, b: State) -> State:
-    return _either(k, (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1])), a, b)
+    return either(k, (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1])), b, a)
 
 
 def _merge_exponentials(k: Builder, a: State, b: State) -> State:
@@ -70,7 +70,7 @@ MINIMUM = Reducer(lambda low, high: [high], _single(operations.operator("min")))
 SEARCH = Reducer(
     lambda low, high: [low, 2**31 - 1],
     _first_largest,
-    lambda k, a, b: _either(k, b[0] > a[0], a, b),
+    lambda k, a, b: either(k, b[0] > a[0], b, a),
 )
 #: Pairs (m, s), which stand for s * exp(m), keeping the largest m.
 LOG_SUM = Reducer(lambda low, high: [low, 0.0], _merge_exponentials)

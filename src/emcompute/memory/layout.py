@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..errors import ArgumentError, BoundsError, UnsupportedError
+from ..errors import ArgumentError, BoundsError
 from .geometry import (
     MAX_RANK,
     Region,
@@ -181,6 +181,13 @@ class Strided:
         shape[axis] = stop - start
         return self.derive(tuple(shape), self.strides, start * self.strides[axis])
 
+    def diagonal(self, offset: int) -> Self:
+        """Of the last two axes, so many columns to the right of the main one."""
+        (*shape, rows, columns), (*strides, down, across) = self.shape, self.strides
+        length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+        shift = offset * across if offset > 0 else -offset * down
+        return self.derive((*shape, length), (*strides, down + across), shift)
+
     def field(self, name: str) -> Self:
         fields: Any = self.dtype.fields or {}
         if name not in fields:
@@ -257,7 +264,7 @@ def _permuted(layout: Layout, order: Shape) -> Layout:
 def _position(item: Any, length: int, shape: Shape) -> int:
     is_array = getattr(item, "shape", ()) != () or isinstance(item, list)
     if is_array or isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
-        raise UnsupportedError("arrays, lists and masks cannot index an Array; use take or where")
+        raise BoundsError("an array, a list or a mask gives no view")
     index = whole_number(item)
     if index is None:
         raise BoundsError(f"{item!r} is no index; use integers, slices, ... and None")

@@ -4,6 +4,7 @@ A thread works on packs: a few elements that are neighbours along one axis.
 """
 
 import enum
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,6 +62,11 @@ def port_for(window: Window, shape: Shape, pack: int, axis: int = -1) -> Port:
     return Port(window.dtype, access)
 
 
+def single_port(window: Window) -> Port:
+    """For elements that are taken one at a time."""
+    return Port(window.dtype, Access.COUNTER if window.is_counter else Access.EACH)
+
+
 def unaligned(port: Port) -> Port:
     """The same for packs that may start anywhere."""
     if port.access is not Access.VECTOR:
@@ -71,6 +77,13 @@ def unaligned(port: Port) -> Port:
 def is_flat(window: Window, shape: Shape) -> bool:
     dense = c_strides(shape, window.itemsize)
     return all(n == 1 or a == b for n, a, b in zip(shape, window.strides, dense, strict=True))
+
+
+def takes_packs(window: Window, shape: Shape, pack: int) -> bool:
+    """Whether whole packs can be stored to it. The last may spill into a buffer's spare bytes."""
+    size, end = pack * window.itemsize, window.offset + math.prod(shape) * window.itemsize
+    is_whole = not end % size or end == window.block.size
+    return is_flat(window, shape) and not window.offset % size and is_whole
 
 
 def widest_pack(windows: Sequence[Window], axis: int = -1) -> int:

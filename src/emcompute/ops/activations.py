@@ -7,15 +7,39 @@ import numpy as np
 
 from ..codegen import functions as fn
 from ..codegen import operations as op
+from ..codegen.bits import is_negative, routine
+from ..codegen.exponentials import erfc
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
+from ..ir import Builder, Value
 from .graph import Argument, Node, apply, cast, where
 from .promotion import accumulator
 
 _RELU = Operation("relu", np.positive, lambda k, x: op.MAXIMUM.code(k, x, k.const(0, x.type)))
-_SIGMOID = Operation("sigmoid", np.exp, fn.logistic, has_double=False)
-_NORMAL_CDF = Operation("normal_cdf", np.exp, fn.normal_distribution, has_double=False)
-_NORMAL_PDF = Operation("normal_pdf", np.exp, fn.normal_density, has_double=False)
+
+
+@routine
+def _logistic(k: Builder, x: Value) -> Value:
+    decay = op.EXP.code(k, -fn.absolute(k, x))
+    return k.select(is_negative(k, x), decay, 1.0) / (decay + 1.0)
+
+
+def _double_distribution(k: Builder, x: Value) -> Value:
+    return erfc(k, x * -math.sqrt(0.5)) * 0.5
+
+
+def _density(k: Builder, x: Value) -> Value:
+    return op.EXP.code(k, x * x * -0.5) * math.sqrt(0.5 / math.pi)
+
+
+_SIGMOID = Operation("sigmoid", np.exp, _logistic, is_transcendental=True)
+_NORMAL_CDF = Operation(
+    "normal_cdf",
+    np.exp,
+    op.by_size(fn.normal_distribution, _double_distribution),
+    is_transcendental=True,
+)
+_NORMAL_PDF = Operation("normal_pdf", np.exp, _density, is_transcendental=True)
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 

@@ -45,7 +45,6 @@ def convolution(
     dtypes = [node.dtype for node in (x, weight, *bias)]
     check_numeric("conv2d", *dtypes)
     dtype, outputs = promote(*dtypes), weight.shape[0]
-    graph.check_computable(x.target, "conv2d", dtype)
     axes = checked_windows("conv2d", x.shape, weight.shape[2:], stride, padding, dilation)
     rows = (groups, outputs // groups, math.prod(weight.shape[1:]))
     filters = cast(indexing.reshape(rows, True, weight), dtype)

@@ -50,6 +50,11 @@ def clone(plan: Planner, source: Operand) -> Operand:
     return target
 
 
+def dense(plan: Planner, source: Operand) -> Operand:
+    """It or a copy, contiguous and aligned."""
+    return source if source.contiguous and source.layout.is_aligned else clone(plan, source)
+
+
 def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
     """Operands of one item size as unsigned integers, with one more axis for an item's units. Up to
     so many of their last axes, in which they are alike, become part of the item if they can."""

@@ -17,6 +17,7 @@ from .access import (
     is_flat,
     output_ports,
     port_for,
+    takes_packs,
     unaligned,
     widest_pack,
 )
@@ -85,7 +86,7 @@ class _Launch:
             affordable = max(power_of_two(_MOST_WEIGHT // weight + 1) // 2, LEAST_PACK)
             pack = min(widest_pack(windows), LEAST_PACK if self._is_scattered else affordable)
             pack = max(pack, 4 // min([window.itemsize for window in outputs]))
-        is_dense = all(_takes_packs(window, shape, pack) for window in outputs)
+        is_dense = all(takes_packs(window, shape, pack) for window in outputs)
         row_pack, ports = output_ports(outputs, shape, pack)
         straddles = is_dense and len(shape) > 1 and row_pack < min(pack, LEAST_PACK)
         straddles |= is_dense and len(shape) > 1 and ports[0].access is Access.RUN
@@ -176,13 +177,6 @@ class _Launch:
             math.prod(shape),
             self._formula.weight,
         )
-
-
-def _takes_packs(window: Window, shape: Shape, pack: int) -> bool:
-    """Whether whole packs can be stored to it. The last may spill into a buffer's spare bytes."""
-    size, end = pack * window.itemsize, window.offset + math.prod(shape) * window.itemsize
-    is_whole = not end % size or end == window.block.size
-    return is_flat(window, shape) and not window.offset % size and is_whole
 
 
 def _lies_across(window: Window, shape: Shape, axis: int) -> bool:

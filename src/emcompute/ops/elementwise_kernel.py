@@ -1,17 +1,14 @@
 """The element-wise kernels: one that goes through its output in order, and one that uses tiles."""
 
-import functools
-import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..codegen.builder import KernelBuilder, coordinates
-from ..codegen.formula import Check, Evaluator, Formula, Kind, Lanes
-from ..errors import BoundsError
+from ..codegen.formula import Evaluator, Formula, Kind, Lanes
 from ..ir import Value, bool_, u32
-from ..plans.planner import STATUS, Signature
-from ..wgsl import status
+from ..plans.planner import Signature
+from . import faults
 from .access import LEAST_PACK, Access, Port
 from .loaders import Loader, Site, Storer, site_along, site_in_row
 
@@ -73,7 +70,7 @@ class _Worker:
         if evaluator.checks:
             # Lanes past the end may have read anything.
             exists = [site.is_live & inside for site in sites for inside in site.is_inside]
-            _report(self._k, evaluator.checks, exists)
+            faults.report(self._k, evaluator.checks, exists)
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class Linear(Signature):
 
     @property
     def explain(self) -> Any:
-        return _out_of_range if self.body.formula.has(Kind.CHECK) else None
+        return faults.explainer(self.body.formula)
 
     def build(self, k: KernelBuilder) -> None:
         worker, iterations, packs = _Worker(k, self.body), k.word("iterations"), k.word("packs")
@@ -134,6 +131,10 @@ class Tiled(Signature):
     columns: int
     turned: tuple[int, ...]
     checked: bool
+
+    @property
+    def explain(self) -> Any:
+        return faults.explainer(self.body.formula)
 
     @property
     def advance(self) -> int:
@@ -199,28 +200,3 @@ class Tiled(Signature):
                 (y * (LEAST_PACK * (self.columns + 1)) + x, worker.inputs[index].load(site))
             )
         return packs
-
-
-def _report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
-    """The first thread with an index out of range leaves it in the status."""
-    faulty = [exists[check.lane] & ~check.holds for check in checks]
-    memory = k.bind(STATUS, 1, writable=True, shared=True)
-    with k.when(functools.reduce(lambda a, b: a | b, faulty)):
-        index, codec = checks[0].given, k.codec(checks[0].dtype)
-        for check, is_faulty in zip(checks[:0:-1], faulty[:0:-1], strict=True):
-            index = k.select(is_faulty & ~faulty[0], check.given, index)
-        with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
-            code = (ord(codec.dtype.kind) << 8) | codec.dtype.itemsize
-            words = [k.const(code, u32), checks[0].length, *codec.encode(index)]
-            for position, word in enumerate(words, status.FIRST_FAULT):
-                memory[position] = word
-
-
-def _out_of_range(report: bytes) -> BoundsError:
-    size, kind, length, data = struct.unpack_from("<Bc2xI8s", report, 4 * status.FIRST_FAULT)
-    index = int.from_bytes(data[:size], "little", signed=kind == b"i")
-    error = BoundsError(
-        f"take: an index on the device was out of range: index {index} for an axis of {length}"
-    )
-    error.index, error.length = index, length
-    return error

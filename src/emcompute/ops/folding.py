@@ -14,7 +14,7 @@ from ..memory.geometry import Shape, ceildiv, power_of_two
 from ..plans.planner import Planner
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from . import elementwise
-from .access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, Port, port_for
+from .access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, port_for, single_port
 from .folding_kernel import FoldKernel
 from .windows import Expression, Space, Window
 
@@ -157,7 +157,7 @@ class _Fold(NamedTuple):
             self.loader.formula,
             tuple([port_for(window, shape, pack, axis) for window in inputs]),
             fold.epilogue.formula,
-            tuple([_single(window) for window in finals[fold.outputs :]]),
+            tuple([single_port(window) for window in finals[fold.outputs :]]),
             (kept, reduced),
             pack,
             unroll,
@@ -181,10 +181,6 @@ class _Fold(NamedTuple):
         accesses = [port_for(window, shape, pack, axis).access for window in arrays]
         # Elements that are loaded one by one are best shared among neighbouring threads.
         return 1 if across and accesses and set(accesses) == {Access.EACH} else pack
-
-
-def _single(window: Window) -> Port:
-    return Port(window.dtype, Access.COUNTER if window.is_counter else Access.EACH)
 
 
 def _staying(window: Window, kept: int, rank: int) -> Window:

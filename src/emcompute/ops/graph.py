@@ -1,15 +1,15 @@
 """Expressions on arrays, with their dtypes and shapes worked out as they are built."""
 
+import math
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..codegen import operations as op
-from ..codegen.codecs import is_emulated_cast
 from ..codegen.formula import Kind
 from ..codegen.operations import Operation
-from ..errors import ArgumentError, UnsupportedError
+from ..errors import ArgumentError
 from ..memory.geometry import Shape
 from ..memory.layout import BYTE, DType, layout_of
 from ..plans.plan import Number
@@ -67,7 +67,17 @@ class Node:
     __sub__, __rsub__ = _binary(op.SUBTRACT), _binary(op.SUBTRACT, True)
     __mul__, __rmul__ = _binary(op.MULTIPLY), _binary(op.MULTIPLY, True)
     __truediv__, __rtruediv__ = _binary(op.DIVIDE), _binary(op.DIVIDE, True)
-    __mod__, __lt__, __gt__ = _binary(op.REMAINDER), _binary(op.LESS), _binary(op.GREATER)
+    __floordiv__, __mod__ = _binary(op.FLOOR_DIVIDE), _binary(op.REMAINDER)
+    __lt__, __le__ = _binary(op.LESS), _binary(op.LESS_EQUAL)
+    __gt__, __ge__ = _binary(op.GREATER), _binary(op.GREATER_EQUAL)
+    __and__, __or__ = _binary(op.AND), _binary(op.OR)
+
+    def __invert__(self) -> "Node":
+        return apply(op.INVERT, self)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 #: Python's numbers take the dtype of the arrays beside them; NumPy's scalars have their own.
@@ -101,20 +111,19 @@ def apply(operation: Operation, *operands: Argument) -> Node:
     target = nodes[0].target
     broadcast_shape(name, [node.shape for node in nodes])
     values: list[Any] = [each.value if isinstance(each, Given) else each for each in operands]
-    kinds = tuple(_kind(value) for value in values)
+    kinds = tuple(kind_of(value) for value in values)
     if operation.is_comparison:
+        if (beyond := _compare_beyond(operation, operands, values)) is not None:
+            return beyond
         kinds = tuple(map(_widened, values, kinds, kinds[::-1]))
     *wanted, dtype = signature(operation, *kinds)
-    if operation is op.POW and not isinstance(exponent := values[1], Node):
-        if dtype.kind == "i" and exponent < 0:
-            raise ArgumentError(f"pow: integers have no power of {exponent}; cast them to float32")
-        if dtype == np.float64 and kinds[1] is int:
-            operation, wanted = op.WHOLE_POWER, [dtype, INT]
-    for needed in wanted:
-        if operation is not op.WHERE:
-            check_computable(target, name, needed)
-        if needed == np.float64 and not operation.has_double:
-            raise no_double(name)
+    if (
+        operation is op.POW
+        and dtype.kind == "i"
+        and not isinstance(values[1], Node)
+        and values[1] < 0
+    ):
+        raise ArgumentError(f"pow: integers have no power of {values[1]}; cast them to float32")
     nodes = [as_node(target, name, each, own) for each, own in zip(operands, wanted, strict=True)]
     if operation.name == "pow" and type(values[1]) in (int, float) and values[1] == 2:
         return raw(op.MULTIPLY, dtype, nodes[0], nodes[0])
@@ -151,7 +160,7 @@ def strong(target: Target, operation: str, argument: Node | Given) -> Node:
     """A number as an array of no axes, with the dtype that `asarray` would give it."""
     if isinstance(argument, Node):
         return argument
-    kind = _kind(argument.value)
+    kind = kind_of(argument.value)
     dtype = kind if isinstance(kind, np.dtype) else INT if kind is int else FLOAT
     check_numeric(operation, dtype)
     return as_node(target, operation, argument, dtype)
@@ -161,23 +170,7 @@ def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
     check_numeric("astype", node.dtype, dtype)
-    if not is_emulated_cast(node.dtype, dtype):
-        check_computable(node.target, "astype", node.dtype if node.dtype.itemsize == 8 else dtype)
     return Node(node.target, Kind.CAST, dtype, node.shape, (node,))
-
-
-def check_computable(target: Target, operation: str, dtype: DType) -> None:
-    if dtype.itemsize == 8 and not target.dialect.has_wide_types:
-        raise UnsupportedError(
-            f"{operation}: {target.name} cannot compute in {dtype}; "
-            f"cast the operands with .astype(np.{np.dtype(f'{dtype.kind}4')})"
-        )
-
-
-def no_double(operation: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{operation}: GPUs have no float64 form of it; cast with .astype(np.float32)"
-    )
 
 
 def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:
@@ -205,7 +198,9 @@ def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:
     return list(done)
 
 
-def _kind(value: Any) -> Any:
+def kind_of(value: Any) -> Any:
+    """What `promote` takes for a node or a number."""
+    value = value.value if isinstance(value, Given) else value
     weak = BOOL if isinstance(value, bool) else int if isinstance(value, int) else float
     return getattr(value, "dtype", weak)
 
@@ -218,6 +213,26 @@ def _widened(value: Any, own: Any, other: Any) -> Any:
         if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
             return own if dtype is other else dtype
     return own
+
+
+def _compare_beyond(
+    operation: Operation, operands: Sequence[Argument], values: Sequence[Any]
+) -> Node | None:
+    """With a Python integer that no dtype of the array's kind holds, and that so lies between all
+    of its finite values and an infinity."""
+    side = 1 if isinstance(operands[0], Node) else 0
+    array, number = operands[1 - side], values[side]
+    if type(number) is not int or not isinstance(array, Node):
+        return None
+    check_numeric(operation.name, array.dtype)
+    if (abs(number) < 2**1024 - 2**970) if array.dtype.kind == "f" else -(2**63) <= number < 2**64:
+        return None
+    sign, order = 1 if number > 0 else -1, 1 if side else -1
+    short, past = (bool(operation.rule(*(own, sign)[::order])) for own in (0, 2 * sign))
+    is_past = apply(op.EQUAL, array, sign * math.inf)
+    return where(
+        apply(op.EQUAL, array, array), where(is_past, past, short), operation is op.NOT_EQUAL
+    )
 
 
 def _compare_mixed(operation: Operation, a: Node, b: Node) -> Node:

@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..codegen import operations as op
-from ..codegen.bits import bits_of
-from ..codegen.codecs import PAIR
+from ..codegen.bits import words_of
 from ..codegen.formula import Kind
 from ..codegen.operations import Operation
 from ..errors import ArgumentError, BoundsError, LimitError
-from ..ir import Builder, Value, u32
+from ..ir import Builder, Value
 from ..memory.geometry import Region, Shape, check_rank, checked_axis
 from ..memory.layout import resolved_shape
 from ..plans.planner import Operand, Planner
@@ -18,6 +17,7 @@ from ..plans.splitter import fitting_tile, tiles
 from . import graph, views
 from .copying import clone, copy, fill_with_item, in_units
 from .elementwise import LEAST_TILED
+from .faults import Fault
 from .graph import Node, apply, cast, leaf, raw
 from .promotion import BOOL, INT, UINT, check_numeric, promote
 from .schedule import evaluate_into
@@ -49,11 +49,10 @@ def _position(is_signed: bool) -> Operation:
     length."""
 
     def code(k: Builder, index: Value, length: Value) -> Value:
-        if index.type.bits == 32 and index.type != PAIR:
-            low = k.bitcast(index, u32)
+        low, *rest = words_of(k, index)
+        if not rest:
             return k.select(index < 0, low + length, low) if is_signed else low
-        halves = index if index.type == PAIR else (k.cast(x, u32) for x in _halves(k, index))
-        low, high = halves
+        (high,) = rest
         row = k.select(high == 0, low, 0xFFFFFFFF)
         from_end = (high == 0xFFFFFFFF) & (low + length < low)
         return k.select(from_end, low + length, row) if is_signed else row
@@ -61,12 +60,40 @@ def _position(is_signed: bool) -> Operation:
     return Operation("take", None, code)
 
 
-def _halves(k: Builder, index: Value) -> tuple[Value, Value]:
-    whole = bits_of(k, index)
-    return whole, whole >> 32
-
-
 _POSITIONS = {"i": _position(True), "u": _position(False)}
+
+
+def checked_rows(name: str | None, index: Node, length: int) -> Node:
+    """Indices as uint32 rows. Given an operation's name, one out of range is a fault."""
+    index = cast(index, INT) if index.dtype.itemsize < 4 else index
+    limit = graph.as_node(index.target, "take", length, UINT)
+    row = raw(_POSITIONS[index.dtype.kind], UINT, index, limit)
+    if name is None:
+        return row
+    return Node(index.target, Kind.CHECK, UINT, row.shape, (row, index, limit), Fault(name))
+
+
+def checked_positions(name: str, index: Node, length: int) -> Node:
+    """Indices as int32 that count from the start. One out of range is a fault."""
+    if index.dtype.kind not in "iu" or length > 1 << 31:
+        raise ArgumentError(f"{name}: give integers, for a shape of at most 2**31 elements")
+
+    def planner(plan: Planner, result: Operand, given: Operand) -> None:
+        evaluate_into(
+            plan, cast(checked_rows(name, leaf(plan.target, given), length), INT), result, name
+        )
+
+    return graph.call(planner, index, shape=index.shape, dtype=INT)
+
+
+def _check_indices(name: str, x: Node, axis: int, indices: Node, shape: Shape) -> None:
+    if indices.dtype.kind not in "iu" and 0 not in indices.shape:
+        raise ArgumentError(f"{name}: indices are {indices.dtype}; give integers")
+    check_rank(shape)
+    if not (rows := x.shape[axis]) and 0 not in shape:
+        raise BoundsError(f"{name}: axis {axis} of shape {x.shape} has nothing to take")
+    if rows > 1 << 31:
+        raise LimitError(f"{name}: {rows:,} positions are more than an int32 index can number")
 
 
 def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
@@ -74,27 +101,43 @@ def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
     if axis is None:
         x, axis = reshape((-1,), True, x), 0
     axis = checked_axis(axis, len(x.shape), "take")
-    if indices.dtype.kind not in "iu" and 0 not in indices.shape:
-        raise ArgumentError(f"take: indices are {indices.dtype}; give integers")
-    rows, shape = x.shape[axis], (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    check_rank(shape)
-    if not rows and 0 not in shape:
-        raise BoundsError(f"take: axis {axis} of shape {x.shape} has nothing to take")
-    if rows > 1 << 31:
-        raise LimitError(f"take: {rows:,} positions are more than an int32 index can number")
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    _check_indices("take", x, axis, indices, shape)
 
     def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
-        if _is_transposed(source, axis) and 4 * result.size >= source.size >= LEAST_TILED:
-            source = clone(plan, source)
         spare = len(source.shape) - axis
         index = leaf(x.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
-        index = cast(index, INT) if index.dtype.itemsize < 4 else index
-        length = graph.as_node(x.target, "take", rows, UINT)
-        row = raw(_POSITIONS[index.dtype.kind], UINT, index, length)
-        checked = Node(x.target, Kind.CHECK, UINT, row.shape, (row, index, length))
-        _gather(plan, "take", result, source, axis, checked if is_checked else row, row)
+        row = checked_rows("take" if is_checked else None, index, source.shape[axis])
+        gather_rows(plan, "take", result, source, axis, row)
 
     return graph.call(planner, x, indices, shape=shape, dtype=x.dtype)
+
+
+def take_along_axis(axis: int, is_checked: bool, x: Node, indices: Node) -> Node:
+    name = "take_along_axis"
+    axis = checked_axis(axis, len(x.shape), name)
+    if len(indices.shape) != len(x.shape):
+        raise ArgumentError(
+            f"{name}: shapes {x.shape} and {indices.shape} differ in their count of axes"
+        )
+    shape = graph.broadcast_shape(name, [(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape])
+    _check_indices(name, x, axis, indices, shape)
+
+    def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
+        index = leaf(x.target, views.unit_reshaped(picks, (*picks.shape, 1)))
+        row = checked_rows(name if is_checked else None, index, source.shape[axis])
+        gather(plan, name, result, source, axis, row)
+
+    return graph.call(planner, x, indices, shape=shape, dtype=x.dtype)
+
+
+def gather_rows(
+    plan: Planner, name: str, result: Operand, source: Operand, axis: int, row: Node
+) -> None:
+    """`gather` where `row` is the same along all the axes that follow."""
+    if _is_transposed(source, axis) and 4 * result.size >= source.size >= LEAST_TILED:
+        source = clone(plan, source)
+    gather(plan, name, result, source, axis, row, len(source.shape) - axis - 1)
 
 
 def _is_transposed(source: Operand, axis: int) -> bool:
@@ -118,24 +161,32 @@ def _gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
     return Node(row.target, Kind.GATHER, source.dtype, whole, (row,), source.derive(shape, strides))
 
 
-def _gather(
-    plan: Planner, name: str, result: Operand, source: Operand, axis: int, first: Node, row: Node
+def row_pieces(plan: Planner, source: Operand, axis: int) -> list[tuple[int, int]]:
+    """The first and the count of each run of rows along an axis that one binding can hold."""
+    low, high = source.region.bounds(source.shape)
+    tile = rows = source.shape[axis : axis + 1]
+    if high - low > plan.target.reach:
+        region = Region(0, source.strides[axis : axis + 1], source.dtype.itemsize)
+        tile = fitting_tile(rows, [region], plan.target.reach // 2, 1 << 31)
+    return [(start, count) for (start,), (count,) in tiles(rows, tile)]
+
+
+def gather(
+    plan: Planner,
+    name: str,
+    result: Operand,
+    source: Operand,
+    axis: int,
+    row: Node,
+    joinable: int = 0,
 ) -> None:
     """A row that does not exist gives zeros. A source that is too large for one binding takes
-    several passes, each of which fills only its own rows. `first` is `row` for the first of them,
-    and both have a last axis of 1 for the units of an item."""
-    result, source = in_units([result, source], len(source.shape) - axis - 1)
-    low, high = source.region.bounds(source.shape)
-    rows = source.shape[axis : axis + 1]
-    region = Region(0, source.strides[axis : axis + 1], source.dtype.itemsize)
-    tile = (
-        rows
-        if high - low <= plan.target.reach
-        else fitting_tile(rows, [region], plan.target.reach // 2, 1 << 31)
-    )
+    several passes, each of which fills only its own rows. `row` has a last axis of 1 for the units
+    of an item, which so many of the last axes may become part of."""
+    result, source = in_units([result, source], joinable)
     otherwise = graph.as_node(plan.target, name, 0, result.dtype)
-    for (start,), (count,) in tiles(rows, tile):
-        local = row - start if start else first
+    for start, count in row_pieces(plan, source, axis):
+        local = row - start if start else row
         part = source.narrow(axis, start, start + count)
         values = _gathered(part, axis, len(result.shape), apply(op.MINIMUM, local, count - 1))
         chosen = raw(op.WHERE, result.dtype, _below(local, count), values, otherwise)
@@ -167,6 +218,15 @@ def concat(axis: int | None, *parts: Node) -> Node:
         cast(part, dtype)
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     return graph.call(functools.partial(_concat, axis), *parts, shape=shape, dtype=dtype)
+
+
+def stack(axis: int, *parts: Node) -> Node:
+    first = parts[0].shape
+    if any(part.shape != first for part in parts):
+        raise ArgumentError(f"stack: shapes {', '.join(str(part.shape) for part in parts)} differ")
+    axis = checked_axis(axis, len(first) + 1, "stack")
+    check_rank(shape := (*first[:axis], 1, *first[axis:]))
+    return concat(axis, *[views.with_unit_axes(part, shape) for part in parts])
 
 
 def _concat(axis: int, plan: Planner, result: Operand, *given: Operand) -> None:
@@ -263,4 +323,4 @@ def _extend(
     shape = (result.shape[axis], *[1] * (len(result.shape) - axis))
     position = graph.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - before
     row = cast(fold(position, source.shape[axis]), UINT)
-    _gather(plan, "pad", result, source, axis, row, row)
+    gather(plan, "pad", result, source, axis, row, len(source.shape) - axis - 1)

@@ -7,7 +7,7 @@ import numpy as np
 from ..codegen import reducers
 from ..codegen.formula import Kind
 from ..errors import ArgumentError
-from .graph import Node, cast, check_computable
+from .graph import Node, cast
 from .promotion import accumulator, check_numeric, promote
 from .reductions import Axes
 from .views import with_unit_axes
@@ -37,13 +37,13 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
     dtypes = [node.dtype for node in (a, b, *others)]
     check_numeric(name, *dtypes)
     dtype = promote(*dtypes)
-    check_computable(a.target, name, dtype)
     wide = accumulator(dtype)
     shape = (*batch, *[m][: len(a.shape) - 1], *[n][: len(b.shape) - 1])
 
     rows = math.prod(left[:-1]) if len(right) == 2 else m
     is_tiny = max(k, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
-    if 1 in (rows, n, k) or is_tiny or 0 in (*shape, k):  # A fused reduction is fastest.
+    # A fused reduction is fastest for these, and emulated types have no vectors for tiles.
+    if 1 in (rows, n, k) or is_tiny or 0 in (*shape, k) or a.target.dialect.emulates(wide):
         x = cast(with_unit_axes(a, (*left, 1)), wide)
         y = cast(with_unit_axes(b, (*right[:-2], 1, k, n)), wide)
         terms = x * y

@@ -64,6 +64,16 @@ def accumulator(dtype: DType) -> DType:
     return dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
 
 
+def total_dtype(dtype: DType) -> DType:
+    """That of a sum or a product."""
+    return dtype if dtype.kind == "f" else np.dtype("u8" if dtype.kind == "u" else "i8")
+
+
+def exact_common(*dtypes: DType) -> DType:
+    """The dtype in which NumPy compares them, which may be wider than `promote`'s."""
+    return np.result_type(*dtypes)
+
+
 def _modest(dtype: DType, strong: list[DType]) -> DType:
     """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
     if dtype.itemsize < 8 or any(own.itemsize == 8 for own in strong):

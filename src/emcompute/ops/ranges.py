@@ -1,8 +1,5 @@
 """Evenly spaced values."""
 
-import numpy as np
-
-from ..codegen.bits import bits_of
 from ..codegen.formula import Kind
 from ..codegen.operations import ADD, MULTIPLY, Operation
 from ..memory.layout import DType
@@ -13,8 +10,7 @@ from .graph import Node, cast, raw
 from .promotion import UINT
 from .schedule import evaluate
 
-#: A value with no bits flipped, which a compiler cannot know, and so cannot fuse into an `fma`.
-_ROUNDED = Operation("arange", None, lambda k, x, zero: k.bitcast(bits_of(k, x) ^ zero, x.type))
+_ROUNDED = Operation("arange", None, lambda k, x: k.opaque(x))
 
 
 def arange(count: int, work: DType, dtype: DType, plan: Planner) -> list[Operand]:
@@ -23,5 +19,5 @@ def arange(count: int, work: DType, dtype: DType, plan: Planner) -> list[Operand
     start, step = (Node(target, Kind.NUMBER, work, (), detail=Number(n, work)) for n in range(2))
     steps = raw(MULTIPLY, work, cast(graph.counter(target, (count,), (1,), UINT), work), step)
     if work.kind == "f":
-        steps = raw(_ROUNDED, work, steps, graph.as_node(target, "arange", 0, np.dtype("u8")))
+        steps = raw(_ROUNDED, work, steps)
     return evaluate(plan, [cast(raw(ADD, work, start, steps), dtype)])

@@ -17,8 +17,8 @@ from ..memory.geometry import Shape, c_strides, checked_axes
 from ..memory.layout import DType
 from ..plans.planner import Operand
 from . import graph, views
-from .graph import Node, cast, check_computable, raw
-from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric
+from .graph import Node, cast, raw
+from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric, total_dtype
 
 #: Many results of up to so many elements each are worked out element-wise.
 _MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
@@ -105,10 +105,7 @@ def _step(name: str, reducer: Reducer, index: int, size: int) -> Operation:
 
 
 def _accumulate(reducer: Reducer, x: Node, over: Axes, dtype: DType | None) -> Node:
-    if dtype is None:
-        dtype = x.dtype if x.dtype.kind == "f" else np.dtype("u8" if x.dtype.kind == "u" else "i8")
-    if dtype.kind == "f":
-        check_computable(x.target, over.name, dtype)
+    dtype = total_dtype(x.dtype) if dtype is None else dtype
     return cast(over.fold(reducer, cast(cast(x, dtype), accumulator(dtype))), dtype)
 
 
@@ -120,26 +117,32 @@ def product(x: Node, over: Axes, dtype: DType | None = None) -> Node:
     return _accumulate(reducers.PRODUCT, x, over, dtype)
 
 
+def mean_dtype(name: str, own: DType, asked: DType | None) -> DType:
+    if asked is None:
+        return own if own.kind == "f" else np.dtype(np.float64) if own.itemsize == 8 else FLOAT
+    if asked.kind != "f":
+        raise ArgumentError(f"{name}: dtype is {asked}; a mean is a float")
+    return asked
+
+
 def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
-    if dtype is None:
-        wide = np.dtype(np.float64) if x.dtype.itemsize == 8 else FLOAT
-        dtype = x.dtype if x.dtype.kind == "f" else wide
-    if dtype.kind != "f":
-        raise ArgumentError(f"mean: dtype is {dtype}; a mean is a float")
-    check_computable(x.target, over.name, dtype)
+    dtype = mean_dtype(over.name, x.dtype, dtype)
     sums = over.fold(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
     return cast(sums / float(over.elements), dtype)
 
 
 def _keys(x: Node, over: Axes, nan: Operation) -> Node:
-    """Integers in the order of the elements."""
     over.check_not_empty()
-    check_computable(x.target, over.name, x.dtype)
+    return order_keys(x, nan)
+
+
+def order_keys(x: Node, nan: Operation) -> Node:
+    """Integers in the order of the elements."""
     wide = cast(x, accumulator(x.dtype))
     return raw(nan, np.dtype(f"i{wide.dtype.itemsize}"), wide) if x.dtype.kind == "f" else wide
 
 
-def _extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
+def extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
     found = over.fold(reducer, _keys(x, over, nan))
     if x.dtype.kind == "f":
         found = raw(op.FROM_KEY, accumulator(x.dtype), found)
@@ -147,11 +150,11 @@ def _extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
 
 
 def largest(x: Node, over: Axes) -> Node:
-    return _extreme(reducers.MAXIMUM, op.KEY_NAN_HIGH, x, over)
+    return extreme(reducers.MAXIMUM, op.KEY_NAN_HIGH, x, over)
 
 
 def smallest(x: Node, over: Axes) -> Node:
-    return _extreme(reducers.MINIMUM, op.KEY_NAN_LOW, x, over)
+    return extreme(reducers.MINIMUM, op.KEY_NAN_LOW, x, over)
 
 
 def _search(keys: Node, over: Axes) -> Node:

@@ -45,6 +45,13 @@ def evaluate_into(plan: Planner, root: Node, output: Operand, name: str | None =
     _Scheduler(plan, [root], name).compute([root], [output])
 
 
+def as_expression(
+    plan: Planner, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
+) -> Expression:
+    """Some element-wise nodes, for a kernel that writes `output` and has `spare` more buffers."""
+    return _Scheduler(plan, roots, None).expression(roots, shape, output, spare)
+
+
 class _Needs(NamedTuple):
     """What a kernel that ends in some node takes. Sets of nodes and arrays are bit masks."""
 
@@ -99,6 +106,15 @@ class _Scheduler:
             is_whole = found.contiguous and not found.offset and found.nbytes == block.size
             results.append(found if is_own and is_whole else clone(self._plan, found))
         return [result.as_shape(result.shape) for result in results]
+
+    def expression(
+        self, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
+    ) -> Expression:
+        for root in roots:
+            needs = self._cut(roots)
+            if root.operands and (needs.producers or not self._fits(needs, spare)):
+                self._store(root)
+        return flatten(roots, shape, self._stored, self._apart(output))
 
     def _store(self, node: Node) -> Operand:
         if node not in self._stored:
@@ -188,7 +204,7 @@ class _Scheduler:
     def _sole_producer(self, roots: Sequence[Node], needs: _Needs) -> Node | None:
         """The product or reduction that the nodes are an epilogue of, if there is one."""
         first, *others = needs.producers or [None]
-        return first if first and not others and _size(first) == _size(roots[0]) else None
+        return first if first and not others and first.size == roots[0].size else None
 
     # The kernels
 
@@ -310,10 +326,6 @@ class _Scheduler:
         return rebuilt
 
 
-def _size(node: Node) -> int:
-    return math.prod(node.shape)
-
-
 def _batch(a: Shape, b: Shape) -> Shape:
     return tuple(map(max, itertools.zip_longest(a[::-1], b[::-1], fillvalue=1)))[::-1]
 
@@ -335,7 +347,7 @@ def _rows_title(one: Node, expression: Expression) -> str:
 
 def _joins(node: Node, producers: frozenset[Node]) -> bool:
     """Whether one kernel can end in a node that follows some products and reductions."""
-    if len(producers) <= 1 and all(_size(each) == _size(node) for each in producers):
+    if len(producers) <= 1 and all(each.size == node.size for each in producers):
         return True
     if any(each.kind is not Kind.REDUCE for each in producers):
         return False
@@ -349,7 +361,7 @@ def _joins(node: Node, producers: frozenset[Node]) -> bool:
         or not fits_rows(one.target, shape, one.detail.axes)
     ):
         return False
-    if node not in producers and _size(node) == _size(one):
+    if node not in producers and node.size == one.size:
         return True
     # Beside whole rows, a result must have kept its axes, or it would broadcast along others.
     results = [(1,) * (len(shape) - len(each.shape)) + each.shape for each in producers - {node}]

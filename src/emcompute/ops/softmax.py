@@ -23,7 +23,7 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     axis = checked_axis(axis, len(x.shape), name)
     dtype = signature(op.EXP, x.dtype)[-1]
     if accumulator(dtype) != FLOAT:
-        raise graph.no_double(name)
+        return _plainly(is_logarithm, Axes(name, x.shape, (axis,), True), cast(x, dtype))
     if 0 in x.shape or not fits_rows(x.target, x.shape, [axis]):
         planner = functools.partial(_two_passes, is_logarithm, axis)
         return graph.call(planner, x, shape=x.shape, dtype=dtype)
@@ -35,10 +35,18 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     return cast(shifted - factor if is_logarithm else powers * factor, dtype)
 
 
+def _plainly(is_logarithm: bool, over: Axes, x: Node) -> Node:
+    """For float64, in as many kernels as it takes."""
+    top = over.fold(reducers.MAXIMUM, x)
+    powers = apply(op.EXP, x - top)
+    factor = _factor(is_logarithm, top, over.fold(reducers.SUM, powers))
+    return x - top - factor if is_logarithm else powers * factor
+
+
 def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:
     # A compiler may take `x - largest` for 0 even where both are infinite.
     total = graph.where(apply(op.ISFINITE, top), total, math.nan)
-    return apply(op.LOG, total) if is_logarithm else raw(op.QUICK_RECIPROCAL, FLOAT, total)
+    return apply(op.LOG, total) if is_logarithm else raw(op.QUICK_RECIPROCAL, total.dtype, total)
 
 
 def _two_passes(is_logarithm: bool, axis: int, plan: Planner, result: Operand, x: Operand) -> None:

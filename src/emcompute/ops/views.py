@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from ..codegen.formula import Kind
 from ..memory.geometry import Shape
-from ..memory.layout import dense_layout
+from ..memory.layout import DType, dense_layout
 from ..plans.planner import Operand
 from .graph import Node
 
@@ -66,6 +66,24 @@ def stored(node: Node) -> Node:
 def with_unit_axes(node: Node, shape: Shape) -> Node:
     """The same elements in a shape that differs only in axes of length 1."""
     return node if shape == node.shape else view(node, lambda x: unit_reshaped(x, shape))
+
+
+def narrowed(node: Node, axis: int, start: int, stop: int) -> Node:
+    return view(node, lambda x: x.narrow(axis, start, stop))
+
+
+def moved(node: Node, source: int, destination: int) -> Node:
+    """With one axis in another place."""
+    order = list(range(len(node.shape)))
+    order.insert(destination % len(order), order.pop(source))
+    return node if order == sorted(order) else view(node, lambda x: x.permute(order))
+
+
+def reinterpreted(node: Node, dtype: DType) -> Node:
+    """The same bits as another dtype of their size."""
+    found = stored_view(node, lambda x: x.reinterpret(dtype))
+    assert found is not None
+    return found
 
 
 def unit_reshaped(operand: Operand, shape: Shape) -> Operand:

@@ -14,6 +14,8 @@ from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from ..plans.target import Target
 from .graph import COUNTING, Node, in_order
 
+_SERIES_ITERATIONS = 64
+
 
 class Window(NamedTuple):
     """Where each point of a kernel's shape lies in a block. Strides are in bytes."""
@@ -49,6 +51,10 @@ class Window(NamedTuple):
 
     def extent(self, shape: Shape) -> Extent:
         return Extent(self.block, self.offset, *self.region.bounds(shape), self.itemsize)
+
+
+def whole_extent(operand: Operand) -> Extent:
+    return Window.on(operand).extent(operand.shape)
 
 
 class Space(NamedTuple):
@@ -118,6 +124,9 @@ class Expression(NamedTuple):
     def check_iterations(self, target: Target, elements_per_thread: int) -> None:
         """Old llvmpipe cuts a thread's loops short after 65,535 iterations in all."""
         each = sum([operation.iterations for operation in self.formula.operations])
+        for step in self.formula.steps:  # Emulated series are loops too.
+            if step.kind is Kind.APPLY and target.dialect.emulates(step.dtype):
+                each += _SERIES_ITERATIONS * step.detail.is_expensive
         if target.is_software and each * elements_per_thread > 60_000:
             raise LimitError(
                 "fuse: this function has more powers and remainders than one kernel can hold on "

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..codegen.builder import FIRST_WORKGROUP, KernelBuilder, Source
+from ..codegen.builder import FIRST_WORKGROUP, ZERO, KernelBuilder, Source
 from ..codegen.dialect import Dialect
 from ..errors import LimitError
 from ..memory.geometry import Shape
@@ -147,7 +147,7 @@ class Planner:
             raise LimitError(f"{signature.name}: too many arrays and numbers for one kernel")
         names = [name for name in source.buffers if name != STATUS]
         given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
-        given[FIRST_WORKGROUP] = 0
+        given[FIRST_WORKGROUP] = given[ZERO] = 0
         return Launch(
             Kernel(signature, signature.name, source, signature.checked, signature.explain),
             workgroups,

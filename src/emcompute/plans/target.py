@@ -53,9 +53,12 @@ def target_for(
         name,
         device_type,
         Dialect(
-            has_wide_types="shader-f64" in features and "shader-int64" in features,
+            has_int64="shader-int64" in features,
+            has_float64="shader-f64" in features and "shader-int64" in features,
             converts_halves=backend == "vulkan" and is_nvidia,
             has_fast_math=backend == "metal",
+            has_subgroups="subgroups" in features,
+            has_float_atomics="shader-float32-atomic" in features,
         ),
         alignment,
         min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,

@@ -32,8 +32,8 @@ def make_plan(
     inputs: Sequence[View],
     out: View | None = None,
 ) -> Plan:
-    """The plan of `planner(plan, *inputs)`, which returns its results, or of
-    `planner(plan, *inputs, out)`."""
+    """The plan of `planner(plan, *inputs)` or `planner(plan, *inputs, out)`, which returns any new
+    results."""
     plan, count = Planner(engine.target), len(inputs)
     if out is None:
         results = planner(plan, *[Operand.given(i, view.layout) for i, view in enumerate(inputs)])
@@ -46,8 +46,8 @@ def make_plan(
         else Operand.given(i, view.layout, beside=target if relation else None)
         for i, (view, relation) in enumerate(zip(inputs, relations, strict=True))
     ]
-    planner(plan, *operands, target)
-    return plan.finish(count + 1, written=[count], replaced=[count] if is_whole else [])
+    results = planner(plan, *operands, target)
+    return plan.finish(count + 1, results or (), [count], [count] if is_whole else [])
 
 
 def run(
@@ -68,7 +68,7 @@ def run(
         plan = make_plan(engine, lambda *more: call[0](*call[1:], *more), inputs, out)
         remember(engine, key, plan)
     memory = execute(engine, plan, inputs if out is None else [*inputs, out], numbers)
-    if out is not None:
+    if out is not None and not plan.results:
         return out
     ((slot, layout),) = plan.results
     return View(memory[slot], 0, layout)

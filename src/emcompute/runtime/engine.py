@@ -71,6 +71,7 @@ class Engine:
         #: The library's own kernels by signature, and how many of them have been compiled.
         self.builtins: dict[Hashable, Program] = {}
         self.compilations = 0
+        self.has_emulated = False
         #: All that has been worked out from layouts alone: see `executor.remember`.
         self.plans: dict[Hashable, Any] = {}
         #: The commands of a plan on certain buffers. They hold bind groups, and so memory.

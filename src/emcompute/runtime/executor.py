@@ -19,6 +19,7 @@ from .engine import Engine
 from .pacing import Heavy, folded
 from .program import Monitor, Program
 from .queue import BATCH_COMMANDS
+from .selection import is_silent
 from .submission import SLOT_BYTES
 
 T = TypeVar("T")
@@ -181,6 +182,13 @@ def _program(engine: Engine, kernel: Kernel) -> Program:
         program = engine.program(Pipeline(module, "main", slots, {}), kernel.name, monitor)
         logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, kernel.source.text)
         engine.compilations += 1
+        if kernel.source.emulated and not engine.has_emulated and not is_silent():
+            engine.has_emulated = True
+            logging.getLogger("emcompute").warning(
+                "%s lacks %s, so it is emulated, which is slow; 32-bit dtypes avoid that",
+                engine.info.name,
+                min(kernel.source.emulated),
+            )
         for oldest in list(cache)[: max(0, len(cache) + 1 - CACHED_PROGRAMS)]:
             cache.pop(oldest, None)
             engine.bound.clear()  # They would keep it alive.

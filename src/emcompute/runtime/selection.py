@@ -140,7 +140,7 @@ def _nothing_found(backends: tuple[str, ...]) -> NoDeviceError:
 
 def _warn_once(adapter: Adapter, failures: list[str]) -> None:
     global _warned
-    silent = os.environ.get("EMCOMPUTE_LOG", "").lower() == "off"
+    silent = is_silent()
     if not (_warned or silent):
         import logging
 
@@ -151,3 +151,7 @@ def _warn_once(adapter: Adapter, failures: list[str]) -> None:
             adapter.info.name,
             "".join([f" ({failure})" for failure in failures]),
         )
+
+
+def is_silent() -> bool:
+    return os.environ.get("EMCOMPUTE_LOG", "").lower() == "off"

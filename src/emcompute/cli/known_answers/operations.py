@@ -9,7 +9,8 @@ from ... import nn
 from ...arrays import elementwise
 from ...arrays.creation import arange, asarray, full
 from ...arrays.fusion import fuse
-from ...arrays.manipulation import concat, pad, take
+from ...arrays.indexing import take
+from ...arrays.manipulation import concat, pad
 from ...errors import BoundsError, OutOfMemoryError
 from ...runtime.device import Device
 from ...runtime.profiling import profile
@@ -17,7 +18,7 @@ from ...runtime.recording import record
 from .checking import check, expect, refused, require
 
 _EDGES = [0, -0.0, 1, -1, 0.5, 2.5, -7, 1e-4, 80, -80, 1e5, 3e30, np.nan, np.inf, -np.inf]
-_UNARY = "sqrt exp log sin cos tanh floor round sign isnan isinf reciprocal"
+_UNARY = "sqrt exp log sin cos tanh floor rint sign isnan isinf reciprocal"
 _BINARY = "add subtract divide remainder floor_divide pow maximum minimum less equal greater_equal"
 
 
@@ -46,8 +47,6 @@ def _(device: Device) -> None:
 
 
 def _elementwise(dtype: str, device: Device) -> None:
-    if dtype.endswith("64"):
-        require(device, "shader-f64", "shader-int64")
     for shape in ((5, 3), (1031, 1029)):
         (x, a), (y, b) = _pair(device, dtype, *shape), _pair(device, dtype, *shape[::-1])
         expect(f"a * a + a of {shape}", a * a + a, x * x + x)

@@ -1,0 +1,163 @@
+"""Functions that pick elements by position, and that find positions."""
+
+import math
+from typing import Any
+
+from ..errors import ArgumentError
+from ..memory.geometry import Shape, c_strides, checked_axis, checked_shape
+from ..ops import indexing
+from ..ops.graph import Node
+from . import calls, subscripts
+from .array import Array, dispatch
+from .conversion import host_array
+from .creation import arange, asarray
+from .dispatch import Function
+from .manipulation import stack
+from .operators import Operators
+
+__all__ = [
+    "argwhere",
+    "flatnonzero",
+    "nonzero",
+    "put_along_axis",
+    "take",
+    "take_along_axis",
+    "unravel_index",
+]
+
+_TAKE = Function("take", indexing.take)
+_TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis)
+
+
+def _picked(function: Function, x: Any, indices: Any, axis: int | None) -> Array:
+    """Host indices are checked now, and a recording keeps them."""
+    if isinstance(indices, Operators):
+        return dispatch((function, axis, True), (x, indices))
+    x, positions, name = asarray(x), host_array(indices), function.name
+    if positions.dtype.kind not in "iu" and positions.size:
+        raise ArgumentError(f"{name}: indices are {positions.dtype}; give integers")
+    along = 0 if axis is None else checked_axis(axis, x.ndim, name)
+    picks = subscripts.frozen_indices(
+        name, x, positions, along, x.size if axis is None else x.shape[along]
+    )
+    return dispatch((function, axis, False), (x, picks))
+
+
+def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
+    """The elements at some positions along an axis.
+
+    Args:
+        indices: Integers of any shape; negative ones count from the end. Host indices are checked
+            now. One on the device that is out of range raises BoundsError at the next wait or read.
+        axis: 0 picks rows, and None picks from the flattened array.
+
+    Example:
+        emc.take([[1, 2], [3, 4]], [1, -2], axis=0)  # [[3, 4], [1, 2]]
+    """
+    return _picked(_TAKE, x, indices, calls.one_axis(axis, "take"))
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
+    """From each row along an axis, the elements at that row's own positions.
+
+    Args:
+        indices: Integers with as many axes as `x`, such as those of `argsort`. The other axes
+            broadcast. They are checked as for `take`.
+        axis: None flattens `x` first.
+
+    Example:
+        emc.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)  # [[2], [3]]
+    """
+    if axis is None:
+        x, axis = asarray(x).reshape(-1), 0
+    return _picked(_TAKE_ALONG_AXIS, x, indices, calls.one_axis(axis, "take_along_axis"))
+
+
+def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> None:
+    """Assign to the elements that `take_along_axis` would give. Of several values, the last stays.
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.put_along_axis(x, [[1], [0]], 7, axis=1)
+        x  # [[0, 7], [7, 0]]
+    """
+    if not isinstance(x, Operators):
+        raise ArgumentError(f"put_along_axis: x is a {type(x).__name__}; give an Array")
+    if axis is None:
+        x, axis = x.reshape(-1, copy=False), 0
+    axis = checked_axis(axis, x.ndim, "put_along_axis")
+    indices = indices if isinstance(indices, Operators) else host_array(indices)
+    if indices.ndim != x.ndim or (indices.dtype.kind not in "iu" and indices.size):
+        raise ArgumentError(
+            f"put_along_axis: indices are {indices.dtype} of shape {indices.shape}; "
+            f"give integers with {x.ndim} axes"
+        )
+    key = [
+        indices
+        if own == axis
+        else arange(length, device=x.device)[(..., *[None] * (x.ndim - 1 - own))]
+        for own, length in enumerate(x.shape)
+    ]
+    x[tuple(key)] = values
+
+
+def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:
+    if is_checked:
+        flat = indexing.checked_positions("unravel_index", flat, math.prod(shape))
+    return tuple(
+        [
+            flat // max(step, 1) % max(n, 1)
+            for n, step in zip(shape, c_strides(shape, 1), strict=True)
+        ]
+    )
+
+
+_UNRAVEL = Function("unravel_index", _unraveled)
+
+
+def _coordinates(shape: Shape, is_checked: bool, flat: Any) -> tuple[Array, ...]:
+    found: Any = dispatch((_UNRAVEL, shape, is_checked), (flat,))
+    return found if len(shape) > 1 else (found,)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+    """Positions in C order as coordinates, one array for each axis of a shape.
+
+    Example:
+        emc.unravel_index([1, 5], (2, 3))[1]  # [1, 2]
+    """
+    lengths = checked_shape(shape)
+    return _coordinates(lengths, True, indices) if lengths else ()
+
+
+def flatnonzero(x: Any, /) -> Array:
+    """The int32 positions in C order of the elements that are not zero. It waits for their count.
+
+    Example:
+        emc.flatnonzero([[0, 5], [7, 0]])  # [1, 2]
+    """
+    found: Array = subscripts.flat_positions("nonzero", asarray(x))
+    return found
+
+
+def nonzero(x: Any, /) -> tuple[Array, ...]:
+    """The int32 coordinates of the elements that are not zero, one array for each axis. It waits
+    for their count.
+
+    Example:
+        emc.nonzero([[0, 5], [7, 0]])[1]  # [1, 0]
+    """
+    x = asarray(x)
+    if not x.shape:
+        raise ArgumentError("nonzero: an array of no dimensions has no coordinates")
+    return (flatnonzero(x),) if x.ndim == 1 else _coordinates(x.shape, False, flatnonzero(x))
+
+
+def argwhere(x: Any, /) -> Array:
+    """The coordinates of the elements that are not zero, a row for each. It waits for their count.
+
+    Example:
+        emc.argwhere([[0, 5], [7, 0]])  # [[0, 1], [1, 0]]
+    """
+    x = asarray(x)
+    return stack(nonzero(x), axis=1) if x.shape else flatnonzero(x)[:, None][:, :0]

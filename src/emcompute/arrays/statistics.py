@@ -1,0 +1,275 @@
+"""Variances, quantiles and weighted means."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..errors import ArgumentError
+from ..memory.geometry import Shape, checked_axes
+from ..memory.layout import DType
+from ..ops import indexing, moments, sorting, views
+from ..ops.graph import Node, apply, cast, where
+from ..ops.promotion import INT, accumulator, check_numeric, promote
+from ..ops.reductions import Axes, mean_dtype
+from . import calls
+from .array import Array, dispatch
+from .creation import asarray, constant, full, together
+from .dispatch import Function
+from .elementwise import sqrt
+from .manipulation import vstack
+from .patterns import diagonal
+from .shapes import atleast_2d
+
+__all__ = [
+    "average",
+    "corrcoef",
+    "cov",
+    "median",
+    "nanstd",
+    "nanvar",
+    "percentile",
+    "quantile",
+    "std",
+    "var",
+]
+
+_DOCSTRING = """{summary}
+
+Args:
+    axis: One axis, a tuple of them, or None for all.
+    dtype: That of the result; float32 for integers of up to 32 bits.
+    out: An Array of the result's shape to write it to.
+    ddof, correction: Either one is taken from the count that divides the sum of squares.
+    keepdims: Whether those axes stay, with a length of 1.
+
+Example:
+    emc.{name}([1.0, 5.0])  # {result}
+"""
+
+
+class Dispersion(Protocol):
+    def __call__(
+        self,
+        x: Any,
+        /,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Array | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Array: ...
+
+
+def _dispersion(name: str, summary: str, result: str) -> Dispersion:
+    def build(axis: Any, keepdims: bool, dtype: DType | None, correction: float, x: Node) -> Node:
+        over = Axes.of(name, x, axis, keepdims)
+        return moments.variance(x, over, dtype, correction, "std" in name, "nan" in name)
+
+    reduce = Function(name, build)
+
+    def function(
+        x: Any,
+        /,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Array | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Array:
+        if ddof and correction is not None:
+            raise ArgumentError(f"{name}: give ddof or correction, not both")
+        lost = calls.real(ddof if correction is None else correction, f"{name}: ddof")
+        return dispatch((*calls.reducing(reduce, axis, keepdims, dtype), lost), (x,), out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = _DOCSTRING.format(summary=summary, name=name, result=result)
+    return function
+
+
+var = _dispersion("var", "The variance.", "4.0")
+std = _dispersion("std", "The standard deviation.", "2.0")
+nanvar = _dispersion("nanvar", "The variance of the elements that are not NaN.", "4.0")
+nanstd = _dispersion("nanstd", "The standard deviation of the elements that are not NaN.", "2.0")
+
+
+def average(
+    x: Any,
+    /,
+    axis: Any = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The mean, in which each element counts as much as its weight.
+
+    Args:
+        weights: In the shape of `x`, or a vector along one axis. If they add up to 0, the mean is
+            NaN or infinite.
+        returned: Whether to give the sum of the weights as well.
+
+    Example:
+        emc.average([1.0, 5.0], weights=[3, 1])  # 2.0
+    """
+    if weights is None:
+        x = asarray(x)
+        mean = x.mean(axis, keepdims=keepdims)
+        return (
+            (mean, full(mean.shape, x.size / max(mean.size, 1), mean.dtype, x.device))
+            if returned
+            else mean
+        )
+    x, weights = together(x, weights)
+    if weights.shape != x.shape:
+        axes = () if axis is None else checked_axes(axis, x.ndim, "average")
+        if len(axes) != 1 or weights.shape != (x.shape[axes[0]],):
+            raise ArgumentError(
+                f"average: weights of shape {weights.shape} do not suit axis {axis} of {x.shape}"
+            )
+        weights = weights[(..., *[None] * (x.ndim - 1 - axes[0]))]
+    dtype = mean_dtype("average", promote(x.dtype, weights.dtype), None)
+    weights = weights.astype(accumulator(dtype), copy=False)
+    total = weights._broadcast(x.shape).sum(axis, keepdims=keepdims)
+    mean = ((x * weights).sum(axis, keepdims=keepdims) / total).astype(dtype, copy=False)
+    return (mean, total.astype(dtype, copy=False)) if returned else mean
+
+
+def cov(
+    m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: float | None = None
+) -> Array:
+    """The covariances of some variables, each a row of `m` or of `y`.
+
+    Args:
+        rowvar: If False, each variable is a column.
+        bias, ddof: The count is lessened by `ddof`, which is 1 by default, or 0 with `bias`.
+
+    Example:
+        emc.cov([0, 1, 2], [2, 1, 0])  # [[1.0, -1.0], [-1.0, 1.0]]
+    """
+    given = together(m) if y is None else together(m, y)
+    if any(x.ndim > 2 for x in given):
+        raise ArgumentError("cov: give vectors or matrices")
+    parts = [atleast_2d(x if rowvar else x.T) for x in given]
+    rows = vstack(parts) if len(parts) > 1 else parts[0]
+    rows = rows.astype(accumulator(mean_dtype("cov", rows.dtype, None)), copy=False)
+    centred = rows - rows.mean(1, keepdims=True)
+    found = centred @ centred.T / max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0)
+    return found[0, 0] if found.size == 1 else found
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
+    """Pearson's correlations of some variables, given as for `cov`.
+
+    Example:
+        emc.corrcoef([0, 1, 2], [9, 5, 1])  # [[1.0, -1.0], [-1.0, 1.0]]
+    """
+    both = cov(x, y, rowvar)
+    if not both.shape:
+        return both / both
+    spreads = sqrt(diagonal(both))
+    found: Array = (both / spreads[:, None] / spreads).clip(-1, 1)
+    return found
+
+
+# Quantiles
+
+#: For each method: the position among the sorted elements, from the one that "linear" takes.
+_METHODS: dict[str, Any] = {
+    "linear": lambda at: at,
+    "lower": np.floor,
+    "higher": np.ceil,
+    "nearest": np.around,
+    "midpoint": lambda at: (np.floor(at) + np.ceil(at)) / 2,
+}
+
+
+def _quantiles(axes: Shape, interpolates: bool, x: Node, below: Node, fraction: Node) -> Node:
+    """The positions have a first axis, and the result too."""
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    length = math.prod([x.shape[axis] for axis in axes])
+    rows = views.view(x, lambda own: own.permute((*kept, *axes)))
+    rows = indexing.reshape((*rows.shape[: len(kept)], length), True, rows)
+    ordered = views.moved(sorting.sort(-1, False, rows), -1, 0)
+    found = indexing.take(0, False, ordered, below)
+    if interpolates:
+        above = indexing.take(0, False, ordered, apply(op.MINIMUM, below + 1, length - 1))
+        low, high = (cast(each, fraction.dtype) for each in (found, above))
+        part = views.with_unit_axes(fraction, (*fraction.shape, *[1] * len(kept)))
+        gap, has_ends = high - low, apply(op.ISFINITE, high - low)
+        between = where(part < 0.5, low + gap * part, high - gap * (1 - part))
+        between = where(has_ends, between, low * (1 - part) + high * part)
+        found = cast(where(part > 0, between, low), mean_dtype("quantile", x.dtype, None))
+    if x.dtype.kind != "f":
+        return found
+    return where(apply(op.ISNAN, views.narrowed(ordered, 0, length - 1, length)), math.nan, found)
+
+
+_QUANTILES = Function("quantile", _quantiles)
+
+
+def _quantile(
+    name: str, x: Any, q: Any, whole: int, axis: Any, method: str, keepdims: bool
+) -> Array:
+    x = asarray(x)
+    check_numeric(name, x.dtype)
+    try:
+        parts = np.asarray(q, np.float64) / whole
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{name}: q is {q!r}: {error}") from None
+    if not ((parts >= 0) & (parts <= 1)).all():
+        raise ArgumentError(f"{name}: q is {q}; give numbers from 0 to {whole}")
+    if not isinstance(method, str) or method not in _METHODS:
+        raise ArgumentError(f"{name}: method is {method!r}; use one of {', '.join(_METHODS)}")
+    axes = tuple(range(x.ndim)) if axis is None else checked_axes(axis, x.ndim, name)
+    over, dtype = Axes(name, x.shape, axes, bool(keepdims)), mean_dtype(name, x.dtype, None)
+    if not over.elements:
+        return full(parts.shape + over.result, math.nan, dtype, x.device)
+    fraction, below = np.modf(_METHODS[method](parts.reshape(-1) * (over.elements - 1)))
+    positions = (
+        constant(below.astype(INT), x.device),
+        constant(fraction.astype(accumulator(dtype)), x.device),
+    )
+    found = dispatch((_QUANTILES, axes, method in ("linear", "midpoint")), (x, *positions))
+    return found.reshape(parts.shape + over.result)
+
+
+def quantile(
+    x: Any, /, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """The values below which some fractions of the elements lie, or NaN if one is.
+
+    Args:
+        q: Numbers from 0 to 1. Their axes come first in the result.
+        axis: One axis, a tuple of them, or None for all.
+        method: Between two elements: "linear", "lower", "higher", "nearest" or "midpoint".
+
+    Example:
+        emc.quantile([4, 1, 3, 2], [0.5, 1])  # [2.5, 4.0]
+    """
+    return _quantile("quantile", x, q, 1, axis, method, keepdims)
+
+
+def percentile(
+    x: Any, /, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """`quantile`, with `q` from 0 to 100.
+
+    Example:
+        emc.percentile([4, 1, 3, 2], 25)  # 1.75
+    """
+    return _quantile("percentile", x, q, 100, axis, method, keepdims)
+
+
+def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The middle element, or the mean of the two; NaN if one is.
+
+    Example:
+        emc.median([[4, 1, 3], [2, 2, 9]], axis=1)  # [3.0, 2.0]
+    """
+    return _quantile("median", x, 1, 2, axis, "linear", keepdims)

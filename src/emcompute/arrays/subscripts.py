@@ -1,0 +1,241 @@
+"""NumPy's advanced indexing: keys that hold arrays of integers, or masks."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..errors import BoundsError
+from ..memory.geometry import Shape
+from ..memory.layout import Strided
+from ..ops import accumulation, scan, selection
+from ..ops.promotion import INT, check_cast, check_numeric
+from ..ops.selection import Selection
+from ..resident import host, planning
+from ..resident.copying import filled
+from ..resident.view import Resident, View, different_devices
+from ..runtime.capture import recorder, refuse_in_recording
+from ..runtime.device import engine_of
+from . import calls
+from .conversion import assignable, item_bytes, uploaded
+from .dispatch import Deferred, Function
+
+Window = TypeVar("Window", bound=Strided)
+
+_READ = Function("index", selection.read)
+_POSITIONS = Function("nonzero", scan.positions)
+_WHERE = calls.applying(op.WHERE)
+
+
+def is_advanced(key: Any) -> bool:
+    """An integer on the device is read, and gives a view, unless it cannot be read now."""
+    return any(
+        isinstance(item, list | tuple | range | bool | Deferred)
+        or getattr(item, "shape", ()) != ()
+        or getattr(item, "dtype", None) == np.bool_
+        or (isinstance(item, Resident) and recorder() is not None)
+        for item in (key if isinstance(key, tuple) else (key,))
+    )
+
+
+def refuse_to_count(name: str) -> None:
+    refuse_in_recording(f"{name}, whose result's shape depends on the data,")
+
+
+def flat_positions(name: str, x: Any) -> Any:
+    """Those of an array's elements that are not zero, in C order. It waits for their count."""
+    refuse_to_count(name)
+    count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
+    return x._dispatch((_POSITIONS, count), (x,))
+
+
+def frozen_indices(name: str, x: Any, indices: Any, axis: int, length: int) -> View:
+    """Host integers, checked and put beside an array. A recording keeps them."""
+    if indices.size and not -length <= int(indices.min()) <= int(indices.max()) < length:
+        wrong = next(index for index in map(int, indices.flat) if not -length <= index < length)
+        error = BoundsError(f"{name}: index {wrong} is out of range for axis {axis} of {x.shape}")
+        error.index, error.length = wrong, length
+        raise error
+    return host.frozen(engine_of(x.device), indices.astype(INT))
+
+
+class _Pick(NamedTuple):
+    #: Integers or a mask, on the host or the device.
+    array: Any
+    #: The first axis that it indexes, of the array and of the view that the rest of the key gives.
+    axis: int
+    place: int
+    span: int
+
+    @property
+    def is_mask(self) -> bool:
+        return bool(self.array.dtype.kind == "b")
+
+
+def _as_array(name: str, item: Any) -> Any:
+    """An item of a key as an array, or None if it is a part of basic indexing."""
+    if not isinstance(item, Resident | Deferred):
+        if item is None or item is ... or isinstance(item, slice) or type(item) is int:
+            return None
+        try:
+            item = np.asarray(item)
+        except ValueError as error:
+            raise BoundsError(f"{name}: this {type(item).__name__} is no index: {error}") from None
+        item = item if item.size or item.dtype.kind == "b" else item.astype(INT)
+    array: Any = item
+    if array.dtype.kind not in "biu":
+        raise BoundsError(f"{name}: indices are {array.dtype}; give integers or a mask")
+    return array
+
+
+class _Key:
+    """A key taken apart: a view, and the arrays that index some neighbouring axes of it."""
+
+    def __init__(self, name: str, x: Any, key: Any) -> None:
+        self._name, self._x = name, x
+        items = key if isinstance(key, tuple) else (key,)
+        arrays = [_as_array(name, item) for item in items]
+        spans = [
+            int(item is not None and item is not ...)
+            if a is None
+            else a.ndim
+            if a.dtype.kind == "b"
+            else 1
+            for item, a in zip(items, arrays, strict=True)
+        ]
+        if (spare := x.ndim - sum(spans)) < 0 or sum([item is ... for item in items]) > 1:
+            raise BoundsError(f"{name}: the index has too many parts for shape {x.shape}")
+        basic: list[Any] = []
+        self.picks: list[_Pick] = []
+        axis = place = 0
+        for item, array, span in zip(items, arrays, spans, strict=True):
+            span = spare if item is ... else span
+            if array is None:
+                basic.append(item)
+                place += 0 if type(item) is int else 1 if item is None else span
+            else:
+                if array.dtype.kind == "b" and array.shape != x.shape[axis : axis + span]:
+                    raise BoundsError(
+                        f"{name}: a mask of shape {array.shape} does not suit shape {x.shape} "
+                        f"at axis {axis}"
+                    )
+                self.picks.append(_Pick(array, axis, place, span or 1))
+                basic += [slice(None)] * span or [None]
+                place += span or 1
+            axis += span
+        self.view = x[tuple(basic)]
+        self.axis = self.picks[0].place
+        # Beside arrays, integers count as arrays. If anything else is between them, they go first.
+        chosen = [n for n, item in enumerate(items) if arrays[n] is not None or type(item) is int]
+        if chosen[-1] - chosen[0] >= len(chosen):
+            front = [pick.place + n for pick in self.picks for n in range(pick.span)]
+            self.view = self.view._permuted(
+                (*front, *(a for a in range(self.view.ndim) if a not in front))
+            )
+            self.axis = 0
+
+    def resolved(self) -> tuple[Selection, list[Any]]:
+        """The selection of the view, and its integers on the device."""
+        x, indices, doubts = self._x, [], []
+        for pick in self.picks:
+            is_host = isinstance(pick.array, np.ndarray)
+            if not is_host:
+                indices.append(
+                    flat_positions("indexing by a mask", pick.array) if pick.is_mask else pick.array
+                )
+            elif pick.is_mask:
+                indices.append(
+                    host.frozen(engine_of(x.device), np.flatnonzero(pick.array).astype(INT))
+                )
+            else:
+                indices.append(
+                    frozen_indices(self._name, x, pick.array, pick.axis, x.shape[pick.axis])
+                )
+            doubts.append(not (is_host or pick.is_mask))
+        spans = tuple([pick.span for pick in self.picks])
+        return Selection(self._name, self.axis, spans, tuple(doubts)), indices
+
+
+def read(x: Any, key: Any) -> Any:
+    parts = _Key("index", x, key)
+    found, indices = parts.resolved()
+    return x._dispatch((_READ, found), (parts.view, *indices))
+
+
+def write(x: Any, key: Any, value: Any) -> None:
+    parts, name = _Key("assignment", x, key), "assignment"
+    values = _values(name, parts.view, value)
+    if not _write_where(parts, values):
+        may_repeat = not all(pick.is_mask for pick in parts.picks)
+        _update(parts, values, selection.write, may_repeat)
+
+
+def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
+    """`name` is that of the element-wise function."""
+    check_numeric(f"{name}.at", x.dtype)
+    if not is_advanced(key):
+        update, view = calls.applying(accumulation.UPDATES[name].operation), x[key]
+        x._dispatch(update, (view, _values(f"{name}.at", view, value)), view)
+        return
+    parts = _Key(f"{name}.at", x, key)
+    _update(
+        parts,
+        _values(f"{name}.at", parts.view, value),
+        accumulation.accumulate,
+        accumulation.UPDATES[name],
+    )
+
+
+def _values(name: str, target: Any, value: Any) -> View:
+    """What is assigned, in the target's dtype and on its device."""
+    target._view.check_writable(f"{name}: the target")
+    engine, dtype = target._view.engine, target.dtype
+    if isinstance(value, Resident):
+        if value._view.engine is not engine:
+            raise different_devices(name)
+        check_cast(value._view.dtype, dtype, name, "same_kind")
+        converted: Resident = value.astype(dtype, copy=False)  # type: ignore[attr-defined]
+        return converted._view
+    if type(value) in (int, float, bool):
+        return filled(engine, (), dtype, item_bytes(value, dtype, name, "same_kind"))
+    values = assignable(value, dtype, name, "same_kind")
+    return (
+        filled(engine, values.shape, dtype, values.tobytes())
+        if values.size == 1
+        else uploaded(engine, values)
+    )
+
+
+def _write_where(parts: _Key, values: View) -> bool:
+    """Assign through one mask without counting it, if all that it selects gets the same."""
+    view, (pick, *others) = parts.view, parts.picks
+    if (
+        others
+        or not pick.is_mask
+        or isinstance(pick.array, np.ndarray)
+        or view.dtype.kind not in "biuf"
+    ):
+        return False
+    after = view.shape[parts.axis + pick.span :]
+    if len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1:
+        return False
+    values = fitted(values, (*view.shape[: parts.axis], 1, *after))
+    values = values.index((*[slice(None)] * parts.axis, *[None] * (pick.span - 1)))
+    view._dispatch(_WHERE, (pick.array[(..., *[None] * len(after))], values, view), view)
+    return True
+
+
+def _update(parts: _Key, values: View, planner: Any, option: Any) -> None:
+    target, (found, indices) = parts.view._view, parts.resolved()
+    views = [each if isinstance(each, View) else each._view for each in indices]
+    if any(view.engine is not target.engine for view in views):
+        raise different_devices(found.name)
+    values = fitted(values, found.shape(target.shape, [view.shape for view in views]))
+    planning.run(target.engine, (planner, found, option), [target, values, *views], out=target)
+
+
+def fitted(source: Window, shape: Shape) -> Window:
+    """`source` broadcast for assignment, which also drops leading axes of length 1."""
+    while len(source.shape) > len(shape) and source.shape[0] == 1:
+        source = source.index(0)
+    return source.broadcast(shape, "assignment")

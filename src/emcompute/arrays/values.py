@@ -1,0 +1,233 @@
+"""Element-wise functions that take options, or are made of several steps."""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..codegen.operations import Operation
+from ..errors import ArgumentError
+from ..ops import graph
+from ..ops.graph import Given, Node, apply
+from ..runtime.device import Device
+from . import calls
+from .array import Array, dispatch
+from .creation import asarray, together, zeros
+from .dispatch import Function
+
+__all__ = [
+    "allclose",
+    "around",
+    "array_equal",
+    "astype",
+    "clip",
+    "divmod",
+    "imag",
+    "isclose",
+    "nan_to_num",
+    "real",
+    "round",
+    "where",
+]
+
+_WHERE = calls.applying(op.WHERE)
+
+
+def where(condition: Any, x1: Any = None, x2: Any = None, /, *, out: Array | None = None) -> Any:
+    """`x1` where the condition is not zero, and `x2` elsewhere.
+
+    Args:
+        condition, x1, x2: Arrays, numbers or host data, which broadcast. The condition alone
+            gives its `nonzero`.
+        out: An Array to write the result to.
+
+    Example:
+        emc.where([True, False], [1, 2], 0)  # [1, 0]
+    """
+    if x1 is None and x2 is None and out is None:
+        return asarray(condition).nonzero()
+    return dispatch(_WHERE, (condition, x1, x2), out)
+
+
+def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Given) -> Node:
+    x = graph.strong(next(n for n in (x, *limits) if isinstance(n, Node)).target, "clip", x)
+    for operation, limit in zip(operations, limits, strict=True):
+        if isinstance(limit, Given) and type(limit.value) is int and x.dtype.kind in "iu":
+            ends = np.iinfo(x.dtype)  # As in NumPy, it may lie out of range.
+            if limit.value < ends.min if operation is op.MAXIMUM else limit.value > ends.max:
+                continue
+        x = graph.apply(operation, x, limit)
+    return x
+
+
+_CLIP = Function("clip", _clip, is_elementwise=True)
+
+
+def clip(x: Any, /, min: Any = None, max: Any = None, *, out: Array | None = None) -> Array:
+    """`x` limited to a range.
+
+    Args:
+        min, max: Arrays or numbers, which broadcast, or None for no limit.
+        out: An Array to write the result to.
+
+    Example:
+        emc.clip([1, 5, 9], 2, 6)  # [2, 5, 6]
+    """
+    if min is not None and max is not None:
+        return dispatch((_CLIP, (op.MAXIMUM, op.MINIMUM)), (x, min, max), out)
+    if min is None and max is None:
+        return dispatch((_CLIP, ()), (x,), out)
+    operation, limit = (op.MINIMUM, max) if min is None else (op.MAXIMUM, min)
+    return dispatch((_CLIP, (operation,)), (x, limit), out)
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Device | None = None) -> Array:
+    """The values as another dtype. Floats are truncated to integers, and integers wrap.
+
+    Args:
+        copy: If False, an array that has the dtype already is returned as it is.
+        device: Where the result is to be, if not beside `x`.
+
+    Example:
+        emc.astype([1.9, -1.9], np.int32)  # [1, -1]
+    """
+    return asarray(x, device=device).astype(dtype, copy=copy)
+
+
+def _round(decimals: int, x: Node) -> Node:
+    if not decimals or (decimals > 0 and x.dtype.kind != "f"):
+        return apply(op.ROUND, x)
+    scale = 10.0 ** min(abs(decimals), 308)
+    wide = x if x.dtype.kind == "f" else graph.cast(x, np.dtype(np.float64))
+    if decimals < 0:
+        return graph.cast(apply(op.ROUND, wide / scale) * scale, x.dtype)
+    scaled = x * scale  # Where that overflows, there are no such digits to drop.
+    return graph.where(apply(op.ISFINITE, scaled), apply(op.ROUND, scaled) / scale, x)
+
+
+_ROUND = Function("round", _round, is_elementwise=True)
+
+
+def round(x: Any, /, decimals: int = 0, *, out: Array | None = None) -> Array:
+    """The nearest number with so many decimals; of two, the even one.
+
+    Args:
+        decimals: A negative count rounds to tens, hundreds and so on.
+        out: An Array to write the result to.
+
+    Example:
+        emc.round([1.25, 2.71], 1)  # [1.2, 2.7]
+    """
+    return dispatch((_ROUND, calls.whole(decimals, "round: decimals")), (x,), out)
+
+
+around = round
+
+_DIVMOD = Function(
+    "divmod",
+    lambda a, b: (apply(op.FLOOR_DIVIDE, a, b), apply(op.REMAINDER, a, b)),
+    is_elementwise=True,
+)
+
+
+def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+    """`x1 // x2` and `x1 % x2`.
+
+    Example:
+        emc.divmod([7, -7], 3)[1]  # [1, 2]
+    """
+    return dispatch((_DIVMOD,), (x1, x2))  # type: ignore[return-value]
+
+
+def real(x: Any, /) -> Array:
+    """The real part, which for a real array is a view of it.
+
+    Example:
+        emc.real([1.5])  # [1.5]
+    """
+    return asarray(x)[...]
+
+
+def imag(x: Any, /) -> Array:
+    """The imaginary part, which for a real array is zeros.
+
+    Example:
+        emc.imag([1.5])  # [0.0]
+    """
+    x = asarray(x)
+    return zeros(x.shape, x.dtype, x.device)
+
+
+def _replaced(x: Node | Given, *stand_ins: Node | Given) -> Node:
+    if not isinstance(x, Node):
+        raise ArgumentError("nan_to_num: x is a number; give an array")
+    nan, above, below = (graph.as_node(x.target, "nan_to_num", each, x.dtype) for each in stand_ins)
+    infinite = graph.where(x > 0, above, below)
+    return graph.where(apply(op.ISFINITE, x), x, graph.where(apply(op.ISNAN, x), nan, infinite))
+
+
+_NAN_TO_NUM = Function("nan_to_num", _replaced, is_elementwise=True)
+
+
+def nan_to_num(
+    x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    """`x` with finite numbers in place of NaN and the infinities.
+
+    Args:
+        copy: If False, `x` itself is changed.
+        posinf, neginf: By default the ends of the dtype's range.
+
+    Example:
+        emc.nan_to_num([np.nan, np.inf, 2], posinf=9)  # [0.0, 9.0, 2.0]
+    """
+    if (x := asarray(x)).dtype.kind != "f":
+        return asarray(x, copy=copy or None)
+    most = float(np.finfo(x.dtype).max)
+    ends = most if posinf is None else posinf, -most if neginf is None else neginf
+    return dispatch((_NAN_TO_NUM,), (x, nan, *ends), None if copy else x)
+
+
+def _is_close(equal_nan: bool, *given: Node | Given) -> Node:
+    target = next(each for each in given if isinstance(each, Node)).target
+    a, b, relative, absolute = given
+    if not isinstance(a, Node) and not isinstance(b, Node):
+        a = graph.strong(target, "isclose", a)
+    dtype = (apply(op.MAXIMUM, a, b) * 1.0).dtype
+    x, y = (graph.as_node(target, "isclose", each, dtype) for each in (a, b))
+    is_near = apply(op.ABS, x - y) <= apply(op.ABS, y) * relative + absolute
+    is_close = (is_near & apply(op.ISFINITE, y)) | apply(op.EQUAL, x, y)
+    return is_close | (apply(op.ISNAN, x) & apply(op.ISNAN, y)) if equal_nan else is_close
+
+
+_IS_CLOSE = Function("isclose", _is_close, is_elementwise=True)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, or they are the same infinity.
+
+    Example:
+        emc.isclose([1.0, 1.1], 1.000001)  # [True, False]
+    """
+    return dispatch((_IS_CLOSE, bool(equal_nan)), (a, b, rtol, atol))
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere. It waits for the answer.
+
+    Example:
+        emc.allclose([1.0, 2.0], [1.000001, 2.0])  # True
+    """
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and equal elements. It waits for the answer.
+
+    Example:
+        emc.array_equal([1, 2], [[1, 2]])  # False
+    """
+    a, b = together(a1, a2)
+    if a.shape != b.shape:
+        return False
+    return bool(((a == b) | ((a != a) & (b != b)) if equal_nan else a == b).all())

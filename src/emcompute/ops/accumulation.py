@@ -1,0 +1,181 @@
+"""Adds up, or takes the extreme of, the values that go to each element: `add.at` and `bincount`.
+
+Atomics do it where the device has them for the dtype. Otherwise the values are sorted by their
+element and scanned, which is slower but does not depend on how many meet in one place.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..codegen import reducers
+from ..codegen.operations import Operation
+from ..codegen.reducers import Reducer, State, either
+from ..errors import LimitError
+from ..ir import Builder
+from ..memory.geometry import c_strides, power_of_two
+from ..memory.layout import DType
+from ..plans.planner import Operand, Planner
+from ..plans.target import Target
+from . import graph, indexing, sorting, views
+from .graph import Node, apply, cast, leaf, raw
+from .promotion import UINT, accumulator
+from .reductions import Axes, order_keys
+from .scan import scan_into
+from .scatter import MOST_BINS, scatter
+from .schedule import evaluate, evaluate_into
+from .selection import NOWHERE, Selection
+
+#: With so many values for each element, they go to copies of the target, of at most such a size.
+_CROWDED, _MOST_COPIED = 64, 1 << 16
+
+
+class Update(NamedTuple):
+    operation: Operation
+    reducer: Reducer
+    #: The name of its atomic operation, if WGSL has one.
+    atomic: str | None
+    #: The float that changes nothing.
+    neutral: float
+    #: For an extreme: what turns floats into integers in their order.
+    key: Operation | None = None
+
+    def is_atomic(self, target: Target, dtype: DType) -> bool:
+        if self.atomic is None or dtype.itemsize < 4:
+            return False
+        if dtype.kind == "f":
+            return self.atomic == "add" and dtype.itemsize == 4 and target.dialect.has_float_atomics
+        return self.atomic == "add" or dtype.itemsize == 4
+
+
+UPDATES = {
+    "add": Update(op.ADD, reducers.SUM, "add", -0.0),
+    "multiply": Update(op.MULTIPLY, reducers.PRODUCT, None, 1.0),
+    "maximum": Update(op.MAXIMUM, reducers.MAXIMUM, "max", -math.inf, op.KEY_NAN_HIGH),
+    "minimum": Update(op.MINIMUM, reducers.MINIMUM, "min", math.inf, op.KEY_NAN_LOW),
+}
+
+
+def accumulate(selection: Selection, update: Update, plan: Planner, *operands: Operand) -> None:
+    """The operands are as for `selection.write`."""
+    _, given, *picks, target = operands
+    if not given.size:
+        return
+    name, axis, values = selection.name, selection.axis, leaf(plan.target, given)
+    after = len(target.shape) - selection.end
+    picks = [views.unit_reshaped(each, each.shape + (1,) * after) for each in picks]
+    flat = selection.rows(plan, target.shape, picks)
+    is_crowded = given.size >= _CROWDED * target.size and 2 * target.size <= _MOST_COPIED
+    if update.is_atomic(plan.target, target.dtype) and target.layout.is_aligned and not is_crowded:
+        if any(each.allocation.buffer is target.allocation.buffer for each in (given, *picks)):
+            flat, values = (leaf(plan.target, evaluate(plan, [each])[0]) for each in (flat, values))
+        merged, row = selection.merged(target, flat)
+        scatter(plan, name, merged, axis, row, values, update.atomic)
+        return
+    if target.size > 1 << 31:
+        raise LimitError(f"{name}: {target.size:,} elements are more than an int32 can number")
+    rows, strides = math.prod(selection.lengths(target.shape)), c_strides(target.shape, 1)
+    own = (*strides[:axis], *[0] * (len(given.shape) - axis - after), *strides[selection.end :])
+    place = flat * math.prod(target.shape[selection.end :]) + graph.counter(
+        plan.target, given.shape, own, UINT
+    )
+    found = totals(
+        plan, name, update, graph.where(flat < rows, place, NOWHERE), values, target.size
+    )
+    found = indexing.reshape(target.shape, True, found)
+    old = cast(leaf(plan.target, target), found.dtype)
+    evaluate_into(plan, cast(apply(update.operation, old, found), target.dtype), target, name)
+
+
+def bin_totals(size: int, dtype: DType, bins: Node, *weights: Node) -> Node:
+    """How many of some integers fall on each of the first so many, or the sums of their weights."""
+
+    def planner(plan: Planner, result: Operand, given: Operand, *others: Operand) -> None:
+        place = cast(leaf(plan.target, given), UINT)
+        if others:
+            values = cast(leaf(plan.target, others[0]), dtype)
+        else:
+            values = cast(place * 0 + 1, UINT if given.size < 1 << 32 else dtype)
+        evaluate_into(
+            plan,
+            cast(totals(plan, "bincount", UPDATES["add"], place, values, size) + 0, dtype),
+            result,
+        )
+
+    return graph.call(planner, bins, *weights, shape=(size,), dtype=dtype)
+
+
+def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, size: int) -> Node:
+    """For each of so many places, what its values come to, in a dtype of 32 bits or more."""
+    wide = accumulator(values.dtype)
+    values = cast(values, wide)
+    ends = (0, 0) if wide.kind == "f" else (np.iinfo(wide).min, np.iinfo(wide).max)
+    neutral = update.neutral if wide.kind == "f" else update.reducer.identity(*ends)[0]
+    empty = graph.as_node(plan.target, name, neutral, wide)
+    key = update.key if wide.kind == "f" else None
+    if key is not None:
+        values, empty = order_keys(values, key), order_keys(empty, key)
+
+    is_atomic, copies = update.is_atomic(plan.target, values.dtype), 1
+    is_private = (
+        update.atomic == "add" and wide.kind != "f" and wide.itemsize == 4 and size <= MOST_BINS
+    )
+    if is_atomic and not is_private:  # Copies take turns, which also keeps float sums accurate.
+        copies = max(
+            power_of_two(min(values.size // (_CROWDED * size), _MOST_COPIED // size) + 1) // 2, 1
+        )
+    scratch = plan.new((size * copies,), values.dtype)
+    evaluate_into(plan, empty, scratch, name)
+    if copies > 1:
+        turn = graph.counter(plan.target, values.shape, c_strides(values.shape, 1), UINT) & (
+            copies - 1
+        )
+        place = graph.where(place < size, place * copies + turn, NOWHERE)
+    if is_atomic:
+        scatter(plan, name, scratch, 0, place, values, update.atomic)
+    elif values.size:
+        _by_sorting(plan, name, update.reducer, scratch, place, values)
+    found = leaf(plan.target, scratch.as_shape((size, copies)))
+    found = Axes(name, found.shape, (1,), False).fold(update.reducer, found)
+    return found if key is None else raw(op.FROM_KEY, wide, found)
+
+
+def _by_sorting(
+    plan: Planner, name: str, reducer: Reducer, result: Operand, place: Node, values: Node
+) -> None:
+    target, count = plan.target, values.size
+    places = plan.new(values.shape, UINT)
+    evaluate_into(plan, apply(op.MINIMUM, place, result.size), places, name)
+    keys = leaf(target, places.as_shape((count,)))
+    order = sorting.argsort_below(result.size + 1, keys)
+    keys, values = (
+        leaf(target, each)
+        for each in evaluate(
+            plan, [indexing.take(None, False, each, order) for each in (keys, values)]
+        )
+    )
+    running = plan.new((count,), values.dtype)
+    scan_into(plan, name, _of_last_run(reducer, values.dtype), [keys, values], 0, running)
+    head, tail, last = (
+        views.narrowed(keys, 0, *span) for span in ((0, count - 1), (1, count), (count - 1, count))
+    )
+    ends = graph.where(head < tail, head, NOWHERE)
+    scatter(plan, name, result, 0, ends, leaf(target, running.narrow(0, 0, count - 1)))
+    scatter(plan, name, result, 0, last, leaf(target, running.narrow(0, count - 1, count)))
+
+
+@functools.cache
+def _of_last_run(reducer: Reducer, dtype: DType) -> Reducer:
+    """States are a key and a value. They come to the largest key and the total of its values."""
+
+    def combine(k: Builder, a: State, b: State) -> State:
+        both = [a[0], *reducer.combine(k, a[1:], b[1:])]
+        return either(k, a[0] == b[0], both, either(k, a[0] > b[0], a, b))
+
+    ends = (
+        (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    return Reducer(lambda *_: [0, *reducer.identity(*ends)], combine)

@@ -1,0 +1,146 @@
+"""How random words become values. Each distribution's parameters are its call's numbers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..codegen import operations as op
+from ..codegen import reducers, trigonometry
+from ..codegen.bits import high_product, joined
+from ..codegen.formula import Kind
+from ..codegen.operations import Operation
+from ..ir import Builder, Value, f32, i32, u64
+from ..memory.layout import DType
+from ..plans.plan import Number
+from ..plans.planner import Operand, Planner
+from . import graph, scan, searching, views
+from .copying import unsigned
+from .faults import Fault
+from .graph import Node, apply, cast, leaf, raw
+from .promotion import FLOAT, UINT, accumulator
+from .schedule import evaluate_into
+
+_LONG = unsigned(8)
+_JOINED = Operation("random", None, lambda k, low, high: joined(k, [low, high], u64))
+_HIGH_PRODUCT = Operation("random", None, high_product)
+_SINE = Operation("sin", np.sin, trigonometry.sine, is_transcendental=True)
+_COSINE = Operation("cos", np.cos, trigonometry.cosine, is_transcendental=True)
+
+
+def _numbers(like: Node, dtype: DType, count: int) -> list[Node]:
+    return [
+        Node(like.target, Kind.NUMBER, dtype, (), detail=Number(n, dtype, dtype.kind == "f"))
+        for n in range(count)
+    ]
+
+
+def bits(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """Unsigned integers of the dtype's size."""
+    if dtype.itemsize == 4:
+        return list(words)
+    return [raw(_JOINED, _LONG, *words[at : at + 2]) for at in (0, 2)]
+
+
+def _fractions(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """From 0 up to but not including 1, in equal steps."""
+    digits = np.finfo(dtype).nmant + 1
+    tops = [apply(op.RIGHT_SHIFT, x, 8 * dtype.itemsize - digits) for x in bits(words, dtype)]
+    return [cast(top, dtype) * 2.0**-digits for top in tops]
+
+
+def uniform(words: Sequence[Node], dtype: DType) -> list[Node]:
+    low, width = _numbers(words[0], dtype, 2)
+    return [fraction * width + low for fraction in _fractions(words, dtype)]
+
+
+def _above_zero(word: Node, dtype: DType) -> Node:
+    """Up to 1. All the bits count near 0, where the tails of other distributions come from."""
+    return (cast(word, dtype) + 0.5) * 2.0 ** (-8 * dtype.itemsize)
+
+
+def exponential(words: Sequence[Node], dtype: DType) -> list[Node]:
+    offset, scale = _numbers(words[0], dtype, 2)
+    return [offset - apply(op.LOG, _above_zero(x, dtype)) * scale for x in bits(words, dtype)]
+
+
+def _quick_radius(k: Builder, fraction: Value) -> Value:
+    return k.unary("sqrt", k.binary("max", k.unary("log2", fraction) * (-2 * math.log(2)), 0.0))
+
+
+def _quick_wave(name: str) -> Operation:
+    """Hardware is accurate enough from -pi to pi."""
+    return Operation(
+        name, None, lambda k, x: k.unary(name, k.cast(k.bitcast(x, i32), f32) * (math.pi / 2**31))
+    )
+
+
+_QUICK_RADIUS = Operation("normal", None, _quick_radius)
+_QUICK_WAVES = _quick_wave("cos"), _quick_wave("sin")
+
+
+def normal(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """Box and Muller's pairs."""
+    (mean, scale), both, found = _numbers(words[0], dtype, 2), bits(words, dtype), []
+    for size, turn in zip(both[::2], both[1::2], strict=True):
+        if dtype == FLOAT:
+            radius = raw(_QUICK_RADIUS, dtype, _above_zero(size, dtype))
+            waves = [raw(wave, dtype, turn) for wave in _QUICK_WAVES]
+        else:
+            radius = apply(op.SQRT, apply(op.LOG, _above_zero(size, dtype)) * -2.0)
+            waves = [
+                apply(wave, cast(turn, dtype) * (math.pi / 2**63)) for wave in (_COSINE, _SINE)
+            ]
+        found += [radius * scale * wave + mean for wave in waves]
+    return found
+
+
+def _below(low: Node, high: Node, largest: Node) -> Node:
+    """`largest + 1` times a fraction of two integers' bits, so that no value is more likely than
+    another by more than one part in as many as an integer can count."""
+    count = largest + 1
+    carried, middle = raw(_HIGH_PRODUCT, low.dtype, low, count), high * count
+    product = raw(_HIGH_PRODUCT, low.dtype, high, count) + cast(
+        middle + carried < middle, low.dtype
+    )
+    return graph.where(count > 0, product, high)
+
+
+def integers(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """From a first number, up to a second more. Both are unsigned, and wrap."""
+    (first, largest), both = _numbers(words[0], unsigned(dtype.itemsize), 2), bits(words, dtype)
+    return [
+        cast(first + _below(*pair, largest), dtype)
+        for pair in zip(both[::2], both[1::2], strict=True)
+    ]
+
+
+def integers_between(low: Node, high: Node, first: Node, last: Node) -> Node:
+    """The same from arrays: two of random uint64, and the bounds."""
+    start = cast(first, _LONG)
+    return start + _below(low, high, cast(last, _LONG) - start)
+
+
+def weighted(chances: Node, draws: Node) -> Node:
+    """Positions, from random uint64. Whole weights add up exactly, so every device agrees, and a
+    chance of 0 is never drawn."""
+    weights = cast(cast(chances, accumulator(chances.dtype)) * 2.0**62, _LONG)
+    ends = scan.cumulative("choice", reducers.SUM, 0, None, False, weights)
+    total = views.view(ends, lambda own: own.index(-1))
+    found = searching.searchsorted(True, ends, raw(_HIGH_PRODUCT, _LONG, draws, total))
+    return apply(op.MINIMUM, found, chances.size - 1)
+
+
+def required(fault: Fault, condition: Node) -> Node:
+    """Unless a condition holds, the next wait raises."""
+
+    def planner(plan: Planner, result: Operand, given: Operand) -> None:
+        failed, one = (
+            cast(~leaf(plan.target, given), UINT),
+            graph.as_node(plan.target, fault.operation, 1, UINT),
+        )
+        evaluate_into(
+            plan, Node(plan.target, Kind.CHECK, UINT, (), (failed, failed, one), fault), result
+        )
+
+    return graph.call(planner, condition, shape=(), dtype=UINT)

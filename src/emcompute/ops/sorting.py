@@ -1,0 +1,184 @@
+"""Stable sorts along an axis.
+
+Rows that fit in workgroup memory take one launch of a bitonic network. Longer ones take a radix
+sort, from the lowest digit up. Elements move as they are, and their keys are made where needed.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+from ..codegen import reducers
+from ..codegen.ordering import Order
+from ..errors import LimitError
+from ..memory.geometry import ceildiv, checked_axis, power_of_two
+from ..plans.planner import Operand, Planner
+from ..plans.splitter import tiles
+from ..plans.target import Target
+from . import graph, views
+from .bitonic_kernel import HELD, Bitonic
+from .copying import dense, unsigned
+from .graph import Node, cast, leaf
+from .promotion import INT, UINT, check_numeric
+from .radix_kernel import CountDigits, MoveDigits, Tiling
+from .scan import scan_into
+from .scatter import store_rows
+from .schedule import evaluate, evaluate_into
+from .searching import plan_search
+from .windows import whole_extent
+
+#: Each is tried in turn, until one fits the device.
+TILINGS = [
+    Tiling(256, 16, 32),
+    Tiling(256, 8, 32),
+    Tiling(128, 16, 32),
+    Tiling(64, 8, 32),
+    Tiling(32, 4, 32),
+]
+_LEAST_WIDTH = 64
+
+
+def sort(axis: int, is_descending: bool, x: Node) -> Node:
+    return _along("sort", axis, Order.of(x.dtype, is_descending), False, x)
+
+
+def argsort(axis: int, is_descending: bool, x: Node) -> Node:
+    return _along("argsort", axis, Order.of(x.dtype, is_descending), True, x)
+
+
+def argsort_below(limit: int, x: Node) -> Node:
+    """Of a vector of uint32 that are all below a limit, which saves passes."""
+    return _along("argsort", 0, Order("u", max(limit - 1, 1).bit_length()), True, x)
+
+
+def most_slots(target: Target, words: int) -> int:
+    """The longest row that one workgroup can sort."""
+    return HELD * target.workgroup_width(4 * HELD * (1 + words))
+
+
+def _along(name: str, axis: int, order: Order, gives_positions: bool, x: Node) -> Node:
+    check_numeric(name, x.dtype)
+    axis = checked_axis(axis, len(x.shape), name)
+    if x.shape[axis] > 1 << 31:
+        raise LimitError(f"{name}: {x.shape[axis]:,} elements are more than an int32 can number")
+    rows, bits = views.moved(x, axis, -1), unsigned(x.dtype.itemsize)
+    if bits.itemsize < 4:
+        rows = cast(views.reinterpreted(rows, bits), UINT)
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        shape = (source.size // source.shape[-1], source.shape[-1])
+        _Sort(plan, name, order, gives_positions).run(
+            result.as_shape(shape), dense(plan, source).as_shape(shape)
+        )
+
+    found = graph.call(
+        planner, rows, shape=rows.shape, dtype=INT if gives_positions else rows.dtype
+    )
+    if bits.itemsize < 4 and not gives_positions:
+        found = views.reinterpreted(cast(found, bits), x.dtype)
+    return views.moved(found, -1, axis)
+
+
+class _Sort(NamedTuple):
+    """Of the rows of dense matrices."""
+
+    plan: Planner
+    name: str
+    order: Order
+    gives_positions: bool
+
+    def run(self, result: Operand, source: Operand) -> None:
+        target, (rows, length) = self.plan.target, source.shape
+        most = target.reach // source.dtype.itemsize
+        for (first,), (count,) in tiles((rows,), (max(most // length, 1),)):
+            part = [each.narrow(0, first, first + count) for each in (result, source)]
+            if length > most:
+                self._in_pieces(part[0].index(0), part[1].index(0), most)
+            elif length <= most_slots(target, self.order.words):
+                self._bitonic(*part)
+            else:
+                self._radix(*part)
+
+    def _bitonic(self, result: Operand, source: Operand) -> None:
+        rows, length = source.shape
+        slots, widest = power_of_two(length), most_slots(self.plan.target, self.order.words) // HELD
+        width = min(max(slots // HELD, _LEAST_WIDTH), widest)
+        bits = slots.bit_length() - 1
+        self.plan.launch(
+            Bitonic(self.name, width, self.order, self.gives_positions),
+            ceildiv(rows * slots, width * HELD),
+            {"source": whole_extent(source), "result": whole_extent(result)},
+            {"length": length, "rows": rows, "row_bits": bits},
+            rows * slots,
+            4 * bits * bits + 8,
+        )
+
+    def _radix(self, result: Operand, source: Operand) -> None:
+        plan, target, (rows, length) = self.plan, self.plan.target, source.shape
+        tiling = next(
+            (
+                t
+                for t in TILINGS
+                if t.width <= target.most_threads and t.shared_bytes <= target.shared_bytes
+            ),
+            None,
+        )
+        if tiling is None:
+            raise LimitError(
+                f"{self.name}: the device's workgroups are too small to sort {length:,} elements"
+            )
+        shape = (rows, ceildiv(length, tiling.size), tiling.width)
+        count, keys, positions = math.prod(shape[:2]), source, None
+        launch = functools.partial(plan.launch, workgroups=count, elements=source.size)
+        for shift in range(0, self.order.bits, tiling.digit_bits):
+            uniforms = {"length": length, "tiles": shape[1], "count": count, "shift": shift}
+            counts, sums = plan.new(shape, UINT), plan.new(shape, UINT)
+            buffers = {"keys": whole_extent(keys), "counts": whole_extent(counts)}
+            launch(
+                CountDigits(self.name, tiling.width, self.order, tiling),
+                buffers=buffers,
+                uniforms=uniforms,
+                operations=16,
+            )
+            scan_into(plan, self.name, reducers.SUM, [leaf(target, counts)], 1, sums)
+
+            is_last = shift + tiling.digit_bits >= self.order.bits
+            buffers = {"keys": buffers["keys"], "sums": whole_extent(sums)}
+            if positions is not None:
+                buffers["positions"] = whole_extent(positions)
+            if self.gives_positions:
+                positions = result if is_last else plan.new(source.shape, INT)
+                buffers["moved_positions"] = whole_extent(positions)
+            if not (is_last and self.gives_positions):
+                keys = result if is_last else plan.new(source.shape, source.dtype)
+                buffers["moved_keys"] = whole_extent(keys)
+            uses = [name in buffers for name in ("moved_keys", "positions", "moved_positions")]
+            launch(
+                MoveDigits(self.name, tiling.width, self.order, tiling, *uses),
+                buffers=buffers,
+                uniforms=uniforms,
+                operations=128,
+            )
+
+    def _in_pieces(self, result: Operand, source: Operand, most: int) -> None:
+        """A row that no binding holds. An element's place is its rank in its own piece, and the
+        count of those in each other piece that come before it."""
+        plan, target = self.plan, self.plan.target
+
+        def piece(start: int, count: int, gives_positions: bool) -> Operand:
+            own = plan.new((count,), INT if gives_positions else source.dtype)
+            part = source.narrow(0, start, start + count).index(None)
+            self._replace(gives_positions=gives_positions).run(own.index(None), part)
+            return own
+
+        spans = [(start, count) for (start,), (count,) in tiles(source.shape, (most,))]
+        pieces = [piece(*span, False) for span in spans]
+        for index, (own, (start, count)) in enumerate(zip(pieces, spans, strict=True)):
+            (places,) = evaluate(plan, [graph.counter(target, (count,), (1,), UINT)])
+            for other, among in enumerate(pieces):
+                if other != index:
+                    plan_search(plan, self.order, other < index, places, among, own, adds=True)
+            if self.gives_positions:
+                own = piece(start, count, True)
+                evaluate_into(plan, leaf(target, own) + start, own)
+            store_rows(plan, self.name, result, 0, leaf(target, places), own)

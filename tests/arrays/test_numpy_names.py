@@ -1,0 +1,117 @@
+"""NumPy's spellings: each line is run with NumPy and with emcompute as `np`."""
+
+import numpy as np
+import pytest
+
+import emcompute as emc
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+RNG = np.random.default_rng(0)
+DATA = {
+    "v": RNG.normal(size=7).astype("f4"),
+    "m": RNG.normal(size=(4, 7)).astype("f4"),
+    "t": RNG.normal(size=(3, 4, 7)).astype("f4"),
+    "n": RNG.integers(-50, 50, (4, 7), "i4"),
+    "gaps": np.float32([[1, np.nan, 3, -np.inf], [np.nan] * 4, [2, 7, np.nan, 5]]),
+    "rising": np.float32([0, 0.5, 2, 2.5, 4, 7, 7.25]),
+}
+LINES = """
+np.array([v, v * 2]), np.array(n, ndmin=3), np.copy(m.T), np.ascontiguousarray(m.T)
+np.zeros_like(n), np.ones_like(v, bool), np.full_like(m, 2.5), np.empty_like(v).shape
+np.eye(3, 5, -1), np.eye(2, k=4), np.identity(2, bool), np.diag(v, -2), np.diag(m, 1), m.trace(1)
+np.diagonal(t, -1, 2, 1), np.tril(t, 1), np.triu(n > 0, -1), np.tril(m, -(2**30))
+np.linspace(-1, 1, 7), np.linspace(0, 1, 4, False, True), np.linspace(2, 9, 5, dtype=int)
+np.linspace(0.1, 7, 40_001), np.linspace(1, 2, 1), np.logspace(0, 3, 4, base=2)
+np.meshgrid(v, m[0, :2], rising[:3]), np.meshgrid(v, n[0], indexing="ij", sparse=True)
+t.transpose(), t.transpose(1, 2, 0), t.swapaxes(0, -1), np.moveaxis(t, (0, 2), (1, 0))
+t.mT.ravel(), m.T.flatten(), n.tolist(), np.expand_dims(m, (0, -1)), m[:1, None].squeeze(0)
+np.flip(t), np.fliplr(m), np.flipud(m), np.broadcast_arrays(v, m[:, :1]), np.atleast_2d(v)
+np.split(m, 2), np.split(m, [1, 5], -1), np.array_split(v, 3), np.shape(t), np.size(t, 1)
+np.stack([m, m + 1], -1), np.vstack([v, m]), np.hstack([m, m]), np.hstack([v, v[0]])
+np.concatenate([m, n], 1), np.column_stack([v, m.T]), np.append(m, v)
+np.roll(m, 9), np.roll(t, (1, -2), (0, 2)), np.roll(t, (1, 2), 1), np.roll(m, 1, (0, 1)), np.roll(v[:0], 2)
+np.tile(m, (2, 1, 3)), np.tile(t, 0), m.repeat(3, 0), np.repeat(m, 2), v.repeat(abs(n[0]) % 3)
+np.dot(v, v), m.dot(v), np.dot(m, t.mT), np.dot(2, v), np.inner(m, t), np.outer(m, v)
+np.tensordot(t, m), np.tensordot(t, t, ([0, 2], [0, -1])), np.tensordot(v, v, 0), np.vecdot(t, v)
+np.einsum("ij,kj->ik", n, n), np.einsum("ji", m), np.einsum("ii", m[:, :4]), np.einsum("iij->j", t[:, :3])
+np.einsum("bij,bkj->bik", t, t), np.einsum("...j,j", t, v), np.einsum("i...,...->...i", t, m[:1])
+np.einsum("ij,j,kj,k->i", m, v, m, m[:, 0]), np.einsum("i,j", v, v), np.einsum("ij,ij->", m, m)
+np.einsum("ij,jk", m[:, :0], m.T[:0]), np.einsum(",i", v[0], v)
+np.arctan2(v, m), np.power(abs(v), m), np.mod(n, 7), np.divmod(n, -3), divmod(9, n | 1), np.deg2rad(v)
+np.round(m * 99, 1), m.round(), np.round(n * 25, -2), np.round(n, 2), m.clip(0, 1), m.real, m.imag
+np.isclose(m, m + v / 1e5), np.isclose(gaps, gaps), np.isclose(gaps, gaps, equal_nan=True), np.isclose(n, 3, atol=9)
+np.allclose(m, m + 1e-9), np.allclose(m, v), np.array_equal(n, n), np.array_equal(gaps, gaps)
+np.nan_to_num(gaps), np.nan_to_num(gaps, nan=4, neginf=-9), np.nan_to_num(n)
+np.nansum(gaps, 1), np.nanmean(gaps, 0), np.nanmax(gaps, 1), np.nanmin(gaps, 1), np.nanmean(n)
+m.std(), t.var((0, 2), ddof=1, keepdims=True), np.std(n, 0), np.nanstd(gaps, 1), np.var(v[:1], ddof=1)
+np.var(m.astype("f8") + 1e8, axis=1, correction=1), np.ptp(m, 1), np.count_nonzero(n > 0, axis=0), np.amax(m)
+np.average(m, 1, rising, True), np.average(t, returned=True), np.cov(m), np.cov(v, rising), np.corrcoef(m, rowvar=False)
+np.diff(m), np.diff(t, 2, 1), np.diff(n > 0), np.diff(m, axis=0, prepend=0.5, append=m[:1]), np.diff(v, 9)
+np.gradient(m), np.gradient(t, 0.5, axis=-1, edge_order=2), np.gradient(n, 2, rising)
+np.gradient(v, rising, edge_order=2), np.trapezoid(m, rising), np.trapezoid(m, dx=2, axis=0)
+np.interp(m * 4, rising, v), np.interp(rising, rising, v), np.interp(gaps * 2, rising, v, -9, 9)
+np.interp(3, [1, 5], [0, 8]), np.interp(m * 9, rising, v, period=5.25)
+[f(p, q, mode) for f in (np.convolve, np.correlate) for p, q in ((v, m[0, :4]), (v[:2], rising)) for mode in ("full", "same", "valid")]
+np.where(n > 0), np.argwhere(n > 30), n.nonzero(), np.unravel_index(abs(n), (4, 13)), np.unravel_index(m.argmax(), m.shape)
+np.isin(n, n[0]), np.isin(v, []), np.isin(gaps, [np.nan, 3], invert=True), np.isin(3, n), np.lexsort([v, n[0] % 3])
+np.digitize(m, rising), np.digitize(rising, rising[::-1], True), np.partition(v, 3)[3], rising.searchsorted(v)
+np.add.reduce(m), np.multiply.outer(v, m), np.add.accumulate(m, 1), np.maximum.reduce(m, None)
+""".strip().splitlines()  # noqa: E501
+
+
+def assert_same(found, expected):
+    """Our dtypes may be narrower."""
+    if isinstance(expected, tuple | list):
+        assert len(found) == len(expected)
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+        return
+    assert (
+        isinstance(found, emc.Array) == isinstance(expected, np.ndarray | np.generic)
+        or type(found) is float
+    )
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
+    np.testing.assert_allclose(found, expected, 2e-5, 2e-6)
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_as_in_numpy(line):
+    arrays = {name: emc.asarray(values) for name, values in DATA.items()}
+    assert_same(eval(line, {"np": emc, **arrays}), eval(line, {"np": np, **DATA}))
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(array.numpy(), DATA[name])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("np.stack([v, m])", "shapes .* differ"),
+        ("np.split(v, 2)", "no 2 equal parts"),
+        ("np.squeeze(m, 0)", "not of length 1"),
+        ("np.moveaxis(t, (0, 1), 2)", "2 sources and 1 destinations"),
+        ("np.roll(m, (1, 2, 3), (0, 1))", "3 shifts for 2 axes"),
+        ("np.repeat(v, -1)", "-1 is no count"),
+        ("np.repeat(v, [1, 2])", "give one count or 7"),
+        ("np.tril(v)", "fewer than two axes"),
+        ("np.linspace(0, 1, -1)", "negative length"),
+        ("np.linspace(0, '1')", "give a number"),
+        ("np.tensordot(m, m, 1)", "do not match"),
+        ("np.vecdot(v, v[:1])", "lengths 7 and 1"),
+        ("np.einsum('ij,jk', m, m)", "do not match"),
+        ("np.einsum('ii', m)", "do not match"),
+        ("np.einsum('i', m)", "does not suit an array of 2"),
+        ("np.einsum('ij->k', m)", "does not suit its terms"),
+        ("np.einsum('i,i', v)", "2 terms, for 1 arrays"),
+        ("np.gradient(v[:1])", "too short"),
+        ("np.interp(v, v, m)", "vectors of one length"),
+        ("np.convolve(m, v)", "not both vectors"),
+        ("np.digitize(v, v)", "neither rise nor fall"),
+        ("np.std(v, ddof=1, correction=1)", "not both"),
+        ("np.unravel_index(n[0] * 0 + 6, (2, 3))[0].numpy()", "index 6 for an axis of 6"),
+    ],
+)
+def test_bad_input(line, message):
+    with pytest.raises(emc.ArgumentError, match=message):
+        eval(line, {"np": emc, **{name: emc.asarray(values) for name, values in DATA.items()}})

@@ -1,0 +1,122 @@
+"""What NumPy, DLPack and the array API standard see of an Array."""
+
+import numpy as np
+import pytest
+from ops.samples import assert_close
+
+import emcompute as emc
+
+A = np.float32([[3, -1, 2], [0.5, 9, 4]])
+
+
+def test_ufuncs_run_on_the_device(vulkan):
+    x = emc.asarray(A, device=vulkan)
+    with emc.record() as steps:  # Which refuses every transfer.
+        found = [
+            np.arctan(x),
+            np.float32(2) * x,
+            np.float32(2) < x,
+            np.add.reduce(x),
+            np.divmod(x, 2)[1],
+        ]
+        np.negative(x, out=x)
+        np.maximum.at(x, ([0], [0]), 7)
+    steps.replay()
+    for own, expected in zip(found, [np.arctan(A), 2 * A, 2 < A, A.sum(0), A % 2], strict=True):
+        assert_close(own, expected, 1e-6)
+    assert x[0].tolist() == [7, 1, -2]
+    assert_close(A @ x.T, A @ x.numpy().T)
+
+
+def test_what_a_ufunc_cannot_do_there_is_refused(vulkan):
+    x, host = emc.asarray(A, device=vulkan), A.copy()
+    with pytest.raises(TypeError, match="emcompute has no frexp"):
+        np.frexp(x)
+    with pytest.raises(TypeError, match="emcompute has no subtract.reduceat"):
+        np.subtract.reduceat(x, [0])
+    with pytest.raises(TypeError, match="the result is on the device"):
+        host += x
+    with pytest.raises(TypeError, match="where"):
+        np.add(x, 1, where=A > 0)
+    assert (host == A).all()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *(
+            np.cumsum,
+            np.std,
+            np.argsort,
+            np.round,
+            np.transpose,
+            np.squeeze,
+            np.sort,
+            np.real,
+            np.median,
+        ),
+        lambda v: np.clip(v, 0, 1),
+        lambda v: np.take(v, [1]),
+        lambda v: np.concatenate([v, A]),
+        lambda v: np.nonzero(v)[0],
+        lambda v: np.linalg.norm(x=v),
+    ],
+)
+def test_other_numpy_functions_give_host_arrays(vulkan, use):
+    found = use(emc.asarray(A, device=vulkan))
+    assert isinstance(found, np.ndarray | np.generic)
+    np.testing.assert_array_equal(found, use(A), strict=True)
+
+
+@pytest.mark.parametrize("use", [np.sum, np.mean, np.argmax, np.flip, lambda v: np.reshape(v, -1)])
+def test_those_that_use_its_methods_give_arrays(vulkan, use):
+    assert_close(use(emc.asarray(A, device=vulkan)).astype("f4"), np.float32(use(A)), 1e-6)
+
+
+def test_a_write_is_never_lost_in_a_host_copy(vulkan):
+    x = emc.asarray(A, device=vulkan)
+    for use in (
+        lambda: np.copyto(x, 0),
+        lambda: np.cumsum(A, 0, None, x),
+        lambda: np.dot(A, np.eye(3, dtype="f4"), out=x),
+    ):
+        with pytest.raises(TypeError):
+            use()
+
+
+def test_dlpack_and_devices(vulkan):
+    x = emc.from_dlpack(A, device=vulkan).T
+    np.testing.assert_array_equal(np.from_dlpack(x), A.T, strict=True)
+    assert x.to_device(vulkan) is x is emc.from_dlpack(x)
+    assert_close(moved := x.to_device(emc.default_device()), A.T)
+    assert moved.device is emc.default_device()
+    for use in (lambda: x.__dlpack__(copy=False), lambda: emc.from_dlpack(A, copy=False)):
+        with pytest.raises(BufferError):
+            use()
+
+
+def test_the_namespace(vulkan):
+    x = emc.ones(1, emc.int8, vulkan)
+    assert x.__array_namespace__(api_version=emc.__array_api_version__) is emc
+    with pytest.raises(ValueError, match="api_version is '2020.10'"):
+        x.__array_namespace__(api_version="2020.10")
+    assert list(emc.__array_namespace_info__().dtypes(kind=("bool", "real floating"))) == [
+        "bool",
+        "float32",
+        "float64",
+    ]
+    for other in (1.5, True, x.astype(emc.uint32), x.astype(emc.float16)):
+        assert emc.result_type(x, other) == (x + other).dtype
+    assert (emc.finfo(x / 1).eps, emc.iinfo(x).max, complex(x)) == (2**-23, 127, 1)
+
+
+def test_a_star_import_leaves_pythons_names_alone():
+    scope = {}
+    exec("import copy, random\nfrom emcompute import *", scope)
+    assert eval("bool(1), divmod(7, 2), copy.copy(3), random.Random.__module__", scope) == (
+        True,
+        (3, 1),
+        3,
+        "random",
+    )
+    assert scope["sort"] is emc.sort
