@@ -7,7 +7,18 @@ import emcompute as emc
 
 from .harness import torch
 
-GROUPS = ("kernels", "core", "frames", "arrays", "calls", "operations", "broad", "networks")
+GROUPS = (
+    "kernels",
+    "core",
+    "frames",
+    "arrays",
+    "calls",
+    "operations",
+    "broad",
+    "primitives",
+    "programs",
+    "networks",
+)
 
 info = emc.default_device().info
 print(f"EMCompute {emc.__version__} on {info.name} ({info.backend}, driver {info.driver_info})")

@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import ROOT, build, run
 
+from scripts import list_functions
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -41,3 +43,8 @@ def test_programs_build_and_run(language, code, tmp_path):
     source = tmp_path / f"example.{language}"
     source.write_text(code, encoding="utf-8")
     run([build(tmp_path / "example", source)], cwd=tmp_path)
+
+
+def test_the_list_of_functions_is_current():
+    found = list_functions.PAGE.read_text(encoding="utf-8")
+    assert found == list_functions.page(), "run scripts/list_functions.py"

@@ -8,7 +8,8 @@ from scipy.ndimage import map_coordinates
 from support import ROOT, build, run
 
 import emcompute as emc
-from examples import digits, reaction_diffusion, resnet18, work_list
+from benchmarks import programs
+from examples import digits, particles, reaction_diffusion, resnet18, work_list
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -111,6 +112,26 @@ def test_image_filter(caller, backend, tmp_path):
     with Image.open(tmp_path / "out.ppm") as picture:
         expected = 255 * colour(0) * (1 - edge.clip(0, 1)[..., None])
         np.testing.assert_allclose(np.asarray(picture), expected, atol=3)
+
+
+def test_particles_move_as_if_each_saw_all_the_others():
+    side, start = 9, np.random.default_rng(0).uniform(0, 9, (300, 2)).astype(np.float32)
+    position, velocity = start.astype(np.float64), 0
+    for _ in range(5):
+        gaps = (position[:, None] - position + side / 2) % side - side / 2
+        force = (gaps * np.maximum(1 - (gaps**2).sum(2, keepdims=True), 0)).sum(1)
+        velocity = (velocity + force * particles.TIME_STEP) * particles.DRAG
+        position = (position + velocity * particles.TIME_STEP) % side
+    found = particles.simulate(moved := emc.asarray(start), side, 5)
+    np.testing.assert_allclose(found.numpy(), velocity, atol=1e-5)
+    np.testing.assert_allclose(moved.numpy(), position, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", programs.cases(4), ids=lambda case: case[0].__name__)
+def test_numpy_programs_run_with_only_the_import_changed(case):
+    program, arguments, tolerance = case
+    found, expected = (programs.runner(module, program, arguments)() for module in (emc, np))
+    np.testing.assert_allclose(found.numpy(), expected, tolerance, 1e-3, strict=True)
 
 
 def test_work_list():

@@ -15,6 +15,8 @@ import cffi
 from support import SAXPY, run
 
 import emcompute as emc
+from emcompute._api import NAMES
+from emcompute.capi import operations
 from emcompute.runtime.profiling import Timing
 
 RECORD = Path(__file__).with_name("public_interface.txt")
@@ -26,8 +28,12 @@ def signature(function):
 
 
 def python_lines(name, item):
-    if not inspect.isclass(item):
+    if not getattr(item, "__module__", "emcompute").startswith("emcompute") or name == "ndarray":
+        yield name
+    elif not inspect.isclass(item):
         yield name + (signature(item) if callable(item) else "")
+        for method in {"at", "reduce", "accumulate", "outer"} & set(dir(item)):
+            yield f"{name}.{method}{signature(getattr(item, method))}"
     elif issubclass(item, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in item)
     elif issubclass(item, BaseException):
@@ -88,9 +94,12 @@ def current():
         *python_lines("record()", type(emc.record())),
         *python_lines("profile()", type(emc.profile())),
     ]
-    for prefix, module in [("", emc), ("compat.", emc.compat), ("ir.", emc.ir), ("nn.", emc.nn)]:
-        for name in module.__all__:
-            lines += python_lines(prefix + name, getattr(module, name))
+    for name in NAMES:
+        lines += python_lines(name, getattr(emc, name))
+    for prefix in ("compat", "ir", "nn", "random"):
+        for name in (module := getattr(emc, prefix)).__all__:
+            lines += python_lines(f"{prefix}.{name}", getattr(module, name))
+    lines += [f'emc_array_apply("{name}")' for name in operations.ALL]
     return set(lines)
 
 

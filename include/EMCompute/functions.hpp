@@ -22,22 +22,33 @@ namespace emc {
   Array(name)(const Array &x, const Integers &axes, bool keepdims = false) {       \
     return call(#name, {x, {"axis", axes}, {"keepdims", keepdims}});               \
   }
+#define EMC_ALONG(name) \
+  EMC_UNARY(name)       \
+  template <class = void> Array(name)(const Array &x, int axis) { return call(#name, {x, {"axis", axis}}); }
 
 EMC_UNARY(negative) EMC_UNARY(reciprocal) EMC_UNARY(abs) EMC_UNARY(sign)
 EMC_UNARY(square) EMC_UNARY(sqrt) EMC_UNARY(exp) EMC_UNARY(exp2)
 EMC_UNARY(log) EMC_UNARY(log2) EMC_UNARY(log10)
 EMC_UNARY(sin) EMC_UNARY(cos) EMC_UNARY(tan) EMC_UNARY(tanh)
-EMC_UNARY(floor) EMC_UNARY(ceil) EMC_UNARY(round)
+EMC_UNARY(asin) EMC_UNARY(acos) EMC_UNARY(atan) EMC_UNARY(sinh) EMC_UNARY(cosh)
+EMC_UNARY(asinh) EMC_UNARY(acosh) EMC_UNARY(atanh)
+EMC_UNARY(expm1) EMC_UNARY(log1p) EMC_UNARY(cbrt) EMC_UNARY(erf) EMC_UNARY(erfc)
+EMC_UNARY(floor) EMC_UNARY(ceil) EMC_UNARY(round) EMC_UNARY(trunc)
 EMC_UNARY(isnan) EMC_UNARY(isinf) EMC_UNARY(isfinite) EMC_UNARY(logical_not) EMC_UNARY(bitwise_invert)
 EMC_UNARY(relu) EMC_UNARY(sigmoid) EMC_UNARY(gelu)
 
 EMC_BINARY(add) EMC_BINARY(subtract) EMC_BINARY(multiply) EMC_BINARY(divide)
 EMC_BINARY(floor_divide) EMC_BINARY(remainder) EMC_BINARY(pow) EMC_BINARY(maximum) EMC_BINARY(minimum)
+EMC_BINARY(atan2) EMC_BINARY(hypot) EMC_BINARY(copysign) EMC_BINARY(logaddexp)
 EMC_BINARY(logical_and) EMC_BINARY(logical_or) EMC_BINARY(logical_xor)
 
 EMC_REDUCTION(sum) EMC_REDUCTION(prod) EMC_REDUCTION(mean) EMC_REDUCTION(max) EMC_REDUCTION(min)
 EMC_REDUCTION(argmax) EMC_REDUCTION(argmin) EMC_REDUCTION(any) EMC_REDUCTION(all)
+EMC_REDUCTION(var) EMC_REDUCTION(median) EMC_REDUCTION(count_nonzero)
 
+EMC_ALONG(sort) EMC_ALONG(argsort) EMC_ALONG(cumsum) EMC_ALONG(cumprod)
+
+#undef EMC_ALONG
 #undef EMC_REDUCTION
 #undef EMC_BINARY
 #undef EMC_UNARY

@@ -22,7 +22,7 @@ def test_ufuncs_run_on_the_device(vulkan):
         np.negative(x, out=x)
         np.maximum.at(x, ([0], [0]), 7)
     steps.replay()
-    for own, expected in zip(found, [np.arctan(A), 2 * A, 2 < A, A.sum(0), A % 2], strict=True):
+    for own, expected in zip(found, [np.arctan(A), 2 * A, A > 2, A.sum(0), A % 2], strict=True):
         assert_close(own, expected, 1e-6)
     assert x[0].tolist() == [7, 1, -2]
     assert_close(A @ x.T, A @ x.numpy().T)
@@ -68,7 +68,7 @@ def test_other_numpy_functions_give_host_arrays(vulkan, use):
     np.testing.assert_array_equal(found, use(A), strict=True)
 
 
-@pytest.mark.parametrize("use", [np.sum, np.mean, np.argmax, np.flip, lambda v: np.reshape(v, -1)])
+@pytest.mark.parametrize("use", [np.sum, np.mean, np.argmax, np.flip])
 def test_those_that_use_its_methods_give_arrays(vulkan, use):
     assert_close(use(emc.asarray(A, device=vulkan)).astype("f4"), np.float32(use(A)), 1e-6)
 

@@ -278,6 +278,44 @@ CASE(bad_calls_change_nothing) {
   HOLDS(y, 0, 0, 0, 0, 0, 0);
 }
 
+CASE(indexing_sorting_and_random_numbers) {
+  set_up();
+  emc_array mask, state, results[2];
+  const int64_t columns[] = {2, 0, 2};
+  emc_argument a[4] = {emc_argument_array(NULL, x), emc_argument_text(NULL, "::-1"),
+                       emc_argument_integers(NULL, columns, 3), emc_argument_integer(NULL, 10)};
+  OK(emc_array_apply("getitem", a, 3, results, 1));
+  HOLDS(results[0], 6, 4, 6, 3, 1, 3);
+  FAILS(emc_array_apply("add.at", a, 4, results, 1), EMC_ERROR_ARGUMENT, "gives 0 result(s)");
+  OK(emc_array_apply("add.at", a, 4, NULL, 0));
+  HOLDS(x, 11, 2, 23, 14, 5, 26);
+  a[1] = emc_argument_text(NULL, "1:2:3:4");
+  FAILS(emc_array_apply("getitem", a, 2, results, 1), EMC_ERROR_ARGUMENT, "is no slice");
+  a[1] = emc_argument_integer(NULL, 20);
+  OK(emc_array_apply("greater", a, 2, &mask, 1));
+  a[1] = emc_argument_array(NULL, mask), a[2] = emc_argument_integer(NULL, 0);
+  OK(emc_array_apply("setitem", a, 3, NULL, 0));
+  a[1] = emc_argument_integer(NULL, 2);
+  OK(emc_array_apply("topk", a, 2, results, 2));
+  HOLDS(results[0], 11, 2, 14, 5);
+  OK(emc_array_apply("split", a, 2, results, 2));
+  HOLDS(results[1], 14, 5, 0);
+
+  a[0] = emc_argument_integer(NULL, 3), a[1] = emc_argument_array("like", x);
+  FAILS(emc_array_apply("eye", a, 1, results, 1), EMC_ERROR_ARGUMENT, "give an array as `like`");
+  a[2] = emc_argument_text("dtype", "int32");
+  OK(emc_array_apply("eye", a, 3, results, 1));
+  HOLDS(results[0], 1, 0, 0, 0, 1, 0, 0, 0, 1);
+  a[0] = emc_argument_integer(NULL, 0);
+  OK(emc_array_apply("random.state", a, 2, &state, 1));
+  a[0] = emc_argument_array(NULL, state), a[1] = emc_argument_integer(NULL, 1 << 24);
+  a[2] = emc_argument_integer("size", 2);
+  OK(emc_array_apply("random.integers", a, 3, results, 1));
+  HOLDS(results[0], 0xE169C5, 0x9B00DB); /* From Philox's published block for zeros. */
+  a[0] = emc_argument_array(NULL, x);
+  FAILS(emc_array_apply("random.random", a, 1, results, 1), EMC_ERROR_ARGUMENT, "four uint32");
+}
+
 CASE(operations) {
   set_up();
   emc_array results[2];

@@ -110,6 +110,9 @@ CASE(operations) {
   const auto both = emc::evaluate("relu(a * k), max(a, axis=1)", {{"a", a}, {"k", 0.5}}, 2);
   CHECK(both[0].to_vector<float>() == (Floats{0.5, 1, 10.5, 0}) && first_of(both[1]) == 2);
   CHECK(throws(EMC_ERROR_ARGUMENT, "do not fit an array of int32", [&] { n += 0.5; }));
+  CHECK(emc::cumsum(emc::sort(a, 0)).to_vector<float>() == (Floats{1, -27, -6, -4}));
+  emc::call("setitem", {a, a < 0, 9}, 0);
+  CHECK(emc::call("getitem", {a, emc::argsort(n), 1}).to_vector<float>() == (Floats{9, 2}));
 }
 
 CASE(halves) {

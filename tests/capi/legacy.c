@@ -108,13 +108,16 @@ CASE(every_adapter_and_setting) {
     else
       CHECK(works(on(device)));
   }
+  char earlier[512];
+  snprintf(earlier, sizeof earlier, "%s", emc_last_error());
+  CHECK(!earlier[0] || strstr(earlier, "cannot compile kernels"));
   GPUDevices copy = list;
   free_gpu_devices_infos(&list);
   CHECK(list.len == 0 && !list.infos);
   free_gpu_devices_infos(&list);
   free_gpu_devices_infos(&copy);
   free_gpu_devices_infos(NULL);
-  CHECK(get_computing_gpu_infos(metal).len == 0 && !strcmp(emc_last_error(), ""));
+  CHECK(get_computing_gpu_infos(metal).len == 0 && !strcmp(emc_last_error(), earlier));
 }
 
 CASE(custom_settings) {

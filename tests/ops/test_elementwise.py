@@ -12,19 +12,16 @@ from emcompute.runtime import executor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-TRANSCENDENTAL = """exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh
-    acosh atanh cbrt pow atan2 hypot logaddexp""".split()  # noqa: SIM905
-UNARY = (
-    """negative positive conj reciprocal abs sign signbit square sqrt floor ceil round rint trunc
-    radians degrees logical_not bitwise_invert isnan isinf isfinite""".split()
-    + TRANSCENDENTAL[:-4]
-)  # noqa: SIM905
-BINARY = (
-    """add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin copysign
-    nextafter equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
-    bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift""".split()
-    + TRANSCENDENTAL[-4:]
-)  # noqa: SIM905
+CURVES = """exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh
+    acosh atanh cbrt"""
+SURFACES = "pow atan2 hypot logaddexp"
+TRANSCENDENTAL = f"{CURVES} {SURFACES}".split()
+UNARY = f"""negative positive conj reciprocal abs sign signbit square sqrt floor ceil round rint
+    trunc radians degrees logical_not bitwise_invert isnan isinf isfinite {CURVES}""".split()
+BINARY = f"""add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin
+    copysign nextafter equal not_equal less less_equal greater greater_equal logical_and logical_or
+    logical_xor bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
+    {SURFACES}""".split()
 TOLERANCES = {
     **dict.fromkeys(("divide", "reciprocal", "sqrt", "floor_divide", "radians", "degrees"), 3e-7),
     **dict.fromkeys(TRANSCENDENTAL, 1e-6),

@@ -44,7 +44,7 @@ def test_published_vectors(device, given, expected):
     for index, word in enumerate(philox.block(k, [x[n] for n in range(4)], [x[4], x[5]])):
         x[index] = word
     data = emc.asarray(words(given), np.uint32, device)
-    emc.Kernel(k.wgsl(), device=device)(x=data, threads=1)
+    emc.Kernel(k.wgsl(), device=device).dispatch(1, x=data)
     assert data[:4].tolist() == words(expected) == model(*words(given))
 
 

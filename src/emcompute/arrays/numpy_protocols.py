@@ -1,6 +1,5 @@
 """What NumPy's own functions do when they are given an Array."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -12,7 +11,7 @@ from ..resident.view import Resident
 #: These use only an array's attributes, methods and subscripts, and so leave it on its device; or
 #: they write to it, which a host copy would hide.
 _KEEP_ARRAYS = frozenset(
-    """all amax amin any argmax argmin max mean min prod sum reshape flip unstack take_along_axis
+    """all amax amin any argmax argmin max mean min prod sum flip trim_zeros unstack take_along_axis
     ndim shape size result_type can_cast common_type iscomplexobj isrealobj diag_indices_from
     tril_indices_from triu_indices_from
     copyto fill_diagonal place put put_along_axis putmask""".split()  # noqa: SIM905
@@ -52,31 +51,17 @@ def run_function(
     implementation = getattr(function, "_implementation", function)
     if function.__name__ in _KEEP_ARRAYS and function.__module__ == "numpy":
         return implementation(*args, **options)
-    copies: list[Any] = []
-    first, *rest = [_on_host(copies, each) for each in args] or [None]
-    named = {name: _on_host(copies, each) for name, each in options.items()}
-    if isinstance(options.get("out"), Resident) or (
-        options.get("copy") is False and function is np.nan_to_num
-    ):
-        raise _cannot_write(function)
-    result = implementation(*[first, *rest][: len(args)], **named)
-    if (
-        result is not first
-        and any(result is copy for copy in copies)
-        and any(result is each for each in rest)
-    ):
-        raise _cannot_write(function)
-    return result
+    given = [_on_host(each) for each in args]
+    is_in_place = function is np.nan_to_num and not options.get("copy", (*args, True)[1])
+    if not (is_in_place or isinstance(options.get("out"), Resident)):
+        result = implementation(*given, **{name: _on_host(each) for name, each in options.items()})
+        pairs = zip(args[1:], given[1:], strict=True)  # An `out` may be among them.
+        if not any(isinstance(own, Resident) and result is copy for own, copy in pairs):
+            return result
+    raise TypeError(f"numpy.{function.__name__} works on the host, and cannot write to an Array")
 
 
-def _on_host(copies: list[Any], value: Any) -> Any:
+def _on_host(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(functools.partial(_on_host, copies), value))
-    if not isinstance(value, Resident):
-        return value
-    copies.append(np.asarray(value))
-    return copies[-1]
-
-
-def _cannot_write(function: Callable[..., Any]) -> TypeError:
-    return TypeError(f"numpy.{function.__name__} works on the host, and cannot write to an Array")
+        return type(value)(map(_on_host, value))
+    return np.asarray(value) if isinstance(value, Resident) else value

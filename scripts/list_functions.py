@@ -1,0 +1,50 @@
+"""Writes docs/functions.md from the docstrings."""
+
+import inspect
+import re
+from pathlib import Path
+
+import emcompute as emc
+from emcompute.arrays.namespace import MODULES
+
+PAGE = Path(__file__).parent.parent / "docs/functions.md"
+HEAD = """# Functions
+
+`help()` gives each one's arguments and an example. [Operations](operations.md) has what they share.
+`scripts/list_functions.py` makes this page.
+"""
+
+
+def summary(item):
+    return re.split(r"(?<=\.) ", " ".join(inspect.getdoc(item).split("\n\n")[0].split()))[0]
+
+
+def section(title, items):
+    """Names of one function share a row."""
+    rows, others = {}, []
+    for name, item in items:
+        if inspect.isfunction(item) and item.__module__.startswith("emcompute"):
+            rows.setdefault(item, []).append(name)
+        else:
+            others.append(f"`{name}`")
+    lines = ["", f"## {title}", "", "| Name | Gives |", "|---|---|"]
+    for item, names in rows.items():
+        text = summary(item).rstrip(".").replace("|", r"\|")
+        lines.append(f"| {', '.join(f'`{name}`' for name in names)} | {text} |")
+    return [*lines, *(["", f"Also {', '.join(others)}."] if others else [])]
+
+
+def page():
+    lines = HEAD.splitlines()
+    for module in MODULES:
+        names = sorted(module.__all__)
+        lines += section(summary(module).rstrip("."), [(n, getattr(emc, n)) for n in names])
+    lines += section(
+        "`emcompute.random`", [(n, getattr(emc.random, n)) for n in emc.random.__all__]
+    )
+    methods = [(n, m) for n, m in vars(emc.random.Generator).items() if not n.startswith("_")]
+    return "\n".join(lines + section("A `Generator`'s methods", methods)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
