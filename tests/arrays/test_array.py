@@ -194,7 +194,7 @@ def test_repr_shows_what_numpy_would(vulkan):
         (lambda a: a[0, 0, 0], emc.ArgumentError, "too many parts"),
         (lambda a: a[::0], emc.ArgumentError, "no valid slice"),
         (lambda a: a[0.5], emc.ArgumentError, "0.5 is no index"),
-        (lambda a: a[[0, 1]], emc.UnsupportedError, "use take"),
+        (lambda a: a[[0, 99]], IndexError, "index 99 is out of range"),
         (lambda a: a["x"], emc.ArgumentError, "no field 'x'"),
         (lambda a: a.reshape(4), emc.ArgumentError, r"\(2, 3\) cannot become \(4,\)"),
         (lambda a: a.T.reshape(6, copy=False), emc.ArgumentError, "without a copy"),
@@ -250,8 +250,7 @@ def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
         f"{a:.2f}"
     with pytest.raises(IndexError, match="no index"):
         a[a.max()]
-    with pytest.raises(emc.UnsupportedError, match="masks"):
-        a[a.any()]
+    assert a[a.any()].tolist() == [a.tolist()]
     with pytest.raises(emc.ArgumentError, match="adapter is"):
         emc.Device(a.max())
     image = a.reshape(1, 1, 1, 3)
@@ -259,7 +258,7 @@ def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
 
 
 def test_numpys_habits_are_pointed_the_way():
-    for name, hint in [("array", "emcompute.asarray"), ("float32", "numpy.float32"), ("x", "'x'$")]:
+    for name, hint in [("relu", "emcompute.nn.relu"), ("kron", "numpy.kron"), ("x", "'x'$")]:
         with pytest.raises(AttributeError, match=hint):
             getattr(emc, name)
     with pytest.raises(emc.ArgumentError, match=r"one tuple: \(3, 4\)"):

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from ops.samples import DTYPES, assert_close, edges, random, random_shape, scattered
+from ops.samples import DTYPES, assert_bits, assert_close, edges, random, random_shape, scattered
 
 import emcompute as emc
 from emcompute.runtime import executor
@@ -157,6 +157,21 @@ def test_promotion(vulkan):
                 emc.asarray(x, device=vulkan), other
             )
             assert seen == [expected], (a, other)
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod", "pow", "maximum", "less"])
+def test_integers_that_are_widened_on_the_way(device, name):
+    a, b = np.meshgrid(edges(np.dtype("i8")), edges(np.dtype("i4")))
+    for p, q in ((a, b), (b, a)):
+        assert_close(
+            getattr(emc, name)(emc.asarray(p, device=device), q),
+            reference(name, p.astype("i8"), q.astype("i8")),
+        )
+
+
+def test_a_quotient_of_zero_has_its_sign(device):
+    a, b = np.float32([-0.0, -0.0, 0.0, -1, 1]), np.float32([2, -2, -2, -np.inf, 5])
+    assert_bits(emc.asarray(a, device=device) // b, a // b)
 
 
 def test_comparisons_across_types_are_exact(vulkan):

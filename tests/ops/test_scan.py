@@ -75,6 +75,7 @@ def test_small_results_and_out(vulkan):
     a = np.random.default_rng(4).integers(0, 100, (5, 333), np.int8)
     x = emc.asarray(a, device=vulkan)
     assert_close(emc.cumsum(x > 98, 1, bool), np.cumsum(a > 98, 1, bool))
+    assert_close(emc.cumulative_sum(x[0]), a[0].cumsum(dtype=np.int32))
     assert emc.cumsum(x, 1, np.int8, out=x) is x
     assert_close(x, a.cumsum(1, np.int8))
 

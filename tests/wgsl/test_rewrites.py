@@ -331,3 +331,14 @@ def test_bools_in_workgroup_memory(device, tuned, declared, store, load, checks)
     source = wgsl(body, size=64, head=head, x="r array<u32>", y="w array<u32>")
     emc.Kernel(source, device=device, checks=checks).run(64, x, y)
     assert y.tolist() == x[::-1].tolist()
+
+
+def test_a_widened_integer_compares_with_constants(vulkan):
+    body = """let a = i64(x[i] % 1000); let v = vec2<i64>(vec2i(x[i]) - 1);
+        let u = i64(u64(x[i]));
+        y[i] = u32(a < 0li) + 2u * u32(0li < a) + 4u * u32(v.x >= -1li) + 8u * u32(u < 1li);"""
+    x, y = np.int32([-2, 3, 0, 1 - 2**31]), np.zeros(4, np.uint32)
+    emc.Kernel(wgsl(body, x="r array<i32>", y="w array<u32>", size=4), device=vulkan).run(
+        4, x=x, y=y
+    )
+    assert y.tolist() == [9, 6, 12, 9]

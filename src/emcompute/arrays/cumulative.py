@@ -9,7 +9,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import checked_axis
 from ..ops import graph, indexing, scan, views
 from ..ops.graph import Given, Node
-from ..ops.promotion import check_numeric, promote
+from ..ops.promotion import INT, UINT, check_numeric, promote
 from . import calls
 from .array import Array, dispatch
 from .conversion import storable
@@ -40,6 +40,12 @@ def _running(
     )
 
 
+def _standard(x: Array, dtype: Any) -> Any:
+    if dtype is not None or x.dtype.kind == "f" or x.itemsize == 8:
+        return dtype
+    return UINT if x.dtype.kind == "u" else INT
+
+
 def cumulative_sum(
     x: Any,
     /,
@@ -53,14 +59,16 @@ def cumulative_sum(
 
     Args:
         axis: A vector needs none.
-        dtype: That of the result. By default integers add up in 64 bits.
+        dtype: That of the result. As the standard says, it is by default that of `x`, or for
+            smaller integers has 32 bits. `cumsum` has 64, and so does not wrap.
         include_initial: Whether the result starts with 0, and so is one longer.
         out: An Array of the result's shape to write it to.
 
     Example:
         emc.cumulative_sum([1, 2, 3], include_initial=True)  # [0, 1, 3, 6]
     """
-    return _running(_SUM, x, axis, dtype, include_initial, out)
+    x = asarray(x)
+    return _running(_SUM, x, axis, _standard(x, dtype), include_initial, out)
 
 
 def cumulative_prod(
@@ -77,13 +85,14 @@ def cumulative_prod(
     Example:
         emc.cumulative_prod([1, 2, 3])  # [1, 2, 6]
     """
-    return _running(_PROD, x, axis, dtype, include_initial, out)
+    x = asarray(x)
+    return _running(_PROD, x, axis, _standard(x, dtype), include_initial, out)
 
 
 def cumsum(
     x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
 ) -> Array:
-    """`cumulative_sum`, which without an axis flattens `x`.
+    """NumPy's `cumulative_sum`: integers add up in 64 bits, and without an axis `x` is flattened.
 
     Example:
         emc.cumsum([[1, 2], [3, 4]])  # [1, 3, 6, 10]
@@ -96,7 +105,7 @@ def cumsum(
 def cumprod(
     x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
 ) -> Array:
-    """`cumulative_prod`, which without an axis flattens `x`.
+    """NumPy's `cumulative_prod`, which differs as `cumsum` does.
 
     Example:
         emc.cumprod([[1, 2], [3, 4]], axis=0)  # [[1, 2], [3, 8]]

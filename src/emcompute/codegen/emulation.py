@@ -4,10 +4,11 @@ import re
 import struct
 from typing import Any
 
-from ..ir import Builder, Type, Value, f64, u32, u64
+from ..ir import Builder, Type, Value, f64, i32, i64, u32, u64
 from ..ir.types import literal
 from ..ir.values import Operand
 from . import fast_math, soft_floats, soft_integers
+from .bits import joined
 from .dialect import Dialect
 
 
@@ -53,6 +54,9 @@ class EmulatingBuilder(Builder):
         return super().bitcast(soft_integers.retyped(self, bits, u64), type)
 
     def cast(self, value: Value, type: Type) -> Value:
+        if (value.type, type) == (i32, i64) and not self._lacks(type):
+            # Mesa 22.3 compares its own sign extensions wrongly with constants.
+            return joined(self, [self.bitcast(word, u32) for word in (value, value >> 31)], type)
         missing = sorted(filter(self._lacks, (value.type, type)))
         if not missing or value.type == type:
             return super().cast(value, type)

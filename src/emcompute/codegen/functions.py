@@ -158,6 +158,7 @@ def float_remainder(k: Builder, a: Value, b: Value) -> Value:
 def float_quotient(k: Builder, a: Value, b: Value) -> Value:
     rest = truncated_remainder(k, a, b)
     whole = nearest(k, divide(k, a - rest, b)) - k.cast(_needs_wrap(k, rest, b), a.type)
+    whole = negated_if(k, is_negative(k, a) ^ is_negative(k, b), absolute(k, whole))  # Zeros too.
     return special(k, size_bits(k, b) == 0, a / b, special(k, is_nan(k, rest), NAN, whole))
 
 

@@ -14,6 +14,7 @@ def target_of(adapter: Adapter) -> Target:
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
+        miscompares_widened=is_vulkan and not adapter.is_nvidia,
         has_idle_lanes=is_llvmpipe,
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
     )

@@ -1,5 +1,7 @@
 """Rewrites valid WGSL that naga or a driver would run with another result than the standard's."""
 
+import re
+
 from ...errors import UnsupportedError
 from ..editor import Extent
 from ..tree import Declaration, Node, Statement
@@ -97,6 +99,32 @@ def _saturate(rewriter: Rewriter, call: Node) -> None:
     if is_float and wanted is not None and wanted.name in _FLOAT_LIMITS:
         low, high = _FLOAT_LIMITS[wanted.name]
         rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
+
+
+def correct_widening(rewriter: Rewriter) -> None:
+    """Mesa 22.3 compares an i32 that was made 64 bits wide wrongly with a constant. So its sign is
+    extended by arithmetic."""
+    if not re.search(r"\b[iu]64\b", rewriter.module.source.text):
+        return
+    for function in rewriter.interface.usage.functions:
+        for call in function.nodes:
+            if call.kind != "call" or len(call.children) != 2:
+                continue
+            rewriter.interface.infer_types()
+            value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
+            given, wanted = concrete(value.type), scalar_of(call.type)
+            is_conversion = callee.text in ("i64", "u64", "vec2", "vec3", "vec4")
+            if not is_conversion or value.is_constant or scalar_of(given) is not SCALARS["i32"]:
+                continue
+            if (
+                wanted is not None
+                and wanted.name in ("i64", "u64")
+                and isinstance(given, Scalar | Vector)
+            ):
+                bits, wide = with_scalar(given, SCALARS["u32"]), with_scalar(given, wanted)
+                rewriter.editor.wrap(
+                    value, f"{wide}({bits}(", f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
+                )
 
 
 def correct_declarations(rewriter: Rewriter) -> None:

@@ -7,7 +7,7 @@ from ..editor import Extent
 from ..interface import Interface
 from ..text import Piece, Text
 from .bounds import clamp_indices
-from .corrections import correct_declarations, correct_expressions
+from .corrections import correct_declarations, correct_expressions, correct_widening
 from .rewriter import Rewriter
 from .wrapping import Wrapper
 
@@ -25,6 +25,7 @@ class Target(NamedTuple):
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
+    miscompares_widened: bool = False
     has_idle_lanes: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
@@ -79,6 +80,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         is_complete = clamp_indices(rewriter)
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
     correct_expressions(rewriter, target.writes_glsl)
+    if target.miscompares_widened:
+        correct_widening(rewriter)
     if target.writes_glsl and interface.handles:
         from .textures import mend_textures
 
