@@ -333,12 +333,13 @@ def test_bools_in_workgroup_memory(device, tuned, declared, store, load, checks)
     assert y.tolist() == x[::-1].tolist()
 
 
-def test_a_widened_integer_compares_with_constants(vulkan):
+def test_a_widened_integer_keeps_its_value(vulkan):
     body = """let a = i64(x[i] % 1000); let v = vec2<i64>(vec2i(x[i]) - 1);
         let u = i64(u64(x[i]));
-        y[i] = u32(a < 0li) + 2u * u32(0li < a) + 4u * u32(v.x >= -1li) + 8u * u32(u < 1li);"""
+        y[i] = u32(a < 0li) + 2u * u32(0li < a) + 4u * u32(v.x >= -1li) + 8u * u32(u < 1li);
+        y[i] += 16u * u32(i64(u32(x[i])) >= 0li);"""
     x, y = np.int32([-2, 3, 0, 1 - 2**31]), np.zeros(4, np.uint32)
     emc.Kernel(wgsl(body, x="r array<i32>", y="w array<u32>", size=4), device=vulkan).run(
         4, x=x, y=y
     )
-    assert y.tolist() == [9, 6, 12, 9]
+    assert y.tolist() == [25, 22, 28, 25]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..codegen import operations as op
 from ..errors import BoundsError
-from ..memory.geometry import Shape
+from ..memory.geometry import Shape, power_of_two
 from ..memory.layout import Strided
 from ..ops import accumulation, scan, selection
 from ..ops.promotion import INT, check_cast, check_numeric
@@ -16,6 +16,7 @@ from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.device import engine_of
+from ..wgsl.types import round_up
 from . import calls
 from .conversion import assignable, item_bytes, uploaded
 from .dispatch import Deferred, Function
@@ -24,6 +25,7 @@ Window = TypeVar("Window", bound=Strided)
 
 _READ = Function("index", selection.read)
 _POSITIONS = Function("nonzero", scan.positions)
+_BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
 
 
@@ -44,9 +46,17 @@ def refuse_to_count(name: str) -> None:
 
 def flat_positions(name: str, x: Any) -> Any:
     """Those of an array's elements that are not zero, in C order. It waits for their count."""
+    padded, count = _padded_positions(name, x)
+    return padded[:count]
+
+
+def _padded_positions(name: str, x: Any) -> tuple[Any, int]:
+    """The same with anything after them, and their count. Counts differ from call to call, and
+    planning takes longer than most kernels, so there are only eight lengths to an octave."""
     refuse_to_count(name)
     count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
-    return x._dispatch((_POSITIONS, count), (x,))
+    length = round_up(count, max(power_of_two(count) // 16, 1))
+    return x._dispatch((_POSITIONS, min(length, x.size)), (x,)), count
 
 
 def frozen_indices(name: str, x: Any, indices: Any, axis: int, length: int) -> View:
@@ -140,9 +150,7 @@ class _Key:
         for pick in self.picks:
             is_host = isinstance(pick.array, np.ndarray)
             if not is_host:
-                indices.append(
-                    flat_positions("indexing by a mask", pick.array) if pick.is_mask else pick.array
-                )
+                indices.append(flat_positions(_BY_MASK, pick.array) if pick.is_mask else pick.array)
             elif pick.is_mask:
                 indices.append(
                     host.frozen(engine_of(x.device), np.flatnonzero(pick.array).astype(INT))
@@ -158,6 +166,12 @@ class _Key:
 
 def read(x: Any, key: Any) -> Any:
     parts = _Key("index", x, key)
+    pick, *others = parts.picks
+    if pick.is_mask and not (others or parts.axis or isinstance(pick.array, np.ndarray)):
+        padded, count = _padded_positions(_BY_MASK, pick.array)
+        return x._dispatch(
+            (_READ, Selection("index", 0, (pick.span,), (False,))), (parts.view, padded)
+        )[:count]
     found, indices = parts.resolved()
     return x._dispatch((_READ, found), (parts.view, *indices))
 

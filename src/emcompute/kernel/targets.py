@@ -11,10 +11,10 @@ def target_of(adapter: Adapter) -> Target:
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
         guards_buffers=is_vulkan and (adapter.is_nvidia or is_llvmpipe),
         writes_glsl=info.backend == "opengl",
+        writes_spirv=is_vulkan,
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
-        miscompares_widened=is_vulkan and not adapter.is_nvidia,
         has_idle_lanes=is_llvmpipe,
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
     )

@@ -96,8 +96,8 @@ def scan_into(
         _Scan(plan, name, reducer, loader, 1).run(space)
 
 
-def positions(count: int, x: Node) -> Node:
-    """The int32 positions in C order of the elements that are not zero, given how many they are."""
+def positions(length: int, x: Node) -> Node:
+    """The int32 positions in C order of the elements that are not zero. The rest is not set."""
     if x.size > 1 << 31:
         raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
 
@@ -108,7 +108,7 @@ def positions(count: int, x: Node) -> Node:
             Space(source.shape, loader.inputs)
         )
 
-    return graph.call(planner, reshape((-1,), True, x), shape=(count,), dtype=INT)
+    return graph.call(planner, reshape((-1,), True, x), shape=(length,), dtype=INT)
 
 
 class _Scan(NamedTuple):

@@ -10,6 +10,7 @@ from .locals import capture_indices
 from .rewriter import Rewriter
 
 _TO_INTEGER = ("i32", "u32", *(f"vec{count}{of}" for count in "234" for of in ("", "i", "u")))
+_TO_LONG = ("i64", "u64", "vec2", "vec3", "vec4")
 #: The least and the greatest f32 that each type holds.
 _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)}
 
@@ -102,29 +103,29 @@ def _saturate(rewriter: Rewriter, call: Node) -> None:
 
 
 def correct_widening(rewriter: Rewriter) -> None:
-    """Mesa 22.3 compares an i32 that was made 64 bits wide wrongly with a constant. So its sign is
-    extended by arithmetic."""
+    """In SPIR-V, naga widens an integer by the sign of the new type, not of the old. And Mesa 22.3
+    compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic."""
     if not re.search(r"\b[iu]64\b", rewriter.module.source.text):
         return
+    rewriter.interface.infer_types()
     for function in rewriter.interface.usage.functions:
         for call in function.nodes:
-            if call.kind != "call" or len(call.children) != 2:
-                continue
-            rewriter.interface.infer_types()
-            value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
-            given, wanted = concrete(value.type), scalar_of(call.type)
-            is_conversion = callee.text in ("i64", "u64", "vec2", "vec3", "vec4")
-            if not is_conversion or value.is_constant or scalar_of(given) is not SCALARS["i32"]:
-                continue
-            if (
-                wanted is not None
-                and wanted.name in ("i64", "u64")
-                and isinstance(given, Scalar | Vector)
-            ):
-                bits, wide = with_scalar(given, SCALARS["u32"]), with_scalar(given, wanted)
-                rewriter.editor.wrap(
-                    value, f"{wide}({bits}(", f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
-                )
+            if call.kind == "call" and len(call.children) == 2:
+                _widen(rewriter, call)
+
+
+def _widen(rewriter: Rewriter, call: Node) -> None:
+    value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
+    given, wanted = concrete(value.type), scalar_of(call.type)
+    if callee.text not in _TO_LONG or value.is_constant or not isinstance(given, Scalar | Vector):
+        return
+    bits, wide = (with_scalar(given, SCALARS[name]) for name in ("u32", "u64"))
+    if scalar_of(given) is SCALARS["u32"] and wanted is SCALARS["i64"]:
+        rewriter.editor.wrap(value, f"{wide}(", ")")
+    elif scalar_of(given) is SCALARS["i32"] and wanted in (SCALARS["i64"], SCALARS["u64"]):
+        rewriter.editor.wrap(
+            value, f"{wide}({bits}(", f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
+        )
 
 
 def correct_declarations(rewriter: Rewriter) -> None:

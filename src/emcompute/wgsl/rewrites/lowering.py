@@ -21,11 +21,11 @@ class Target(NamedTuple):
     #: Whether the device itself keeps each access of a buffer inside its binding.
     guards_buffers: bool = False
     writes_glsl: bool = False
+    writes_spirv: bool = False
     #: Whether it leaves to us what `loops` does.
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
-    miscompares_widened: bool = False
     has_idle_lanes: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
@@ -80,7 +80,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         is_complete = clamp_indices(rewriter)
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
     correct_expressions(rewriter, target.writes_glsl)
-    if target.miscompares_widened:
+    if target.writes_spirv:
         correct_widening(rewriter)
     if target.writes_glsl and interface.handles:
         from .textures import mend_textures
