@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .arrays.manipulation import *  # noqa: F403
     from .arrays.numerics import *  # noqa: F403
     from .arrays.patterns import *  # noqa: F403
+    from .arrays.quantiles import *  # noqa: F403
     from .arrays.reductions import *  # noqa: F403
     from .arrays.sets import *  # noqa: F403
     from .arrays.shapes import *  # noqa: F403

@@ -8,14 +8,14 @@ from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..memory.geometry import integers, whole_number
 from ..memory.layout import DType
-from ..ops import graph, indexing, moments, products, reductions
+from ..ops import graph, joining, moments, products, reductions
 from ..ops.graph import Node
 from ..ops.reductions import Axes
 from .conversion import storable
 from .dispatch import Call, Function
 
 MATMUL: Call = (Function("matmul", products.matmul),)
-STACK = Function("stack", indexing.stack)
+STACK = Function("stack", joining.stack)
 ASTYPE = Function("astype", lambda dtype, x: graph.cast(x, dtype))
 
 

@@ -7,7 +7,7 @@ from ..codegen import operations as op
 from ..codegen import reducers
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axis
-from ..ops import graph, indexing, scan, views
+from ..ops import graph, joining, scan, views
 from ..ops.graph import Given, Node
 from ..ops.promotion import INT, UINT, check_numeric, promote
 from . import calls
@@ -126,7 +126,7 @@ def _differences(count: int, axis: int, place: int, *parts: Node | Given) -> Nod
         dtype = promote(*map(graph.kind_of, parts))
         nodes = [graph.as_node(x.target, "diff", part, dtype) for part in parts]
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        x = indexing.concat(
+        x = joining.concat(
             axis,
             *[n if n.shape else views.view(n, lambda o: o.broadcast(edge, "diff")) for n in nodes],
         )

@@ -13,7 +13,7 @@ from ..memory.geometry import (
     checked_shape,
     integers,
 )
-from ..ops import graph, indexing, scan, searching, views
+from ..ops import graph, indexing, joining, scan, searching, views
 from ..ops.copying import copy
 from ..ops.graph import Node
 from ..ops.promotion import INT
@@ -39,8 +39,8 @@ __all__ = [
     "vstack",
 ]
 
-_CONCAT = Function("concat", indexing.concat)
-_PAD = Function("pad", indexing.pad)
+_CONCAT = Function("concat", joining.concat)
+_PAD = Function("pad", joining.pad)
 
 
 def _parts(name: str, arrays: Any) -> list[Any]:
@@ -121,7 +121,7 @@ def _rolled(shifts: Shape, axes: Shape | None, x: Node) -> Node:
         if shift:
             length = whole.shape[axis]
             spans = (length - shift, length), (0, length - shift)
-            whole = indexing.concat(axis, *[views.narrowed(whole, axis, *span) for span in spans])
+            whole = joining.concat(axis, *[views.narrowed(whole, axis, *span) for span in spans])
     return whole if axes is not None else indexing.reshape(x.shape, True, whole)
 
 
@@ -237,7 +237,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
     """
     x = asarray(x)
     widths = _widths(pad_width, x.shape)
-    if not isinstance(mode, str) or mode not in indexing.PAD_MODES:
+    if not isinstance(mode, str) or mode not in joining.PAD_MODES:
         raise ArgumentError(
             f"pad: mode is {mode!r}; use constant, edge, reflect, symmetric or wrap"
         )

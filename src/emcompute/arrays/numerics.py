@@ -5,7 +5,7 @@ from typing import Any
 from ..codegen import operations as op
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axes, checked_axis
-from ..ops import graph, indexing, products, searching, views
+from ..ops import graph, indexing, joining, products, searching, views
 from ..ops.graph import Given, Node, apply, cast, where
 from ..ops.promotion import accumulator, check_numeric, promote
 from ..ops.reductions import mean_dtype
@@ -120,7 +120,7 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
     else:
         (behind, near), (ahead, far) = slopes(0, length - 2), slopes(1, length - 1)
         inside = (behind * far + ahead * near) / (near + far)
-    return cast(indexing.concat(axis, edge(0, 1), inside, edge(length - 2, length - 3)), dtype)
+    return cast(joining.concat(axis, edge(0, 1), inside, edge(length - 2, length - 3)), dtype)
 
 
 _GRADIENT = Function("gradient", _derivative, is_elementwise=True)
@@ -192,7 +192,7 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
         mode
     ]
     padded = (
-        indexing.pad([widths], "constant", bytes(a.dtype.itemsize), a)
+        joining.pad([widths], "constant", bytes(a.dtype.itemsize), a)
         if any(widths)
         else views.stored(a)
     )

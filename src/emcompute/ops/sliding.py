@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, ceildiv, integers
 from ..plans.planner import Operand
-from . import indexing, views
+from . import joining, views
 from .graph import Node
 
 
@@ -90,7 +90,7 @@ def windows_of(x: Node, axes: list[Axis], value: Any) -> Node:
     """A view of shape (..., rows of windows, columns, window's height, width)."""
     if any(any(axis.widths) for axis in axes):
         widths = [(0, 0)] * (len(x.shape) - 2) + [axis.widths for axis in axes]
-        x = indexing.pad(widths, "constant", np.array(value, x.dtype).tobytes(), x)
+        x = joining.pad(widths, "constant", np.array(value, x.dtype).tobytes(), x)
     y, z = axes
 
     def slid(image: Operand) -> Operand:
