@@ -39,6 +39,7 @@ def offer(monkeypatch, primary, opengl=()):
 @pytest.fixture
 def metal(monkeypatch):
     adapter = disguised(backend="metal")
+    adapter.features = type(adapter.features)(f for f in adapter.features if f != "shader-f64")
     adapter.limits = adapter.limits | {"max_storage_buffers_per_shader_stage": 31}
     offer(monkeypatch, [adapter])
     return emc.Device()
@@ -108,6 +109,29 @@ def test_infinities_go_by_their_bits_under_fast_math(careless_compiler, vulkan, 
         check_infinities(vulkan)
 
 
+def test_doubles_are_emulated_on_long_integers(metal):
+    a = np.float64([0.1, -2.5, 1e300, np.inf, np.nan])
+    x = emc.asarray(a, device=metal)
+    assert_close(x * x / 3 + x, a * a / 3 + a)
+    assert_close(emc.log(x), np.log(a), 1e-15)
+    assert_close(x.cumsum(), a.cumsum())
+    assert metal._engine.target.dialect.emulates(a.dtype)
+
+
+def test_the_least_workgroups_that_webgpu_allows():
+    least = {
+        "max_compute_invocations_per_workgroup": 128,
+        "max_compute_workgroup_storage_size": 16384,
+    }
+    a = np.random.default_rng(0).integers(0, 3000, 9000)
+    with emc.Device(backend="opengl", limits=least) as device:
+        x = emc.asarray(a, device=device)
+        for length in (1000, 9000):
+            assert_same(x[:length].argsort(), a[:length].argsort(kind="stable").astype(np.int32))
+        assert_same(x.cumsum(), a.cumsum())
+        assert_same(emc.bincount(x), np.bincount(a))
+
+
 # Watchdogs
 
 
@@ -135,6 +159,9 @@ def test_large_work_is_cut_to_a_slow_gpus_budget(slow, monkeypatch):
         (lambda: emc.add(a, 3, out=a), x := x + 3),  # Twice over would show, in place.
         (lambda: a @ a.T[:, :64], x @ x.T[:, :64]),
         (lambda: a.T.copy(), x.T),
+        (lambda: a.cumsum(1), x.cumsum(1)),
+        (lambda: emc.sort(a, None), np.sort(x, None)),
+        (lambda: emc.bincount(a.ravel().astype(int)), np.bincount(x.ravel().astype(int))),
         (lambda: emc.fuse(lambda v: (v[:, None] * v[:8]).sum(2))(a), x @ x[:8].T),
         (lambda: emc.fuse(lambda v: v - v.max(1, keepdims=True))(a), x - x.max(1, keepdims=True)),
     ]:

@@ -20,6 +20,9 @@ from .manipulation import stack
 
 __all__ = ["bincount", "histogram"]
 
+#: Their edges are made on the host.
+_MOST_BINS = 1 << 27
+
 _BINCOUNT = Function("bincount", accumulation.bin_totals)
 _COUNT, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 
@@ -95,6 +98,10 @@ def histogram(
     x = arrays[0]
     if isinstance(bins, str):
         raise ArgumentError(f"histogram: bins is {bins!r}; give a count or the edges")
+    if (whole_number(bins) or 0) > _MOST_BINS:
+        raise LimitError(
+            f"histogram: {bins} bins are more than the {_MOST_BINS:,} that it can have"
+        )
     needs_ends = range is None and x.size and whole_number(bins) is not None
     sample = _ends("histogram", x) if needs_ends else np.empty(0, x.dtype)
     try:

@@ -45,6 +45,8 @@ __all__ = [
     "unstack",
 ]
 
+_MOST_EMPTY_PARTS = 1 << 16
+
 
 def shape(x: Any, /) -> Shape:
     """The shape of an array or of host data.
@@ -282,7 +284,7 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Arra
             *integers(given.tolist() if hasattr(given, "tolist") else given, "split: indices"),
             None,
         ]
-    elif count < 1:
+    elif not 0 < count <= max(x.shape[axis], _MOST_EMPTY_PARTS):
         raise ArgumentError(f"split: there cannot be {count} parts")
     else:
         each, longer = divmod(x.shape[axis], count)

@@ -1,8 +1,9 @@
 """What a kernel's text depends on, of all that is known of a device."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..memory.layout import DType
+if TYPE_CHECKING:  # The EMCompute 6 API comes through here, and loads no NumPy.
+    from ..memory.layout import DType
 
 
 class Dialect(NamedTuple):
@@ -17,7 +18,7 @@ class Dialect(NamedTuple):
     has_subgroups: bool = False
     has_float_atomics: bool = False
 
-    def emulates(self, dtype: DType) -> bool:
+    def emulates(self, dtype: "DType") -> bool:
         return dtype.itemsize == 8 and not (
             self.has_float64 if dtype.kind == "f" else self.has_int64
         )
