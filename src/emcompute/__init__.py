@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .arrays.cumulative import *  # noqa: F403
     from .arrays.dtypes import *  # noqa: F403
     from .arrays.elementwise import *  # noqa: F403
+    from .arrays.grids import *  # noqa: F403
     from .arrays.histograms import *  # noqa: F403
     from .arrays.indexing import *  # noqa: F403
     from .arrays.linalg import *  # noqa: F403

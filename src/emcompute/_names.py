@@ -49,5 +49,5 @@ def missing(name: str) -> AttributeError:
     if name in _INSTEAD:
         message += f"; use emcompute.{_INSTEAD[name]}"
     elif not name.startswith("_") and hasattr(sys.modules.get("numpy"), name):
-        message += f"; numpy.{name} works on a host copy, from the array's .numpy()"
+        message += f"; numpy.{name} is for host arrays, such as an Array's .numpy()"
     return AttributeError(message)

@@ -56,6 +56,13 @@ np.interp(3, [1, 5], [0, 8]), np.interp(m * 9, rising, v, period=5.25)
 np.where(n > 0), np.argwhere(n > 30), n.nonzero(), np.unravel_index(abs(n), (4, 13)), np.unravel_index(m.argmax(), m.shape)
 np.isin(n, n[0]), np.isin(v, []), np.isin(gaps, [np.nan, 3], invert=True), np.isin(3, n), np.lexsort([v, n[0] % 3])
 np.digitize(m, rising), np.digitize(rising, rising[::-1], True), np.partition(v, 3)[3], rising.searchsorted(v)
+np.cross(m[:, :3], v[:3]), np.cross(t, t[::-1], axis=0), np.rot90(t, -1, (2, 1)), np.dstack([m, t.T[:4, :, 0].repeat(2, 1)[:, :7]])
+np.delete(m, [0, 2], 1), np.delete(v, v > 0), np.delete(m, slice(3)), np.select([m > 1, m > 0], [m, v], -1.0)
+np.union1d(n, n[0] * 3), np.intersect1d(n, abs(n)), np.setdiff1d(n, n[1:]), n[0, 3] in n, 99 in n
+np.mgrid[0:2, 1:4], np.ogrid[:3, 0:6:2], np.mgrid[-1:1:5j], np.indices((2, 3)), np.triu_indices(4, 1, 6)
+np.diff(np.array([5, 2], np.uint8), prepend=0), np.dot(np.array([100], np.int8), 3), np.fabs(n), np.isclose(n.astype("u1"), 300)
+np.array([1.9, -1.9], int), np.array([0, 2], bool), np.full_like(m, v.max()), np.clip(m, a_min=0, a_max=None)
+np.gradient(v[:3], np.array([0, 10, 30]) + 1_700_000_000), np.interp(1_700_000_005, np.array([0, 10]) + 1_700_000_000, v[:2])
 np.add.reduce(m), np.multiply.outer(v, m), np.add.accumulate(m, 1), np.maximum.reduce(m, None)
 """.strip().splitlines()  # noqa: E501
 
@@ -108,6 +115,8 @@ def test_as_in_numpy(line):
         ("np.interp(v, v, m)", "vectors of one length"),
         ("np.convolve(m, v)", "not both vectors"),
         ("np.digitize(v, v)", "neither rise nor fall"),
+        ("np.unravel_index(-1, (2, 3))[0].numpy()", "index -1 for an axis of 6"),
+        ("np.array([300], np.uint8)", "300 out of bounds"),
         ("np.std(v, ddof=1, correction=1)", "not both"),
         ("np.unravel_index(n[0] * 0 + 6, (2, 3))[0].numpy()", "index 6 for an axis of 6"),
     ],
@@ -115,3 +124,63 @@ def test_as_in_numpy(line):
 def test_bad_input(line, message):
     with pytest.raises(emc.ArgumentError, match=message):
         eval(line, {"np": emc, **{name: emc.asarray(values) for name, values in DATA.items()}})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "d == [0.1, 0.2]",
+        "np.isin(d, [0.1])",
+        "np.searchsorted(d, [0.1, 0.2])",
+        "np.digitize(d, [0.1, 0.2])",
+        "np.append(d, 0.1)",
+        "np.average(d, weights=[0.1, 0.9])",
+        "n + [2**40, 1]",
+        "np.append(n, 2**40)",
+        "np.isclose(1.0, 1 + 1e-9, 0, 1e-12)",
+    ],
+)
+def test_pythons_numbers_keep_their_digits_beside_wide_arrays(line):
+    data = {"d": np.float64([0.1, 0.2]), "n": np.int64([1, 2])}
+    found = eval(line, {"np": emc, **{name: emc.asarray(each) for name, each in data.items()}})
+    assert found.tolist() == eval(line, {"np": np, **data}).tolist()
+
+
+def test_results_stay_beside_their_operands(vulkan):
+    v = emc.asarray([1.0, 2.0, 4.0], device=vulkan)
+    rotation = emc.array([[emc.cos(v[0]), 0], [0, 1.0]])
+    assert rotation.dtype == np.float32
+    found = [
+        rotation,
+        emc.array([v, v]),
+        emc.gradient([1, 2, 3], v),
+        emc.repeat([1, 2, 3], v.astype(int)),
+    ]
+    found += [
+        emc.searchsorted([2, 1], v, sorter=[1, 0]),
+        emc.take_along_axis([7, 8], v[:1].astype(int), None),
+    ]
+    assert {each.device for each in found} == {vulkan}
+
+
+def test_making_arrays_inside_fuse_and_recordings():
+    def make(v):
+        return (
+            emc.eye(3)
+            + emc.diag(v)
+            + emc.linspace(0, 1, 20_000)[-1]
+            + emc.full_like(v, v.max()) * emc.sqrt(4)
+        )
+
+    v = emc.asarray([1.0, 2.0, 4.0])
+    with emc.record() as steps:
+        found = emc.fuse(make)(v)
+    steps.replay()
+    assert found.tolist() == (np.diag([2, 3, 5]) + 9).tolist()
+
+
+@pytest.mark.parametrize(
+    "values", [np.float32(0.1), DATA["m"], np.arange(5000).reshape(50, 100), np.True_]
+)
+def test_printing_shows_the_values_alone(values):
+    assert f"{emc.asarray(values)}" == str(values)

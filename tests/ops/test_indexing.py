@@ -118,6 +118,7 @@ def test_everyday_forms(vulkan):
     assert_close(x[x > 99], a[a > 99])
     assert_close(x[0, 0][True], a[0, 0][True])
     assert_close(x[False], a[False])
+    assert x[emc.zeros(0, bool, vulkan)].shape == (0, 6)
     assert_close(emc.fuse(lambda v, i: v[i, ::2] + 1)(x, x.argmax(0) % 4), a[a.argmax(0), ::2] + 1)
 
 
@@ -161,6 +162,12 @@ def check_at(device, name, dtype):
         else:
             getattr(np, name).at(a, rows, values)
             assert_close(x, a)
+
+
+def test_wider_integers_are_compared_before_they_are_narrowed(vulkan):
+    x = emc.asarray([5, 5], device=vulkan)
+    emc.minimum.at(x, [0, 1], emc.asarray(np.int64([2**32 + 1, 3]), device=vulkan))
+    assert x.tolist() == [5, 3]
 
 
 def test_bincount_and_histogram(device):

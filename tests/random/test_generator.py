@@ -107,6 +107,7 @@ def test_parameters_broadcast(vulkan):
     assert_close(drawn.mean(0), np.float32([[0, 100]] * 2), atol=0.05)
     assert_close(drawn.std(0), np.float32([[1, 1], [0, 0]]), atol=0.05)
     assert rng.uniform([0, 1], means + 1).shape == (2,)
+    assert -100 <= rng.uniform(np.int8([-100]), np.int8([100])).item() <= 100
     bounded = rng.integers([-5, 7], means.astype(int) + 8, (5000, 2), endpoint=True)
     assert (bounded.min(0).tolist(), bounded.max(0).tolist()) == ([-5, 7], [8, 108])
     assert (rng.random().shape, rng.integers(0, size=0).shape) == ((), (0,))
@@ -185,6 +186,7 @@ def test_seeds_copies_and_the_shared_generator():
         (lambda r: r.normal(0, -1), "scale is negative"),
         (lambda r: r.normal([0, 0], size=3), "do not broadcast"),
         (lambda r: r.uniform(1, 0), "high is below low"),
+        (lambda r: r.uniform(0, np.inf), "not finite"),
         (lambda r: r.integers(3, 3), "no values from 3 up to 3"),
         (lambda r: r.integers(300, dtype="u1"), "uint8 has no values"),
         (lambda r: r.integers([1, 5], 3), "some bounds have no int32"),

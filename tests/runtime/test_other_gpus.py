@@ -39,7 +39,7 @@ def offer(monkeypatch, primary, opengl=()):
 @pytest.fixture
 def metal(monkeypatch):
     adapter = disguised(backend="metal")
-    adapter.features = type(adapter.features)(f for f in adapter.features if f != "shader-f64")
+    adapter.features = {k: v for k, v in adapter.features.items() if k != "shader-f64"}
     adapter.limits = adapter.limits | {"max_storage_buffers_per_shader_stage": 31}
     offer(monkeypatch, [adapter])
     return emc.Device()

@@ -22,7 +22,8 @@ ROOM = 64
 KINDS = ["emc_device", "emc_array", "emc_kernel", "emc_event", "emc_recording", "emc_profile"]
 KINDS += ["emc_texture", "emc_sampler"]
 WORDS = """x y a main add sum axis out matmul dense softmax conv2d take pad concat astype
-    float32 clip max_pool2d avg_pool2d batch_norm arange where keepdims getitem setitem add.at sort like
+    float32 clip max_pool2d avg_pool2d batch_norm arange where keepdims
+    getitem setitem add.at sort like
     max_buffer_size x+y vulkan 0 r32float rgba8unorm 3d cube nearest debug"""
 TEXTS = [ffi.new("char[]", text.encode()) for text in ["", SAXPY, SAXPY, "/", *WORDS.split()]]
 TEXTS.append(ffi.new("char[]", b"\xff"))

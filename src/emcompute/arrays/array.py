@@ -82,6 +82,10 @@ class Array(Resident, Operators):
     def __iter__(self) -> Iterator["Array"]:
         return (self[index] for index in range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        found = self == value
+        return bool(found.any() if isinstance(found, Array) else found)
+
     # Between the host and the device
 
     def numpy(self, out: HostArray | None = None) -> HostArray:
@@ -154,6 +158,10 @@ class Array(Resident, Operators):
         if stream is not None or not isinstance(device, Device):
             raise ArgumentError("to_device: give a Device, and no stream")
         return self.__array_namespace__().asarray(self, None, device)  # type: ignore[no-any-return]
+
+    def tobytes(self) -> bytes:
+        """Wait, and give the elements' bytes in C order."""
+        return self.numpy().tobytes()
 
     def tolist(self) -> Any:
         """Wait, and give the values as nested lists of Python's numbers."""
@@ -294,19 +302,27 @@ class Array(Resident, Operators):
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module("emcompute._pickles").array_v1, (self.numpy(),)
 
-    def __repr__(self) -> str:
-        engine = self._view.engine
-        facts = f"shape={self.shape}, dtype={self.dtype}, device={engine.info.name!r}"
-        if not engine.usable or recorder() is not None:
-            return f"Array(<{'recording' if engine.usable else 'device closed'}>, {facts})"
-        # Download only the corners that will be shown.
+    def _is_readable(self) -> bool:
+        return self._view.engine.usable and recorder() is None
+
+    def _text(self, **style: str) -> str:
+        """It downloads only the corners that will be shown."""
         options = np.get_printoptions()
         edge, is_long = options["edgeitems"], self.size > options["threshold"]
         values = _corners(self, edge, 0) if is_long else self.numpy()
-        text = np.array2string(
-            values, separator=", ", prefix="Array(", threshold=0 if is_long else None
-        )
-        return f"Array({text}, {facts})"
+        return np.array2string(values, threshold=0 if is_long else None, **style)  # type: ignore[arg-type]
+
+    def __str__(self) -> str:
+        if not self._is_readable():
+            return repr(self)
+        return self._text() if self.shape else str(self.numpy()[()])
+
+    def __repr__(self) -> str:
+        engine = self._view.engine
+        facts = f"shape={self.shape}, dtype={self.dtype}, device={engine.info.name!r}"
+        if not self._is_readable():
+            return f"Array(<{'recording' if engine.usable else 'device closed'}>, {facts})"
+        return f"Array({self._text(separator=', ', prefix='Array(')}, {facts})"
 
 
 def wrap(view: View) -> Array:

@@ -1,6 +1,7 @@
 """Turns host data into NumPy arrays of a dtype that devices store, never narrowing unasked."""
 
 import struct
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,6 +89,19 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
         return array.astype(own if wanted is None else wanted, copy=False)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"cannot cast {own} to {wanted}: {error}") from None
+
+
+def operand_dtype(data: Any, others: Iterable[Any]) -> DType | None:
+    """Beside a 64-bit array, Python's numbers keep all their digits. Otherwise this is None."""
+    if not any(
+        getattr(getattr(x, "dtype", None), "itemsize", 0) == 8 for x in others
+    ) or not is_python_data(data):
+        return None
+    try:
+        found: DType = np.asarray(data).dtype
+    except ValueError:
+        return None
+    return found if found.kind in "iuf" else None
 
 
 def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:

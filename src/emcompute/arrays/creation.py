@@ -2,23 +2,33 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, checked_shape
+from ..memory.geometry import MAX_RANK, Shape, checked_shape
 from ..memory.layout import DType
 from ..memory.sizes import check_fits
 from ..ops import ranges
-from ..ops.promotion import FLOAT, INT
+from ..ops.promotion import FLOAT, INT, promote
 from ..resident import host, planning
 from ..resident.copying import clone, filled
 from ..runtime.capture import recorder
-from ..runtime.device import Device, engine_of
+from ..runtime.device import Device, default_device, engine_of
 from . import calls
 from .array import Array, dispatch, wrap
-from .conversion import HostArray, exactly, host_array, item_bytes, storable, uploaded
+from .conversion import (
+    HostArray,
+    exactly,
+    host_array,
+    is_python_data,
+    item_bytes,
+    operand_dtype,
+    storable,
+    uploaded,
+)
 from .operators import Operators
 
 __all__ = [
@@ -97,8 +107,35 @@ def array(
     Example:
         emc.array([1, 2], ndmin=2)  # [[1, 2]]
     """
+    if type(data) in (list, tuple) and not is_python_data(data):
+        leaves = list(_leaves(data, 0))
+        if arrays := [leaf for leaf in leaves if isinstance(leaf, Operators)]:
+            kinds = [
+                type(x) if type(x) in (bool, int, float) else getattr(x, "dtype", None)
+                for x in leaves
+            ]
+            device = together(arrays[0])[0].device if device is None else device
+            if dtype is None and all(kind is not None for kind in kinds) and len(set(kinds)) > 1:
+                dtype = promote(*kinds)
+    elif dtype is not None and is_python_data(data) and storable(dtype).kind in "biu":
+        data = _truncated(data, storable(dtype))
     found = asarray(data, dtype, device, copy=copy)
     return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
+
+
+def _leaves(data: Any, depth: int) -> Iterator[Any]:
+    if type(data) not in (list, tuple) or depth > MAX_RANK:
+        yield data
+    else:
+        yield from (leaf for item in data for leaf in _leaves(item, depth + 1))
+
+
+def _truncated(data: Any, dtype: DType) -> HostArray:
+    """Python's numbers as NumPy's `array` takes them, which `asarray` would refuse as inexact."""
+    try:
+        return np.array(data, dtype)
+    except (ValueError, OverflowError) as error:
+        raise ArgumentError(f"array: {error}") from None
 
 
 def copy(x: Any, /) -> Array:
@@ -156,7 +193,10 @@ def together(*data: Any) -> list[Array]:
     """Each as an array. Host data goes to the device of the first that is an array already."""
     arrays: list[Any] = [each for each in data if isinstance(each, Operators)]
     device = arrays[0].device if arrays else None
-    return [asarray(each, None, None if isinstance(each, Operators) else device) for each in data]
+    return [
+        asarray(x) if isinstance(x, Operators) else asarray(x, operand_dtype(x, data), device)
+        for x in data
+    ]
 
 
 def zeros(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
@@ -194,6 +234,10 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, device: Device | None =
     Example:
         emc.full(2, 7)  # [7, 7]
     """
+    if isinstance(fill_value, Operators):
+        own: Any = fill_value
+        home = device if type(own) is not Array else device or default_device()
+        return asarray(own, dtype, home)._broadcast(checked_shape(shape)).copy()
     if dtype is not None:
         dtype = storable(dtype)
     else:

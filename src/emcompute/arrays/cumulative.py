@@ -8,8 +8,8 @@ from ..codegen import reducers
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axis
 from ..ops import graph, joining, scan, views
-from ..ops.graph import Given, Node
-from ..ops.promotion import INT, UINT, check_numeric, promote
+from ..ops.graph import Node
+from ..ops.promotion import INT, UINT, check_numeric
 from . import calls
 from .array import Array, dispatch
 from .conversion import storable
@@ -115,20 +115,16 @@ def cumprod(
     )
 
 
-def _differences(count: int, axis: int, place: int, *parts: Node | Given) -> Node:
+def _differences(count: int, axis: int, place: int, *parts: Node) -> Node:
     """`place` is that of the array among the parts, which are joined first."""
     x = parts[place]
-    if not isinstance(x, Node):
-        raise ArgumentError("diff: x is a number; give an array")
     check_numeric("diff", x.dtype)
     axis = checked_axis(axis, len(x.shape), "diff")
     if count and len(parts) > 1:
-        dtype = promote(*map(graph.kind_of, parts))
-        nodes = [graph.as_node(x.target, "diff", part, dtype) for part in parts]
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         x = joining.concat(
             axis,
-            *[n if n.shape else views.view(n, lambda o: o.broadcast(edge, "diff")) for n in nodes],
+            *[n if n.shape else views.view(n, lambda o: o.broadcast(edge, "diff")) for n in parts],
         )
     for _ in range(min(count, x.shape[axis])):
         later, earlier = (views.narrowed(x, axis, n, x.shape[axis] - 1 + n) for n in (1, 0))
@@ -136,7 +132,7 @@ def _differences(count: int, axis: int, place: int, *parts: Node | Given) -> Nod
     return x
 
 
-_DIFF = Function("diff", _differences, is_elementwise=True)
+_DIFF = Function("diff", _differences)
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:

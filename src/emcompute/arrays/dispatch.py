@@ -14,13 +14,14 @@ from ..ops.schedule import evaluate, evaluate_into
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
 from ..plans.target import Target
+from ..resident.copying import filled
 from ..resident.planning import make_plan, placement
 from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import current
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from .conversion import uploaded
+from .conversion import host_array, operand_dtype, uploaded
 
 
 class Function:
@@ -34,7 +35,8 @@ class Function:
 
     def __call__(self, target: Target, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
         if not self.is_elementwise:
-            operands = [graph.strong(target, self.name, each) for each in operands]
+            is_wide = any(isinstance(x, Node) and x.dtype.itemsize == 8 for x in operands)
+            operands = [graph.strong(target, self.name, each, is_wide) for each in operands]
         return self._build(*parameters, *operands)
 
 
@@ -165,9 +167,10 @@ def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any
             return value._dispatch(call, values, out)
     homes = [value._view.engine for value in (*values, out) if isinstance(value, Resident)]
     engine = homes[0] if homes else engine_of(None)
-    found = [on_device(engine, call[0].name, value) for value in values]
+    found = [on_device(engine, call[0].name, value, values) for value in values]
     if not any(isinstance(value, View) for value in found):
-        found[0] = uploaded(engine, found[0])
+        first = host_array(found[0])
+        found[0] = filled(engine, (), first.dtype, first.tobytes())
     for index, value in enumerate(found):
         if isinstance(value, View):
             found[index] = _new(cls)
@@ -175,7 +178,7 @@ def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any
     return run(cls, call, found, out)
 
 
-def on_device(engine: Engine, operation: str, value: Any) -> Any:
+def on_device(engine: Engine, operation: str, value: Any, others: Sequence[Any]) -> Any:
     """A number that `number_kind` knows, or else a view. Host data goes to the engine's device."""
     if isinstance(value, Resident):
         return value._view
@@ -185,4 +188,4 @@ def on_device(engine: Engine, operation: str, value: Any) -> Any:
         return int(value) if isinstance(value, int) else float(value)
     if value is None or isinstance(value, str):
         raise ArgumentError(f"{operation}: {value!r} is no array or number")
-    return uploaded(engine, value)
+    return uploaded(engine, value, operand_dtype(value, others))

@@ -23,6 +23,7 @@ __all__ = [
     "can_cast",
     "dtype",
     "e",
+    "errstate",
     "finfo",
     "float16",
     "float32",
@@ -37,11 +38,14 @@ __all__ = [
     "integer",
     "intp",
     "isdtype",
+    "isscalar",
     "issubdtype",
     "nan",
     "newaxis",
     "pi",
+    "printoptions",
     "result_type",
+    "set_printoptions",
     "uint8",
     "uint16",
     "uint32",
@@ -59,6 +63,13 @@ float16, float32, float64 = np.float16, np.float32, np.float64
 #: The dtype of indices.
 intp = np.int32
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
+#: NumPy's own serve for these: devices never warn, and printing follows its options.
+errstate, isscalar, printoptions, set_printoptions = (
+    np.errstate,
+    np.isscalar,
+    np.printoptions,
+    np.set_printoptions,
+)
 
 
 def _dtype_of(value: Any) -> DType:

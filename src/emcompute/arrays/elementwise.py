@@ -49,6 +49,7 @@ reciprocal = unary(
     "[2.0, -4.0] -> [0.5, -0.25]",
 )
 abs = unary(op.ABS, "The magnitude.", "[1, -2] -> [1, 2]")
+fabs = unary(Operation("fabs", np.fabs, fn.absolute), "The magnitude, as a float.", "[-2] -> [2.0]")
 sign = unary(Operation("sign", np.sign, fn.sign), "-1, 0 or 1; NaN stays.", "[-3, 0] -> [-1, 0]")
 square = unary(Operation("square", np.square, lambda k, x: x * x), "`x * x`.", "[3] -> [9]")
 sqrt = unary(op.SQRT, "The square root, or NaN below zero.", "[4.0, 9.0] -> [2.0, 3.0]")
@@ -271,7 +272,6 @@ ALIASES = {
     "bitwise_not": "bitwise_invert",
     "conjugate": "conj",
     "deg2rad": "radians",
-    "fabs": "abs",
     "mod": "remainder",
     "power": "pow",
     "rad2deg": "degrees",

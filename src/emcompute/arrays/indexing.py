@@ -10,13 +10,14 @@ from ..ops.graph import Node
 from . import calls, subscripts
 from .array import Array, dispatch
 from .conversion import host_array
-from .creation import arange, asarray
+from .creation import arange, asarray, ones, together
 from .dispatch import Function
 from .manipulation import stack
 from .operators import Operators
 
 __all__ = [
     "argwhere",
+    "delete",
     "flatnonzero",
     "nonzero",
     "put_along_axis",
@@ -57,7 +58,7 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     return _picked(_TAKE, x, indices, calls.one_axis(axis, "take"))
 
 
-def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Array:
     """From each row along an axis, the elements at that row's own positions.
 
     Args:
@@ -69,7 +70,8 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
         emc.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)  # [[2], [3]]
     """
     if axis is None:
-        x, axis = asarray(x).reshape(-1), 0
+        x = together(x, indices)[0] if isinstance(indices, Operators) else asarray(x)
+        x, axis = x.reshape(-1), 0
     return _picked(_TAKE_ALONG_AXIS, x, indices, calls.one_axis(axis, "take_along_axis"))
 
 
@@ -99,6 +101,19 @@ def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> Non
         for own, length in enumerate(x.shape)
     ]
     x[tuple(key)] = values
+
+
+def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
+    """`x` without the positions along an axis that `obj` indexes. It waits for their count.
+
+    Example:
+        emc.delete([5, 6, 7], [0, -1])  # [6]
+    """
+    x = asarray(x).reshape(-1) if axis is None else asarray(x)
+    axis = checked_axis(axis or 0, x.ndim, "delete")
+    is_kept = ones(x.shape[axis], bool, x.device)
+    is_kept[obj,] = False
+    return take(x, flatnonzero(is_kept), axis)
 
 
 def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:

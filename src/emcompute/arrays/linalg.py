@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, checked_axes, checked_axis, integers, whole_number
-from ..ops import contraction, reductions, views
+from ..ops import contraction, joining, reductions, views
 from ..ops.graph import Node, cast
 from ..ops.promotion import accumulator, promote
 from . import calls
@@ -18,7 +18,7 @@ from .elementwise import multiply
 from .patterns import diagonal
 from .shapes import ndim
 
-__all__ = ["dot", "einsum", "inner", "matmul", "outer", "tensordot", "trace", "vecdot"]
+__all__ = ["cross", "dot", "einsum", "inner", "matmul", "outer", "tensordot", "trace", "vecdot"]
 
 
 def matmul(x1: Any, x2: Any, /, *, out: Array | None = None) -> Array:
@@ -58,6 +58,18 @@ def _vecdot(axis: int, a: Node, b: Node) -> Node:
     )
 
 
+def _cross(axis: int, *both: Node) -> Node:
+    both = tuple([views.moved(x, checked_axis(axis, len(x.shape), "cross"), -1) for x in both])
+    if any(x.shape[-1] != 3 for x in both):
+        raise ArgumentError(
+            f"cross: the vectors have lengths {both[0].shape[-1]} and {both[1].shape[-1]}"
+        )
+    a, b = ([views.narrowed(x, -1, n, n + 1) for n in range(3)] for x in both)
+    parts = [a[n - 2] * b[n - 1] - a[n - 1] * b[n - 2] for n in range(3)]
+    return views.moved(joining.concat(-1, *parts), -1, axis)
+
+
+_CROSS = Function("cross", _cross)
 _TENSORDOT = Function("tensordot", _tensordot)
 _VECDOT = Function("vecdot", _vecdot)
 _EINSUM = Function("einsum", contraction.einsum)
@@ -97,6 +109,7 @@ def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """
     ranks = ndim(a), ndim(b)
     if 0 in ranks:
+        a, b = together(a, b)
         return multiply(a, b, out=out)
     return dispatch(MATMUL if ranks[1] <= 2 else (_TENSORDOT, "dot", (-1,), (-2,)), (a, b), out)
 
@@ -122,6 +135,15 @@ def outer(a: Any, b: Any, out: Array | None = None) -> Array:
     """
     a, b = together(a, b)
     return multiply(a.reshape(a.size, 1), b.reshape(-1), out=out)
+
+
+def cross(a: Any, b: Any, /, *, axis: int = -1) -> Array:
+    """The cross products of vectors of three that lie along an axis. The other axes broadcast.
+
+    Example:
+        emc.cross([1, 0, 0], [0, 1, 0])  # [0, 0, 1]
+    """
+    return dispatch((_CROSS, calls.whole(axis, "cross: axis")), (a, b))
 
 
 def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:

@@ -30,6 +30,7 @@ __all__ = [
     "column_stack",
     "concat",
     "concatenate",
+    "dstack",
     "hstack",
     "pad",
     "repeat",
@@ -104,6 +105,16 @@ def hstack(arrays: Sequence[Any], /) -> Array:
     return concat(parts, int(parts[0].ndim > 1))
 
 
+def dstack(arrays: Sequence[Any], /) -> Array:
+    """The arrays joined along the third axis, such as planes into an image.
+
+    Example:
+        emc.dstack([[1, 2], [3, 4]])  # [[[1, 3], [2, 4]]]
+    """
+    parts = [x[(None,) * (2 - x.ndim)] for x in together(*_parts("dstack", arrays))]
+    return concat([x[..., None] if x.ndim == 2 else x for x in parts], 2)
+
+
 def column_stack(arrays: Sequence[Any], /) -> Array:
     """The arrays joined along the second axis, with vectors as columns.
 
@@ -174,15 +185,15 @@ _REPEAT = Function("repeat", _repeated)
 _REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly)
 
 
-def tile(x: Any, repetitions: Any, /) -> Array:
+def tile(x: Any, /, reps: Any) -> Array:
     """`x` repeated as a whole, so many times along each of the last axes.
 
     Example:
         emc.tile([1, 2], (2, 2))  # [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
-    x, counts = asarray(x), integers(repetitions, "tile: repetitions")
+    x, counts = asarray(x), integers(reps, "tile: reps")
     if min(counts, default=0) < 0:
-        raise ArgumentError(f"tile: repetitions is {repetitions}; give counts")
+        raise ArgumentError(f"tile: reps is {reps}; give counts")
     x = x[(None,) * (len(counts) - x.ndim)]
     return dispatch((_REPEAT, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim), (x,))
 
@@ -197,7 +208,8 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     Example:
         emc.repeat([1, 2, 3], [2, 0, 1])  # [1, 1, 3]
     """
-    x = asarray(x).reshape(-1) if axis is None else asarray(x)
+    x = together(x, repeats)[0] if isinstance(repeats, Operators) else asarray(x)
+    x = x.reshape(-1) if axis is None else x
     axis = checked_axis(axis or 0, x.ndim, "repeat")
     counts: Any = repeats if isinstance(repeats, Operators) else host_array(repeats)
     if (counts.dtype.kind == "f" and counts.size) or counts.shape not in (

@@ -5,6 +5,7 @@ from . import (
     cumulative,
     dtypes,
     elementwise,
+    grids,
     histograms,
     indexing,
     linalg,
@@ -24,6 +25,7 @@ from . import (
 MODULES = (
     creation,
     patterns,
+    grids,
     shapes,
     manipulation,
     indexing,

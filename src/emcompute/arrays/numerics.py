@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..codegen import operations as op
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axes, checked_axis
@@ -10,7 +12,7 @@ from ..ops.graph import Given, Node, apply, cast, where
 from ..ops.promotion import accumulator, check_numeric, promote
 from ..ops.reductions import mean_dtype
 from .array import Array, dispatch
-from .creation import asarray, together
+from .creation import together
 from .cumulative import diff
 from .dispatch import Function
 from .manipulation import concat
@@ -34,6 +36,11 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
     at, xs, ys, *outside = (
         graph.as_node(ys.target, "interp", each, accumulator(dtype)) for each in given
     )
+    if isinstance(given[1], Node) and promote(graph.kind_of(x), given[1].dtype).kind in "iu":
+        # Integers such as times have more digits than float32.
+        at, xs = (
+            graph.as_node(ys.target, "interp", each, np.dtype(np.float64)) for each in given[:2]
+        )
     passed = searching.searchsorted(True, xs, at)
     rows = apply(op.MAXIMUM, passed - 1, 0), apply(op.MINIMUM, passed, xs.size - 1)
     x0, x1, y0, y1 = (indexing.take(0, False, each, row) for each in (xs, ys) for row in rows)
@@ -98,7 +105,9 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
         places = views.with_unit_axes(
             spacing, tuple([length if a == axis else 1 for a in range(len(f.shape))])
         )
-        places = cast(places, accumulator(mean_dtype("gradient", spacing.dtype, None)))
+        places = cast(
+            places, accumulator(places.dtype) if places.dtype.kind == "f" else np.dtype(np.int64)
+        )
         steps: Node | None = cast(part(places, 1, length) - part(places, 0, length - 1), wide)
     else:
         steps, spacing = None, graph.as_node(f.target, "gradient", spacing, wide)
@@ -139,7 +148,7 @@ def gradient(f: Any, /, *spacings: Any, axis: Any = None, edge_order: int = 1) -
     Example:
         emc.gradient([1, 4, 9], 2.0)  # [1.5, 2.0, 2.5]
     """
-    f = asarray(f)
+    f = together(f, *[each for each in spacings if isinstance(each, Array)])[0]
     axes = tuple(range(f.ndim)) if axis is None else checked_axes(axis, f.ndim, "gradient")
     if not spacings or (len(spacings) == 1 and not ndim(spacings[0])):
         spacings = (spacings or (1.0,)) * len(axes)

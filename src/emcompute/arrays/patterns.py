@@ -6,29 +6,32 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..memory.geometry import checked_axes, checked_shape
+from ..memory.geometry import Shape, checked_axes, checked_shape
 from ..memory.sizes import check_fits
 from ..ops import graph, ranges, views
+from ..ops.copying import copy, fill
 from ..ops.graph import Node
 from ..ops.promotion import FLOAT, check_numeric
-from ..resident import planning
+from ..plans.planner import Operand, Planner
+from ..resident import copying, planning
 from ..runtime.device import Device, engine_of
 from . import calls
 from .array import Array, dispatch, wrap
-from .conversion import storable
-from .creation import asarray, constant, full, ones, together, zeros
+from .conversion import item_bytes, storable
+from .creation import asarray, constant, full, ones, zeros
 from .dispatch import Function
+from .operators import Operators
 
 __all__ = [
     "diag",
     "diagonal",
     "empty_like",
     "eye",
+    "fill_diagonal",
     "full_like",
     "identity",
     "linspace",
     "logspace",
-    "meshgrid",
     "ones_like",
     "tril",
     "triu",
@@ -99,14 +102,20 @@ def full_like(
     return full(shape, fill_value, dtype, device)
 
 
+def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        line = result.diagonal(offset)
+        fill(plan, result, b"")
+        copy(plan, line, source.broadcast(line.shape, "diag"))
+
+    return graph.call(planner, values, shape=shape, dtype=values.dtype)
+
+
+_ON_DIAGONAL = Function("diag", _on_diagonal)
+
+
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
-    k: int = 0,
-    dtype: Any = None,
-    *,
-    device: Device | None = None,
+    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Device | None = None
 ) -> Array:
     """A matrix with ones on a diagonal, float32 by default.
 
@@ -116,9 +125,11 @@ def eye(
     Example:
         emc.eye(2, 3, 1)  # [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype, device)
-    diagonal(matrix, k)[...] = True
-    return matrix
+    shape, dtype = (
+        checked_shape((N, N if M is None else M)),
+        FLOAT if dtype is None else storable(dtype),
+    )
+    return dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (ones(1, dtype, device),))
 
 
 def identity(n: int, dtype: Any = None, *, device: Device | None = None) -> Array:
@@ -156,9 +167,21 @@ def diag(v: Any, k: int = 0) -> Array:
         raise ArgumentError(f"diag: shape {v.shape} is neither a vector nor a matrix")
     if v.ndim == 2:
         return diagonal(v, k)
-    matrix = zeros((len(v) + abs(calls.whole(k, "diag: k")),) * 2, v.dtype, v.device)
-    diagonal(matrix, k)[...] = v
-    return matrix
+    offset = calls.whole(k, "diag: k")
+    return dispatch((_ON_DIAGONAL, checked_shape((len(v) + abs(offset),) * 2), offset), (v,))
+
+
+def fill_diagonal(x: Array, value: Any) -> None:
+    """Assign to a matrix's main diagonal.
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.fill_diagonal(x, 7)
+        x  # [[7, 0], [0, 7]]
+    """
+    if not isinstance(x, Operators) or x.ndim != 2:
+        raise ArgumentError("fill_diagonal: give an Array with two axes")
+    diagonal(x)[...] = value
 
 
 def _triangle(name: str, offset: int, x: Node) -> Node:
@@ -196,7 +219,6 @@ def triu(x: Any, /, k: int = 0) -> Array:
 def linspace(
     start: float,
     stop: float,
-    /,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -218,12 +240,13 @@ def linspace(
         FLOAT if dtype is None else storable(dtype),
     )
     first, last = calls.real(start, "linspace: start"), calls.real(stop, "linspace: stop")
+    endpoint = bool(endpoint)
     step = (last - first) / (count - endpoint) if count > endpoint else math.nan
     if count > _FEW_VALUES and wanted.kind == "f" and step and math.isfinite(step):
         call = ranges.arange, count, np.dtype(np.float64), wanted
         values = wrap(planning.run(engine_of(device), call, (), (first, step)))
         if endpoint:
-            values[-1] = last
+            copying.fill(values[-1]._view, item_bytes(last, wanted, "linspace"))
     else:
         check_fits(count * wanted.itemsize, engine_of(device).pool.largest)
         with np.errstate(all="ignore"):
@@ -248,30 +271,3 @@ def logspace(
     """
     powers: Array = base ** linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
     return powers.astype(FLOAT if dtype is None else dtype, copy=False)
-
-
-def meshgrid(
-    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
-) -> tuple[Array, ...]:
-    """The coordinates of a grid's points, one array for each vector.
-
-    Args:
-        indexing: With "ij" the axes are in the vectors' order; with "xy" the first two swap.
-        sparse: Whether each keeps a length of 1 along the others' axes.
-        copy: If False they are views, which are far smaller and cannot be written.
-
-    Example:
-        emc.meshgrid([1, 2, 3], [4, 5])[1]  # [[4, 4, 4], [5, 5, 5]]
-    """
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"meshgrid: indexing is {indexing!r}; use xy or ij")
-    vectors, axes = together(*arrays), list(range(len(arrays)))
-    if indexing == "xy":
-        axes[:2] = reversed(axes[:2])
-    shape = checked_shape([vectors[axis].size for axis in axes])
-    grids = [
-        x.reshape([x.size if a == axis else 1 for a in range(len(axes))])
-        for x, axis in zip(vectors, axes, strict=True)
-    ]
-    grids = grids if sparse else [grid._broadcast(shape) for grid in grids]
-    return tuple([grid.copy() if copy else grid for grid in grids])

@@ -12,7 +12,7 @@ from ..ops.graph import Node, apply, cast
 from ..ops.promotion import BOOL, INT, check_numeric, exact_common
 from . import subscripts
 from .array import Array, dispatch
-from .creation import asarray, full, zeros
+from .creation import asarray, full, together, zeros
 from .cumulative import cumsum, diff
 from .dispatch import Function
 from .indexing import take
@@ -20,7 +20,17 @@ from .manipulation import concat
 from .shapes import moveaxis
 from .sorting import argsort, comparable, lexsort, sort
 
-__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "intersect1d",
+    "isin",
+    "setdiff1d",
+    "union1d",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]
 
 
 def unique(
@@ -165,3 +175,37 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
     elif type(x2) in (int, float):
         x2 = comparable(x2, x1 := asarray(x1))
     return dispatch((_IS_IN, bool(invert)), (x1, x2))
+
+
+def union1d(x1: Any, x2: Any, /) -> Array:
+    """The distinct elements that are in either, sorted. It waits for their count.
+
+    Example:
+        emc.union1d([3, 1], [2, 3])  # [1, 2, 3]
+    """
+    found: Array = unique(concat([x1, x2], None))
+    return found
+
+
+def _filtered(x1: Any, x2: Any, invert: bool) -> Array:
+    x1, x2 = together(x1, x2)
+    values: Array = unique(x1)
+    return values[isin(values, x2, invert=invert)]
+
+
+def intersect1d(x1: Any, x2: Any, /) -> Array:
+    """The distinct elements of `x1` that are in `x2`, sorted. It waits for their count.
+
+    Example:
+        emc.intersect1d([3, 1, 3], [2, 3])  # [3]
+    """
+    return _filtered(x1, x2, False)
+
+
+def setdiff1d(x1: Any, x2: Any, /) -> Array:
+    """The distinct elements of `x1` that are not in `x2`, sorted. It waits for their count.
+
+    Example:
+        emc.setdiff1d([3, 1, 3], [2, 3])  # [1]
+    """
+    return _filtered(x1, x2, True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, BoundsError
 from ..memory.geometry import (
     Shape,
     checked_axes,
@@ -16,6 +16,7 @@ from ..memory.geometry import (
     whole_number,
 )
 from ..ops import graph
+from . import calls
 from .array import Array
 from .creation import asarray, together
 
@@ -36,6 +37,7 @@ __all__ = [
     "permute_dims",
     "ravel",
     "reshape",
+    "rot90",
     "shape",
     "size",
     "split",
@@ -145,7 +147,7 @@ def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
     return x._permuted(tuple([{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)]))
 
 
-def moveaxis(x: Any, source: Any, destination: Any, /) -> Array:
+def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     """A view with some axes in new places, and the others in their old order.
 
     Example:
@@ -169,7 +171,10 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     """
     x = asarray(x)
     rank = x.ndim + len(integers(axis, "expand_dims: axis"))
-    new = checked_axes(axis, rank, "expand_dims")
+    try:
+        new = checked_axes(axis, rank, "expand_dims")
+    except ArgumentError as error:  # The standard asks for an IndexError.
+        raise BoundsError(str(error)) from None
     return x[tuple([None if place in new else slice(None) for place in range(rank)])]
 
 
@@ -237,6 +242,20 @@ def fliplr(x: Any, /) -> Array:
         emc.fliplr([[1, 2]])  # [[2, 1]]
     """
     return flip(x, 1)
+
+
+def rot90(x: Any, /, k: int = 1, axes: Any = (0, 1)) -> Array:
+    """A view turned by so many quarters, from the first of two axes towards the second.
+
+    Example:
+        emc.rot90([[1, 2], [3, 4]])  # [[2, 4], [1, 3]]
+    """
+    x = asarray(x)
+    if len(pair := checked_axes(axes, x.ndim, "rot90")) != 2:
+        raise ArgumentError(f"rot90: axes is {axes}; give two")
+    for _ in range(calls.whole(k, "rot90: k") % 4):
+        x = swapaxes(flip(x, pair[1]), *pair)
+    return x[...]
 
 
 def broadcast_shapes(*shapes: Any) -> Shape:

@@ -1,5 +1,6 @@
 """Sorting, and searching in what is sorted."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from .array import Array, dispatch
 from .creation import asarray, together
 from .dispatch import Function
 from .indexing import take, take_along_axis
+from .operators import Operators
 
 __all__ = [
     "argpartition",
@@ -113,7 +115,7 @@ def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
     Example:
         emc.lexsort([[1, 0, 0], [5, 5, 4]])  # [2, 1, 0]
     """
-    columns = together(*keys)
+    columns = together(*keys) if hasattr(keys, "__iter__") else []
     if len({column.shape for column in columns}) != 1:
         raise ArgumentError("lexsort: give at least one key, and all in one shape")
     order = argsort(columns[0], axis)
@@ -158,7 +160,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     if side not in ("left", "right"):
         raise ArgumentError(f"searchsorted: side is {side!r}; use left or right")
     if sorter is not None:
-        x1 = take(x1, sorter)
+        x1 = take(together(x1, x2)[0] if isinstance(x2, Operators) else x1, sorter)
     if type(x2) in (int, float):
         x1 = asarray(x1)
         x2 = comparable(x2, x1)
@@ -167,6 +169,8 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
 
 def comparable(number: float, x: Array) -> Any:
     """A Python number in a dtype in which it compares with an array as it does in NumPy."""
+    if abs(number) > sys.float_info.max and type(number) is int:
+        number = sys.float_info.max if number > 0 else -sys.float_info.max
     if x.dtype.kind == "f":
         with np.errstate(over="ignore"):
             own = x.dtype.type(number)

@@ -124,7 +124,8 @@ class _Key:
                 basic.append(item)
                 place += 0 if type(item) is int else 1 if item is None else span
             else:
-                if array.dtype.kind == "b" and array.shape != x.shape[axis : axis + span]:
+                pairs = zip(array.shape, x.shape[axis:], strict=False)
+                if array.dtype.kind == "b" and any(n not in (0, length) for n, length in pairs):
                     raise BoundsError(
                         f"{name}: a mask of shape {array.shape} does not suit shape {x.shape} "
                         f"at axis {axis}"
@@ -187,6 +188,9 @@ def write(x: Any, key: Any, value: Any) -> None:
 def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
     """`name` is that of the element-wise function."""
     check_numeric(f"{name}.at", x.dtype)
+    if name in ("maximum", "minimum") and isinstance(value, Resident) and x.dtype.kind in "iu":
+        ends = np.iinfo(x.dtype)  # A wider integer would wrap before it is compared.
+        value = value if np.can_cast(value._view.dtype, x.dtype) else value.clip(ends.min, ends.max)  # type: ignore[attr-defined]
     if not is_advanced(key):
         update, view = calls.applying(accumulation.UPDATES[name].operation), x[key]
         x._dispatch(update, (view, _values(f"{name}.at", view, value)), view)
@@ -231,7 +235,9 @@ def _write_where(parts: _Key, values: View) -> bool:
     ):
         return False
     after = view.shape[parts.axis + pick.span :]
-    if len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1:
+    if not pick.array.size or (
+        len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1
+    ):
         return False
     values = fitted(values, (*view.shape[: parts.axis], 1, *after))
     values = values.index((*[slice(None)] * parts.axis, *[None] * (pick.span - 1)))

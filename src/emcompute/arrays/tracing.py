@@ -76,7 +76,7 @@ class Trace:
         tracer._trace, tracer._node, tracer._is_own = self, node, False
         return tracer
 
-    def adopt(self, operation: str, value: Any) -> Any:
+    def adopt(self, operation: str, value: Any, others: Sequence[Any] = ()) -> Any:
         """A tracer of this trace, or a number."""
         engine = self.inputs.engine
         if isinstance(value, Tracer):
@@ -84,7 +84,7 @@ class Trace:
                 return value
             value._trace.check_open()  # That of a function further out, which has to stop here.
             found = value._trace.inputs.run([value._node])[0]
-        elif not isinstance(found := on_device(engine, operation, value), View):
+        elif not isinstance(found := on_device(engine, operation, value, others), View):
             return found
         if found.engine is not engine:
             raise different_devices(operation)
@@ -140,7 +140,9 @@ class Tracer(Deferred, Operators):
                 numbers.append(value.item() if kind in NUMPY_SCALARS else value)
             else:
                 trace.check_open()
-                return self._dispatch(call, [trace.adopt(call[0].name, v) for v in values], out)
+                return self._dispatch(
+                    call, [trace.adopt(call[0].name, v, values) for v in values], out
+                )
         node = trace.nodes.get(tuple(key))
         if node is None:
             node = self._build(tuple(key), values)
@@ -177,6 +179,10 @@ class Tracer(Deferred, Operators):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def device(self) -> Device:

@@ -1,5 +1,6 @@
 """Element-wise functions that take options, or are made of several steps."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..ops import graph
 from ..ops.graph import Given, Node, apply
+from ..ops.promotion import promote
 from ..runtime.device import Device
 from . import calls
 from .array import Array, dispatch
@@ -27,6 +29,7 @@ __all__ = [
     "nan_to_num",
     "real",
     "round",
+    "select",
     "where",
 ]
 
@@ -63,16 +66,29 @@ def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Gi
 _CLIP = Function("clip", _clip, is_elementwise=True)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None, *, out: Array | None = None) -> Array:
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    *,
+    out: Array | None = None,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> Array:
     """`x` limited to a range.
 
     Args:
         min, max: Arrays or numbers, which broadcast, or None for no limit.
+        a_min, a_max: NumPy's other names for them.
         out: An Array to write the result to.
 
     Example:
         emc.clip([1, 5, 9], 2, 6)  # [2, 5, 6]
     """
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ArgumentError("clip: a limit is given twice")
+    min, max = a_min if min is None else min, a_max if max is None else max
     if min is not None and max is not None:
         return dispatch((_CLIP, (op.MAXIMUM, op.MINIMUM)), (x, min, max), out)
     if min is None and max is None:
@@ -139,6 +155,22 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     return dispatch((_DIVMOD,), (x1, x2))  # type: ignore[return-value]
 
 
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    """For each element, the choice of the first condition that holds, or else the default.
+
+    Example:
+        emc.select([[True, False, False], [True, True, False]], [1, 2], 9)  # [1, 2, 9]
+    """
+    if not 0 < len(condlist) == len(choicelist):
+        raise ArgumentError(
+            f"select: there are {len(condlist)} conditions for {len(choicelist)} choices"
+        )
+    found: Array = default
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        found = where(condition, choice, found)
+    return found
+
+
 def real(x: Any, /) -> Array:
     """The real part, which for a real array is a view of it.
 
@@ -193,7 +225,7 @@ def _is_close(equal_nan: bool, *given: Node | Given) -> Node:
     a, b, relative, absolute = given
     if not isinstance(a, Node) and not isinstance(b, Node):
         a = graph.strong(target, "isclose", a)
-    dtype = (apply(op.MAXIMUM, a, b) * 1.0).dtype
+    dtype = promote(graph.kind_of(a), graph.kind_of(b), float)
     x, y = (graph.as_node(target, "isclose", each, dtype) for each in (a, b))
     is_near = apply(op.ABS, x - y) <= apply(op.ABS, y) * relative + absolute
     is_close = (is_near & apply(op.ISFINITE, y)) | apply(op.EQUAL, x, y)
@@ -209,6 +241,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     Example:
         emc.isclose([1.0, 1.1], 1.000001)  # [True, False]
     """
+    if type(a) in (int, float) and type(b) in (int, float):
+        a = np.float64(a)
     return dispatch((_IS_CLOSE, bool(equal_nan)), (a, b, rtol, atol))
 
 

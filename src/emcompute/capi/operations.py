@@ -32,9 +32,25 @@ FUSIBLE: dict[str, Operation] = {
     **{name: getattr(statistics, name) for name in ("std", "var")},
 }
 #: These write to their first array, and give nothing.
-IN_PLACE = {"put_along_axis", "setitem", "random.shuffle", *(f"{name}.at" for name in UPDATES)}
+IN_PLACE = {
+    "fill_diagonal",
+    "put_along_axis",
+    "setitem",
+    "random.shuffle",
+    *(f"{name}.at" for name in UPDATES),
+}
 #: These give no arrays, or take what C has none of.
-_PYTHON_ONLY = {"asnumpy", "broadcast_shapes", "from_dlpack", "ndim", "shape", "size"}
+_PYTHON_ONLY = {
+    "select",
+    "asnumpy",
+    "broadcast_shapes",
+    "from_dlpack",
+    "mgrid",
+    "ogrid",
+    "ndim",
+    "shape",
+    "size",
+}
 
 
 def _array(name: str, value: Any, role: str = "the first argument") -> Array:
@@ -112,8 +128,9 @@ ALL: dict[str, Operation] = {
     if name not in _PYTHON_ONLY and not module.__name__.endswith("dtypes")
 }
 for _adapter, _names in (
-    (_one_by_one, "column_stack concat concatenate hstack lexsort stack vstack"),
-    (_beside, "arange empty eye full identity linspace logspace ones zeros"),
+    (_one_by_one, "column_stack concat concatenate dstack hstack lexsort stack vstack"),
+    (_beside, "arange empty eye full identity indices linspace logspace ones zeros"),
+    (_beside, "tril_indices triu_indices"),
     (_as_array, "allclose array_equal"),
 ):
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}

@@ -156,12 +156,20 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
     return Node(target, Kind.NUMBER, dtype, (), detail=number)
 
 
-def strong(target: Target, operation: str, argument: Node | Given) -> Node:
-    """A number as an array of no axes, with the dtype that `asarray` would give it."""
+def strong(target: Target, operation: str, argument: Node | Given, is_wide: bool = False) -> Node:
+    """A number as an array of no axes, with the dtype that `asarray` would give it, or 64 bits."""
     if isinstance(argument, Node):
         return argument
     kind = kind_of(argument.value)
-    dtype = kind if isinstance(kind, np.dtype) else INT if kind is int else FLOAT
+    dtype = (
+        kind
+        if isinstance(kind, np.dtype)
+        else np.dtype(kind)
+        if is_wide
+        else INT
+        if kind is int
+        else FLOAT
+    )
     check_numeric(operation, dtype)
     return as_node(target, operation, argument, dtype)
 

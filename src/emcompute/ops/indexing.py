@@ -51,24 +51,27 @@ def _position(is_signed: bool) -> Operation:
 _POSITIONS = {"i": _position(True), "u": _position(False)}
 
 
-def checked_rows(name: str | None, index: Node, length: int) -> Node:
+def checked_rows(name: str | None, index: Node, length: int, counts_back: bool = True) -> Node:
     """Indices as uint32 rows. Given an operation's name, one out of range is a fault."""
     index = cast(index, INT) if index.dtype.itemsize < 4 else index
     limit = graph.as_node(index.target, "take", length, UINT)
-    row = raw(_POSITIONS[index.dtype.kind], UINT, index, limit)
+    row = raw(_POSITIONS[index.dtype.kind if counts_back else "u"], UINT, index, limit)
     if name is None:
         return row
     return Node(index.target, Kind.CHECK, UINT, row.shape, (row, index, limit), Fault(name))
 
 
 def checked_positions(name: str, index: Node, length: int) -> Node:
-    """Indices as int32 that count from the start. One out of range is a fault."""
+    """Indices as int32. One that is negative or out of range is a fault."""
     if index.dtype.kind not in "iu" or length > 1 << 31:
         raise ArgumentError(f"{name}: give integers, for a shape of at most 2**31 elements")
 
     def planner(plan: Planner, result: Operand, given: Operand) -> None:
         evaluate_into(
-            plan, cast(checked_rows(name, leaf(plan.target, given), length), INT), result, name
+            plan,
+            cast(checked_rows(name, leaf(plan.target, given), length, False), INT),
+            result,
+            name,
         )
 
     return graph.call(planner, index, shape=index.shape, dtype=INT)

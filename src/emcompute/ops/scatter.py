@@ -79,5 +79,5 @@ def scatter(
                 arguments.buffers,
                 arguments.uniforms | expression.uniforms(),
                 size,
-                expression.formula.weight + 256,  # A scattered store takes a cache line's time.
+                expression.formula.weight + (16 if bins else 256),  # Or a cache line's time.
             )

@@ -22,6 +22,7 @@ __all__ = [
     "randint",
     "randn",
     "random",
+    "random_sample",
     "seed",
     "shuffle",
     "standard_normal",
@@ -76,6 +77,7 @@ def _shared(method: Callable[..., Any]) -> Callable[..., Any]:
 
 random, uniform = _shared(Generator.random), _shared(Generator.uniform)
 normal, standard_normal = _shared(Generator.normal), _shared(Generator.standard_normal)
+random_sample = random
 exponential, choice = _shared(Generator.exponential), _shared(Generator.choice)
 permutation, shuffle = _shared(Generator.permutation), _shared(Generator.shuffle)
 

@@ -89,6 +89,9 @@ class Generator:
                 calls.real(offset, f"{name}: a parameter"),
                 calls.real(scale, f"{name}: a parameter"),
             )
+            _require(
+                name, name != "uniform" or math.isfinite(numbers[1]), "the range is not finite"
+            )
             _require(name, numbers[1] >= 0, _NEGATIVE[name])
             return self._draw(distribution, shape, wanted, *numbers)
         offset, scale = (self._here(name, x, wanted) for x in (offset, scale))
@@ -104,10 +107,11 @@ class Generator:
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
         """Uniform values from `low` to `high`, which only rounding can give."""
-        low, high = (
-            x if isinstance(x, Array | int | float) else self._here("uniform", x)
-            for x in (low, high)
-        )
+        if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
+            wanted = FLOAT if dtype is None else storable(dtype)
+            low, high = (self._here("uniform", x, wanted) for x in (low, high))
+        else:
+            low, high = calls.real(low, "uniform: low"), calls.real(high, "uniform: high")
         return self._floats(distributions.uniform, low, high - low, size, dtype)
 
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Array:
