@@ -102,10 +102,18 @@ def test_a_fused_method():
     assert Scaler().apply(emc.ones(1)).item() == 5
 
 
-@pytest.mark.parametrize("module", [emc, emc.nn, emc.ir, emc.compat], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module", [emc, emc.nn, emc.ir, emc.compat, emc.random], ids=lambda m: m.__name__
+)
 def test_public_names_are_pickled_by_their_public_address(module):
+    def address(name):
+        return f"c{module.__name__}\n{name}\n".encode()
+
     for name in module.__all__:
         if callable(item := getattr(module, name)):
-            stored = f"c{module.__name__}\n{name}\n".encode()
-            assert pickle.dumps(item, 0).startswith(stored)
-            assert pickle.loads(stored + b".") is item
+            assert pickle.loads(address(name) + b".") is item
+            # A second spelling, such as `concatenate`, is stored as the first, and NumPy's own
+            # objects, such as `float32`, as NumPy's.
+            if item is not getattr(np, item.__name__, None):
+                assert item.__name__ in module.__all__
+                assert pickle.dumps(item, 0).startswith(address(item.__name__))
