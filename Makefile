@@ -1,5 +1,6 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
+# make test-slow     the tests that `make test` leaves out: installing, bundles, interruptions, the self-test
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
 # make bench         set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
@@ -14,7 +15,7 @@ WINDOWS = build/windows
 FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
 
-.PHONY: setup demo lint test wine test-windows stress bench dist clean
+.PHONY: setup demo lint test test-slow wine test-windows stress bench dist clean
 
 $(VENV)/installed: pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -39,7 +40,11 @@ lint: $(VENV)/installed
 test: setup lint
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m alone
-	$(BIN)/python -m pytest -q -m "not alone" -n auto
+	$(BIN)/python -m pytest -q -m "not alone and not slow" -n auto
+
+test-slow: setup
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
+	$(BIN)/python -m pytest -q -m slow -n auto
 
 wine: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl

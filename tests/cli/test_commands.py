@@ -184,6 +184,7 @@ def test_textures(command):
     assert "give a sampler like" in command("run", path, "smoothly=1", *values, status=1)
 
 
+@pytest.mark.slow
 def test_selftest_passes(command, backend):
     report = command("selftest", "--backend", backend)
     assert f"({backend}, " in report

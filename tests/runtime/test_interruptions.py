@@ -9,6 +9,7 @@ from support import run, run_python
 WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["raises", "uses the library"])
 @pytest.mark.parametrize(
     ("backend", "work"), [*(("vulkan", work) for work in WORK), ("opengl", "operations")]

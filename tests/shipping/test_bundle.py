@@ -13,6 +13,8 @@ from emcompute.cli import main
 from emcompute.shipping import bundle as bundling
 from emcompute.shipping import modules
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = [str(ROOT), sys.prefix, sys.base_prefix]
 
 

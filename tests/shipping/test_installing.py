@@ -11,6 +11,8 @@ from support import ROOT, build, run, run_python
 import build_tools
 import emcompute as emc
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("way", ["folder", "wheel", "editable", "git"])
 def test_each_way_of_installing_gives_a_working_c_library(way, checkout, wheel, tmp_path):
