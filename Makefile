@@ -1,6 +1,6 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
-# make test-slow     the tests that `make test` leaves out: installing, bundles, interruptions, the self-test
+# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions, the self-test
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
 # make bench         set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
