@@ -44,9 +44,18 @@ def test_long_rows(device, dtype, is_descending):
 
 @pytest.mark.parametrize("dtype", ["u4", "i8"])
 def test_ranking_by_ballots_with_any_subgroup(vulkan, monkeypatch, dtype):
-    monkeypatch.setattr(sorting, "TILINGS", [Tiling(32, 4, 4)])
+    monkeypatch.setattr(sorting, "TILINGS", [Tiling(32, 8, 4)])
+    monkeypatch.setattr(sorting, "LONG_ROW", 0)
     a = with_ties(np.random.default_rng(2), 5003, np.dtype(dtype))
     check(emc.asarray(a, device=vulkan), a)
+
+
+def test_the_kernels_of_large_arrays(vulkan, monkeypatch):
+    monkeypatch.setattr(sorting, "MANY_ELEMENTS", 0)
+    monkeypatch.setattr(sorting, "LONG_ROW", 9000)
+    for shape in [(3, 2049), (2, 4096), (20_001,)]:
+        a = with_ties(np.random.default_rng(2), shape, np.dtype("f4"))
+        check(emc.asarray(a, device=vulkan), a)
 
 
 def test_lengths_axes_and_layouts(device):

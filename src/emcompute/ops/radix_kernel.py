@@ -16,7 +16,7 @@ from ..plans.planner import Signature
 
 class Tiling(NamedTuple):
     width: int
-    #: The keys of each thread.
+    #: The keys of each thread: at least as many as there are teams.
     items: int
     #: So many threads rank their keys together, in one word of a ballot.
     team: int
@@ -31,7 +31,7 @@ class Tiling(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        return 4 * (self.size + (2 * self.width // self.team + 3) * self.width)
+        return 4 * (self.size + (self.width // self.team + 3) * self.width)
 
 
 class _Tile:
@@ -89,6 +89,8 @@ class MoveDigits(Signature):
     width: int
     order: Order
     tiling: Tiling
+    #: Whether a row has other tiles. Without them, it needs no counts.
+    has_sums: bool
     stores_keys: bool
     #: Positions that it stores and does not load are those of the keys now.
     loads_positions: bool
@@ -105,45 +107,47 @@ class MoveDigits(Signature):
         first = thread / team * (team * items) + (thread & (team - 1))
         slots = [first + n * team for n in range(items)]
         elements = [split(tile.load(tile.keys, "keys", slot)) for slot in slots]
+        if self.has_sums:  # They are loaded now, since no load is moved up past a barrier.
+            sums, own = k.bind("sums", 1), k.word("sums_start") + thread
+            so_far = sums[own + tile.number * width]
+            in_row = sums[own + ((tile.row + 1) * k.word("tiles") - 1) * width]
         digits = [tile.digit(element, slot) for element, slot in zip(elements, slots, strict=True)]
-        ranker = _Ranker(k, group, self.tiling)
+        ordered = k.shared("ordered", atomic(u32), width * items)
+        ranker = _Ranker(k, group, self.tiling, ordered)
         ranks = ranker.ranks(digits)
 
         # From here until the next barrier, a thread looks after the digit of its own number.
-        sums = k.bind("sums", 1)
-        own = k.word("sums_start") + thread
-        so_far = sums[own + tile.number * width]
-        in_row = sums[own + ((tile.row + 1) * k.word("tiles") - 1) * width]
         before = [k.const(0, u32)]
         for index in range(width // team):
             before.append(before[-1] + ranker.counts[thread + index * width])
         count, zero = before.pop(), k.const(0, u32)
-        ((in_tile, lower),) = group.exclusive_scan(SUM, [zero, zero], [[count, in_row]])
+        if self.has_sums:
+            ((in_tile, lower),) = group.exclusive_scan(SUM, [zero, zero], [[count, in_row]])
+            shifts = k.shared("shifts", u32, width)
+            shifts[thread] = tile.row_start + lower + so_far - count - in_tile
+        else:
+            ((in_tile,),) = group.exclusive_scan(SUM, [zero], [[count]])
         for index, earlier in enumerate(before):
             ranker.counts[thread + index * width] = in_tile + earlier
-        shifts = k.shared("shifts", u32, width)
-        shifts[thread] = tile.row_start + lower + so_far - count - in_tile
         k.barrier()
         places = [
             ranker.counts[ranker.base + digit] + rank
             for digit, rank in zip(digits, ranks, strict=True)
         ]
 
-        ordered, rounds = (
-            k.shared("ordered", u32, width * items),
-            [thread + n * width for n in range(items)],
-        )
+        rounds = [thread + n * width for n in range(items)]
 
         def reordered(words: Words) -> Words:
-            k.barrier()
             for place, word in zip(places, words, strict=True):
                 ordered[place] = word
             k.barrier()
-            return [ordered[slot] for slot in rounds]
+            found = [ordered[slot] for slot in rounds]
+            k.barrier()
+            return found
 
         elements = list(zip(*map(reordered, zip(*elements, strict=True)), strict=True))
         goals = [
-            shifts[tile.digit(each, slot)] + slot
+            (shifts[tile.digit(each, slot)] if self.has_sums else tile.row_start) + slot
             for each, slot in zip(elements, rounds, strict=True)
         ]
 
@@ -166,12 +170,13 @@ class MoveDigits(Signature):
 class _Ranker:
     """Finds, for each key, how many of its team's keys before it have the same digit."""
 
-    def __init__(self, k: KernelBuilder, group: Workgroup, tiling: Tiling) -> None:
+    def __init__(self, k: KernelBuilder, group: Workgroup, tiling: Tiling, spare: Memory) -> None:
+        """`spare` is a tile of workgroup memory, which is free again when the ranks are known."""
         self._k, self._group, self._tiling = k, group, tiling
         width, _, team = tiling
         #: For each team and digit: its keys so far, and the threads that have it now.
         self.counts = k.shared("counts", atomic(u32), width // team * width)
-        self._masks = k.shared("masks", atomic(u32), width // team * width)
+        self._masks = spare
         self.base = group.thread / team * width
         self._bit = k.const(1, u32) << (group.thread & (team - 1))
 

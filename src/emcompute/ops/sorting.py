@@ -27,8 +27,10 @@ from .schedule import evaluate, evaluate_into
 from .searching import plan_search
 from .windows import whole_extent
 
-#: Each is tried in turn, until one fits the device.
+#: Each is tried in turn, until one fits the device. The first takes longer to compile and leaves
+#: more slots empty, so it is only for long rows.
 TILINGS = [
+    Tiling(256, 32, 32),
     Tiling(256, 16, 32),
     Tiling(256, 8, 32),
     Tiling(128, 16, 32),
@@ -36,6 +38,10 @@ TILINGS = [
     Tiling(32, 4, 32),
 ]
 _LEAST_WIDTH = 64
+LONG_ROW = 1 << 22
+#: A network's work for each element grows with the row. Beyond this length, and with enough rows
+#: to pay for the launches, digits are quicker.
+_LONGEST_NETWORK, MANY_ELEMENTS = 2048, 1 << 20
 
 
 def sort(axis: int, is_descending: bool, x: Node) -> Node:
@@ -94,7 +100,9 @@ class _Sort(NamedTuple):
             part = [each.narrow(0, first, first + count) for each in (result, source)]
             if length > most:
                 self._in_pieces(part[0].index(0), part[1].index(0), most)
-            elif length <= most_slots(target, self.order.words):
+            elif length <= most_slots(target, self.order.words) and (
+                length <= _LONGEST_NETWORK or count * length < MANY_ELEMENTS
+            ):
                 self._bitonic(*part)
             else:
                 self._radix(*part)
@@ -118,7 +126,7 @@ class _Sort(NamedTuple):
         tiling = next(
             (
                 t
-                for t in TILINGS
+                for t in TILINGS[length < LONG_ROW :]
                 if t.width <= target.most_threads and t.shared_bytes <= target.shared_bytes
             ),
             None,
@@ -132,18 +140,19 @@ class _Sort(NamedTuple):
         launch = functools.partial(plan.launch, workgroups=count, elements=source.size)
         for shift in range(0, self.order.bits, tiling.digit_bits):
             uniforms = {"length": length, "tiles": shape[1], "count": count, "shift": shift}
-            counts, sums = plan.new(shape, UINT), plan.new(shape, UINT)
-            buffers = {"keys": whole_extent(keys), "counts": whole_extent(counts)}
-            launch(
-                CountDigits(self.name, tiling.width, self.order, tiling),
-                buffers=buffers,
-                uniforms=uniforms,
-                operations=16,
-            )
-            scan_into(plan, self.name, reducers.SUM, [leaf(target, counts)], 1, sums)
+            buffers = {"keys": whole_extent(keys)}
+            if shape[1] > 1:
+                counts, sums = plan.new(shape, UINT), plan.new(shape, UINT)
+                launch(
+                    CountDigits(self.name, tiling.width, self.order, tiling),
+                    buffers={**buffers, "counts": whole_extent(counts)},
+                    uniforms=uniforms,
+                    operations=16,
+                )
+                scan_into(plan, self.name, reducers.SUM, [leaf(target, counts)], 1, sums)
+                buffers["sums"] = whole_extent(sums)
 
             is_last = shift + tiling.digit_bits >= self.order.bits
-            buffers = {"keys": buffers["keys"], "sums": whole_extent(sums)}
             if positions is not None:
                 buffers["positions"] = whole_extent(positions)
             if self.gives_positions:
@@ -152,7 +161,8 @@ class _Sort(NamedTuple):
             if not (is_last and self.gives_positions):
                 keys = result if is_last else plan.new(source.shape, source.dtype)
                 buffers["moved_keys"] = whole_extent(keys)
-            uses = [name in buffers for name in ("moved_keys", "positions", "moved_positions")]
+            optional = "sums", "moved_keys", "positions", "moved_positions"
+            uses = [name in buffers for name in optional]
             launch(
                 MoveDigits(self.name, tiling.width, self.order, tiling, *uses),
                 buffers=buffers,
