@@ -17,6 +17,8 @@ GROUPS = (
     "broad",
     "primitives",
     "programs",
+    "fourier",
+    "linalg",
     "networks",
 )
 

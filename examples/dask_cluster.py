@@ -1,6 +1,7 @@
-"""Runs a kernel and a fused function over a Dask array, on a local cluster.
+"""A Dask array whose chunks are on its workers' GPUs, on a local cluster.
 
-It needs `pip install ".[cluster]"`. Both are pickled, and rebuilt on each worker's own device.
+It needs `pip install ".[cluster]"`. The kernel and the fused function are pickled, and rebuilt on
+each worker's own device. Dask's own steps, reductions and matmul then run there too.
 """
 
 import os
@@ -27,7 +28,12 @@ def squash(x):
 def work(block, kernel):
     x = emc.asarray(block)
     kernel.run(x.size, x)
-    return squash(x).numpy()
+    return squash(x)
+
+
+def correlations(table):
+    scaled = (table - table.mean(0)) / table.std(0)
+    return scaled.T @ scaled / len(table)
 
 
 def use_adapter(index):
@@ -45,8 +51,9 @@ if __name__ == "__main__":
         workers = list(client.nthreads())
         for number, worker in enumerate(workers):
             client.run(use_adapter, hardware[number % len(hardware)], workers=[worker])
-        values = np.random.default_rng(0).normal(size=1 << 18).astype(np.float32)
-        blocks = da.from_array(values, chunks=1 << 14)
-        result = blocks.map_blocks(work, emc.Kernel(CUBE), meta=values[:0]).compute()
-    np.testing.assert_allclose(result, np.tanh(values**3) + 1, atol=1e-5)
+        values = np.random.default_rng(0).normal(size=(2048, 128)).astype(np.float32)
+        blocks = da.from_array(values, chunks=(256, 64))
+        blocks = blocks.map_blocks(work, emc.Kernel(CUBE), meta=emc.zeros((0, 0)))
+        result = correlations(blocks).compute()
+    np.testing.assert_allclose(result.numpy(), correlations(np.tanh(values**3) + 1), atol=1e-5)
     print(f"{blocks.npartitions} blocks on {len(workers)} workers agree with NumPy")

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define EMC_VERSION "7.0.0"
 
@@ -423,7 +424,10 @@ typedef enum emc_dtype {
   EMC_UINT64 = 10,
   EMC_FLOAT16 = 11,
   EMC_FLOAT32 = 12,
-  EMC_FLOAT64 = 13
+  EMC_FLOAT64 = 13,
+  /* Two floats or two doubles, the real part first, as in C99's _Complex and std::complex. */
+  EMC_COMPLEX64 = 14,
+  EMC_COMPLEX128 = 15
 } emc_dtype;
 
 typedef struct emc_layout {
@@ -605,7 +609,10 @@ typedef enum emc_argument_kind {
   /* Like VALUE and MEMORY, for items of `integer` bytes each. That size has to suit the binding's
    * stride, and a dtype other than EMC_RAW has to occur in its type. */
   EMC_ARGUMENT_VALUE_ITEMS = 10,
-  EMC_ARGUMENT_MEMORY_ITEMS = 11
+  EMC_ARGUMENT_MEMORY_ITEMS = 11,
+  /* `number` is the real part, and `integer` has the bits of the imaginary one, a double. A kernel
+   * takes it as a vector or a struct of two floats. */
+  EMC_ARGUMENT_COMPLEX = 12
 } emc_argument_kind;
 
 /* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
@@ -763,6 +770,12 @@ EMC_INLINE emc_argument emc_argument_memory(const char *name, void *data, size_t
 
 EMC_INLINE emc_argument emc_argument_integer(const char *name, int64_t integer) {
   emc_argument argument = {name, EMC_ARGUMENT_INTEGER, EMC_RAW, NULL, 0.0, integer, NULL, 0};
+  return argument;
+}
+
+EMC_INLINE emc_argument emc_argument_complex(const char *name, double real, double imag) {
+  emc_argument argument = {name, EMC_ARGUMENT_COMPLEX, EMC_RAW, NULL, real, 0, NULL, 0};
+  memcpy(&argument.integer, &imag, sizeof imag);
   return argument;
 }
 

@@ -161,6 +161,15 @@ def test_dask_cluster():
     assert done.stdout == "16 blocks on 2 workers agree with NumPy\n"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "last"),
+    [("scikit_learn", "LDA agrees with NumPy"), ("scipy_signals", "the echo is at 700")],
+)
+def test_libraries_that_speak_the_array_api(name, last):
+    assert run([sys.executable, ROOT / f"examples/{name}.py"]).stdout.splitlines()[-1] == last
+
+
 def test_digits_are_learned():
     assert digits.accuracy() > 0.95
 

@@ -11,7 +11,7 @@ from emcompute._api import NAMES
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (emc, emc.nn, emc.ir, emc.compat, emc.random)
+    for module in (emc, emc.nn, emc.ir, emc.compat, emc.random, emc.fft, emc.linalg)
     for name in (NAMES if module is emc else module.__all__)
     if getattr(getattr(module, name), "__module__", "").startswith("emcompute")
 }
@@ -33,7 +33,9 @@ def test_every_function_on_arrays_has_an_example():
     others = {"adapters", "default_device", "library_path", "map_batches", "profile", "record"}
     functions = [f"emcompute.{name}" for name in set(NAMES) - others]
     functions = [name for name in functions if inspect.isfunction(PUBLIC.get(name))]
-    assert {*functions, *(f"emcompute.nn.{name}" for name in emc.nn.__all__)} <= EXAMPLES.keys()
+    for module in (emc.nn, emc.fft, emc.linalg):
+        functions += [f"{module.__name__}.{name}" for name in module.__all__ if name.islower()]
+    assert set(functions) <= EXAMPLES.keys()
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

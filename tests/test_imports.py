@@ -18,7 +18,7 @@ LAYERS = [
     {"resident"},
     {"kernel"},
     {"arrays"},
-    {"nn", "random", "batches", "shipping"},
+    {"nn", "fft", "linalg", "random", "batches", "shipping"},
     {"capi", "cli"},
     {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},

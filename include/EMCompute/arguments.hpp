@@ -60,7 +60,7 @@ class Argument {
   }
   template <class T>
   static constexpr emc_dtype dtype_if_number() {
-    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, half>) return dtype_of<T>();
+    if constexpr (detail::is_number<T> || std::is_same_v<T, half>) return dtype_of<T>();
     else return EMC_RAW;
   }
   template <class T>
@@ -69,6 +69,8 @@ class Argument {
       const auto integer = static_cast<std::int64_t>(value);
       if (std::is_signed_v<T> || integer >= 0) return emc_argument_integer(nullptr, integer);
       return refer(keep<T>(value));
+    } else if constexpr (detail::is_complex<T>) {
+      return emc_argument_complex(nullptr, value.real(), value.imag());
     } else {
       return emc_argument_number(nullptr, static_cast<double>(value));
     }

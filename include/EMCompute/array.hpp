@@ -93,16 +93,17 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
       std::move(*this) = static_cast<std::underlying_type_t<T>>(value);
     } else if constexpr (std::is_same_v<T, half>) {
       std::move(*this) = static_cast<float>(value);
+    } else if constexpr (detail::is_complex<T>) {
+      if (!assign_complex(value.real(), value.imag())) assign_struct(value);
     } else if constexpr (std::is_arithmetic_v<T>) {
-      if (!assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
+      if (!assign_complex(static_cast<double>(value), 0) &&
+          !assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
                       std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
         throw Error(EMC_ERROR_ARGUMENT, "the array holds structs, so assign one, and not a number");
     } else if constexpr (detail::is_contiguous<const T>::value) {
       write(value);
     } else {
-      if (dtype() != EMC_RAW)
-        throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(dtype()) + ", and not structs");
-      fill(value);
+      assign_struct(value);
     }
   }
 
@@ -236,11 +237,13 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     return detail::get<emc_array>(emc_array_create, device.handle(), dtype_of<T>(), full.data(),
                                   full.size(), data, size);
   }
-  /// Structs may stand for any bytes, but one kind of number never for another.
+  /// Structs may stand for any bytes, and complex numbers for pairs of real ones. No other kind of
+  /// number stands for another.
   template <class T>
   void require() const {
     const emc_dtype own = dtype();
-    if (own != dtype_of<T>() && own != EMC_RAW && dtype_of<T>() != EMC_RAW)
+    const bool is_struct = dtype_of<T>() == EMC_RAW || (detail::is_complex<T> && own < EMC_COMPLEX64);
+    if (own != dtype_of<T>() && own != EMC_RAW && !is_struct)
       throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(own) +
                                           ", but the C++ type is " + detail::name_of(dtype_of<T>()));
   }
@@ -248,6 +251,19 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   std::size_t bytes_of(std::size_t count) const {
     require<T>();
     return detail::bytes_of<T>(count);
+  }
+  template <class T>
+  void assign_struct(const T &value) const {
+    if (dtype() != EMC_RAW)
+      throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(dtype()) + ", and not " +
+                                          (detail::is_complex<T> ? "complex numbers" : "structs"));
+    fill(value);
+  }
+  bool assign_complex(double real, double imag) const {
+    const emc_dtype own = dtype();
+    if (own == EMC_COMPLEX64) fill(std::complex<float>(detail::converted<float>(real), detail::converted<float>(imag)));
+    if (own == EMC_COMPLEX128) fill(std::complex<double>(real, imag));
+    return own >= EMC_COMPLEX64;
   }
   template <class... Types, class T>
   bool assign_any(emc_dtype own, T value) const {

@@ -4,6 +4,7 @@
 #define EMCOMPUTE_DTYPES_HPP
 
 #include <cmath>
+#include <complex>
 #include <cstdint>
 #include <iterator>
 #include <string>
@@ -46,6 +47,8 @@ constexpr emc_dtype dtype_of() {
   else if constexpr (std::is_same_v<T, half>) return EMC_FLOAT16;
   else if constexpr (std::is_same_v<T, float>) return EMC_FLOAT32;
   else if constexpr (std::is_same_v<T, double>) return EMC_FLOAT64;
+  else if constexpr (std::is_same_v<T, std::complex<float>>) return EMC_COMPLEX64;
+  else if constexpr (std::is_same_v<T, std::complex<double>>) return EMC_COMPLEX128;
   else if constexpr (!std::is_integral_v<T>) return EMC_RAW;
   else if constexpr (sizeof(T) == 1) return std::is_signed_v<T> ? EMC_INT8 : EMC_UINT8;
   else if constexpr (sizeof(T) == 2) return std::is_signed_v<T> ? EMC_INT16 : EMC_UINT16;
@@ -64,11 +67,16 @@ struct is_contiguous : std::false_type {};
 template <class T>
 struct is_contiguous<T, std::void_t<item_of<T>>> : std::true_type {};
 
+template <class T>
+constexpr bool is_complex = std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;
+template <class T>
+constexpr bool is_number = std::is_arithmetic_v<T> || is_complex<T>;
+
 inline std::string name_of(emc_dtype dtype) {
   static const char *const names[] = {"raw bytes", "bool",  "int8",   "uint8",   "int16",
                                       "uint16",    "int32", "uint32", "int64",   "uint64",
-                                      "float16",   "float32", "float64"};
-  return dtype >= EMC_RAW && dtype <= EMC_FLOAT64 ? names[dtype - EMC_RAW] : "an unknown dtype";
+                                      "float16",   "float32", "float64", "complex64", "complex128"};
+  return dtype >= EMC_RAW && dtype <= EMC_COMPLEX128 ? names[dtype - EMC_RAW] : "an unknown dtype";
 }
 
 }  // namespace detail

@@ -35,6 +35,7 @@ EMC_UNARY(asinh) EMC_UNARY(acosh) EMC_UNARY(atanh)
 EMC_UNARY(expm1) EMC_UNARY(log1p) EMC_UNARY(cbrt) EMC_UNARY(erf) EMC_UNARY(erfc)
 EMC_UNARY(floor) EMC_UNARY(ceil) EMC_UNARY(round) EMC_UNARY(trunc)
 EMC_UNARY(isnan) EMC_UNARY(isinf) EMC_UNARY(isfinite) EMC_UNARY(logical_not) EMC_UNARY(bitwise_invert)
+EMC_UNARY(real) EMC_UNARY(imag) EMC_UNARY(conj) EMC_UNARY(angle)
 EMC_UNARY(relu) EMC_UNARY(sigmoid) EMC_UNARY(gelu)
 
 EMC_BINARY(add) EMC_BINARY(subtract) EMC_BINARY(multiply) EMC_BINARY(divide)

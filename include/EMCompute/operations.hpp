@@ -25,8 +25,8 @@ std::vector<Array> results(Function function, const Text &text, const ArgumentLi
 
 /// Enables an operator when one side is an Array and the other an Array or a number.
 template <class A, class B>
-using Operands = std::enable_if_t<(std::is_same_v<A, Array> && (std::is_same_v<B, Array> || std::is_arithmetic_v<B>)) ||
-                                      (std::is_arithmetic_v<A> && std::is_same_v<B, Array>),
+using Operands = std::enable_if_t<(std::is_same_v<A, Array> && (std::is_same_v<B, Array> || is_number<B>)) ||
+                                      (is_number<A> && std::is_same_v<B, Array>),
                                   Array>;
 
 }  // namespace detail

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from .arrays.grids import *  # noqa: F403
     from .arrays.histograms import *  # noqa: F403
     from .arrays.indexing import *  # noqa: F403
-    from .arrays.linalg import *  # noqa: F403
     from .arrays.manipulation import *  # noqa: F403
     from .arrays.numerics import *  # noqa: F403
     from .arrays.patterns import *  # noqa: F403
+    from .arrays.products import *  # noqa: F403
     from .arrays.quantiles import *  # noqa: F403
     from .arrays.reductions import *  # noqa: F403
     from .arrays.sets import *  # noqa: F403
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .arrays.statistics import *  # noqa: F403
     from .arrays.values import *  # noqa: F403
 else:
-    _MODULES = ("compat", "ir", "nn", "random")
+    _MODULES = ("compat", "fft", "ir", "linalg", "nn", "random")
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

@@ -120,3 +120,37 @@ def test_a_star_import_leaves_pythons_names_alone():
         "random",
     )
     assert scope["sort"] is emc.sort
+
+
+def test_a_ufunc_works_in_the_dtype_that_it_is_given(vulkan):
+    a = np.int8([100, -128])
+    x = emc.asarray(a, device=vulkan)
+    for ufunc, other, dtype in [
+        (np.add, a, "i4"),
+        (np.divide, 3, "f2"),
+        (np.multiply, [2, 1], "i8"),
+    ]:
+        assert_close(ufunc(x, other, dtype=dtype), ufunc(a, other, dtype=dtype))
+    with pytest.raises(TypeError):
+        np.add(x, 0.5, dtype="i4")
+
+
+def test_dask_leaves_chunks_on_their_device(vulkan, monkeypatch):
+    import dask.array as da
+
+    a = np.random.default_rng(0).normal(size=(16, 8)).astype(np.float32)
+    on_host, row = da.from_array(a, chunks=(8, 4)), emc.asarray(a[0], device=vulkan)
+    chunked = on_host.map_blocks(emc.asarray, device=vulkan)
+    for work in [
+        lambda x, _: da.where(x > 0, da.exp(x), x.clip(-1, 0)).T,
+        lambda x, _: x.std(0) + x.max(),
+        lambda x, _: x.argmax(0),
+        lambda x, _: x.T @ x + da.tensordot(x, x, (0, 0)),
+        lambda x, row: (x - row).rechunk((16, 2)).cumsum(1),
+    ]:
+        lazy = work(chunked, row)
+        with monkeypatch.context() as patch:
+            patch.setattr(emc.Array, "numpy", lambda *_: pytest.fail("a chunk went to the host"))
+            found, expected = lazy.compute(), work(on_host, a[0]).compute()
+        assert found.device is vulkan
+        np.testing.assert_allclose(found.numpy(), expected, 1e-5, 1e-5, strict=True)

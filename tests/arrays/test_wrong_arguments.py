@@ -20,7 +20,9 @@ def test_a_wrong_call_raises_one_of_our_errors(vulkan, monkeypatch):
     # Calls on host data alone go to the default device, which must not keep these empty plans.
     monkeypatch.setattr(emc.default_device()._engine, "plans", {})
     shapes = [(), (0,), (3,), (3,), (2, 3), (3, 3), (2, 0, 3)]
-    arrays = [emc.zeros(shape, dtype, vulkan) for shape in shapes for dtype in ("f4", "i4", "?")]
+    arrays = [
+        emc.zeros(shape, dtype, vulkan) for shape in shapes for dtype in ("f4", "i4", "?", "c8")
+    ]
     arrays += [emc.zeros(4, "u4", vulkan), emc.zeros(3, "i4,f4", vulkan)]
     others = [0, 1, 2, -1, -5, 2**31, 2**63 - 1, 0.5, np.nan, 1e300, "", "ij", ":", "int8", "same"]
     others += [(), (0,), (1, 0), (2, 3), (-1, -1)]

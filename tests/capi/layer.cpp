@@ -310,3 +310,32 @@ CASE(less_usual_spellings) {
   float points[4][3] = {};
   CHECK(throws(EMC_ERROR_ARGUMENT, "structs of 12", [&] { wrapped.run(1, {points}); }));
 }
+
+CASE(complex_numbers_transforms_and_solutions) {
+  using Complex = std::complex<float>;
+  using Values = std::vector<Complex>;
+  emc::Device device;
+  const emc::Array z(device, Values{{1, 2}, {3, -1}});
+  CHECK(z.dtype() == EMC_COMPLEX64 && z.shape() == emc::Shape{2});
+  CHECK((z * Complex(0, 1) + 1).to_vector<Complex>() == (Values{{-1, 1}, {2, 3}}));
+  CHECK((emc::sum(z) * std::complex<double>(0, 2)).item<Complex>() == Complex(-2, 8));
+  CHECK(emc::call("fft.fft", {z}).to_vector<Complex>() == (Values{{4, 1}, {-2, 3}}));
+  CHECK(emc::evaluate("imag(conj(z) * 2j)", {{"z", z}}).to_vector<float>() == (Floats{2, 6}));
+  emc::imag(z)[0] = 5;
+  z[1] = std::complex<double>(7, 8);
+  Values host = z.to_vector<Complex>();
+  CHECK(host == (Values{{1, 5}, {7, 8}}));
+  scale_kernel(device, "vec2f").run(2, {z, 2});
+  scale_kernel(device, "vec2f").run(2, {host, 2});
+  CHECK(z.to_vector<Complex>() == host && host[1] == Complex(14.5f, 16.5f));
+  CHECK(z.view<float>().to_vector<Complex>() == host);
+  z[0] = 3;
+  CHECK(emc::astype<std::complex<double>>(z)[0].item<std::complex<double>>() == 3.0);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "holds complex64", [&] { z.to_vector<float>(); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "not complex numbers", [&] { emc::real(z)[0] = Complex(0, 1); }));
+
+  const emc::Array a(device, Floats{0, 2, 4, 0}, {2, 2});
+  CHECK(emc::call("linalg.solve", {a, Floats{1, 1}}).to_vector<float>() == (Floats{0.25f, 0.5f}));
+  CHECK(emc::call("linalg.svd", {a}, 3)[1].to_vector<float>() == (Floats{4, 2}));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "singular", [&] { emc::call("linalg.inv", {a * 0}); }));
+}

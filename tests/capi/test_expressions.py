@@ -70,8 +70,7 @@ def test_numbers_in_an_expression_are_exact(vulkan):
     for text in ("x * 9 ** 9 ** 9", "x * (1 << 9999999999)", f"sum(x, axis=0x{'f' * 5000})"):
         with pytest.raises(emc.ArgumentError, match="too large"):
             expressions.evaluate(text, arrays)
-    with pytest.raises((emc.ArgumentError, emc.UnsupportedError), match="complex"):
-        expressions.evaluate("x * (-1) ** 0.5", arrays)
+    assert_same(expressions.evaluate("x * (-1) ** 0.5", arrays), np.complex64([(-1) ** 0.5]))
 
 
 def test_a_value_of_the_wrong_kind_is_an_argument_error(vulkan):

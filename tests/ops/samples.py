@@ -22,11 +22,18 @@ def edges(dtype):
 
 
 def random(rng, shape, dtype):
+    if dtype.kind == "c":
+        return (random(rng, shape, np.dtype("f8")) * np.exp(7j * rng.random(shape))).astype(dtype)
     if dtype.kind == "f":
         return np.asarray(rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape), dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True))
+
+
+def noise(shape, dtype, seed=0):
+    parts = np.random.default_rng(seed).normal(size=(2, *shape))
+    return (parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]).astype(dtype)
 
 
 def random_shape(rng, most=40_000):
@@ -80,14 +87,14 @@ def assert_within(array, expected, bounds):
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     is_finite = np.isfinite(expected)
     np.testing.assert_array_equal(found[~is_finite], expected[~is_finite])
-    errors = abs(found[is_finite].astype(np.longdouble) - expected[is_finite])
+    errors = abs(found[is_finite].astype(np.clongdouble) - expected[is_finite])
     assert (errors <= np.broadcast_to(bounds, expected.shape)[is_finite]).all(), (found, expected)
 
 
 def assert_close(array, expected, rtol=0.0, atol=0.0):
     found, expected = array.numpy(), np.asarray(expected)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind == "f" and (rtol or atol):
+    if expected.dtype.kind in "fc" and (rtol or atol):
         np.testing.assert_allclose(found, expected, rtol, atol, equal_nan=True)
     else:
         np.testing.assert_array_equal(found, expected)

@@ -304,7 +304,7 @@ def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
         (lambda x: emc.abs(x, out=x[0]), emc.ArgumentError, r"shape \(2, 3\), but out has \(3,\)"),
         (lambda x: emc.abs(x, out=np.ones(3)), emc.ArgumentError, "abs: out is a ndarray"),
         (lambda x: x + "1", emc.ArgumentError, "add: '1' is no array or number"),
-        (lambda x: x + 1j, emc.UnsupportedError, "complex128"),
+        (lambda x: x + np.clongdouble(1j), emc.UnsupportedError, "cannot hold c"),
         (lambda x: x + emc.ones(1, device=emc.Device(0)), emc.ArgumentError, "different Devices"),
         (lambda x: -emc.zeros(1, "i4,i4", x.device), emc.UnsupportedError, "negative: there is no"),
         (lambda x: bool(x > 0), emc.ArgumentError, "not a single value"),

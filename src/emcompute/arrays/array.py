@@ -36,6 +36,8 @@ class Array(Resident, Operators):
     __slots__ = ()
 
     _dispatch = classmethod(run)
+    #: Dask takes the library of the operand that has the highest.
+    __array_priority__ = 100
 
     def __init__(self, *_: object, **__: object) -> None:
         raise ArgumentError("make an Array with asarray, empty, zeros, ones, full or arange")
@@ -173,7 +175,7 @@ class Array(Resident, Operators):
             raise ArgumentError(f"an array of shape {self.shape} is not a single value")
         dtype = self._view.layout.dtype
         host.read(self._view, memory := memoryview(bytearray(dtype.itemsize)))
-        if dtype.kind == "V":
+        if dtype.kind in "Vc":
             return np.frombuffer(memory, dtype).item()
         return struct.unpack(dtype.char, memory)[0]
 
@@ -279,6 +281,9 @@ class Array(Resident, Operators):
         if self.ndim < 2:
             raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
         return self._permuted((*range(self.ndim - 2), -1, -2))
+
+    def _part(self, index: int) -> "Array":
+        return wrap(self._view.part(index))
 
     def _permuted(self, axes: Any) -> "Array":
         return wrap(self._view.permute(axes))

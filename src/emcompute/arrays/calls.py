@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..memory.geometry import integers, whole_number
@@ -42,7 +44,7 @@ def whole(value: Any, what: str) -> int:
 
 def real(value: Any, what: str) -> float:
     try:
-        if not isinstance(value, str | bytes):
+        if not isinstance(value, str | bytes | np.complexfloating):
             return float(value)
     except (TypeError, OverflowError):
         pass

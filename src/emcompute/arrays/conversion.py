@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
 from ..memory.geometry import MAX_RANK, check_rank
-from ..memory.layout import DType
-from ..ops.promotion import BOOL, FLOAT, INT, check_cast
+from ..memory.layout import DType, is_wide
+from ..ops.promotion import BOOL, COMPLEX, FLOAT, INT, check_cast, check_keeps_parts
 from ..resident import host
 from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
@@ -17,13 +17,13 @@ from ..runtime.engine import Engine
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
-_NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefd"]
-_TYPES: dict[object, DType] = {dtype.type: dtype for dtype in _NUMERIC}
-_TYPES |= {float: FLOAT, int: INT, bool: BOOL}
+NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefdFD"]
+_TYPES: dict[object, DType] = {dtype.type: dtype for dtype in NUMERIC}
+_TYPES |= {float: FLOAT, int: INT, bool: BOOL, complex: COMPLEX}
 
 
 def storable(dtype: Any) -> DType:
-    """The native dtype for a `dtype=` argument. Python's float and int mean 32 bits."""
+    """The native dtype for a `dtype=` argument. Python's own types mean 32 bits."""
     if type(dtype) is type and dtype in _TYPES:
         return _TYPES[dtype]
     try:
@@ -32,8 +32,8 @@ def storable(dtype: Any) -> DType:
         raise ArgumentError(f"{dtype!r} is no dtype") from None
     if not _is_storable(found):
         raise UnsupportedError(
-            f"arrays cannot hold {found}; they hold bool, integers, float16, float32, float64 "
-            "and structured dtypes of those"
+            f"arrays cannot hold {found}; they hold bool, integers, float16, float32, float64, "
+            "complex64, complex128 and structured dtypes of those"
         )
     return found if found.isnative else found.newbyteorder("=")
 
@@ -41,15 +41,16 @@ def storable(dtype: Any) -> DType:
 def _is_storable(dtype: DType) -> bool:
     if dtype.names:
         return dtype.itemsize > 0 and all(_is_storable(dtype[name].base) for name in dtype.names)
-    return dtype.kind in "biuf" and dtype.itemsize <= 8
+    return dtype.newbyteorder("=") in NUMERIC
 
 
 def is_python_data(data: Any, depth: int = 0) -> bool:
     """Whether it is Python's own numbers, nested or not, which have no dtype."""
     if isinstance(data, list | tuple) and depth <= MAX_RANK:
         kinds = set(map(type, data))
-        return kinds <= {bool, int, float} or all(is_python_data(item, depth + 1) for item in data)
-    return isinstance(data, range | int | float) and not isinstance(data, np.generic)
+        is_flat = kinds <= {bool, int, float, complex}
+        return is_flat or all(is_python_data(item, depth + 1) for item in data)
+    return isinstance(data, range | int | float | complex) and not isinstance(data, np.generic)
 
 
 def host_array(data: Any, dtype: Any = None) -> HostArray:
@@ -64,7 +65,7 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
             array = np.frombuffer(data, np.uint8)
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             array = np.from_dlpack(data)
-        elif is_python and wanted is not None and wanted.kind != "f":
+        elif is_python and wanted is not None and wanted.kind not in "fc":
             if not wanted.names:
                 np.asarray(data)  # Raises for ragged data, which objects would hide.
             array = np.asarray(data, _as_objects(wanted))  # Python's own numbers, to check exactly.
@@ -77,14 +78,15 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
             f"cannot make an array of this {type(data).__name__}: {error}"
         ) from None
     check_rank(array.shape)
-    if is_python and wanted is None and array.dtype.kind in "iufO":
-        is_whole = array.size and not any(type(v) is float for v in np.asarray(data, object).flat)
-        wanted = INT if is_whole else FLOAT
+    if is_python and wanted is None and array.dtype.kind in "iufcO":
+        kinds = set(map(type, np.asarray(data, object).flat)) or {float}
+        wanted = COMPLEX if complex in kinds else FLOAT if float in kinds else INT
     if is_python and wanted is not None:
         return exactly(
             array, wanted, "" if dtype is not None else "; pass dtype= to choose a wider type"
         )
     own = storable(array.dtype)
+    check_keeps_parts("asarray", own, own if wanted is None else wanted)
     try:
         return array.astype(own if wanted is None else wanted, copy=False)
     except (TypeError, ValueError) as error:
@@ -93,15 +95,14 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
 
 def operand_dtype(data: Any, others: Iterable[Any]) -> DType | None:
     """Beside a 64-bit array, Python's numbers keep all their digits. Otherwise this is None."""
-    if not any(
-        getattr(getattr(x, "dtype", None), "itemsize", 0) == 8 for x in others
-    ) or not is_python_data(data):
+    dtypes = [getattr(x, "dtype", None) for x in others]
+    if not any(isinstance(x, np.dtype) and is_wide(x) for x in dtypes) or not is_python_data(data):
         return None
     try:
         found: DType = np.asarray(data).dtype
     except ValueError:
         return None
-    return found if found.kind in "iuf" else None
+    return found if found.kind in "iufc" else None
 
 
 def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
@@ -113,6 +114,7 @@ def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
         for name in dtype.names:
             records[name] = exactly(array[name], dtype[name].base, advice)
         return records
+    check_keeps_parts("asarray", array.dtype, dtype)
     try:
         with np.errstate(over="raise", invalid="raise"):
             cast = array.astype(dtype)

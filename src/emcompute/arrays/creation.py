@@ -12,7 +12,7 @@ from ..memory.geometry import MAX_RANK, Shape, checked_shape
 from ..memory.layout import DType
 from ..memory.sizes import check_fits
 from ..ops import ranges
-from ..ops.promotion import FLOAT, INT, promote
+from ..ops.promotion import COMPLEX, FLOAT, INT, promote
 from ..resident import host, planning
 from ..resident.copying import clone, filled
 from ..runtime.capture import recorder
@@ -59,8 +59,8 @@ def asarray(
     Args:
         data: Nested sequences, a buffer, or anything with `__array__` or host DLPack. An Array is
             returned as it is, unless `dtype`, `device` or `copy` asks for another.
-        dtype: By default NumPy data keeps its own, and Python's floats and ints become float32 and
-            int32.
+        dtype: By default NumPy data keeps its own, and Python's floats, ints and complex numbers
+            become float32, int32 and complex64.
         device: By default `default_device()`, or an Array's own.
         copy: True always copies, and False raises in place of copying.
 
@@ -111,7 +111,7 @@ def array(
         leaves = list(_leaves(data, 0))
         if arrays := [leaf for leaf in leaves if isinstance(leaf, Operators)]:
             kinds = [
-                type(x) if type(x) in (bool, int, float) else getattr(x, "dtype", None)
+                type(x) if type(x) in (bool, int, float, complex) else getattr(x, "dtype", None)
                 for x in leaves
             ]
             device = together(arrays[0])[0].device if device is None else device
@@ -283,7 +283,7 @@ def arange(
     except (ArithmeticError, TypeError, ValueError, MemoryError) as error:
         raise ArgumentError(f"arange({start!r}, {stop!r}, {step!r}): {error}") from None
     if dtype is None:
-        dtype = FLOAT if wide.dtype.kind == "f" else INT
+        dtype = {"f": FLOAT, "c": COMPLEX}.get(wide.dtype.kind, INT)
     return constant(exactly(wide, storable(dtype), _WIDER), device)
 
 

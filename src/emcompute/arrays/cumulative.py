@@ -41,7 +41,7 @@ def _running(
 
 
 def _standard(x: Array, dtype: Any) -> Any:
-    if dtype is not None or x.dtype.kind == "f" or x.itemsize == 8:
+    if dtype is not None or x.dtype.kind in "fc" or x.itemsize == 8:
         return dtype
     return UINT if x.dtype.kind == "u" else INT
 

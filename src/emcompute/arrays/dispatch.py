@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError
+from ..memory.layout import is_wide
 from ..ops import graph
 from ..ops.graph import LARGEST_HALF, Given, Node
 from ..ops.promotion import check_cast
@@ -21,7 +22,7 @@ from ..runtime.capture import current
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from .conversion import host_array, operand_dtype, uploaded
+from .conversion import NUMERIC, host_array, operand_dtype, uploaded
 
 
 class Function:
@@ -35,8 +36,8 @@ class Function:
 
     def __call__(self, target: Target, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
         if not self.is_elementwise:
-            is_wide = any(isinstance(x, Node) and x.dtype.itemsize == 8 for x in operands)
-            operands = [graph.strong(target, self.name, each, is_wide) for each in operands]
+            has_wide = any(isinstance(x, Node) and is_wide(x.dtype) for x in operands)
+            operands = [graph.strong(target, self.name, each, has_wide) for each in operands]
         return self._build(*parameters, *operands)
 
 
@@ -60,7 +61,7 @@ _ENDS = [
     0,
     *(2**b for b in (7, 8, 15, 16, 31, 32, 63, 64)),
 ]
-NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t).kind in "biuf"}
+NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t) in NUMERIC}
 _new = object.__new__
 
 
@@ -72,7 +73,7 @@ def number_kind(value: Any) -> object:
     if kind is int:
         place = bisect(_ENDS, value)
         return "2" if value == 2 else place if 0 < place < len(_ENDS) else (value,)
-    return kind if kind is bool or kind in NUMPY_SCALARS else None
+    return kind if kind in (bool, complex) or kind in NUMPY_SCALARS else None
 
 
 def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
@@ -184,8 +185,9 @@ def on_device(engine: Engine, operation: str, value: Any, others: Sequence[Any])
         return value._view
     if isinstance(value, View) or number_kind(value) is not None:
         return value
-    if isinstance(value, int | float) and not isinstance(value, np.generic):
-        return int(value) if isinstance(value, int) else float(value)
+    for kind in (int, float, complex):
+        if isinstance(value, kind) and not isinstance(value, np.generic):
+            return kind(value)  # type: ignore[arg-type]
     if value is None or isinstance(value, str):
         raise ArgumentError(f"{operation}: {value!r} is no array or number")
     return uploaded(engine, value, operand_dtype(value, others))

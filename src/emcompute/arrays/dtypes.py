@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ArgumentError
 from ..memory.geometry import MAX_RANK
 from ..memory.layout import DType
-from ..ops.promotion import FLOAT, INT, promote
+from ..ops.promotion import COMPLEX, FLOAT, INT, promote
 from ..runtime.device import Device, default_device
 from .conversion import storable
 from .operators import API_VERSIONS
@@ -21,6 +21,9 @@ __all__ = [
     "bool",
     "bool_",
     "can_cast",
+    "complex64",
+    "complex128",
+    "complexfloating",
     "dtype",
     "e",
     "errstate",
@@ -60,6 +63,7 @@ bool = bool_ = np.bool_
 int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
 uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
 float16, float32, float64 = np.float16, np.float32, np.float64
+complex64, complex128, complexfloating = np.complex64, np.complex128, np.complexfloating
 #: The dtype of indices.
 intp = np.int32
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
@@ -89,16 +93,16 @@ class FloatInfo:
 
 
 def finfo(type: Any, /) -> FloatInfo:
-    """The limits of a float dtype or of an array's, as Python's numbers.
+    """The limits of a float dtype, of a complex one's parts, or of an array's, as Python's numbers.
 
     Example:
         emc.finfo(emc.float16).max  # 65504.0
     """
-    if (own := _dtype_of(type)).kind != "f":
+    if (own := _dtype_of(type)).kind not in "fc":
         raise ArgumentError(f"finfo: {own} is no float dtype")
     facts = np.finfo(own)
     sizes = facts.eps, facts.max, facts.min, facts.smallest_normal, facts.tiny, facts.resolution
-    return FloatInfo(facts.bits, *map(float, sizes), own)  # type: ignore[arg-type, call-arg]
+    return FloatInfo(facts.bits, *map(float, sizes), facts.dtype)  # type: ignore[arg-type, call-arg]
 
 
 def iinfo(type: Any, /) -> "np.iinfo[Any]":
@@ -141,7 +145,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     """
     if not arrays_and_dtypes:
         raise ArgumentError("result_type: give at least one array or dtype")
-    weak = (builtins.bool, int, float)
+    weak = (builtins.bool, int, float, complex)
     return promote(*[type(x) if type(x) in weak else _dtype_of(x) for x in arrays_and_dtypes])
 
 
@@ -159,11 +163,16 @@ class NamespaceInfo:
         return (default_device(),)
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
-        return {"real floating": FLOAT, "integral": INT, "indexing": INT}
+        return {
+            "real floating": FLOAT,
+            "complex floating": COMPLEX,
+            "integral": INT,
+            "indexing": INT,
+        }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
         """Those that the standard names, which float16 is not among."""
-        standard = map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"))
+        standard = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]  # noqa: SIM905
         return {each.name: each for each in standard if kind is None or isdtype(each, kind)}
 
 

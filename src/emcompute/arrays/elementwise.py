@@ -9,14 +9,16 @@ import math
 import numpy as np
 
 from ..codegen import bits, exponentials, trigonometry
+from ..codegen import complex_functions as cx
 from ..codegen import functions as fn
 from ..codegen import operations as op
 from ..codegen.operations import Operation, by_kind, by_size, operator, unchanged
+from ..ir import Builder, Value
 from .declaring import CALLS, binary, unary
 
 
-def _transcendental(rule: np.ufunc, code: op.Code) -> Operation:
-    return Operation(rule.__name__.replace("arc", "a"), rule, code, is_transcendental=True)
+def _transcendental(rule: np.ufunc, code: op.Code, for_complex: op.Code | None = None) -> Operation:
+    return Operation(rule.__name__.replace("arc", "a"), rule, code, True, for_complex=for_complex)
 
 
 def _logical(rule: np.ufunc, code: op.Code) -> Operation:
@@ -25,6 +27,10 @@ def _logical(rule: np.ufunc, code: op.Code) -> Operation:
 
 def _rounding(name: str, code: op.Code) -> Operation:
     return Operation(name, np.floor, by_kind(f=code, biu=unchanged))
+
+
+def _square(_k: Builder, x: Value) -> Value:
+    return x * x
 
 
 # Arithmetic
@@ -44,15 +50,28 @@ pow = binary(
 )
 negative = unary(op.NEGATIVE, "`-x`.", "[1, -2] -> [-1, 2]")
 reciprocal = unary(
-    Operation("reciprocal", np.reciprocal, by_kind(f=fn.reciprocal, iu=fn.integer_reciprocal)),
+    Operation(
+        "reciprocal",
+        np.reciprocal,
+        by_kind(f=fn.reciprocal, iu=fn.integer_reciprocal),
+        for_complex=cx.reciprocal,
+    ),
     "`1 / x`, which for integers is truncated.",
     "[2.0, -4.0] -> [0.5, -0.25]",
 )
 abs = unary(op.ABS, "The magnitude.", "[1, -2] -> [1, 2]")
 fabs = unary(Operation("fabs", np.fabs, fn.absolute), "The magnitude, as a float.", "[-2] -> [2.0]")
-sign = unary(Operation("sign", np.sign, fn.sign), "-1, 0 or 1; NaN stays.", "[-3, 0] -> [-1, 0]")
-square = unary(Operation("square", np.square, lambda k, x: x * x), "`x * x`.", "[3] -> [9]")
-sqrt = unary(op.SQRT, "The square root, or NaN below zero.", "[4.0, 9.0] -> [2.0, 3.0]")
+sign = unary(
+    Operation("sign", np.sign, fn.sign, for_complex=cx.direction),
+    "-1, 0 or 1, or `x / abs(x)`; NaN stays.",
+    "[-3, 0] -> [-1, 0]",
+)
+square = unary(
+    Operation("square", np.square, _square, for_complex=_square), "`x * x`.", "[3] -> [9]"
+)
+sqrt = unary(
+    op.SQRT, "The square root, which for a real `x` below zero is NaN.", "[4.0, 9.0] -> [2.0, 3.0]"
+)
 
 cbrt = unary(_transcendental(np.cbrt, exponentials.cube_root), "The cube root.", "[-8.0] -> [-2.0]")
 hypot = binary(
@@ -61,12 +80,14 @@ hypot = binary(
     "[3.0], 4 -> [5.0]",
 )
 positive = unary(
-    Operation("positive", np.positive, unchanged), "`+x`: a copy.", "[1, -2] -> [1, -2]"
+    Operation("positive", np.positive, unchanged, for_complex=unchanged),
+    "`+x`: a copy.",
+    "[1, -2] -> [1, -2]",
 )
 conj = unary(
-    Operation("conj", np.conj, unchanged),
+    op.CONJUGATE,
     "The conjugate: of a real value, a copy.",
-    "[1, -2] -> [1, -2]",
+    "[1 + 2j] -> [1 - 2j]",
 )
 fmod = binary(
     Operation(
@@ -98,22 +119,32 @@ nextafter = binary(
 
 exp = unary(op.EXP, "e to the power of `x`.", "[0.0, 1.0] -> [1.0, 2.718]")
 exp2 = unary(
-    _transcendental(np.exp2, by_size(fn.power_of_two, exponentials.exp2)),
+    _transcendental(np.exp2, by_size(fn.power_of_two, exponentials.exp2), cx.exp2),
     "2 to the power of `x`.",
     "[3.0] -> [8.0]",
 )
 expm1 = unary(
-    _transcendental(np.expm1, exponentials.expm1),
+    _transcendental(np.expm1, exponentials.expm1, cx.expm1),
     "`exp(x) - 1`, accurate near zero.",
     "[1.0] -> [1.718]",
 )
-log = unary(op.LOG, "The natural logarithm: -inf at zero, NaN below.", "[10.0] -> [2.303]")
-log2 = unary(_transcendental(np.log2, op.logarithm(2)), "The binary logarithm.", "[8.0] -> [3.0]")
+log = unary(
+    op.LOG,
+    "The natural logarithm: -inf at zero, and NaN for a real `x` below.",
+    "[10.0] -> [2.303]",
+)
+log2 = unary(
+    _transcendental(np.log2, op.logarithm(2), cx.logarithm(2)),
+    "The binary logarithm.",
+    "[8.0] -> [3.0]",
+)
 log10 = unary(
-    _transcendental(np.log10, op.logarithm(10)), "The decimal logarithm.", "[100.0] -> [2.0]"
+    _transcendental(np.log10, op.logarithm(10), cx.logarithm(10)),
+    "The decimal logarithm.",
+    "[100.0] -> [2.0]",
 )
 log1p = unary(
-    _transcendental(np.log1p, exponentials.log1p),
+    _transcendental(np.log1p, exponentials.log1p, cx.log1p),
     "`log(1 + x)`, accurate near zero.",
     "[1.0] -> [0.693]",
 )
@@ -134,35 +165,37 @@ erfc = unary(
 # Angles, in radians
 
 sin = unary(
-    _transcendental(np.sin, trigonometry.sine),
+    _transcendental(np.sin, trigonometry.sine, cx.sin),
     "The sine of any angle, in radians.",
     "[1.0] -> [0.841]",
 )
 cos = unary(
-    _transcendental(np.cos, trigonometry.cosine),
+    _transcendental(np.cos, trigonometry.cosine, cx.cos),
     "The cosine of any angle, in radians.",
     "[1.0] -> [0.540]",
 )
 tan = unary(
-    _transcendental(np.tan, trigonometry.tangent),
+    _transcendental(np.tan, trigonometry.tangent, cx.tan),
     "The tangent of any angle, in radians.",
     "[1.0] -> [1.557]",
 )
 asin = unary(
-    _transcendental(np.asin, trigonometry.arcsine), "The angle with this sine.", "[1.0] -> [1.571]"
+    _transcendental(np.asin, trigonometry.arcsine, cx.asin),
+    "The angle with this sine.",
+    "[1.0] -> [1.571]",
 )
 acos = unary(
-    _transcendental(np.acos, trigonometry.arccosine),
+    _transcendental(np.acos, trigonometry.arccosine, cx.acos),
     "The angle with this cosine.",
     "[-1.0] -> [3.142]",
 )
 atan = unary(
-    _transcendental(np.atan, trigonometry.arctangent),
+    _transcendental(np.atan, trigonometry.arctangent, cx.atan),
     "The angle with this tangent.",
     "[1.0] -> [0.785]",
 )
 atan2 = binary(
-    _transcendental(np.atan2, trigonometry.angle_of),
+    op.ATAN2,
     "The angle of the point (`x2`, `x1`), from -pi to pi.",
     "[1.0], -1 -> [2.356]",
 )
@@ -180,20 +213,28 @@ degrees = unary(
 # Hyperbolic functions
 
 sinh = unary(
-    _transcendental(np.sinh, exponentials.sinh), "The hyperbolic sine.", "[1.0] -> [1.175]"
+    _transcendental(np.sinh, exponentials.sinh, cx.sinh), "The hyperbolic sine.", "[1.0] -> [1.175]"
 )
 cosh = unary(
-    _transcendental(np.cosh, exponentials.cosh), "The hyperbolic cosine.", "[1.0] -> [1.543]"
+    _transcendental(np.cosh, exponentials.cosh, cx.cosh),
+    "The hyperbolic cosine.",
+    "[1.0] -> [1.543]",
 )
 tanh = unary(op.TANH, "The hyperbolic tangent.", "[1.0, 99.0] -> [0.762, 1.0]")
 asinh = unary(
-    _transcendental(np.asinh, exponentials.asinh), "The inverse of `sinh`.", "[1.0] -> [0.881]"
+    _transcendental(np.asinh, exponentials.asinh, cx.asinh),
+    "The inverse of `sinh`.",
+    "[1.0] -> [0.881]",
 )
 acosh = unary(
-    _transcendental(np.acosh, exponentials.acosh), "The inverse of `cosh`.", "[2.0] -> [1.317]"
+    _transcendental(np.acosh, exponentials.acosh, cx.acosh),
+    "The inverse of `cosh`.",
+    "[2.0] -> [1.317]",
 )
 atanh = unary(
-    _transcendental(np.atanh, exponentials.atanh), "The inverse of `tanh`.", "[0.5] -> [0.549]"
+    _transcendental(np.atanh, exponentials.atanh, cx.atanh),
+    "The inverse of `tanh`.",
+    "[0.5] -> [0.549]",
 )
 
 # Rounding and choosing
@@ -206,7 +247,7 @@ trunc = unary(
     _rounding("trunc", fn.truncated), "Rounded towards zero.", "[-1.5, 1.5] -> [-1.0, 1.0]"
 )
 rint = unary(
-    Operation("rint", np.rint, fn.nearest),
+    Operation("rint", np.rint, fn.nearest, for_complex=cx.on_parts(fn.nearest)),
     "The nearest whole number, as a float; of two, the even one.",
     "[1.5, 2.5] -> [2.0, 2.0]",
 )

@@ -24,7 +24,7 @@ from .tracing import Inputs, Trace, Tracer
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_PLAIN = frozenset((int, float, bool, str, type(None)))
+_PLAIN = frozenset((int, float, complex, bool, str, type(None)))
 
 
 def fuse(function: Callable[P, R]) -> Callable[P, R]:

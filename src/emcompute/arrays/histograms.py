@@ -10,7 +10,7 @@ from ..memory.geometry import whole_number
 from ..memory.layout import DType
 from ..ops import accumulation, graph, searching, views
 from ..ops.graph import Node, apply, cast
-from ..ops.promotion import accumulator, check_numeric, exact_common, total_dtype
+from ..ops.promotion import accumulator, check_real, exact_common, total_dtype
 from . import calls, subscripts
 from .array import Array, dispatch
 from .creation import constant, together
@@ -30,7 +30,7 @@ _COUNT, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 def _given(name: str, x: Any, weights: Any) -> tuple[list[Array], DType]:
     """The values and any weights, and the dtype of the totals."""
     arrays = together(x) if weights is None else together(x, weights)
-    check_numeric(name, *(each.dtype for each in arrays))
+    check_real(name, *(each.dtype for each in arrays))
     if arrays[0].shape != arrays[-1].shape:
         raise ArgumentError(
             f"{name}: the values have shape {arrays[0].shape}, and the weights {arrays[-1].shape}"

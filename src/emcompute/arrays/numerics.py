@@ -9,7 +9,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import checked_axes, checked_axis
 from ..ops import graph, indexing, joining, products, searching, views
 from ..ops.graph import Given, Node, apply, cast, where
-from ..ops.promotion import accumulator, check_numeric, promote
+from ..ops.promotion import accumulator, check_numeric, check_real, promote
 from ..ops.reductions import mean_dtype
 from .array import Array, dispatch
 from .creation import together
@@ -32,6 +32,7 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
     ):
         raise ArgumentError("interp: xp and fp must be vectors of one length, and not empty")
     check_numeric("interp", xs.dtype, ys.dtype)
+    check_real("interp", promote(graph.kind_of(x), xs.dtype, ys.dtype))
     dtype = mean_dtype("interp", promote(graph.kind_of(x), xs.dtype, ys.dtype), None)
     at, xs, ys, *outside = (
         graph.as_node(ys.target, "interp", each, accumulator(dtype)) for each in given
@@ -194,7 +195,7 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
     def backwards(x: Node) -> Node:
         return views.view(x, lambda own: own.index(slice(None, None, -1)))
 
-    is_swapped = v.size > a.size
+    v, is_swapped = graph.conjugate(v) if name == "correlate" else v, v.size > a.size
     a, v = (v, a) if is_swapped else (a, v)
     taps = v.size
     widths = {"valid": (0, 0), "same": (taps // 2, (taps - 1) // 2), "full": (taps - 1, taps - 1)}[

@@ -1,5 +1,6 @@
 """What NumPy's own functions do when they are given an Array."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..resident.view import Resident
+from . import dask_chunks
 
 #: These use only an array's attributes, methods and subscripts, and so leave it on its device; or
 #: they write to it, which a host copy would hide.
@@ -16,6 +18,7 @@ _KEEP_ARRAYS = frozenset(
     tril_indices_from triu_indices_from
     copyto fill_diagonal place put put_along_axis putmask""".split()  # noqa: SIM905
 )
+_WEAK = (int, float, complex)
 
 
 def run_ufunc(
@@ -39,15 +42,32 @@ def run_ufunc(
                 f"{name}: the result is on the device; for a NumPy out, use the array's .numpy()"
             )
     # A NumPy scalar's comparisons turn it into an array first.
-    return function(
-        *[x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs], **options
-    )
+    inputs = [x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs]
+    if method == "__call__" and (dtype := options.pop("dtype", None)) is not None:
+        inputs = _in_loop(ufunc, inputs, np.dtype(dtype))
+    return function(*inputs, **options)
+
+
+def _in_loop(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> list[Any]:
+    """The inputs as NumPy casts them for a result of some dtype."""
+    given = [x if hasattr(x, "dtype") or type(x) in _WEAK else np.asarray(x) for x in inputs]
+    kinds = [getattr(x, "dtype", type(x)) for x in given]
+    wanted = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    loop = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)
+    return [
+        x.astype(own, copy=False) if hasattr(x, "astype") else own.type(x)
+        for x, own in zip(given, loop, strict=False)
+    ]
 
 
 def run_function(
     function: Callable[..., Any], args: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
     """Most work on host copies, and give host arrays."""
+    if dask_chunks.is_dask(sys._getframe(2)):
+        result = dask_chunks.on_device(function, args, options)
+        if result is not NotImplemented:
+            return result
     implementation = getattr(function, "_implementation", function)
     if function.__name__ in _KEEP_ARRAYS and function.__module__ == "numpy":
         return implementation(*args, **options)

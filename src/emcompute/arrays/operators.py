@@ -84,6 +84,15 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _part(name: str) -> property:
+    def assign(self: Any, value: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise ArgumentError(f"imag: an array of {self.dtype} has no imaginary part to set")
+        getattr(self, name)[...] = value
+
+    return property(_method(name), assign)
+
+
 class Operators:
     """A subclass has `dtype`, `copy` and `_dispatch(call, values, out)`."""
 
@@ -138,7 +147,7 @@ class Operators:
     clip, round, conj, conjugate = map(_method, ("clip", "round", "conj", "conjugate"))
     dot, trace, diagonal = map(_method, ("dot", "trace", "diagonal"))
     ravel, squeeze, swapaxes = map(_method, ("ravel", "squeeze", "swapaxes"))
-    real, imag = property(_method("real")), property(_method("imag"))
+    real, imag = _part("real"), _part("imag")
 
     @property
     def itemsize(self) -> int:

@@ -1,5 +1,6 @@
 """Functions that make arrays in the likeness of others, or with a pattern."""
 
+import cmath
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..memory.sizes import check_fits
 from ..ops import graph, ranges, views
 from ..ops.copying import copy, fill
 from ..ops.graph import Node
-from ..ops.promotion import FLOAT, check_numeric
+from ..ops.promotion import FLOAT, check_keeps_parts, check_numeric, promote
 from ..plans.planner import Operand, Planner
 from ..resident import copying, planning
 from ..runtime.device import Device, engine_of
@@ -235,14 +236,18 @@ def linspace(
     Example:
         emc.linspace(0, 1, 3)  # [0.0, 0.5, 1.0]
     """
-    (count,), wanted = (
-        checked_shape(calls.whole(num, "linspace: num")),
-        FLOAT if dtype is None else storable(dtype),
+    (count,) = checked_shape(calls.whole(num, "linspace: num"))
+    first, last = (
+        complex(end)
+        if np.iscomplexobj(end) and not np.ndim(end)
+        else calls.real(end, f"linspace: {name}")
+        for name, end in (("start", start), ("stop", stop))
     )
-    first, last = calls.real(start, "linspace: start"), calls.real(stop, "linspace: stop")
+    own = promote(type(first), type(last))
+    check_keeps_parts("linspace", own, wanted := own if dtype is None else storable(dtype))
     endpoint = bool(endpoint)
     step = (last - first) / (count - endpoint) if count > endpoint else math.nan
-    if count > _FEW_VALUES and wanted.kind == "f" and step and math.isfinite(step):
+    if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
         call = ranges.arange, count, np.dtype(np.float64), wanted
         values = wrap(planning.run(engine_of(device), call, (), (first, step)))
         if endpoint:

@@ -10,7 +10,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import Shape, checked_axes
 from ..ops import indexing, sorting, views
 from ..ops.graph import Node, apply, cast, where
-from ..ops.promotion import INT, accumulator, check_numeric
+from ..ops.promotion import INT, accumulator, check_real
 from ..ops.reductions import Axes, mean_dtype
 from .array import Array, dispatch
 from .creation import asarray, constant, full
@@ -57,7 +57,7 @@ def _quantile(
     name: str, x: Any, q: Any, whole: int, axis: Any, method: str, keepdims: bool
 ) -> Array:
     x = asarray(x)
-    check_numeric(name, x.dtype)
+    check_real(name, x.dtype)
     try:
         parts = np.asarray(q, np.float64) / whole
     except (TypeError, ValueError) as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..codegen import operations as op
 from ..memory.geometry import checked_axis
-from ..ops import indexing, searching, sorting
+from ..ops import indexing, reductions, searching, sorting, views
 from ..ops.graph import Node, apply, cast
 from ..ops.promotion import BOOL, INT, check_numeric, exact_common
 from . import subscripts
@@ -71,7 +71,7 @@ def unique(
     ordered = sort(items) if order is None else take(items, order, axis=0)
 
     differs = ordered[1:] != ordered[:-1]
-    if axis is None and equal_nan and x.dtype.kind == "f":
+    if axis is None and equal_nan and x.dtype.kind in "fc":
         differs &= ordered[:-1] == ordered[:-1]
     if differs.ndim > 1:
         differs = differs.any(tuple(range(1, differs.ndim)))
@@ -148,11 +148,16 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
     check_numeric("isin", x.dtype, others.dtype)
     if not others.size:
         return cast(x, BOOL) | True if invert else cast(x, BOOL) & False
-    dtype = exact_common(x.dtype, others.dtype)
+    dtype, others = exact_common(x.dtype, others.dtype), indexing.reshape((-1,), True, others)
+    if dtype.kind == "c":  # These cannot be searched for, so each is compared with all the others.
+        same = apply(
+            op.EQUAL, cast(views.with_unit_axes(x, (*x.shape, 1)), dtype), cast(others, dtype)
+        )
+        found = reductions.is_any(same, reductions.Axes.of("isin", same, -1, False))
+        return ~found if invert else found
     if {x.dtype.kind, others.dtype.kind} == {"i", "u"} and dtype.kind == "f":
         # In uint64, where a negative value is told from its twin by the exact comparison below.
         dtype = np.dtype(np.uint64)
-    others = indexing.reshape((-1,), True, others)
     ordered = indexing.take(0, False, others, sorting.argsort(0, False, cast(others, dtype)))
     place = searching.searchsorted(False, cast(ordered, dtype), cast(x, dtype))
     nearest = indexing.take(0, False, ordered, apply(op.MINIMUM, place, others.size - 1))

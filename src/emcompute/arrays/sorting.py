@@ -171,11 +171,11 @@ def comparable(number: float, x: Array) -> Any:
     """A Python number in a dtype in which it compares with an array as it does in NumPy."""
     if abs(number) > sys.float_info.max and type(number) is int:
         number = sys.float_info.max if number > 0 else -sys.float_info.max
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         with np.errstate(over="ignore"):
             own = x.dtype.type(number)
-        return own if float(own) == number else np.float64(number)
-    if type(number) is int:
+        return own if own.item() == number else np.float64(number)
+    if type(number) is int and x.dtype.kind != "V":
         dtypes: list[DType] = [x.dtype, np.dtype(np.int64), np.dtype(np.uint64)]
         for dtype in dtypes:
             if dtype.kind != "b" and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:

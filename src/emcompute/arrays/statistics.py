@@ -152,7 +152,11 @@ def cov(
     rows = vstack(parts) if len(parts) > 1 else parts[0]
     rows = rows.astype(accumulator(mean_dtype("cov", rows.dtype, None)), copy=False)
     centred = rows - rows.mean(1, keepdims=True)
-    found = centred @ centred.T / max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0)
+    found = (
+        centred
+        @ (centred.conj() if rows.dtype.kind == "c" else centred).T
+        / max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0)
+    )
     return found[0, 0] if found.size == 1 else found
 
 
@@ -165,6 +169,6 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
     both = cov(x, y, rowvar)
     if not both.shape:
         return both / both
-    spreads = sqrt(diagonal(both))
-    found: Array = (both / spreads[:, None] / spreads).clip(-1, 1)
-    return found
+    spreads = sqrt(diagonal(both).real)
+    found: Array = both / spreads[:, None] / spreads
+    return found if found.dtype.kind == "c" else found.clip(-1, 1)

@@ -9,7 +9,7 @@ from ..errors import BoundsError
 from ..memory.geometry import Shape, power_of_two
 from ..memory.layout import Strided
 from ..ops import accumulation, scan, selection
-from ..ops.promotion import INT, check_cast, check_numeric
+from ..ops.promotion import INT, check_cast, check_numeric, check_real
 from ..ops.selection import Selection
 from ..resident import host, planning
 from ..resident.copying import filled
@@ -187,7 +187,7 @@ def write(x: Any, key: Any, value: Any) -> None:
 
 def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
     """`name` is that of the element-wise function."""
-    check_numeric(f"{name}.at", x.dtype)
+    (check_real if name in ("maximum", "minimum") else check_numeric)(f"{name}.at", x.dtype)
     if name in ("maximum", "minimum") and isinstance(value, Resident) and x.dtype.kind in "iu":
         ends = np.iinfo(x.dtype)  # A wider integer would wrap before it is compared.
         value = value if np.can_cast(value._view.dtype, x.dtype) else value.clip(ends.min, ends.max)  # type: ignore[attr-defined]
@@ -214,7 +214,7 @@ def _values(name: str, target: Any, value: Any) -> View:
         check_cast(value._view.dtype, dtype, name, "same_kind")
         converted: Resident = value.astype(dtype, copy=False)  # type: ignore[attr-defined]
         return converted._view
-    if type(value) in (int, float, bool):
+    if type(value) in (int, float, bool, complex):
         return filled(engine, (), dtype, item_bytes(value, dtype, name, "same_kind"))
     values = assignable(value, dtype, name, "same_kind")
     return (
@@ -231,7 +231,7 @@ def _write_where(parts: _Key, values: View) -> bool:
         others
         or not pick.is_mask
         or isinstance(pick.array, np.ndarray)
-        or view.dtype.kind not in "biuf"
+        or view.dtype.kind not in "biufc"
     ):
         return False
     after = view.shape[parts.axis + pick.span :]

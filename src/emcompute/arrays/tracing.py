@@ -114,6 +114,7 @@ _PERMUTE = Function("permute_dims", lambda axes, x: views.view(x, lambda o: o.pe
 _BROADCAST = Function(
     "broadcast_to", lambda shape, x: views.view(x, lambda o: o.broadcast(shape, "broadcast_to"))
 )
+_PARTS = Function("real", graph.real), Function("imag", graph.imag)
 _RESHAPE = Function("reshape", indexing.reshape)
 _COPY = Function("copy", lambda x: x)
 
@@ -226,6 +227,9 @@ class Tracer(Deferred, Operators):
             return self._dispatch((_RESHAPE, wanted, True), (self,))  # type: ignore[no-any-return]
         return self._viewed(_RESHAPE, wanted, copy is None)
 
+    def _part(self, index: int) -> "Tracer":
+        return self._viewed(_PARTS[index])
+
     def _permuted(self, axes: Any) -> "Tracer":
         return self._viewed(_PERMUTE, integers(axes, "permute_dims: axis"))
 
@@ -252,7 +256,7 @@ class Tracer(Deferred, Operators):
             "it cannot be branched on, read or assigned to; use where(), or do it outside"
         )
 
-    __bool__ = __int__ = __float__ = __index__ = __array__ = __setitem__ = _refuse
+    __bool__ = __int__ = __float__ = __complex__ = __index__ = __array__ = __setitem__ = _refuse
     item = tolist = numpy = write = fill = sort = _refuse
 
     def __repr__(self) -> str:

@@ -1,5 +1,7 @@
 """Element-wise functions that take options, or are made of several steps."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +21,7 @@ from .dispatch import Function
 
 __all__ = [
     "allclose",
+    "angle",
     "around",
     "array_equal",
     "astype",
@@ -100,6 +103,8 @@ def clip(
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Device | None = None) -> Array:
     """The values as another dtype. Floats are truncated to integers, and integers wrap.
 
+    Complex values are refused for a real dtype other than bool: take `.real` or `abs`.
+
     Args:
         copy: If False, an array that has the dtype already is returned as it is.
         device: Where the result is to be, if not beside `x`.
@@ -111,6 +116,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Device | None = 
 
 
 def _round(decimals: int, x: Node) -> Node:
+    if x.dtype.kind == "c":
+        return graph.each_part(functools.partial(_round, decimals), x)
     if not decimals or (decimals > 0 and x.dtype.kind != "f"):
         return apply(op.ROUND, x)
     scale = 10.0 ** min(abs(decimals), 308)
@@ -172,27 +179,48 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 def real(x: Any, /) -> Array:
-    """The real part, which for a real array is a view of it.
+    """A view of the real parts.
 
     Example:
-        emc.real([1.5])  # [1.5]
+        emc.real([1.5 + 2j])  # [1.5]
     """
-    return asarray(x)[...]
+    x = asarray(x)
+    part: Array = x._part(0) if x.dtype.kind == "c" else x[...]
+    return part
 
 
 def imag(x: Any, /) -> Array:
-    """The imaginary part, which for a real array is zeros.
+    """A view of the imaginary parts, or for a real array new zeros.
 
     Example:
-        emc.imag([1.5])  # [0.0]
+        emc.imag([1.5 + 2j])  # [2.0]
     """
     x = asarray(x)
-    return zeros(x.shape, x.dtype, x.device)
+    return x._part(1) if x.dtype.kind == "c" else zeros(x.shape, x.dtype, x.device)
+
+
+def _angle(in_degrees: bool, z: Node) -> Node:
+    angle = apply(op.ATAN2, graph.imag(z) if z.dtype.kind == "c" else 0, graph.real(z))
+    return angle * (180 / math.pi) if in_degrees else angle
+
+
+_ANGLE = Function("angle", _angle)
+
+
+def angle(z: Any, /, deg: bool = False) -> Array:
+    """The angle from the positive real axis, from -pi to pi, or with `deg` in degrees.
+
+    Example:
+        emc.angle([1j, -1])  # [1.571, 3.142]
+    """
+    return dispatch((_ANGLE, bool(deg)), (z,))
 
 
 def _replaced(x: Node | Given, *stand_ins: Node | Given) -> Node:
     if not isinstance(x, Node):
         raise ArgumentError("nan_to_num: x is a number; give an array")
+    if x.dtype.kind == "c":
+        return graph.each_part(lambda part: _replaced(part, *stand_ins), x)
     nan, above, below = (graph.as_node(x.target, "nan_to_num", each, x.dtype) for each in stand_ins)
     infinite = graph.where(x > 0, above, below)
     return graph.where(apply(op.ISFINITE, x), x, graph.where(apply(op.ISNAN, x), nan, infinite))
@@ -213,7 +241,7 @@ def nan_to_num(
     Example:
         emc.nan_to_num([np.nan, np.inf, 2], posinf=9)  # [0.0, 9.0, 2.0]
     """
-    if (x := asarray(x)).dtype.kind != "f":
+    if (x := asarray(x)).dtype.kind not in "fc":
         return asarray(x, copy=copy or None)
     most = float(np.finfo(x.dtype).max)
     ends = most if posinf is None else posinf, -most if neginf is None else neginf
@@ -241,8 +269,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     Example:
         emc.isclose([1.0, 1.1], 1.000001)  # [True, False]
     """
-    if type(a) in (int, float) and type(b) in (int, float):
-        a = np.float64(a)
+    if {type(a), type(b)} <= {int, float, complex}:
+        a = np.complex128(a) if type(a) is complex else np.float64(a)
     return dispatch((_IS_CLOSE, bool(equal_nan)), (a, b, rtol, atol))
 
 

@@ -17,7 +17,7 @@ _DTYPES = {
     for code, name in ffi.typeof("emc_dtype").elements.items()
 }
 _ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
-_TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS = range(8, 12)
+_TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS, _COMPLEX = range(8, 13)
 DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
@@ -36,6 +36,8 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
         return argument.number
     if kind == _INTEGER:
         return argument.integer
+    if kind == _COMPLEX:
+        return complex(argument.number, np.int64(argument.integer).view(np.float64))
     if kind == _TEXT:
         return text(ffi.cast("char *", argument.data), "an argument's text")
     if kind in (_TEXTURE, _SAMPLER):

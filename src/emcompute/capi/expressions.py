@@ -38,7 +38,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 #: No dtype holds a number of more bits, and Python could take for ever to work one out.
 _MOST_BITS = 1024
-_OPERANDS = (Tracer, float, int)
+_OPERANDS = (Tracer, float, int, complex)
 
 
 #: Works out a part of an expression from the values of the arguments.
@@ -68,7 +68,7 @@ def _function(text: str, names: tuple[str, ...]) -> Callable[..., Any]:
 def _part(node: ast.expr, names: tuple[str, ...]) -> _Part:
     where = f"expression, column {node.col_offset + 1}"
     match node:
-        case ast.Constant(int() | float() | str() | None as constant):
+        case ast.Constant(int() | float() | complex() | str() | None as constant):
             _bounded(where, constant)
             return lambda _: constant
         case ast.Name(name):

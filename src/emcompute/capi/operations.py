@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import nn
+from .. import fft, linalg, nn
 from ..arrays import elementwise, manipulation, reductions, statistics, values
 from ..arrays.array import Array, dispatch
 from ..arrays.creation import constant
@@ -27,7 +27,7 @@ FUSIBLE: dict[str, Operation] = {
     },
     **{
         name: getattr(values, name)
-        for name in ("astype", "clip", "isclose", "nan_to_num", "round", "where")
+        for name in "angle astype clip imag isclose nan_to_num real round where".split()  # noqa: SIM905
     },
     **{name: getattr(statistics, name) for name in ("std", "var")},
 }
@@ -127,10 +127,16 @@ ALL: dict[str, Operation] = {
     for name in module.__all__
     if name not in _PYTHON_ONLY and not module.__name__.endswith("dtypes")
 }
+ALL |= {
+    f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)
+    for module in (fft, linalg)
+    for name in module.__all__
+    if name.islower()
+}
 for _adapter, _names in (
     (_one_by_one, "column_stack concat concatenate dstack hstack lexsort stack vstack"),
     (_beside, "arange empty eye full identity indices linspace logspace ones zeros"),
-    (_beside, "tril_indices triu_indices"),
+    (_beside, "tril_indices triu_indices fft.fftfreq fft.rfftfreq"),
     (_as_array, "allclose array_equal"),
 ):
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}

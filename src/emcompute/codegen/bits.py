@@ -4,7 +4,7 @@ they miss NaN in `x != x`, drop it in `min` and `max`, and round halves as they 
 import functools
 from collections.abc import Callable, Sequence
 
-from ..ir import Builder, Type, Value, f32, u32, u64
+from ..ir import Builder, Type, Value, bool_, f32, u32, u64
 
 
 def routine(body: Callable[..., Value]) -> Callable[..., Value]:
@@ -63,6 +63,10 @@ def negated_if(k: Builder, condition: Value, x: Value) -> Value:
     bits = bits_of(k, x)
     flipped = bits ^ sign_mask(x) if x.type.kind == "f" else 0 - bits
     return k.bitcast(k.select(condition, flipped, bits), x.type)
+
+
+def negated(k: Builder, x: Value) -> Value:
+    return negated_if(k, k.const(True, bool_), x)
 
 
 def special(k: Builder, condition: Value, value: "float | Value", otherwise: Value) -> Value:

@@ -7,8 +7,8 @@ from ..ir import Memory, Type, Value, atomic, u32, vec
 from ..memory.layout import DType
 from .bits import bits_of
 from .codecs import Codec, codec_for
+from .complexes import ComplexBuilder
 from .dialect import Dialect
-from .emulation import EmulatingBuilder
 
 #: The first word of every uniform, by which a launch can be run in parts.
 FIRST_WORKGROUP = "first_workgroup"
@@ -27,7 +27,7 @@ class Source(NamedTuple):
     emulated: frozenset[str]
 
 
-class KernelBuilder(EmulatingBuilder):
+class KernelBuilder(ComplexBuilder):
     def __init__(self, width: int, dialect: Dialect) -> None:
         super().__init__(width, dialect)
         self.width = width
@@ -98,7 +98,7 @@ class KernelBuilder(EmulatingBuilder):
 
 
 def word_names(name: str, count: int) -> list[str]:
-    return [name, f"{name}_high"][:count]
+    return [name, *[f"{name}_word{index}" for index in range(1, count)]]
 
 
 def coordinates(index: Value, lengths: Sequence[Value]) -> list[Value]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
-from ..memory.layout import DType
+from ..memory.layout import DType, part_dtype
 from . import bits, soft_integers
+from .complexes import ComplexBuilder, complex_type
 from .dialect import Dialect
 
 
@@ -97,6 +98,9 @@ class _Bool(Codec):
         return value
 
     def cast(self, value: Value) -> Value:
+        if isinstance(self.k, ComplexBuilder) and value.type.kind == "c":
+            real, imag = map(self.cast, self.k.parts(value))
+            return real | imag
         return (bits.size_bits(self.k, value) if value.type.kind == "f" else value) != 0
 
 
@@ -147,7 +151,28 @@ class _Pair(_Wide):
         return soft_integers.halves(self.k, value)
 
 
-def codec_for(k: Builder, dtype: DType, dialect: Dialect) -> Codec:
+class _Complex(Codec):
+    k: ComplexBuilder
+
+    def __init__(self, k: ComplexBuilder, dtype: DType, part: Codec) -> None:
+        super().__init__(k, dtype)
+        self._part, self.type = part, complex_type(part.type)
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return self.k.complex(*self._part.unpack(words[: self.words]))
+
+    def encode(self, value: Value) -> list[Value]:
+        return self._part.pack(self.k.parts(value))
+
+    def cast(self, value: Value) -> Value:
+        if value.type.kind == "c":
+            return self.k.each_part(self._part.cast, value)
+        return self.k.complex(self._part.cast(value), 0.0)
+
+
+def codec_for(k: ComplexBuilder, dtype: DType, dialect: Dialect) -> Codec:
+    if dtype.kind == "c":
+        return _Complex(k, dtype, codec_for(k, part_dtype(dtype), dialect))
     kind: type[Codec] = Codec
     if dtype.kind == "b":
         kind = _Bool

@@ -111,16 +111,19 @@ class _Scan:
 
     def _shuffled(self, name: str, state: State, lane: Value) -> State:
         k = self._k
-        return [
-            joined(k, [k.subgroup(name, word, lane) for word in words_of(k, x)], x.type)
-            for x in state
-        ]
+
+        def shuffled(x: Value) -> Value:
+            return joined(k, [k.subgroup(name, word, lane) for word in words_of(k, x)], x.type)
+
+        return [k.each_part(shuffled, x) for x in state]
 
     def _over_lanes(self, state: State) -> tuple[State, State]:
         """The exclusive and the inclusive scan of a subgroup."""
         k, lane = self._k, self._k.subgroup_lane
         if self._reducer is SUM and all(x.type.bits == 32 for x in state):
-            before: State = [k.subgroup("exclusive_add", x) for x in state]
+            before: State = [
+                k.each_part(lambda x: k.subgroup("exclusive_add", x), z) for z in state
+            ]
             return before, self._combine(before, state)
         total, distance = _held(k, state), k.register(u32, 1)
         with k.while_(lambda: distance.value < k.subgroup_size):

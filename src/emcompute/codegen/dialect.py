@@ -19,6 +19,6 @@ class Dialect(NamedTuple):
     has_float_atomics: bool = False
 
     def emulates(self, dtype: "DType") -> bool:
-        return dtype.itemsize == 8 and not (
-            self.has_float64 if dtype.kind == "f" else self.has_int64
-        )
+        if dtype.kind in "fc":
+            return dtype.char in "dD" and not self.has_float64
+        return dtype.itemsize == 8 and not self.has_int64

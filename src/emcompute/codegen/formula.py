@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..ir import Type, Value
 from ..memory.layout import DType
 from .builder import ZERO, KernelBuilder
-from .operations import Operation
+from .operations import Code, Operation
 from .reducers import Reducer
 
 #: A value for each of the elements that a thread works on at once.
@@ -152,24 +152,23 @@ class Evaluator:
         k, steps = self._k, self._formula.steps
         kind, dtype, _, operation = steps[index]
         codec = k.codec(dtype)
-        if kind is Kind.APPLY and operation.is_expensive and k._lacks(codec.type):
-            return self._in_a_loop(operation, operands, codec.type)
+        if kind is Kind.APPLY:
+            is_complex = operands[0][0].type.kind == "c"
+            special = operation.for_halves if dtype.itemsize == 2 else None
+            code = (operation.for_complex if is_complex else special) or operation.code
+            if operation.is_expensive and (is_complex or k._lacks(codec.type)):
+                return self._in_a_loop(code, operands, codec.type)
         known: dict[tuple[int, ...], Value] = {}
         lanes = []
         for own in zip(*operands, strict=True):
             if (key := tuple(map(id, own))) not in known:
-                if kind is Kind.CAST:
-                    value = codec.cast(own[0])
-                elif operation.for_halves and dtype.itemsize == 2:
-                    value = operation.for_halves(k, *own)
-                else:
-                    value = operation.code(k, *own)
+                value = codec.cast(own[0]) if kind is Kind.CAST else code(k, *own)
                 known[key] = codec.narrowed(value) if narrows else value
             lanes.append(known[key])
         return lanes
 
-    def _in_a_loop(self, operation: Operation, operands: list[Lanes], kind: Type) -> Lanes:
-        """Emulated code is too long to repeat for each lane. The driver cannot see the bound."""
+    def _in_a_loop(self, code: Code, operands: list[Lanes], kind: Type) -> Lanes:
+        """For code that is too long to repeat for each lane. The driver cannot see the bound."""
         k, count = self._k, len(operands[0])
         given = [k.registers(lanes[0].type, count) for lanes in operands]
         for memory, lanes in zip(given, operands, strict=True):
@@ -177,5 +176,5 @@ class Evaluator:
                 memory[lane] = value
         results = k.registers(kind, count)
         with k.loop(0, k.word(ZERO) + count) as at:
-            results[at] = operation.code(k, *[memory[at] for memory in given])
+            results[at] = code(k, *[memory[at] for memory in given])
         return [results[lane] for lane in range(count)]

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..ir import Builder, Type, Value, bool_, u32
-from . import bits, exponentials
+from ..ir import Builder, Type, Value, u32
+from . import bits, exponentials, trigonometry
+from . import complex_functions as cx
 from . import functions as fn
 from .bits import is_nan, special
 
@@ -30,6 +31,8 @@ class Operation:
     is_comparison: bool = False
     #: For a float16 result, if `code` on its operands as float32 would not give it.
     for_halves: Code | None = None
+    #: For complex operands, which a rule refuses without it.
+    for_complex: Code | None = None
 
     @property
     def is_expensive(self) -> bool:
@@ -70,7 +73,8 @@ def _comparison(name: str, symbol: str) -> Operation:
         return k.binary(symbol, k.cast(a, u32), k.cast(b, u32))
 
     code = by_kind(f=on_floats, iu=operator(symbol), b=on_bools)
-    return Operation(name, getattr(np, name), code, is_comparison=True)
+    both = {"==": cx.in_both(code), "!=": cx.in_either(code)}.get(symbol)
+    return Operation(name, getattr(np, name), code, is_comparison=True, for_complex=both)
 
 
 def float_test(test: Code, otherwise: bool) -> Code:
@@ -103,10 +107,6 @@ def _shift(symbol: str) -> Code:
     return code
 
 
-def _negative(k: Builder, x: Value) -> Value:
-    return bits.negated_if(k, k.const(True, bool_), x)
-
-
 def _square_root(k: Builder, x: Value) -> Value:
     return special(k, x < 0.0, math.nan, k.unary("sqrt", x))
 
@@ -130,10 +130,10 @@ def _from_sort_key(k: Builder, key: Value) -> Value:
     )
 
 
-ADD = Operation("add", np.add, _add)
-SUBTRACT = Operation("subtract", np.subtract, operator("-"))
-MULTIPLY = Operation("multiply", np.multiply, _multiply)
-DIVIDE = Operation("divide", np.divide, fn.divide)
+ADD = Operation("add", np.add, _add, for_complex=_add)
+SUBTRACT = Operation("subtract", np.subtract, operator("-"), for_complex=operator("-"))
+MULTIPLY = Operation("multiply", np.multiply, _multiply, for_complex=_multiply)
+DIVIDE = Operation("divide", np.divide, fn.divide, for_complex=cx.quotient)
 FLOOR_DIVIDE = Operation(
     "floor_divide",
     np.floor_divide,
@@ -152,15 +152,17 @@ POW = Operation(
     by_kind(f=by_size(fn.float_power, exponentials.double_power), iu=fn.integer_power),
     True,
     iterations=65,
+    for_complex=cx.power,
 )
-NEGATIVE = Operation("negative", np.negative, _negative)
-ABS = Operation("abs", np.absolute, fn.absolute)
-SQRT = Operation("sqrt", np.sqrt, _square_root)
-EXP = Operation("exp", np.exp, by_size(fn.exponential, exponentials.exp), is_transcendental=True)
-LOG = Operation("log", np.log, logarithm(math.e), is_transcendental=True)
+NEGATIVE = Operation("negative", np.negative, bits.negated, for_complex=cx.on_parts(bits.negated))
+ABS = Operation("abs", np.absolute, fn.absolute, for_complex=cx.magnitude)
+SQRT = Operation("sqrt", np.sqrt, _square_root, for_complex=cx.square_root)
+EXP = Operation("exp", np.exp, by_size(fn.exponential, exponentials.exp), True, for_complex=cx.exp)
+LOG = Operation("log", np.log, logarithm(math.e), True, for_complex=cx.log)
 TANH = Operation(
-    "tanh", np.tanh, by_size(fn.hyperbolic_tangent, exponentials.tanh), is_transcendental=True
+    "tanh", np.tanh, by_size(fn.hyperbolic_tangent, exponentials.tanh), True, for_complex=cx.tanh
 )
+ATAN2 = Operation("atan2", np.atan2, trigonometry.angle_of, True)
 MAXIMUM = Operation(
     "maximum", np.maximum, by_kind(f=fn.maximum, iu=operator("max"), b=operator("|"))
 )
@@ -176,12 +178,27 @@ XOR = Operation("bitwise_xor", np.bitwise_xor, operator("^"))
 INVERT = Operation("bitwise_invert", np.invert, lambda k, x: ~x)
 LEFT_SHIFT = Operation("bitwise_left_shift", np.left_shift, _shift("<<"))
 RIGHT_SHIFT = Operation("bitwise_right_shift", np.right_shift, _shift(">>"))
-ISNAN = Operation("isnan", np.isnan, float_test(bits.is_nan, False))
-ISINF = Operation("isinf", np.isinf, float_test(bits.is_inf, False))
+ISNAN = Operation(
+    "isnan", np.isnan, float_test(bits.is_nan, False), for_complex=cx.in_either(bits.is_nan)
+)
+ISINF = Operation(
+    "isinf", np.isinf, float_test(bits.is_inf, False), for_complex=cx.in_either(bits.is_inf)
+)
 ROUND = Operation("round", np.floor, by_kind(f=fn.nearest, biu=unchanged))
-ISFINITE = Operation("isfinite", np.isfinite, float_test(bits.is_finite, True))
+ISFINITE = Operation(
+    "isfinite",
+    np.isfinite,
+    float_test(bits.is_finite, True),
+    for_complex=cx.in_both(bits.is_finite),
+)
+CONJUGATE = Operation("conj", np.conj, unchanged, for_complex=lambda k, z: k.conjugate(z))
 
 # These have no rule of NumPy's: whoever uses one gives its dtypes.
+COMPLEX = Operation("complex", None, lambda k, x, y: k.complex(x, y))
+REAL = Operation("real", None, lambda k, z: k.parts(z)[0])
+IMAG = Operation("imag", None, lambda k, z: k.parts(z)[1])
+#: Each part times the same part of another.
+MULTIPLY_PARTS = Operation("multiply", None, cx.on_parts(_multiply))
 WHERE = Operation("where", None, lambda k, condition, a, b: k.select(condition, a, b))
 KEY_NAN_HIGH = Operation("sort_key", None, _sort_key(1))
 KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))

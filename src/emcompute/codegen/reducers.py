@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from ..ir import Builder, Value
+from ..memory.layout import DType
 from . import operations
 from .bits import bits_of
 from .codecs import Codec
@@ -28,10 +29,14 @@ class Reducer:
     combine_in_order: Combine | None = None
 
     def empty(self, codecs: Sequence[Codec]) -> list[Value]:
-        dtype = codecs[0].dtype
-        is_float = dtype.kind == "f"
-        ends = (-math.inf, math.inf) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return [c.constant(value) for c, value in zip(codecs, self.identity(*ends), strict=True)]
+        values = self.identity(*ends_of(codecs[0].dtype))
+        return [codec.constant(value) for codec, value in zip(codecs, values, strict=True)]
+
+
+def ends_of(dtype: DType) -> tuple[float, float]:
+    if dtype.kind in "fc":
+        return -math.inf, math.inf
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:

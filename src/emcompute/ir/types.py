@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ..errors import ArgumentError
 from ..wgsl.types import SCALARS
 
+_NAMES = {*SCALARS, "cf32", "cf64"}
+
 
 class Type(NamedTuple):
     """A scalar, or a vector of `width` of them."""
@@ -17,13 +19,13 @@ class Type(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """One of "b", "i", "u" and "f"."""
+        """One of "b", "i", "u" and "f"; in the library's own kernels also "c", for complex."""
         return self.scalar[0]
 
     @property
     def bits(self) -> int:
         """Of one component."""
-        return 8 * SCALARS[self.scalar].size
+        return 8 * SCALARS[self.scalar.removeprefix("c")].size
 
     def __str__(self) -> str:
         return self.scalar if self.width == 1 else f"vec{self.width}<{self.scalar}>"
@@ -56,7 +58,7 @@ def atomic(scalar: Type) -> Atomic:
 
 
 def checked_type(kind: object) -> Type:
-    if not (isinstance(kind, Type) and kind.scalar in SCALARS and kind.width in (1, 2, 3, 4)):
+    if not (isinstance(kind, Type) and kind.scalar in _NAMES and kind.width in (1, 2, 3, 4)):
         raise ArgumentError(f"ir: {kind!r} is no type; use ir.f32, ir.u32 and the like")
     return kind
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import ArgumentError
 from ..memory.geometry import repeats
-from ..memory.layout import BYTE, RAW
+from ..memory.layout import BYTE, RAW, part_dtype
 from ..resident.sampler import Sampler
 from ..resident.surface import ResidentTexture
 from ..resident.view import Resident, View
@@ -67,6 +67,8 @@ class Converter:
         if isinstance(value, Items):
             self._check_items(value)
             value = value.memory
+        if isinstance(value, complex | np.complexfloating) and not isinstance(self._type, Scalar):
+            value = float(value.real), float(value.imag)
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
             if self.parameter.slot.kind == "read_write":
@@ -118,7 +120,9 @@ class Converter:
     def check_layout(self, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> None:
         """Raise unless an array of this dtype and shape, in C order, is the declared type."""
         wanted = self._element.base
-        if self._header is not None:
+        if dtype.kind == "c":
+            self._check_complex(dtype)
+        elif self._header is not None:
             self._check_with_header(dtype, size)
         elif dtype == wanted:
             self._check_shape(shape, size)
@@ -132,11 +136,23 @@ class Converter:
         is_packed = items.dtype.kind in "iub" and any(each.kind in "iu" for each in scalars)
         if items.dtype == RAW:
             self._check_stride(items.size)
+        elif items.dtype.kind == "c":
+            self._check_complex(items.dtype)
         elif items.dtype not in (*scalars, BYTE) and not (is_packed and items.size <= 4):
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {items.dtype}; "
                 f"{self._remedy(self._element.base)}"
             )
+
+    def _check_complex(self, dtype: np.dtype[Any]) -> None:
+        """A complex element is a struct of two floats. C may also see their bits as integers."""
+        scalars = {dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)}
+        if any(x != part_dtype(dtype) and (x.kind == "f" or self._in_python) for x in scalars):
+            raise ArgumentError(
+                f"{self._what} is declared {self._type} but got {dtype}, which binds to "
+                f"array<vec2<f{4 * dtype.itemsize}>>"
+            )
+        self._check_stride(dtype.itemsize)
 
     def _check_stride(self, size: int) -> None:
         """Raise if structs of a size would be scrambled. Bytes tell no size. Scalars can take any

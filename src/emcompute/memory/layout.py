@@ -31,6 +31,16 @@ ALIGNMENT = 32
 _CACHED_LAYOUTS = 1 << 14
 
 
+def part_dtype(dtype: DType) -> DType:
+    """That of a complex dtype's parts. Any other is its own."""
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def is_wide(dtype: DType) -> bool:
+    """Whether it, or each of its parts, has 64 bits."""
+    return dtype.itemsize == (16 if dtype.kind == "c" else 8)
+
+
 class Layout:
     """All that a plan may know of an operand. Get one from `layout_of`, which gives equal layouts
     the same object for as long as it can, so that they are quick keys. Strides are in bytes."""
@@ -187,6 +197,11 @@ class Strided:
         length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
         shift = offset * across if offset > 0 else -offset * down
         return self.derive((*shape, length), (*strides, down + across), shift)
+
+    def part(self, index: int) -> Self:
+        """The real parts of complex elements, or for 1 the imaginary ones."""
+        dtype = part_dtype(self.dtype)
+        return self.derive(self.shape, self.strides, index * dtype.itemsize, dtype)
 
     def field(self, name: str) -> Self:
         fields: Any = self.dtype.fields or {}

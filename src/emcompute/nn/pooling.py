@@ -13,7 +13,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import whole_number
 from ..ops import graph, reductions
 from ..ops.graph import Node, apply, cast
-from ..ops.promotion import FLOAT, check_numeric
+from ..ops.promotion import FLOAT, check_real
 from ..ops.reductions import Axes
 from ..ops.sliding import Axis, check_image, checked_pair, checked_windows, windows_of
 
@@ -22,7 +22,7 @@ def _axes(
     operation: str, x: Node, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> list[Axis]:
     check_image(operation, x.shape)
-    check_numeric(operation, x.dtype)
+    check_real(operation, x.dtype)
     size = checked_pair(operation, "kernel_size", size, 1)
     stride = size if stride is None else stride
     axes = checked_windows(operation, x.shape, size, stride, padding, dilation, ceil_mode)

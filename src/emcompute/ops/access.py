@@ -12,7 +12,7 @@ from ..memory.geometry import Shape, c_strides
 from ..memory.layout import DType
 from ..plans.plan import Number
 from ..plans.planner import Extent
-from .windows import Space, Window
+from .windows import Space, Window, scalar_words
 
 #: The most bytes that hardware loads at once.
 VECTOR_BYTES = 16
@@ -114,6 +114,9 @@ class Arguments:
 
     def words(self, name: str, values: Sequence[int]) -> None:
         self.uniforms |= {f"{name}{index}": value for index, value in enumerate(values)}
+
+    def scalar(self, name: str, item: bytes) -> None:
+        self.uniforms |= scalar_words(name, item)
 
     def windows(self, name: str, space: Space) -> None:
         for index, window in enumerate(space.windows):

@@ -8,12 +8,10 @@ import functools
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ..codegen import operations as op
 from ..codegen import reducers
 from ..codegen.operations import Operation
-from ..codegen.reducers import Reducer, State, either
+from ..codegen.reducers import Reducer, State, either, ends_of
 from ..errors import LimitError
 from ..ir import Builder
 from ..memory.geometry import c_strides, power_of_two
@@ -44,7 +42,7 @@ class Update(NamedTuple):
     key: Operation | None = None
 
     def is_atomic(self, target: Target, dtype: DType) -> bool:
-        if self.atomic is None or dtype.itemsize < 4:
+        if self.atomic is None or dtype.itemsize < 4 or dtype.kind == "c":
             return False
         if dtype.kind == "f":
             return self.atomic == "add" and dtype.itemsize == 4 and target.dialect.has_float_atomics
@@ -112,8 +110,7 @@ def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, 
     """For each of so many places, what its values come to, in a dtype of 32 bits or more."""
     wide = accumulator(values.dtype)
     values = cast(values, wide)
-    ends = (0, 0) if wide.kind == "f" else (np.iinfo(wide).min, np.iinfo(wide).max)
-    neutral = update.neutral if wide.kind == "f" else update.reducer.identity(*ends)[0]
+    neutral = update.neutral if wide.kind in "fc" else update.reducer.identity(*ends_of(wide))[0]
     empty = graph.as_node(plan.target, name, neutral, wide)
     key = update.key if wide.kind == "f" else None
     if key is not None:
@@ -175,7 +172,4 @@ def _of_last_run(reducer: Reducer, dtype: DType) -> Reducer:
         both = [a[0], *reducer.combine(k, a[1:], b[1:])]
         return either(k, a[0] == b[0], both, either(k, a[0] > b[0], a, b))
 
-    ends = (
-        (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
-    return Reducer(lambda *_: [0, *reducer.identity(*ends)], combine)
+    return Reducer(lambda *_: [0, *reducer.identity(*ends_of(dtype))], combine)

@@ -12,7 +12,7 @@ from . import graph, indexing, products, views
 from .copying import copy
 from .graph import Node, cast, leaf
 from .matmul_kernel import PACK
-from .promotion import check_numeric, promote
+from .promotion import check_real, promote
 from .schedule import evaluate, evaluate_into
 from .sliding import check_image, checked_windows, windows_of
 
@@ -43,7 +43,7 @@ def convolution(
             f"conv2d: bias has shape {bias[0].shape}, but weight has {weight.shape}"
         )
     dtypes = [node.dtype for node in (x, weight, *bias)]
-    check_numeric("conv2d", *dtypes)
+    check_real("conv2d", *dtypes)
     dtype, outputs = promote(*dtypes), weight.shape[0]
     axes = checked_windows("conv2d", x.shape, weight.shape[2:], stride, padding, dilation)
     rows = (groups, outputs // groups, math.prod(weight.shape[1:]))

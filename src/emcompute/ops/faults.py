@@ -10,7 +10,7 @@ from ..codegen.builder import KernelBuilder
 from ..codegen.formula import Check, Formula, Kind, Lanes
 from ..codegen.reducers import either
 from ..errors import ArgumentError, BoundsError, EMComputeError
-from ..ir import u32
+from ..ir import Value, u32
 from ..plans.planner import STATUS
 from ..wgsl import status
 
@@ -39,6 +39,13 @@ def report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
         with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
             for position, word in enumerate(words, status.FIRST_FAULT):
                 memory[position] = word
+
+
+def flag(k: KernelBuilder, is_faulty: Value) -> None:
+    """For a kernel that has only one thing to report."""
+    memory = k.bind(STATUS, 1, writable=True, shared=True)
+    with k.when(is_faulty):
+        memory[status.FLAGS] = 1
 
 
 def explainer(formula: Formula) -> Callable[[bytes], EMComputeError] | None:

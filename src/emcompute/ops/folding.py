@@ -82,7 +82,7 @@ class _Fold(NamedTuple):
                 self._launch(space.part(origin, lengths), kept)
             return
         pieces = list(tiles(shape[kept:], tile[kept:]))
-        results = fitting_tile(shape[:kept], [], 0, target.reach // (8 * len(pieces)))
+        results = fitting_tile(shape[:kept], [], 0, target.reach // (16 * len(pieces)))
         for origin, lengths in tiles(shape, results + shape[kept:]):
             self._run_in_pieces(space.part(origin, lengths), kept, pieces)
 

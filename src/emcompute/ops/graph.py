@@ -1,6 +1,8 @@
 """Expressions on arrays, with their dtypes and shapes worked out as they are built."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,11 +13,11 @@ from ..codegen.formula import Kind
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..memory.geometry import Shape
-from ..memory.layout import BYTE, DType, layout_of
+from ..memory.layout import BYTE, DType, layout_of, part_dtype
 from ..plans.plan import Number
 from ..plans.planner import Block, Operand
 from ..plans.target import Target
-from .promotion import BOOL, FLOAT, INT, check_numeric, signature
+from .promotion import BOOL, INT, check_keeps_parts, check_numeric, promote, signature
 
 #: What a counter is a view of: memory in which each byte holds its own address.
 COUNTING = Block(0)
@@ -81,7 +83,7 @@ class Node:
 
 
 #: Python's numbers take the dtype of the arrays beside them; NumPy's scalars have their own.
-Argument: TypeAlias = Node | Given | float | np.generic
+Argument: TypeAlias = Node | Given | complex | np.generic
 
 
 def leaf(target: Target, operand: Operand) -> Node:
@@ -140,6 +142,8 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
     if isinstance(argument, Node):
         return cast(argument, dtype)
     value = argument.value if isinstance(argument, Given) else argument
+    if isinstance(value, complex | np.complexfloating):
+        check_keeps_parts(operation, promote(kind_of(value)), dtype)
     try:  # A float may overflow to infinity, as in NumPy.
         with np.errstate(over="ignore"):
             data = bytes(dtype.type(value).data)
@@ -152,7 +156,7 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
     is_small = (type(value) is float and abs(value) <= LARGEST_HALF) or (
         type(value) is int and -(2**15) <= value < 2**15
     )
-    number = Number(argument.position, dtype, dtype.kind == "f" and not is_small)
+    number = Number(argument.position, dtype, dtype.kind in "fc" and not is_small)
     return Node(target, Kind.NUMBER, dtype, (), detail=number)
 
 
@@ -161,15 +165,7 @@ def strong(target: Target, operation: str, argument: Node | Given, is_wide: bool
     if isinstance(argument, Node):
         return argument
     kind = kind_of(argument.value)
-    dtype = (
-        kind
-        if isinstance(kind, np.dtype)
-        else np.dtype(kind)
-        if is_wide
-        else INT
-        if kind is int
-        else FLOAT
-    )
+    dtype = np.dtype(kind) if is_wide else INT if kind is int else promote(kind)
     check_numeric(operation, dtype)
     return as_node(target, operation, argument, dtype)
 
@@ -178,7 +174,35 @@ def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
     check_numeric("astype", node.dtype, dtype)
+    check_keeps_parts("astype", node.dtype, dtype)
     return Node(node.target, Kind.CAST, dtype, node.shape, (node,))
+
+
+def real(x: Node) -> Node:
+    return raw(op.REAL, part_dtype(x.dtype), x) if x.dtype.kind == "c" else x
+
+
+def imag(z: Node) -> Node:
+    return raw(op.IMAG, part_dtype(z.dtype), z)
+
+
+def from_parts(x: Node, y: Node) -> Node:
+    return raw(op.COMPLEX, np.dtype(x.dtype.char.upper()), x, y)
+
+
+def conjugate(x: Node) -> Node:
+    return apply(op.CONJUGATE, x) if x.dtype.kind == "c" else x
+
+
+def each_part(function: Callable[[Node], Node], x: Node) -> Node:
+    if x.dtype.kind != "c":
+        return function(x)
+    return from_parts(function(real(x)), function(imag(x)))
+
+
+def squared_size(x: Node) -> Node:
+    parts = [real(x), imag(x)] if x.dtype.kind == "c" else [x]
+    return functools.reduce(operator.add, [part * part for part in parts])
 
 
 def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:
@@ -209,8 +233,8 @@ def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:
 def kind_of(value: Any) -> Any:
     """What `promote` takes for a node or a number."""
     value = value.value if isinstance(value, Given) else value
-    weak = BOOL if isinstance(value, bool) else int if isinstance(value, int) else float
-    return getattr(value, "dtype", weak)
+    weak = next((kind for kind in (int, complex) if isinstance(value, kind)), float)
+    return getattr(value, "dtype", BOOL if isinstance(value, bool) else weak)
 
 
 def _widened(value: Any, own: Any, other: Any) -> Any:
@@ -233,7 +257,8 @@ def _compare_beyond(
     if type(number) is not int or not isinstance(array, Node):
         return None
     check_numeric(operation.name, array.dtype)
-    if (abs(number) < 2**1024 - 2**970) if array.dtype.kind == "f" else -(2**63) <= number < 2**64:
+    is_float = array.dtype.kind in "fc"
+    if (abs(number) < 2**1024 - 2**970) if is_float else -(2**63) <= number < 2**64:
         return None
     sign, order = 1 if number > 0 else -1, 1 if side else -1
     short, past = (bool(operation.rule(*(own, sign)[::order])) for own in (0, 2 * sign))

@@ -77,7 +77,7 @@ def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operan
     spans = [high - low for low, high in (part.region.bounds(part.shape) for part in parts)]
     if not (
         1 < len(parts) <= min(_MOST_JOINED, plan.target.most_buffers - 1)
-        and result.dtype.kind in "biuf"
+        and result.dtype.kind in "biufc"
         and all(part.layout.is_aligned for part in parts)
         and max(spans) <= plan.target.reach
     ):

@@ -4,10 +4,10 @@ import math
 
 from ..codegen import operations as op
 from ..codegen import reducers
-from ..memory.layout import DType
+from ..memory.layout import DType, part_dtype
 from . import reductions
-from .graph import Node, apply, cast, where
-from .promotion import BOOL, UINT, accumulator, total_dtype
+from .graph import Node, apply, cast, squared_size, where
+from .promotion import BOOL, UINT, accumulator, promote, total_dtype
 from .reductions import Axes, mean_dtype
 
 
@@ -21,14 +21,15 @@ def spread(x: Node, over: Axes) -> Node:
 
 
 def _without_nan(x: Node, other: float) -> Node:
-    return where(apply(op.ISNAN, x), other, x) if x.dtype.kind == "f" else x
+    return where(apply(op.ISNAN, x), other, x) if x.dtype.kind in "fc" else x
 
 
 def _known(x: Node, over: Axes) -> Node:
     """How many are not NaN, in the dtype of some floats."""
     is_known = apply(op.EQUAL, x, x)
     return cast(
-        reductions.total(is_known, over, UINT if over.elements < 1 << 32 else None), x.dtype
+        reductions.total(is_known, over, UINT if over.elements < 1 << 32 else None),
+        part_dtype(x.dtype),
     )
 
 
@@ -55,14 +56,14 @@ def variance(
 ) -> Node:
     """In two passes, so that a large mean costs no digits."""
     dtype = mean_dtype(over.name, x.dtype, dtype)
-    wide = cast(x, accumulator(dtype))
+    wide = cast(x, accumulator(promote(dtype, complex) if x.dtype.kind == "c" else dtype))
     mean = nanmean if skips_nan else reductions.mean
     centred = wide - mean(wide, over._replace(keepdims=True))
-    squares = centred * centred
+    squares = squared_size(centred)
     if skips_nan:
         freedom = _known(wide, over) - correction
         total = reductions.total(where(apply(op.ISNAN, wide), 0, squares), over)
         found = where(freedom > 0, total / freedom, math.nan)
     else:
         found = reductions.total(squares, over) / max(over.elements - correction, 0.0)
-    return cast(apply(op.SQRT, found) if takes_root else found, dtype)
+    return cast(apply(op.SQRT, found) if takes_root else found, part_dtype(dtype))

@@ -4,13 +4,18 @@ import math
 
 import numpy as np
 
+from ..codegen import operations as op
 from ..codegen import reducers
 from ..codegen.formula import Kind
 from ..errors import ArgumentError
-from .graph import Node, cast
+from ..memory.geometry import Shape
+from ..memory.layout import part_dtype
+from .graph import Node, apply, cast, from_parts, imag, real
+from .indexing import copied, reshape
+from .joining import concat
 from .promotion import accumulator, check_numeric, promote
 from .reductions import Axes
-from .views import with_unit_axes
+from .views import reinterpreted, with_unit_axes
 
 #: A product with an inner size and a side of at most this would leave most of a tile empty.
 _TINY = 8
@@ -50,7 +55,25 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
         over = Axes(name, terms.shape, (len(terms.shape) - 2,), False)
         return with_unit_axes(over.fold(reducers.SUM, terms), shape), dtype
     operands = (cast(with_unit_axes(a, left), wide), cast(with_unit_axes(b, right), wide))
+    if wide.kind == "c":
+        return with_unit_axes(_complex_product(*operands, batch), shape), dtype
     return Node(a.target, Kind.PRODUCT, wide, shape, operands), dtype
+
+
+def _complex_product(a: Node, b: Node, batch: Shape) -> Node:
+    """One real product, in which each element of `b` is the matrix [[re, im], [-im, re]]."""
+    (*outer, k, n), part = b.shape, part_dtype(b.dtype)
+    both = concat(-1, b, from_parts(apply(op.NEGATIVE, imag(b)), real(b)))
+    operands = as_parts(a), reshape((*outer, 2 * k, 2 * n), True, as_parts(both))
+    product = Node(a.target, Kind.PRODUCT, part, (*batch, a.shape[-2], 2 * n), operands)
+    return reinterpreted(product, a.dtype)
+
+
+def as_parts(z: Node) -> Node:
+    """Complex elements as twice as many real ones along the last axis."""
+    is_view = z.kind in (Kind.INPUT, Kind.VIEW)
+    is_dense = not is_view or z.detail.strides[-1] == z.dtype.itemsize
+    return reinterpreted(z if is_dense else copied(z), part_dtype(z.dtype))
 
 
 def matmul(a: Node, b: Node) -> Node:

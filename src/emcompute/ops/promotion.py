@@ -7,29 +7,46 @@ import numpy as np
 
 from ..codegen.operations import WHERE, Operation
 from ..errors import ArgumentError, UnsupportedError
-from ..memory.layout import DType
+from ..memory.layout import DType, is_wide
 
 BOOL, INT, UINT, FLOAT = map(np.dtype, (np.bool_, np.int32, np.uint32, np.float32))
+COMPLEX: DType = np.dtype(np.complex64)
+
+TAKE_A_PART = "take .real, .imag or abs()"
 
 
 def check_numeric(operation: str, *dtypes: DType) -> None:
     for dtype in dtypes:
-        if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        if dtype.kind not in "biufc":
             raise UnsupportedError(
                 f"{operation}: there is no arithmetic on {dtype}; use a field or a view of it"
             )
 
 
+def check_real(operation: str, *dtypes: DType) -> None:
+    check_numeric(operation, *dtypes)
+    for dtype in dtypes:
+        if dtype.kind == "c":
+            raise ArgumentError(f"{operation} is not defined for {dtype}; {TAKE_A_PART}")
+
+
 def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
     # NumPy casts records by the position of their fields, whatever their names.
     if source.names != target.names or not np.can_cast(source, target, casting):
+        way = TAKE_A_PART if source.kind == "c" != target.kind else "cast them with astype"
+        raise ArgumentError(f"{operation}: {source} values do not fit an array of {target}; {way}")
+    check_keeps_parts(operation, source, target)
+
+
+def check_keeps_parts(operation: str, source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
         raise ArgumentError(
-            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
+            f"{operation}: {target} would drop the imaginary parts of {source}; {TAKE_A_PART}"
         )
 
 
 def signature(operation: Operation, *kinds: Any) -> tuple[DType, ...]:
-    """The dtypes of an operation's operands and result. A kind is a dtype, `int` or `float`."""
+    """The dtypes of an operation's operands and result. A kind is a dtype or a number's type."""
     # A dtype compares equal to the Python type that it stands for, so tell them apart.
     return _signature(operation, kinds, tuple(isinstance(kind, type) for kind in kinds))
 
@@ -44,6 +61,8 @@ def _signature(
         return (BOOL,) * (len(kinds) + 1)
     if operation is WHERE:
         return (BOOL, *[promote(*kinds[1:])] * 3)
+    if operation.for_complex is None:
+        check_real(operation.name, promote(*kinds))
     try:
         found = operation.rule.resolve_dtypes((*kinds, None))
     except TypeError:
@@ -66,7 +85,7 @@ def accumulator(dtype: DType) -> DType:
 
 def total_dtype(dtype: DType) -> DType:
     """That of a sum or a product."""
-    return dtype if dtype.kind == "f" else np.dtype("u8" if dtype.kind == "u" else "i8")
+    return dtype if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
 
 
 def exact_common(*dtypes: DType) -> DType:
@@ -76,8 +95,8 @@ def exact_common(*dtypes: DType) -> DType:
 
 def _modest(dtype: DType, strong: list[DType]) -> DType:
     """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
-    if dtype.itemsize < 8 or any(own.itemsize == 8 for own in strong):
+    if not is_wide(dtype) or any(map(is_wide, strong)):
         return dtype
-    if dtype.kind == "f":
-        return FLOAT
+    if dtype.kind in "fc":
+        return FLOAT if dtype.kind == "f" else COMPLEX
     return INT if all(own.kind == "b" for own in strong) else dtype

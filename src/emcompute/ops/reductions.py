@@ -18,7 +18,7 @@ from ..memory.layout import DType
 from ..plans.planner import Operand
 from . import graph, views
 from .graph import Node, cast, raw
-from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric, total_dtype
+from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric, check_real, total_dtype
 
 #: Many results of up to so many elements each are worked out element-wise.
 _MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
@@ -119,8 +119,8 @@ def product(x: Node, over: Axes, dtype: DType | None = None) -> Node:
 
 def mean_dtype(name: str, own: DType, asked: DType | None) -> DType:
     if asked is None:
-        return own if own.kind == "f" else np.dtype(np.float64) if own.itemsize == 8 else FLOAT
-    if asked.kind != "f":
+        return own if own.kind in "fc" else np.dtype(np.float64) if own.itemsize == 8 else FLOAT
+    if asked.kind not in "fc":
         raise ArgumentError(f"{name}: dtype is {asked}; a mean is a float")
     return asked
 
@@ -132,6 +132,7 @@ def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
 
 
 def _keys(x: Node, over: Axes, nan: Operation) -> Node:
+    check_real(over.name, x.dtype)
     over.check_not_empty()
     return order_keys(x, nan)
 

@@ -32,7 +32,7 @@ from .copying import fill_with_item
 from .folding import BUSY_THREADS, plan_fold
 from .graph import Node, cast, leaf, raw
 from .indexing import reshape
-from .promotion import BOOL, INT, UINT, accumulator, check_numeric, total_dtype
+from .promotion import BOOL, INT, UINT, accumulator, check_numeric, check_real, total_dtype
 from .reductions import order_keys
 from .scan_kernel import Body, SerialScan, WorkgroupScan
 from .schedule import as_expression
@@ -69,7 +69,7 @@ def cumulative(
 def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
     """The largest or the smallest element so far, or NaN from the first one on."""
     name = "maximum" if is_largest else "minimum"
-    check_numeric(name, x.dtype)
+    check_real(name, x.dtype)
     axis, wide = checked_axis(axis, len(x.shape), name), accumulator(x.dtype)
     keys = np.dtype(f"i{wide.itemsize}") if wide.kind == "f" else wide
 

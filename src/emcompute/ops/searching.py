@@ -12,7 +12,7 @@ from ..plans.splitter import tiles
 from . import graph
 from .copying import dense, fill
 from .graph import Node, cast
-from .promotion import INT, accumulator, check_numeric, exact_common
+from .promotion import INT, accumulator, check_real, exact_common
 from .windows import whole_extent
 
 
@@ -23,7 +23,7 @@ def searchsorted(is_right: bool, among: Node, wanted: Node) -> Node:
         )
     if among.size >= 1 << 31:
         raise LimitError(f"searchsorted: {among.size:,} elements are more than an int32 can count")
-    check_numeric("searchsorted", among.dtype, wanted.dtype)
+    check_real("searchsorted", among.dtype, wanted.dtype)
     dtype = accumulator(exact_common(among.dtype, wanted.dtype))
 
     def planner(plan: Planner, result: Operand, source: Operand, values: Operand) -> None:

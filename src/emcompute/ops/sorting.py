@@ -8,6 +8,7 @@ import functools
 import math
 from typing import NamedTuple
 
+from ..codegen import operations as op
 from ..codegen import reducers
 from ..codegen.ordering import Order
 from ..errors import LimitError
@@ -19,6 +20,7 @@ from . import graph, views
 from .bitonic_kernel import HELD, Bitonic
 from .copying import dense, unsigned
 from .graph import Node, cast, leaf
+from .indexing import take_along_axis
 from .promotion import INT, UINT, check_numeric
 from .radix_kernel import CountDigits, MoveDigits, Tiling
 from .scan import scan_into
@@ -67,6 +69,9 @@ def _along(name: str, axis: int, order: Order, gives_positions: bool, x: Node) -
     axis = checked_axis(axis, len(x.shape), name)
     if x.shape[axis] > 1 << 31:
         raise LimitError(f"{name}: {x.shape[axis]:,} elements are more than an int32 can number")
+    if x.dtype.kind == "c":
+        positions = _by_parts(name, axis, order.is_descending, x)
+        return positions if gives_positions else take_along_axis(axis, False, x, positions)
     rows, bits = views.moved(x, axis, -1), unsigned(x.dtype.itemsize)
     if bits.itemsize < 4:
         rows = cast(views.reinterpreted(rows, bits), UINT)
@@ -83,6 +88,18 @@ def _along(name: str, axis: int, order: Order, gives_positions: bool, x: Node) -
     if bits.itemsize < 4 and not gives_positions:
         found = views.reinterpreted(cast(found, bits), x.dtype)
     return views.moved(found, -1, axis)
+
+
+def _by_parts(name: str, axis: int, is_descending: bool, z: Node) -> Node:
+    """NumPy's order of complex elements: by real part and then by imaginary, with NaN last."""
+    x, y = graph.real(z), graph.imag(z)
+    lacks = [cast(graph.apply(op.ISNAN, part), UINT) for part in (x, y)]
+    order = Order.of(x.dtype, is_descending)
+    positions = _along(name, axis, order, True, y)
+    for key, own in ((x, order), (lacks[0] * 2 + lacks[1], Order("u", 2))):
+        ranks = _along(name, axis, own, True, take_along_axis(axis, False, key, positions))
+        positions = take_along_axis(axis, False, positions, ranks)
+    return positions
 
 
 class _Sort(NamedTuple):

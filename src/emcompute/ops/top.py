@@ -14,13 +14,13 @@ from ..plans.planner import Operand
 from . import graph, sorting, views
 from .graph import Node, apply, raw
 from .indexing import take_along_axis
-from .promotion import check_numeric
+from .promotion import check_real
 from .reductions import Axes, order_keys
 
 
 def topk(count: int, axis: int, is_largest: bool, x: Node) -> tuple[Node, Node]:
     """The values in order, and their positions."""
-    check_numeric("topk", x.dtype)
+    check_real("topk", x.dtype)
     axis = checked_axis(axis, len(x.shape), "topk")
     if not 0 <= count <= x.shape[axis]:
         raise ArgumentError(

@@ -80,7 +80,7 @@ def moved(node: Node, source: int, destination: int) -> Node:
 
 
 def reinterpreted(node: Node, dtype: DType) -> Node:
-    """The same bits as another dtype of their size."""
+    """The same bits as another dtype. One of another size changes the last axis."""
     found = stored_view(node, lambda x: x.reinterpret(dtype))
     assert found is not None
     return found

@@ -94,6 +94,12 @@ class Space(NamedTuple):
         return (self.part(*each) for each in tiles(self.shape, self.tile(target, whole)))
 
 
+def scalar_words(name: str, item: bytes) -> dict[str, int]:
+    """The uniforms of an element that the plan knows. Missing bytes are zeros."""
+    names = enumerate(word_names(name, 4))
+    return {each: int.from_bytes(item[4 * at : 4 * at + 4], "little") for at, each in names}
+
+
 class Expression(NamedTuple):
     formula: Formula
     inputs: list[Window]
@@ -116,9 +122,8 @@ class Expression(NamedTuple):
         for position, value in self.scalars.items():
             if isinstance(value, Number):
                 found[f"{prefix}{position}"] = value
-                continue
-            for index, name in enumerate(word_names(f"{prefix}{position}", 2)):
-                found[name] = int.from_bytes(value[4 * index : 4 * index + 4], "little")
+            else:
+                found |= scalar_words(f"{prefix}{position}", value)
         return found
 
     def check_iterations(self, target: Target, elements_per_thread: int) -> None:

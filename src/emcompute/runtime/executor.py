@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
-from ..memory.layout import ALIGNMENT, Strided
+from ..memory.layout import ALIGNMENT, Strided, part_dtype
 from ..memory.pool import Allocation
 from ..plans.plan import Kernel, Number, Plan
 from ..plans.planner import STATUS
@@ -149,6 +149,8 @@ def window(engine: Engine, buffer: Any, low: int, high: int) -> Range:
 
 
 def _packer(numbers: Sequence[Number], size: int) -> _Packer:
+    if any(number.dtype.kind == "c" for number in numbers):
+        return _parts_packer(numbers, size)
     codes = "".join([_CODES[number.dtype.kind, number.dtype.itemsize] for number in numbers])
     pack = struct.Struct(f"<{codes}{size - struct.calcsize(f'<{codes}')}x").pack
     if any(number.may_overflow for number in numbers):
@@ -158,6 +160,18 @@ def _packer(numbers: Sequence[Number], size: int) -> _Packer:
         return lambda given: pack(given[position])
     pick = itemgetter(*[number.position for number in numbers])
     return lambda given: pack(*pick(given))
+
+
+def _parts_packer(numbers: Sequence[Number], size: int) -> _Packer:
+    """A complex number goes as two real ones."""
+    sources = [
+        (number, name)
+        for number in numbers
+        for name in (("real", "imag") if number.dtype.kind == "c" else ("real",))
+    ]
+    parts = [Number(at, part_dtype(n.dtype), n.may_overflow) for at, (n, _) in enumerate(sources)]
+    pack = _packer(parts, size)
+    return lambda given: pack([getattr(given[n.position], name) for n, name in sources])
 
 
 def _saturated(value: Any, number: Number) -> Any:

@@ -5,9 +5,9 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, checked_axes, checked_axis, integers, whole_number
+from ..memory.geometry import MAX_RANK, Shape, checked_axes, checked_axis, integers, whole_number
 from ..ops import contraction, joining, reductions, views
-from ..ops.graph import Node, cast
+from ..ops.graph import Node, cast, conjugate
 from ..ops.promotion import accumulator, promote
 from . import calls
 from .array import Array, dispatch
@@ -52,7 +52,7 @@ def _vecdot(axis: int, a: Node, b: Node) -> Node:
     if a.shape[-1] != b.shape[-1]:
         raise ArgumentError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     dtype = promote(a.dtype, b.dtype)
-    terms = cast(a, accumulator(dtype)) * cast(b, accumulator(dtype))
+    terms = conjugate(cast(a, accumulator(dtype))) * cast(b, accumulator(dtype))
     return cast(
         reductions.total(terms, reductions.Axes.of("vecdot", terms, -1, False), terms.dtype), dtype
     )
@@ -84,16 +84,17 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     Example:
         emc.tensordot([[1, 2], [3, 4]], [[1, 0], [0, 1]])  # 5
     """
-    if (count := whole_number(axes)) is not None and count >= 0:
+    if (count := whole_number(axes)) is not None and 0 <= count <= MAX_RANK:
         axes = range(-count, 0), range(count)
     if not isinstance(axes, Sequence) or len(axes) != 2:
-        raise ArgumentError(f"tensordot: axes is {axes!r}; give a count or a pair")
+        raise ArgumentError(f"tensordot: axes is {axes!r}; give a count of axes or a pair")
     mine, theirs = (integers(each, "tensordot: axes") for each in axes)
     return dispatch((_TENSORDOT, "tensordot", mine, theirs), (x1, x2))
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
-    """The dot products of vectors that lie along an axis. The other axes broadcast.
+    """The dot products of vectors that lie along an axis, with `x1` conjugated. The other axes
+    broadcast.
 
     Example:
         emc.vecdot([[1, 2], [3, 4]], [1, 1])  # [3, 7]
@@ -156,16 +157,24 @@ def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 
 def einsum(
-    subscripts: str, /, *operands: Any, out: Array | None = None, optimize: Any = True
+    subscripts: str,
+    /,
+    *operands: Any,
+    out: Array | None = None,
+    optimize: Any = True,
+    dtype: Any = None,
 ) -> Array:
     """Sums of products over named axes, with NumPy's notation.
 
     Args:
         optimize: It changes nothing: the pair with the smallest product always goes first.
+        dtype: That to which the operands are cast first.
 
     Example:
         emc.einsum("ij,kj->ik", [[1, 2]], [[1, 0], [1, 1]])  # [[1, 3]]
     """
     if not isinstance(subscripts, str) or not operands:
         raise ArgumentError('einsum: give subscripts such as "ij,jk->ik", and then the arrays')
+    if dtype is not None:
+        operands = tuple([x.astype(dtype, copy=False) for x in together(*operands)])
     return dispatch((_EINSUM, subscripts), operands, out)

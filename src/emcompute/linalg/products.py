@@ -1,0 +1,71 @@
+"""Products, in the standard's forms: on the last axes, and without flattening."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..arrays import calls, patterns, products, shapes
+from ..arrays.array import Array
+from ..arrays.creation import asarray, together
+from ..errors import ArgumentError
+from ..ops.factoring import check_square
+from .solving import inv
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _twin(function: F) -> F:
+    """A function of the top level, as an object that can be published here too."""
+    return functools.wraps(function)(lambda *args, **options: function(*args, **options))  # type: ignore[return-value]
+
+
+cross, matmul = _twin(products.cross), _twin(products.matmul)
+tensordot, vecdot = _twin(products.tensordot), _twin(products.vecdot)
+matrix_transpose = _twin(shapes.matrix_transpose)
+
+
+def outer(x1: Any, x2: Any, /) -> Array:
+    """The product of each element of one vector with each of another.
+
+    Example:
+        emc.linalg.outer([1, 2], [1, 10])  # [[1, 10], [2, 20]]
+    """
+    a, b = together(x1, x2)
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ArgumentError(f"outer: shapes {a.shape} and {b.shape} are not both vectors")
+    return a[:, None] * b
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> Array:
+    """A view of a diagonal of each matrix.
+
+    Example:
+        emc.linalg.diagonal([[1, 2], [3, 4]], offset=1)  # [2]
+    """
+    return patterns.diagonal(x, offset, -2, -1)
+
+
+def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    """The sum of a diagonal of each matrix.
+
+    Example:
+        emc.linalg.trace([[1, 2], [3, 4]])  # 5
+    """
+    return products.trace(x, offset, -2, -1, dtype)
+
+
+def matrix_power(x: Any, n: int, /) -> Array:
+    """Each matrix to a whole power, by repeated squaring. A negative one is of the inverse.
+
+    Example:
+        emc.linalg.matrix_power([[1, 1], [0, 1]], 5)  # [[1, 5], [0, 1]]
+    """
+    x, power = asarray(x), calls.whole(n, "matrix_power: n")
+    check_square("matrix_power", x.shape)
+    if not power:
+        return patterns.identity(x.shape[-1], x.dtype, device=x.device)._broadcast(x.shape).copy()
+    base = result = inv(x) if power < 0 else x
+    for bit in f"{abs(power):b}"[1:]:
+        result = result @ result
+        result = result @ base if bit == "1" else result
+    return x.copy() if power == 1 else result

@@ -1,0 +1,299 @@
+"""The kernel of Gaussian elimination, on tiles in workgroup memory.
+
+A tile is a square matrix with some columns beside it, or some rows of a tall one. Each thread of
+its team keeps to one row. Rows are never swapped: each remembers the step at which it was the
+pivot, so a step takes one barrier. Sizes are uniforms, and no loop depends on a value.
+"""
+
+import contextlib
+import enum
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..codegen import bits, complex_functions
+from ..codegen import functions as fn
+from ..codegen import operations as op
+from ..codegen.builder import KernelBuilder, coordinates
+from ..codegen.precision import exponent_bias, scaled
+from ..errors import ArgumentError
+from ..ir import Value, atomic, bool_, i32, u32
+from ..memory.layout import DType
+from ..plans.planner import Signature
+from . import faults
+from .access import Access, Port
+from .batched import Input, Reader, site_at
+from .loaders import Storer
+from .promotion import UINT
+
+#: A pivot's key has its row in so many low bits, below the high bits of its magnitude.
+_LAST_ROW = 255
+#: The step of a row that has not been a pivot yet.
+_WAITING = 0xFFFF
+
+
+class LinAlgError(ArgumentError, np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or LAPACK failed on it."""
+
+
+class Goal(enum.Enum):
+    #: X in A X = B.
+    SOLUTION = enum.auto()
+    #: From the upper triangle of A: R with A = RᴴR, and beside it R⁻ᴴB.
+    CHOLESKY = enum.auto()
+    #: The names of the rows that become pivots, in order.
+    PIVOTS = enum.auto()
+    DETERMINANT = enum.auto()
+    #: Its sign, and beside that the logarithm of its magnitude.
+    LOG_DETERMINANT = enum.auto()
+
+
+@dataclass(frozen=True)
+class Elimination(Signature):
+    name: str
+    width: int
+    goal: Goal
+    matrix: Input
+    #: B; or for PIVOTS, a column with the rows of the matrix to choose among.
+    beside: Input | None
+    batch_rank: int
+    #: The elements of workgroup memory.
+    capacity: int
+    #: Whether a pivot that cannot be used is a fault.
+    reports: bool
+    checked: bool
+
+    @property
+    def explain(self) -> Any:
+        flaw = "not positive definite" if self.goal is Goal.CHOLESKY else "singular"
+        return (lambda _: LinAlgError(f"{self.name}: a matrix is {flaw}")) if self.reports else None
+
+    def build(self, k: KernelBuilder) -> None:
+        _Tile(k, self).build()
+
+
+class _Tile:
+    def __init__(self, k: KernelBuilder, signature: Elimination) -> None:
+        self._k, self._s, self._goal = k, signature, signature.goal
+        rank, self._dtype = signature.batch_rank + 2, signature.matrix.formula.results[0]
+        stored: DType = UINT if self._goal is Goal.PIVOTS else self._dtype
+        self._output = Storer(k, "out", Port(stored, Access.EACH), rank, 1)
+        self._matrix = Reader(k, "matrix", signature.matrix, rank)
+        self._beside = signature.beside and Reader(k, "beside", signature.beside, rank)
+        self._type = k.codec(self._dtype).type
+        #: Loads are gathered, since no compiler moves one past a store to the same memory.
+        self._unroll = 1 if k._lacks(self._type) else 4
+
+        self._order, self._team, self._slots = map(k.word, ("order", "team", "slots"))
+        team, self._thread = coordinates(k.local_id[0], [self._team])
+        self._group, self._row = coordinates(self._thread, [self._slots])
+        number, count = k.workgroup() * (signature.width / self._team) + team, k.word("count")
+        lengths = [*k.words("batch", signature.batch_rank), k.word("chunks")]
+        *self._place, self._chunk = coordinates(k.smaller(number, count - 1), lengths[1:])
+        self._is_live = number < count
+
+        #: Where its part of the columns of B, or of the rows to choose among, starts.
+        self._first = self._chunk * k.word("chunk")
+        own = k.smaller(k.word("length") - self._first, k.word("chunk"))
+        is_tall = self._goal is Goal.PIVOTS
+        self._rows = own if is_tall else self._order
+        self._columns = self._order if is_tall else self._order + own
+        self._cells = k.shared("cells", self._type, signature.capacity)
+        self._origin = team * k.word("tile")
+        self._keys = k.shared("keys", atomic(u32), signature.width)
+        self._first_key = team * self._team
+        self._step, self._is_odd = k.register(u32, _WAITING), k.register(bool_)
+
+    def build(self) -> None:
+        k = self._k
+        self._keys[k.local_id[0]] = 0
+        self._load()
+        k.barrier()
+        self._eliminate()
+        k.barrier()
+        if self._goal is Goal.PIVOTS:
+            self._store_pivots()
+        elif self._goal in (Goal.SOLUTION, Goal.CHOLESKY):
+            self._store_rows()
+        else:
+            self._store_determinant()
+
+    def _at(self, row: Value, column: Value | int = 0) -> Value:
+        return self._origin + row * self._k.word("pitch") + column
+
+    def _pivot_row(self, step: Value) -> Value:
+        return _LAST_ROW - (self._keys[self._first_key + step] & _LAST_ROW)
+
+    @contextlib.contextmanager
+    def _each(self, columns: Value, order: str, unroll: int) -> Iterator[list[tuple[Value, Value]]]:
+        """The team goes over so many columns, down them first if that word is set. The last cell
+        may come more than once."""
+        k, count = self._k, self._rows * columns
+        is_turned = k.word(order) != 0
+        with k.loop(self._thread, count, self._team * unroll) as first:
+            numbers = [k.smaller(first + self._team * n, count - 1) for n in range(unroll)]
+            pairs = [coordinates(n, [k.select(is_turned, self._rows, columns)]) for n in numbers]
+            yield [(k.select(is_turned, b, a), k.select(is_turned, a, b)) for a, b in pairs]
+
+    def _read(self, reader: Reader | None, cells: list[tuple[Value, Value]]) -> list[Value]:
+        assert reader is not None
+        return list(reader([site_at([*self._place, *cell], self._is_live) for cell in cells]))
+
+    def _names(self, rows: list[Value]) -> list[Value]:
+        zero = self._k.const(0, u32)
+        return self._read(self._beside, [(self._first + row, zero) for row in rows])
+
+    def _load(self) -> None:
+        with self._each(self._order, "matrix_is_turned", 2 * self._unroll) as cells:
+            rows = [row for row, _ in cells]
+            rows = self._names(rows) if self._goal is Goal.PIVOTS else rows
+            wanted = [(row, column) for row, (_, column) in zip(rows, cells, strict=True)]
+            for cell, value in zip(cells, self._read(self._matrix, wanted), strict=True):
+                self._cells[self._at(*cell)] = value
+        if self._beside is None or self._goal is Goal.PIVOTS:
+            return
+        with self._each(self._columns - self._order, "beside_is_turned", self._unroll) as cells:
+            values = self._read(self._beside, [(row, self._first + c) for row, c in cells])
+            for (row, column), value in zip(cells, values, strict=True):
+                self._cells[self._at(row, self._order + column)] = value
+
+    def _offer(self, step: Value) -> None:
+        """This thread's row as the pivot of a step. It has written that cell itself."""
+        k = self._k
+        may_be = (k.word("pivots") != 0) | (self._row == step)
+        with k.when((self._group == 0) & (step < self._order) & may_be):
+            words = k.codec(self._dtype).encode(self._cells[self._at(self._row, step)])
+            per_part = self._type.bits // 32
+            sizes = [word | 1 << 31 for word in words[per_part - 1 :: per_part]]
+            key = (k.binary("max", sizes[0], sizes[-1]) | _LAST_ROW) - self._row
+            k.atomic("max", self._keys, self._first_key + step, key)
+
+    def _eliminate(self) -> None:
+        """Down, and for a solution then up again through the columns of B alone."""
+        k, order, exists = self._k, self._order, self._row < self._rows
+        with k.when(exists):
+            self._offer(k.const(0, u32))
+        with k.loop(0, order * 2 - 1 if self._goal is Goal.SOLUTION else order) as turn:
+            k.barrier()
+            goes_down = turn < order
+            step = k.select(goes_down, turn, order * 2 - 1 - turn)
+            pivot_row = self._pivot_row(step)
+            with k.when(goes_down & exists & (self._row == pivot_row)):
+                self._step.value = step
+            own = self._step.value
+            with k.when(exists & k.select(goes_down, own == _WAITING, own < step)):
+                self._is_odd.value ^= self._row < pivot_row
+                self._subtract(pivot_row, step, k.select(goes_down, step + 1, order))
+                self._offer(turn + 1)
+
+    def _subtract(self, pivot_row: Value, step: Value, first: Value) -> None:
+        """A multiple of the pivot's row from this one. Equal rows, and equal columns, leave exact
+        zeros however the device rounds."""
+        k, cells, mine, theirs = self._k, self._cells, self._at(self._row), self._at(pivot_row)
+        pivot, own = cells[theirs + step], cells[mine + step]
+        if self._goal is Goal.CHOLESKY:
+            pivot, own = _as(k, _real(k, pivot), pivot), k.conjugate(cells[theirs + self._row])
+        factor = k.select(self._are_same(own, pivot), 1, _divided(k, own, pivot))
+        groups = self._team / self._slots
+        with k.loop(first + self._group, self._columns, groups * self._unroll) as start:
+            columns = [start + groups * n for n in range(self._unroll)]
+            safe = [k.smaller(column, self._columns - 1) for column in columns]
+            pairs = [(cells[theirs + column], cells[mine + column]) for column in safe]
+            for column, (above, old) in zip(columns, pairs, strict=True):
+                less = k.select(self._are_same(above, pivot), own, factor * above)
+                with k.when(column < self._columns):
+                    cells[mine + column] = old + -less
+
+    def _are_same(self, a: Value, b: Value) -> Value:
+        pairs = zip(*map(self._k.codec(self._dtype).encode, (a, b)), strict=True)
+        flags: list[Value] = [x == y for x, y in pairs]
+        return functools.reduce(operator.and_, flags)
+
+    def _write(self, row: Value, column: Value, value: Value, is_live: Value) -> None:
+        self._output.store(site_at([*self._place, row, column], self._is_live & is_live), [value])
+
+    def _store_pivots(self) -> None:
+        k, step = self._k, self._step.value
+        with k.when((self._group == 0) & (step != _WAITING)):
+            (name,) = self._names([self._row])
+            self._write(self._chunk * self._order + step, k.const(0, u32), name, self._is_live)
+
+    def _store_rows(self) -> None:
+        k, order, is_solution = self._k, self._order, self._goal is Goal.SOLUTION
+        skipped = order if is_solution else k.select(self._chunk == 0, 0, order)
+        with self._each(self._columns - skipped, "out_is_turned", 1) as ((row, number),):
+            source, column = self._pivot_row(row), skipped + number
+            value, pivot = (self._cells[self._at(source, at)] for at in (column, row))
+            if is_solution:
+                self._write(row, self._first + number, _divided(k, value, pivot), self._is_live)
+            else:
+                root = op.SQRT.code(k, _real(k, pivot))
+                value = k.each_part(lambda x: fn.divide(k, x, root), value)
+                value = k.select(column == row, _as(k, root, value), value)
+                self._write(
+                    row, self._first + column, k.select(column < row, 0, value), self._is_live
+                )
+        if self._s.reports:
+            row = k.smaller(self._row, order - 1)
+            pivot = self._cells[self._at(self._pivot_row(row), row)]
+            is_faulty = _is_zero(k, pivot)
+            if not is_solution:
+                is_faulty = op.LESS_EQUAL.code(k, x := _real(k, pivot), k.const(0, x.type))
+            faults.flag(k, is_faulty)
+
+    def _store_determinant(self) -> None:
+        """Each pivot is a mantissa and an exponent, so that no partial product overflows."""
+        k, zero = self._k, self._k.const(0, u32)
+        with k.when((self._group == 0) & (self._row < self._rows) & self._is_odd.value):
+            at = self._at(self._row, self._step.value)
+            self._cells[at] = -self._cells[at]
+        k.barrier()
+        with k.when(self._thread == 0):
+            product, octaves = k.register(self._type, 1), k.register(i32)
+            with k.loop(0, self._order) as step:
+                factor, own = _normalised(k, self._cells[self._at(self._pivot_row(step), step)])
+                product.value, more = _normalised(k, product.value * factor)
+                octaves.value += own + more
+            found, is_complex = product.value, self._type.kind == "c"
+            if self._goal is Goal.DETERMINANT:
+                most = 2 * exponent_bias(found) - 2
+                count = k.binary("max", k.binary("min", octaves.value, most), -most)
+                found = k.each_part(lambda x: scaled(k, x, count), found)
+                self._write(zero, zero, k.select(_is_zero(k, found), 0, found), self._is_live)
+                return
+            size = complex_functions.magnitude(k, found) if is_complex else fn.absolute(k, found)
+            logarithm = op.LOG.code(k, size) + k.cast(octaves.value, size.type) * math.log(2)
+            sign = complex_functions.direction(k, found) if is_complex else fn.sign(k, found)
+            self._write(zero, zero, sign, self._is_live)
+            self._write(zero, zero + 1, _as(k, logarithm, sign), self._is_live)
+
+
+def _real(k: KernelBuilder, x: Value) -> Value:
+    return k.parts(x)[0] if x.type.kind == "c" else x
+
+
+def _as(k: KernelBuilder, real: Value, like: Value) -> Value:
+    return k.complex(real, 0.0) if like.type.kind == "c" else real
+
+
+def _is_zero(k: KernelBuilder, x: Value) -> Value:
+    return complex_functions.is_zero(k, x) if x.type.kind == "c" else bits.size_bits(k, x) == 0
+
+
+def _divided(k: KernelBuilder, a: Value, b: Value) -> Value:
+    """0 for a divisor of 0, so that a singular matrix leaves finite values."""
+    divide = complex_functions.quotient if a.type.kind == "c" else fn.divide
+    return k.select(_is_zero(k, b), 0, divide(k, a, b))
+
+
+def _normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
+    """A value of a size about 1, and the power of two that it has been divided by."""
+    parts = k.parts(x) if x.type.kind == "c" else (x,)
+    size = k.binary("max", bits.size_bits(k, parts[0]), bits.size_bits(k, parts[-1]))
+    octaves = k.bitcast(k.cast(size >> bits.fraction_bits(x), u32), i32) - exponent_bias(x)
+    return k.each_part(lambda part: scaled(k, part, -octaves), x), octaves

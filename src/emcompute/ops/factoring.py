@@ -1,0 +1,244 @@
+"""Solutions, determinants and Cholesky factors, as nodes of a graph.
+
+Matrices that fit a workgroup take one launch. A larger one is taken a panel at a time: the
+elimination kernel deals with the block on the diagonal, and a matmul leaves the Schur complement,
+which is the next and smaller matrix.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..codegen import operations as op
+from ..errors import ArgumentError
+from ..memory.geometry import Shape
+from ..memory.layout import DType
+from ..plans.planner import Operand, Planner
+from ..plans.target import Target
+from ..wgsl.types import round_up
+from . import graph, indexing, products, reductions, views
+from .copying import copy, fill
+from .elimination import Eliminator, largest_order
+from .elimination_kernel import Goal, LinAlgError
+from .graph import Node, apply, cast, conjugate, leaf
+from .matmul_kernel import PACK
+from .promotion import UINT, accumulator, check_numeric, promote
+from .reductions import Axes, mean_dtype
+from .scatter import scatter
+from .schedule import evaluate, evaluate_into
+
+#: The columns of a panel that is searched for pivots. More would leave too few rows to a tile.
+_PANEL = 32
+
+
+def float_dtype(name: str, *dtypes: DType) -> DType:
+    check_numeric(name, *dtypes)
+    return mean_dtype(name, promote(*dtypes), None)
+
+
+def check_square(name: str, shape: Shape) -> None:
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise LinAlgError(f"{name}: shape {shape} is not that of square matrices")
+
+
+def _call(planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node) -> Node:
+    """The planner gets its operands as nodes in memory, in the dtype that it works in."""
+    wide = accumulator(dtype)
+
+    def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
+        planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
+
+    return cast(graph.call(with_nodes, *matrices, shape=shape, dtype=wide), dtype)
+
+
+def _identity(target: Target, order: int, dtype: DType) -> Node:
+    row, column = (graph.counter(target, (order, order), steps) for steps in ((1, 0), (0, 1)))
+    return cast(apply(op.EQUAL, row, column), dtype)
+
+
+def _turned(x: Operand) -> Operand:
+    return x.permute((*range(len(x.shape) - 2), -1, -2))
+
+
+def solve(a: Node, b: Node) -> Node:
+    """As in the standard, `b` is a vector only if it has one axis."""
+    check_square("solve", a.shape)
+    if b.shape[max(len(b.shape) - 2, 0) :][:1] != a.shape[-1:]:
+        raise ArgumentError(f"solve: matrices of shape {a.shape} do not suit shape {b.shape}")
+    if len(b.shape) == 1:
+        found = solve(a, views.with_unit_axes(b, (*b.shape, 1)))
+        return views.with_unit_axes(found, found.shape[:-1])
+    shape = (*graph.broadcast_shape("solve", [a.shape[:-2], b.shape[:-2]]), *b.shape[-2:])
+    dtype = float_dtype("solve", a.dtype, b.dtype)
+    return _call(lambda *given: _solve("solve", *given), shape, dtype, a, b)
+
+
+def inverse(name: str, a: Node) -> Node:
+    check_square(name, a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        _solve(name, plan, result, matrix, _identity(plan.target, a.shape[-1], result.dtype))
+
+    return _call(planner, a.shape, float_dtype(name, a.dtype), a)
+
+
+def _solve(name: str, plan: Planner, result: Operand, a: Node, b: Node) -> None:
+    target, order = plan.target, a.shape[-1]
+    if order <= largest_order(target, a.dtype):
+        Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
+        return
+    blocks, end = Eliminator(plan, name, reports=True, pivots=False), order + b.shape[-1]
+    both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)  # So matmul copies nothing.
+    evaluate_into(plan, a, both.narrow(-1, 0, order))
+    evaluate_into(plan, b, both.narrow(-1, order, end))
+    fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
+    upper, spans = plan.new(both.shape, a.dtype), []
+    for start, stop, rows, _ in _panels(blocks, both):
+        copy(plan, upper.index((..., slice(start, stop), slice(start, None))), rows)
+        spans.append((start, stop))
+    for start, stop in reversed(spans):
+        block, later, right = (
+            leaf(target, upper.index((..., slice(start, stop), slice(*span))))
+            for span in ((start, stop), (stop, order), (order, end))
+        )
+        if stop < order:
+            right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
+        blocks.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+
+
+class _Panel(NamedTuple):
+    start: int
+    stop: int
+    #: The pivots' rows in order, from the diagonal on; and as a column, where they were among the
+    #: rows that were left.
+    rows: Operand
+    chosen: Node
+
+
+def _panels(blocks: Eliminator, matrix: Operand) -> Iterator[_Panel]:
+    """Block LU with pivoting, of square matrices that may have more columns beside them."""
+    plan, target, order = blocks.plan, blocks.plan.target, matrix.shape[-2]
+    most = min(largest_order(target, matrix.dtype), _PANEL)
+    searcher = blocks._replace(reports=False, pivots=True)
+    for start in range(0, order, most):
+        *batch, count, columns = matrix.shape
+        width = min(most, count)
+        chosen = leaf(target, searcher.best_rows(leaf(target, matrix.narrow(-1, 0, width))))
+        sources = leaf(target, _chosen_first(plan, blocks.name, chosen, count))
+        (matrix,) = evaluate(
+            plan, [indexing.take_along_axis(-2, False, leaf(target, matrix), sources)]
+        )
+        rows, rest = matrix.narrow(-2, 0, width), matrix.narrow(-2, width, count)
+        yield _Panel(start, start + width, rows, chosen)
+        if width < count:
+            multipliers = plan.new((*batch, count - width, width), matrix.dtype)
+            known = [leaf(target, _turned(x.narrow(-1, 0, width))) for x in (rows, rest)]
+            blocks.run(Goal.SOLUTION, _turned(multipliers), *known)
+            above, below = (leaf(target, x.narrow(-1, width, columns)) for x in (rows, rest))
+            (matrix,) = evaluate(plan, [below - products.matmul(leaf(target, multipliers), above)])
+
+
+def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand:
+    """A column of so many rows' numbers: the chosen ones, and then the others in their order."""
+    *batch, width, _ = chosen.shape
+    row = graph.counter(plan.target, (count,), (1,), UINT)
+    rank = graph.counter(plan.target, (width, 1), (1, 0), UINT)
+    # One sum has both how many chosen rows lie above a row, and which of them it is.
+    marks = graph.where(apply(op.EQUAL, chosen, row), (rank + 1) * 256, cast(chosen < row, UINT))
+    total = reductions.total(marks, Axes.of(name, marks, -2, False), UINT)
+    place = graph.where(total >= 256, total // 256 - 1, row + width - total)
+    sources = plan.new((*batch, count), UINT)
+    scatter(
+        plan,
+        name,
+        sources,
+        len(batch),
+        place,
+        views.view(row, lambda x: x.broadcast(place.shape, name)),
+    )
+    return sources.index((..., None))
+
+
+def determinant(a: Node) -> Node:
+    check_square("det", a.shape)
+    dtype = float_dtype("det", a.dtype)
+    if 0 < a.shape[-1] <= largest_order(a.target, accumulator(dtype)):
+
+        def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+            eliminator = Eliminator(plan, "det", reports=False, pivots=True)
+            eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
+
+        return _call(planner, a.shape[:-2], dtype, a)
+    both = log_determinant("det", cast(a, accumulator(dtype)))
+    sign, logarithm = (views.view(both, lambda x, n=n: x.index(n)) for n in (0, 1))  # type: ignore[misc]
+    size = apply(op.EXP, graph.real(logarithm))
+    return cast(
+        graph.each_part(lambda x: graph.where(apply(op.EQUAL, x, 0), 0, x * size), sign), dtype
+    )
+
+
+def log_determinant(name: str, a: Node) -> Node:
+    """The signs, and after them along a first axis the logarithms of the magnitudes."""
+    check_square(name, a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        target, rank = plan.target, len(result.shape)
+        eliminator = Eliminator(plan, name, reports=False, pivots=True)
+        if 0 < a.shape[-1] <= largest_order(target, matrix.dtype):
+            pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
+            eliminator.run(Goal.LOG_DETERMINANT, pairs, matrix)
+            return
+        blocks, (own,) = eliminator._replace(pivots=False), evaluate(plan, [matrix])
+        sign, logarithm = (graph.as_node(target, name, n, matrix.dtype) for n in (1, 0))
+        for start, stop, rows, chosen in _panels(blocks, own):
+            pairs, block = (
+                plan.new((*a.shape[:-2], 1, 2), own.dtype),
+                rows.narrow(-1, 0, stop - start),
+            )
+            blocks.run(Goal.LOG_DETERMINANT, pairs, leaf(target, _turned(block)))
+            factor, term = (leaf(target, pairs.index((..., 0, n))) for n in (0, 1))
+            factor = graph.where(_is_odd(name, chosen), apply(op.NEGATIVE, factor), factor)
+            found = evaluate(plan, [sign * factor, logarithm + term])
+            sign, logarithm = (leaf(target, each) for each in found)
+        evaluate_into(plan, graph.where(apply(op.EQUAL, sign, 0), 0, sign), result.index(0))
+        evaluate_into(plan, logarithm, result.index(1))
+
+    return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)
+
+
+def _is_odd(name: str, chosen: Node) -> Node:
+    """Whether moving some rows to the top takes an odd count of swaps. Each passes the rows above
+    it that have not been moved yet."""
+    width, others = chosen.shape[-2], views.view(chosen, _turned)
+    mine, theirs = (graph.counter(chosen.target, (width, width), s) for s in ((1, 0), (0, 1)))
+    passed = graph.where(apply(op.EQUAL, mine, theirs), chosen, (theirs < mine) & (others < chosen))
+    return (reductions.total(passed, Axes.of(name, passed, (-2, -1), False), UINT) & 1) > 0
+
+
+def cholesky(is_upper: bool, a: Node) -> Node:
+    """Only that triangle of the matrices is read."""
+    check_square("cholesky", a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        target, order = plan.target, a.shape[-1]
+        eliminator = Eliminator(plan, "cholesky", reports=True, pivots=False)
+        most, lower = largest_order(target, matrix.dtype), _turned(result) if is_upper else result
+        matrix = views.view(matrix, _turned) if is_upper else matrix
+        if order > most:
+            fill(plan, result, b"")
+        for start in range(0, order, most):
+            width, count = min(most, order - start), order - start
+            panel = lower.index((..., slice(start, None), slice(start, start + width)))
+            rows = views.view(views.narrowed(matrix, -1, 0, width), _turned)
+            beside = views.narrowed(rows, -1, width, count) if width < count else None
+            eliminator.run(
+                Goal.CHOLESKY, _turned(panel), views.narrowed(rows, -1, 0, width), beside
+            )
+            if beside is not None:
+                below = panel.narrow(-2, width, count)
+                square = products.matmul(
+                    leaf(target, below), conjugate(leaf(target, _turned(below)))
+                )
+                rest = views.narrowed(views.narrowed(matrix, -1, width, count), -2, width, count)
+                matrix = leaf(target, evaluate(plan, [rest - square])[0])
+
+    return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a)

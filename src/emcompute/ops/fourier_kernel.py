@@ -1,0 +1,193 @@
+"""The kernel of one pass of a Fourier transform, in Stockham's form, which needs no reordering.
+
+A stage of radix r, after others whose radices multiply to s, gives butterfly j of a row of n the
+elements `j + i * n / r`, each turned by `i * (j % s)` steps of `1 / (s * r)`, and puts the results
+at `j / s * s * r + j % s + i * s`. A pass is such a stage with a large radix, its size, and works
+that out as smaller stages through workgroup memory.
+"""
+
+import contextlib
+import enum
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..codegen import butterflies
+from ..codegen.builder import KernelBuilder, coordinates
+from ..ir import Value, u32
+from ..memory.geometry import Shape, ceildiv
+from ..memory.layout import part_dtype
+from ..plans.planner import Signature
+from .access import Access, Port
+from .batched import Input, Reader, site_at
+from .loaders import Storer
+
+
+class Pass(enum.Enum):
+    ONLY = enum.auto()
+    #: The only one, for a real row of twice its size.
+    REAL = enum.auto()
+    FIRST = enum.auto()
+    LATER = enum.auto()
+
+
+class Geometry(NamedTuple):
+    radices: Shape
+    #: The threads of one transform, and the transforms of one workgroup.
+    threads: int
+    together: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.radices)
+
+    def padded(self, position: int) -> int:
+        """A spare slot after each of the first stage's butterflies spreads them over the banks."""
+        return position + (0 if self.radices[0] % 2 else position // self.radices[0])
+
+    @property
+    def pitch(self) -> int:
+        return self.padded(self.size) | 1
+
+
+@dataclass(frozen=True)
+class Stockham(Signature):
+    name: str
+    geometry: Geometry
+    kind: Pass
+    loader: Input
+    epilogue: Input
+    batch_rank: int
+    #: Whether neighbouring transforms are of neighbouring rows, and not parts of one.
+    is_in_columns: bool
+    #: For loads, and for stores: whether neighbouring threads take neighbouring transforms.
+    are_across: tuple[bool, bool]
+    #: Whether only the start of a row is loaded, with zeros for the rest; and stored.
+    is_padded: bool
+    is_cut: bool
+    checked: bool
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self.geometry.threads * self.geometry.together
+
+    def build(self, k: KernelBuilder) -> None:
+        _Pass(k, self).build()
+
+
+class _Role(NamedTuple):
+    """Which transform a thread works on in a stage."""
+
+    thread: Value
+    #: Where it lies in workgroup memory.
+    origin: Value
+    row: list[Value]
+    is_live: Value
+    #: Its number in its row, and that modulo the span of the earlier passes.
+    number: Value
+    phase: Value
+
+
+class _Pass:
+    def __init__(self, k: KernelBuilder, signature: Stockham) -> None:
+        self._k, self._s, self._g = k, signature, signature.geometry
+        rank, (dtype,) = signature.batch_rank + 1, signature.loader.formula.results
+        port = Port(signature.epilogue.formula.results[0], Access.EACH)
+        self._storer = Storer(k, "out", port, rank, 1)
+        self._loader = Reader(k, "in", signature.loader, rank)
+        self._epilogue = Reader(k, "last", signature.epilogue, rank)
+        self._one = k.const(1, u32)
+        self._span = k.word("span") if signature.kind is Pass.LATER else self._one
+        is_whole = signature.kind in (Pass.ONLY, Pass.REAL)
+        self._per_row = self._one if is_whole else k.word("per_row")
+        self._step = k.scalar("step", part_dtype(dtype), True)
+        if len(self._g.radices) > 1 or signature.kind is Pass.REAL:
+            count = self._g.together * self._g.pitch
+            self._shared = k.shared("exchanged", k.codec(dtype).type, count)
+
+    def build(self) -> None:
+        k, s, (radices, threads, _) = self._k, self._s, self._g
+        size, inner = self._g.size, 1
+        roles = {is_across: self._role(is_across) for is_across in sorted({*s.are_across})}
+        for stage, radix in enumerate(radices):
+            is_last, count = stage == len(radices) - 1, size // radix
+            role = roles[s.are_across[stage > 0]]
+            numbers = [role.thread + n * threads for n in range(ceildiv(count, threads))]
+            flags = [None] * (count // threads) + [numbers[-1] < count]
+            numbers[-1] = k.smaller(numbers[-1], count - 1)
+            read = self._read if stage else self._load
+            groups = [read(role, number, count, radix) for number in numbers]
+            if stage and (not is_last or s.kind is Pass.REAL):
+                k.barrier()
+            for number, exists, values in zip(numbers, flags, groups, strict=False):
+                if stage or s.kind is Pass.LATER:
+                    power = (role.phase + number % inner * self._span) * (count // inner)
+                    values = butterflies.twiddled(k, values, power, self._span * size, self._step)
+                values = butterflies.transformed(k, values)
+                first = number / inner * (inner * radix) + number % inner
+                with contextlib.nullcontext() if exists is None else k.when(exists):
+                    if is_last and s.kind is not Pass.REAL:
+                        self._store(role, [first + n * inner for n in range(radix)], values)
+                        continue
+                    at = self._slot(role, first)
+                    for n, value in enumerate(values):
+                        self._shared[at + self._g.padded(n * inner)] = value
+            if not is_last or s.kind is Pass.REAL:
+                k.barrier()
+            inner *= radix
+        if s.kind is Pass.REAL:
+            self._store_real(roles[s.are_across[1]])
+
+    def _role(self, is_across: bool) -> _Role:
+        k, s, (_, threads, together) = self._k, self._s, self._g
+        own, count = k.local_id[0], k.word("count")
+        slot, thread = (
+            (own % together, own / together) if is_across else (own / threads, own % threads)
+        )
+        transform = k.workgroup() * together + slot
+        lengths, at = k.words("batch", s.batch_rank), s.batch_rank - s.is_in_columns
+        lengths.insert(at, self._per_row)
+        row = coordinates(k.smaller(transform, count - 1), lengths[1:])
+        number = row.pop(at) if s.kind in (Pass.FIRST, Pass.LATER) else row.pop(at) * 0
+        origin = slot * self._g.pitch
+        return _Role(thread, origin, row, transform < count, number, number % self._span)
+
+    def _slot(self, role: _Role, position: Value) -> Value:
+        first = self._g.radices[0]
+        return role.origin + (position if first % 2 else position + position / first)
+
+    def _read(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
+        at = self._slot(role, first)
+        return [self._shared[at + self._g.padded(n * step)] for n in range(count)]
+
+    def _load(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
+        k, start = self._k, role.number + first * self._per_row
+        wanted = places = [start + self._per_row * (n * step) for n in range(count)]
+        if self._s.is_padded:
+            places = [k.smaller(place, k.word("loaded") - 1) for place in wanted]
+        values = self._loader([site_at([*role.row, place], role.is_live) for place in places])
+        if not self._s.is_padded:
+            return list(values)
+        return [k.select(a == b, z, 0) for a, b, z in zip(wanted, places, values, strict=True)]
+
+    def _store(self, role: _Role, positions: list[Value], values: list[Value]) -> None:
+        k, sites = self._k, []
+        start = (role.number - role.phase) * self._g.size + role.phase
+        for position in positions:
+            place, is_live = start + position * self._span, role.is_live
+            if self._s.is_cut:
+                is_live &= place < k.word("stored")
+                place = k.smaller(place, k.word("stored") - 1)
+            sites.append(site_at([*role.row, place], is_live))
+        for site, value in zip(sites, self._epilogue(sites, values), strict=True):
+            self._storer.store(site, [value])
+
+    def _store_real(self, role: _Role) -> None:
+        """Twice the values, as `butterflies.combined` gives them."""
+        k, size = self._k, self._g.size
+        with k.loop(role.thread, size // 2 + 1, self._g.threads) as position:
+            places = position, k.select(position == 0, 0, size - position)
+            z, mirror = (self._shared[self._slot(role, place)] for place in places)
+            factor = butterflies.root(k, position, self._one * (2 * size), self._step * 0.5)
+            both = butterflies.combined(k, z, mirror, factor)
+            self._store(role, [size - position, position], [both[1], both[0]])
