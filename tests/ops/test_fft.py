@@ -25,7 +25,7 @@ def check(name, x, a, **options):
     assert abs(errors).max() <= 4 * bound, (name, a.shape, options)
 
 
-@pytest.mark.parametrize("length", [1, 2, 7, 16, 143, 360, 1009, 2048, 3000, 3**9, 2**17])
+@pytest.mark.parametrize("length", [1, 2, 7, 16, 31, 143, 360, 1009, 2048, 3000, 3**9, 2**17])
 def test_lengths(device, length):
     a = noise((3, length), "c8")
     x = emc.asarray(a, device=device)
@@ -40,7 +40,8 @@ def test_double_precision_on_any_device(device, length):
 
 
 @pytest.mark.parametrize(
-    ("length", "dtype"), [(2, "f4"), (9, "f4"), (34, "f4"), (1000, "f8"), (20_000, "f4")]
+    ("length", "dtype"),
+    [(2, "f4"), (9, "f4"), (24, "f4"), (74, "f4"), (1000, "f8"), (20_000, "f4")],
 )
 def test_real_transforms(vulkan, length, dtype):
     a = noise((4, length), dtype)

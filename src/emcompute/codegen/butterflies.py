@@ -67,7 +67,8 @@ def _turned(k: KernelBuilder, z: Value, power: int, period: int) -> Value:
 
 def transformed(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
     """The forward transform. It adds negated values, since Metal's subtraction is guarded."""
-    count = len(values)
+    if (count := len(values)) == 1:
+        return list(values)
     factor = next((n for n in (4, *range(2, count)) if n < count and not count % n), None)
     if factor is None:
         return _of_prime(k, values)

@@ -10,7 +10,7 @@ from ..plans.planner import Operand, Planner
 from ..plans.target import Target
 from . import access, graph
 from .batched import Input, batches
-from .elimination_kernel import Elimination, Goal
+from .elimination_kernel import RUN, Elimination, Goal
 from .graph import Node
 from .promotion import UINT
 from .schedule import as_expression
@@ -24,11 +24,16 @@ _THREAD_COLUMNS = 8
 def largest_order(target: Target, dtype: DType) -> int:
     """Of a matrix that fits a workgroup twice, beside or above itself."""
     order = min(64, target.workgroup_width() // 2)
-    while 2 * order * (order + 1) * dtype.itemsize > _room(target):
+    while 2 * order * _pitch(order) * dtype.itemsize > _room(target):
         order //= 2
     if order < 2:
         raise LimitError("linalg: the device's workgroups are too small to factor a matrix")
     return order
+
+
+def _pitch(columns: int) -> int:
+    """An odd one spreads a column over the banks."""
+    return (columns + RUN - 1) | 1
 
 
 def _room(target: Target) -> int:
@@ -54,7 +59,7 @@ class Eliminator(NamedTuple):
         """The rows of a tall matrix to pivot on, as a column, by a tournament: those that partial
         pivoting picks from each part go on to the next round. No workgroup waits for another."""
         target, (*batch, count, order) = self.plan.target, panel.shape
-        fitting = _room(target) // ((order | 1) * panel.dtype.itemsize)
+        fitting = _room(target) // (_pitch(order) * panel.dtype.itemsize)
         most = min(power_of_two(fitting + 1) // 2, target.workgroup_width())
         names = graph.counter(target, (count, 1), (1, 0), UINT)
         while True:
@@ -82,7 +87,7 @@ class Eliminator(NamedTuple):
                 inputs[name] = as_expression(plan, [node], shape, result, spare=3), shape
 
         width, room = plan.target.workgroup_width(), _room(plan.target) // matrix.dtype.itemsize
-        pitch, slots = columns | 1, power_of_two(rows)  # An odd pitch spreads a column over banks.
+        pitch, slots = _pitch(columns), power_of_two(rows)
         team = min(slots * power_of_two(ceildiv(columns, _THREAD_COLUMNS)), width)
         while width // team * rows * pitch > room:
             team *= 2
@@ -97,7 +102,7 @@ class Eliminator(NamedTuple):
                 Input.of(inputs["matrix"][0]),
                 None if beside is None else Input.of(inputs["beside"][0]),
                 len(batch.shape),
-                min(max(power_of_two(width // team * rows * pitch), 10 * width), room),
+                min(max(power_of_two(width // team * rows * pitch), 12 * width), room),
                 self.reports,
                 access.ALWAYS_CHECKED,
             )

@@ -35,6 +35,9 @@ from .promotion import UINT
 _LAST_ROW = 255
 #: The step of a row that has not been a pivot yet.
 _WAITING = 0xFFFF
+#: A thread loads so many neighbours at once, since no compiler moves a load past a store to the
+#: same memory. Each row has spare cells, into which its last run may reach.
+RUN = 4
 
 
 class LinAlgError(ArgumentError, np.linalg.LinAlgError):
@@ -86,12 +89,12 @@ class _Tile:
         self._matrix = Reader(k, "matrix", signature.matrix, rank)
         self._beside = signature.beside and Reader(k, "beside", signature.beside, rank)
         self._type = k.codec(self._dtype).type
-        #: Loads are gathered, since no compiler moves one past a store to the same memory.
-        self._unroll = 1 if k._lacks(self._type) else 4
+        self._unroll = 1 if k._lacks(self._type) else RUN
 
         self._order, self._team, self._slots = map(k.word, ("order", "team", "slots"))
         team, self._thread = coordinates(k.local_id[0], [self._team])
         self._group, self._row = coordinates(self._thread, [self._slots])
+        self._groups = self._team / self._slots
         number, count = k.workgroup() * (signature.width / self._team) + team, k.word("count")
         lengths = [*k.words("batch", signature.batch_rank), k.word("chunks")]
         *self._place, self._chunk = coordinates(k.smaller(number, count - 1), lengths[1:])
@@ -199,15 +202,12 @@ class _Tile:
         if self._goal is Goal.CHOLESKY:
             pivot, own = _as(k, _real(k, pivot), pivot), k.conjugate(cells[theirs + self._row])
         factor = k.select(self._are_same(own, pivot), 1, _divided(k, own, pivot))
-        groups = self._team / self._slots
-        with k.loop(first + self._group, self._columns, groups * self._unroll) as start:
-            columns = [start + groups * n for n in range(self._unroll)]
-            safe = [k.smaller(column, self._columns - 1) for column in columns]
-            pairs = [(cells[theirs + column], cells[mine + column]) for column in safe]
-            for column, (above, old) in zip(columns, pairs, strict=True):
+        run = self._unroll
+        with k.loop(first + self._group * run, self._columns, self._groups * run) as start:
+            pairs = [(cells[theirs + start + n], cells[mine + start + n]) for n in range(run)]
+            for n, (above, old) in enumerate(pairs):
                 less = k.select(self._are_same(above, pivot), own, factor * above)
-                with k.when(column < self._columns):
-                    cells[mine + column] = old + -less
+                cells[mine + start + n] = old + -less
 
     def _are_same(self, a: Value, b: Value) -> Value:
         pairs = zip(*map(self._k.codec(self._dtype).encode, (a, b)), strict=True)

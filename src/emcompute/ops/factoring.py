@@ -1,8 +1,8 @@
 """Solutions, determinants and Cholesky factors, as nodes of a graph.
 
 Matrices that fit a workgroup take one launch. A larger one is taken a panel at a time: the
-elimination kernel deals with the block on the diagonal, and a matmul leaves the Schur complement,
-which is the next and smaller matrix.
+elimination kernel deals with the block on the diagonal, and matmul does the rest. In LU that leaves
+the Schur complement, the next and smaller matrix. Cholesky looks left, and so skips one triangle.
 """
 
 from collections.abc import Callable, Iterator
@@ -226,19 +226,22 @@ def cholesky(is_upper: bool, a: Node) -> Node:
         if order > most:
             fill(plan, result, b"")
         for start in range(0, order, most):
-            width, count = min(most, order - start), order - start
-            panel = lower.index((..., slice(start, None), slice(start, start + width)))
-            rows = views.view(views.narrowed(matrix, -1, 0, width), _turned)
-            beside = views.narrowed(rows, -1, width, count) if width < count else None
-            eliminator.run(
-                Goal.CHOLESKY, _turned(panel), views.narrowed(rows, -1, 0, width), beside
+            width = min(most, order - start)
+            panel = views.narrowed(
+                views.narrowed(matrix, -2, start, order), -1, start, start + width
             )
-            if beside is not None:
-                below = panel.narrow(-2, width, count)
-                square = products.matmul(
-                    leaf(target, below), conjugate(leaf(target, _turned(below)))
+            if start:
+                known = lower.index((..., slice(start, None), slice(start)))
+                top = conjugate(leaf(target, _turned(known.narrow(-2, 0, width))))
+                panel = leaf(
+                    target, *evaluate(plan, [panel - products.matmul(leaf(target, known), top)])
                 )
-                rest = views.narrowed(views.narrowed(matrix, -1, width, count), -2, width, count)
-                matrix = leaf(target, evaluate(plan, [rest - square])[0])
+            rows, count = views.view(panel, _turned), order - start
+            eliminator.run(
+                Goal.CHOLESKY,
+                _turned(lower.index((..., slice(start, None), slice(start, start + width)))),
+                views.narrowed(rows, -1, 0, width),
+                views.narrowed(rows, -1, width, count) if width < count else None,
+            )
 
     return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a)

@@ -8,6 +8,7 @@ that out as smaller stages through workgroup memory.
 
 import contextlib
 import enum
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -108,35 +109,40 @@ class _Pass:
     def build(self) -> None:
         k, s, (radices, threads, _) = self._k, self._s, self._g
         size, inner = self._g.size, 1
-        roles = {is_across: self._role(is_across) for is_across in sorted({*s.are_across})}
+        role_of = functools.cache(self._role)
         for stage, radix in enumerate(radices):
-            is_last, count = stage == len(radices) - 1, size // radix
-            role = roles[s.are_across[stage > 0]]
+            is_stored = stage == len(radices) - 1 and s.kind is not Pass.REAL
+            count = size // radix
+            # Where a transform is one butterfly, the threads that have one are kept together.
+            role = role_of(s.are_across[stage > 0] or (count == 1 < threads))
             numbers = [role.thread + n * threads for n in range(ceildiv(count, threads))]
             flags = [None] * (count // threads) + [numbers[-1] < count]
             numbers[-1] = k.smaller(numbers[-1], count - 1)
             read = self._read if stage else self._load
             groups = [read(role, number, count, radix) for number in numbers]
-            if stage and (not is_last or s.kind is Pass.REAL):
+            if stage and not is_stored:
                 k.barrier()
             for number, exists, values in zip(numbers, flags, groups, strict=False):
-                if stage or s.kind is Pass.LATER:
-                    power = (role.phase + number % inner * self._span) * (count // inner)
-                    values = butterflies.twiddled(k, values, power, self._span * size, self._step)
-                values = butterflies.transformed(k, values)
-                first = number / inner * (inner * radix) + number % inner
                 with contextlib.nullcontext() if exists is None else k.when(exists):
-                    if is_last and s.kind is not Pass.REAL:
+                    values = self._butterfly(role, number % inner, inner, values)
+                    first = number / inner * (inner * radix) + number % inner
+                    if is_stored:
                         self._store(role, [first + n * inner for n in range(radix)], values)
-                        continue
-                    at = self._slot(role, first)
-                    for n, value in enumerate(values):
-                        self._shared[at + self._g.padded(n * inner)] = value
-            if not is_last or s.kind is Pass.REAL:
+                    else:
+                        self._write(role, first, inner, values)
+            if not is_stored:
                 k.barrier()
             inner *= radix
         if s.kind is Pass.REAL:
-            self._store_real(roles[s.are_across[1]])
+            self._store_real(role_of(s.are_across[1]))
+
+    def _butterfly(self, role: _Role, phase: Value, inner: int, values: list[Value]) -> list[Value]:
+        """`inner` is the product of this pass's earlier radices."""
+        k, size = self._k, self._g.size
+        if inner > 1 or self._s.kind is Pass.LATER:
+            power = (role.phase + phase * self._span) * (size // (inner * len(values)))
+            values = butterflies.twiddled(k, values, power, self._span * size, self._step)
+        return butterflies.transformed(k, values)
 
     def _role(self, is_across: bool) -> _Role:
         k, s, (_, threads, together) = self._k, self._s, self._g
@@ -159,6 +165,11 @@ class _Pass:
     def _read(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
         at = self._slot(role, first)
         return [self._shared[at + self._g.padded(n * step)] for n in range(count)]
+
+    def _write(self, role: _Role, first: Value, step: int, values: list[Value]) -> None:
+        at = self._slot(role, first)
+        for n, value in enumerate(values):
+            self._shared[at + self._g.padded(n * step)] = value
 
     def _load(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
         k, start = self._k, role.number + first * self._per_row

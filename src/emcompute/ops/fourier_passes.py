@@ -31,7 +31,7 @@ from .windows import flatten
 Epilogue: TypeAlias = Callable[[Node], Node]
 
 #: A butterfly's work grows with the square of its prime.
-_PRIMES = (2, 3, 5, 7, 11, 13)
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 #: A workgroup reads so many neighbouring bytes at least: where that saves a pass, and otherwise.
 _LEAST_RUN, _USUAL_RUN = 32, 64
 
@@ -121,6 +121,14 @@ class Transform(NamedTuple):
         room = target.shared_bytes // (Geometry(radices, 1, 1).pitch * self.dtype.itemsize)
         return Geometry(radices, threads, min(width // threads, room, most))
 
+    def _staged(self, size: int, is_real: bool) -> Geometry:
+        """For rows of one butterfly, which a thread alone would load a few bytes at a time. Stages
+        of radix 1 move them in and out."""
+        target, threads = self.plan.target, min(size, _LEAST_RUN // 8)
+        room = target.shared_bytes // ((size | 1) * self.dtype.itemsize)
+        together = min(max(target.workgroup_width() // threads, 1), room)
+        return Geometry((1, size) if is_real else (1, size, 1), threads, together)
+
     def _fits(self, size: int, together: int) -> bool:
         is_short = size * together <= 24 * self.plan.target.workgroup_width()  # For the registers.
         return is_short and self._geometry(size, together, together).together == together
@@ -164,6 +172,8 @@ class Transform(NamedTuple):
             run = (_USUAL_RUN if per_row > 1 else _LEAST_RUN) // self.dtype.itemsize
             least = min(run if any(are_across) else 1, power_of_two(count))
             geometry = self._geometry(size, least, 256)
+            if geometry.threads == 1 and size > 2 and not all(are_across):
+                geometry = self._staged(size, is_real)
             if not geometry.together:
                 raise LimitError(f"{self.name}: the device has too little workgroup memory")
             signature = Stockham(
