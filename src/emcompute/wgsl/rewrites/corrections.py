@@ -17,7 +17,8 @@ _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)
 
 def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
     """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
-    leaves undefined what a division by zero gives, and a float that its integer cannot hold."""
+    leaves undefined what a division by zero gives, and a float that its integer cannot hold, and it
+    takes an unsigned operand of `abs` for a signed one."""
     for function in rewriter.interface.usage.functions:
         # A quotient that is written like the remainder beside it comes from the same division.
         has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
@@ -27,6 +28,8 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
                 _divide(rewriter, node, writes_glsl)
             elif writes_glsl and node.kind == "call" and _may_convert(rewriter, node):
                 _saturate(rewriter, node)
+            elif writes_glsl and node.kind == "call" and node.children[0].text == "abs":
+                _keep_unsigned(rewriter, node)
         for statement in function.statements:
             if statement.operator[:-1] in operators:
                 _divide_in_place(rewriter, statement, writes_glsl)
@@ -52,7 +55,8 @@ def _divider(
     function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
     # Both work on the magnitudes, which hardware divides fastest. Dividing by 0 is dividing by 1.
     size = with_scalar(kind, SCALARS["u" + name[1:]])
-    result = f"{kind}({size}(abs(a)) {operator} max({size}(abs(b)), {size}(1)))"
+    top, bottom = (f"{size}(abs({each}))" if name[0] == "i" else each for each in "ab")
+    result = f"{kind}({top} {operator} max({bottom}, {size}(1)))"
     is_negative = f"{'(a ^ b)' if operator == '/' else 'a'} < {kind}()"
     signed = f"select(r, -r, {is_negative})" if name[0] == "i" else "r"
     text = (
@@ -100,6 +104,14 @@ def _saturate(rewriter: Rewriter, call: Node) -> None:
     if is_float and wanted is not None and wanted.name in _FLOAT_LIMITS:
         low, high = _FLOAT_LIMITS[wanted.name]
         rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
+
+
+def _keep_unsigned(rewriter: Rewriter, call: Node) -> None:
+    rewriter.interface.infer_types()
+    callee = call.children[0]
+    is_builtin = callee.local is None and rewriter.module.declaration_of(callee) is None
+    if is_builtin and scalar_of(call.type) is SCALARS["u32"]:
+        rewriter.editor.replace(callee, str(call.type))
 
 
 def correct_widening(rewriter: Rewriter) -> None:
