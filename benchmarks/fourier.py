@@ -31,7 +31,7 @@ def measure(name, shape, dtype=np.complex64, **options):
 def main():
     side = 256 if on_software() else 4096
     size = side * side
-    for length in (side, 64, 1000, 1009):
+    for length in (side, 2 * side, 16, 1000, 1009):
         measure("fft", (size // length, length))
     measure("fft", (size,))
     measure("fft", (side, side), axis=0)

@@ -25,7 +25,7 @@ def check(name, x, a, **options):
     assert abs(errors).max() <= 4 * bound, (name, a.shape, options)
 
 
-@pytest.mark.parametrize("length", [1, 2, 7, 16, 31, 143, 360, 1009, 2048, 3000, 3**9, 2**17])
+@pytest.mark.parametrize("length", [1, 2, 7, 16, 31, 143, 360, 1009, 2048, 6000, 3**9, 2**17])
 def test_lengths(device, length):
     a = noise((3, length), "c8")
     x = emc.asarray(a, device=device)
@@ -53,7 +53,7 @@ def test_real_transforms(vulkan, length, dtype):
 
 
 def test_several_axes(vulkan):
-    a = noise((3, 1536, 10), "f4")
+    a = noise((2, 3072, 10), "f4")
     x = emc.asarray(a, device=vulkan)
     for name in ("fft2", "rfft2", "irfft2", "ifftn"):
         check(name, x, a)

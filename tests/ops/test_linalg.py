@@ -52,7 +52,7 @@ def check_all(device, shape, dtype):
     assert (lower.diagonal(0, -2, -1).real > 0).all()
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (700, 4, 4), (2, 3, 7, 7), (2, 32, 32)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 1), (40_000, 4, 4), (2, 3, 7, 7), (2, 32, 32)], ids=str)
 def test_matrices_that_fit_a_workgroup(device, shape):
     check_all(device, shape, "f4")
 

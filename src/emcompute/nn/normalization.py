@@ -44,7 +44,7 @@ def _batch_norm(
     names: tuple[str, ...], training: bool, eps: Given, kept: Given, momentum: Given, *values: Any
 ) -> Node | tuple[Node, ...]:
     """In training, the result and then the new running statistics."""
-    target = next(value.target for value in values if isinstance(value, Node))
+    target = next(v.target for v in (*values, eps, kept, momentum) if isinstance(v, Node))
     x, *arrays = (graph.strong(target, "batch_norm", value) for value in values)
     if len(x.shape) < 2 or x.dtype.kind != "f":
         raise ArgumentError(

@@ -11,14 +11,15 @@ from ..plans.target import Target
 from . import access, graph
 from .batched import Input, batches
 from .elimination_kernel import RUN, Elimination, Goal
+from .folding import BUSY_THREADS
 from .graph import Node
 from .promotion import UINT
 from .schedule import as_expression
 
 #: The columns beside a matrix that one tile takes. Each further tile factors the matrix again.
 _CHUNK = 32
-#: A thread has about so many columns of its row, where there are threads enough.
-_THREAD_COLUMNS = 8
+#: The most columns of its row that a thread takes, where there are threads enough.
+_THREAD_COLUMNS = 40
 
 
 def largest_order(target: Target, dtype: DType) -> int:
@@ -88,10 +89,13 @@ class Eliminator(NamedTuple):
 
         width, room = plan.target.workgroup_width(), _room(plan.target) // matrix.dtype.itemsize
         pitch, slots = _pitch(columns), power_of_two(rows)
-        team = min(slots * power_of_two(ceildiv(columns, _THREAD_COLUMNS)), width)
+        chunks = ceildiv(length, chunk) if length else 1
+        # Each thread of a row works its factor out, so a row has several only to fill the GPU.
+        wanted = ceildiv(BUSY_THREADS, math.prod(result.shape[:-2]) * chunks * slots)
+        groups = min(max(wanted, ceildiv(columns, _THREAD_COLUMNS)), ceildiv(columns, RUN))
+        team = min(slots * power_of_two(groups), width)
         while width // team * rows * pitch > room:
             team *= 2
-        chunks = ceildiv(length, chunk) if length else 1
         uniforms = {"order": matrix.shape[-1], "length": length, "chunk": chunk, "chunks": chunks}
         uniforms |= {"team": team, "slots": slots, "pitch": pitch, "tile": rows * pitch}
         for batch in batches(plan.target, result, 2, inputs):

@@ -15,8 +15,10 @@ from typing import NamedTuple
 
 from ..codegen import butterflies
 from ..codegen.builder import KernelBuilder, coordinates
+from ..codegen.complexes import part_type
+from ..codegen.cooperation import assign
 from ..ir import Value, u32
-from ..memory.geometry import Shape, ceildiv
+from ..memory.geometry import Shape
 from ..memory.layout import part_dtype
 from ..plans.planner import Signature
 from .access import Access, Port
@@ -89,6 +91,16 @@ class _Role(NamedTuple):
     phase: Value
 
 
+class _Result(NamedTuple):
+    """Of one butterfly, with the position of the first value and the step to the next."""
+
+    role: _Role
+    exists: Value | None
+    first: Value
+    step: int
+    values: list[Value]
+
+
 class _Pass:
     def __init__(self, k: KernelBuilder, signature: Stockham) -> None:
         self._k, self._s, self._g = k, signature, signature.geometry
@@ -102,39 +114,66 @@ class _Pass:
         is_whole = signature.kind in (Pass.ONLY, Pass.REAL)
         self._per_row = self._one if is_whole else k.word("per_row")
         self._step = k.scalar("step", part_dtype(dtype), True)
+        self._type = k.codec(dtype).type
         if len(self._g.radices) > 1 or signature.kind is Pass.REAL:
             count = self._g.together * self._g.pitch
-            self._shared = k.shared("exchanged", k.codec(dtype).type, count)
+            self._shared = k.shared("exchanged", part_type(self._type), count)
 
     def build(self) -> None:
         k, s, (radices, threads, _) = self._k, self._s, self._g
-        size, inner = self._g.size, 1
-        role_of = functools.cache(self._role)
+        role_of, inner = functools.cache(self._role), 1
+        results: list[_Result] = []
         for stage, radix in enumerate(radices):
-            is_stored = stage == len(radices) - 1 and s.kind is not Pass.REAL
-            count = size // radix
+            count = self._g.size // radix
             # Where a transform is one butterfly, the threads that have one are kept together.
             role = role_of(s.are_across[stage > 0] or (count == 1 < threads))
-            numbers = [role.thread + n * threads for n in range(ceildiv(count, threads))]
-            flags = [None] * (count // threads) + [numbers[-1] < count]
-            numbers[-1] = k.smaller(numbers[-1], count - 1)
-            read = self._read if stage else self._load
-            groups = [read(role, number, count, radix) for number in numbers]
-            if stage and not is_stored:
-                k.barrier()
-            for number, exists, values in zip(numbers, flags, groups, strict=False):
-                with contextlib.nullcontext() if exists is None else k.when(exists):
-                    values = self._butterfly(role, number % inner, inner, values)
-                    first = number / inner * (inner * radix) + number % inner
-                    if is_stored:
-                        self._store(role, [first + n * inner for n in range(radix)], values)
-                    else:
-                        self._write(role, first, inner, values)
-            if not is_stored:
-                k.barrier()
+            shares = self._shares(role, count)
+            if stage:
+                steps = [self._g.padded(n * count) for n in range(radix)]
+                starts = [self._slot(role, number) for number, _ in shares]
+                groups = self._exchange(results, [[at + n for n in steps] for at in starts])
+            else:
+                groups = [self._load(role, number, count, radix) for number, _ in shares]
+            results = []
+            for (number, exists), values in zip(shares, groups, strict=True):
+                held = [k.register(self._type) for _ in values]
+                with self._where(exists):
+                    assign(held, self._butterfly(role, number % inner, inner, values))
+                first = number / inner * (inner * radix) + number % inner
+                results.append(_Result(role, exists, first, inner, [each.value for each in held]))
             inner *= radix
         if s.kind is Pass.REAL:
-            self._store_real(role_of(s.are_across[1]))
+            self._store_real(role_of(s.are_across[1]), results)
+            return
+        for role, exists, first, step, values in results:
+            with self._where(exists):
+                self._store(role, [first + n * step for n in range(len(values))], values)
+
+    def _shares(self, role: _Role, count: int) -> list[tuple[Value, Value | None]]:
+        """A thread's numbers below a count. The last may not exist, and then has a condition."""
+        whole, rest = divmod(count, self._g.threads)
+        *numbers, last = (role.thread + n * self._g.threads for n in range(whole + 1))
+        shares: list[tuple[Value, Value | None]] = [(number, None) for number in numbers]
+        return [*shares, (self._k.smaller(last, count - 1), last < count)] if rest else shares
+
+    def _where(self, exists: Value | None) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if exists is None else self._k.when(exists)
+
+    def _exchange(self, results: list[_Result], wanted: list[list[Value]]) -> list[list[Value]]:
+        """The values at some slots. The real parts go through workgroup memory first, and then the
+        imaginary ones: with half the memory, a core has room for enough workgroups to keep its
+        loads under way."""
+        k, found = self._k, []
+        for part in (0, 1):
+            for role, exists, first, step, values in results:
+                with self._where(exists):
+                    at = self._slot(role, first)
+                    for n, value in enumerate(values):
+                        self._shared[at + self._g.padded(n * step)] = k.parts(value)[part]
+            k.barrier()
+            found.append([[self._shared[slot] for slot in slots] for slots in wanted])
+            k.barrier()
+        return [list(map(k.complex, *both)) for both in zip(*found, strict=True)]
 
     def _butterfly(self, role: _Role, phase: Value, inner: int, values: list[Value]) -> list[Value]:
         """`inner` is the product of this pass's earlier radices."""
@@ -162,15 +201,6 @@ class _Pass:
         first = self._g.radices[0]
         return role.origin + (position if first % 2 else position + position / first)
 
-    def _read(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
-        at = self._slot(role, first)
-        return [self._shared[at + self._g.padded(n * step)] for n in range(count)]
-
-    def _write(self, role: _Role, first: Value, step: int, values: list[Value]) -> None:
-        at = self._slot(role, first)
-        for n, value in enumerate(values):
-            self._shared[at + self._g.padded(n * step)] = value
-
     def _load(self, role: _Role, first: Value, step: int, count: int) -> list[Value]:
         k, start = self._k, role.number + first * self._per_row
         wanted = places = [start + self._per_row * (n * step) for n in range(count)]
@@ -193,12 +223,14 @@ class _Pass:
         for site, value in zip(sites, self._epilogue(sites, values), strict=True):
             self._storer.store(site, [value])
 
-    def _store_real(self, role: _Role) -> None:
+    def _store_real(self, role: _Role, results: list[_Result]) -> None:
         """Twice the values, as `butterflies.combined` gives them."""
         k, size = self._k, self._g.size
-        with k.loop(role.thread, size // 2 + 1, self._g.threads) as position:
-            places = position, k.select(position == 0, 0, size - position)
-            z, mirror = (self._shared[self._slot(role, place)] for place in places)
-            factor = butterflies.root(k, position, self._one * (2 * size), self._step * 0.5)
-            both = butterflies.combined(k, z, mirror, factor)
-            self._store(role, [size - position, position], [both[1], both[0]])
+        shares = self._shares(role, size // 2 + 1)
+        places = [(at, k.select(at == 0, 0, size - at)) for at, _ in shares]
+        pairs = self._exchange(results, [[self._slot(role, at) for at in both] for both in places])
+        for (position, exists), (z, mirror) in zip(shares, pairs, strict=True):
+            with self._where(exists):
+                factor = butterflies.root(k, position, self._one * (2 * size), self._step * 0.5)
+                both = butterflies.combined(k, z, mirror, factor)
+                self._store(role, [position, size - position], list(both))

@@ -34,6 +34,8 @@ Epilogue: TypeAlias = Callable[[Node], Node]
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 #: A workgroup reads so many neighbouring bytes at least: where that saves a pass, and otherwise.
 _LEAST_RUN, _USUAL_RUN = 32, 64
+#: The most that a thread holds in its registers.
+_THREAD_BYTES = 256
 
 _ROOT = Operation("root", None, butterflies.root)
 
@@ -99,7 +101,7 @@ class Transform(NamedTuple):
         if self._fits(length, columns):
             return (length,)
         together = _USUAL_RUN // self.dtype.itemsize
-        most = self.plan.target.shared_bytes // _USUAL_RUN
+        most = _THREAD_BYTES * self.plan.target.workgroup_width() // _USUAL_RUN
         while True:
             sizes = _fewest_factors(length, max(most, *_PRIMES))
             assert sizes is not None
@@ -111,27 +113,30 @@ class Transform(NamedTuple):
     def _is_emulated(self) -> bool:
         return self.plan.target.dialect.emulates(self.dtype)
 
-    def _geometry(self, size: int, least: int, most: int) -> Geometry:
-        """With as many transforms to a workgroup, in a range, as keep its threads busy."""
+    def _geometry(self, size: int, least: int) -> Geometry:
+        """With threads for at least so many transforms to a workgroup."""
         target, usual = self.plan.target, 8 if is_wide(self.dtype) else 16
         radices = _fewest_factors(size, max(usual, *[p for p in _PRIMES if not size % p], 1))
         assert radices is not None
         width, butterfly_count = target.workgroup_width(), size // radices[0]
         threads = ceildiv(butterfly_count, ceildiv(butterfly_count, max(width // least, 1)))
-        room = target.shared_bytes // (Geometry(radices, 1, 1).pitch * self.dtype.itemsize)
-        return Geometry(radices, threads, min(width // threads, room, most))
+        return self._filled(radices, threads)
+
+    def _filled(self, radices: Shape, threads: int) -> Geometry:
+        target, part = self.plan.target, part_dtype(self.dtype)
+        room = target.shared_bytes // (Geometry(radices, 1, 1).pitch * part.itemsize)
+        return Geometry(radices, threads, min(target.workgroup_width() // threads, room))
 
     def _staged(self, size: int, is_real: bool) -> Geometry:
         """For rows of one butterfly, which a thread alone would load a few bytes at a time. Stages
         of radix 1 move them in and out."""
-        target, threads = self.plan.target, min(size, _LEAST_RUN // 8)
-        room = target.shared_bytes // ((size | 1) * self.dtype.itemsize)
-        together = min(max(target.workgroup_width() // threads, 1), room)
-        return Geometry((1, size) if is_real else (1, size, 1), threads, together)
+        threads = min(size, _LEAST_RUN // 8, self.plan.target.workgroup_width())
+        return self._filled((1, size) if is_real else (1, size, 1), threads)
 
     def _fits(self, size: int, together: int) -> bool:
-        is_short = size * together <= 24 * self.plan.target.workgroup_width()  # For the registers.
-        return is_short and self._geometry(size, together, together).together == together
+        held = size * together * self.dtype.itemsize
+        is_short = held <= _THREAD_BYTES * self.plan.target.workgroup_width()
+        return is_short and self._geometry(size, together).together >= together
 
     def scratch(self, like: Operand, length: int) -> Operand:
         """Rows of another length, which lie as those of an operand do."""
@@ -171,7 +176,7 @@ class Transform(NamedTuple):
             count = math.prod(batch.shape) * per_row
             run = (_USUAL_RUN if per_row > 1 else _LEAST_RUN) // self.dtype.itemsize
             least = min(run if any(are_across) else 1, power_of_two(count))
-            geometry = self._geometry(size, least, 256)
+            geometry = self._geometry(size, least)
             if geometry.threads == 1 and size > 2 and not all(are_across):
                 geometry = self._staged(size, is_real)
             if not geometry.together:
