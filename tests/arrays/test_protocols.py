@@ -154,3 +154,7 @@ def test_dask_leaves_chunks_on_their_device(vulkan, monkeypatch):
             found, expected = lazy.compute(), work(on_host, a[0]).compute()
         assert found.device is vulkan
         np.testing.assert_allclose(found.numpy(), expected, 1e-5, 1e-5, strict=True)
+    whole, like = chunked.rechunk(-1), {"meta": a[0, :0], "drop_axis": 1, "chunks": (a.size,)}
+    for function, options in [(np.ravel, {"order": "F"}), (np.sort, {"axis": None})]:
+        found = whole.map_blocks(function, **options, **like).compute()
+        np.testing.assert_array_equal(np.asarray(found), function(a, **options))

@@ -98,6 +98,7 @@ def test_powers_and_quotients_at_their_edges(vulkan):
     w = np.array([0, 2.5 + 1j, -1, 2, 4], C8)
     assert_close(emc.asarray(z, device=vulkan) ** w, z**w)
     assert_close(emc.asarray(z + 1, device=vulkan) / z, (z + 1) / z, 1e-6)
+    assert emc.sign(emc.asarray(complex(700, -np.inf), device=vulkan)).item() == -1j
     z = grid([0.0, 1, np.inf, np.nan], C8)
     for name in ("isnan", "isinf", "isfinite", "logical_not"):
         assert_close(getattr(emc, name)(emc.asarray(z, device=vulkan)), getattr(np, name)(z))
@@ -170,7 +171,7 @@ def test_indexing_sorting_and_sets(vulkan):
     a = np.nan_to_num(a, nan=7)
     x.write(a)
     assert_close(emc.unique(x), np.unique(a))
-    assert_close(emc.isin(x, [2j, -1]), np.isin(a, [2j, -1]))
+    assert_close(emc.isin(x, [2j, -1, 7 + 1j]), np.isin(a, [2j, -1, 7 + 1j]))
     assert_close(x[x.real > 0], a[a.real > 0])
     assert_close(emc.nonzero(x)[0], np.nonzero(a)[0].astype(np.int32))
     emc.add.at(x, rows, x.copy())
@@ -223,6 +224,12 @@ def test_no_imaginary_part_is_dropped_and_nothing_is_ordered(vulkan):
         lambda: emc.histogram(z),
         lambda: emc.searchsorted(x, z),
         lambda: emc.nn.softmax(z),
+        lambda: emc.nn.dense_backward(z[None], z[None], z * z[:, None]),
+        lambda: emc.quantile(x, np.complex64(0.5j)),
+        lambda: emc.repeat(x, 2 + 1j),
+        lambda: emc.cov(x, ddof=np.complex64(1j)),
+        lambda: emc.arange(np.complex64(1j), 3),
+        lambda: emc.random.default_rng(0, vulkan).choice(2, p=np.complex64([1, 0])),
     ]:
         with pytest.raises(emc.ArgumentError, match="complex|1j|cannot hold"):
             call()

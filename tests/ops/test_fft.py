@@ -108,6 +108,7 @@ def test_other_dtypes_empty_arrays_and_frequencies(vulkan):
     for dtype, result in [("?", "c8"), ("f2", "c8"), ("i4", "c8"), ("i8", "c16")]:
         found = emc.fft.rfft(emc.ones(4, dtype, vulkan))
         assert_close(found, np.array([4, 0, 0], result))
+    assert_close(emc.fft.rfft(emc.asarray([2e38, 0, 0, 0], device=vulkan)), np.full(3, 2e38, "c8"))
     assert emc.fft.fft(emc.ones((0, 8), device=vulkan)).shape == (0, 8)
     assert_close(emc.fft.rfft(emc.ones(0, device=vulkan), 4), np.zeros(3, "c8"))
     for n in (1, 6, 7):

@@ -12,7 +12,7 @@ from ..memory.geometry import MAX_RANK, Shape, checked_shape
 from ..memory.layout import DType
 from ..memory.sizes import check_fits
 from ..ops import ranges
-from ..ops.promotion import COMPLEX, FLOAT, INT, promote
+from ..ops.promotion import FLOAT, INT, promote
 from ..resident import host, planning
 from ..resident.copying import clone, filled
 from ..runtime.capture import recorder
@@ -283,14 +283,15 @@ def arange(
     except (ArithmeticError, TypeError, ValueError, MemoryError) as error:
         raise ArgumentError(f"arange({start!r}, {stop!r}, {step!r}): {error}") from None
     if dtype is None:
-        dtype = {"f": FLOAT, "c": COMPLEX}.get(wide.dtype.kind, INT)
+        dtype = FLOAT if wide.dtype.kind == "f" else INT
     return constant(exactly(wide, storable(dtype), _WIDER), device)
 
 
 def _count(start: Any, stop: Any, step: Any) -> int:
     if type(start) is type(stop) is type(step) is int:
         return -((start - stop) // step)
-    return math.ceil((float(stop) - float(start)) / float(step))
+    first, end, gap = (calls.real(each, "arange: a bound") for each in (start, stop, step))
+    return math.ceil((end - first) / gap)
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
-#: Options that mean nothing to an array in C order.
-_IGNORED = ("order", "subok")
+#: In these, `order` is that of the result's memory, and changes no value.
+_ANY_ORDER = ("copy", "einsum", "empty_like", "full_like", "ones_like", "zeros_like")
 
 
 def is_dask(frame: FrameType | None) -> bool:
@@ -24,10 +24,18 @@ def is_dask(frame: FrameType | None) -> bool:
 
 def on_device(function: Callable[..., Any], args: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """Our function's result, or NotImplemented if we have none that takes these arguments."""
-    own = _counterpart(function)
-    options = {k: v for k, v in options.items() if v is not None and k not in _IGNORED}
+    if (own := _counterpart(function)) is None:
+        return NotImplemented
+    signature = inspect.signature(own)
+
+    def is_idle(name: str, value: Any) -> bool:
+        if name == "order":
+            return function.__name__ in _ANY_ORDER or value in (None, "C")
+        return name == "subok" or (value is None and name not in signature.parameters)
+
+    options = {name: value for name, value in options.items() if not is_idle(name, value)}
     try:
-        inspect.signature(own).bind(*args, **options)
+        signature.bind(*args, **options)
     except TypeError:
         return NotImplemented
     result = own(*args, **options)
@@ -43,4 +51,4 @@ def _counterpart(function: Callable[..., Any]) -> Any:
     package, *path = function.__module__.split(".")
     for name in (*path, function.__name__):
         found = getattr(found, name, None)
-    return found if package == "numpy" else None
+    return found if package == "numpy" and inspect.isfunction(found) else None

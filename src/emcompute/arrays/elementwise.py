@@ -62,7 +62,7 @@ reciprocal = unary(
 abs = unary(op.ABS, "The magnitude.", "[1, -2] -> [1, 2]")
 fabs = unary(Operation("fabs", np.fabs, fn.absolute), "The magnitude, as a float.", "[-2] -> [2.0]")
 sign = unary(
-    Operation("sign", np.sign, fn.sign, for_complex=cx.direction),
+    op.SIGN,
     "-1, 0 or 1, or `x / abs(x)`; NaN stays.",
     "[-3, 0] -> [-1, 0]",
 )

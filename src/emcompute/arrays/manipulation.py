@@ -212,7 +212,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     x = x.reshape(-1) if axis is None else x
     axis = checked_axis(axis or 0, x.ndim, "repeat")
     counts: Any = repeats if isinstance(repeats, Operators) else host_array(repeats)
-    if (counts.dtype.kind == "f" and counts.size) or counts.shape not in (
+    if (counts.dtype.kind not in "biu" and counts.size) or counts.shape not in (
         (),
         (1,),
         (x.shape[axis],),

@@ -44,18 +44,18 @@ def run_ufunc(
     # A NumPy scalar's comparisons turn it into an array first.
     inputs = [x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs]
     if method == "__call__" and (dtype := options.pop("dtype", None)) is not None:
-        inputs = _in_loop(ufunc, inputs, np.dtype(dtype))
+        inputs = _in_loop(ufunc, inputs, np.dtype(dtype), options.pop("casting", "same_kind"))
     return function(*inputs, **options)
 
 
-def _in_loop(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> list[Any]:
+def _in_loop(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
     """The inputs as NumPy casts them for a result of some dtype."""
     given = [x if hasattr(x, "dtype") or type(x) in _WEAK else np.asarray(x) for x in inputs]
     kinds = [getattr(x, "dtype", type(x)) for x in given]
     wanted = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    loop = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)
+    loop = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted, casting=casting)
     return [
-        x.astype(own, copy=False) if hasattr(x, "astype") else own.type(x)
+        x.astype(own, copy=False) if hasattr(x, "astype") else x
         for x, own in zip(given, loop, strict=False)
     ]
 

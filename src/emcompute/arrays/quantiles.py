@@ -13,6 +13,7 @@ from ..ops.graph import Node, apply, cast, where
 from ..ops.promotion import INT, accumulator, check_real
 from ..ops.reductions import Axes, mean_dtype
 from .array import Array, dispatch
+from .conversion import host_array
 from .creation import asarray, constant, full
 from .dispatch import Function
 
@@ -59,7 +60,7 @@ def _quantile(
     x = asarray(x)
     check_real(name, x.dtype)
     try:
-        parts = np.asarray(q, np.float64) / whole
+        parts = host_array(q, np.float64) / whole
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name}: q is {q!r}: {error}") from None
     if not ((parts >= 0) & (parts <= 1)).all():

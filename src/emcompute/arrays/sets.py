@@ -7,7 +7,7 @@ import numpy as np
 
 from ..codegen import operations as op
 from ..memory.geometry import checked_axis
-from ..ops import indexing, reductions, searching, sorting, views
+from ..ops import graph, indexing, searching, sorting
 from ..ops.graph import Node, apply, cast
 from ..ops.promotion import BOOL, INT, check_numeric, exact_common
 from . import subscripts
@@ -149,11 +149,8 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
     if not others.size:
         return cast(x, BOOL) | True if invert else cast(x, BOOL) & False
     dtype, others = exact_common(x.dtype, others.dtype), indexing.reshape((-1,), True, others)
-    if dtype.kind == "c":  # These cannot be searched for, so each is compared with all the others.
-        same = apply(
-            op.EQUAL, cast(views.with_unit_axes(x, (*x.shape, 1)), dtype), cast(others, dtype)
-        )
-        found = reductions.is_any(same, reductions.Axes.of("isin", same, -1, False))
+    if dtype.kind == "c":
+        found = _is_among_complex(cast(x, dtype), cast(others, dtype))
         return ~found if invert else found
     if {x.dtype.kind, others.dtype.kind} == {"i", "u"} and dtype.kind == "f":
         # In uint64, where a negative value is told from its twin by the exact comparison below.
@@ -164,6 +161,18 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
     if dtype.kind == "f":
         nearest, x = cast(nearest, dtype), cast(x, dtype)
     return apply(op.NOT_EQUAL if invert else op.EQUAL, nearest, x)
+
+
+def _is_among_complex(z: Node, others: Node) -> Node:
+    """The ranks of an element's parts among those of the others make one integer of it."""
+    exists, keys = [], []
+    for part in (graph.real, graph.imag):
+        ordered = sorting.sort(0, False, part(others))
+        exists.append(_is_in(False, part(z), ordered))
+        ranks = [searching.searchsorted(False, ordered, part(each)) for each in (z, others)]
+        keys.append([cast(rank, np.dtype(np.int64)) for rank in ranks])
+    mine, theirs = (high * (others.size + 1) + low for high, low in zip(*keys, strict=True))
+    return exists[0] & exists[1] & _is_in(False, mine, theirs)
 
 
 _IS_IN = Function("isin", _is_in)

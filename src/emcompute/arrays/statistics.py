@@ -151,11 +151,12 @@ def cov(
     parts = [atleast_2d(x if rowvar else x.T) for x in given]
     rows = vstack(parts) if len(parts) > 1 else parts[0]
     rows = rows.astype(accumulator(mean_dtype("cov", rows.dtype, None)), copy=False)
+    lost = (not bias) if ddof is None else calls.real(ddof, "cov: ddof")
     centred = rows - rows.mean(1, keepdims=True)
     found = (
         centred
         @ (centred.conj() if rows.dtype.kind == "c" else centred).T
-        / max(rows.shape[1] - ((not bias) if ddof is None else ddof), 0)
+        / max(rows.shape[1] - lost, 0)
     )
     return found[0, 0] if found.size == 1 else found
 

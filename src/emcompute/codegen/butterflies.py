@@ -101,7 +101,8 @@ def _of_prime(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
 
 def combined(k: KernelBuilder, z: Value, mirror: Value, factor: Value) -> tuple[Value, Value]:
     """A real row was transformed as a complex one of half its length. From two values at opposite
-    places of that, and the root of the first, these are twice those of the real row."""
+    places of that, and the root of the first, these are those of the real row."""
+    z, mirror = (k.each_part(k.opaque, scaled(k, each, 0.5)) for each in (z, mirror))
     other = k.conjugate(mirror)
     even, odd = z + other, _quarter_turn(k, z + -other) * factor
     return even + odd, k.conjugate(even + -odd)

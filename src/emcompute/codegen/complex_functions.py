@@ -97,7 +97,10 @@ def reciprocal(k: KernelBuilder, z: Value) -> Value:
 @routine
 def direction(k: KernelBuilder, z: Value) -> Value:
     large, _ = _sizes(k, *k.parts(z))
-    unit = k.each_part(lambda x: fn.divide(k, x, large), z)
+    one = k.const(1.0, large.type)
+    unit = k.each_part(
+        lambda x: special(k, is_inf(k, x), copysign(k, one, x), fn.divide(k, x, large)), z
+    )
     size = magnitude(k, unit)
     return k.each_part(lambda x: special(k, _is_zero(k, large), 0.0, fn.divide(k, x, size)), unit)
 

@@ -156,6 +156,7 @@ POW = Operation(
 )
 NEGATIVE = Operation("negative", np.negative, bits.negated, for_complex=cx.on_parts(bits.negated))
 ABS = Operation("abs", np.absolute, fn.absolute, for_complex=cx.magnitude)
+SIGN = Operation("sign", np.sign, fn.sign, for_complex=cx.direction)
 SQRT = Operation("sqrt", np.sqrt, _square_root, for_complex=cx.square_root)
 EXP = Operation("exp", np.exp, by_size(fn.exponential, exponentials.exp), True, for_complex=cx.exp)
 LOG = Operation("log", np.log, logarithm(math.e), True, for_complex=cx.log)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays.array import Array
 from ..arrays.conversion import HostArray
-from ..arrays.creation import asarray, together
+from ..arrays.creation import asarray, empty, together
 from ..errors import ArgumentError, OutOfMemoryError
 from ..ops.elimination_kernel import LinAlgError
 from ..ops.factoring import float_dtype
@@ -31,6 +31,10 @@ def _run(name: str, *given: Any, triangle: str | None = None, **options: Any) ->
     refuse_in_recording(f"{name}, which runs on the host,")
     arrays = together(*given)
     dtype = float_dtype(name, *[each.dtype for each in arrays])
+    if (options.get("full_matrices") or options.get("mode") == "complete") and arrays[0].ndim > 1:
+        *batch, rows, columns = arrays[0].shape
+        side = rows if name == "qr" else max(rows, columns)
+        empty((*batch, side, side), dtype, arrays[0].device)  # It is refused before the host fills.
     values = [each.numpy().astype(accumulator(dtype), copy=False) for each in arrays]
     if triangle is not None:
         if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):

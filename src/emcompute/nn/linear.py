@@ -8,6 +8,7 @@ from ..arrays.dispatch import Function
 from ..errors import ArgumentError
 from ..ops import activations, indexing, products, reductions, views
 from ..ops.graph import Node, cast
+from ..ops.promotion import check_real
 from ..ops.reductions import Axes
 
 
@@ -45,6 +46,7 @@ def _dense_backward(
     activation: str | None, grad: Node, x: Node, weight: Node, *bias: Node
 ) -> tuple[Node, Node, Node]:
     _check_shapes("dense_backward", x, weight, *bias)
+    check_real("dense_backward", *[each.dtype for each in (grad, x, weight, *bias)])
     wanted = x.shape[:-1] + weight.shape[1:]
     if grad.shape != wanted:
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")

@@ -56,6 +56,12 @@ class Eliminator(NamedTuple):
         chunk = min(length, _CHUNK, largest_order(self.plan.target, matrix.dtype))
         self._launch(goal, result, matrix, beside, (order, order + chunk), length, chunk)
 
+    def multipliers(self, result: Operand, panel: Node) -> None:
+        """L below the square at the top of a tall matrix, whose rows are in order."""
+        length, order = result.shape[-2:]
+        chunk = min(length, order)
+        self._launch(Goal.LOWER, result, panel, None, (order + chunk, order), length, chunk)
+
     def best_rows(self, panel: Node) -> Operand:
         """The rows of a tall matrix to pivot on, as a column, by a tournament: those that partial
         pivoting picks from each part go on to the next round. No workgroup waits for another."""
@@ -63,10 +69,11 @@ class Eliminator(NamedTuple):
         fitting = _room(target) // (_pitch(order) * panel.dtype.itemsize)
         most = min(power_of_two(fitting + 1) // 2, target.workgroup_width())
         names = graph.counter(target, (count, 1), (1, 0), UINT)
+        searcher = self._replace(pivots=True)
         while True:
             chunk, left = min(count, most), count // most * order + min(count % most, order)
             winners = self.plan.new((*batch, left, 1), UINT)
-            self._launch(Goal.PIVOTS, winners, panel, names, (chunk, order), count, chunk)
+            searcher._launch(Goal.PIVOTS, winners, panel, names, (chunk, order), count, chunk)
             if count <= most:
                 return winners
             names, count = graph.leaf(target, winners), left

@@ -20,6 +20,7 @@ from ..codegen import bits, complex_functions
 from ..codegen import functions as fn
 from ..codegen import operations as op
 from ..codegen.builder import KernelBuilder, coordinates
+from ..codegen.cooperation import assign, values
 from ..codegen.precision import exponent_bias, scaled
 from ..errors import ArgumentError
 from ..ir import Value, atomic, bool_, i32, u32
@@ -49,6 +50,10 @@ class Goal(enum.Enum):
     SOLUTION = enum.auto()
     #: From the upper triangle of A: R with A = RᴴR, and beside it R⁻ᴴB.
     CHOLESKY = enum.auto()
+    #: Of A = L U: U, and beside it L⁻¹B.
+    UPPER = enum.auto()
+    #: Of a tall matrix, L below the square at its top.
+    LOWER = enum.auto()
     #: The names of the rows that become pivots, in order.
     PIVOTS = enum.auto()
     DETERMINANT = enum.auto()
@@ -100,12 +105,12 @@ class _Tile:
         *self._place, self._chunk = coordinates(k.smaller(number, count - 1), lengths[1:])
         self._is_live = number < count
 
-        #: Where its part of the columns of B, or of the rows to choose among, starts.
+        #: Where its part of the columns of B, or of the rows of a tall matrix, starts.
         self._first = self._chunk * k.word("chunk")
         own = k.smaller(k.word("length") - self._first, k.word("chunk"))
-        is_tall = self._goal is Goal.PIVOTS
-        self._rows = own if is_tall else self._order
-        self._columns = self._order if is_tall else self._order + own
+        tall = {Goal.PIVOTS: own, Goal.LOWER: self._order + own}
+        self._rows = tall.get(self._goal, self._order)
+        self._columns = self._order if self._goal in tall else self._order + own
         self._cells = k.shared("cells", self._type, signature.capacity)
         self._origin = team * k.word("tile")
         self._keys = k.shared("keys", atomic(u32), signature.width)
@@ -121,7 +126,9 @@ class _Tile:
         k.barrier()
         if self._goal is Goal.PIVOTS:
             self._store_pivots()
-        elif self._goal in (Goal.SOLUTION, Goal.CHOLESKY):
+        elif self._goal is Goal.LOWER:
+            self._store_multipliers()
+        elif self._goal in (Goal.SOLUTION, Goal.CHOLESKY, Goal.UPPER):
             self._store_rows()
         else:
             self._store_determinant()
@@ -133,14 +140,16 @@ class _Tile:
         return _LAST_ROW - (self._keys[self._first_key + step] & _LAST_ROW)
 
     @contextlib.contextmanager
-    def _each(self, columns: Value, order: str, unroll: int) -> Iterator[list[tuple[Value, Value]]]:
-        """The team goes over so many columns, down them first if that word is set. The last cell
+    def _each(
+        self, rows: Value, columns: Value, order: str, unroll: int = 1
+    ) -> Iterator[list[tuple[Value, Value]]]:
+        """The team goes over some cells, down the columns first if that word is set. The last cell
         may come more than once."""
-        k, count = self._k, self._rows * columns
+        k, count = self._k, rows * columns
         is_turned = k.word(order) != 0
         with k.loop(self._thread, count, self._team * unroll) as first:
             numbers = [k.smaller(first + self._team * n, count - 1) for n in range(unroll)]
-            pairs = [coordinates(n, [k.select(is_turned, self._rows, columns)]) for n in numbers]
+            pairs = [coordinates(n, [k.select(is_turned, rows, columns)]) for n in numbers]
             yield [(k.select(is_turned, b, a), k.select(is_turned, a, b)) for a, b in pairs]
 
     def _read(self, reader: Reader | None, cells: list[tuple[Value, Value]]) -> list[Value]:
@@ -152,17 +161,22 @@ class _Tile:
         return self._read(self._beside, [(self._first + row, zero) for row in rows])
 
     def _load(self) -> None:
-        with self._each(self._order, "matrix_is_turned", 2 * self._unroll) as cells:
+        with self._each(self._rows, self._order, "matrix_is_turned", 2 * self._unroll) as cells:
             rows = [row for row, _ in cells]
-            rows = self._names(rows) if self._goal is Goal.PIVOTS else rows
+            if self._goal is Goal.PIVOTS:
+                rows = self._names(rows)
+            elif self._goal is Goal.LOWER:
+                rows = [self._k.select(row < self._order, row, self._first + row) for row in rows]
             wanted = [(row, column) for row, (_, column) in zip(rows, cells, strict=True)]
             for cell, value in zip(cells, self._read(self._matrix, wanted), strict=True):
                 self._cells[self._at(*cell)] = value
         if self._beside is None or self._goal is Goal.PIVOTS:
             return
-        with self._each(self._columns - self._order, "beside_is_turned", self._unroll) as cells:
-            values = self._read(self._beside, [(row, self._first + c) for row, c in cells])
-            for (row, column), value in zip(cells, values, strict=True):
+        with self._each(
+            self._rows, self._columns - self._order, "beside_is_turned", self._unroll
+        ) as cells:
+            loaded = self._read(self._beside, [(row, self._first + c) for row, c in cells])
+            for (row, column), value in zip(cells, loaded, strict=True):
                 self._cells[self._at(row, self._order + column)] = value
 
     def _offer(self, step: Value) -> None:
@@ -201,13 +215,26 @@ class _Tile:
         pivot, own = cells[theirs + step], cells[mine + step]
         if self._goal is Goal.CHOLESKY:
             pivot, own = _as(k, _real(k, pivot), pivot), k.conjugate(cells[theirs + self._row])
-        factor = k.select(self._are_same(own, pivot), 1, _divided(k, own, pivot))
+        factor, scale = self._multiplier(own, pivot), None
+        if self._goal is Goal.SOLUTION:
+            # On the way up nothing bounds the factor. If it overflows, the other row is divided.
+            held = [k.register(self._type, factor), k.register(self._type, 1)]
+            with k.when(~_is_zero(k, own) & ~_is_normal(k, factor)):
+                assign(held, [own, _divided(k, k.const(1, self._type), pivot)])
+            factor, scale = values(held)
         run = self._unroll
         with k.loop(first + self._group * run, self._columns, self._groups * run) as start:
             pairs = [(cells[theirs + start + n], cells[mine + start + n]) for n in range(run)]
             for n, (above, old) in enumerate(pairs):
-                less = k.select(self._are_same(above, pivot), own, factor * above)
+                product = factor * (
+                    above if scale is None else k.each_part(k.opaque, above * scale)
+                )
+                less = k.select(self._are_same(above, pivot), own, product)
                 cells[mine + start + n] = old + -less
+
+    def _multiplier(self, own: Value, pivot: Value) -> Value:
+        k = self._k
+        return k.select(self._are_same(own, pivot), 1, _divided(k, own, pivot))
 
     def _are_same(self, a: Value, b: Value) -> Value:
         pairs = zip(*map(self._k.codec(self._dtype).encode, (a, b)), strict=True)
@@ -223,18 +250,25 @@ class _Tile:
             (name,) = self._names([self._row])
             self._write(self._chunk * self._order + step, k.const(0, u32), name, self._is_live)
 
+    def _store_multipliers(self) -> None:
+        order = self._order
+        with self._each(self._rows - order, order, "out_is_turned") as ((row, column),):
+            own, pivot = (self._cells[self._at(at, column)] for at in (order + row, column))
+            self._write(self._first + row, column, self._multiplier(own, pivot), self._is_live)
+
     def _store_rows(self) -> None:
         k, order, is_solution = self._k, self._order, self._goal is Goal.SOLUTION
         skipped = order if is_solution else k.select(self._chunk == 0, 0, order)
-        with self._each(self._columns - skipped, "out_is_turned", 1) as ((row, number),):
+        with self._each(order, self._columns - skipped, "out_is_turned") as ((row, number),):
             source, column = self._pivot_row(row), skipped + number
             value, pivot = (self._cells[self._at(source, at)] for at in (column, row))
             if is_solution:
                 self._write(row, self._first + number, _divided(k, value, pivot), self._is_live)
             else:
-                root = op.SQRT.code(k, _real(k, pivot))
-                value = k.each_part(lambda x: fn.divide(k, x, root), value)
-                value = k.select(column == row, _as(k, root, value), value)
+                if self._goal is Goal.CHOLESKY:
+                    root = op.SQRT.code(k, _real(k, pivot))
+                    value = k.each_part(lambda x: fn.divide(k, x, root), value)
+                    value = k.select(column == row, _as(k, root, value), value)
                 self._write(
                     row, self._first + column, k.select(column < row, 0, value), self._is_live
                 )
@@ -291,9 +325,18 @@ def _divided(k: KernelBuilder, a: Value, b: Value) -> Value:
     return k.select(_is_zero(k, b), 0, divide(k, a, b))
 
 
-def _normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
-    """A value of a size about 1, and the power of two that it has been divided by."""
+def _octaves(k: KernelBuilder, x: Value) -> Value:
+    """The exponent of it, or of its larger part."""
     parts = k.parts(x) if x.type.kind == "c" else (x,)
     size = k.binary("max", bits.size_bits(k, parts[0]), bits.size_bits(k, parts[-1]))
-    octaves = k.bitcast(k.cast(size >> bits.fraction_bits(x), u32), i32) - exponent_bias(x)
+    return k.bitcast(k.cast(size >> bits.fraction_bits(x), u32), i32) - exponent_bias(x)
+
+
+def _is_normal(k: KernelBuilder, x: Value) -> Value:
+    return k.unary("abs", _octaves(k, x)) < exponent_bias(x)
+
+
+def _normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
+    """A value of a size about 1, and the power of two that it has been divided by."""
+    octaves = _octaves(k, x)
     return k.each_part(lambda part: scaled(k, part, -octaves), x), octaves

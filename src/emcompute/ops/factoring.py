@@ -5,7 +5,7 @@ elimination kernel deals with the block on the diagonal, and matmul does the res
 the Schur complement, the next and smaller matrix. Cholesky looks left, and so skips one triangle.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..codegen import operations as op
@@ -16,12 +16,12 @@ from ..plans.planner import Operand, Planner
 from ..plans.target import Target
 from ..wgsl.types import round_up
 from . import graph, indexing, products, reductions, views
-from .copying import copy, fill
+from .copying import fill
 from .elimination import Eliminator, largest_order
 from .elimination_kernel import Goal, LinAlgError
 from .graph import Node, apply, cast, conjugate, leaf
 from .matmul_kernel import PACK
-from .promotion import UINT, accumulator, check_numeric, promote
+from .promotion import BOOL, UINT, accumulator, check_numeric, promote
 from .reductions import Axes, mean_dtype
 from .scatter import scatter
 from .schedule import evaluate, evaluate_into
@@ -86,55 +86,59 @@ def _solve(name: str, plan: Planner, result: Operand, a: Node, b: Node) -> None:
     if order <= largest_order(target, a.dtype):
         Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
         return
-    blocks, end = Eliminator(plan, name, reports=True, pivots=False), order + b.shape[-1]
+    end = order + b.shape[-1]
     both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)  # So matmul copies nothing.
     evaluate_into(plan, a, both.narrow(-1, 0, order))
     evaluate_into(plan, b, both.narrow(-1, order, end))
     fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
-    upper, spans = plan.new(both.shape, a.dtype), []
-    for start, stop, rows, _ in _panels(blocks, both):
-        copy(plan, upper.index((..., slice(start, stop), slice(start, None))), rows)
-        spans.append((start, stop))
-    for start, stop in reversed(spans):
+    upper, panels = _triangulated(plan, name, both)
+    for start, stop, _ in reversed(panels):
         block, later, right = (
             leaf(target, upper.index((..., slice(start, stop), slice(*span))))
             for span in ((start, stop), (stop, order), (order, end))
         )
         if stop < order:
             right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
-        blocks.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+        eliminator = Eliminator(plan, name, reports=True, pivots=False)
+        eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
 
 
 class _Panel(NamedTuple):
     start: int
     stop: int
-    #: The pivots' rows in order, from the diagonal on; and as a column, where they were among the
-    #: rows that were left.
-    rows: Operand
+    #: As a column: where the pivots were among the rows that were left.
     chosen: Node
 
 
-def _panels(blocks: Eliminator, matrix: Operand) -> Iterator[_Panel]:
-    """Block LU with pivoting, of square matrices that may have more columns beside them."""
-    plan, target, order = blocks.plan, blocks.plan.target, matrix.shape[-2]
+def _triangulated(plan: Planner, name: str, matrix: Operand) -> tuple[Operand, list[_Panel]]:
+    """U of blocked LU with pivoting, of square matrices that may have more columns beside them.
+    What lies to the left of the panels is not set."""
+    target, order, panels = plan.target, matrix.shape[-2], []
     most = min(largest_order(target, matrix.dtype), _PANEL)
-    searcher = blocks._replace(reports=False, pivots=True)
+    blocks = Eliminator(plan, name, reports=False, pivots=False)
+    upper = plan.new(matrix.shape, matrix.dtype)
     for start in range(0, order, most):
         *batch, count, columns = matrix.shape
-        width = min(most, count)
-        chosen = leaf(target, searcher.best_rows(leaf(target, matrix.narrow(-1, 0, width))))
-        sources = leaf(target, _chosen_first(plan, blocks.name, chosen, count))
-        (matrix,) = evaluate(
-            plan, [indexing.take_along_axis(-2, False, leaf(target, matrix), sources)]
-        )
-        rows, rest = matrix.narrow(-2, 0, width), matrix.narrow(-2, width, count)
-        yield _Panel(start, start + width, rows, chosen)
+        width, whole = min(most, count), leaf(target, matrix)
+        chosen = leaf(target, blocks.best_rows(views.narrowed(whole, -1, 0, width)))
+        panels.append(_Panel(start, start + width, chosen))
+        sources = leaf(target, _chosen_first(plan, name, chosen, count))
+        whole = leaf(target, *evaluate(plan, [indexing.take_along_axis(-2, False, whole, sources)]))
+        rows = upper.index((..., slice(start, start + width), slice(start, None)))
+        blocks.run(Goal.UPPER, rows, *_square_and_rest(views.narrowed(whole, -2, 0, width)))
         if width < count:
-            multipliers = plan.new((*batch, count - width, width), matrix.dtype)
-            known = [leaf(target, _turned(x.narrow(-1, 0, width))) for x in (rows, rest)]
-            blocks.run(Goal.SOLUTION, _turned(multipliers), *known)
-            above, below = (leaf(target, x.narrow(-1, width, columns)) for x in (rows, rest))
-            (matrix,) = evaluate(plan, [below - products.matmul(leaf(target, multipliers), above)])
+            lower = plan.new((*batch, count - width, width), matrix.dtype)
+            blocks.multipliers(lower, views.narrowed(whole, -1, 0, width))
+            rest = views.narrowed(views.narrowed(whole, -2, width, count), -1, width, columns)
+            above = leaf(target, rows.narrow(-1, width, columns))
+            (matrix,) = evaluate(plan, [rest - products.matmul(leaf(target, lower), above)])
+    return upper, panels
+
+
+def _square_and_rest(rows: Node) -> tuple[Node, Node | None]:
+    count, columns = rows.shape[-2:]
+    rest = views.narrowed(rows, -1, count, columns) if count < columns else None
+    return views.narrowed(rows, -1, 0, count), rest
 
 
 def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand:
@@ -182,25 +186,25 @@ def log_determinant(name: str, a: Node) -> Node:
 
     def planner(plan: Planner, result: Operand, matrix: Node) -> None:
         target, rank = plan.target, len(result.shape)
-        eliminator = Eliminator(plan, name, reports=False, pivots=True)
         if 0 < a.shape[-1] <= largest_order(target, matrix.dtype):
             pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
-            eliminator.run(Goal.LOG_DETERMINANT, pairs, matrix)
-            return
-        blocks, (own,) = eliminator._replace(pivots=False), evaluate(plan, [matrix])
-        sign, logarithm = (graph.as_node(target, name, n, matrix.dtype) for n in (1, 0))
-        for start, stop, rows, chosen in _panels(blocks, own):
-            pairs, block = (
-                plan.new((*a.shape[:-2], 1, 2), own.dtype),
-                rows.narrow(-1, 0, stop - start),
+            Eliminator(plan, name, reports=False, pivots=True).run(
+                Goal.LOG_DETERMINANT, pairs, matrix
             )
-            blocks.run(Goal.LOG_DETERMINANT, pairs, leaf(target, _turned(block)))
-            factor, term = (leaf(target, pairs.index((..., 0, n))) for n in (0, 1))
-            factor = graph.where(_is_odd(name, chosen), apply(op.NEGATIVE, factor), factor)
-            found = evaluate(plan, [sign * factor, logarithm + term])
-            sign, logarithm = (leaf(target, each) for each in found)
-        evaluate_into(plan, graph.where(apply(op.EQUAL, sign, 0), 0, sign), result.index(0))
-        evaluate_into(plan, logarithm, result.index(1))
+            return
+        upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
+        is_odd = graph.as_node(target, name, False, BOOL)
+        for panel in panels:
+            is_odd = leaf(
+                target, *evaluate(plan, [apply(op.XOR, is_odd, _is_odd(name, panel.chosen))])
+            )
+        pivots = leaf(target, upper.diagonal(0))
+        over, sizes = Axes.of(name, pivots, -1, False), apply(op.ABS, pivots)
+        sign = reductions.product(apply(op.SIGN, pivots), over)
+        sign = graph.where(is_odd, apply(op.NEGATIVE, sign), sign)
+        evaluate_into(plan, apply(op.SIGN, sign), result.index(0))
+        logarithm = reductions.total(apply(op.LOG, sizes), over)
+        evaluate_into(plan, cast(logarithm, result.dtype), result.index(1))
 
     return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)
 
@@ -236,12 +240,7 @@ def cholesky(is_upper: bool, a: Node) -> Node:
                 panel = leaf(
                     target, *evaluate(plan, [panel - products.matmul(leaf(target, known), top)])
                 )
-            rows, count = views.view(panel, _turned), order - start
-            eliminator.run(
-                Goal.CHOLESKY,
-                _turned(lower.index((..., slice(start, None), slice(start, start + width)))),
-                views.narrowed(rows, -1, 0, width),
-                views.narrowed(rows, -1, width, count) if width < count else None,
-            )
+            rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
+            eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
 
     return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a)

@@ -37,9 +37,8 @@ class Along(NamedTuple):
     def first(self, z: Node) -> Node:
         return _times_parts(z, 1, -1 if self.is_inverse else 1)
 
-    def last(self, z: Node, scale: float = 1) -> Node:
-        scale *= self.scale
-        return _times_parts(z, scale, -scale if self.is_inverse else scale)
+    def last(self, z: Node) -> Node:
+        return _times_parts(z, self.scale, -self.scale if self.is_inverse else self.scale)
 
 
 def _times_parts(z: Node, real: float, imag: float) -> Node:
@@ -115,7 +114,7 @@ def of_real(along: Along, x: Node) -> Node:
     def planner(plan: Planner, result: Operand, source: Operand) -> None:
         transform, pairs = Transform(plan, along.name, half, dtype), _pairs(plan, source, dtype)
         if transform.sizes(result) == (half,):
-            transform.launch(pairs, lambda z: along.last(z, 0.5), result, half, 1, is_real=True)
+            transform.launch(pairs, along.last, result, half, 1, is_real=True)
             return
         packed = transform.scratch(result, half)
         transform.run(pairs, lambda z: z, packed)
@@ -126,7 +125,7 @@ def of_real(along: Along, x: Node) -> Node:
         ):
             both = leaf(plan.target, z), leaf(plan.target, mirror)
             found = raw(_COMBINED, dtype, *both, roots(powers, along.length, dtype))
-            evaluate_into(plan, along.last(found, 0.5), result.index((..., places)), along.name)
+            evaluate_into(plan, along.last(found), result.index((..., places)), along.name)
 
     return _call(
         planner, _rows(along, x, given + given % 2, along.length), along.axis, half + 1, dtype

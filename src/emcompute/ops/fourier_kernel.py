@@ -224,7 +224,6 @@ class _Pass:
             self._storer.store(site, [value])
 
     def _store_real(self, role: _Role, results: list[_Result]) -> None:
-        """Twice the values, as `butterflies.combined` gives them."""
         k, size = self._k, self._g.size
         shares = self._shares(role, size // 2 + 1)
         places = [(at, k.select(at == 0, 0, size - at)) for at, _ in shares]

@@ -20,7 +20,7 @@ from ..memory.geometry import Shape, checked_axis, checked_shape
 from ..memory.layout import DType
 from ..ops import distributions, draws, graph
 from ..ops.faults import Fault
-from ..ops.promotion import FLOAT, INT, accumulator
+from ..ops.promotion import FLOAT, INT, accumulator, check_real
 from ..resident import host, planning
 from ..resident.view import different_devices
 from ..runtime.capture import recorder
@@ -202,6 +202,7 @@ class Generator:
         )
         if chances.shape != (count,):
             raise ArgumentError(f"choice: p has shape {chances.shape}, for {count} items")
+        check_real("choice", chances.dtype)
         dtype = chances.dtype if chances.dtype.kind == "f" else FLOAT
         slack = max(math.sqrt(np.finfo(dtype).eps), 1e-7)
         is_valid = (chances >= 0).all() & (abs(chances.sum(dtype=accumulator(dtype)) - 1) <= slack)
