@@ -25,6 +25,12 @@ fn search() -> u32 { loop { if next() == 3u { return n; } } }
 MINUS = 2**32
 #: What becomes of [4, 0, 0, 0].
 BODIES = {
+    **{
+        f"""for (var n = 1u; n < 4u; n++) {{ switch y[0] {{ {clauses} {{
+            switch n {{ case 2u {{ continue; }} default {{}} }} y[n] = n; }} }} y[n] += 5u; }}
+        """: [4, 6, 0, 8]
+        for clauses in ["default", "case 1u {} default"]
+    },
     "for (var i = 0u; i < 4u; i++) { var s: u32; s += 5u; y[i] = s; }": [5, 5, 5, 5],
     "for (var k = 0; k < 4; k++) { var p: Pair; p.b[k % 2] += 1u; y[k] = p.b[0] + p.b[1]; }": [1]
     * 4,

@@ -187,6 +187,7 @@ def expm1(k: KernelBuilder, z: Value) -> Value:
     half = trigonometry.sine(k, y * 0.5)
     dip = half * half * 2.0
     near = exponentials.expm1(k, x) * (1.0 - dip) - dip
+    near = special(k, _is_zero(k, near), 0.0, near)
     return k.complex(special(k, _exceeds(k, x, 1.0), real - 1.0, near), imag)
 
 

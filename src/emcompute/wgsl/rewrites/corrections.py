@@ -158,6 +158,28 @@ def correct_declarations(rewriter: Rewriter) -> None:
                 editor.replace(Extent(declared.start, declared.start + len("let")), "var")
 
 
+def correct_switches(rewriter: Rewriter) -> None:
+    """In GLSL, both naga and Mesa lose a `continue` on its way out of two switches. So it sets a
+    flag, and leaves one switch at a time."""
+    editor, flag = rewriter.editor, f"{rewriter.prefix}continues"
+    for function in rewriter.interface.usage.functions:
+        switches = [each for each in function.statements if each.kind == "switch"]
+        outermost, inner = set(), set()
+        for jump in function.statements if len(switches) > 1 else ():
+            if jump.kind != "continue":
+                continue
+            around = [s for s in switches if s.loop is jump.loop and s.contains(jump.start)]
+            if len(around) > 1:
+                outermost.add(first := min(around, key=lambda switch: switch.start))
+                inner |= set(around) - {first}
+                editor.replace(jump, f"{flag} = true; break;")
+        for switch in switches:
+            if switch in outermost:
+                editor.wrap(switch, f"{{ var {flag} = false; ", f" if {flag} {{ continue; }} }}")
+            elif switch in inner:
+                editor.wrap(switch, after=f" if {flag} {{ break; }}")
+
+
 def _used_in_continuing(function: Declaration) -> set[Declaration]:
     """The `let`s of a loop's body that its `continuing` block needs."""
     found: set[Declaration] = set()

@@ -7,7 +7,12 @@ from ..editor import Extent
 from ..interface import Interface
 from ..text import Piece, Text
 from .bounds import clamp_indices
-from .corrections import correct_declarations, correct_expressions, correct_widening
+from .corrections import (
+    correct_declarations,
+    correct_expressions,
+    correct_switches,
+    correct_widening,
+)
 from .rewriter import Rewriter
 from .wrapping import Wrapper
 
@@ -82,6 +87,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     correct_expressions(rewriter, target.writes_glsl)
     if target.writes_spirv:
         correct_widening(rewriter)
+    if target.writes_glsl:
+        correct_switches(rewriter)
     if target.writes_glsl and interface.handles:
         from .textures import mend_textures
 
