@@ -120,6 +120,31 @@ def test_spare_lanes_spend_no_iterations(device, size):
     assert total[0] == 8 * np.prod(kernel.workgroup_size)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "var a = 1u; while a <= x[i] { a *= 3u; } y[i] = x[i];",
+        "for (var a = 1u; a <= x[i]; a *= 3u) {} y[i] = x[i];",
+        "var a = 1u; var v = 0u; loop { v = x[i]; if a > v { break; } a *= 3u; } y[i] = v;",
+        "var a = 0u; var v = 0u; loop { v = x[i]; continuing { a++; break if a > v; } } y[i] = v;",
+        "w[i] = x[i]; var v = 0u; for (var a = 0u; ; a++) { v = w[i]; if a > v { break; } }"
+        "y[i] = v;",
+        "var a = 0u; while more(i, a) { a++; } y[i] = seen;",
+        "y[i] = search(i);",
+    ],
+)
+def test_what_a_loop_loaded_lasts_while_other_threads_go_on(device, body):
+    head = """var<workgroup> w: array<u32, 8>; var<private> seen: u32;
+        fn more(i: u32, a: u32) -> bool { seen = x[i]; return a < seen; }
+        fn search(i: u32) -> u32 {
+            for (var a = 0u; ; a++) { let v = x[i]; if a > v { return v; } }
+        }"""
+    x, y = np.uint32([2, 5, 1, 7, 2, 3, 4, 30]), np.zeros(8, np.uint32)
+    source = wgsl(body, size="8", head=head, x="r array<u32>", y="w array<u32>")
+    emc.Kernel(source, device=device).run(8, x=x, y=y)
+    assert y.tolist() == x.tolist()
+
+
 def test_accesses_outside_a_buffer_touch_no_other_memory(device):
     memory = emc.ones(256, np.uint32, device)
     body = "y[64u + i] = 7u; y[i << 20u] = 7u; y[-i32(i)] = 7u;"

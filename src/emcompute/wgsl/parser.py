@@ -82,6 +82,9 @@ class Module:
                 found += callee.nodes
         return found
 
+    def synchronises(self, statement: Statement) -> bool:
+        return any(node.is_barrier for node in self.with_callees(statement.nodes()))
+
     def reached_from(self, entry: Declaration) -> list[Declaration]:
         """An entry point and all that it needs, in source order."""
         declarations, found = self.declarations, {entry.name}

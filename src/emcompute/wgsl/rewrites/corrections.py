@@ -4,7 +4,9 @@ import re
 
 from ...errors import UnsupportedError
 from ..editor import Extent
-from ..tree import Declaration, Node, Statement
+from ..flow import exits
+from ..parser import Module
+from ..tree import LOOPS, Declaration, Node, Statement
 from ..types import SCALARS, Scalar, Vector, concrete, scalar_of, with_scalar
 from .locals import capture_indices
 from .rewriter import Rewriter
@@ -178,6 +180,38 @@ def correct_switches(rewriter: Rewriter) -> None:
                 editor.wrap(switch, f"{{ var {flag} = false; ", f" if {flag} {{ continue; }} }}")
             elif switch in inner:
                 editor.wrap(switch, after=f" if {flag} {{ break; }}")
+
+
+def correct_loop_exits(rewriter: Rewriter) -> None:
+    """Old llvmpipe runs a loop until its last lane leaves, and the lanes that have left go on
+    loading zeros. Code after the loop sees those, where it uses a load of the loop as it is. A way
+    out before the first load, which is never taken, makes the compiler keep a copy for each lane.
+
+    The wrapper sets `goes_on`. All lanes leave a loop with a barrier together.
+    """
+    module, editor = rewriter.module, rewriter.editor
+    for function in rewriter.interface.usage.functions:
+        for loop in function.statements:
+            if loop.kind not in LOOPS or module.synchronises(loop):
+                continue
+            is_plain = all(
+                _is_in_register(module, node) for each in loop.values for node in each.walk()
+            )
+            if is_plain and all(jump.kind == "continue" for jump in exits(loop.parts[0])):
+                continue
+            goes_on = rewriter.declare("goes_on", "var<private> $goes_on: bool;")
+            if loop.values:
+                editor.wrap(loop.values[0], f"{goes_on} && (", ")")
+            else:
+                opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
+                editor.wrap(opening, after=f" if !{goes_on} {{ break; }}")
+
+
+def _is_in_register(module: Module, node: Node) -> bool:
+    declared = module.declaration_of(node)
+    if declared is None or node.local is not None:
+        return declared is None or not declared.is_pointer
+    return declared.kind not in ("var", "fn")
 
 
 def _used_in_continuing(function: Declaration) -> set[Declaration]:

@@ -10,6 +10,7 @@ from .bounds import clamp_indices
 from .corrections import (
     correct_declarations,
     correct_expressions,
+    correct_loop_exits,
     correct_switches,
     correct_widening,
 )
@@ -31,6 +32,7 @@ class Target(NamedTuple):
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
+    #: Whether it is llvmpipe. See that too, and `correct_loop_exits`.
     has_idle_lanes: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
@@ -105,6 +107,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     wrapper = Wrapper(rewriter, launch.is_split)
     wrapper.zero_workgroup_memory()
     if is_watched := target.may_cut_loops and usage.loops:
+        if target.has_idle_lanes:
+            correct_loop_exits(rewriter)
         wrapper.watch_loop_budget(target.has_idle_lanes)
     if "hand_in" in rewriter.helpers:
         wrapper.hand_in_faults()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .. import status
 from ..editor import Extent
 from ..formats import Format, FormatError
-from ..tree import LOOPS, Node, Statement
+from ..tree import LOOPS, Node
 from ..types import SCALARS, Scalar, Vector, concrete, scalar_of
 from .bounds import indexed
 from .locals import as_written
@@ -148,7 +148,9 @@ class Reporter:
         """Without room in workgroup memory for a vote, loops with barriers are left alone."""
         rewriter = self._rewriter
         for loop in [each for function in self._functions for each in function.statements]:
-            if loop.kind not in LOOPS or ((votes := self._synchronises(loop)) and not can_vote):
+            if loop.kind not in LOOPS or (
+                (votes := rewriter.module.synchronises(loop)) and not can_vote
+            ):
                 continue
             site, first = (
                 self._site(Site("loop", loop.start)),
@@ -160,10 +162,6 @@ class Reporter:
             opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
             self._editor.wrap(opening, after=f" if {test}({first}, {site}) {{ break; }}")
             self._editor.wrap(loop, f"{{ let {first} = {rewriter.prefix}ticks; ", " }")
-
-    def _synchronises(self, loop: Statement) -> bool:
-        nodes = self._rewriter.module.with_callees(loop.nodes())
-        return any(node.is_barrier for node in nodes)
 
 
 def _words(name: str, kind: Scalar | Vector) -> list[str]:

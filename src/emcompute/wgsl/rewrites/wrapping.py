@@ -54,6 +54,8 @@ class Wrapper:
         self._before.append(
             f"let $one = atomicLoad(&$status[{status.ONES}u + (({lane}.x + {group}.x) & 1u)]);"
         )
+        if "goes_on" in self._rewriter.helpers:
+            self._before.append("$goes_on = $one == 1u;")
         if has_idle_lanes and width % _LANES:
             self._guard = f"if {lane}.x < {width}u && $one == 1u"
         blame = "$fail($suspect, 0u, 0u);" if "tick" in self._rewriter.helpers else ""
