@@ -4,6 +4,7 @@ The points are where Python runs signal handlers and finalizers: where a functio
 function returns, and, more than Python needs, at each line.
 """
 
+import dis
 import gc
 import linecache
 import sys
@@ -26,6 +27,12 @@ class Deadline(Exception):
     pass
 
 
+def is_in_comprehension(frame):
+    """There Python 3.12 skips a `with`'s exit for a tracer's exception, though not a handler's."""
+    before, _, own = frame.f_code.co_code[max(frame.f_lasti - 2, 0) : frame.f_lasti + 1].ljust(3)
+    return (dis.opname[before], dis.opname[own]) == ("SWAP", "FOR_ITER")
+
+
 def at_point(work, handler, visits, seen):
     """Run `work`, and call `handler` at the first point that is still due. False if none is."""
     counts, fired = {}, []
@@ -37,6 +44,8 @@ def at_point(work, handler, visits, seen):
         # Python runs no handler while it leaves a `with` or an `except`, and could not recover.
         line = linecache.getline(name, frame.f_lineno).lstrip()
         if event == "line" and (line.startswith("with ") or sys.exception()):
+            return
+        if event == "line" and is_in_comprehension(frame):
             return
         place = frame.f_code, frame.f_lasti, event
         counts[place] = count = counts.get(place, 0) + 1

@@ -1,10 +1,11 @@
 """Signal handlers and finalizers, which may raise or use the library at any point."""
 
+import ast
 import sys
 from pathlib import Path
 
 import pytest
-from support import run, run_python
+from support import ROOT, run, run_python
 
 WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
 
@@ -17,6 +18,27 @@ WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
 def test_at_every_point(backend, work, how):
     script = Path(__file__).with_name("interrupting.py")
     assert int(run([sys.executable, script, backend, work, how]).stdout) > 300
+
+
+def test_no_loop_under_a_lock_ends_in_a_condition():
+    """Python 3.13 leaves the jump back from one outside the `with`, so an exception from a signal
+    handler would keep the lock. Such a loop goes into a function of its own."""
+
+    def ends_in_a_condition(node):
+        if isinstance(node, ast.For | ast.While):
+            return isinstance(node.body[-1], ast.If) and not node.body[-1].orelse
+        inlined = ast.ListComp | ast.SetComp | ast.DictComp
+        return isinstance(node, inlined) and any(each.ifs for each in node.generators)
+
+    found = [
+        f"{path.name}:{node.lineno}"
+        for path in (ROOT / "src").rglob("[!_]*.py")
+        for block in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(block, ast.With) and "lock" in ast.unparse(block.items[0]).lower()
+        for node in ast.walk(block)
+        if ends_in_a_condition(node)
+    ]
+    assert not found
 
 
 def test_a_real_handler_is_no_part_of_what_it_interrupts():

@@ -212,8 +212,7 @@ class Placement:
             commands: list[Command] = [] if isinstance(grid, tuple) else [grid.command()]
             for counts, position in pieces:
                 self._constants[GRID] = position
-                constants = tuple([self._constants[i] for i in order if i in self._constants])
-                commands.append((DISPATCH, bound, constants, counts, program))
+                commands.append((DISPATCH, bound, self._constants_in(order), counts, program))
             loans = self._loans if isinstance(grid, tuple) else [*self._loans, grid.allocation]
             engine.upload(self._uploads)
             ticket = engine.enqueue(commands, loans, None, self._written, is_watched)
@@ -223,3 +222,6 @@ class Placement:
             return ticket
         engine.read(self._downloads)
         return None
+
+    def _constants_in(self, order: Iterable[int]) -> tuple[bytes, ...]:
+        return tuple([self._constants[i] for i in order if i in self._constants])

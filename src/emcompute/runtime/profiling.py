@@ -51,8 +51,9 @@ class _Clock:
             origin = None
             for stamps, names in sets:
                 memory = memoryview(bytearray(16 * len(names)))
+                unwritten = [index for index, name in enumerate(names) if name is None]
                 with engine.lock:  # Resolving one that was never written could wait for ever.
-                    for index in [index for index, name in enumerate(names) if name is None]:
+                    for index in unwritten:
                         engine.queue.pending += (
                             (STAMP, stamps, 2 * index, 2 * index + 1),
                             (END_PASS,),

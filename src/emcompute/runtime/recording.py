@@ -126,14 +126,18 @@ class Recording:
         engine = self._tape.engine or engine_of(None)
         engine.check()
         tickets: list[Ticket] = []
+
+        def enqueue_parts() -> None:
+            for part in parts:
+                ticket = engine.enqueue(
+                    part.commands, part.loans, part.read, part.written, part.is_watched
+                )
+                if part.is_watched:
+                    tickets.append(ticket)
+
         for _ in range(count if parts else 0):
             with engine.lock:
-                for part in parts:
-                    ticket = engine.enqueue(
-                        part.commands, part.loans, part.read, part.written, part.is_watched
-                    )
-                    if part.is_watched:
-                        tickets.append(ticket)
+                enqueue_parts()
         return Event(engine, engine.settle(), watched=tickets)
 
 
