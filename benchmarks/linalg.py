@@ -10,7 +10,8 @@ from .harness import median_time, on_software, report, synchronized, torch
 def measure(title, name, *host, residual):
     """`residual` tells how far our result is from exact, beside the size of its terms."""
     ours, given = getattr(emc.linalg, name), [emc.asarray(each) for each in host]
-    assert float(residual(ours(*given), *given)) < 1e-5, title
+    bound = (host[0].shape[-1] + 16) * np.finfo(np.float32).eps  # LU's error grows with the order.
+    assert float(residual(ours(*given), *given)) < bound, title
     peer = None
     if torch:
         theirs, tensors = getattr(torch.linalg, name), [torch.from_numpy(x).cuda() for x in host]
