@@ -1,6 +1,7 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
 # make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions, the self-test
+# make test-models   the examples that download pretrained models
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
 # make bench         set up, and compare speeds with wgpu and, if they are installed, PyTorch and CuPy
@@ -15,7 +16,7 @@ WINDOWS = build/windows
 FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
 
-.PHONY: setup demo lint test test-slow wine test-windows stress bench dist clean
+.PHONY: setup demo lint test test-slow test-models wine test-windows stress bench dist clean
 
 $(VENV)/installed: pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -40,11 +41,14 @@ lint: $(VENV)/installed
 test: setup lint
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m alone
-	$(BIN)/python -m pytest -q -m "not alone and not slow" -n auto
+	$(BIN)/python -m pytest -q -m "not alone and not slow and not models" -n auto
 
 test-slow: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m slow -n auto
+
+test-models: setup
+	$(BIN)/python -m pytest -q -m models -n auto
 
 wine: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl

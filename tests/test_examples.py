@@ -9,7 +9,7 @@ from support import ROOT, build, run
 
 import emcompute as emc
 from benchmarks import programs
-from examples import digits, particles, reaction_diffusion, resnet18, work_list
+from examples import digits, particles, reaction_diffusion, work_list
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -172,15 +172,3 @@ def test_libraries_that_speak_the_array_api(name, last):
 
 def test_digits_are_learned():
     assert digits.accuracy() > 0.95
-
-
-def test_resnet18_agrees_with_a_float64_reference():
-    """It downloads the weights once."""
-    from sklearn.datasets import load_sample_image
-
-    weights = resnet18.load_weights()
-    x = resnet18.prepare(Image.fromarray(load_sample_image("china.jpg")))
-    on_gpu = {name: emc.asarray(values) for name, values in weights.items()}
-    logits = resnet18.resnet18(emc.asarray(x), on_gpu).numpy()
-    np.testing.assert_allclose(logits, resnet18.resnet18(x, weights, reference), atol=1e-3)
-    assert 698 in np.argsort(-logits[0])[:3]  # "palace": the picture is of the Summer Palace.
