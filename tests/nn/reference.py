@@ -9,6 +9,7 @@ ACTIVATIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x, negative_slope=0.01: np.where(x > 0, x, negative_slope * x),
     "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
     "tanh": np.tanh,
     "gelu": lambda x, approximate="none": (
         x
@@ -20,7 +21,37 @@ ACTIVATIONS = {
         )
     ),
 }
+EPILOGUES = {**ACTIVATIONS, "gelu_tanh": lambda x: ACTIVATIONS["gelu"](x, "tanh")}
 relu = ACTIVATIONS["relu"]
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def assert_near(array, expected, tolerance=1e-5, dtype=np.float32):
+    assert (array.shape, array.dtype) == (expected.shape, dtype)
+    np.testing.assert_allclose(array.numpy(), expected, tolerance, tolerance)
+
+
+def standardized(x, rank, eps=1e-5):
+    x, axes = x.astype(np.float64), tuple(range(-rank, 0))
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+def rms_norm(x, rank, eps):
+    x = x.astype(np.float64)
+    return x / np.sqrt((x * x).mean(tuple(range(-rank, 0)), keepdims=True) + eps)
+
+
+def rope(x, positions, base, interleaved):
+    result, half = x.astype(np.float64), x.shape[-1] // 2
+    for i in range(half):
+        a, b = (2 * i, 2 * i + 1) if interleaved else (i, half + i)
+        turn = np.exp(1j * np.asarray(positions, np.float64) / base ** (i / half))
+        turned = (result[..., a] + 1j * result[..., b]) * turn
+        result[..., a], result[..., b] = turned.real, turned.imag
+    return result
 
 
 def log_softmax(x, axis):

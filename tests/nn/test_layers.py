@@ -1,21 +1,13 @@
 import numpy as np
 import pytest
 from nn import reference
+from nn.reference import assert_near, normal
 from ops.samples import scattered
 
 import emcompute as emc
 from emcompute import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def normal(seed, *shape):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
-
-
-def assert_near(array, expected, tolerance=1e-5, dtype=np.float32):
-    assert (array.shape, array.dtype) == (expected.shape, dtype)
-    np.testing.assert_allclose(array.numpy(), expected, tolerance, tolerance)
 
 
 @pytest.mark.parametrize(
@@ -38,10 +30,10 @@ def test_activations_and_their_gradients(device, name, options):
     )
 
 
-@pytest.mark.parametrize("activation", [None, *reference.ACTIVATIONS])
+@pytest.mark.parametrize("activation", [None, *reference.EPILOGUES])
 def test_dense_and_its_gradients(device, activation):
     values = [normal(0, 2, 3, 5), normal(1, 5, 7), normal(2, 7)]
-    grad, function = normal(3, 2, 3, 7), reference.ACTIVATIONS.get(activation, lambda x: x)
+    grad, function = normal(3, 2, 3, 7), reference.EPILOGUES.get(activation, lambda x: x)
     arrays = [emc.asarray(v, device=device) for v in values]
 
     def forward(x, weight, bias):

@@ -66,6 +66,13 @@ def _merge_exponentials(k: Builder, a: State, b: State) -> State:
     return [maximum(k, m, n), k.select(m > n, k.fma(t, factor, s), k.fma(s, factor, t))]
 
 
+def _merge_moments(k: Builder, a: State, b: State) -> State:
+    """By Chan, Golub and LeVeque. In this order an empty state cannot make a square overflow."""
+    count, gap = a[0] + b[0], b[1] - a[1]
+    step = gap * k.select(a[0] == 0.0, 1.0, b[0] / count)
+    return [count, a[1] + step, a[2] + b[2] + step * (gap * a[0])]
+
+
 SUM = Reducer(lambda low, high: [0], _single(operations.ADD.code))
 PRODUCT = Reducer(lambda low, high: [1], _single(operations.MULTIPLY.code))
 #: On floats these two may drop a NaN.
@@ -79,3 +86,5 @@ SEARCH = Reducer(
 )
 #: Pairs (m, s), which stand for s * exp(m), keeping the largest m.
 LOG_SUM = Reducer(lambda low, high: [low, 0.0], _merge_exponentials)
+#: The count, the mean, and the sum of the squared distances from it.
+MOMENTS = Reducer(lambda low, high: [0.0, 0.0, 0.0], _merge_moments)

@@ -10,12 +10,15 @@ from .activations import (
     relu_backward,
     sigmoid,
     sigmoid_backward,
+    silu,
+    silu_backward,
     tanh,
     tanh_backward,
 )
 from .convolution import conv2d
-from .linear import dense, dense_backward
-from .normalization import batch_norm, log_softmax, softmax
+from .dense_layers import dense, dense_backward, linear
+from .embeddings import embedding, rope
+from .normalization import batch_norm, group_norm, layer_norm, log_softmax, rms_norm, softmax
 from .pooling import avg_pool2d, max_pool2d
 
 __all__ = [
@@ -24,16 +27,24 @@ __all__ = [
     "conv2d",
     "dense",
     "dense_backward",
+    "embedding",
     "gelu",
     "gelu_backward",
+    "group_norm",
+    "layer_norm",
     "leaky_relu",
     "leaky_relu_backward",
+    "linear",
     "log_softmax",
     "max_pool2d",
     "relu",
     "relu_backward",
+    "rms_norm",
+    "rope",
     "sigmoid",
     "sigmoid_backward",
+    "silu",
+    "silu_backward",
     "softmax",
     "tanh",
     "tanh_backward",

@@ -20,6 +20,8 @@ __all__ = [
     "relu_backward",
     "sigmoid",
     "sigmoid_backward",
+    "silu",
+    "silu_backward",
     "tanh",
     "tanh_backward",
 ]
@@ -45,6 +47,8 @@ _LEAKY_RELU = (_function(activations.leaky_relu, 0),)
 _LEAKY_RELU_BACKWARD = (_function(activations.leaky_relu_backward, 0, 1),)
 _SIGMOID = (_function(activations.sigmoid),)
 _SIGMOID_BACKWARD = (_function(activations.sigmoid_backward, 1),)
+_SILU = (_function(activations.silu),)
+_SILU_BACKWARD = (_function(activations.silu_backward, 1),)
 _TANH = (_function(activations.tanh),)
 _TANH_BACKWARD = (_function(activations.tanh_backward, 1),)
 _GELU = _function(activations.gelu, text=True)
@@ -103,6 +107,24 @@ def sigmoid_backward(grad: Any, x: Any) -> Array:
         nn.sigmoid_backward([4.0], [0.0])  # [1.0]
     """
     return dispatch(_SIGMOID_BACKWARD, (grad, x))
+
+
+def silu(x: Any) -> Array:
+    """`x * sigmoid(x)`, which is also called swish.
+
+    Example:
+        nn.silu([0.0, 1.0])  # [0.0, 0.731]
+    """
+    return dispatch(_SILU, (x,))
+
+
+def silu_backward(grad: Any, x: Any) -> Array:
+    """The gradient for the input `x` of `silu`, from the gradient for its result.
+
+    Example:
+        nn.silu_backward([4.0], [0.0])  # [2.0]
+    """
+    return dispatch(_SILU_BACKWARD, (grad, x))
 
 
 def tanh(x: Any) -> Array:

@@ -8,10 +8,12 @@ from ..arrays.dispatch import Function
 from ..errors import ArgumentError
 from ..memory.geometry import whole_number
 from ..ops.convolution import convolution
+from .keywords import takes_input
 
 _CONV2D = Function("conv2d", convolution)
 
 
+@takes_input
 def conv2d(
     x: Any,
     weight: Any,

@@ -1,20 +1,23 @@
-"""Softmax, which normalises rows, and batch normalisation, which does channels."""
+"""Softmax, and the layers that normalise rows, groups of channels or a batch."""
 
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..arrays.calls import parameter
+from ..arrays.calls import parameter, real, whole
 from ..arrays.dispatch import Function
 from ..codegen.operations import SQRT
 from ..errors import ArgumentError
-from ..ops import graph, reductions, views
+from ..memory.geometry import integers
+from ..ops import graph, normalizing, reductions, views
 from ..ops import softmax as planners
 from ..ops.graph import Given, Node, cast
 from ..ops.promotion import accumulator, check_cast
 from ..ops.reductions import Axes
 from ..resident.copying import copy_all
+from .keywords import takes_input
 
 _SOFTMAX = Function("softmax", planners.softmax)
 _RUNNING = ("running_mean", "running_var")
@@ -38,6 +41,74 @@ def log_softmax(x: Any, axis: int = -1) -> Array:
         nn.log_softmax([0.0, 200.0])  # [-200.0, 0.0]
     """
     return dispatch((_SOFTMAX, True, parameter(axis, "log_softmax: axis")), (x,))
+
+
+def _norm(build: Callable[..., Node]) -> Function:
+    def ordered(extent: Any, eps: Any, roles: tuple[str, ...], x: Node, *affine: Node) -> Node:
+        return build(extent, eps, x, dict(zip(roles, affine, strict=True)))
+
+    return Function(build.__name__, ordered)
+
+
+_LAYER_NORM, _RMS_NORM = _norm(normalizing.layer_norm), _norm(normalizing.rms_norm)
+_GROUP_NORM = _norm(normalizing.group_norm)
+
+
+def _normalized(function: Function, extent: Any, eps: Any, x: Any, **affine: Any) -> Array:
+    if eps is not None or function is not _RMS_NORM:
+        eps = real(eps, f"{function.name}: eps")
+        if not eps >= 0:
+            raise ArgumentError(f"{function.name}: eps is {eps}; give 0 or more")
+    given = {role: value for role, value in affine.items() if value is not None}
+    return dispatch((function, extent, eps, tuple(given)), (x, *given.values()))
+
+
+@takes_input
+def layer_norm(
+    x: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Array:
+    """Give the last axes a mean of 0 and a variance of 1, then scale and shift, as in PyTorch.
+
+    Args:
+        normalized_shape: The lengths of those axes, which is the shape of `weight` and `bias` too.
+        eps: What is added to the variance.
+
+    Example:
+        nn.layer_norm([[1000.0, 1004.0]], 2)  # [[-1.0, 1.0]]
+    """
+    lengths = integers(normalized_shape, "layer_norm: normalized_shape")
+    return _normalized(_LAYER_NORM, lengths, eps, x, weight=weight, bias=bias)
+
+
+@takes_input
+def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Array:
+    """Divide the last axes by their root mean square, then scale, as in PyTorch.
+
+    Args:
+        normalized_shape: The lengths of those axes, which is the shape of `weight` too.
+        eps: What is added to the mean square. By default float32's epsilon, or float64's.
+
+    Example:
+        nn.rms_norm([1.0, 7.0], 2)  # [0.2, 1.4]
+    """
+    lengths = integers(normalized_shape, "rms_norm: normalized_shape")
+    return _normalized(_RMS_NORM, lengths, eps, x, weight=weight)
+
+
+@takes_input
+def group_norm(
+    x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Array:
+    """`layer_norm` for each group of the channels of (N, C, ...), as in PyTorch.
+
+    Args:
+        weight, bias: Of shape (C,), or None.
+
+    Example:
+        nn.group_norm([[1.0, 3.0, 9.0, 5.0]], 2)  # [[-1.0, 1.0, 1.0, -1.0]]
+    """
+    groups = whole(num_groups, "group_norm: num_groups")
+    return _normalized(_GROUP_NORM, groups, eps, x, weight=weight, bias=bias)
 
 
 def _batch_norm(
@@ -84,6 +155,7 @@ def _batch_norm(
 _BATCH_NORM = Function("batch_norm", _batch_norm, is_elementwise=True)
 
 
+@takes_input
 def batch_norm(
     x: Any,
     running_mean: Any,

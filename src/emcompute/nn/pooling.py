@@ -16,6 +16,7 @@ from ..ops.graph import Node, apply, cast
 from ..ops.promotion import FLOAT, check_real
 from ..ops.reductions import Axes
 from ..ops.sliding import Axis, check_image, checked_pair, checked_windows, windows_of
+from .keywords import takes_input
 
 
 def _axes(
@@ -69,6 +70,7 @@ def _counts(x: Node, axis: Axis, spare: int, counts_pad: bool) -> Any:
 _MAX_POOL, _AVG_POOL = Function("max_pool2d", _max_pool), Function("avg_pool2d", _avg_pool)
 
 
+@takes_input
 def max_pool2d(
     x: Any,
     kernel_size: Any,
@@ -98,6 +100,7 @@ def max_pool2d(
     return dispatch(call, (x,))
 
 
+@takes_input
 def avg_pool2d(
     x: Any,
     kernel_size: Any,

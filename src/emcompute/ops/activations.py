@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,6 +69,18 @@ def sigmoid_backward(grad: Argument, x: Node) -> Node:
     return sigmoid(x) * sigmoid(x * -1.0) * grad
 
 
+def silu(x: Node) -> Node:
+    dtype = (x * 1.0).dtype
+    x = cast(cast(x, dtype), accumulator(dtype))
+    return cast(sigmoid(x) * x, dtype)
+
+
+def silu_backward(grad: Argument, x: Node) -> Node:
+    dtype = (x * 1.0).dtype
+    x = cast(cast(x, dtype), accumulator(dtype))
+    return cast(sigmoid(x) * (1 + sigmoid(apply(op.NEGATIVE, x)) * x), dtype) * grad
+
+
 def tanh(x: Node) -> Node:
     return apply(op.TANH, x)
 
@@ -109,6 +122,17 @@ def _is_tanh(approximate: str) -> bool:
     return approximate == "tanh"
 
 
-BY_NAME: dict[str, Callable[[Node], Node]] = {
-    each.__name__: each for each in (gelu, leaky_relu, relu, sigmoid, tanh)
+class Activation(NamedTuple):
+    forward: Callable[[Node], Node]
+    backward: Callable[[Node, Node], Node]
+
+
+BY_NAME = {
+    "gelu": Activation(gelu, gelu_backward),
+    "gelu_tanh": Activation(lambda x: gelu(x, "tanh"), lambda g, x: gelu_backward(g, x, "tanh")),
+    "leaky_relu": Activation(leaky_relu, leaky_relu_backward),
+    "relu": Activation(relu, relu_backward),
+    "sigmoid": Activation(sigmoid, sigmoid_backward),
+    "silu": Activation(silu, silu_backward),
+    "tanh": Activation(tanh, tanh_backward),
 }

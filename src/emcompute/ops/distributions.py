@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..codegen import operations as op
-from ..codegen import reducers, trigonometry
+from ..codegen import reducers
 from ..codegen.bits import high_product, joined
 from ..codegen.formula import Kind
 from ..codegen.operations import Operation
@@ -24,8 +24,6 @@ from .schedule import evaluate_into
 _LONG = unsigned(8)
 _JOINED = Operation("random", None, lambda k, low, high: joined(k, [low, high], u64))
 _HIGH_PRODUCT = Operation("random", None, high_product)
-_SINE = Operation("sin", np.sin, trigonometry.sine, is_transcendental=True)
-_COSINE = Operation("cos", np.cos, trigonometry.cosine, is_transcendental=True)
 
 
 def _numbers(like: Node, dtype: DType, count: int) -> list[Node]:
@@ -89,7 +87,7 @@ def normal(words: Sequence[Node], dtype: DType) -> list[Node]:
         else:
             radius = apply(op.SQRT, apply(op.LOG, _above_zero(size, dtype)) * -2.0)
             waves = [
-                apply(wave, cast(turn, dtype) * (math.pi / 2**63)) for wave in (_COSINE, _SINE)
+                apply(wave, cast(turn, dtype) * (math.pi / 2**63)) for wave in (op.COSINE, op.SINE)
             ]
         found += [radius * scale * wave + mean for wave in waves]
     return found

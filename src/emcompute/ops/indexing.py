@@ -1,5 +1,7 @@
 """Operations that choose elements by position: the gathers, and reshape."""
 
+from typing import Any
+
 from ..codegen import operations as op
 from ..codegen.bits import words_of
 from ..codegen.formula import Kind
@@ -91,15 +93,33 @@ def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
     """Indices may count from the end. With `is_checked`, one out of range is a fault."""
     if axis is None:
         x, axis = reshape((-1,), True, x), 0
-    axis = checked_axis(axis, len(x.shape), "take")
+    return _rows("take", checked_axis(axis, len(x.shape), "take"), is_checked, True, x, indices)
+
+
+def check_embedding(weight: Any, tokens: Any) -> None:
+    if len(weight.shape) != 2 or (tokens.dtype.kind not in "iu" and tokens.size):
+        raise ArgumentError(
+            f"embedding: x is {tokens.dtype} of shape {tokens.shape}, and weight has shape "
+            f"{weight.shape}; give integers and (tokens, size)"
+        )
+
+
+def embedding(is_checked: bool, weight: Node, tokens: Node) -> Node:
+    check_embedding(weight, tokens)
+    return _rows("embedding", 0, is_checked, False, weight, tokens)
+
+
+def _rows(
+    name: str, axis: int, is_checked: bool, counts_back: bool, x: Node, indices: Node
+) -> Node:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    _check_indices("take", x, axis, indices, shape)
+    _check_indices(name, x, axis, indices, shape)
 
     def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
         spare = len(source.shape) - axis
         index = leaf(x.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
-        row = checked_rows("take" if is_checked else None, index, source.shape[axis])
-        gather_rows(plan, "take", result, source, axis, row)
+        row = checked_rows(name if is_checked else None, index, source.shape[axis], counts_back)
+        gather_rows(plan, name, result, source, axis, row)
 
     return graph.call(planner, x, indices, shape=shape, dtype=x.dtype)
 

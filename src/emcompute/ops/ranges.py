@@ -1,7 +1,7 @@
 """Evenly spaced values."""
 
 from ..codegen.formula import Kind
-from ..codegen.operations import ADD, MULTIPLY, Operation
+from ..codegen.operations import ADD, MULTIPLY, ROUNDED
 from ..memory.layout import DType
 from ..plans.plan import Number
 from ..plans.planner import Operand, Planner
@@ -10,8 +10,6 @@ from .graph import Node, cast, raw
 from .promotion import UINT
 from .schedule import evaluate
 
-_ROUNDED = Operation("arange", None, lambda k, x: k.opaque(x))
-
 
 def arange(count: int, work: DType, dtype: DType, plan: Planner) -> list[Operand]:
     """The call's first number plus multiples of its second, worked out in `work` as NumPy does."""
@@ -19,5 +17,5 @@ def arange(count: int, work: DType, dtype: DType, plan: Planner) -> list[Operand
     start, step = (Node(target, Kind.NUMBER, work, (), detail=Number(n, work)) for n in range(2))
     steps = raw(MULTIPLY, work, cast(graph.counter(target, (count,), (1,), UINT), work), step)
     if work.kind == "f":
-        steps = raw(_ROUNDED, work, steps)
+        steps = raw(ROUNDED, work, steps)
     return evaluate(plan, [cast(raw(ADD, work, start, steps), dtype)])

@@ -1,4 +1,4 @@
-"""The dense layer and its gradients."""
+"""The dense layer, with its weights either way round, and its gradients."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from ..ops import activations, indexing, products, reductions, views
 from ..ops.graph import Node, cast
 from ..ops.promotion import check_real
 from ..ops.reductions import Axes
+from .keywords import takes_input
 
 
 def _checked_name(operation: str, name: Any) -> str | None:
@@ -20,12 +21,14 @@ def _checked_name(operation: str, name: Any) -> str | None:
 
 
 def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
-    if len(weight.shape) != 2 or x.shape[-1:] != weight.shape[:1]:
+    order = -1 if operation == "linear" else 1
+    sides, names = weight.shape[::order], ", ".join(("inputs", "outputs")[::order])
+    if len(sides) != 2 or x.shape[-1:] != sides[:1]:
         raise ArgumentError(
             f"{operation}: x has shape {x.shape} and weight {weight.shape}; "
-            "they must be (..., inputs) and (inputs, outputs)"
+            f"they must be (..., inputs) and ({names})"
         )
-    if bias and bias[0].shape != weight.shape[1:]:
+    if bias and bias[0].shape != sides[1:]:
         raise ArgumentError(
             f"{operation}: bias has shape {bias[0].shape}, but weight has {weight.shape}"
         )
@@ -33,12 +36,21 @@ def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
 
 def _dense(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
     _check_shapes("dense", x, weight, *bias)
-    sums, dtype = products.sums("dense", x, weight, *bias)
+    return _layer("dense", activation, x, weight, *bias)
+
+
+def _linear(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
+    _check_shapes("linear", x, weight, *bias)
+    return _layer("linear", activation, x, _transposed(weight), *bias)
+
+
+def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
+    sums, dtype = products.sums(name, x, weight, *bias)
     for each in bias:
         sums = sums + cast(each, sums.dtype)
     if activation is None:
         return cast(sums, dtype)
-    function = activations.BY_NAME[activation]
+    function = activations.BY_NAME[activation].forward
     return cast(function(sums), dtype) if dtype.kind == "f" else function(cast(sums, dtype))
 
 
@@ -51,7 +63,7 @@ def _dense_backward(
     if grad.shape != wanted:
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
     if activation is not None:
-        grad = getattr(activations, f"{activation}_backward")(grad, _dense(None, x, weight, *bias))
+        grad = activations.BY_NAME[activation].backward(grad, _dense(None, x, weight, *bias))
     grad = views.stored(grad)
     count = math.prod(x.shape[:-1])
     rows, inputs = (indexing.reshape((count, each.shape[-1]), True, each) for each in (grad, x))
@@ -67,6 +79,7 @@ def _transposed(x: Node) -> Node:
 
 
 _DENSE, _DENSE_BACKWARD = Function("dense", _dense), Function("dense_backward", _dense_backward)
+_LINEAR = Function("linear", _linear)
 
 
 def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
@@ -76,13 +89,24 @@ def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) 
         x: Of shape (..., inputs).
         weight: Of shape (inputs, outputs).
         bias: Of shape (outputs,), or None.
-        activation: "relu", "leaky_relu", "sigmoid", "tanh", "gelu" or None.
+        activation: "relu", "leaky_relu", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh" or None.
 
     Example:
         nn.dense([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], [1.0, 1.0], "relu")  # [[4.0, 0.0]]
     """
     arrays = (x, weight) if bias is None else (x, weight, bias)
     return dispatch((_DENSE, _checked_name("dense", activation)), arrays)
+
+
+@takes_input
+def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
+    """`dense` with PyTorch's weights, of shape (outputs, inputs), which are read in place.
+
+    Example:
+        nn.linear([1.0, 2.0], [[1.0, 1.0], [0.0, -1.0]], [1.0, 1.0])  # [4.0, -1.0]
+    """
+    arrays = (x, weight) if bias is None else (x, weight, bias)
+    return dispatch((_LINEAR, _checked_name("linear", activation)), arrays)
 
 
 def dense_backward(
