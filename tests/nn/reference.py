@@ -54,6 +54,24 @@ def rope(x, positions, base, interleaved):
     return result
 
 
+def attention(
+    query, key, value, mask=None, is_causal=False, scale=None, enable_gqa=False, key_length=None
+):
+    if enable_gqa:
+        key, value = (x.repeat(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    scores = query.astype(np.float64) @ np.swapaxes(key, -1, -2)
+    scores *= scale or max(query.shape[-1], 1) ** -0.5
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
+    if is_causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    if key_length is not None:
+        lengths = np.reshape(key_length, (-1, *[1] * (scores.ndim - 1)))
+        scores = np.where(np.arange(key.shape[-2]) < lengths, scores, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300) @ value
+
+
 def log_softmax(x, axis):
     shifted = x.astype(np.float64) - x.max(axis, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))

@@ -15,6 +15,7 @@ from .activations import (
     tanh,
     tanh_backward,
 )
+from .attention import scaled_dot_product_attention
 from .convolution import conv2d
 from .dense_layers import dense, dense_backward, linear
 from .embeddings import embedding, rope
@@ -41,6 +42,7 @@ __all__ = [
     "relu_backward",
     "rms_norm",
     "rope",
+    "scaled_dot_product_attention",
     "sigmoid",
     "sigmoid_backward",
     "silu",

@@ -26,16 +26,25 @@ class Fault(NamedTuple):
 def report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
     """The first thread with a check that fails leaves it in the status."""
     faulty = [exists[check.lane] & ~check.holds for check in checks]
-    memory = k.bind(STATUS, 1, writable=True, shared=True)
 
     def described(check: Check) -> Lanes:
         words = [k.const(check.step, u32), check.length, *k.codec(check.dtype).encode(check.given)]
         return [*words, k.const(0, u32)][:4]
 
-    with k.when(functools.reduce(operator.or_, faulty)):
+    def first() -> Lanes:
         words = described(checks[-1])
         for check, is_faulty in zip(checks[-2::-1], faulty[-2::-1], strict=True):
             words = either(k, is_faulty, described(check), words)
+        return words
+
+    describe(k, functools.reduce(operator.or_, faulty), first)
+
+
+def describe(k: KernelBuilder, is_faulty: Value, details: Callable[[], Lanes]) -> None:
+    """The first faulty thread leaves up to four words."""
+    memory = k.bind(STATUS, 1, writable=True, shared=True)
+    with k.when(is_faulty):
+        words = details()
         with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
             for position, word in enumerate(words, status.FIRST_FAULT):
                 memory[position] = word
