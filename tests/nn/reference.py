@@ -97,6 +97,28 @@ def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return np.concatenate(parts, 1) + (0 if bias is None else bias.reshape(outputs, 1, 1))
 
 
+def conv_transpose2d(x, weight, bias, stride, padding, output_padding, groups, dilation):
+    sizes = np.multiply(np.subtract(x.shape[2:], 1), stride) + output_padding + 1
+    sizes += np.multiply(np.subtract(weight.shape[2:], 1), dilation)
+    total = np.zeros((len(x), groups, weight.shape[1], *sizes))
+    x, weight = np.stack(np.split(np.float64(x), groups, 1)), np.stack(np.split(weight, groups))
+    for tap in np.ndindex(weight.shape[3:]):
+        steps = zip(tap, dilation, stride, x.shape[3:], strict=True)
+        places = [slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, s, n in steps]
+        total[..., *places] += np.einsum("gnchw,gco->ngohw", x, weight[..., *tap])
+    total = total[..., *[slice(p, n - p) for p, n in zip(padding, sizes, strict=True)]]
+    total = total.reshape(len(total), -1, *total.shape[3:])
+    return total if bias is None else total + bias[:, None, None]
+
+
+def adaptive_avg_pool2d(x, sizes):
+    for axis, size in zip((-2, -1), sizes, strict=True):
+        ends = np.arange(size + 1) * x.shape[axis] / size
+        spans = [range(math.floor(a), math.ceil(b)) for a, b in itertools.pairwise(ends)]
+        x = np.stack([np.float64(x).take(span, axis).mean(axis) for span in spans], axis)
+    return x
+
+
 def windows(length, size, stride, padding, dilation=1, ceil_mode=False):
     """For each window along an axis, its positions, those in the padding included."""
     span, start = dilation * (size - 1) + 1, -padding

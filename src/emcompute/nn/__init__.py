@@ -16,22 +16,27 @@ from .activations import (
     tanh_backward,
 )
 from .attention import scaled_dot_product_attention
-from .convolution import conv2d
+from .convolution import conv1d, conv2d, conv_transpose2d
 from .dense_layers import dense, dense_backward, linear
 from .embeddings import embedding, rope
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, rms_norm, softmax
 from .pooling import avg_pool2d, max_pool2d
+from .resizing import adaptive_avg_pool2d, interpolate
 
 __all__ = [
+    "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
+    "conv1d",
     "conv2d",
+    "conv_transpose2d",
     "dense",
     "dense_backward",
     "embedding",
     "gelu",
     "gelu_backward",
     "group_norm",
+    "interpolate",
     "layer_norm",
     "leaky_relu",
     "leaky_relu_backward",

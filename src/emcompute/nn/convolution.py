@@ -1,5 +1,6 @@
 """Convolution. Its arguments are PyTorch's."""
 
+import functools
 from typing import Any
 
 from ..arrays.array import Array, dispatch
@@ -7,10 +8,42 @@ from ..arrays.calls import parameter
 from ..arrays.dispatch import Function
 from ..errors import ArgumentError
 from ..memory.geometry import whole_number
-from ..ops.convolution import convolution
+from ..ops.convolution import convolution, convolution_1d
+from ..ops.transposed_convolution import transposed_convolution
 from .keywords import takes_input
 
-_CONV2D = Function("conv2d", convolution)
+_CONV1D = Function("conv1d", convolution_1d)
+_CONV2D = Function("conv2d", functools.partial(convolution, "conv2d"))
+_TRANSPOSED = Function("conv_transpose2d", transposed_convolution)
+
+
+def _convolved(function: Function, x: Any, weight: Any, bias: Any, **options: Any) -> Array:
+    count = whole_number(options["groups"]) or 0
+    if count < 1:
+        raise ArgumentError(f"{function.name}: groups is {options['groups']!r}; give a count")
+    options["groups"] = count
+    call = function, *[parameter(v, f"{function.name}: {name}") for name, v in options.items()]
+    return dispatch(call, (x, weight) if bias is None else (x, weight, bias))
+
+
+@takes_input
+def conv1d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Array:
+    """`conv2d` for (N, C, L) or (C, L), with a weight of shape (outputs, C / groups, size).
+
+    Example:
+        nn.conv1d([[1.0, 2.0, 4.0]], [[[-1.0, 1.0]]])  # [[1.0, 2.0]]
+    """
+    return _convolved(
+        _CONV1D, x, weight, bias, stride=stride, padding=padding, dilation=dilation, groups=groups
+    )
 
 
 @takes_input
@@ -34,14 +67,31 @@ def conv2d(
     Example:
         nn.conv2d([[[1.0, 2.0, 4.0]]], [[[[-1.0, 1.0]]]])  # [[[1.0, 2.0]]]
     """
-    count = whole_number(groups) or 0
-    if count < 1:
-        raise ArgumentError(f"conv2d: groups is {groups!r}; give a count")
-    call = (
-        _CONV2D,
-        parameter(stride, "conv2d: stride"),
-        parameter(padding, "conv2d: padding"),
-        parameter(dilation, "conv2d: dilation"),
-        count,
+    return _convolved(
+        _CONV2D, x, weight, bias, stride=stride, padding=padding, dilation=dilation, groups=groups
     )
-    return dispatch(call, (x, weight) if bias is None else (x, weight, bias))
+
+
+@takes_input
+def conv_transpose2d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Array:
+    """The transpose of `conv2d`, which spreads each input over a window, as in PyTorch.
+
+    Args:
+        weight: Of shape (C, outputs / groups, height, width).
+        padding: What is cut from both ends of the result.
+        output_padding: What is then added to the last end.
+
+    Example:
+        nn.conv_transpose2d([[[1.0, 2.0]]], [[[[1.0, 3.0]]]], stride=2)  # [[[1.0, 3.0, 2.0, 6.0]]]
+    """
+    options = {"stride": stride, "padding": padding, "output_padding": output_padding}
+    return _convolved(_TRANSPOSED, x, weight, bias, **options, groups=groups, dilation=dilation)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..errors import ArgumentError
-from ..memory.geometry import c_strides
+from ..memory.geometry import c_strides, integers
 from ..plans.planner import Operand, Planner
 from ..plans.splitter import fitting_tile, tiles
 from ..wgsl.types import round_up
@@ -20,32 +20,59 @@ from .sliding import check_image, checked_windows, windows_of
 _SCRATCH_BYTES = 256 << 20
 
 
-def convolution(
-    stride: Any, padding: Any, dilation: Any, groups: int, x: Node, weight: Node, *bias: Node
-) -> Node:
-    check_image("conv2d", x.shape)
-    if len(x.shape) == 3:
-        images = views.with_unit_axes(x, (1, *x.shape))
-        result = convolution(stride, padding, dilation, groups, images, weight, *bias)
-        return views.with_unit_axes(result, result.shape[1:])
+def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node) -> None:
+    """`rank` counts the axes that windows slide along."""
     if (
-        len(weight.shape) != 4
-        or weight.shape[1] * groups != x.shape[1]
+        len(weight.shape) != rank + 2
+        or weight.shape[1] * groups != x.shape[-1 - rank]
         or weight.shape[0] % groups
         or 0 in weight.shape[2:]
     ):
         raise ArgumentError(
-            f"conv2d: weight of shape {weight.shape} does not suit the channels of x, "
+            f"{name}: weight of shape {weight.shape} does not suit the channels of x, "
             f"of shape {x.shape}, in {groups} group(s)"
         )
     if bias and bias[0].shape != weight.shape[:1]:
         raise ArgumentError(
-            f"conv2d: bias has shape {bias[0].shape}, but weight has {weight.shape}"
+            f"{name}: bias has shape {bias[0].shape}, but weight has {weight.shape}"
         )
-    dtypes = [node.dtype for node in (x, weight, *bias)]
-    check_real("conv2d", *dtypes)
-    dtype, outputs = promote(*dtypes), weight.shape[0]
-    axes = checked_windows("conv2d", x.shape, weight.shape[2:], stride, padding, dilation)
+    check_real(name, *[node.dtype for node in (x, weight, *bias)])
+
+
+def convolution_1d(
+    stride: Any, padding: Any, dilation: Any, groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    """As one of images that have a single row."""
+
+    def pair(role: str, value: Any, first: int) -> Any:
+        if role == "padding" and isinstance(value, str):
+            return value
+        found = integers(value, f"conv1d: {role}")
+        if len(found) != 1 or found[0] < first:
+            raise ArgumentError(f"conv1d: {role} is {value!r}; give one of {first} or more")
+        return first, *found
+
+    if len(x.shape) not in (2, 3):
+        raise ArgumentError(f"conv1d: x has shape {x.shape}; give (N, C, L) or (C, L)")
+    _check("conv1d", 1, groups, x, weight, *bias)
+    options = pair("stride", stride, 1), pair("padding", padding, 0), pair("dilation", dilation, 1)
+    x, weight = (views.with_unit_axes(n, (*n.shape[:-1], 1, n.shape[-1])) for n in (x, weight))
+    result = convolution("conv1d", *options, groups, x, weight, *bias)
+    return views.with_unit_axes(result, (*result.shape[:-2], result.shape[-1]))
+
+
+def convolution(
+    name: str, stride: Any, padding: Any, dilation: Any, groups: int, x: Node, *others: Node
+) -> Node:
+    weight, *bias = others
+    check_image(name, x.shape)
+    _check(name, 2, groups, x, *others)
+    if len(x.shape) == 3:
+        images = views.with_unit_axes(x, (1, *x.shape))
+        result = convolution(name, stride, padding, dilation, groups, images, *others)
+        return views.with_unit_axes(result, result.shape[1:])
+    dtype, outputs = promote(*[node.dtype for node in (x, *others)]), weight.shape[0]
+    axes = checked_windows(name, x.shape, weight.shape[2:], stride, padding, dilation)
     rows = (groups, outputs // groups, math.prod(weight.shape[1:]))
     filters = cast(indexing.reshape(rows, True, weight), dtype)
     shape = (x.shape[0], outputs, axes[0].windows, axes[1].windows)

@@ -342,7 +342,7 @@ def _spread(window: Window, shape: Shape, wanted: Shape) -> Window:
 
 def _rows_title(one: Node, expression: Expression) -> str:
     name: str = one.detail.name
-    return name if "softmax" in name else expression.formula.title
+    return name if name.endswith(("softmax", "_norm")) else expression.formula.title
 
 
 def _joins(node: Node, producers: frozenset[Node]) -> bool:

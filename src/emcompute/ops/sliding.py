@@ -60,9 +60,11 @@ def checked_windows(
         checked_pair(operation, "stride", stride, 1),
         checked_pair(operation, "dilation", dilation, 1),
     )
-    if isinstance(padding, str) and operation == "conv2d":
+    if isinstance(padding, str) and operation.startswith("conv"):
         if padding not in ("same", "valid") or (padding == "same" and strides != (1, 1)):
-            raise ArgumentError("conv2d: padding as text is 'valid', or 'same' with a stride of 1")
+            raise ArgumentError(
+                f"{operation}: padding as text is 'valid', or 'same' with a stride of 1"
+            )
         totals = [d * (n - 1) * (padding == "same") for d, n in zip(dilations, size, strict=True)]
     else:
         totals = [2 * each for each in checked_pair(operation, "padding", padding, 0)]

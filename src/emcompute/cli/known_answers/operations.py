@@ -94,6 +94,19 @@ def _(device: Device) -> None:
         expect(f"softmax of {shape}", nn.softmax(a), powers / powers.sum(-1, keepdims=True), 1e-4)
 
 
+@check("attention and layer norms")
+def _(device: Device) -> None:
+    x, a = _pair(device, np.float32, 2, 300, 12)
+    standard = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    normed = nn.layer_norm(a, 12)
+    expect("layer_norm", normed, standard, atol=1e-5)
+    weights = np.exp(standard @ standard.swapaxes(1, 2) / 12**0.5)
+    expected = weights / weights.sum(-1, keepdims=True) @ standard
+    for queries in (1, 70):
+        found = nn.scaled_dot_product_attention(normed[:, :queries], normed, normed)
+        expect(f"attention of {queries} queries", found, expected[:, :queries], atol=1e-4)
+
+
 @check("convolution and pooling")
 def _(device: Device) -> None:
     (x, a), (w, weight) = _pair(device, "f4", 2, 3, 20, 22), _pair(device, "f4", 5, 3, 3, 3)

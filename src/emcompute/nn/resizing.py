@@ -1,0 +1,76 @@
+"""Layers that give an image a chosen size. Their arguments are PyTorch's."""
+
+import math
+from typing import Any
+
+from ..arrays.array import Array, dispatch
+from ..arrays.calls import real, whole
+from ..arrays.dispatch import Function
+from ..errors import ArgumentError
+from ..memory.geometry import integers
+from ..ops import resampling
+from .keywords import takes_input
+
+_INTERPOLATE = Function("interpolate", resampling.interpolate)
+_ADAPTIVE_AVERAGE = Function("adaptive_avg_pool2d", resampling.adaptive_average)
+
+
+def _listed(value: Any) -> list[Any]:
+    is_sequence = hasattr(value, "__len__") and getattr(value, "shape", None) != ()
+    return list(value) if is_sequence and not isinstance(value, str) else [value]
+
+
+@takes_input
+def interpolate(
+    x: Any,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Array:
+    """Resize the one to three axes that follow (N, C), as in PyTorch.
+
+    Args:
+        size, scale_factor: One of the two: a number, or one for each axis.
+        mode: "nearest" or "nearest-exact"; or "linear", "bilinear" or "trilinear", by the axes.
+        align_corners: Whether the first and last elements line up, and not their outer edges.
+        recompute_scale_factor: Whether to sample by the rounded size, and not `scale_factor`.
+        antialias: It must be False.
+
+    Example:
+        nn.interpolate([[[0.0, 4.0]]], 4, mode="linear")  # [[[0.0, 1.0, 3.0, 4.0]]]
+    """
+    if not isinstance(mode, str) or mode not in resampling.MODES:
+        raise ArgumentError(f"interpolate: mode is {mode!r}; use {', '.join(resampling.MODES)}")
+    if antialias:
+        raise ArgumentError("interpolate: antialias is not supported")
+    if align_corners is not None and not resampling.MODES[mode]:
+        raise ArgumentError(f"interpolate: mode {mode!r} takes no align_corners")
+    if (size is None) == (scale_factor is None):
+        raise ArgumentError("interpolate: give either size or scale_factor")
+    sizes, factors = None if size is None else integers(size, "interpolate: size"), None
+    if size is None:
+        factors = tuple([real(n, "interpolate: scale_factor") for n in _listed(scale_factor)])
+        if not all(0 < each < math.inf for each in factors):
+            raise ArgumentError(f"interpolate: scale_factor is {scale_factor}; give sizes over 0")
+    call = _INTERPOLATE, mode, bool(align_corners), sizes, factors, bool(recompute_scale_factor)
+    return dispatch(call, (x,))
+
+
+@takes_input
+def adaptive_avg_pool2d(x: Any, output_size: Any) -> Array:
+    """The means of as many windows of (N, C, H, W) or (C, H, W) as are asked for, as in PyTorch.
+
+    Args:
+        output_size: A count, or one for the height and one for the width. None keeps a length.
+
+    Example:
+        nn.adaptive_avg_pool2d([[[1.0, 3.0, 7.0]]], (1, 2))  # [[[2.0, 5.0]]]
+    """
+    what = "adaptive_avg_pool2d: output_size"
+    sizes = [None if n is None else whole(n, what) for n in _listed(output_size)]
+    if len(sizes) not in (1, 2) or any(n is not None and n < 1 for n in sizes):
+        raise ArgumentError(f"{what} is {output_size!r}; give one or two of 1 or more")
+    return dispatch((_ADAPTIVE_AVERAGE, tuple((sizes * 2)[:2])), (x,))
