@@ -20,6 +20,8 @@ GROUPS = (
     "fourier",
     "linalg",
     "networks",
+    "layers",
+    "language",
 )
 
 info = emc.default_device().info
