@@ -225,7 +225,14 @@ def test_repr_shows_what_numpy_would(vulkan):
         (lambda a: emc.asarray(1e39), emc.ArgumentError, "float32 cannot hold"),
         (lambda a: emc.asarray([[1], [2, 3]]), emc.ArgumentError, "cannot make an array"),
         (lambda a: emc.asarray(["a"]), emc.UnsupportedError, "cannot hold <U1"),
-        (lambda a: emc.asarray(np.clongdouble([1j])), emc.UnsupportedError, "cannot hold c"),
+        pytest.param(
+            lambda a: emc.asarray(np.clongdouble([1j])),
+            emc.UnsupportedError,
+            "cannot hold c",
+            marks=pytest.mark.skipif(
+                np.dtype(np.clongdouble).itemsize == 16, reason="a long double is a double here"
+            ),
+        ),
         (lambda a: emc.zeros(-1), emc.ArgumentError, "negative length"),
         (lambda a: emc.zeros(2.5), emc.ArgumentError, "shape is 2.5"),
         (lambda a: emc.zeros(2**50, device=a.device), emc.LimitError, "max_buffer_size"),

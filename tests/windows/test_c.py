@@ -1,4 +1,6 @@
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from shipping.installing import CMAKE, EXAMPLE, RIGHT
@@ -11,9 +13,14 @@ from windows.wine import build, wine
 def test_the_c_suites(request, source, suite, tmp_path):
     prefix = request.getfixturevalue(source)
     program = build(tmp_path / "suite.exe", *C_SUITES[suite], prefix=prefix)
-    for case in c_cases(C_SUITES[suite][0], on_windows=True):
-        printed = wine(program, case, env={"WINEPATH": f"Z:{prefix}/bin"}, cwd=tmp_path).stdout
+
+    def check(case):
+        (folder := tmp_path / case).mkdir()
+        printed = wine(program, case, env={"WINEPATH": f"Z:{prefix}/bin"}, cwd=folder).stdout
         assert printed == "before\nkernel 0\n" * (case == "printing") + "passed\n"
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert list(pool.map(check, c_cases(C_SUITES[suite][0], on_windows=True)))
 
 
 def test_an_application_that_cmake_installs(bundle, tmp_path):

@@ -1,3 +1,6 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support import ROOT
 from windows.wine import wine
@@ -7,17 +10,29 @@ PARTS = [
     "wgsl/test_interface.py wgsl/test_preprocessor.py ir",
     "runtime/test_device.py runtime/test_queue.py runtime/test_capture.py runtime/test_faults.py",
     "kernel",
-    "ops/test_plans.py ops/test_manipulation.py arrays/test_array.py nn test_batches.py",
+    "ops/test_plans.py ops/test_manipulation.py arrays/test_array.py",
+    "nn/test_layers.py test_batches.py",
     "cli",
 ]
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_under_wine(environment, part):
+@pytest.fixture(scope="module")
+def runs(environment):
+    """The parts run side by side."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield {part: pool.submit(run_part, environment, part) for part in PARTS}
+
+
+def run_part(environment, part):
     options = ["-q", "-p", "no:cacheprovider", "-m", "not alone and not posix", "-k", "not opengl"]
     files = [f"tests/{name}" for name in part.split()]
     python, env = environment / "Scripts/python.exe", {"PYTHONDONTWRITEBYTECODE": "1"}
-    assert " passed" in wine(python, "-m", "pytest", *options, *files, cwd=ROOT, env=env).stdout
+    return wine(python, "-m", "pytest", *options, *files, cwd=ROOT, env=env).stdout
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_under_wine(runs, part):
+    assert " passed" in runs[part].result()
 
 
 def test_opengl(environment):
