@@ -31,6 +31,11 @@ class Region(NamedTuple):
         return self.offset + low, self.offset + sum(reaches) - low + self.itemsize
 
 
+def broadcasts_to(shape: Shape, whole: Shape) -> bool:
+    pairs = zip(shape[::-1], whole[::-1], strict=False)
+    return len(shape) <= len(whole) and all(length in (1, wanted) for length, wanted in pairs)
+
+
 def ceildiv(count: int, size: int) -> int:
     return -(-count // size)
 

@@ -13,6 +13,7 @@ from ..codegen.exponentials import erfc
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..ir import Builder, Value
+from ..memory.layout import DType
 from .graph import Argument, Node, apply, cast, where
 from .promotion import accumulator
 
@@ -45,6 +46,12 @@ _NORMAL_PDF = Operation("normal_pdf", np.exp, _density, is_transcendental=True)
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 
+def _widened(x: Node) -> tuple[Node, DType]:
+    """As floats of 32 bits or more, and the dtype that the result is rounded to."""
+    dtype = (x * 1.0).dtype
+    return cast(cast(x, dtype), accumulator(dtype)), dtype
+
+
 def relu(x: Node) -> Node:
     return apply(_RELU, x)
 
@@ -70,14 +77,12 @@ def sigmoid_backward(grad: Argument, x: Node) -> Node:
 
 
 def silu(x: Node) -> Node:
-    dtype = (x * 1.0).dtype
-    x = cast(cast(x, dtype), accumulator(dtype))
+    x, dtype = _widened(x)
     return cast(sigmoid(x) * x, dtype)
 
 
 def silu_backward(grad: Argument, x: Node) -> Node:
-    dtype = (x * 1.0).dtype
-    x = cast(cast(x, dtype), accumulator(dtype))
+    x, dtype = _widened(x)
     return cast(sigmoid(x) * (1 + sigmoid(apply(op.NEGATIVE, x)) * x), dtype) * grad
 
 
@@ -91,15 +96,13 @@ def tanh_backward(grad: Argument, x: Node) -> Node:
 
 
 def gelu(x: Node, approximate: str = "none") -> Node:
-    dtype = (x * 1.0).dtype
-    x = cast(cast(x, dtype), accumulator(dtype))
+    x, dtype = _widened(x)
     gate = sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else apply(_NORMAL_CDF, x)
     return cast(gate * x, dtype)
 
 
 def gelu_backward(grad: Argument, x: Node, approximate: str = "none") -> Node:
-    dtype = (x * 1.0).dtype
-    x = cast(cast(x, dtype), accumulator(dtype))
+    x, dtype = _widened(x)
     # The slope is flat from there on, and its terms overflow.
     x = apply(op.MINIMUM, apply(op.MAXIMUM, x, -30), 30)
     if _is_tanh(approximate):

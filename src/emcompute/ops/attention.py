@@ -11,7 +11,7 @@ from ..codegen.formula import Kind
 from ..codegen.reducers import Reducer, State
 from ..errors import ArgumentError
 from ..ir import Builder
-from ..memory.geometry import Region, Shape, ceildiv, check_rank, power_of_two
+from ..memory.geometry import Region, Shape, broadcasts_to, ceildiv, check_rank, power_of_two
 from ..plans.planner import Operand, Planner, Signature
 from ..plans.splitter import fitting_tile, tiles
 from ..plans.target import Target
@@ -118,13 +118,8 @@ def _checked_batch(options: Options, query: Node, key: Node, value: Node) -> tup
         raise refusal(f"their batches and heads do not broadcast{hint}") from None
 
 
-def _broadcasts(shape: Shape, whole: Shape) -> bool:
-    pairs = zip(shape[::-1], whole[::-1], strict=False)
-    return len(shape) <= len(whole) and all(length in (1, wanted) for length, wanted in pairs)
-
-
 def _check_mask(mask: Node, scores: Shape) -> None:
-    if mask.dtype.kind not in "bf" or not _broadcasts(mask.shape, scores):
+    if mask.dtype.kind not in "bf" or not broadcasts_to(mask.shape, scores):
         raise ArgumentError(
             f"{NAME}: attn_mask is {mask.dtype} of shape {mask.shape}; "
             f"give bools or floats that broadcast to {scores}"
@@ -135,7 +130,7 @@ def _checked_limit(limit: Node, batch: Shape) -> Node:
     """Its axes are the first of the batch. It gets the others."""
     shape = limit.shape * (limit.size != 1)
     shape += (1,) * (len(batch) - len(shape))
-    if limit.dtype.kind not in "iu" or not _broadcasts(shape, batch):
+    if limit.dtype.kind not in "iu" or not broadcasts_to(shape, batch):
         raise ArgumentError(
             f"{NAME}: key_length is {limit.dtype} of shape {limit.shape}; "
             f"give one integer, or one for each place along the first axes of {batch}"

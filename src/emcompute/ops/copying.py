@@ -90,3 +90,8 @@ def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:
     size = units.dtype.itemsize
     for index in range(units.shape[-1]):
         fill(plan, units.narrow(-1, index, index + 1), item[index * size : (index + 1) * size])
+
+
+def aligned(plan: Planner, source: Operand) -> Operand:
+    """Itself, or a copy if its elements do not start at multiples of their size."""
+    return source if source.layout.is_aligned else clone(plan, source)

@@ -16,7 +16,8 @@ from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from . import elementwise
 from .access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, port_for, single_port
 from .folding_kernel import FoldKernel
-from .windows import Expression, Space, Window
+from .graph import Node, broadcast_shape, leaf
+from .windows import Expression, Space, Window, flatten
 
 #: The most rounds of loads that a thread goes along a row; across rows it is twice as many.
 MOST_ITERATIONS = 8
@@ -45,6 +46,19 @@ def plan_fold(
         reduced.sort(key=lambda axis: -abs(strides[axis]))
     fold = _Fold(plan, name, reducer, loader, epilogue, len(outputs), True)
     fold.run(space.permuted([*kept, *reduced]), len(kept))
+
+
+def fold_to_states(
+    plan: Planner, name: str, reducer: Reducer, state: Sequence[Node], axes: Sequence[int]
+) -> list[Node]:
+    """Every value of the state that a reducer leaves, where a REDUCE gives only the last. The
+    nodes are element-wise steps on aligned arrays, and the results keep their axes."""
+    shape, dtypes = broadcast_shape(name, [x.shape for x in state]), [x.dtype for x in state]
+    kept = tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
+    results = [plan.new(kept, dtype) for dtype in dtypes]
+    loader, outputs = flatten(state, shape, {}, lambda x: x), [Window.on(x, shape) for x in results]
+    plan_fold(plan, name, reducer, loader, shape, axes, Expression.of_results(dtypes), outputs)
+    return [leaf(plan.target, each) for each in results]
 
 
 def _main(inputs: Sequence[Window], shape: Shape) -> Shape:

@@ -12,15 +12,14 @@ from ..errors import ArgumentError
 from ..memory.geometry import Shape
 from ..plans.planner import Operand, Planner
 from . import graph, reductions, views
-from .copying import clone
-from .folding import plan_fold
+from .copying import aligned
+from .folding import fold_to_states
 from .graph import Argument, Node, apply, cast, leaf, raw
 from .indexing import reshape
 from .promotion import FLOAT, accumulator, check_real
 from .reductions import Axes
 from .rows import fits_rows
 from .schedule import evaluate_into
-from .windows import Expression, Window, flatten
 
 
 def layer_norm(lengths: Shape, eps: Argument, x: Node, affine: Mapping[str, Node]) -> Node:
@@ -104,14 +103,10 @@ def _two_passes(
 ) -> None:
     """For rows of any length. The first finds the mean and the variance together."""
     target = plan.target
-    source = leaf(target, x if x.layout.is_aligned else clone(plan, x))
+    source = leaf(target, aligned(plan, x))
     one, zero = (graph.as_node(target, over.name, value, FLOAT) for value in (1.0, 0.0))
-    loader = flatten([one, cast(source, FLOAT), zero], x.shape, {}, lambda operand: operand)
-    state = [plan.new(over.result, FLOAT) for _ in range(3)]
-    outputs = [Window.on(each, x.shape) for each in state]
-    epilogue = Expression.of_results([FLOAT] * 3)
-    plan_fold(plan, over.name, reducers.MOMENTS, loader, x.shape, over.axes, epilogue, outputs)
-    _, mean, squares = (leaf(target, each) for each in state)
+    state = one, cast(source, FLOAT), zero
+    _, mean, squares = fold_to_states(plan, over.name, reducers.MOMENTS, state, over.axes)
     scale = _inverse_root(squares / float(over.elements) + eps)
     given = {role: leaf(target, each) for role, each in zip(roles, affine, strict=True)}
     node = _affine((cast(source, FLOAT) - mean) * scale, given, source)

@@ -9,7 +9,7 @@ from ..errors import ArgumentError, LimitError
 from ..memory.geometry import Shape, c_strides, ceildiv, checked_shape
 from ..plans.planner import Operand, Planner
 from . import graph, indexing, reductions, views
-from .copying import clone
+from .copying import aligned
 from .graph import Node, apply, cast, where
 from .promotion import FLOAT, INT, UINT, accumulator, check_real
 from .reductions import Axes
@@ -62,7 +62,7 @@ def interpolate(
         )
 
     def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        source = source if source.layout.is_aligned else clone(plan, source)
+        source = aligned(plan, source)
         taps = [
             _taps(mode, aligns_corners, axis, len(axes) - 1 - n, x) for n, axis in enumerate(axes)
         ]

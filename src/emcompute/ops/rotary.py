@@ -13,7 +13,7 @@ import numpy as np
 
 from ..codegen import operations as op
 from ..errors import ArgumentError
-from ..memory.geometry import Shape
+from ..memory.geometry import Shape, broadcasts_to
 from . import views
 from .graph import Node, apply, cast
 from .indexing import reshape
@@ -45,12 +45,7 @@ def check(shape: Shape, dtype: np.dtype[Any]) -> None:
 
 
 def rope(is_interleaved: bool, x: Node, positions: Node, table: Node) -> Node:
-    pairs = zip(positions.shape[::-1], x.shape[-2::-1], strict=False)
-    if (
-        positions.dtype.kind not in "iuf"
-        or len(positions.shape) >= len(x.shape)
-        or any(length not in (1, wanted) for length, wanted in pairs)
-    ):
+    if positions.dtype.kind not in "iuf" or not broadcasts_to(positions.shape, x.shape[:-1]):
         raise ArgumentError(
             f"rope: positions are {positions.dtype} of shape {positions.shape}; x of shape "
             f"{x.shape} needs numbers that broadcast to {x.shape[:-1]}"

@@ -8,14 +8,13 @@ from ..codegen import reducers
 from ..memory.geometry import checked_axis
 from ..plans.planner import Operand, Planner
 from . import graph
-from .copying import clone
-from .folding import plan_fold
+from .copying import aligned
+from .folding import fold_to_states
 from .graph import Node, apply, cast, leaf, raw
 from .promotion import FLOAT, accumulator, signature
 from .reductions import Axes
 from .rows import fits_rows
 from .schedule import evaluate, evaluate_into
-from .windows import Expression, Window, flatten
 
 
 def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
@@ -52,18 +51,9 @@ def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:
 def _two_passes(is_logarithm: bool, axis: int, plan: Planner, result: Operand, x: Operand) -> None:
     """For any axis and length. The first finds the largest and the sum together."""
     target = plan.target
-    values = cast(leaf(target, x if x.layout.is_aligned else clone(plan, x)), FLOAT)
-    loader = flatten(
-        [values, graph.as_node(target, "softmax", 1.0, FLOAT)], x.shape, {}, lambda x: x
-    )
-    kept = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    state = [plan.new(kept, FLOAT) for _ in range(2)]
-    outputs, epilogue = (
-        [Window.on(each, x.shape) for each in state],
-        Expression.of_results([FLOAT] * 2),
-    )
-    plan_fold(plan, "softmax sums", reducers.LOG_SUM, loader, x.shape, [axis], epilogue, outputs)
-    top, total = (leaf(target, each) for each in state)
+    values = cast(leaf(target, aligned(plan, x)), FLOAT)
+    state = values, graph.as_node(target, "softmax", 1.0, FLOAT)
+    top, total = fold_to_states(plan, "softmax sums", reducers.LOG_SUM, state, [axis])
     factor = leaf(target, evaluate(plan, [_factor(is_logarithm, top, total)])[0])
     node = values - top - factor if is_logarithm else apply(op.EXP, values - top) * factor
     evaluate_into(plan, cast(node, result.dtype), result)
