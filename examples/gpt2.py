@@ -34,6 +34,12 @@ def add_linear(residual, x, weight, bias):
     return residual + nn.linear(x, weight, bias)
 
 
+@emc.fuse
+def draw(logits, exponentials, temperature):
+    """The largest of the logits less the logarithms of such noise is a draw from the softmax."""
+    return emc.argmax(logits / temperature - emc.log(exponentials), keepdims=True)
+
+
 class Decoder:
     def __init__(self, weights, top=40, temperature=1.0, seed=None):
         """It draws from the `top` most likely tokens."""
@@ -75,10 +81,8 @@ class Decoder:
         return nn.linear(self.norm(x, "ln_f"), self.weights["wte.weight"])[0]
 
     def choose(self):
-        """The largest of the logits less those of exponential draws is a draw from the softmax."""
         logits, candidates = emc.topk(self.logits, self.top)
-        noise = emc.log(self.rng.exponential(size=self.top))
-        drawn = candidates[emc.argmax(logits / self.temperature - noise, keepdims=True)]
+        drawn = candidates[draw(logits, self.rng.exponential(size=self.top), self.temperature)]
         following = self.cursor[1:]
         given = self.tokens[following]
         self.tokens[following] = emc.where(given < 0, drawn, given)

@@ -27,6 +27,8 @@ _READ = Function("index", selection.read)
 _POSITIONS = Function("nonzero", scan.positions)
 _BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
+#: The kernel that stores fewer values casts them too. More are quicker moved as whole words.
+_MOST_CAST_IN_PLACE = 1 << 16
 
 
 def is_advanced(key: Any) -> bool:
@@ -179,9 +181,9 @@ def read(x: Any, key: Any) -> Any:
 
 def write(x: Any, key: Any, value: Any) -> None:
     parts, name = _Key("assignment", x, key), "assignment"
-    values = _values(name, parts.view, value)
+    may_repeat = not all(pick.is_mask for pick in parts.picks)
+    values = _values(name, parts.view, value, _MOST_CAST_IN_PLACE * may_repeat)
     if not _write_where(parts, values):
-        may_repeat = not all(pick.is_mask for pick in parts.picks)
         _update(parts, values, selection.write, may_repeat)
 
 
@@ -204,14 +206,18 @@ def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
     )
 
 
-def _values(name: str, target: Any, value: Any) -> View:
-    """What is assigned, in the target's dtype and on its device."""
+def _values(name: str, target: Any, value: Any, uncast: int = 0) -> View:
+    """What is assigned, on the target's device. It has the target's dtype, unless it is an array
+    of fewer than `uncast` numbers."""
     target._view.check_writable(f"{name}: the target")
     engine, dtype = target._view.engine, target.dtype
     if isinstance(value, Resident):
         if value._view.engine is not engine:
             raise different_devices(name)
         check_cast(value._view.dtype, dtype, name, "same_kind")
+        is_plain = dtype.kind in "biufc" and target._view.layout.is_aligned
+        if value._view.size < uncast and is_plain:
+            return value._view
         converted: Resident = value.astype(dtype, copy=False)  # type: ignore[attr-defined]
         return converted._view
     if type(value) in (int, float, bool, complex):

@@ -38,7 +38,13 @@ class Kind(enum.Enum):
     # These are only in graphs.
     VIEW = enum.auto()
     PRODUCT = enum.auto()
+    #: A convolution or a pooling. `detail` is a Stencil.
+    STENCIL = enum.auto()
     CALL = enum.auto()
+
+
+#: The kinds whose kernels end in an epilogue.
+PRODUCERS = (Kind.REDUCE, Kind.PRODUCT, Kind.STENCIL)
 
 
 class Step(NamedTuple):

@@ -1,5 +1,6 @@
-"""Pooling, as reductions over windows. Its arguments are PyTorch's."""
+"""Pooling. Its arguments are PyTorch's."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
 from ..arrays.dispatch import Function
-from ..codegen.operations import MAXIMUM, MINIMUM
+from ..codegen import reducers
+from ..codegen.operations import KEY_NAN_HIGH, MAXIMUM, MINIMUM
 from ..errors import ArgumentError
 from ..memory.geometry import whole_number
 from ..ops import graph, reductions
 from ..ops.graph import Node, apply, cast
+from ..ops.pooling import pooled
 from ..ops.promotion import FLOAT, check_real
-from ..ops.reductions import Axes
-from ..ops.sliding import Axis, check_image, checked_pair, checked_windows, windows_of
+from ..ops.sliding import Axis, check_image, checked_pair, checked_windows
 from .keywords import takes_input
 
 
@@ -36,8 +38,9 @@ def _max_pool(size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool, x
     axes = _axes("max_pool2d", x, size, stride, padding, dilation, ceil)
     kind = x.dtype.kind
     lowest = -math.inf if kind == "f" else np.iinfo(x.dtype).min if kind == "i" else 0
-    windows = windows_of(x, axes, lowest)
-    return reductions.largest(windows, Axes.of("max_pool2d", windows, (-2, -1), False))
+    keys = functools.partial(reductions.order_keys, nan=KEY_NAN_HIGH)
+    largest = pooled("max_pool2d", reducers.MAXIMUM, keys, lowest, axes, x)
+    return reductions.from_keys(largest, x.dtype)
 
 
 def _avg_pool(
@@ -45,8 +48,7 @@ def _avg_pool(
 ) -> Node:
     axes = _axes("avg_pool2d", x, size, stride, padding, 1, ceil)
     wide = x.dtype if x.dtype == np.float64 else FLOAT
-    windows = windows_of(x, axes, 0)
-    sums = reductions.total(windows, Axes.of("avg_pool2d", windows, (-2, -1), False), wide)
+    sums = pooled("avg_pool2d", reducers.SUM, lambda x: cast(x, wide), 0, axes, x)
     down, across = (
         _counts(x, axis, spare, counts_pad) for axis, spare in zip(axes, (1, 0), strict=True)
     )

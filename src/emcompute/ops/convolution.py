@@ -1,23 +1,38 @@
-"""Convolution, as a matmul on unrolled windows."""
+"""Convolution: a matrix product that reads windows in place, or a direct kernel for thin ones."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
+from ..codegen import reducers
+from ..codegen.formula import Kind
 from ..errors import ArgumentError
-from ..memory.geometry import c_strides, integers
+from ..memory.geometry import Shape, integers
+from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
-from ..plans.splitter import fitting_tile, tiles
-from ..wgsl.types import round_up
-from . import graph, indexing, products, views
-from .copying import copy
-from .graph import Node, cast, leaf
-from .matmul_kernel import PACK
-from .promotion import check_real, promote
-from .schedule import evaluate, evaluate_into
-from .sliding import check_image, checked_windows, windows_of
+from . import indexing, views
+from .graph import Node, cast
+from .implicit_gemm import MOST_MASKED_TAPS, ImplicitProduct
+from .promotion import accumulator, check_real, promote
+from .reductions import Axes
+from .sliding import (
+    CHANNEL,
+    OUTPUT,
+    Axis,
+    Stencil,
+    check_image,
+    checked_windows,
+    image_window,
+    padded,
+    result_window,
+    windows_of,
+)
+from .stencil import Job, fits_stencil, loader_of, plan_stencil
+from .windows import Expression, Space, Window
 
-#: The most bytes of unrolled windows that a convolution holds at once.
-_SCRATCH_BYTES = 256 << 20
+#: A group with at most so many outputs, or so many terms in each sum, takes the direct kernel.
+FEW_OUTPUTS, FEW_TERMS = 8, 9
 
 
 def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node) -> None:
@@ -64,53 +79,68 @@ def convolution_1d(
 def convolution(
     name: str, stride: Any, padding: Any, dilation: Any, groups: int, x: Node, *others: Node
 ) -> Node:
-    weight, *bias = others
     check_image(name, x.shape)
     _check(name, 2, groups, x, *others)
-    if len(x.shape) == 3:
-        images = views.with_unit_axes(x, (1, *x.shape))
-        result = convolution(name, stride, padding, dilation, groups, images, *others)
-        return views.with_unit_axes(result, result.shape[1:])
-    dtype, outputs = promote(*[node.dtype for node in (x, *others)]), weight.shape[0]
-    axes = checked_windows(name, x.shape, weight.shape[2:], stride, padding, dilation)
-    rows = (groups, outputs // groups, math.prod(weight.shape[1:]))
-    filters = cast(indexing.reshape(rows, True, weight), dtype)
-    shape = (x.shape[0], outputs, axes[0].windows, axes[1].windows)
-    return graph.call(_plan, windows_of(x, axes, 0), filters, *bias, shape=shape, dtype=dtype)
+    axes = checked_windows(name, x.shape, others[0].shape[2:], stride, padding, dilation)
+    return convolved(name, axes, groups, x, *others)
+
+
+def convolved(
+    name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    dtype, target = promote(*[node.dtype for node in (x, weight, *bias)]), x.target
+    wide, outputs = accumulator(dtype), weight.shape[0]
+    shape = (*x.shape[:-3], outputs, axes[0].windows, axes[1].windows)
+    if not weight.size or target.dialect.emulates(wide):
+        sums = indexing.reshape(shape, True, _folded(name, axes, groups, x, cast(weight, wide)))
+    else:
+        if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
+            x, axes = padded(x, axes, 0)
+        whole = (1, *shape)[-4:]
+        planner = functools.partial(_plan, name, axes, groups, whole, wide)
+        sums = Node(target, Kind.STENCIL, wide, shape, (x, weight), Stencil(whole, planner))
+    for each in bias:
+        sums = sums + cast(views.with_unit_axes(each, (outputs, 1, 1)), wide)
+    return cast(sums, dtype)
+
+
+def _folded(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node) -> Node:
+    """As a reduction, since emulated types have no vectors for tiles."""
+    windows, (outputs, channels, *size) = windows_of(x, axes, 0), weight.shape
+    grouped = (*x.shape[:-3], groups, 1, channels, *windows.shape[-4:])
+    filters = indexing.reshape((groups, outputs // groups, channels, 1, 1, *size), True, weight)
+    terms = cast(indexing.reshape(grouped, True, windows), weight.dtype) * filters
+    return Axes.of(name, terms, (-5, -2, -1), False).fold(reducers.SUM, terms)
 
 
 def _plan(
-    plan: Planner, result: Operand, windows: Operand, filters: Operand, *bias: Operand
+    name: str,
+    axes: Sequence[Axis],
+    groups: int,
+    result: Shape,
+    wide: DType,
+    plan: Planner,
+    epilogue: Expression,
+    output: Window,
+    x: Operand,
+    weight: Operand,
 ) -> None:
-    """Windows are unrolled into a matrix for a few images, or a few rows of one, at a time."""
-    target, (groups, _, k_length) = plan.target, filters.shape
-    images, outputs, height, width = result.shape
-    scratch = min(_SCRATCH_BYTES, target.largest_buffer // 2, (target.memory_limit or 1 << 62) // 8)
-    row_bytes = max(groups * k_length, outputs) * width * max(windows.dtype.itemsize, 4)
-    tile = fitting_tile((images, height), [], 0, max(1, scratch // row_bytes))
-    for (n, y), (count, rows) in tiles((images, height), tile):
-        key = (slice(n, n + count), slice(None), slice(y, y + rows))
-        _convolve(plan, result.index(key), windows.index(key), filters, bias)
+    outputs, (step, *taps) = result[1] // groups, weight.strides
+    shape = (groups, outputs, result[0], *result[2:], *weight.shape[1:])
+    filters = Window.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
+    finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
+    space = Space(shape, [*finals, filters, image_window(x, groups, axes)])
+    weights, pixels = (loader_of(plan, each, lambda x: cast(x, wide)) for each in (weight, x))
+    if _is_direct(plan, space):
+        job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
+        plan_stencil(plan, job, space, axes)
+    else:
+        ImplicitProduct(plan, name, (weights, pixels), epilogue, axes).run(space)
 
 
-def _convolve(
-    plan: Planner, result: Operand, windows: Operand, filters: Operand, bias: tuple[Operand, ...]
-) -> None:
-    target, source, (groups, _, k_length) = (
-        plan.target,
-        windows.permute((1, 4, 5, 0, 2, 3)),
-        filters.shape,
-    )
-    columns = math.prod(source.shape[3:])
-    matrix = plan.new((groups, k_length, round_up(columns, PACK)), source.dtype).narrow(
-        2, 0, columns
-    )
-    strides = c_strides(source.shape[:3], matrix.strides[1])
-    strides += c_strides(source.shape[3:], source.dtype.itemsize)
-    copy(plan, matrix.derive(source.shape, strides), source)
-    (product,) = evaluate(plan, [products.matmul(leaf(target, filters), leaf(target, matrix))])
-    by_output = product.as_shape((result.shape[1], result.shape[0], *result.shape[2:]))
-    node = leaf(target, by_output.permute((1, 0, 2, 3)))
-    for each in bias:
-        node = node + leaf(target, each.index((..., None, None)))
-    evaluate_into(plan, cast(node, result.dtype), result)
+def _is_direct(plan: Planner, space: Space) -> bool:
+    """Whether the product would leave most of a tile empty. With long sums, it is still the better
+    for few results, since it can split the sums among more threads."""
+    terms, results = math.prod(space.shape[CHANNEL:]), math.prod(space.shape[:CHANNEL])
+    is_thin = space.shape[OUTPUT] <= FEW_OUTPUTS or terms <= FEW_TERMS
+    return is_thin and terms <= max(256, results // 256) and fits_stencil(plan.target, space)

@@ -102,11 +102,18 @@ class _Accessor:
     def unpack(self, vectors: Lanes) -> Lanes:
         return self.codec.unpack([word for vector in vectors for word in self._split(vector)])
 
-    def _load_element(self, at: Value) -> Value:
-        words = self._split(self.memory[self._vector_at(at)])
+    def fetch_element(self, at: Value) -> Value:
+        """The word or words that hold an element, for a port that is not a VECTOR."""
+        return self.memory[self._vector_at(at)]
+
+    def decode_element(self, fetched: Value, at: Value) -> Value:
+        words = self._split(fetched)
         return self.codec.decode(
             [words[0] >> self._shift_of(at)] if self.codec.per_word > 1 else words
         )
+
+    def load_element(self, at: Value) -> Value:
+        return self.decode_element(self.fetch_element(at), at)
 
     def _load_run(self, at: Value) -> Lanes:
         """One word more than the pack has, shifted down. `at` may be a little below zero."""
@@ -132,10 +139,10 @@ class _Accessor:
         if access is Access.RUN and self.codec.per_word > 1:
             return self._load_run(at(None))
         if access is Access.SAME:
-            return [self._load_element(at(0))] * self._pack
+            return [self.load_element(at(0))] * self._pack
         if access is Access.COUNTER:
             return [self._k.bitcast(at(lane), self.codec.type) for lane in range(self._pack)]
-        return [self._load_element(at(lane)) for lane in range(self._pack)]
+        return [self.load_element(at(lane)) for lane in range(self._pack)]
 
 
 class Loader(_Accessor):

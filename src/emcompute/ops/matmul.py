@@ -1,20 +1,23 @@
 """Plans a tiled matrix product, which reads through two loaders and writes through an epilogue."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from ..codegen import reducers
 from ..codegen.formula import Formula, Kind, Step
 from ..codegen.operations import ADD
 from ..memory.geometry import Region, Shape, c_strides, ceildiv
+from ..memory.layout import DType
 from ..plans.planner import Planner
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from ..wgsl.types import round_up
 from . import access, matmul_tiles
-from .access import Access, Arguments, Port, port_for
+from .access import Access, Arguments, port_for, single_port
 from .copying import copy_windows
 from .folding import plan_fold
-from .matmul_kernel import PACK, ProductKernel, Side
+from .matmul_kernel import Ending, ProductKernel
+from .matmul_operands import PACK, Packed, Side
 from .windows import Expression, Space, Window
 
 #: The last axes of a product's space, after those of its batch.
@@ -36,7 +39,7 @@ def plan_product(
     if space.windows[-1].strides[_M]:
         windows = [w._replace(strides=(*w.strides[:_N], 0, *w.strides[_N:])) for w in space.windows]
         space = Space((*space.shape[:_N], 1, *space.shape[_N:]), windows)
-    _Product(plan, loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
+    Product(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
 
 
 def _without(shape: Shape, axis: int) -> Shape:
@@ -62,68 +65,99 @@ def _padded_strides(window: Window, shape: Shape, absent: int) -> Shape:
     return tuple(strides)
 
 
-class _Product(NamedTuple):
+@dataclass(frozen=True)
+class Product:
     """The windows of its spaces are the output, the epilogue's inputs, `a` and `b`."""
 
     plan: Planner
+    name: str
     loaders: tuple[Expression, Expression]
     epilogue: Expression
 
-    def run(self, space: Space) -> None:
-        shape, target = space.shape, self.plan.target
-        regions = [window.region for window in space.windows if not window.is_counter]
-        for window, absent in zip(space.windows[-2:], (_N, _M), strict=True):
-            regions.append(
-                Region(0, _padded_strides(window, shape, absent), PACK * window.itemsize)
-            )
-        largest = (*shape[:_K], min(shape[_K], matmul_tiles.most_k(target)))
-        tile = fitting_tile(largest, regions, min(target.reach, 2 * MOST_ELEMENTS), 1 << 62)
-        for origin, lengths in tiles(shape, (*tile[:_K], shape[_K])):
-            part = space.part(origin, lengths)
-            if tile[_K] == shape[_K]:
-                self._launch(part)
-            else:
-                self._accumulate(part, tile[_K])
+    #: How many axes of a space make up n, and how many K.
+    ranks: ClassVar[tuple[int, int]] = (1, 1)
 
-    def _accumulate(self, space: Space, k_length: int) -> None:
+    def run(self, space: Space) -> None:
+        shape, target, kept = space.shape, self.plan.target, len(space.shape) - self.ranks[1]
+        regions = [window.region for window in space.windows if not window.is_counter]
+        largest = shape[:kept] + fitting_tile(shape[kept:], [], 0, matmul_tiles.most_k(target))
+        reach = min(target.reach, 2 * MOST_ELEMENTS)
+        tile = fitting_tile(largest, regions + self._copies(space), reach, 1 << 62)
+        for origin, lengths in tiles(shape, tile[:kept] + shape[kept:]):
+            product, part = self._at(origin), space.part(origin, lengths)
+            if tile[kept:] == shape[kept:]:
+                product._launch(part)
+            else:
+                product._accumulate(part, tile[kept:])
+
+    def _at(self, origin: Shape) -> Self:
+        """The same for a part of its space."""
+        return self
+
+    def _copies(self, space: Space) -> list[Region]:
+        """Those that a launch may make of its operands."""
+        return [
+            Region(0, _padded_strides(window, space.shape, absent), PACK * window.itemsize)
+            for window, absent in zip(space.windows[-2:], (_N, _M), strict=True)
+        ]
+
+    def _accumulate(self, space: Space, k_tile: Shape) -> None:
         """One product for each part of K, whose epilogue adds the sums so far."""
-        shape, sums = space.shape, None
-        wide = self.loaders[0].formula.results[0]
+        kept, sums, wide = space.shape[: -len(k_tile)], None, self._wide
         steps = (Step(Kind.RESULT, wide, (), 0), Step(Kind.INPUT, wide, (), 0))
         adding = Formula((*steps, Step(Kind.APPLY, wide, (0, 1), ADD)), (2,))
-        for origin, lengths in tiles(shape, (*shape[:_K], k_length)):
+        for origin, lengths in tiles(space.shape, kept + k_tile):
             earlier: list[Window] = [] if sums is None else [sums]
-            sums = self._partial(shape, 1)
-            sums = sums._replace(strides=(*sums.strides[:_K], 0))
-            product = (
-                self._replace(epilogue=Expression(adding, earlier, {}))
-                if earlier
-                else self._plain()
-            )
-            product.run(Space(lengths, [sums, *earlier, *space.part(origin, lengths).windows[-2:]]))
+            sums = self._partial(kept, 1)
+            sums = sums._replace(strides=sums.strides[:-1] + (0,) * len(k_tile))
+            epilogue = Expression(adding, earlier, {}) if earlier else self._plain
+            operands = space.part(origin, lengths).windows[-2:]
+            product = replace(self._at(origin), epilogue=epilogue)
+            product.run(Space(lengths, [sums, *earlier, *operands]))
         assert sums is not None
         self._add_up(space, sums, 1)
 
-    def _partial(self, shape: Shape, count: int) -> Window:
+    @property
+    def _wide(self) -> DType:
+        return self.loaders[0].formula.results[0]
+
+    @property
+    def _plain(self) -> Expression:
+        return Expression.of_results([self._wide])
+
+    def _partial(self, kept: Shape, count: int) -> Window:
         """Memory for the sums over so many parts of K, which lie along its last axis."""
-        memory = Window.on(self.plan.new((count, *shape[:_K]), self.loaders[0].formula.results[0]))
+        memory = Window.on(self.plan.new((count, *kept), self._wide))
         return memory._replace(strides=(*memory.strides[1:], memory.strides[0]))
 
-    def _plain(self) -> "_Product":
-        return self._replace(epilogue=Expression.of_results(self.loaders[0].formula.results))
-
     def _add_up(self, space: Space, partial: Window, count: int) -> None:
-        output, *extras = space.windows[:-2]
+        kept = len(space.shape) - self.ranks[1]
+        output, *extras, partial = (
+            w._replace(strides=w.strides[: kept + 1]) for w in (*space.windows[:-2], partial)
+        )
         plan_fold(
             self.plan,
-            "matmul total",
+            f"{self.name} total",
             reducers.SUM,
             Expression.of_inputs([partial]),
-            (*space.shape[:_K], count),
-            [len(space.shape) - 1],
+            (*space.shape[:kept], count),
+            [kept],
             self.epilogue._replace(inputs=extras),
             [output],
         )
+
+    def _sides(self, space: Space, shape: Shape, arguments: Arguments) -> tuple[Side, Side]:
+        """How the kernel reads `a` and `b`. `shape` has one axis for n and one for K."""
+        a, b = (self._packed(n, w, shape, arguments) for n, w in enumerate(space.windows[-2:]))
+        return a, b
+
+    def _packed(self, side: int, given: Window, shape: Shape, arguments: Arguments) -> Packed:
+        name, absent, loader = "ab"[side], (_N, _M)[side], self.loaders[side]
+        window, is_deep = self._in_packs(given, shape, absent)
+        own = window._replace(strides=_without(window.strides, absent))
+        arguments.window(name, own, _without(shape, absent))
+        arguments.uniforms |= loader.uniforms(f"{name}_scalar")
+        return Packed(window.dtype, loader.formula, is_deep)
 
     def _in_packs(self, window: Window, shape: Shape, absent: int) -> tuple[Window, bool]:
         """An operand with whole packs along one of its axes, and whether that is K. The copy that
@@ -141,9 +175,10 @@ class _Product(NamedTuple):
         return padded, absent == _N
 
     def _launch(self, space: Space) -> None:
-        plan, shape = self.plan, space.shape
-        (*batch, m, n, k_length), wide = shape, self.loaders[0].formula.results[0]
-        batches = math.prod(batch)
+        plan, wide, kept = self.plan, self._wide, space.shape[: -self.ranks[1]]
+        *batch, m = kept[: -self.ranks[0]]
+        n, k_length = math.prod(kept[len(batch) + 1 :]), math.prod(space.shape[len(kept) :])
+        shape, batches = (*batch, m, n, k_length), math.prod(batch)
         tile, parts = matmul_tiles.choose(plan.target, batches, m, n, k_length, wide.itemsize)
         room = plan.target.reach // (batches * m * n * wide.itemsize)
         chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
@@ -152,40 +187,41 @@ class _Product(NamedTuple):
         groups = across * down * batches * parts
         arguments = Arguments(chunk=chunk, across=across, down=down, batches=batches, groups=groups)
         arguments.words("length", shape)
+        sides = self._sides(space, shape, arguments)
 
-        sides = []
-        operands = zip("ab", space.windows[-2:], (_N, _M), self.loaders, strict=True)
-        for name, given, absent, loader in operands:
-            window, is_deep = self._in_packs(given, shape, absent)
-            own = window._replace(strides=_without(window.strides, absent))
-            arguments.window(name, own, _without(shape, absent))
-            arguments.uniforms |= loader.uniforms(f"{name}_scalar")
-            sides.append(Side(window.dtype, loader.formula, is_deep))
-
-        product, finals = self, space.windows[:-2]
+        epilogue, finals = self.epilogue, space.windows[:-2]
         if parts > 1:
-            partial = self._partial(shape, parts)
-            product, finals = self._plain(), [partial]
-        output, *extras = (window._replace(strides=window.strides[:_K]) for window in finals)
-        arguments.windows("extra", Space(shape[:_K], extras))
-        arguments.window("out", output, shape[:_K])
+            partial = self._partial(kept, parts)
+            epilogue, finals = self._plain, [partial]
+        results = Space(kept, [w._replace(strides=w.strides[: len(kept)]) for w in finals])
+        if self.ranks[0] > 1:
+            results = results.collapsed(len(batch) + 1)
+        ending = _ending(epilogue, results, len(batch), arguments)
         arguments.uniforms["part_step"] = batches * m * n
         if parts > 1:
-            arguments.buffers["out"] = partial.extent((*shape[:_K], parts))
-        store = port_for(output, shape[:_K], PACK)
-        is_vector = store.access is Access.VECTOR and not n % PACK
-        signature = ProductKernel(
-            tile,
-            (sides[0], sides[1]),
-            k_length % tile.k != 0 or not is_vector,
-            len(batch),
-            product.epilogue.formula,
-            tuple([port_for(window, shape[:_K], PACK) for window in extras]),
-            store if is_vector else Port(output.dtype, Access.EACH),
-            access.ALWAYS_CHECKED,
-        )
-        uniforms = arguments.uniforms | product.epilogue.uniforms("last")
+            arguments.buffers["out"] = partial.extent((*kept, parts))
+        is_ragged = k_length % tile.k != 0 or ending.output.access is not Access.VECTOR
+        signature = ProductKernel(self.name, tile, sides, is_ragged, ending, access.ALWAYS_CHECKED)
         work = 2 if wide.itemsize == 4 else 16
-        plan.launch(signature, groups, arguments.buffers, uniforms, math.prod(shape), work)
+        plan.launch(
+            signature, groups, arguments.buffers, arguments.uniforms, math.prod(shape), work
+        )
         if parts > 1:
             self._add_up(space, partial, parts)
+
+
+def _ending(epilogue: Expression, results: Space, batch_rank: int, arguments: Arguments) -> Ending:
+    shape, (output, *extras) = results
+    columns = shape[batch_rank + 1 :]
+    arguments.windows("extra", Space(shape, extras))
+    arguments.window("out", output, shape)
+    arguments.words("column_length", columns)
+    arguments.uniforms |= epilogue.uniforms("last")
+    store, *loads = (port_for(window, shape, PACK) for window in results.windows)
+    if store.access is not Access.VECTOR or shape[-1] % PACK:
+        store = single_port(output)
+        loads = [
+            single_port(window) if any(window.strides[batch_rank + 1 :]) else port
+            for window, port in zip(extras, loads, strict=True)
+        ]
+    return Ending(epilogue.formula, tuple(loads), store, batch_rank, len(columns))

@@ -5,90 +5,96 @@ thread keeps a block of the result in named vectors. The next tile is fetched in
 this one is used. Sizes are uniforms, so one kernel serves every shape.
 """
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..codegen.builder import KernelBuilder, address, coordinates
+from ..codegen.builder import KernelBuilder, coordinates
 from ..codegen.formula import Evaluator, Formula, Lanes
-from ..ir import Register, Value, vec
-from ..memory.layout import DType
+from ..ir import Value
 from ..plans.planner import Signature
 from .access import Access, Port
-from .loaders import Loader, Storer, site_along
-
-PACK = 4
-
-
-class Tile(NamedTuple):
-    """A workgroup's part of the result, how much of K it holds at once, and a thread's part."""
-
-    rows: int
-    columns: int
-    k: int
-    thread_rows: int
-    thread_columns: int
-    #: With two tiles of each operand in turn, an iteration needs one barrier and not two.
-    stages: int = 1
-
-    @property
-    def threads(self) -> int:
-        return self.rows // self.thread_rows * (self.columns // self.thread_columns)
-
-    def shared_bytes(self, itemsize: int) -> int:
-        packs = sum(_stage_packs(extent, self.k) for extent in (self.rows, self.columns))
-        return self.stages * packs * PACK * itemsize
+from .loaders import Loader, Site, Storer
+from .matmul_operands import PACK, Part, Side, Tile
 
 
-def _stage_packs(extent: int, k_length: int) -> int:
-    # Two spare packs after every four rows spread the transposing stores over all banks.
-    return k_length // PACK * (extent + 2)
+class Ending(NamedTuple):
+    """What becomes of the sums. Its windows have the batch's axes, m, and those that make up n."""
+
+    epilogue: Formula
+    extras: tuple[Port, ...]
+    output: Port
+    batch_rank: int
+    column_rank: int
 
 
-class Side(NamedTuple):
-    dtype: DType
-    #: From an element in memory to a factor.
-    loader: Formula
-    #: Whether its packs lie along K.
-    is_deep: bool
+class Results:
+    """Takes packs of a row's sums through the epilogue to the output."""
+
+    def __init__(self, k: KernelBuilder, ending: Ending, n: Value) -> None:
+        self._k, self._n, rows = k, n, ending.batch_rank + 1
+        self._lengths, rank = (
+            k.words("column_length", ending.column_rank),
+            rows + ending.column_rank,
+        )
+        output = Storer(k, "out", ending.output, rank, PACK)
+        extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(ending.extras)]
+
+        @k.function
+        def finish(sums: Value, shift: Value, is_inside: Value, *at: Value) -> None:
+            lanes = [[*at[:rows], *[axis[lane] for axis in at[rows:]]] for lane in range(PACK)]
+            site = Site(lanes[0], lanes, is_inside[0], list(is_inside))
+            with k.when(site.is_live):
+                evaluator = Evaluator(k, ending.epilogue, "last")
+                (values,) = evaluator(PACK, lambda i, _: extras[i].load(site), [list(sums)])
+                output.store(site, values, shift)
+
+        self._finish, self._is_vector = finish, ending.output.access is Access.VECTOR
+
+    def locate(self, columns: Lanes) -> Lanes:
+        """For a pack, as vectors: whether each lane exists, and its place along each axis of n."""
+        k, is_inside = self._k, self._k.vector(*[column < self._n for column in columns])
+        if self._is_vector:
+            *outer, last = coordinates(columns[0], self._lengths[1:])
+            lanes = [[*outer, last + lane] for lane in range(PACK)]
+        else:
+            lanes = [coordinates(k.smaller(j, self._n - 1), self._lengths[1:]) for j in columns]
+        return [is_inside, *[k.vector(*axis) for axis in zip(*lanes, strict=True)]]
+
+    def store(self, sums: Value, part: Value, row: Lanes, located: Lanes) -> None:
+        """`part` numbers the parts of K, and `row` has the batch's axes and m."""
+        self._finish(sums, part * self._k.word("part_step"), located[0], *row, *located[1:])
 
 
 @dataclass(frozen=True)
 class ProductKernel(Signature):
+    name: str
     tile: Tile
     sides: tuple[Side, Side]
-    #: Whether K may be no multiple of the tile's, so that loads past its end are masked.
     is_ragged: bool
-    batch_rank: int
-    epilogue: Formula
-    extras: tuple[Port, ...]
-    output: Port
+    ending: Ending
     checked: bool
-
-    name = "matmul"
 
     @property
     def width(self) -> int:  # type: ignore[override]
         return self.tile.threads
 
     def build(self, k: KernelBuilder) -> None:
-        tile, rank = self.tile, self.batch_rank + 2
-        output = Storer(k, "out", self.output, rank, PACK)
-        extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(self.extras)]
-        *lengths, m, n, k_length = k.words("length", rank + 1)
+        tile = self.tile
+        *lengths, m, n, k_length = k.words("length", self.ending.batch_rank + 3)
+        results = Results(k, self.ending, n)
         chunk, across, down, batches, groups = map(
             k.word, ("chunk", "across", "down", "batches", "groups")
         )
 
         number = k.workgroup()
         part, batch, y, x = coordinates(k.smaller(number, groups - 1), [batches, down, across])
-        place, top, left = coordinates(batch, lengths[1:]), y * tile.rows, x * tile.columns
-        a = _Operand(k, self, 0, place, top, m, k_length)
-        b = _Operand(k, self, 1, place, left, n, k_length)
+        place = coordinates(batch, lengths[1:])
+        common = k_length, self.is_ragged, PACK if self.ending.output.access is Access.VECTOR else 1
+        a = self.sides[0].staging(k, Part(0, tile, place, y * tile.rows, m, *common))
+        b = self.sides[1].staging(k, Part(1, tile, place, x * tile.columns, n, *common))
         wide = tile.columns // tile.thread_columns
         row, column = k.local_id[0] / wide, k.local_id[0] % wide
-        row_packs, column_packs = tile.thread_rows // PACK, tile.thread_columns // PACK
+        column_packs = tile.thread_columns // PACK
         sums = [[k.register(a.type) for _ in range(column_packs)] for _ in range(tile.thread_rows)]
 
         begin = part * chunk
@@ -105,8 +111,8 @@ class ProductKernel(Signature):
             b.fetch(following)
             a_base, b_base = a.base(stage, row), b.base(stage, column)
             for level in range(tile.k):
-                lefts = [value for pack in a.read(a_base, level, row_packs) for value in pack]
-                rights = b.read(b_base, level, column_packs)
+                lefts = [value for pack in a.read(a_base, level) for value in pack]
+                rights = b.read(b_base, level)
                 for value, registers in zip(lefts, sums, strict=True):
                     spread = k.vector(*[value] * PACK)
                     for pack, register in zip(rights, registers, strict=True):
@@ -114,110 +120,11 @@ class ProductKernel(Signature):
             if tile.stages == 1:
                 k.barrier()
 
-        @k.function
-        def finish(sums: Value, shift: Value, *first: Value) -> None:
-            site = site_along(k, first, -1, n, PACK, first[-1] < n)
-
-            def load(index: int, _rows: Lanes | None) -> Lanes:
-                return extras[index].load(site)
-
-            with k.when(site.is_live):
-                (values,) = Evaluator(k, self.epilogue, "last")(PACK, load, [list(sums)])
-                output.store(site, values, shift)
-
-        for index, registers in enumerate(sums):
-            i = top + row * PACK + (index // PACK * tile.rows // row_packs + index % PACK)
+        columns = b.positions(column)
+        packs = [columns[at : at + PACK] for at in range(0, len(columns), PACK)]
+        located = [results.locate([j for _, _, j in pack]) for pack in packs]
+        for (_, _, i), registers in zip(a.positions(row), sums, strict=True):
             with k.when((i < m) & (number < groups)):
-                for step, register in enumerate(registers):
-                    j = left + column * PACK + step * tile.columns // column_packs
-                    finish(register.value, part * k.word("part_step"), *place, i, j)
-
-
-class _Operand:
-    """Moves one operand's tiles from its buffer, through registers, to workgroup memory."""
-
-    def __init__(
-        self,
-        k: KernelBuilder,
-        kernel: ProductKernel,
-        side: int,
-        batch: Lanes,
-        first: Value,
-        length: Value,
-        k_length: Value,
-    ) -> None:
-        """`first` and `length` count rows or columns."""
-        name, tile, (dtype, loader, is_deep) = "ab"[side], kernel.tile, kernel.sides[side]
-        self._k, self._tile, self._is_ragged, self._is_deep = k, tile, kernel.is_ragged, is_deep
-        self._extent, self._k_length = tile[side], k_length
-        self._loader = Loader(k, name, Port(dtype, Access.VECTOR), len(batch) + 2, PACK)
-        self._evaluator = Evaluator(k, loader, f"{name}_scalar")
-        self.type = vec(k.codec(loader.results[0]).type, PACK)
-        self._stage = _stage_packs(self._extent, tile.k)
-        self._shared = k.shared(f"{name}_tile", self.type, tile.stages * self._stage)
-
-        # From here on, addresses count packs.
-        *steps, along_side, along_k = k.words(f"{name}_stride", len(batch) + 2)
-        origin = address(k.word(f"{name}_start"), batch, steps) >> 2
-        self._stride = (along_side if is_deep else along_k) >> 2
-        across = self._extent // PACK
-        #: For each job of this thread: its number, its K in the tile, its place across the
-        #: tile, and where each of its packs is at K = 0. Rows past the end repeat the last.
-        self._jobs: list[tuple[Value, Value, Value, list[Value]]] = []
-        self._count = across * (tile.k // PACK if is_deep else tile.k)
-        for base in range(0, self._count, tile.threads):
-            job = k.local_id[0] + base
-            if is_deep:  # Four packs along K, which are transposed in registers.
-                level, place = job % (tile.k // PACK) * PACK, job / (tile.k // PACK)
-                rows = [k.smaller(first + place * PACK + n, length - 1) for n in range(PACK)]
-                packs = [origin + row * self._stride for row in rows]
-            else:
-                level, place = job / across % tile.k, job % across
-                packs = [origin + k.smaller((first >> 2) + place, (length - 1) >> 2)]
-            self._jobs.append((job, level, place, packs))
-        kinds = [self._loader.memory.type] * self._loader.vectors_per_pack
-        self._held = [[[k.register(t) for t in kinds] for _ in job[3]] for job in self._jobs]
-
-    def _each(self) -> Iterator[tuple[Value, Value, list[Value], list[list[Register]]]]:
-        for (job, level, place, packs), held in zip(self._jobs, self._held, strict=True):
-            is_partial = self._count % self._tile.threads
-            with self._k.when(job < self._count) if is_partial else contextlib.nullcontext():
-                yield level, place, packs, held
-
-    def fetch(self, start: Value) -> None:
-        k = self._k
-        for level, _, packs, held in self._each():
-            at = start + level
-            safe = k.smaller(at, self._k_length - 1) if self._is_ragged else at
-            offset = safe >> 2 if self._is_deep else safe * self._stride
-            for pack, registers in zip(packs, held, strict=True):
-                for register, vector in zip(
-                    registers, self._loader.fetch(pack + offset), strict=True
-                ):
-                    register.value = vector
-
-    def stash(self, start: Value, stage: Value) -> None:
-        """Decoding and masking here lets the loads stay under way during the arithmetic."""
-        k, across = self._k, self._extent // PACK
-        for level, place, _, held in self._each():
-            packs = [self._factors([register.value for register in each]) for each in held]
-            turned = zip(*packs, strict=True) if self._is_deep else packs
-            at = stage * self._stage + level * across + (level >> 2) * 2 + place
-            for step, values in enumerate(turned):
-                pack = k.vector(*values)
-                if self._is_ragged:
-                    pack = k.select(start + level + step < self._k_length, pack, 0)
-                self._shared[at + step * across] = pack
-
-    def _factors(self, vectors: Lanes) -> Lanes:
-        values = self._loader.unpack(vectors)
-        return self._evaluator(PACK, lambda *_: values, is_stored=False)[0]
-
-    def read(self, base: Value, level: int, count: int) -> list[Value]:
-        """A thread's packs at one K. They are spread, so that neighbours read neighbours."""
-        across = self._extent // PACK
-        offset = level * across + level // PACK * 2
-        return [self._shared[base + (offset + n * across // count)] for n in range(count)]
-
-    def base(self, stage: Value, place: Value) -> Value:
-        return stage * self._stage + place
+                for places, where in zip(packs, located, strict=True):
+                    own = k.vector(*[registers[index].value[lane] for index, lane, _ in places])
+                    results.store(own, part, [*place, i], where)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..errors import LimitError
 from ..memory.geometry import ceildiv
 from ..plans.target import Target
-from .matmul_kernel import Tile
+from .matmul_operands import Tile
 
 
 class Candidate(NamedTuple):

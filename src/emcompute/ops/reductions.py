@@ -143,11 +143,12 @@ def order_keys(x: Node, nan: Operation) -> Node:
     return raw(nan, np.dtype(f"i{wide.dtype.itemsize}"), wide) if x.dtype.kind == "f" else wide
 
 
+def from_keys(keys: Node, dtype: DType) -> Node:
+    return cast(raw(op.FROM_KEY, accumulator(dtype), keys) if dtype.kind == "f" else keys, dtype)
+
+
 def extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
-    found = over.fold(reducer, _keys(x, over, nan))
-    if x.dtype.kind == "f":
-        found = raw(op.FROM_KEY, accumulator(x.dtype), found)
-    return cast(found, x.dtype)
+    return from_keys(over.fold(reducer, _keys(x, over, nan)), x.dtype)
 
 
 def largest(x: Node, over: Axes) -> Node:

@@ -7,7 +7,7 @@ from ..plans.planner import Operand, Planner
 from . import views
 from .access import Arguments, single_port
 from .copying import clone, in_units
-from .graph import Node, broadcast_shape, leaf
+from .graph import Node, broadcast_shape, cast, leaf
 from .indexing import row_pieces
 from .scatter_kernel import UNROLL, Scatter
 from .schedule import as_expression
@@ -21,13 +21,17 @@ def store_rows(
     plan: Planner, name: str, target: Operand, axis: int, row: Node, values: Operand
 ) -> None:
     """Store values of any dtype at rows along an axis. `values` has the target's shape, with that
-    axis replaced by those of `row`. Rows that repeat must be given the same value."""
+    axis replaced by those of `row`, which may also have an axis of 1 for each that follows and one
+    more. Rows that repeat must be given the same value."""
     if values.allocation.buffer is target.allocation.buffer:
         values = clone(plan, values)
-    after = len(target.shape) - axis - 1
-    target, values = in_units([target, values], after)
-    row = views.with_unit_axes(row, row.shape + (1,) * (after + 1))
-    scatter(plan, name, target, axis, row, leaf(plan.target, values))
+    missing = len(values.shape) + 1 - axis - len(row.shape)
+    row = views.with_unit_axes(row, row.shape + (1,) * missing)
+    if values.dtype == target.dtype:
+        target, values = in_units([target, values], len(target.shape) - axis - 1)
+    else:
+        target, values = target.index((..., None)), values.index((..., None))
+    scatter(plan, name, target, axis, row, cast(leaf(plan.target, values), target.dtype))
 
 
 def scatter(

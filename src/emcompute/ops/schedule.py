@@ -1,7 +1,8 @@
 """Cuts a graph into as few kernels as it can, and plans them in order.
 
-A kernel takes element-wise steps around at most one product or reduction, or around several
-reductions of rows that fit a workgroup. Where a step cannot join, what comes before it is stored.
+A kernel takes element-wise steps around at most one product, stencil or reduction, or around
+several reductions of rows that fit a workgroup. Where a step cannot join, what comes before it is
+stored.
 """
 
 import itertools
@@ -10,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..codegen.formula import Kind
+from ..codegen.formula import PRODUCERS, Kind
 from ..memory.geometry import Shape
 from ..plans.planner import Operand, Planner
 from . import views
@@ -30,7 +31,6 @@ _MOST_LOADER_STEPS = 4
 #: launch is quicker.
 _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 
-_PRODUCERS = (Kind.REDUCE, Kind.PRODUCT)
 _SCALARS = (Kind.NUMBER, Kind.CONSTANT)
 
 
@@ -90,6 +90,9 @@ class _Scheduler:
                 self._stored[node] = result
             elif node.kind is Kind.PRODUCT:
                 for operand in itertools.filterfalse(self._is_loadable, node.operands):
+                    self._store(operand)
+            elif node.kind is Kind.STENCIL:
+                for operand in node.operands:
                     self._store(operand)
 
     def results(self, roots: Sequence[Node]) -> list[Operand]:
@@ -182,7 +185,7 @@ class _Scheduler:
             for operand in node.operands:
                 whole |= as_array(operand) if operand in self._stored else needs[operand]
             earlier = whole.producers
-            if node.kind in _PRODUCERS:
+            if node.kind in PRODUCERS:
                 before = whole.before | whole.after
                 whole = whole._replace(before=before, after=0, producers=earlier | {node})
             waiting = [x for x in node.operands if x not in self._stored and x.operands]
@@ -278,6 +281,10 @@ class _Scheduler:
             loader = flatten(producer.operands, shape, stored, prepare)
             epilogue, window = over(_kept(producer))
             plan_fold(self._plan, name, reducer, loader, shape, axes, epilogue, [window])
+            return
+        if producer.kind is Kind.STENCIL:
+            shape, planner = producer.detail
+            planner(self._plan, *over(shape), *[prepare(stored[x]) for x in producer.operands])
             return
         a, b = producer.operands
         batch = _batch(a.shape[:-2], b.shape[:-2])

@@ -61,6 +61,11 @@ class Selection(NamedTuple):
             raise LimitError(f"{self.name}: {rows:,} positions are more than an int32 can number")
         return shape
 
+    def beside(self, own: Shape, indices: Sequence[Operand]) -> list[Operand]:
+        """With an axis of 1 for each after the selected ones, and one for an item's units."""
+        spare = (1,) * (len(own) - self.end + 1)
+        return [views.unit_reshaped(each, each.shape + spare) for each in indices]
+
     def rows(self, plan: Planner, own: Shape, indices: Sequence[Operand]) -> Node:
         """The positions in C order among the axes, or more if an index is out of range."""
         lengths = self.lengths(own)
@@ -106,9 +111,8 @@ def read(selection: Selection, x: Node, *indices: Node) -> Node:
     shape = selection.shape(x.shape, [index.shape for index in indices])
 
     def planner(plan: Planner, result: Operand, source: Operand, *picks: Operand) -> None:
-        spare = (1,) * (len(source.shape) - selection.end + 1)
-        picks = tuple(views.unit_reshaped(each, each.shape + spare) for each in picks)
-        source, row = selection.merged(source, selection.rows(plan, source.shape, picks))
+        flat = selection.rows(plan, source.shape, selection.beside(source.shape, picks))
+        source, row = selection.merged(source, flat)
         gather_rows(plan, selection.name, result, source, selection.axis, row)
 
     return graph.call(planner, x, *indices, shape=shape, dtype=x.dtype)
@@ -131,6 +135,8 @@ def write(selection: Selection, may_repeat: bool, plan: Planner, *operands: Oper
         )
     elif any(each.allocation.buffer is target.allocation.buffer for each in picks):
         flat = leaf(plan.target, evaluate(plan, [flat])[0])
+    else:
+        flat = selection.rows(plan, target.shape, selection.beside(target.shape, picks))
     target, row = selection.merged(target, flat)
     store_rows(plan, selection.name, target, selection.axis, row, values)
 

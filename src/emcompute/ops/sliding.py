@@ -1,5 +1,6 @@
 """The windows that convolution and pooling slide over NCHW arrays."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,22 @@ from ..errors import ArgumentError
 from ..memory.geometry import Shape, ceildiv, integers
 from ..plans.planner import Operand
 from . import joining, views
+from .access import Arguments
 from .graph import Node
+from .windows import Window
+
+#: The axes of a stencil's space: groups of channels and the outputs of one; images and the rows and
+#: columns of their windows; a group's channels and the rows and columns of one window.
+GROUP, OUTPUT, IMAGE, ROW, COLUMN, CHANNEL, TAP_ROW, TAP_COLUMN = range(8)
+
+
+class Stencil(NamedTuple):
+    """The detail of a STENCIL node."""
+
+    #: Of the result, with all four axes.
+    shape: Shape
+    #: It takes the plan, an epilogue and an output over that shape, and the node's operands.
+    planner: Callable[..., None]
 
 
 def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:
@@ -19,7 +35,7 @@ def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:
 
 
 class Axis(NamedTuple):
-    """How windows lie along the height or the width."""
+    """How windows lie along the height or the width. Padding that is negative skips elements."""
 
     length: int
     size: int
@@ -44,7 +60,7 @@ class Axis(NamedTuple):
     @property
     def widths(self) -> tuple[int, int]:
         reach = (self.windows - 1) * self.stride + self.span
-        return self.before, max(0, reach - self.before - self.length)
+        return max(0, self.before), max(0, reach - self.before - self.length)
 
 
 def checked_windows(
@@ -88,20 +104,75 @@ def checked_windows(
     return axes
 
 
-def windows_of(x: Node, axes: list[Axis], value: Any) -> Node:
-    """A view of shape (..., rows of windows, columns, window's height, width)."""
+def padded(x: Node, axes: Sequence[Axis], value: Any) -> tuple[Node, list[Axis]]:
+    """A copy that holds the padding, if there is any, and how the same windows lie in that."""
     if any(any(axis.widths) for axis in axes):
         widths = [(0, 0)] * (len(x.shape) - 2) + [axis.widths for axis in axes]
         x = joining.pad(widths, "constant", np.array(value, x.dtype).tobytes(), x)
-    y, z = axes
+    return x, [
+        axis._replace(
+            length=length, before=axis.before - axis.widths[0], after=axis.after - axis.widths[1]
+        )
+        for axis, length in zip(axes, x.shape[-2:], strict=True)
+    ]
+
+
+def windows_of(x: Node, axes: Sequence[Axis], value: Any) -> Node:
+    """A view of shape (..., rows of windows, columns, window's height, width)."""
+    lengths = (*[axis.windows for axis in axes], *[axis.size for axis in axes])
+    x, (y, z) = padded(x, axes, value)
 
     def slid(image: Operand) -> Operand:
         *outer, down, across = image.strides
         steps = (down * y.stride, across * z.stride, down * y.dilation, across * z.dilation)
-        shape = (*image.shape[:-2], y.windows, z.windows, y.size, z.size)
-        return image.derive(shape, (*outer, *steps))
+        shift = -y.before * down - z.before * across
+        return image.derive((*image.shape[:-2], *lengths), (*outer, *steps), shift)
 
     return views.view(x, slid)
+
+
+def image_window(x: Operand, groups: int, axes: Sequence[Axis]) -> Window:
+    """Images over a stencil's space, as if their padding were in memory."""
+    (images, channels, down, across), (y, z) = (0, *x.strides)[-4:], axes
+    kept = (channels * (x.shape[-3] // groups), 0, images, down * y.stride, across * z.stride)
+    strides = (*kept, channels, down * y.dilation, across * z.dilation)
+    return Window(x.allocation, x.offset - y.before * down - z.before * across, strides, x.dtype)
+
+
+def result_window(window: Window, outputs: int) -> Window:
+    """A window over a result's four axes, over a stencil's space with so many outputs a group."""
+    images, channels, down, across = window.strides
+    return window._replace(strides=(channels * outputs, channels, images, down, across, 0, 0, 0))
+
+
+def moved(axes: Sequence[Axis], origin: Shape) -> list[Axis]:
+    """For the part of a stencil's space that starts at an origin."""
+    starts = zip(axes, origin[ROW:CHANNEL], origin[TAP_ROW:], strict=True)
+    return [a._replace(before=a.before - at * a.stride - tap * a.dilation) for a, at, tap in starts]
+
+
+def bind_image(
+    arguments: Arguments, name: str, window: Window, shape: Shape, axes: Sequence[Axis]
+) -> bool:
+    """Give a launch the part of an `image_window` that exists, with the axes (groups, images,
+    channels, rows, columns). The words `<name>_first` say where in its last two the first window
+    starts, and `<name>_length` how long they are. Returns whether any window reaches outside."""
+    offset, steps, firsts, lengths, is_padded = window.offset, [], [], [], False
+    for n, axis in enumerate(axes):
+        reach = (shape[ROW + n] - 1) * axis.stride + (shape[TAP_ROW + n] - 1) * axis.dilation
+        ends = [-axis.before, reach - axis.before]
+        low, high = inside = [min(max(end, 0), axis.length - 1) for end in ends]
+        is_padded |= inside != ends
+        steps.append(window.strides[ROW + n] // axis.stride)
+        offset += (low - ends[0]) * steps[-1]
+        firsts.append(ends[0] - low)
+        lengths.append(high - low + 1)
+    outer = (GROUP, IMAGE, CHANNEL)
+    part = window._replace(offset=offset, strides=(*[window.strides[a] for a in outer], *steps))
+    arguments.window(name, part, (*[shape[a] for a in outer], *lengths))
+    arguments.words(f"{name}_first", firsts)
+    arguments.words(f"{name}_length", lengths)
+    return is_padded
 
 
 def check_image(operation: str, shape: Shape) -> None:

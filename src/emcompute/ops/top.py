@@ -10,12 +10,13 @@ from ..codegen import operations as op
 from ..codegen import reducers
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axis, power_of_two
-from ..plans.planner import Operand
+from ..plans.planner import Operand, Planner
 from . import graph, sorting, views
-from .graph import Node, apply, raw
-from .indexing import take_along_axis
-from .promotion import check_real
+from .graph import Node, apply, cast, leaf, raw
+from .indexing import gather, gathered, take_along_axis
+from .promotion import INT, UINT, check_real
 from .reductions import Axes, order_keys
+from .schedule import evaluate_into
 
 
 def topk(count: int, axis: int, is_largest: bool, x: Node) -> tuple[Node, Node]:
@@ -54,12 +55,23 @@ def _best(count: int, is_largest: bool, x: Node) -> Node:
     extremes = Axes("topk", keys.shape, (len(x.shape),), False).fold(reducers.MINIMUM, keys)
     chosen = sorting.sort(-1, False, _best(count, False, extremes))
 
-    def position(candidate: Node) -> Node:
+    def position(among: Operand, candidate: Node) -> Node:
         """In the row, of one among the chosen blocks' elements and those left over."""
         rank = candidate // block
-        own = take_along_axis(-1, False, chosen, apply(op.MINIMUM, rank, count - 1))
+        row = cast(apply(op.MINIMUM, rank, count - 1), UINT)
+        own = gathered(among, len(outer), len(candidate.shape), row)
         return graph.where(rank < count, own, blocks) * block + candidate % block
 
-    shape = (*[1] * len(outer), count * block + length % block)
-    every = graph.counter(x.target, shape, (*[0] * len(outer), 1))
-    return position(_best(count, is_largest, take_along_axis(-1, False, x, position(every))))
+    def take_candidates(plan: Planner, result: Operand, source: Operand, among: Operand) -> None:
+        every = graph.counter(x.target, (*result.shape, 1), (*[0] * len(outer), 1, 0))
+        row = cast(position(among.index((..., None)), every), UINT)
+        gather(plan, "topk", result, source, len(outer), row)
+
+    def locate(plan: Planner, result: Operand, best: Operand, among: Operand) -> None:
+        evaluate_into(plan, position(among, leaf(x.target, best)), result, "topk")
+
+    shape = (*outer, count * block + length % block)
+    best = _best(
+        count, is_largest, graph.call(take_candidates, x, chosen, shape=shape, dtype=x.dtype)
+    )
+    return graph.call(locate, best, chosen, shape=best.shape, dtype=INT)

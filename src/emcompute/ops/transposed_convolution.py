@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from ..errors import ArgumentError
 from ..memory.geometry import ceildiv, checked_shape
 from ..plans.planner import Operand, Planner
-from . import graph, indexing, joining, views
-from .convolution import convolution
+from . import graph, indexing, views
+from .convolution import convolved
 from .graph import Node, cast, leaf
 from .promotion import check_real, promote
 from .schedule import evaluate_into
-from .sliding import check_image, checked_pair
+from .sliding import Axis, check_image, checked_pair
 
 _NAME = "conv_transpose2d"
 
@@ -26,8 +26,7 @@ class _Phase(NamedTuple):
 
     results: slice
     taps: slice
-    start: int
-    stop: int
+    windows: Axis
 
 
 class _Axis(NamedTuple):
@@ -53,7 +52,9 @@ class _Axis(NamedTuple):
                 low, high = (reaches[k] // self.stride for k in (taps[-1], taps[0]))
                 stop = high + ceildiv(self.results - first, self.stride)
                 places = slice(first, None, self.stride), slice(taps[-1], None, -step)
-                found.append(_Phase(*places, low, stop))
+                spacing = step * self.dilation // self.stride
+                windows = Axis(self.length, len(taps), 1, spacing, -low, stop - self.length)
+                found.append(_Phase(*places, windows))
         return found
 
 
@@ -87,18 +88,9 @@ def transposed_convolution(
     shape = checked_shape((*x.shape[:-3], outputs, *[axis.results for axis in axes]))
 
     phases = [axis.phases() for axis in axes]
-    widths = [
-        (max([0, *[-p.start for p in own]]), max([0, *[p.stop - axis.length for p in own]]))
-        for axis, own in zip(axes, phases, strict=True)
-    ]
-    if any(map(any, widths)):
-        x = joining.pad(
-            [(0, 0)] * (len(x.shape) - 2) + widths, "constant", bytes(x.dtype.itemsize), x
-        )
     filters = indexing.reshape((groups, channels // groups, *weight.shape[1:]), True, weight)
     filters = views.moved(filters, 1, 2)
     filters = indexing.reshape((outputs, channels // groups, *weight.shape[2:]), True, filters)
-    spacing = tuple([axis.dilation // math.gcd(axis.stride, axis.dilation) for axis in axes])
     has_gaps = any(len(own) < min(a.stride, a.results) for a, own in zip(axes, phases, strict=True))
 
     def planner(plan: Planner, result: Operand, x: Operand, taps: Operand, *bias: Operand) -> None:
@@ -108,11 +100,9 @@ def transposed_convolution(
             level = leaf(target, bias[0].index((..., None, None))) if bias else level
             evaluate_into(plan, cast(level, result.dtype), result)
         for pair in itertools.product(*phases):
-            window = [
-                slice(p.start + n, p.stop + n) for p, (n, _) in zip(pair, widths, strict=True)
-            ]
-            operands = x.index((..., *window)), taps.index((..., *[p.taps for p in pair])), *bias
-            node = convolution(_NAME, 1, 0, spacing, groups, *[leaf(target, o) for o in operands])
+            operands = x, taps.index((..., *[p.taps for p in pair])), *bias
+            windows = [p.windows for p in pair]
+            node = convolved(_NAME, windows, groups, *[leaf(target, o) for o in operands])
             evaluate_into(plan, node, result.index((..., *[p.results for p in pair])))
 
     return graph.call(planner, x, filters, *bias, shape=shape, dtype=promote(*dtypes))

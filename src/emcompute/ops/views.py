@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from ..codegen.formula import Kind
+from ..codegen.formula import PRODUCERS, Kind
 from ..memory.geometry import Shape
 from ..memory.layout import DType, dense_layout
 from ..plans.planner import Operand
@@ -93,7 +93,7 @@ def unit_reshaped(operand: Operand, shape: Shape) -> Operand:
 
 def elementwise_body(root: Node, most: int) -> list[Node]:
     """The element-wise steps that end in a node, in order, if there are few and none follows a
-    reduction or a product, whose epilogue it could be."""
+    kernel whose epilogue it could be."""
     body: dict[Node, None] = {}
 
     def visit(node: Node, depth: int) -> bool:
@@ -101,7 +101,7 @@ def elementwise_body(root: Node, most: int) -> list[Node]:
             if depth >= most or not all(visit(each, depth + 1) for each in node.operands):
                 return False
             body[node] = None
-        return node.kind not in (Kind.REDUCE, Kind.PRODUCT) and len(body) <= most
+        return node.kind not in PRODUCERS and len(body) <= most
 
     return list(body) if visit(root, 0) else []
 
