@@ -3,12 +3,12 @@ import pytest
 from nn import reference
 from nn.reference import assert_near, normal
 from ops.samples import scattered
-from ops.test_matmul import TILES
 
 import emcompute as emc
 from emcompute import nn
 from emcompute.ops import access, convolution, matmul_tiles
 
+TILES = [*(c.tile for c in matmul_tiles.FOR_WINDOWS), matmul_tiles.SMALL, matmul_tiles.SMALLEST]
 SMALL_BINDINGS = {"max_storage_buffer_binding_size": 2048}
 
 

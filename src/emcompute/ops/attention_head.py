@@ -19,7 +19,7 @@ from ..codegen.builder import KernelBuilder, coordinates
 from ..codegen.formula import Lanes
 from ..codegen.reducers import pairwise
 from ..errors import BoundsError
-from ..ir import Builder, Register, Value, f32, u32, vec
+from ..ir import Builder, Value, f32, u32, vec
 from ..memory.layout import DType
 from ..plans.planner import Signature
 from ..wgsl import status
@@ -141,7 +141,7 @@ class Head:
 
     def _pack_at(self, loader: Loader, row: Value, pack: Value) -> Site:
         k, size = self._k, self._value_size if loader is self.value else self._key_size
-        rows = self.queries if loader is self.query else self._keys
+        rows = self.queries if loader is self.query else k.binary("max", self._limit, 1)
         first = [*self._batch, k.smaller(row, rows - 1), pack * PACK]
         return site_along(k, first, -1, size, PACK, self._exists)
 
@@ -196,10 +196,3 @@ def spread(k: KernelBuilder, x: Value) -> Value:
 def largest(k: KernelBuilder, values: Sequence[Value]) -> Value:
     """It may drop a NaN, but that score's weight is then NaN."""
     return pairwise(functools.partial(k.binary, "max"), values)
-
-
-def add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None:
-    result = total.value
-    for x, y in zip(a, b, strict=True):
-        result = k.fma(x, y, result)
-    total.value = result

@@ -11,7 +11,7 @@ from ..codegen.builder import KernelBuilder
 from ..codegen.cooperation import assign
 from ..codegen.formula import Lanes
 from ..codegen.reducers import pairwise
-from ..ir import Memory, Value, f32
+from ..ir import Memory, Register, Value, atomic, f32, u32
 from .access import Access
 from .attention_head import (
     LOWEST,
@@ -19,12 +19,14 @@ from .attention_head import (
     VECTOR,
     AttentionKernel,
     Head,
-    add_products,
     decay,
     largest,
     spread,
 )
 from .loaders import Loader
+
+#: By how much a score may exceed the top that its weight is relative to.
+_HEADROOM = 8.0
 
 
 class Tile(NamedTuple):
@@ -35,25 +37,28 @@ class Tile(NamedTuple):
     keys: int
     lanes: int
     thread_queries: int = PACK
-    #: Whether the next block is loaded into registers while this one is used.
-    prefetches: bool = False
+    #: Whether keys and values have workgroup memory of their own, which halves the barriers.
+    separates: bool = False
     #: How many steps of each product the code spells out.
-    unroll: int = 1
+    unroll: int = 4
 
     @property
     def threads(self) -> int:
         return self.queries // self.thread_queries * self.lanes
 
-    def shared_packs(self, packs: tuple[int, int]) -> tuple[int, int, int, int]:
-        """For the queries, a block of keys or values, the weights, and what lanes tell each other.
-        Rows are an odd number of packs apart, which spreads them over the banks."""
+    def shared_packs(self, packs: tuple[int, int]) -> dict[str, int]:
+        """Rows are an odd number of packs apart, which spreads them over the banks."""
         across = self.queries // PACK
-        return (
-            self.queries * (packs[0] | 1),
-            self.keys * (max(packs) | 1),
-            self.keys * (across | 1),
-            across * self.lanes,
-        )
+        blocks = {"keys": packs[0], "values": packs[1]} if self.separates else {"keys": max(packs)}
+        return {
+            "queries": self.queries * (packs[0] | 1),
+            **{name: self.keys * (count | 1) for name, count in blocks.items()},
+            "weights": self.keys * (across | 1),
+            "told": across * self.lanes,
+        }
+
+    def shared_bytes(self, packs: tuple[int, int]) -> int:
+        return 4 * PACK * (sum(self.shared_packs(packs).values()) + 1)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,13 @@ class TiledKernel(AttentionKernel):
 
     def build(self, k: KernelBuilder) -> None:
         _Tiled(k, self).build()
+
+
+def _add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None:
+    result = total.value
+    for x, y in zip(a, b, strict=True):
+        result = k.fma(x, y, result)
+    total.value = result
 
 
 class _Block:
@@ -101,11 +113,12 @@ class _Tiled:
     def __init__(self, k: KernelBuilder, kernel: TiledKernel) -> None:
         tile, packs = self._tile, self._packs = kernel.tile, kernel.operands.packs
         self._k, self._head = k, Head(k, kernel.operands, tile.queries)
-        names = ("queries", "block", "weights", "told")
-        self._queries, self._block, self._weights, self._told = (
-            k.shared(name, VECTOR, count)
-            for name, count in zip(names, tile.shared_packs(packs), strict=True)
-        )
+        shared = {name: k.shared(name, VECTOR, n) for name, n in tile.shared_packs(packs).items()}
+        self._queries, self._keys = shared["queries"], shared["keys"]
+        self._values = shared.get("values", self._keys)
+        self._weights, self._told = shared["weights"], shared["told"]
+        #: The end of the latest block in which some score outgrew its query's top.
+        self._outgrown = k.shared("outgrown", atomic(u32), 1)
         self._group, self._lane = k.local_id[0] / tile.lanes, k.local_id[0] % tile.lanes
         #: A thread's queries are as many apart as there are groups of lanes, and its keys and its
         #: packs of the result as many as there are lanes. Neighbours then read neighbours.
@@ -125,31 +138,30 @@ class _Tiled:
         queries = _Block(k, head, head.query, self._queries, tile.queries, self._packs[0])
         queries.fetch(head.top)
         queries.stash(head.top)
-        keys, values = (
-            _Block(k, head, loader, self._block, tile.keys, packs)
-            for loader, packs in zip((head.key, head.value), self._packs, strict=True)
-        )
-        if tile.prefetches:
-            keys.fetch(head.begin)
+        keys = _Block(k, head, head.key, self._keys, tile.keys, self._packs[0])
+        values = _Block(k, head, head.value, self._values, tile.keys, self._packs[1])
+        keys.fetch(head.begin)
+        keys.stash(head.begin)
+        k.barrier()
         with k.loop(head.begin, head.end, tile.keys) as start:
-            if not tile.prefetches:
-                keys.fetch(start)
-            keys.stash(start)
-            k.barrier()
-            if tile.prefetches:
-                values.fetch(start)
+            following = start + tile.keys
+            values.fetch(start)
+            if tile.separates:
+                keys.fetch(following)
             scores = self._scores(start)
-            if not tile.prefetches:
-                values.fetch(start)
-            told = self._tell([largest(k, each) for each in scores])
+            self._raise_tops([largest(k, each) for each in scores], following)
             values.stash(start)
-            if tile.prefetches:
-                keys.fetch(start + tile.keys)
-            self._weigh(scores, [largest(k, each) for each in told])
+            (keys.stash if tile.separates else keys.fetch)(following)
+            self._weigh(scores)
             k.barrier()
             self._add_values()
-            k.barrier()
-        told = self._tell([total.value for total in self._totals])
+            if not tile.separates:
+                k.barrier()
+                keys.stash(following)
+                k.barrier()
+        self._tell([total.value for total in self._totals])
+        k.barrier()
+        told = self._heard()
         totals = [x for each in told for x in pairwise(operator.add, each)]
         tops = [x for top in self._tops for x in top.value]
         for row, sums, top, total in zip(self._rows, self._sums, tops, totals, strict=True):
@@ -166,11 +178,11 @@ class _Tiled:
         k, head, step = self._k, self._head, self._packs[0] | 1
         products = [[k.register(f32, 0.0) for _ in self._columns] for _ in self._rows]
         for pack in self._steps(self._packs[0]):
-            keys = [self._block[column * step + pack] for column in self._columns]
+            keys = [self._keys[column * step + pack] for column in self._columns]
             for row, totals in zip(self._rows, products, strict=True):
                 query = self._queries[row * step + pack]
                 for key, total in zip(keys, totals, strict=True):
-                    add_products(k, total, query, key)
+                    _add_products(k, total, query, key)
         scores = [
             [
                 head.score(total.value, head.top + row, start + column)
@@ -183,33 +195,47 @@ class _Tiled:
             for at in range(0, len(scores), PACK)
         ]
 
-    def _tell(self, vectors: Lanes) -> list[Lanes]:
-        """For each four queries, the vectors of all their lanes."""
-        lanes = self._tile.lanes
+    def _tell(self, vectors: Lanes) -> None:
         for four, vector in zip(self._fours, vectors, strict=True):
-            self._told[four * lanes + self._lane] = vector
-        self._k.barrier()
+            self._told[four * self._tile.lanes + self._lane] = vector
+
+    def _heard(self) -> list[Lanes]:
+        """For each four queries, the vectors that all their lanes have told."""
+        lanes = self._tile.lanes
         return [[self._told[four * lanes + n] for n in range(lanes)] for four in self._fours]
 
-    def _weigh(self, scores: list[Lanes], highest: Lanes) -> None:
+    def _raise_tops(self, highest: Lanes, end: Value) -> None:
+        """Any top that is near the largest score will do, so most blocks leave them alone."""
+        k = self._k
+        self._tell(highest)
+        pairs = zip(highest, self._tops, strict=True)
+        are_over = [each for own, top in pairs for each in own > top.value + _HEADROOM]
+        with k.when(pairwise(operator.or_, are_over)):
+            self._outgrown[0] = end
+        k.barrier()
+        with k.when(self._outgrown[0] == end):
+            for n, (top, told) in enumerate(zip(self._tops, self._heard(), strict=True)):
+                new = largest(k, [top.value, *told])
+                factors = decay(k, top.value, new)
+                top.value = new
+                self._totals[n].value *= factors
+                for factor, sums in zip(factors, self._sums[n * PACK :], strict=False):
+                    for register in sums:
+                        register.value *= spread(k, factor)
+
+    def _weigh(self, scores: list[Lanes]) -> None:
         k, step = self._k, self._tile.queries // PACK | 1
         for n, (top, total) in enumerate(zip(self._tops, self._totals, strict=True)):
-            new = k.binary("max", top.value, highest[n])
-            factors = decay(k, top.value, new)
-            weights = [decay(k, each, new) for each in scores[n]]
-            top.value = new
-            total.value = k.fma(total.value, factors, pairwise(operator.add, weights))
+            weights = [decay(k, each, top.value) for each in scores[n]]
+            total.value += pairwise(operator.add, weights)
             for column, weight in zip(self._columns, weights, strict=True):
                 self._weights[column * step + self._fours[n]] = weight
-            for factor, sums in zip(factors, self._sums[n * PACK :], strict=False):
-                for register in sums:
-                    register.value *= spread(k, factor)
 
     def _add_values(self) -> None:
         k, packs, step = self._k, self._packs[1], self._tile.queries // PACK | 1
         places = [k.smaller(pack, packs - 1) for pack in self._outputs]
         for key in self._steps(self._tile.keys):
-            values = [self._block[key * (packs | 1) + place] for place in places]
+            values = [self._values[key * (packs | 1) + place] for place in places]
             weights = [x for four in self._fours for x in self._weights[key * step + four]]
             for weight, sums in zip(weights, self._sums, strict=True):
                 for value, register in zip(values, sums, strict=True):

@@ -54,8 +54,7 @@ def _tile(target: Target, packs: tuple[int, int]) -> Tile | None:
     fitting = (
         tile
         for tile in _TILES
-        if tile.threads <= target.most_threads
-        and 4 * PACK * sum(tile.shared_packs(packs)) <= target.shared_bytes
+        if tile.threads <= target.most_threads and tile.shared_bytes(packs) <= target.shared_bytes
     )
     return next(fitting, None)
 
@@ -126,7 +125,8 @@ class Job(NamedTuple):
         target, result, packs = plan.target, given.pop("out"), self._packs
         (*batch, rows, width), (keys, size) = result.shape, given["key"].shape[-2:]
         tile = _tile(target, packs) if rows >= _LEAST_TILED else None
-        block = tile.keys if tile else target.workgroup_width(OneQueryKernel.BYTES)
+        threads = target.workgroup_width(OneQueryKernel.BYTES)
+        block = tile.keys if tile else OneQueryKernel.block(threads, packs)
         down = ceildiv(rows, tile.queries if tile else 1)
         groups = math.prod(batch) * down
         chunk = _chunk(target, groups, keys, block, packs)
@@ -169,7 +169,7 @@ class Job(NamedTuple):
         signature: Signature = (
             TiledKernel(operands, tile, access.ALWAYS_CHECKED)
             if tile
-            else OneQueryKernel(operands, block, access.ALWAYS_CHECKED)
+            else OneQueryKernel(operands, threads, access.ALWAYS_CHECKED)
         )
         scores, work = math.prod(batch) * rows * keys, 2 * (size + width)
         plan.launch(signature, groups * parts, arguments.buffers, arguments.uniforms, scores, work)

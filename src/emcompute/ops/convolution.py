@@ -32,7 +32,7 @@ from .stencil import Job, fits_stencil, loader_of, plan_stencil
 from .windows import Expression, Space, Window
 
 #: A group with at most so many outputs, or so many terms in each sum, takes the direct kernel.
-FEW_OUTPUTS, FEW_TERMS = 8, 9
+FEW_OUTPUTS, FEW_TERMS = 4, 9
 
 
 def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node) -> None:

@@ -27,7 +27,7 @@ BUSY_THREADS, _BUSY = 1 << 17, 2048
 _LEAST_LANES = 8
 #: Across rows, a job of up to so many rounds lets as few as so many neighbouring threads read
 #: neighbouring packs, if that saves it a second launch.
-MOST_NARROWED, LEAST_NEIGHBOURS = 1 << 21, 2
+_MOST_NARROWED, _LEAST_NEIGHBOURS = 1 << 21, 2
 
 
 def plan_fold(
@@ -214,8 +214,9 @@ def _geometry(rows: int, rounds: int, width: int, across: bool) -> tuple[int, in
     wanted = max(ceildiv(rounds, most), ceildiv(BUSY_THREADS, rows), 1 if across else _LEAST_LANES)
     # Across, up to 32 neighbouring threads take neighbouring rows.
     room = width // min(32, width, power_of_two(rows)) if across else width
-    if across and rows * rounds <= MOST_NARROWED and rounds <= most * width // LEAST_NEIGHBOURS:
-        room = max(room, width // LEAST_NEIGHBOURS)
+    narrowest = width // _LEAST_NEIGHBOURS
+    if across and rows * rounds <= _MOST_NARROWED and rounds <= most * narrowest:
+        room = max(room, narrowest)
     lanes = min(room, power_of_two(min(wanted, rounds)))
     needed = ceildiv(rounds, lanes)
     if needed <= most:

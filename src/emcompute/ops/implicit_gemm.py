@@ -21,6 +21,7 @@ from .copying import copy_windows
 from .loaders import Loader
 from .matmul import Product
 from .matmul_operands import PACK, Part, Side, Staging
+from .matmul_tiles import FOR_WINDOWS
 from .sliding import CHANNEL, IMAGE, ROW, TAP_ROW, Axis, bind_image, moved
 from .windows import Space, Window
 
@@ -36,7 +37,7 @@ class ImplicitProduct(Product):
 
     axes: Sequence[Axis]
 
-    ranks = (3, 3)
+    ranks, candidates = (3, 3), FOR_WINDOWS
 
     def _at(self, origin: Shape) -> Self:
         return replace(self, axes=moved(self.axes, origin))

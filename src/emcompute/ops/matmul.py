@@ -76,6 +76,7 @@ class Product:
 
     #: How many axes of a space make up n, and how many K.
     ranks: ClassVar[tuple[int, int]] = (1, 1)
+    candidates: ClassVar[list[matmul_tiles.Candidate]] = matmul_tiles.CANDIDATES
 
     def run(self, space: Space) -> None:
         shape, target, kept = space.shape, self.plan.target, len(space.shape) - self.ranks[1]
@@ -179,7 +180,9 @@ class Product:
         *batch, m = kept[: -self.ranks[0]]
         n, k_length = math.prod(kept[len(batch) + 1 :]), math.prod(space.shape[len(kept) :])
         shape, batches = (*batch, m, n, k_length), math.prod(batch)
-        tile, parts = matmul_tiles.choose(plan.target, batches, m, n, k_length, wide.itemsize)
+        tile, parts = matmul_tiles.choose(
+            plan.target, self.candidates, batches, m, n, k_length, wide.itemsize
+        )
         room = plan.target.reach // (batches * m * n * wide.itemsize)
         chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
         parts = ceildiv(k_length, chunk)

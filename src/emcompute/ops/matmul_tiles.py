@@ -1,5 +1,6 @@
 """Chooses a matmul's tile, and into how many parts K is split."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import LimitError
@@ -24,6 +25,15 @@ CANDIDATES = [
     Candidate(Tile(64, 64, 16, 8, 4), 0.81, 0.56, 3),
     Candidate(Tile(32, 64, 32, 4, 4, stages=2), 0.55, 0.85, 2),
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
+]
+#: The same for a convolution, whose columns take longer to load than its rows. From an H100.
+FOR_WINDOWS = [
+    Candidate(Tile(128, 64, 16, 8, 8), 0.82, 0.7, 3),
+    Candidate(Tile(64, 128, 16, 8, 8), 0.76, 0.7, 3),
+    Candidate(Tile(64, 64, 16, 8, 4), 0.67, 0.56, 3),
+    Candidate(Tile(32, 128, 16, 8, 4), 0.54, 0.56, 3),
+    Candidate(Tile(32, 32, 16, 4, 4), 0.41, 0.45, 6),
+    Candidate(Tile(16, 128, 8, 4, 8), 0.38, 0.45, 6),
 ]
 #: Short code, which a software driver compiles quickly, and which fits any device.
 SMALL = Tile(32, 32, 8, 4, 4)
@@ -53,10 +63,16 @@ def _fits(target: Target, tile: Tile, itemsize: int) -> bool:
 
 
 def choose(
-    target: Target, batches: int, m: int, n: int, k_length: int, itemsize: int
+    target: Target,
+    candidates: Sequence[Candidate],
+    batches: int,
+    m: int,
+    n: int,
+    k_length: int,
+    itemsize: int,
 ) -> tuple[Tile, int]:
     """The tile and the count of parts with the least estimated time."""
-    usable = [candidate for candidate in CANDIDATES if _fits(target, candidate.tile, itemsize)]
+    usable = [candidate for candidate in candidates if _fits(target, candidate.tile, itemsize)]
     cores = _CORES.get(target.device_type)
     if cores is None or not usable:
         tile = next((tile for tile in (SMALL, SMALLEST) if _fits(target, tile, itemsize)), None)

@@ -1,69 +1,80 @@
 """The kernel of attention that gives each query a workgroup, for decoding."""
 
+import operator
 from dataclasses import dataclass
 
 from ..codegen.builder import KernelBuilder
+from ..codegen.reducers import pairwise
 from ..ir import f32
 from ..memory.geometry import power_of_two
-from .attention_head import (
-    LOWEST,
-    VECTOR,
-    AttentionKernel,
-    Head,
-    add_products,
-    decay,
-    largest,
-    spread,
-)
+from .attention_head import LOWEST, VECTOR, AttentionKernel, Head, decay, largest, spread
 from .rows import RADIX
+
+#: The most keys of a block that a thread has a pack of.
+_MOST_TURNS = 16
 
 
 @dataclass(frozen=True)
 class OneQueryKernel(AttentionKernel):
-    """Each thread scores one key of a block, and then adds up one pack of some of its values."""
+    """Neighbouring threads take the packs of one key and of its value, for several keys in turn.
+    All of a block's loads are under way together, as waiting for them is most of the time."""
 
     width: int
     checked: bool
 
     #: Of workgroup memory, for each thread.
-    BYTES = 48
+    BYTES = 4 * _MOST_TURNS + 40
+
+    @staticmethod
+    def block(width: int, packs: tuple[int, int]) -> int:
+        """How many keys it takes at once."""
+        lanes = power_of_two(max(packs))
+        return width // lanes * min(lanes, _MOST_TURNS)
 
     def build(self, k: KernelBuilder) -> None:
-        head, thread = Head(k, self.operands, 1), k.local_id[0]
-        key_packs, packs = self.operands.packs
-        query, gathered = k.shared("asked", VECTOR, key_packs), k.shared("all", VECTOR, k.width)
-        scores, tops, weights = (k.shared(n, f32, k.width) for n in ("scores", "tops", "weights"))
-        lanes, few = power_of_two(packs), min(RADIX, k.width)
-        group, lane, groups = thread / lanes, thread % lanes, k.width // lanes
+        head, thread, packs = Head(k, self.operands, 1), k.local_id[0], self.operands.packs
+        lanes, block = power_of_two(max(packs)), self.block(k.width, packs)
+        group, lane, groups, few = (
+            thread / lanes,
+            thread % lanes,
+            k.width // lanes,
+            min(RADIX, block),
+        )
+        products, gathered = (
+            k.shared("products", f32, block * (lanes | 1)),
+            k.shared("all", VECTOR, k.width),
+        )
+        scores, tops, totals = (k.shared(n, f32, k.width) for n in ("scores", "tops", "totals"))
         top, total, sums = k.register(f32, LOWEST), k.register(f32), k.register(VECTOR)
-        with k.when(thread < key_packs):
-            query[thread] = head.load(head.query, head.top, thread)
-        k.barrier()
-        with k.loop(head.begin, head.end, k.width) as start:
-            product = k.register(f32, 0.0)
-            with k.loop(0, key_packs) as pack:
-                add_products(k, product, query[pack], head.load(head.key, start + thread, pack))
-            score = scores[thread] = head.score(product.value, head.top, start + thread)
+        key_pack, value_pack = (k.smaller(lane, count - 1) for count in packs)
+        query = head.load(head.query, head.top, key_pack)
+        own = [group + first for first in range(0, block, groups)]
+        with k.loop(head.begin, head.end, block) as start:
+            keys = [head.load(head.key, start + key, key_pack) for key in own]
+            values = [head.fetch(head.value, start + key, value_pack) for key in own]
+            for key, pack in zip(own, keys, strict=True):
+                products[key * (lanes | 1) + lane] = pairwise(operator.add, list(query * pack))
+            k.barrier()
+            with k.when(thread < block):
+                terms = [products[thread * (lanes | 1) + n] for n in range(packs[0])]
+                scores[thread] = head.score(pairwise(operator.add, terms), head.top, start + thread)
             k.barrier()
             with k.when(thread < few):
-                tops[thread] = largest(k, [scores[thread + n] for n in range(0, k.width, few)])
+                tops[thread] = largest(k, [scores[thread + n] for n in range(0, block, few)])
             k.barrier()
             new = largest(k, [top.value, *[tops[n] for n in range(few)]])
             factor = decay(k, top.value, new)
-            weights[thread] = decay(k, score, new)
             top.value, total.value = new, total.value * factor
             sums.value *= spread(k, factor)
-            k.barrier()
-            with k.loop(0, lanes) as turn:
-                key = turn * groups + group
-                weight = weights[key]
+            for key, fetched in zip(own, values, strict=True):
+                weight = decay(k, scores[key], new)
+                value = head.decode(head.value, start + key, value_pack, fetched)
                 total.value += weight
-                value = head.load(head.value, start + key, k.smaller(lane, packs - 1))
                 sums.value = k.fma(spread(k, weight), value, sums.value)
-        gathered[thread], scores[thread] = sums.value, total.value
+        gathered[thread], totals[thread] = sums.value, total.value
         k.barrier()
         with k.when(group == 0):
             with k.loop(1, groups) as other:
                 sums.value += gathered[other * lanes + lane]
-                total.value += scores[other * lanes + lane]
+                total.value += totals[other * lanes + lane]
             head.store(head.top, lane, sums.value, top.value, total.value)

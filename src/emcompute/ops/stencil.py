@@ -20,9 +20,9 @@ from .windows import Expression, Space, flatten
 #: The most terms of one result. Old llvmpipe ends a thread's loops after 65,535 iterations in all.
 _MOST_TERMS = 1 << 13
 #: The most terms that a thread's code spells out, and the most of them along one row of a window.
-MOST_UNROLLED, _MOST_IN_A_ROW = 256, 16
-#: A thread's results in one channel, and the most channels whose results share its loads.
-RESULTS, MOST_OUTPUTS = 8, 4
+_MOST_UNROLLED, _MOST_IN_A_ROW = 600, 16
+#: A thread's results, and the most channels and rows that they lie in.
+_RESULTS, _MOST_OUTPUTS, _MOST_ROWS = 16, 4, 7
 
 
 class Job(NamedTuple):
@@ -65,12 +65,12 @@ def _launch(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None
     loads = [port_for(window, kept, pack) for window in extras]
 
     # With a lead, the packs of different rows start in different columns, and share no loads.
-    outputs, (height, width) = min(shape[OUTPUT], 1 if has_lead else MOST_OUTPUTS), shape[TAP_ROW:]
+    outputs, (height, width) = min(shape[OUTPUT], 1 if has_lead else _MOST_OUTPUTS), shape[TAP_ROW:]
     across = max(n for n in range(1, _MOST_IN_A_ROW + 1) if not width % n)
     row_terms = outputs * pack * across
-    down = height if across == width and row_terms * height <= MOST_UNROLLED else 1
-    rows = 1 if has_lead else min(RESULTS // pack, 4, MOST_UNROLLED // (row_terms * down) or 1)
-    rows = min(rows, shape[ROW])
+    down = height if across == width and row_terms * height <= _MOST_UNROLLED else 1
+    rows = min(_RESULTS // (outputs * pack), _MOST_UNROLLED // (row_terms * down), _MOST_ROWS)
+    rows = 1 if has_lead else min(rows, shape[ROW])
     counts = [*kept]
     counts[OUTPUT], counts[ROW] = ceildiv(kept[OUTPUT], outputs), ceildiv(kept[ROW], rows)
     counts[COLUMN] = ceildiv(kept[COLUMN] + (pack - 1) * has_lead, pack)

@@ -14,10 +14,11 @@ from .capture import Loans, Scope, closes_scope, current, recorder
 from .device import engine_of
 from .engine import Engine, Ticket
 from .event import Event
+from .queue import BATCH_COMMANDS
 
-#: A replay is queued in parts of about so many commands, so that the GPU starts on the first
-#: while the host encodes the rest.
-_PART_COMMANDS = 8
+#: A replay is queued in parts, so that the GPU starts on the first while the host encodes the rest.
+#: The first has about so many commands, and they double from there, as batches do.
+_FIRST_COMMANDS = 8
 
 
 class _Part:
@@ -26,8 +27,9 @@ class _Part:
     def __init__(self) -> None:
         self.commands: list[Command] = []
         self.loans: list[Allocation | ImageLoan] = []
-        self.read: list[int] = []
-        self.written: list[int] = []
+        #: Positions among the loans, one for each buffer.
+        self.read: dict[Resource, int] = {}
+        self.written: dict[Resource, int] = {}
         self.is_watched = False
 
 
@@ -55,14 +57,16 @@ class _Tape:
         written: Iterable[int],
     ) -> None:
         self._check(engine)
-        if not self.parts or len(self.parts[-1].commands) >= _PART_COMMANDS:
+        full = min(_FIRST_COMMANDS << len(self.parts) >> 1, BATCH_COMMANDS)
+        if not self.parts or len(self.parts[-1].commands) >= full:
             self.parts.append(_Part())
         part, first = self.parts[-1], len(self.parts[-1].loans)
-        made = {part.loans[position].buffer for position in part.written}
         # Holding an array that was made here would keep its memory from being lent on.
         part.loans += [self._own.get(loan.buffer, loan) for loan in loans]
-        part.read += [first + at for at in read if loans[at].buffer not in made]
-        part.written += [first + position for position in written]
+        part.read |= {
+            loans[n].buffer: first + n for n in read if loans[n].buffer not in part.written
+        }
+        part.written |= {loans[n].buffer: first + n for n in written}
         part.is_watched |= any(c[0] == DISPATCH and c[4].monitor for c in commands)
         part.commands += commands
 
@@ -129,9 +133,8 @@ class Recording:
 
         def enqueue_parts() -> None:
             for part in parts:
-                ticket = engine.enqueue(
-                    part.commands, part.loans, part.read, part.written, part.is_watched
-                )
+                read, written = part.read.values(), part.written.values()
+                ticket = engine.enqueue(part.commands, part.loans, read, written, part.is_watched)
                 if part.is_watched:
                     tickets.append(ticket)
 
