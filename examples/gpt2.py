@@ -30,6 +30,11 @@ def load_weights(model):
 
 
 @emc.fuse
+def norm_linear(x, scale, shift, weight, bias, activation=None):
+    return nn.linear(nn.layer_norm(x, len(scale), scale, shift), weight, bias, activation)
+
+
+@emc.fuse
 def add_linear(residual, x, weight, bias):
     return residual + nn.linear(x, weight, bias)
 
@@ -57,11 +62,8 @@ class Decoder:
             self.logits = self.predict()
             self.choose()
 
-    def parameters(self, name):
-        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-
-    def norm(self, x, name):
-        return nn.layer_norm(x, self.width, *self.parameters(name))
+    def parameters(self, *names):
+        return [self.weights[f"{name}.{part}"] for name in names for part in ("weight", "bias")]
 
     def predict(self):
         position, length = self.cursor[:1], self.cursor[1:]
@@ -69,16 +71,15 @@ class Decoder:
         x += nn.embedding(position, self.weights["wpe.weight"])
         for layer, cache in enumerate(self.caches):
             name = f"h.{layer}"
-            qkv = nn.linear(self.norm(x, f"{name}.ln_1"), *self.parameters(f"{name}.attn.c_attn"))
+            qkv = norm_linear(x, *self.parameters(f"{name}.ln_1", f"{name}.attn.c_attn"))
             cache[position] = qkv[:, self.width :]
             query = qkv[:, : self.width].reshape(-1, 1, HEAD_SIZE)
             keys, values = cache.reshape(self.room, 2, -1, HEAD_SIZE).transpose(1, 2, 0, 3)
             y = nn.scaled_dot_product_attention(query, keys, values, key_length=length)
             x = add_linear(x, y.reshape(1, -1), *self.parameters(f"{name}.attn.c_proj"))
-            y = self.norm(x, f"{name}.ln_2")
-            y = nn.linear(y, *self.parameters(f"{name}.mlp.c_fc"), "gelu_tanh")
+            y = norm_linear(x, *self.parameters(f"{name}.ln_2", f"{name}.mlp.c_fc"), "gelu_tanh")
             x = add_linear(x, y, *self.parameters(f"{name}.mlp.c_proj"))
-        return nn.linear(self.norm(x, "ln_f"), self.weights["wte.weight"])[0]
+        return norm_linear(x, *self.parameters("ln_f"), self.weights["wte.weight"], None)[0]
 
     def choose(self):
         logits, candidates = emc.topk(self.logits, self.top)

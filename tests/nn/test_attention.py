@@ -6,7 +6,7 @@ from ops.samples import scattered
 
 import emcompute as emc
 from emcompute.nn import scaled_dot_product_attention as attention
-from emcompute.ops import access
+from emcompute.ops import access, attention_launches
 
 #: With few queries each has a workgroup, and with more they come in tiles.
 QUERIES = pytest.mark.parametrize("queries", [2, 70])
@@ -165,3 +165,16 @@ def test_empty_arrays(vulkan):
 def test_bad_input(vulkan, use, message):
     with pytest.raises(emc.ArgumentError, match=f"scaled_dot_product_attention: .*{message}"):
         use(emc.ones((2, 6, 5, 4), device=vulkan))
+
+
+@QUERIES
+@pytest.mark.parametrize("slope", [-3, 0.2, 3])
+def test_scores_that_drift_from_block_to_block(device, queries, slope):
+    drift = np.arange(200, dtype=np.float32) * slope
+    check(device, operands((2,), queries, 200, 8), drift, tolerance=2e-4)
+
+
+@pytest.mark.parametrize("tile", attention_launches._TILES, ids=str)
+def test_every_tile(vulkan, monkeypatch, tile):
+    monkeypatch.setattr(attention_launches, "_TILES", [tile])
+    check(vulkan, operands((2,), 75, 90, 20, 36), is_causal=True)

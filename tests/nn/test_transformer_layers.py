@@ -196,3 +196,27 @@ def test_pytorchs_name_for_the_first_argument(vulkan):
 def test_bad_input(vulkan, use, message):
     with pytest.raises(emc.ArgumentError, match=message):
         use(emc.ones((2, 6, 4), device=vulkan))
+
+
+@pytest.mark.parametrize("norm", [nn.layer_norm, nn.rms_norm])
+@pytest.mark.parametrize("batch", [(), (1, 1)])
+def test_a_norm_of_one_row_joins_the_linear_layer_after_it(device, norm, batch):
+    x, scale, weight, bias = normal(0, *batch, 90), normal(1, 90), normal(2, 37, 90), normal(3, 37)
+    x += 100 * (norm is nn.layer_norm)
+    fused = emc.fuse(lambda x, s, w, b: nn.linear(norm(x * 2, 90, s, eps=1e-5), w, b, "relu"))
+    arrays = [emc.asarray(each, device=device) for each in (x, scale, weight, bias)]
+    exact = reference.standardized if norm is nn.layer_norm else reference.rms_norm
+    expected = np.maximum((exact(x * 2, 1, 1e-5) * scale) @ weight.T + bias, 0)
+    with emc.profile() as profile:
+        assert_near(fused(*arrays), expected, 1e-4)
+    assert len(profile.launches) == 1
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(768, 3072), (3072, 768), (4096, 50), (999, 333)])
+def test_dense_of_one_row_is_one_launch(vulkan, inputs, outputs):
+    x, weight, bias = normal(0, 1, inputs), normal(1, inputs, outputs) / 30, normal(2, outputs)
+    arrays = [emc.asarray(each, device=vulkan) for each in (x, weight, bias)]
+    sums = np.float64(x) @ weight + bias
+    with emc.profile() as profile:
+        assert_near(nn.dense(*arrays, "silu"), sums / (1 + np.exp(-sums)))
+    assert len(profile.launches) == 1

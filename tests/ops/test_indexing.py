@@ -288,3 +288,14 @@ def test_other_bad_input(vulkan):
     ]:
         with pytest.raises(emc.ArgumentError, match=message):
             use()
+
+
+def test_assigning_a_few_values_of_another_dtype_is_one_launch(device):
+    cache, position = emc.zeros((5, 7), np.float16, device), emc.asarray([3], device=device)
+    values = np.linspace(0, 1, 14, dtype=np.float32).reshape(1, 14)
+    given, expected = emc.asarray(values, device=device)[:, 7:], np.zeros((5, 7), np.float16)
+    expected[3] = values[0, 7:]
+    with emc.profile() as profile:
+        cache[position] = given
+    assert len(profile.launches) == 1
+    assert_close(cache, expected)

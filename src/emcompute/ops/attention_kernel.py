@@ -40,7 +40,7 @@ class Tile(NamedTuple):
     #: Whether keys and values have workgroup memory of their own, which halves the barriers.
     separates: bool = False
     #: How many steps of each product the code spells out.
-    unroll: int = 4
+    unroll: int = 8
 
     @property
     def threads(self) -> int:

@@ -25,8 +25,16 @@ from .reductions import Axes
 from .schedule import evaluate_into
 from .windows import Space, Window
 
-#: The first that fits the device is taken.
-_TILES = (Tile(64, 32, 8), Tile(32, 32, 8), Tile(16, 16, 16), Tile(8, 8, 8), Tile(4, 8, 8))
+#: The first that fits the device is taken. The order is that of their speeds on an H100.
+_TILES = (
+    Tile(64, 32, 8, separates=True),
+    Tile(64, 16, 8),
+    Tile(32, 16, 16),
+    Tile(24, 16, 16),
+    Tile(16, 16, 16),
+    Tile(8, 8, 8),
+    Tile(4, 8, 8),
+)
 _LARGEST_HEAD = 256
 #: The operands that have no axis for the queries.
 _PER_HEAD = ("key", "value", "limit")

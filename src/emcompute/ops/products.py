@@ -15,6 +15,7 @@ from .indexing import copied, reshape
 from .joining import concat
 from .promotion import accumulator, check_numeric, promote
 from .reductions import Axes
+from .row_products import after_row_reductions
 from .views import reinterpreted, with_unit_axes
 
 #: A product with an inner size and a side of at most this would leave most of a tile empty.
@@ -47,6 +48,8 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
 
     rows = math.prod(left[:-1]) if len(right) == 2 else m
     is_tiny = max(k, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
+    if rows == 1 and len(right) == 2 and (joined := after_row_reductions(name, a, b, wide)):
+        return with_unit_axes(joined, shape), dtype
     # A fused reduction is fastest for these, and emulated types have no vectors for tiles.
     if 1 in (rows, n, k) or is_tiny or 0 in (*shape, k) or a.target.dialect.emulates(wide):
         x = cast(with_unit_axes(a, (*left, 1)), wide)

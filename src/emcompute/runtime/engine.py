@@ -151,15 +151,17 @@ class Engine:
         observed: list[Command] = []
         steps: list[Any] = [partial(queue.pending.extend, observed)]
         prints = False
+        timer = current.timer
         for command in commands:
-            program = command[4] if command[0] == DISPATCH else None
-            timer = current.timer if program is not None else None
+            if command[0] != DISPATCH or (timer is None and command[4].monitor is None):
+                observed.append(command)
+                continue
             if timer is not None:  # It gets a pass of its own.
                 stamp, confirm = timer.stamp(self, command[4].name)
                 steps.append(confirm)
                 observed.append((STAMP, *stamp))
             observed.append(command)
-            if program is not None and (monitor := program.monitor) is not None:
+            if (monitor := command[4].monitor) is not None:
                 watcher = partial(origin.receive, monitor, launcher, [])  # type: ignore[arg-type]
                 size = monitor.size
                 observed.append((WATCH_SLOT, watcher) if size is None else (WATCH, size, watcher))
