@@ -27,7 +27,9 @@ def check(device, values, *args, tolerance=1e-5, **options):
 def test_any_head_size(device, queries, size, value_size):
     values = operands((2, 3), queries, 300, size, value_size)
     check(device, values)
-    check(device, [4 * values[0], values[1][..., :33, :], values[2][..., :33, :]], scale=-0.125)
+    # With a fixed scale the scores, and so their rounding errors, grow as the root of the size.
+    sharper = [4 * values[0], values[1][..., :33, :], values[2][..., :33, :]]
+    check(device, sharper, scale=-0.125, tolerance=1e-5 * max(size / 64, 1) ** 0.5)
 
 
 @QUERIES

@@ -20,5 +20,8 @@ class Dialect(NamedTuple):
 
     def emulates(self, dtype: "DType") -> bool:
         if dtype.kind in "fc":
-            return dtype.char in "dD" and not self.has_float64
+            return self.emulates_floats(dtype)
         return dtype.itemsize == 8 and not self.has_int64
+
+    def emulates_floats(self, dtype: "DType") -> bool:
+        return dtype.char in "dD" and not self.has_float64

@@ -7,11 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 from ..ir import Type, Value
 from ..memory.layout import DType
 from .builder import ZERO, KernelBuilder
+from .dialect import Dialect
 from .operations import Code, Operation
 from .reducers import Reducer
 
 #: A value for each of the elements that a thread works on at once.
 Lanes: TypeAlias = Sequence[Value]
+
+#: An emulated float operation is hundreds of instructions, and NVIDIA's OpenGL allows a kernel
+#: 65,536. A formula with more than so many, over all its lanes, has each step once in a loop.
+_MOST_EMULATED = 16
 
 
 class Kind(enum.Enum):
@@ -78,6 +83,9 @@ class Formula(NamedTuple):
         """Roughly how much code one element takes."""
         return len(self.steps) + 16 * sum([each.is_expensive for each in self.operations])
 
+    def emulated_steps(self, dialect: Dialect) -> int:
+        return sum([bool(s.operands) and dialect.emulates_floats(s.dtype) for s in self.steps])
+
     def has(self, kind: Kind) -> bool:
         return any(step.kind is kind for step in self.steps)
 
@@ -109,6 +117,7 @@ class Evaluator:
     def __init__(self, k: KernelBuilder, formula: Formula, prefix: str = "scalar") -> None:
         self._k, self._formula, self._prefix = k, formula, prefix
         self._used = {operand for step in formula.steps for operand in step.operands}
+        self._emulated = formula.emulated_steps(k.dialect)
         #: What the last evaluation leaves for the kernel to report.
         self.checks: list[Check] = []
 
@@ -162,7 +171,9 @@ class Evaluator:
             is_complex = operands[0][0].type.kind == "c"
             special = operation.for_halves if dtype.itemsize == 2 else None
             code = (operation.for_complex if is_complex else special) or operation.code
-            if operation.is_expensive and (is_complex or k._lacks(codec.type)):
+            is_emulated = k.dialect.emulates_floats(dtype)
+            is_long = operation.is_expensive and (is_complex or k._lacks(codec.type))
+            if is_long or (is_emulated and self._emulated * len(operands[0]) > _MOST_EMULATED):
                 return self._in_a_loop(code, operands, codec.type)
         known: dict[tuple[int, ...], Value] = {}
         lanes = []

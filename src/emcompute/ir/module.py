@@ -57,7 +57,8 @@ class Module:
 
     def fresh_name(self, prefix: str) -> str:
         self._counter += 1
-        return f"{prefix}{self._counter}"
+        name = f"{prefix}{self._counter}"
+        return self.fresh_name(prefix) if re.fullmatch(r"i(8|16|32|64)", name) else name  # A type.
 
     def local(self, name: str, kind: Type) -> Value:
         """A name that is valid in the open block."""

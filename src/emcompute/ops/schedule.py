@@ -25,6 +25,9 @@ from .windows import Expression, Window, flatten
 
 #: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
 _MOST_STEPS, _MOST_SCALARS = 768, 256
+#: How many of those an emulated float's step counts for, and the longest row of them that a
+#: workgroup holds, since each of its sums is spelled out.
+_EMULATED_STEPS, _LONGEST_EMULATED_ROW = 8, 2048
 #: A product works out its operands' steps again for each tile, so it takes only a few.
 _MOST_LOADER_STEPS = 4
 #: Results of under a word are stored with atomics. For so many, of so few elements each, a second
@@ -167,7 +170,11 @@ class _Scheduler:
                 if node in self._stored:
                     needs[node] = as_array(node)
                     continue
-                own = _Needs(1 << position, (node.kind in _SCALARS) << position)
+                is_emulated = self._plan.target.dialect.emulates_floats(node.dtype)
+                steps = (1 << (_EMULATED_STEPS if is_emulated else 1)) - 1
+                own = _Needs(
+                    steps << position * _EMULATED_STEPS, (node.kind in _SCALARS) << position
+                )
                 own |= as_array(node) if node.kind is Kind.GATHER else own
                 needs[node] = self._joined(node, own, needs, as_array)
             if len(self._stored) == count:
@@ -362,10 +369,12 @@ def _joins(node: Node, producers: frozenset[Node]) -> bool:
     one = next(iter(producers))
     shape, kept = one.detail.shape, _kept(one)
     states = sum([operand.dtype.itemsize for each in producers for operand in each.operands])
+    is_emulated = any(one.target.dialect.emulates_floats(each.dtype) for each in producers)
     if (
         len(spaces) > 1
         or states > MOST_STATE_BYTES
         or not fits_rows(one.target, shape, one.detail.axes)
+        or (is_emulated and math.prod(shape) > one.size * _LONGEST_EMULATED_ROW)
     ):
         return False
     if node not in producers and node.size == one.size:

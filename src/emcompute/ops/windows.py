@@ -129,6 +129,7 @@ class Expression(NamedTuple):
     def check_iterations(self, target: Target, elements_per_thread: int) -> None:
         """Old llvmpipe cuts a thread's loops short after 65,535 iterations in all."""
         each = sum([operation.iterations for operation in self.formula.operations])
+        each += self.formula.emulated_steps(target.dialect)
         for step in self.formula.steps:  # Emulated series are loops too.
             if step.kind is Kind.APPLY and target.dialect.emulates(step.dtype):
                 each += _SERIES_ITERATIONS * step.detail.is_expensive

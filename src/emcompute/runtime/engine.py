@@ -234,7 +234,7 @@ class Engine:
             courier = self._courier if self.queue.pending else None
             readback = transfer.Readback(self.queue, wanted, courier) if is_small else None
             batch = self.queue.flush()
-        if readback is None:
+        if readback is None or not readback.gives_sign:
             self.queue.wait(batch)
         else:
             self.queue.wait_for_sign(batch, readback.has_arrived)

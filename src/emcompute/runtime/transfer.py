@@ -95,6 +95,10 @@ class Readback:
                 commands = [carrying(courier, queue.constants, buffer, offset & -4, size, stage)]
         queue.pending += commands
 
+    @property
+    def gives_sign(self) -> bool:
+        return self._awaited is not None
+
     def has_arrived(self) -> bool:
         """Whether the values are seen to be there, which is sooner than the driver says so. Values
         with the byte that they replace never are."""

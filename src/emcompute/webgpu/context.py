@@ -96,7 +96,7 @@ class Context:
         return device
 
     def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
-        text = text_of(message)
+        text = text_of(message).partition("-- internal assembly")[0]  # Megabytes, from NVIDIA.
         if "Parent device is lost" in text:  # Making a buffer says so only this way.
             self.lost = self.lost or one_line(text)
         self.errors.append((kind, text))
