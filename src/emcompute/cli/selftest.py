@@ -14,6 +14,7 @@ _SETTINGS = ("EMCOMPUTE_", "WGPU_", "VK_", "MESA_")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", help="vulkan, metal, dx12 or opengl")
+    parser.add_argument("--implementation", help="wgpu or dawn")
     parser.add_argument("--adapter", help="a part of its name, or its index")
     parser.add_argument(
         "--only", metavar="TEXT", default="", help="the checks with this in their name"
@@ -24,17 +25,18 @@ def run(options: argparse.Namespace) -> int:
     import numpy as np
 
     from ..runtime.device import Device
-    from ..webgpu.native import version
     from .known_answers import CHECKS, NotApplicable
 
     checks = {name: check for name, check in CHECKS.items() if options.only in name}
     if not checks:
         raise ArgumentError(f"no check is called {options.only!r}; they are: {', '.join(CHECKS)}")
     wanted = int(options.adapter) if (options.adapter or "").isdecimal() else options.adapter
-    device = Device(wanted, backend=options.backend)
+    device = Device(wanted, backend=options.backend, implementation=options.implementation)
     info = device.info
     model = f"{info.vendor_id:04x}:{info.device_id:04x}"
-    print(f"EMCompute {__version__}, wgpu-native {version()}, NumPy {np.__version__}")
+    print(
+        f"EMCompute {__version__}, {device._engine.adapter.library.title}, NumPy {np.__version__}"
+    )
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(f"{info.name} ({info.backend}, {info.device_type}, {model})")
     print("Driver:", f"{info.driver} {info.driver_info}".strip())

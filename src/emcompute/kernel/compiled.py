@@ -78,7 +78,8 @@ class Compiled:
             interface = Interface(draft.module, entry_point, constants)
         self.interface = interface
         refusals.check_limits(interface, engine.limits)
-        refusals.check_nested_alignment(interface)
+        if not engine.adapter.library.is_standard:
+            refusals.check_nested_alignment(interface)
         check_atomic_updates(interface)
         refusals.check_double_precision(interface)
         if engine.info.backend == "opengl":
@@ -127,14 +128,23 @@ class Compiled:
                 if draft.repair(str(error)):
                     continue
                 raise self._explain(shown, error, draft.source) from None
-            if not draft.avoid_abort():
+            if self.engine.adapter.library.is_standard or not draft.avoid_abort():
                 self._accepted[is_checked] = module
                 return
 
     def _explain(self, text: Text, error: NativeError, source: Source) -> EMComputeError:
-        from ..wgsl.diagnostics import explain
-
-        return explain(text, str(error), self.engine.info.name, source.endless_macros)
+        message, offset, lacking = self.engine.adapter.library.complaint(text.text, str(error))
+        if lacking is not None:
+            where = text.name if offset is None else text.where(offset)
+            return UnsupportedError(
+                f"{where}: this needs {lacking}, which {self.engine.info.name} lacks"
+            )
+        for macro in source.endless_macros:
+            if re.search(rf"(identifier: `|unresolved [a-z ]+ '){macro}[`']", message):
+                message += f"; macro '{macro}' expands to itself, and so without end"
+        if offset is None:
+            return CompileError(f"{text.name}: {message}")
+        return text.error(message, offset)
 
     def variant(self, launch: Launch, filters: bool = True) -> Variant:
         """The program for one kind of launch. Do not hold the queue's lock."""

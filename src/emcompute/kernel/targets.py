@@ -7,11 +7,12 @@ from ..wgsl.rewrites.lowering import Target
 def target_of(adapter: Adapter) -> Target:
     info = adapter.info
     is_llvmpipe, is_vulkan = "llvmpipe" in info.name, info.backend == "vulkan"
+    needs_help = not adapter.library.is_standard
     return Target(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
-        guards_buffers=is_vulkan and (adapter.is_nvidia or is_llvmpipe),
+        guards_buffers=needs_help and is_vulkan and (adapter.is_nvidia or is_llvmpipe),
         writes_glsl=info.backend == "opengl",
-        writes_spirv=is_vulkan,
+        writes_spirv=needs_help and is_vulkan,
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,

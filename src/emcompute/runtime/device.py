@@ -9,6 +9,7 @@ from ..errors import ArgumentError
 from ..memory.pool import MemoryUsage
 from ..memory.sizes import parse_size
 from ..webgpu.adapters import AdapterInfo
+from ..webgpu.library import MatrixShape
 from ..webgpu.threads import refuse_after_fork
 from . import selection
 from .engine import Engine
@@ -21,6 +22,7 @@ class Device:
     `adapter` is an AdapterInfo, an index into `adapters(backend)` or a part of a name; by default
     the best for `power` ("high" or "low"). `limits` is a dict of limits to lower, or "webgpu" for
     those that every device has. `memory_limit` is in bytes, or text such as "512MiB".
+    `implementation` is the WebGPU library: "wgpu" by default, or "dawn", which has tensor cores.
     """
 
     def __init__(
@@ -31,9 +33,10 @@ class Device:
         power: str = "high",
         limits: Mapping[str, int] | str | None = None,
         memory_limit: int | str | None = None,
+        implementation: str | None = None,
     ) -> None:
         budget = None if memory_limit is None else parse_size(memory_limit, "memory_limit")
-        chosen = selection.choose(adapter, selection.backends_named(backend), power)
+        chosen = selection.choose(adapter, selection.backends_named(backend), power, implementation)
         self._engine = Engine(chosen, lowered(chosen, limits), budget)
         self._engine.device = weakref.ref(self)
 
@@ -50,6 +53,11 @@ class Device:
     def limits(self) -> Mapping[str, int]:
         """WebGPU's limits, by their snake_case names."""
         return MappingProxyType(self._engine.limits)
+
+    @property
+    def matrix_shapes(self) -> tuple[MatrixShape, ...]:
+        """Its subgroup matrices' products: `.m`, `.n`, `.k`, `.component` and `.result`."""
+        return self._engine.adapter.matrix_shapes
 
     def memory(self) -> MemoryUsage:
         """Bytes of device memory: `.in_use`, `.cached` and `.peak`."""

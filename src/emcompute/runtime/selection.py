@@ -4,12 +4,13 @@ import functools
 import operator
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _platform
 from ..errors import ArgumentError, EMComputeError, NoDeviceError
 from ..memory.geometry import whole_number
 from ..webgpu.adapters import Adapter, AdapterInfo, allows_nonconformant, find
+from ..webgpu.library import IMPLEMENTATIONS, library_named
 from .registry import queue_for
 
 BACKENDS = ("vulkan", "metal", "dx12", "opengl")
@@ -22,13 +23,37 @@ _RANKS = {
 _warned = False
 
 
-def adapters(backend: str | None = None) -> list[AdapterInfo]:
-    """The adapters of one back end, or of all with OpenGL last. The order is stable."""
-    return listed(backends_named(backend))
+class _Scope(NamedTuple):
+    """Where adapters are looked for."""
+
+    backends: tuple[str, ...]
+    implementation: str
 
 
-def listed(backends: tuple[str, ...]) -> list[AdapterInfo]:
-    return [adapter.info for family in _families(backends) for adapter in family]
+def adapters(backend: str | None = None, *, implementation: str | None = None) -> list[AdapterInfo]:
+    """The adapters of one back end, or of all with OpenGL last. The order is stable.
+
+    `implementation` is "wgpu" or "dawn"; by default EMCOMPUTE_IMPLEMENTATION, or else "wgpu".
+    """
+    return listed(backends_named(backend), implementation)
+
+
+def listed(backends: tuple[str, ...], implementation: str | None = None) -> list[AdapterInfo]:
+    scope = _scope(backends, implementation)
+    return [adapter.info for family in _families(scope) for adapter in family]
+
+
+def _scope(backends: tuple[str, ...], implementation: object) -> _Scope:
+    """The caller's back end beats the variable, and only wgpu has OpenGL."""
+    origin = "implementation"
+    if implementation is None:
+        origin = "EMCOMPUTE_IMPLEMENTATION"
+        implementation = backends != ("opengl",) and os.environ.get(origin, "").strip()
+        implementation = implementation or "wgpu"
+    if not isinstance(implementation, str) or implementation.lower() not in IMPLEMENTATIONS:
+        known = " or ".join(IMPLEMENTATIONS)
+        raise ArgumentError(f"{origin} is {implementation!r}; use {known}")
+    return _Scope(backends, implementation.lower())
 
 
 def backends_named(backend: object, origin: str = "backend") -> tuple[str, ...]:
@@ -40,33 +65,47 @@ def backends_named(backend: object, origin: str = "backend") -> tuple[str, ...]:
     return (backend.lower(),)
 
 
-def _families(backends: tuple[str, ...]) -> Iterator[list[Adapter]]:
+def _families(scope: _Scope) -> Iterator[list[Adapter]]:
     """Adapters in two lots, so that OpenGL is loaded only if the search gets that far."""
+    backends, implementation = scope
     if backends != ("opengl",):
-        yield [adapter for adapter in find("primary") if adapter.info.backend in backends]
+        yield [
+            adapter
+            for adapter in find(implementation, "primary")
+            if adapter.info.backend in backends
+        ]
     if "opengl" in backends:
-        yield find("opengl")
+        yield find(implementation, "opengl")
 
 
-def choose(wanted: Any, backends: tuple[str, ...], power: str, warn: bool = True) -> Adapter:
+def choose(
+    wanted: Any,
+    backends: tuple[str, ...],
+    power: str,
+    implementation: str | None = None,
+    warn: bool = True,
+) -> Adapter:
     """The adapter for an AdapterInfo, an index or a part of a name; else the best that opens."""
     if not isinstance(power, str) or power not in _RANKS:
         raise ArgumentError(f"power is {power!r}; use 'high' or 'low'")
+    if isinstance(wanted, AdapterInfo) and implementation is None:
+        implementation = wanted.implementation
     if wanted is not None:
-        return _named(wanted, backends, power, "adapter")
+        return _named(wanted, _scope(backends, implementation), power, "adapter")
     allowed = backends
     if setting := os.environ.get("EMCOMPUTE_BACKEND", "").strip():
         (steered,) = backends_named(setting, "EMCOMPUTE_BACKEND")
         backends = (steered,) if steered in backends else backends
+    scope = _scope(backends, implementation)
     if setting := os.environ.get("EMCOMPUTE_ADAPTER", "").strip():
         try:
             choice = int(setting) if setting.isdecimal() else setting
-            return _named(choice, backends, power, "EMCOMPUTE_ADAPTER")
+            return _named(choice, scope, power, "EMCOMPUTE_ADAPTER")
         except NoDeviceError:
             if allowed == BACKENDS:  # Otherwise the caller's back end beats the variable.
                 raise
     failures = []
-    for adapter in _candidates(backends, power):
+    for adapter in _candidates(scope, power):
         try:
             queue_for(adapter)
         except EMComputeError as error:
@@ -75,13 +114,13 @@ def choose(wanted: Any, backends: tuple[str, ...], power: str, warn: bool = True
         if warn and adapter.info.device_type == "software":
             _warn_once(adapter, failures)
         return adapter
-    raise NoDeviceError("; ".join(failures)) if failures else _nothing_found(backends)
+    raise NoDeviceError("; ".join(failures)) if failures else _nothing_found(scope)
 
 
-def _candidates(backends: tuple[str, ...], power: str) -> Iterator[Adapter]:
+def _candidates(scope: _Scope, power: str) -> Iterator[Adapter]:
     """Best first. Any GPU comes before software, even one that has only OpenGL."""
     software: list[Adapter] = []
-    for family in _families(backends):
+    for family in _families(scope):
         ranked = sorted(family, key=functools.partial(_rank, power))
         software += [adapter for adapter in ranked if adapter.info.device_type == "software"]
         yield from (adapter for adapter in ranked if adapter not in software)
@@ -96,11 +135,15 @@ def _rank(power: str, adapter: Adapter) -> tuple[int, int]:
     return _RANKS[power].index(adapter.info.device_type), BACKENDS.index(adapter.info.backend)
 
 
-def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> Adapter:
+def _named(wanted: Any, scope: _Scope, power: str, origin: str) -> Adapter:
     if isinstance(wanted, AdapterInfo):
-        if wanted.backend not in backends:
-            raise ArgumentError(f"{wanted.name} is on {wanted.backend}, not {backends[0]}")
-        backends = (wanted.backend,)
+        if wanted.backend not in scope.backends:
+            raise ArgumentError(f"{wanted.name} is on {wanted.backend}, not {scope.backends[0]}")
+        if wanted.implementation != scope.implementation:
+            raise ArgumentError(
+                f"{wanted.name} was listed by {wanted.implementation}, not {scope.implementation}"
+            )
+        scope = scope._replace(backends=(wanted.backend,))
     elif not isinstance(wanted, str):
         if isinstance(wanted, bool) or whole_number(wanted) is None:
             raise ArgumentError(
@@ -108,7 +151,7 @@ def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> A
             )
         wanted = operator.index(wanted)
     seen: list[Adapter] = []
-    for family in _families(backends):
+    for family in _families(scope):
         seen += family
         if isinstance(wanted, int):
             matches = seen[wanted : wanted + 1] if wanted >= 0 else []
@@ -119,15 +162,16 @@ def _named(wanted: Any, backends: tuple[str, ...], power: str, origin: str) -> A
         if matches:
             return min(matches, key=functools.partial(_rank, power))
     if not seen:
-        raise _nothing_found(backends)
+        raise _nothing_found(scope)
     known = ", ".join(f"{i}: {a.info.name} ({a.info.backend})" for i, a in enumerate(seen))
     raise NoDeviceError(f"{origin} {wanted!r} matches none of the adapters, which are {known}")
 
 
-def _nothing_found(backends: tuple[str, ...]) -> NoDeviceError:
+def _nothing_found(scope: _Scope) -> NoDeviceError:
+    backends, own = scope.backends, library_named(scope.implementation).advice
     if "vulkan" in backends:
         advice = _platform.driver_advice()
-        if not allows_nonconformant():
+        if not (own or allows_nonconformant()):
             advice += (
                 ". A driver that is not conformant, as on WSL2, Mali or Haswell, is used only with "
                 "EMCOMPUTE_ALLOW_NONCONFORMANT=1"
@@ -135,7 +179,7 @@ def _nothing_found(backends: tuple[str, ...]) -> NoDeviceError:
     else:
         advice = "install a driver for it, or leave the back end to be chosen"
     which = "GPU" if backends == BACKENDS else " or ".join(backends)
-    return NoDeviceError(f"no {which} adapter was found; {advice}")
+    return NoDeviceError(f"no {which} adapter was found; {advice}{f'. {own}' if own else ''}")
 
 
 def _warn_once(adapter: Adapter, failures: list[str]) -> None:

@@ -3,15 +3,17 @@
 from functools import partial
 
 from .._interruptions import Step, uninterrupted
-from .context import Context, Resource, quiet_callback
-from .native import ffi, lib
+from .context import Context, Resource
+from .native import NULL, CData, ffi
 
-_BINDING_USAGE = lib.WGPUBufferUsage_Storage | lib.WGPUBufferUsage_Uniform
-_DEVICE_USAGE = _BINDING_USAGE | lib.WGPUBufferUsage_CopySrc | lib.WGPUBufferUsage_CopyDst
-INDIRECT_USAGE = _DEVICE_USAGE | lib.WGPUBufferUsage_Indirect
-_UPLOAD_USAGE = lib.WGPUBufferUsage_MapWrite | lib.WGPUBufferUsage_CopySrc
-_DOWNLOAD_USAGE = lib.WGPUBufferUsage_MapRead | lib.WGPUBufferUsage_CopyDst
-_MAPPED = [lib.WGPUMapAsyncStatus_Success]
+# webgpu.h fixes these for every implementation.
+_MAP_READ, _MAP_WRITE, _COPY_FROM, _COPY_TO, _UNIFORM, _STORAGE = 1, 2, 4, 8, 0x40, 0x80
+_INDIRECT, _QUERY_RESOLVE = 0x100, 0x200
+_MAPPED = [1]
+
+DEVICE_USAGE = _STORAGE | _UNIFORM | _COPY_FROM | _COPY_TO
+INDIRECT_USAGE = DEVICE_USAGE | _INDIRECT
+TIMESTAMP_USAGE = _QUERY_RESOLVE | _COPY_FROM | _STORAGE
 
 _buffer = ffi.buffer
 
@@ -21,8 +23,11 @@ class Buffer(Resource):
 
     __slots__ = ("size",)
 
-    def __init__(self, context: Context, size: int, usage: int = _DEVICE_USAGE) -> None:
-        descriptor = ffi.new("WGPUBufferDescriptor *", {"usage": usage, "size": size})
+    def __init__(
+        self, context: Context, size: int, usage: int = DEVICE_USAGE, chain: CData = NULL
+    ) -> None:
+        lib, fields = context.lib, {"nextInChain": chain, "usage": usage, "size": size}
+        descriptor = context.ffi.new("WGPUBufferDescriptor *", fields)
         handle = lib.wgpuDeviceCreateBuffer(context.device, descriptor)
         super().__init__(context, handle, lib.wgpuBufferRelease)
         self.size = size
@@ -38,27 +43,30 @@ class Stage(Buffer):
     __slots__ = ("_callback", "_info", "_mode", "_range", "answered", "upload")
 
     def __init__(self, context: Context, size: int, upload: bool, bindable: bool = False) -> None:
-        usage = _UPLOAD_USAGE if upload else _DOWNLOAD_USAGE
-        super().__init__(context, size, usage | (_BINDING_USAGE if bindable else 0))
+        lib, usage = context.lib, _MAP_WRITE | _COPY_FROM if upload else _MAP_READ | _COPY_TO
+        super().__init__(context, size, usage | (_STORAGE | _UNIFORM if bindable else 0))
         self.upload = upload
         #: Holds the status of the last mapping, from its answer to the unmapping.
         self.answered: list[int] = []
         self._mode = lib.WGPUMapMode_Write if upload else lib.WGPUMapMode_Read
         self._range = lib.wgpuBufferGetMappedRange if upload else lib.wgpuBufferGetConstMappedRange
         note = self.answered.append
-        pointer, self._callback = quiet_callback("WGPUBufferMapCallback", "int", note)
-        self._info = ffi.new(
+        pointer, self._callback = context.library.quiet_callback(
+            "WGPUBufferMapCallback", "int", note
+        )
+        self._info = context.ffi.new(
             "WGPUBufferMapCallbackInfo *",
             {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
         )[0]
 
     def mapping(self) -> list[Step]:
         """Asks for the memory once the submitted work has done with it."""
-        return [partial(lib.wgpuBufferMapAsync, self.handle, self._mode, 0, self.size, self._info)]
+        ask = self.context.lib.wgpuBufferMapAsync
+        return [partial(ask, self.handle, self._mode, 0, self.size, self._info)]
 
     def unmapping(self) -> list[Step]:
         """Hands a mapped buffer to the GPU."""
-        return [self.answered.clear, partial(lib.wgpuBufferUnmap, self.handle)]
+        return [self.answered.clear, partial(self.context.lib.wgpuBufferUnmap, self.handle)]
 
     def map_now(self) -> None:
         """Map a stage that no submitted work uses."""
@@ -80,17 +88,13 @@ class Stage(Buffer):
 
 
 class Mailbox:
-    """A stage whose memory is used without mapping it, which `Context.binds_stages` vouches for.
-    Kernels can bind it."""
+    """Memory that the host uses without mapping it, and that kernels can bind."""
 
-    __slots__ = ("_memory", "_stage", "handle", "size")
+    __slots__ = ("_memory", "_owner", "handle", "size")
 
     def __init__(self, context: Context, size: int, upload: bool) -> None:
-        self._stage = stage = Stage(context, size, upload, bindable=True)
-        self.handle, self.size = stage.handle, size
-        stage.map_now()
-        self._memory = stage.memory()
-        stage.unmap()
+        self._owner, self._memory = context.library.mailbox(context, size, upload)
+        self.handle, self.size = self._owner.handle, size
 
     def memory(self) -> memoryview:
         return self._memory

@@ -1,7 +1,6 @@
 """A native device: its lock, its errors, and the lifetime of what is made on it."""
 
 import re
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 from .. import _platform
 from .._interruptions import Step, if_claimed
 from ..errors import DeviceLostError, EMComputeError, NoDeviceError, OutOfMemoryError
-from .adapters import OPENGL_LOCK, Adapter
-from .native import CData, ffi, lib, text_of
+from .adapters import Adapter
+from .native import CData
 from .threads import on_deep_stack, refuse_after_fork
 
 if TYPE_CHECKING:
@@ -18,22 +17,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_BINDABLE_STAGES = lib.WGPUNativeFeature_MappablePrimaryBuffers
 _NO_MEMORY = re.compile(r"In wgpuDeviceCreate\w+\s+Not enough memory left")
 
 
 class NativeError(EMComputeError):
-    """wgpu refused something that our own validation let through."""
-
-
-def quiet_callback(c_type: str, takes: str, function: Callable[..., None]) -> tuple[CData, CData]:
-    """A callback that passes its first arguments to a C function, and what keeps it alive.
-
-    It runs no bytecode. A Python function could be hit by Ctrl-C inside the native call, where
-    the exception would be swallowed and the status lost.
-    """
-    callback = ffi.callback(f"void({takes})", function)
-    return ffi.cast(c_type, callback), callback
+    """The native library refused something that our own validation let through."""
 
 
 class Context:
@@ -41,14 +29,13 @@ class Context:
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
-        self.lock = OPENGL_LOCK if adapter.info.backend == "opengl" else threading.RLock()
-        #: Whether kernels can run on staging memory while the host keeps its pointer. This major
-        #: version maps Vulkan memory coherently and for a buffer's whole life; others may not.
-        self.binds_stages = (
-            adapter.info.backend == "vulkan"
-            and lib.wgpuGetVersion() >> 24 == 29
-            and bool(lib.wgpuAdapterHasFeature(adapter.handle, _BINDABLE_STAGES))
-        )
+        self.library = library = adapter.library
+        self.ffi, self.lib = ffi, lib = library.ffi, library.lib
+        self.lock = library.lock_for(adapter)
+        feature = library.mailbox_feature(adapter)
+        self._extra_features = [feature] if feature and adapter.has(feature) else []
+        #: Whether there are mailboxes: memory that kernels bind while the host keeps its pointer.
+        self.binds_stages = bool(self._extra_features)
         #: Why the device is gone, once it is.
         self.lost: str | None = None
         #: A failed call returns an invalid handle, not NULL; only this list tells.
@@ -66,19 +53,20 @@ class Context:
         with self.lock:
             self.device = self._request_device()
             self.queue = lib.wgpuDeviceGetQueue(self.device)
+        self._poll = library.poller(self.device)
         _immortal.append(self)
 
     def _request_device(self) -> CData:
+        ffi, lib, text_of = self.ffi, self.lib, self.library.text_of
+        keep: list[CData] = []
         replies: list[tuple[int, CData, str]] = []
 
         def reply(status: int, device: CData, message: CData, *_: CData) -> None:
             replies.append((status, device, text_of(message)))
 
-        wanted = list(self.adapter.features.values())
-        if self.binds_stages:
-            wanted.append(_BINDABLE_STAGES)
+        wanted = [*self.adapter.features.values(), *self._extra_features]
         features = ffi.new("WGPUFeatureName[]", wanted)
-        descriptor = ffi.new("WGPUDeviceDescriptor *")
+        descriptor = ffi.new("WGPUDeviceDescriptor *", [self.library.device_options(keep)])
         descriptor.requiredFeatureCount = len(features)
         descriptor.requiredFeatures = features
         descriptor.requiredLimits = self.adapter.native_limits
@@ -90,22 +78,23 @@ class Context:
         info.mode = lib.WGPUCallbackMode_AllowSpontaneous
         info.callback = callback
         lib.wgpuAdapterRequestDevice(self.adapter.handle, descriptor, info[0])
-        status, device, message = replies[0]  # wgpu-native answers before it returns.
+        status, device, message = replies[0]  # Both libraries answer before they return.
         if status != lib.WGPURequestDeviceStatus_Success:
             raise NoDeviceError(f"cannot open {self.adapter.info.name}: {one_line(message)}")
         return device
 
     def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
-        text = text_of(message).partition("-- internal assembly")[0]  # Megabytes, from NVIDIA.
+        # NVIDIA's OpenGL goes on with megabytes of assembly.
+        text = self.library.text_of(message).partition("-- internal assembly")[0]
         if "Parent device is lost" in text:  # Making a buffer says so only this way.
             self.lost = self.lost or one_line(text)
         self.errors.append((kind, text))
 
     def _note_interruption(self, *_: object) -> None:
-        self.errors.append((lib.WGPUErrorType_Unknown, "interrupted while reporting an error"))
+        self.errors.append((self.lib.WGPUErrorType_Unknown, "interrupted while reporting an error"))
 
     def _note_loss(self, _device: CData, _reason: int, message: CData, *_: CData) -> None:
-        self.lost = one_line(text_of(message)) or "the driver gave no reason"
+        self.lost = one_line(self.library.text_of(message)) or "the driver gave no reason"
 
     def check(self) -> None:
         """Raise what the native calls since the last check reported."""
@@ -119,7 +108,7 @@ class Context:
         if reported:
             kind, message = reported[0]
             # A buffer that gets no memory is reported as a validation error.
-            if kind == lib.WGPUErrorType_OutOfMemory or _NO_MEMORY.search(message):
+            if kind == self.lib.WGPUErrorType_OutOfMemory or _NO_MEMORY.search(message):
                 raise OutOfMemoryError(f"{self.adapter.info.name} is out of memory")
             raise NativeError(message)
 
@@ -148,15 +137,11 @@ class Context:
             self.check()
 
     def poll(self) -> None:
-        """Run the callbacks that are due, without blocking. Only they tell what has finished: the
-        native call's "queue is empty" result is true while work is still running."""
+        """Run the callbacks that are due, without blocking. Only they tell what has finished."""
         if self.lost is not None:  # Polling a lost device aborts.
             self.check()
-        _poll(self.device, False, _NULL)
+        self._poll()
 
-
-_NULL = ffi.NULL
-_poll = lib.wgpuDevicePoll
 
 # The native device calls back for as long as it lives, and opening one takes up to a second.
 _immortal: list[Context] = []
@@ -182,7 +167,8 @@ class Resource:
     def __init__(self, context: Context, handle: CData, release: Callable[[CData], None]) -> None:
         self.context = context
         # Unlike `__del__`, this finalizer runs no bytecode, and so cannot swallow a Ctrl-C.
-        self.handle = ffi.gc(handle, partial(context.garbage.setdefault, partial(release, handle)))
+        finalizer = partial(context.garbage.setdefault, partial(release, handle))
+        self.handle = context.ffi.gc(handle, finalizer)
         if context.errors or context.lost is not None:
             context.check()
 
@@ -195,5 +181,5 @@ class Resource:
 def one_line(message: str) -> str:
     """A native message without its boilerplate and line breaks."""
     lines = (line.strip() for line in message.splitlines())
-    noise = re.compile(r"Validation Error$|Caused by:$|In wgpu\w+|$")
+    noise = re.compile(r"Validation Error$|Caused by:$|In wgpu\w+|- While |$")
     return ": ".join(line for line in lines if not noise.match(line))

@@ -17,9 +17,9 @@ _CREATE_CONTEXT = "void *(*)(void *, void *, void *, int32_t *)"
 _callbacks: list[CData] = []  # wgpu keeps the pointer for as long as its instance lives.
 
 
-def compute_capable_context() -> AbstractContextManager[None]:
+def compute_capable_context(library: str) -> AbstractContextManager[None]:
     """Create the OpenGL instance inside this."""
-    return redirected_lookup(b"eglCreateContext", _raise_version)
+    return redirected_lookup(library, b"eglCreateContext", _raise_version)
 
 
 def _raise_version(address: CData) -> CData:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from .native import LIBRARY_PATH, CData, ffi, libc
+from .native import CData, ffi, libc
 
 _READ, _WRITE = 1, 2  # PROT_READ, PROT_WRITE
 
@@ -13,8 +13,8 @@ _callbacks: list[CData] = []  # Another thread may still be inside one.
 
 
 @contextlib.contextmanager
-def redirected_lookup(symbol: bytes, wrap: Callable[[CData], CData]) -> Iterator[None]:
-    """While this is open, wgpu-native gets `wrap(function)` when it looks `symbol` up with dlsym.
+def redirected_lookup(path: str, symbol: bytes, wrap: Callable[[CData], CData]) -> Iterator[None]:
+    """While this is open, the library at `path` gets `wrap(function)` from dlsym for `symbol`.
 
     Only that library's own pointer to dlsym is changed, and it is put back. Where the pointer
     cannot be found, nothing happens.
@@ -29,7 +29,7 @@ def redirected_lookup(symbol: bytes, wrap: Callable[[CData], CData]) -> Iterator
 
     original = ffi.new("void *[1]", [libc.dlsym])
     slots = []
-    for start, end in _read_only_segments():
+    for start, end in _read_only_segments(path):
         at = ffi.buffer(ffi.cast("char *", start), end - start)[:].find(ffi.buffer(original)[:])
         if at >= 0 and at % ffi.sizeof("void *") == 0:
             slots.append(start + at)
@@ -51,8 +51,8 @@ def _store(slot: int, pointer: CData) -> None:
         libc.mprotect(page, size, _READ)
 
 
-def _read_only_segments() -> list[tuple[int, int]]:
-    path = os.fsencode(os.path.realpath(LIBRARY_PATH))
+def _read_only_segments(library: str) -> list[tuple[int, int]]:
+    path = os.fsencode(os.path.realpath(library))
     try:
         with open("/proc/self/maps", "rb") as maps:
             rows = [line.rstrip(b"\n").split(maxsplit=5) for line in maps]

@@ -7,18 +7,14 @@ from typing import NamedTuple, TypeAlias
 from ..errors import LimitError
 from .buffers import Mailbox
 from .context import Context, Resource
-from .native import CData, ffi, lib, string_view
+from .native import NULL, CData
 from .textures import HandleLayout
 
 #: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
 #: For a texture's view or a sampler, both numbers are zero.
 Range: TypeAlias = tuple[Resource | Mailbox, int, int]
 
-_BINDING_TYPES = {
-    "uniform": lib.WGPUBufferBindingType_Uniform,
-    "read": lib.WGPUBufferBindingType_ReadOnlyStorage,
-    "read_write": lib.WGPUBufferBindingType_Storage,
-}
+_BINDING_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
 
 
 class Slot(NamedTuple):
@@ -36,21 +32,12 @@ class Slot(NamedTuple):
 
 
 def compile_module(context: Context, source: str, checked: bool = True) -> Resource:
-    """Compile WGSL. `checked` asks for the compiler's bounds checks.
-
-    Its loop bounding is never asked for. That counts each loop's iterations in 64 bits, so that no
-    loop is endless in theory. It ends none in practice, and keeps drivers from unrolling any.
-    """
-    checks = lib.WGPUShaderRuntimeChecks_BoundsChecks if checked else 0
+    """Compile WGSL. `checked` asks for the compiler's bounds checks."""
 
     def work() -> Resource:
-        keep: list[CData] = []
-        wgsl = ffi.new("WGPUShaderSourceWGSL *", {"code": string_view(source, keep)})
-        wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
-        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(wgsl.chain)])
         context.collect()
-        handle = lib.wgpuDeviceCreateShaderModuleTrusted(context.device, descriptor, checks)
-        return Resource(context, handle, lib.wgpuShaderModuleRelease)
+        handle = context.library.create_module(context, source, checked)
+        return Resource(context, handle, context.lib.wgpuShaderModuleRelease)
 
     return context.on_deep_stack(work)
 
@@ -78,7 +65,8 @@ class Pipeline:
         self.native = self.context.on_deep_stack(create)
 
     def _create(self, module: Resource, entry: str, overrides: Mapping[str, float]) -> Resource:
-        context = self.context
+        context, string_view = self.context, self.context.library.string_view
+        ffi, lib = context.ffi, context.lib
         keep: list[CData] = []
         constants = ffi.new(
             "WGPUConstantEntry[]",
@@ -95,7 +83,7 @@ class Pipeline:
         return Resource(context, handle, lib.wgpuComputePipelineRelease)
 
     def _create_layout(self) -> Resource:
-        context = self.context
+        context, ffi, lib = self.context, self.context.ffi, self.context.lib
         for group in range(self.slots[-1].group + 1 if self.slots else 0):
             entries = ffi.new(
                 "WGPUBindGroupLayoutEntry[]",
@@ -116,10 +104,10 @@ class Pipeline:
 
 
 def _layout_entry(context: Context, slot: Slot) -> dict[str, object]:
-    place = {"binding": slot.binding, "visibility": lib.WGPUShaderStage_Compute}
+    place = {"binding": slot.binding, "visibility": context.lib.WGPUShaderStage_Compute}
     if slot.layout is not None:
         return place | slot.layout.entry(context)
-    kind = _BINDING_TYPES[slot.kind]
+    kind = getattr(context.lib, f"WGPUBufferBindingType_{_BINDING_TYPES[slot.kind]}")
     buffer = {"type": kind, "hasDynamicOffset": slot.dynamic, "minBindingSize": slot.size}
     return place | {"buffer": buffer}
 
@@ -127,7 +115,7 @@ def _layout_entry(context: Context, slot: Slot) -> dict[str, object]:
 def _entry(slot: Slot, place: Range) -> tuple[object, ...] | dict[str, object]:
     resource, offset, size = place
     if slot.layout is None:
-        return ffi.NULL, slot.binding, resource.handle, offset, size
+        return NULL, slot.binding, resource.handle, offset, size
     field = "sampler" if slot.layout.dimension is None else "textureView"
     return {"binding": slot.binding, field: resource.handle}
 
@@ -138,7 +126,7 @@ class Bound:
     __slots__ = ("groups", "pipeline")
 
     def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
-        context = pipeline.context
+        context, ffi, lib = pipeline.context, pipeline.context.ffi, pipeline.context.lib
         self.pipeline: CData = pipeline.native.handle
         #: For each group: its index, its handle, and which of a dispatch's offsets are its own.
         self.groups: list[tuple[int, CData, int, slice]] = []

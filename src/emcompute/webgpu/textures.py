@@ -4,7 +4,7 @@ import functools
 from typing import Any, NamedTuple, TypeAlias
 
 from .context import Context, Resource
-from .native import ffi, lib
+from .library import Library
 
 #: A width, a height, and a depth or a count of layers.
 Extent: TypeAlias = tuple[int, int, int]
@@ -12,18 +12,15 @@ Extent: TypeAlias = tuple[int, int, int]
 #: In a buffer, the rows of a texture start at multiples of this.
 ROW_ALIGNMENT = 256
 
-_USAGE = (
-    lib.WGPUTextureUsage_CopySrc
-    | lib.WGPUTextureUsage_CopyDst
-    | lib.WGPUTextureUsage_TextureBinding
-)
+#: WGPUTextureUsage: copies both ways and sampling, and storage.
+_USAGE, _STORAGE_USAGE = 0b111, 0b1000
 _ADDRESS_MODES = {"clamp": "ClampToEdge", "repeat": "Repeat", "mirror": "MirrorRepeat"}
 
 
 @functools.cache
-def _code(enum: str, name: str) -> int:
+def _code(library: Library, enum: str, name: str) -> int:
     """The value of one of the header's enums, by WebGPU's name for it. A wrong one would abort."""
-    codes = ffi.typeof(f"WGPU{enum}").relements
+    codes = library.ffi.typeof(f"WGPU{enum}").relements
     wanted = f"WGPU{enum}_{name.replace('-', '')}".lower()
     return int({key.lower(): code for key, code in codes.items()}[wanted])
 
@@ -47,14 +44,16 @@ class Image(Resource):
         levels: int,
         is_storage: bool,
     ) -> None:
-        dimension = native_dimension(context, dimension)
+        ffi, lib, dimension = context.ffi, context.lib, native_dimension(context, dimension)
         descriptor = {
-            "usage": _USAGE | (lib.WGPUTextureUsage_StorageBinding if is_storage else 0),
+            "usage": _USAGE | (_STORAGE_USAGE if is_storage else 0),
             "dimension": _code(
-                "TextureDimension", dimension if dimension in ("1d", "3d") else "2d"
+                context.library,
+                "TextureDimension",
+                dimension if dimension in ("1d", "3d") else "2d",
             ),
             "size": extent,
-            "format": _code("TextureFormat", format),
+            "format": _code(context.library, "TextureFormat", format),
             "mipLevelCount": levels,
             "sampleCount": 1,
         }
@@ -65,10 +64,11 @@ class Image(Resource):
         self._views: dict[tuple[str, range], Resource] = {}
 
     def view(self, dimension: str, levels: range) -> Resource:
+        context, ffi, lib = self.context, self.context.ffi, self.context.lib
         if (dimension, levels) not in self._views:
             descriptor = {
                 "dimension": _code(
-                    "TextureViewDimension", native_dimension(self.context, dimension)
+                    context.library, "TextureViewDimension", native_dimension(context, dimension)
                 ),
                 "baseMipLevel": levels.start,
                 "mipLevelCount": len(levels),
@@ -77,7 +77,7 @@ class Image(Resource):
             }
             pointer = ffi.new("WGPUTextureViewDescriptor *", descriptor)
             handle = lib.wgpuTextureCreateView(self.handle, pointer)
-            view = Resource(self.context, handle, lib.wgpuTextureViewRelease)
+            view = Resource(context, handle, lib.wgpuTextureViewRelease)
             self._views[dimension, levels] = view
         return self._views[dimension, levels]
 
@@ -89,13 +89,18 @@ class Image(Resource):
 def create_sampler(context: Context, filter: str, address: str) -> Resource:
     """Hold the context's lock."""
     descriptor = {
-        **{f"addressMode{axis}": _code("AddressMode", _ADDRESS_MODES[address]) for axis in "UVW"},
-        **{f"{size}Filter": _code("FilterMode", filter) for size in ("mag", "min")},
-        "mipmapFilter": _code("MipmapFilterMode", filter),
+        **{
+            f"addressMode{axis}": _code(context.library, "AddressMode", _ADDRESS_MODES[address])
+            for axis in "UVW"
+        },
+        **{
+            f"{size}Filter": _code(context.library, "FilterMode", filter) for size in ("mag", "min")
+        },
+        "mipmapFilter": _code(context.library, "MipmapFilterMode", filter),
         "lodMaxClamp": 32,
         "maxAnisotropy": 1,
     }
-    pointer = ffi.new("WGPUSamplerDescriptor *", descriptor)
+    lib, pointer = context.lib, context.ffi.new("WGPUSamplerDescriptor *", descriptor)
     handle = lib.wgpuDeviceCreateSampler(context.device, pointer)
     return Resource(context, handle, lib.wgpuSamplerRelease)
 
@@ -113,17 +118,17 @@ class HandleLayout(NamedTuple):
     def entry(self, context: Context) -> dict[str, Any]:
         """Its part of a WGPUBindGroupLayoutEntry."""
         if self.dimension is None:
-            return {"sampler": {"type": _code("SamplerBindingType", self.type)}}
+            return {"sampler": {"type": _code(context.library, "SamplerBindingType", self.type)}}
         shared = {
             "viewDimension": _code(
-                "TextureViewDimension", native_dimension(context, self.dimension)
+                context.library, "TextureViewDimension", native_dimension(context, self.dimension)
             )
         }
         if self.format is None:
-            kind = _code("TextureSampleType", self.type)
+            kind = _code(context.library, "TextureSampleType", self.type)
             return {"texture": {"sampleType": kind, "multisampled": self.multisampled, **shared}}
         access, format = (
-            _code("StorageTextureAccess", self.type),
-            _code("TextureFormat", self.format),
+            _code(context.library, "StorageTextureAccess", self.type),
+            _code(context.library, "TextureFormat", self.format),
         )
         return {"storageTexture": {"access": access, "format": format, **shared}}

@@ -1,8 +1,7 @@
 """Sets of GPU timestamps."""
 
-from .buffers import Buffer
+from .buffers import TIMESTAMP_USAGE, Buffer
 from .context import Context, Resource
-from .native import ffi, lib
 
 
 class Timestamps(Resource):
@@ -11,11 +10,11 @@ class Timestamps(Resource):
     __slots__ = ("buffer", "seconds_per_tick")
 
     def __init__(self, context: Context, count: int) -> None:
+        ffi, lib = context.ffi, context.lib
         descriptor = ffi.new(
             "WGPUQuerySetDescriptor *", {"type": lib.WGPUQueryType_Timestamp, "count": count}
         )
         handle = lib.wgpuDeviceCreateQuerySet(context.device, descriptor)
         super().__init__(context, handle, lib.wgpuQuerySetRelease)
-        usage = lib.WGPUBufferUsage_QueryResolve | lib.WGPUBufferUsage_CopySrc
-        self.buffer = Buffer(context, 8 * count, usage | lib.WGPUBufferUsage_Storage)
-        self.seconds_per_tick: float = lib.wgpuQueueGetTimestampPeriod(context.queue) * 1e-9
+        self.buffer = Buffer(context, 8 * count, TIMESTAMP_USAGE)
+        self.seconds_per_tick = context.library.seconds_per_tick(context.queue)

@@ -1,4 +1,4 @@
-"""Respells the compiler's own structures in its reports, as WGSL writes them."""
+"""Respells naga's own structures in its reports, as WGSL writes them."""
 
 import re
 from collections.abc import Callable

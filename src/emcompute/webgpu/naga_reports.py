@@ -1,11 +1,9 @@
-"""Turns the compiler's rendered report into an error at the user's line."""
+"""Reads the reports of naga, wgpu's compiler."""
 
 import re
-from collections.abc import Iterable
 
-from ..errors import CompileError, EMComputeError, UnsupportedError
-from .spelling import in_wgsl
-from .text import Text
+from .library import Complaint
+from .naga_spelling import in_wgsl
 
 _LOCUS = re.compile(r"┌─ .*:(\d+):(\d+)")
 _SOURCE_LINE = re.compile(r"\s*(\d+) │ (.*)")
@@ -35,33 +33,25 @@ _NEEDS = {
     "shader-int64": r"Capabilities\W+SHADER_INT64",
     "shader-float32-atomic": r"Capabilities\W+SHADER_FLOAT32_ATOMIC",
     "subgroups": r"Capabilities\W+SUBGROUP",
+    "subgroup-matrix (which only Dawn offers)": "chromium_experimental_subgroup_matrix",
     "arrays of bindings": r"Capabilities\W+\w+BINDING_ARRAY",
     "texture atomics": r"Capabilities\W+TEXTURE_\w*ATOMIC",
 }
 
 
-def explain(source: Text, report: str, adapter: str, endless: Iterable[str] = ()) -> EMComputeError:
-    """The error for a report on `source.text`. `endless` are macros that name themselves."""
+def complaint(source: str, report: str) -> Complaint:
     lines = report.splitlines()
     reasons = [match[1] for line in lines if (match := _HEADLINE.search(line))]
     reasons += [line.strip()[2:] for line in lines if line.strip().startswith("= ")]
     reasons = [reason for reason in reasons if not _FILLER.match(reason)] or reasons
-    offset, label = _narrowest_mark(source.text, lines)
+    offset, label = _narrowest_mark(source, lines)
     if "naga::" not in label and not any(label in reason for reason in reasons):
         reasons.append(label)
     message = in_wgsl(": ".join(reasons) or " ".join(report.split()))
-    for feature, pattern in _NEEDS.items():
-        if re.search(pattern, message):
-            where = source.name if offset is None else source.where(offset)
-            return UnsupportedError(f"{where}: this needs {feature}, which {adapter} lacks")
+    lacking = next((name for name, sign in _NEEDS.items() if re.search(sign, message)), None)
     message = _HANDLE.sub(lambda match: f"{match[1]} this" if match[1] else "", message)
     message += next((f"; {hint}" for p, hint in _HINTS.items() if re.search(p, message)), "")
-    for macro in endless:
-        if f"identifier: `{macro}`" in message:
-            message += f"; macro '{macro}' expands to itself, and so without end"
-    if offset is None:
-        return CompileError(f"{source.name}: {message}")
-    return source.error(message, offset)
+    return Complaint(message, offset, lacking)
 
 
 def _narrowest_mark(text: str, lines: list[str]) -> tuple[int | None, str]:

@@ -1,0 +1,173 @@
+"""Dawn, Chrome's implementation, from the optional `wgpudawn` package."""
+
+import importlib.util
+import mmap
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.machinery import PathFinder
+from typing import Any
+
+from ..errors import EMComputeError, NoDeviceError
+from .adapters import Adapter
+from .buffers import DEVICE_USAGE, Buffer
+from .context import Context
+from .library import Complaint, Family, Library, MatrixShape
+from .native import CData
+from .tint_reports import complaint
+
+#: Subgroup matrices are experimental, and their syntax changes between releases.
+VERSION = "0.32.0.4"
+_EXTENSION = "wgpudawn._lib._wgpu_dawn"
+
+_FEATURES = {
+    "shader-f16": "ShaderF16",
+    "subgroups": "Subgroups",
+    "subgroup-matrix": "ChromiumExperimentalSubgroupMatrix",
+    "timestamp-query": "TimestampQuery",
+    "float32-filterable": "Float32Filterable",
+    "bgra8unorm-storage": "BGRA8UnormStorage",
+    "texture-format-16bit-norm": "Unorm16TextureFormats",
+    "texture-formats-tier1": "TextureFormatsTier1",
+    "texture-formats-tier2": "TextureFormatsTier2",
+}
+_ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia")
+#: Users' kernels get their workgroup memory zeroed by us, and only where they need it. Bounds
+#: checks are for a whole device, and so stay on.
+_DEVICE_TOGGLES = ("disable_workgroup_init", "enable_integer_range_analysis_in_robustness")
+
+_USES_SUBGROUPS = re.compile(r"subgroup|quad[BS]")
+_ENABLES_SUBGROUPS = re.compile(r"\benable\b[^;]*\bsubgroups\b|subgroup_uniformity")
+
+
+def load() -> Library:
+    package = importlib.util.find_spec("wgpudawn")
+    advice = f'install "emcompute[dawn]", which brings wgpudawn {VERSION}'
+    if package is None or package.origin is None:
+        raise NoDeviceError(f"Dawn is not installed; {advice}")
+    folder = os.path.dirname(package.origin)
+    try:
+        with open(os.path.join(folder, "_static_version.py"), encoding="utf-8") as file:
+            if VERSION not in re.findall(r"\d[\w.]+", file.read()):
+                raise NoDeviceError(f"another version of Dawn is installed; {advice}")
+        extension = sys.modules.get(_EXTENSION) or _import_extension(os.path.join(folder, "_lib"))
+    except (OSError, ImportError) as error:
+        raise EMComputeError(f"broken installation: cannot load Dawn: {error}; {advice}") from error
+    return _Dawn(extension.ffi, extension.lib)
+
+
+def _import_extension(folder: str) -> Any:
+    """Without its package, whose Python API is slow to import and is not needed."""
+    spec = PathFinder.find_spec(_EXTENSION, [folder])
+    if spec is None:
+        raise ImportError(f"{folder} has no extension module")
+    return importlib.util.module_from_spec(spec)
+
+
+class _Dawn(Library):
+    name, title, is_standard = "dawn", f"Dawn of wgpudawn {VERSION}", True
+    advice = (
+        "Dawn has no OpenGL, and refuses old Vulkan drivers such as Mesa 22's; "
+        "install a newer one, or leave the implementation to be wgpu"
+    )
+
+    def __init__(self, ffi: Any, lib: Any) -> None:
+        super().__init__(ffi, lib)
+        self.features = {n: getattr(lib, f"WGPUFeatureName_{c}") for n, c in _FEATURES.items()}
+        #: Polling the instance works on all of its devices, none of which locks itself.
+        self._lock = threading.RLock()
+        #: The memory of each mailbox, until Dawn has done with it.
+        self._lent: dict[CData, mmap.mmap] = {}
+        self._dispose, self._kept = self.quiet_callback(
+            "WGPUCallback", "void *", self._lent.__delitem__
+        )
+
+    def _toggles(self, on: Sequence[str], off: Sequence[str], keep: list[CData]) -> CData:
+        ffi = self.ffi
+        names = [ffi.new("char[]", name.encode()) for name in (*on, *off)]
+        listed = ffi.new("char *[]", names)
+        chain = ffi.NULL, self.lib.WGPUSType_DawnTogglesDescriptor
+        fields = chain, len(on), listed, len(off), listed + len(on)
+        keep += *names, listed, ffi.new("WGPUDawnTogglesDescriptor *", fields)
+        return ffi.addressof(keep[-1].chain)
+
+    def search(self, family: Family) -> Sequence[CData]:
+        if family == "opengl":
+            return ()
+        ffi, lib = self.ffi, self.lib
+        keep: list[CData] = []
+        toggles = self._toggles(_ADAPTER_TOGGLES, (), keep)
+        # Without this, an adapter could not replace a device that was lost.
+        features = ffi.new(
+            "WGPUInstanceFeatureName[]", [lib.WGPUInstanceFeatureName_MultipleDevicesPerAdapter]
+        )
+        descriptor = ffi.new("WGPUInstanceDescriptor *", (toggles, len(features), features))
+        self._instance = lib.wgpuCreateInstance(descriptor)
+        options, handles = (
+            ffi.new("WGPURequestAdapterOptions *", [toggles]),
+            ffi.new("WGPUAdapter[1024]"),
+        )
+        count = lib.wgpu_dawn_enumerate_adapters(self._instance, options, handles, len(handles))
+        return [*handles[0 : min(count, len(handles))]]
+
+    def driver_of(self, info: CData) -> tuple[str, str]:
+        name, _, version = self.text_of(info.description).partition(":")
+        return name, version.strip()
+
+    def matrix_shapes(self, adapter: Adapter) -> tuple[MatrixShape, ...]:
+        if "subgroup-matrix" not in adapter.features:
+            return ()
+        ffi, lib = self.ffi, self.lib
+        chain = ffi.NULL, lib.WGPUSType_AdapterPropertiesSubgroupMatrixConfigs
+        found = ffi.new("WGPUAdapterPropertiesSubgroupMatrixConfigs *", [chain])
+        info = ffi.new("WGPUAdapterInfo *", [ffi.addressof(found.chain)])
+        lib.wgpuAdapterGetInfo(adapter.handle, info)
+        names = ffi.typeof("WGPUSubgroupMatrixComponentType").elements
+        types = {code: name.rpartition("_")[2].lower() for code, name in names.items()}
+        shapes = [
+            MatrixShape(c.M, c.N, c.K, types[c.componentType], types[c.resultComponentType])
+            for c in found.configs[0 : found.configCount]
+        ]
+        lib.wgpuAdapterInfoFreeMembers(info[0])
+        lib.wgpuAdapterPropertiesSubgroupMatrixConfigsFreeMembers(found[0])
+        return tuple(dict.fromkeys(shapes))
+
+    def lock_for(self, adapter: Adapter) -> threading.RLock:
+        return self._lock
+
+    def mailbox_feature(self, adapter: Adapter) -> int | None:
+        """Dawn does not ask for coherent memory, and loses the device if a driver refuses it."""
+        is_known = adapter.is_nvidia or "llvmpipe" in adapter.info.name
+        is_linux = sys.platform == "linux"
+        return self.lib.WGPUFeatureName_HostMappedPointer if is_known and is_linux else None
+
+    def mailbox(self, context: Context, size: int, upload: bool) -> tuple[Buffer, memoryview]:
+        ffi, memory = self.ffi, mmap.mmap(-1, size + -size % mmap.PAGESIZE)
+        address = ffi.cast("void *", ffi.from_buffer(memory))
+        self._lent[address] = memory
+        chain = ffi.NULL, self.lib.WGPUSType_BufferHostMappedPointer
+        lent = ffi.new("WGPUBufferHostMappedPointer *", (chain, address, self._dispose, address))
+        buffer = Buffer(context, len(memory), DEVICE_USAGE, ffi.addressof(lent.chain))
+        return buffer, memoryview(memory)[:size]
+
+    def device_options(self, keep: list[CData]) -> CData:
+        return self._toggles(_DEVICE_TOGGLES, ("timestamp_quantization",), keep)
+
+    def poller(self, device: CData) -> Callable[[], object]:
+        return partial(self.lib.wgpuInstanceProcessEvents, self._instance)
+
+    def create_module(self, context: Context, source: str, checked: bool) -> CData:
+        """A source that was written for wgpu has neither of the directives that subgroups need.
+        The first line is ours in any case, so that reports count lines alike."""
+        keep: list[CData] = []
+        is_unasked = _USES_SUBGROUPS.search(source) and not _ENABLES_SUBGROUPS.search(source)
+        directives = "enable subgroups; diagnostic(off, subgroup_uniformity);"
+        first = directives if is_unasked and "subgroups" in context.adapter.features else ""
+        descriptor = self.module_descriptor(f"{first}\n{source}", keep)
+        return self.lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
+
+    def complaint(self, source: str, report: str) -> Complaint:
+        return complaint(source, report, lines_before=1)

@@ -1,0 +1,140 @@
+"""What this layer asks of an implementation of `webgpu.h`, beyond the header's own functions."""
+
+import functools
+import importlib
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from .native import CData
+
+if TYPE_CHECKING:
+    from .adapters import Adapter
+    from .buffers import Buffer
+    from .context import Context
+
+#: Each with its module, whose `load()` gives its Library.
+IMPLEMENTATIONS = {"wgpu": ".wgpu_native", "dawn": ".dawn"}
+
+#: OpenGL is looked for apart from the rest: it is slow to load and fragile once loaded.
+Family: TypeAlias = Literal["primary", "opengl"]
+
+_NUL_TERMINATED = (1 << 64) - 1
+
+
+class MatrixShape(NamedTuple):
+    """A product of an m x k and a k x n subgroup matrix that a device can work out."""
+
+    m: int
+    n: int
+    k: int
+    #: WGSL's names, such as "f16".
+    component: str
+    result: str
+
+
+class Complaint(NamedTuple):
+    """A compiler's report on a source, in WGSL's own words."""
+
+    message: str
+    offset: int | None
+    #: The feature whose absence is the cause, if that is it.
+    lacking: str | None = None
+
+
+class Library:
+    """Every handle, struct and constant belongs to one library's `ffi` and `lib`."""
+
+    name: str
+    #: For people: what it is, with its version.
+    title: str
+    #: Whether its compiler follows the standard. If not, kernels are corrected on their way to it.
+    is_standard: bool
+    #: The features that a device is given if its adapter has them, by our names.
+    features: dict[str, int]
+    #: What to tell a user for whom it finds no adapter, beside what holds for any library.
+    advice = ""
+
+    def __init__(self, ffi: Any, lib: Any) -> None:
+        self.ffi, self.lib = ffi, lib
+
+    def search(self, family: Family) -> Sequence[CData]:
+        """Adapters' handles. It is called once for each family."""
+        raise NotImplementedError
+
+    def driver_of(self, info: CData) -> tuple[str, str]:
+        """The driver's name and its version, from a WGPUAdapterInfo."""
+        raise NotImplementedError
+
+    def matrix_shapes(self, adapter: "Adapter") -> tuple[MatrixShape, ...]:
+        return ()
+
+    def lock_for(self, adapter: "Adapter") -> threading.RLock:
+        """For all calls on a new device."""
+        raise NotImplementedError
+
+    def mailbox_feature(self, adapter: "Adapter") -> int | None:
+        """The feature with which `mailbox` works, if it is known to work on an adapter."""
+        raise NotImplementedError
+
+    def mailbox(self, context: "Context", size: int, upload: bool) -> tuple["Buffer", memoryview]:
+        """A buffer that kernels can bind while the host keeps its memory."""
+        raise NotImplementedError
+
+    def device_options(self, keep: list[CData]) -> CData:
+        """The chain of a WGPUDeviceDescriptor."""
+        return self.ffi.NULL
+
+    def poller(self, device: CData) -> Callable[[], object]:
+        """A C function that runs the callbacks which are due, without blocking."""
+        raise NotImplementedError
+
+    def create_module(self, context: "Context", source: str, checked: bool) -> CData:
+        """`checked` asks for bounds checks, which a library may add regardless."""
+        raise NotImplementedError
+
+    def complaint(self, source: str, report: str) -> Complaint:
+        """What an error of `create_module` means."""
+        raise NotImplementedError
+
+    def seconds_per_tick(self, queue: CData) -> float:
+        """Of resolved timestamps."""
+        return 1e-9
+
+    def module_descriptor(self, source: str, keep: list[CData]) -> CData:
+        wgsl = self.ffi.new("WGPUShaderSourceWGSL *", {"code": self.string_view(source, keep)})
+        wgsl.chain.sType = self.lib.WGPUSType_ShaderSourceWGSL
+        keep.append(wgsl)
+        return self.ffi.new("WGPUShaderModuleDescriptor *", [self.ffi.addressof(wgsl.chain)])
+
+    def text_of(self, view: CData) -> str:
+        """The text of a WGPUStringView."""
+        if not view.data:
+            return ""
+        is_terminated, ffi = view.length == _NUL_TERMINATED, self.ffi
+        raw: bytes = ffi.string(view.data) if is_terminated else ffi.unpack(view.data, view.length)
+        return raw.decode(errors="replace")
+
+    def string_view(self, text: str, keep: list[CData]) -> tuple[CData, int]:
+        """An initialiser for a WGPUStringView, valid for as long as `keep` lives."""
+        raw = text.encode()
+        keep.append(self.ffi.new("char[]", raw))
+        return keep[-1], len(raw)
+
+    def quiet_callback(
+        self, c_type: str, takes: str, function: Callable[..., object]
+    ) -> tuple[CData, CData]:
+        """A callback that passes its first arguments to a C function, and what keeps it alive.
+
+        It runs no bytecode. A Python function could be hit by Ctrl-C inside the native call, where
+        the exception would be swallowed and the status lost.
+        """
+        callback = self.ffi.callback(f"void({takes})", function)
+        return self.ffi.cast(c_type, callback), callback
+
+
+@functools.cache
+def library_named(name: str) -> Library:
+    """Loaded on first use."""
+    library: Library = importlib.import_module(IMPLEMENTATIONS[name], __package__).load()
+    return library
