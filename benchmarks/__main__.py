@@ -22,10 +22,12 @@ GROUPS = (
     "networks",
     "layers",
     "language",
+    "float16",
 )
 
 info = emc.default_device().info
-print(f"EMCompute {emc.__version__} on {info.name} ({info.backend}, driver {info.driver_info})")
+driver = f"{info.implementation}, {info.backend}, driver {info.driver_info}"
+print(f"EMCompute {emc.__version__} on {info.name} ({driver})")
 print(f"PyTorch {torch.__version__} on CUDA" if torch else "PyTorch on CUDA is absent")
 print("Medians. A ratio above 1 means that EMCompute is that many times faster.")
 for group in sys.argv[1:] or GROUPS:

@@ -96,8 +96,10 @@ def c_figures(name, *arguments):
 
 
 def synchronized(work, library="ours"):
-    """`work`, followed by a wait for the device."""
-    if library == "tinygrad":
+    """`work`, followed by a wait for a library's device, or for a given one of ours."""
+    if isinstance(library, emc.Device):
+        wait = library.synchronize
+    elif library == "tinygrad":
         wait = tinygrad.Device["WEBGPU"].synchronize
     elif library == "cupy":
         wait = cupy.cuda.runtime.deviceSynchronize

@@ -1,5 +1,7 @@
 """The layers of a transformer, and the examples' GPT-2 and MiniLM with random weights."""
 
+import functools
+
 import numpy as np
 
 import emcompute as emc
@@ -15,6 +17,7 @@ except ImportError:
     transformers = None
 
 POSITION = 256 // SHRINK
+TOKENS = np.random.default_rng(0).integers(0, 30522, (max(64 // SHRINK**2, 1), 128))
 
 
 def on_cuda(values):
@@ -128,7 +131,7 @@ def decoding():
     print(profile)
 
 
-def minilm():
+def minilm_weights():
     sizes = {"word": 30522, "position": 512, "token_type": 2}
     weights = {f"embeddings.{n}_embeddings.weight": random(size, 384) for n, size in sizes.items()}
     add_layer(weights, "embeddings.LayerNorm", 384)
@@ -139,20 +142,29 @@ def minilm():
         add_layer(weights, f"{name}.output.dense", 384, 1536)
         for part in ("attention.output", "output"):
             add_layer(weights, f"{name}.{part}.LayerNorm", 384)
-    tokens = np.random.default_rng(0).integers(0, 30522, (max(64 // SHRINK**2, 1), 128))
+    return weights
+
+
+def bert(weights):
+    """transformers' model with these weights, as a function from tokens to unit vectors."""
+    config = transformers.BertConfig(
+        hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
+    )
+    tensors = {name: torch.as_tensor(x) for name, x in weights.items()}
+    model = transformers.BertModel(config, add_pooling_layer=False)
+    model.load_state_dict(tensors)
+    model = (
+        model.to("cuda", tensors["embeddings.LayerNorm.bias"].dtype).eval().requires_grad_(False)
+    )
+    return lambda tokens: torch.nn.functional.normalize(model(tokens).last_hidden_state.mean(1))
+
+
+def minilm():
+    weights, tokens = minilm_weights(), TOKENS
     on_gpu = {name: emc.asarray(values) for name, values in weights.items()}
     ours, peer = (emc.asarray(tokens, np.int32), emc.full(len(tokens), 128, np.int32), on_gpu), None
     if torch and transformers:
-        config = transformers.BertConfig(
-            hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
-        )
-        model, given = transformers.BertModel(config, add_pooling_layer=False), on_cuda(tokens)
-        model.load_state_dict({name: torch.from_numpy(x) for name, x in weights.items()})
-        model = model.cuda().eval().requires_grad_(False)
-
-        def theirs():
-            return torch.nn.functional.normalize(model(given).last_hidden_state.mean(1))
-
+        theirs = functools.partial(bert(weights), on_cuda(tokens))
         assert_near(semantic_search.encode(*ours).numpy(), theirs().cpu().numpy(), 1e-4)
         peer = queued_time(theirs, "torch")
     seconds = queued_time(lambda: semantic_search.encode(*ours))

@@ -25,6 +25,7 @@ NAIVE = """
 """
 #: A software adapter gets sizes this many times smaller.
 SHRINK = 16 if on_software() else 1
+PICTURES = max(1, 32 // SHRINK**2), 3, 224, 224
 RNG = np.random.default_rng(0)
 
 
@@ -36,12 +37,10 @@ def assert_near(found, expected, tolerance):
     assert np.linalg.norm(found - expected) <= tolerance * np.linalg.norm(expected)
 
 
-def product(m, k, n, batch=(), transposed=False, dtype=np.float32, more_peers=False):
+def product(m, k, n, batch=(), transposed=False, more_peers=False):
     """Reports one product, and returns its speed beside cuBLAS."""
     m, k, n = (max(1, size // SHRINK) for size in (m, k, n))
-    host = [
-        random(*batch, *shape).astype(dtype) for shape in ((m, k), (n, k) if transposed else (k, n))
-    ]
+    host = [random(*batch, *shape) for shape in ((m, k), (n, k) if transposed else (k, n))]
 
     def operands(convert):
         a, b = map(convert, host)
@@ -50,7 +49,7 @@ def product(m, k, n, batch=(), transposed=False, dtype=np.float32, more_peers=Fa
     a, b = operands(emc.asarray)
     x, y = operands(np.asarray)
     expected = x[..., -8:, :].astype(np.float64) @ y
-    assert_near((a @ b)[..., -8:, :].numpy(), expected, 1e-5 if dtype == np.float32 else 1e-3)
+    assert_near((a @ b)[..., -8:, :].numpy(), expected, 1e-5)
     peers = {"cuBLAS": None}
     if torch:
         x, y = operands(lambda values: torch.from_numpy(values).cuda())
@@ -62,9 +61,7 @@ def product(m, k, n, batch=(), transposed=False, dtype=np.float32, more_peers=Fa
         p, q = operands(tinygrad.Tensor) if tinygrad else (None, None)
         peers["tinygrad"] = tinygrad and queued_time(lambda: (p @ q).realize(), "tinygrad")
     ours, work = queued_time(lambda: a @ b), 2 * m * k * n * np.prod(batch)
-    title = (
-        f"{np.dtype(dtype)} {'x'.join(map(str, (*batch, m, k, n)))}{', B transposed' * transposed}"
-    )
+    title = f"float32 {'x'.join(map(str, (*batch, m, k, n)))}{', B transposed' * transposed}"
     report(title, ours, peers, lambda seconds: f"{work / seconds / 1e12:.3g} TFLOP/s")
     return peers["cuBLAS"] and peers["cuBLAS"] / ours
 
@@ -72,7 +69,6 @@ def product(m, k, n, batch=(), transposed=False, dtype=np.float32, more_peers=Fa
 def products():
     product(4096, 4096, 4096, more_peers=True)
     product(8192, 8192, 8192)
-    product(4096, 4096, 4096, dtype=np.float16)
     shapes = [
         (512,) * 3,
         (1024,) * 3,
@@ -155,7 +151,7 @@ def mlp():
     )
 
 
-def resnet():
+def resnet_weights():
     weights = {"fc.weight": random(1000, 512), "fc.bias": random(1000)}
 
     def add(conv, norm, outputs, inputs, size):
@@ -173,7 +169,11 @@ def resnet():
         add(f"{block}.conv2", f"{block}.bn2", width, width, 3)
         if inputs != width:
             add(f"{block}.downsample.0", f"{block}.downsample.1", width, inputs, 1)
-    values = random(max(1, 32 // SHRINK**2), 3, 224, 224)
+    return weights
+
+
+def resnet():
+    weights, values = resnet_weights(), random(*PICTURES)
     x, ours = emc.asarray(values), {name: emc.asarray(part) for name, part in weights.items()}
     peers = {"PyTorch": None}
     if torch:

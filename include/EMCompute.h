@@ -364,7 +364,15 @@ typedef struct emc_device_options {
   uint64_t memory_limit; /* In bytes. */
   uint32_t portable;     /* Not zero: start from the limits that every WebGPU device has. */
   uint32_t low_power;    /* Not zero: prefer an integrated GPU. */
+  const char *implementation; /* "wgpu", the default, or "dawn". */
 } emc_device_options;
+
+/* A product of an m x k and a k x n subgroup matrix. The types are WGSL's, such as "f16". */
+typedef struct emc_matrix_shape {
+  uint32_t m, n, k;
+  const char *component;
+  const char *result;
+} emc_matrix_shape;
 
 /* Bytes of device memory. */
 typedef struct emc_memory {
@@ -384,6 +392,12 @@ emc_status emc_device_from_index(uintptr_t index, emc_device *device);
 /* The strings last as long as the process. */
 EMC_MUST_CHECK
 emc_status emc_device_info(emc_device device, GPUDeviceInfo *info);
+/* "wgpu" or "dawn". This and the shapes last as long as the process too. */
+EMC_MUST_CHECK
+emc_status emc_device_implementation(emc_device device, const char **name);
+EMC_MUST_CHECK
+emc_status emc_device_matrix_shapes(emc_device device, const emc_matrix_shape **shapes,
+                                    size_t *count);
 EMC_MUST_CHECK
 emc_status emc_device_limit(emc_device device, const char *name, uint64_t *value);
 EMC_MUST_CHECK

@@ -2,7 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import BACKENDS
+from support import BACKENDS, ON_DAWN
 
 import emcompute as emc
 from emcompute.kernel import targets
@@ -14,6 +14,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    other = "wgpu" if ON_DAWN else "dawn"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
 
 
 @pytest.fixture(params=BACKENDS, scope="session")

@@ -13,7 +13,9 @@ import numpy as np
 import emcompute as emc
 
 ROOT = Path(__file__).resolve().parent.parent
-BACKENDS = ("vulkan", "opengl")
+#: `make test-dawn` runs the same tests on Dawn, which has no OpenGL.
+ON_DAWN = os.environ.get("EMCOMPUTE_IMPLEMENTATION") == "dawn"
+BACKENDS = ("vulkan",) if ON_DAWN else ("vulkan", "opengl")
 #: How many times longer than usual the stress and property tests run.
 STRESS = int(os.environ.get("EMCOMPUTE_STRESS", "1"))
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]

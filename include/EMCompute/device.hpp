@@ -30,6 +30,12 @@ class Device : public detail::Owner<emc_device, emc_device_free> {
       : Owner((options.size = sizeof options, detail::get<emc_device>(emc_device_create, &options))) {}
 
   GPUDeviceInfo info() const { return detail::get<GPUDeviceInfo>(emc_device_info, handle()); }
+  std::string implementation() const { return detail::get<const char *>(emc_device_implementation, handle()); }
+  std::vector<emc_matrix_shape> matrix_shapes() const {
+    const emc_matrix_shape *first = nullptr;
+    const auto count = detail::get<std::size_t>(emc_device_matrix_shapes, handle(), &first);
+    return std::vector<emc_matrix_shape>(first, first + count);
+  }
   std::uint64_t limit(const Text &name) const {
     return detail::get<std::uint64_t>(emc_device_limit, handle(), name.c_str());
   }

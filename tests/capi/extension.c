@@ -50,7 +50,7 @@ static emc_status step(emc_event *event) { return emc_kernel_run(kernel, 6, 1, 1
 
 CASE(devices) {
   const emc_limit limit = {"max_buffer_size", 4096};
-  emc_device_options options = {sizeof options, "0", NULL, &limit, 1, 1024, 1, 0};
+  emc_device_options options = {sizeof options, "0", NULL, &limit, 1, 1024, 1, 0, NULL};
   OK(emc_device_create(&options, &device));
   GPUDeviceInfo info;
   uint64_t value;

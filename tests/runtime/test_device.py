@@ -97,7 +97,7 @@ def test_falling_to_software_warns_once_and_loads_no_opengl():
     code = """
         emc.Device(0), emc.Device(), emc.Device()
         from emcompute.webgpu.adapters import _found
-        assert list(_found) == ["primary"]
+        assert [family for _, family in _found] == ["primary"]
     """
     warnings = run_python(code, env={"EMCOMPUTE_LOG": ""}).stderr.count("software adapter")
     assert warnings == (emc.Device().info.device_type == "software")

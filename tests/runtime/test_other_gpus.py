@@ -28,7 +28,9 @@ def disguised(**changes):
 def offer(monkeypatch, primary, opengl=()):
     """Returns the families that are then searched."""
     searched, found = [], {"primary": list(primary), "opengl": list(opengl)}
-    monkeypatch.setattr(selection, "find", lambda family: searched.append(family) or found[family])
+    monkeypatch.setattr(
+        selection, "find", lambda _, family: searched.append(family) or found[family]
+    )
     monkeypatch.delenv("EMCOMPUTE_BACKEND", raising=False)
     return searched
 
@@ -239,7 +241,7 @@ def test_a_gpu_on_opengl_comes_before_software(monkeypatch, has_gpu):
 
 def test_the_next_adapter_is_taken_when_the_best_does_not_open(monkeypatch):
     broken = disguised(name="broken", device_type="discrete")
-    broken.native_limits = adapters.ffi.new("WGPULimits *", broken.native_limits[0])
+    broken.native_limits = broken.library.ffi.new("WGPULimits *", broken.native_limits[0])
     broken.native_limits.maxBindGroups = 1000
     offer(monkeypatch, [disguised(name="next", device_type="integrated"), broken])
     assert emc.ones(2, device=(device := emc.Device())).sum().item() == 2
@@ -251,18 +253,20 @@ def test_the_next_adapter_is_taken_when_the_best_does_not_open(monkeypatch):
         emc.Device()
 
 
+@pytest.mark.wgpu
 @pytest.mark.parametrize("setting", [None, *adapters.NONCONFORMANT_SETTINGS])
 def test_drivers_that_are_not_conformant_can_be_allowed(setting):
     code = """
-        from emcompute.webgpu import adapters
-        real = adapters.lib
+        from emcompute.webgpu.library import library_named
+        library = library_named("wgpu")
+        real = library.lib
         class Watched:
             def __getattr__(self, name):
                 return getattr(real, name)
             def wgpuCreateInstance(self, descriptor):
-                print(adapters.ffi.cast("WGPUInstanceExtras *", descriptor.nextInChain).flags & 8)
+                print(library.ffi.cast("WGPUInstanceExtras *", descriptor.nextInChain).flags & 8)
                 return real.wgpuCreateInstance(descriptor)
-        adapters.lib = Watched()
+        library.lib = Watched()
         with pytest.raises(emc.NoDeviceError) as refusal:
             emc.Device(backend="vulkan")
         print("EMCOMPUTE_ALLOW_NONCONFORMANT=1" in str(refusal.value))

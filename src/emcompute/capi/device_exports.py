@@ -8,6 +8,7 @@ from ..runtime.device import Device, default_device, engine_of
 from ..runtime.limits import lowered
 from ..runtime.registry import release_dropped
 from ..webgpu.adapters import AdapterInfo
+from ..webgpu.library import MatrixShape
 from ..webgpu.native import CData
 from . import legacy
 from .handles import result
@@ -23,6 +24,7 @@ def emc_device_create(pointer: CData, out: CData) -> int:
         int(name) if name and name.isdecimal() else name,
         selection.backends_named(optional_text(given.backend, "options->backend")),
         "low" if given.low_power else "high",
+        optional_text(given.implementation, "options->implementation"),
     )
     portable = lowered(adapter, "webgpu" if given.portable else None)
     limits = {key: value for key, value in portable.items() if value != adapter.limits[key]}
@@ -49,6 +51,27 @@ def _described(info: AdapterInfo) -> list[CData]:
 
 def emc_device_info(device: CData, out: CData) -> int:
     result(out)[0] = _described(devices[device].info)[0][0]
+    return 0
+
+
+@functools.cache
+def _text(text: str) -> CData:
+    return ffi.new("char[]", text.encode())
+
+
+def emc_device_implementation(device: CData, out: CData) -> int:
+    result(out)[0] = _text(devices[device].info.implementation)
+    return 0
+
+
+@functools.cache
+def _shapes(shapes: tuple[MatrixShape, ...]) -> CData:
+    return ffi.new("emc_matrix_shape[]", [(*s[:3], *map(_text, s[3:])) for s in shapes])
+
+
+def emc_device_matrix_shapes(device: CData, out: CData, count: CData) -> int:
+    shapes = devices[device].matrix_shapes
+    result(out)[0], result(count)[0] = _shapes(shapes), len(shapes)
     return 0
 
 

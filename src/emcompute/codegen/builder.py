@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..ir import Memory, Type, Value, atomic, u32, vec
+from ..ir.nodes import Effect, Op
 from ..memory.layout import DType
 from .bits import bits_of
 from .codecs import Codec, codec_for
@@ -83,6 +84,11 @@ class KernelBuilder(ComplexBuilder):
             return x
         bits = bits_of(self, x)
         return self.bitcast(bits ^ self.cast(self.word(ZERO), bits.type), x.type)
+
+    def agreed(self, memory: Memory, index: int) -> Value:
+        """After a barrier, an element of workgroup memory that a barrier may depend on."""
+        operands = memory._name, memory._index(index)
+        return self._module.value(memory.type, Op.UNIFORM_LOAD, "", *operands, effect=Effect.ACTS)
 
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)

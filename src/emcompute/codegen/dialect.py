@@ -6,6 +6,17 @@ if TYPE_CHECKING:  # The EMCompute 6 API comes through here, and loads no NumPy.
     from ..memory.layout import DType
 
 
+class Matrices(NamedTuple):
+    """The subgroup matrices of float16, with float32 sums, that kernels use."""
+
+    m: int
+    n: int
+    k: int
+    #: The most lanes of a subgroup, and whether it may have fewer.
+    lanes: int
+    may_vary: bool
+
+
 class Dialect(NamedTuple):
     #: What it lacks of these is emulated. Floats are worked on by their bits, so need both.
     has_int64: bool = False
@@ -17,6 +28,7 @@ class Dialect(NamedTuple):
     #: Whether it has subgroup operations, and atomic sums of float32 in buffers.
     has_subgroups: bool = False
     has_float_atomics: bool = False
+    matrices: Matrices | None = None
 
     def emulates(self, dtype: "DType") -> bool:
         if dtype.kind in "fc":

@@ -5,7 +5,7 @@ import struct
 from typing import Any
 
 from ..ir import Builder, Type, Value, f64, i32, i64, u32, u64
-from ..ir.types import literal
+from ..ir.types import Matrix, literal
 from ..ir.values import Operand
 from . import fast_math, soft_floats, soft_integers
 from .bits import joined
@@ -82,6 +82,8 @@ class EmulatingBuilder(Builder):
         return super().binary(name, a, b)
 
     def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
+        if isinstance(a, Value) and isinstance(a.type, Matrix):
+            return super().fma(a, b, c)
         x, y, z = self._alike("fma", a, b, c)
         return x * y + z if self._lacks(x.type) else super().fma(x, y, z)
 

@@ -2,7 +2,7 @@
 
 from .._names import publish as _publish
 from .builder import Builder
-from .types import Type, atomic, bool_, f16, f32, f64, i32, i64, u32, u64, vec
+from .types import Type, atomic, bool_, f16, f32, f64, i32, i64, subgroup_matrix, u32, u64, vec
 from .values import Memory, Register, Value
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "f64",
     "i32",
     "i64",
+    "subgroup_matrix",
     "u32",
     "u64",
     "vec",

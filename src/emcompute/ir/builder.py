@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..errors import ArgumentError
-from . import signatures
+from . import matrices, signatures
 from .module import BUILTINS, Function, Module
 from .nodes import Effect, Op, Statement
 from .signatures import checked, wgsl_name
-from .types import Atomic, Type, bool_, f32, literal, u32, vec
+from .types import Atomic, Matrix, Type, bool_, f32, literal, u32, vec
 from .values import Memory, Operand, Register, Value
 
 
@@ -57,7 +57,7 @@ class Builder:
 
     def register(self, type: Type, value: Operand | None = None) -> Register:
         """A variable of each thread, zero by default."""
-        zero = Value(self, self._module.noted(type), Op.NAME, f"{type}()")
+        zero = Value(self, self._module.held(type), Op.NAME, f"{type}()")
         first = zero if value is None else self._typed(value, type, "register")
         return Register(self._declared(first))
 
@@ -135,7 +135,9 @@ class Builder:
         return self._builtin(yes.type, "select", no, yes, condition)
 
     def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
-        """`a * b + c`, which the hardware may round only once."""
+        """`a * b + c`, which the hardware may round only once. It takes subgroup matrices too."""
+        if isinstance(a, Value) and isinstance(a.type, Matrix):
+            return matrices.multiply_add(self._module, a, b, c)
         x, y, z = self._alike("fma", a, b, c)
         return self._builtin(x.type, "fma", x, y, z) if x.type.kind == "f" else x * y + z
 
@@ -171,6 +173,31 @@ class Builder:
         operands = [value] if lane is None else [value, self._typed(lane, u32, "a lane")]
         result, function = vec(u32, 4) if name == "ballot" else kind, wgsl_name("subgroup", name)
         return self._module.value(result, Op.SUBGROUP, function, *operands, effect=Effect.ACTS)
+
+    def load_matrix(
+        self,
+        type: Type,
+        memory: Memory,
+        offset: Value | int,
+        stride: Value | int,
+        column_major: bool = False,
+    ) -> Value:
+        """A subgroup matrix from a buffer or workgroup memory. All of a subgroup's threads must
+        call it alike. `offset` and `stride`, from row to row, count the array's elements."""
+        at, step = (self._typed(each, u32, "load_matrix") for each in (offset, stride))
+        return matrices.load(self._module, type, memory, at, step, column_major)
+
+    def store_matrix(
+        self,
+        matrix: Value,
+        memory: Memory,
+        offset: Value | int,
+        stride: Value | int,
+        column_major: bool = False,
+    ) -> None:
+        """The reverse of `load_matrix`."""
+        at, step = (self._typed(each, u32, "store_matrix") for each in (offset, stride))
+        matrices.store(self._module, matrix, memory, at, step, column_major)
 
     def barrier(self) -> None:
         """Wait for the workgroup's threads, and see their stores to workgroup memory."""
@@ -313,6 +340,8 @@ class Builder:
         first = next((operand for operand in operands if isinstance(operand, Value)), None)
         if first is None:
             raise ArgumentError(f"ir: {what} needs a typed value; use const")
+        if isinstance(first.type, Matrix):
+            raise ArgumentError(f"ir: {what} takes no subgroup matrix; store it, or use fma")
         return [self._typed(operand, first.type, what) for operand in operands]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..errors import ArgumentError
 from .emitter import emit
 from .nodes import Block, Effect, Op, Statement
-from .types import Atomic, Type, checked_type, u32, vec
+from .types import Atomic, Matrix, Type, checked_type, u32, vec
 from .values import Value
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Module:
         #: Whether the function being made does more than work out its result.
         self.acts = False
         self._counter = 0
-        self._uses_f16 = False
+        self._uses_f16 = self._uses_matrices = False
 
     def claim(self, name: str) -> str:
         is_valid = isinstance(name, str) and re.fullmatch(r"(?![vria]\d+$)[A-Za-z]\w*", name)
@@ -68,6 +68,14 @@ class Module:
         self._uses_f16 |= checked_type(kind).scalar == "f16"
         return kind
 
+    def held(self, kind: Type) -> Type:
+        """Like `noted`, where a subgroup matrix may be too."""
+        if not isinstance(kind, Matrix):
+            return self.noted(kind)
+        self._uses_matrices = True
+        self.noted(Type(kind.parts[1]))
+        return kind
+
     def element(self, kind: Type | Atomic) -> Type:
         """The type that loads and stores of an array's elements have."""
         return self.noted(kind.type if isinstance(kind, Atomic) else kind)
@@ -86,7 +94,7 @@ class Module:
     def statement(self, op: Op, text: str, *operands: Value, body: Block | None = None) -> None:
         self._check_scope(operands)
         writes_global = op is Op.STORE and operands[0]._block is None
-        self.acts |= writes_global or op in (Op.ATOMIC_STORE, Op.PERFORM)
+        self.acts |= writes_global or op in (Op.ATOMIC_STORE, Op.STORE_MATRIX, Op.PERFORM)
         self.blocks[-1].items.append(Statement(op, text, operands, body))
 
     @contextlib.contextmanager
@@ -129,6 +137,9 @@ class Module:
         if len(self.blocks) > 1:
             raise ArgumentError("ir: a loop() or when() block is still open")
         lines = ["enable f16;"] if self._uses_f16 else []
+        if self._uses_matrices:  # The compiler cannot tell what is the same for a whole subgroup.
+            lines.append("enable chromium_experimental_subgroup_matrix;")
+            lines.append("diagnostic(off, chromium.subgroup_matrix_uniformity);")
         bindings = self.buffers
         if self.uniforms:
             members = [f"    {name}: {kind}," for name, kind in self.uniforms.items()]

@@ -25,12 +25,15 @@ class Op(enum.Enum):
     #: Its first two operands are an array and an index.
     ATOMIC = enum.auto()
     SUBGROUP = enum.auto()
+    LOAD_MATRIX = enum.auto()
+    UNIFORM_LOAD = enum.auto()
 
     # Statements
     DECLARE = enum.auto()
     ASSIGN = enum.auto()
     STORE = enum.auto()
     ATOMIC_STORE = enum.auto()
+    STORE_MATRIX = enum.auto()
     #: A call without a result, such as a barrier.
     PERFORM = enum.auto()
     FOR = enum.auto()

@@ -1,6 +1,7 @@
 """The types of the IR, and its constants as WGSL."""
 
 import numbers
+import re
 import struct
 import typing
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from ..errors import ArgumentError
 from ..wgsl.types import SCALARS
 
 _NAMES = {*SCALARS, "cf32", "cf64"}
+_MATRIX, _ROLES = "subgroup_matrix_", ("left", "right", "result")
 
 
 class Type(NamedTuple):
@@ -41,6 +43,30 @@ def vec(scalar: Type, width: int) -> Type:
     if checked_type(scalar).width != 1 or width not in (2, 3, 4):
         raise ArgumentError(f"ir: there is no vector of {width} {scalar}")
     return Type(scalar.scalar, width)
+
+
+class Matrix(Type):
+    """A subgroup matrix. Its `scalar` is its whole name, and no operator takes it."""
+
+    __slots__ = ()
+
+    @property
+    def parts(self) -> tuple[str, str, int, int]:
+        """Its role, its components' type, its rows and its columns."""
+        role, component, columns, rows = re.findall(r"\w+", self.scalar.removeprefix(_MATRIX))
+        return role, component, int(rows), int(columns)
+
+
+def subgroup_matrix(role: str, component: Type, rows: int, columns: int) -> Type:
+    """A matrix that the threads of a subgroup hold between them, for a GPU's tensor cores.
+
+    `role` is its place in a product: "left", "right" or "result". `Device.matrix_shapes` has the
+    sizes and types that a device takes.
+    """
+    is_sized = all(type(count) is int and count > 0 for count in (rows, columns))
+    if role not in _ROLES or checked_type(component) not in (f16, f32, i32, u32) or not is_sized:
+        raise ArgumentError(f"ir: there is no {role!r} matrix of {rows} x {columns} {component}")
+    return Matrix(f"{_MATRIX}{role}<{component}, {columns}, {rows}>")
 
 
 class Atomic(NamedTuple):

@@ -204,6 +204,9 @@ class Binder:
             alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
+            if kernel.engine.adapter.library.is_standard and index in kernel.writable:
+                # Even two that it never writes must not overlap.
+                is_shared = any(i in kernel.writable and view.overlaps(x) for i, x in flat.items())
             if index in aliases:
                 flat[index] = flat[aliases[index]]
             else:

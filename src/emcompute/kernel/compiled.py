@@ -32,6 +32,10 @@ GRID, STATUS = -1, -2
 CHECKS = ("bounds", "debug", "none")
 PLAIN = Launch()
 
+_FILTERS_INTEGERS = re.compile(
+    r"(Integer textures can't be sampled with|::[SU]int but used).*[fF]iltering"
+)
+
 
 class Variant(NamedTuple):
     program: Program
@@ -58,6 +62,8 @@ class Compiled:
             raise ArgumentError(f"checks is {checks!r}; use one of {', '.join(CHECKS)}")
         self.engine = engine
         self.name = source.name
+        self._options = entry_point, constants, checks
+        self._merged: dict[tuple[tuple[int, int], ...], Compiled] = {}
         is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in (
             "",
             "0",
@@ -128,7 +134,8 @@ class Compiled:
                 if draft.repair(str(error)):
                     continue
                 raise self._explain(shown, error, draft.source) from None
-            if self.engine.adapter.library.is_standard or not draft.avoid_abort():
+            is_standard = self.engine.adapter.library.is_standard
+            if not (draft.simplify() if is_standard else draft.avoid_abort()):
                 self._accepted[is_checked] = module
                 return
 
@@ -145,6 +152,22 @@ class Compiled:
         if offset is None:
             return CompileError(f"{text.name}: {message}")
         return text.error(message, offset)
+
+    def merged(self, aliases: Mapping[int, int]) -> "Compiled":
+        """The kernel without some parameters, whose uses are those of earlier ones."""
+        from ..wgsl.rewrites.merging import with_variables_merged
+
+        if (key := tuple(aliases.items())) not in self._merged:
+            pairs = [[self.parameters[index].variable for index in pair] for pair in key]
+            for second, first in pairs:
+                if str(first.type) != str(second.type):
+                    raise UnsupportedError(
+                        f"{self.name}: '{first.name}' and '{second.name}' are both writable and "
+                        "the same memory, which this device allows only if they have one type"
+                    )
+            source = with_variables_merged(self.interface, {b.name: a.name for b, a in pairs})
+            self._merged[key] = Compiled(self.engine, source, *self._options)
+        return self._merged[key]
 
     def variant(self, launch: Launch, filters: bool = True) -> Variant:
         """The program for one kind of launch. Do not hold the queue's lock."""
@@ -178,9 +201,15 @@ class Compiled:
             layout = [slot for slot, _ in placed]
             pipeline = Pipeline(module, lowered.entry_point, layout, lowered.overrides)
         except NativeError as error:
-            if filters and "Integer textures can't be sampled with a filtering" in str(error):
+            if filters and _FILTERS_INTEGERS.search(str(error)):
                 self.filters = False
                 return self._build(launch, False)
+            needed = engine.adapter.library.needed_size(str(error))
+            if needed and needed[:2] in self.places:
+                parameter = self.parameters[self.places.index(needed[:2])]
+                if needed[2] > parameter.slot.size:
+                    parameter.require(needed[2])
+                    return self._build(launch, filters)
             raise self._pipeline_error(one_line(str(error))) from None
         monitor = None
         if lowered.status_binding is not None:
@@ -192,12 +221,12 @@ class Compiled:
 
     def _pipeline_error(self, reason: str) -> EMComputeError:
         adapter = self.engine.info.name
-        if "Too many bindings" in reason:
+        if re.search("Too many bindings|The number of .* exceeds", reason):
             return LimitError(
                 f"{self.name}: the kernel takes every binding of {adapter}, and this launch needs "
                 "one more of its own; merge two buffers"
             )
-        if re.search("doesn't support|not supported|not enabled|not allowed", reason):
+        if re.search("(doesn't|not) support|Unknown config|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")
 

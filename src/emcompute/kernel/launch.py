@@ -77,6 +77,11 @@ def launch(
     aliases = _aliases(kernel, arguments) if len(kernel.writable) > 1 else {}
     if not count:
         return None
+    if len(kernel.writable) > 1 and engine.adapter.library.is_standard:
+        aliases |= _same_spans(kernel, arguments)
+        if aliases:
+            kept = [each for index, each in enumerate(arguments) if index not in aliases]
+            return launch(kernel.merged(aliases), kept, grid, handles)
 
     is_split = not (isinstance(grid, tuple) and grids.fits(grid, kernel.grid_limit))
     variant = kernel.plain
@@ -101,6 +106,14 @@ def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
     narrowed = kernel.plain.narrowed
     writable = {allocation for index, allocation in spans.items() if index not in narrowed}
     return any(spans.get(index) in writable for index in narrowed)
+
+
+def _same_spans(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+    """Like `_aliases`, for device memory. The binder has left none that overlap in part."""
+    first: dict[tuple[Allocation, int], int] = {}
+    spans = [(i, span) for i in kernel.writable if isinstance(span := arguments[i], Span)]
+    found = {i: first.setdefault((span.allocation, span.offset), i) for i, span in spans}
+    return {index: earlier for index, earlier in found.items() if index != earlier}
 
 
 def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:

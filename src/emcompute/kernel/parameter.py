@@ -36,6 +36,10 @@ class Parameter:
             self._limit = "max_buffer_size"
         self.most = limits[self._limit] & ~3
 
+    def require(self, size: int) -> None:
+        """Take no argument of fewer bytes, though its type allows one."""
+        self.least, self.slot = size, self.slot._replace(size=size)
+
     def size_error(self, size: int) -> EMComputeError:
         """The error for an argument that is not between `least` and `most` bytes."""
         variable = self.variable

@@ -1,7 +1,15 @@
 """What each driver is known to need of a kernel's text. docs/architecture.md has the reasons."""
 
+import re
+
 from ..webgpu.adapters import Adapter
 from ..wgsl.rewrites.lowering import Target
+
+
+def _is_recent_mesa(driver: str) -> bool:
+    """What makes up for idle lanes breaks the standard's rules for barriers."""
+    version = re.search(r"Mesa (\d+)", driver)
+    return version is not None and int(version[1]) >= 26
 
 
 def target_of(adapter: Adapter) -> Target:
@@ -16,6 +24,6 @@ def target_of(adapter: Adapter) -> Target:
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
-        has_idle_lanes=is_llvmpipe,
+        has_idle_lanes=is_llvmpipe and (needs_help or not _is_recent_mesa(info.driver_info)),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
     )

@@ -19,7 +19,7 @@ from ..codegen.builder import KernelBuilder, coordinates
 from ..codegen.formula import Lanes
 from ..codegen.reducers import pairwise
 from ..errors import BoundsError
-from ..ir import Builder, Value, f32, u32, vec
+from ..ir import Builder, Register, Value, f32, u32, vec
 from ..memory.layout import DType
 from ..plans.planner import Signature
 from ..wgsl import status
@@ -34,6 +34,9 @@ PACK = 4
 LOWEST = float(np.finfo(FLOAT).min)
 
 VECTOR = vec(f32, PACK)
+#: By how much a score may exceed the top that its weight is relative to. The weight then still fits
+#: a float16.
+HEADROOM = 8.0
 
 
 class Limit(NamedTuple):
@@ -56,11 +59,17 @@ class Operands(NamedTuple):
     batch_rank: int
     #: Of a key, and of a value.
     packs: tuple[int, int]
-    #: Whether the last pack of a key or of a value is short.
+    #: Whether some pack that is loaded of a key or of a value is short or missing.
     is_ragged: bool
     is_causal: bool
     #: Whether the keys are split in parts, each of which also gives its largest score and its sum.
     is_split: bool
+
+
+def held_for(k: KernelBuilder, loader: Loader) -> list[Register]:
+    """Registers for what `Head.fetch` gives."""
+    is_vector = loader.port.access is Access.VECTOR
+    return [k.register(kind) for kind in ([loader.memory.type] if is_vector else [f32] * PACK)]
 
 
 def _out_of_range(data: bytes) -> BoundsError:
@@ -148,8 +157,9 @@ class Head:
     def fetch(self, loader: Loader, row: Value, pack: Value) -> Lanes:
         """Begin to load a pack, for `decode`."""
         site = self._pack_at(loader, row, pack)
-        is_vector = loader.port.access is Access.VECTOR
-        return loader.fetch(loader.address(site) / PACK) if is_vector else loader.load(site)
+        if loader.port.access is not Access.VECTOR:
+            return loader.load(site)
+        return loader.fetch(loader.address(site, 0 if self._is_ragged else None) / PACK)
 
     def decode(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Value:
         """Zeros past the end of a row, and for a value past `key_length`, which may be anything."""
@@ -161,6 +171,15 @@ class Head:
             values = [k.select(is_inside, x, 0.0) for is_inside, x in pairs]
         vector = k.vector(*values)
         return k.select(row < self._limit, vector, 0.0) if loader is self.value else vector
+
+    def words(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Lanes:
+        """Like `decode`, for float16 that is to stay so."""
+        k = self._k
+        if self._is_ragged or loader.port.access is not Access.VECTOR:
+            return loader.codec.pack(list(self.decode(loader, row, pack, fetched)))
+        return [
+            k.select(row < self._limit, x, 0) if loader is self.value else x for x in fetched[0]
+        ]
 
     def load(self, loader: Loader, row: Value, pack: Value) -> Value:
         return self.decode(loader, row, pack, self.fetch(loader, row, pack))

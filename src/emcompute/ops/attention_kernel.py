@@ -12,21 +12,22 @@ from ..codegen.cooperation import assign
 from ..codegen.formula import Lanes
 from ..codegen.reducers import pairwise
 from ..ir import Memory, Register, Value, atomic, f32, u32
-from .access import Access
 from .attention_head import (
+    HEADROOM,
     LOWEST,
     PACK,
     VECTOR,
     AttentionKernel,
     Head,
     decay,
+    held_for,
     largest,
     spread,
 )
 from .loaders import Loader
 
-#: By how much a score may exceed the top that its weight is relative to.
-_HEADROOM = 8.0
+#: How many steps of each product the code spells out.
+_UNROLL = 8
 
 
 class Tile(NamedTuple):
@@ -39,8 +40,6 @@ class Tile(NamedTuple):
     thread_queries: int = PACK
     #: Whether keys and values have workgroup memory of their own, which halves the barriers.
     separates: bool = False
-    #: How many steps of each product the code spells out.
-    unroll: int = 8
 
     @property
     def threads(self) -> int:
@@ -91,9 +90,7 @@ class _Block:
         jobs = [k.local_id[0] + first for first in range(0, rows * packs, k.width)]
         self._last = jobs[-1] < rows * packs if rows * packs % k.width else None
         self._jobs, self._step = [(job / packs, job % packs) for job in jobs], packs | 1
-        is_vector = loader.port.access is Access.VECTOR
-        kinds = [loader.memory.type] if is_vector else [f32] * PACK
-        self._held = [[*map(k.register, kinds)] for _ in jobs]
+        self._held = [held_for(k, loader) for _ in jobs]
 
     def fetch(self, first: Value) -> None:
         for (row, pack), held in zip(self._jobs, self._held, strict=True):
@@ -169,7 +166,7 @@ class _Tiled:
                 head.store(head.top + row, pack, register.value, top, total)
 
     def _steps(self, count: int) -> Iterator[Value]:
-        spelled = math.gcd(count, self._tile.unroll)
+        spelled = math.gcd(count, _UNROLL)
         with self._k.loop(0, count, spelled) as first:
             yield from (first + n for n in range(spelled))
 
@@ -209,7 +206,7 @@ class _Tiled:
         k = self._k
         self._tell(highest)
         pairs = zip(highest, self._tops, strict=True)
-        are_over = [each for own, top in pairs for each in own > top.value + _HEADROOM]
+        are_over = [each for own, top in pairs for each in own > top.value + HEADROOM]
         with k.when(pairwise(operator.or_, are_over)):
             self._outgrown[0] = end
         k.barrier()

@@ -1,6 +1,8 @@
 """Plans the launches of attention."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,9 @@ from .attention_head import LOWEST, NAME, PACK, Limit, Operands, decay
 from .attention_kernel import Tile, TiledKernel
 from .copying import clone
 from .graph import Node, cast, leaf
+from .matrix_attention import MULTIPLE, Blocks, MatrixAttention
 from .one_query_kernel import OneQueryKernel
-from .promotion import FLOAT
+from .promotion import FLOAT, HALF
 from .reductions import Axes
 from .schedule import evaluate_into
 from .windows import Space, Window
@@ -35,6 +38,8 @@ _TILES = (
     Tile(8, 8, 8),
     Tile(4, 8, 8),
 )
+#: The same for subgroup matrices.
+_BLOCKS = (Blocks(4, 32), Blocks(2, 16))
 _LARGEST_HEAD = 256
 #: The operands that have no axis for the queries.
 _PER_HEAD = ("key", "value", "limit")
@@ -65,6 +70,36 @@ def _tile(target: Target, packs: tuple[int, int]) -> Tile | None:
         if tile.threads <= target.most_threads and tile.shared_bytes(packs) <= target.shared_bytes
     )
     return next(fitting, None)
+
+
+class _Method(NamedTuple):
+    """A kernel, with a workgroup's queries, the keys of a block, and what it rounds heads up to."""
+
+    kernel: Callable[[Operands], Signature]
+    queries: int
+    keys: int
+    multiple: int = PACK
+
+
+def _method(target: Target, rows: int, packs: tuple[int, int], is_half: bool) -> _Method:
+    checked, tile = access.ALWAYS_CHECKED, _tile(target, packs)
+    if rows < _LEAST_TILED or tile is None:
+        width = target.workgroup_width(OneQueryKernel.BYTES)
+        return _Method(
+            lambda x: OneQueryKernel(x, width, checked), 1, OneQueryKernel.block(width, packs)
+        )
+    sizes = target.dialect.matrices
+    # A software driver's compile time grows with the square of the count of matrices.
+    ordered = _BLOCKS[::-1] if target.is_software else _BLOCKS
+    for blocks in [each.scaled(sizes) for each in ordered if is_half and sizes]:
+        if sizes and blocks.fits(target, sizes, packs):
+            return _Method(
+                partial(MatrixAttention, width=blocks.subgroups * sizes.lanes, blocks=blocks),
+                blocks.queries(sizes),
+                blocks.keys,
+                MULTIPLE,
+            )
+    return _Method(lambda x: TiledKernel(x, tile, checked), tile.queries, tile.keys)
 
 
 class Job(NamedTuple):
@@ -132,10 +167,9 @@ class Job(NamedTuple):
     def _launch(self, plan: Planner, given: dict[str, Operand], first_query: int) -> None:
         target, result, packs = plan.target, given.pop("out"), self._packs
         (*batch, rows, width), (keys, size) = result.shape, given["key"].shape[-2:]
-        tile = _tile(target, packs) if rows >= _LEAST_TILED else None
-        threads = target.workgroup_width(OneQueryKernel.BYTES)
-        block = tile.keys if tile else OneQueryKernel.block(threads, packs)
-        down = ceildiv(rows, tile.queries if tile else 1)
+        is_half = all(given[name].dtype == HALF for name in ("query", "key", "value"))
+        method = _method(target, rows, packs, is_half)
+        down, block = ceildiv(rows, method.queries), method.keys
         groups = math.prod(batch) * down
         chunk = _chunk(target, groups, keys, block, packs)
         parts = ceildiv(keys, chunk)
@@ -170,15 +204,11 @@ class Job(NamedTuple):
             self._limit(arguments),
             len(merged),
             packs,
-            bool(size % PACK or width % PACK),
+            bool(size % method.multiple or width % method.multiple),
             self.is_causal,
             parts > 1,
         )
-        signature: Signature = (
-            TiledKernel(operands, tile, access.ALWAYS_CHECKED)
-            if tile
-            else OneQueryKernel(operands, threads, access.ALWAYS_CHECKED)
-        )
+        signature = method.kernel(operands)
         scores, work = math.prod(batch) * rows * keys, 2 * (size + width)
         plan.launch(signature, groups * parts, arguments.buffers, arguments.uniforms, scores, work)
         if parts > 1:

@@ -13,7 +13,8 @@ from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
 from . import indexing, views
 from .graph import Node, cast
-from .implicit_gemm import MOST_MASKED_TAPS, ImplicitProduct
+from .implicit_gemm import ImplicitProduct, fits_channels_last, with_channels_last
+from .matmul import takes_matrices
 from .promotion import accumulator, check_real, promote
 from .reductions import Axes
 from .sliding import (
@@ -29,6 +30,7 @@ from .sliding import (
     windows_of,
 )
 from .stencil import Job, fits_stencil, loader_of, plan_stencil
+from .window_operands import MOST_MASKED_TAPS
 from .windows import Expression, Space, Window
 
 #: A group with at most so many outputs, or so many terms in each sum, takes the direct kernel.
@@ -125,17 +127,24 @@ def _plan(
     x: Operand,
     weight: Operand,
 ) -> None:
-    outputs, (step, *taps) = result[1] // groups, weight.strides
-    shape = (groups, outputs, result[0], *result[2:], *weight.shape[1:])
-    filters = Window.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
+    outputs = result[1] // groups
     finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
-    space = Space(shape, [*finals, filters, image_window(x, groups, axes)])
+
+    def space_of(x: Operand, weight: Operand) -> Space:
+        step, *taps = weight.strides
+        filters = Window.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
+        shape = (groups, outputs, result[0], *result[2:], *weight.shape[1:])
+        return Space(shape, [*finals, filters, image_window(x, groups, axes)])
+
     weights, pixels = (loader_of(plan, each, lambda x: cast(x, wide)) for each in (weight, x))
-    if _is_direct(plan, space):
+    if _is_direct(plan, space := space_of(x, weight)):
         job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
         plan_stencil(plan, job, space, axes)
-    else:
-        ImplicitProduct(plan, name, (weights, pixels), epilogue, axes).run(space)
+        return
+    on_matrices = takes_matrices(plan.target, [weights.formula, pixels.formula])
+    if is_copied := on_matrices and fits_channels_last(plan.target, x, weight, axes):
+        space = space_of(with_channels_last(plan, x, groups), with_channels_last(plan, weight, 1))
+    ImplicitProduct(plan, name, (weights, pixels), epilogue, axes, is_copied).run(space)
 
 
 def _is_direct(plan: Planner, space: Space) -> bool:

@@ -20,7 +20,7 @@ from .copying import fill
 from .elimination import Eliminator, largest_order
 from .elimination_kernel import Goal, LinAlgError
 from .graph import Node, apply, cast, conjugate, leaf
-from .matmul_operands import PACK
+from .matmul_share import PACK
 from .promotion import BOOL, UINT, accumulator, check_numeric, promote
 from .reductions import Axes, mean_dtype
 from .scatter import scatter

@@ -1,6 +1,7 @@
 """Plans a tiled matrix product, which reads through two loaders and writes through an epilogue."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -9,15 +10,20 @@ from ..codegen.formula import Formula, Kind, Step
 from ..codegen.operations import ADD
 from ..memory.geometry import Region, Shape, c_strides, ceildiv
 from ..memory.layout import DType
-from ..plans.planner import Planner
+from ..plans.planner import Planner, Signature
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
+from ..plans.target import Target
 from ..wgsl.types import round_up
 from . import access, matmul_tiles
 from .access import Access, Arguments, port_for, single_port
 from .copying import copy_windows
 from .folding import plan_fold
-from .matmul_kernel import Ending, ProductKernel
-from .matmul_operands import PACK, Packed, Side
+from .matmul_kernel import ProductKernel
+from .matmul_operands import Packed, Side
+from .matmul_share import PACK, Ending
+from .matrix_kernel import MatrixKernel, MatrixTile
+from .matrix_operands import HALVES
+from .promotion import FLOAT, HALF
 from .windows import Expression, Space, Window
 
 #: The last axes of a product's space, after those of its batch.
@@ -42,6 +48,18 @@ def plan_product(
     Product(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
 
 
+def takes_matrices(target: Target, loaders: Sequence[Formula]) -> bool:
+    """Whether a product can use tensor cores: its factors are float16 that were only widened."""
+
+    def is_widened(formula: Formula) -> bool:
+        last = formula.steps[formula.outputs[0]]
+        sources = [step.dtype for step in formula.steps if step.kind is Kind.INPUT]
+        sources += [formula.steps[at].dtype for at in last.operands]
+        return last.kind is Kind.CAST and last.dtype == FLOAT and all(x == HALF for x in sources)
+
+    return all(map(is_widened, loaders)) and bool(matmul_tiles.for_matrices(target))
+
+
 def _without(shape: Shape, axis: int) -> Shape:
     return tuple(length for a, length in enumerate(shape) if a != axis % len(shape))
 
@@ -54,11 +72,11 @@ def _stored_shape(window: Window, shape: Shape, absent: int) -> Shape:
     return (*lengths, *own)
 
 
-def _padded_strides(window: Window, shape: Shape, absent: int) -> Shape:
+def _padded_strides(window: Window, shape: Shape, absent: int, pack: int) -> Shape:
     """Those of a copy in which every row starts a pack. A row of `b` lies along n."""
     lengths, inner = [*_stored_shape(window, shape, absent)], _K if absent == _N else _N
     order = [*range(len(shape) + _M), *((_M, _N, _K) if inner == _K else (_M, _K, _N))]
-    padded = [round_up(lengths[a], PACK) if a == inner else lengths[a] for a in order]
+    padded = [round_up(lengths[a], pack) if a == inner else lengths[a] for a in order]
     strides = [0] * len(shape)
     for axis, stride in zip(order, c_strides(tuple(padded), window.itemsize), strict=True):
         strides[axis] = stride if lengths[axis] > 1 or axis == inner else 0
@@ -91,6 +109,14 @@ class Product:
             else:
                 product._accumulate(part, tile[kept:])
 
+    @property
+    def _on_matrices(self) -> bool:
+        return takes_matrices(self.plan.target, [loader.formula for loader in self.loaders])
+
+    @property
+    def _pack(self) -> int:
+        return HALVES if self._on_matrices else PACK
+
     def _at(self, origin: Shape) -> Self:
         """The same for a part of its space."""
         return self
@@ -98,7 +124,11 @@ class Product:
     def _copies(self, space: Space) -> list[Region]:
         """Those that a launch may make of its operands."""
         return [
-            Region(0, _padded_strides(window, space.shape, absent), PACK * window.itemsize)
+            Region(
+                0,
+                _padded_strides(window, space.shape, absent, self._pack),
+                self._pack * window.itemsize,
+            )
             for window, absent in zip(space.windows[-2:], (_N, _M), strict=True)
         ]
 
@@ -165,11 +195,13 @@ class Product:
         an odd size needs is cheap beside the product."""
         own, side = _stored_shape(window, shape, absent), _M if absent == _N else _N
         for axis in (_K, _M) if absent == _N else (_N, _K):
-            is_vector = port_for(window, own, PACK, axis).access is Access.VECTOR
+            is_vector = port_for(window, own, self._pack, axis).access is Access.VECTOR
             if is_vector and min(window.strides) >= 0:
                 return window, axis != side
-        strides = _padded_strides(window, shape, absent)
-        size = round_up(Region(0, strides, window.itemsize).bounds(own)[1], PACK * window.itemsize)
+        strides = _padded_strides(window, shape, absent, self._pack)
+        size = round_up(
+            Region(0, strides, window.itemsize).bounds(own)[1], self._pack * window.itemsize
+        )
         memory = self.plan.new((size // window.itemsize,), window.dtype)
         padded = Window.on(memory)._replace(strides=strides)
         copy_windows(self.plan, Space(own, [padded, window]))
@@ -180,8 +212,11 @@ class Product:
         *batch, m = kept[: -self.ranks[0]]
         n, k_length = math.prod(kept[len(batch) + 1 :]), math.prod(space.shape[len(kept) :])
         shape, batches = (*batch, m, n, k_length), math.prod(batch)
+        candidates = (
+            matmul_tiles.for_matrices(plan.target) if self._on_matrices else self.candidates
+        )
         tile, parts = matmul_tiles.choose(
-            plan.target, self.candidates, batches, m, n, k_length, wide.itemsize
+            plan.target, candidates, batches, m, n, k_length, wide.itemsize
         )
         room = plan.target.reach // (batches * m * n * wide.itemsize)
         chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
@@ -204,7 +239,14 @@ class Product:
         if parts > 1:
             arguments.buffers["out"] = partial.extent((*kept, parts))
         is_ragged = k_length % tile.k != 0 or ending.output.access is not Access.VECTOR
-        signature = ProductKernel(self.name, tile, sides, is_ragged, ending, access.ALWAYS_CHECKED)
+        signature: Signature
+        if isinstance(tile, MatrixTile):
+            threads = tile.threads(plan.target)
+            signature = MatrixKernel(self.name, threads, tile, sides, is_ragged, ending)
+        else:
+            signature = ProductKernel(
+                self.name, tile, sides, is_ragged, ending, access.ALWAYS_CHECKED
+            )
         work = 2 if wide.itemsize == 4 else 16
         plan.launch(
             signature, groups, arguments.buffers, arguments.uniforms, math.prod(shape), work

@@ -9,10 +9,11 @@ from ..codegen.builder import KernelBuilder, address
 from ..codegen.formula import Evaluator, Formula, Lanes
 from ..ir import Register, Value, vec
 from ..memory.layout import DType
+from ..plans.target import Target
 from .access import Access, Port
 from .loaders import Loader
-
-PACK = 4
+from .matmul_share import PACK, Part
+from .matrix_operands import Halves, PackedHalves
 
 
 class Tile(NamedTuple):
@@ -34,34 +35,24 @@ class Tile(NamedTuple):
         packs = sum(_stage_packs(extent, self.k) for extent in (self.rows, self.columns))
         return self.stages * packs * PACK * itemsize
 
+    def fits(self, target: Target, itemsize: int) -> bool:
+        return (
+            self.threads <= target.most_threads
+            and self.shared_bytes(itemsize) <= target.shared_bytes
+            and self.thread_rows * self.thread_columns * itemsize <= 512  # Registers.
+        )
+
 
 def _stage_packs(extent: int, k_length: int) -> int:
     # Two spare packs after every four rows spread the transposing stores over all banks.
     return k_length // PACK * (extent + 2)
 
 
-class Part(NamedTuple):
-    """What a workgroup takes of one operand."""
-
-    #: 0 for `a`, and 1 for `b`.
-    side: int
-    tile: Tile
-    batch: Lanes
-    #: These two count rows or columns.
-    first: Value
-    length: Value
-    k_length: Value
-    #: Whether K may be no multiple of the tile's, so that loads past its end are masked.
-    is_ragged: bool
-    #: How many neighbouring results a thread stores at once.
-    run: int
-
-
 class Staging:
     """An operand's tiles in workgroup memory: for each K, packs that lie across the tile."""
 
-    def __init__(self, k: KernelBuilder, part: Part, loader: Formula) -> None:
-        self._k, self._part, self._name, tile = k, part, "ab"[part.side], part.tile
+    def __init__(self, k: KernelBuilder, part: Part, tile: Tile, loader: Formula) -> None:
+        self._k, self._part, self._name, self._tile = k, part, part.name, tile
         self._across, self._stage = tile[part.side] // PACK, _stage_packs(tile[part.side], tile.k)
         #: The packs that one thread multiplies at each K.
         self._packs = (tile.thread_rows, tile.thread_columns)[part.side] // PACK
@@ -101,7 +92,11 @@ class Staging:
 class Side(Protocol):
     """All that the kernel's text knows of an operand."""
 
-    def staging(self, k: KernelBuilder, part: Part) -> Staging: ...
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> Staging:
+        """A thread stores `run` neighbouring results at once."""
+
+    def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
+        """For subgroup matrices, with a tile's rows or columns and its K."""
 
 
 @dataclass(frozen=True)
@@ -114,14 +109,17 @@ class Packed:
     #: Whether its packs lie along K.
     is_deep: bool
 
-    def staging(self, k: KernelBuilder, part: Part) -> Staging:
-        return _PackedStaging(k, part, self)
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> Staging:
+        return _PackedStaging(k, part, tile, self)
+
+    def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
+        return PackedHalves(k, part, extent, k_length, self.loader, self.is_deep)
 
 
 class _PackedStaging(Staging):
-    def __init__(self, k: KernelBuilder, part: Part, side: Packed) -> None:
-        super().__init__(k, part, side.loader)
-        _, tile, batch, first, length, *_ = part
+    def __init__(self, k: KernelBuilder, part: Part, tile: Tile, side: Packed) -> None:
+        super().__init__(k, part, tile, side.loader)
+        _, batch, first, length, *_ = part
         name, across, is_deep = self._name, self._across, side.is_deep
         self._is_deep = is_deep
         self._loader = Loader(k, name, Port(side.dtype, Access.VECTOR), len(batch) + 2, PACK)
@@ -149,7 +147,7 @@ class _PackedStaging(Staging):
 
     def _each(self) -> Iterator[tuple[Value, Value, list[Value], list[list[Register]]]]:
         for (job, level, place, packs), held in zip(self._jobs, self._held, strict=True):
-            is_partial = self._count % self._part.tile.threads
+            is_partial = self._count % self._tile.threads
             with self._k.when(job < self._count) if is_partial else contextlib.nullcontext():
                 yield level, place, packs, held
 

@@ -7,10 +7,11 @@ from ..errors import LimitError
 from ..memory.geometry import ceildiv
 from ..plans.target import Target
 from .matmul_operands import Tile
+from .matrix_kernel import MatrixTile
 
 
 class Candidate(NamedTuple):
-    tile: Tile
+    tile: Tile | MatrixTile
     #: Its rate on a full GPU, as a share of the best tile's.
     speed: float
     #: The share of that rate with one workgroup on a core, and how many it takes to reach all.
@@ -35,6 +36,13 @@ FOR_WINDOWS = [
     Candidate(Tile(32, 32, 16, 4, 4), 0.41, 0.45, 6),
     Candidate(Tile(16, 128, 8, 4, 8), 0.38, 0.45, 6),
 ]
+#: For subgroup matrices, on the same scale. From an H100.
+FOR_MATRICES = {
+    MatrixTile(128, 128, 32, 2, 2): (5.0, 0.6, 2),
+    MatrixTile(64, 128, 32, 2, 2): (3.8, 0.5, 3),
+    MatrixTile(64, 64, 32, 2, 2): (2.8, 0.4, 4),
+    MatrixTile(32, 32, 32, 2, 2): (1.2, 0.3, 6),
+}
 #: Short code, which a software driver compiles quickly, and which fits any device.
 SMALL = Tile(32, 32, 8, 4, 4)
 SMALLEST = Tile(8, 8, 4, 4, 4)
@@ -47,19 +55,18 @@ _LAUNCH_COST, _PARTIAL_COST = 1_800_000, 0.45
 _MOST_ITERATIONS = 1 << 15
 
 
+def for_matrices(target: Target) -> list[Candidate]:
+    """Those that fit the device, which may be none."""
+    sizes = target.dialect.matrices
+    scaled = [Candidate(x.scaled(sizes), *rates) for x, rates in FOR_MATRICES.items() if sizes]
+    return [candidate for candidate in scaled if candidate.tile.fits(target, 4)]
+
+
 def most_k(target: Target) -> int:
     """The longest K of one launch. A workgroup cannot be cut to suit a driver's watchdog."""
     if target.is_software:
         return SMALLEST.k * _MOST_ITERATIONS
     return 1 << 20 if target.device_type == "discrete" else 1 << 16
-
-
-def _fits(target: Target, tile: Tile, itemsize: int) -> bool:
-    return (
-        tile.threads <= target.most_threads
-        and tile.shared_bytes(itemsize) <= target.shared_bytes
-        and tile.thread_rows * tile.thread_columns * itemsize <= 512  # Registers.
-    )
 
 
 def choose(
@@ -70,12 +77,14 @@ def choose(
     n: int,
     k_length: int,
     itemsize: int,
-) -> tuple[Tile, int]:
+) -> tuple[Tile | MatrixTile, int]:
     """The tile and the count of parts with the least estimated time."""
-    usable = [candidate for candidate in candidates if _fits(target, candidate.tile, itemsize)]
+    usable = [candidate for candidate in candidates if candidate.tile.fits(target, itemsize)]
     cores = _CORES.get(target.device_type)
     if cores is None or not usable:
-        tile = next((tile for tile in (SMALL, SMALLEST) if _fits(target, tile, itemsize)), None)
+        last = candidates[-1].tile
+        small = [last] if isinstance(last, MatrixTile) else [SMALL, SMALLEST]
+        tile = next((tile for tile in small if tile.fits(target, itemsize)), None)
         if tile is None:
             raise LimitError("matmul: the device's workgroup limits are too low for any tile")
         return tile, 1

@@ -10,6 +10,7 @@ from ..errors import ArgumentError, UnsupportedError
 from ..memory.layout import DType, is_wide
 
 BOOL, INT, UINT, FLOAT = map(np.dtype, (np.bool_, np.int32, np.uint32, np.float32))
+HALF: DType = np.dtype(np.float16)
 COMPLEX: DType = np.dtype(np.complex64)
 
 TAKE_A_PART = "take .real, .imag or abs()"

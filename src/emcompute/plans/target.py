@@ -1,9 +1,9 @@
 """What planners know of a device."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ..codegen.dialect import Dialect
+from ..codegen.dialect import Dialect, Matrices
 
 #: Beyond this many buffers, their strides would crowd a kernel's uniform.
 _MOST_BUFFERS = 32
@@ -36,6 +36,15 @@ class Target(NamedTuple):
         return 1 << (most.bit_length() - 1)
 
 
+def usable_matrices(
+    shapes: Sequence[tuple[int, int, int, str, str]], lanes: tuple[int, int]
+) -> Matrices | None:
+    """The largest of a device's shapes that our tiles are multiples of."""
+    sizes = [s[:3] for s in shapes if s[3:] == ("f16", "f32") and {*s[:3]} <= {8, 16}]
+    usable = [size for size in sizes if size[0] <= lanes[1]]
+    return Matrices(*max(usable), lanes[1], lanes[0] != lanes[1]) if usable else None
+
+
 def target_for(
     name: str,
     device_type: str,
@@ -45,6 +54,7 @@ def target_for(
     backend: str = "vulkan",
     is_nvidia: bool = False,
     buffer_slots: int = _MOST_BUFFERS + 1,
+    matrices: Matrices | None = None,
 ) -> Target:
     """`buffer_slots` serve the storage buffers and the uniform together."""
     alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
@@ -59,6 +69,7 @@ def target_for(
             has_fast_math=backend == "metal",
             has_subgroups="subgroups" in features,
             has_float_atomics="shader-float32-atomic" in features,
+            matrices=matrices,
         ),
         alignment,
         min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,

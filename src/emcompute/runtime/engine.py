@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from .._interruptions import uninterrupted
 from ..errors import DeviceLostError
 from ..memory.pool import Allocation, ImageLoan, Pool
-from ..plans.target import target_for
+from ..plans.target import target_for, usable_matrices
 from ..webgpu.adapters import Adapter
 from ..webgpu.commands import CLEAR, DISPATCH, END_PASS, STAMP, Command
 from ..webgpu.context import Resource
@@ -60,6 +60,7 @@ class Engine:
             info.backend,
             adapter.is_nvidia,
             adapter.buffer_slots,
+            usable_matrices(adapter.matrix_shapes, adapter.subgroup_sizes),
         )
         self.queue = queue_for(adapter)
         self.context = self.queue.context

@@ -30,8 +30,8 @@ _FEATURES = {
     "timestamp-query": "TimestampQuery",
     "float32-filterable": "Float32Filterable",
     "bgra8unorm-storage": "BGRA8UnormStorage",
-    "texture-format-16bit-norm": "Unorm16TextureFormats",
-    "texture-formats-tier1": "TextureFormatsTier1",
+    "texture-format-16bit-norm": "TextureFormatsTier1",
+    "unorm16-texture-formats": "Unorm16TextureFormats",
     "texture-formats-tier2": "TextureFormatsTier2",
 }
 _ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia")
@@ -39,6 +39,9 @@ _ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia")
 #: checks are for a whole device, and so stay on.
 _DEVICE_TOGGLES = ("disable_workgroup_init", "enable_integer_range_analysis_in_robustness")
 
+_TOO_SMALL = re.compile(
+    r"bytes of the buffer \((\d+)\).*?@group\((\d+)\) @binding\((\d+)\)", re.DOTALL
+)
 _USES_SUBGROUPS = re.compile(r"subgroup|quad[BS]")
 _ENABLES_SUBGROUPS = re.compile(r"\benable\b[^;]*\bsubgroups\b|subgroup_uniformity")
 
@@ -64,7 +67,9 @@ def _import_extension(folder: str) -> Any:
     spec = PathFinder.find_spec(_EXTENSION, [folder])
     if spec is None:
         raise ImportError(f"{folder} has no extension module")
-    return importlib.util.module_from_spec(spec)
+    extension = importlib.util.module_from_spec(spec)
+    sys.modules.pop(_EXTENSION, None)  # Or a later import of the package would be incomplete.
+    return extension
 
 
 class _Dawn(Library):
@@ -168,6 +173,10 @@ class _Dawn(Library):
         first = directives if is_unasked and "subgroups" in context.adapter.features else ""
         descriptor = self.module_descriptor(f"{first}\n{source}", keep)
         return self.lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
+
+    def needed_size(self, report: str) -> tuple[int, int, int] | None:
+        found = _TOO_SMALL.search(report)
+        return found and (int(found[2]), int(found[3]), int(found[1]))
 
     def complaint(self, source: str, report: str) -> Complaint:
         return complaint(source, report, lines_before=1)

@@ -48,7 +48,8 @@ class Library:
     name: str
     #: For people: what it is, with its version.
     title: str
-    #: Whether its compiler follows the standard. If not, kernels are corrected on their way to it.
+    #: Whether it keeps to the standard. If not, kernels are corrected on their way to its compiler,
+    #: and it lets two writable bindings be the same memory.
     is_standard: bool
     #: The features that a device is given if its adapter has them, by our names.
     features: dict[str, int]
@@ -96,6 +97,11 @@ class Library:
     def complaint(self, source: str, report: str) -> Complaint:
         """What an error of `create_module` means."""
         raise NotImplementedError
+
+    def needed_size(self, report: str) -> tuple[int, int, int] | None:
+        """If a pipeline was refused because a slot is too small: its group and binding, and the
+        bytes that it needs. A buffer must hold each subgroup matrix that is loaded from it."""
+        return None
 
     def seconds_per_tick(self, queue: CData) -> float:
         """Of resolved timestamps."""

@@ -7,13 +7,26 @@ from .library import Complaint
 _ERROR = re.compile(r"(?:^|WGSL: )(?::(\d+):(\d+) )?error: (.*)", re.MULTILINE)
 #: WGSL's line breaks.
 _BREAK = re.compile("\r\n|[\n\v\f\r\x85\u2028\u2029]")
+#: The way out of common mistakes.
 _HINTS = {
-    "uniform control flow": "all of a workgroup's threads must reach it, so let none return early",
+    "uniform control flow": "every thread must reach it, whatever its id and its data",
+    r"^no matching call to 'arrayLength": "write arrayLength(&name)",
     "read-only type": "only var<storage, read_write> bindings can be written",
-    r"^no matching overload for 'operator": (
+    "must have 'read_write' access mode": "declare it var<storage, read_write>",
+    "use the same resource binding": "give each variable its own @group and @binding",
+    "^resource variables require": "resources need @group and @binding, and only they",
+    "non-entry point function": "an entry point needs @compute and @workgroup_size",
+    r"^no matching call to 'atomic\w+\(ptr<\w+, [iu]32": (
+        "declare it as an atomic<u32>, and pass its address with &"
+    ),
+    "non-host-shareable": "a buffer cannot hold bool (use u32)",
+    r"'operator .*atomic<": "it would lose other threads' updates; use atomicAdd and its kin",
+    r"^no matching overload for 'operator|^cannot assign '[fiu]32' to '[fiu]32'": (
         "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)"
     ),
 }
+#: For mistakes that it has no words for, by the text at the place of its complaint.
+_CHOICE, _WIDE_LITERAL = re.compile(r"\?"), re.compile(r"(?<=[\d.])l[fiu]\b")
 _NEEDS = {
     "shader-f16": r"extension 'f16' is not allowed",
     "subgroups": r"extension 'subgroups' is not allowed|without .*extension '?subgroups",
@@ -37,4 +50,8 @@ def complaint(source: str, report: str, lines_before: int) -> Complaint:
         )
     lacking = next((name for name, sign in _NEEDS.items() if re.search(sign, message)), None)
     message += next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, message)), "")
+    if offset is not None and _CHOICE.match(source, offset):
+        message += "; for a choice, write select(if_false, if_true, condition)"
+    if offset is not None and (suffix := _WIDE_LITERAL.match(source, offset)):
+        lacking = "shader-f64" if suffix[0] == "lf" else "shader-int64"
     return Complaint(message, offset, lacking)

@@ -128,8 +128,10 @@ class Inference:
         if declaration is not None and declaration.kind == "fn":
             return self.type_of(declaration)
         shaped = SHAPED.match(name)
-        if declaration is None and name == "bitcast":
+        if declaration is None and name in ("bitcast", "subgroupMatrixLoad"):
             return self._resolver.type(callee.children[0])
+        if declaration is None and name == "subgroupMatrixMultiplyAccumulate":
+            return types[-1]
         if declaration is not None or callee.children or name in SCALARS or (shaped and shaped[4]):
             return self._resolver.type(callee)
         if shaped:

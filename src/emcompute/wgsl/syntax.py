@@ -12,6 +12,7 @@ _PREFIXES = frozenset("-!~*&")
 _TAKES_TEMPLATE = re.compile(
     r"vec[234]|mat[234]x[234]|(binding_)?array|atomic|ptr|bitcast"
     r"|texture_(storage_|multisampled_)?([123]d|cube)(_array)?"
+    r"|subgroup_matrix_(left|right|result)|subgroupMatrix(Load|Store|Multiply)"
 )
 
 

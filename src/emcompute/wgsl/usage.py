@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from .parser import Module
 from .tree import LOOPS, Declaration, Node
 
-_READ_THROUGH_POINTER = ("arrayLength", "atomicLoad", "workgroupUniformLoad")
+_READ_THROUGH_POINTER = ("arrayLength", "atomicLoad", "workgroupUniformLoad", "subgroupMatrixLoad")
 
 
 @dataclass

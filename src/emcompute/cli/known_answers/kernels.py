@@ -174,4 +174,4 @@ def _(device: Device) -> None:
     with refused("a plain update of an atomic", CompileError):
         _kernel(device, "n += 1;", "var<workgroup> n: atomic<i32>;")
     with refused("too much workgroup memory", LimitError):
-        _kernel(device, "y[0] = w[i];", "var<workgroup> w: array<i32, 1000000>;")
+        _kernel(device, "y[0] = w[i][i];", "var<workgroup> w: array<array<i32, 1000>, 1000>;")

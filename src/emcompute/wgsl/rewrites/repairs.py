@@ -73,7 +73,7 @@ class Draft:
 
     def avoid_abort(self) -> bool:
         """Mend what the compiler accepts now and would abort on later. False if there is none."""
-        if not any(each.is_pointer for f in self.module.functions for each in f.members):
+        if not _takes_pointers(self.module):
             return False
         from .pointers import passes_a_part
 
@@ -81,6 +81,16 @@ class Draft:
             return False
         self.source, self._module = self.source.rewritten(_with_pointers_copied(self.module)), None
         return True
+
+    def simplify(self) -> bool:
+        """Do for a compiler that accepts the source what naga's complaints would have led to, since
+        the later rewrites count on it. False if there is nothing more to do."""
+        for complaint, applies in _SIMPLIFICATIONS.items():
+            if complaint in self._repairs and applies(self.module):
+                pieces = self._repairs.pop(complaint)(self.module)
+                self.source, self._module = self.source.rewritten(pieces), None
+                return True
+        return False
 
     def avoid_shared_bools(self, interface: Interface) -> bool:
         """Put u32 in place of any bool in workgroup memory. False if there is none."""
@@ -121,6 +131,15 @@ def _hide_additions(module: Module, editor: Editor) -> None:
             editor.replace(Extent(position, statement.end), text + "}")
 
 
+def _takes_pointers(module: Module) -> bool:
+    return any(each.is_pointer for function in module.functions for each in function.members)
+
+
+def _lacks_a_last_return(module: Module) -> bool:
+    ends = [f.body.parts[-1] for f in module.functions if f.type and f.body and f.body.parts]
+    return any(statement.kind != "return" for statement in ends)
+
+
 def _with_pointers_copied(module: Module) -> list[Piece]:
     from .pointers import with_whole_pointers
 
@@ -157,6 +176,22 @@ def _with_continuing_apart(module: Module) -> list[Piece]:
     return editor.pieces()
 
 
+def _with_matrix_order_in_templates(module: Module) -> list[Piece]:
+    """Earlier releases of Dawn took it as a bool, before the stride. ggml's kernels still do."""
+    editor, resolver = Editor(module.source), Resolver(module)
+    for call in (node for function in module.functions for node in function.nodes):
+        count = {"subgroupMatrixLoad": 5, "subgroupMatrixStore": 6}.get(call.text)
+        if call.kind == "call" and len(call.children) == count:
+            callee, *_, flag, stride = call.children
+            order = "col_major" if resolver.value(flag).value else "row_major"
+            editor.replace(Extent(flag.start, stride.start), "")
+            if callee.children:
+                editor.wrap(callee.children[0], after=f", {order}")
+            else:
+                editor.wrap(callee, after=f"<{order}>")
+    return editor.pieces()
+
+
 def _without_statement_attributes(module: Module) -> list[Piece]:
     editor = Editor(module.source)
     for attribute in module.statement_attributes:
@@ -171,4 +206,9 @@ _REPAIRS: dict[str, Callable[[Module], list[Piece]]] = {
     "redefinition of": _with_continuing_apart,
     "`return` expression None": _with_last_returns,
     '@diagnostic|found "@"': _without_statement_attributes,
+    "no matching call to 'subgroupMatrix(Load|Store)": _with_matrix_order_in_templates,
+}
+_SIMPLIFICATIONS = {
+    "can't be passed into functions": _takes_pointers,
+    "`return` expression None": _lacks_a_last_return,
 }

@@ -1,0 +1,21 @@
+"""Makes several variables one, for a device that refuses to bind the same memory twice."""
+
+from collections.abc import Mapping
+
+from ..editor import Editor
+from ..interface import Interface
+from ..source import Source
+from .locals import rename
+
+
+def with_variables_merged(interface: Interface, replacements: Mapping[str, str]) -> Source:
+    """Each use of a key becomes one of its value, which has the same type."""
+    module, editor, users = interface.module, Editor(interface.source), interface.module.functions
+    kept = {
+        name: rename(module, editor, interface.declarations[name], users)
+        for name in dict.fromkeys(replacements.values())
+    }
+    for node in (node for user in users for node in user.nodes):
+        if node.kind == "name" and node.local is None and node.text in replacements:
+            editor.replace(node.word, kept[replacements[node.text]])
+    return interface.source.rewritten(editor.pieces())
