@@ -1,6 +1,7 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
 # make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions, the self-test
+# make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it
 # make test-models   the examples that download pretrained models
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
@@ -15,25 +16,32 @@ BUILD = EMCOMPUTE_REQUIRE_LIBRARY=1 $(BIN)/python -m build --no-isolation
 WINDOWS = build/windows
 FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
+BUILD_INPUTS = pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
+ON_DAWN = sh scripts/on-dawn.sh $(BIN)/emcompute build/mesa
 
-.PHONY: setup demo lint test test-slow test-models wine test-windows stress bench dist clean
+.PHONY: setup demo lint test test-slow test-dawn test-models wine test-windows stress bench dist clean
 
-$(VENV)/installed: pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
+# A mark for each set of extras, so that the demo does not wait for what only tests need.
+$(VENV)/installed: EXTRAS =
+$(VENV)/developer: EXTRAS = [dev,examples,cluster]
+$(VENV)/dawn: EXTRAS = [dev,examples,cluster,dawn]
+$(VENV)/installed $(VENV)/developer $(VENV)/dawn: $(BUILD_INPUTS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	CFLAGS=-Werror EMCOMPUTE_REQUIRE_LIBRARY=1 $(PIP) install -e '.[dev,examples,cluster]'
-	touch $@
+	CFLAGS=-Werror EMCOMPUTE_REQUIRE_LIBRARY=1 $(PIP) install -e '.$(EXTRAS)'
+	touch $@ $(VENV)/installed
 
-setup: $(VENV)/installed
+setup: $(VENV)/developer
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 
-demo: setup
+demo: $(VENV)/installed
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 	mkdir -p build
 	$(CC) -std=c99 $(WARNINGS) c_examples/vector_add.c -o build/vector_add \
 		$(shell $(BIN)/emcompute config --cflags --libs)
 	build/vector_add
 	$(BIN)/python examples/vector_add.py
 
-lint: $(VENV)/installed
+lint: $(VENV)/developer
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -46,6 +54,11 @@ test: setup lint
 test-slow: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m slow -n auto
+
+test-dawn: $(VENV)/dawn
+	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
+	$(ON_DAWN) $(BIN)/python -m pytest -q -m alone
+	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models" -n auto
 
 test-models: setup
 	$(BIN)/python -m pytest -q -m models -n auto

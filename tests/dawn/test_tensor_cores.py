@@ -12,6 +12,7 @@ from ops.test_matmul import SIZES, assert_product
 import emcompute as emc
 from emcompute import nn
 from emcompute.ops import attention_launches, matmul_tiles
+from emcompute.ops.matrix_attention import Blocks, blocks_for
 
 pytestmark = pytest.mark.dawn
 
@@ -137,10 +138,13 @@ def test_attention_of_any_head_size(vulkan, size, value_size):
     assert uses_matrices(vulkan)
 
 
-@pytest.mark.parametrize("blocks", attention_launches._BLOCKS, ids=str)
+@pytest.mark.parametrize(("subgroups", "matrices"), [(4, 1), (2, 2)])
 @pytest.mark.parametrize("slope", [-3, 0.2, 3])
-def test_attention_whose_scores_drift(vulkan, monkeypatch, blocks, slope):
-    monkeypatch.setattr(attention_launches, "_BLOCKS", [blocks])
+def test_attention_whose_scores_drift(vulkan, monkeypatch, subgroups, matrices, slope):
+    def blocks(*arguments):
+        return Blocks(subgroups, matrices * blocks_for(*arguments).keys)
+
+    monkeypatch.setattr(attention_launches, "blocks_for", blocks)
     drift = np.arange(200, dtype=np.float32) * slope
     check(vulkan, half_operands((2,), 40, 200, 16, 72), drift, tolerance=2e-3)
     assert uses_matrices(vulkan)

@@ -139,6 +139,10 @@ def test_subgroups(vulkan):
     assert (odds == (own % 2).sum(1, keepdims=True)).all()
 
 
+def matrix(k, memory, role, rows=8):
+    return k.load_matrix(ir.subgroup_matrix(role, ir.f32, rows, 8), memory, 0, 8)
+
+
 def endless(k, x):
     again = k.function(lambda v: again(v))
     return again(x[0])
@@ -189,6 +193,26 @@ def escape(k, x):
         (lambda k, x: ir.atomic(ir.f16), "no atomic f16"),
         (lambda k, x: k.subgroup("shuffle", x[0]), "takes a lane"),
         (lambda k, x: k.subgroup("any", x[0]), "does not take f32"),
+        (lambda k, x: ir.subgroup_matrix("top", ir.f16, 8, 8), "no 'top' matrix"),
+        (lambda k, x: ir.subgroup_matrix("left", ir.f16, 0, 8), "matrix of 0 x 8"),
+        (lambda k, x: k.load_matrix(ir.f32, x, 0, 8), "takes a subgroup matrix"),
+        (lambda k, x: k.store_matrix(x[0], x, 0, 8), "takes a subgroup matrix"),
+        (
+            lambda k, x: k.store_matrix(matrix(k, x, "result"), k.buffer("r", ir.f32), 0, 8),
+            "read-only",
+        ),
+        (lambda k, x: matrix(k, k.registers(ir.f32, 64), "left"), "buffer or workgroup memory"),
+        (lambda k, x: k.fma(*[matrix(k, x, "left")] * 3), "in that order"),
+        (
+            lambda k, x: k.fma(
+                matrix(k, x, "left", 16), matrix(k, x, "right"), matrix(k, x, "result")
+            ),
+            "make no product",
+        ),
+        (lambda k, x: matrix(k, x, "result") + 1, "matrix"),
+        (lambda k, x: k.unary("abs", matrix(k, x, "result")), "matrix"),
+        (lambda k, x: k.cast(matrix(k, x, "result"), ir.f32), "matrix"),
+        (lambda k, x: k.buffer("m", ir.subgroup_matrix("left", ir.f32, 8, 8)), "matrix"),
     ],
 )
 def test_ill_typed_ir_is_refused_when_built(build, message):

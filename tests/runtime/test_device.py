@@ -93,6 +93,33 @@ def test_the_environment_steers_only_automatic_choices():
     assert "NoDeviceError: EMCOMPUTE_ADAPTER 'abacus' matches none" in failed.stderr
 
 
+@pytest.mark.parametrize("name", ["chrome", "", 1])
+def test_an_unknown_implementation(name):
+    for call in (emc.Device, emc.adapters):
+        with pytest.raises(emc.ArgumentError, match="implementation is .*; use wgpu or dawn"):
+            call(implementation=name)
+
+
+def test_an_unknown_implementation_in_the_environment():
+    failed = run_python("emc.ones(1)", env={"EMCOMPUTE_IMPLEMENTATION": "chrome"}, status=1)
+    assert "EMCOMPUTE_IMPLEMENTATION is 'chrome'; use wgpu or dawn" in failed.stderr
+
+
+@pytest.mark.parametrize("reason", ["is not installed", "another version"])
+def test_without_dawn_wgpu_goes_on_working(tmp_path, reason):
+    (tmp_path / "wgpudawn").mkdir()
+    (tmp_path / "wgpudawn/__init__.py").touch()
+    run_python(f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        if {reason == "is not installed"}:
+            sys.modules["wgpudawn"] = None
+        with pytest.raises(emc.NoDeviceError, match=r'{reason}.*install "emcompute.dawn."'):
+            emc.Device(implementation="dawn")
+        assert emc.ones(3, device=emc.Device(implementation="wgpu")).sum().item() == 3
+    """)
+
+
 def test_falling_to_software_warns_once_and_loads_no_opengl():
     code = """
         emc.Device(0), emc.Device(), emc.Device()

@@ -21,7 +21,7 @@ from .attention_head import LOWEST, NAME, PACK, Limit, Operands, decay
 from .attention_kernel import Tile, TiledKernel
 from .copying import clone
 from .graph import Node, cast, leaf
-from .matrix_attention import MULTIPLE, Blocks, MatrixAttention
+from .matrix_attention import MULTIPLE, MatrixAttention, blocks_for
 from .one_query_kernel import OneQueryKernel
 from .promotion import FLOAT, HALF
 from .reductions import Axes
@@ -38,8 +38,6 @@ _TILES = (
     Tile(8, 8, 8),
     Tile(4, 8, 8),
 )
-#: The same for subgroup matrices.
-_BLOCKS = (Blocks(4, 32), Blocks(2, 16))
 _LARGEST_HEAD = 256
 #: The operands that have no axis for the queries.
 _PER_HEAD = ("key", "value", "limit")
@@ -89,16 +87,9 @@ def _method(target: Target, rows: int, packs: tuple[int, int], is_half: bool) ->
             lambda x: OneQueryKernel(x, width, checked), 1, OneQueryKernel.block(width, packs)
         )
     sizes = target.dialect.matrices
-    # A software driver's compile time grows with the square of the count of matrices.
-    ordered = _BLOCKS[::-1] if target.is_software else _BLOCKS
-    for blocks in [each.scaled(sizes) for each in ordered if is_half and sizes]:
-        if sizes and blocks.fits(target, sizes, packs):
-            return _Method(
-                partial(MatrixAttention, width=blocks.subgroups * sizes.lanes, blocks=blocks),
-                blocks.queries(sizes),
-                blocks.keys,
-                MULTIPLE,
-            )
+    if is_half and sizes and (blocks := blocks_for(target, sizes, packs)):
+        kernel = partial(MatrixAttention, width=blocks.subgroups * sizes.lanes, blocks=blocks)
+        return _Method(kernel, blocks.queries(sizes), blocks.keys, MULTIPLE)
     return _Method(lambda x: TiledKernel(x, tile, checked), tile.queries, tile.keys)
 
 

@@ -36,12 +36,13 @@ FOR_WINDOWS = [
     Candidate(Tile(32, 32, 16, 4, 4), 0.41, 0.45, 6),
     Candidate(Tile(16, 128, 8, 4, 8), 0.38, 0.45, 6),
 ]
-#: For subgroup matrices, on the same scale. From an H100.
+#: For subgroup matrices of 16 x 16 x 16, on the same scale. From an H200, where a tile with over
+#: 32 KiB of workgroup memory has a core to itself, and is a third slower.
 FOR_MATRICES = {
-    MatrixTile(128, 128, 32, 2, 2): (5.0, 0.6, 2),
-    MatrixTile(64, 128, 32, 2, 2): (3.8, 0.5, 3),
-    MatrixTile(64, 64, 32, 2, 2): (2.8, 0.4, 4),
-    MatrixTile(32, 32, 32, 2, 2): (1.2, 0.3, 6),
+    MatrixTile(128, 128, 32, 2, 2): (6.2, 0.85, 3),
+    MatrixTile(64, 128, 32, 1, 2): (4.5, 0.65, 2),
+    MatrixTile(64, 64, 64, 2, 2): (4.3, 0.9, 3),
+    MatrixTile(32, 64, 64, 2, 2): (3.1, 0.7, 2),
 }
 #: Short code, which a software driver compiles quickly, and which fits any device.
 SMALL = Tile(32, 32, 8, 4, 4)

@@ -45,15 +45,9 @@ def _sizes(packs: tuple[int, int]) -> list[int]:
 class Blocks(NamedTuple):
     subgroups: int
     keys: int
-    #: How many matrices high a subgroup's queries are.
-    height: int = 1
-
-    def scaled(self, sizes: Matrices) -> "Blocks":
-        """With as many matrices of keys as it has of 16."""
-        return self._replace(keys=self.keys * max(sizes.n, sizes.k) // 16)
 
     def queries(self, sizes: Matrices) -> int:
-        return self.subgroups * self.height * sizes.m
+        return self.subgroups * sizes.m
 
     def shared_packs(self, sizes: Matrices, packs: tuple[int, int]) -> int:
         """The scores, the keys and the values. The queries pass through before any of those."""
@@ -62,11 +56,16 @@ class Blocks(NamedTuple):
 
     def fits(self, target: Target, sizes: Matrices, packs: tuple[int, int]) -> bool:
         width = self.subgroups * sizes.lanes
-        return (
-            self.queries(sizes) <= width <= target.most_threads
-            and width * HALVES <= self.queries(sizes) * self.keys
-            and 16 * (self.shared_packs(sizes, packs) + 1) + 4 * width <= target.shared_bytes
-        )
+        shared_bytes = 16 * (self.shared_packs(sizes, packs) + 1) + 4 * width
+        return width <= target.most_threads and shared_bytes <= target.shared_bytes
+
+
+def blocks_for(target: Target, sizes: Matrices, packs: tuple[int, int]) -> Blocks | None:
+    """With as few keys as give each thread a pack of weights. On an H200, more workgroups on a core
+    gain more than fewer barriers do."""
+    keys = max(sizes.n, sizes.k, sizes.lanes * HALVES // sizes.m)
+    choices = Blocks(4, keys), Blocks(2, keys)
+    return next((blocks for blocks in choices if blocks.fits(target, sizes, packs)), None)
 
 
 @dataclass(frozen=True)
@@ -120,10 +119,10 @@ class _Workgroup:
         self._step, own = blocks.keys // PACK + 1, blocks.keys * self._count // k.width
         self._row, self._first = k.local_id[0] % self._count, k.local_id[0] / self._count * own
         self._line, self._own = self._row * self._step, range(0, own, PACK)
-        first_row = k.subgroup_id % blocks.subgroups * (blocks.height * sizes.m)
-        self._matrix_rows = [first_row + n * sizes.m for n in range(blocks.height)]
-        self._columns = range(0, self._lengths[1], sizes.n)
-        self._sums = [[k.register(self._result) for _ in self._columns] for _ in self._matrix_rows]
+        #: A subgroup's first query, and where its line starts.
+        self._first_row = k.subgroup_id % blocks.subgroups * sizes.m
+        self._corner = self._first_row * self._step
+        self._sums = {at: k.register(self._result) for at in range(0, self._lengths[1], sizes.n)}
         self._top, self._total = k.register(f32, LOWEST), k.register(f32)
 
     def build(self) -> None:
@@ -156,33 +155,28 @@ class _Workgroup:
             with k.when(column < self._lengths[1]):
                 head.store(head.top + self._row, column / PACK, sums, self._top.value, total)
 
-    def _queries(self) -> list[list[Value]]:
+    def _queries(self) -> list[Value]:
         k, head, size = self._k, self._head, self._lengths[0]
         rows = _Rows(k, head, head.query, self._count, size)
         rows.fetch(head.top)
         for place, words in rows.packs(head.top):
             self._memory[place] = words
         k.barrier()
+        first = self._first_row * rows.step
         return [
-            [
-                k.load_matrix(self._left, self._memory, row * rows.step + at // HALVES, rows.step)
-                for at in range(0, size, self._sizes.k)
-            ]
-            for row in self._matrix_rows
+            k.load_matrix(self._left, self._memory, first + at // HALVES, rows.step)
+            for at in range(0, size, self._sizes.k)
         ]
 
-    def _score(self, queries: list[list[Value]], base: int, step: int) -> None:
+    def _score(self, queries: list[Value], base: int, step: int) -> None:
         k, sizes = self._k, self._sizes
         for key in range(0, self._blocks.keys, sizes.n):
-            products = [k.register(self._result) for _ in queries]
-            for n, at in enumerate(range(0, self._lengths[0], sizes.k)):
+            product = k.register(self._result)
+            for left, at in zip(queries, range(0, self._lengths[0], sizes.k), strict=True):
                 place = base + key * step + at // HALVES
                 right = k.load_matrix(self._right, self._memory, place, step, column_major=True)
-                for own, product in zip(queries, products, strict=True):
-                    product.value = k.fma(own[n], right, product.value)
-            for row, product in zip(self._matrix_rows, products, strict=True):
-                place_of_row = row * self._step + key // PACK
-                k.store_matrix(product.value, self._memory, place_of_row, self._step)
+                product.value = k.fma(left, right, product.value)
+            k.store_matrix(product.value, self._memory, self._corner + key // PACK, self._step)
 
     def _heard(self) -> list[Value]:
         return [self._told[self._row + n] for n in range(0, self._k.width, self._count)]
@@ -219,26 +213,19 @@ class _Workgroup:
     def _add_values(self, base: int, step: int) -> None:
         k = self._k
         for key in range(0, self._blocks.keys, self._sizes.k):
-            lefts = [
-                k.load_matrix(
-                    self._left, self._memory, row * self._step + key // HALVES, self._step
-                )
-                for row in self._matrix_rows
-            ]
-            for n, column in enumerate(self._columns):
+            left = k.load_matrix(self._left, self._memory, self._corner + key // HALVES, self._step)
+            for column, sums in self._sums.items():
                 place = base + key * step + column // HALVES
                 right = k.load_matrix(self._right, self._memory, place, step)
-                for left, sums in zip(lefts, self._sums, strict=True):
-                    sums[n].value = k.fma(left, right, sums[n].value)
+                sums.value = k.fma(left, right, sums.value)
 
     def _through_memory(self, is_changed: bool) -> Iterator[tuple[Value, Value]]:
         """A thread's packs of its query's sums, each with its column, a line's length at a time."""
         k, length = self._k, self._blocks.keys
         for first in range(0, self._lengths[1], length):
             places = [
-                (register, row * self._step + (column - first) // PACK)
-                for row, sums in zip(self._matrix_rows, self._sums, strict=True)
-                for column, register in zip(self._columns, sums, strict=True)
+                (register, self._corner + (column - first) // PACK)
+                for column, register in self._sums.items()
                 if first <= column < first + length
             ]
             k.barrier()

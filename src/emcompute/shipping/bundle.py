@@ -17,7 +17,7 @@ from pathlib import Path
 from .. import _platform
 from .._install import LIBRARY_FOLDER, prefix
 from ..errors import ArgumentError, EMComputeError
-from ..webgpu import header
+from ..webgpu import dawn, header
 from . import elf, licences, modules, pe
 
 _IS_WINDOWS = sys.platform == "win32"
@@ -30,18 +30,19 @@ _PACKAGES = f"{_STANDARD}/site-packages"
 _LOADS_ITS_PARTS = re.compile(r"(lib)?(mkl_|flexiblas)")
 
 
-def bundle(folder: Path) -> int:
+def bundle(folder: Path, with_dawn: bool = False) -> int:
     """Write a bundle to a new or empty folder, whole or not at all. Returns its bytes."""
     folder = Path(os.path.realpath(folder))  # `new/../mine` exists only once `new` does.
     try:
         if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
             raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
         source, python = Path(prefix()), _python_library()
+        dawn_files = dawn.files() if with_dawn else None
         made = [path for path in (folder, *folder.parents) if not path.exists()]
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                _write(Path(scratch), source, python)
+                _write(Path(scratch), source, python, dawn_files)
                 for part in Path(scratch).iterdir():
                     part.rename(folder / part.name)
         except BaseException:
@@ -69,7 +70,7 @@ def _python_library() -> Path:
     )
 
 
-def _write(root: Path, source: Path, python: Path) -> None:
+def _write(root: Path, source: Path, python: Path, dawn_files: dawn.Files | None) -> None:
     _copy_interface(root, source)
     runtime = _Runtime(root / LIBRARY_FOLDER / "emcompute")
     core = "core.dll" if _IS_WINDOWS else "core.so"
@@ -78,7 +79,9 @@ def _write(root: Path, source: Path, python: Path) -> None:
     for module in modules.needed():
         runtime.add_module(module)
     runtime.add_wgpu()
-    for place, content in licences.gather(runtime.others.values()).items():
+    if dawn_files:
+        runtime.add_dawn(dawn_files)
+    for place, content in licences.gather(runtime.others.values(), bool(dawn_files)).items():
         _put(root / "share/licenses/EMCompute" / place, content)
     lines = [
         *(f"file {place}" for place in runtime.files),
@@ -170,6 +173,14 @@ class _Runtime:
         self._add_compiled(
             file.parents[1] / "__init__.py", f"{_PACKAGES}/wgpu/__init__.pyc", ["wgpu"]
         )
+
+    def add_dawn(self, files: dawn.Files) -> None:
+        """The same."""
+        folder, package = f"{_PACKAGES}/wgpudawn", Path(files.package)
+        self._package_folders.add(package.parents[1])
+        self._add_compiled(package, f"{folder}/__init__.pyc", ["wgpudawn"])
+        self._add(f"{folder}/{Path(files.version).name}", Path(files.version).read_bytes())
+        self.add_binary(Path(files.extension), f"{folder}/_lib/{Path(files.extension).name}")
 
     def add_binary(self, file: Path, place: str, is_followed: bool = True) -> None:
         found = self._dependencies(file) if is_followed else []

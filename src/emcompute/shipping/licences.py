@@ -16,7 +16,7 @@ _LICENCE = re.compile(r"LICEN[CS]E|COPYING|NOTICE", re.IGNORECASE)
 _DISTRIBUTIONS = ("emcompute", "numpy", "cffi", "pycparser", "wgpu")
 
 
-def gather(libraries: Iterable[Path]) -> dict[str, bytes]:
+def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:
     """Files by their place in a folder of licences. `libraries` came with no Python package."""
     files = {}
     index = [
@@ -32,7 +32,7 @@ def gather(libraries: Iterable[Path]) -> dict[str, bytes]:
     places = [Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix)]
     python = [(path.name, path) for place in places for path in place.glob("LICENSE*")]
     add(f"Python {sys.version.split()[0]}", "python", python)
-    for name in _DISTRIBUTIONS:
+    for name in (*_DISTRIBUTIONS, *["wgpudawn"] * has_dawn):
         with contextlib.suppress(metadata.PackageNotFoundError):
             distribution = metadata.distribution(name)
             add(f"{name} {distribution.version}", name, _of_distribution(distribution))

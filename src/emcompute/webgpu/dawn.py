@@ -8,8 +8,8 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.machinery import PathFinder
-from typing import Any
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from typing import Any, NamedTuple
 
 from ..errors import EMComputeError, NoDeviceError
 from .adapters import Adapter
@@ -22,6 +22,9 @@ from .tint_reports import complaint
 #: Subgroup matrices are experimental, and their syntax changes between releases.
 VERSION = "0.32.0.4"
 _EXTENSION = "wgpudawn._lib._wgpu_dawn"
+_ADVICE = (
+    f'install "emcompute[dawn]", which brings wgpudawn {VERSION}, and make any bundle with --dawn'
+)
 
 _FEATURES = {
     "shader-f16": "ShaderF16",
@@ -46,30 +49,43 @@ _USES_SUBGROUPS = re.compile(r"subgroup|quad[BS]")
 _ENABLES_SUBGROUPS = re.compile(r"\benable\b[^;]*\bsubgroups\b|subgroup_uniformity")
 
 
-def load() -> Library:
+class Files(NamedTuple):
+    """All that is used of the package."""
+
+    package: str
+    version: str
+    extension: str
+
+
+def files() -> Files:
     package = importlib.util.find_spec("wgpudawn")
-    advice = f'install "emcompute[dawn]", which brings wgpudawn {VERSION}'
     if package is None or package.origin is None:
-        raise NoDeviceError(f"Dawn is not installed; {advice}")
+        raise NoDeviceError(f"Dawn is not installed; {_ADVICE}")
     folder = os.path.dirname(package.origin)
+    version = os.path.join(folder, "_static_version.py")
+    spec = PathFinder.find_spec(_EXTENSION, [os.path.join(folder, "_lib")])
     try:
-        with open(os.path.join(folder, "_static_version.py"), encoding="utf-8") as file:
-            if VERSION not in re.findall(r"\d[\w.]+", file.read()):
-                raise NoDeviceError(f"another version of Dawn is installed; {advice}")
-        extension = sys.modules.get(_EXTENSION) or _import_extension(os.path.join(folder, "_lib"))
-    except (OSError, ImportError) as error:
-        raise EMComputeError(f"broken installation: cannot load Dawn: {error}; {advice}") from error
-    return _Dawn(extension.ffi, extension.lib)
+        with open(version, encoding="utf-8") as file:
+            is_ours = VERSION in re.findall(r"\d[\w.]+", file.read())
+    except OSError:
+        is_ours = False
+    if not is_ours or spec is None or spec.origin is None:
+        raise NoDeviceError(f"another version of Dawn is installed, or a part of one; {_ADVICE}")
+    return Files(package.origin, version, spec.origin)
 
 
-def _import_extension(folder: str) -> Any:
+def load() -> Library:
     """Without its package, whose Python API is slow to import and is not needed."""
-    spec = PathFinder.find_spec(_EXTENSION, [folder])
-    if spec is None:
-        raise ImportError(f"{folder} has no extension module")
-    extension = importlib.util.module_from_spec(spec)
-    sys.modules.pop(_EXTENSION, None)  # Or a later import of the package would be incomplete.
-    return extension
+    path = files().extension
+    if (extension := sys.modules.get(_EXTENSION)) is None:
+        spec = ModuleSpec(_EXTENSION, ExtensionFileLoader(_EXTENSION, path), origin=path)
+        try:
+            extension = importlib.util.module_from_spec(spec)
+        except ImportError as error:
+            message = f"broken installation: cannot load Dawn: {error}; {_ADVICE}"
+            raise EMComputeError(message) from error
+        sys.modules.pop(_EXTENSION, None)  # Or a later import of the package would be incomplete.
+    return _Dawn(extension.ffi, extension.lib)
 
 
 class _Dawn(Library):
