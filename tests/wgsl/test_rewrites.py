@@ -374,3 +374,32 @@ def test_a_widened_integer_keeps_its_value(vulkan):
         4, x=x, y=y
     )
     assert y.tolist() == [25, 22, 28, 25]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("select(1, 2.5, false) / 2", 0.5),
+        ("f32(~select(1, 2u, false) >> 31u)", 1),
+        ("max(array(1, 0.5)[0] / 2, 0)", 0.5),
+        ("max(array(vec2(1), vec2(0.5))[0].x / 2, 0)", 0.5),
+        ("faceForward(vec2(1), vec2(1.0), vec2(-1.0)).x / 2", 0.5),
+        ("f32(reverseBits(1))", -(2**31)),
+        pytest.param(f"max({'+'.join(['one'] * 500)}, 0)", 500, id="a long chain"),
+    ],
+)
+def test_an_override_changes_no_builtins_result(device, expression, expected):
+    y = np.zeros(1, np.float32)
+    body, head = f"y[0] = one * ({expression});", "override one = 1.0;"
+    emc.Kernel(wgsl(body, size=1, head=head, y="w array<f32>"), device=device).run(1, y)
+    assert y[0] == expected
+
+
+@pytest.mark.usefixtures("tuned")
+@pytest.mark.parametrize("condition", ["s < (2 << n)", "s < (2i << n)", "array(1, 1, 1)[s] > 0"])
+def test_a_written_out_loop_runs_as_it_would_have(vulkan, condition):
+    body = f"""var m = 33u; let n = m;
+        for (var s = 1; {condition}; s *= 2) {{ y[s] = 1; if s > 1 {{ return; }} }}"""
+    y = np.zeros(4, np.uint32)
+    emc.Kernel(wgsl(body, size=1, y="w array<u32>"), device=vulkan).run(1, y)
+    assert y.tolist() == [0, 1, 1, 0]

@@ -98,6 +98,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": max,
     "clamp": _clamp,
     "sign": lambda x: (x > 0) - (x < 0),
+}
+_BIT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "countOneBits": lambda x: (x & 0xFFFFFFFF).bit_count(),
     "countLeadingZeros": lambda x: 32 - (x & 0xFFFFFFFF).bit_length(),
     "countTrailingZeros": lambda x: (x & -x).bit_length() - 1 if x else 32,
@@ -125,20 +127,27 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "atan2": math.atan2,
 }
 #: The built-in functions whose result has the type of their arguments.
-ELEMENTWISE = frozenset(name for name in (*_FUNCTIONS, *FLOAT_FUNCTIONS) if name.isalnum())
+ELEMENTWISE = frozenset(filter(str.isalnum, (*_FUNCTIONS, *_BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
 
 
 def common_type(operands: list[Number]) -> str:
     return max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
 
 
+def _word_type(operands: list[Number]) -> str:
+    """That of a function on bits, for which an abstract integer is an i32."""
+    return {"int": "i32", "i32": "i32", "u32": "u32"}[common_type(operands)]
+
+
 def apply(name: str, operands: list[Number]) -> Number:
     """The result of an operator or built-in function. KeyError if it is not known here."""
     first = operands[0]
     if name == "select":
-        return operands[1] if operands[2].value else first
+        chosen = operands[1] if operands[2].value else first
+        return convert(chosen.value, common_type(operands[:2]))
     if name in ("<<", ">>"):
-        count = min(operands[1].value, 64)
+        count = operands[1].value
+        count = count % (8 * SCALARS[first.type].size) if first.type in SCALARS else min(count, 64)
         return convert(first.value << count if name == "<<" else first.value >> count, first.type)
     if name == "ldexp":
         kind = "float" if first.type == "int" else first.type
@@ -149,7 +158,9 @@ def apply(name: str, operands: list[Number]) -> Number:
         mask = ((1 << count) - 1) << offset
         inserted = (first.value & ~mask) | ((operands[1].value << offset) & mask)
         bits = inserted if name == "insertBits" else _extract_bits(first, offset, count)
-        return convert(bits, common_type([*operands[:-2], Number(0, "i32")]))
+        return convert(bits, _word_type(operands[:-2]))
+    if name in _BIT_FUNCTIONS:
+        return convert(_BIT_FUNCTIONS[name](first.value), _word_type(operands))
     kind = common_type(operands)
     if name in FLOAT_FUNCTIONS and kind == "int":
         kind = "float"

@@ -111,7 +111,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "dot": _dot,
     "dot4I8Packed": functools.partial(_dot_of_bytes, "I8"),
     "dot4U8Packed": functools.partial(_dot_of_bytes, "U8"),
-    "faceForward": lambda a, b, c: a if _dot(b, c).value < 0 else _do("-", a),
+    "faceForward": lambda a, b, c: _do("*", a, Number(1 if _dot(b, c).value < 0 else -1, "float")),
     "frexp": _frexp,
     "length": _length,
     "modf": lambda x: {"fract": _do("-", x, _do("trunc", x)), "whole": _do("trunc", x)},

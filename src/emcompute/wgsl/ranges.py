@@ -4,15 +4,14 @@ A range holds for every thread and every input. It is what lets a bounds check b
 whatever is in doubt gets the whole range of its type.
 """
 
-import contextlib
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ..errors import EMComputeError
 from . import flow, intervals
 from .arithmetic import Number
 from .interface import Interface
 from .intervals import Interval
+from .resolver import flattened
 from .tree import LOOPS, Declaration, Node, Statement
 from .types import Scalar, Vector, concrete
 
@@ -211,12 +210,11 @@ class Ranges:
         declaration = self._interface.module.declaration_of(node)
         is_override = declaration is not None and declaration.kind == "override"
         # Sums and products are exact from their operands' ranges, however long their chain.
-        if is_override or (node.is_constant and node.text not in ("+", "-", "*")):
-            with contextlib.suppress(EMComputeError, ArithmeticError, ValueError, RecursionError):
-                value = self._interface.resolver.value(node)
-                numbers = [each.value for each in (value if isinstance(value, list) else [value])]
-                return Interval(min(numbers), max(numbers))
-        return None
+        is_wanted = is_override or (node.is_constant and node.text not in ("+", "-", "*"))
+        if not is_wanted or (value := self._interface.resolver.known(node)) is None:
+            return None
+        numbers = [each.value for each in flattened(value)]
+        return Interval(min(numbers), max(numbers))
 
     def _derived(self, node: Node) -> Interval | None:
         if (axis := thread_axis(self._interface, node)) is not None:

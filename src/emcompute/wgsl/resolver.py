@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..errors import LimitError, UnsupportedError
+from ..errors import EMComputeError, LimitError, UnsupportedError
 from . import arithmetic
 from .arithmetic import Number
 from .parser import Module
@@ -49,6 +49,13 @@ class Resolver:
             return int(self.value(node).value)
         except (ArithmeticError, ValueError) as error:  # Only an override's value can do this.
             raise self._source.error(f"this has no value: {error}", node.start) from None
+
+    def known(self, node: Node) -> Any:
+        """Like `value`, but None where that cannot be worked out."""
+        try:
+            return self.value(node)
+        except (EMComputeError, ArithmeticError, ValueError, RecursionError):
+            return None
 
     def attribute(self, declaration: Declaration, name: str) -> int | None:
         found = declaration.attributes.get(name)
@@ -138,7 +145,11 @@ class Resolver:
             return self._call(node.children[0], [self.value(n) for n in node.children[1:]])
         operands = [self.value(child) for child in node.children]
         if node.kind == "index":
+            if not 0 <= operands[1].value < len(operands[0]):
+                raise ValueError("an index is out of range")
             return operands[0][operands[1].value]
+        if node.text in ("<<", ">>") and any(map(_is_run_time, node.children[1].walk())):
+            operands[0], _ = _unified([operands[0], Number(0, "i32")])  # It cannot stay abstract.
         if node.kind != "member":
             return self._apply(node, operands)
         if isinstance(operands[0], dict):
@@ -167,7 +178,7 @@ class Resolver:
             if declaration.kind == "fn":
                 raise self._not_constant(callee)
         elif name == "array" and not callee.children:
-            return arguments
+            return _unified(arguments)
         elif shaped and not shaped[4] and not callee.children:
             return _arranged(arguments, int(shaped[1] or shaped[2]), int(shaped[3] or 0))
         elif not (shaped or name == "array" or name in SCALARS):
@@ -202,13 +213,32 @@ class Resolver:
         )
 
 
+def _is_run_time(node: Node) -> bool:
+    return node.local is not None and node.local.kind != "const"
+
+
+def flattened(value: Any) -> list[Any]:
+    """The numbers, or the structs, in a value."""
+    return [x for item in value for x in flattened(item)] if isinstance(value, list) else [value]
+
+
+def _unified(values: list[Any]) -> list[Any]:
+    """Values in the one type that all their numbers convert to."""
+    numbers = flattened(values)
+    if isinstance(numbers[0], dict):
+        return values
+    kind = arithmetic.common_type(numbers)
+
+    def converted(x: Any) -> Any:
+        return list(map(converted, x)) if isinstance(x, list) else arithmetic.convert(x.value, kind)
+
+    return list(map(converted, values))
+
+
 def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
     """A constructor's arguments as a vector, or if there are rows, as a matrix."""
-    flat = arguments or [Number(0, "float" if rows else "int")]
-    for _ in range(2):
-        flat = [x for item in flat for x in (item if isinstance(item, list) else [item])]
-    kind = arithmetic.common_type([*flat, Number(0, "float" if rows else "int")])
-    flat = [arithmetic.convert(number.value, kind) for number in flat]
+    *given, zero = _unified([*flattened(arguments), Number(0, "float" if rows else "int")])
+    flat = given or [zero]
     flat *= count * (rows or 1) // len(flat)
     return [flat[start : start + rows] for start in range(0, len(flat), rows)] if rows else flat
 

@@ -1,10 +1,8 @@
 """Writes out the values of built-in functions that naga cannot work out at compile time."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from ...errors import EMComputeError
 from ..arithmetic import Number
 from ..editor import Editor
 from ..inference import is_pure
@@ -25,9 +23,8 @@ def fold_builtins(
                 continue
             if call.text == "array" or call.text in SCALARS or SHAPED.match(call.text):
                 continue
-            with contextlib.suppress(EMComputeError, ArithmeticError, ValueError):
-                if not isinstance(value := resolver.value(node), dict):
-                    editor.replace(node, f" {_literal(value)} ")
+            if isinstance(value := resolver.known(node), Number | list):
+                editor.replace(node, f" {_literal(value)} ")
 
 
 def _literal(value: Any) -> str:

@@ -5,11 +5,9 @@ constant, so that a thread has one load under way where CUDA has many. No rewrit
 order of any arithmetic.
 """
 
-import contextlib
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from ...errors import EMComputeError
 from .. import arithmetic, flow, intervals
 from ..arithmetic import Number
 from ..editor import Extent
@@ -71,10 +69,8 @@ class _Optimiser:
         self._write_out_loops_in(function.body)
 
     def _constant(self, node: Node) -> Number | None:
-        with contextlib.suppress(EMComputeError, ArithmeticError, ValueError, RecursionError):
-            value = self._resolver.value(node)
-            return value if isinstance(value, Number) else None
-        return None
+        value = self._resolver.known(node)
+        return value if isinstance(value, Number) else None
 
     def _count(self, loop: Statement) -> _Count | None:
         body = loop.parts[0]
