@@ -403,3 +403,10 @@ def test_a_written_out_loop_runs_as_it_would_have(vulkan, condition):
     y = np.zeros(4, np.uint32)
     emc.Kernel(wgsl(body, size=1, y="w array<u32>"), device=vulkan).run(1, y)
     assert y.tolist() == [0, 1, 1, 0]
+
+
+def test_a_store_through_the_address_of_a_workgroup_array(device):
+    body, y = "(*&w)[0] = 2u; y[0] = w[0]; y[1] = w[1];", np.ones(2, np.uint32)
+    source = wgsl(body, size=1, head="var<workgroup> w: array<u32, 2>;", y="w array<u32>")
+    emc.Kernel(source, device=device).run(1, y)
+    assert y.tolist() == [2, 0]

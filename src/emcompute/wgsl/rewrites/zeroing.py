@@ -116,7 +116,7 @@ class _Coverage:
         kind = self._interface.shared[base.text]
         total: _Sum = {}
         for access in accesses:
-            if not isinstance(kind, Array) or kind.count is None:
+            if access.kind != "index" or not isinstance(kind, Array) or kind.count is None:
                 return []
             index, count, kind = access.children[1], kind.count, kind.element
             own = self._sum(index)
