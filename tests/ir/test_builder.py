@@ -219,3 +219,12 @@ def test_ill_typed_ir_is_refused_when_built(build, message):
     k = ir.Builder()
     with pytest.raises(emc.ArgumentError, match=message):
         build(k, k.buffer("x", ir.f32))
+
+
+def test_numpys_infinities_and_nan_are_constants_too(device):
+    values, y, k = np.float32([np.inf, -np.inf, np.nan]), np.zeros(3, np.float32), ir.Builder(1)
+    out = k.buffer("y", ir.f32, writable=True)
+    for index, value in enumerate(values):
+        out[index] = value
+    emc.Kernel(k.wgsl(), device=device).run(1, y)
+    np.testing.assert_array_equal(y, values)

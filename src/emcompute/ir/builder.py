@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -71,7 +72,7 @@ class Builder:
     def const(self, value: float, type: Type) -> Value:
         """A constant, in every component of a vector. A float may be NaN or infinite."""
         scalar = Type(self._module.noted(type).scalar)
-        if scalar.kind == "f" and isinstance(value, float) and not math.isfinite(value):
+        if scalar.kind == "f" and isinstance(value, numbers.Real) and not abs(value) < math.inf:
             # WGSL has no such literals, and rejects a constant expression that makes one.
             bits = 0x7FC00000 if math.isnan(value) else 0x7F800000 | ((value < 0) << 31)
             result = self.cast(self.bitcast(self.const(bits, u32), f32), scalar)
