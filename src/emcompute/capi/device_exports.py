@@ -12,7 +12,7 @@ from ..webgpu.library import MatrixShape
 from ..webgpu.native import CData
 from . import legacy
 from .handles import result
-from .pointers import ffi, fill_struct, items, optional_text, options, text
+from .pointers import ffi, fill_struct, items, lasting, optional_text, options, text
 from .tables import deliveries, devices
 
 
@@ -54,19 +54,14 @@ def emc_device_info(device: CData, out: CData) -> int:
     return 0
 
 
-@functools.cache
-def _text(text: str) -> CData:
-    return ffi.new("char[]", text.encode())
-
-
 def emc_device_implementation(device: CData, out: CData) -> int:
-    result(out)[0] = _text(devices[device].info.implementation)
+    result(out)[0] = lasting(devices[device].info.implementation)
     return 0
 
 
 @functools.cache
 def _shapes(shapes: tuple[MatrixShape, ...]) -> CData:
-    return ffi.new("emc_matrix_shape[]", [(*s[:3], *map(_text, s[3:])) for s in shapes])
+    return ffi.new("emc_matrix_shape[]", [(*s[:3], *map(lasting, s[3:])) for s in shapes])
 
 
 def emc_device_matrix_shapes(device: CData, out: CData, count: CData) -> int:

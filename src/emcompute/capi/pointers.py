@@ -1,5 +1,6 @@
 """Reads what C callers pass, checking all that can be checked."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +65,12 @@ def options(pointer: CData, c_type: str) -> CData:
             raise UnsupportedError(f"{c_type} sets a field that this version does not know")
         ffi.memmove(copy, pointer, min(given, known))
     return copy
+
+
+@functools.cache
+def lasting(text: str) -> CData:
+    """A C string that lives as long as the process."""
+    return ffi.new("char[]", text.encode())
 
 
 def fill_struct(target: CData, values: object, keep: list[CData]) -> None:

@@ -1,6 +1,5 @@
 """emc_texture_* and emc_sampler_*: each function returns 0 or raises."""
 
-import functools
 import math
 
 from ..arrays.texture import Texture
@@ -12,7 +11,7 @@ from ..webgpu.native import CData
 from .arguments import DTYPE_CODES
 from .array_exports import integers_at, sized
 from .handles import result
-from .pointers import ffi, optional_text, options, text
+from .pointers import lasting, optional_text, options, text
 from .tables import arrays, devices, samplers, textures
 
 
@@ -37,11 +36,6 @@ def emc_texture_from_array(array: CData, format: CData, dimension: CData, out: C
     return textures.put(out, Texture.from_array(arrays[array], name, dimension=kind))
 
 
-@functools.cache
-def _lasting(name: str) -> CData:
-    return ffi.new("char[]", name.encode())
-
-
 def _bytes(texture: Texture) -> int:
     return math.prod(texture.shape) * texture._surface.format.texel_bytes
 
@@ -49,8 +43,8 @@ def _bytes(texture: Texture) -> int:
 def emc_texture_describe(handle: CData, out: CData) -> int:
     texture = textures[handle]
     result(out)[0] = {
-        "format": _lasting(texture.format),
-        "dimension": _lasting(texture.dimension),
+        "format": lasting(texture.format),
+        "dimension": lasting(texture.dimension),
         "dtype": DTYPE_CODES[texture.dtype],
         "channels": texture._surface.format.channels,
         "mip_levels": texture.mip_levels,
