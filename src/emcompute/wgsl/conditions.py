@@ -26,16 +26,16 @@ def holds(line: str, macros: Macros) -> bool:
 
 
 def _with_defined_replaced(line: str, macros: Macros) -> list[str]:
-    waiting = [token.text for token in tokenize(line)[-2::-1]]
+    waiting = [token.text for token in reversed(tokenize(line)) if token.kind != "end"]
     words = []
     while waiting:
         word = waiting.pop()
         if word == "defined":
-            count = 3 if waiting[-1:] == ["("] and waiting[-3:-2] == [")"] else 1
-            name = waiting[-1 - count // 2] if waiting else ""
+            if waiting[-1:] == ["("] and waiting[-3:-2] == [")"]:
+                waiting[-3:] = [waiting[-2]]
+            name = waiting.pop() if waiting else ""
             if not name.isidentifier():
                 raise MacroError("'defined' needs a name")
-            del waiting[-count:]
             word = "1" if name in macros.defined else "0"
         words.append(word)
     return words

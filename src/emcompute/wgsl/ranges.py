@@ -132,10 +132,10 @@ class Ranges:
             return None
         current = inside.get(key, whole)
         if operator == "+":
-            return (
-                Interval(first.low, whole.high) if current.high + step.high <= whole.high else None
-            )
-        return Interval(whole.low, first.high) if current.low - step.high >= whole.low else None
+            may_wrap = current.high + step.high > whole.high
+            return None if may_wrap else Interval(first.low, whole.high)
+        may_wrap = current.low - step.high < whole.low
+        return None if may_wrap else Interval(whole.low, first.high)
 
     def _skip_to_last_step(self, change: Statement, first: Interval, inside: _Facts) -> None:
         """Counting from 0 by 8 and below 32, a variable gets no further than 24."""
@@ -186,14 +186,11 @@ class Ranges:
             elif node.kind == "binary" and node.text in _NEGATED:
                 left, right = node.children
                 relation = node.text if is_true else _NEGATED[node.text]
-                for side, other, seen in (
-                    (left, right, relation),
-                    (right, left, MIRRORED[relation]),
-                ):
+                sides = (left, right, relation), (right, left, MIRRORED[relation])
+                for side, other, seen in sides:
                     if (key := self._key(side)) and intervals.is_integer(side.type):
-                        facts[key] = intervals.narrowed(
-                            facts.get(key, self[side]), seen, self[other]
-                        )
+                        own = facts.get(key, self[side])
+                        facts[key] = intervals.narrowed(own, seen, self[other])
 
     def _evaluate(self, value: Node, facts: _Facts) -> Interval:
         for node in value.walk():

@@ -104,12 +104,9 @@ class Resolver:
                 raise self._source.error(f"an array cannot have {count} elements", node.start)
             return Array(self.type(arguments[0]), count)
         if name.startswith("subgroup_matrix_"):  # Nothing can be seen of it but its name.
-            component, sizes = (
-                self._module.unaliased(arguments[0]),
-                map(self.integer, arguments[1:]),
-            )
-            spelled = f"{name}<{component.text}, {', '.join(map(str, sizes))}>"
-            return Struct(spelled, [("", SCALARS["u32"], None, None)])
+            component = self._module.unaliased(arguments[0]).text
+            sizes = ", ".join(str(self.integer(size)) for size in arguments[1:])
+            return Struct(f"{name}<{component}, {sizes}>", [("", SCALARS["u32"], None, None)])
         shaped = SHAPED.match(name)
         if name != "atomic" and not shaped:
             raise UnsupportedError(f"{self._source.where(node.start)}: {name} is not supported")

@@ -162,9 +162,9 @@ def with_scalar(kind: Type, scalar: Scalar) -> Type:
         return Vector(scalar, kind.count)
     if isinstance(kind, Matrix):
         return Matrix(Vector(scalar, kind.element.count), kind.count)
-    return (
-        Array(with_scalar(kind.element, scalar), kind.count) if isinstance(kind, Array) else scalar
-    )
+    if isinstance(kind, Array):
+        return Array(with_scalar(kind.element, scalar), kind.count)
+    return scalar
 
 
 def concrete(kind: ValueType | None) -> ValueType | None:

@@ -49,12 +49,10 @@ def _convert(function: Declaration, editor: Editor, words: "_Words", places: set
     unread = {node.children[0] for node in places if node.is_access}
     unread |= {statement.values[0] for statement in stores}
     for node in function.nodes:
-        is_uniform_load = node.kind == "call" and node.text == "workgroupUniformLoad"
-        is_load = (
-            node.children[-1] in places
-            if is_uniform_load
-            else node in places and node not in unread
-        )
+        if node.kind == "call" and node.text == "workgroupUniformLoad":
+            is_load = node.children[-1] in places
+        else:
+            is_load = node in places and node not in unread
         if is_load and not isinstance(node.type, Pointer) and has_bool(node.type):
             editor.wrap(node, f"{words.converter(node.type, False)}(", ")")
     for statement in stores:
@@ -87,7 +85,8 @@ class _Words:
 
     def converter(self, kind: ValueType | None, to_words: bool) -> str:
         assert isinstance(kind, Type)
-        given, made = (str(kind), self.type(kind))[:: 1 if to_words else -1]
+        bools, words = str(kind), self.type(kind)
+        given, made = (bools, words) if to_words else (words, bools)
         stem = "".join(c if c.isalnum() else "_" for c in str(kind))
         name = f"{self._prefix}{'to' if to_words else 'from'}_words_{stem}"
 

@@ -30,7 +30,7 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
                 _divide(rewriter, node, writes_glsl)
             elif writes_glsl and node.kind == "call" and _may_convert(rewriter, node):
                 _saturate(rewriter, node)
-            elif writes_glsl and node.kind == "call" and node.children[0].text == "abs":
+            elif writes_glsl and rewriter.module.is_builtin_call(node, ("abs",)):
                 _keep_unsigned(rewriter, node)
         for statement in function.statements:
             if statement.operator[:-1] in operators:
@@ -51,7 +51,8 @@ def _divider(
         return None
     dividend, divisor = rewriter.ranges[a], rewriter.ranges[b]
     is_plain_quotient = operator == "/" and (in_glsl or b.is_constant)
-    if divisor.low >= in_glsl and (dividend.low >= 0 or is_plain_quotient):
+    least_safe_divisor = 1 if in_glsl else 0
+    if divisor.low >= least_safe_divisor and (dividend.low >= 0 or is_plain_quotient):
         return None
     kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
     function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
@@ -110,10 +111,8 @@ def _saturate(rewriter: Rewriter, call: Node) -> None:
 
 def _keep_unsigned(rewriter: Rewriter, call: Node) -> None:
     rewriter.interface.infer_types()
-    callee = call.children[0]
-    is_builtin = callee.local is None and rewriter.module.declaration_of(callee) is None
-    if is_builtin and scalar_of(call.type) is SCALARS["u32"]:
-        rewriter.editor.replace(callee, str(call.type))
+    if scalar_of(call.type) is SCALARS["u32"]:
+        rewriter.editor.replace(call.children[0], str(call.type))
 
 
 def correct_widening(rewriter: Rewriter) -> None:
@@ -121,8 +120,7 @@ def correct_widening(rewriter: Rewriter) -> None:
     compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic."""
     if not re.search(r"\b[iu]64\b", rewriter.module.source.text):
         return
-    rewriter.interface.infer_types()
-    for function in rewriter.interface.usage.functions:
+    for function in rewriter.interface.typed_functions:
         for call in function.nodes:
             if call.kind == "call" and len(call.children) == 2:
                 _widen(rewriter, call)

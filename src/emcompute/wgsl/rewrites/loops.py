@@ -146,7 +146,8 @@ class _Optimiser:
         if bound.local is count.variable:
             counter, bound, relation = bound, counter, MIRRORED[relation]
         step = {"+": 1, "-": -1}.get(count.operator, 0) * count.step.value
-        if counter.local is not count.variable or relation[0] != "><"[step > 0] or not step:
+        nears_bound = relation.startswith("<" if step > 0 else ">")
+        if counter.local is not count.variable or not (step and nears_bound):
             return
         first = self._ranges.on_entry(loop, count.variable)
         is_constant = first is not None and first.low == first.high and self._constant(bound)

@@ -122,12 +122,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if status is not None:
         variable = "var<storage, read_write> $status: array<atomic<u32>>"
         rewriter.declare("status", f"@group(0) @binding({status}) {variable};")
-    overrides = {
-        rewriter.name_of(interface.declarations[key])
-        if key in interface.declarations
-        else key: value
-        for key, value in interface.overrides.items()
-    }
+    names = {each.name: rewriter.name_of(each) for each in usage.reached}
+    overrides = {names.get(key, key): value for key, value in interface.overrides.items()}
     text = _text(rewriter) if rewriter.editor.edit_count else None
     return Lowered(text, entry_point, overrides, needs_checks, narrowed, grid, status, sites)
 

@@ -68,8 +68,7 @@ class Draft:
             pieces = self._repairs.pop(complaint)(module)
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError):
             return False  # The compiler stops at its first complaint, so the rest may be nonsense.
-        self.source, self._module = self.source.rewritten(pieces), None
-        return True
+        return self._rewrite(pieces)
 
     def avoid_abort(self) -> bool:
         """Mend what the compiler accepts now and would abort on later. False if there is none."""
@@ -77,19 +76,14 @@ class Draft:
             return False
         from .pointers import passes_a_part
 
-        if not passes_a_part(self.module):
-            return False
-        self.source, self._module = self.source.rewritten(_with_pointers_copied(self.module)), None
-        return True
+        return passes_a_part(self.module) and self._rewrite(_with_pointers_copied(self.module))
 
     def simplify(self) -> bool:
         """Do for a compiler that accepts the source what naga's complaints would have led to, since
         the later rewrites count on it. False if there is nothing more to do."""
         for complaint, applies in _SIMPLIFICATIONS.items():
             if complaint in self._repairs and applies(self.module):
-                pieces = self._repairs.pop(complaint)(self.module)
-                self.source, self._module = self.source.rewritten(pieces), None
-                return True
+                return self._rewrite(self._repairs.pop(complaint)(self.module))
         return False
 
     def avoid_shared_bools(self, interface: Interface) -> bool:
@@ -98,10 +92,11 @@ class Draft:
             return False
         from .booleans import has_bool, with_shared_bools_as_words
 
-        if not any(map(has_bool, interface.shared.values())):
-            return False
-        self.source = self.source.rewritten(with_shared_bools_as_words(interface))
-        self._module = None
+        has_bools = any(map(has_bool, interface.shared.values()))
+        return has_bools and self._rewrite(with_shared_bools_as_words(interface))
+
+    def _rewrite(self, pieces: list[Piece]) -> bool:
+        self.source, self._module = self.source.rewritten(pieces), None
         return True
 
 
@@ -125,7 +120,7 @@ def _hide_additions(module: Module, editor: Editor) -> None:
                 continue
             opening = "let condition: bool = " if call.text == "assert" else "_ = "
             position, text = call.start, "{ "
-            for value in values[call.text == "printf" :]:
+            for value in values[1:] if call.text == "printf" else values:
                 editor.replace(Extent(position, value.start), text + opening)
                 position, text = value.end, "; "
             editor.replace(Extent(position, statement.end), text + "}")

@@ -148,14 +148,11 @@ class Reporter:
         """Without room in workgroup memory for a vote, loops with barriers are left alone."""
         rewriter = self._rewriter
         for loop in [each for function in self._functions for each in function.statements]:
-            if loop.kind not in LOOPS or (
-                (votes := rewriter.module.synchronises(loop)) and not can_vote
-            ):
+            votes = loop.kind in LOOPS and rewriter.module.synchronises(loop)
+            if loop.kind not in LOOPS or (votes and not can_vote):
                 continue
-            site, first = (
-                self._site(Site("loop", loop.start)),
-                f"{rewriter.prefix}first{loop.start}",
-            )
+            site = self._site(Site("loop", loop.start))
+            first = f"{rewriter.prefix}first{loop.start}"
             test = rewriter.declare("tick", _TICK)
             if votes:
                 test = rewriter.declare("vote", _VOTE)

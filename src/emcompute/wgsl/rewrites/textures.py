@@ -24,6 +24,5 @@ def mend_textures(rewriter: Rewriter) -> None:
             elif call.text.startswith("textureSample"):
                 editor.wrap(call.children[3], "vec2<f32>(", ", 0.5)")
             elif call.text in ("textureLoad", "textureStore"):
-                editor.wrap(
-                    call.children[2], f"vec2<{concrete(call.children[2].type) or 'i32'}>(", ", 0)"
-                )
+                position = call.children[2]
+                editor.wrap(position, f"vec2<{concrete(position.type) or 'i32'}>(", ", 0)")

@@ -69,7 +69,8 @@ class _Coverage:
         self._targets: set[Node] = set()
 
     def filled(self) -> set[str]:
-        shared, body = self._interface.shared, self._interface.entry.body
+        module, shared = self._interface.module, self._interface.shared
+        body = self._interface.entry.body
         assert body is not None
         #: For each array that nothing has read, a bit for each element that has been stored.
         stored = {name: 0 for name, kind in shared.items() if isinstance(kind, Array)}
@@ -77,15 +78,14 @@ class _Coverage:
         for statement in body.parts:
             if not stored or flow.exits(statement):
                 break
-            if statement.kind == "evaluate" and statement.values[0].text == "workgroupBarrier":
-                is_own = "workgroupBarrier" in self._interface.declarations
-                full = {n for n, bits in stored.items() if bits == (1 << _elements(shared[n])) - 1}
-                filled |= set() if is_own else full
+            call = statement.values[0] if statement.kind == "evaluate" else None
+            if call and module.is_builtin_call(call, ("workgroupBarrier",)):
+                filled |= {n for n in stored if stored[n] == (1 << _elements(shared[n])) - 1}
                 continue
             for name, index in self._stores(statement):
                 if name in stored:
                     stored[name] |= self._bits(index, _elements(shared[name]))
-            for node in self._rewriter.module.with_callees(statement.nodes()):
+            for node in module.with_callees(statement.nodes()):
                 if node.kind == "name" and node.local is None and node not in self._targets:
                     stored.pop(node.text, None)
         return filled
