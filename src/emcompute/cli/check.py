@@ -109,11 +109,8 @@ def _show(report: dict[str, Any]) -> None:
             f"  entry point {entry['name']}({', '.join(entry['bindings'])}), workgroups of {size}"
         )
     for binding in report["bindings"]:
-        print(
-            "  group {group}, binding {binding}: {name}: {type} ({address_space}, {access})".format(
-                **binding
-            )
-        )
+        line = "  group {group}, binding {binding}: {name}: {type} ({address_space}, {access})"
+        print(line.format(**binding))
     for kind in report["structs"]:
         print("  struct {name}: {size} bytes, aligned to {align}".format(**kind))
         for member in kind["members"]:

@@ -135,13 +135,14 @@ class _Runtime:
         self.files[place] = None
 
     def add_module(self, module: modules.Module) -> None:
-        parts = module.name.split(".")[: None if module.folders else -1]
-        top = _PACKAGES if not module.is_standard else _STANDARD
-        folder = "/".join(
-            [_EXTENSIONS if module.is_standard and module.is_extension else top, *parts]
-        )
-        if not module.is_standard:
+        names = module.name.split(".")
+        parts = names if module.folders else names[:-1]
+        if module.is_standard:
+            top = _EXTENSIONS if module.is_extension else _STANDARD
+        else:
+            top = _PACKAGES
             self._package_folders.add(module.file.parents[len(parts)])
+        folder = "/".join([top, *parts])
         if module.is_extension:
             self.add_binary(module.file, f"{folder}/{module.file.name}")
         elif module.file.suffix == ".py":
@@ -154,28 +155,22 @@ class _Runtime:
 
     def _add_compiled(self, file: Path, place: str, package: list[str]) -> None:
         """Without its source, bytecode is never stale, and never written again."""
-        name, unchecked = (
-            "/".join([*package, file.name]),
-            py_compile.PycInvalidationMode.UNCHECKED_HASH,
-        )
+        name = "/".join([*package, file.name])
+        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
         with warnings.catch_warnings(action="ignore"):
             py_compile.compile(str(file), str(self.folder / place), name, True, 0, unchecked)
         self.files[place] = None
 
     def add_wgpu(self) -> None:
         """Only its files are used, and the package is never imported."""
-        for name in ("combined_header.h", _platform.library_name("wgpu_native-release")):
-            file = Path(header.resource(name))
-            place = f"{_PACKAGES}/wgpu/resources/{name}"
-            self._add(place, file.read_bytes()) if file.suffix == ".h" else self.add_binary(
-                file, place
-            )
-        self._add_compiled(
-            file.parents[1] / "__init__.py", f"{_PACKAGES}/wgpu/__init__.pyc", ["wgpu"]
-        )
+        folder, text = f"{_PACKAGES}/wgpu", Path(header.resource("combined_header.h"))
+        library = Path(header.resource(_platform.library_name("wgpu_native-release")))
+        self._add(f"{folder}/resources/{text.name}", text.read_bytes())
+        self.add_binary(library, f"{folder}/resources/{library.name}")
+        self._add_compiled(library.parents[1] / "__init__.py", f"{folder}/__init__.pyc", ["wgpu"])
 
     def add_dawn(self, files: dawn.Files) -> None:
-        """The same."""
+        """As with wgpu, the package is never imported."""
         folder, package = f"{_PACKAGES}/wgpudawn", Path(files.package)
         self._package_folders.add(package.parents[1])
         self._add_compiled(package, f"{folder}/__init__.pyc", ["wgpudawn"])

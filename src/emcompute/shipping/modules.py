@@ -54,9 +54,8 @@ def needed() -> list[Module]:
 
     def find(name: str) -> Module | None:
         if name not in found:
-            found[name] = module = _locate(
-                name, find(name.rpartition(".")[0]) if "." in name else None
-            )
+            parent = find(name.rpartition(".")[0]) if "." in name else None
+            found[name] = module = _locate(name, parent)
             due.extend([module] if module else [])
         return found[name]
 
