@@ -1,7 +1,7 @@
 """Refuses updates of an atomic that are not atomic.
 
-WGSL forbids `a += 1` and `a = a + 1` on one. The compiler takes them as a load and then a store,
-between which other threads' updates are lost.
+WGSL forbids `a += 1` and `a = a + 1` on one. naga takes them as a load and then a store, between
+which other threads' updates are lost.
 """
 
 from .interface import Interface

@@ -47,7 +47,7 @@ def check_length(length: int, name: str) -> None:
 
 
 def normalised(text: str, name: str) -> Text:
-    """The compiler rejects a byte-order mark, and numbers its lines by line feeds alone."""
+    """naga rejects a byte-order mark, and numbers its lines by line feeds alone."""
     check_length(len(text), name)
     return Text(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 

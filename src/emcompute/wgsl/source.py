@@ -20,7 +20,7 @@ MAX_CHAIN = 2048
 DIRECTIVES = ("enable", "requires", "diagnostic")
 
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
-#: Browsers ask for these names. This compiler rejects them, though what they stand for works.
+#: Browsers ask for these names. naga rejects them, though what they stand for works.
 _IMPLIED = ("subgroups", "unrestricted_pointer_parameters", "immediate_address_space")
 _FIRST_ENTRY = re.compile(r"@compute[^{;]{0,200}?\bfn\s+(\w+)")
 _PREPROCESSOR_LINE = re.compile(r"^[ \t]*#", re.MULTILINE)

@@ -82,7 +82,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if is_debug:
         reporter.check_indices(launch.padded)
     needs_checks = checks != "none"
-    # For GLSL the compiler checks no index at all, and one that is far out can crash the driver.
+    # For GLSL naga checks no index at all, and one that is far out can crash the driver.
     if needs_checks and (target.guards_buffers or target.writes_glsl):
         is_complete = clamp_indices(rewriter)
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)

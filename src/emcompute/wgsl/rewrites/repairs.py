@@ -1,4 +1,4 @@
-"""Gets valid WGSL past naga where it falls short of the standard, and hides our additions from it.
+"""Gets valid WGSL past the compiler where that falls short, and hides our additions from it.
 
 The compiler sees the user's own text first, and a repair is made only for the complaint that
 calls for it. So most kernels cost nothing here, and their errors are the compiler's.
@@ -71,7 +71,7 @@ class Draft:
         return self._rewrite(pieces)
 
     def avoid_abort(self) -> bool:
-        """Mend what the compiler accepts now and would abort on later. False if there is none."""
+        """Mend what naga accepts now and would abort on later. False if there is none."""
         if not _takes_pointers(self.module):
             return False
         from .pointers import passes_a_part
@@ -79,8 +79,8 @@ class Draft:
         return passes_a_part(self.module) and self._rewrite(_with_pointers_copied(self.module))
 
     def simplify(self) -> bool:
-        """Do for a compiler that accepts the source what naga's complaints would have led to, since
-        the later rewrites count on it. False if there is nothing more to do."""
+        """Where Tint accepts the source, do what naga's complaints would have led to, since the
+        later rewrites count on it. False if there is nothing more to do."""
         for complaint, applies in _SIMPLIFICATIONS.items():
             if complaint in self._repairs and applies(self.module):
                 return self._rewrite(self._repairs.pop(complaint)(self.module))

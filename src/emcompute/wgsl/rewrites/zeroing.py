@@ -1,4 +1,4 @@
-"""Zeroes workgroup memory. WGSL promises that, but wgpu-native leaves it as the last kernel did."""
+"""Zeroes workgroup memory, as WGSL promises. wgpu-native does not, and Dawn is told not to."""
 
 import math
 from collections.abc import Iterator
