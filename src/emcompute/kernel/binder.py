@@ -196,7 +196,7 @@ class Binder:
                 if not _same_range(views[first], views[second]):
                     raise overlap_error(kernel, first, second)
                 aliases.setdefault(second, aliases.get(first, first))
-        # wgpu refuses one buffer bound as read-only and as writable, even in separate ranges.
+        # WebGPU refuses one buffer bound as read-only and as writable, even in separate ranges.
         writable = {views[index].allocation for index in kernel.writable if index in views}
         flat: dict[int, View] = {}
         for index, view in views.items():
@@ -204,7 +204,7 @@ class Binder:
             alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
-            if kernel.engine.adapter.library.is_standard and index in kernel.writable:
+            if index in kernel.writable and not kernel.engine.adapter.library.binds_aliases:
                 # Even two that it never writes must not overlap.
                 is_shared = any(i in kernel.writable and view.overlaps(x) for i, x in flat.items())
             if index in aliases:

@@ -32,6 +32,7 @@ GRID, STATUS = -1, -2
 CHECKS = ("bounds", "debug", "none")
 PLAIN = Launch()
 
+_OFF = ("", "0", "off", "false", "no")
 _FILTERS_INTEGERS = re.compile(
     r"(Integer textures can't be sampled with|::[SU]int but used).*[fF]iltering"
 )
@@ -64,13 +65,7 @@ class Compiled:
         self.name = source.name
         self._options = entry_point, constants, checks
         self._merged: dict[tuple[tuple[int, int], ...], Compiled] = {}
-        is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in (
-            "",
-            "0",
-            "off",
-            "false",
-            "no",
-        )
+        is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in _OFF
         self._checks = "debug" if is_debug else checks
         self._target = targets.target_of(engine.adapter)
         draft = Draft(source, entry_point)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ArgumentError, LimitError
+from ..memory.geometry import ceildiv
 from ..runtime.queue import Grid
 
 #: llvmpipe counts a dispatch's workgroups in 32 bits, and wraps.
@@ -29,7 +30,7 @@ class Grids:
         width = self._size[0]
         if type(counts) is int and 0 <= counts < 1 << 31:
             return (counts + width - 1) // width, 1, 1
-        x, y, z = (-(-n // w) for n, w in zip(self._triple(counts), self._size, strict=True))
+        x, y, z = (ceildiv(n, w) for n, w in zip(self._triple(counts), self._size, strict=True))
         return self.for_workgroups((x, y, z))
 
     def for_workgroups(self, counts: Any) -> Grid:
@@ -69,8 +70,8 @@ def fits(grid: Grid, limit: int) -> bool:
 
 def pieces(kernel: str, grid: Grid, limit: int) -> Iterator[tuple[Grid, bytes]]:
     """Dispatches that cover a grid, each with the hidden uniform that says where it lies."""
-    folds = -(-grid[0] // limit)
-    width = -(-grid[0] // folds)
+    folds = ceildiv(grid[0], limit)
+    width = ceildiv(grid[0], folds)
     if grid[2] == 1 and fits((width, grid[1], folds), limit):  # One, whose z continues its x.
         return iter([((width, grid[1], folds), struct.pack("<8I", 0, 0, 0, width, *grid, 0))])
     steps: list[int] = []

@@ -77,7 +77,7 @@ def launch(
     aliases = _aliases(kernel, arguments) if len(kernel.writable) > 1 else {}
     if not count:
         return None
-    if len(kernel.writable) > 1 and engine.adapter.library.is_standard:
+    if len(kernel.writable) > 1 and not engine.adapter.library.binds_aliases:
         aliases |= _same_spans(kernel, arguments)
         if aliases:
             kept = [each for index, each in enumerate(arguments) if index not in aliases]
@@ -101,7 +101,7 @@ def launch(
 
 
 def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
-    """Whether a buffer would be bound both as read-only and as writable, which wgpu refuses."""
+    """Whether a buffer would be bound both as read-only and as writable, which WebGPU refuses."""
     spans = {i: span.allocation for i in kernel.writable if isinstance(span := arguments[i], Span)}
     narrowed = kernel.plain.narrowed
     writable = {allocation for index, allocation in spans.items() if index not in narrowed}

@@ -7,7 +7,6 @@ from ..wgsl.rewrites.lowering import Target
 
 
 def _is_recent_mesa(driver: str) -> bool:
-    """What makes up for idle lanes breaks the standard's rules for barriers."""
     version = re.search(r"Mesa (\d+)", driver)
     return version is not None and int(version[1]) >= 26
 
@@ -24,6 +23,7 @@ def target_of(adapter: Adapter) -> Target:
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
+        # What makes up for them breaks the standard's rules for barriers, and Mesa 26 needs none.
         has_idle_lanes=is_llvmpipe and (needs_help or not _is_recent_mesa(info.driver_info)),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
     )

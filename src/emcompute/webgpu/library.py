@@ -48,9 +48,10 @@ class Library:
     name: str
     #: For people: what it is, with its version.
     title: str
-    #: Whether it keeps to the standard. If not, kernels are corrected on their way to its compiler,
-    #: and it lets two writable bindings be the same memory.
+    #: Whether its compiler keeps to the standard. If not, kernels are corrected on their way to it.
     is_standard: bool
+    #: Whether two writable bindings may overlap, which the standard forbids.
+    binds_aliases = False
     #: The features that a device is given if its adapter has them, by our names.
     features: dict[str, int]
     #: What to tell a user for whom it finds no adapter, beside what holds for any library.

@@ -55,7 +55,7 @@ def load() -> Library:
 
 
 class _Wgpu(Library):
-    name, is_standard = "wgpu", False
+    name, is_standard, binds_aliases = "wgpu", False, True
 
     def __init__(self, path: str) -> None:
         # Never unloaded: driver threads and exit handlers outlive the interpreter's objects.
