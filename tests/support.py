@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import emcompute as emc
 
@@ -41,6 +42,11 @@ def wgsl(body, *, size="1", head="", **bindings):
     lines.append(f"@compute @workgroup_size({size})")
     lines.append("fn main(@builtin(global_invocation_id) id: vec3u) {\nlet i = id.x;")
     return "\n".join([*lines, body, "}"])
+
+
+def on_wgpu(*values):
+    """A case that `make test-dawn` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.wgpu)
 
 
 def whole_numbers(count, seed=0, dtype=np.float32):

@@ -27,6 +27,7 @@ def test_vector_add(caller, backend, tmp_path):
     assert done.stdout == "1000 of 1000 sums are right; the last is 2997\n"
 
 
+@pytest.mark.wgpu
 @pytest.mark.parametrize("caller", CALLERS)
 def test_devices(caller, tmp_path):
     lines = [f"{i}: {info.name} ({info.backend})" for i, info in enumerate(emc.adapters())]

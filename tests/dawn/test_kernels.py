@@ -6,6 +6,7 @@ from support import SAXPY, assert_same, build, run, run_python, wgsl
 
 import emcompute as emc
 from emcompute import ir
+from emcompute.wgsl.source import MAX_CHAIN
 
 pytestmark = pytest.mark.dawn
 
@@ -136,6 +137,8 @@ def test_a_binding_that_is_smaller_than_a_matrix(vulkan, shape):
         ("let a = subgroupAdd(i) + nope;", "nope", "unresolved value 'nope'"),
         ("let a = x[0] + i;", "x[0]", r"\(f32, u32\).*write f32\(x\)"),
         ("x[0] = 1.0;", "=", "only var<storage, read_write>"),
+        ("var a = 1; a = x[0];", "= x", r"'f32' to 'i32'.*i32\(x\)"),
+        ("var t: texture_storage_2d<r32uint, atomic>;", ">;", "expected '<'"),
         ("let a = i > 1 ? 2 : 3;", "?", "write select"),
         ("let n = arrayLength(x);", "arrayLength", r"arrayLength\(&name\)"),
         ("if i == 0 { workgroupBarrier(); }", "workgroupBarrier", "every thread must reach it"),
@@ -155,6 +158,13 @@ def test_errors_point_at_the_users_text(vulkan, line, at, message):
 def test_wide_types_are_said_to_be_lacking(vulkan, body, feature):
     with pytest.raises(emc.UnsupportedError, match=f"needs shader-{feature}"):
         emc.Kernel(wgsl(body), device=vulkan)
+
+
+def test_sources_beyond_tints_limits_are_refused(vulkan):
+    with pytest.raises(emc.CompileError, match="expression depth of 512"):
+        emc.Kernel(wgsl(f"x = x{' + x' * (MAX_CHAIN - 2)};", x="w u32"), device=vulkan)
+    with pytest.raises(emc.CompileError, match="must be less than 65536"):
+        emc.Kernel(wgsl("var a: array<f32, 100000>;"), device=vulkan)
 
 
 def test_an_alignment_inside_a_struct_is_kept(vulkan):

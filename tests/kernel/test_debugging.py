@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import run_python, wgsl
+from support import on_wgpu, run_python, wgsl
 
 import emcompute as emc
 
@@ -83,7 +83,8 @@ def test_the_lowest_thread_is_named_in_a_large_and_in_a_split_grid(backend):
         ("var k = 1u;\nwhile k != y[0] { k += 2u; }\ny[i] = k;", 1),
         ("for (var a = 0; a < 3; a++) {\n\nloop { if y[0] == 9u { break; } } }", 2),
         ("\nwhile y[0] == 0u {\nfor (var a = 0u; a < y[3]; a++) { own.pad++; } }", 1),
-        ("\nloop { workgroupBarrier(); if tile[0][0] == 1u { break; } }", 1),
+        on_wgpu("\nloop { workgroupBarrier(); if tile[0][0] == 1u { break; } }", 1),
+        ("\nloop { if workgroupUniformLoad(&tile[0][0]) == 1u { break; } }", 1),
     ],
 )
 def test_an_endless_loop_is_stopped_at_its_line(device, body, line):
@@ -122,6 +123,7 @@ def test_printf(device, capsys, call, line):
     assert capsys.readouterr().out == line + "\n"
 
 
+@pytest.mark.wgpu
 def test_printf_of_wide_and_narrow_types(vulkan, capsys):
     body = 'printf("%.12f %d %lu %g", f64(y) / 3.0lf, -(i64(y) << 40), u64(y) << 63, f16(y) / 4h);'
     emc.Kernel(wgsl(body, head="enable f16;", y="u u32"), device=vulkan).run(1, 1)
@@ -177,7 +179,7 @@ def test_a_source_may_declare_these_names(device):
         ('printf("%s", i);', 8, "'%s' is no conversion"),
         ('printf("50%");', 8, "'%' is no conversion"),
         ('printf("%u", own);', 14, "not Outer"),
-        ('printf("%u", nothing);', 14, "`nothing`"),
+        ('printf("%u", nothing);', 14, "[`']nothing[`']"),
         ("printf(i);", 1, "takes a format first"),
         ("assert(i, i);", 1, "takes one condition"),
         ("assert(i);", 1, "bool"),

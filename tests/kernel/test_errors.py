@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SAXPY, run_python, wgsl
+from support import ON_DAWN, SAXPY, on_wgpu, run_python, wgsl
 
 import emcompute as emc
 from emcompute.wgsl.source import MAX_CHAIN, MAX_NESTING
@@ -79,6 +79,7 @@ def test_values_that_do_not_fit(vulkan, kind, value, message):
         emc.Kernel(source, device=vulkan).run(1, value)
 
 
+@pytest.mark.wgpu
 @pytest.mark.parametrize(
     ("line", "at", "message"),
     [
@@ -104,14 +105,14 @@ def test_compile_errors_point_at_the_users_text(device, line, at, message):
         ("x[0] = 1.0;", "r array<f32>", "only var<storage, read_write>"),
         ("atomicAdd(&x, 1u);", "r atomic<u32>", "declare it var<storage, read_write>"),
         ("atomicAdd(&x, 1u);", "w u32", "declare it as an atomic"),
-        ("let a = x[0];", "u array<f32, 4>", "use an array of vec4"),
+        on_wgpu("let a = x[0];", "u array<f32, 4>", "use an array of vec4"),
         ("let a = x;", "u bool", "cannot hold bool"),
-        ("let a = x + i;", "r f32", r"with this \(of type f32\).*write f32\(x\)"),
+        on_wgpu("let a = x + i;", "r f32", r"with this \(of type f32\).*write f32\(x\)"),
         ("let a = x > 1 ? 2 : 3;", "r u32", "write select"),
         ("let a = x + y;} @group(0) @binding(0) var<uniform> y: u32; fn f() {", "r u32", "its own"),
         ("} var<storage> y: u32; fn f() {", "r u32", "need @group and @binding"),
         ("} fn f(@builtin(num_workgroups) n: vec3u) {", "r u32", "needs @compute"),
-        ("x[0] = f32(i) * 2.0;", "w array<i32>", "`i32`: this expression has type f32"),
+        on_wgpu("x[0] = f32(i) * 2.0;", "w array<i32>", "`i32`: this expression has type f32"),
     ],
 )
 def test_common_mistakes_are_told_the_way_out(vulkan, body, kind, hint):
@@ -138,7 +139,8 @@ def test_an_operator_that_would_lose_updates_of_an_atomic_is_refused(vulkan, upd
 
 
 def test_what_lies_beside_an_atomic_can_be_updated(vulkan):
-    body = "c.bins[0][0] = 0u; (c).plain.y += 2u + c.plain.x;"
+    body = "atomicStore(&c.bins[0][0], 0u);" if ON_DAWN else "c.bins[0][0] = 0u;"
+    body += "(c).plain.y += 2u + c.plain.x;"
     body += "var total = 3u; total++; atomicAdd(&c.bins[0][1], total);"
     counts = np.zeros(4, np.uint32)
     emc.Kernel(wgsl(body, head=COUNTS, c="w Counts"), device=vulkan).run(1, counts)
@@ -161,7 +163,7 @@ def test_structs_that_double_at_each_level_are_refused(vulkan):
 TWO = wgsl("") + "@compute @workgroup_size(1) fn other() {}"
 SIZED = wgsl("", size="n", head="override n: u32;")
 TEXTURE = "@group(0) @binding(0) var t: texture_storage_2d<r32uint, atomic>;"
-SHARED = wgsl("w[i] = 1.0;", head="var<workgroup> w: array<f32, 100000>;")
+SHARED = wgsl("w[i].x = 1.0;", head="var<workgroup> w: array<vec4f, 25000>;")
 
 
 @pytest.mark.parametrize(
@@ -182,7 +184,9 @@ SHARED = wgsl("w[i] = 1.0;", head="var<workgroup> w: array<f32, 100000>;")
         (SIZED, {"constants": {"n": 0}}, emc.CompileError, "cannot be 0 x 1 x 1"),
         (SIZED, {"constants": {"n": 5000}}, emc.LimitError, "max_compute_workgroup_size_x"),
         (SHARED, {}, emc.LimitError, "max_compute_workgroup_storage_size to be 400000"),
-        (wgsl("_ = textureDimensions(t);", head=TEXTURE), {}, emc.UnsupportedError, "r32uint"),
+        on_wgpu(
+            wgsl("_ = textureDimensions(t);", head=TEXTURE), {}, emc.UnsupportedError, "r32uint"
+        ),
     ],
 )
 def test_kernels_that_cannot_be_made(device, source, options, error, message):
@@ -221,6 +225,7 @@ def test_what_opengl_would_misread_is_refused(head, kind, message):
         emc.Kernel(wgsl("let p = v;", head=head, v=kind), device=emc.Device(backend="opengl"))
 
 
+@pytest.mark.wgpu
 def test_an_alignment_that_the_compiler_would_forget_is_refused(vulkan):
     head = "struct Inner { @align(64) a: f32 } struct Outer { n: f32, inner: Inner }"
     source = wgsl("y = x.inner.a;", head=head, x="r Outer", y="w f32")
@@ -232,6 +237,7 @@ def test_an_alignment_that_the_compiler_would_forget_is_refused(vulkan):
     assert y[0] == 16
 
 
+@pytest.mark.wgpu
 def test_transcendentals_of_doubles_are_refused(vulkan):
     with pytest.raises(emc.UnsupportedError, match="not defined for f64"):
         emc.Kernel(wgsl("x = 1.0lf + exp(sqrt(x));", x="w f64"), device=vulkan)
@@ -241,15 +247,16 @@ def test_transcendentals_of_doubles_are_refused(vulkan):
 
 
 def test_the_deepest_sources_allowed_compile_from_a_small_stack(backend):
+    chain = 510 if ON_DAWN else MAX_CHAIN  # Tint's own limit.
     run_python(f"""
         import threading
         deep = "(" * {MAX_NESTING // 3} + "x" + ")" * {MAX_NESTING // 3}
-        source = wgsl("x = " + deep + " + x" * {MAX_CHAIN - 2} + ";", x="w u32")
+        source = wgsl("x = " + deep + " + x" * {chain - 2} + ";", x="w u32")
         x = np.ones(1, np.uint32)
         threading.stack_size(256 << 10)
         device = emc.Device(backend="{backend}")
         thread = threading.Thread(target=lambda: emc.Kernel(source, device=device).run(1, x))
         thread.start()
         thread.join()
-        assert x[0] == {MAX_CHAIN - 1}
+        assert x[0] == {chain - 1}
     """)

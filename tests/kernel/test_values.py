@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support import wgsl
+from support import on_wgpu, wgsl
 
 import emcompute as emc
 
@@ -87,7 +87,9 @@ def test_scalars_bind_to_vectors_and_matrices(device, kind, shape, place):
     assert y[0] == 5
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32, np.uint64])
+@pytest.mark.parametrize(
+    "dtype", [np.float16, np.float32, on_wgpu(np.float64), np.int32, on_wgpu(np.uint64)]
+)
 def test_templates(vulkan, dtype):
     body = "// {{not_a_name}}\n x[i] = x[i]-{{T}}({{k}}) + {{T}}(array({{list}})[1]);"
     source = wgsl(body, size="{{ size }}", x="w array<{{T}}>")

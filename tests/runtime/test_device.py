@@ -6,6 +6,7 @@ import emcompute as emc
 from emcompute.memory.sizes import parse_size
 
 
+@pytest.mark.wgpu
 def test_adapters_are_listed_in_a_stable_order_with_opengl_last():
     found = emc.adapters()
     assert found == emc.adapters("vulkan") + emc.adapters("opengl")
@@ -84,6 +85,7 @@ def test_a_closed_device_refuses_and_a_closed_default_is_replaced():
     assert y[0] == 2
 
 
+@pytest.mark.wgpu
 def test_the_environment_steers_only_automatic_choices():
     code = "print(emc.default_device().info.backend, emc.Device(backend='vulkan').info.backend)"
     assert run_python(code, env={"EMCOMPUTE_BACKEND": "opengl"}).stdout == "opengl vulkan\n"

@@ -47,6 +47,7 @@ def metal(monkeypatch):
     return emc.Device()
 
 
+@pytest.mark.wgpu
 def test_storage_buffers_and_uniforms_share_metals_slots(metal):
     def kernel(uniforms):
         inputs = {f"x{n}": "u f32" if n < uniforms else "r f32" for n in range(19 + uniforms)}

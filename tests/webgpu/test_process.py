@@ -89,7 +89,7 @@ def test_concurrent_first_use_searches_once():
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(8) as pool:
             lists = list(pool.map(lambda _: emc.adapters(), range(8)))
-        assert all(found == lists[0] for found in lists) and len(lists[0]) > 1
+        assert all(found == lists[0] for found in lists) and len(lists[0]) >= len(BACKENDS)
     """)
 
 
@@ -110,6 +110,7 @@ def test_a_binding_made_for_another_header_is_not_used():
     run_python(code)
 
 
+@pytest.mark.wgpu
 def test_a_wrong_library_path_is_reported():
     failed = run_python("emc.Device()", env={"WGPU_LIB_PATH": "/nonexistent.so"}, status=1)
     assert "cannot load wgpu-native from WGPU_LIB_PATH" in failed.stderr

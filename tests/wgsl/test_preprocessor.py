@@ -30,6 +30,7 @@ def expanded(text, **defines):
         ('#define LOG(...) printf(__VA_ARGS__)\nLOG("N", N)', {"N": 1}, 'printf ( "N" , 1 )'),
         ("#ifdef A\na\n#elif B > 1 && !defined(C)\nb\n#else\nc\n#endif", {"B": 2}, "b"),
         ("#if 0\n#if 1 / 0\n#bad {{x}}\n#endif\n#else\n  #  ifndef A\nz\n#endif\n#endif", {}, "z"),
+        ("#if 010 == 8 && 0 == 00u\na\n#endif", {}, "a"),
         ("#if ON\na\n#endif\n#if OFF\nb\n#endif", {"ON": True, "OFF": False}, "a"),
         ("/*\n#error no\n*/ a", {}, "a"),
         ("#define f(x) f(x + 1)\nf(2)", {}, "f ( 2 + 1 )"),
@@ -75,8 +76,8 @@ DOUBLING = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(40))
 @pytest.mark.parametrize(
     ("included", "place", "message"),
     [
-        ("\n\nconst a = nothing;", "a.wgsl:3:11", "`nothing`"),
-        ("#define BAD nothing\n\nconst a = 1 + BAD;", "a.wgsl:3:15", "`nothing`"),
+        ("\n\nconst a = nothing;", "a.wgsl:3:11", "[`']nothing[`']"),
+        ("#define BAD nothing\n\nconst a = 1 + BAD;", "a.wgsl:3:15", "[`']nothing[`']"),
         ('\n#include "gone.wgsl"', "a.wgsl:2:1", "no file 'gone.wgsl'"),
         ('#include "a.wgsl"', "a.wgsl:1:1", "cycle"),
         ("#define A B\n#define B A\nconst c = A;", "a.wgsl:3:11", "without end"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import SAXPY, wgsl
+from support import SAXPY, on_wgpu, wgsl
 
 import emcompute as emc
 from emcompute.wgsl.interface import Interface
@@ -54,6 +54,7 @@ BODIES = {
         0,
     ],
     "var c = 0u; loop { c++; if c == y[0] { break; } } y[1] = c;": [4, 4, 0, 0],
+    "let a = -3 - i32(y[0]); y[1] = u32((vec2(a) % vec2(4, i32(y[2]))).x);": [4, MINUS - 3, 0, 0],
     "let a = -3 - i32(y[0]); y[1] = u32(a % 4); y[2] = u32((vec2(a) % vec2(3, 0)).x);": [
         4,
         MINUS - 3,
@@ -95,7 +96,9 @@ BODIES = {
 }
 
 
-@pytest.mark.parametrize("body", BODIES)
+@pytest.mark.parametrize(
+    "body", [on_wgpu(body) if "vec2(3, 0)" in body else body for body in BODIES]
+)
 @pytest.mark.parametrize("checks", ["bounds", "debug"])
 def test_bodies(device, body, checks):
     y, strays = np.uint32([4, 0, 0, 0]), "[u32]" in body or "26u" in body
@@ -210,6 +213,7 @@ def test_plain_updates_of_atomics_are_found_through_pointers(vulkan, body):
         emc.Kernel(wgsl(body, head=head, y="w array<atomic<u32>>"), device=vulkan)
 
 
+@pytest.mark.wgpu
 def test_atomic_floats(vulkan):
     total = np.zeros(1, np.float32)
     emc.Kernel(wgsl("atomicAdd(&y, 0.5);", size="64", y="w atomic<f32>"), device=vulkan).run(
@@ -364,6 +368,7 @@ def test_bools_in_workgroup_memory(device, tuned, declared, store, load, checks)
     assert y.tolist() == x[::-1].tolist()
 
 
+@pytest.mark.wgpu
 def test_a_widened_integer_keeps_its_value(vulkan):
     body = """let a = i64(x[i] % 1000); let v = vec2<i64>(vec2i(x[i]) - 1);
         let u = i64(u64(x[i]));

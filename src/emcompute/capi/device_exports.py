@@ -66,7 +66,8 @@ def _shapes(shapes: tuple[MatrixShape, ...]) -> CData:
 
 def emc_device_matrix_shapes(device: CData, out: CData, count: CData) -> int:
     shapes = devices[device].matrix_shapes
-    result(out)[0], result(count)[0] = _shapes(shapes), len(shapes)
+    out, count = result(out), result(count)
+    out[0], count[0] = _shapes(shapes), len(shapes)
     return 0
 
 

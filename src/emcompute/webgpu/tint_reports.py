@@ -4,7 +4,7 @@ import re
 
 from .library import Complaint
 
-_ERROR = re.compile(r"(?:^|WGSL: )(?::(\d+):(\d+) )?error: (.*)", re.MULTILINE)
+_ERROR = re.compile(r"(?:^|WGSL: )(?::?(\d+):(\d+) )?error: (.*)", re.MULTILINE)
 #: WGSL's line breaks.
 _BREAK = re.compile("\r\n|[\n\v\f\r\x85\u2028\u2029]")
 #: The way out of common mistakes.
@@ -20,7 +20,9 @@ _HINTS = {
         "declare it as an atomic<u32>, and pass its address with &"
     ),
     "non-host-shareable": "a buffer cannot hold bool (use u32)",
-    r"'operator .*atomic<": "it would lose other threads' updates; use atomicAdd and its kin",
+    r"'operator .*atomic<": (
+        "an operator on an atomic would lose other threads' updates; use atomicAdd and its kin"
+    ),
     r"^no matching overload for 'operator|^cannot assign '[fiu]32' to '[fiu]32'": (
         "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)"
     ),

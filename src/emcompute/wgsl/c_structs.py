@@ -6,7 +6,10 @@ from .types import Scalar, Struct, Type, Vector, runtime_array
 
 _C_TYPES = {"f16": "uint16_t", "f32": "float", "f64": "double"}
 #: The words of C and C++ that WGSL allows as names.
-_KEYWORDS = "and bool char double float int long not or short signed unsigned void xor"
+_KEYWORDS = (
+    "and and_eq bitand bitor bool char compl double float int long not not_eq or or_eq private "
+    "short signed unsigned void wchar_t xor xor_eq"
+)
 
 
 def structs_in(types: Iterable[Type]) -> list[Struct]:

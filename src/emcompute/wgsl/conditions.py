@@ -1,5 +1,6 @@
 """Works out the condition of an #if, as C does: on integers, where an unknown name is 0."""
 
+import re
 from typing import Any
 
 from . import arithmetic
@@ -43,7 +44,8 @@ def _with_defined_replaced(line: str, macros: Macros) -> list[str]:
 
 def _value(node: Node) -> Any:
     if node.kind == "number":
-        return arithmetic.literal(node.text).value
+        octal = re.fullmatch(r"(0\d+)\D*", node.text)
+        return int(octal[1], 8) if octal else arithmetic.literal(node.text).value
     if node.kind == "name" and not node.children:
         return int(node.text == "true")
     if node.kind not in ("unary", "binary") or (node.kind == "unary" and node.text in "*&"):
