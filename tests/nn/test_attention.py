@@ -128,6 +128,14 @@ def test_operands_over_a_binding_and_little_workgroup_memory(backend):
     check(device, operands((2,), 3, 400, 8), key_length=399)
 
 
+@pytest.mark.parametrize("value_size", [1, 3])
+def test_the_parts_of_split_keys_fit_a_binding(vulkan, value_size):
+    device = emc.Device(vulkan.info, limits={"max_storage_buffer_binding_size": 1 << 14})
+    check(device, operands((), 1200, 1100, 2, value_size), is_causal=True)
+    launches = [step for plan in device._engine.plans.values() for step in plan.steps]
+    assert max(x.high - x.low for step in launches for x in step.bindings) <= 1 << 14
+
+
 def test_one_launch_and_no_memory_for_scores(backend):
     device = emc.Device(backend=backend, memory_limit=4 << 20)
     values = operands((8,), 2048, 2048, 4)

@@ -147,16 +147,21 @@ class Job(NamedTuple):
             kept = rank if name in _PER_HEAD else rank + 1
             low, high = Region(0, x.strides[kept:], x.dtype.itemsize).bounds(x.shape[kept:])
             regions.append(Region(0, (*x.strides[:kept], 0)[: rank + 1], high - low))
-        whole = (*self.batch, rows)
-        for origin, lengths in tiles(whole, fitting_tile(whole, regions, target.reach, 1 << 24)):
+        tile = fitting_tile(result.shape[:-1], regions, target.reach, 1 << 24)
+        self._launch_tiles(plan, given, tile, 0)
+
+    def _launch_tiles(
+        self, plan: Planner, given: dict[str, Operand], tile: Shape, first_query: int
+    ) -> None:
+        for origin, lengths in tiles(given["out"].shape[:-1], tile):
             key = tuple([slice(at, at + n) for at, n in zip(origin, lengths, strict=True)])
             part = {
-                name: x.index(key[:rank] if name in _PER_HEAD else key) for name, x in given.items()
+                name: x.index(key[:-1] if name in _PER_HEAD else key) for name, x in given.items()
             }
-            self._launch(plan, part, origin[-1])
+            self._launch(plan, part, first_query + origin[-1])
 
     def _launch(self, plan: Planner, given: dict[str, Operand], first_query: int) -> None:
-        target, result, packs = plan.target, given.pop("out"), self._packs
+        target, result, packs = plan.target, given["out"], self._packs
         (*batch, rows, width), (keys, size) = result.shape, given["key"].shape[-2:]
         is_half = all(given[name].dtype == HALF for name in ("query", "key", "value"))
         method = _method(target, rows, packs, is_half)
@@ -164,6 +169,13 @@ class Job(NamedTuple):
         groups = math.prod(batch) * down
         chunk = _chunk(target, groups, keys, block, packs)
         parts = ceildiv(keys, chunk)
+        if parts > 1:  # The parts' results, and their pairs of sums, must each fit a binding too.
+            most_queries = target.reach // (parts * FLOAT.itemsize * max(width, 2))
+            tile = fitting_tile((*batch, rows), [], 0, most_queries)
+            if tile != (*batch, rows):
+                self._launch_tiles(plan, given, tile, first_query)
+                return
+        del given["out"]
         outputs = {"out": result.broadcast((1, *result.shape), NAME)}
         if parts > 1:
             outputs["out"] = plan.new((parts, *result.shape), FLOAT)
