@@ -25,7 +25,7 @@ from ..plans.planner import Signature
 from ..wgsl import status
 from . import faults
 from .access import Access, Port
-from .loaders import Loader, Site, Storer, site_along
+from .loaders import Loader, Site, Storer, site_along, site_at
 from .promotion import FLOAT
 
 NAME = "scaled_dot_product_attention"
@@ -131,8 +131,7 @@ class Head:
             self.end = k.smaller(self.end, k.word("first_query") + self.top + queries)
 
     def _site(self, row: Value, column: Value) -> Site:
-        at = [*self._batch, row, column]
-        return Site(at, [at], self._exists, [self._exists])
+        return site_at([*self._batch, row, column], self._exists)
 
     def _read_limit(self, limit: Limit) -> Value:
         k, zero = self._k, self._k.const(0, u32)
@@ -204,8 +203,7 @@ class Head:
         values = [k.select(total == 0.0, 0.0, x / total) for x in sums]
         self._output.store(site_along(k, [*row, pack * PACK], -1, size, PACK, is_live), values)
         if self._sums:
-            at = [*row, k.const(0, u32)]
-            self._sums.store(Site(at, [at], is_live & (pack == 0), []), [top, total])
+            self._sums.store(site_at([*row, k.const(0, u32)], is_live & (pack == 0)), [top, total])
 
 
 def spread(k: KernelBuilder, x: Value) -> Value:

@@ -20,7 +20,7 @@ from .access import Access, Arguments, Port, port_for, single_port
 from .attention_head import LOWEST, NAME, PACK, Limit, Operands, decay
 from .attention_kernel import Tile, TiledKernel
 from .copying import clone
-from .graph import Node, cast, leaf
+from .graph import SCALARS, Node, cast, leaf
 from .matrix_attention import MULTIPLE, MatrixAttention, blocks_for
 from .one_query_kernel import OneQueryKernel
 from .promotion import FLOAT, HALF
@@ -111,7 +111,7 @@ class Job(NamedTuple):
 
     @property
     def _has_scalar_limit(self) -> bool:
-        return self.limit is not None and self.limit.kind in (Kind.NUMBER, Kind.CONSTANT)
+        return self.limit is not None and self.limit.kind in SCALARS
 
     @property
     def arrays(self) -> list[Node]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ..codegen.builder import KernelBuilder
 from ..codegen.formula import Evaluator, Formula, Lanes
-from ..ir import Value
 from ..memory.geometry import Region, Shape
 from ..plans.plan import Number
 from ..plans.planner import Operand
@@ -39,11 +38,6 @@ class Reader:
         """An epilogue takes its results too."""
         loaded = [[each.load(site)[0] for site in sites] for each in self._loaders]
         return self._evaluator(len(sites), lambda i, _: loaded[i], results, is_stored=False)[0]
-
-
-def site_at(place: Sequence[Value], is_live: Value) -> Site:
-    """Of one element, which exists even where it is not live."""
-    return Site(place, [place], is_live, [is_live])
 
 
 class Batch(NamedTuple):

@@ -28,8 +28,8 @@ from ..memory.layout import DType
 from ..plans.planner import Signature
 from . import faults
 from .access import Access, Port
-from .batched import Input, Reader, site_at
-from .loaders import Storer
+from .batched import Input, Reader
+from .loaders import Storer, site_at
 from .promotion import UINT
 
 #: A pivot's key has its row in so many low bits, below the high bits of its magnitude.

@@ -128,10 +128,7 @@ class _Fold(NamedTuple):
         second.run(Space((*space.shape[:kept], count), [*finals, *partials]), kept)
 
     def _launch(self, space: Space, kept: int) -> None:
-        space = space.collapsed(kept)
-        reduced = len(space.shape) - kept
-        space = space.collapsed(0, kept)
-        kept = len(space.shape) - reduced
+        space, kept = space.collapsed_around(kept)
         shape, inputs = space.shape, space.windows[self._finals :]
         strides = _main(inputs, shape)
         across = shape[-1] == 1 or (
@@ -175,7 +172,7 @@ class _Fold(NamedTuple):
             tuple([port_for(window, shape, pack, axis) for window in inputs]),
             fold.epilogue.formula,
             tuple([single_port(window) for window in finals[fold.outputs :]]),
-            (kept, reduced),
+            (kept, len(shape) - kept),
             pack,
             unroll,
             across,

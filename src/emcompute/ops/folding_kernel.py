@@ -4,8 +4,9 @@ import functools
 from dataclasses import dataclass
 
 from ..codegen.builder import KernelBuilder, coordinates
+from ..codegen.cooperation import assign, values
 from ..codegen.formula import Evaluator, Formula
-from ..codegen.reducers import Reducer, State, pairwise
+from ..codegen.reducers import Reducer, State, either, pairwise
 from ..ir import Value, u32
 from ..plans.planner import Signature
 from .access import Access, Port
@@ -81,9 +82,7 @@ class _Fold:
             first = (part * iterations + iteration) * s.unroll
             positions = [((first + n) << lane_bits) + lane for n in range(s.unroll)]
             for total, loaded in zip(totals, self._load(place, positions), strict=True):
-                state = self._combine([register.value for register in total], loaded)
-                for register, value in zip(total, state, strict=True):
-                    register.value = value
+                assign(total, self._combine(values(total), loaded))
 
         shared = [
             [k.shared(f"partial{i}_{j}", each.type, s.width) for j, each in enumerate(total)]
@@ -118,10 +117,10 @@ class _Fold:
             first[axis] = first[axis] * s.pack
             sites.append(site_along(k, first, axis, self._lengths[axis], s.pack, position < loads))
         loaded = [[x for site in sites for x in each.load(site)] for each in self._inputs]
-        values = Evaluator(k, s.loader)(
+        results = Evaluator(k, s.loader)(
             len(sites) * s.pack, lambda i, _: loaded[i], is_stored=False
         )
-        states = list(zip(*values, strict=True))
+        states = list(zip(*results, strict=True))
         packs = [states[at : at + s.pack] for at in range(0, len(states), s.pack)]
 
         empty = s.reducer.empty(self._codecs)
@@ -129,7 +128,7 @@ class _Fold:
         combine = functools.partial(in_order or s.reducer.combine, k)
 
         def masked(exists: Value, state: State) -> State:
-            return [k.select(exists, value, none) for value, none in zip(state, empty, strict=True)]
+            return either(k, exists, state, empty)
 
         folded = []
         for site, pack in zip(sites, packs, strict=True):
@@ -142,6 +141,6 @@ class _Fold:
         k, length = self._k, self._lengths[len(place) - 1]
         site = site_along(k, place, -1, length, 1, place[-1] < length)
         evaluator = Evaluator(k, self._s.epilogue, "last")
-        values = evaluator(1, lambda i, _: self._extras[i].load(site), [[x] for x in state])
-        for index, (storer, lanes) in enumerate(zip(self._outputs, values, strict=True)):
+        results = evaluator(1, lambda i, _: self._extras[i].load(site), [[x] for x in state])
+        for index, (storer, lanes) in enumerate(zip(self._outputs, results, strict=True)):
             storer.store(site, lanes, part * k.word(f"part_step{index}"))

@@ -22,8 +22,8 @@ from ..memory.geometry import Shape
 from ..memory.layout import part_dtype
 from ..plans.planner import Signature
 from .access import Access, Port
-from .batched import Input, Reader, site_at
-from .loaders import Storer
+from .batched import Input, Reader
+from .loaders import Storer, site_at
 
 
 class Pass(enum.Enum):

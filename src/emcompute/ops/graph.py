@@ -24,6 +24,7 @@ COUNTING = Block(0)
 
 #: No float dtype overflows within this size.
 LARGEST_HALF = 65504
+SCALARS = (Kind.NUMBER, Kind.CONSTANT)
 
 
 class Given(NamedTuple):

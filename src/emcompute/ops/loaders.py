@@ -27,6 +27,11 @@ class Site(NamedTuple):
     flat: Sequence[Value] = ()
 
 
+def site_at(place: Sequence[Value], is_live: Value) -> Site:
+    """Of one element, which exists even where it is not live."""
+    return Site(place, [place], is_live, [is_live])
+
+
 def site_along(
     k: KernelBuilder, first: Sequence[Value], axis: int, length: Value, pack: int, is_live: Value
 ) -> Site:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ..codegen.builder import KernelBuilder, address
+from ..codegen.cooperation import assign
 from ..codegen.formula import Evaluator, Formula, Lanes
 from ..ir import Register, Value, vec
 from ..memory.layout import DType
@@ -158,10 +159,7 @@ class _PackedStaging(Staging):
             safe = k.smaller(at, self._part.k_length - 1) if self._part.is_ragged else at
             offset = safe >> 2 if self._is_deep else safe * self._stride
             for pack, registers in zip(packs, held, strict=True):
-                for register, vector in zip(
-                    registers, self._loader.fetch(pack + offset), strict=True
-                ):
-                    register.value = vector
+                assign(registers, self._loader.fetch(pack + offset))
 
     def stash(self, start: Value, stage: Value) -> None:
         k, unpack = self._k, self._loader.unpack

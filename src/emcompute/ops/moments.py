@@ -11,9 +11,12 @@ from .promotion import BOOL, UINT, accumulator, promote, total_dtype
 from .reductions import Axes, mean_dtype
 
 
+def _count(flags: Node, over: Axes, dtype: DType) -> Node:
+    return cast(reductions.total(flags, over, UINT if over.elements < 1 << 32 else None), dtype)
+
+
 def count_nonzero(x: Node, over: Axes) -> Node:
-    counted = reductions.total(cast(x, BOOL), over, UINT if over.elements < 1 << 32 else None)
-    return cast(counted, total_dtype(BOOL))
+    return _count(cast(x, BOOL), over, total_dtype(BOOL))
 
 
 def spread(x: Node, over: Axes) -> Node:
@@ -26,11 +29,7 @@ def _without_nan(x: Node, other: float) -> Node:
 
 def _known(x: Node, over: Axes) -> Node:
     """How many are not NaN, in the dtype of some floats."""
-    is_known = apply(op.EQUAL, x, x)
-    return cast(
-        reductions.total(is_known, over, UINT if over.elements < 1 << 32 else None),
-        part_dtype(x.dtype),
-    )
+    return _count(apply(op.EQUAL, x, x), over, part_dtype(x.dtype))
 
 
 def nansum(x: Node, over: Axes, dtype: DType | None = None) -> Node:

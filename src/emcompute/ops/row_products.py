@@ -12,7 +12,7 @@ from ..memory.geometry import Shape
 from ..memory.layout import DType
 from ..plans.planner import Operand
 from . import views
-from .graph import Node, cast
+from .graph import SCALARS, Node, cast
 from .reductions import Axes
 from .rows import fits_rows
 
@@ -66,7 +66,7 @@ def _for_each_output(body: list[Node], shape: Shape) -> Node:
     for node in body:
         for each in node.operands:
             if each not in new:
-                is_scalar = each.kind in (Kind.NUMBER, Kind.CONSTANT)
+                is_scalar = each.kind in SCALARS
                 new[each] = each if is_scalar else views.view(each, repeated)
         new[node] = node.with_shape((shape[0], node.size), [new[x] for x in node.operands])
         if node.kind is Kind.REDUCE:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from ..codegen.builder import KernelBuilder, coordinates
 from ..codegen.formula import Evaluator, Formula, Lanes
-from ..codegen.reducers import Combine, Reducer, State, pairwise
+from ..codegen.reducers import Combine, Reducer, State, either, pairwise
+from ..ir import Value
 from ..memory.geometry import Shape, ceildiv, power_of_two
 from ..memory.layout import DType
 from ..plans.planner import Planner, Signature
@@ -56,11 +57,8 @@ def plan_rows(
 ) -> None:
     """The axes from `kept` on are reduced. The outputs are over all of `shape`, or one a row."""
     expression.check_iterations(plan.target, _MOST_VALUES)
-    space = Space(shape, [*outputs, *expression.inputs]).collapsed(kept)
-    reduced = len(space.shape) - kept
-    space = space.collapsed(0, kept)
-    kept = len(space.shape) - reduced
-    for part in space.parts(plan.target, whole=range(kept, kept + reduced)):
+    space, kept = Space(shape, [*outputs, *expression.inputs]).collapsed_around(kept)
+    for part in space.parts(plan.target, whole=range(kept, len(space.shape))):
         _launch(plan, name, expression, len(outputs), part, kept)
 
 
@@ -160,8 +158,8 @@ class _RowKernel(Signature):
             empty = reducer.empty([k.codec(dtype) for dtype in dtypes])
             combine = functools.partial(reducer.combine, k)
 
-            def masked(exists: object, state: State) -> State:
-                return [k.select(exists, *pair) for pair in zip(state, empty, strict=True)]  # type: ignore[arg-type]
+            def masked(exists: Value, state: State) -> State:
+                return either(k, exists, state, empty)
 
             states, folded = list(zip(*operands, strict=True)), []
             for number, site in enumerate(sites):

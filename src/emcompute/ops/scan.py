@@ -30,10 +30,10 @@ from .access import (
 )
 from .copying import fill_with_item
 from .folding import BUSY_THREADS, plan_fold
-from .graph import Node, cast, leaf, raw
+from .graph import Node, cast, leaf
 from .indexing import reshape
 from .promotion import BOOL, INT, UINT, accumulator, check_numeric, check_real, total_dtype
-from .reductions import order_keys
+from .reductions import from_keys, order_keys
 from .scan_kernel import Body, SerialScan, WorkgroupScan
 from .schedule import as_expression
 from .windows import Expression, Space, Window, whole_extent
@@ -74,15 +74,11 @@ def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
     keys = np.dtype(f"i{wide.itemsize}") if wide.kind == "f" else wide
 
     def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        terms = cast(leaf(plan.target, source), wide)
-        if wide.kind == "f":
-            terms = order_keys(terms, op.KEY_NAN_HIGH if is_largest else op.KEY_NAN_LOW)
-        scan_into(
-            plan, name, reducers.MAXIMUM if is_largest else reducers.MINIMUM, [terms], axis, result
-        )
+        nan = op.KEY_NAN_HIGH if is_largest else op.KEY_NAN_LOW
+        reducer = reducers.MAXIMUM if is_largest else reducers.MINIMUM
+        scan_into(plan, name, reducer, [order_keys(leaf(plan.target, source), nan)], axis, result)
 
-    found = graph.call(planner, x, shape=x.shape, dtype=keys)
-    return cast(raw(op.FROM_KEY, wide, found) if wide.kind == "f" else found, x.dtype)
+    return from_keys(graph.call(planner, x, shape=x.shape, dtype=keys), x.dtype)
 
 
 def scan_into(
@@ -161,12 +157,10 @@ class _Scan(NamedTuple):
         rank, full = len(outer), (length - 1) // chunk
         order = [*range(rank - 1), rank, rank - 1] if is_across else list(range(rank + 1))
         shape = tuple([(*outer, full + 1)[axis] for axis in order])
-        scratch = Space(
-            shape, [Window.on(self.plan.new(shape, dtype)) for dtype in dtypes]
-        ).permuted(order)
-        totals = Space(
-            shape, [Window.on(self.plan.new(shape, dtype)) for dtype in dtypes]
-        ).permuted(order)
+        scratch, totals = (
+            Space(shape, [Window.on(self.plan.new(shape, x)) for x in dtypes]).permuted(order)
+            for _ in range(2)
+        )
         inputs = [
             w._replace(strides=(*w.strides[:-1], w.strides[-1] * chunk, w.strides[-1]))
             for w in space.windows[self.outputs :]

@@ -18,7 +18,7 @@ from . import views
 from .copying import clone, copy
 from .elementwise import LEAST_TILED, plan_elementwise
 from .folding import plan_fold
-from .graph import COUNTING, Node, in_order, leaf
+from .graph import COUNTING, SCALARS, Node, broadcast_shape, in_order, leaf
 from .matmul import plan_product
 from .rows import MOST_STATE_BYTES, fits_rows, plan_rows
 from .windows import Expression, Window, flatten
@@ -33,8 +33,6 @@ _MOST_LOADER_STEPS = 4
 #: Results of under a word are stored with atomics. For so many, of so few elements each, a second
 #: launch is quicker.
 _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
-
-_SCALARS = (Kind.NUMBER, Kind.CONSTANT)
 
 
 def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
@@ -130,7 +128,7 @@ class _Scheduler:
     def _is_loadable(self, node: Node) -> bool:
         """Whether it is a few cheap steps on one array of its shape."""
         for _ in range(_MOST_LOADER_STEPS):
-            arrays = [each for each in node.operands if each.kind not in _SCALARS]
+            arrays = [each for each in node.operands if each.kind not in SCALARS]
             is_cheap = node.kind is Kind.CAST or (
                 node.kind is Kind.APPLY and not node.detail.is_expensive
             )
@@ -173,7 +171,7 @@ class _Scheduler:
                 is_emulated = self._plan.target.dialect.emulates_floats(node.dtype)
                 steps = (1 << (_EMULATED_STEPS if is_emulated else 1)) - 1
                 own = _Needs(
-                    steps << position * _EMULATED_STEPS, (node.kind in _SCALARS) << position
+                    steps << position * _EMULATED_STEPS, (node.kind in SCALARS) << position
                 )
                 own |= as_array(node) if node.kind is Kind.GATHER else own
                 needs[node] = self._joined(node, own, needs, as_array)
@@ -294,7 +292,7 @@ class _Scheduler:
             planner(self._plan, *over(shape), *[prepare(stored[x]) for x in producer.operands])
             return
         a, b = producer.operands
-        batch = _batch(a.shape[:-2], b.shape[:-2])
+        batch = broadcast_shape("matmul", [a.shape[:-2], b.shape[:-2]])
         (m, k), n = a.shape[-2:], b.shape[-1]
         left = flatten([a], (*batch, m, k), stored, prepare)
         right = flatten([b], (*batch, k, n), stored, prepare)
@@ -340,18 +338,13 @@ class _Scheduler:
         return rebuilt
 
 
-def _batch(a: Shape, b: Shape) -> Shape:
-    return tuple(map(max, itertools.zip_longest(a[::-1], b[::-1], fillvalue=1)))[::-1]
-
-
 def _kept(reduction: Node) -> Shape:
     _, _, shape, axes = reduction.detail
     return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
 
 
 def _spread(window: Window, shape: Shape, wanted: Shape) -> Window:
-    steps = iter([stride for n, stride in zip(shape, window.strides, strict=True) if n != 1])
-    return window._replace(strides=tuple(0 if length == 1 else next(steps) for length in wanted))
+    return window._replace(strides=views.unit_strides(shape, window.strides, wanted))
 
 
 def _rows_title(one: Node, expression: Expression) -> str:

@@ -21,25 +21,16 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     name = "log_softmax" if is_logarithm else "softmax"
     axis = checked_axis(axis, len(x.shape), name)
     dtype = signature(op.EXP, x.dtype)[-1]
-    if accumulator(dtype) != FLOAT:
-        return _plainly(is_logarithm, Axes(name, x.shape, (axis,), True), cast(x, dtype))
-    if 0 in x.shape or not fits_rows(x.target, x.shape, [axis]):
+    wide = accumulator(dtype)
+    if wide == FLOAT and (0 in x.shape or not fits_rows(x.target, x.shape, [axis])):
         planner = functools.partial(_two_passes, is_logarithm, axis)
         return graph.call(planner, x, shape=x.shape, dtype=dtype)
-    values, over = cast(x, FLOAT), Axes(name, x.shape, (axis,), True)
+    values, over = cast(x, wide), Axes(name, x.shape, (axis,), True)
     top = over.fold(reducers.MAXIMUM, values)  # It may drop a NaN, but the sum then has it.
     shifted = values - top
     powers = apply(op.EXP, shifted)
     factor = _factor(is_logarithm, top, over.fold(reducers.SUM, powers))
     return cast(shifted - factor if is_logarithm else powers * factor, dtype)
-
-
-def _plainly(is_logarithm: bool, over: Axes, x: Node) -> Node:
-    """For float64, in as many kernels as it takes."""
-    top = over.fold(reducers.MAXIMUM, x)
-    powers = apply(op.EXP, x - top)
-    factor = _factor(is_logarithm, top, over.fold(reducers.SUM, powers))
-    return x - top - factor if is_logarithm else powers * factor
 
 
 def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:

@@ -8,7 +8,7 @@ from ..codegen.formula import PRODUCERS, Kind
 from ..memory.geometry import Shape
 from ..memory.layout import DType, dense_layout
 from ..plans.planner import Operand
-from .graph import Node
+from .graph import SCALARS, Node
 
 #: Makes a view of a view, or gives None if that takes a copy.
 Change: TypeAlias = Callable[[Operand], Operand | None]
@@ -18,7 +18,6 @@ Change: TypeAlias = Callable[[Operand], Operand | None]
 _MOST_REPEATED_STEPS, _MOST_RESHAPED_STEPS = 8, 64
 
 _ELEMENTWISE = (Kind.APPLY, Kind.CAST)
-_SCALARS = (Kind.NUMBER, Kind.CONSTANT)
 
 
 def viewed(node: Node, change: Change) -> Node | None:
@@ -86,9 +85,13 @@ def reinterpreted(node: Node, dtype: DType) -> Node:
     return found
 
 
+def unit_strides(shape: Shape, strides: Shape, wanted: Shape) -> Shape:
+    steps = iter([stride for length, stride in zip(shape, strides, strict=True) if length != 1])
+    return tuple(0 if length == 1 else next(steps) for length in wanted)
+
+
 def unit_reshaped(operand: Operand, shape: Shape) -> Operand:
-    steps = iter([s for n, s in zip(operand.shape, operand.strides, strict=True) if n != 1])
-    return operand.derive(shape, tuple(0 if length == 1 else next(steps) for length in shape))
+    return operand.derive(shape, unit_strides(operand.shape, operand.strides, shape))
 
 
 def elementwise_body(root: Node, most: int) -> list[Node]:
@@ -112,7 +115,7 @@ def inputs_if_short(node: Node) -> int:
         return int(node.kind in (Kind.INPUT, Kind.VIEW, Kind.CALL))
     body = elementwise_body(node, _MOST_REPEATED_STEPS)
     operands = {each for step in body for each in step.operands} - set(body)
-    return sum([each.kind not in _SCALARS for each in operands])
+    return sum([each.kind not in SCALARS for each in operands])
 
 
 def _reduced_body(root: Node) -> list[Node]:
@@ -146,7 +149,7 @@ def rebuilt(
             continue
         for each in node.operands:
             if each not in new:
-                is_scalar = each.kind in _SCALARS
+                is_scalar = each.kind in SCALARS
                 new[each] = each if is_scalar else _operand_view(stored.get(each, each), change)
         operands = [found for each in node.operands if (found := new[each]) is not None]
         if len(operands) < len(node.operands):

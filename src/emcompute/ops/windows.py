@@ -12,7 +12,7 @@ from ..plans.plan import Number
 from ..plans.planner import Block, Extent, Operand
 from ..plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from ..plans.target import Target
-from .graph import COUNTING, Node, in_order
+from .graph import COUNTING, SCALARS, Node, in_order
 
 _SERIES_ITERATIONS = 64
 
@@ -84,6 +84,12 @@ class Space(NamedTuple):
             for w, region in zip(self.windows, merged, strict=True)
         ]
         return Space(self.shape[:start] + lengths + self.shape[stop:], windows)
+
+    def collapsed_around(self, border: int) -> tuple["Space", int]:
+        """With the axes on each side of a border collapsed, and where that border then is."""
+        before = self.collapsed(0, border)
+        border += len(before.shape) - len(self.shape)
+        return before.collapsed(border), border
 
     def tile(self, target: Target, whole: Sequence[int] = (), count: int = MOST_ELEMENTS) -> Shape:
         regions = [window.region for window in self.windows if not window.is_counter]
@@ -175,7 +181,7 @@ def flatten(
             step = Step(Kind.RESULT, dtype, (), results[node])
         elif node in stored or kind is Kind.INPUT:
             step = Step(Kind.INPUT, dtype, (), position(node, stored.get(node) or node.detail))
-        elif kind in (Kind.NUMBER, Kind.CONSTANT):
+        elif kind in SCALARS:
             step, scalar = Step(kind, dtype), node.detail
         else:
             detail = node.detail.reducer if kind is Kind.REDUCE else node.detail
