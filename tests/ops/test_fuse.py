@@ -232,3 +232,17 @@ def test_garbage_that_holds_a_tracer_is_no_state(vulkan):
 def test_what_cannot_be_fused(vulkan, function, message):
     with pytest.raises(emc.ArgumentError, match=message):
         emc.fuse(function)(emc.ones(3, device=vulkan))
+
+
+def test_several_reductions_are_planned_alike_every_time(vulkan):
+    def function(x):
+        return x - x.sum((0, 2), keepdims=True) * x.max(2, keepdims=True)
+
+    a, names = whole_numbers((1, 5, 20), 1), set()
+    x = emc.asarray(a, device=vulkan)
+    for _ in range(50):
+        vulkan._engine.plans.clear()
+        with emc.profile() as profile:
+            assert_close(emc.fuse(function)(x), function(a))
+        names.add(tuple(launch.name for launch in profile.launches))
+    assert len(names) == 1

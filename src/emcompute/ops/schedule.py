@@ -225,7 +225,7 @@ class _Scheduler:
         elif producer := self._sole_producer(roots, needs):
             self._launch_producer(producer, root, output)
         elif needs.producers:
-            self._launch_rows(roots, outputs, next(iter(needs.producers)))
+            self._launch_rows(roots, outputs, min(needs.producers, key=self._positions.__getitem__))
         else:
             expression = flatten(roots, output.shape, self._stored, self._apart(output, True))
             windows = [Window.on(each) for each in outputs]
@@ -366,7 +366,7 @@ def _joins(node: Node, producers: frozenset[Node]) -> bool:
     if (
         len(spaces) > 1
         or states > MOST_STATE_BYTES
-        or not fits_rows(one.target, shape, one.detail.axes)
+        or not all(fits_rows(one.target, shape, each.detail.axes) for each in producers)
         or (is_emulated and math.prod(shape) > one.size * _LONGEST_EMULATED_ROW)
     ):
         return False
