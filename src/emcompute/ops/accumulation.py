@@ -97,11 +97,8 @@ def bin_totals(size: int, dtype: DType, bins: Node, *weights: Node) -> Node:
             values = cast(leaf(plan.target, others[0]), dtype)
         else:
             values = cast(place * 0 + 1, UINT if given.size < 1 << 32 else dtype)
-        evaluate_into(
-            plan,
-            cast(totals(plan, "bincount", UPDATES["add"], place, values, size) + 0, dtype),
-            result,
-        )
+        sums = totals(plan, "bincount", UPDATES["add"], place, values, size)
+        evaluate_into(plan, cast(sums + 0, dtype), result)
 
     return graph.call(planner, bins, *weights, shape=(size,), dtype=dtype)
 

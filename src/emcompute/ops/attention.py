@@ -97,7 +97,7 @@ def _check_mask(mask: Node, scores: Shape) -> None:
 
 def _checked_limit(limit: Node, batch: Shape) -> Node:
     """Its axes are the first of the batch. It gets the others."""
-    shape = limit.shape * (limit.size != 1)
+    shape = () if limit.size == 1 else limit.shape
     shape += (1,) * (len(batch) - len(shape))
     if limit.dtype.kind not in "iu" or not broadcasts_to(shape, batch):
         raise ArgumentError(

@@ -133,12 +133,9 @@ def required(fault: Fault, condition: Node) -> Node:
     """Unless a condition holds, the next wait raises."""
 
     def planner(plan: Planner, result: Operand, given: Operand) -> None:
-        failed, one = (
-            cast(~leaf(plan.target, given), UINT),
-            graph.as_node(plan.target, fault.operation, 1, UINT),
-        )
-        evaluate_into(
-            plan, Node(plan.target, Kind.CHECK, UINT, (), (failed, failed, one), fault), result
-        )
+        failed = cast(~leaf(plan.target, given), UINT)
+        one = graph.as_node(plan.target, fault.operation, 1, UINT)
+        check = Node(plan.target, Kind.CHECK, UINT, (), (failed, failed, one), fault)
+        evaluate_into(plan, check, result)
 
     return graph.call(planner, condition, shape=(), dtype=UINT)

@@ -43,10 +43,8 @@ def draw(
     expression = flatten(values, (), {}, lambda x: x, {word: n for n, word in enumerate(words)})
     result, width = plan.new(shape, dtype), plan.target.workgroup_width()
     signature = _Draw(getattr(distribution, "__name__", "random"), width, expression.formula)
-    flat, most = (
-        result.as_shape((result.size,)),
-        power_of_two(plan.target.reach // dtype.itemsize + 1) // 2,
-    )
+    flat = result.as_shape((result.size,))
+    most = power_of_two(plan.target.reach // dtype.itemsize + 1) // 2
     for (start,), (count,) in tiles(flat.shape, (most,)):
         first, blocks = start // len(values), ceildiv(count, len(values))
         buffers = {

@@ -62,7 +62,8 @@ def _turned(x: Operand) -> Operand:
 def solve(a: Node, b: Node) -> Node:
     """As in the standard, `b` is a vector only if it has one axis."""
     check_square("solve", a.shape)
-    if b.shape[max(len(b.shape) - 2, 0) :][:1] != a.shape[-1:]:
+    rows = b.shape if len(b.shape) == 1 else b.shape[-2:-1]
+    if rows != a.shape[-1:]:
         raise ArgumentError(f"solve: matrices of shape {a.shape} do not suit shape {b.shape}")
     if len(b.shape) == 1:
         found = solve(a, views.with_unit_axes(b, (*b.shape, 1)))
@@ -151,14 +152,8 @@ def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand
     total = reductions.total(marks, Axes.of(name, marks, -2, False), UINT)
     place = graph.where(total >= 256, total // 256 - 1, row + width - total)
     sources = plan.new((*batch, count), UINT)
-    scatter(
-        plan,
-        name,
-        sources,
-        len(batch),
-        place,
-        views.view(row, lambda x: x.broadcast(place.shape, name)),
-    )
+    numbers = views.view(row, lambda x: x.broadcast(place.shape, name))
+    scatter(plan, name, sources, len(batch), place, numbers)
     return sources.index((..., None))
 
 

@@ -126,7 +126,7 @@ class _Pass:
         for stage, radix in enumerate(radices):
             count = self._g.size // radix
             # Where a transform is one butterfly, the threads that have one are kept together.
-            role = role_of(s.are_across[stage > 0] or (count == 1 < threads))
+            role = role_of(s.are_across[stage > 0] or (count == 1 and threads > 1))
             shares = self._shares(role, count)
             if stage:
                 steps = [self._g.padded(n * count) for n in range(radix)]

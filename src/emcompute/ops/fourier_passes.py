@@ -160,7 +160,7 @@ class Transform(NamedTuple):
         """One pass, after others whose sizes multiply to `span`."""
         plan, per_row = self.plan, self.length // size
         kind = Pass.REAL if is_real else Pass.LATER if span > 1 else Pass.ONLY
-        kind = Pass.FIRST if span == 1 < per_row else kind
+        kind = Pass.FIRST if span == 1 and per_row > 1 else kind
         found = Node(plan.target, Kind.RESULT, self.dtype, result.shape)
         last = flatten([epilogue(found)], result.shape, {}, lambda x: x, {found: 0})
         shape = (*result.shape[:-1], source.shape[-1])

@@ -42,8 +42,8 @@ def _binary(operation: Operation, reflected: bool = False) -> Callable[["Node", 
 
 class Node:
     """`detail` is an Operand for an INPUT, a GATHER or a VIEW, a Number for a NUMBER, bytes for a
-    CONSTANT, an Operation for an APPLY, a Reduction for a REDUCE, a Stencil for a STENCIL, and a
-    planner for a CALL."""
+    CONSTANT, an Operation for an APPLY, a Fault for a CHECK, a Reduction for a REDUCE, a Stencil
+    for a STENCIL, and a planner for a CALL."""
 
     __slots__ = ("detail", "dtype", "kind", "operands", "shape", "target")
 

@@ -69,12 +69,8 @@ def checked_positions(name: str, index: Node, length: int) -> Node:
         raise ArgumentError(f"{name}: give integers, for a shape of at most 2**31 elements")
 
     def planner(plan: Planner, result: Operand, given: Operand) -> None:
-        evaluate_into(
-            plan,
-            cast(checked_rows(name, leaf(plan.target, given), length, False), INT),
-            result,
-            name,
-        )
+        rows = checked_rows(name, leaf(plan.target, given), length, False)
+        evaluate_into(plan, cast(rows, INT), result, name)
 
     return graph.call(planner, index, shape=index.shape, dtype=INT)
 

@@ -58,10 +58,8 @@ class Share:
         self.iterations = (k.smaller(chunk, k_length - self.begin) + (step - 1)) / step
 
         self._k, rows = k, ending.batch_rank + 1
-        self._lengths, rank = (
-            k.words("column_length", ending.column_rank),
-            rows + ending.column_rank,
-        )
+        self._lengths = k.words("column_length", ending.column_rank)
+        rank = rows + ending.column_rank
         output = Storer(k, "out", ending.output, rank, PACK)
         extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(ending.extras)]
 

@@ -51,8 +51,9 @@ class Blocks(NamedTuple):
 
     def shared_packs(self, sizes: Matrices, packs: tuple[int, int]) -> int:
         """The scores, the keys and the values. The queries pass through before any of those."""
-        steps, queries = [*map(row_step, _sizes(packs))], self.queries(sizes)
-        return max(queries * (self.keys // PACK + 1) + self.keys * sum(steps), queries * steps[0])
+        (key_step, value_step), queries = map(row_step, _sizes(packs)), self.queries(sizes)
+        scores = queries * (self.keys // PACK + 1)
+        return max(scores + self.keys * (key_step + value_step), queries * key_step)
 
     def fits(self, target: Target, sizes: Matrices, packs: tuple[int, int]) -> bool:
         width = self.subgroups * sizes.lanes

@@ -33,8 +33,8 @@ class MatrixTile(NamedTuple):
 
     def scaled(self, sizes: Matrices) -> "MatrixTile":
         """With as many matrices of these sizes as it has of 16 x 16 x 16."""
-        rows, columns, k = (mine * size // 16 for mine, size in zip(self[:3], sizes, strict=False))
-        return self._replace(rows=rows, columns=columns, k=k)
+        rows, columns = self.rows * sizes.m // 16, self.columns * sizes.n // 16
+        return self._replace(rows=rows, columns=columns, k=self.k * sizes.k // 16)
 
     def threads(self, target: Target) -> int:
         assert target.dialect.matrices is not None
@@ -129,9 +129,8 @@ class _Workgroup:
 
     def _matrices(self, side: int, level: int) -> list[Value]:
         operand, base = self._operands[side], self._bases[side]
-        along_side, along_k = (
-            (HALVES * operand.step, 1) if operand.is_deep else (1, HALVES * operand.step)
-        )
+        line = HALVES * operand.step
+        along_side, along_k = (line, 1) if operand.is_deep else (1, line)
         first = base + self._places[side] * (self._blocks[side] * along_side // HALVES)
         return [
             self._k.load_matrix(

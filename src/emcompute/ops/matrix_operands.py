@@ -77,17 +77,14 @@ class PackedHalves(Halves):
         for line, first, held in zip(self._lines, self._firsts, self._held, strict=True):
             at = self._level(start, line)
             at = self._k.smaller(at, self._part.k_length - 1) if self._part.is_ragged else at
-            (held.value,) = self._loader.fetch(
-                first + (at >> 3 if self.is_deep else at * self._stride)
-            )
+            offset = at >> 3 if self.is_deep else at * self._stride
+            (held.value,) = self._loader.fetch(first + offset)
 
     def _ready(self, start: Value, line: Value, words: Value) -> Value:
         k, part, at = self._k, self._part, self._level(start, line)
         if len(self._formula.steps) > 2:  # More than the widening, which is left to the product.
-            elements, evaluator = (
-                self._loader.unpack([words]),
-                Evaluator(k, self._formula, f"{part.name}_scalar"),
-            )
+            elements = self._loader.unpack([words])
+            evaluator = Evaluator(k, self._formula, f"{part.name}_scalar")
             words = k.vector(*self._loader.codec.pack(evaluator(HALVES, lambda *_: elements)[0]))
         if not part.is_ragged:
             return words

@@ -34,16 +34,10 @@ class OneQueryKernel(AttentionKernel):
     def build(self, k: KernelBuilder) -> None:
         head, thread, packs = Head(k, self.operands, 1), k.local_id[0], self.operands.packs
         lanes, block = power_of_two(max(packs)), self.block(k.width, packs)
-        group, lane, groups, few = (
-            thread / lanes,
-            thread % lanes,
-            k.width // lanes,
-            min(RADIX, block),
-        )
-        products, gathered = (
-            k.shared("products", f32, block * (lanes | 1)),
-            k.shared("all", VECTOR, k.width),
-        )
+        group, lane = thread / lanes, thread % lanes
+        groups, few = k.width // lanes, min(RADIX, block)
+        products = k.shared("products", f32, block * (lanes | 1))
+        gathered = k.shared("all", VECTOR, k.width)
         scores, tops, totals = (k.shared(n, f32, k.width) for n in ("scores", "tops", "totals"))
         top, total, sums = k.register(f32, LOWEST), k.register(f32), k.register(VECTOR)
         key_pack, value_pack = (k.smaller(lane, count - 1) for count in packs)

@@ -97,11 +97,8 @@ class MoveDigits(Signature):
     stores_positions: bool
 
     def build(self, k: KernelBuilder) -> None:
-        (width, items, team), tile, group = (
-            self.tiling,
-            _Tile(k, self.order, self.tiling),
-            Workgroup(k),
-        )
+        width, items, team = self.tiling
+        tile, group = _Tile(k, self.order, self.tiling), Workgroup(k)
         thread = group.thread
         # A team's keys are one run of the tile, so that ranks follow the order of positions.
         first = thread / team * (team * items) + (thread & (team - 1))

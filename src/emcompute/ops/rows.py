@@ -66,10 +66,8 @@ def _launch(
     plan: Planner, name: str, expression: Expression, count: int, space: Space, kept: int
 ) -> None:
     shape, outputs, inputs = space.shape, space.windows[:count], space.windows[count:]
-    pack, width = (
-        min(max(widest_pack(space.windows), LEAST_PACK), 8),
-        plan.target.workgroup_width(MOST_STATE_BYTES),
-    )
+    pack = min(max(widest_pack(space.windows), LEAST_PACK), 8)
+    width = plan.target.workgroup_width(MOST_STATE_BYTES)
     is_whole = any(outputs[0].strides[kept:])
     stores = [Port(window.dtype, Access.EACH) for window in outputs]
     if is_whole:

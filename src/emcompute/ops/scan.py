@@ -50,10 +50,8 @@ def cumulative(
 ) -> Node:
     """Sums or products. With `has_initial` they start with that of no elements."""
     check_numeric(name, x.dtype)
-    axis, dtype = (
-        checked_axis(axis, len(x.shape), name),
-        total_dtype(x.dtype) if dtype is None else dtype,
-    )
+    axis = checked_axis(axis, len(x.shape), name)
+    dtype = total_dtype(x.dtype) if dtype is None else dtype
     shape = (*x.shape[:axis], x.shape[axis] + has_initial, *x.shape[axis + 1 :])
 
     def planner(plan: Planner, result: Operand, source: Operand) -> None:
@@ -130,11 +128,8 @@ class _Scan(NamedTuple):
         else:
             width = target.workgroup_width(_ROUNDS * sum([dtype.itemsize for dtype in dtypes]))
             width = min(width, max(power_of_two(ceildiv(length, LEAST_PACK)), _LEAST_WIDTH))
-            rounds = (
-                1
-                if length <= width * LEAST_PACK or target.dialect.emulates(dtypes[-1])
-                else _ROUNDS
-            )
+            is_short = length <= width * LEAST_PACK
+            rounds = 1 if is_short or target.dialect.emulates(dtypes[-1]) else _ROUNDS
             chunk = width * rounds * LEAST_PACK
         tile = space.tile(target)
         chunk = chunk if tile[-1] == length else min(chunk, tile[-1])

@@ -54,17 +54,11 @@ def scatter(
         return
     expression = as_expression(plan, [row, value], shape, target, spare=2)
     width, inputs = plan.target.workgroup_width(), expression.inputs
-    is_private = (
-        update == "add"
-        and (len(target.shape), value.dtype.kind in "iu", value.dtype.itemsize) == (1, True, 4)
-        and target.size
-        <= min(MOST_BINS, plan.target.shared_bytes // 4, math.prod(shape) // _ELEMENTS_PER_BIN)
-    )
-    bins = (
-        min(max(power_of_two(target.size), 1024), plan.target.shared_bytes // 4)
-        if is_private
-        else 0
-    )
+    shared_words = plan.target.shared_bytes // 4
+    most_bins = min(MOST_BINS, shared_words, math.prod(shape) // _ELEMENTS_PER_BIN)
+    adds_words = update == "add" and value.dtype.kind in "iu" and value.dtype.itemsize == 4
+    is_private = adds_words and len(target.shape) == 1 and target.size <= most_bins
+    bins = min(max(power_of_two(target.size), 1024), shared_words) if is_private else 0
     iterations = max(ceildiv(bins * _ELEMENTS_PER_BIN, width * UNROLL), 1)
     strides = (*target.strides[:axis], *[0] * new, *target.strides[axis + 1 :])
     for first, count in row_pieces(plan, target, axis):

@@ -35,11 +35,8 @@ class Scatter(Signature):
     def build(self, k: KernelBuilder) -> None:
         output = _Output(k, self)
         inputs = [Loader(k, f"in{i}", port, self.rank, 1) for i, port in enumerate(self.inputs)]
-        lengths, size, iterations = (
-            k.words("length", self.rank),
-            k.word("size"),
-            k.word("iterations"),
-        )
+        lengths = k.words("length", self.rank)
+        size, iterations = k.word("size"), k.word("iterations")
         with k.loop(0, iterations) as iteration:
             first = (k.workgroup() * iterations + iteration) * (self.width * UNROLL) + k.local_id[0]
             sites = [

@@ -15,7 +15,7 @@ from ..codegen.formula import PRODUCERS, Kind
 from ..memory.geometry import Shape
 from ..plans.planner import Operand, Planner
 from . import views
-from .copying import clone, copy
+from .copying import aligned, clone, copy
 from .elementwise import LEAST_TILED, plan_elementwise
 from .folding import plan_fold
 from .graph import COUNTING, SCALARS, Node, broadcast_shape, in_order, leaf
@@ -239,11 +239,7 @@ class _Scheduler:
             is_beside = operand.allocation.buffer is output.allocation.buffer
             if may_be_it and operand.identity == output.identity:
                 return operand
-            return (
-                clone(self._plan, operand)
-                if is_beside or not operand.layout.is_aligned
-                else operand
-            )
+            return clone(self._plan, operand) if is_beside else aligned(self._plan, operand)
 
         return prepare
 
@@ -265,7 +261,7 @@ class _Scheduler:
         is_slow = (
             producer.kind is Kind.REDUCE
             and output.dtype.itemsize < 4
-            and _MANY_RESULTS < output.size > math.prod(producer.detail.shape) // _FEW_ELEMENTS
+            and output.size > max(_MANY_RESULTS, math.prod(producer.detail.shape) // _FEW_ELEMENTS)
         )
         if root is not producer and (is_used_elsewhere or is_slow):
             self._store(producer)

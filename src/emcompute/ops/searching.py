@@ -74,10 +74,8 @@ class _Search(Signature):
 
     def build(self, k: KernelBuilder) -> None:
         among, wanted = (k.bind(name, self.order.words) for name in ("among", "wanted"))
-        result, number = (
-            k.bind("result", 1, writable=True),
-            k.workgroup() * self.width + k.local_id[0],
-        )
+        result = k.bind("result", 1, writable=True)
+        number = k.workgroup() * self.width + k.local_id[0]
         length, steps = k.word("length"), k.word("steps")
         with k.when(number < k.word("count")):
             own = self.order.key(k, split(wanted[k.word("wanted_start") + number]))

@@ -102,9 +102,8 @@ class Selection(NamedTuple):
                 row = row + flat // unit % length * (stride // step % 2**32)
             row = graph.where(flat < math.prod(lengths), row, NOWHERE)
         shape = (*whole.shape[: self.axis], count, *whole.shape[self.end :])
-        return whole.derive(
-            shape, (*whole.strides[: self.axis], step, *whole.strides[self.end :]), low
-        ), row
+        strides = (*whole.strides[: self.axis], step, *whole.strides[self.end :])
+        return whole.derive(shape, strides, low), row
 
 
 def read(selection: Selection, x: Node, *indices: Node) -> Node:
@@ -144,11 +143,8 @@ def write(selection: Selection, may_repeat: bool, plan: Planner, *operands: Oper
 def _last_of_each(plan: Planner, name: str, given: Operand, limit: int) -> Node:
     """Some rows below a limit, without those that come again later."""
     target, count = plan.target, given.size
-    rows, position = (
-        leaf(target, given),
-        graph.counter(target, given.shape, c_strides(given.shape, 1), UINT),
-    )
-    winners = plan.new(given.shape, UINT)
+    rows = leaf(target, given)
+    position = graph.counter(target, given.shape, c_strides(given.shape, 1), UINT)
     if count <= _FEW_INDICES:
         own, other = (leaf(target, given.as_shape(shape)) for shape in ((count, 1), (count,)))
         later = graph.where(
@@ -159,18 +155,12 @@ def _last_of_each(plan: Planner, name: str, given: Operand, limit: int) -> Node:
         )
         winners = last.as_shape(given.shape)
     else:
-        claims = plan.new((limit,), UINT)
+        winners, claims = plan.new(given.shape, UINT), plan.new((limit,), UINT)
         if limit <= 16 * count:
             fill(plan, claims, b"")
         else:
             scatter(plan, name, claims, 0, rows, position * 0)
         scatter(plan, name, claims, 0, rows, position, "max")
-        gather(
-            plan,
-            name,
-            winners,
-            claims,
-            0,
-            leaf(target, views.unit_reshaped(given, (*given.shape, 1))),
-        )
+        claimed = leaf(target, views.unit_reshaped(given, (*given.shape, 1)))
+        gather(plan, name, winners, claims, 0, claimed)
     return graph.where(apply(op.EQUAL, leaf(target, winners), position), rows, NOWHERE)

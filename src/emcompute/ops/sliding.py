@@ -72,10 +72,8 @@ def checked_windows(
     dilation: Any,
     ceil_mode: bool = False,
 ) -> list[Axis]:
-    strides, dilations = (
-        checked_pair(operation, "stride", stride, 1),
-        checked_pair(operation, "dilation", dilation, 1),
-    )
+    strides = checked_pair(operation, "stride", stride, 1)
+    dilations = checked_pair(operation, "dilation", dilation, 1)
     if isinstance(padding, str) and operation.startswith("conv"):
         if padding not in ("same", "valid") or (padding == "same" and strides != (1, 1)):
             raise ArgumentError(

@@ -140,14 +140,9 @@ class _Sort(NamedTuple):
 
     def _radix(self, result: Operand, source: Operand) -> None:
         plan, target, (rows, length) = self.plan, self.plan.target, source.shape
-        tiling = next(
-            (
-                t
-                for t in TILINGS[length < LONG_ROW :]
-                if t.width <= target.most_threads and t.shared_bytes <= target.shared_bytes
-            ),
-            None,
-        )
+        tilings = TILINGS[1:] if length < LONG_ROW else TILINGS
+        narrow = [each for each in tilings if each.width <= target.most_threads]
+        tiling = next((each for each in narrow if each.shared_bytes <= target.shared_bytes), None)
         if tiling is None:
             raise LimitError(
                 f"{self.name}: the device's workgroups are too small to sort {length:,} elements"

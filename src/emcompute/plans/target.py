@@ -40,9 +40,10 @@ def usable_matrices(
     shapes: Sequence[tuple[int, int, int, str, str]], lanes: tuple[int, int]
 ) -> Matrices | None:
     """The largest of a device's shapes that our tiles are multiples of."""
-    sizes = [s[:3] for s in shapes if s[3:] == ("f16", "f32") and {*s[:3]} <= {8, 16}]
-    usable = [size for size in sizes if size[0] <= lanes[1]]
-    return Matrices(*max(usable), lanes[1], lanes[0] != lanes[1]) if usable else None
+    fewest, most = lanes
+    sizes = [(m, n, k) for m, n, k, *types in shapes if types == ["f16", "f32"]]
+    usable = [(m, n, k) for m, n, k in sizes if {m, n, k} <= {8, 16} and m <= most]
+    return Matrices(*max(usable), most, fewest != most) if usable else None
 
 
 def target_for(
