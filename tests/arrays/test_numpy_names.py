@@ -138,12 +138,27 @@ def test_bad_input(line, message):
         "n + [2**40, 1]",
         "np.append(n, 2**40)",
         "np.isclose(1.0, 1 + 1e-9, 0, 1e-12)",
+        "np.clip(0.15, d, 1)",
+        "np.clip(2**40, n, None)",
+        "np.select([n > 5, n > 1], [d, 0.1], 0.3)",
+        "np.select([n > 5, n > 1], [d, [0.7, 0.7]])",
+        "np.select([n > 5, n > 1], [n, 2**40])",
+        "np.isin(0.1, [0.1])",
+        "np.isin([0.1], 0.1)",
+        "np.searchsorted([0.5, 0.1], 0.1, 'right', [1, 0])",
+        "np.histogram([0.7], [0.7, 1])[0]",
     ],
 )
 def test_pythons_numbers_keep_their_digits_beside_wide_arrays(line):
     data = {"d": np.float64([0.1, 0.2]), "n": np.int64([1, 2])}
     found = eval(line, {"np": emc, **{name: emc.asarray(each) for name, each in data.items()}})
     assert found.tolist() == eval(line, {"np": np, **data}).tolist()
+
+
+def test_a_gradient_keeps_a_numbers_digits_beside_a_wide_array():
+    one, sigmoid = emc.asarray(np.float64(1)), 1 / (1 + np.exp(-0.1))
+    assert emc.nn.leaky_relu_backward(0.1, one).item() == 0.1
+    np.testing.assert_allclose(emc.nn.sigmoid_backward(one, 0.1), sigmoid * (1 - sigmoid), 1e-14)
 
 
 def test_results_stay_beside_their_operands(vulkan):

@@ -105,6 +105,12 @@ def operand_dtype(data: Any, others: Iterable[Any]) -> DType | None:
     return found if found.kind in "iufc" else None
 
 
+def unrounded(data: Any) -> Any:
+    """Python's numbers with all their digits, as beside a 64-bit array. Other data stays."""
+    dtype = operand_dtype(data, [np.float64()])
+    return data if dtype is None else host_array(data, dtype)
+
+
 def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
     """A cast that may round a float, but neither overflows nor changes an integer."""
     if array.dtype == dtype:

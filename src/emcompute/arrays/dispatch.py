@@ -14,7 +14,6 @@ from ..ops.promotion import check_cast
 from ..ops.schedule import evaluate, evaluate_into
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
-from ..plans.target import Target
 from ..resident.copying import filled
 from ..resident.planning import make_plan, placement
 from ..resident.view import Resident, View, different_devices
@@ -34,15 +33,22 @@ class Function:
         #: Whether numbers take the dtype of the arrays beside them, and `out` may be larger.
         self.is_elementwise = is_elementwise
 
-    def __call__(self, target: Target, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
+    def __call__(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
         if not self.is_elementwise:
-            has_wide = any(isinstance(x, Node) and is_wide(x.dtype) for x in operands)
-            operands = [graph.strong(target, self.name, each, has_wide) for each in operands]
+            operands = [strong_among(self.name, each, operands) for each in operands]
         return self._build(*parameters, *operands)
 
 
+def strong_among(name: str, operand: Node | Given, operands: Sequence[Any]) -> Node:
+    """A number as an array of no axes, which has 64 bits if an array among the operands has."""
+    if isinstance(operand, Node):
+        return operand
+    nodes = [each for each in operands if isinstance(each, Node)]
+    return graph.strong(nodes[0].target, name, operand, any(is_wide(x.dtype) for x in nodes))
+
+
 #: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
-#: they mean the same: see `parameter`.
+#: they mean the same: see `calls.parameter`.
 Call: TypeAlias = tuple[Any, ...]
 
 
@@ -132,7 +138,7 @@ def _plan(engine: Engine, call: Call, values: Sequence[Any], views: list[View], 
             else Given(next(numbers), value)
             for value in values
         ]
-        root = function(plan.target, call[1:], arguments)
+        root = function(call[1:], arguments)
         if out is None:
             return evaluate(plan, root if isinstance(root, tuple) else [root])
         out._view.check_writable(f"{name}: out")

@@ -13,6 +13,7 @@ from ..ops.graph import Node, apply, cast
 from ..ops.promotion import accumulator, check_real, exact_common, total_dtype
 from . import calls, subscripts
 from .array import Array, dispatch
+from .conversion import unrounded
 from .creation import constant, together
 from .cumulative import diff
 from .dispatch import Function
@@ -94,7 +95,8 @@ def histogram(
     Example:
         emc.histogram([1.0, 2.0, 2.5, 9.0], 2, (0, 4))[0]  # [1, 2]
     """
-    arrays, dtype = _given("histogram", x, weights)
+    has_edges = whole_number(bins) is None
+    arrays, dtype = _given("histogram", unrounded(x) if has_edges else x, weights)
     x = arrays[0]
     if isinstance(bins, str):
         raise ArgumentError(f"histogram: bins is {bins!r}; give a count or the edges")
@@ -102,7 +104,7 @@ def histogram(
         raise LimitError(
             f"histogram: {bins} bins are more than the {_MOST_BINS:,} that it can have"
         )
-    needs_ends = range is None and x.size and whole_number(bins) is not None
+    needs_ends = range is None and x.size and not has_edges
     sample = _ends("histogram", x) if needs_ends else np.empty(0, x.dtype)
     try:
         found = np.histogram_bin_edges(

@@ -12,6 +12,7 @@ from ..ops.graph import Node, apply, cast
 from ..ops.promotion import BOOL, INT, check_numeric, exact_common
 from . import subscripts
 from .array import Array, dispatch
+from .conversion import unrounded
 from .creation import asarray, full, together, zeros
 from .cumulative import cumsum, diff
 from .dispatch import Function
@@ -185,9 +186,9 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
         emc.isin([1, 2, 3], [3, 1])  # [True, False, True]
     """
     if type(x1) in (int, float):
-        x1 = comparable(x1, x2 := asarray(x2))
+        x1 = comparable(x1, x2 := asarray(unrounded(x2)))
     elif type(x2) in (int, float):
-        x2 = comparable(x2, x1 := asarray(x1))
+        x2 = comparable(x2, x1 := asarray(unrounded(x1)))
     return dispatch((_IS_IN, bool(invert)), (x1, x2))
 
 

@@ -12,6 +12,7 @@ from ..memory.layout import DType
 from ..ops import searching, sorting, top
 from . import calls
 from .array import Array, dispatch
+from .conversion import unrounded
 from .creation import asarray, together
 from .dispatch import Function
 from .indexing import take, take_along_axis
@@ -159,11 +160,11 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     """
     if side not in ("left", "right"):
         raise ArgumentError(f"searchsorted: side is {side!r}; use left or right")
+    if type(x2) in (int, float):
+        x1 = asarray(unrounded(x1))
+        x2 = comparable(x2, x1)
     if sorter is not None:
         x1 = take(together(x1, x2)[0] if isinstance(x2, Operators) else x1, sorter)
-    if type(x2) in (int, float):
-        x1 = asarray(x1)
-        x2 = comparable(x2, x1)
     return dispatch((_SEARCHSORTED, side == "right"), (x1, x2))
 
 

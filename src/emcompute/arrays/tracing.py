@@ -163,7 +163,7 @@ class Tracer(Deferred, Operators):
         operands = [v._node if type(v) is Tracer else Given(next(positions), v) for v in values]
         if not any(isinstance(operand, Node) for operand in operands):
             operands[0] = graph.strong(inputs.engine.target, function.name, operands[0])
-        return remember(inputs.engine, key, function(inputs.engine.target, parameters, operands))
+        return remember(inputs.engine, key, function(parameters, operands))
 
     @property
     def shape(self) -> Shape:

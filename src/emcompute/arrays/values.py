@@ -12,12 +12,12 @@ from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..ops import graph
 from ..ops.graph import Given, Node, apply
-from ..ops.promotion import promote
+from ..ops.promotion import check_numeric, promote
 from ..runtime.device import Device
 from . import calls
 from .array import Array, dispatch
 from .creation import asarray, together, zeros
-from .dispatch import Function
+from .dispatch import Function, strong_among
 
 __all__ = [
     "allclose",
@@ -56,7 +56,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /, *, out: Array | Non
 
 
 def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Given) -> Node:
-    x = graph.strong(next(n for n in (x, *limits) if isinstance(n, Node)).target, "clip", x)
+    x = strong_among("clip", x, (x, *limits))
     for operation, limit in zip(operations, limits, strict=True):
         if isinstance(limit, Given) and type(limit.value) is int and x.dtype.kind in "iu":
             ends = np.iinfo(x.dtype)  # As in NumPy, it may lie out of range.
@@ -162,6 +162,20 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     return dispatch((_DIVMOD,), (x1, x2))  # type: ignore[return-value]
 
 
+def _select(count: int, *given: Node | Given) -> Node:
+    """So many conditions are followed by their choices, and then the default."""
+    target = next(each for each in given if isinstance(each, Node)).target
+    check_numeric("select", *[each.dtype for each in given if isinstance(each, Node)])
+    dtype = promote(*map(graph.kind_of, given[count:]))
+    *choices, found = (graph.as_node(target, "select", each, dtype) for each in given[count:])
+    for index in reversed(range(count)):
+        found = graph.where(given[index], choices[index], found)
+    return found
+
+
+_SELECT = Function("select", _select, is_elementwise=True)
+
+
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
     """For each element, the choice of the first condition that holds, or else the default.
 
@@ -172,10 +186,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         raise ArgumentError(
             f"select: there are {len(condlist)} conditions for {len(choicelist)} choices"
         )
-    found: Array = default
-    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
-        found = where(condition, choice, found)
-    return found
+    return dispatch((_SELECT, len(condlist)), (*condlist, *choicelist, default))
 
 
 def real(x: Any, /) -> Array:

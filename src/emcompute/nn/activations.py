@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
-from ..ops import activations, graph
+from ..arrays.dispatch import Function, strong_among
+from ..ops import activations
 from ..ops.graph import Node
 
 __all__ = [
@@ -33,9 +33,8 @@ def _function(build: Callable[..., Node], *arrays: int, text: bool = False) -> F
 
     def ordered(*given: Any) -> Node:
         operands = list(given[text:])
-        target = next(each.target for each in operands if isinstance(each, Node))
         for position in arrays:
-            operands[position] = graph.strong(target, build.__name__, operands[position])
+            operands[position] = strong_among(build.__name__, operands[position], operands)
         return build(*operands, *given[:text])
 
     return Function(build.__name__, ordered, is_elementwise=True)
