@@ -1,6 +1,6 @@
 """Fourier transforms of any length, on the device, with the array API standard's names."""
 
-from .._names import publish
+from .._names import publish as _publish
 from .frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from .transforms import (
     fft,
@@ -39,4 +39,4 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
-publish(globals(), "emcompute.fft")
+_publish(globals(), "emcompute.fft")

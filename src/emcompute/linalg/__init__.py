@@ -1,6 +1,6 @@
 """Linear algebra, with the array API standard's names. Matrices are the last two axes."""
 
-from .._names import publish
+from .._names import publish as _publish
 from ..ops.elimination_kernel import LinAlgError
 from .lapack import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from .norms import matrix_norm, norm, vector_norm
@@ -47,4 +47,4 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
-publish(globals(), "emcompute.linalg")
+_publish(globals(), "emcompute.linalg")
