@@ -2,7 +2,7 @@
 
 import importlib
 import struct
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import numpy as np
@@ -75,14 +75,6 @@ class Array(Resident, Operators):
     @property
     def device(self) -> Device:
         return device_of(self._view.engine)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array of no dimensions has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator["Array"]:
-        return (self[index] for index in range(len(self)))
 
     def __contains__(self, value: Any) -> bool:
         found = self == value
@@ -269,18 +261,6 @@ class Array(Resident, Operators):
         if copy is False:
             raise ArgumentError(f"reshape: this view cannot become {wanted} without a copy")
         return wrap(clone(self._view).as_shape(wanted))
-
-    @property
-    def T(self) -> "Array":
-        """A view with the axes reversed."""
-        return self._permuted(tuple(range(self.ndim - 1, -1, -1)))
-
-    @property
-    def mT(self) -> "Array":
-        """A view with the last two axes swapped."""
-        if self.ndim < 2:
-            raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
-        return self._permuted((*range(self.ndim - 2), -1, -2))
 
     def _part(self, index: int) -> "Array":
         return wrap(self._view.part(index))

@@ -16,6 +16,7 @@ from ..runtime.capture import refuse_in_recording
 from ..runtime.engine import Engine
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
+WIDER_ADVICE = "; pass dtype= to choose a wider type"
 
 NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefdFD"]
 _TYPES: dict[object, DType] = {dtype.type: dtype for dtype in NUMERIC}
@@ -82,9 +83,7 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
         kinds = set(map(type, np.asarray(data, object).flat)) or {float}
         wanted = COMPLEX if complex in kinds else FLOAT if float in kinds else INT
     if is_python and wanted is not None:
-        return exactly(
-            array, wanted, "" if dtype is not None else "; pass dtype= to choose a wider type"
-        )
+        return exactly(array, wanted, WIDER_ADVICE if dtype is None else "")
     own = storable(array.dtype)
     check_keeps_parts("asarray", own, own if wanted is None else wanted)
     try:

@@ -20,6 +20,7 @@ from ..runtime.device import Device, default_device, engine_of
 from . import calls
 from .array import Array, dispatch, wrap
 from .conversion import (
+    WIDER_ADVICE,
     HostArray,
     exactly,
     host_array,
@@ -46,7 +47,6 @@ __all__ = [
 ]
 
 _PLAIN = {int, float}
-_WIDER = "; pass dtype= to choose a wider type"
 _LONG: DType = np.dtype(np.int64)
 _DOUBLE: DType = np.dtype(np.float64)
 
@@ -284,7 +284,7 @@ def arange(
         raise ArgumentError(f"arange({start!r}, {stop!r}, {step!r}): {error}") from None
     if dtype is None:
         dtype = FLOAT if wide.dtype.kind == "f" else INT
-    return constant(exactly(wide, storable(dtype), _WIDER), device)
+    return constant(exactly(wide, storable(dtype), WIDER_ADVICE), device)
 
 
 def _count(start: Any, stop: Any, step: Any) -> int:
@@ -306,7 +306,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
     work = (INT if largest < 2**31 else _LONG) if is_whole else _DOUBLE  # Integers may wrap.
     if not (is_whole or dtype.kind == "f"):
         return None
-    exactly(np.array([start, last]), dtype, _WIDER)
+    exactly(np.array([start, last]), dtype, WIDER_ADVICE)
     numbers = (int(start), int(step)) if is_whole else (start, step)
     return (ranges.arange, count, work, dtype), (), numbers
 

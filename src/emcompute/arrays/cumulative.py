@@ -40,6 +40,12 @@ def _running(
     )
 
 
+def _flattening(function: Function, x: Any, axis: Any, dtype: Any, out: Array | None) -> Array:
+    if axis is None:
+        x, axis = asarray(x).reshape(-1), 0
+    return _running(function, x, axis, dtype, False, out)
+
+
 def _standard(x: Array, dtype: Any) -> Any:
     if dtype is not None or x.dtype.kind in "fc" or x.itemsize == 8:
         return dtype
@@ -97,9 +103,7 @@ def cumsum(
     Example:
         emc.cumsum([[1, 2], [3, 4]])  # [1, 3, 6, 10]
     """
-    return _running(
-        _SUM, asarray(x).reshape(-1) if axis is None else x, axis or 0, dtype, False, out
-    )
+    return _flattening(_SUM, x, axis, dtype, out)
 
 
 def cumprod(
@@ -110,9 +114,7 @@ def cumprod(
     Example:
         emc.cumprod([[1, 2], [3, 4]], axis=0)  # [[1, 2], [3, 8]]
     """
-    return _running(
-        _PROD, asarray(x).reshape(-1) if axis is None else x, axis or 0, dtype, False, out
-    )
+    return _flattening(_PROD, x, axis, dtype, out)
 
 
 def _differences(count: int, axis: int, place: int, *parts: Node) -> Node:

@@ -1,7 +1,7 @@
 """Python's operators and the methods, for arrays and for their tracers inside `@fuse`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
@@ -94,7 +94,7 @@ def _part(name: str) -> property:
 
 
 class Operators:
-    """A subclass has `dtype`, `copy` and `_dispatch(call, values, out)`."""
+    """A subclass has an array's attributes, subscripts and `_dispatch(call, values, out)`."""
 
     __slots__ = ()
 
@@ -152,6 +152,26 @@ class Operators:
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    def __len__(self: Any) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self: Any) -> Iterator["Array"]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def T(self: Any) -> "Array":
+        """A view with the axes reversed."""
+        return self._permuted(tuple(range(self.ndim - 1, -1, -1)))
+
+    @property
+    def mT(self: Any) -> "Array":
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
+        return self._permuted((*range(self.ndim - 2), -1, -2))
 
     def transpose(self, *axes: Any) -> "Array":
         """`emcompute.transpose` of this array. The axes may be given one by one."""

@@ -6,7 +6,7 @@ their call and operands, so a step that has been taken before is one look-up, an
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ..errors import ArgumentError
@@ -189,14 +189,6 @@ class Tracer(Deferred, Operators):
     def device(self) -> Device:
         return device_of(self._trace.inputs.engine)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array of no dimensions has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator["Tracer"]:
-        return (self[index] for index in range(len(self)))
-
     def _viewed(self, *call: Any) -> "Tracer":
         view: Tracer = self._dispatch(call, (self,))
         view._is_own = self._is_own = False
@@ -235,16 +227,6 @@ class Tracer(Deferred, Operators):
 
     def _broadcast(self, shape: Shape) -> "Tracer":
         return self._viewed(_BROADCAST, shape)
-
-    @property
-    def T(self) -> "Tracer":
-        return self._permuted(tuple(range(self.ndim))[::-1])
-
-    @property
-    def mT(self) -> "Tracer":
-        if self.ndim < 2:
-            raise ArgumentError(f"mT: shape {self.shape} has fewer than two axes")
-        return self._permuted((*range(self.ndim - 2), -1, -2))
 
     def copy(self) -> "Tracer":
         return self._dispatch((_COPY,), (self,))  # type: ignore[no-any-return]
