@@ -72,10 +72,8 @@ def _check_overlap(sources: list[Any], out: Any) -> None:
         for source in sources:
             if not (isinstance(target, np.ndarray) and isinstance(source, np.ndarray)):
                 continue
-            is_in_step = (target.ctypes.data, target.strides[:1]) == (
-                source.ctypes.data,
-                source.strides[:1],
-            )
+            starts_alike = target.ctypes.data == source.ctypes.data
+            is_in_step = starts_alike and target.strides[:1] == source.strides[:1]
             if not is_in_step and np.shares_memory(target, source):
                 raise ArgumentError("map_batches: out overlaps an input, other than row for row")
 
@@ -83,12 +81,9 @@ def _check_overlap(sources: list[Any], out: Any) -> None:
 def _budget(engine: Engine, memory: int | str | None) -> int:
     if memory is not None:
         return parse_size(memory, "map_batches: memory")
-    limit = engine.pool.limit
-    return (
-        _DEFAULT_MEMORY
-        if limit is None
-        else min(_DEFAULT_MEMORY, limit - engine.pool.usage().in_use)
-    )
+    if (limit := engine.pool.limit) is None:
+        return _DEFAULT_MEMORY
+    return min(_DEFAULT_MEMORY, limit - engine.pool.usage().in_use)
 
 
 class _Sizer:

@@ -43,11 +43,7 @@ floor_divide = binary(
     op.FLOOR_DIVIDE, "`x1 // x2`, rounded down. An integer by 0 gives 0.", "[7, -7], 2 -> [3, -4]"
 )
 remainder = binary(op.REMAINDER, "`x1 % x2`, with the sign of `x2`.", "[7, -7], 3 -> [1, 2]")
-pow = binary(
-    op.POW,
-    "`x1 ** x2`.",
-    "[2.0, 3.0], 2 -> [4.0, 9.0]",
-)
+pow = binary(op.POW, "`x1 ** x2`.", "[2.0, 3.0], 2 -> [4.0, 9.0]")
 negative = unary(op.NEGATIVE, "`-x`.", "[1, -2] -> [-1, 2]")
 reciprocal = unary(
     Operation(
@@ -61,11 +57,7 @@ reciprocal = unary(
 )
 abs = unary(op.ABS, "The magnitude.", "[1, -2] -> [1, 2]")
 fabs = unary(Operation("fabs", np.fabs, fn.absolute), "The magnitude, as a float.", "[-2] -> [2.0]")
-sign = unary(
-    op.SIGN,
-    "-1, 0 or 1, or `x / abs(x)`; NaN stays.",
-    "[-3, 0] -> [-1, 0]",
-)
+sign = unary(op.SIGN, "-1, 0 or 1, or `x / abs(x)`; NaN stays.", "[-3, 0] -> [-1, 0]")
 square = unary(
     Operation("square", np.square, _square, for_complex=_square), "`x * x`.", "[3] -> [9]"
 )
@@ -84,11 +76,7 @@ positive = unary(
     "`+x`: a copy.",
     "[1, -2] -> [1, -2]",
 )
-conj = unary(
-    op.CONJUGATE,
-    "The conjugate: of a real value, a copy.",
-    "[1 + 2j] -> [1 - 2j]",
-)
+conj = unary(op.CONJUGATE, "The conjugate: of a real value, a copy.", "[1 + 2j] -> [1 - 2j]")
 fmod = binary(
     Operation(
         "fmod", np.fmod, by_kind(f=fn.truncated_remainder, iu=fn.integer_fmod), iterations=190
@@ -195,9 +183,7 @@ atan = unary(
     "[1.0] -> [0.785]",
 )
 atan2 = binary(
-    op.ATAN2,
-    "The angle of the point (`x2`, `x1`), from -pi to pi.",
-    "[1.0], -1 -> [2.356]",
+    op.ATAN2, "The angle of the point (`x2`, `x1`), from -pi to pi.", "[1.0], -1 -> [2.356]"
 )
 radians = unary(
     Operation("radians", np.radians, lambda k, x: x * (math.pi / 180)),
@@ -272,16 +258,8 @@ less = binary(op.LESS, "`x1 < x2`.", "[1, 2], 2 -> [True, False]")
 less_equal = binary(op.LESS_EQUAL, "`x1 <= x2`.", "[2, 3], 2 -> [True, False]")
 greater = binary(op.GREATER, "`x1 > x2`.", "[2, 3], 2 -> [False, True]")
 greater_equal = binary(op.GREATER_EQUAL, "`x1 >= x2`.", "[1, 2], 2 -> [False, True]")
-isnan = unary(
-    op.ISNAN,
-    "Whether it is NaN.",
-    "[np.nan, 1.0] -> [True, False]",
-)
-isinf = unary(
-    op.ISINF,
-    "Whether it is an infinity.",
-    "[-np.inf, np.nan] -> [True, False]",
-)
+isnan = unary(op.ISNAN, "Whether it is NaN.", "[np.nan, 1.0] -> [True, False]")
+isinf = unary(op.ISINF, "Whether it is an infinity.", "[-np.inf, np.nan] -> [True, False]")
 isfinite = unary(op.ISFINITE, "Whether it is neither NaN nor infinite.", "[np.inf] -> [False]")
 
 # Logic and bits

@@ -119,12 +119,8 @@ def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
 def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:
     if is_checked:
         flat = indexing.checked_positions("unravel_index", flat, math.prod(shape))
-    return tuple(
-        [
-            flat // max(step, 1) % max(n, 1)
-            for n, step in zip(shape, c_strides(shape, 1), strict=True)
-        ]
-    )
+    axes = zip(shape, c_strides(shape, 1), strict=True)
+    return tuple([flat // max(step, 1) % max(length, 1) for length, step in axes])
 
 
 _UNRAVEL = Function("unravel_index", _unraveled)

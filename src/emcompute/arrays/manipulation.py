@@ -1,5 +1,6 @@
 """Functions that join, repeat and pad arrays."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,12 +8,7 @@ import numpy as np
 
 from ..codegen import reducers
 from ..errors import ArgumentError, LimitError
-from ..memory.geometry import (
-    Shape,
-    checked_axis,
-    checked_shape,
-    integers,
-)
+from ..memory.geometry import Shape, checked_axis, checked_shape, integers
 from ..ops import graph, indexing, joining, scan, searching, views
 from ..ops.copying import copy
 from ..ops.graph import Node
@@ -153,12 +149,12 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         return dispatch((_ROLL, (sum(shifts) % max(x.size, 1),), None), (x,))
     axes = [checked_axis(each, x.ndim, "roll") for each in integers(axis, "roll: axis")]
-    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+    broadcasts = 1 in (len(shifts), len(axes))
+    if len(shifts) != len(axes) and not broadcasts:
         raise ArgumentError(f"roll: there are {len(shifts)} shifts for {len(axes)} axes")
     totals = [0] * x.ndim
-    for count, own in zip(
-        shifts * len(axes), axes * len(shifts) if len(axes) == 1 else axes, strict=False
-    ):
+    pairs = itertools.product(shifts, axes) if broadcasts else zip(shifts, axes, strict=True)
+    for count, own in pairs:
         totals[own] = (totals[own] + count) % max(x.shape[own], 1)
     return dispatch((_ROLL, tuple(totals), tuple(range(x.ndim))), (x,))
 
@@ -212,11 +208,8 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     x = x.reshape(-1) if axis is None else x
     axis = checked_axis(axis or 0, x.ndim, "repeat")
     counts: Any = repeats if isinstance(repeats, Operators) else host_array(repeats)
-    if (counts.dtype.kind not in "biu" and counts.size) or counts.shape not in (
-        (),
-        (1,),
-        (x.shape[axis],),
-    ):
+    are_whole = counts.dtype.kind in "biu" or not counts.size
+    if not are_whole or counts.shape not in ((), (1,), (x.shape[axis],)):
         raise ArgumentError(
             f"repeat: repeats is {counts.dtype} of shape {counts.shape}; "
             f"give one count or {x.shape[axis]}"
@@ -261,10 +254,8 @@ def _widths(given: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
     if type(given) is int and given >= 0:
         return ((given, given),) * len(shape)
     try:
-        widths = np.asarray(given)
-        pairs = (
-            widths if widths.shape == (len(shape), 2) else np.broadcast_to(widths, (len(shape), 2))
-        )
+        widths, wanted = np.asarray(given), (len(shape), 2)
+        pairs = widths if widths.shape == wanted else np.broadcast_to(widths, wanted)
         found = tuple(map(tuple, pairs.tolist()))
         if widths.dtype.kind in "iu" and min(map(min, found), default=0) >= 0:
             return found

@@ -103,12 +103,9 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
             raise ArgumentError(
                 f"gradient: coordinates of shape {spacing.shape} do not suit an axis of {length}"
             )
-        places = views.with_unit_axes(
-            spacing, tuple([length if a == axis else 1 for a in range(len(f.shape))])
-        )
-        places = cast(
-            places, accumulator(places.dtype) if places.dtype.kind == "f" else np.dtype(np.int64)
-        )
+        along = tuple([length if a == axis else 1 for a in range(len(f.shape))])
+        exact = accumulator(spacing.dtype) if spacing.dtype.kind == "f" else np.dtype(np.int64)
+        places = cast(views.with_unit_axes(spacing, along), exact)
         steps: Node | None = cast(part(places, 1, length) - part(places, 0, length - 1), wide)
     else:
         steps, spacing = None, graph.as_node(f.target, "gradient", spacing, wide)
@@ -171,16 +168,11 @@ def trapezoid(y: Any, x: Any = None, dx: float = 1.0, axis: int = -1) -> Array:
         emc.trapezoid([1, 2, 3], dx=2.0)  # 8.0
     """
     y, *places = together(y) if x is None else together(y, x)
-    y = moveaxis(
-        y.astype(mean_dtype("trapezoid", y.dtype, None), copy=False),
-        checked_axis(axis, y.ndim, "trapezoid"),
-        -1,
-    )
-    widths = (
-        dx
-        if x is None
-        else diff(places[0] if places[0].ndim == 1 else moveaxis(places[0], axis, -1))
-    )
+    y = y.astype(mean_dtype("trapezoid", y.dtype, None), copy=False)
+    y = moveaxis(y, checked_axis(axis, y.ndim, "trapezoid"), -1)
+    widths: Any = dx
+    if x is not None:
+        widths = diff(places[0] if places[0].ndim == 1 else moveaxis(places[0], axis, -1))
     area: Array = ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2
     return area
 
@@ -198,14 +190,9 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
     v, is_swapped = graph.conjugate(v) if name == "correlate" else v, v.size > a.size
     a, v = (v, a) if is_swapped else (a, v)
     taps = v.size
-    widths = {"valid": (0, 0), "same": (taps // 2, (taps - 1) // 2), "full": (taps - 1, taps - 1)}[
-        mode
-    ]
-    padded = (
-        joining.pad([widths], "constant", bytes(a.dtype.itemsize), a)
-        if any(widths)
-        else views.stored(a)
-    )
+    margins = {"valid": (0, 0), "same": (taps // 2, (taps - 1) // 2), "full": (taps - 1, taps - 1)}
+    widths, zero = margins[mode], bytes(a.dtype.itemsize)
+    padded = joining.pad([widths], "constant", zero, a) if any(widths) else views.stored(a)
     windows = views.view(
         padded, lambda own: own.derive((padded.size - taps + 1, taps), own.strides * 2)
     )

@@ -126,10 +126,8 @@ def eye(
     Example:
         emc.eye(2, 3, 1)  # [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    shape, dtype = (
-        checked_shape((N, N if M is None else M)),
-        FLOAT if dtype is None else storable(dtype),
-    )
+    shape = checked_shape((N, N if M is None else M))
+    dtype = FLOAT if dtype is None else storable(dtype)
     return dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (ones(1, dtype, device),))
 
 

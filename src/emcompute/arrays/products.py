@@ -121,11 +121,9 @@ def inner(a: Any, b: Any, /) -> Array:
     Example:
         emc.inner([[1, 2], [3, 4]], [1, 1])  # [3, 7]
     """
-    return (
-        dispatch((_TENSORDOT, "inner", (-1,), (-1,)), (a, b))
-        if ndim(a) and ndim(b)
-        else multiply(a, b)
-    )
+    if not (ndim(a) and ndim(b)):
+        return multiply(a, b)
+    return dispatch((_TENSORDOT, "inner", (-1,), (-1,)), (a, b))
 
 
 def outer(a: Any, b: Any, out: Array | None = None) -> Array:

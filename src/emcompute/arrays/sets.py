@@ -154,7 +154,7 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
         found = _is_among_complex(cast(x, dtype), cast(others, dtype))
         return ~found if invert else found
     if {x.dtype.kind, others.dtype.kind} == {"i", "u"} and dtype.kind == "f":
-        # In uint64, where a negative value is told from its twin by the exact comparison below.
+        # In uint64, where a negative value is told from its alias by the exact comparison below.
         dtype = np.dtype(np.uint64)
     ordered = indexing.take(0, False, others, sorting.argsort(0, False, cast(others, dtype)))
     place = searching.searchsorted(False, cast(ordered, dtype), cast(x, dtype))

@@ -298,11 +298,8 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Arra
     axis, count = checked_axis(axis, x.ndim, "split"), whole_number(indices_or_sections)
     if count is None:
         given = indices_or_sections
-        ends = [
-            0,
-            *integers(given.tolist() if hasattr(given, "tolist") else given, "split: indices"),
-            None,
-        ]
+        cuts = integers(given.tolist() if hasattr(given, "tolist") else given, "split: indices")
+        ends = [0, *cuts, None]
     elif not 0 < count <= max(x.shape[axis], _MOST_EMPTY_PARTS):
         raise ArgumentError(f"split: there cannot be {count} parts")
     else:

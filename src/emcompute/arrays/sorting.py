@@ -141,11 +141,8 @@ def topk(x: Any, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     Example:
         emc.topk([1, 9, 4, 7], 2).indices  # [1, 3]
     """
-    return TopK(
-        *dispatch(
-            (_TOPK, calls.whole(k, "topk: k"), calls.whole(axis, "topk: axis"), bool(largest)), (x,)
-        )
-    )
+    call = _TOPK, calls.whole(k, "topk: k"), calls.whole(axis, "topk: axis"), bool(largest)
+    return TopK(*dispatch(call, (x,)))
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:

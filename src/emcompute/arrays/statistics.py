@@ -18,15 +18,7 @@ from .manipulation import vstack
 from .patterns import diagonal
 from .shapes import atleast_2d
 
-__all__ = [
-    "average",
-    "corrcoef",
-    "cov",
-    "nanstd",
-    "nanvar",
-    "std",
-    "var",
-]
+__all__ = ["average", "corrcoef", "cov", "nanstd", "nanvar", "std", "var"]
 
 _DOCSTRING = """{summary}
 
@@ -113,11 +105,8 @@ def average(
     if weights is None:
         x = asarray(x)
         mean = x.mean(axis, keepdims=keepdims)
-        return (
-            (mean, full(mean.shape, x.size / max(mean.size, 1), mean.dtype, x.device))
-            if returned
-            else mean
-        )
+        count = x.size / max(mean.size, 1)
+        return (mean, full(mean.shape, count, mean.dtype, x.device)) if returned else mean
     x, weights = together(x, weights)
     if weights.shape != x.shape:
         axes = () if axis is None else checked_axes(axis, x.ndim, "average")
@@ -153,11 +142,8 @@ def cov(
     rows = rows.astype(accumulator(mean_dtype("cov", rows.dtype, None)), copy=False)
     lost = (not bias) if ddof is None else calls.real(ddof, "cov: ddof")
     centred = rows - rows.mean(1, keepdims=True)
-    found = (
-        centred
-        @ (centred.conj() if rows.dtype.kind == "c" else centred).T
-        / max(rows.shape[1] - lost, 0)
-    )
+    conjugate = centred.conj() if rows.dtype.kind == "c" else centred
+    found = centred @ conjugate.T / max(rows.shape[1] - lost, 0)
     return found[0, 0] if found.size == 1 else found
 
 

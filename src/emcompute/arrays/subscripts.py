@@ -100,6 +100,13 @@ def _as_array(name: str, item: Any) -> Any:
     return array
 
 
+def _span(item: Any, array: Any) -> int:
+    """How many axes an item of a key indexes. An ellipsis counts for none."""
+    if array is None:
+        return int(item is not None and item is not ...)
+    return int(array.ndim) if array.dtype.kind == "b" else 1
+
+
 class _Key:
     """A key taken apart: a view, and the arrays that index some neighbouring axes of it."""
 
@@ -107,14 +114,7 @@ class _Key:
         self._name, self._x = name, x
         items = key if isinstance(key, tuple) else (key,)
         arrays = [_as_array(name, item) for item in items]
-        spans = [
-            int(item is not None and item is not ...)
-            if a is None
-            else a.ndim
-            if a.dtype.kind == "b"
-            else 1
-            for item, a in zip(items, arrays, strict=True)
-        ]
+        spans = list(map(_span, items, arrays))
         if (spare := x.ndim - sum(spans)) < 0 or sum([item is ... for item in items]) > 1:
             raise BoundsError(f"{name}: the index has too many parts for shape {x.shape}")
         basic: list[Any] = []
@@ -172,9 +172,8 @@ def read(x: Any, key: Any) -> Any:
     pick, *others = parts.picks
     if pick.is_mask and not (others or parts.axis or isinstance(pick.array, np.ndarray)):
         padded, count = _padded_positions(_BY_MASK, pick.array)
-        return x._dispatch(
-            (_READ, Selection("index", 0, (pick.span,), (False,))), (parts.view, padded)
-        )[:count]
+        rows = Selection("index", 0, (pick.span,), (False,))
+        return x._dispatch((_READ, rows), (parts.view, padded))[:count]
     found, indices = parts.resolved()
     return x._dispatch((_READ, found), (parts.view, *indices))
 
@@ -233,17 +232,12 @@ def _values(name: str, target: Any, value: Any, uncast: int = 0) -> View:
 def _write_where(parts: _Key, values: View) -> bool:
     """Assign through one mask without counting it, if all that it selects gets the same."""
     view, (pick, *others) = parts.view, parts.picks
-    if (
-        others
-        or not pick.is_mask
-        or isinstance(pick.array, np.ndarray)
-        or view.dtype.kind not in "biufc"
-    ):
+    is_device_mask = pick.is_mask and not isinstance(pick.array, np.ndarray)
+    if others or not is_device_mask or view.dtype.kind not in "biufc":
         return False
     after = view.shape[parts.axis + pick.span :]
-    if not pick.array.size or (
-        len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1
-    ):
+    values_vary = len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1
+    if values_vary or not pick.array.size:
         return False
     values = fitted(values, (*view.shape[: parts.axis], 1, *after))
     values = values.index((*[slice(None)] * parts.axis, *[None] * (pick.span - 1)))

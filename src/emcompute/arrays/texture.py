@@ -13,7 +13,7 @@ from ..resident.surface import AXES, ResidentTexture, Surface
 from ..resident.texels import format_for, format_named
 from ..runtime.device import Device, device_of, engine_of
 from .array import Array, wrap
-from .conversion import HostArray, assignable, host_array, is_python_data
+from .conversion import HostArray, host_array, is_python_data
 from .creation import asarray
 
 
@@ -121,16 +121,12 @@ class Texture(ResidentTexture):
         """Replace the first mip level with an Array or host data of this shape and dtype."""
         surface = self._surface
         surface.engine.check()
-        if not isinstance(data, Array):
-            data = (
-                assignable(data, self.dtype, "write", "unsafe")
-                if is_python_data(data)
-                else host_array(data)
-            )
-        if data.dtype != self.dtype or data.shape not in (
-            surface.array_shape,
-            (*self.shape, surface.format.channels),
-        ):
+        if is_python_data(data):
+            data = host_array(data, self.dtype)
+        elif not isinstance(data, Array):
+            data = host_array(data)
+        with_channels = (*self.shape, surface.format.channels)
+        if data.dtype != self.dtype or data.shape not in (surface.array_shape, with_channels):
             raise ArgumentError(
                 f"write: this {self.format} texture takes {self.dtype} with shape "
                 f"{surface.array_shape}, but got {data.dtype} with shape {data.shape}"

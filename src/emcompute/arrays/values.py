@@ -60,7 +60,8 @@ def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Gi
     for operation, limit in zip(operations, limits, strict=True):
         if isinstance(limit, Given) and type(limit.value) is int and x.dtype.kind in "iu":
             ends = np.iinfo(x.dtype)  # As in NumPy, it may lie out of range.
-            if limit.value < ends.min if operation is op.MAXIMUM else limit.value > ends.max:
+            is_idle = limit.value < ends.min if operation is op.MAXIMUM else limit.value > ends.max
+            if is_idle:
                 continue
         x = graph.apply(operation, x, limit)
     return x
@@ -227,12 +228,12 @@ def angle(z: Any, /, deg: bool = False) -> Array:
     return dispatch((_ANGLE, bool(deg)), (z,))
 
 
-def _replaced(x: Node | Given, *stand_ins: Node | Given) -> Node:
+def _replaced(x: Node | Given, *fills: Node | Given) -> Node:
     if not isinstance(x, Node):
         raise ArgumentError("nan_to_num: x is a number; give an array")
     if x.dtype.kind == "c":
-        return graph.each_part(lambda part: _replaced(part, *stand_ins), x)
-    nan, above, below = (graph.as_node(x.target, "nan_to_num", each, x.dtype) for each in stand_ins)
+        return graph.each_part(lambda part: _replaced(part, *fills), x)
+    nan, above, below = (graph.as_node(x.target, "nan_to_num", each, x.dtype) for each in fills)
     infinite = graph.where(x > 0, above, below)
     return graph.where(apply(op.ISFINITE, x), x, graph.where(apply(op.ISNAN, x), nan, infinite))
 

@@ -146,9 +146,8 @@ class Evaluator:
                 lanes = results[detail]
             elif kind is Kind.REDUCE:
                 assert reduce is not None
-                lanes = [
-                    reduce(detail, operands, [steps[at].dtype for at in positions])[-1]
-                ] * count
+                dtypes = [steps[at].dtype for at in positions]
+                lanes = [reduce(detail, operands, dtypes)[-1]] * count
             elif kind is Kind.CHECK:
                 reported = steps[positions[1]].dtype
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):

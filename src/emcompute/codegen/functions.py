@@ -168,9 +168,8 @@ def float_quotient(k: Builder, a: Value, b: Value) -> Value:
 @routine
 def power_of_two(k: Builder, x: Value) -> Value:
     # Some drivers clamp the argument, and give a finite number in place of infinity or zero.
-    result = k.unary("exp2", x - 1.0 * k.cast(x > 64.0, f32)) * k.select(
-        x > 64.0, k.const(2, f32), 1
-    )
+    lessened = k.unary("exp2", x - 1.0 * k.cast(x > 64.0, f32))
+    result = lessened * k.select(x > 64.0, k.const(2, f32), 1)
     return special(
         k, is_nan(k, x), x, special(k, x >= 128.0, INF, special(k, x < -126.0, 0.0, result))
     )

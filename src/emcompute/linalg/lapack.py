@@ -60,7 +60,10 @@ def _run(name: str, *given: Any, triangle: str | None = None, **options: Any) ->
         own = np.asarray(result).dtype
         if name in ("eig", "eigvals"):  # NumPy's dtype depends on the values.
             own = promote(dtype, complex)
-        own = INT if own.kind in "iu" else dtype if dtype.itemsize == 2 and own.kind == "f" else own
+        elif own.kind in "iu":
+            own = INT
+        elif own.kind == "f" and dtype == np.float16:
+            own = dtype
         return asarray(np.asarray(result), own, arrays[0].device)
 
     return tuple(map(back, found)) if isinstance(found, tuple) else back(found)

@@ -14,14 +14,14 @@ from .solving import inv
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _twin(function: F) -> F:
+def _alias(function: F) -> F:
     """A function of the top level, as an object that can be published here too."""
     return functools.wraps(function)(lambda *args, **options: function(*args, **options))  # type: ignore[return-value]
 
 
-cross, matmul = _twin(products.cross), _twin(products.matmul)
-tensordot, vecdot = _twin(products.tensordot), _twin(products.vecdot)
-matrix_transpose = _twin(shapes.matrix_transpose)
+cross, matmul = _alias(products.cross), _alias(products.matmul)
+tensordot, vecdot = _alias(products.tensordot), _alias(products.vecdot)
+matrix_transpose = _alias(shapes.matrix_transpose)
 
 
 def outer(x1: Any, x2: Any, /) -> Array:

@@ -64,9 +64,8 @@ def _counts(x: Node, axis: Axis, spare: int, counts_pad: bool) -> Any:
         return axis.size
     starts = graph.counter(x.target, (axis.windows, *[1] * spare), (axis.stride, *[0] * spare))
     starts = starts - axis.before
-    return apply(MINIMUM, starts + axis.size, axis.length + margin) - apply(
-        MAXIMUM, starts, -margin
-    )
+    ends = apply(MINIMUM, starts + axis.size, axis.length + margin)
+    return ends - apply(MAXIMUM, starts, -margin)
 
 
 _MAX_POOL, _AVG_POOL = Function("max_pool2d", _max_pool), Function("avg_pool2d", _avg_pool)

@@ -62,11 +62,8 @@ class Generator:
         self, distribution: draws.Distribution, shape: Shape, dtype: DType, *numbers: Any
     ) -> Array:
         state = self._state._view
-        return wrap(
-            planning.run(
-                state.engine, (draws.draw, distribution, shape, dtype), [state], numbers, state
-            )
-        )
+        call = draws.draw, distribution, shape, dtype
+        return wrap(planning.run(state.engine, call, [state], numbers, state))
 
     def _here(self, name: str, value: Any, dtype: DType | None = None) -> Array:
         """A parameter on this device. A recording keeps one from the host."""
@@ -85,15 +82,11 @@ class Generator:
             raise ArgumentError(f"{name}: dtype is {wanted}; give float32 or float64")
         shape = _result_shape(name, size, offset, scale)
         if not any(isinstance(x, Array) or shape_of(x) for x in (offset, scale)):
-            numbers = (
-                calls.real(offset, f"{name}: a parameter"),
-                calls.real(scale, f"{name}: a parameter"),
-            )
-            _require(
-                name, name != "uniform" or math.isfinite(numbers[1]), "the range is not finite"
-            )
-            _require(name, numbers[1] >= 0, _NEGATIVE[name])
-            return self._draw(distribution, shape, wanted, *numbers)
+            what = f"{name}: a parameter"
+            offset, scale = calls.real(offset, what), calls.real(scale, what)
+            _require(name, name != "uniform" or math.isfinite(scale), "the range is not finite")
+            _require(name, scale >= 0, _NEGATIVE[name])
+            return self._draw(distribution, shape, wanted, offset, scale)
         offset, scale = (self._here(name, x, wanted) for x in (offset, scale))
         _require(name, (scale >= 0).all(), _NEGATIVE[name])
         found: Array = self._draw(distribution, shape, wanted, 0.0, 1.0) * scale + offset
@@ -143,18 +136,14 @@ class Generator:
             endpoint: Whether `high` may be drawn too.
         """
         low, high = (0, low) if high is None else (low, high)
-        shape, wanted = (
-            _result_shape("integers", size, low, high),
-            None if dtype is None else storable(dtype),
-        )
+        shape = _result_shape("integers", size, low, high)
+        wanted = None if dtype is None else storable(dtype)
         if wanted is not None and wanted.kind == "f":
             raise ArgumentError(f"integers: dtype is {wanted}; give one of integers")
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
             return self._integers_between(low, high, shape, wanted, endpoint)
-        first, last = (
-            calls.whole(low, "integers: low"),
-            calls.whole(high, "integers: high") - (not endpoint),
-        )
+        first = calls.whole(low, "integers: low")
+        last = calls.whole(high, "integers: high") - (not endpoint)
         if wanted is None:
             wanted = INT if first >= -(2**31) and last < 2**31 else np.dtype(np.int64)
         least, most = _ends(wanted)
@@ -173,18 +162,14 @@ class Generator:
             raise ArgumentError(
                 f"integers: the bounds are {first.dtype} and {end.dtype}; give integers"
             )
-        dtype = (
-            (INT if max(first.itemsize, end.itemsize) <= 4 else np.dtype(np.int64))
-            if dtype is None
-            else dtype
-        )
+        if dtype is None:
+            dtype = INT if max(first.itemsize, end.itemsize) <= 4 else np.dtype(np.int64)
         (least, most), is_ordered = _ends(dtype), first <= end if endpoint else first < end
         fits = is_ordered & (first >= least) & (end <= most + (not endpoint))
         _require("integers", fits.all(), f"some bounds have no {dtype} between them")
         words = self._draw(distributions.bits, (2, *shape), _LONG)
-        return dispatch(
-            (_BETWEEN,), (words[0], words[1], first, end if endpoint else end - 1)
-        ).astype(dtype)
+        last = end if endpoint else end - 1
+        return dispatch((_BETWEEN,), (words[0], words[1], first, last)).astype(dtype)
 
     def _items(self, name: str, a: Any, axis: int) -> tuple[Array | None, int]:
         """The items, unless they are the integers below a count; and how many there are."""
@@ -232,7 +217,7 @@ class Generator:
         """
         (items, count), shape = self._items("choice", a, axis), _result_shape("choice", size)
         wanted = math.prod(shape)
-        if wanted > (count if not replace or not count else wanted):
+        if wanted > count and not (replace and count):
             raise ArgumentError(f"choice: {wanted} cannot be chosen from {count} items")
         chances = None if p is None else self._chances(p, count, 0 if replace else wanted)
         if replace and chances is None:
