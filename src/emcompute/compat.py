@@ -1,6 +1,6 @@
 """The EMCompute 6 API, for Python.
 
-They share their tables of devices and kernels with the C exports, take buffers in place of
+Its functions share their tables of devices and kernels with the C exports, take buffers in place of
 pointers, and raise on failure.
 """
 

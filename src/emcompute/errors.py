@@ -33,7 +33,8 @@ class ArgumentError(EMComputeError, ValueError):
 class BoundsError(ArgumentError, IndexError):
     """An index is out of range. NumPy's users catch IndexError for that.
 
-    From a kernel with `checks="debug"` it says more; from anywhere else these are None.
+    A kernel with `checks="debug"` sets all of these. An array operation may set `index` and
+    `length`, and the others are then None.
     """
 
     #: The name of the variable.
