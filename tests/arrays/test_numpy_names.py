@@ -199,3 +199,10 @@ def test_making_arrays_inside_fuse_and_recordings():
 )
 def test_printing_shows_the_values_alone(values):
     assert f"{emc.asarray(values)}" == str(values)
+
+
+@pytest.mark.parametrize("name", ["isclose", "allclose", "vecdot", "result_type"])
+def test_structured_arrays_have_no_common_dtype_with_numbers(vulkan, name):
+    records = emc.asarray(np.zeros(3, "f4,u4"), device=vulkan)
+    with pytest.raises(emc.ArgumentError, match="no common dtype"):
+        getattr(emc, name)(records, emc.ones(3, device=vulkan))

@@ -13,6 +13,8 @@ import emcompute as emc
 from emcompute import nn
 from emcompute.ops import attention_launches, matmul_tiles
 from emcompute.ops.matrix_attention import Blocks, blocks_for
+from emcompute.plans.target import usable_matrices
+from emcompute.runtime import engine
 
 pytestmark = pytest.mark.dawn
 
@@ -148,6 +150,19 @@ def test_attention_whose_scores_drift(vulkan, monkeypatch, subgroups, matrices, 
     drift = np.arange(200, dtype=np.float32) * slope
     check(vulkan, half_operands((2,), 40, 200, 16, 72), drift, tolerance=2e-3)
     assert uses_matrices(vulkan)
+
+
+def test_subgroups_that_are_smaller_than_the_device_allows(monkeypatch):
+    def doubled(*arguments):
+        sizes = usable_matrices(*arguments)
+        return sizes._replace(lanes=2 * sizes.lanes, may_vary=True)
+
+    monkeypatch.setattr(engine, "usable_matrices", doubled)
+    device, a, b = emc.Device(), halves(0, 70, 90), halves(1, 90, 100)
+    assert_product(emc.asarray(a, device=device) @ b, a, b, np.float16)
+    drift = np.arange(90, dtype=np.float32)
+    check(device, half_operands((2,), 70, 90, 16), drift, tolerance=2e-3)
+    assert uses_matrices(device)
 
 
 def test_attention_with_masks_lengths_and_split_keys(vulkan):

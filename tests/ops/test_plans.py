@@ -14,7 +14,7 @@ from emcompute.plans.splitter import fitting_tile, tiles
 from emcompute.plans.target import target_for
 from emcompute.runtime.limits import WEBGPU_DEFAULTS
 
-TARGET = target_for("imagined", "discrete", (), WEBGPU_DEFAULTS)
+TARGET = target_for("discrete", (), WEBGPU_DEFAULTS)
 
 
 def plan_of(function, *shapes):

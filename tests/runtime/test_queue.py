@@ -175,7 +175,17 @@ def test_the_driver_really_running_out():
         device = emc.Device(backend="vulkan")
         small = emc.ones(1000, device=device)
         small.numpy()
-        if device.info.device_type != "discrete":
+        if device.info.device_type != "discrete" and ON_DAWN:
+            # The Mesa that Dawn needs never says that it has run out, but Dawn can pretend to.
+            from emcompute.memory import pool
+            from emcompute.webgpu.buffers import Buffer
+            def limited(context, size):
+                chain = context.ffi.NULL, context.lib.WGPUSType_DawnFakeBufferOOMForTesting
+                fields = {"chain": chain, "fakeOOMAtDevice": len(held) == 3}
+                fake = context.ffi.new("WGPUDawnFakeBufferOOMForTesting *", fields)
+                return Buffer(context, size, chain=context.ffi.addressof(fake.chain))
+            pool.Buffer = limited
+        elif device.info.device_type != "discrete":
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (used + (3 << 30), -1))
         held = []

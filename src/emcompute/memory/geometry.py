@@ -45,6 +45,11 @@ def power_of_two(count: int) -> int:
     return 1 << (max(count, 1) - 1).bit_length()
 
 
+def power_of_two_within(count: int) -> int:
+    """The greatest one that is at most `count`, or 1."""
+    return 1 << (max(count, 1).bit_length() - 1)
+
+
 def integers(value: Any, what: str) -> Shape:
     """An integer or a sequence of them, as a tuple."""
     try:

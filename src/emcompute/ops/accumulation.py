@@ -14,7 +14,7 @@ from ..codegen.operations import Operation
 from ..codegen.reducers import Reducer, State, either, ends_of
 from ..errors import LimitError
 from ..ir import Builder
-from ..memory.geometry import c_strides, power_of_two
+from ..memory.geometry import c_strides, power_of_two_within
 from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
 from ..plans.target import Target
@@ -118,9 +118,7 @@ def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, 
         update.atomic == "add" and wide.kind != "f" and wide.itemsize == 4 and size <= MOST_BINS
     )
     if is_atomic and not is_private:  # Copies take turns, which also keeps float sums accurate.
-        copies = max(
-            power_of_two(min(values.size // (_CROWDED * size), _MOST_COPIED // size) + 1) // 2, 1
-        )
+        copies = power_of_two_within(min(values.size // (_CROWDED * size), _MOST_COPIED // size))
     scratch = plan.new((size * copies,), values.dtype)
     evaluate_into(plan, empty, scratch, name)
     if copies > 1:

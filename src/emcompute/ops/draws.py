@@ -12,7 +12,7 @@ from ..codegen import philox
 from ..codegen.builder import KernelBuilder
 from ..codegen.formula import Evaluator, Formula, Kind
 from ..ir import u32
-from ..memory.geometry import Shape, ceildiv, power_of_two
+from ..memory.geometry import Shape, ceildiv, power_of_two_within
 from ..memory.layout import DType
 from ..plans.planner import Operand, Planner, Signature
 from ..plans.splitter import tiles
@@ -44,7 +44,7 @@ def draw(
     result, width = plan.new(shape, dtype), plan.target.workgroup_width()
     signature = _Draw(getattr(distribution, "__name__", "random"), width, expression.formula)
     flat = result.as_shape((result.size,))
-    most = power_of_two(plan.target.reach // dtype.itemsize + 1) // 2
+    most = power_of_two_within(plan.target.reach // dtype.itemsize)
     for (start,), (count,) in tiles(flat.shape, (most,)):
         first, blocks = start // len(values), ceildiv(count, len(values))
         buffers = {

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ..codegen.formula import Formula, Kind
-from ..memory.geometry import Shape, ceildiv, power_of_two
+from ..memory.geometry import Shape, ceildiv, power_of_two, power_of_two_within
 from ..plans.planner import Planner
 from ..plans.target import Target
 from . import access
@@ -83,7 +83,7 @@ class _Launch:
         outputs, size, weight = windows[: self._count], math.prod(shape), self._formula.weight
         pack, is_large = LEAST_PACK, size >= LARGE_JOB
         if is_large:
-            affordable = max(power_of_two(_MOST_WEIGHT // weight + 1) // 2, LEAST_PACK)
+            affordable = max(power_of_two_within(_MOST_WEIGHT // weight), LEAST_PACK)
             pack = min(widest_pack(windows), LEAST_PACK if self._is_scattered else affordable)
             pack = max(pack, 4 // min([window.itemsize for window in outputs]))
         is_dense = all(takes_packs(window, shape, pack) for window in outputs)

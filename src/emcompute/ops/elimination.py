@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..errors import LimitError
-from ..memory.geometry import ceildiv, power_of_two
+from ..memory.geometry import ceildiv, power_of_two, power_of_two_within
 from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
 from ..plans.target import Target
@@ -67,7 +67,7 @@ class Eliminator(NamedTuple):
         pivoting picks from each part go on to the next round. No workgroup waits for another."""
         target, (*batch, count, order) = self.plan.target, panel.shape
         fitting = _room(target) // (_pitch(order) * panel.dtype.itemsize)
-        most = min(power_of_two(fitting + 1) // 2, target.workgroup_width())
+        most = min(power_of_two_within(fitting), target.workgroup_width())
         names = graph.counter(target, (count, 1), (1, 0), UINT)
         searcher = self._replace(pivots=True)
         while True:

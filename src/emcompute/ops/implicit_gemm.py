@@ -82,7 +82,8 @@ def fits_channels_last(target: Target, x: Operand, weight: Operand, axes: Sequen
     channels, taps = round_up(weight.shape[1], HALVES), math.prod(weight.shape[2:])
     pixels = math.prod(x.shape[:-3]) * math.prod([a.length + sum(a.widths) for a in axes])
     most = max(pixels * (x.shape[-3] // weight.shape[1]), weight.shape[0] * taps)
-    return most * channels * x.dtype.itemsize <= target.reach and channels * taps <= most_k(target)
+    room = min(target.reach, target.largest_buffer)
+    return most * channels * x.dtype.itemsize <= room and channels * taps <= most_k(target)
 
 
 def with_channels_last(plan: Planner, x: Operand, groups: int) -> Operand:

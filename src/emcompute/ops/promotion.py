@@ -76,7 +76,7 @@ def promote(*kinds: Any) -> DType:
     """The dtype that holds them all."""
     strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
     weak = [kind() for kind in kinds if isinstance(kind, type)]
-    return _modest(np.result_type(*strong, *weak), strong)
+    return _modest(exact_common(*strong, *weak), strong)
 
 
 def accumulator(dtype: DType) -> DType:
@@ -89,9 +89,15 @@ def total_dtype(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
 
 
-def exact_common(*dtypes: DType) -> DType:
+def exact_common(*dtypes: Any) -> DType:
     """The dtype in which NumPy compares them, which may be wider than `promote`'s."""
-    return np.result_type(*dtypes)
+    try:
+        return np.result_type(*dtypes)
+    except np.exceptions.DTypePromotionError:
+        names = " and ".join(str(np.result_type(each)) for each in dtypes)
+        raise ArgumentError(
+            f"{names} have no common dtype; take a field of a structured array"
+        ) from None
 
 
 def _modest(dtype: DType, strong: list[DType]) -> DType:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..codegen.dialect import Dialect, Matrices
+from ..memory.geometry import power_of_two_within
 
 #: Beyond this many buffers, their strides would crowd a kernel's uniform.
 _MOST_BUFFERS = 32
 
 
 class Target(NamedTuple):
-    name: str
     device_type: str
     dialect: Dialect
     #: Where bindings start: a multiple of the device's alignment and of a pack's size.
@@ -18,7 +18,6 @@ class Target(NamedTuple):
     #: The most bytes that an operand can span and still fit a binding, wherever it starts.
     reach: int
     largest_buffer: int
-    memory_limit: int | None
     most_buffers: int
     most_threads: int
     shared_bytes: int
@@ -33,7 +32,7 @@ class Target(NamedTuple):
         most = min(self.most_threads, 256)
         if shared_bytes:
             most = min(most, self.shared_bytes // shared_bytes or 1)
-        return 1 << (most.bit_length() - 1)
+        return power_of_two_within(most)
 
 
 def usable_matrices(
@@ -47,11 +46,9 @@ def usable_matrices(
 
 
 def target_for(
-    name: str,
     device_type: str,
     features: Collection[str],
     limits: Mapping[str, int],
-    memory_limit: int | None = None,
     backend: str = "vulkan",
     is_nvidia: bool = False,
     buffer_slots: int = _MOST_BUFFERS + 1,
@@ -61,7 +58,6 @@ def target_for(
     alignment = max(limits["min_storage_buffer_offset_alignment"], 32)
     threads = ("max_compute_invocations_per_workgroup", "max_compute_workgroup_size_x")
     return Target(
-        name,
         device_type,
         Dialect(
             has_int64="shader-int64" in features,
@@ -75,7 +71,6 @@ def target_for(
         alignment,
         min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,
         limits["max_buffer_size"] & -32,
-        memory_limit,
         min(limits["max_storage_buffers_per_shader_stage"], _MOST_BUFFERS, buffer_slots - 1),
         min(limits[limit] for limit in threads),
         limits["max_compute_workgroup_storage_size"],

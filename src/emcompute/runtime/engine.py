@@ -52,11 +52,9 @@ class Engine:
         self.limits = limits
         info = adapter.info
         self.target = target_for(
-            info.name,
             info.device_type,
             adapter.features,
             limits,
-            memory_limit,
             info.backend,
             adapter.is_nvidia,
             adapter.buffer_slots,
