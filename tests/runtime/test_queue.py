@@ -180,10 +180,9 @@ def test_the_driver_really_running_out():
             from emcompute.memory import pool
             from emcompute.webgpu.buffers import Buffer
             def limited(context, size):
-                chain = context.ffi.NULL, context.lib.WGPUSType_DawnFakeBufferOOMForTesting
-                fields = {"chain": chain, "fakeOOMAtDevice": len(held) == 3}
-                fake = context.ffi.new("WGPUDawnFakeBufferOOMForTesting *", fields)
-                return Buffer(context, size, chain=context.ffi.addressof(fake.chain))
+                # A DawnFakeBufferOOMForTesting, which the binding leaves out.
+                fake = context.ffi.new("uint32_t[]", [0, 0, 0x50040, 0, 0, 0, len(held) == 3])
+                return Buffer(context, size, chain=context.ffi.cast("void *", fake))
             pool.Buffer = limited
         elif device.info.device_type != "discrete":
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
