@@ -18,6 +18,8 @@ FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
 BUILD_INPUTS = pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 ON_DAWN = sh scripts/on-dawn.sh $(BIN)/emcompute build/mesa
+# Mesa complains without one.
+export XDG_RUNTIME_DIR ?= $(abspath $(VENV))
 
 .PHONY: setup demo lint test test-slow test-dawn test-models wine test-windows stress bench dist clean
 

@@ -28,7 +28,12 @@ PROGRAMS = [
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if any(blocks(p, "python"))], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.dawn] * (page.name == "dawn.md"))
+        for page in PAGES
+        if any(blocks(page, "python"))
+    ],
 )
 def test_python_blocks_run_in_order(page, tmp_path):
     script = ""
@@ -43,6 +48,15 @@ def test_programs_build_and_run(language, code, tmp_path):
     source = tmp_path / f"example.{language}"
     source.write_text(code, encoding="utf-8")
     run([build(tmp_path / "example", source)], cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        text = (page.parent / file if file else page).read_text("utf-8")
+        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in titles]
+        assert not anchor or anchor in anchors, f"{file}#{anchor}"
 
 
 def test_the_list_of_functions_is_current():

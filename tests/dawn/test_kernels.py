@@ -87,7 +87,7 @@ def test_subgroup_matrices(tuned, vulkan, shape, syntax, checks):
 
 
 def test_a_shape_that_the_device_lacks(vulkan, shape):
-    with pytest.raises(emc.UnsupportedError, match=r"M\(24\)"):
+    with pytest.raises(emc.UnsupportedError, match=r"M\(24\).*matrix_shapes are .*f16 to f32"):
         product_kernel(vulkan, shape._replace(m=24))
 
 
@@ -121,6 +121,26 @@ def test_a_matrix_is_not_stored_outside_its_binding(vulkan, shape):
     assert_same(whole[1024:], np.ones(3072, np.float32))
 
 
+@pytest.mark.parametrize("order", ["row_major", "col_major"])
+@pytest.mark.parametrize("name", ["x", "y", "tile"])
+def test_debugging_finds_a_matrix_that_ends_outside_its_array(vulkan, shape, order, name):
+    (m, n, *_), sums = shape, f"subgroup_matrix_result<f32, {shape.n}, {shape.m}>"
+    body = f"""subgroupMatrixStore<{order}>(&tile, at.z, {sums}(), 20);
+        subgroupMatrixStore(
+            &y, at.y, subgroupMatrixLoad<{sums}, {order}>(&x, at.x, 20), {{{{flag}}}}, 20);"""
+    head = "enable chromium_experimental_subgroup_matrix; var<workgroup> tile: array<f32, 400>;"
+    source = wgsl(body, size=128, head=head, x="r array<f32>", y="w array<f32>", at="u vec3u")
+    flag = order == "col_major"
+    kernel = emc.Kernel(source, template={"flag": flag}, device=vulkan, checks="debug")
+    x, y = np.ones(400, np.float32), np.zeros(400, np.float32)
+    fitting = 400 - (20 * (m - 1) + n if order == "row_major" else 20 * (n - 1) + m)
+    kernel.dispatch(1, x, y, [fitting] * 3)
+    assert (y.sum(), y[-1]) == (m * n, 1)
+    with pytest.raises(emc.BoundsError) as caught:
+        kernel.dispatch(1, x, y, [fitting + 4 * (each == name) for each in ("x", "y", "tile")])
+    assert (caught.value.binding, caught.value.index, caught.value.length) == (name, 403, 400)
+
+
 def test_a_binding_that_is_smaller_than_a_matrix(vulkan, shape):
     a, b = small_numbers(shape.m, shape.k), small_numbers(shape.k, shape.n)
     kernel = emc.Kernel(matrix_builder(shape).wgsl(), device=vulkan)
@@ -139,6 +159,7 @@ def test_a_binding_that_is_smaller_than_a_matrix(vulkan, shape):
         ("x[0] = 1.0;", "=", "only var<storage, read_write>"),
         ("var a = 1; a = x[0];", "= x", r"'f32' to 'i32'.*i32\(x\)"),
         ("var t: texture_storage_2d<r32uint, atomic>;", ">;", "expected '<'"),
+        ("subgroupMatrixStore(&x, 0, 1, 8);", "subgroupM", "Store<row_major>"),
         ("let a = i > 1 ? 2 : 3;", "?", "write select"),
         ("let n = arrayLength(x);", "arrayLength", r"arrayLength\(&name\)"),
         ("if i == 0 { workgroupBarrier(); }", "workgroupBarrier", "every thread must reach it"),
@@ -202,6 +223,7 @@ def test_both_implementations_in_one_process(shape):
         with pytest.raises(emc.ArgumentError, match="[Dd]evice"):
             mix(x, y)
     assert (x + y.to_device(devices[0])).tolist() == (y * 2).tolist() == [0, 2, 4, 6]
+    assert ["dawn" in repr(device) for device in devices] == [False, True]
     with pytest.raises(emc.ArgumentError, match="listed by dawn, not wgpu"):
         emc.Device(devices[1].info, implementation="wgpu")
     assert not devices[0].matrix_shapes

@@ -307,7 +307,8 @@ def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
         (lambda x: x + np.clongdouble(1j), emc.UnsupportedError, "cannot hold c"),
         (lambda x: x + emc.ones(1, device=emc.Device(0)), emc.ArgumentError, "different Devices"),
         (lambda x: -emc.zeros(1, "i4,i4", x.device), emc.UnsupportedError, "negative: there is no"),
-        (lambda x: bool(x > 0), emc.ArgumentError, "not a single value"),
+        (lambda x: bool(x > 0), emc.ArgumentError, "not a single value.*any"),
+        (emc.fuse(lambda x: x[x > 0]), emc.ArgumentError, "by a mask gives a length that depends"),
     ],
 )
 def test_bad_input(vulkan, use, error, message):

@@ -102,6 +102,12 @@ def test_an_unknown_implementation(name):
             call(implementation=name)
 
 
+@pytest.mark.parametrize("argument", ["adapter", "backend"])
+def test_an_implementation_under_another_name(argument):
+    with pytest.raises(emc.EMComputeError, match="did you mean implementation='dawn'"):
+        emc.Device(**{argument: "dawn"})
+
+
 def test_an_unknown_implementation_in_the_environment():
     failed = run_python("emc.ones(1)", env={"EMCOMPUTE_IMPLEMENTATION": "chrome"}, status=1)
     assert "EMCOMPUTE_IMPLEMENTATION is 'chrome'; use wgpu or dawn" in failed.stderr

@@ -172,6 +172,11 @@ class Array(Resident, Operators):
         return struct.unpack(dtype.char, memory)[0]
 
     def __bool__(self) -> bool:
+        if self._view.layout.size != 1:
+            raise ArgumentError(
+                f"an array of shape {self.shape} is not a single value, so it is neither true nor "
+                "false; use &, | and ~ for and, or and not, or else any() or all()"
+            )
         return bool(self.item())
 
     def __int__(self) -> int:

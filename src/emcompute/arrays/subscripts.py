@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..codegen import operations as op
-from ..errors import BoundsError
+from ..errors import ArgumentError, BoundsError
 from ..memory.geometry import Shape, power_of_two
 from ..memory.layout import Strided
 from ..ops import accumulation, scan, selection
@@ -56,6 +56,11 @@ def _padded_positions(name: str, x: Any) -> tuple[Any, int]:
     """The same with anything after them, and their count. Counts differ from call to call, and
     planning takes longer than most kernels, so there are only eight lengths to an octave."""
     refuse_to_count(name)
+    if isinstance(x, Deferred):
+        raise ArgumentError(
+            f"fuse: {name} gives a length that depends on the values; use emcompute.where(), or "
+            "do it outside"
+        )
     count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
     length = round_up(count, max(power_of_two(count) // 16, 1))
     return x._dispatch((_POSITIONS, min(length, x.size)), (x,)), count

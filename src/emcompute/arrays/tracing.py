@@ -235,7 +235,8 @@ class Tracer(Deferred, Operators):
         self._trace.check_open()
         raise ArgumentError(
             f"fuse: an array of shape {self.shape} has no values yet inside a fused function, so "
-            "it cannot be branched on, read or assigned to; use where(), or do it outside"
+            "it cannot be branched on, read, assigned to or given to NumPy; use emcompute.where(), "
+            "or do it outside"
         )
 
     __bool__ = __int__ = __float__ = __complex__ = __index__ = __array__ = __setitem__ = _refuse

@@ -60,7 +60,10 @@ def _function(text: str, names: tuple[str, ...]) -> Callable[..., Any]:
     try:  # The parser recurses in C, and the caller's stack may be small.
         tree = on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
     except SyntaxError as error:
-        raise ArgumentError(f"expression, column {error.offset}: bad syntax: {error.msg}") from None
+        raise ArgumentError(
+            f"expression, column {error.offset}: bad syntax: {error.msg}; the syntax is Python's, "
+            "as in (a > 0) & ~(b < 1)"
+        ) from None
     whole = _part(tree, names)
     return fuse(lambda *values: whole(values))
 

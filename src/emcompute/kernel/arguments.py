@@ -201,7 +201,7 @@ class Converter:
         if self._tail is None and size > round_up(self._type.size, max(self._type.align, 4)):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, which has no room for {size} bytes; "
-                "pass a part that fits"
+                f"pass a part that fits{self.parameter.layout}"
             )
 
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:

@@ -137,7 +137,7 @@ class Binder:
             if isinstance(value, View) and value.engine is not engine:
                 raise ArgumentError(
                     f"{parameter.what} is on another Device than the kernel; "
-                    "move it with asarray(array, device=...)"
+                    "make the Kernel with device=array.device, or move the array with to_device"
                 )
             if getattr(value, "nbytes", 0) > parameter.most:  # Before it is copied.
                 raise parameter.size_error(value.nbytes)

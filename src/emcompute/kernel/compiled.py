@@ -221,6 +221,11 @@ class Compiled:
                 f"{self.name}: the kernel takes every binding of {adapter}, and this launch needs "
                 "one more of its own; merge two buffers"
             )
+        if "Unknown config" in reason:
+            shapes = [
+                "{} x {} x {} of {} to {}".format(*s) for s in self.engine.adapter.matrix_shapes
+            ]
+            reason += f"; its matrix_shapes are {', '.join(shapes)}"
         if re.search("(doesn't|not) support|Unknown config|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")

@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import reprlib
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -55,9 +56,11 @@ class Grids:
         except TypeError:
             given = []
         if not 1 <= len(given) <= 3 or min(given) < 0:
+            shape = getattr(counts, "shape", ())
+            shown = f"an array of shape {shape}" if math.prod(shape) > 3 else reprlib.repr(counts)
             raise ArgumentError(
-                f"{self._kernel}: the launch size is {counts!r}; give one to three integers, "
-                "none negative"
+                f"{self._kernel}: the launch size is {shown}; as the first argument, give one to "
+                "three integers, none negative"
             )
         x, y, z = [*given, 1, 1][:3]
         return x, y, z

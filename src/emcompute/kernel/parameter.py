@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..errors import ArgumentError, EMComputeError, LimitError
 from ..webgpu.pipelines import Slot
 from ..wgsl.interface import Variable
-from ..wgsl.types import Scalar, round_up, runtime_array
+from ..wgsl.types import Scalar, Struct, round_up, runtime_array
 from .checks import size_limit
 
 
@@ -36,6 +36,15 @@ class Parameter:
             self._limit = "max_buffer_size"
         self.most = limits[self._limit] & ~3
 
+    @property
+    def layout(self) -> str:
+        """The end of an error about the size of a struct, which padding alone would not mend."""
+        kind = self.variable.type
+        if not isinstance(kind, Struct):
+            return ""
+        offsets = ", ".join(f"{member.name} at {member.offset}" for member in kind.members[:16])
+        return f". It has {offsets}; `emcompute check --c-structs` writes it in C"
+
     def require(self, size: int) -> None:
         """Take no argument of fewer bytes, though its type allows one."""
         self.least, self.slot = size, self.slot._replace(size=size)
@@ -50,4 +59,6 @@ class Parameter:
                 "run the kernel on parts of it"
             )
         given = f"has only {size} bytes" if size else "is empty"
-        return ArgumentError(f"{what} {given}; {variable.type} needs at least {self.least} bytes")
+        return ArgumentError(
+            f"{what} {given}; {variable.type} needs at least {self.least} bytes{self.layout}"
+        )

@@ -54,7 +54,8 @@ class Resident:
 
 def different_devices(operation: str) -> ArgumentError:
     return ArgumentError(
-        f"{operation}: the arrays are on different Devices; move one with asarray(a, device=...)"
+        f"{operation}: the arrays are on different Devices, as one of Dawn and one of wgpu always "
+        "are; move one with asarray(a, device=...)"
     )
 
 

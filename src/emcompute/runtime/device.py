@@ -90,7 +90,11 @@ class Device:
 
     def __repr__(self) -> str:
         state = "" if self._engine.usable else ", closed"
-        return f"<Device {self.info.name} ({self.info.backend}{state})>"
+        info = self.info
+        library = (
+            "" if info.implementation == AdapterInfo.implementation else f", {info.implementation}"
+        )
+        return f"<Device {info.name} ({info.backend}{library}{state})>"
 
 
 _default: Device | None = None

@@ -61,8 +61,15 @@ def backends_named(backend: object, origin: str = "backend") -> tuple[str, ...]:
     if backend is None:
         return BACKENDS
     if not isinstance(backend, str) or backend.lower() not in BACKENDS:
-        raise ArgumentError(f"{origin} is {backend!r}; use one of {', '.join(BACKENDS)}")
+        raise ArgumentError(
+            f"{origin} is {backend!r}; use one of {', '.join(BACKENDS)}{_hint(backend)}"
+        )
     return (backend.lower(),)
+
+
+def _hint(given: object) -> str:
+    is_library = isinstance(given, str) and given.lower() in IMPLEMENTATIONS
+    return f"; did you mean implementation={given!r}?" if is_library else ""
 
 
 def _families(scope: _Scope) -> Iterator[list[Adapter]]:
@@ -164,22 +171,24 @@ def _named(wanted: Any, scope: _Scope, power: str, origin: str) -> Adapter:
     if not seen:
         raise _nothing_found(scope)
     known = ", ".join(f"{i}: {a.info.name} ({a.info.backend})" for i, a in enumerate(seen))
-    raise NoDeviceError(f"{origin} {wanted!r} matches none of the adapters, which are {known}")
+    raise NoDeviceError(
+        f"{origin} {wanted!r} matches none of the adapters, which are {known}{_hint(wanted)}"
+    )
 
 
 def _nothing_found(scope: _Scope) -> NoDeviceError:
-    backends, own = scope.backends, library_named(scope.implementation).advice
-    if "vulkan" in backends:
+    backends, advice = scope.backends, library_named(scope.implementation).advice
+    if not advice and "vulkan" in backends:
         advice = _platform.driver_advice()
-        if not (own or allows_nonconformant()):
+        if not allows_nonconformant():
             advice += (
                 ". A driver that is not conformant, as on WSL2, Mali or Haswell, is used only with "
                 "EMCOMPUTE_ALLOW_NONCONFORMANT=1"
             )
-    else:
+    elif not advice:
         advice = "install a driver for it, or leave the back end to be chosen"
     which = "GPU" if backends == BACKENDS else " or ".join(backends)
-    return NoDeviceError(f"no {which} adapter was found; {advice}{f'. {own}' if own else ''}")
+    return NoDeviceError(f"no {which} adapter was found; {advice}")
 
 
 def _warn_once(adapter: Adapter, failures: list[str]) -> None:

@@ -91,8 +91,9 @@ def load() -> Library:
 class _Dawn(Library):
     name, title, is_standard = "dawn", f"Dawn of wgpudawn {VERSION}", True
     advice = (
-        "Dawn has no OpenGL, and refuses old Vulkan drivers such as Mesa 22's; "
-        "install a newer one, or leave the implementation to be wgpu"
+        "Dawn has no OpenGL, and refuses old Vulkan drivers such as Mesa 22's. Install or update "
+        "your GPU's Vulkan driver; without a GPU, name conda-forge's mesa-lavapipe in "
+        "VK_DRIVER_FILES; or leave the implementation to be wgpu"
     )
 
     def __init__(self, ffi: Any, lib: Any) -> None:

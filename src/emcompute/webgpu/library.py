@@ -54,7 +54,7 @@ class Library:
     binds_aliases = False
     #: The features that a device is given if its adapter has them, by our names.
     features: dict[str, int]
-    #: What to tell a user for whom it finds no adapter, beside what holds for any library.
+    #: What to tell a user for whom it finds no adapter, if the usual advice would not help.
     advice = ""
 
     def __init__(self, ffi: Any, lib: Any) -> None:

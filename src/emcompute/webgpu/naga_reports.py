@@ -21,7 +21,9 @@ _HINTS = {
     r"not entry points cannot have": "an entry point needs @compute and @workgroup_size",
     r"pointer to a non-atomic": "declare it as an atomic<u32>, and pass its address with &",
     r"address space uniform.*stride": "use an array of vec4, or var<storage>",
-    r"HOST_SHAREABLE": "a buffer cannot hold bool (use u32), nor a uniform a run-time sized array",
+    r"HOST_SHAREABLE|not host-shareable": (
+        "a buffer cannot hold bool (use u32), nor a uniform a run-time sized array"
+    ),
     r"^Operator \S+ can't work": "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)",
     r"Binding decoration is missing": "resources need @group and @binding, and only they",
     r'found "\?"': "for a choice, write select(if_false, if_true, condition)",

@@ -11,6 +11,11 @@ _BREAK = re.compile("\r\n|[\n\v\f\r\x85\u2028\u2029]")
 _HINTS = {
     "uniform control flow": "every thread must reach it, whatever its id and its data",
     r"^no matching call to 'arrayLength": "write arrayLength(&name)",
+    "'subgroupMatrix(Load|Store)|Unexpected template kind": (
+        "write subgroupMatrixLoad<subgroup_matrix_left<f16, K, M>, row_major>(&array, offset, "
+        "stride) or subgroupMatrixStore<row_major>(&array, offset, matrix, stride); the other "
+        "order is col_major"
+    ),
     "read-only type": "only var<storage, read_write> bindings can be written",
     "must have 'read_write' access mode": "declare it var<storage, read_write>",
     "use the same resource binding": "give each variable its own @group and @binding",

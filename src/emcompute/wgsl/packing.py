@@ -104,7 +104,7 @@ def _struct_packer(kind: Struct, what: str) -> Packer:
             return dict(zip(names, value, strict=True))
         raise ArgumentError(
             f"{what} is the struct {kind} but got {_show(value)}; "
-            f"pass a dict or dataclass with {', '.join(names)}"
+            f"pass a dict or dataclass, or from C a struct, with {', '.join(names)}"
         )
 
     return pack_struct

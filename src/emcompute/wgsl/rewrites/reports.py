@@ -3,14 +3,16 @@
 A thread notes its first fault in private memory, and hands it in when it ends.
 """
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from .. import status
 from ..editor import Extent
 from ..formats import Format, FormatError
+from ..resolver import Resolver
 from ..tree import LOOPS, Node
-from ..types import SCALARS, Scalar, Vector, concrete, scalar_of
+from ..types import SCALARS, Array, Pointer, Scalar, Vector, concrete, scalar_of
 from .bounds import indexed
 from .locals import as_written
 from .rewriter import Rewriter
@@ -35,6 +37,17 @@ _CHECK = """fn $check(index: u32, count: u32, site: u32) -> u32 {
     if index >= count { $fail(site, index, count); }
     return index;
 }"""
+# A subgroup matrix's offset and stride are separate arguments, so the first is kept for the second.
+_CHECK_MATRIX = """var<private> $offset{number}: u32;
+fn $keep{number}(offset: u32) -> u32 {{ $offset{number} = offset; return offset; }}
+fn $matrix{number}(stride: u32, count: u32) -> u32 {{
+    let reach = clamp(stride, {line}u, 1u << 24u) * {steps}u + {line}u - 1u;
+    let last = min($offset{number}, 1u << 31u) + reach;
+    if last >= count {{ $fail({number}u, last, count); }}
+    return stride;
+}}"""
+_MATRIX_ACCESSES = ("subgroupMatrixLoad", "subgroupMatrixStore")
+_MATRIX_TYPE = re.compile(r"subgroup_matrix_\w+<[fiu](\d+), (\d+), (\d+)>")
 # One thread's runaway stops the others, or each would take as long to find its own.
 _TICK = f"""var<private> $ticks: u32;
 var<private> $suspect: u32;
@@ -130,15 +143,42 @@ class Reporter:
             for access in function.nodes:
                 if access.kind == "index" and (kind := indexed(access)):
                     self._check_index(access, kind.count, padded)
+                elif access.kind == "call" and access.text in _MATRIX_ACCESSES:
+                    self._check_matrix(access, padded)
+
+    def _length(self, whole: Node, count: int | None, padded: Collection[str]) -> str:
+        if count is not None:
+            return f"{count}u"
+        pointer = f"{'' if whole.is_pointer else '&'}({self._editor.render(whole)})"
+        return f"arrayLength({pointer}) - {int(whole.root().text in padded)}u"
+
+    def _check_matrix(self, call: Node, padded: Collection[str]) -> None:
+        """The index that it reports is that of the matrix's last element."""
+        callee, memory, offset, *others, stride = call.children
+        matrix = others.pop(0) if call.text == "subgroupMatrixStore" else call
+        sizes = _MATRIX_TYPE.fullmatch(str(matrix.type))
+        array = memory.type.target if isinstance(memory.type, Pointer) else None
+        if sizes is None or not isinstance(array, Array):
+            return
+        bits, columns, rows = map(int, sizes.groups())
+        if others:  # The older form has a flag.
+            is_by_columns = Resolver(self._rewriter.module).value(others[0]).value
+        else:
+            is_by_columns = callee.children[-1].text == "col_major"
+        lines, across = (columns, rows) if is_by_columns else (rows, columns)
+        length, line = self._length(memory, array.count, padded), across * bits // 8 // array.stride
+        self._site(Site("index", call.start, as_written(memory.root().text)))
+        number = len(self.sites)
+        helpers = _CHECK_MATRIX.format(number=number, line=max(line, 1), steps=lines - 1)
+        check = self._rewriter.declare(f"matrix{number}", helpers)
+        self._editor.wrap(offset, f"{self._rewriter.prefix}keep{number}(u32(", "))")
+        self._editor.wrap(stride, f"{check}(u32(", f"), {length})")
 
     def _check_index(self, access: Node, count: int | None, padded: Collection[str]) -> None:
         (whole, index), root = access.children, access.root()
-        length = f"{count}u"
-        if count is None:
-            pointer = f"{'' if whole.is_pointer else '&'}({self._editor.render(whole)})"
-            length = f"arrayLength({pointer}) - {int(root.text in padded)}u"
-        elif self._rewriter.ranges[index].is_within(0, count - 1):
+        if count is not None and self._rewriter.ranges[index].is_within(0, count - 1):
             return
+        length = self._length(whole, count, padded)
         is_signed = scalar_of(concrete(index.type)) is SCALARS["i32"]
         site = self._site(Site("index", access.start, as_written(root.text), is_signed))
         check = self._rewriter.declare("check", _CHECK)
