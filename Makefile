@@ -60,7 +60,7 @@ test-slow: setup
 test-dawn: $(VENV)/dawn
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m alone
-	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models" -n auto
+	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models" --ignore tests/shipping -n auto
 
 test-models: setup
 	$(BIN)/python -m pytest -q -m models -n auto

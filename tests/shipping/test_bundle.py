@@ -43,7 +43,7 @@ def test_what_a_bundle_holds(bundle):
 
 def test_modules_that_only_rare_calls_import_are_found():
     names = {module.name for module in modules.needed()}
-    rare = {"difflib", "json.encoder", "logging", "numpy.ma.core", "emcompute.wgsl.diagnostics"}
+    rare = {"difflib", "json.encoder", "logging", "numpy.ma.core", "emcompute.webgpu.naga_reports"}
     assert rare <= names
     assert not names & {"_hashlib", "_ssl", "_ctypes", "numpy.f2py", "unittest", "tqdm"}
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from .. import status
 from ..editor import Extent
 from ..formats import Format, FormatError
-from ..resolver import Resolver
 from ..tree import LOOPS, Node
 from ..types import SCALARS, Array, Pointer, Scalar, Vector, concrete, scalar_of
 from .bounds import indexed
@@ -162,7 +161,7 @@ class Reporter:
             return
         bits, columns, rows = map(int, sizes.groups())
         if others:  # The older form has a flag.
-            is_by_columns = Resolver(self._rewriter.module).value(others[0]).value
+            is_by_columns = self._rewriter.interface.resolver.value(others[0]).value
         else:
             is_by_columns = callee.children[-1].text == "col_major"
         lines, across = (columns, rows) if is_by_columns else (rows, columns)
