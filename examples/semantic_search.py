@@ -70,7 +70,7 @@ def encode(tokens, lengths, weights):
             f"{layer}.output",
         )
         x = add_and_norm(x, y, *parameters(f"{name}.dense", f"{name}.LayerNorm"))
-    is_token = emc.arange(tokens.shape[1])[:, None] < lengths[:, None, None]
+    is_token = emc.arange(tokens.shape[1], device=x.device)[:, None] < lengths[:, None, None]
     total = emc.where(is_token, x, 0).sum(1)
     return total / emc.linalg.norm(total, axis=1, keepdims=True)
 
