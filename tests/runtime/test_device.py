@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import NO_DRIVERS, SAXPY, run_python
+from support import NO_DRIVERS, ON_DAWN, SAXPY, run_python
 
 import emcompute as emc
 from emcompute.memory.sizes import parse_size
@@ -142,5 +142,6 @@ def test_falling_to_software_warns_once_and_loads_no_opengl():
 @pytest.mark.posix
 def test_no_adapter_says_what_to_install():
     failed = run_python("assert emc.adapters() == []; emc.Kernel(SAXPY)", env=NO_DRIVERS, status=1)
-    assert "NoDeviceError: no GPU adapter was found; install" in failed.stderr
-    assert "vulkan" in failed.stderr
+    start, package = ("Dawn has no", "mesa-lavapipe") if ON_DAWN else ("install", "vulkan")
+    assert f"NoDeviceError: no GPU adapter was found; {start}" in failed.stderr
+    assert package in failed.stderr

@@ -8,6 +8,7 @@ this one is used. Sizes are uniforms, so one kernel serves every shape.
 from dataclasses import dataclass
 
 from ..codegen.builder import KernelBuilder
+from ..ir import u32
 from ..plans.planner import Signature
 from .access import Access
 from .matmul_operands import Side, Tile
@@ -43,7 +44,8 @@ class ProductKernel(Signature):
         a.fetch(begin)
         b.fetch(begin)
         with k.loop(0, iterations) as iteration:
-            stage = iteration & (tile.stages - 1)
+            # Tint drops an index's clamp if it knows its range, which it does not through `&`.
+            stage = iteration % tile.stages if tile.stages > 1 else k.const(0, u32)
             a.stash(begin + iteration * tile.k, stage)
             b.stash(begin + iteration * tile.k, stage)
             k.barrier()
