@@ -415,3 +415,23 @@ def test_a_store_through_the_address_of_a_workgroup_array(device):
     source = wgsl(body, size=1, head="var<workgroup> w: array<u32, 2>;", y="w array<u32>")
     emc.Kernel(source, device=device).run(1, y)
     assert y.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("size", [8, 12])
+@pytest.mark.parametrize("start", ["", "workgroupBarrier();"])
+def test_a_loop_inside_one_that_threads_leave_early(device, size, start):
+    body = "for (var n = 0u; n < x; n++) { y[i]++; } if round < i { return; }"
+    body = f"{start} for (var round = 0u; round < 3; round++) {{ {body} }}"
+    y = emc.zeros(size, np.uint32, device)
+    kernel = emc.Kernel(wgsl(body, size=size, x="r u32", y="w array<u32>"), device=device)
+    kernel.run(size, 5, y).wait(60)
+    assert y.tolist() == [15] + [5] * (size - 1)
+
+
+def test_a_barrier_may_depend_on_what_a_loop_has_counted(device):
+    body = """var n = 0u; loop { n++; if n == x { break; } }
+        if n == 5 { w[i] = i; workgroupBarrier(); y[i] = w[15 - i]; }"""
+    head, y = "var<workgroup> w: array<u32, 16>;", np.zeros(16, np.uint32)
+    source = wgsl(body, size=16, head=head, x="u u32", y="w array<u32>")
+    emc.Kernel(source, device=device).run(16, 5, y)
+    assert y.tolist() == list(range(16))[::-1]

@@ -179,6 +179,10 @@ class Compiled:
         try:
             module = module or compile_module(engine.context, text.text, lowered.needs_checks)
         except NativeError as error:
+            # To a strict compiler, a corrected loop can seem to keep some threads from a barrier.
+            if self._target.mistakes_loop_exits and "uniform" in str(error):
+                self._target = self._target._replace(mistakes_loop_exits=False)
+                return self._build(launch, filters)
             raise self._explain(text, error, interface.source) from None
         narrowed = frozenset(
             i for i in self.writable if self.parameters[i].variable.name in lowered.narrowed

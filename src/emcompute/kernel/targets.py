@@ -23,7 +23,7 @@ def target_of(adapter: Adapter) -> Target:
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
-        # What makes up for them breaks the standard's rules for barriers, and Mesa 26 needs none.
-        has_idle_lanes=is_llvmpipe and (needs_help or not _is_recent_mesa(info.driver_info)),
+        has_idle_lanes=is_llvmpipe and not _is_recent_mesa(info.driver_info),
+        mistakes_loop_exits=is_llvmpipe,
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
     )

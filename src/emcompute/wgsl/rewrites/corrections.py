@@ -184,6 +184,7 @@ def correct_loop_exits(rewriter: Rewriter) -> None:
     """Old llvmpipe runs a loop until its last lane leaves, and the lanes that have left go on
     loading zeros. Code after the loop sees those, where it uses a load of the loop as it is. A way
     out before the first load, which is never taken, makes the compiler keep a copy for each lane.
+    It also avoids most of Mesa 26's hangs in a loop within one that lanes leave early.
 
     The wrapper sets `goes_on`. All lanes leave a loop with a barrier together.
     """

@@ -32,8 +32,9 @@ class Target(NamedTuple):
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
-    #: Whether it is llvmpipe. See that too, and `correct_loop_exits`.
     has_idle_lanes: bool = False
+    #: See `correct_loop_exits`.
+    mistakes_loop_exits: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
     workgroup_bytes: int = 16384
@@ -107,7 +108,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     wrapper = Wrapper(rewriter, launch.is_split)
     wrapper.zero_workgroup_memory()
     if is_watched := target.may_cut_loops and usage.loops:
-        if target.has_idle_lanes:
+        if target.mistakes_loop_exits:
             correct_loop_exits(rewriter)
         wrapper.watch_loop_budget(target.has_idle_lanes)
     if "hand_in" in rewriter.helpers:
