@@ -167,8 +167,7 @@ class _Tiled:
 
     def _steps(self, count: int) -> Iterator[Value]:
         spelled = math.gcd(count, _UNROLL)
-        with self._k.loop(0, count // spelled) as turn:  # Tint knows a range only by steps of 1.
-            first = turn * spelled
+        with self._k.loop(0, count, spelled) as first:
             yield from (first + n for n in range(spelled))
 
     def _scores(self, start: Value) -> list[Lanes]:
