@@ -1,7 +1,7 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
 # make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions, the self-test
-# make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it
+# make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it; QUICK=1 leaves out the slow ones
 # make test-models   the examples that download pretrained models
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
@@ -60,7 +60,8 @@ test-slow: setup
 test-dawn: $(VENV)/dawn
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m alone
-	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models" --ignore tests/shipping -n auto
+	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models$(if $(QUICK), and not slow)" \
+		--ignore tests/shipping -n auto
 
 test-models: setup
 	$(BIN)/python -m pytest -q -m models -n auto
