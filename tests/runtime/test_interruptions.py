@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, run, run_python
+from support import ROOT, on_wgpu, run, run_python
 
 WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
 
@@ -13,7 +13,7 @@ WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["raises", "uses the library"])
 @pytest.mark.parametrize(
-    ("backend", "work"), [*(("vulkan", work) for work in WORK), ("opengl", "operations")]
+    ("backend", "work"), [*(("vulkan", work) for work in WORK), on_wgpu("opengl", "operations")]
 )
 def test_at_every_point(backend, work, how):
     script = Path(__file__).with_name("interrupting.py")
