@@ -151,6 +151,7 @@ def slow(monkeypatch, device):
     monkeypatch.setattr(queue, "first_submit", first_submit)
     monkeypatch.setattr(queue, "SUBMIT_SECONDS", 0)
     monkeypatch.setattr(device._engine.queue, "budget", 4e6)
+    monkeypatch.setattr(device._engine.queue, "light_work", 4e6 / queue.BATCH_COMMANDS)
     return device
 
 

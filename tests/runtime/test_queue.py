@@ -23,7 +23,7 @@ def test_when_launches_are_submitted(device, step, monkeypatch):
     launch, y = step
     shared, clock = device._engine.queue, [1e9]
     monkeypatch.setattr(queue, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(shared, "_last_submit", 0.0)
+    monkeypatch.setattr(shared, "_due", 0.0)
     launch()
     assert not shared.pending  # The first after a pause.
     for submit in (lambda _: device.flush(), lambda _: y.numpy(), emc.Event.done, emc.Event.wait):
@@ -38,6 +38,25 @@ def test_when_launches_are_submitted(device, step, monkeypatch):
         assert len(shared.flight) <= queue.BATCHES_IN_FLIGHT
     assert shared.batch.number - first <= 60
     assert y[0].item() == 5 + 20 * queue.BATCH_COMMANDS
+
+
+@pytest.mark.parametrize(("size", "is_heavy"), [(1 << 16, True), (4, False)])
+def test_heavy_launches_are_submitted_sooner(device, monkeypatch, size, is_heavy):
+    shared, clock = device._engine.queue, [1e9]
+    monkeypatch.setattr(shared, "light_work", 1e5)
+    x = emc.zeros(size, device=device)
+    device.synchronize()
+    with monkeypatch.context() as stopped:
+        stopped.setattr(queue, "perf_counter", lambda: clock[0])
+        stopped.setattr(shared, "_due", 0.0)
+        stopped.setattr(shared, "advance", lambda: None)  # It would time the batch.
+        x += 1
+        x += 1
+        assert shared.pending
+        clock[0] += (queue.HEAVY_PAUSE_SECONDS + queue.PAUSE_SECONDS) / 2
+        x += 1
+        assert bool(shared.pending) != is_heavy
+    assert_same(x, np.full(size, 3, np.float32))
 
 
 def test_events(step):

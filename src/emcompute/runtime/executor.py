@@ -18,7 +18,6 @@ from .capture import current, recorder
 from .engine import Engine
 from .pacing import Heavy, folded
 from .program import Monitor, Program
-from .queue import BATCH_COMMANDS
 from .selection import is_silent
 from .submission import SLOT_BYTES
 
@@ -135,7 +134,7 @@ def _bind(
         groups = program.bind(((engine.queue.constants, 0, size), *ranges))
         constants = (uniform,) if program.monitor is None else (uniform, b"")
         command = DISPATCH, groups, constants, folded(step.workgroups), program
-        is_heavy = step.work * BATCH_COMMANDS > engine.queue.budget
+        is_heavy = step.work > engine.queue.light_work
         commands.append(Heavy(*command, step.work, step.workgroups) if is_heavy else command)
     return commands, packers, any(program.monitor for program in programs)
 

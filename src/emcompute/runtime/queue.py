@@ -26,6 +26,9 @@ Grid: TypeAlias = tuple[int, int, int]
 FIRST_BATCH_COMMANDS, BATCH_COMMANDS = 6, 256
 #: A launch this long after the last submit finds the GPU idle, and is submitted at once.
 PAUSE_SECONDS = 0.002
+#: The same after a submit of heavy launches. The GPU then sets the pace, so the time for which it
+#: waits for a batch costs more than submitting often does.
+HEAVY_PAUSE_SECONDS = 0.00025
 #: For so long, a wait for a very small read looks at its memory and not at the driver.
 _SIGN_SECONDS = 0.00005
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
@@ -92,6 +95,8 @@ class Queue:
         self.capacity = FIRST_BATCH_COMMANDS
         #: How much of the library's own work one submit may hold.
         self.budget = FIRST_BUDGETS[adapter.info.device_type]
+        #: A launch with more work is heavy. A batch of lighter ones fits any budget.
+        self.light_work = self.budget / BATCH_COMMANDS
         #: The batch being gathered, and its commands. Add those of a call all at once.
         self.batch = Batch()
         self.pending: list[Command] = []
@@ -99,7 +104,7 @@ class Queue:
         self._sealed: dict[Batch, tuple[list[Command], Step]] = {}
         self.flight: dict[Batch, Submission] = {}
         self._last = Batch(done=True)
-        self._last_submit = 0.0
+        self._due = 0.0
         # Spinning takes a core from an adapter that computes on the same cores.
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
         # There, a batch is done long after its last command, and events would seem to lag behind.
@@ -148,7 +153,7 @@ class Queue:
     def settle(self) -> Batch:
         """Submit if it is time to. Returns the batch that ends with the latest command."""
         count = len(self.pending)
-        if count < self.capacity and perf_counter() - self._last_submit < PAUSE_SECONDS:
+        if count < self.capacity and perf_counter() < self._due:
             return self.batch if self.pending else self._last
         self.capacity = min(max(2 * count, self.capacity), BATCH_COMMANDS)
         return self.flush()
@@ -190,7 +195,7 @@ class Queue:
         if not if_claimed(claim, steps):
             submitter.discard(finished)
         submission.commands = []
-        self._last_submit = perf_counter()
+        self._due = perf_counter() + (HEAVY_PAUSE_SECONDS if work else PAUSE_SECONDS)
 
     def advance(self) -> None:
         """Retire the batches that have finished."""
