@@ -40,23 +40,25 @@ def test_when_launches_are_submitted(device, step, monkeypatch):
     assert y[0].item() == 5 + 20 * queue.BATCH_COMMANDS
 
 
-@pytest.mark.parametrize(("size", "is_heavy"), [(1 << 16, True), (4, False)])
-def test_heavy_launches_are_submitted_sooner(device, monkeypatch, size, is_heavy):
-    shared, clock = device._engine.queue, [1e9]
+def test_heavy_launches_are_submitted_sooner_after_a_wait(device, monkeypatch):
+    shared = device._engine.queue
     monkeypatch.setattr(shared, "light_work", 1e5)
-    x = emc.zeros(size, device=device)
-    device.synchronize()
-    with monkeypatch.context() as stopped:
-        stopped.setattr(queue, "perf_counter", lambda: clock[0])
-        stopped.setattr(shared, "_due", 0.0)
-        stopped.setattr(shared, "advance", lambda: None)  # It would time the batch.
+    monkeypatch.setattr(queue, "PAUSE_SECONDS", 1000)
+    monkeypatch.setattr(queue, "FIRST_HEAVY_PAUSE_SECONDS", 100)
+    monkeypatch.setattr(queue, "PAUSE_STEP_SECONDS", 400)
+    monkeypatch.setattr(shared, "_due", 0.0)
+    light, heavy = (emc.zeros(size, device=device) for size in (4, 1 << 16))
+
+    def pause_after(x):
         x += 1
-        x += 1
-        assert shared.pending
-        clock[0] += (queue.HEAVY_PAUSE_SECONDS + queue.PAUSE_SECONDS) / 2
-        x += 1
-        assert bool(shared.pending) != is_heavy
-    assert_same(x, np.full(size, 3, np.float32))
+        device.flush()
+        return round(shared._due - queue.perf_counter(), -2)
+
+    for _ in range(2):
+        device.synchronize()
+        pauses = [pause_after(x) for x in (heavy, light, heavy, heavy, heavy)]
+        assert pauses == [100, 1000, 500, 900, 1000]
+    assert_same(heavy, np.full(1 << 16, 8, np.float32))
 
 
 def test_events(step):

@@ -26,9 +26,9 @@ Grid: TypeAlias = tuple[int, int, int]
 FIRST_BATCH_COMMANDS, BATCH_COMMANDS = 6, 256
 #: A launch this long after the last submit finds the GPU idle, and is submitted at once.
 PAUSE_SECONDS = 0.002
-#: The same after a submit of heavy launches. The GPU then sets the pace, so the time for which it
-#: waits for a batch costs more than submitting often does.
-HEAVY_PAUSE_SECONDS = 0.00025
+#: A GPU with heavy launches to do must not wait so long for them. There the pause starts short, and
+#: each submit adds about its own cost, which balances the two losses in a run of any length.
+FIRST_HEAVY_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.0002, 0.00004
 #: For so long, a wait for a very small read looks at its memory and not at the driver.
 _SIGN_SECONDS = 0.00005
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
@@ -91,8 +91,7 @@ class Queue:
         )
         if adapter.info.backend == "dx12":
             try_compiling(self.context)
-        #: How many commands fill the batch being gathered.
-        self.capacity = FIRST_BATCH_COMMANDS
+        self._start_small()
         #: How much of the library's own work one submit may hold.
         self.budget = FIRST_BUDGETS[adapter.info.device_type]
         #: A launch with more work is heavy. A batch of lighter ones fits any budget.
@@ -109,6 +108,12 @@ class Queue:
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
         # There, a batch is done long after its last command, and events would seem to lag behind.
         self._heeds_signs = adapter.info.device_type != "software"
+
+    def _start_small(self) -> None:
+        """For a GPU that has run out of work."""
+        #: How many commands fill the batch being gathered.
+        self.capacity = FIRST_BATCH_COMMANDS
+        self._heavy_pause = FIRST_HEAVY_PAUSE_SECONDS
 
     @property
     def status(self) -> Buffer:
@@ -190,12 +195,15 @@ class Queue:
             steps.append(partial(self._sealed.pop, batch))
         steps += submitter.notifying(batch)
         steps.append(partial(self.flight.__setitem__, batch, submission))
+        pause = PAUSE_SECONDS
         if work:
             submission.work, submission.start = work, perf_counter()
+            pause = self._heavy_pause
+            self._heavy_pause = min(pause + PAUSE_STEP_SECONDS, PAUSE_SECONDS)
         if not if_claimed(claim, steps):
             submitter.discard(finished)
         submission.commands = []
-        self._due = perf_counter() + (HEAVY_PAUSE_SECONDS if work else PAUSE_SECONDS)
+        self._due = perf_counter() + pause
 
     def advance(self) -> None:
         """Retire the batches that have finished."""
@@ -242,7 +250,7 @@ class Queue:
             if perf_counter() > deadline:
                 self.wait(batch)
                 return
-        self.capacity = FIRST_BATCH_COMMANDS
+        self._start_small()
 
     def reach(self, batch: Batch, timeout: float | None) -> bool:
         """Like `wait`, for a batch that may not have been submitted yet."""
@@ -281,7 +289,7 @@ class Queue:
                 self._unless_locked(self.advance)
             if ready():
                 if not self.flight:
-                    self.capacity = FIRST_BATCH_COMMANDS
+                    self._start_small()
                 return True
             elapsed = perf_counter() - start
             if timeout is not None and elapsed >= timeout:
