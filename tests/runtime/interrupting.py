@@ -100,7 +100,7 @@ class Scene:
         self.kernel.run(4, host, host, 2)
         self.kernel.run(4, self.ones, resident, 5).wait(60)
         assert host.tolist() == [3] * 4
-        assert emc.take(resident, self.picks).numpy().tolist() == [5, 5]
+        assert (emc.take(resident, self.picks) + 1).numpy().tolist() == [6, 6]
 
     def captures(self):
         with emc.record() as steps:

@@ -9,6 +9,7 @@ import pytest
 from support import SAXPY, assert_same, wgsl
 
 import emcompute as emc
+from emcompute.runtime import queue
 
 
 @pytest.fixture
@@ -101,6 +102,36 @@ def test_memory_that_is_replaced_or_reused_is_not_spoiled(vulkan, pick, worker):
     assert not vulkan._engine.faults.marks
     with pytest.raises(emc.BoundsError):
         worker(vulkan.synchronize)
+
+
+@pytest.mark.parametrize("indices", [(0, 1), (9, 1), (0, 9)])
+def test_marks_follow_work_that_is_queued_behind_the_launch(vulkan, worker, monkeypatch, indices):
+    x, kept = emc.asarray([10.0, 20.0], device=vulkan), emc.zeros(1, device=vulkan)
+    picks = [emc.asarray([index], device=vulkan) for index in indices]
+
+    def work():
+        first, second = (emc.take(x, each) * 2 + 1 for each in picks)
+        emc.add(first, 1, out=kept)
+        kept[...] = 7
+        return first, second, first + second - 2
+
+    with monkeypatch.context() as held:  # Nothing is submitted, and so nothing is known yet.
+        held.setattr(queue.Queue, "settle", lambda self: self.batch)
+        results = worker(work)
+    vulkan.synchronize()
+    spoiled = [index == 9 for index in indices] + [9 in indices]
+    assert 9 in indices or not vulkan._engine.faults.marks
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(kept.item).result() == 7
+    for result, expected, is_spoiled in zip(results, (21, 41, 60), spoiled, strict=True):
+        with ThreadPoolExecutor(1) as other:  # Each reader is told only once.
+            read = other.submit(result.item)
+        assert (
+            type(read.exception()) is emc.BoundsError if is_spoiled else read.result() == expected
+        )
+    if 9 in indices:
+        with pytest.raises(emc.BoundsError):
+            worker(vulkan.synchronize)
 
 
 def test_each_of_two_spoiled_results_raises(pick):

@@ -1,6 +1,7 @@
 """The inside of a Device: its limits and memory, over the queue of its adapter."""
 
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -34,6 +35,8 @@ Ticket: TypeAlias = Batch | Origin
 _READS_WITHOUT_COURIER = 100
 
 _paths: dict[Queue, ZeroCopyPath] = {}
+#: Assigning to it extends a list.
+_END = slice(sys.maxsize, None)
 _has_bytes = operator.attrgetter("host")
 
 
@@ -127,24 +130,31 @@ class Engine:
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
-        if is_watched or self.faults.marks or current.timer is not None:
-            sources = loans if read is None else map(loans.__getitem__, read)
-            changed = [loans[position].buffer for position in written]
-            return self._enqueue_observed(commands, sources, changed, is_watched)
-        queue = self.queue
-        queue.pending += commands
-        return queue.settle()
+        queue, marks = self.queue, self.faults.marks
+        if not (is_watched or marks or current.timer is not None):
+            queue.pending += commands
+            return queue.settle()
+        sources: list[Origin] = []
+        for loan in loans if read is None else map(loans.__getitem__, read):
+            if (source := marks.get(loan.buffer)) is not None and source not in sources:
+                sources.append(source)
+        changed = [loans[position].buffer for position in written]
+        if not is_watched and current.timer is None and len(sources) == len(changed) == 1:
+            (source,), (buffer,) = sources, changed
+            if not source.is_settled:  # One statement, so that nothing comes between.
+                queue.pending[_END], source.written[_END], marks[buffer] = commands, changed, source
+                return queue.settle()
+        return self._enqueue_observed(commands, sources, changed, is_watched)
 
     def _enqueue_observed(
         self,
         commands: Sequence[Command],
-        read: Iterable[Allocation | ImageLoan],
+        sources: list[Origin],
         written: list[Resource],
         is_watched: bool,
     ) -> Ticket:
-        """The same with timestamps, with reports, or with the results marked as their inputs."""
+        """The same with timestamps, with reports, or with a new mark for the results."""
         queue, marks = self.queue, self.faults.marks
-        sources = [source for loan in read if (source := marks.get(loan.buffer))] if marks else []
         origin = Origin(self.faults, sources, written)
         launcher = callers()[0] if is_watched else None
         observed: list[Command] = []

@@ -67,6 +67,8 @@ class Origin:
     def __init__(self, faults: "Faults", sources: Sequence["Origin"], written: list[Resource]):
         self._faults, self._sources, self.written = faults, sources, written
         self.batch: Batch | None = None
+        #: Until then, what is computed from its results alone can join `written`.
+        self.is_settled = False
         #: Once it has run: its first fault, and that with those of its sources.
         self.own: Fault | None = None
         self.all: list[Fault] = []
@@ -86,6 +88,7 @@ class Origin:
 
     def settle(self, _status: bytes) -> None:
         """The watcher after those. Its sources came earlier in the queue, so they are settled."""
+        self.is_settled = True
         found = self.all if self.own is None else [*self.all, self.own]
         for source in self._sources:
             found = source.all + found
