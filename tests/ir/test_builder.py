@@ -71,6 +71,21 @@ def test_constants(device):
     assert b.tolist() == [-(2**31), -(2**31), -2, 1]
 
 
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize(("scalar", "dtype"), [(ir.i32, np.int32), (ir.u32, np.uint32)])
+def test_integer_division_is_wgsls(device, scalar, dtype, width):
+    k, kind = ir.Builder(64), scalar if width == 1 else ir.vec(scalar, width)
+    x, y, i = k.buffer("x", kind, True), k.buffer("y", kind, True), k.global_id[0]
+    x[i], y[i] = x[i] / y[i], x[i] % y[i]
+    edges = np.int64([-(2**31), -7, -1, 0, 1, 2, 7, 2**31 - 1]).astype(dtype)
+    a, b = (each.ravel().astype(np.int64) for each in np.meshgrid(edges, edges))
+    quotients, rests = (each.astype(dtype).reshape(-1, width) for each in (a, b))
+    emc.Kernel(k.wgsl(), device=device).run(64 // width, quotients, rests)
+    b[b == 0] = 1
+    np.testing.assert_array_equal(rests.ravel(), np.fmod(a, b))
+    np.testing.assert_array_equal(quotients.ravel(), ((a - np.fmod(a, b)) // b).astype(dtype))
+
+
 def test_atomics(device):
     k = ir.Builder(64)
     x, bins = k.buffer("x", ir.u32), k.buffer("bins", ir.atomic(ir.u32))

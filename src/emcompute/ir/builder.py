@@ -120,6 +120,7 @@ class Builder:
         if name in ("/", "%") and kind.kind != "f" and b._constant == 0:
             raise ArgumentError("ir: integer division by zero")
         if name == "%" and kind.kind == "i":  # NVIDIA's and OpenGL's drivers treat it as unsigned.
+            b = self.select(b == 0, 1, b) if b._constant is None else b  # WGSL's `a % 0` is 0.
             return a - b * (a / b)
         name = "!=" if (name, kind.kind) == ("^", "b") else name
         if name in signatures.COMPARISONS:
