@@ -100,7 +100,24 @@ void emc_restore_traps(unsigned traps) {
   _controlfp(0, traps);
 }
 
-void emc_watch_process(void) {}
+/* Under Wine the driver's threads outlive the program's, and crash if they are still compiling. This
+ * DLL's own exit handlers come too late to wait for them, so each C runtime that the program may
+ * exit through gets one. */
+static BOOL CALLBACK register_handlers(INIT_ONCE *once, void *unused, void **result) {
+  (void)once, (void)unused, (void)result;
+  const char *runtimes[][2] = {{"msvcrt", "atexit"}, {"ucrtbase", "_crt_atexit"}};
+  for (size_t i = 0; i < sizeof runtimes / sizeof *runtimes; i++) {
+    int (*its_atexit)(void (*)(void));
+    *(void **)&its_atexit = emc_symbol(GetModuleHandleA(runtimes[i][0]), runtimes[i][1]);
+    if (its_atexit) its_atexit(emc_finish_work);
+  }
+  return TRUE;
+}
+
+void emc_watch_process(void) {
+  static INIT_ONCE once = INIT_ONCE_STATIC_INIT;
+  InitOnceExecuteOnce(&once, register_handlers, NULL, NULL);
+}
 
 /* The program's own exit handlers run before this is true, and can still do anything. Those of
  * DLLs run after every other thread has been killed, the driver's and Python's among them. */

@@ -364,12 +364,46 @@ CASE(operations) {
   BAD(emc_array_evaluate("x +", arguments, 3, results, 1), "syntax");
 }
 
-CASE(exit_with_live_objects_and_work_in_flight) {
+static emc_event in_flight;
+
+static void submit(uint32_t threads) {
   const int64_t large = 1 << 22;
   set_up();
   OK(emc_array_create(device, EMC_INT32, &large, 1, NULL, 0, &arguments[0].array));
   OK(emc_array_create(device, EMC_INT32, &large, 1, NULL, 0, &arguments[1].array));
-  OK(emc_kernel_run(kernel, 1 << 17, 1, 1, arguments, 3, NULL));
+  OK(emc_kernel_run(kernel, threads, 1, 1, arguments, 3, &in_flight));
   OK(emc_device_flush(device));
+}
+
+CASE(exit_with_live_objects_and_work_in_flight) {
+  submit(1 << 17);
   nanosleep(&(struct timespec){0, 12000000}, NULL); /* Into the driver's compiling. */
 }
+
+#ifdef _WIN32
+#include <windows.h>
+
+static void check_that_work_has_ended(void) {
+  bool done = false;
+  if (emc_event_done(in_flight, &done) != EMC_SUCCESS || !done) _exit(3);
+}
+
+CASE(exit_waits_for_submitted_work) {
+  atexit(check_that_work_has_ended);
+  submit(1 << 24);
+}
+
+CASE(exit_waits_in_the_c_runtime_of_msvc_too) {
+  HMODULE runtime = LoadLibraryA("ucrtbase");
+  int (*its_atexit)(void (*)(void));
+  void (*its_exit)(int);
+  *(FARPROC *)&its_atexit = GetProcAddress(runtime, "_crt_atexit");
+  *(FARPROC *)&its_exit = GetProcAddress(runtime, "exit");
+  its_atexit(check_that_work_has_ended);
+  puts("passed"), fflush(stdout);
+  submit(1 << 24);
+  its_exit(0);
+}
+#else
+/* On Linux, such a handler could only free. */
+#endif
