@@ -1,7 +1,8 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
-# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions, the self-test
-# make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it; QUICK=1 leaves out the slow ones
+# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, and tests that compile for long
+# make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it; QUICK=1 leaves out the slow ones,
+#                    and runs those of operations with a third of their cases
 # make test-models   the examples that download pretrained models
 # make test-windows  set up Wine and mingw-w64, build for Windows, and test that
 # make stress        the stress and property tests, twenty times as long
@@ -18,6 +19,8 @@ FOR_WINDOWS = EMCOMPUTE_WINDOWS_PYTHON=$(WINDOWS)/python
 WARNINGS = -Wall -Wextra -Werror
 BUILD_INPUTS = pyproject.toml build_ffi.py build_tools.py hatch_build.py $(wildcard csrc/* csrc/*/* include/* include/*/*)
 ON_DAWN = sh scripts/on-dawn.sh $(BIN)/emcompute build/mesa
+# A worker that runs out of tests takes over some of another's.
+IN_PARALLEL = -n auto --dist worksteal
 # Mesa complains without one.
 export XDG_RUNTIME_DIR ?= $(abspath $(VENV))
 
@@ -51,20 +54,20 @@ lint: $(VENV)/developer
 test: setup lint
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m alone
-	$(BIN)/python -m pytest -q -m "not alone and not slow and not models" -n auto
+	$(BIN)/python -m pytest -q -m "not alone and not slow and not models" $(IN_PARALLEL)
 
 test-slow: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
-	$(BIN)/python -m pytest -q -m slow -n auto
+	$(BIN)/python -m pytest -q -m slow $(IN_PARALLEL)
 
 test-dawn: $(VENV)/dawn
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m alone
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models$(if $(QUICK), and not slow)" \
-		--ignore tests/shipping -n auto
+		$(if $(QUICK),--sample) --ignore tests/shipping $(IN_PARALLEL)
 
 test-models: setup
-	$(BIN)/python -m pytest -q -m models -n auto
+	$(BIN)/python -m pytest -q -m models $(IN_PARALLEL)
 
 wine: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl

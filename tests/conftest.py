@@ -1,4 +1,6 @@
+import collections
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,10 +18,31 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sample",
+        action="store_true",
+        help="run each test in tests/ops and tests/nn with a third of its cases, always the same",
+    )
+
+
+def outside_the_sample(items):
+    """Most cases of these tests compile kernels of their own, which is where the time goes."""
+    tests = collections.defaultdict(list)
+    for item in items:
+        if item.path.parent.name in ("ops", "nn") and not item.get_closest_marker("dawn"):
+            tests[item.nodeid.partition("[")[0]].append(item)
+    for name, cases in tests.items():
+        yield from random.Random(name).sample(cases, len(cases) * 2 // 3)
+
+
+@pytest.hookimpl(trylast=True)  # After `-m`, so that the sample leaves every test a case.
 def pytest_collection_modifyitems(config, items):
-    other = "wgpu" if ON_DAWN else "dawn"
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
+    left_out = {item for item in items if item.get_closest_marker("wgpu" if ON_DAWN else "dawn")}
+    if config.getoption("sample"):
+        left_out.update(outside_the_sample([item for item in items if item not in left_out]))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(params=BACKENDS, scope="session")

@@ -49,6 +49,11 @@ def on_wgpu(*values):
     return pytest.param(*values, marks=pytest.mark.wgpu)
 
 
+def slow(*values):
+    """A case that `make test` leaves to `make test-slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def whole_numbers(count, seed=0, dtype=np.float32):
     """Values whose sums and small products are exact."""
     return np.random.default_rng(seed).integers(-500, 500, count).astype(dtype)

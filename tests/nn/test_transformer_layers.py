@@ -3,6 +3,7 @@ import pytest
 from nn import reference
 from nn.reference import assert_near, normal
 from ops.samples import scattered
+from support import slow
 
 import emcompute as emc
 from emcompute import nn
@@ -67,7 +68,7 @@ def test_group_norm(device, shape, groups):
         assert_near(nn.group_norm(array, groups, weight, bias), expected, 3e-5)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, slow(np.float64)])
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_rope_is_accurate_at_any_position(device, dtype, interleaved):
     x = normal(0, 2, 3, 4, 10).astype(dtype)

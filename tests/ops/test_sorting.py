@@ -11,6 +11,7 @@ from ops.samples import (
     scattered,
     with_ties,
 )
+from support import slow
 
 import emcompute as emc
 from emcompute.ops import sorting
@@ -36,13 +37,15 @@ def test_short_rows_of_every_dtype(vulkan, dtype):
     check(emc.asarray(a, device=vulkan), a, is_descending=dtype.char in "biLe")
 
 
-@pytest.mark.parametrize(("dtype", "is_descending"), [("f4", False), ("f8", True), ("i2", True)])
+@pytest.mark.parametrize(
+    ("dtype", "is_descending"), [("f4", False), slow("f8", True), slow("i2", True)]
+)
 def test_long_rows(device, dtype, is_descending):
     a = with_ties(np.random.default_rng(1), (2, 9001), np.dtype(dtype))
     check(emc.asarray(a, device=device), a, -1, is_descending)
 
 
-@pytest.mark.parametrize("dtype", ["u4", "i8"])
+@pytest.mark.parametrize("dtype", ["u4", slow("i8")])
 def test_ranking_by_ballots_with_any_subgroup(vulkan, monkeypatch, dtype):
     monkeypatch.setattr(sorting, "TILINGS", [Tiling(32, 8, 4)])
     monkeypatch.setattr(sorting, "LONG_ROW", 0)
@@ -50,6 +53,7 @@ def test_ranking_by_ballots_with_any_subgroup(vulkan, monkeypatch, dtype):
     check(emc.asarray(a, device=vulkan), a)
 
 
+@pytest.mark.slow
 def test_the_kernels_of_large_arrays(vulkan, monkeypatch):
     monkeypatch.setattr(sorting, "MANY_ELEMENTS", 0)
     monkeypatch.setattr(sorting, "LONG_ROW", 9000)
@@ -95,7 +99,7 @@ def test_arrays_that_no_binding_holds(vulkan):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "largest"), [("f4", True), ("f4", False), ("u1", True), ("f8", True)]
+    ("dtype", "largest"), [("f4", True), ("f4", False), ("u1", True), slow("f8", True)]
 )
 def test_topk(vulkan, dtype, largest):
     rng = np.random.default_rng(5)

@@ -124,6 +124,7 @@ def test_integers_of_every_range(vulkan):
     assert set(rng.integers(2, size=50, dtype=bool).tolist()) == {False, True}
 
 
+@pytest.mark.slow
 def test_choice(device):
     rng, p = emc.random.default_rng(4, device), [0, 0.1, 0.6, 0, 0.3, 0]
     assert_frequencies(rng.choice(6, (COUNT // 2, 2), p=emc.asarray(p, device=device)), p)

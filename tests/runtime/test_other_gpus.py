@@ -121,6 +121,7 @@ def test_doubles_are_emulated_on_long_integers(metal):
     assert metal._engine.target.dialect.emulates(a.dtype)
 
 
+@pytest.mark.slow
 def test_the_least_workgroups_that_webgpu_allows():
     least = {
         "max_compute_invocations_per_workgroup": 128,

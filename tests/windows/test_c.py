@@ -19,7 +19,8 @@ def test_the_c_suites(request, source, suite, tmp_path):
         printed = wine(program, case, env={"WINEPATH": f"Z:{prefix}/bin"}, cwd=folder).stdout
         assert printed == "before\nkernel 0\n" * (case == "printing") + "passed\n"
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    # A short program spends half of its time waiting for Wine.
+    with ThreadPoolExecutor(2 * os.cpu_count()) as pool:
         assert list(pool.map(check, c_cases(C_SUITES[suite][0], on_windows=True)))
 
 

@@ -18,9 +18,11 @@ PARTS = [
 
 @pytest.fixture(scope="module")
 def runs(environment):
-    """The parts run side by side."""
+    """The parts and OpenGL's self-test run side by side."""
+    selftest = [environment / "Scripts/emcompute.exe", "selftest", "--backend", "opengl"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        yield {part: pool.submit(run_part, environment, part) for part in PARTS}
+        started = {"opengl": pool.submit(wine, *selftest)}
+        yield started | {part: pool.submit(run_part, environment, part) for part in PARTS}
 
 
 def run_part(environment, part):
@@ -35,9 +37,8 @@ def test_under_wine(runs, part):
     assert " passed" in runs[part].result()
 
 
-def test_opengl(environment):
-    report = wine(environment / "Scripts/emcompute.exe", "selftest", "--backend", "opengl").stdout
-    assert ", 0 failed" in report
+def test_opengl(runs):
+    assert ", 0 failed" in runs["opengl"].result().stdout
 
 
 def test_a_dx12_that_compiles_nothing_is_passed_over(environment):
