@@ -59,7 +59,7 @@ def whole_numbers(count, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).integers(-500, 500, count).astype(dtype)
 
 
-def run(command, *, status=0, env=None, clean=False, **options):
+def run(command, *, status=0, env=None, clean=False, timeout=280 * STRESS, **options):
     """Run a child process, so that an abort fails one test, and assert its exit status. `clean` is
     like `env -i`."""
     if clean:  # Some machines find their GPU's driver through these.
@@ -71,7 +71,7 @@ def run(command, *, status=0, env=None, clean=False, **options):
         env={**base, **(env or {})},
         capture_output=True,
         text=True,
-        timeout=280 * STRESS,
+        timeout=timeout,
         **options,
     )
     assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"

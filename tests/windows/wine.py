@@ -20,10 +20,10 @@ SETTINGS = {
 
 
 def wine(*command, env=None, **options):
-    """Python does not start under Wine unless its three streams are pipes."""
-    return run(
-        ["wine", *command], env=SETTINGS | (env or {}), input="", errors="replace", **options
-    )
+    """Python does not start under Wine unless its three streams are pipes. One command may run
+    hundreds of tests, so it gets longer than others before it counts as hung."""
+    env = SETTINGS | (env or {})
+    return run(["wine", *command], env=env, input="", errors="replace", timeout=600, **options)
 
 
 def keep_running():
