@@ -157,6 +157,7 @@ def test_mlp_from_c(backend, tmp_path):
     np.testing.assert_allclose([float(row[5]) for row in rows], chances.max(1), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_dask_cluster():
     done = run([sys.executable, ROOT / "examples/dask_cluster.py"])
     assert done.stdout == "16 blocks on 2 workers agree with NumPy\n"

@@ -57,6 +57,7 @@ def test_matrices_that_fit_a_workgroup(device, shape):
     check_all(device, shape, "f4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2, 70, 70), (291, 291)], ids=str)
 def test_matrices_in_panels(device, monkeypatch, shape):
     monkeypatch.setattr(access, "ALWAYS_CHECKED", len(shape) == 3)

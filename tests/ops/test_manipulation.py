@@ -11,6 +11,7 @@ def limited(backend, request):
     return emc.Device(backend=backend, limits=limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
 def test_take_concat_and_pad(limited, sizes, dtype):
     rng = np.random.default_rng(0)

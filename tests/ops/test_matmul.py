@@ -36,6 +36,7 @@ def test_random_shapes_and_layouts(backend, limits):
             assert_product(x @ y, a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checked", [False, True])
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: "x".join(map(str, tile)))
 def test_every_tile_with_and_without_bounds_checks(vulkan, monkeypatch, tile, checked):

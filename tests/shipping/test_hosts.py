@@ -28,6 +28,7 @@ def host(request, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", c_cases(HOST))
 def test_a_host_that_embeds_python(host, case):
     home = {"PYTHONHOME": sys.base_prefix}  # Not the environment, which has the package.

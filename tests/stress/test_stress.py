@@ -54,6 +54,7 @@ def test_random_wrong_calls_write_only_memory_that_they_were_given(tmp_path):
     run([sys.executable, HERE / "wrong_calls.py"], env=env, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_loader_under_sanitizers(tmp_path, monkeypatch):
     flags = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     monkeypatch.setenv("CFLAGS", " ".join(flags))

@@ -116,6 +116,7 @@ def test_a_wrong_library_path_is_reported():
     assert "cannot load wgpu-native from WGPU_LIB_PATH" in failed.stderr
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_many_calls_and_kernels(backend):
     run_with_kernel(
         backend,

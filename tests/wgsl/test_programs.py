@@ -40,6 +40,7 @@ def test_programs_agree_with_their_model(device):
         assert_agrees(device, *case)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("tuned")
 def test_programs_agree_with_their_loops_unrolled(vulkan):
     for case in cases(1_000_000, PROGRAMS):
@@ -52,6 +53,7 @@ def test_programs_agree_under_the_compilers_own_checks(vulkan):
         assert_agrees(vulkan, *case)
 
 
+@pytest.mark.slow
 def test_debugging_finds_the_indices_that_the_model_finds(device):
     found = 0
     for text, inputs, threads in cases(3_000_000, PROGRAMS // 2):
