@@ -1,6 +1,6 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
-# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, and tests that compile for long
+# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions and other long tests
 # make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it; QUICK=1 leaves out the slow ones,
 #                    and runs those of operations with a third of their cases
 # make test-models   the examples that download pretrained models

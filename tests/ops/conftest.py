@@ -1,12 +1,9 @@
 import pytest
-from support import BACKENDS
+from support import BACKENDS, slow
 
 
 @pytest.fixture(
-    params=[
-        pytest.param(name, marks=[pytest.mark.slow] if name == "opengl" else [])
-        for name in BACKENDS
-    ],
+    params=[slow(name) if name == "opengl" else name for name in BACKENDS],
     scope="session",
 )
 def backend(request):
