@@ -22,7 +22,7 @@ typedef enum emc_status {
 /* The message of this thread's last failure. Never NULL; valid until the thread's next failure. */
 const char *emc_last_error(void);
 
-/* The library's version, such as "7.0.0". */
+/* The library's version, such as "7.1.0". */
 const char *emc_version(void);
 
 /* ---- The EMCompute 6 interface ----

@@ -7,7 +7,7 @@ calls, and `import emcompute` loads no driver.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "7.0.0"
+__version__ = "7.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
