@@ -435,7 +435,8 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_ARRAY = 1,
   /* Converted to the binding's scalar type, which must be able to hold it. */
   EMC_ARGUMENT_NUMBER = 2,
-  /* Host bytes in WGSL's layout, copied before the call returns. */
+  /* Host bytes in WGSL's layout, copied before the call returns. `integer` is 0, or the size of the
+   * type that `data` points to; `number` is then 1 if that type is float or double. */
   EMC_ARGUMENT_VALUE = 3,
   /* The same, and if the kernel writes them the call waits and updates them. */
   EMC_ARGUMENT_MEMORY = 4,

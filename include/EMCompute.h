@@ -607,7 +607,8 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_ARRAY = 1,
   /* Converted to the binding's scalar type, which must be able to hold it. */
   EMC_ARGUMENT_NUMBER = 2,
-  /* Host bytes in WGSL's layout, copied before the call returns. */
+  /* Host bytes in WGSL's layout, copied before the call returns. `integer` is 0, or the size of the
+   * type that `data` points to; `number` is then 1 if that type is float or double. */
   EMC_ARGUMENT_VALUE = 3,
   /* The same, and if the kernel writes them the call waits and updates them. */
   EMC_ARGUMENT_MEMORY = 4,
@@ -782,6 +783,22 @@ EMC_INLINE emc_argument emc_argument_memory(const char *name, void *data, size_t
   return argument;
 }
 
+/* The same two for `count` items of `item_size` bytes, which must suit the binding's stride.
+ * `dtype` is that of an item, or EMC_RAW for structs and rows. */
+EMC_INLINE emc_argument emc_argument_value_items(const char *name, const void *data, size_t count,
+                                                 size_t item_size, emc_dtype dtype) {
+  emc_argument argument = {name, EMC_ARGUMENT_VALUE_ITEMS, dtype, NULL, 0.0, (int64_t)item_size, data,
+                           item_size && count > SIZE_MAX / item_size ? SIZE_MAX : count * item_size};
+  return argument;
+}
+
+EMC_INLINE emc_argument emc_argument_memory_items(const char *name, void *data, size_t count,
+                                                  size_t item_size, emc_dtype dtype) {
+  emc_argument argument = emc_argument_value_items(name, data, count, item_size, dtype);
+  argument.kind = EMC_ARGUMENT_MEMORY_ITEMS;
+  return argument;
+}
+
 EMC_INLINE emc_argument emc_argument_integer(const char *name, int64_t integer) {
   emc_argument argument = {name, EMC_ARGUMENT_INTEGER, EMC_RAW, NULL, 0.0, integer, NULL, 0};
   return argument;
@@ -805,8 +822,63 @@ EMC_INLINE emc_argument emc_argument_integers(const char *name, const int64_t *l
   return argument;
 }
 
+/* ---- Internal: emc_argument_value and emc_argument_memory note what `data` points to ----
+ *
+ * A launch can then refuse structs that lack WGSL's padding. A void pointer notes nothing. */
+
+static inline emc_argument emc_pointing_to_(emc_argument argument, size_t size, bool is_float) {
+  argument.integer = (int64_t)size;
+  argument.number = is_float;
+  return argument;
+}
+
 #ifdef __cplusplus
 }
+
+/* A program may include this header inside its own extern "C". */
+extern "C++" {
+inline bool emc_is_float_(const void *) { return false; }
+inline bool emc_is_float_(const float *) { return true; }
+inline bool emc_is_float_(const double *) { return true; }
+
+template <class T, size_t size_of_one = sizeof(T)>
+emc_argument emc_argument_value(const char *name, const T *data, size_t size) {
+  const void *bytes = data;
+  return emc_pointing_to_(emc_argument_value(name, bytes, size), size_of_one, emc_is_float_(data));
+}
+
+template <class T, size_t size_of_one = sizeof(T)>
+emc_argument emc_argument_memory(const char *name, T *data, size_t size) {
+  void *bytes = data;
+  return emc_pointing_to_(emc_argument_memory(name, bytes, size), size_of_one, emc_is_float_(data));
+}
+}
+
+#elif defined(__GNUC__) || (defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L)
+
+#if defined(__GNUC__)
+#define EMC_GENERIC_ __extension__ _Generic
+#else
+#define EMC_GENERIC_ _Generic
+#endif
+#define EMC_POINTEE_(data) \
+  *EMC_GENERIC_((data), void *: (char *)0, const void *: (char *)0, int: (char *)0, default: (data))
+#define EMC_TYPED_(function, name, data, size)                                  \
+  emc_pointing_to_((function)(name, data, size), sizeof(EMC_POINTEE_(data)), \
+                   EMC_GENERIC_(EMC_POINTEE_(data), float: true, double: true, default: false))
+#define EMC_UNTYPED_(function, ...) (function)(__VA_ARGS__)
+
+/* The commas of a compound literal make more than three arguments, which go to the function as
+ * they are. With exactly three, the fourth is EMC_THREE_, whose comma puts EMC_TYPED_ second. */
+#define EMC_THREE_ ~, EMC_TYPED_
+#define EMC_FOURTH_(a, b, c, d, ...) d
+#define EMC_SECOND_(a, b, ...) b
+#define EMC_CHOOSE_(...) EMC_SECOND_(__VA_ARGS__, EMC_UNTYPED_, ~)
+#define emc_argument_value(...) \
+  EMC_CHOOSE_(EMC_FOURTH_(__VA_ARGS__, EMC_THREE_, ~))(emc_argument_value, __VA_ARGS__)
+#define emc_argument_memory(...) \
+  EMC_CHOOSE_(EMC_FOURTH_(__VA_ARGS__, EMC_THREE_, ~))(emc_argument_memory, __VA_ARGS__)
+
 #endif
 
 #endif

@@ -16,7 +16,7 @@
 namespace emc {
 
 /// What a binding or an operation gets: an Array, a Texture, a Sampler, a number, text, a struct, or
-/// contiguous host memory, which is updated if its elements are not const and a kernel writes it.
+/// contiguous row-major host memory, which is updated if its elements are not const and a kernel writes it.
 /// It keeps numbers, text and temporaries, and refers to anything else.
 class Argument {
  public:
@@ -86,10 +86,12 @@ class Argument {
       return emc_argument_sampler(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Integers>) {
       return emc_argument_integers(nullptr, value.list.data(), value.list.size());
-    } else if constexpr (detail::is_contiguous<T>::value) {
+    } else if constexpr (detail::is_container<T>) {
       using Item = detail::item_of<T>;
-      constexpr bool is_const = std::is_const_v<std::remove_pointer_t<decltype(std::data(value))>>;
-      emc_argument argument = emc_argument_value(nullptr, std::data(value), std::size(value) * sizeof(Item));
+      constexpr bool is_const = std::is_const_v<detail::element_of<T>>;
+      const auto elements = detail::elements_of(value);
+      const void *data = elements.in_place("an argument's container");
+      emc_argument argument = emc_argument_value(nullptr, data, elements.size() * sizeof(Item));
       argument.dtype = dtype_of<Item>();
       argument.kind = is_const ? EMC_ARGUMENT_VALUE : EMC_ARGUMENT_MEMORY;
       if constexpr (dtype_of<Item>() == EMC_RAW || std::is_array_v<T>) {
@@ -99,7 +101,7 @@ class Argument {
       }
       return argument;
     } else {
-      emc_argument argument = emc_argument_value(nullptr, &value, sizeof value);
+      emc_argument argument = emc_argument_value(nullptr, static_cast<const void *>(&value), sizeof value);
       argument.dtype = dtype_of<Plain>();
       return argument;
     }

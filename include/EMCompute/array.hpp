@@ -13,12 +13,11 @@
 #include <utility>
 #include <vector>
 
+#include "containers.hpp"
 #include "device.hpp"
 #include "dtypes.hpp"
 
 namespace emc {
-
-using Shape = std::vector<std::int64_t>;
 
 /// Lengths or axes: a Shape, one integer, or integers of any types in braces.
 struct Integers {
@@ -73,13 +72,14 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   template <class T>
   Array(const Device &device, const T *data, const Integers &shape)
       : Owner(create(device, data, shape.list)) {}
-  /// From a std::vector, a std::array, a std::span or a plain array.
+  /// From a std::vector, a plain array, an Eigen matrix, a std::mdspan or their like, in its shape.
   template <class Values, class = detail::item_of<const Values>>
-  Array(const Device &device, const Values &values)
-      : Array(device, std::data(values), {std::size(values)}) {}
-  template <class Values, class = decltype(std::declval<Values>().data())>
+  Array(const Device &device, const Values &values) : Owner(create(device, detail::elements_of(values))) {}
+  template <class Values, class = std::enable_if_t<std::is_class_v<Values>>, class = detail::item_of<const Values>>
   Array(const Device &device, const Values &values, const Integers &shape)
-      : Array(Array(device, values).reshape(with_bytes<detail::item_of<Values>>(shape.list))) {}
+      : Array(Array(device, values).reshape(with_bytes<detail::item_of<const Values>>(shape.list))) {
+    elements_of(values);
+  }
 
   Array(Array &&) = default;
   /// Assigning to a variable makes it another array.
@@ -100,7 +100,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
           !assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
                       std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
         throw Error(EMC_ERROR_ARGUMENT, "the array holds structs, so assign one, and not a number");
-    } else if constexpr (detail::is_contiguous<const T>::value) {
+    } else if constexpr (detail::is_container<const T>) {
       write(value);
     } else {
       assign_struct(value);
@@ -139,7 +139,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class Values>
   void write(const Values &values) const {
-    write(std::data(values), std::size(values));
+    elements_of(values).lend([this](auto *data, std::size_t count) { this->write(data, count); });
   }
   template <class T>
   void write(std::initializer_list<T> values) const {
@@ -151,7 +151,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class Values>
   void read(Values &&values) const {
-    read(std::data(values), std::size(values));
+    elements_of(values).fill([this](auto *data, std::size_t count) { this->read(data, count); });
   }
   /// `values` is filled when the event is waited for. Dropping the event first cancels the read.
   template <class T>
@@ -160,9 +160,10 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class Values>
   [[nodiscard]] Event read_async(Values &&values) const {
-    using Viewed = std::remove_pointer_t<decltype(std::data(std::as_const(values)))>;
+    using Viewed = detail::element_of<const std::remove_reference_t<Values>>;
     static_assert(std::is_reference_v<Values> || !std::is_const_v<Viewed>, "it would outlive a temporary");
-    return read_async(std::data(values), std::size(values));
+    const auto elements = detail::elements_of(values);
+    return read_async(elements.in_place("read_async: the container"), elements.size());
   }
   template <class T>
   std::vector<T> to_vector() const {
@@ -236,6 +237,19 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     for (const std::int64_t length : shape) size *= static_cast<std::size_t>(length);
     return detail::get<emc_array>(emc_array_create, device.handle(), dtype_of<T>(), full.data(),
                                   full.size(), data, size);
+  }
+  template <class T>
+  static emc_array create(const Device &device, const detail::Elements<T> &elements) {
+    return elements.lend([&](auto *data, std::size_t) { return create(device, data, elements.shape()); });
+  }
+  /// Raises unless the container can pair with this array.
+  template <class Values>
+  detail::Elements<detail::element_of<Values>> elements_of(Values &values) const {
+    return detail::elements_of(values).paired_with([this] {
+      Shape lengths = shape();
+      if (dtype() == EMC_RAW && !lengths.empty()) lengths.pop_back();
+      return lengths;
+    });
   }
   /// Structs may stand for any bytes, and complex numbers for pairs of real ones. No other kind of
   /// number stands for another.

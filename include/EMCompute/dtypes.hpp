@@ -6,7 +6,6 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
-#include <iterator>
 #include <string>
 #include <type_traits>
 
@@ -57,15 +56,6 @@ constexpr emc_dtype dtype_of() {
 }
 
 namespace detail {
-
-/// The element type of a std::vector, a std::array, a std::span, a plain array or their like.
-template <class Values>
-using item_of = std::remove_cv_t<std::remove_pointer_t<decltype(std::data(std::declval<Values &>()))>>;
-
-template <class T, class = void>
-struct is_contiguous : std::false_type {};
-template <class T>
-struct is_contiguous<T, std::void_t<item_of<T>>> : std::true_type {};
 
 template <class T>
 constexpr bool is_complex = std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;

@@ -51,7 +51,7 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
   }
   template <class Values>
   void write(const Values &values) const {
-    write(std::data(values), std::size(values));
+    elements_of(values).lend([this](auto *data, std::size_t count) { this->write(data, count); });
   }
   void write(const Array &array) const { check(emc_texture_write_array(handle(), array.handle())); }
   template <class T>
@@ -60,7 +60,7 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
   }
   template <class Values>
   void read(Values &&values) const {
-    read(std::data(values), std::size(values));
+    elements_of(values).fill([this](auto *data, std::size_t count) { this->read(data, count); });
   }
   template <class T>
   std::vector<T> to_vector() const {
@@ -77,6 +77,14 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
     const emc_texture_options options{sizeof options, dimension, given.mip_levels};
     return detail::get<emc_texture>(emc_texture_create, device.handle(), format.c_str(), shape.data(),
                                     shape.size(), &options);
+  }
+  template <class Values>
+  detail::Elements<detail::element_of<Values>> elements_of(Values &values) const {
+    return detail::elements_of(values).paired_with([this] {
+      Shape lengths = shape();
+      if (dtype_of<detail::item_of<Values>>() != EMC_RAW) lengths.push_back(info().channels);
+      return lengths;
+    });
   }
   template <class Item>
   std::size_t bytes_of(std::size_t count) const {

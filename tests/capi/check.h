@@ -19,6 +19,18 @@
 #define OK(call) CHECK((call) == EMC_SUCCESS)
 #define FAILS(call, result, text) CHECK((call) == (result) && strstr(emc_last_error(), text))
 
+#ifdef EMCOMPUTE_HANDLES_HPP
+template <class Work>
+static bool throws(emc_status status, const char *text, Work work) {
+  try {
+    work();
+  } catch (const emc::Error &error) {
+    return error.status() == status && strstr(error.what(), text);
+  }
+  return false;
+}
+#endif
+
 /* Python finds the cases by this macro, and so does main through the constructor. */
 #define CASE(name)                                                  \
   static void name(void);                                           \

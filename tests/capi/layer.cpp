@@ -5,16 +5,6 @@
 
 float first_of(const emc::Array &array);
 
-template <class Work>
-static bool throws(emc_status status, const char *text, Work work) {
-  try {
-    work();
-  } catch (const emc::Error &error) {
-    return error.status() == status && strstr(error.what(), text);
-  }
-  return false;
-}
-
 using Floats = std::vector<float>;
 
 static_assert(!std::is_copy_constructible_v<emc::Array> && !std::is_copy_assignable_v<emc::Device>);

@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
-from support import ROOT, WARNINGS, build, c_cases, run
+from support import ROOT, WARNINGS, build, c_cases, run, slow
 
 HERE = Path(__file__).parent
+EIGEN = "/usr/include/eigen3"
 STRICT = ["-O1", "-Wshadow", "-Wconversion"]
 
 
@@ -46,3 +47,19 @@ def test_ignoring_a_status_is_a_warning(tmp_path):
     code = '#include "EMCompute.h"\nvoid f(void) { emc_device_flush(NULL); }'
     command = ["cc", *WARNINGS, f"-I{ROOT}/include", "-c", "-xc", "-", "-o", tmp_path / "f.o"]
     assert "unused-result" in run(command, input=code, status=1).stderr
+
+
+@pytest.mark.parametrize("suffix", [".c", ".cpp"])
+def test_items_must_suit_the_stride(tmp_path, suffix):
+    source = tmp_path / f"items{suffix}"
+    source.write_text(f'#include "{HERE / "items.c"}"\n')
+    assert run([build(tmp_path / "items", source, flags=STRICT), "items"]).stdout == "passed\n"
+
+
+@pytest.mark.parametrize("case", ["views", slow("eigen")])
+def test_strided_containers(tmp_path, case):
+    if case == "eigen" and not Path(EIGEN).is_dir():
+        pytest.skip("Eigen is not installed")
+    flags = [*STRICT, "-O0", *["-DWITH_EIGEN", "-isystem", EIGEN] * (case == "eigen")]
+    program = build(tmp_path / "containers", HERE / "containers.cpp", flags=flags)
+    assert run([program, case]).stdout == "passed\n"

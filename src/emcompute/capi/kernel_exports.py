@@ -1,5 +1,6 @@
 """emc_kernel_*: each function returns 0 or raises."""
 
+import math
 import os
 import struct
 from collections.abc import Callable
@@ -7,8 +8,10 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..arrays.array import Array
+from ..kernel.arguments import Items
 from ..kernel.binder import Binder, Call
 from ..kernel.compiled import Compiled
+from ..memory.layout import RAW
 from ..runtime.device import engine_of
 from ..runtime.queue import Grid
 from ..webgpu.native import CData
@@ -16,7 +19,7 @@ from ..wgsl.files import decode
 from ..wgsl.interface import Handle, Variable
 from ..wgsl.source import Source
 from ..wgsl.types import runtime_array
-from . import legacy
+from . import legacy, pointees
 from .arguments import read_arguments
 from .handles import result
 from .pointers import ffi, fill_struct, items, optional_text, options, raw_text, text
@@ -29,6 +32,7 @@ _ARGUMENT_BYTES = ffi.sizeof("emc_argument")
 _SIGNATURE, _VALUE_FORMATS = "Qi44x", {1: "16xQ32x", 2: "24xd24x", 5: "32xq16x"}
 _MOST_ARGUMENTS, _MOST_SIGNATURES = 64, 256
 _NEGATIVE = 1 << 63
+_HOST_MEMORY = (bytes, memoryview, Items)
 
 
 class _Known(NamedTuple):
@@ -110,23 +114,22 @@ def emc_kernel_run(
 ) -> int:
     binder = kernels[kernel]
     grid = binder.kernel.grids.for_threads(x if y == z == 1 and x < _NEGATIVE else _signed(x, y, z))
-    return _launch(binder, grid, arguments, count, out)
+    return _launch(binder, grid, arguments, count, out, x * y * z)
 
 
 def emc_kernel_dispatch(
     kernel: CData, x: int, y: int, z: int, arguments: CData, count: int, out: CData
 ) -> int:
     binder = kernels[kernel]
-    return _launch(
-        binder, binder.kernel.grids.for_workgroups(_signed(x, y, z)), arguments, count, out
-    )
+    grid = binder.kernel.grids.for_workgroups(_signed(x, y, z))
+    return _launch(binder, grid, arguments, count, out, None)
 
 
 def emc_kernel_run_indirect(
     kernel: CData, counts: CData, arguments: CData, count: int, out: CData, are_threads: bool = True
 ) -> int:
     binder, sizes = kernels[kernel], arrays[counts]._view
-    call, values = _read(binder, arguments, count, None)
+    call, values = _read(binder, arguments, count, None, range(0))
     event = binder.launch_counted(sizes, are_threads, call, values)
     return events.put(out, event) if out else 0
 
@@ -142,7 +145,9 @@ def _signed(*counts: int) -> tuple[int, ...]:
     return tuple([count - 2 * (count & _NEGATIVE) for count in counts])
 
 
-def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData) -> int:
+def _launch(
+    binder: Binder, grid: Grid, arguments: CData, count: int, out: CData, threads: int | None
+) -> int:
     known = signature = None
     if arguments and count < _MOST_ARGUMENTS:
         raw = _buffer(arguments, count * _ARGUMENT_BYTES)
@@ -155,15 +160,26 @@ def _launch(binder: Binder, grid: Grid, arguments: CData, count: int, out: CData
             values[position] = arrays[_cast(_HANDLE, values[position])]
         event = binder.launch(grid, known.call, values)
     else:
-        event = binder.launch(grid, *_read(binder, arguments, count, signature))
+        suited = _rounded_up_to(binder, grid) if threads is None else range(threads, threads + 1)
+        event = binder.launch(grid, *_read(binder, arguments, count, signature, suited))
     return events.put(out, event) if out else 0
 
 
+def _rounded_up_to(binder: Binder, grid: Grid) -> range:
+    """The counts of threads that need this many workgroups."""
+    size = math.prod(binder.kernel.interface.workgroup_size)
+    most = math.prod(grid) * size
+    return range(most - size + 1, most + 1)
+
+
 def _read(
-    binder: Binder, pointer: CData, count: int, signature: tuple[int, ...] | None
+    binder: Binder, pointer: CData, count: int, signature: tuple[int, ...] | None, threads: range
 ) -> tuple[Call, list[Any]]:
     values, names = read_arguments(pointer, count, binder.kernel.name, is_for_kernel=True)
     call = (len(values) - len(names), *names)
+    for position, value in enumerate(values):
+        if type(value) in _HOST_MEMORY and 0 < pointer[position].integer <= pointer[position].size:
+            _check_pointee(binder, call, position, pointer[position], value, threads)
     if signature is not None and _VALUE_FORMATS.keys() >= set(kinds := signature[1::2]):
         if len(_read_before) >= _MOST_SIGNATURES:
             _read_before.clear()
@@ -172,6 +188,16 @@ def _read(
         handles = [position for position, value in enumerate(values) if type(value) is Array]
         _read_before[signature] = _Known(pointers, [*map(_string, pointers)], call, unpack, handles)
     return call, values
+
+
+def _check_pointee(
+    binder: Binder, call: Call, position: int, given: CData, value: Any, threads: range
+) -> None:
+    if (parameter := binder.parameter_at(call, position)) is not None:
+        if given.number:
+            pointees.check_floats(parameter, given.integer)
+        if type(value) is not Items or value.dtype != RAW:  # A stated size has a stricter check.
+            pointees.check_items(parameter, given.integer, given.size, threads)
 
 
 def emc_kernel_free(kernel: CData) -> int:

@@ -163,10 +163,7 @@ class Converter:
         is_plain = not (element.base.names or self._is_padded)
         packs = element.base.kind in "iu" and not kind.stride % size
         if not (is_plain and (not element.shape or not size % kind.stride or packs)):
-            raise ArgumentError(
-                f"{self._what} is declared {self._type}, whose stride is {kind.stride} bytes, but "
-                f"got structs of {size} bytes; lay them out as WGSL does: a vec3f is aligned to 16"
-            )
+            raise self.parameter.stride_error(kind.stride, size)
 
     def _remedy(self, wanted: np.dtype[Any]) -> str:
         name = self.parameter.variable.name

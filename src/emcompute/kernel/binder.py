@@ -24,6 +24,7 @@ from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
 from .launch import Span, launch, overlap_error
+from .parameter import Parameter
 
 if TYPE_CHECKING:
     from .counts import DeviceCounts
@@ -97,6 +98,12 @@ class Binder:
         with engine.lock:
             ticket = engine.enqueue((command,), loans, None, written, program.monitor is not None)
         return Event(engine, ticket)
+
+    def parameter_at(self, call: Call, position: int) -> Parameter | None:
+        """The parameter that gets one of a call's values, unless that is unused or no buffer."""
+        plan = self._plans.get(call) or self._plan(call)
+        pairs = zip(plan, self.kernel.parameters, strict=False)
+        return next((parameter for step, parameter in pairs if step[0] == position), None)
 
     def _plan(self, call: Call) -> _Plan:
         count, *names = call

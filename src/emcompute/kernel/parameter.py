@@ -49,6 +49,12 @@ class Parameter:
         """Take no argument of fewer bytes, though its type allows one."""
         self.least, self.slot = size, self.slot._replace(size=size)
 
+    def stride_error(self, stride: int, size: int) -> ArgumentError:
+        return ArgumentError(
+            f"{self.what} is declared {self.variable.type}, whose stride is {stride} bytes, but "
+            f"got structs of {size} bytes; lay them out as WGSL does: a vec3f is aligned to 16"
+        )
+
     def size_error(self, size: int) -> EMComputeError:
         """The error for an argument that is not between `least` and `most` bytes."""
         variable = self.variable
