@@ -135,7 +135,8 @@ def _build_loader(folder: Path, tools: Toolchain, functions: list[Function]) -> 
         tools.link(library, *arguments, names, f"-Wl,--out-implib,{imports}", f"-I{CSRC}")
         return {library: "bin", imports: "lib/emcompute", names: "lib/emcompute"}
     library, names = folder / "libEMCompute.so", folder / "exports.map"
-    names.write_text(f"{{ global: {'; '.join(exported_names())}; local: *; }};\n")
+    visible = "; ".join([*exported_names(), "emc_start_of_process"])
+    names.write_text(f"{{ global: {visible}; local: *; }};\n")
     arguments += [f'-DEMC_MULTIARCH="{sysconfig.get_config_var("MULTIARCH") or ""}"', f"-I{CSRC}"]
     tools.link(library, *arguments, f"-Wl,--version-script={names},-soname,{library.name}")
     # Programs link to a copy in a folder of our own, since a conda environment's `lib` would also

@@ -32,9 +32,16 @@ typedef struct emc_host {
   /* A folder of packages that Python may not know. */
   char site[EMC_PATH_BYTES];
   void (*set_error)(const char *message);
-  /* A process can have both of an environment's copies of the loader. */
+  /* A process can have several copies of the loader. */
   const struct emc_host *next;
 } emc_host;
+
+/* What all copies of the loader in a process share, as those of two plug-ins' bundles. Python can
+ * hold only one core. Other versions read this and emc_host, so both may only grow at their end. */
+typedef struct emc_shared {
+  void *core;
+  const char *version;
+} emc_shared;
 
 /* errors.c */
 void emc_set_error(const char *message);
@@ -68,8 +75,12 @@ void *emc_python_symbol(const char *name);
 /* The calling thread's text from malloc, which is freed when it is replaced or the thread ends. */
 char *emc_thread_text(void);
 void emc_set_thread_text(char *text);
-void emc_lock_start(void);
+/* The lock is shared by all copies of the loader too. */
+emc_shared *emc_lock_start(void);
 void emc_unlock_start(void);
+/* A leak checker cannot see what Python's objects point to, and Python is never shut down. So it
+ * is told to ignore what this thread allocates between a call with true and one with false. */
+void emc_ignore_leaks(bool from_now_on);
 /* Turns floating-point traps off, and returns what turns them on again if it is not 0. */
 unsigned emc_mask_traps(void);
 void emc_restore_traps(unsigned traps);

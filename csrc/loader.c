@@ -28,7 +28,10 @@ const char *emc_version(void) { return EMC_VERSION; }
 
 /* A signal handler may call exit() in the middle of a call, when Python cannot be entered. */
 void emc_finish_work(void) {
-  if (state == RUNNING && !this_thread.depth && emc_process_state() == EMC_PROCESS_RUNS) drain();
+  if (state != RUNNING || this_thread.depth || emc_process_state() != EMC_PROCESS_RUNS) return;
+  emc_ignore_leaks(true);
+  drain();
+  emc_ignore_leaks(false);
 }
 
 static int32_t check_version(void) {
@@ -42,14 +45,13 @@ static int32_t check_version(void) {
 }
 
 /* The core is in the folder `emcompute` beside this library, or beside its copy in that folder. */
-static int32_t start_core(void) {
+static int32_t load_core(void **core) {
   static char runtime[EMC_PATH_BYTES], path[EMC_PATH_BYTES];
   const char *folder = emc_own_folder();
   if (!folder[0]) return emc_broken("the library cannot find its own file");
   if (!emc_join(runtime, folder, "emcompute") || emc_has(folder, EMC_CORE)) strcpy(runtime, folder);
 
-  int32_t status = check_version();
-  if (status != EMC_SUCCESS) return status;
+  int32_t status;
   if (emc_has(runtime, "manifest") || emc_has(runtime, "python")) {
     status = emc_open_bundle(runtime, &host);
   } else if (emc_has(runtime, EMC_CORE)) {
@@ -61,16 +63,40 @@ static int32_t start_core(void) {
                       "`emcompute` beside the library, or reinstall emcompute", runtime);
   }
   if (status != EMC_SUCCESS) return status;
+  *core = emc_join(path, runtime, EMC_CORE) ? emc_load_library(path, false) : NULL;
+  return *core ? EMC_SUCCESS : emc_broken("cannot load the core (%s); reinstall emcompute", emc_library_error());
+}
 
-  void *core = emc_join(path, runtime, EMC_CORE) ? emc_load_library(path, false) : NULL;
-  if (!core) return emc_broken("cannot load the core (%s); reinstall emcompute", emc_library_error());
+static unsigned release_number(const char *version) {
+  unsigned major = 0, minor = 0;
+  sscanf(version, "%u.%u", &major, &minor);
+  return 1000 * major + minor;
+}
+
+/* A core serves the programs of its own release and of every earlier one. */
+static int32_t check_running_core(const emc_shared *shared) {
+  if (release_number(shared->version) >= release_number(EMC_VERSION)) return EMC_SUCCESS;
+  char message[256];
+  snprintf(message, sizeof message, "this is EMCompute " EMC_VERSION ", but the process already runs the "
+           "older %s, and can run only one; update that copy, or call this one first", shared->version);
+  emc_set_error(message);
+  return EMC_ERROR_UNSUPPORTED;
+}
+
+static int32_t start_core(emc_shared *shared) {
+  void *core = shared->core;
+  int32_t status = check_version();
+  if (status == EMC_SUCCESS) status = core ? check_running_core(shared) : load_core(&core);
+  if (status != EMC_SUCCESS) return status;
   int32_t (*start)(emc_host *);
   bool is_core = ASSIGN(start, emc_symbol(core, "emc_core_start")) &&
                  ASSIGN(check_python, emc_symbol(core, "emc_core_check")) &&
                  ASSIGN(drain, emc_symbol(core, "emc_core_drain"));
   const char *missing = is_core ? emc_bind_core(core) : "start";
-  if (missing) return emc_broken("%s lacks %s; reinstall emcompute", path, missing);
-  return start(&host);
+  if (missing) return emc_broken(EMC_CORE " lacks %s; reinstall emcompute", missing);
+  status = start(&host);
+  if (status == EMC_SUCCESS && !shared->core) *shared = (emc_shared){core, EMC_VERSION};
+  return status;
 }
 
 /* A ctypes.PyDLL caller holds the GIL, which a thread that is starting the core may need.
@@ -91,9 +117,9 @@ static int32_t start_once(void) {
   int32_t status = EMC_SUCCESS;
   void *python_thread = release_gil();
   emc_watch_process();
-  emc_lock_start();
+  emc_shared *shared = emc_lock_start();
   if (state == FRESH) {
-    status = start_core();
+    status = start_core(shared);
     if (status == EMC_ERROR_INTERNAL) start_error = strdup(emc_last_error());
     state = status == EMC_SUCCESS ? RUNNING : status == EMC_ERROR_INTERNAL ? FAILED : FRESH;
   }
@@ -106,6 +132,7 @@ static int32_t start_once(void) {
 int32_t emc_enter(void) {
   /* NumPy and the drivers divide by zero on purpose, and their threads inherit this setting. */
   if (!this_thread.depth++) this_thread.traps = emc_mask_traps();
+  emc_ignore_leaks(true);
   enum emc_process process = emc_process_state();
   if (process == EMC_PROCESS_EXITS) return EMC_EXITING;
   if (process == EMC_PROCESS_FORKED && state != FAILED) {
@@ -121,6 +148,7 @@ int32_t emc_enter(void) {
 }
 
 int32_t emc_leave(int32_t status, bool only_frees) {
+  emc_ignore_leaks(false);
   if (!--this_thread.depth && this_thread.traps) emc_restore_traps(this_thread.traps);
   if (status == EMC_EXITING || status == EMC_FINALIZED) {
     if (only_frees) return EMC_SUCCESS;

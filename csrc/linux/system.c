@@ -88,11 +88,35 @@ void emc_set_thread_text(char *text) {
   free(has_key && pthread_setspecific(text_key, text) == 0 ? old : text);
 }
 
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+/* The dynamic linker gives a process one instance of a unique symbol, even among libraries that
+ * are loaded with RTLD_LOCAL. C has no other way to declare one. Zeros are an unlocked mutex. */
+extern struct start {
+  pthread_mutex_t lock;
+  emc_shared shared;
+} emc_start_of_process;
+_Static_assert(sizeof(struct start) <= 256, "it must fit the symbol");
+__asm__(".pushsection .bss\n"
+        ".balign 16\n"
+        ".globl emc_start_of_process\n"
+        ".type emc_start_of_process, %gnu_unique_object\n"
+        ".size emc_start_of_process, 256\n"
+        "emc_start_of_process: .zero 256\n"
+        ".popsection");
 
-void emc_lock_start(void) { pthread_mutex_lock(&start_lock); }
+emc_shared *emc_lock_start(void) {
+  pthread_mutex_lock(&emc_start_of_process.lock);
+  return &emc_start_of_process.shared;
+}
 
-void emc_unlock_start(void) { pthread_mutex_unlock(&start_lock); }
+void emc_unlock_start(void) { pthread_mutex_unlock(&emc_start_of_process.lock); }
+
+/* These exist if the host was built with AddressSanitizer or LeakSanitizer. */
+extern void __lsan_disable(void) __attribute__((weak));
+extern void __lsan_enable(void) __attribute__((weak));
+
+void emc_ignore_leaks(bool from_now_on) {
+  if (__lsan_disable && __lsan_enable) from_now_on ? __lsan_disable() : __lsan_enable();
+}
 
 unsigned emc_mask_traps(void) {
   int traps = fegetexcept();

@@ -83,11 +83,39 @@ void emc_set_thread_text(char *text) {
   free(FlsSetValue(text_slot, text) ? old : text);
 }
 
-static SRWLOCK start_lock = SRWLOCK_INIT;
+static struct start {
+  SRWLOCK lock;
+  emc_shared shared;
+} own_start = {SRWLOCK_INIT, {NULL, NULL}};
 
-void emc_lock_start(void) { AcquireSRWLockExclusive(&start_lock); }
+/* A named section holds the address of the first copy's struct. Other versions of Python can share
+ * a process with this one, and each has its own core. */
+static BOOL CALLBACK find_start(INIT_ONCE *once, void *unused, void **found) {
+  (void)once, (void)unused;
+  char name[64];
+  snprintf(name, sizeof name, "Local\\EMCompute-" EMC_PYTHON_VERSION "-%lu", GetCurrentProcessId());
+  HANDLE section = CreateFileMappingA(INVALID_HANDLE_VALUE, NULL, PAGE_READWRITE, 0, sizeof(void *), name);
+  void **slot = section ? MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0) : NULL;
+  void *first = slot ? InterlockedCompareExchangePointer(slot, &own_start, NULL) : NULL;
+  *found = first ? first : &own_start;
+  return TRUE;
+}
 
-void emc_unlock_start(void) { ReleaseSRWLockExclusive(&start_lock); }
+static struct start *process_start(void) {
+  static INIT_ONCE once = INIT_ONCE_STATIC_INIT;
+  void *found = NULL;
+  InitOnceExecuteOnce(&once, find_start, NULL, &found);
+  return found;
+}
+
+emc_shared *emc_lock_start(void) {
+  AcquireSRWLockExclusive(&process_start()->lock);
+  return &process_start()->shared;
+}
+
+void emc_unlock_start(void) { ReleaseSRWLockExclusive(&process_start()->lock); }
+
+void emc_ignore_leaks(bool from_now_on) { (void)from_now_on; }
 
 unsigned emc_mask_traps(void) {
   unsigned traps = ~_controlfp(0, 0) & _MCW_EM & ~_EM_DENORMAL;

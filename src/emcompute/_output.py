@@ -1,4 +1,4 @@
-"""Writes what kernels print to the standard output."""
+"""Writes what kernels print or report to the standard streams."""
 
 import contextlib
 import sys
@@ -8,11 +8,11 @@ from collections.abc import Callable
 before_output: list[Callable[[], None]] = []
 
 
-def write(text: str) -> None:
+def write(text: str, is_error: bool = False) -> None:
     """It is called in the middle of any wait, so a closed stream must not raise."""
     for flush in before_output:
         flush()
-    stream = sys.stdout
+    stream = sys.stderr if is_error else sys.stdout
     if stream is not None:
         encoding = getattr(stream, "encoding", None) or "utf-8"
         with contextlib.suppress(OSError, ValueError):

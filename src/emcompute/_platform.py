@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable
 
 if sys.platform == "darwin":
@@ -72,12 +71,27 @@ def leave_signals_to_other_threads() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
 
 
-def wait_until_gone(thread_id: int | None) -> None:
-    """`Thread.join` returns before the drivers' thread-local destructors have run. If the process
-    exits meanwhile, they and the drivers' exit handlers free the same memory."""
-    deadline = time.monotonic() + 1
-    while os.path.exists(f"/proc/self/task/{thread_id}") and time.monotonic() < deadline:
-        time.sleep(0.00005)
+def import_numpy_sparingly() -> None:
+    """NumPy's BLAS maps 40 MiB for each core that it may use, which `mlockall` would fill and pin.
+    In such a process it is shown one core. That changes only this thread, and only meanwhile."""
+    if sys.platform != "linux" or "numpy" in sys.modules or not _is_memory_locked():
+        return
+    cores = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, [min(cores)])
+        import numpy  # noqa: F401
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def _is_memory_locked() -> bool:
+    """Whether most of it is, and not just a few buffers."""
+    try:
+        with open("/proc/self/status", "rb") as status:
+            rows = {line.split()[0]: line.split()[1:] for line in status}
+        return 2 * int(rows[b"VmLck:"][0]) > int(rows[b"VmRSS:"][0])
+    except (OSError, LookupError):
+        return False
 
 
 def after_fork(in_child: Callable[[], None]) -> None:

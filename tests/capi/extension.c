@@ -407,3 +407,26 @@ CASE(exit_waits_in_the_c_runtime_of_msvc_too) {
 #else
 /* On Linux, such a handler could only free. */
 #endif
+
+#ifdef _WIN32
+#else
+#include <sys/mman.h>
+
+static long status_field(const char *name) {
+  char line[256];
+  FILE *file = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, file) && strncmp(line, name, strlen(name))) continue;
+  fclose(file);
+  return atol(line + strlen(name));
+}
+
+/* The BLAS of NumPy would start a thread for each core, with memory that is then pinned. */
+CASE(locked_memory_starts_no_idle_threads) {
+  if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0) return;
+  void *volatile room = malloc(64 << 20); /* A low limit on locked memory leaves nothing to check. */
+  if (!room) return;
+  free(room);
+  OK(emc_array_free(NULL));
+  CHECK(status_field("Threads:") == 1);
+}
+#endif

@@ -117,3 +117,8 @@ CASE(printing) {
   OK(emc_kernel_run(kernel, 1, 1, 1, NULL, 0, NULL));
   OK(emc_device_synchronize(device));
 }
+
+CASE(a_fault_that_nobody_waits_for) {
+  const emc_kernel kernel = compile(MAIN "{ assert(id.x < 3u); }", NULL);
+  OK(emc_kernel_run(kernel, 4, 1, 1, NULL, 0, NULL));
+}

@@ -105,6 +105,21 @@ CASE(operations) {
   CHECK(emc::call("getitem", {a, emc::argsort(n), 1}).to_vector<float>() == (Floats{9, 2}));
 }
 
+CASE(an_expression_into_out) {
+  emc::Device device;
+  const emc::Array x(device, Floats{1, 2}), z = emc::Array::zeros(device, {2, 2});
+  CHECK(emc::evaluate("x * 2", {{"x", x}, {"out", z[1]}}).to_vector<float>() == (Floats{2, 4}));
+  emc::evaluate("out + x", {{"x", x}, {"out", z}}, 0);
+  CHECK(first_of(emc::evaluate("sum(out, axis=0)", {{"out", z}})) == 4);  // Only a variable.
+  const auto refuses = [&](const char *reason, const char *text, const emc::Argument &other, std::size_t results) {
+    return throws(EMC_ERROR_ARGUMENT, reason, [&] { emc::evaluate(text, {{"x", x}, other}, results); });
+  };
+  CHECK(refuses("must give one", "x, x", {"out", z}, 0) && refuses("result_count is 2", "x, x", {"out", z}, 2));
+  CHECK(refuses("but out has", "x", {"out", z.slice(1, 0, 1)}, 1) && refuses("int32", "x", {"out", z.view<int>()}, 0));
+  CHECK(refuses("give an Array", "x", {"out", 1}, 0) && refuses("'axis' would be ignored", "sum(x)", {"axis", 0}, 1));
+  CHECK(z.to_vector<float>() == (Floats{1, 2, 3, 6}));
+}
+
 CASE(halves) {
   for (unsigned bits = 0; bits < 0x7c00; bits++) {
     emc::half low, high;

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -34,8 +35,10 @@ def kernels_program(tmp_path_factory):
 
 @pytest.mark.parametrize("case", c_cases(HERE / "kernels.c"))
 def test_kernels_from_c(kernels_program, backend, case, tmp_path):
-    printed = run([kernels_program, case], env={"EMCOMPUTE_BACKEND": backend}, cwd=tmp_path).stdout
-    assert printed == "before\nkernel 0\n" * (case == "printing") + "passed\n"
+    done = run([kernels_program, case], env={"EMCOMPUTE_BACKEND": backend}, cwd=tmp_path)
+    assert done.stdout == "before\nkernel 0\n" * (case == "printing") + "passed\n"
+    unseen = re.findall(r"nobody waited for: main:1:\d+: (.*)", done.stderr)
+    assert unseen == ["assert(id.x < 3u) failed in thread (3, 0, 0)"] * ("nobody" in case)
 
 
 @pytest.mark.parametrize("case", c_cases(HERE / "layer.cpp"))

@@ -140,6 +140,29 @@ def test_run_errors_are_a_message_and_save_nothing(command, tmp_path, values, me
     assert not (tmp_path / "y.npy").exists()
 
 
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("b=./same.npy", "is the file of --out a too"),
+        ("b=k.wgsl", "is the kernel's source"),
+        ("b=head.wgsl", "is the kernel's source"),
+        ("unused=other.npy", "never writes 'unused'"),
+    ],
+)
+def test_an_output_replaces_no_other_and_no_source(command, tmp_path, second, message):
+    kinds = dict.fromkeys(["a", "b", "unused"], "w array<f32>")
+    files = {
+        "k.wgsl": wgsl("a[i] = 1; b[i] = 2;", head='#include "head.wgsl"', **kinds),
+        "head.wgsl": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    arguments = ["run", "k.wgsl", "--threads=4", "--out=a=same.npy", "--out", second]
+    assert message in command(*arguments, status=1)
+    assert {name: (tmp_path / name).read_text() for name in files} == files
+    assert not (tmp_path / "same.npy").exists()
+
+
 @pytest.mark.posix
 def test_out_follows_a_link_and_keeps_the_mode(command, tmp_path):
     real, link = tmp_path / "real.npy", tmp_path / "link.npy"

@@ -1,12 +1,15 @@
 """Programs that have a Python, or other libraries, of their own."""
 
 import re
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 from support import ROOT, build, c_cases, run, run_python
+
+import emcompute as emc
 
 HOST = Path(__file__).with_name("python_host.c")
 
@@ -110,3 +113,33 @@ def test_launches_with_changing_numbers_leave_nothing_behind():
     """,
         cwd=ROOT,
     )
+
+
+@pytest.mark.slow
+def test_several_bundles_in_one_process(bundle, tmp_path):
+    run(["cc", HOST.with_name("plugins.c"), "-o", tmp_path / "host", "-pthread", "-ldl"])
+    other = shutil.copytree(bundle, tmp_path / "other")
+    libraries = [bundle / "lib/libEMCompute.so", other / "lib/libEMCompute.so", emc.library_path()]
+    assert run([tmp_path / "host", *libraries]).stdout == "0 -1 the emc_device is NULL\n" * 3
+
+    # The same library, under the number of a later release.
+    own = emc.__version__.encode() + b"\0"
+    libraries[1].write_bytes(libraries[1].read_bytes().replace(own, b"9" + own[1:]))
+    code = "import ctypes, sys; print([ctypes.CDLL(p).emc_array_free(0) for p in sys.argv[1:]])"
+    assert run([sys.executable, "-c", code, *libraries[:2]]).stdout == "[0, -5]\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("leaks", [False, True])
+def test_address_sanitizer_reports_only_the_programs_own_leaks(tmp_path, backend, leaks):
+    source = tmp_path / "mlp.c"
+    source.write_text(
+        f'#define main example\n#include "{ROOT}/c_examples/mlp.c"\n#undef main\n'
+        "int main(void) { int status = example();"
+        f"for (int i = 0; i < {9 * leaks}; i++) status |= !memset(malloc(77), 0, 77);"
+        "return status; }"
+    )
+    program = build(tmp_path / "mlp", source, flags=["-fsanitize=address"])
+    stderr = run([program], env={"EMCOMPUTE_BACKEND": backend}, status=int(leaks)).stderr
+    found = re.findall(r"(\d+) byte\(s\) leaked in (\d+)", stderr)
+    assert [int(size) / int(count) for size, count in found] == [77] * leaks

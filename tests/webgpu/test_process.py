@@ -1,5 +1,7 @@
 """What would end or hang the process without a guard."""
 
+import re
+import sys
 import textwrap
 
 import pytest
@@ -134,3 +136,40 @@ def test_memory_is_flat_over_many_calls_and_kernels(backend):
         assert resident_bytes() - before < 3 << 20, resident_bytes() - before
         """,
     )
+
+
+def test_faults_that_nobody_has_seen_are_printed_at_exit():
+    stderr = run_python("""
+        import threading
+        def failing(name, device=None):
+            return emc.Kernel(wgsl("assert(i > 0u);"), name=name, device=device)
+        seen, last = failing("seen"), failing("last")
+        for _ in range(3):
+            seen.run(1)
+        with pytest.raises(emc.KernelAssertionError):
+            emc.default_device().synchronize()
+        failing("dropped", emc.Device()).run(1)
+        thread = threading.Thread(target=failing("threaded").run, args=[1])
+        thread.start(), thread.join()
+        emc.default_device().flush()
+        last.run(1)  # It has not even been submitted.
+    """).stderr
+    assert re.findall(r"nobody waited for: (\w+)", stderr) == ["dropped", "threaded", "last"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="mlockall and /proc are Linux's")
+def test_locking_all_memory_pins_no_compilers_stack():
+    printed = run_python(
+        """
+        import ctypes
+        from emcompute.webgpu.threads import on_deep_stack
+        on_deep_stack(int)
+        before = resident_bytes()
+        if not ctypes.CDLL(None).mlockall(3):  # MCL_CURRENT | MCL_FUTURE
+            print(on_deep_stack(resident_bytes) - before)
+    """,
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    ).stdout
+    if not printed:
+        pytest.skip("this process may not lock its memory")
+    assert int(printed) < 400 << 20

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from .. import __version__, _output
+from .. import __version__, _output, _platform
 from ..errors import (
     ArgumentError,
     CompileError,
@@ -75,6 +75,8 @@ def _implementation(name: str) -> Callable[..., int]:
     """Loaded late, so that a program which never makes an array never imports NumPy."""
     kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
     kind = "operation" if name in ("emc_array_apply", "emc_array_evaluate") else kind
+    if kind != "legacy":
+        _platform.import_numpy_sparingly()
     module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)
     function: Callable[..., int] = getattr(module, name)
     return function

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from ..arrays.array import Array, dispatch
+from ..arrays.dispatch import Function
 from ..arrays.fusion import fuse
 from ..arrays.tracing import Tracer
 from ..errors import ArgumentError, LimitError
@@ -39,6 +41,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 #: No dtype holds a number of more bits, and Python could take for ever to work one out.
 _MOST_BITS = 1024
 _OPERANDS = (Tracer, float, int, complex)
+#: These mean something to an operation, so a caller may expect an expression to heed them too.
+_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "where", "initial", "ddof", "correction"))
+_STORE = (Function("expression", lambda x: x, is_elementwise=True),)
 
 
 #: Works out a part of an expression from the values of the arguments.
@@ -50,22 +55,46 @@ def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
     try:
         return _function(text, tuple(variables))(*variables.values())
     except (RecursionError, MemoryError):
-        raise LimitError("the expression nests too deeply; split it up") from None
+        raise _too_deep() from None
+
+
+def evaluate_into(text: str, variables: Mapping[str, Any]) -> Any:
+    """Store an expression's one result in the variable `out`, as an operation's `out` takes it."""
+    result = evaluate(text, variables)
+    if not isinstance(result, Array):
+        raise ArgumentError("expression: `out` takes one array, so the expression must give one")
+    return dispatch(_STORE, [result], variables["out"])
+
+
+@functools.lru_cache(maxsize=256)
+def reads(text: str, name: str) -> bool:
+    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(_tree(text)))
 
 
 @functools.lru_cache(maxsize=256)
 def _function(text: str, names: tuple[str, ...]) -> Callable[..., Any]:
+    for name in _KEYWORDS.intersection(names):
+        if not reads(text, name):
+            raise ArgumentError(
+                f"expression: the argument {name!r} would be ignored; write it in the expression, "
+                f"as in f(x, {name}=...)"
+            )
+    whole = _part(_tree(text), names)
+    return fuse(lambda *values: whole(values))
+
+
+def _tree(text: str) -> ast.expr:
     if len(text) > MAX_EXPRESSION:
         raise LimitError(f"an expression has at most {MAX_EXPRESSION:,} characters")
     try:  # The parser recurses in C, and the caller's stack may be small.
-        tree = on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
+        return on_deep_stack(lambda: ast.parse(text.strip(), mode="eval").body)
     except SyntaxError as error:
         raise ArgumentError(
             f"expression, column {error.offset}: bad syntax: {error.msg}; the syntax is Python's, "
             "as in (a > 0) & ~(b < 1)"
         ) from None
-    whole = _part(tree, names)
-    return fuse(lambda *values: whole(values))
+    except (RecursionError, MemoryError):
+        raise _too_deep() from None
 
 
 def _part(node: ast.expr, names: tuple[str, ...]) -> _Part:
@@ -138,3 +167,7 @@ def _bounded(where: str, value: Any) -> Any:
 
 def _too_large(where: str) -> ArgumentError:
     return ArgumentError(f"{where}: this number is too large for any dtype")
+
+
+def _too_deep() -> LimitError:
+    return LimitError("the expression nests too deeply; split it up")

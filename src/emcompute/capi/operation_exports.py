@@ -39,7 +39,16 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
     values, names = read_arguments(arguments, count, "expression")
     if len(names) < len(values):
         raise ArgumentError("expression: every argument needs a name")
-    result = expressions.evaluate(expression, dict(zip(names, values, strict=True)))
+    variables = dict(zip(names, values, strict=True))
+    # An expression that reads `out` and asks for its results uses it as any other variable.
+    if "out" not in variables or (wanted and expressions.reads(expression, "out")):
+        result = expressions.evaluate(expression, variables)
+    elif wanted > 1:
+        raise _count_error("an expression with `out`", 1, wanted)
+    else:
+        result = expressions.evaluate_into(expression, variables)
+        if not wanted:
+            return 0
     return _hand_over("expression", result, out, wanted)
 
 

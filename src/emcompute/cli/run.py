@@ -45,7 +45,7 @@ def _counts(text: str) -> tuple[int, ...]:
 def run(options: argparse.Namespace) -> int:
     from ..kernel.kernel import Kernel
     from ..runtime.profiling import profile
-    from .values import check_target, save, value_for, zeros
+    from .values import check_targets, save, value_for, zeros
 
     template, defines = shared.substitutions(options.file, options)
     kernel = Kernel(
@@ -65,10 +65,12 @@ def run(options: argparse.Namespace) -> int:
         for name, text in shared.pairs(options.values).items()
     }
     targets = shared.pairs(options.out)
-    for name, target in targets.items():
+    check_targets(targets, kernel._compiled.interface.source.paths)
+    for name in targets:
         if name not in bindings or bindings[name].access == "read":
             raise ArgumentError(f"--out {name}: {kernel.name} has no read_write binding '{name}'")
-        check_target(name, target)
+        if not bindings[name].written:
+            raise ArgumentError(f"--out {name}: {kernel.name} never writes '{name}'")
         if name not in values:
             values[name] = zeros(bindings[name], options.threads[::-1])
 

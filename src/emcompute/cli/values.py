@@ -4,6 +4,8 @@ import contextlib
 import math
 import os
 import shutil
+import sys
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -69,7 +71,27 @@ def _load(path: str) -> Any:
         raise ArgumentError(f"{path} is no .npy file of numbers: {error}") from None
 
 
-def check_target(name: str, path: str) -> None:
+def check_targets(targets: dict[str, str], sources: Iterable[str]) -> None:
+    """Raise unless each output can be saved without replacing another, or one of the `sources`."""
+    taken = {_identity(path): "is the kernel's source" for path in sources}
+    for name, path in targets.items():
+        _check_target(name, path)
+        if (identity := _identity(path)) in taken and not _is_stream(path):
+            raise ArgumentError(f"--out {name}: {path} {taken[identity]}; give another file")
+        taken[identity] = f"is the file of --out {name} too"
+
+
+def _identity(path: str) -> object:
+    """The same for all spellings of a file. Windows and macOS usually ignore case."""
+    real = os.path.realpath(path)
+    return real if sys.platform == "linux" else real.casefold()
+
+
+def _is_stream(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _check_target(name: str, path: str) -> None:
     real = os.path.realpath(path)
     if not os.path.isdir(os.path.dirname(real)) or os.path.isdir(real):
         raise ArgumentError(f"--out {name}: {path} is a folder, or its folder does not exist")
@@ -80,7 +102,7 @@ def check_target(name: str, path: str) -> None:
 def save(path: str, array: Any) -> None:
     """The file may be an input too, so it is replaced only once the new one is whole."""
     real = os.path.realpath(path)
-    is_stream = os.path.exists(path) and not os.path.isfile(real)
+    is_stream = _is_stream(path)
     partial = f"{real}.{os.getpid()}.part"
     try:
         with open(path if is_stream else partial, "wb") as file:

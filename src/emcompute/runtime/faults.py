@@ -1,7 +1,8 @@
 """Errors that a kernel reports while it runs, and who is told of them.
 
 The thread or task that made the launch is told at its next wait or read. So is whoever reads what
-the launch wrote, or anything computed from that. Nobody is told of one fault twice.
+the launch wrote, or anything computed from that. Nobody is told of one fault twice. One that nobody
+has been told of is printed at exit.
 """
 
 import sys
@@ -61,6 +62,17 @@ class Fault:
         return launcher is None or launcher.done()
 
 
+#: The faults that a device holds for their launchers. They outlive the device here.
+_held_anywhere: dict[Fault, None] = {}
+
+
+def take_unseen() -> list[str]:
+    """The messages of the faults that nobody has been told of, each once."""
+    faults = [fault for fault in [*_held_anywhere] if not fault.told]
+    _held_anywhere.clear()
+    return list(dict.fromkeys(str(fault.monitor.explain(fault.status)) for fault in faults))
+
+
 class Origin:
     """A call that could report a fault, or that read the results of one that could."""
 
@@ -81,7 +93,7 @@ class Origin:
         if (words[FAULTS] or words[FLAGS]) and self.own is None:
             self.own = Fault(monitor, status[:FAULTS_BYTES], launcher)
         if self.own is not None and not self.own.told:
-            self._faults.held.setdefault(launcher, self.own)
+            _held_anywhere[self._faults.held.setdefault(launcher, self.own)] = None
         if monitor.show is not None and not shown:
             shown.append(True)
             monitor.show(memoryview(status))
@@ -121,6 +133,12 @@ class Faults:
     def origins(self, buffers: Iterable[Resource]) -> dict[Resource, Origin]:
         return {buffer: origin for buffer in buffers if (origin := self.marks.get(buffer))}
 
+    def _release(self, launcher: Caller) -> Fault | None:
+        fault = self.held.pop(launcher, None)
+        if fault is not None:
+            _held_anywhere.pop(fault, None)
+        return fault
+
     def check(
         self,
         read: dict[Resource, Origin] | None = None,
@@ -134,10 +152,10 @@ class Faults:
             return
         readers = readers or callers()
         found = [fault for origin in (read or {}).values() for fault in origin.all]
-        found += filter(None, [awaited, *[self.held.pop(reader, None) for reader in readers]])
+        found += filter(None, [awaited, *map(self._release, readers)])
         for launcher, fault in [*self.held.items()]:
             if fault.is_orphaned and (fault.told or is_device_wide):
-                self.held.pop(launcher, None)
+                self._release(launcher)
                 found += [] if fault.told else [fault]
         for buffer, origin in (read or {}).items():
             if self.marks.get(buffer) is origin:

@@ -4,12 +4,16 @@ import atexit
 import contextlib
 import threading
 
+from .. import _output
 from ..errors import EMComputeError
 from ..webgpu.adapters import Adapter
-from ..webgpu.threads import on_deep_stack
+from ..webgpu.threads import has_forked, on_deep_stack
+from .faults import take_unseen
 from .queue import Queue
+from .submission import WATCH, WATCH_SLOT
 
 _EXIT_SECONDS = 10.0
+_MOST_MESSAGES = 10
 
 _queues: dict[Adapter, Queue] = {}
 _queues_lock = threading.RLock()
@@ -42,8 +46,22 @@ def release_dropped() -> None:
 @atexit.register
 def drain() -> None:
     """Let submitted work end before the process does: a driver that is still compiling or running
-    it crashes when its exit handlers pull its state away."""
+    it crashes when its exit handlers pull its state away. Then print the faults that nobody saw."""
+    if has_forked():
+        return
     for queue in list(_queues.values()):
         with contextlib.suppress(EMComputeError):
             if queue.context.lost is None:
-                queue.wait_until(lambda flight=queue.flight: not flight, _EXIT_SECONDS)  # type: ignore[misc]
+                _finish(queue)
+    messages = take_unseen()
+    if len(messages) > _MOST_MESSAGES:
+        messages[_MOST_MESSAGES:] = [f"and {len(messages) - _MOST_MESSAGES:,} more"]
+    for message in messages:
+        _output.write(f"EMCompute: a fault that nobody waited for: {message}\n", is_error=True)
+
+
+def _finish(queue: Queue) -> None:
+    """Work that was never submitted is left undone, unless it could report a fault."""
+    could_report = any(command[0] in (WATCH, WATCH_SLOT) for command in queue.pending[:])
+    if not could_report or queue.reach(queue.batch, _EXIT_SECONDS):
+        queue.wait_until(lambda: not queue.flight, _EXIT_SECONDS)

@@ -2,14 +2,15 @@
 
 import _thread
 import atexit
-import threading
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 from .. import _platform
-from .._interruptions import uninterrupted
-from ..errors import NoDeviceError, OutOfMemoryError
+from .._interruptions import if_claimed
+from ..errors import NoDeviceError
+from .stacks import DeepThread
 
 T = TypeVar("T")
 
@@ -18,13 +19,10 @@ FORK_MESSAGE = (
     "fork before the first use, or start the child with exec (multiprocessing's 'spawn')"
 )
 
-# The shader compilers recurse over expressions, and a stack overflow ends the process.
-# These are addresses only: the pages are not touched unless a source needs them.
-_STACK_BYTES = _platform.DEEP_STACK_BYTES
-
-_stack_size_lock = threading.RLock()
-#: The deep threads by their id, each with the lock that it holds until it is done.
-_deep: dict[int, _thread.LockType] = {}
+#: The ids of the deep threads.
+_deep: set[int] = set()
+#: The threads that nobody has joined, each with the lock that it holds until it is done.
+_started: dict[DeepThread, _thread.LockType] = {}
 _drivers_loaded = False
 _forked = False
 
@@ -54,52 +52,43 @@ def on_deep_stack(work: Callable[[], T]) -> T:
     _drivers_loaded = True
     if _thread.get_ident() in _deep:  # A finalizer, on a thread that may hold any of our locks.
         return work()
+    if sys.is_finalizing():
+        raise NoDeviceError("Python is shutting down, and can start no thread for the driver")
     results: list[T] = []
     failures: list[BaseException] = []
-    native_ids: list[int] = []
     running = _thread.allocate_lock()
     running.acquire()
 
     def run() -> None:
         try:
-            _deep[_thread.get_ident()] = running
-            native_ids.append(_thread.get_native_id())
+            _deep.add(_thread.get_ident())
             _platform.leave_signals_to_other_threads()
             results.append(work())
         except BaseException as error:
             failures.append(error)
         finally:
-            _deep.pop(_thread.get_ident(), None)
+            _deep.discard(_thread.get_ident())
             running.release()
 
-    _start(run)
+    thread = DeepThread(run)
+    thread.start(partial(_started.__setitem__, thread, running))
     with running:
-        _platform.wait_until_gone(native_ids[0])
+        _join(thread)
+    # An interrupted caller has left its thread behind.
+    for other in [each for each, lock in [*_started.items()] if not lock.locked()]:
+        _join(other)
     if failures:
         raise failures.pop()
     return results[0]
 
 
-def _start(run: Callable[[], None]) -> None:
-    """Not a `threading.Thread`, whose locks an interruption can leave held."""
-    with _stack_size_lock:
-        previous = _thread.stack_size()  # Asking also resets it.
-        restore = partial(_thread.stack_size, previous)
-        start = partial(_thread.start_new_thread, run, ())
-        try:
-            uninterrupted([partial(_thread.stack_size, _STACK_BYTES), start, restore])
-        except RuntimeError as error:
-            restore()
-            if "thread" not in str(error):
-                raise
-            raise OutOfMemoryError(
-                f"cannot start a thread with a {_STACK_BYTES >> 20} MiB stack: {error}"
-            ) from error
+def _join(thread: DeepThread) -> None:
+    if_claimed(partial(_started.pop, thread, None), [thread.join])
 
 
 @atexit.register
 def _finish() -> None:
     """A compiler that a Ctrl-C has left running would crash in the driver's exit handlers."""
-    for running in [] if _forked else [*_deep.values()]:
+    for thread, running in [] if _forked else [*_started.items()]:
         with running:
-            pass
+            _join(thread)

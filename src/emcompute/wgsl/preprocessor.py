@@ -56,11 +56,9 @@ class Preprocessor:
         #: The real paths of the files that are being read, with their names.
         self._open: list[tuple[str, str]] = []
         self._once: set[str] = set()
-        self._includes = self._read = self._written = 0
-
-    @property
-    def has_includes(self) -> bool:
-        return self._includes > 0
+        #: The path of each file that an #include has read.
+        self.included: list[str] = []
+        self._read = self._written = 0
 
     def _define_given(self, key: object, value: object) -> str:
         if not (isinstance(key, str) and re.fullmatch(r"[^\W\d]\w*(\([^()]*\))?", key)):
@@ -190,9 +188,9 @@ class Preprocessor:
             file = normalised(read_file(path), path)
         except ArgumentError as error:
             raise MacroError(str(error)) from None
-        self._includes += 1
+        self.included.append(path)
         self._read += len(file.text)
-        if self._includes > MAX_INCLUDES or self._read > 8 * MAX_CHARACTERS:
+        if len(self.included) > MAX_INCLUDES or self._read > 8 * MAX_CHARACTERS:
             raise LimitError(
                 f"{self._name}: the source has over {MAX_INCLUDES:,} includes, or they have over "
                 f"{8 * MAX_CHARACTERS:,} characters; guard them with #pragma once"

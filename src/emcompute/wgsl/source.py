@@ -45,12 +45,15 @@ class Source(Text):
         has_includes = False
         #: The macros that came to their own name again, where expanding them stopped.
         self.endless_macros: set[str] = set()
+        #: The files that it was read from.
+        self.paths = [path] if path else []
         if defines or has_preprocessor_lines(expanded.text):
             from .preprocessor import Preprocessor
 
             preprocessor = Preprocessor(root.name, values, defines or {}, include_dirs)
             expanded = preprocessor.run(expanded, path)
-            has_includes, self.endless_macros = preprocessor.has_includes, preprocessor.endless
+            has_includes, self.endless_macros = bool(preprocessor.included), preprocessor.endless
+            self.paths += preprocessor.included
         self.name = root.name
         self._read([expanded.copy(0, len(expanded.text))])
         self.name = root.name = name or (*filter(None, entry_points(self.tokens)), "kernel")[0]
