@@ -4,6 +4,7 @@ import gc
 import sys
 
 _thresholds = gc.get_threshold()
+_switch_interval = sys.getswitchinterval()
 _hidden = {"@FOREIGN_MODULES@"} - set(sys.builtin_module_names)
 
 
@@ -13,6 +14,8 @@ def prepare(is_bundled):
     # A full collection stops a frame for 10 to 20 ms. Younger ones go on, and so does the one that
     # the pool asks for before it runs out of memory.
     gc.set_threshold(*_thresholds[:2], 10_000)
+    # A call waits this long for another thread that is running Python, as one that compiles does.
+    sys.setswitchinterval(0.0001)
     if is_bundled:
         sys.dont_write_bytecode = True
     else:
@@ -37,6 +40,7 @@ def hand_over():
     for name in _hidden:
         sys.modules.pop(name, None)
     gc.set_threshold(*_thresholds)
+    sys.setswitchinterval(_switch_interval)
     return sys.path[:]
 
 

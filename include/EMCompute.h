@@ -344,6 +344,7 @@ typedef struct emc_array_handle *emc_array;
 typedef struct emc_texture_handle *emc_texture;
 typedef struct emc_sampler_handle *emc_sampler;
 typedef struct emc_kernel_handle *emc_kernel;
+typedef struct emc_module_handle *emc_module;
 typedef struct emc_event_handle *emc_event;
 typedef struct emc_recording_handle *emc_recording;
 typedef struct emc_profile_handle *emc_profile;
@@ -646,6 +647,11 @@ typedef struct emc_argument {
 EMC_MUST_CHECK
 emc_status emc_kernel_create(emc_device device, const char *source,
                              const emc_kernel_options *options, emc_kernel *kernel);
+/* The same from a file, whose folder is the first where #include looks. On Windows, `path` is in
+ * UTF-8. */
+EMC_MUST_CHECK
+emc_status emc_kernel_load(emc_device device, const char *path, const emc_kernel_options *options,
+                           emc_kernel *kernel);
 /* A handle to a kernel that register_computing_kernel_code made. */
 EMC_MUST_CHECK
 emc_status emc_kernel_from_index(uintptr_t device_index, uintptr_t kernel_index,
@@ -675,6 +681,28 @@ emc_status emc_kernel_dispatch_indirect(emc_kernel kernel, emc_array workgroups,
 EMC_MUST_CHECK
 emc_status emc_kernel_free(emc_kernel kernel);
 
+/* -- Modules --
+ *
+ * A source with many entry points, read and checked once. Its options hold for each of its kernels,
+ * and name no entry point. */
+
+EMC_MUST_CHECK
+emc_status emc_module_create(emc_device device, const char *source,
+                             const emc_kernel_options *options, emc_module *module);
+EMC_MUST_CHECK
+emc_status emc_module_load(emc_device device, const char *path, const emc_kernel_options *options,
+                           emc_module *module);
+/* In the source's order. The list lasts until the handle is freed. */
+EMC_MUST_CHECK
+emc_status emc_module_entry_points(emc_module module, const char *const **names, size_t *count);
+/* Compiles an entry point, which may be NULL if there is only one. `options` may set a name, and
+ * constants that add to the module's. */
+EMC_MUST_CHECK
+emc_status emc_module_kernel(emc_module module, const char *entry_point,
+                             const emc_kernel_options *options, emc_kernel *kernel);
+EMC_MUST_CHECK
+emc_status emc_module_free(emc_module module);
+
 /* -- Operations --
  *
  * They take and give arrays as the Python functions of the same names do: an argument with no name
@@ -687,7 +715,9 @@ emc_status emc_array_apply(const char *name, const emc_argument *arguments, size
                            emc_array *results, size_t result_count);
 /* An element-wise expression in Python's syntax, such as "relu(a * b + c)", as one kernel. Its
  * variables are the arguments' names. It may end in a reduction, "sum(a * b, axis=0)", and commas
- * separate several results. It is checked against the table of operations, never run as Python. */
+ * separate several results. It is checked against the table of operations, never run as Python.
+ * An argument "out" takes the result. If the expression reads "out", that is so only with a
+ * `result_count` of 0. */
 EMC_MUST_CHECK
 emc_status emc_array_evaluate(const char *expression, const emc_argument *arguments, size_t count,
                               emc_array *results, size_t result_count);

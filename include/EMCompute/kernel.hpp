@@ -1,4 +1,4 @@
-// Kernels and their launches. Include EMCompute.hpp, not this file.
+// Kernels, their launches and modules. Include EMCompute.hpp, not this file.
 
 #ifndef EMCOMPUTE_KERNEL_HPP
 #define EMCOMPUTE_KERNEL_HPP
@@ -38,12 +38,66 @@ struct KernelOptions {
   std::vector<std::string> include_dirs = {};
 };
 
+namespace detail {
+
+/// Calls a C function that takes a handle, some text and the options.
+template <class Result, class Function, class Handle>
+Result compiled(Function function, Handle handle, const char *text, const KernelOptions &o) {
+  std::vector<emc_template> templates, defines;
+  std::vector<const char *> folders;
+  std::vector<emc_constant> constants;
+  for (const auto &[name, code] : o.templates) templates.push_back({name.c_str(), code.c_str()});
+  for (const auto &[name, value] : o.constants) constants.push_back({name.c_str(), value});
+  for (const auto &[name, code] : o.defines) defines.push_back({name.c_str(), code.c_str()});
+  for (const std::string &folder : o.include_dirs) folders.push_back(folder.c_str());
+  const auto or_null = [](const Text &given) { return given.empty() ? nullptr : given.c_str(); };
+  const emc_kernel_options options{sizeof options,   or_null(o.entry_point), or_null(o.name),
+                                   templates.data(), templates.size(),
+                                   constants.data(), constants.size(),
+                                   or_null(o.checks),
+                                   defines.data(),   defines.size(),
+                                   folders.data(),   folders.size()};
+  return get<Result>(function, handle, text, &options);
+}
+
+/// A NUL would end the source without a word. The library itself names one that is SPIR-V.
+inline const char *whole(const Text &source) {
+  const bool is_spirv = source.compare(0, 4, "\x03\x02#\x07") == 0;
+  if (!is_spirv && source.find('\0') != std::string::npos)
+    throw Error(EMC_ERROR_COMPILE, "the character '\\0' cannot be in WGSL");
+  return source.c_str();
+}
+
+template <class Path>
+using utf8_of = decltype(std::declval<const Path &>().u8string());
+
+/// The name of a file, from text or a std::filesystem::path.
+template <class Path>
+std::string file_name(const Path &path) {
+  std::string name;
+  if constexpr (has<utf8_of, Path>) {
+    const auto utf8 = path.u8string();
+    name.assign(utf8.begin(), utf8.end());
+  } else {
+    name = Text(path);
+  }
+  if (name.find('\0') != std::string::npos) throw Error(EMC_ERROR_ARGUMENT, "a file's name cannot have a '\\0'");
+  return name;
+}
+
+}  // namespace detail
+
 class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
  public:
   using Owner::Owner;
   Kernel() = default;
   Kernel(const Device &device, const Text &source, const KernelOptions &options = {})
-      : Owner(create(device, source, options)) {}
+      : Owner(detail::compiled<emc_kernel>(emc_kernel_create, device.handle(), detail::whole(source), options)) {}
+  /// From a file, whose folder is the first where #include looks.
+  template <class Path>
+  static Kernel load(const Device &device, const Path &path, const KernelOptions &options = {}) {
+    return Kernel(detail::compiled<emc_kernel>(emc_kernel_load, device.handle(), detail::file_name(path).c_str(), options));
+  }
 
   std::array<std::uint32_t, 3> workgroup_size() const {
     std::array<std::uint32_t, 3> size{};
@@ -74,26 +128,6 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
   }
 
  private:
-  static emc_kernel create(const Device &device, const std::string &source, const KernelOptions &o) {
-    if (source.find('\0') != std::string::npos)  // It would end the source without a word.
-      throw Error(EMC_ERROR_COMPILE, "the character '\\0' cannot be in WGSL");
-    std::vector<emc_template> templates, defines;
-    std::vector<const char *> folders;
-    std::vector<emc_constant> constants;
-    for (const auto &[name, text] : o.templates) templates.push_back({name.c_str(), text.c_str()});
-    for (const auto &[name, value] : o.constants) constants.push_back({name.c_str(), value});
-    for (const auto &[name, text] : o.defines) defines.push_back({name.c_str(), text.c_str()});
-    for (const std::string &folder : o.include_dirs) folders.push_back(folder.c_str());
-    const emc_kernel_options options{sizeof options,
-                                     o.entry_point.empty() ? nullptr : o.entry_point.c_str(),
-                                     o.name.empty() ? nullptr : o.name.c_str(),
-                                     templates.data(), templates.size(),
-                                     constants.data(), constants.size(),
-                                     o.checks.c_str(),
-                                     defines.data(), defines.size(),
-                                     folders.data(), folders.size()};
-    return detail::get<emc_kernel>(emc_kernel_create, device.handle(), source.c_str(), &options);
-  }
   template <class Function>
   Event launch(Function function, Grid grid, const ArgumentList &arguments) const {
     return Event(detail::get<emc_event>(function, handle(), grid.x, grid.y, grid.z, arguments.data(), arguments.size()));
@@ -101,6 +135,32 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
   template <class Function>
   Event launch_indirect(Function function, const Array &counts, const ArgumentList &arguments) const {
     return Event(detail::get<emc_event>(function, handle(), counts.handle(), arguments.data(), arguments.size()));
+  }
+};
+
+/// A source with many entry points, read and checked once. Its options hold for each of its kernels.
+class Module : public detail::Owner<emc_module, emc_module_free> {
+ public:
+  using Owner::Owner;
+  Module() = default;
+  Module(const Device &device, const Text &source, const KernelOptions &options = {})
+      : Owner(detail::compiled<emc_module>(emc_module_create, device.handle(), detail::whole(source), options)) {}
+  template <class Path>
+  static Module load(const Device &device, const Path &path, const KernelOptions &options = {}) {
+    return Module(detail::compiled<emc_module>(emc_module_load, device.handle(), detail::file_name(path).c_str(), options));
+  }
+
+  std::vector<std::string> entry_points() const {
+    const char *const *first = nullptr;
+    const auto count = detail::get<std::size_t>(emc_module_entry_points, handle(), &first);
+    return std::vector<std::string>(first, first + count);
+  }
+  /// `constants` add to the module's. `name` is by default the entry point's.
+  Kernel kernel(const Text &entry_point = {}, const std::map<std::string, double> &constants = {},
+                const Text &name = {}) const {
+    const KernelOptions options{{}, name, {}, constants, {}};
+    const char *entry = entry_point.empty() ? nullptr : entry_point.c_str();
+    return Kernel(detail::compiled<emc_kernel>(emc_module_kernel, handle(), entry, options));
   }
 };
 

@@ -13,7 +13,7 @@ from .arrays.creation import asarray
 from .arrays.fusion import fuse
 from .arrays.texture import Texture
 from .errors import NoDeviceError
-from .kernel.kernel import Kernel
+from .kernel.kernel import Kernel, Module
 from .random.generator import Generator, with_state
 from .webgpu.threads import FORK_MESSAGE, has_forked
 
@@ -41,6 +41,13 @@ def kernel_v2(
     if has_forked():
         return _unusable(Kernel)
     return Kernel(text, entry_point, constants=constants, name=name, checks=checks)
+
+
+def module_v1(text: str, constants: dict[str | int, float], name: str, checks: str) -> Module:
+    """A module from an expanded text, for the default device of the process that loads it."""
+    if has_forked():
+        return _unusable(Module)
+    return Module(text, constants=constants, name=name, checks=checks)
 
 
 def texture_v1(

@@ -111,6 +111,44 @@ CASE(debugging_and_macros) {
   FAILS(emc_kernel_create(device, source, &options, &other), EMC_ERROR_COMPILE, "no file");
 }
 
+CASE(files_and_modules) {
+  FILE *file = fopen("two.wgsl", "w");
+  CHECK(file && fputs("\xef\xbb\xbf#include \"output.wgsl\"\r\noverride by = 2u;\r\n" MAIN "{ y[0] += by; }\r\n"
+                      "@compute @workgroup_size(N) fn scale() { y[0] *= by; }", file) >= 0 && !fclose(file));
+  CHECK((file = fopen("output.wgsl", "w")) && fputs(OUTPUT, file) >= 0 && !fclose(file));
+  const emc_template define = {"N", "1"};
+  const emc_constant ten = {"by", 10};
+  emc_kernel_options options = {.size = sizeof options, .defines = &define, .define_count = 1};
+  const emc_kernel_options own = {.size = sizeof own, .constants = &ten, .constant_count = 1};
+  emc_module module, other;
+  emc_kernel kernels[3];
+  const char *const *names;
+  size_t count;
+  OK(emc_device_create(NULL, &device));
+  OK(emc_module_load(device, "two.wgsl", &options, &module));
+  OK(emc_module_entry_points(module, &names, &count));
+  CHECK(count == 2 && !strcmp(names[0], "main") && !strcmp(names[1], "scale"));
+  OK(emc_module_kernel(module, names[0], NULL, &kernels[0]));
+  OK(emc_module_kernel(module, names[1], &own, &kernels[1]));
+  BAD(emc_module_kernel(module, "main", &options, &kernels[2]), "not defines");
+  BAD(emc_module_kernel(module, NULL, NULL, &kernels[2]), "name one of the entry points");
+  OK(emc_module_free(module));
+  BAD(emc_module_entry_points(module, &names, &count), "emc_module has been freed");
+  options.entry_point = "scale";
+  OK(emc_kernel_load(device, "two.wgsl", &options, &kernels[2]));
+  uint32_t y = 1;
+  const emc_argument argument = emc_argument_memory("y", &y, sizeof y);
+  for (int i = 0; i < 3; i++) OK(emc_kernel_run(kernels[i], 1, 1, 1, &argument, 1, NULL));
+  CHECK(y == 60);
+
+  BAD(emc_module_load(device, "two.wgsl", &options, &other), "takes no entry_point");
+  BAD(emc_kernel_load(device, "gone.wgsl", NULL, kernels), "cannot read gone.wgsl");
+  BAD(emc_kernel_load(device, NULL, NULL, kernels), "path is NULL");
+  BAD(emc_kernel_create(device, "two.wgsl", NULL, kernels), "emc_kernel_load");
+  FAILS(emc_module_load(device, "two.wgsl", NULL, &other), EMC_ERROR_COMPILE, "two.wgsl:4:26");
+  FAILS(emc_module_create(device, "\x03\x02#\x07\0\0\1", NULL, &other), EMC_ERROR_COMPILE, "is SPIR-V");
+}
+
 CASE(printing) {
   const emc_kernel kernel = compile(MAIN "{ printf(\"kernel %u\", id.x); }", NULL);
   puts("before");

@@ -1,5 +1,8 @@
 // The C++ layer. It is linked with second_file.cpp, which includes the headers too.
 
+#include <filesystem>
+#include <fstream>
+
 #include "EMCompute.hpp"
 #include "check.h"
 
@@ -259,6 +262,26 @@ CASE(structs_must_suit_the_stride) {
   kernel.run(4, {padded, 2});
   scale_kernel(device).run(12, {points, 2});  // As scalars, any struct can be taken apart.
   CHECK(padded[3].z == 6.5f && points[3].z == 6.5f && resident.size() == 4);
+}
+
+CASE(files_and_modules) {
+  emc::Device device;
+  emc::KernelOptions options;
+  options.templates = {{"N", 1}, {"T", "f32"}, {"ON", true}, {"SHIFT", 0}, {"HALF", 1}};
+  const std::filesystem::path path = "scale.wgsl";
+  std::ofstream(path) << scale_source << "override by_more = 1.0; @compute @workgroup_size(1) fn more() { y[0] += by_more; }";
+  const emc::Module module = emc::Module::load(device, path, options);
+  CHECK(module.entry_points() == (std::vector<std::string>{"main", "more"}));
+  Floats y{1};
+  module.kernel("main").run(1, {y, 2});
+  const emc::Kernel more = module.kernel("more", {{"by_more", 5}}, "five");
+  CHECK(emc::profile([&] { more.run(1, {y}); }).table().find("five") != std::string::npos);
+  emc::Module(device, scale_source, options).kernel().run(1, {y, 3});
+  options.entry_point = "more";
+  emc::Kernel::load(device, "scale.wgsl", options).run(1, {y});
+  CHECK(y[0] == 22);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "cannot read", [&] { emc::Kernel::load(device, std::string("gone")); }));
+  CHECK(throws(EMC_ERROR_COMPILE, "is SPIR-V", [&] { emc::Kernel(device, std::string("\x03\x02#\x07\0", 5)); }));
 }
 
 CASE(negative_counts) {

@@ -42,8 +42,8 @@ def test_kernels_from_c(kernels_program, backend, case, tmp_path):
 
 
 @pytest.mark.parametrize("case", c_cases(HERE / "layer.cpp"))
-def test_from_cpp(cpp_program, case):
-    assert run([cpp_program, case]).stdout == "passed\n"
+def test_from_cpp(cpp_program, case, tmp_path):
+    assert run([cpp_program, case], cwd=tmp_path).stdout == "passed\n"
 
 
 def test_ignoring_a_status_is_a_warning(tmp_path):

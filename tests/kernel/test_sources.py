@@ -1,9 +1,15 @@
 """Sources as people really have them give what the clean one gives."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from support import wgsl
 
 import emcompute as emc
+from emcompute.wgsl.interface import Interface
+from emcompute.wgsl.ranges import Ranges
+from emcompute.wgsl.source import Source
 
 CLEAN = """
 @group(0) @binding(0) var<storage, read> x: array<u32>;
@@ -66,3 +72,56 @@ def test_a_file_in_another_encoding_is_named_as_the_cause(tmp_path):
         )
         with pytest.raises(emc.CompileError, match=message):
             emc.Kernel(tmp_path / "k.wgsl")
+
+
+@pytest.mark.parametrize(
+    ("language", "content"),
+    [
+        ("SPIR-V", np.array([0x07230203, 0x10000, 0xFFFF], "<u4").tobytes()),
+        ("SPIR-V", np.array([0x07230203, 0x10000, 0], ">u4").tobytes()),
+        ("compiled HLSL", b"DXBC\x80\0"),
+        ("SPIR-V assembly", b"; SPIR-V\n   OpCapability Shader\n"),
+        ("GLSL", b"// Doubles.\r\n#version 450\r\nvoid main() {}"),
+        ("GLSL", b"layout(local_size_x = {{N}}) in;\nvoid main() {}"),
+        ("HLSL", b'#include "gone.hlsli"\n[numthreads(8, 8, 1)] void main() {}'),
+        ("HLSL", b"RWStructuredBuffer<float> y;"),
+        ("Metal Shading Language", b"#include <metal_stdlib>\nkernel void k() {}"),
+        ("CUDA", b"__global__ void k(float *y) {}"),
+        ("OpenCL C", b"__kernel void k() {}"),
+    ],
+    ids=range(11),
+)
+def test_another_language_is_named(tmp_path, language, content):
+    (tmp_path / "k").write_bytes(content)
+    forms = [tmp_path / "k", content.decode("latin-1")]
+    if language == "SPIR-V":
+        forms += [content, np.frombuffer(content, np.uint32)]
+    for source in forms:
+        for make in (emc.Kernel, emc.Module):
+            with pytest.raises(emc.CompileError, match=f"is {language}, but WGSL is needed"):
+                make(source)
+
+
+def test_wgsl_that_mentions_another_language_is_wgsl():
+    other = "[numthreads(4, 1, 1)] void main() {}"
+    assert emc.Kernel(f"#ifdef HLSL\n{other}\n#else\n{CLEAN}\n#endif").name == "main"
+    with pytest.raises(emc.CompileError, match="no @compute function"):
+        emc.Kernel(f"/* {other} */ fn helper() {{}}")
+
+
+def test_range_analysis_grows_as_the_source_does():
+    def peak_bytes(count):
+        lines = [
+            f"var v{n} = 1; if k > {n} {{ a[k] += v{n}; }} for (; v{n} < 3; v{n}++) {{}}"
+            for n in range(count)
+        ]
+        text = wgsl(f"var a: array<i32, 4>; let k = y[1]; {''.join(lines)}", y="w array<i32>")
+        interface = Interface(Source(text, "k"), None)
+        interface.infer_types()
+        tracemalloc.start()
+        Ranges(interface)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(600) < 6 * peak_bytes(150)

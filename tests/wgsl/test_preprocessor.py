@@ -1,10 +1,13 @@
 """#include, #define and the conditionals."""
 
 import pickle
+import random
+import re
+import subprocess
 
 import numpy as np
 import pytest
-from support import wgsl
+from support import STRESS, wgsl
 
 import emcompute as emc
 from emcompute.wgsl.source import Source
@@ -108,3 +111,61 @@ def test_lines_after_an_include_and_faults_inside_one(vulkan, files):
     )
     with pytest.raises(emc.BoundsError, match=r"a\.wgsl:3:10"):
         kernel.run(1, np.zeros(2, np.uint32))
+
+
+def random_condition(rng, depth=0):
+    if depth == 4 or (depth and rng.random() < 0.25):
+        digits = rng.choice(
+            ["0", "1", "2", "7", "017", "63", "0xFFFFffff", "0x7fffffffffffffff", f"0x{1 << 63:x}"]
+        )
+        number = digits + rng.choice(["", "", "", "u", "U", "l", "LL", "ul", "LLU"])
+        return rng.choice([number] * 6 + ["ONE", "BIG", "unknown", "defined ONE", "defined(no)"])
+    a, b, c = (random_condition(rng, depth + 1) for _ in range(3))
+    sign = rng.choice("|| && | ^ & == != < > <= >= + - *".split())  # noqa: SIM905
+    shift = f"(({a}) {rng.choice(['<<', '>>'])} {rng.choice(['0', '3u', '31', '63'])})"
+    # GCC forgets the type of a divisor of zero in a branch that is not taken.
+    divided = rng.choice([f"{a} / 3", f"{a} % 7u", f"(({a}) {rng.choice('/%')} ({b}) + 0 * ({b}))"])
+    forms = [f"{a} {sign} {b}", f"({a} {sign} {b})", f"{rng.choice('+-~!')} {a}"] * 2
+    return rng.choice([*forms, f"{a} ? {b} : {c}", f"({a} ? {b} : {c})", shift, divided])
+
+
+def test_conditions_mean_what_they_mean_to_c():
+    """Where C finds a division by zero or an overflow, the condition is an error."""
+    rng = random.Random(0)
+    conditions = ["-1 < 0u", "1 ? -1 : 0u", "0 && 1 / 0", "+1", "-7 / 2", "-7 % 2", "1 ? 2 : 1 % 0"]
+    conditions += [random_condition(rng) for _ in range(300 * STRESS)]
+    tests = [f"({each}) {test}" for each in conditions for test in ("", "< 0", "% 5 == 1")]
+    blocks = [f"#if {test}\nyes\n#else\nno\n#endif\n" for test in tests]
+    command = ["cc", "-E", "-P", "-DONE=1", "-DBIG=-1UL", "-ftrack-macro-expansion=0", "-"]
+    done = subprocess.run(command, input="".join(blocks), capture_output=True, text=True)
+    complaints = re.findall(
+        r":(\d+):\d+: (?:error|warning): .*(?:overflow|division by zero)", done.stderr
+    )
+    undefined = {int(line) // 5 for line in complaints}
+    assert 0 < len(undefined) < len(tests) / 3
+    for number, (block, answer) in enumerate(zip(blocks, done.stdout.split(), strict=True)):
+        if number in undefined:
+            with pytest.raises(emc.CompileError, match="has no value"):
+                expanded(block, ONE=1, BIG="-1UL")
+        else:
+            assert expanded(block, ONE=1, BIG="-1UL") == answer, block
+
+
+def test_conditions_take_wgsls_numbers_too():
+    assert (
+        expanded("#if X > 0.5f && 3i / 2 == 1 && 3 / 2.0 > 1 && -1li < 0\na\n#endif", X=0.75) == "a"
+    )
+    for wrong in (
+        "1 << 64",
+        "1.5 & 1",
+        "09",
+        "1x",
+        "9" * 5000,
+        "1 ? 2",
+        "(1",
+        "1 1",
+        "(" * 900,
+        "f(1)",
+    ):
+        with pytest.raises(emc.CompileError, match="k:1:1: the condition"):
+            expanded(f"#if {wrong}\n#endif")

@@ -1,7 +1,6 @@
 """emc_kernel_*: each function returns 0 or raises."""
 
 import math
-import os
 import struct
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -15,14 +14,13 @@ from ..memory.layout import RAW
 from ..runtime.device import engine_of
 from ..runtime.queue import Grid
 from ..webgpu.native import CData
-from ..wgsl.files import decode
 from ..wgsl.interface import Handle, Variable
-from ..wgsl.source import Source
 from ..wgsl.types import runtime_array
 from . import legacy, pointees
 from .arguments import read_arguments
 from .handles import result
-from .pointers import ffi, fill_struct, items, optional_text, options, raw_text, text
+from .kernel_options import KernelOptions
+from .pointers import ffi, fill_struct
 from .tables import arrays, devices, events, kernels
 
 _string, _buffer, _cast = ffi.string, ffi.buffer, ffi.cast
@@ -52,32 +50,21 @@ _signature_readers = [struct.Struct("=" + _SIGNATURE * n).unpack for n in range(
 _described: dict[CData, list[CData]] = {}
 
 
-def emc_kernel_create(device: CData, code: CData, pointer: CData, out: CData) -> int:
+def emc_kernel_create(
+    device: CData, code: CData, pointer: CData, out: CData, is_path: bool = False
+) -> int:
     result(out)
-    given = options(pointer, "emc_kernel_options")
-    entry = optional_text(given.entry_point, "options->entry_point")
-    name = optional_text(given.name, "options->name") or entry
-    template = {
-        text(item.name, "a template's name"): text(item.text, "a template's text")
-        for item in items(given.templates, given.template_count, "options->templates")
-    }
-    constants: dict[str | int, object] = {
-        text(item.name, "a constant's name"): item.value
-        for item in items(given.constants, given.constant_count, "options->constants")
-    }
-    defines = {
-        text(item.name, "a define's name"): optional_text(item.text, "a define's text")
-        for item in items(given.defines, given.define_count, "options->defines")
-    }
-    folders = [
-        os.fsdecode(raw_text(item, "a folder of options->include_dirs"))
-        for item in items(given.include_dirs, given.include_dir_count, "options->include_dirs")
-    ]
-    checks = optional_text(given.checks, "options->checks") or "bounds"
-    wgsl = decode(raw_text(code, "source"), name or "kernel")
-    source = Source(wgsl, name, template, defines, folders)
-    compiled = Compiled(engine_of(devices[device]), source, entry, constants, checks)
+    given = KernelOptions.at(pointer)
+    source = given.source(code, is_path, given.entry_point)
+    engine = engine_of(devices[device])
+    compiled = Compiled(
+        engine, source, given.entry_point, given.constants, given.checks or "bounds"
+    )
     return kernels.put(out, Binder(compiled, in_python=False))
+
+
+def emc_kernel_load(device: CData, path: CData, pointer: CData, out: CData) -> int:
+    return emc_kernel_create(device, path, pointer, out, is_path=True)
 
 
 def emc_kernel_from_index(device: int, index: int, out: CData) -> int:

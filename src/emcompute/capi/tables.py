@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ..arrays.array import Array
 from ..arrays.texture import Texture
 from ..kernel.binder import Binder
+from ..kernel.entry_points import EntryPoints
 from ..resident.sampler import Sampler
 from ..runtime.device import Device
 from ..runtime.engine import Engine
@@ -22,11 +23,19 @@ class HeldProfile:
     keep: list[CData] = field(default_factory=list)
 
 
+@dataclass
+class HeldModule:
+    whole: EntryPoints
+    #: The list of its entry points' names, and then those strings.
+    names: list[CData]
+
+
 devices: Table[Device] = new_table("emc_device")
 arrays: Table[Array] = new_table("emc_array")
 textures: Table[Texture] = new_table("emc_texture")
 samplers: Table[Sampler] = new_table("emc_sampler")
 kernels: Table[Binder] = new_table("emc_kernel")
+modules: Table[HeldModule] = new_table("emc_module")
 events: Table[Event] = new_table("emc_event")
 recordings: Table[Recording] = new_table("emc_recording")
 profiles: Table[HeldProfile] = new_table("emc_profile")

@@ -56,14 +56,16 @@ def run(options: argparse.Namespace) -> int:
 
 def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list[Interface]":
     from ..kernel.compiled import Compiled
-    from ..wgsl.files import read_file
-    from ..wgsl.source import Source, entry_points
+    from ..kernel.entry_points import EntryPoints
+    from ..wgsl.source import open_source
 
     template, defines = shared.substitutions(path, options)
-    source = Source(read_file(path), str(path), template, defines, options.include_dir, str(path))
-    names: list[str | None] = [options.entry] if options.entry else [*entry_points(source.tokens)]
+    source = open_source(path, str(path), None, template, defines, options.include_dir)
     constants = shared.constants(options)
-    return [Compiled(engine, source, name, constants).interface for name in names or [None]]
+    if options.entry or len(source.entry_points) < 2:
+        return [Compiled(engine, source, options.entry, constants).interface]
+    whole = EntryPoints(engine, source, constants, "bounds")
+    return [whole.compile(name, None, str(path))[1].interface for name in source.entry_points]
 
 
 def _describe(interfaces: "list[Interface]") -> dict[str, Any]:

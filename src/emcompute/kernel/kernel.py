@@ -1,4 +1,4 @@
-"""The public Kernel."""
+"""The public Kernel and Module."""
 
 import importlib
 import os
@@ -15,12 +15,12 @@ from ..resident.view import Resident
 from ..runtime.device import Device, engine_of
 from ..runtime.event import Event
 from ..wgsl.dtypes import element_dtype, header_dtype
-from ..wgsl.files import read_file
 from ..wgsl.interface import Handle, Variable
-from ..wgsl.source import Source
+from ..wgsl.source import Source, open_source
 from ..wgsl.types import Texture
 from .binder import Binder
 from .compiled import Compiled
+from .entry_points import EntryPoints
 
 
 @dataclass(frozen=True)
@@ -66,32 +66,17 @@ class Kernel:
         defines: Mapping[str, object] | None = None,
         include_dirs: "Iterable[str | os.PathLike[str]]" = (),
     ) -> None:
-        for what, value, kind, wanted in (
-            ("entry_point", entry_point, str, "text"),
-            ("template", template, Mapping, "a dict"),
-            ("constants", constants, Mapping, "a dict"),
-            ("defines", defines, Mapping, "a dict"),
-            ("name", name, str, "text"),
-        ):
-            if value is not None and not isinstance(value, kind):
-                raise ArgumentError(f"{what} is {value!r}; give {wanted}")
-        path = None
-        if isinstance(source, os.PathLike):
-            path = os.fsdecode(source)
-            text, name = read_file(path), name or os.path.basename(path)
-        elif not isinstance(source, str):
-            raise ArgumentError(f"source is {type(source).__name__}; give WGSL text or a Path")
-        elif source.lower().endswith(".wgsl") and "{" not in source:
-            raise ArgumentError(f"source looks like a file name; pass Path({source!r})")
-        else:
-            text = source
-        prepared = Source(
-            text, name or entry_point, template, defines, _folders(include_dirs), path
-        )
-        self._compiled = Compiled(engine_of(device), prepared, entry_point, constants, checks)
-        self._binder = Binder(self._compiled)
-        interface = self._compiled.interface
-        self._recipe = (prepared.text, interface.entry.name, interface.overrides, self.name, checks)
+        _check_kinds(str, "text", entry_point=entry_point, name=name)
+        _check_kinds(Mapping, "a dict", template=template, constants=constants, defines=defines)
+        prepared = open_source(source, name, entry_point, template, defines, _folders(include_dirs))
+        compiled = Compiled(engine_of(device), prepared, entry_point, constants, checks)
+        self._adopt(prepared, compiled, checks)
+
+    def _adopt(self, source: Source, compiled: Compiled, checks: str) -> Self:
+        self._compiled, self._binder = compiled, Binder(compiled)
+        interface = compiled.interface
+        self._recipe = (source.text, interface.entry.name, interface.overrides, self.name, checks)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module("emcompute._pickles").kernel_v2, self._recipe
@@ -139,6 +124,72 @@ class Kernel:
     def __repr__(self) -> str:
         names = ", ".join(each.name for each in self._compiled.interface.bindings if each.used)
         return f"<Kernel {self.name}({names})>"
+
+
+class Module:
+    """A WGSL source with many entry points, read and checked once for a device.
+
+    The arguments are those of `Kernel`, and hold for each kernel that `kernel` gives.
+    """
+
+    def __init__(
+        self,
+        source: "str | os.PathLike[str]",
+        *,
+        template: Mapping[str, object] | None = None,
+        constants: Mapping[Any, object] | None = None,
+        name: str | None = None,
+        device: Device | None = None,
+        checks: str = "bounds",
+        defines: Mapping[str, object] | None = None,
+        include_dirs: "Iterable[str | os.PathLike[str]]" = (),
+    ) -> None:
+        _check_kinds(str, "text", name=name)
+        _check_kinds(Mapping, "a dict", template=template, constants=constants, defines=defines)
+        prepared = open_source(source, name, "module", template, defines, _folders(include_dirs))
+        self._whole = EntryPoints(engine_of(device), prepared, constants, checks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        whole = self._whole
+        recipe = whole.source.text, whole.constants, self.name, whole.checks
+        return importlib.import_module("emcompute._pickles").module_v1, recipe
+
+    def __deepcopy__(self, _memo: object = None) -> Self:
+        return self  # As a Kernel does.
+
+    __copy__ = __deepcopy__
+
+    @property
+    def name(self) -> str:
+        return self._whole.source.name
+
+    @property
+    def entry_points(self) -> tuple[str, ...]:
+        """The names of the compute entry points, in the source's order."""
+        return tuple(self._whole.source.entry_points)
+
+    def kernel(
+        self,
+        entry_point: str | None = None,
+        *,
+        constants: Mapping[Any, object] | None = None,
+        name: str | None = None,
+    ) -> Kernel:
+        """Compile an entry point. `constants` add to the module's, and replace those of the same
+        key. `name` labels errors and profiles, and is by default the entry point's."""
+        _check_kinds(str, "text", entry_point=entry_point, name=name)
+        _check_kinds(Mapping, "a dict", constants=constants)
+        source, compiled = self._whole.compile(entry_point, constants, name)
+        return Kernel.__new__(Kernel)._adopt(source, compiled, self._whole.checks)
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name}: {', '.join(self.entry_points)}>"
+
+
+def _check_kinds(kind: type, wanted: str, **options: object) -> None:
+    for what, value in options.items():
+        if value is not None and not isinstance(value, kind):
+            raise ArgumentError(f"{what} is {value!r}; give {wanted}")
 
 
 def _folders(given: Any) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import re
 
 from ..errors import ArgumentError, CompileError, LimitError
+from .languages import refuse_compiled
 from .text import Text
 
 MAX_CHARACTERS = 2 << 20
@@ -12,6 +13,7 @@ MAX_CHARACTERS = 2 << 20
 
 def decode(raw: bytes, name: str) -> str:
     """The text of a WGSL file: UTF-8, or UTF-16 as Windows saves it."""
+    refuse_compiled(raw, name)
     encoding = "utf-8"
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
@@ -48,6 +50,7 @@ def check_length(length: int, name: str) -> None:
 
 def normalised(text: str, name: str) -> Text:
     """naga rejects a byte-order mark, and numbers its lines by line feeds alone."""
+    refuse_compiled(text[:4].encode(errors="replace"), name)
     check_length(len(text), name)
     return Text(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..errors import ArgumentError, CompileError, LimitError
+from ..errors import ArgumentError, LimitError
 from .conditions import holds
 from .files import MAX_CHARACTERS, check_length, normalised, read_file
 from .macros import MacroError, Macros
@@ -160,10 +160,7 @@ class Preprocessor:
         if word.endswith("def"):
             return (_one_name(word, rest) in self._macros.defined) != word.endswith("ndef")
         self._template.check_filled(Text(self._name, rest))
-        try:
-            return holds(rest, self._macros)
-        except CompileError:
-            raise MacroError(f"#{word} needs a whole expression") from None
+        return holds(rest, self._macros)
 
     def _include(self, argument: str, includer: str | None) -> None:
         self._template.check_filled(Text(self._name, argument))

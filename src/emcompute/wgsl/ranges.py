@@ -17,11 +17,27 @@ from .types import Scalar, Vector, concrete
 
 #: A local, and one of its components or "" for all of it.
 _Key: TypeAlias = tuple[Declaration, str]
-#: What is known at some point of a function.
-_Facts: TypeAlias = dict[_Key, Interval]
-
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
+
+class _Facts:
+    """What is known at some point of a function. It holds only how that differs from what is known
+    further out, so a branch costs no more than its own text, however many variables there are."""
+
+    def __init__(self, outer: "_Facts | None" = None) -> None:
+        self._outer = outer
+        #: None stands for a fact that no longer holds.
+        self.changes: dict[_Key, Interval | None] = {}
+
+    def get(self, key: _Key) -> Interval | None:
+        facts: _Facts | None = self
+        while facts is not None and key not in facts.changes:
+            facts = facts._outer
+        return None if facts is None else facts.changes[key]
+
+    def __setitem__(self, key: _Key, value: Interval | None) -> None:
+        self.changes[key] = value
 
 
 class Ranges:
@@ -29,20 +45,20 @@ class Ranges:
         self._interface = interface
         self._found: dict[Node, Interval] = {}
         #: What holds wherever the name is in scope.
-        self._fixed: _Facts = {}
-        self._on_entry: dict[Statement, _Facts] = {}
+        self._fixed: dict[_Key, Interval] = {}
+        self._on_entry: dict[Statement, dict[Declaration, Interval | None]] = {}
         for function in interface.typed_functions:
             assert function.body is not None
             self._addressed = flow.addressed(function)
-            self._statement(function.body, {})
+            self._statement(function.body, _Facts())
 
     def __getitem__(self, node: Node) -> Interval:
         """For a vector, the range of all its components."""
         return self._found.get(node) or intervals.of_type(node.type)
 
     def on_entry(self, loop: Statement, variable: Declaration) -> Interval | None:
-        """The range of a variable before a loop's first iteration."""
-        return self._on_entry[loop].get((variable, ""))
+        """The range of a variable that a loop assigns to, before the first iteration."""
+        return self._on_entry[loop].get(variable)
 
     def _statement(self, statement: Statement, facts: _Facts) -> None:
         """Turn the facts before a statement into those after it."""
@@ -60,7 +76,7 @@ class Ranges:
             for value in statement.values:
                 self._evaluate(value, facts)
             for part in statement.parts:
-                self._statement(part, dict(facts))
+                self._statement(part, _Facts(facts))
             if statement.declared is not None:
                 self._declare(statement.declared, facts)
             elif kind == "assign":
@@ -69,33 +85,35 @@ class Ranges:
                 _forget(facts, statement)
 
     def _branches(self, statement: Statement, facts: _Facts) -> None:
-        remaining, ends = dict(facts), []
+        remaining = _Facts(facts)
+        ends: list[dict[_Key, Interval | None]] = []
         for number, branch in enumerate(statement.parts):
-            inside = remaining
-            if number < len(statement.values):
-                condition, inside = statement.values[number], dict(remaining)
+            inside, conditions = _Facts(remaining), statement.values[number : number + 1]
+            for condition in conditions:
                 self._evaluate(condition, remaining)
                 self._assume(condition, True, inside)
-                self._assume(condition, False, remaining)
             self._statement(branch, inside)
             if flow.completes(branch):
-                ends.append(inside)
+                ends.append(remaining.changes | inside.changes)
+            for condition in conditions:  # Only now, since `inside` sees through to `remaining`.
+                self._assume(condition, False, remaining)
         if len(statement.parts) == len(statement.values):
-            ends.append(remaining)
-        facts.clear()
-        for key in ends[0] if ends else ():
-            if all(key in end for end in ends):
-                facts[key] = intervals.hull([end[key] for end in ends])
+            ends.append(remaining.changes)
+        for key in {key for end in ends for key in end}:
+            before = facts.get(key)
+            known = [found for end in ends if (found := end.get(key, before)) is not None]
+            facts[key] = intervals.hull(known) if len(known) == len(ends) else None
 
     def _loop(self, loop: Statement, facts: _Facts) -> None:
         if loop.setup is not None:
             self._statement(loop.setup, facts)
-        self._on_entry[loop] = before = dict(facts)
+        assigned = flow.assignments(loop)
+        self._on_entry[loop] = before = {each: facts.get((each, "")) for each in assigned}
         _forget(facts, loop)
         trial = self._iteration(loop, facts)
         moving: list[tuple[Statement, Interval]] = []
-        for variable, changes in flow.assignments(loop).items():
-            first = before.get((variable, ""))
+        for variable, changes in assigned.items():
+            first = before[variable]
             if first is not None and (kept := self._invariant(loop, changes, first, trial)):
                 facts[variable, ""] = kept
                 moving.append((changes[0], first))
@@ -104,12 +122,12 @@ class Ranges:
             self._skip_to_last_step(change, first, inside)
         self._statement(loop.parts[0], inside)
         if loop.update is not None:
-            later = dict(facts)
+            later = _Facts(facts)
             _forget(later, loop)
             self._statement(loop.update, later)
 
     def _iteration(self, loop: Statement, facts: _Facts) -> _Facts:
-        inside = dict(facts)
+        inside = _Facts(facts)
         for condition in loop.values:
             self._evaluate(condition, inside)
             self._assume(condition, True, inside)
@@ -124,13 +142,13 @@ class Ranges:
         if len(changes) > 1 or change.loop is not loop or (key := self._key(target)) is None:
             return None
         if operator in (">>", "/") and operand is not None and first.low >= 0:
-            is_shrinking = operator == ">>" or self._evaluate(operand, {}).low > 0
+            is_shrinking = operator == ">>" or self._evaluate(operand, _Facts()).low > 0
             return Interval(0, first.high) if is_shrinking else None
         whole = intervals.of_type(target.type)
-        step = Interval(1, 1) if operand is None else self._evaluate(operand, {})
+        step = Interval(1, 1) if operand is None else self._evaluate(operand, _Facts())
         if operator not in ("+", "-") or step.low < 0:
             return None
-        current = inside.get(key, whole)
+        current = inside.get(key) or whole
         if operator == "+":
             may_wrap = current.high + step.high > whole.high
             return None if may_wrap else Interval(first.low, whole.high)
@@ -142,7 +160,7 @@ class Ranges:
         target, operator, operand = update_of(change)
         key, step = self._key(target), Interval(1, 1) if operand is None else self[operand]
         if key and operator == "+" and first.low == first.high and 0 < step.low == step.high:
-            low, high = inside[key]
+            low, high = inside.get(key) or intervals.of_type(target.type)
             inside[key] = Interval(low, max(low, high - (high - first.low) % step.low))
 
     def _declare(self, declared: Declaration, facts: _Facts) -> None:
@@ -189,7 +207,7 @@ class Ranges:
                 sides = (left, right, relation), (right, left, MIRRORED[relation])
                 for side, other, seen in sides:
                     if (key := self._key(side)) and intervals.is_integer(side.type):
-                        own = facts.get(key, self[side])
+                        own = facts.get(key) or self[side]
                         facts[key] = intervals.narrowed(own, seen, self[other])
 
     def _evaluate(self, value: Node, facts: _Facts) -> Interval:
@@ -274,4 +292,4 @@ def _is_scalar(node: Node) -> bool:
 
 def _forget(facts: _Facts, statement: Statement) -> None:
     for variable in flow.assignments(statement):
-        facts.pop((variable, ""), None)
+        facts[variable, ""] = None

@@ -1,14 +1,17 @@
 """A kernel's text after its template and its preprocessor lines, and its tokens."""
 
+import contextlib
 import copy
 import itertools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
-from ..errors import LimitError
+from ..errors import ArgumentError, CompileError, LimitError
 from .editor import Editor, Extent
-from .files import check_characters, check_length, normalised
+from .files import check_characters, check_length, normalised, read_file
+from .languages import refuse_compiled, refuse_other_language
 from .template import Template
 from .text import Piece, Text
 from .tokens import Token, scan
@@ -40,7 +43,26 @@ class Source(Text):
     ) -> None:
         guess = _FIRST_ENTRY.match(text, max(text.find("@compute"), 0))  # For the earliest errors.
         root = normalised(text, name or (guess[1] if guess else "kernel"))
-        values = Template(root.name, template or {})
+        try:
+            self._expand(
+                root, name, Template(root.name, template or {}), defines, include_dirs, path
+            )
+        except (ArgumentError, CompileError):
+            if guess is None:
+                refuse_other_language(root)
+            raise
+        if not self.entry_points:
+            refuse_other_language(root)
+
+    def _expand(
+        self,
+        root: Text,
+        name: str | None,
+        values: Template,
+        defines: Mapping[str, object] | None,
+        include_dirs: Sequence[str],
+        path: str | None,
+    ) -> None:
         expanded = values.fill(root)
         has_includes = False
         #: The macros that came to their own name again, where expanding them stopped.
@@ -56,7 +78,9 @@ class Source(Text):
             self.paths += preprocessor.included
         self.name = root.name
         self._read([expanded.copy(0, len(expanded.text))])
-        self.name = root.name = name or (*filter(None, entry_points(self.tokens)), "kernel")[0]
+        #: The names of the compute entry points, found before the source is known to be valid.
+        self.entry_points = _entry_points(self.tokens)
+        self.name = root.name = name or (*filter(None, self.entry_points), "kernel")[0]
         check_characters(self)
         values.check_filled(self)
         if pieces := self._with_directives_mended(values.has_halves, has_includes):
@@ -116,6 +140,31 @@ class Source(Text):
         return head + editor.pieces() if head or editor.edit_count else None
 
 
+def open_source(
+    source: "str | os.PathLike[str]",
+    name: str | None,
+    unnamed: str | None,
+    template: Mapping[str, object] | None,
+    defines: Mapping[str, object] | None,
+    include_dirs: Sequence[str],
+) -> Source:
+    """A caller's text or file. Without a `name`, a file has its own and text has `unnamed`."""
+    if isinstance(source, str):
+        if source.lower().endswith(".wgsl") and "{" not in source:
+            raise ArgumentError(
+                f"source looks like a file name; pass Path({source!r}) (in C: emc_kernel_load or "
+                "emc_module_load; in C++: Kernel::load or Module::load)"
+            )
+        return Source(source, name or unnamed, template, defines, include_dirs)
+    if not isinstance(source, os.PathLike):
+        with contextlib.suppress(TypeError, ValueError):
+            refuse_compiled(memoryview(source).cast("B")[:4].tobytes(), name or "kernel")
+        raise ArgumentError(f"source is {type(source).__name__}; give WGSL text or a Path")
+    path = os.fsdecode(source)
+    name = name or os.path.basename(path)
+    return Source(read_file(path), name, template, defines, include_dirs, path)
+
+
 def _directives(tokens: list[Token], anywhere: bool) -> Iterator[list[Token]]:
     first = 0
     while tokens[first].text and (anywhere or tokens[first].text in DIRECTIVES):
@@ -133,8 +182,7 @@ def has_preprocessor_lines(text: str) -> bool:
     return "#" in text and _PREPROCESSOR_LINE.search(text) is not None
 
 
-def entry_points(tokens: list[Token]) -> list[str]:
-    """The names of the compute entry points, found before the source is known to be valid."""
+def _entry_points(tokens: list[Token]) -> list[str]:
     names = []
     is_compute = False
     for first, second in itertools.pairwise([token.text for token in tokens]):

@@ -18,9 +18,10 @@ class Token(NamedTuple):
 
 _BLANK = r"\s\u200e\u200f"
 LINE_COMMENT = r"//[^\n\v\f\r\x85\u2028\u2029]*"
+#: The suffix may also be one of C's, for the conditions of the preprocessor.
 NUMBER = (
-    r"0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*(?:[pP][+-]?[0-9]+)?[a-z]*"
-    r"|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[a-z]*"
+    r"0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*(?:[pP][+-]?[0-9]+)?[A-Za-z0-9]*"
+    r"|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[A-Za-z0-9]*"
 )
 NAME = rf"(?:[A-Za-z0-9_]+|[^\x00-\x7f{_BLANK}])++"
 STRING = r'"(?:[^"\\\n]|\\[^\n])*+"'
