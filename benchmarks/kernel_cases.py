@@ -4,6 +4,7 @@ A case takes a generator and whether it is to fill a large GPU. Its arguments ar
 the kernel's bindings, and the one named `out` takes the result.
 """
 
+import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -181,3 +182,170 @@ def monte_carlo(rng, large):
         return ((np.reshape(draws, (1000, 2, n)) ** 2).sum(1) < 1).sum(0)
 
     return Case((n,), {"out": np.zeros(n, np.uint32)}, expected, 0.01)
+
+
+def median(rng, large):
+    n = 4096 if large else 60
+    x = floats(rng, n, n)
+
+    def expected():
+        return np.median(sliding_window_view(np.pad(x, 2, "edge"), (5, 5)), (2, 3))
+
+    return Case((n, n), {"x": x, "out": np.zeros_like(x), "n": n}, expected)
+
+
+def sorting_network(rng, large):
+    n = 1 << (20 if large else 10)
+    x = floats(rng, 32, n)
+    return Case((n,), {"x": x, "out": np.zeros_like(x), "n": n}, lambda: np.sort(x, 0))
+
+
+def edit_distance(rng, large):
+    n = 1 << (19 if large else 10)
+    x, text = (rng.integers(4, size=shape, dtype=np.uint32) for shape in ((32, n), 64))
+
+    def expected():
+        row = [np.full(n, j) for j in range(33)]
+        for letter in text:
+            above, row = row, [row[0] + 1]
+            for j in range(32):
+                inserted = np.minimum(above[j + 1], row[j]) + 1
+                row.append(np.minimum(inserted, above[j] + (x[j] != letter)))
+        return row[32]
+
+    arguments = {"x": x, "text": text, "out": np.zeros(n, np.uint32), "n": n, "letters": len(text)}
+    return Case((n,), arguments, expected)
+
+
+def chacha(rng, large):
+    n = 1 << (22 if large else 10)
+    x = words(rng, 16)
+
+    def expected():
+        first = np.repeat(x[:, None], n, 1)
+        first[12] = np.arange(n)
+        a, b, c, d = first.reshape(4, 4, n).copy()
+        for turn in (1, -1) * 10:
+            for p, q, r, by in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
+                p += q
+                r[...] = (r ^ p) << by | (r ^ p) >> (32 - by)
+            b, c, d = (np.roll(row, -turn * k, 0) for k, row in enumerate((b, c, d), 1))
+        return np.concatenate([a, b, c, d]) + first
+
+    return Case((n,), {"x": x, "out": np.zeros((16, n), np.uint32), "n": n}, expected)
+
+
+def aes(rng, large):
+    n = 1 << (21 if large else 10)
+    x, keys = words(rng, (4, n)), words(rng, (11, 4, 4)) & 255
+
+    def doubled(v):
+        return v << 1 ^ (v >> 7) * 0x11B
+
+    def expected():
+        powers, inverse = [1], np.zeros(256, np.uint32)
+        while len(powers) < 255:
+            powers.append(powers[-1] ^ doubled(powers[-1]))
+        inverse[powers] = np.roll(powers[::-1], 1)
+        spread = np.bitwise_xor.reduce([inverse << k for k in range(5)])
+        box = (spread ^ spread >> 8 ^ 0x63) & 255
+        state = x.T.copy().view(np.uint8).reshape(n, 4, 4) ^ keys[0]
+        for number, key in enumerate(keys[1:], 1):
+            state = np.stack([np.roll(box[state[..., r]], -r, 1) for r in range(4)], 2)
+            if number < 10:
+                a, b, c, d = (np.roll(state, -r, 2) for r in range(4))
+                state = doubled(a) ^ doubled(b) ^ b ^ c ^ d
+            state ^= key
+        return state.astype(np.uint8).reshape(n, 16).view(np.uint32).T
+
+    return Case((n,), {"x": x, "keys": keys, "out": np.zeros_like(x), "n": n}, expected)
+
+
+def sha256(rng, large):
+    n = 1 << (22 if large else 10)
+    x = words(rng, (8, n))
+
+    def expected():
+        digests = [hashlib.sha256(column.astype(">u4").tobytes()).digest() for column in x.T]
+        return np.frombuffer(b"".join(digests), ">u4").reshape(n, 8).T
+
+    return Case((n,), {"x": x, "out": np.zeros_like(x), "n": n}, expected)
+
+
+def solve(rng, a):
+    """Systems whose matrices are along the last axis."""
+    n = a.shape[2]
+    b = floats(rng, len(a), n)
+
+    def expected():
+        return np.linalg.solve(np.moveaxis(a, 2, 0).astype(float), b.T[..., None])[..., 0].T
+
+    return Case((n,), {"a": a, "b": b, "out": np.zeros_like(b), "n": n}, expected)
+
+
+def cholesky_solve(rng, large):
+    a = floats(rng, 10, 10, 1 << (19 if large else 10))
+    return solve(rng, a + a.swapaxes(0, 1) + 20 * np.eye(10, dtype=a.dtype)[..., None])
+
+
+def pivoted_solve(rng, large):
+    n = 1 << (20 if large else 10)
+    strong = rng.random((6, n)).argsort(0)[:, None] == np.arange(6)[:, None]
+    return solve(rng, floats(rng, 6, 6, n) + np.float32(6) * strong)
+
+
+def nearest_eight(rng, large):
+    n = 1 << (19 if large else 10)
+    points = floats(rng, n, 4)
+
+    def expected():
+        distances = np.linalg.norm(points[:, None, :3] - points[:1000, :3], axis=2)
+        return np.sort(distances)[:, :8].mean(1)
+
+    arguments = {"points": points, "out": np.zeros(n, np.float32), "n": n, "count": 1000}
+    return Case((n,), arguments, expected)
+
+
+def runge_kutta(rng, large):
+    n = 1 << (19 if large else 10)
+    x = floats(rng, 12, n)
+
+    def slope(s):
+        return (np.roll(s, -1, 0) - np.roll(s, 2, 0)) * np.roll(s, 1, 0) - s + 8
+
+    def expected():
+        s, h = x.astype(float), 0.005
+        for _ in range(100):
+            a = slope(s)
+            b = slope(s + h / 2 * a)
+            c = slope(s + h / 2 * b)
+            s = s + h / 6 * (a + 2 * (b + c) + slope(s + h * c))
+        return s
+
+    return Case((n,), {"x": x, "out": np.zeros_like(x), "n": n, "steps": 100}, expected)
+
+
+def block_scan(rng, large):
+    x = words(rng, 1 << (24 if large else 14)).reshape(-1, 512) >> 16
+    return Case((x.size // 2,), {"x": x, "out": np.zeros_like(x)}, lambda: x.cumsum(1) - x)
+
+
+def grayscale(rng, large):
+    n = 8192 if large else 200
+    x = words(rng, (n, n))
+
+    def expected():
+        return x.view(np.uint8).reshape(n, n, 4) @ [0.299, 0.587, 0.114, 0]
+
+    return Case((n, n), {"x": x, "out": np.zeros((n, n), np.float32), "n": n}, expected)
+
+
+def life(rng, large):
+    n = 8192 if large else 200
+    x = words(rng, (n, n)) & 1
+
+    def expected():
+        around = sliding_window_view(np.pad(x, 1, "wrap"), (3, 3)).sum((2, 3)) - x
+        return (around == 3) | ((around == 2) & (x == 1))
+
+    return Case((n, n), {"x": x, "out": np.zeros_like(x), "n": n}, expected)
