@@ -63,6 +63,10 @@ class Thread:
             raise TooLong
 
 
+class Stray(int):
+    """An index that was clamped, or lies behind one. It can be read, and a write is dropped."""
+
+
 def wrapped(value, kind):
     return value % 2**32 if kind == "u32" else (value + 2**31) % 2**32 - 2**31
 
@@ -118,7 +122,8 @@ def assigned(target, symbol, value):
     def run(t):
         memory, at = target.place(t)
         new = value.run(t)
-        memory[at] = wrapped(OPERATORS[symbol](memory[at], new), target.type) if symbol else new
+        if not isinstance(at, Stray):
+            memory[at] = wrapped(OPERATORS[symbol](memory[at], new), target.type) if symbol else new
 
     return Piece(f"{target.text} {symbol}= {value.text};", run)
 
@@ -238,10 +243,12 @@ class Program:
             index, kind = self.index(len(parts), depth), parts[0]
 
         def place(t):
-            memory, position = operator.getitem(*whole.place(t)), index.run(t)
+            (outer, at), position = whole.place(t), index.run(t)
             if not 0 <= position < len(parts):
                 t.faults.append((position, len(parts)))
-            return memory, min(position % 2**32, len(parts) - 1)
+            clamped = min(position % 2**32, len(parts) - 1)
+            is_stray = clamped != position or isinstance(at, Stray)
+            return outer[at], Stray(clamped) if is_stray else clamped
 
         step = f".m{index.text[:-1]}" if whole.type is RECORD else f"[{index.text}]"
         # No pointer can be made to a vector's component.

@@ -1,5 +1,7 @@
 """Valid WGSL that the compiler or a driver gets wrong or refuses, and our own rewrites."""
 
+import re
+
 import numpy as np
 import pytest
 from support import SAXPY, on_wgpu, wgsl
@@ -91,7 +93,7 @@ BODIES = {
     "y[1] = cells[1][1]; y[2] = count(&y);": [9, 4, 4, 0],
     "y[1] = search();": [4, 3, 0, 0],
     "var min = array(1u, 2u); let u32 = y[0]; y[1] = min[u32];": [4, 2, 0, 0],
-    "var a = array(1u, 2u); a[y[0] << 26u] = 7u; y[1] = a[1]; y[2] = a[-i32(y[0])];": [4, 7, 7, 0],
+    "var a = array(1u, 2u); a[y[0] << 26u] = 7u; y[1] = a[1]; y[2] = a[-i32(y[0])];": [4, 2, 2, 0],
     "@diagnostic(off, derivative_uniformity) if y[0] > 0u { y[1] = 1u; }": [4, 1, 0, 0],
 }
 
@@ -152,9 +154,7 @@ def test_accesses_outside_a_buffer_touch_no_other_memory(device):
     memory = emc.ones(256, np.uint32, device)
     body = "y[64u + i] = 7u; y[i << 20u] = 7u; y[-i32(i)] = 7u;"
     emc.Kernel(wgsl(body, size="64", y="w array<u32>"), device=device).run(64, memory[64:128])
-    changed = set(np.flatnonzero(memory.numpy() != 1).tolist())
-    # WGSL lets such a write land anywhere in its binding, and NVIDIA's OpenGL driver does that.
-    assert changed == {64} or (device.info.backend == "opengl" and changed <= {*range(64, 128)})
+    assert np.flatnonzero(memory.numpy() != 1).tolist() == [64]
 
 
 def test_constant_expressions_with_built_in_functions(device):
@@ -228,7 +228,7 @@ def lowered(source, **target):
 
 
 def test_a_plain_kernel_is_not_rewritten():
-    assert lowered(SAXPY, guards_buffers=True, needs_unrolling=True) is None
+    assert lowered(SAXPY, guards_buffers=True, drops_writes=True, needs_unrolling=True) is None
 
 
 #: Whether the threads fill `w`, of 4 rows of 8, before anything reads it.
@@ -286,7 +286,8 @@ def test_workgroup_memory_is_zeroed_unless_the_kernel_fills_it(device, body):
 )
 def test_only_indices_in_doubt_are_clamped(statements, clamps):
     source = wgsl(f"var a: array<u32, 8>; {statements}", y="w array<u32>")
-    assert (lowered(source, guards_buffers=True) or "").count("min(u32(") == clamps
+    text = lowered(source, guards_buffers=True) or ""
+    assert len(set(re.findall(r"min\(u32\([^,]*", text))) == clamps
 
 
 #: A loop that adds to `sum`, and the values of k that it adds for a count n.

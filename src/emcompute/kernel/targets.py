@@ -18,6 +18,7 @@ def target_of(adapter: Adapter) -> Target:
     return Target(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
         guards_buffers=needs_help and is_vulkan and (adapter.is_nvidia or is_llvmpipe),
+        drops_writes=is_vulkan and adapter.is_nvidia and needs_help,
         writes_glsl=info.backend == "opengl",
         writes_spirv=needs_help and is_vulkan,
         needs_unrolling=is_vulkan and adapter.is_nvidia,

@@ -1,11 +1,14 @@
-"""Keeps indices inside workgroup, private and local memory, where no hardware does.
+"""Keeps indices inside their arrays, where no hardware does.
 
 naga clamps every one. That stops a driver from keeping a local array in registers and from
 merging neighbouring loads, so here an index that is proved to be in range is left alone.
 """
 
+from collections.abc import Collection
+
 from ..tree import Node
 from ..types import Array, Matrix, Pointer, Vector
+from .locals import around_index
 from .rewriter import Rewriter
 
 
@@ -16,19 +19,41 @@ def indexed(access: Node) -> Array | Matrix | Vector | None:
     return kind if isinstance(kind, Array | Matrix | Vector) else None
 
 
-def clamp_indices(rewriter: Rewriter) -> bool:
-    """Returns whether all are now in range. If not, the compiler's checks have to stay."""
+def may_stray(rewriter: Rewriter, access: Node) -> bool:
+    """Whether nothing proves that an index is in range. No array is empty."""
+    known, kind = rewriter.ranges[access.children[1]], indexed(access)
+    return not known.is_within(0, ((kind and kind.count) or 1) - 1)
+
+
+def clamp_indices(rewriter: Rewriter, spared: Collection[Node]) -> bool:
+    """Clamp the indices outside buffers. Returns whether all are now in range, or `spared`. If
+    not, the compiler's checks have to stay."""
     is_complete = True
-    for function in rewriter.interface.usage.functions:
-        for access in function.nodes:
-            if access.kind != "index" or rewriter.is_in_buffer(access):
-                continue
-            index = access.children[1]
-            if index.kind == "number":  # The compiler has checked it.
-                continue
-            known, kind = rewriter.ranges[index], indexed(access)
-            if kind is None or kind.count is None:
-                is_complete = False
-            elif not known.is_within(0, kind.count - 1):
-                rewriter.editor.wrap(index, "min(u32(", f"), {kind.count - 1}u)")
+    for access in _accesses(rewriter, spared):
+        if not rewriter.is_in_buffer(access) and may_stray(rewriter, access):
+            is_complete &= _clamp(rewriter, access)
     return is_complete
+
+
+def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Node]) -> None:
+    """naga compares no constant with a length that is an override, even with its checks on."""
+    interface = rewriter.interface
+    if not (interface.shared and any(each.kind == "override" for each in interface.usage.reached)):
+        return
+    for access in _accesses(rewriter, spared):
+        low, high = rewriter.ranges[access.children[1]]
+        if low == high and not rewriter.is_in_buffer(access) and may_stray(rewriter, access):
+            _clamp(rewriter, access)
+
+
+def _accesses(rewriter: Rewriter, spared: Collection[Node]) -> list[Node]:
+    nodes = (node for function in rewriter.interface.usage.functions for node in function.nodes)
+    return [node for node in nodes if node.kind == "index" and node not in spared]
+
+
+def _clamp(rewriter: Rewriter, access: Node) -> bool:
+    kind = indexed(access)
+    if kind is None or kind.count is None:
+        return False
+    around_index(rewriter.editor, access, "min(u32(", f"), {kind.count - 1}u)")
+    return True

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ..editor import Editor
+from ..editor import Editor, Extent
 from ..parser import Module
 from ..tree import Declaration, Node, Statement
 
@@ -35,6 +35,9 @@ def capture_indices(module: Module, editor: Editor, pointer: Statement) -> dict[
             names[access] = name = f"{module.prefix}index{access.at}"
             lines.append(f"var {name} = {editor.render(index)}; ")
             editor.replace(index, name)
+            if (checked := bracketed(editor, access)).strip() != name:
+                lines.append(f"var {name}_checked = {checked}; ")
+                editor.replace(Extent(access.at, index.end), f"[{name}_checked")
     put_before(editor, pointer, "".join(lines))
     return names
 
@@ -45,3 +48,14 @@ def put_before(editor: Editor, statement: Statement, text: str) -> None:
         editor.wrap(statement, text)
     else:
         editor.wrap(statement.header_of, "{ " + text, " }")
+
+
+def around_index(editor: Editor, access: Node, before: str, after: str) -> None:
+    """Put text around an index. It belongs to the brackets, so edits of the index stay inside."""
+    editor.replace(access.word, f"[{before}{editor.render(access.word)[1:]}")
+    editor.wrap(Extent(access.at, access.children[1].end), after=after)
+
+
+def bracketed(editor: Editor, access: Node) -> str:
+    """What stands between the brackets of an access, with the text of `around_index`."""
+    return editor.render(Extent(access.at, access.children[1].end))[1:]

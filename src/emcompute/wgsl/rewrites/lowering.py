@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..editor import Extent
 from ..interface import Interface
 from ..text import Piece, Text
-from .bounds import clamp_indices
+from .bounds import clamp_constant_indices, clamp_indices
 from .corrections import (
     correct_declarations,
     correct_expressions,
@@ -16,6 +16,7 @@ from .corrections import (
 )
 from .rewriter import Rewriter
 from .wrapping import Wrapper
+from .writes import WriteGuards
 
 if TYPE_CHECKING:
     from .reports import Site
@@ -26,6 +27,8 @@ class Target(NamedTuple):
 
     #: Whether the device itself keeps each access of a buffer inside its binding.
     guards_buffers: bool = False
+    #: Whether it drops a write past the end of a binding, however large the index.
+    drops_writes: bool = False
     writes_glsl: bool = False
     writes_spirv: bool = False
     #: Whether it leaves to us what `loops` does.
@@ -75,6 +78,13 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     _fold_overrides(rewriter)
     _shorten_lengths(rewriter, launch.padded)
     is_debug, sites = checks == "debug", []
+    is_tuned = target.needs_unrolling and not is_debug
+    narrowed = _narrow(rewriter) if is_tuned and not launch.is_aliased else frozenset[str]()
+    if is_tuned and usage.loops:
+        from .hoisting import Hoisting
+
+        read_only = {each.name for each in interface.variables if each.access == "read"}
+        hoisting = Hoisting(rewriter, read_only | narrowed)
     if is_debug or usage.reports:
         from .reports import Reporter
 
@@ -83,10 +93,14 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if is_debug:
         reporter.check_indices(launch.padded)
     needs_checks = checks != "none"
+    writes = WriteGuards(rewriter, target.drops_writes) if needs_checks else None
+    spared = writes.spared if writes else ()
     # For GLSL naga checks no index at all, and one that is far out can crash the driver.
     if needs_checks and (target.guards_buffers or target.writes_glsl):
-        is_complete = clamp_indices(rewriter)
+        is_complete = clamp_indices(rewriter, spared)
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
+    else:
+        clamp_constant_indices(rewriter, spared)
     correct_expressions(rewriter, target.writes_glsl)
     if target.writes_spirv:
         correct_widening(rewriter)
@@ -99,17 +113,20 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if usage.reports:
         reporter.lower_calls()
     correct_declarations(rewriter)
-    narrowed: frozenset[str] = frozenset()
+    if target.may_cut_loops and target.mistakes_loop_exits:
+        correct_loop_exits(rewriter)
+    if writes:
+        writes.apply(reads_first=is_debug)
     if is_debug:
         reporter.stop_runaway_loops(interface.shared_bytes + 16 <= target.workgroup_bytes)
-    elif target.needs_unrolling:
-        narrowed = _tune(rewriter, launch)
+    elif is_tuned and usage.loops:
+        from .loops import optimise_loops
+
+        optimise_loops(rewriter, hoisting, writes.reshaped if writes else ())
 
     wrapper = Wrapper(rewriter, launch.is_split)
     wrapper.zero_workgroup_memory()
     if is_watched := target.may_cut_loops and usage.loops:
-        if target.mistakes_loop_exits:
-            correct_loop_exits(rewriter)
         wrapper.watch_loop_budget(target.has_idle_lanes)
     if "hand_in" in rewriter.helpers:
         wrapper.hand_in_faults()
@@ -163,16 +180,18 @@ def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:
                 rewriter.editor.wrap(call, "(", " - 1u)")
 
 
-def _tune(rewriter: Rewriter, launch: Launch) -> frozenset[str]:
+def _narrow(rewriter: Rewriter) -> frozenset[str]:
     """Many kernels declare every buffer read_write. The driver then caches and reorders no load."""
     interface = rewriter.interface
     unwritten = [v for v in interface.variables if v.used and not v.written and not v.has_atomics]
-    narrowed = frozenset(v.name for v in unwritten if v.access != "read" and not launch.is_aliased)
+    narrowed = frozenset(v.name for v in unwritten if v.access != "read")
     for name in narrowed:
         space, access = interface.declarations[name].qualifiers
         rewriter.editor.replace(Extent(space.start, access.end), "storage")
-    if interface.usage.loops:
-        from .loops import optimise_loops
-
-        optimise_loops(rewriter, {v.name for v in unwritten if v.access == "read"} | narrowed)
+    for function in interface.usage.functions:
+        for pointer in [each.declared for each in function.statements]:
+            # The type of a pointer into such a buffer still says read_write.
+            root = pointer and pointer.points_into
+            if pointer and pointer.type and root and not root.local and root.text in narrowed:
+                rewriter.editor.replace(Extent(pointer.word.end, pointer.type.end), " ")
     return narrowed

@@ -13,7 +13,7 @@ from ..formats import Format, FormatError
 from ..tree import LOOPS, Node
 from ..types import SCALARS, Array, Pointer, Scalar, Vector, concrete, scalar_of
 from .bounds import indexed
-from .locals import as_written
+from .locals import around_index, as_written
 from .rewriter import Rewriter
 
 _FAULT = """var<private> $fault: vec3<u32>;
@@ -181,7 +181,7 @@ class Reporter:
         is_signed = scalar_of(concrete(index.type)) is SCALARS["i32"]
         site = self._site(Site("index", access.start, as_written(root.text), is_signed))
         check = self._rewriter.declare("check", _CHECK)
-        self._editor.wrap(index, f"{check}(u32(", f"), {length}, {site})")
+        around_index(self._editor, access, f"{check}(u32(", f"), {length}, {site})")
 
     def stop_runaway_loops(self, can_vote: bool) -> None:
         """Without room in workgroup memory for a vote, loops with barriers are left alone."""

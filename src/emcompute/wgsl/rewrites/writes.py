@@ -1,0 +1,197 @@
+"""Drops each write whose index is out of range.
+
+WGSL lets such a write land anywhere in its variable, and compilers and drivers differ in where.
+So the indices of a write are worked out first, and it is made only if all are in range. The rest
+of its statement runs in any case, since it may wait at a barrier or have other effects.
+"""
+
+from ..editor import Extent
+from ..tree import Node, Statement
+from ..types import Pointer, scalar_of
+from .bounds import indexed, may_stray
+from .locals import bracketed
+from .rewriter import Rewriter
+
+_COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
+_UPDATES = ("Store", "Add", "Sub", "Max", "Min", "And", "Or", "Xor", "Exchange")
+_ATOMIC_WRITES = frozenset((_COMPARE_EXCHANGE, *(f"atomic{name}" for name in _UPDATES)))
+
+
+class WriteGuards:
+    """Finds the writes in doubt before any index is clamped, and guards them after all edits of
+    expressions. If the device `drops_writes`, it needs no help past the end of a binding."""
+
+    def __init__(self, rewriter: Rewriter, drops_writes: bool) -> None:
+        self._rewriter, self._editor = rewriter, rewriter.editor
+        self._drops_writes = drops_writes
+        #: The declarations of `let` pointers, by their values.
+        self._pointers: dict[Node, Statement] = {}
+        self._assignments: list[Statement] = []
+        atomics: list[Node] = []
+        for function in rewriter.interface.usage.functions:
+            atomics += [
+                n for n in function.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)
+            ]
+            for statement in function.statements:
+                if statement.declared is not None and statement.declared.is_pointer:
+                    self._pointers[statement.values[0]] = statement
+                elif statement.kind == "assign" and self._doubts(statement.values[0]):
+                    self._assignments.append(statement)
+        doubted = {call for call in atomics if self._doubts(call.children[1])}
+        # Nothing can name the type of its result, so all of its calls get a type of ours, or none.
+        exchanges = {call for call in atomics if call.text == _COMPARE_EXCHANGE}
+        doubted |= exchanges if doubted & exchanges else set()
+        self._atomics = [call for call in atomics if call in doubted]
+        #: The accesses that must get their index as it is, unclamped.
+        self.spared = {access for call in self._atomics for access in call.children[1].path()}
+        #: The loops whose clauses have moved.
+        self.reshaped: set[Statement] = set()
+
+    def _way(self, place: Node) -> list[list[Node]]:
+        """The path of each `let` pointer that leads from a variable to a place, and its own."""
+        paths = [place.path()]
+        while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
+            paths.insert(0, base.value.path())
+        return paths
+
+    def _indices(self, place: Node) -> list[Node]:
+        return [step for path in self._way(place) for step in path if step.kind == "index"]
+
+    def _doubts(self, place: Node) -> list[Node]:
+        return [access for access in self._indices(place) if self._is_in_doubt(access)]
+
+    def _is_in_doubt(self, access: Node) -> bool:
+        self._rewriter.interface.infer_types()
+        kind = indexed(access)
+        if kind is None or (self._drops_writes and kind.count is None and not _is_long(access)):
+            return False
+        return may_stray(self._rewriter, access)
+
+    def apply(self, reads_first: bool) -> None:
+        """With `reads_first`, each place is also read, where debugging then checks its indices."""
+        places = [each.values[0] for each in self._assignments]
+        places += [call.children[1] for call in self._atomics]
+        pointers = {self._pointers[path[-1]] for each in places for path in self._way(each)[:-1]}
+        for call in self._atomics:  # Before any copy is made of the text around them.
+            self._guard_atomic(call)
+        for statement in pointers:
+            indices = [step for step in statement.values[0].path() if step.kind == "index"]
+            self._editor.wrap(_without_semicolon(statement), self._captured(indices))
+        for statement in self._assignments:
+            self._guard_assignment(statement, reads_first)
+        self.reshaped = {s.header_of for s in (*pointers, *self._assignments) if s.header_of}
+        for loop in self.reshaped:
+            self._move_clauses(loop)
+
+    def _name(self, access: Node) -> str:
+        return f"{self._rewriter.prefix}place{access.at}"
+
+    def _captured(self, accesses: list[Node]) -> str:
+        """Variables for their indices. naga would refuse a `let` that it sees is out of range."""
+        lines = []
+        for access in accesses:
+            index = access.children[1]
+            word = _as_word(access, self._editor.render(index))
+            lines.append(f"var {self._name(access)} = {word}; ")
+            self._editor.replace(index, self._name(access))
+        return "".join(lines)
+
+    def _condition(self, place: Node) -> str:
+        tests = [f"{self._name(each)} < {self._length(each)}" for each in self._doubts(place)]
+        return " && ".join(tests) or "true"
+
+    def _length(self, access: Node) -> str:
+        """A function gives that of a binding, whose name a local may hide."""
+        kind = indexed(access)
+        if kind is not None and kind.count is not None:
+            return f"{kind.count}u"
+        array = self._spelled(access.children[0])
+        name = f"length_{access.root().text}"
+        text = f"fn ${name}() -> u32 {{ return arrayLength(&{array}); }}"
+        return f"{self._rewriter.declare(name, text)}()"
+
+    def _spelled(self, place: Node) -> str:
+        """A place in a variable at module scope, with a name for each index."""
+        text = self._rewriter.name_of(self._rewriter.interface.declarations[place.root().text])
+        for step in [step for path in self._way(place) for step in path[1:]]:
+            text += {"member": f".{step.text}", "index": f"[{self._name(step)}]"}.get(step.kind, "")
+        return text
+
+    def _guard_assignment(self, statement: Statement, reads_first: bool) -> None:
+        editor, target = self._editor, statement.values[0]
+        doubts, value = self._doubts(target), f"{self._rewriter.prefix}value"
+        own = [step for step in target.path() if step.kind == "index"]
+        # The place is written out twice and after the value, which may change what an index reads.
+        before = self._captured([step for step in own if step in doubts or _may_vary(step)])
+        place = editor.render(target)
+        # A constant may be abstract, and so has to get its type from the place.
+        if reads_first or statement.operator != "=" or statement.values[1].is_constant:
+            before += f"var {value} = {place}; "
+        else:
+            before += "var "
+        editor.replace(target, value)
+        after = f"; if {self._condition(target)} {{ {place} = {value}; }} }}"
+        editor.wrap(_without_semicolon(statement), "{ " + before, after)
+
+    def _guard_atomic(self, call: Node) -> None:
+        """Out of range, it gives zero. An exchange succeeds, so that a loop of retries ends."""
+        rewriter, (callee, pointer, *values) = self._rewriter, call.children
+        scalar = scalar_of(pointer.type.target if isinstance(pointer.type, Pointer) else None)
+        assert scalar is not None
+        indices, own = self._indices(pointer), pointer.path()
+        operands = [f"$operand{number}" for number in range(len(values))]
+        parameters = [f"{self._name(each)}: u32" for each in indices]
+        parameters += [f"{operand}: {scalar.name}" for operand in operands]
+        update = f"{self._editor.render(callee)}(&{self._spelled(pointer)}, {', '.join(operands)})"
+        result, otherwise = scalar.name, f"{scalar.name}()"
+        if call.text == _COMPARE_EXCHANGE:
+            name = f"Exchange_{scalar.name}"
+            result = rewriter.declare(
+                name, f"struct ${name} {{ old_value: {scalar.name}, exchanged: bool }}"
+            )
+            otherwise = f"{result}($operand0, true)"
+            update = f"let $r = {update}; return {result}($r.old_value, $r.exchanged)"
+        elif call.text != "atomicStore":
+            update = f"return {update}"
+        body = f"if {self._condition(pointer)} {{ {update}; }}"
+        tail = f"-> {result} {{ {body} return {otherwise}; }}"
+        name = f"atomic{call.at}"
+        head = f"fn ${name}({', '.join(parameters)})"
+        text = f"{head} {{ {body} }}" if call.text == "atomicStore" else f"{head} {tail}"
+        self._editor.replace(callee, rewriter.declare(name, text))
+        arguments = [
+            _as_word(each, bracketed(self._editor, each)) if each in own else self._name(each)
+            for each in indices
+        ]
+        listed = "".join(f"{argument}, " for argument in arguments)
+        self._editor.replace(Extent(callee.end, values[0].start), f"({listed}")
+
+    def _move_clauses(self, loop: Statement) -> None:
+        """A clause of a `for` cannot be several statements, so the loop becomes a `loop`."""
+        editor, body = self._editor, loop.parts[0]
+        setup, update = (editor.render(each) if each else "" for each in (loop.setup, loop.update))
+        head = f"{{ {setup}; loop {{ "
+        if loop.values:
+            editor.replace(Extent(loop.start, loop.values[0].start), head + "if !(")
+            editor.replace(Extent(loop.values[0].end, body.start), ") { break; } ")
+        else:
+            editor.replace(Extent(loop.start, body.start), head)
+        editor.wrap(loop, after=f" continuing {{ {update}; }} }} }}")
+
+
+def _without_semicolon(statement: Statement) -> Extent:
+    return Extent(statement.start, statement.end - (statement.header_of is None))
+
+
+def _may_vary(access: Node) -> bool:
+    return not access.children[1].is_constant
+
+
+def _is_long(access: Node) -> bool:
+    scalar = scalar_of(access.children[1].type)
+    return scalar is not None and scalar.size == 8
+
+
+def _as_word(access: Node, index: str) -> str:
+    """An index as a u32 that is out of range if the index is."""
+    return f"u32(min(u64({index}), 0xfffffffflu))" if _is_long(access) else f"u32({index})"
