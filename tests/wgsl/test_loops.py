@@ -35,7 +35,8 @@ SORTS = [
     "var n = 6; while n > 1 { let end = n; for (var j = 1; j != end; j++) { order(&a, j); } n--; }",
     "sort(&a, 3); sort(&a, 6);",
     """for (var k = 1; k < 6; k++) {
-        let v = a[k]; var j = k; while j > 0 && a[j - 1] > v { a[j] = a[j - 1]; j--; } a[j] = v; }""",
+        let v = a[k]; var j = k;
+        while j > 0 && a[j - 1] > v { a[j] = a[j - 1]; j--; } a[j] = v; }""",
     """for (var k = 1; k < 6; k++) { for (var j = k; ; j--) {
         if j == 0 { break; } if a[j - 1] <= a[j] { break; } order(&a, j); } }""",
     """for (var k = 0; k < 6; k++) { for (var j = 1; j < 14 - k; j++) {
@@ -69,11 +70,16 @@ def test_loops_over_a_local_array_are_written_out(vulkan, sort):
     ("loop", "total"),
     [
         ("for (var k = 0u; k < 3000u; k++) { a[k % 4u] += 1u; }", 3000),
-        ("for (var k = 0; k < 300; k++) { for (var j = 0; j < 8; j++) { for (var n = 0; n < 20; n++) { a[(k + j + n) % 4] += 1u; } } }", 48_000),
+        ("""for (var k = 0; k < 300; k++) { for (var j = 0; j < 8; j++) {
+            for (var n = 0; n < 20; n++) { a[(k + j + n) % 4] += 1u; } } }""", 48_000),
         ("var k = 0u; loop { if k == y[0] { break; } a[k % 4u] += 1u; k++; }", 5),
         ("for (var k = 0u; k < 4u; k++) { if y[0] > 4u { k++; } a[k] += 1u; }", 2),
-        ("var n = 0u; for (var k = 0u; k < 4u; k++) { if k == y[0] - 3u { break; } a[k] += 1u; n++; } for (var j = 0u; j < n; j++) { a[j] += 10u; }", 22),
-        ("var n = 1u; for (var k = 0u; k < 4u; k++) { if k < y[0] - 3u { continue; } n++; a[n] += 1u; } for (var j = 0u; j < n; j++) { a[j] += 10u; }", 32),
+        ("""var n = 0u; for (var k = 0u; k < 4u; k++) {
+            if k == y[0] - 3u { break; } a[k] += 1u; n++; }
+            for (var j = 0u; j < n; j++) { a[j] += 10u; }""", 22),
+        ("""var n = 1u;
+            for (var k = 0u; k < 4u; k++) { if k < y[0] - 3u { continue; } n++; a[n] += 1u; }
+            for (var j = 0u; j < n; j++) { a[j] += 10u; }""", 32),
         ("var n = 4u; let p = &n; for (var k = 0u; k < n; k++) { a[k] += 1u; *p -= 1u; }", 2),
         ("for (var k = 0u; counted() && k < 2u; k++) { a[k] += 1u; } a[3] = calls;", 5),
     ],
@@ -100,7 +106,8 @@ def test_loops_whose_counts_are_long_or_in_doubt(vulkan, loop, total):
 def test_hoisted_loads_keep_the_corrections_around_them(vulkan, step, model):
     if "shader-int64" not in vulkan.features:
         step = step.replace("i64", "i32")
-    body = f"var s = 5; var a = array(10, 20, 30); for (var k = 0; k < y[0]; k++) {{ {step} }} y[1] = s;"
+    body = f"""var s = 5; var a = array(10, 20, 30);
+        for (var k = 0; k < y[0]; k++) {{ {step} }} y[1] = s;"""
     source, y = wgsl(body, m="w array<i32>", y="w array<i32>"), np.int32([3, 0])
     emc.Kernel(source, device=vulkan).run(1, np.int32([7, 1, 5]), y)
     assert y[1] == model(model(model(5)))
@@ -108,7 +115,8 @@ def test_hoisted_loads_keep_the_corrections_around_them(vulkan, step, model):
 
 
 def test_a_pointer_may_name_the_access_of_a_buffer_that_is_only_read(vulkan):
-    head = "alias Cell = ptr<storage, i32, read_write>; fn first() -> i32 { let p: Cell = &m[0]; return *p; }"
+    head = """alias Cell = ptr<storage, i32, read_write>;
+        fn first() -> i32 { let p: Cell = &m[0]; return *p; }"""
     body = """let all: ptr<storage, array<i32>, read_write> = &m; let p: Cell = &all[1];
         y = first() + *p + i32(arrayLength(all));"""
     y, source = np.zeros(1, np.int32), wgsl(body, head=head, m="w array<i32>", y="w i32")

@@ -15,6 +15,7 @@ from ..arithmetic import Number
 from ..editor import Extent
 from ..tree import LOOPS, Declaration, Node, Statement
 from .known_values import KnownValues
+from .locals import is_plain, with_callers
 from .rewriter import Rewriter
 
 _MOST_ITERATIONS = 256
@@ -54,7 +55,9 @@ class Expansion:
     def __init__(self, rewriter: Rewriter, known: KnownValues) -> None:
         self._rewriter, self._module, self._editor = rewriter, rewriter.module, rewriter.editor
         self._known = known
-        self._functions = _with_loops(rewriter.interface.usage.functions)
+        functions = rewriter.interface.usage.functions
+        with_loops = [f for f in functions if any(each.kind in LOOPS for each in f.statements)]
+        self._functions = with_callers(with_loops, functions)
         self._budget, self._effort = _BUDGET, _MOST_EFFORT
         #: What each mark stands for unless it is written out.
         self._plain: dict[int, str] = {}
@@ -229,7 +232,7 @@ class Expansion:
             texts: dict[int, str] = {}
             self._visit(loop.values, texts)
             holds = known.holds(loop.values[0]) if loop.values else True
-            if holds is False and known.is_plain(loop.values[0]):
+            if holds is False and is_plain(self._module, loop.values[0]):
                 break
             if holds is None and not known.limits(loop.values[0]):
                 raise _StaysLoopError
@@ -269,17 +272,3 @@ def _with_jumps(body: str, kinds: Collection[str], flag: str) -> str:
         return f"loop {{ {body} continuing {{ break if true; }} }}"
     once = f"loop {{ {body} continuing {{ {flag} = false; break if true; }} }}"
     return f"{{ var {flag} = true; {once} if {flag} {{ break; }} }}"
-
-
-def _with_loops(functions: list[Declaration]) -> dict[Declaration, None]:
-    """The functions that hold a loop, or call one that does."""
-    callers: dict[str, list[Declaration]] = {}
-    for function in functions:
-        for name in {node.text for node in function.nodes if node.kind == "call"}:
-            callers.setdefault(name, []).append(function)
-    waiting = [f for f in functions if any(each.kind in LOOPS for each in f.statements)]
-    found = dict.fromkeys(waiting)
-    for function in waiting:
-        waiting += [each for each in callers.get(function.name, ()) if each not in found]
-        found |= dict.fromkeys(callers.get(function.name, ()))
-    return found

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from .. import arithmetic, flow
 from ..arithmetic import Number
-from ..inference import is_pure
 from ..ranges import update_of
 from ..resolver import Resolver
 from ..tree import Declaration, Node, Statement
@@ -62,10 +61,6 @@ class KnownValues:
     def limits(self, condition: Node) -> bool:
         """Whether a known part of a condition may come to end a loop."""
         return any(map(self.of, _conjunction(condition)))
-
-    def is_plain(self, value: Node) -> bool:
-        """Whether working it out has no effect."""
-        return all(is_pure(self._module, node) for node in value.walk() if node.kind == "call")
 
     def follow(self, statement: Statement) -> None:
         """Note what a declaration or an assignment does."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ..editor import Editor, Extent
+from ..inference import is_pure
 from ..parser import Module
 from ..tree import Declaration, Node, Statement
 
@@ -59,3 +60,24 @@ def around_index(editor: Editor, access: Node, before: str, after: str) -> None:
 def bracketed(editor: Editor, access: Node) -> str:
     """What stands between the brackets of an access, with the text of `around_index`."""
     return editor.render(Extent(access.at, access.children[1].end))[1:]
+
+
+def is_plain(module: Module, value: Node) -> bool:
+    """Whether working it out has no effect."""
+    return all(is_pure(module, node) for node in value.walk() if node.kind == "call")
+
+
+def with_callers(
+    chosen: Iterable[Declaration], functions: Iterable[Declaration]
+) -> dict[Declaration, None]:
+    """The chosen functions and all that lead to a call of one, as a set that keeps its order."""
+    callers: dict[str, list[Declaration]] = {}
+    for function in functions:
+        for name in {node.text for node in function.nodes if node.kind == "call"}:
+            callers.setdefault(name, []).append(function)
+    found: dict[Declaration, None] = {}
+    for function in (waiting := [*chosen]):
+        if function not in found:
+            found[function] = None
+            waiting += callers.get(function.name, ())
+    return found

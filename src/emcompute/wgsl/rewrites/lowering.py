@@ -14,6 +14,8 @@ from .corrections import (
     correct_switches,
     correct_widening,
 )
+from .floats import FloatGuards
+from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 from .wrapping import Wrapper
 from .writes import WriteGuards
@@ -40,6 +42,8 @@ class Target(NamedTuple):
     mistakes_loop_exits: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
+    #: Whether its built-in functions assume that no step overflows.
+    has_fast_math: bool = False
     workgroup_bytes: int = 16384
 
 
@@ -85,6 +89,10 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
 
         read_only = {each.name for each in interface.variables if each.access == "read"}
         hoisting = Hoisting(rewriter, read_only | narrowed)
+    zero = HiddenZero(rewriter)
+    floats = FloatGuards(rewriter, zero)
+    floats.guard_expressions(target.has_fast_math)
+    zero.pass_down()
     if is_debug or usage.reports:
         from .reports import Reporter
 
@@ -112,6 +120,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         mend_textures(rewriter)
     if usage.reports:
         reporter.lower_calls()
+    floats.guard_updates()
     correct_declarations(rewriter)
     if target.may_cut_loops and target.mistakes_loop_exits:
         correct_loop_exits(rewriter)
@@ -125,6 +134,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         optimise_loops(rewriter, hoisting, writes.reshaped if writes else ())
 
     wrapper = Wrapper(rewriter, launch.is_split)
+    if zero.is_used:
+        wrapper.pass_hidden_zero()
     wrapper.zero_workgroup_memory()
     if is_watched := target.may_cut_loops and usage.loops:
         wrapper.watch_loop_budget(target.has_idle_lanes)

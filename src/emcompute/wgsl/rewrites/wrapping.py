@@ -26,10 +26,17 @@ class Wrapper:
         self._before: list[str] = []
         self._after: list[str] = []
         self._guard = ""
+        #: The arguments of the parameters that the user's entry point has gained.
+        self._leading: list[str] = []
 
     @property
     def is_needed(self) -> bool:
-        return self._is_split or bool(self._before or self._after)
+        return self._is_split or bool(self._before or self._after or self._leading)
+
+    def pass_hidden_zero(self) -> None:
+        """See `HiddenZero`. No square is 8, even where it wraps, but no compiler proves that."""
+        group = f"{self._builtin('workgroup_id', _VECTOR)}.x"
+        self._leading.append(f"u32({group} * {group} == 8u)")
 
     def zero_workgroup_memory(self) -> None:
         lines = ["$halt = 0u;"] if "vote" in self._rewriter.helpers else []
@@ -81,7 +88,8 @@ class Wrapper:
         demoted += [attribute for each in entry.members for attribute in each.attributes.values()]
         for attribute in demoted:
             rewriter.editor.replace(attribute, " ")
-        call = f"{rewriter.name_of(entry)}({', '.join(map(self._argument, entry.members))});"
+        arguments = [*self._leading, *map(self._argument, entry.members)]
+        call = f"{rewriter.name_of(entry)}({', '.join(arguments)});"
         body = [*self._before, f"{self._guard} {{ {call} }}", *self._after]
         if self._is_split:
             own = self._builtin("workgroup_id", _VECTOR)

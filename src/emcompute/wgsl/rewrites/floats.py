@@ -1,0 +1,170 @@
+"""Gives the float idioms that programmers rely on the results that they have in C.
+
+WGSL lets a compiler assume that there is no NaN, reorder sums, and leave `pow` of a negative number
+undefined. Drivers do all three. Only these forms are rewritten, so other arithmetic is as fast as
+it was.
+"""
+
+from ..editor import Extent
+from ..resolver import flattened
+from ..tree import Node, Statement
+from ..types import SCALARS, Type, Vector, scalar_of, with_scalar
+from .cancellation import Cancellations, is_float
+from .hidden_zero import HiddenZero
+from .locals import is_plain
+from .rewriter import Rewriter
+
+#: A function with none of these has nothing to guard.
+_SUSPECTS = frozenset(("-", "/", "==", "!=", "<=", ">=", "pow", "tanh"))
+#: Whole exponents below this are multiplied out, which is exact where the result can be.
+_MULTIPLIED = 32
+_SQUARINGS = " ".join(
+    f"r *= select(1.0, square, (n & {1 << bit}u) != 0u); square *= square;" for bit in range(5)
+)
+_POWER = f"""fn $power(x: f32, y: f32) -> f32 {{
+    let is_whole = y == trunc(y);
+    if is_whole && abs(y) < {_MULTIPLIED} {{
+        let n = u32(abs(y));
+        var r = 1.0;
+        var square = x;
+        {_SQUARINGS}
+        return select(r, 1.0 / r, y < 0.0);
+    }}
+    let bits = bitcast<u32>(x);
+    var size = bitcast<u32>(select(pow(abs(x), y), 1.0, abs(x) == 1.0));
+    size = select(size, 0x7f800000u, x == 0.0 && y < 0.0);
+    let is_odd = is_whole && fract(0.5 * y) > 0.0;
+    let has_no_root = !is_whole && x < 0.0 && bits != 0xff800000u;
+    let is_nan = has_no_root || (bits & 0x7fffffffu) > 0x7f800000u;
+    return bitcast<f32>(select(size | select(0u, bits & 0x80000000u, is_odd), 0x7fc00000u, is_nan));
+}}"""
+#: From here on, tanh rounds to 1 in f32, and exp(2x) still fits.
+_LEVEL_TANH = {"f32": 10.0, "f16": 5.0}
+
+
+class FloatGuards:
+    def __init__(self, rewriter: Rewriter, zero: HiddenZero) -> None:
+        self._rewriter, self._editor, self._zero = rewriter, rewriter.editor, zero
+        #: The compound assignments that are fragile, each with the start of its helper's call.
+        self._updates: dict[Statement, str] = {}
+
+    def guard_expressions(self, has_fast_math: bool) -> None:
+        """Each edit lies inside its own expression, and so these come before all others."""
+        for function in self._rewriter.interface.usage.functions:
+            subtracts = any(each.operator == "-=" for each in function.statements)
+            if subtracts or any(node.text in _SUSPECTS for node in function.nodes):
+                self._rewriter.interface.infer_types()
+                if any(map(is_float, function.nodes)):
+                    self._function = function
+                    self._found = Cancellations(self._rewriter.module, function)
+                    self._guard_function(has_fast_math)
+
+    def guard_updates(self) -> None:
+        """`a += b` gets a copy of `a`, and so this comes after the edits inside that."""
+        for statement, head in self._updates.items():
+            target, value = statement.values
+            operands = f" = {head}{self._editor.render(target)}, {target.type}("
+            self._editor.replace(Extent(target.end, value.start), operands)
+            self._editor.wrap(Extent(target.end, value.end), after="))")
+
+    def _guard_function(self, has_fast_math: bool) -> None:
+        module, found = self._rewriter.module, self._found
+        for node in self._function.nodes:
+            if node in found.fragile or (node in found.reflexive and node.text == "/"):
+                self._round_as_written(node)
+            elif node in found.reflexive and node.text in ("==", "!=", "<=", ">="):
+                self._test_for_nan(node)
+            elif node.text == "!=" and any(map(is_float, node.children)):
+                # naga's own is false where an operand is NaN.
+                self._editor.replace(node.word, "==")
+                self._editor.wrap(_operands(node), "!(", ")")
+            elif module.is_builtin_call(node, ("pow",)) and is_float(node):
+                self._power(node)
+            elif has_fast_math and module.is_builtin_call(node, ("tanh",)) and is_float(node):
+                self._level_tanh(node)
+        for statement in self._function.statements:
+            if statement in found.fragile and is_plain(module, target := statement.values[0]):
+                self._updates[statement] = self._as_written(
+                    statement, statement.operator[0], target
+                )
+
+    def _helper(self, stem: str, kind: Type, parameters: str, result: object, body: str) -> str:
+        name = f"{stem}{getattr(kind, 'count', '')}_{scalar_of(kind)}"
+        return self._rewriter.declare(name, f"fn ${name}({parameters}) -> {result} {{ {body} }}")
+
+    def _hide(self, kind: Type, operator: str = "|") -> str:
+        """A function of a float and the zero that gives the float, but as a value unknown to the
+        compiler. Two with different operators give two such values."""
+        words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
+        hidden = f"bitcast<{single}>(bitcast<{words}>({single}(x)) {operator} {words}(zero))"
+        if scalar_of(kind) is SCALARS["f64"]:  # Its bits would need 64-bit integers.
+            hidden = f"select(x, {'-' * (operator == '^')}abs(x), zero != 0u)"
+        stem = "hide" if operator == "|" else "hide_apart"
+        return self._helper(stem, kind, f"x: {kind}, zero: u32", kind, f"return {kind}({hidden});")
+
+    def _as_written(self, site: Node | Statement, operator: str, result: Node) -> str:
+        """The start of a call of a function that hides its operands and its result."""
+        kind = result.type
+        assert isinstance(kind, Type)
+        hide, stem = self._hide(kind), {"+": "plus", "-": "minus", "/": "over"}.get(operator, "fma")
+        is_reflexive = site in self._found.reflexive
+        last = self._hide(kind, "^") if is_reflexive else hide
+        parameters = f"zero: u32, a: {kind}, b: {kind}"
+        value = f"{hide}(a, zero) {operator} {last}(b, zero)"
+        if operator == "fma":
+            parameters += f", c: {kind}"
+            value = f"fma({hide}(a, zero), b, {hide}(c, zero))"
+        body = f"return {hide}({value}, zero);"
+        name = self._helper(stem + "_itself" * is_reflexive, kind, parameters, kind, body)
+        return f"{name}({self._zero.within(self._function)}, "
+
+    def _round_as_written(self, node: Node) -> None:
+        head = self._as_written(node, node.text, node)
+        if node.kind == "call":
+            self._editor.replace(Extent(node.at, node.children[1].start), head)
+        else:
+            self._editor.replace(node.word, f"), {node.type}(")
+            self._editor.wrap(_operands(node), f"{head}{node.type}(", "))")
+
+    def _test_for_nan(self, node: Node) -> None:
+        """By the bits, which a double has to be narrowed for. That leaves a NaN a NaN."""
+        kind, result = node.children[0].type, node.type
+        assert isinstance(kind, Type)
+        words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
+        bits = f"bitcast<{words}>({single}({self._hide(kind)}(x, zero))) & {words}(0x7fffffffu)"
+        body = f"return ({bits}) > {words}(0x7f800000u);"
+        test = self._helper("is_nan", kind, f"zero: u32, x: {kind}, same: {kind}", result, body)
+        head = f"{'!' * (node.text != '!=')}{test}({self._zero.within(self._function)}, "
+        self._editor.replace(node.word, ", ")
+        self._editor.wrap(_operands(node), head, ")")
+
+    def _constants(self, node: Node) -> list[float]:
+        value = self._rewriter.interface.resolver.known(node) if node.is_constant else None
+        return [] if value is None else [number.value for number in flattened(value)]
+
+    def _power(self, call: Node) -> None:
+        """The hardware's own serves for a constant exponent that is not whole. For one that is, the
+        compiler leaves only the multiplications."""
+        kind, exponents = call.type, self._constants(call.children[2])
+        if (exponents and all(y % 1 for y in exponents)) or scalar_of(kind) is SCALARS["f64"]:
+            return
+        assert isinstance(kind, Type)
+        power = self._rewriter.declare("power", _POWER)
+        parts = [f".{axis}" for axis in "xyzw"[: kind.count]] if isinstance(kind, Vector) else [""]
+        results = ", ".join(f"{power}(f32(x{part}), f32(y{part}))" for part in parts)
+        body = f"return {kind}({with_scalar(kind, SCALARS['f32'])}({results}));"
+        self._editor.replace(
+            call.word, self._helper("pow", kind, f"x: {kind}, y: {kind}", kind, body)
+        )
+
+    def _level_tanh(self, call: Node) -> None:
+        """Metal's is a quotient of exponentials, and so NaN once those overflow."""
+        kind = call.type
+        if isinstance(kind, Type) and (level := _LEVEL_TANH.get(str(scalar_of(kind)))):
+            body = f"return select(tanh(x), sign(x), abs(x) > {kind}({level}));"
+            self._editor.replace(call.word, self._helper("tanh", kind, f"x: {kind}", kind, body))
+
+
+def _operands(node: Node) -> Extent:
+    """An operation without its round brackets."""
+    return Extent(node.children[0].start, node.children[1].end)

@@ -1,0 +1,43 @@
+"""A zero that no compiler can see is one. What is combined with it cannot be simplified away."""
+
+import bisect
+
+from ..editor import Extent
+from ..tree import Declaration
+from .locals import with_callers
+from .rewriter import Rewriter
+
+
+class HiddenZero:
+    """The wrapper makes it, and it is passed down as the first argument of the functions that need
+    it. In a private variable it would be non-uniform, and could keep a barrier from compiling."""
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._users: dict[Declaration, None] = {}
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._users)
+
+    def within(self, function: Declaration) -> str:
+        """Its name, a u32 in that function's body."""
+        self._users[function] = None
+        return f"{self._rewriter.prefix}zero"
+
+    def pass_down(self) -> None:
+        if not self._users:
+            return
+        takers = with_callers(self._users, self._rewriter.interface.usage.functions)
+        for function in takers:
+            name = self.within(function)
+            self._put_first(function.word.end, f"{name}: u32")
+            for call in function.nodes:
+                if call.kind == "call" and self._rewriter.module.declaration_of(call) in takers:
+                    self._put_first(call.word.end, name)
+
+    def _put_first(self, after_name: int, text: str) -> None:
+        """WGSL allows a comma at the end of a list, so the list may be empty."""
+        tokens = self._rewriter.module.source.tokens
+        bracket = tokens[bisect.bisect_left(tokens, after_name, key=lambda token: token.start)]
+        self._rewriter.editor.wrap(Extent(bracket.start, bracket.end), after=f"{text}, ")
