@@ -108,7 +108,6 @@ def test_compile_errors_point_at_the_users_text(device, line, at, message):
         ("x[0] = 1.0;", "r array<f32>", "only var<storage, read_write>"),
         ("atomicAdd(&x, 1u);", "r atomic<u32>", "declare it var<storage, read_write>"),
         ("atomicAdd(&x, 1u);", "w u32", "declare it as an atomic"),
-        on_wgpu("let a = x[0];", "u array<f32, 4>", "use an array of vec4"),
         ("let a = x;} struct S { on: bool } fn f() {", "u S", "cannot hold bool"),
         ("let a = x;", "u bool", "cannot hold bool"),
         on_wgpu("let a = x + i;", "r f32", r"with this \(of type f32\).*write f32\(x\)"),
@@ -218,27 +217,13 @@ def test_lowered_limits_are_enforced(backend):
 @pytest.mark.parametrize(
     ("head", "kind", "message"),
     [
-        ("struct S { @size(16) a: f32, b: f32 }", "r S", "ignores @size and @align in S"),
-        ("", "u mat2x2f", "misreads mat2x2<f32> in a uniform"),
         ("enable f16;", "r f16", "needs shader-f16"),
         ("", "r f64", "needs shader-f64"),
     ],
 )
-def test_what_opengl_would_misread_is_refused(head, kind, message):
+def test_what_opengl_lacks_is_refused(head, kind, message):
     with pytest.raises(emc.UnsupportedError, match=message):
         emc.Kernel(wgsl("let p = v;", head=head, v=kind), device=emc.Device(backend="opengl"))
-
-
-@pytest.mark.wgpu
-def test_an_alignment_that_the_compiler_would_forget_is_refused(vulkan):
-    head = "struct Inner { @align(64) a: f32 } struct Outer { n: f32, inner: Inner }"
-    source = wgsl("y = x.inner.a;", head=head, x="r Outer", y="w f32")
-    with pytest.raises(emc.UnsupportedError, match="lays Outer out without the @align"):
-        emc.Kernel(source, device=vulkan)
-    y = np.zeros(1, np.float32)
-    kernel = emc.Kernel(source.replace("inner:", "@align(64) inner:"), device=vulkan)
-    kernel.run(1, np.arange(32, dtype=np.float32).tobytes(), y)
-    assert y[0] == 16
 
 
 @pytest.mark.wgpu

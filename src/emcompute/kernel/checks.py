@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from ..errors import LimitError, UnsupportedError
 from ..wgsl.interface import Interface, Variable
-from ..wgsl.types import SCALARS, Matrix, Scalar, Struct, Texture, Type, Vector, scalar_of, walk
+from ..wgsl.types import SCALARS, Texture, scalar_of
 
-_SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow|radians|degrees")
+_SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow")
 
 
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
@@ -45,50 +45,6 @@ def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
 def size_limit(variable: Variable) -> str:
     """The name of the limit on a variable's size."""
     return f"max_{variable.buffer_space}_buffer_binding_size"
-
-
-def check_nested_alignment(interface: Interface) -> None:
-    """The compiler forgets a struct's @align where that struct is a member of another."""
-    for variable in interface.variables:
-        for kind in walk(variable.type) if variable.used else ():
-            if not isinstance(kind, Struct):
-                continue
-            fields = [
-                (n, t, align or _plain_alignment(t), size) for n, t, align, size in kind.fields
-            ]
-            seen = Struct(kind.name, [*fields])
-            if seen.members != kind.members or (
-                seen.size != kind.size and kind is not variable.type
-            ):
-                raise UnsupportedError(
-                    f"{interface.source.name}: '{variable.name}': the compiler lays {kind} out "
-                    "without the @align of a struct inside it; repeat that @align on the member"
-                )
-
-
-def _plain_alignment(kind: Type) -> int:
-    return max(inner.align for inner in walk(kind) if isinstance(inner, Scalar | Vector))
-
-
-def check_opengl_layouts(interface: Interface) -> None:
-    """The GLSL back end lays buffers out by OpenGL's rules, which differ from WGSL's twice."""
-    for variable in interface.variables:
-        for kind in walk(variable.type) if variable.used else ():
-            is_narrow = isinstance(kind, Matrix) and kind.element.count == 2
-            if is_narrow and variable.buffer_space == "uniform":
-                reason = f"misreads {kind} in a uniform; use vec4 members or a storage buffer"
-            elif isinstance(kind, Struct) and _is_spread(kind, outermost=kind is variable.type):
-                reason = f"ignores @size and @align in {kind}; use padding members"
-            else:
-                continue
-            raise UnsupportedError(f"{interface.source.name}: '{variable.name}': OpenGL {reason}")
-
-
-def _is_spread(kind: Struct, outermost: bool) -> bool:
-    plain = Struct(kind.name, [(member.name, member.type, None, None) for member in kind.members])
-    return plain.members != kind.members or (
-        not outermost and (plain.size, plain.align) != (kind.size, kind.align)
-    )
 
 
 def check_double_precision(interface: Interface) -> None:

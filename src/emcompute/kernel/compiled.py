@@ -15,8 +15,8 @@ from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.atomics import check_atomic_updates
 from ..wgsl.interface import Interface
+from ..wgsl.rewrites.draft import Draft
 from ..wgsl.rewrites.lowering import Launch, Lowered, lower
-from ..wgsl.rewrites.repairs import Draft
 from ..wgsl.rewrites.wrapping import GRID_BYTES
 from ..wgsl.source import Source
 from ..wgsl.status import HEADER_BYTES
@@ -32,6 +32,7 @@ GRID, STATUS = -1, -2
 CHECKS = ("bounds", "debug", "none")
 PLAIN = Launch()
 
+_OVERRIDES_FAILED = re.compile("Pipeline constant error")
 _OFF = ("", "0", "off", "false", "no")
 _FILTERS_INTEGERS = re.compile(
     r"(Integer textures can't be sampled with|::[SU]int but used).*[fF]iltering"
@@ -68,23 +69,18 @@ class Compiled:
         is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in _OFF
         self._checks = "debug" if is_debug else checks
         self._target = targets.target_of(engine.adapter)
-        draft = Draft(source, entry_point)
+        self._draft = draft = Draft(source, entry_point, _compiler_of(engine))
         #: The module that the compiler accepted, by whether it has the compiler's checks.
         self._accepted: dict[bool, Resource] = {}
-        self._accept(draft)
-        interface = Interface(draft.module, entry_point, constants)
+        #: What the caller sees, and what is lowered, whose types and overrides may be others.
+        self.interface = self._running = interface = self._accept(constants)
         if self._target.loses_shared_bools and draft.avoid_shared_bools(interface):
-            self._accepted.clear()
-            self._accept(draft)
-            interface = Interface(draft.module, entry_point, constants)
-        self.interface = interface
+            self.interface = self._running = interface = self._accept(constants)
         refusals.check_limits(interface, engine.limits)
-        if not engine.adapter.library.is_standard:
-            refusals.check_nested_alignment(interface)
         check_atomic_updates(interface)
         refusals.check_double_precision(interface)
-        if engine.info.backend == "opengl":
-            refusals.check_opengl_layouts(interface)
+        if draft.pad_structs():
+            self._running = self._accept(constants)
 
         #: The buffers that the entry point uses, in the order of positional arguments.
         self.parameters: list[Parameter] = []
@@ -118,9 +114,10 @@ class Compiled:
     def _may_access_often(self) -> bool:
         return self.interface.usage.loops or any(p.variable.has_atomics for p in self.parameters)
 
-    def _accept(self, draft: Draft) -> None:
+    def _accept(self, constants: Mapping[str | int, object] | None) -> Interface:
         """Have the compiler judge the source, with the checks that it will most likely run with."""
         is_checked = self._checks != "none" and not self._target.guards_buffers
+        draft = self._draft
         while True:
             self._shown = shown = draft.shown()
             try:
@@ -129,10 +126,9 @@ class Compiled:
                 if draft.repair(str(error)):
                     continue
                 raise self._explain(shown, error, draft.source) from None
-            is_standard = self.engine.adapter.library.is_standard
-            if not (draft.simplify() if is_standard else draft.avoid_abort()):
-                self._accepted[is_checked] = module
-                return
+            if not draft.mend():
+                self._accepted = {is_checked: module}
+                return Interface(draft.module, self._options[0], constants, draft.stored)
 
     def _explain(self, text: Text, error: NativeError, source: Source) -> EMComputeError:
         message, offset, lacking = self.engine.adapter.library.complaint(text.text, str(error))
@@ -172,7 +168,7 @@ class Compiled:
         return self._variants[key]
 
     def _build(self, launch: Launch, filters: bool) -> Variant:
-        engine, interface = self.engine, self.interface
+        engine, interface = self.engine, self._running
         lowered = lower(interface, self._target, self._checks, launch)
         module = None if lowered.text else self._accepted.get(lowered.needs_checks)
         text = lowered.text or self._shown
@@ -203,6 +199,10 @@ class Compiled:
             if filters and _FILTERS_INTEGERS.search(str(error)):
                 self.filters = False
                 return self._build(launch, False)
+            # naga works out less with overrides than with constants, and no repair reaches there.
+            if _OVERRIDES_FAILED.search(str(error)) and self._draft.settle_overrides(interface):
+                self._running = self._accept(None)
+                return self._build(launch, filters)
             needed = engine.adapter.library.needed_size(str(error))
             if needed and needed[:2] in self.places:
                 parameter = self.parameters[self.places.index(needed[:2])]
@@ -225,6 +225,11 @@ class Compiled:
                 f"{self.name}: the kernel takes every binding of {adapter}, and this launch needs "
                 "one more of its own; merge two buffers"
             )
+        if "used with multiple samplers" in reason:
+            return UnsupportedError(
+                f"{self.name}: OpenGL allows a texture one sampler in a kernel; declare the "
+                "texture once for each sampler, and pass it for both"
+            )
         if "Unknown config" in reason:
             shapes = [
                 "{} x {} x {} of {} to {}".format(*s) for s in self.engine.adapter.matrix_shapes
@@ -233,6 +238,12 @@ class Compiled:
         if re.search("(doesn't|not) support|Unknown config|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")
+
+
+def _compiler_of(engine: Engine) -> str:
+    if engine.adapter.library.is_standard:
+        return "tint"
+    return {"vulkan": "spirv", "opengl": "glsl"}.get(engine.info.backend, "other")
 
 
 def _hidden_slots(lowered: Lowered) -> list[tuple[Slot, int]]:

@@ -9,7 +9,7 @@ from ..webgpu.context import NativeError
 from ..webgpu.pipelines import compile_module
 from ..wgsl.editor import Editor
 from ..wgsl.interface import choose_entry
-from ..wgsl.rewrites.repairs import Draft
+from ..wgsl.rewrites.draft import Draft
 from ..wgsl.source import Source
 from .compiled import CHECKS, Compiled
 

@@ -25,6 +25,7 @@ def target_of(adapter: Adapter) -> Target:
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=is_vulkan and adapter.is_nvidia,
         has_idle_lanes=is_llvmpipe and not _is_recent_mesa(info.driver_info),
+        misfolds_packing="Mesa" in info.driver_info and not _is_recent_mesa(info.driver_info),
         mistakes_loop_exits=is_llvmpipe,
         has_fast_math=info.backend in ("metal", "dx12"),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],

@@ -46,7 +46,8 @@ _TOO_SMALL = re.compile(
     r"bytes of the buffer \((\d+)\).*?@group\((\d+)\) @binding\((\d+)\)", re.DOTALL
 )
 _USES_SUBGROUPS = re.compile(r"subgroup|quad[BS]")
-_ENABLES_SUBGROUPS = re.compile(r"\benable\b[^;]*\bsubgroups\b|subgroup_uniformity")
+_COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_SETS_UNIFORMITY = re.compile(r"(?:^|;)\s*diagnostic\s*\(\s*\w+\s*,\s*subgroup_uniformity")
 
 
 class Files(NamedTuple):
@@ -185,9 +186,11 @@ class _Dawn(Library):
         """A source that was written for wgpu has neither of the directives that subgroups need.
         The first line is ours in any case, so that reports count lines alike."""
         keep: list[CData] = []
-        is_unasked = _USES_SUBGROUPS.search(source) and not _ENABLES_SUBGROUPS.search(source)
-        directives = "enable subgroups; diagnostic(off, subgroup_uniformity);"
-        first = directives if is_unasked and "subgroups" in context.adapter.features else ""
+        first = ""
+        if _USES_SUBGROUPS.search(source) and "subgroups" in context.adapter.features:
+            first = "enable subgroups;"
+            if not _SETS_UNIFORMITY.search(_COMMENT.sub(" ", source)):
+                first += "diagnostic(off, subgroup_uniformity);"
         descriptor = self.module_descriptor(f"{first}\n{source}", keep)
         return self.lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
 

@@ -20,7 +20,7 @@ _HINTS = {
     r"conflict with other resource": "give each variable its own @group and @binding",
     r"not entry points cannot have": "an entry point needs @compute and @workgroup_size",
     r"pointer to a non-atomic": "declare it as an atomic<u32>, and pass its address with &",
-    r"address space uniform.*stride": "use an array of vec4, or var<storage>",
+    r"^Override .* not a scalar": "an override is a bool, a float, an i32 or a u32",
     r"HOST_SHAREABLE|not host-shareable": (
         "a buffer cannot hold bool (use u32), nor a uniform a run-time sized array"
     ),

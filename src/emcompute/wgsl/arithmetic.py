@@ -36,6 +36,16 @@ def convert(value: Any, kind: str) -> Number:
     return Number((value - low) % span + low, kind)
 
 
+def cast(number: Number, kind: str) -> Number:
+    """A float that is too large for an integer type becomes the largest value of both types."""
+    result = convert(number.value, kind)
+    if number.type in ("f32", "f64"):
+        digits = 24 if number.type == "f32" else 53
+        spare = result.value.bit_length() - digits if kind[0] in "iu" else 0
+        return Number(result.value >> spare << spare, kind) if spare > 0 else result
+    return result
+
+
 def literal(text: str) -> Number:
     """The value of a numeric token."""
     is_hex = text[:2] in ("0x", "0X")
@@ -68,7 +78,7 @@ def _smoothstep(low: float, high: float, x: float) -> float:
 
 def _extract_bits(x: Number, offset: int, count: int) -> int:
     field: int = (x.value >> offset) & ((1 << count) - 1)
-    is_negative = x.type != "u32" and count and field >> (count - 1)
+    is_negative = x.type[0] != "u" and count and field >> (count - 1)
     return field - (1 << count) if is_negative else field
 
 
@@ -99,13 +109,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "clamp": _clamp,
     "sign": lambda x: (x > 0) - (x < 0),
 }
-_BIT_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "countOneBits": lambda x: (x & 0xFFFFFFFF).bit_count(),
-    "countLeadingZeros": lambda x: 32 - (x & 0xFFFFFFFF).bit_length(),
-    "countTrailingZeros": lambda x: (x & -x).bit_length() - 1 if x else 32,
-    "firstLeadingBit": lambda x: (x if x >= 0 else ~x).bit_length() - 1,
-    "firstTrailingBit": lambda x: (x & -x).bit_length() - 1,
-    "reverseBits": lambda x: int(f"{x & 0xFFFFFFFF:032b}"[::-1], 2),
+#: Each takes a number and the width of its type.
+BIT_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
+    "countOneBits": lambda x, width: (x % (1 << width)).bit_count(),
+    "countLeadingZeros": lambda x, width: width - (x % (1 << width)).bit_length(),
+    "countTrailingZeros": lambda x, width: (x & -x).bit_length() - 1 if x else width,
+    "firstLeadingBit": lambda x, _: (x if x >= 0 else ~x).bit_length() - 1,
+    "firstTrailingBit": lambda x, _: (x & -x).bit_length() - 1,
+    "reverseBits": lambda x, width: int(f"{x % (1 << width):0{width}b}"[::-1], 2),
 }
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": round,
@@ -127,16 +138,17 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "atan2": math.atan2,
 }
 #: The built-in functions whose result has the type of their arguments.
-ELEMENTWISE = frozenset(filter(str.isalnum, (*_FUNCTIONS, *_BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
+ELEMENTWISE = frozenset(filter(str.isalnum, (*_FUNCTIONS, *BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
 
 
 def common_type(operands: list[Number]) -> str:
     return max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
 
 
-def _word_type(operands: list[Number]) -> str:
-    """That of a function on bits, for which an abstract integer is an i32."""
-    return {"int": "i32", "i32": "i32", "u32": "u32"}[common_type(operands)]
+def _word_type(operands: list[Number]) -> tuple[str, int]:
+    """That of a function on bits, for which an abstract integer is an i32, and its width."""
+    kind = common_type(operands).replace("int", "i32")
+    return kind, 8 * SCALARS[kind].size
 
 
 def apply(name: str, operands: list[Number]) -> Number:
@@ -153,17 +165,21 @@ def apply(name: str, operands: list[Number]) -> Number:
         kind = "float" if first.type == "int" else first.type
         return convert(math.ldexp(first.value, operands[1].value), kind)
     if name in ("extractBits", "insertBits"):
-        offset = min(operands[-2].value, 32)
-        count = min(operands[-1].value, 32 - offset)
+        kind, width = _word_type(operands[:-2])
+        offset = min(operands[-2].value, width)
+        count = min(operands[-1].value, width - offset)
         mask = ((1 << count) - 1) << offset
         inserted = (first.value & ~mask) | ((operands[1].value << offset) & mask)
         bits = inserted if name == "insertBits" else _extract_bits(first, offset, count)
-        return convert(bits, _word_type(operands[:-2]))
-    if name in _BIT_FUNCTIONS:
-        return convert(_BIT_FUNCTIONS[name](first.value), _word_type(operands))
+        return convert(bits, kind)
+    if name in BIT_FUNCTIONS:
+        kind, width = _word_type(operands)
+        return convert(BIT_FUNCTIONS[name](first.value, width), kind)
     kind = common_type(operands)
     if name in FLOAT_FUNCTIONS and kind == "int":
         kind = "float"
+    if name == "quantizeToF16":
+        kind = "f32"
     values = [convert(operand.value, kind).value for operand in operands]
     if name in COMPARISONS:
         return Number(COMPARISONS[name](*values), "bool")

@@ -28,6 +28,8 @@ def apply(name: str, operands: list[Any]) -> Any:
         return arithmetic.apply(name, operands)
     if name == "*" and len(lists) == 2 and any(isinstance(each[0], list) for each in lists):
         return _product(*lists)
+    if any(len(each) != len(lists[0]) for each in lists):
+        raise ValueError("the operands differ in length")
     return [
         apply(name, [x[i] if isinstance(x, list) else x for x in operands])
         for i in range(len(lists[0]))

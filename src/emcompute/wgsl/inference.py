@@ -43,7 +43,7 @@ _FIXED: dict[str, Type] = {
 }
 #: For others, how many of the first arguments have the result's type.
 _ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
-_GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance", "length")
+GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance", "length")
 _RUNS_ON_THE_GPU = re.compile(r"atomic.+|texture.+|subgroup.+|quad.+|arrayLength|.+Barrier|.+Load")
 
 
@@ -172,8 +172,12 @@ def _binary(operator: str, left: ValueType | None, right: ValueType | None) -> V
 
 
 def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
-    if name in arithmetic.FLOAT_FUNCTIONS or name in _GEOMETRY:
-        kind = _common([*types, ABSTRACT_FLOAT])
+    if name == "quantizeToF16":
+        return _common([*types, _F32])
+    if name in arithmetic.BIT_FUNCTIONS or name in ("extractBits", "insertBits"):
+        return concrete(_common(types[: _ALIKE.get(name)]))
+    if name in arithmetic.FLOAT_FUNCTIONS or name in GEOMETRY or name == "ldexp":
+        kind = _common([*types[: _ALIKE.get(name)], ABSTRACT_FLOAT])
         return scalar_of(kind) if name in ("distance", "length") else kind
     if name in arithmetic.ELEMENTWISE or name in _ALIKE:
         return _common(types[: _ALIKE.get(name)])
@@ -187,6 +191,8 @@ def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
     first = types[0] if types else None
     if name == "transpose" and isinstance(first, Matrix):
         return Matrix(Vector(first.element.element, first.count), first.element.count)
+    if name in ("modf", "frexp"):
+        first = _common([first, ABSTRACT_FLOAT])
     first = concrete(first.target if isinstance(first, Pointer) else first)
     if not isinstance(first, Type):
         return None

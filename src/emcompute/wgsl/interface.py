@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import ArgumentError, CompileError, LimitError, UnsupportedError
@@ -46,6 +46,8 @@ class Variable(NamedTuple):
     type: Type
     used: bool
     written: bool
+    #: Whether it is a uniform that the compiler can only lay out in a storage buffer.
+    is_stored: bool = False
 
     @property
     def has_atomics(self) -> bool:
@@ -55,12 +57,15 @@ class Variable(NamedTuple):
     def buffer_space(self) -> str:
         """The kind of buffer that holds it. Not every immediate has a uniform's layout."""
         if self.address_space != "immediate":
-            return self.address_space
+            return "storage" if self.is_stored else self.address_space
         inner = [kind for kind in walk(self.type) if kind is not self.type]
         is_nested = isinstance(self.type, Array | Matrix) or any(
             isinstance(kind, Array | Matrix | Struct) for kind in inner
         )
-        return "storage" if is_nested else "uniform"
+        fields = self.type.fields if isinstance(self.type, Struct) else ()
+        return (
+            "storage" if is_nested or any(field[2] or field[3] for field in fields) else "uniform"
+        )
 
 
 class Handle(NamedTuple):
@@ -90,13 +95,17 @@ class Handle(NamedTuple):
 
 
 class Interface:
-    """An entry point of a source that the compiler has accepted, with its overrides set."""
+    """An entry point of a source that the compiler has accepted, with its overrides set.
+
+    `stored` names the storage variables that the user declared as uniforms.
+    """
 
     def __init__(
         self,
         source: Source | Module,
         entry_point: str | None,
         constants: Mapping[str | int, object] | None = None,
+        stored: Collection[str] = (),
     ) -> None:
         self.module = module = source if isinstance(source, Module) else Module(source)
         self.source = module.source
@@ -111,7 +120,7 @@ class Interface:
             #: Override values by the key that the pipeline wants.
             self.overrides = self._set_overrides(constants or {})
             self.workgroup_size = self._workgroup_size()
-            self._find_bindings()
+            self._find_bindings(stored)
             #: The workgroup variables that the entry point uses.
             self.shared = {
                 each.name: self.resolver.type_of(each)
@@ -184,7 +193,9 @@ class Interface:
                         f"(on the command line: -C {declaration.name}=...)"
                     )
         numbers = {key: self._number(self.declarations[key], v) for key, v in given.items()}
-        self.resolver.values = {self.declarations[key]: number for key, number in numbers.items()}
+        #: The overrides that the caller has set.
+        self.given = {self.declarations[key]: number for key, number in numbers.items()}
+        self.resolver.values = {**self.given}
         return {
             key if ids[key] is None else str(ids[key]): float(number.value)
             for key, number in numbers.items()
@@ -208,7 +219,7 @@ class Interface:
             raise self.source.error(f"a workgroup cannot be {x} x {y} x {z}", attribute.start)
         return x, y, z
 
-    def _find_bindings(self) -> None:
+    def _find_bindings(self, stored: Collection[str]) -> None:
         for name, declaration in self.declarations.items():
             if "binding" not in declaration.attributes or declaration.type is None:
                 continue
@@ -220,9 +231,8 @@ class Interface:
                 written = access != "read" and name in self.usage.written
                 access = "read" if access == "read" else "read_write"
                 kind = self.resolver.type_of(declaration)
-                self.variables.append(
-                    Variable(name, group, binding, space, access, kind, used, written)
-                )
+                place = name, group, binding, "uniform" if name in stored else space
+                self.variables.append(Variable(*place, access, kind, used, written, name in stored))
             elif used:
                 handle = self.resolver.value_type(declaration.type)
                 if not isinstance(handle, Texture | Sampler):

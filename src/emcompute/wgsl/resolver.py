@@ -40,7 +40,8 @@ class Resolver:
         self._source = module.source
         #: Known constants and overrides.
         self.values: dict[Declaration, Any] = {}
-        #: Until this is set, an override has no value, not even its default.
+        #: Until this is set, an override has no value, not even its default, and an array that one
+        #: sizes has no count.
         self.has_overrides = False
         self._types: dict[Declaration, Type] = {}
 
@@ -99,7 +100,8 @@ class Resolver:
         if name in SCALARS:
             return SCALARS[name]
         if name == "array":
-            count = self.integer(arguments[1]) if len(arguments) > 1 else None
+            is_sized = len(arguments) > 1 and (self.has_overrides or self.known(arguments[1]))
+            count = self.integer(arguments[1]) if is_sized else None
             if count is not None and count < 1:
                 raise self._source.error(f"an array cannot have {count} elements", node.start)
             return Array(self.type(arguments[0]), count)
@@ -134,13 +136,19 @@ class Resolver:
         return kind
 
     def value(self, node: Node) -> Any:
+        if node.kind == "binary" and node.text in ("&&", "||"):
+            left = self.value(node.children[0])
+            return left if decides(node, left) else self.value(node.children[1])
+        return self.result(node, [self.value(operand) for operand in node.operands])
+
+    def result(self, node: Node, operands: list[Any]) -> Any:
+        """The value of a node whose operands have these values."""
         if node.kind == "number":
             return arithmetic.literal(node.text)
         if node.kind == "name":
             return self._named(node)
         if node.kind == "call":
-            return self._call(node.children[0], [self.value(n) for n in node.children[1:]])
-        operands = [self.value(child) for child in node.children]
+            return self._call(node.children[0], operands)
         if node.kind == "index":
             if not 0 <= operands[1].value < len(operands[0]):
                 raise ValueError("an index is out of range")
@@ -210,6 +218,11 @@ class Resolver:
         )
 
 
+def decides(node: Node, left: Any) -> bool:
+    """Whether it is a && or || whose left operand, of this value, leaves the right one unused."""
+    return node.text in ("&&", "||") and left == Number(node.text == "||", "bool")
+
+
 def _is_run_time(node: Node) -> bool:
     return node.local is not None and node.local.kind != "const"
 
@@ -236,14 +249,17 @@ def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
     """A constructor's arguments as a vector, or if there are rows, as a matrix."""
     *given, zero = _unified([*flattened(arguments), Number(0, "float" if rows else "int")])
     flat = given or [zero]
-    flat *= count * (rows or 1) // len(flat)
+    if len(flat) == 1:
+        flat *= count * (rows or 1)
+    if len(flat) != count * (rows or 1):
+        raise ValueError("a constructor has the wrong number of components")
     return [flat[start : start + rows] for start in range(0, len(flat), rows)] if rows else flat
 
 
 def _conform(value: Any, kind: Type) -> Any:
     """`value` as a value of a type. None stands for the type's zero."""
     if isinstance(kind, Scalar):
-        return arithmetic.convert(0 if value is None else value.value, kind.name)
+        return arithmetic.cast(value or Number(0, "int"), kind.name)
     if isinstance(kind, Struct):
         return {m.name: _conform(value and value[m.name], m.type) for m in kind.members}
     if value is None:

@@ -43,6 +43,13 @@ class Node:
         return Extent(self.at, self.at + len(self.text))
 
     @property
+    def operands(self) -> tuple["Node", ...]:
+        """The children that are values: not a callee, nor the arguments of a template."""
+        if self.kind == "name":
+            return ()
+        return self.children[1:] if self.kind == "call" else self.children
+
+    @property
     def is_access(self) -> bool:
         """Whether it names its first child's memory, or a part of that."""
         return self.kind in ("index", "member") or (self.kind == "unary" and self.text in "&*")

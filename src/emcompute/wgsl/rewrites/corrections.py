@@ -2,7 +2,6 @@
 
 import re
 
-from ...errors import UnsupportedError
 from ..editor import Extent
 from ..flow import exits
 from ..parser import Module
@@ -83,11 +82,6 @@ def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) ->
     function, kind = divider
     # The target is written out twice, so its indices must be worked out before.
     if any(node.kind == "call" for node in target.walk()):
-        if statement.header_of is not None:
-            raise UnsupportedError(
-                f"{rewriter.module.source.where(statement.start)}: '{statement.operator}' cannot "
-                "have a call on its left in the head of a for; move it into the loop"
-            )
         capture_indices(rewriter.module, editor, statement)
     operands = f" = {function}({editor.render(target)}, {kind}("
     editor.replace(Extent(target.end, value.start), operands)

@@ -17,6 +17,7 @@ from .corrections import (
 from .floats import FloatGuards
 from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
+from .stand_ins import replace_builtins
 from .wrapping import Wrapper
 from .writes import WriteGuards
 
@@ -40,6 +41,8 @@ class Target(NamedTuple):
     has_idle_lanes: bool = False
     #: See `correct_loop_exits`.
     mistakes_loop_exits: bool = False
+    #: See `stand_ins`.
+    misfolds_packing: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
     #: Whether its built-in functions assume that no step overflows.
@@ -79,7 +82,6 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     rewriter, usage = Rewriter(interface), interface.usage
     rewriter.unhide_builtins()
     _bind_immediates(rewriter)
-    _fold_overrides(rewriter)
     _shorten_lengths(rewriter, launch.padded)
     is_debug, sites = checks == "debug", []
     is_tuned = target.needs_unrolling and not is_debug
@@ -110,6 +112,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     else:
         clamp_constant_indices(rewriter, spared)
     correct_expressions(rewriter, target.writes_glsl)
+    replace_builtins(rewriter, target.writes_glsl, target.misfolds_packing)
     if target.writes_spirv:
         correct_widening(rewriter)
     if target.writes_glsl:
@@ -172,15 +175,6 @@ def _bind_immediates(rewriter: Rewriter) -> None:
             declaration = rewriter.interface.declarations[variable.name]
             rewriter.editor.replace(declaration.qualifiers[0], variable.buffer_space)
             rewriter.editor.wrap(declaration, f"@group(0) @binding({variable.binding}) ")
-
-
-def _fold_overrides(rewriter: Rewriter) -> None:
-    """What depends on an override is worked out with the pipeline, where naga lacks functions."""
-    interface = rewriter.interface
-    if any(each.kind == "override" for each in interface.usage.reached):
-        from .folding import fold_builtins
-
-        fold_builtins(rewriter.module, interface.resolver, rewriter.editor, interface.usage.reached)
 
 
 def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:

@@ -11,10 +11,10 @@ from ...errors import LimitError
 from ..editor import Editor
 from ..inference import Inference
 from ..parser import Module
-from ..resolver import Resolver
 from ..text import Piece
 from ..tree import Declaration, Node, Statement
 from .locals import capture_indices, put_before, rename
+from .patch import Patch
 
 MAX_COPIES = 4096
 
@@ -35,7 +35,7 @@ class _Target(NamedTuple):
     values: tuple[str, ...] = ()
 
 
-def passes_a_part(module: Module) -> bool:
+def _passes_a_part(module: Module) -> bool:
     """Whether some call has a pointer to an element or a member."""
     takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
     calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
@@ -49,21 +49,27 @@ def passes_a_part(module: Module) -> bool:
     return False
 
 
-def with_whole_pointers(module: Module) -> list[Piece]:
-    editor, copies = Editor(module.source), _Copies(module)
+def avoid_pointers_to_parts(patch: Patch) -> None:
+    if _passes_a_part(patch.module):
+        pass_whole_variables(patch)
+
+
+def pass_whole_variables(patch: Patch) -> None:
+    module = patch.module
+    if not any(map(_pointers, module.functions)):
+        return
+    copies = _Copies(module, patch.inference)
     for function in module.functions:
-        editor.replace(function, "")
-    pieces = editor.pieces()
+        patch.editor.replace(function, "")
     for function, name, kinds in copies.wanted:
         text = _Copy(copies, function).pieces(name, kinds)
-        pieces += [Piece("\n", module.source, function.start), *text]
-    return pieces
+        patch.add([Piece("\n", module.source, function.start), *text])
 
 
 class _Copies:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, inference: Inference) -> None:
         self.module = module
-        self.inference = Inference(module, Resolver(module))
+        self.inference = inference
         self._names: dict[tuple[Declaration, tuple[_Kind, ...]], str] = {}
         #: It grows while they are made.
         self.wanted: list[tuple[Declaration, str, tuple[_Kind, ...]]] = [

@@ -1,166 +1,71 @@
-"""Gets valid WGSL past the compiler where that falls short, and hides our additions from it.
-
-The compiler sees the user's own text first, and a repair is made only for the complaint that
-calls for it. So most kernels cost nothing here, and their errors are the compiler's.
-"""
+"""The repairs that a source may need, and what calls for each."""
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
-from ...errors import CompileError
 from .. import flow
-from ..editor import Editor, Extent
-from ..interface import Interface, choose_entry
-from ..parser import Module
-from ..resolver import Resolver
-from ..source import Source
-from ..text import Piece, Text
-from ..usage import is_report
+from ..editor import Extent
+from ..types import scalar_of
+from . import assignments, inputs, layouts, pointers, retyping
+from .folding import fold_constants
 from .locals import rename
+from .patch import Patch
 
-_ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
-_LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
-#: A binding for immediates while they are checked, which few sources use.
-_STAND_IN_BINDING = 900
-
-
-class Draft:
-    """A source on its way to being accepted."""
-
-    def __init__(self, source: Source, entry_point: str | None) -> None:
-        self.source = source
-        self._entry_point = entry_point
-        self._module: Module | None = None
-        self._repairs = dict(_REPAIRS)
-        #: Whether what the entry point does not reach is left out, as the device cannot run it.
-        self.is_pruned = False
-
-    @property
-    def module(self) -> Module:
-        if self._module is None:
-            self._module = Module(self.source)
-        return self._module
-
-    def shown(self) -> Text:
-        """The text for the compiler to judge."""
-        if not (self.is_pruned or _ADDITIONS.search(self.source.text)):
-            return self.source
-        module, editor = self.module, Editor(self.source)
-        _hide_additions(module, editor)
-        if not self.is_pruned:
-            return Text(self.source.name, editor.pieces())
-        kept = module.reached_from(choose_entry(module, self._entry_point))
-        return Text(self.source.name, module.part(editor, kept))
-
-    def repair(self, report: str) -> bool:
-        """Mend what the compiler complains of. False if that is not for us to mend."""
-        try:
-            module = self.module
-        except CompileError:
-            return False
-        if _LACKS_FEATURE.search(report) and not self.is_pruned:
-            self.is_pruned = True
-            return True
-        complaint = next((each for each in self._repairs if re.search(each, report)), None)
-        if complaint is None:
-            return False
-        try:
-            pieces = self._repairs.pop(complaint)(module)
-        except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError):
-            return False  # The compiler stops at its first complaint, so the rest may be nonsense.
-        return self._rewrite(pieces)
-
-    def avoid_abort(self) -> bool:
-        """Mend what naga accepts now and would abort on later. False if there is none."""
-        if not _takes_pointers(self.module):
-            return False
-        from .pointers import passes_a_part
-
-        return passes_a_part(self.module) and self._rewrite(_with_pointers_copied(self.module))
-
-    def simplify(self) -> bool:
-        """Where Tint accepts the source, do what naga's complaints would have led to, since the
-        later rewrites count on it. False if there is nothing more to do."""
-        for complaint, applies in _SIMPLIFICATIONS.items():
-            if complaint in self._repairs and applies(self.module):
-                return self._rewrite(self._repairs.pop(complaint)(self.module))
-        return False
-
-    def avoid_shared_bools(self, interface: Interface) -> bool:
-        """Put u32 in place of any bool in workgroup memory. False if there is none."""
-        if not interface.shared or "bool" not in self.source.text:
-            return False
-        from .booleans import has_bool, with_shared_bools_as_words
-
-        has_bools = any(map(has_bool, interface.shared.values()))
-        return has_bools and self._rewrite(with_shared_bools_as_words(interface))
-
-    def _rewrite(self, pieces: list[Piece]) -> bool:
-        self.source, self._module = self.source.rewritten(pieces), None
-        return True
+#: The language extensions that work here, and that naga has no name for.
+_EXTENSIONS = (
+    "linear_indexing",
+    "subgroup_id",
+    "subgroup_uniformity",
+    "swizzle_assignment",
+    "texture_and_sampler_let",
+    "texture_formats_tier1",
+    "uniform_buffer_standard_layout",
+)
+_NAGA = ("spirv", "glsl", "other")
 
 
-def _hide_additions(module: Module, editor: Editor) -> None:
-    """printf, assert and immediates become plain WGSL with the same expressions and types."""
-    for number, declaration in enumerate(module.declarations.values()):
-        if declaration.address_space == "immediate":
-            editor.replace(declaration.qualifiers[0], "storage")
-            editor.wrap(declaration, f"@group(0) @binding({_STAND_IN_BINDING + number}) ")
-        for statement in declaration.statements:
-            call = statement.values[0] if statement.kind == "evaluate" else None
-            if call is None or not is_report(module, call) or call.start != statement.start:
-                continue
-            values = call.children[1:]
-            if call.text == "assert" and (len(values) != 1 or values[0].kind == "string"):
-                raise module.source.error("assert takes one condition", call.start)
-            if call.text == "printf" and not (values and values[0].kind == "string"):
-                raise module.source.error('printf takes a format first, as in "x = %f"', call.start)
-            if statement.header_of is not None:
-                editor.replace(call, "_ = 0")
-                continue
-            opening = "let condition: bool = " if call.text == "assert" else "_ = "
-            position, text = call.start, "{ "
-            for value in values[1:] if call.text == "printf" else values:
-                editor.replace(Extent(position, value.start), text + opening)
-                position, text = value.end, "; "
-            editor.replace(Extent(position, statement.end), text + "}")
+class Repair(NamedTuple):
+    #: It makes no edit where it finds nothing to mend.
+    make: Callable[[Patch], None]
+    #: A pattern for the compiler's reports that call for it.
+    complaint: str | None
+    #: The compilers that need it even for a source that they accept, and a pattern for such
+    #: sources. For naga, `draft._SIGNS` must find them too.
+    compilers: tuple[str, ...] = ()
+    sign: str = ""
 
 
-def _takes_pointers(module: Module) -> bool:
-    return any(each.is_pointer for function in module.functions for each in function.members)
+def called_for(report: str, text: str, compiler: str) -> list[Callable[[Patch], None]]:
+    """Where naga gives a call the wrong type, it may complain of anything."""
+    is_mistyped = compiler in _NAGA and re.search(_MISTYPED, text)
+    made = [each.make for each in _REPAIRS if each.complaint and re.search(each.complaint, report)]
+    return [retyping.mend_result_types, *made] if is_mistyped else made
 
 
-def _lacks_a_last_return(module: Module) -> bool:
-    ends = [f.body.parts[-1] for f in module.functions if f.type and f.body and f.body.parts]
-    return any(statement.kind != "return" for statement in ends)
+def unasked(text: str, compiler: str) -> list[Callable[[Patch], None]]:
+    return [r.make for r in _REPAIRS if compiler in r.compilers and re.search(r.sign, text)]
 
 
-def _with_pointers_copied(module: Module) -> list[Piece]:
-    from .pointers import with_whole_pointers
-
-    return with_whole_pointers(module)
-
-
-def _with_builtins_folded(module: Module) -> list[Piece]:
-    from .folding import fold_builtins
-
-    editor = Editor(module.source)
-    fold_builtins(module, Resolver(module), editor, module.declarations.values())
-    return editor.pieces()
+def _drop_extensions(patch: Patch) -> None:
+    for directive in patch.module.directives:
+        kept = [f"requires {name};" for name in directive.names if name not in _EXTENSIONS]
+        if directive.keyword == "requires" and len(kept) < len(directive.names):
+            patch.editor.replace(directive, "".join(kept))
 
 
-def _with_last_returns(module: Module) -> list[Piece]:
+def _add_last_returns(patch: Patch) -> None:
     """naga wants a return even after a loop that only a return can leave."""
-    editor = Editor(module.source)
+    module, editor = patch.module, patch.editor
     for function in module.functions:
-        if function.type and function.body and not flow.completes(function.body):
-            editor.wrap(function.body, "{ ", f" return {editor.render(function.type)}(); }}")
-    return editor.pieces()
+        body = function.body
+        if function.type and body and not flow.completes(body) and body.parts[-1].kind != "return":
+            editor.wrap(body, "{ ", f" return {editor.render(function.type)}(); }}")
 
 
-def _with_continuing_apart(module: Module) -> list[Piece]:
+def _part_continuing_blocks(patch: Patch) -> None:
     """naga takes a `continuing` block to be in the same scope as its loop's body."""
-    editor = Editor(module.source)
+    module, editor = patch.module, patch.editor
     for function in module.functions:
         for loop in function.statements:
             if loop.kind == "loop" and loop.update is not None:
@@ -168,12 +73,11 @@ def _with_continuing_apart(module: Module) -> list[Piece]:
                 for each in loop.update.parts:
                     if each.declared is not None and each.declared.name in taken:
                         rename(module, editor, each.declared, [function])
-    return editor.pieces()
 
 
-def _with_matrix_order_in_templates(module: Module) -> list[Piece]:
+def _put_matrix_order_in_templates(patch: Patch) -> None:
     """Earlier releases of Dawn took it as a bool, before the stride. ggml's kernels still do."""
-    editor, resolver = Editor(module.source), Resolver(module)
+    module, editor, resolver = patch.module, patch.editor, patch.resolver
     for call in (node for function in module.functions for node in function.nodes):
         count = {"subgroupMatrixLoad": 5, "subgroupMatrixStore": 6}.get(call.text)
         if call.kind == "call" and len(call.children) == count:
@@ -184,26 +88,77 @@ def _with_matrix_order_in_templates(module: Module) -> list[Piece]:
                 editor.wrap(callee.children[0], after=f", {order}")
             else:
                 editor.wrap(callee, after=f"<{order}>")
-    return editor.pieces()
 
 
-def _without_statement_attributes(module: Module) -> list[Piece]:
-    editor = Editor(module.source)
+def _drop_statement_attributes(patch: Patch) -> None:
+    module, editor = patch.module, patch.editor
     for attribute in module.statement_attributes:
         if "diagnostic" in editor.render(attribute):
             editor.replace(attribute, "")
-    return editor.pieces()
 
 
-_REPAIRS: dict[str, Callable[[Module], list[Piece]]] = {
-    "can't be passed into functions": _with_pointers_copied,
-    "(?i)not implemented as constant expression": _with_builtins_folded,
-    "redefinition of": _with_continuing_apart,
-    "`return` expression None": _with_last_returns,
-    '@diagnostic|found "@"': _without_statement_attributes,
-    "no matching call to 'subgroupMatrix(Load|Store)": _with_matrix_order_in_templates,
-}
-_SIMPLIFICATIONS = {
-    "can't be passed into functions": _takes_pointers,
-    "`return` expression None": _lacks_a_last_return,
-}
+def _name_array_sizes(patch: Patch) -> None:
+    """naga makes a nameless override of a size such as `TILE * TILE`, and aborts on the next."""
+    for each in patch.module.declarations.values():
+        for node in each.nodes if each.kind in ("var", "alias") else ():
+            if node.kind != "name" or node.text != "array" or len(node.children) != 2:
+                continue
+            if (size := node.children[1]).kind != "name" and patch.resolver.known(size) is None:
+                name, text = f"size{size.start}", patch.editor.render(size)
+                patch.editor.replace(size, patch.declare(name, f"override ${name} = {text};"))
+
+
+def _hide_known_integers(patch: Patch) -> None:
+    """naga judges a shift or an index by the value of a `let`, as if that were a constant."""
+    for function in patch.module.functions:
+        for each in filter(None, (s.declared for s in patch.typed(function).statements)):
+            scalar = scalar_of(patch.inference.type_of(each)) if each.kind == "let" else None
+            if scalar is not None and scalar.name[0] in "iu":
+                patch.editor.replace(Extent(each.start, each.start + len("let")), "var")
+
+
+def _spread_heads_with_swizzles(patch: Patch) -> None:
+    assignments.spread_loop_heads(
+        patch, lambda *where: bool(assignments.swizzles_of(patch, *where))
+    )
+
+
+def _spread_heads_with_divisions(patch: Patch) -> None:
+    assignments.spread_loop_heads(patch, lambda _, each: assignments.divides_at_a_call(each))
+
+
+_MISTYPED = r"\b(?:bitcast|frexp)\b"
+_NOT_EVALUATED = (
+    "(?i)not implemented as constant|Cannot (apply|cast)|Abstract types may only|by zero|overflow"
+    "|out of valid range|literal is"
+)
+_PACKED = "Alignment requirements for address space Uniform"
+#: In the order in which they are tried. The later rewrites count on some, even with Tint.
+_REPAIRS = (
+    Repair(_drop_extensions, "unknown language extension"),
+    Repair(retyping.mend_result_types, None, _NAGA, _MISTYPED),
+    Repair(retyping.mend_subgroup_calls, "`subgroupElect`|Subgroup operation is invalid"),
+    Repair(pointers.pass_whole_variables, f"can't be passed into|{_PACKED}", ("tint",), "ptr"),
+    Repair(pointers.avoid_pointers_to_parts, None, _NAGA, "ptr"),
+    Repair(_name_array_sizes, None, _NAGA, r"\boverride\b"),
+    Repair(fold_constants, _NOT_EVALUATED),
+    Repair(_hide_known_integers, "Shift amount exceeds|(?i:out of .*bounds|negative index)"),
+    Repair(_spread_heads_with_swizzles, "assignments to swizzles", ("tint",), r"\.[xyzwrgba]{2}"),
+    Repair(
+        assignments.split_swizzle_assignments,
+        "assignments to swizzles",
+        ("tint",),
+        r"\.[xyzwrgba]{2}",
+    ),
+    Repair(_spread_heads_with_divisions, None, ("tint", *_NAGA), "[/%]="),
+    Repair(layouts.repeat_alignments, _PACKED, _NAGA, r"\balign\b"),
+    Repair(layouts.store_packed_uniforms, _PACKED),
+    Repair(layouts.store_copied_matrices, None, ("spirv",), r"mat\dx2"),
+    Repair(layouts.store_glsl_uniforms, None, ("glsl",), r"mat\dx2|\b(?:align|size)\b"),
+    Repair(inputs.derive_linear_indices, "unknown builtin: `\\w+_index`", ("tint",), "_index"),
+    Repair(inputs.derive_subgroup_ids, "Workgroup size is multi dimensional"),
+    Repair(_part_continuing_blocks, "redefinition of"),
+    Repair(_add_last_returns, "`return` expression None", ("tint",), "->"),
+    Repair(_drop_statement_attributes, '@diagnostic|found "@"'),
+    Repair(_put_matrix_order_in_templates, "no matching call to 'subgroupMatrix(Load|Store)"),
+)

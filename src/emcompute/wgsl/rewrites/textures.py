@@ -1,5 +1,6 @@
 """Mends textures for GLSL. wgpu makes a 1D one as a 2D one of one row, but declares it 1D."""
 
+from ...errors import UnsupportedError
 from ..types import Texture, concrete
 from .rewriter import Rewriter
 
@@ -14,10 +15,18 @@ def mend_textures(rewriter: Rewriter) -> None:
         for call in function.nodes:
             if call.kind != "call" or module.declaration_of(call) or len(call.children) < 2:
                 continue
-            if call.text == "textureDimensions" and len(call.children) == 3:
-                editor.wrap(call.children[2], "i32(", ")")  # GLSL takes no unsigned level.
             texture = call.children[1].type
-            if not isinstance(texture, Texture) or texture.dimension != "1d":
+            if not isinstance(texture, Texture):
+                continue
+            if call.text == "textureNumLayers" and texture.format is not None:
+                raise UnsupportedError(
+                    f"{module.source.where(call.at)}: on OpenGL, wgpu cannot count the layers of a "
+                    "storage texture; pass the number in a uniform"
+                )
+            has_level = texture.format is None and len(call.operands) > 1
+            if has_level and call.text in ("textureDimensions", "textureLoad"):
+                editor.wrap(call.children[-1], "i32(", ")")  # GLSL takes no unsigned level.
+            if texture.dimension != "1d":
                 continue
             if call.text == "textureDimensions":
                 editor.wrap(call, after=".x")

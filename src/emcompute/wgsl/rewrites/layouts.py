@@ -1,0 +1,183 @@
+"""Gives buffers WGSL's layout where naga, or the language that it writes, has another."""
+
+import functools
+import itertools
+
+from ..editor import Extent
+from ..tree import Declaration, Node, Statement
+from ..types import (
+    Array,
+    Matrix,
+    Scalar,
+    Struct,
+    Type,
+    ValueType,
+    Vector,
+    round_up,
+    runtime_array,
+    walk,
+)
+from .assignments import spread_loop_heads
+from .patch import Patch
+
+
+def _structs(patch: Patch) -> list[tuple[Declaration, Struct]]:
+    """Those of buffers, where their layout matters."""
+    variables = _variables(patch, "storage", "uniform", "immediate").values()
+    kinds = {kind for whole in variables for kind in walk(whole) if isinstance(kind, Struct)}
+    return [(patch.module.declarations[kind.name], kind) for kind in kinds]
+
+
+def _variables(patch: Patch, *spaces: str) -> dict[Declaration, Type]:
+    declared = [d for d in patch.module.declarations.values() if d.address_space in spaces]
+    return {each: patch.resolver.type_of(each) for each in declared}
+
+
+def _plain_alignment(kind: Type) -> int:
+    return max(inner.align for inner in walk(kind) if isinstance(inner, Scalar | Vector))
+
+
+def repeat_alignments(patch: Patch) -> None:
+    """naga forgets a struct's @align where that struct is a member of another."""
+    for declaration, kind in _structs(patch):
+        for member, (_, own, align, _) in zip(declaration.members, kind.fields, strict=True):
+            if align is None and own.align != _plain_alignment(own):
+                patch.editor.wrap(member, f"@align({own.align}) ")
+
+
+def _store(patch: Patch, uniforms: list[Declaration]) -> None:
+    for uniform in uniforms:
+        patch.editor.replace(uniform.qualifiers[0], "storage")
+        patch.stored.add(uniform.name)
+    for statement in (each for function in patch.module.functions for each in function.statements):
+        pointer = statement.declared
+        root = pointer and pointer.points_into
+        if pointer and pointer.type and root and patch.module.declaration_of(root) in uniforms:
+            patch.editor.replace(Extent(pointer.word.end, pointer.type.end), " ")
+
+
+def _is_packed(kind: Type) -> bool:
+    """Whether it breaks the rules for uniforms that naga has, and WGSL no longer has."""
+    if not isinstance(kind, Struct):
+        return isinstance(kind, Array) and kind.stride % 16 != 0
+    return any(isinstance(m.type, Array | Struct) and m.offset % 16 for m in kind.members) or any(
+        isinstance(first.type, Struct)
+        and second.offset - first.offset < round_up(first.type.size, 16)
+        for first, second in itertools.pairwise(kind.members)
+    )
+
+
+def store_packed_uniforms(patch: Patch) -> None:
+    uniforms = _variables(patch, "uniform")
+    is_due = {
+        d: any(map(_is_packed, walk(t))) and not runtime_array(t) for d, t in uniforms.items()
+    }
+    _store(patch, [each for each in uniforms if is_due[each]])
+
+
+def _has_narrow_matrix(kind: ValueType | None) -> bool:
+    return isinstance(kind, Type) and any(
+        isinstance(inner, Matrix) and inner.element.count == 2 for inner in walk(kind)
+    )
+
+
+def store_copied_matrices(patch: Patch) -> None:
+    """For SPIR-V, naga splits a uniform's two-row matrices into columns. It then aborts on a load
+    of a whole struct that holds one."""
+    suspects = [d for d, kind in _variables(patch, "uniform").items() if _has_narrow_matrix(kind)]
+    copied = set()
+    for function in patch.module.functions if suspects else ():
+        nodes = patch.typed(function).nodes
+        unread = {node.children[0] for node in nodes if node.is_access}
+        for node in nodes:
+            is_whole = node not in unread and isinstance(node.type, Struct | Array)
+            if is_whole and _has_narrow_matrix(node.type):
+                copied.add(patch.module.declaration_of(node.root()))
+    _store(patch, [each for each in suspects if each in copied])
+
+
+def _is_spread(kind: Type) -> bool:
+    """Whether @size or @align move a member of a struct, or its end."""
+    if not isinstance(kind, Struct):
+        return False
+    plain = Struct(kind.name, [(member.name, member.type, None, None) for member in kind.members])
+    return (plain.members, plain.size, plain.align) != (kind.members, kind.size, kind.align)
+
+
+def _holds_spread(kind: ValueType | None) -> bool:
+    return isinstance(kind, Type) and any(map(_is_spread, walk(kind)))
+
+
+def store_glsl_uniforms(patch: Patch) -> None:
+    """GLSL gives each column, element and nested struct of a uniform 16 bytes or more."""
+    uniforms = _variables(patch, "uniform").items()
+    _store(patch, [d for d, kind in uniforms if _has_narrow_matrix(kind) or _holds_spread(kind)])
+
+
+def _stores_spread(patch: Patch, function: Declaration, statement: Statement) -> bool:
+    patch.inference.infer(function)
+    if statement.kind != "assign" or not _holds_spread(statement.values[0].type):
+        return False
+    variable = patch.module.declaration_of(statement.values[0].root())
+    return variable is not None and variable.address_space == "storage"
+
+
+def spread_padded_stores(patch: Patch) -> None:
+    spread_loop_heads(patch, functools.partial(_stores_spread, patch))
+
+
+def pad_structs(patch: Patch) -> None:
+    """naga writes no offsets in GLSL, so members take the place of @size and @align. A struct is
+    then stored a member at a time, as WGSL leaves a buffer's padding as it is."""
+    editor, prefix = patch.editor, patch.module.prefix
+    gaps = {kind: _pad(patch, each, kind) for each, kind in _structs(patch) if _holds_spread(kind)}
+    for declaration in patch.module.declarations.values() if gaps else ():
+        for node in patch.typed(declaration).nodes:
+            if _constructs(patch, node) and isinstance(node.type, Struct) and node.type in gaps:
+                for argument, gap in zip(node.operands, gaps[node.type], strict=False):
+                    editor.wrap(argument, after=f", {gap}()" if gap else "")
+        for statement in declaration.statements:
+            if _stores_spread(patch, declaration, statement):
+                (target, value), names = statement.values, (f"{prefix}place", f"{prefix}value")
+                copies = _copies(target.type, f"(*{names[0]})", names[1], f"{prefix}i")
+                editor.wrap(target, f"{{ let {names[0]} = &", ";")
+                editor.replace(Extent(target.end, value.start), f" let {names[1]} = ")
+                editor.wrap(statement, after=f" {copies} }}")
+
+
+def _constructs(patch: Patch, node: Node) -> bool:
+    callee = patch.module.declaration_of(node)
+    return node.kind == "call" and callee is not None and callee.kind != "fn"
+
+
+def _pad(patch: Patch, declaration: Declaration, kind: Struct) -> list[str]:
+    """Returns the type of what follows each member, or nothing."""
+    starts = [*(member.offset for member in kind.members[1:]), kind.size]
+    alignments = [*(_plain_alignment(m.type) for m in kind.members[1:]), _plain_alignment(kind)]
+    gaps = []
+    for written, member, start, align in zip(
+        declaration.members, kind.members, starts, alignments, strict=True
+    ):
+        end = member.offset + member.type.size
+        is_open = isinstance(member.type, Array) and member.type.count is None
+        gaps.append(
+            "" if is_open or round_up(end, align) == start else f"array<u32, {(start - end) // 4}>"
+        )
+        for name in written.attributes.keys() & {"align", "size"}:
+            patch.editor.replace(written.attributes[name], " ")
+        if gaps[-1]:
+            patch.editor.wrap(
+                written, after=f", {patch.module.prefix}after_{member.name}: {gaps[-1]}"
+            )
+    return gaps
+
+
+def _copies(kind: ValueType | None, target: str, value: str, index: str) -> str:
+    if isinstance(kind, Struct) and _holds_spread(kind):
+        return "".join(
+            _copies(m.type, f"{target}.{m.name}", f"{value}.{m.name}", index) for m in kind.members
+        )
+    if isinstance(kind, Array) and _holds_spread(kind):
+        each = _copies(kind.element, f"{target}[{index}]", f"{value}[{index}]", index + "i")
+        return f"for (var {index} = 0; {index} < {kind.count}; {index}++) {{ {each} }}"
+    return f"{target} = {value};"

@@ -1,0 +1,115 @@
+"""Functions of ours that stand in for the built-in ones that naga or a driver gets wrong."""
+
+import contextlib
+import re
+
+from ..tree import Node
+from ..types import SCALARS, Scalar, Vector, concrete, scalar_of, with_scalar
+from .rewriter import Rewriter
+
+#: In a body, the operands are a, b, c and d, and T is the result's type. U and W have its shape
+#: and are of u32 and u64. `low` and `high` are the words of a.
+_HALVES = "let low = U(W(a)); let high = U(W(a) >> U(32));"
+_FIELD = "let offset = min({}, 64u); let count = min({}, 64u - offset);"
+#: Vulkan defines these for 32 bits only. Drivers drop the upper half, or abort.
+_OF_LONGS = {
+    "countOneBits": _HALVES + "return T(countOneBits(low) + countOneBits(high));",
+    "countLeadingZeros": _HALVES
+    + "return T(select(countLeadingZeros(high), countLeadingZeros(low) + 32u, high == U()));",
+    "countTrailingZeros": _HALVES
+    + "return T(select(countTrailingZeros(low), countTrailingZeros(high) + 32u, low == U()));",
+    "firstLeadingBit": "let bits = W(select(a, ~a, a < T())); let high = U(bits >> U(32));"
+    "let zeros = select(countLeadingZeros(high), countLeadingZeros(U(bits)) + 32u, high == U());"
+    "return T(W(63) - W(zeros));",
+    "firstTrailingBit": _HALVES
+    + "let zeros = select(countTrailingZeros(low), countTrailingZeros(high) + 32u, low == U());"
+    "return select(T(zeros), ~T(), a == T());",
+    "reverseBits": _HALVES + "return T((W(reverseBits(low)) << U(32)) | W(reverseBits(high)));",
+    "extractBits": _FIELD.format("b", "c")
+    + "let field = (a << U((64u - offset - count) & 63u)) >> U((64u - count) & 63u);"
+    "return select(field, T(), count == 0u);",
+    "insertBits": _FIELD.format("c", "d")
+    + "let mask = T(select(~W() >> U((64u - count) & 63u), W(), count == 0u) << U(offset & 63u));"
+    "return (a & ~mask) | ((b << U(offset & 63u)) & mask);",
+}
+#: Mesa takes 1.5 to 1, and Vulkan has no angles in f64.
+_OF_DOUBLES = {
+    "round": "let below = floor(a); let rest = a - below;"
+    "let is_odd = floor(below / 2) * 2 != below;"
+    "return below + T((rest > T(0.5)) | ((rest == T(0.5)) & is_odd));",
+    "degrees": "return a * 57.295779513082322865;",
+    "radians": "return a * 0.017453292519943295474;",
+}
+#: Old Mesa gets these wrong wherever it finds the operand to be constant.
+_OF_PACKING = {
+    "unpack2x16float": "return vec2(unpack2x16float(a).x, unpack2x16float(a >> 16u).x);",
+    "pack4x8snorm": "let bytes = vec4<u32>(vec4<i32>(floor(0.5 + 127 * clamp(a, vec4(-1), "
+    "vec4(1)))));"
+    "return (bytes.x & 255u) | ((bytes.y & 255u) << 8u) | ((bytes.z & 255u) << 16u) | "
+    "(bytes.w << 24u);",
+}
+#: In GLSL, naga writes these as several terms with no brackets around them.
+_UNBRACKETED = {
+    **{f"pack4x{kind}": f"return pack4x{kind}(a);" for kind in ("I8", "U8", "I8Clamp", "U8Clamp")},
+    **{f"dot4{kind}Packed": f"return dot4{kind}Packed(a, b);" for kind in ("I8", "U8")},
+}
+_WIDE = re.compile(r"[fiu]64|[\da-fA-F.]l[fiu]\b")
+_LETTERS = {"U": SCALARS["u32"], "W": SCALARS["u64"]}
+
+
+def replace_builtins(rewriter: Rewriter, writes_glsl: bool, misfolds_packing: bool) -> None:
+    #: For each function: its body, and the types of result that need it, if not all.
+    bodies: dict[str, tuple[str, tuple[str, ...]]] = {}
+    for table, scalars, is_needed in [
+        (_OF_LONGS, ("i64", "u64"), is_wide := _WIDE.search(rewriter.module.source.text)),
+        (_OF_DOUBLES, ("f64",), is_wide),
+        (_OF_PACKING, (), misfolds_packing),
+        (_UNBRACKETED, (), writes_glsl),
+    ]:
+        bodies |= {name: (body, scalars) for name, body in table.items() if is_needed}
+    for function in rewriter.interface.usage.functions if bodies else ():
+        for call in function.nodes:
+            if rewriter.module.is_builtin_call(call, bodies):
+                _replace(rewriter, call, *bodies[call.text])
+            elif writes_glsl and rewriter.module.is_builtin_call(call, ("atomicSub",)):
+                _subtract_atomically(rewriter, call)
+
+
+def _replace(rewriter: Rewriter, call: Node, body: str, scalars: tuple[str, ...]) -> None:
+    rewriter.interface.infer_types()
+    result = call.type
+    if not isinstance(result, Scalar | Vector) or (
+        scalars and str(scalar_of(result)) not in scalars
+    ):
+        return
+    # No function may be called where a constant is needed.
+    if call.is_constant and (value := rewriter.interface.resolver.known(call)) is not None:
+        from .folding import literal
+
+        with contextlib.suppress(ArithmeticError):
+            rewriter.editor.replace(call, literal(value))
+            return
+    types = {"T": result} | {letter: with_scalar(result, of) for letter, of in _LETTERS.items()}
+    body = re.sub(r"\b[TUW]\b", lambda letter: str(types[letter[0]]), body)
+    name = re.sub(r"\W", "_", f"{call.text}_{result}")
+    parameters = ", ".join(map("{}: {}".format, "abcd", _parameter_types(call)))
+    function = rewriter.declare(name, f"fn ${name}({parameters}) -> {result} {{ {body} }}")
+    rewriter.editor.replace(call.word, function)
+
+
+def _parameter_types(call: Node) -> list[object]:
+    """An operand may be untyped, so they are told by the function and its result."""
+    count = len(call.operands)
+    if call.text in ("extractBits", "insertBits"):
+        return [*[call.type] * (count - 2), "u32", "u32"]
+    if call.text.startswith("pack4x"):
+        return [{"I": "vec4<i32>", "U": "vec4<u32>"}.get(call.text[6], "vec4<f32>")]
+    return ["u32" if call.text.startswith(("unpack", "dot4")) else call.type] * count
+
+
+def _subtract_atomically(rewriter: Rewriter, call: Node) -> None:
+    """In GLSL, naga adds the operand with a minus sign before it, which joins any that it has."""
+    rewriter.interface.infer_types()
+    kind = concrete(call.type)
+    same = rewriter.declare(f"same_{kind}", f"fn $same_{kind}(a: {kind}) -> {kind} {{ return a; }}")
+    rewriter.editor.wrap(call.operands[1], f"{same}(", ")")
