@@ -237,6 +237,15 @@ SNIPPETS = {
         "let c = m; OUT0 = i32(c[one][one] + c[2].y + c[one - 1].x);",
         20,
     ),
+    "a bitcast keeps subnormal and infinite halves": (
+        "let v = bitcast<vec2<f16>>(0x7c008000 + one * 5); OUT0 = bitcast<i32>(v.yx);",
+        0x80057C00 - 2**32,
+    ),
+    "a bitcast knows the type of an array that an override sizes": (
+        _ZERO + "var<workgroup> w$: array<u32, zero$ + 4>; ---"
+        "w$[lane] = 0x40003c00; OUT0 = i32(vec2f(bitcast<vec2<f16>>(w$[lane])).y);",
+        2,
+    ),
     # Between threads
     "one lane is elected": ("OUT0 = i32(subgroupElect());", lambda lane: int(lane == 0)),
     "the first active lane is elected": (

@@ -43,10 +43,9 @@ _OF_DOUBLES = {
 #: Old Mesa gets these wrong wherever it finds the operand to be constant.
 _OF_PACKING = {
     "unpack2x16float": "return vec2(unpack2x16float(a).x, unpack2x16float(a >> 16u).x);",
-    "pack4x8snorm": "let bytes = vec4<u32>(vec4<i32>(floor(0.5 + 127 * clamp(a, vec4(-1), "
-    "vec4(1)))));"
-    "return (bytes.x & 255u) | ((bytes.y & 255u) << 8u) | ((bytes.z & 255u) << 16u) | "
-    "(bytes.w << 24u);",
+    "pack4x8snorm": "let scaled = floor(0.5 + 127 * clamp(a, vec4(-1), vec4(1)));"
+    "let v = (vec4<u32>(vec4<i32>(scaled)) & vec4(255u)) << vec4(0, 8, 16, 24);"
+    "return v.x | v.y | v.z | v.w;",
 }
 #: In GLSL, naga writes these as several terms with no brackets around them.
 _UNBRACKETED = {
