@@ -2,6 +2,7 @@
  * or shares the host's. cffi includes Python.h before this, and defines cffi_start_python. */
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #define EMC_NO_SHORT_NAMES
 #include "EMCompute.h"
@@ -157,10 +158,24 @@ static int32_t start_python(const emc_host *host) {
 
 static void note_finalization(void) { is_finalized = true; }
 
+/* How many calls are under way, and the thread that is shutting Python down, if one is. */
+static atomic_long calls;
+static atomic_ulong closing_thread;
+
+/* Python ends any other thread that wants the GIL once its exit functions have run, in the middle
+ * of whatever the host was doing. So python_start.py stops new calls, and waits for this to give 0. */
+static PyObject *stop_calls(PyObject *self, PyObject *nothing) {
+  (void)self, (void)nothing;
+  closing_thread = PyThread_get_thread_ident();
+  return PyLong_FromLong(calls);
+}
+
 static int32_t join_python(const emc_host *host) {
   PyGILState_STATE gil = PyGILState_Ensure();
   /* Py_IsInitialized would not tell of a Python that was shut down and started again. */
   Py_AtExit(note_finalization);
+  static PyMethodDef stop = {"stop_calls", stop_calls, METH_NOARGS, NULL};
+  Py_XDECREF(call("finish_calls_at_exit", Py_BuildValue("(N)", PyCFunction_New(&stop, NULL))));
   if (host->site[0])
     Py_XDECREF(call("add_packages", Py_BuildValue("(N)", PyUnicode_DecodeFSDefault(host->site))));
   /* Without this check, cffi would print a traceback and give no reason. */
@@ -187,16 +202,25 @@ static bool is_in_subinterpreter(void) {
   return own && PyThreadState_GetInterpreter(own) != first;
 }
 
-CFFI_DLLEXPORT int32_t emc_core_check(void) {
+static int32_t check_python(void) {
   if (is_finalized || !Py_IsInitialized()) return EMC_FINALIZED;
   if (!is_in_subinterpreter()) return EMC_SUCCESS;
   return refuse("EMCompute cannot be called from a sub-interpreter, as NumPy cannot run in one; "
                 "call it from the main interpreter, or from a thread that runs no Python");
 }
 
+/* Each call of the one is followed by a call of the other. */
+CFFI_DLLEXPORT int32_t emc_core_enter(void) {
+  calls++;
+  const unsigned long closing = closing_thread;
+  return closing && closing != PyThread_get_thread_ident() ? EMC_FINALIZED : check_python();
+}
+
+CFFI_DLLEXPORT void emc_core_leave(void) { calls--; }
+
 /* A Python that is never finalised never runs its exit functions, so do that for it. */
 CFFI_DLLEXPORT void emc_core_drain(void) {
-  if (!owns_python || emc_core_check() != EMC_SUCCESS) return;
+  if (!owns_python || check_python() != EMC_SUCCESS) return;
   PyGILState_STATE gil = PyGILState_Ensure();
   PyObject *queues = PyDict_GetItemString(PyImport_GetModuleDict(), "emcompute.runtime.registry");
   if (queues) Py_XDECREF(PyObject_CallMethod(queues, "drain", NULL));
@@ -209,7 +233,7 @@ CFFI_DLLEXPORT int32_t emc_core_start(emc_host *host) {
   while (known && known != host) known = known->next;
   if (!known) host->next = hosts, hosts = host;
   if (attached) return EMC_SUCCESS;
-  int32_t status = Py_IsInitialized() ? emc_core_check() : start_python(host);
+  int32_t status = Py_IsInitialized() ? check_python() : start_python(host);
   if (status == EMC_SUCCESS) status = join_python(host);
   return status != EMC_SUCCESS || attached ? status : EMC_ERROR_INTERNAL;
 }

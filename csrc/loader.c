@@ -12,11 +12,13 @@ enum { FRESH, RUNNING, FAILED };
 static atomic_int state = FRESH;
 static char *start_error;
 static emc_host host = {.set_error = emc_set_error};
-static int32_t (*check_python)(void);
+static int32_t (*enter_core)(void);
+static void (*leave_core)(void);
 static void (*drain)(void);
 
 static _Thread_local struct {
-  int depth;
+  /* How many calls it is in, and how many of those have reached the core. */
+  int depth, depth_in_core;
   unsigned traps;
 } this_thread;
 
@@ -90,7 +92,8 @@ static int32_t start_core(emc_shared *shared) {
   if (status != EMC_SUCCESS) return status;
   int32_t (*start)(emc_host *);
   bool is_core = ASSIGN(start, emc_symbol(core, "emc_core_start")) &&
-                 ASSIGN(check_python, emc_symbol(core, "emc_core_check")) &&
+                 ASSIGN(enter_core, emc_symbol(core, "emc_core_enter")) &&
+                 ASSIGN(leave_core, emc_symbol(core, "emc_core_leave")) &&
                  ASSIGN(drain, emc_symbol(core, "emc_core_drain"));
   const char *missing = is_core ? emc_bind_core(core) : "start";
   if (missing) return emc_broken(EMC_CORE " lacks %s; reinstall emcompute", missing);
@@ -142,12 +145,13 @@ int32_t emc_enter(void) {
   }
   int32_t status = state == FRESH ? start_once() : EMC_SUCCESS;
   if (status != EMC_SUCCESS) return status;
-  if (state == RUNNING) return check_python();
+  if (state == RUNNING) return this_thread.depth_in_core++, enter_core();
   emc_set_error(start_error ? start_error : "out of memory while starting");
   return EMC_ERROR_INTERNAL;
 }
 
 int32_t emc_leave(int32_t status, bool only_frees) {
+  if (this_thread.depth_in_core == this_thread.depth) this_thread.depth_in_core--, leave_core();
   emc_ignore_leaks(false);
   if (!--this_thread.depth && this_thread.traps) emc_restore_traps(this_thread.traps);
   if (status == EMC_EXITING || status == EMC_FINALIZED) {

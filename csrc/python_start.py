@@ -35,6 +35,20 @@ def add_packages(folder):
             sys.path.append(folder)
 
 
+def finish_calls_at_exit(stop_calls):
+    import atexit
+    import os
+    import time
+
+    process = os.getpid()  # A forked child has none of the threads whose calls are counted.
+
+    @atexit.register
+    def finish_calls():
+        deadline = time.monotonic() + 10
+        while os.getpid() == process and stop_calls() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
 def hand_over():
     """The host has asked for a Python of its own, and gets this one. Returns the search path."""
     for name in _hidden:

@@ -87,7 +87,26 @@ static void raw_memory(void) {
 #endif
 }
 
+static void operands(void) {
+  const float half = 0.5f;
+  const int32_t two = 2;
+  const int64_t count = 4;
+  float found[4];
+  emc_device device;
+  emc_array x, sum;
+  OK(emc_device_default(&device));
+  OK(emc_array_create(device, EMC_FLOAT32, &count, 1, NULL, 0, &x));
+  emc_argument pair[] = {emc_argument_array(NULL, x), emc_argument_value(NULL, &half, sizeof half)};
+  OK(emc_array_apply("add", pair, 2, &sum, 1));
+  CHECK(!emc_array_read(sum, found, sizeof found) && found[0] == half && found[3] == half);
+  pair[1] = emc_argument_value(NULL, &two, sizeof two);
+  BAD(emc_array_apply("add", pair, 2, &sum, 1), "needs the dtype");
+  pair[1] = emc_argument_value_items(NULL, &two, 1, sizeof two, EMC_INT32);
+  OK(emc_array_apply("add", pair, 2, &sum, 1));
+}
+
 CASE(items) {
+  operands();
   structs();
   flat_floats();
   raw_memory();

@@ -31,7 +31,7 @@ static void add_elsewhere(void) {
 }
 
 #define PYTHON(code) CHECK(PyRun_SimpleString(code) == 0)
-#define IS_ITS_OWN "import gc, ssl, ctypes; assert gc.get_threshold()[2] < 100"
+#define IS_ITS_OWN "import gc, ssl, ctypes, sys; assert gc.get_threshold()[2] < 100 and sys.getswitchinterval() > 0.004"
 
 CASE(calls_after_python_is_shut_down) {
   emc_device device;
@@ -46,6 +46,28 @@ CASE(calls_after_python_is_shut_down) {
     OK(emc_device_free(device));
     free_compute_cache();
     Py_Initialize();
+  }
+}
+
+static _Atomic int rounds;
+
+static void *call_until_refused(void *device) {
+  while (emc_device_synchronize(device) == EMC_SUCCESS) rounds++;
+  return strstr(emc_last_error(), "shut Python down");
+}
+
+CASE(python_is_shut_down_while_other_threads_call) {
+  emc_device device;
+  pthread_t threads[3];
+  Py_Initialize();
+  OK(emc_device_default(&device));
+  for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, call_until_refused, device));
+  Py_BEGIN_ALLOW_THREADS while (rounds < 100) sched_yield();
+  Py_END_ALLOW_THREADS
+  CHECK(Py_FinalizeEx() == 0);
+  for (int i = 0; i < 3; i++) {
+    void *was_refused = NULL; /* Python would have ended the thread, with NULL. */
+    CHECK(!pthread_join(threads[i], &was_refused) && was_refused);
   }
 }
 

@@ -46,6 +46,8 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
         raise ArgumentError(f"{kind} is no emc_argument_kind")
     data = memory(argument.data, argument.size, "an argument's data")
     dtype = dtype_for(argument.dtype)
+    if dtype is RAW and not is_for_kernel:
+        dtype = _pointee_dtype(argument)
     if kind in (_VALUE, _VALUE_ITEMS):
         data = data.toreadonly()
     if kind in (_VALUE_ITEMS, _MEMORY_ITEMS):
@@ -59,6 +61,15 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
         raise ArgumentError(f"an argument's {len(data)} bytes are no whole number of {dtype}")
     values = np.frombuffer(data, dtype)
     return tuple(values.tolist()) if kind == _INTEGERS else values
+
+
+def _pointee_dtype(argument: CData) -> DType:
+    """An operation would take raw bytes for uint8. The header notes only floats and doubles."""
+    if argument.kind in (_VALUE, _MEMORY) and argument.number and argument.integer in (4, 8):
+        return np.dtype(f"f{argument.integer}")
+    raise ArgumentError(
+        "an operation needs the dtype of its host data; give it to emc_argument_value_items"
+    )
 
 
 def read_arguments(
