@@ -865,6 +865,7 @@ static inline emc_argument emc_pointing_to_(emc_argument argument, size_t size, 
 #ifdef __cplusplus
 }
 
+#if __cplusplus >= 201103L || defined(_MSVC_LANG)
 /* A program may include this header inside its own extern "C". */
 extern "C++" {
 inline bool emc_is_float_(const void *) { return false; }
@@ -883,6 +884,7 @@ emc_argument emc_argument_memory(const char *name, T *data, size_t size) {
   return emc_pointing_to_(emc_argument_memory(name, bytes, size), size_of_one, emc_is_float_(data));
 }
 }
+#endif
 
 #elif defined(__GNUC__) || (defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L)
 

@@ -112,7 +112,7 @@ CASE(debugging_and_macros) {
 }
 
 CASE(files_and_modules) {
-  FILE *file = fopen("two.wgsl", "w");
+  FILE *file = fopen("two.wgsl", "wb");
   CHECK(file && fputs("\xef\xbb\xbf#include \"output.wgsl\"\r\noverride by = 2u;\r\n" MAIN "{ y[0] += by; }\r\n"
                       "@compute @workgroup_size(N) fn scale() { y[0] *= by; }", file) >= 0 && !fclose(file));
   CHECK((file = fopen("output.wgsl", "w")) && fputs(OUTPUT, file) >= 0 && !fclose(file));

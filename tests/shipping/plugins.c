@@ -1,9 +1,15 @@
 /* Loads each copy of the library that the command line names, as plug-ins do, and starts them all
  * at once. Prints what each then says of a handle that the first has made. */
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#ifdef _WIN32
+#include <windows.h>
+#define dlopen(path, flags) LoadLibraryA(path)
+#define dlsym(library, name) (void *)(uintptr_t)GetProcAddress(library, name)
+#else
+#include <dlfcn.h>
+#endif
 
 typedef struct {
   int (*device_default)(void **), (*flush)(void *);

@@ -24,6 +24,13 @@ def test_the_c_suites(request, source, suite, tmp_path):
         assert list(pool.map(check, c_cases(C_SUITES[suite][0], on_windows=True)))
 
 
+def test_two_bundles_in_one_process(bundle, tmp_path):
+    program = build(tmp_path / "host.exe", ROOT / "tests/shipping/plugins.c", prefix=bundle)
+    copies = [shutil.copytree(bundle, tmp_path / name) for name in ("one", "other")]
+    libraries = [f"Z:{copy}/bin/EMCompute.dll".replace("/", "\\") for copy in copies]
+    assert wine(program, *libraries).stdout == "0 -1 the emc_device is NULL\n" * 2
+
+
 def test_an_application_that_cmake_installs(bundle, tmp_path):
     options = ["-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++"]
     options += [f"-DCMAKE_PREFIX_PATH={bundle}", "-DCMAKE_EXE_LINKER_FLAGS=-static"]
