@@ -173,3 +173,23 @@ def test_locking_all_memory_pins_no_compilers_stack():
     if not printed:
         pytest.skip("this process may not lock its memory")
     assert int(printed) < 400 << 20
+
+
+@pytest.mark.wgpu
+def test_a_compiler_holds_no_other_thread_up_and_keeps_its_errors():
+    run_with_kernel(
+        "vulkan",
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        library = device._engine.adapter.library
+        create, pool = library.create_module, ThreadPoolExecutor(1)
+        def create_and_pause(*arguments):
+            module = create(*arguments)  # Its error has been reported, and not yet raised.
+            assert pool.submit(works, kernel, 100_000).result(60)
+            return module
+        library.create_module = create_and_pause
+        with pytest.raises(emc.CompileError, match="nothing"):
+            emc.Kernel(wgsl("nothing();"), device=device)
+        assert works(emc.Kernel(SAXPY, device=device))
+        """,
+    )

@@ -1,5 +1,6 @@
 """A native device: its lock, its errors, and the lifetime of what is made on it."""
 
+import _thread
 import re
 from collections.abc import Callable
 from functools import partial
@@ -40,6 +41,8 @@ class Context:
         self.lost: str | None = None
         #: A failed call returns an invalid handle, not NULL; only this list tells.
         self.errors: list[tuple[int, str]] = []
+        #: The same for each thread that is compiling without the lock, by its id.
+        self._compile_errors: dict[int, list[tuple[int, str]]] = {}
         #: Calls that release handles. Finalizers run at any moment, so they only queue.
         self.garbage: dict[Step, CData] = {}
         #: Stages that may still be called back about, and so must not be freed.
@@ -88,18 +91,26 @@ class Context:
         text = self.library.text_of(message).partition("-- internal assembly")[0]
         if "Parent device is lost" in text:  # Making a buffer says so only this way.
             self.lost = self.lost or one_line(text)
-        self.errors.append((kind, text))
+        self._own_errors().append((kind, text))
 
     def _note_interruption(self, *_: object) -> None:
-        self.errors.append((self.lib.WGPUErrorType_Unknown, "interrupted while reporting an error"))
+        error = self.lib.WGPUErrorType_Unknown, "interrupted while reporting an error"
+        self._own_errors().append(error)
+
+    def _own_errors(self) -> list[tuple[int, str]]:
+        """The library reports an error on the thread whose call has caused it."""
+        if not self._compile_errors or self.lock._is_owned():  # type: ignore[attr-defined]
+            return self.errors
+        return self._compile_errors.get(_thread.get_ident(), self.errors)
 
     def _note_loss(self, _device: CData, _reason: int, message: CData, *_: CData) -> None:
         self.lost = one_line(self.library.text_of(message)) or "the driver gave no reason"
 
     def check(self) -> None:
         """Raise what the native calls since the last check reported."""
-        reported = self.errors[:]
-        self.errors.clear()
+        errors = self._own_errors()
+        reported = errors[:]
+        errors.clear()
         if self.lost is not None:
             refuse_after_fork()
             raise DeviceLostError(
@@ -117,17 +128,33 @@ class Context:
         for release in [*self.garbage] if self.lost is None else ():
             if_claimed(partial(self.garbage.pop, release, None), (release,))
 
-    def on_deep_stack(self, work: Callable[[], T]) -> T:
-        """Run `work` with the lock, where a compiler has room to recurse. A caller that holds the
-        lock, as a signal handler can without knowing it, lends it by waiting."""
-        if self.lock._is_owned():  # type: ignore[attr-defined]
-            return on_deep_stack(work)
+    def compile(self, work: Callable[[], T]) -> T:
+        """Run `work` where a compiler has room to recurse, and with the lock if the library needs
+        that. A caller that holds the lock, as a signal handler can without knowing it, lends it by
+        waiting."""
+
+        def collected() -> T:
+            self.collect()
+            return work()
 
         def locked() -> T:
             with self.lock:
-                return work()
+                return collected()
 
-        return on_deep_stack(locked)
+        def unlocked() -> T:
+            with self.lock:
+                self.collect()
+            self._compile_errors[_thread.get_ident()] = []
+            try:
+                return work()
+            finally:
+                self._compile_errors.pop(_thread.get_ident(), None)
+
+        if self.lock._is_owned():  # type: ignore[attr-defined]
+            return on_deep_stack(collected)
+        if _thread.get_ident() in self._compile_errors:  # A finalizer, in the middle of a compile.
+            return locked()
+        return on_deep_stack(unlocked if self.library.compiles_unlocked(self.adapter) else locked)
 
     def check_submittable(self) -> None:
         """An invalid batch may hold the work of other callers, who must not go on without it."""
@@ -169,7 +196,7 @@ class Resource:
         # Unlike `__del__`, this finalizer runs no bytecode, and so cannot swallow a Ctrl-C.
         finalizer = partial(context.garbage.setdefault, partial(release, handle))
         self.handle = context.ffi.gc(handle, finalizer)
-        if context.errors or context.lost is not None:
+        if context.errors or context._compile_errors or context.lost is not None:
             context.check()
 
     def release(self) -> None:

@@ -75,6 +75,10 @@ class Library:
         """For all calls on a new device."""
         raise NotImplementedError
 
+    def compiles_unlocked(self, adapter: "Adapter") -> bool:
+        """Whether other threads may use a device while one makes a module or a pipeline."""
+        return False
+
     def mailbox_feature(self, adapter: "Adapter") -> int | None:
         """The feature with which `mailbox` works, if it is known to work on an adapter."""
         raise NotImplementedError

@@ -35,11 +35,10 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
     """Compile WGSL. `checked` asks for the compiler's bounds checks."""
 
     def work() -> Resource:
-        context.collect()
         handle = context.library.create_module(context, source, checked)
         return Resource(context, handle, context.lib.wgpuShaderModuleRelease)
 
-    return context.on_deep_stack(work)
+    return context.compile(work)
 
 
 class Pipeline:
@@ -62,7 +61,7 @@ class Pipeline:
         self.slots = slots
         self.layouts: list[Resource] = []
         create = functools.partial(self._create, module, entry_point, overrides)
-        self.native = self.context.on_deep_stack(create)
+        self.native = self.context.compile(create)
 
     def _create(self, module: Resource, entry: str, overrides: Mapping[str, float]) -> Resource:
         context, string_view = self.context, self.context.library.string_view

@@ -84,6 +84,9 @@ class _Wgpu(Library):
     def lock_for(self, adapter: Adapter) -> threading.RLock:
         return _OPENGL_LOCK if adapter.info.backend == "opengl" else threading.RLock()
 
+    def compiles_unlocked(self, adapter: Adapter) -> bool:
+        return adapter.info.backend != "opengl"
+
     def mailbox_feature(self, adapter: Adapter) -> int | None:
         """This major version maps Vulkan memory coherently and for a buffer's whole life."""
         is_known = adapter.info.backend == "vulkan" and self._version[0] == 29
