@@ -19,7 +19,7 @@ LAYERS = [
     {"kernel"},
     {"arrays"},
     {"nn", "fft", "linalg", "random", "batches", "shipping"},
-    {"capi", "cli"},
+    {"capi", "cli", "numpy"},
     {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},
 ]

@@ -11,6 +11,7 @@ __version__ = "7.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
+    from .arrays.blocks import *  # noqa: F403
     from .arrays.creation import *  # noqa: F403
     from .arrays.cumulative import *  # noqa: F403
     from .arrays.dtypes import *  # noqa: F403
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .arrays.manipulation import *  # noqa: F403
     from .arrays.numerics import *  # noqa: F403
     from .arrays.patterns import *  # noqa: F403
+    from .arrays.polynomials import *  # noqa: F403
     from .arrays.products import *  # noqa: F403
     from .arrays.quantiles import *  # noqa: F403
     from .arrays.reductions import *  # noqa: F403
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from .arrays.statistics import *  # noqa: F403
     from .arrays.values import *  # noqa: F403
 else:
-    _MODULES = ("compat", "fft", "ir", "linalg", "nn", "random")
+    _MODULES = ("compat", "fft", "ir", "linalg", "nn", "numpy", "random")
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

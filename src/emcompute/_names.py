@@ -43,9 +43,9 @@ def publish(namespace: dict[str, Any], module: str) -> None:
             item.__module__ = module
 
 
-def missing(name: str) -> AttributeError:
-    """The error for a name that the package lacks."""
-    message = f"module 'emcompute' has no attribute {name!r}"
+def missing(name: str, module: str = "emcompute") -> AttributeError:
+    """The error for a name that a module lacks."""
+    message = f"module {module!r} has no attribute {name!r}"
     if name in _INSTEAD:
         message += f"; use emcompute.{_INSTEAD[name]}"
     elif not name.startswith("_") and hasattr(sys.modules.get("numpy"), name):

@@ -1,9 +1,10 @@
-"""NumPy's spellings: each line is run with NumPy and with emcompute as `np`."""
+"""NumPy's spellings: each line is run with NumPy and with emcompute.numpy as `np`."""
 
 import numpy as np
 import pytest
 
 import emcompute as emc
+import emcompute.numpy as enp
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -64,29 +65,47 @@ np.diff(np.array([5, 2], np.uint8), prepend=0), np.dot(np.array([100], np.int8),
 np.array([1.9, -1.9], int), np.array([0, 2], bool), np.full_like(m, v.max()), np.clip(m, a_min=0, a_max=None)
 np.gradient(v[:3], np.array([0, 10, 30]) + 1_700_000_000), np.interp(1_700_000_005, np.array([0, 10]) + 1_700_000_000, v[:2])
 np.add.reduce(m), np.multiply.outer(v, m), np.add.accumulate(m, 1), np.maximum.reduce(m, None)
+np.logical_and.reduce(n), np.logical_xor.reduce(n > 0, None), np.bitwise_and.reduce(n.astype("u1") | 8, 1), np.bitwise_or.reduce(n, where=n > 40)
+np.fmax.reduce(gaps, 1), np.fmin.reduce(n, (0, 1), keepdims=True), np.hypot.reduce(m, 1), np.logaddexp.reduce(m, initial=2), np.bitwise_xor.reduce(n[:0])
+np.logical_or.accumulate(n > 30, 1), np.bitwise_xor.accumulate(n), np.fmax.accumulate(gaps, 1), np.logaddexp.accumulate(v)
+np.subtract.reduce(m, 1), np.divide.reduce(n[:2] | 1, initial=9), np.subtract.accumulate(n, 1), np.subtract.reduce(v, keepdims=True), np.less.outer(v, v)
+np.sum(m, where=m > 0), m.max(1, where=v < 0, initial=-1), np.min(n[:0], initial=4), np.prod(m, 0, initial=2), m.mean(0, where=m > -1)
+np.any(n, where=n > 99), np.all(n > 0, 1, where=n > -1), np.add.reduce(n, 1, initial=5, where=n > 0)
+np.sqrt(abs(m), out=np.ones_like(m), where=m > 0), np.divide(1, n, np.zeros((4, 7)), where=n > 0), np.add(n, 1, dtype="f2"), np.multiply(m, 9, out=n * 0, casting="unsafe")
+np.fromfunction(lambda i, j: i * j / 3, (2, 3)), np.fromfunction(lambda i, k: i % k, (5,), dtype=np.ubyte, k=3), np.ndarray((2, 0)), np.ndarray(0, np.short)
+m[np.ix_([0, 2], v > 0)], np.r_[v, 0.5, 1:3], np.r_[n[0], 7], np.r_[0:1:3j, 2], np.r_[m, m], np.c_[v, m.T, 0:7], np.mgrid[0:1:3j, 0:2]
+np.block([[m, m[:, :1]], [v, 5]]), np.block([1, n[0]]), np.block([[t], [t]]), np.kron(m, n[:2, :3]), np.kron(v, t), np.resize(v, (3, 4))
+np.vander(v), np.vander(n[0], 3, True), np.vander(v, 0), np.polyval(v, m), np.polyval([1.5, 2], n), np.polyfit(rising, v, 2), np.polyfit(rising, m.T, 1, w=rising + 1, cov=True)
+np.unwrap(m * 9), np.unwrap(n, period=7, axis=0), np.unwrap(n, 30, period=20), np.unwrap([0, 7.5])
+np.histogram2d(m[0], m[1], 3), np.histogram2d(v, rising, [[-9, 0, 9], 2], weights=m[0]), np.histogram2d(n[0], n[1], (2, 3), [[-20, 20], [-50, 50]], True)
+np.histogram(v, 3, weights=n[0]), np.histogram(m, 4, density=True), np.bincount(abs(n[0]), v)
+np.nanmedian(gaps[:, :3], 1), np.nanmedian(n), np.nanquantile(gaps[:, :3], [0.1, 0.5], 0), np.nanpercentile(gaps[:, :3], 40, method="higher"), np.quantile(v, [0.3]), np.percentile(m, 30)
+np.lib.stride_tricks.sliding_window_view(m, (2, 3)), np.lib.stride_tricks.sliding_window_view(t, 3, -1).mean(-1), np.shares_memory(m, m.T)
+m.reshape(7, 4, order="F"), np.reshape(t, (4, -1), order="F"), t.ravel("F"), m.flatten("F"), np.asarray(m, order="F").strides, m.T.copy("F").strides
+np.zeros((2, 3), order="F").strides, np.full((2, 3), 1, order="F").strides, m.astype(int, order="F").strides, np.ascontiguousarray(m.T).strides
+m.T.flat[5], m.flat[-1], m.T.flat[3:9], m.flat[[1, 8]], list(v[:2].flat), len(t.flat)
+np.sqrt([2.0]), np.sum([0.1, 0.2]), np.concatenate([[0.1], n[0]]), np.linalg.solve([[0.3, 1], [1, 2]], [1, 0.1]), np.fft.fftfreq(3), np.full(2, 0.1), np.eye(2)
+np.linalg.pinv(np.float32([[1, 0], [0, 1e-8]])), np.linalg.matrix_rank(m), np.round(n > 0)
 """.strip().splitlines()  # noqa: E501
 
 
 def assert_same(found, expected):
-    """Our dtypes may be narrower."""
     if isinstance(expected, tuple | list):
         assert len(found) == len(expected)
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
         return
-    assert (
-        isinstance(found, emc.Array) == isinstance(expected, np.ndarray | np.generic)
-        or type(found) is float
-    )
+    is_array = isinstance(expected, np.ndarray | np.generic)
+    assert isinstance(found, emc.Array) == is_array or type(found) is float
     found, expected = np.asarray(found), np.asarray(expected)
-    assert (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(found, expected, 2e-5, 2e-6)
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_as_in_numpy(line):
     arrays = {name: emc.asarray(values) for name, values in DATA.items()}
-    assert_same(eval(line, {"np": emc, **arrays}), eval(line, {"np": np, **DATA}))
+    assert_same(eval(line, {"np": enp, **arrays}), eval(line, {"np": np, **DATA}))
     for name, array in arrays.items():
         np.testing.assert_array_equal(array.numpy(), DATA[name])
 

@@ -1,5 +1,7 @@
 """What NumPy, DLPack and the array API standard see of an Array."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from ops.samples import assert_close
@@ -36,52 +38,96 @@ def test_what_a_ufunc_cannot_do_there_is_refused(vulkan):
         np.subtract.reduceat(x, [0])
     with pytest.raises(TypeError, match="the result is on the device"):
         host += x
-    with pytest.raises(TypeError, match="where"):
-        np.add(x, 1, where=A > 0)
     assert (host == A).all()
 
 
 @pytest.mark.parametrize(
     "use",
     [
-        *(
-            np.cumsum,
-            np.std,
-            np.argsort,
-            np.round,
-            np.transpose,
-            np.squeeze,
-            np.sort,
-            np.real,
-            np.median,
-        ),
+        *(np.cumsum, np.std, np.argsort, np.round, np.transpose, np.squeeze, np.sort, np.real),
+        *(np.sum, np.mean, np.argmax, np.flip, np.median, np.zeros_like, np.copy, np.fft.rfft),
         lambda v: np.clip(v, 0, 1),
-        lambda v: np.take(v, [1]),
-        lambda v: np.concatenate([v, A]),
-        lambda v: np.nonzero(v)[0],
+        lambda v: np.take(v, indices=[1]),
+        lambda v: np.concatenate([v, v], axis=1),
+        lambda v: np.where(v > 0, v, 0),
+        lambda v: np.dot(v, v.T),
+        lambda v: np.sum(a=v, axis=0, dtype="f8", out=None),
+        lambda v: np.max(v, 1, None, True),
         lambda v: np.linalg.norm(x=v),
+        lambda v: np.lib.stride_tricks.sliding_window_view(v, 2, 1),
+        lambda v: np.ones(2, like=v),
+        lambda v: np.arange(0.5, 3, like=v),
     ],
 )
-def test_other_numpy_functions_give_host_arrays(vulkan, use):
+def test_numpys_functions_are_answered_on_the_device(vulkan, use):
+    x = emc.asarray(A, device=vulkan)
+    with emc.record() as steps:  # Which refuses every transfer.
+        found = use(x)
+    steps.replay()
+    assert found.device is vulkan
+    assert_close(found, use(A), 1e-6)
+
+
+@pytest.mark.parametrize("use", [np.sinc, np.diagflat, lambda v: np.cov(v, fweights=[1, 2, 3])])
+def test_those_that_we_lack_work_on_the_host(vulkan, use):
     found = use(emc.asarray(A, device=vulkan))
-    assert isinstance(found, np.ndarray | np.generic)
+    assert type(found) is np.ndarray
+    assert found.flags.writeable
     np.testing.assert_array_equal(found, use(A), strict=True)
-
-
-@pytest.mark.parametrize("use", [np.sum, np.mean, np.argmax, np.flip])
-def test_those_that_use_its_methods_give_arrays(vulkan, use):
-    assert_close(use(emc.asarray(A, device=vulkan)).astype("f4"), np.float32(use(A)), 1e-6)
 
 
 def test_a_write_is_never_lost_in_a_host_copy(vulkan):
     x = emc.asarray(A, device=vulkan)
     for use in (
-        lambda: np.copyto(x, 0),
-        lambda: np.cumsum(A, 0, None, x),
-        lambda: np.dot(A, np.eye(3, dtype="f4"), out=x),
+        lambda: np.place(x, A > 0, 0),
+        lambda: np.nancumsum(A, 0, None, x),
+        lambda: np.rollaxis(x, 1).fill(0),
+        lambda: np.hsplit(x, 3)[0].fill(0),
     ):
-        with pytest.raises(TypeError):
+        with pytest.raises((TypeError, ValueError), match="read-only|output must be"):
             use()
+    np.copyto(host := np.zeros_like(A), x)
+    np.sum(x, 0, out=host[0])
+    assert host.tolist() == [A.sum(0).tolist(), A[1].tolist()]
+
+
+class Measured:
+    """Like a quantity with units, it answers NumPy's calls itself."""
+
+    def __array__(self, dtype=None, copy=None):
+        return A
+
+    def __array_ufunc__(self, ufunc, *_, **__):
+        return ufunc.__name__
+
+    def __array_function__(self, function, *_):
+        return function.__name__
+
+
+class Aloof:
+    __array_ufunc__ = None
+
+    def __radd__(self, _):
+        return "its own"
+
+
+def test_other_array_types_get_their_turn(vulkan):
+    x, other = emc.asarray(A, device=vulkan), Measured()
+    found = [x * other, other - x, x @ other, x == other, np.add(x, other), emc.hypot(x, other)]
+    assert found == ["multiply", "subtract", "matmul", "equal", "add", "hypot"]
+    assert [np.dot(x, other), np.stack([x, other]), x + Aloof()] == ["dot", "stack", "its own"]
+    with pytest.raises(TypeError, match="takes no part in ufuncs"):
+        x += Aloof()
+    assert_close(emc.asarray(other), A)
+
+
+def test_dlpack_says_that_it_is_a_copy(vulkan):
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    capsule = emc.asarray(A, device=vulkan).__dlpack__(max_version=(1, 0))
+    flags = ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24)
+    assert flags.value == 2  # DLPACK_FLAG_BITMASK_IS_COPIED
 
 
 def test_dlpack_and_devices(vulkan):
@@ -107,7 +153,7 @@ def test_the_namespace(vulkan):
     ]
     for other in (1.5, True, x.astype(emc.uint32), x.astype(emc.float16)):
         assert emc.result_type(x, other) == (x + other).dtype
-    assert (emc.finfo(x / 1).eps, emc.iinfo(x).max, complex(x)) == (2**-23, 127, 1)
+    assert (emc.finfo(x / emc.float32(1)).eps, emc.iinfo(x).max, complex(x)) == (2**-23, 127, 1)
 
 
 def test_a_star_import_leaves_pythons_names_alone():

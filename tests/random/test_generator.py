@@ -190,7 +190,7 @@ def test_seeds_copies_and_the_shared_generator():
         (lambda r: r.uniform(0, np.inf), "not finite"),
         (lambda r: r.integers(3, 3), "no values from 3 up to 3"),
         (lambda r: r.integers(300, dtype="u1"), "uint8 has no values"),
-        (lambda r: r.integers([1, 5], 3), "some bounds have no int32"),
+        (lambda r: r.integers([1, 5], 3), "some bounds have no int64"),
         (lambda r: r.integers(2.5), "give an integer"),
         (lambda r: r.random(-1), "negative length"),
         (lambda r: r.random(1, int), "give float32 or float64"),

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
-from ..memory.geometry import Shape, integers
+from ..memory.geometry import Shape
 from ..memory.layout import DType, Layout, resolved_shape
 from ..ops.graph import Node
 from ..ops.promotion import check_cast
 from ..ops.views import view as view_of
 from ..resident import host
 from ..resident.copying import clone, copy, fill
-from ..resident.view import Resident, View
+from ..resident.view import Element, Resident, Scalar, Selected, View
 from ..runtime.capture import recorder
 from ..runtime.device import Device, device_of
 from . import numpy_protocols, subscripts
-from .calls import whole
+from .calls import is_fortran, whole
 from .conversion import HostArray, assignable, item_bytes, storable
-from .dispatch import Function, run
+from .dispatch import Call, Function, run
 from .operators import Operators
 
 _new = object.__new__
@@ -39,12 +39,20 @@ class Array(Resident, Operators):
     #: Dask takes the library of the operand that has the highest.
     __array_priority__ = 100
 
-    def __init__(self, *_: object, **__: object) -> None:
-        raise ArgumentError("make an Array with asarray, empty, zeros, ones, full or arange")
+    def __init__(
+        self, shape: Any, dtype: Any = None, *, order: str = "C", device: Device | None = None
+    ) -> None:
+        """As `empty`."""
+        self._view = self.__array_namespace__().empty(shape, dtype, device, order=order)._view
 
     @property
     def shape(self) -> Shape:
+        """Setting it reshapes this array in place, if its strides allow."""
         return self._view.layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._view = self.reshape(shape, copy=False)._view
 
     @property
     def dtype(self) -> DType:
@@ -121,8 +129,8 @@ class Array(Resident, Operators):
             raise ArgumentError("an Array is in device memory; NumPy cannot see it without a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
-    def __array_function__(self, function: Any, _types: Any, args: Any, options: Any) -> Any:
-        return numpy_protocols.run_function(function, args, options)
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return numpy_protocols.run_function(self, function, types, args, options)
 
     def __dlpack__(
         self,
@@ -139,8 +147,9 @@ class Array(Resident, Operators):
         values: Any = self.numpy()
         if max_version is None and dl_device is None:  # All that NumPy 2.0 takes.
             return values.__dlpack__(stream=stream)
+        # NumPy sets the flag that tells of a copy only if it makes one itself.
         return values.__dlpack__(
-            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=True
         )
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -217,29 +226,62 @@ class Array(Resident, Operators):
     # Views and copies
 
     def __getitem__(self, key: Any) -> "Array":
-        array: Array = _new(Array)
         try:
-            array._view = self._view.index(key)
-            return array
+            view = self._view.index(key)
         except EMComputeError:
             if not subscripts.is_advanced(key):
                 raise
+        else:
+            array: Array = _new(Array)
+            array._view = view if view.layout.shape else _element(view, key)
+            return array
         return subscripts.read(self, key)  # type: ignore[no-any-return]
+
+    def _window(self, key: Any) -> "Array":
+        """A view for a key of basic indexing, even of one element."""
+        return wrap(self._view.index(key))
+
+    def _update(self, call: Call, other: Any) -> "Array":
+        view = self._view
+        if type(view) is not View:
+            tape = recorder()
+            # A recording carries state from one replay to the next in what was made before it.
+            is_state = tape is not None and not hasattr(view.allocation, "lender")
+            if isinstance(view, Scalar) and not view.shape and not is_state:
+                return dispatch(call, (self, other))
+            if type(view) is Selected and tape is not None:  # `a[i] += b` assigns it next.
+                dispatch(call, (self, other), wrap(view.retyped(View)))
+                tape.unassigned.add(view.allocation)
+                return self
+        return dispatch(call, (self, other), self)
+
+    def _like(self, source: "Array") -> "Array":
+        """This new array, as a scalar only if the one that it was made from is."""
+        if not self._view.layout.shape and not isinstance(source._view, Scalar):
+            self._view = self._view.retyped(View)
+        return self
+
+    def _selected(self) -> "Array":
+        """This new array, as a copy where the caller may expect a view."""
+        return wrap(self._view.retyped(Selected if self.shape else Element))
+
+    def _is_dense(self) -> bool:
+        return self._view.layout.contiguous
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if key is not ... and type(key) not in (int, slice) and subscripts.is_advanced(key):
             subscripts.write(self, key, value)
             return
-        out = self if key is ... else self[key]
+        out = self if key is ... else self._window(key)
         target = out._view
         target.check_writable("the target of an assignment")
         if isinstance(value, Array):
             dispatch((_ASSIGN, target.layout), (value,), out)
             return
         if type(value) in (int, float):
-            fill(target, item_bytes(value, target.dtype, "assignment", "same_kind"))
+            fill(target, item_bytes(value, target.dtype, "assignment", "unsafe"))
             return
-        values = assignable(value, target.dtype, "assignment", "same_kind")
+        values = assignable(value, target.dtype, "assignment", "unsafe")
         if values.size == 1:
             fill(target, values.tobytes())
             return
@@ -256,9 +298,7 @@ class Array(Resident, Operators):
         """Sort in place, as `emcompute.sort` would."""
         self[...] = self.__array_namespace__().sort(self, whole(axis, "sort: axis"), kind)
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> "Array":
-        """The same elements in another shape: a view if the strides allow, and else a copy."""
-        wanted = integers(shape[0] if len(shape) == 1 else shape, "reshape: shape")
+    def _reshaped(self, wanted: Shape, copy: bool | None) -> "Array":
         view = self._view.reshaped(wanted)
         if view is not None and not copy:
             return wrap(view)
@@ -280,8 +320,10 @@ class Array(Resident, Operators):
         """The same bytes as another dtype."""
         return wrap(self._view.reinterpret(storable(dtype)))
 
-    def copy(self) -> "Array":
-        """A contiguous copy on the same device."""
+    def copy(self, order: str = "C") -> "Array":
+        """A contiguous copy on the same device, in C order or with "F" in Fortran's."""
+        if order != "C" and is_fortran(order, "copy"):
+            return self.T.copy().T
         return wrap(clone(self._view))
 
     __copy__ = copy
@@ -321,13 +363,25 @@ def wrap(view: View) -> Array:
     return array
 
 
+def _element(view: View, key: Any) -> View:
+    """What a key that leaves no axes gives. As in NumPy, that is a value unless the key has `...`.
+    A record stays a view, so that its fields can be assigned to, but a field of it is a value."""
+    if isinstance(key, str):
+        is_value = isinstance(view, Scalar)
+    else:
+        is_value = not any(item is ... for item in (key if isinstance(key, tuple) else (key,)))
+    if not is_value:
+        return view
+    return view.retyped(Scalar) if view.dtype.names else clone(view).retyped(Element)
+
+
 #: Queues a call: `dispatch(call, values, out=None)`.
 dispatch: Callable[..., Array] = Array._dispatch
 
 
 def _assigned(target: Layout, source: Node) -> Node:
     if source.dtype != target.dtype:
-        check_cast(source.dtype, target.dtype, "assignment", "same_kind")
+        check_cast(source.dtype, target.dtype, "assignment", "unsafe")
     return view_of(source, lambda operand: subscripts.fitted(operand, target.shape))
 
 

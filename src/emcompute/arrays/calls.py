@@ -1,30 +1,47 @@
 """The calls that both methods and functions make."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..codegen.operations import Operation
+from ..codegen.operations import POW, Operation
 from ..errors import ArgumentError
 from ..memory.geometry import integers, whole_number
 from ..memory.layout import DType
-from ..ops import graph, joining, moments, products, reductions
+from ..ops import graph, guards, joining, moments, products, reductions
 from ..ops.graph import Node
 from ..ops.reductions import Axes
 from .conversion import storable
 from .dispatch import Call, Function
 
-MATMUL: Call = (Function("matmul", products.matmul),)
+MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
 STACK = Function("stack", joining.stack)
 ASTYPE = Function("astype", lambda dtype, x: graph.cast(x, dtype))
 
 
 @functools.cache
 def applying(operation: Operation) -> Call:
-    build = functools.partial(graph.apply, operation)
-    return (Function(operation.name, build, is_elementwise=True),)
+    name = operation.name
+    build = guards.power if operation is POW else functools.partial(graph.apply, operation)
+    on_host = getattr(np, name, _from_math(name) if hasattr(math, name) else None)
+    return (Function(name, build, is_elementwise=True, on_host=on_host),)
+
+
+def _from_math(name: str) -> Callable[[Any], Any]:
+    """For a function of one float that NumPy lacks."""
+    return lambda x: np.fabs(x).dtype.type(getattr(math, name)(x))
+
+
+def is_fortran(order: Any, operation: str, may_follow: bool = True) -> bool:
+    """For an `order=` argument. "K" and "A" follow an operand's memory, which may be in C order
+    here where NumPy's is not, so they are taken only where that changes no value."""
+    known = "CFKA" if may_follow else "CF"
+    if order is not None and not (isinstance(order, str) and order.upper() in tuple(known)):
+        raise ArgumentError(f"{operation}: order is {order!r}; use one of {', '.join(known)}")
+    return order in ("F", "f")
 
 
 def parameter(value: Any, what: str) -> Any:

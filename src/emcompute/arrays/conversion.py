@@ -1,5 +1,6 @@
 """Turns host data into NumPy arrays of a dtype that devices store, never narrowing unasked."""
 
+import contextvars
 import struct
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -8,8 +9,8 @@ import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
 from ..memory.geometry import MAX_RANK, check_rank
-from ..memory.layout import DType, is_wide
-from ..ops.promotion import BOOL, COMPLEX, FLOAT, INT, check_cast, check_keeps_parts
+from ..memory.layout import DType
+from ..ops.promotion import FLOAT, LONG, check_cast, check_keeps_parts, keeps_all_digits, promote
 from ..resident import host
 from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
@@ -20,11 +21,31 @@ WIDER_ADVICE = "; pass dtype= to choose a wider type"
 
 NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefdFD"]
 _TYPES: dict[object, DType] = {dtype.type: dtype for dtype in NUMERIC}
-_TYPES |= {float: FLOAT, int: INT, bool: BOOL, complex: COMPLEX}
+_TYPES |= {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+
+#: The dtype of floats that are given none. Calls through `emcompute.numpy` see float64 here.
+default_float: contextvars.ContextVar[DType] = contextvars.ContextVar("float", default=FLOAT)
+
+
+def float_unless(dtype: Any) -> DType:
+    """The dtype for a `dtype=` argument that is a float by default."""
+    return default_float.get() if dtype is None else storable(dtype)
+
+
+def default_dtype(kind: type) -> DType:
+    """That of one of Python's own numbers."""
+    return promote(default_float.get(), kind) if kind in (float, complex) else _TYPES[kind]
+
+
+def joinable(part: Any) -> Any:
+    """A part to be joined to an array. NumPy takes a Python float as float64 there, and so do we
+    where that is the default. Otherwise the float follows the array."""
+    is_float = type(part) in (float, complex) and default_float.get() != FLOAT
+    return default_dtype(type(part)).type(part) if is_float else part
 
 
 def storable(dtype: Any) -> DType:
-    """The native dtype for a `dtype=` argument. Python's own types mean 32 bits."""
+    """The native dtype for a `dtype=` argument."""
     if type(dtype) is type and dtype in _TYPES:
         return _TYPES[dtype]
     try:
@@ -55,7 +76,7 @@ def is_python_data(data: Any, depth: int = 0) -> bool:
 
 
 def host_array(data: Any, dtype: Any = None) -> HostArray:
-    """`data` as NumPy sees it, with our default dtypes, cast to `dtype` if that is given."""
+    """`data` as NumPy sees it, but for the default float, and cast to `dtype` if that is given."""
     wanted = None if dtype is None else storable(dtype)
     is_python = is_python_data(data)
     if isinstance(data, np.ma.MaskedArray):
@@ -81,7 +102,9 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
     check_rank(array.shape)
     if is_python and wanted is None and array.dtype.kind in "iufcO":
         kinds = set(map(type, np.asarray(data, object).flat)) or {float}
-        wanted = COMPLEX if complex in kinds else FLOAT if float in kinds else INT
+        wanted = default_dtype(complex if complex in kinds else float if float in kinds else int)
+        if wanted == LONG and array.dtype.kind == "u":
+            wanted = array.dtype
     if is_python and wanted is not None:
         return exactly(array, wanted, WIDER_ADVICE if dtype is None else "")
     own = storable(array.dtype)
@@ -93,15 +116,25 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
 
 
 def operand_dtype(data: Any, others: Iterable[Any]) -> DType | None:
-    """Beside a 64-bit array, Python's numbers keep all their digits. Otherwise this is None."""
-    dtypes = [getattr(x, "dtype", None) for x in others]
-    if not any(isinstance(x, np.dtype) and is_wide(x) for x in dtypes) or not is_python_data(data):
+    """NumPy's dtype for Python's floats, if they keep all their digits beside the other operands.
+    Otherwise this is None."""
+    if not is_python_data(data) or (found := _python_dtype(data)) is None or found.kind not in "fc":
         return None
+    dtypes = []
+    for other in others:
+        if isinstance(other, list | tuple | range) and other is not data:
+            own = _python_dtype(other) if is_python_data(other) else None
+            dtypes.append(default_float.get() if own is not None and own.kind in "fc" else own)
+        else:
+            dtypes.append(getattr(other, "dtype", None))
+    return found if keeps_all_digits(*[x for x in dtypes if isinstance(x, np.dtype)]) else None
+
+
+def _python_dtype(data: Any) -> DType | None:
     try:
-        found: DType = np.asarray(data).dtype
-    except ValueError:
+        return np.asarray(data).dtype
+    except ValueError:  # It is ragged, which `host_array` reports.
         return None
-    return found if found.kind in "iufc" else None
 
 
 def unrounded(data: Any) -> Any:
@@ -132,12 +165,26 @@ def exactly(array: HostArray, dtype: DType, advice: str = "") -> HostArray:
 
 
 def assignable(data: Any, dtype: DType, operation: str, casting: Any) -> HostArray:
-    """Host data as values for an existing array. NumPy data must cast by the given rule."""
+    """Host data as values for an existing array. NumPy data must cast by the given rule. An
+    "unsafe" cast drops fractions as NumPy's does, but still refuses what overflows."""
+    truncates = casting == "unsafe" and dtype.kind in "biu"
     if is_python_data(data):
-        return host_array(data, dtype)
+        return truncated(data, dtype, operation) if truncates else host_array(data, dtype)
     array = host_array(data)
     check_cast(array.dtype, dtype, operation, casting)
+    if truncates and array.dtype.kind != "b":
+        array = np.asarray(array != 0 if dtype.kind == "b" else np.trunc(array))
     return exactly(array, dtype)
+
+
+def truncated(data: Any, dtype: DType, operation: str) -> HostArray:
+    """Python's numbers as integers or bools, as NumPy takes them."""
+    try:
+        array = np.array(data, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"{operation}: {dtype} cannot hold this: {error}") from None
+    check_rank(array.shape)
+    return array
 
 
 def item_bytes(value: Any, dtype: DType, operation: str, casting: Any = "unsafe") -> bytes:

@@ -12,9 +12,10 @@ from ..memory.geometry import MAX_RANK, Shape, checked_shape
 from ..memory.layout import DType
 from ..memory.sizes import check_fits
 from ..ops import ranges
-from ..ops.promotion import FLOAT, INT, promote
+from ..ops.promotion import DOUBLE, FLOAT, INT, LONG, promote
 from ..resident import host, planning
 from ..resident.copying import clone, filled
+from ..resident.view import Scalar
 from ..runtime.capture import recorder
 from ..runtime.device import Device, default_device, engine_of
 from . import calls
@@ -22,12 +23,15 @@ from .array import Array, dispatch, wrap
 from .conversion import (
     WIDER_ADVICE,
     HostArray,
+    default_dtype,
+    default_float,
     exactly,
     host_array,
     is_python_data,
     item_bytes,
     operand_dtype,
     storable,
+    truncated,
     uploaded,
 )
 from .operators import Operators
@@ -37,6 +41,7 @@ __all__ = [
     "array",
     "asarray",
     "ascontiguousarray",
+    "asfortranarray",
     "asnumpy",
     "copy",
     "empty",
@@ -47,28 +52,40 @@ __all__ = [
 ]
 
 _PLAIN = {int, float}
-_LONG: DType = np.dtype(np.int64)
-_DOUBLE: DType = np.dtype(np.float64)
 
 
 def asarray(
-    data: Any, dtype: Any = None, device: Device | None = None, *, copy: bool | None = None
+    data: Any,
+    dtype: Any = None,
+    device: Device | None = None,
+    *,
+    copy: bool | None = None,
+    order: str | None = None,
 ) -> Array:
     """Put data on a device.
 
     Args:
         data: Nested sequences, a buffer, or anything with `__array__` or host DLPack. An Array is
-            returned as it is, unless `dtype`, `device` or `copy` asks for another.
+            returned as it is, unless it is a scalar such as `a[0]` or an argument needs a copy.
         dtype: By default NumPy data keeps its own, and Python's floats, ints and complex numbers
-            become float32, int32 and complex64.
+            become float32, int64 and complex64.
         device: By default `default_device()`, or an Array's own.
         copy: True always copies, and False raises in place of copying.
+        order: "C" or "F" for contiguous memory, with the last or the first axis the fastest.
 
     Example:
         emc.asarray([[1, 2]], np.float16)  # [[1.0, 2.0]]
     """
+    if order is not None:
+        found = asarray(data, dtype, device, copy=copy)
+        is_ready = order in ("K", "A") or (found.T if order == "F" else found)._is_dense()
+        if copy is False and not is_ready:
+            raise ArgumentError(f"asarray: order {order!r} takes a copy, and copy is False")
+        return found if is_ready and order in tuple("CFKA") else found.copy(order)
     if isinstance(data, Operators):
         given: Any = data
+        if type(data) is Array and isinstance(data._view, Scalar) and copy is not False:
+            return asarray(data.copy(), dtype, device)  # It never changes, and an array may.
         if dtype is None and device is None and not copy and type(data) is Array:
             data._view.engine.check()
             return data
@@ -99,6 +116,7 @@ def array(
     dtype: Any = None,
     *,
     copy: bool | None = True,
+    order: str | None = None,
     ndmin: int = 0,
     device: Device | None = None,
 ) -> Array:
@@ -115,11 +133,12 @@ def array(
                 for x in leaves
             ]
             device = together(arrays[0])[0].device if device is None else device
-            if dtype is None and all(kind is not None for kind in kinds) and len(set(kinds)) > 1:
-                dtype = promote(*kinds)
+            is_known = dtype is None and all(kind is not None for kind in kinds)
+            if is_known and default_float.get() == FLOAT and promote(*kinds).kind in "fc":
+                dtype = promote(*kinds)  # Python's numbers follow the float arrays among them.
     elif dtype is not None and is_python_data(data) and storable(dtype).kind in "biu":
-        data = _truncated(data, storable(dtype))
-    found = asarray(data, dtype, device, copy=copy)
+        data = truncated(data, storable(dtype), "array")
+    found = asarray(data, dtype, device, copy=copy, order=order)
     return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
 
 
@@ -130,21 +149,13 @@ def _leaves(data: Any, depth: int) -> Iterator[Any]:
         yield from (leaf for item in data for leaf in _leaves(item, depth + 1))
 
 
-def _truncated(data: Any, dtype: DType) -> HostArray:
-    """Python's numbers as NumPy's `array` takes them, which `asarray` would refuse as inexact."""
-    try:
-        return np.array(data, dtype)
-    except (ValueError, OverflowError) as error:
-        raise ArgumentError(f"array: {error}") from None
-
-
-def copy(x: Any, /) -> Array:
-    """A contiguous copy.
+def copy(x: Any, /, order: str = "K") -> Array:
+    """A contiguous copy, in C order unless `order` is "F".
 
     Example:
         emc.copy([1, 2])  # [1, 2]
     """
-    return asarray(x, copy=True)
+    return asarray(x, copy=True, order=order)
 
 
 def ascontiguousarray(x: Any, dtype: Any = None) -> Array:
@@ -153,8 +164,16 @@ def ascontiguousarray(x: Any, dtype: Any = None) -> Array:
     Example:
         emc.ascontiguousarray(emc.asarray([[1, 2]]).T)  # [[1], [2]]
     """
-    found = array(x, dtype, copy=None, ndmin=1)
-    return found if type(found) is Array and found._view.contiguous else found.copy()
+    return array(x, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(x: Any, dtype: Any = None) -> Array:
+    """`ascontiguousarray` for Fortran's order, in which the first axis is the fastest.
+
+    Example:
+        emc.asfortranarray(emc.ones((2, 3))).strides  # (4, 8)
+    """
+    return array(x, dtype, copy=None, order="F", ndmin=1)
 
 
 def asnumpy(x: Any, /) -> HostArray:
@@ -199,25 +218,35 @@ def together(*data: Any) -> list[Array]:
     ]
 
 
-def zeros(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
+def _filled(device: Device | None, shape: Shape, dtype: DType, item: bytes, order: str) -> Array:
+    if order != "C" and calls.is_fortran(order, "a new array"):
+        return _filled(device, shape[::-1], dtype, item, "C").T
+    return wrap(filled(engine_of(device), shape, dtype, item))
+
+
+def zeros(
+    shape: Any, dtype: Any = None, device: Device | None = None, *, order: str = "C"
+) -> Array:
     """An array of zeros, float32 by default.
 
     Example:
         emc.zeros((1, 2), np.int32)  # [[0, 0]]
     """
-    return wrap(filled(engine_of(device), *_unfolded(shape, dtype)))
+    return _filled(device, *_unfolded(shape, dtype), b"", order)
 
 
-def empty(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
+def empty(
+    shape: Any, dtype: Any = None, device: Device | None = None, *, order: str = "C"
+) -> Array:
     """An array to be filled, float32 by default. It never shows what its memory held before.
 
     Example:
         emc.add([1.0, 2.0], 1, out=emc.empty(2))  # [2.0, 3.0]
     """
-    return zeros(shape, dtype, device)
+    return zeros(shape, dtype, device, order=order)
 
 
-def ones(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
+def ones(shape: Any, dtype: Any = None, device: Device | None = None, *, order: str = "C") -> Array:
     """An array of ones, float32 by default.
 
     Example:
@@ -225,10 +254,17 @@ def ones(shape: Any, dtype: Any = None, device: Device | None = None) -> Array:
     """
     shape, dtype = _unfolded(shape, dtype)
     one = np.ones((), dtype).tobytes() if dtype.names else item_bytes(True, dtype, "ones")
-    return wrap(filled(engine_of(device), shape, dtype, one))
+    return _filled(device, shape, dtype, one, order)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, device: Device | None = None) -> Array:
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    device: Device | None = None,
+    *,
+    order: str = "C",
+) -> Array:
     """An array of one value, by default with that value's dtype.
 
     Example:
@@ -237,16 +273,15 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, device: Device | None =
     if isinstance(fill_value, Operators):
         own: Any = fill_value
         home = device if type(own) is not Array else device or default_device()
-        return asarray(own, dtype, home)._broadcast(checked_shape(shape)).copy()
+        return asarray(own, dtype, home)._broadcast(checked_shape(shape)).copy(order)
     if dtype is not None:
         dtype = storable(dtype)
+    elif type(fill_value) is float or (type(fill_value) is int and abs(fill_value) < 2**63):
+        dtype = default_dtype(type(fill_value))
     else:
-        is_usual = type(fill_value) is float or (
-            type(fill_value) is int and abs(fill_value) < 2**31
-        )
-        dtype = storable(type(fill_value)) if is_usual else host_array(fill_value).dtype
+        dtype = host_array(fill_value).dtype
     item = item_bytes(fill_value, dtype, "full")
-    return wrap(filled(engine_of(device), checked_shape(shape), dtype, item))
+    return _filled(device, checked_shape(shape), dtype, item, order)
 
 
 def arange(
@@ -260,31 +295,48 @@ def arange(
 
     Args:
         start: Given alone, it is the stop, and the start is 0.
-        dtype: By default int32 from integers, and float32 from floats.
+        dtype: By default int64 from integers, and float32 from Python's floats. If float32
+            cannot tell the values apart, that is an error.
 
     Example:
         emc.arange(1, 2, 0.5)  # [1.0, 1.5]
     """
-    engine, given = engine_of(device), (start, stop, step)
-    bounds = [0, start, step] if stop is None else [start, stop, step]
-    if not (kinds := set(map(type, bounds))) <= _PLAIN:
-        bounds = [x.item() if isinstance(x, np.integer | np.float64) else x for x in bounds]
-        kinds = set(map(type, bounds))
+    engine, given = engine_of(device), [0, start, step] if stop is None else [start, stop, step]
+    bounds = given
+    if not set(map(type, given)) <= _PLAIN:
+        bounds = [x.item() if getattr(x, "shape", None) == () else x for x in given]  # type: ignore[attr-defined]
     try:
         count = max(0, _count(*bounds))
-        if kinds <= _PLAIN:
-            wanted = storable(dtype) if dtype is not None else FLOAT if float in kinds else INT
-            if way := _on_device(bounds[0], bounds[2], count, wanted):
-                return wrap(planning.run(engine, *way))
-        check_fits(count * (4 if dtype is None else storable(dtype).itemsize), engine.pool.largest)
-        wide = np.arange(*given)
+        if dtype is not None:
+            wanted = storable(dtype)
+        elif all(isinstance(x, int) for x in bounds):
+            wanted = LONG
+        elif any(getattr(x, "dtype", LONG).kind == "f" for x in given):
+            wanted = DOUBLE
+        else:
+            wanted = default_float.get()
+            check_spacing("arange", wanted, bounds[0], bounds[2], count)
+        is_plain = set(map(type, bounds)) <= _PLAIN
+        if is_plain and (way := _on_device(bounds[0], bounds[2], count, wanted)):
+            return wrap(planning.run(engine, *way))
+        check_fits(count * wanted.itemsize, engine.pool.largest)
+        wide = np.arange(*bounds)
     except ArgumentError:
         raise
     except (ArithmeticError, TypeError, ValueError, MemoryError) as error:
         raise ArgumentError(f"arange({start!r}, {stop!r}, {step!r}): {error}") from None
-    if dtype is None:
-        dtype = FLOAT if wide.dtype.kind == "f" else INT
-    return constant(exactly(wide, storable(dtype), WIDER_ADVICE), device)
+    return constant(exactly(wide, wanted, WIDER_ADVICE), device)
+
+
+def check_spacing(name: str, dtype: DType, start: complex, step: complex, count: int) -> None:
+    """Raise if the default float32 would make neighbours among evenly spaced values equal."""
+    largest = max(abs(start), abs(start + (count - 1) * step))
+    # `frexp` gives the octave of a number, in which float32 has 2**23 values.
+    if dtype.char in "fF" and count > 1 and 0 < abs(step) < 2.0 ** (math.frexp(largest)[1] - 24):
+        raise ArgumentError(
+            f"{name}: float32 cannot tell values {abs(step):g} apart near {largest:g}; "
+            "pass dtype=float64, or use emcompute.numpy"
+        )
 
 
 def _count(start: Any, stop: Any, step: Any) -> int:
@@ -303,7 +355,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
     if not 0 < count < 1 << 32 or dtype.kind not in "iuf" or not largest < 2**53:
         return None
     is_whole = not (start % 1 or step % 1)
-    work = (INT if largest < 2**31 else _LONG) if is_whole else _DOUBLE  # Integers may wrap.
+    work = (INT if largest < 2**31 else LONG) if is_whole else DOUBLE  # Integers may wrap.
     if not (is_whole or dtype.kind == "f"):
         return None
     exactly(np.array([start, last]), dtype, WIDER_ADVICE)
@@ -314,7 +366,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
 def _unfolded(shape: Any, dtype: Any) -> tuple[Shape, DType]:
     """As in NumPy, a dtype such as that of a `vec4f` binding adds its own axes."""
     if dtype is None:
-        return checked_shape(shape), FLOAT
+        return checked_shape(shape), default_float.get()
     if type(dtype) is int:
         raise ArgumentError(f"{dtype} is no dtype; give the shape as one tuple: ({shape}, {dtype})")
     if isinstance(dtype, np.dtype) and dtype.shape:

@@ -9,10 +9,10 @@ from ..errors import ArgumentError
 from ..memory.geometry import checked_axis
 from ..ops import graph, joining, scan, views
 from ..ops.graph import Node
-from ..ops.promotion import INT, UINT, check_numeric
+from ..ops.promotion import check_numeric
 from . import calls
 from .array import Array, dispatch
-from .conversion import storable
+from .conversion import joinable, storable
 from .creation import asarray
 from .dispatch import Function
 
@@ -46,12 +46,6 @@ def _flattening(function: Function, x: Any, axis: Any, dtype: Any, out: Array | 
     return _running(function, x, axis, dtype, False, out)
 
 
-def _standard(x: Array, dtype: Any) -> Any:
-    if dtype is not None or x.dtype.kind in "fc" or x.itemsize == 8:
-        return dtype
-    return UINT if x.dtype.kind == "u" else INT
-
-
 def cumulative_sum(
     x: Any,
     /,
@@ -65,16 +59,14 @@ def cumulative_sum(
 
     Args:
         axis: A vector needs none.
-        dtype: That of the result. As the standard says, it is by default that of `x`, or for
-            smaller integers has 32 bits. `cumsum` has 64, and so does not wrap.
+        dtype: That of the result. By default it is that of `x`, or for integers has 64 bits.
         include_initial: Whether the result starts with 0, and so is one longer.
         out: An Array of the result's shape to write it to.
 
     Example:
         emc.cumulative_sum([1, 2, 3], include_initial=True)  # [0, 1, 3, 6]
     """
-    x = asarray(x)
-    return _running(_SUM, x, axis, _standard(x, dtype), include_initial, out)
+    return _running(_SUM, x, axis, dtype, include_initial, out)
 
 
 def cumulative_prod(
@@ -91,14 +83,13 @@ def cumulative_prod(
     Example:
         emc.cumulative_prod([1, 2, 3])  # [1, 2, 6]
     """
-    x = asarray(x)
-    return _running(_PROD, x, axis, _standard(x, dtype), include_initial, out)
+    return _running(_PROD, x, axis, dtype, include_initial, out)
 
 
 def cumsum(
     x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
 ) -> Array:
-    """NumPy's `cumulative_sum`: integers add up in 64 bits, and without an axis `x` is flattened.
+    """`cumulative_sum`, which without an axis flattens `x`.
 
     Example:
         emc.cumsum([[1, 2], [3, 4]])  # [1, 3, 6, 10]
@@ -109,7 +100,7 @@ def cumsum(
 def cumprod(
     x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
 ) -> Array:
-    """NumPy's `cumulative_prod`, which differs as `cumsum` does.
+    """`cumulative_prod`, which without an axis flattens `x`.
 
     Example:
         emc.cumprod([[1, 2], [3, 4]], axis=0)  # [[1, 2], [3, 8]]
@@ -148,7 +139,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     """
     if (count := calls.whole(n, "diff: n")) < 0:
         raise ArgumentError(f"diff: n is {n}; give 0 or more")
-    parts = [part for part in (prepend, x, append) if part is not None]
+    parts = [joinable(part) for part in (prepend, x, append) if part is not None]
     return dispatch(
         (_DIFF, count, calls.whole(axis, "diff: axis"), int(prepend is not None)), parts
     )

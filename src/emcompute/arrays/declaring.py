@@ -1,13 +1,14 @@
 """Makes a public function, with its docstring, of an element-wise operation."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, Unpack
 
 from ..codegen.operations import Operation
 from . import calls
 from .array import Array, dispatch
 from .dispatch import Call
 from .ufunc_methods import methods_of
+from .ufunc_options import Options, with_options
 
 #: Each function's call by its name and its count of operands, for callers that need no function
 #: between.
@@ -18,9 +19,10 @@ _DOCSTRING = """{summary}
 Args:
     {names}: Arrays, numbers or host data, which broadcast. {dtypes}
     out: An Array to write the result to. It may be an operand.
+    options: NumPy's `where`, `dtype`, `casting` and `order`.
 
 Returns:
-    A new Array, or `out`.
+    A new Array, or `out`. Numbers alone give a NumPy scalar.
 
 Example:
     emc.{name}({example})  # {result}
@@ -28,17 +30,21 @@ Example:
 
 
 class Unary(Protocol):
-    def __call__(self, x: Any, /, *, out: Array | None = None) -> Array: ...
+    def __call__(
+        self, x: Any, /, out: Array | None = None, **options: Unpack[Options]
+    ) -> Array: ...
 
 
 class Binary(Protocol):
-    #: The last three are only those of `add`, `multiply`, `maximum` and `minimum`.
     outer: Callable[..., Array]
-    at: Callable[[Array, Any, Any], None]
     reduce: Callable[..., Array]
     accumulate: Callable[..., Array]
+    #: Only `add`, `multiply`, `maximum` and `minimum` have this.
+    at: Callable[[Array, Any, Any], None]
 
-    def __call__(self, x1: Any, x2: Any, /, *, out: Array | None = None) -> Array: ...
+    def __call__(
+        self, x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[Options]
+    ) -> Array: ...
 
 
 def _declared(function: Any, operation: Operation, names: str, summary: str, example: str) -> Any:
@@ -56,7 +62,9 @@ def _declared(function: Any, operation: Operation, names: str, summary: str, exa
 def unary(operation: Operation, summary: str, example: str) -> Unary:
     call = calls.applying(operation)
 
-    def function(x: Any, /, *, out: Array | None = None) -> Array:
+    def function(x: Any, /, out: Array | None = None, **options: Unpack[Options]) -> Array:
+        if options:
+            return with_options(operation, (x,), out, **options)
         return dispatch(call, (x,), out)
 
     return _declared(function, operation, "x", summary, example)  # type: ignore[no-any-return]
@@ -65,8 +73,12 @@ def unary(operation: Operation, summary: str, example: str) -> Unary:
 def binary(operation: Operation, summary: str, example: str) -> Binary:
     call = calls.applying(operation)
 
-    def function(x1: Any, x2: Any, /, *, out: Array | None = None) -> Array:
+    def function(
+        x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[Options]
+    ) -> Array:
+        if options:
+            return with_options(operation, (x1, x2), out, **options)
         return dispatch(call, (x1, x2), out)
 
-    vars(function).update(methods_of(operation.name, function))
+    vars(function).update(methods_of(operation, function))
     return _declared(function, operation, "x1, x2", summary, example)  # type: ignore[no-any-return]

@@ -7,31 +7,40 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError
-from ..memory.layout import is_wide
 from ..ops import graph
 from ..ops.graph import LARGEST_HALF, Given, Node
-from ..ops.promotion import check_cast
+from ..ops.promotion import check_cast, keeps_all_digits
 from ..ops.schedule import evaluate, evaluate_into
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
 from ..resident.copying import filled
 from ..resident.planning import make_plan, placement
-from ..resident.view import Resident, View, different_devices
-from ..runtime.capture import current
+from ..resident.view import Resident, Scalar, View, different_devices
+from ..runtime.capture import current, recorder
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from .conversion import NUMERIC, host_array, operand_dtype, uploaded
+from . import other_arrays
+from .conversion import NUMERIC, host_array, operand_dtype, unrounded, uploaded
 
 
 class Function:
     """`build(*parameters, *operands)` gives the node of its result, or a tuple of them."""
 
-    def __init__(self, name: str, build: Callable[..., Any], is_elementwise: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        build: Callable[..., Any],
+        is_elementwise: bool = False,
+        on_host: Callable[..., Any] | None = None,
+    ) -> None:
         self.name = name
         self._build = build
         #: Whether numbers take the dtype of the arrays beside them, and `out` may be larger.
         self.is_elementwise = is_elementwise
+        #: NumPy's form of it, `on_host(*parameters, *operands)`. That answers a call on numbers
+        #: alone, and if it is a ufunc, asks another library's array to take a call over.
+        self.on_host = on_host
 
     def __call__(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
         if not self.is_elementwise:
@@ -40,11 +49,11 @@ class Function:
 
 
 def strong_among(name: str, operand: Node | Given, operands: Sequence[Any]) -> Node:
-    """A number as an array of no axes, which has 64 bits if an array among the operands has."""
+    """A number as an array of no axes."""
     if isinstance(operand, Node):
         return operand
     nodes = [each for each in operands if isinstance(each, Node)]
-    return graph.strong(nodes[0].target, name, operand, any(is_wide(x.dtype) for x in nodes))
+    return graph.strong(nodes[0].target, name, operand, keeps_all_digits(*[x.dtype for x in nodes]))
 
 
 #: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
@@ -79,7 +88,9 @@ def number_kind(value: Any) -> object:
     if kind is int:
         place = bisect(_ENDS, value)
         return "2" if value == 2 else place if 0 < place < len(_ENDS) else (value,)
-    return kind if kind in (bool, complex) or kind in NUMPY_SCALARS else None
+    if kind in NUMPY_SCALARS:
+        return (kind, "negative") if isinstance(value, np.signedinteger) and value < 0 else kind
+    return kind if kind in (bool, complex) else None
 
 
 def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
@@ -98,7 +109,7 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
                 engine = view.allocation.engine
         elif (kind := number_kind(value)) is not None:
             key.append(kind)
-            numbers.append(value.item() if kind in NUMPY_SCALARS else value)
+            numbers.append(value.item() if type(value) in NUMPY_SCALARS else value)
         elif isinstance(value, Deferred):
             return value._dispatch(call, values, out)
         else:
@@ -108,7 +119,7 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
     if out is not None:
         if type(out) is not cls or out._view.allocation.engine is not engine:
             return _run_into_other(call, values, out)
-        if current.fusing is not None:
+        if current.fusing is not None or type(out._view) is not View:
             out._view.check_writable(f"{call[0].name}: out")
         key += placement(out._view, views)
     plan: Plan | None = engine.plans.get(tuple(key))
@@ -122,7 +133,7 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
     results = []
     for slot, layout in plan.results:
         results.append(array := _new(cls))
-        array._view = View(memory[slot], 0, layout)
+        array._view = (View if layout.shape else Scalar)(memory[slot], 0, layout)
     return array if len(results) == 1 else tuple(results)
 
 
@@ -173,16 +184,38 @@ def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any
         if isinstance(value, Deferred):
             return value._dispatch(call, values, out)
     homes = [value._view.engine for value in (*values, out) if isinstance(value, Resident)]
+    function = call[0]
+    if homes and isinstance(function.on_host, np.ufunc) and other_arrays.are_among(values):
+        return other_arrays.hand_over(function.on_host, values, out)
+    is_of_numbers = all(map(is_number, values))
+    if is_of_numbers and out is None and function.on_host is not None:
+        return _on_host(call, values)
     engine = homes[0] if homes else engine_of(None)
-    found = [on_device(engine, call[0].name, value, values) for value in values]
-    if not any(isinstance(value, View) for value in found):
-        first = host_array(found[0])
-        found[0] = filled(engine, (), first.dtype, first.tobytes())
+    found = [on_device(engine, function.name, value, values) for value in values]
+    if is_of_numbers:  # One has to become an array, and Python's own give way to NumPy's.
+        place = max(range(len(found)), key=lambda index: isinstance(found[index], np.generic))
+        first = host_array(unrounded(found[place]))
+        found[place] = filled(engine, (), first.dtype, first.tobytes())
     for index, value in enumerate(found):
         if isinstance(value, View):
             found[index] = _new(cls)
             found[index]._view = value
-    return run(cls, call, found, out)
+    result = run(cls, call, found, out)
+    gives_scalar = is_of_numbers and out is None and type(result) is cls and not result.shape
+    return result.numpy()[()] if gives_scalar and recorder() is None else result
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | complex) or type(value) in NUMPY_SCALARS
+
+
+def _on_host(call: Call, numbers: Sequence[Any]) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            found = call[0].on_host(*call[1:], *numbers)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"{call[0].name}: {error}") from None
+    return found[()] if isinstance(found, np.ndarray) else found
 
 
 def on_device(engine: Engine, operation: str, value: Any, others: Sequence[Any]) -> Any:

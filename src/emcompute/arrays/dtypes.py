@@ -10,9 +10,9 @@ import numpy as np
 from ..errors import ArgumentError
 from ..memory.geometry import MAX_RANK
 from ..memory.layout import DType
-from ..ops.promotion import COMPLEX, FLOAT, INT, promote
+from ..ops.promotion import LONG, promote
 from ..runtime.device import Device, default_device
-from .conversion import storable
+from .conversion import default_dtype, storable
 from .operators import API_VERSIONS
 
 __all__ = [
@@ -39,7 +39,6 @@ __all__ = [
     "int32",
     "int64",
     "integer",
-    "intp",
     "isdtype",
     "isscalar",
     "issubdtype",
@@ -64,8 +63,13 @@ int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
 uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
 float16, float32, float64 = np.float16, np.float32, np.float64
 complex64, complex128, complexfloating = np.complex64, np.complex128, np.complexfloating
-#: The dtype of indices.
-intp = np.int32
+#: NumPy's names for C's types, and for the kinds of dtype.
+_OTHER_NAMES = """
+    byte ubyte short ushort intc uintc int_ uint long ulong longlong ulonglong intp uintp half
+    single double csingle cdouble generic number inexact signedinteger unsignedinteger
+""".split()  # noqa: SIM905
+globals().update({name: getattr(np, name) for name in _OTHER_NAMES})
+__all__ += _OTHER_NAMES
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
 #: NumPy's own serve for these: devices never warn, and printing follows its options.
 errstate, isscalar, printoptions, set_printoptions = (
@@ -152,6 +156,9 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 class NamespaceInfo:
     """The array API standard's inspection. Every device has every dtype."""
 
+    def __init__(self) -> None:
+        self._float = default_dtype(float)
+
     def capabilities(self) -> dict[str, Any]:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
 
@@ -164,10 +171,10 @@ class NamespaceInfo:
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
         return {
-            "real floating": FLOAT,
-            "complex floating": COMPLEX,
-            "integral": INT,
-            "indexing": INT,
+            "real floating": self._float,
+            "complex floating": promote(self._float, complex),
+            "integral": LONG,
+            "indexing": LONG,
         }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:

@@ -1,17 +1,29 @@
 """Arrays of coordinates."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import ArgumentError
 from ..memory.geometry import checked_shape
+from ..ops.promotion import promote
 from ..runtime.device import Device
 from .array import Array
+from .conversion import float_unless
 from .creation import arange, ones, together
 from .indexing import nonzero
 from .manipulation import stack
 from .patterns import linspace, tril, triu
 
-__all__ = ["indices", "meshgrid", "mgrid", "ogrid", "tril_indices", "triu_indices"]
+__all__ = [
+    "fromfunction",
+    "indices",
+    "ix_",
+    "meshgrid",
+    "mgrid",
+    "ogrid",
+    "tril_indices",
+    "triu_indices",
+]
 
 
 def meshgrid(
@@ -51,8 +63,54 @@ def indices(dimensions: Any, dtype: Any = int, *, device: Device | None = None) 
     return stack(meshgrid(*axes, indexing="ij", copy=False))
 
 
+def fromfunction(
+    function: Callable[..., Any],
+    shape: Any,
+    *,
+    dtype: Any = None,
+    device: Device | None = None,
+    **options: Any,
+) -> Any:
+    """What a function gives for the coordinates of a shape's elements, one array for each axis.
+
+    Args:
+        dtype: That of the coordinates, float32 by default.
+        options: They are passed on to the function.
+
+    Example:
+        emc.fromfunction(lambda i, j: 10 * i + j, (2, 2), dtype=int)  # [[0, 1], [10, 11]]
+    """
+    wanted = float_unless(dtype)
+    axes = [arange(length, dtype=wanted, device=device) for length in checked_shape(shape)]
+    return function(*meshgrid(*axes, indexing="ij"), **options)
+
+
+def ix_(*vectors: Any) -> tuple[Array, ...]:
+    """A key that picks every combination of some positions, with a vector or a mask for each axis.
+
+    Example:
+        emc.arange(9).reshape(3, 3)[emc.ix_([0, 2], [1, 2])]  # [[1, 2], [7, 8]]
+    """
+    found = together(*vectors)
+    if any(x.ndim != 1 for x in found):
+        raise ArgumentError("ix_: give a vector for each axis")
+    found = [nonzero(x)[0] if x.dtype.kind == "b" or not x.size else x for x in found]
+    return meshgrid(*found, indexing="ij", sparse=True, copy=False)
+
+
+def spaced(part: slice, device: Device | None = None) -> Array:
+    """The values of a slice. A step with a `j` is a count of points, which reach the end."""
+    if part.stop is None:
+        raise ArgumentError("a slice of evenly spaced values needs an end")
+    start, step = part.start or 0, 1 if part.step is None else part.step
+    if isinstance(step, complex):
+        found: Array = linspace(start, part.stop, int(abs(step)), device=device)
+        return found
+    return arange(start, part.stop, step, None, device)
+
+
 class _Grid:
-    """`mgrid[0:2, -1:1:5j]`: a step with a `j` is a count of points, which reach the end."""
+    """`mgrid[0:2, -1:1:5j]` has an axis for each slice."""
 
     def __init__(self, is_sparse: bool) -> None:
         self._is_sparse = is_sparse
@@ -63,12 +121,9 @@ class _Grid:
             isinstance(part, slice) and part.stop is not None for part in parts
         ):
             raise ArgumentError("a grid's axes are slices that have an end")
-        axes = [
-            linspace(part.start or 0, part.stop, int(abs(part.step)))
-            if isinstance(part.step, complex)
-            else arange(part.start or 0, part.stop, 1 if part.step is None else part.step)
-            for part in parts
-        ]
+        axes = [spaced(part) for part in parts]
+        if floats := [x.dtype for x in axes if x.dtype.kind != "i"]:
+            axes = [x.astype(promote(*floats), copy=False) for x in axes]
         if not isinstance(key, tuple):
             return axes[0]
         grids = meshgrid(*axes, indexing="ij", sparse=self._is_sparse, copy=False)

@@ -10,7 +10,7 @@ from ..memory.geometry import whole_number
 from ..memory.layout import DType
 from ..ops import accumulation, graph, searching, views
 from ..ops.graph import Node, apply, cast
-from ..ops.promotion import accumulator, check_real, exact_common, total_dtype
+from ..ops.promotion import DOUBLE, LONG, UINT, check_real, promote, total_dtype
 from . import calls, subscripts
 from .array import Array, dispatch
 from .conversion import unrounded
@@ -19,24 +19,24 @@ from .cumulative import diff
 from .dispatch import Function
 from .manipulation import stack
 
-__all__ = ["bincount", "histogram"]
+__all__ = ["bincount", "histogram", "histogram2d"]
 
 #: Their edges are made on the host.
 _MOST_BINS = 1 << 27
 
 _BINCOUNT = Function("bincount", accumulation.bin_totals)
-_COUNT, _DOUBLE = np.dtype(np.int64), np.dtype(np.float64)
 
 
-def _given(name: str, x: Any, weights: Any) -> tuple[list[Array], DType]:
-    """The values and any weights, and the dtype of the totals."""
-    arrays = together(x) if weights is None else together(x, weights)
+def _given(name: str, values: list[Any], weights: Any) -> tuple[list[Array], DType]:
+    """The values and any weights, and the dtype of the totals. As in NumPy that has 64 bits, since
+    a float32 total stops growing at 2**24 times its terms."""
+    arrays = together(*values, *([] if weights is None else [unrounded(weights)]))
     check_real(name, *(each.dtype for each in arrays))
-    if arrays[0].shape != arrays[-1].shape:
-        raise ArgumentError(
-            f"{name}: the values have shape {arrays[0].shape}, and the weights {arrays[-1].shape}"
-        )
-    return arrays, _COUNT if weights is None else accumulator(total_dtype(arrays[1].dtype))
+    if len({each.shape for each in arrays}) > 1:
+        shapes = " and ".join(str(each.shape) for each in arrays)
+        raise ArgumentError(f"{name}: the values and any weights have shapes {shapes}")
+    own = LONG if weights is None else arrays[-1].dtype
+    return arrays, DOUBLE if own.kind == "f" else total_dtype(own)
 
 
 def _ends(name: str, x: Array) -> Any:
@@ -45,16 +45,16 @@ def _ends(name: str, x: Array) -> Any:
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
-    """How often each integer from 0 on occurs in a vector, in int64. It waits for the largest.
+    """How often each integer from 0 on occurs in a vector. It waits for the largest.
 
     Args:
-        weights: What each element adds in place of 1. The sums are floats.
+        weights: What each element adds in place of 1. The sums are float64.
         minlength: The least length of the result.
 
     Example:
         emc.bincount([0, 2, 2], minlength=4)  # [1, 0, 2, 0]
     """
-    arrays, dtype = _given("bincount", x, weights)
+    arrays, dtype = _given("bincount", [x], weights)
     x, size = arrays[0], calls.whole(minlength, "bincount: minlength")
     if x.ndim != 1 or (x.dtype.kind == "f" and x.size):
         raise ArgumentError(
@@ -66,19 +66,56 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     if (size := max(size, high + 1)) > 1 << 31:
         raise LimitError(f"bincount: {size:,} bins are more than an int32 can number")
     found = dispatch((_BINCOUNT, size, dtype), arrays)
-    return found if weights is None or dtype.kind == "f" else found.astype(_DOUBLE)
+    return found if weights is None else found.astype(DOUBLE, copy=False)
 
 
-def _binned(dtype: DType, edges: Node, x: Node, *weights: Node) -> Node:
-    count, common = edges.size - 1, exact_common(edges.dtype, x.dtype)
+def _bins(edges: Node, x: Node) -> Node:
+    """The number of each value's bin, which is out of range if it has none."""
+    count, common = edges.size - 1, promote(edges.dtype, x.dtype)
     is_on_end = apply(
         op.EQUAL, cast(x, common), cast(views.narrowed(edges, 0, count, count + 1), common)
     )
-    bins = graph.where(is_on_end, count, searching.searchsorted(True, edges, x)) - 1
-    return accumulation.bin_totals(count, dtype, bins, *weights)
+    return graph.where(is_on_end, count, searching.searchsorted(True, edges, x)) - 1
 
 
-_HISTOGRAM = Function("histogram", _binned)
+def _binned(dtype: DType, edges: Node, x: Node, *weights: Node) -> Node:
+    return accumulation.bin_totals(edges.size - 1, dtype, _bins(edges, x), *weights)
+
+
+def _binned_in_plane(dtype: DType, down: Node, across: Node, *given: Node) -> Node:
+    rows, columns = down.size - 1, across.size - 1
+    row, column = cast(_bins(down, given[0]), UINT), cast(_bins(across, given[1]), UINT)
+    bins = graph.where((row < rows) & (column < columns), row * columns + column, rows * columns)
+    return accumulation.bin_totals(rows * columns, dtype, bins, *given[2:])
+
+
+_HISTOGRAM, _IN_PLANE = Function("histogram", _binned), Function("histogram2d", _binned_in_plane)
+
+
+def _edges(name: str, x: Array, bins: Any, limits: Any) -> Array:
+    """NumPy's very ones."""
+    if isinstance(bins, str):
+        raise ArgumentError(f"{name}: bins is {bins!r}; give a count or the edges")
+    count = whole_number(bins)
+    _check_count(name, count or 0)
+    needs_ends = limits is None and x.size and count is not None
+    sample = _ends(name, x) if needs_ends else np.empty(0, x.dtype)
+    try:
+        found = np.histogram_bin_edges(
+            sample.astype(np.uint8) if x.dtype.kind == "b" else sample,
+            _on_host(bins),
+            _on_host(limits),
+        )
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{name}: {error}") from None
+    if len(found) < 2:
+        raise ArgumentError(f"{name}: give at least two edges")
+    return constant(found, x.device)
+
+
+def _check_count(name: str, count: int) -> None:
+    if count > _MOST_BINS:
+        raise LimitError(f"{name}: {count} bins are more than the {_MOST_BINS:,} that it can have")
 
 
 def histogram(
@@ -95,30 +132,52 @@ def histogram(
     Example:
         emc.histogram([1.0, 2.0, 2.5, 9.0], 2, (0, 4))[0]  # [1, 2]
     """
-    has_edges = whole_number(bins) is None
-    arrays, dtype = _given("histogram", unrounded(x) if has_edges else x, weights)
-    x = arrays[0]
-    if isinstance(bins, str):
-        raise ArgumentError(f"histogram: bins is {bins!r}; give a count or the edges")
-    if (whole_number(bins) or 0) > _MOST_BINS:
-        raise LimitError(
-            f"histogram: {bins} bins are more than the {_MOST_BINS:,} that it can have"
-        )
-    needs_ends = range is None and x.size and not has_edges
-    sample = _ends("histogram", x) if needs_ends else np.empty(0, x.dtype)
-    try:
-        found = np.histogram_bin_edges(
-            sample.astype(np.uint8) if x.dtype.kind == "b" else sample,
-            _on_host(bins),
-            _on_host(range),
-        )
-    except (TypeError, ValueError) as error:
-        raise ArgumentError(f"histogram: {error}") from None
-    edges = constant(found, x.device)
-    if len(found) < 2:
-        raise ArgumentError("histogram: give at least two edges")
+    arrays, dtype = _given(
+        "histogram", [unrounded(x) if whole_number(bins) is None else x], weights
+    )
+    edges = _edges("histogram", arrays[0], bins, range)
     totals = dispatch((_HISTOGRAM, dtype), (edges, *(each.reshape(-1) for each in arrays)))
-    return totals / diff(edges) / totals.sum() if density else totals, edges
+    if density:
+        return totals / diff(edges).astype(DOUBLE) / totals.sum(), edges
+    return totals if weights is None else totals.astype(arrays[1].dtype, copy=False), edges
+
+
+def histogram2d(
+    x: Any,
+    y: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = False,
+    weights: Any = None,
+) -> tuple[Array, Array, Array]:
+    """How many points lie in each cell of a grid, in float64, and its edges along `x` and `y`.
+
+    Args:
+        bins: A count or the edges for both axes, or a pair with either for each.
+        range: For each axis, where equal bins start and end. The rest is as for `histogram`.
+
+    Example:
+        emc.histogram2d([0, 1, 1], [0, 0, 1], 2)[0]  # [[1.0, 0.0], [1.0, 1.0]]
+    """
+    name = "histogram2d"
+    arrays, dtype = _given(name, [x, y], weights)
+    is_pair = whole_number(bins) is None and hasattr(bins, "__len__") and len(bins) == 2
+    limits = (None, None) if range is None else range
+    if arrays[0].ndim != 1 or not hasattr(limits, "__len__") or len(limits) != 2:
+        raise ArgumentError(f"{name}: give two vectors, and a range for each or for neither")
+    common = promote(arrays[0].dtype, arrays[1].dtype)
+    down, across = (
+        _edges(name, values.astype(common, copy=False), own, ends)
+        for values, own, ends in zip(
+            arrays, bins if is_pair else (bins, bins), limits, strict=False
+        )
+    )
+    shape = len(down) - 1, len(across) - 1
+    _check_count(name, shape[0] * shape[1])
+    totals = dispatch((_IN_PLANE, dtype), (down, across, *arrays)).reshape(shape).astype(DOUBLE)
+    if density:
+        totals = totals / diff(down)[:, None] / diff(across) / totals.sum()
+    return totals, down, across
 
 
 def _on_host(value: Any) -> Any:

@@ -3,24 +3,29 @@
 import math
 from typing import Any
 
+from ..codegen import operations as op
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, c_strides, checked_axis, checked_shape
 from ..ops import indexing
-from ..ops.graph import Node
+from ..ops.graph import Node, cast
+from ..ops.promotion import INT, LONG, check_cast, promote
 from . import calls, subscripts
 from .array import Array, dispatch
-from .conversion import host_array
+from .conversion import host_array, unrounded
 from .creation import arange, asarray, ones, together
 from .dispatch import Function
-from .manipulation import stack
+from .manipulation import resize, stack
 from .operators import Operators
 
 __all__ = [
     "argwhere",
+    "copyto",
     "delete",
     "flatnonzero",
     "nonzero",
+    "put",
     "put_along_axis",
+    "putmask",
     "take",
     "take_along_axis",
     "unravel_index",
@@ -75,6 +80,69 @@ def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Array:
     return _picked(_TAKE_ALONG_AXIS, x, indices, calls.one_axis(axis, "take_along_axis"))
 
 
+def _check_target(name: str, x: Any) -> None:
+    if not isinstance(x, Operators):
+        raise ArgumentError(f"{name}: the target is a {type(x).__name__}; give an Array")
+
+
+def put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
+    """Assign to some positions in C order. Too few values are repeated.
+
+    Args:
+        mode: For a position out of range: "raise", "wrap" or "clip".
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.put(x, [0, 3], [7, 8])
+        x  # [[7, 0], [0, 8]]
+    """
+    _check_target("put", x)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f"put: mode is {mode!r}; use raise, wrap or clip")
+    places: Any = indices if isinstance(indices, Operators) else host_array(indices)
+    if places.dtype.kind not in "iu" and places.size:
+        raise ArgumentError(f"put: indices are {places.dtype}; give integers")
+    if mode != "raise" and x.size:
+        places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
+    x.flat[places.reshape(-1)] = values
+
+
+def putmask(x: Array, /, mask: Any, values: Any) -> None:
+    """Assign where a mask holds, from the same positions of `values` repeated to the size of `x`.
+
+    Example:
+        x = emc.zeros(3, int)
+        emc.putmask(x, [True, False, True], [7, 8])
+        x  # [7, 0, 7]
+    """
+    _check_target("putmask", x)
+    chosen = asarray(mask, device=x.device).astype(bool, copy=False).reshape(x.shape)
+    given = asarray(values, None if hasattr(values, "dtype") else x.dtype, x.device)
+    if given.size:
+        copyto(x, resize(given, x.shape), where=chosen)
+
+
+def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Assign to a whole array, or where a mask holds, casting by one of NumPy's rules.
+
+    Example:
+        x = emc.zeros(2, int)
+        emc.copyto(x, [1.5, 2.5], "unsafe", [False, True])
+        x  # [0, 2]
+    """
+    _check_target("copyto", dst)
+    if type(src) not in (bool, int, float, complex) or casting == "unsafe":
+        src = asarray(unrounded(src), device=dst.device)
+        check_cast(src.dtype, dst.dtype, "copyto", casting)
+        src = src.astype(dst.dtype, copy=False)
+    else:
+        check_cast(promote(dst.dtype, type(src)), dst.dtype, "copyto", casting)
+    if where is True:
+        dst[...] = src
+    else:
+        dispatch(calls.applying(op.WHERE), (where, src, dst), dst)
+
+
 def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> None:
     """Assign to the elements that `take_along_axis` would give. Of several values, the last stays.
 
@@ -83,8 +151,7 @@ def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> Non
         emc.put_along_axis(x, [[1], [0]], 7, axis=1)
         x  # [[0, 7], [7, 0]]
     """
-    if not isinstance(x, Operators):
-        raise ArgumentError(f"put_along_axis: x is a {type(x).__name__}; give an Array")
+    _check_target("put_along_axis", x)
     if axis is None:
         x, axis = x.reshape(-1, copy=False), 0
     axis = checked_axis(axis, x.ndim, "put_along_axis")
@@ -120,7 +187,7 @@ def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:
     if is_checked:
         flat = indexing.checked_positions("unravel_index", flat, math.prod(shape))
     axes = zip(shape, c_strides(shape, 1), strict=True)
-    return tuple([flat // max(step, 1) % max(length, 1) for length, step in axes])
+    return tuple([cast(flat // max(step, 1) % max(length, 1), LONG) for length, step in axes])
 
 
 _UNRAVEL = Function("unravel_index", _unraveled)
@@ -142,7 +209,7 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
 
 
 def flatnonzero(x: Any, /) -> Array:
-    """The int32 positions in C order of the elements that are not zero. It waits for their count.
+    """The positions in C order of the elements that are not zero. It waits for their count.
 
     Example:
         emc.flatnonzero([[0, 5], [7, 0]])  # [1, 2]
@@ -152,7 +219,7 @@ def flatnonzero(x: Any, /) -> Array:
 
 
 def nonzero(x: Any, /) -> tuple[Array, ...]:
-    """The int32 coordinates of the elements that are not zero, one array for each axis. It waits
+    """The coordinates of the elements that are not zero, one array for each axis. It waits
     for their count.
 
     Example:
@@ -161,7 +228,11 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
     x = asarray(x)
     if not x.shape:
         raise ArgumentError("nonzero: an array of no dimensions has no coordinates")
-    return (flatnonzero(x),) if x.ndim == 1 else _coordinates(x.shape, False, flatnonzero(x))
+    return (
+        (flatnonzero(x),)
+        if x.ndim == 1
+        else _coordinates(x.shape, False, subscripts.flat_positions("nonzero", x, INT))
+    )
 
 
 def argwhere(x: Any, /) -> Array:

@@ -1,6 +1,7 @@
 """Functions that join, repeat and pad arrays."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..codegen import reducers
 from ..errors import ArgumentError, LimitError
-from ..memory.geometry import Shape, checked_axis, checked_shape, integers
+from ..memory.geometry import Shape, ceildiv, checked_axis, checked_shape, integers
 from ..ops import graph, indexing, joining, scan, searching, views
 from ..ops.copying import copy
 from ..ops.graph import Node
@@ -16,8 +17,8 @@ from ..ops.promotion import INT
 from ..plans.planner import Operand, Planner
 from . import calls, subscripts
 from .array import Array, dispatch
-from .conversion import host_array, item_bytes
-from .creation import asarray, constant, together
+from .conversion import host_array, item_bytes, joinable
+from .creation import asarray, constant, together, zeros
 from .dispatch import Function
 from .operators import Operators
 
@@ -30,6 +31,7 @@ __all__ = [
     "hstack",
     "pad",
     "repeat",
+    "resize",
     "roll",
     "stack",
     "tile",
@@ -70,7 +72,7 @@ def append(x: Any, values: Any, axis: int | None = None) -> Array:
     Example:
         emc.append([1, 2], 3)  # [1, 2, 3]
     """
-    return concat([x, values], axis)
+    return concat([joinable(x), joinable(values)], axis)
 
 
 def stack(arrays: Sequence[Any], /, axis: int = 0) -> Array:
@@ -192,6 +194,19 @@ def tile(x: Any, /, reps: Any) -> Array:
         raise ArgumentError(f"tile: reps is {reps}; give counts")
     x = x[(None,) * (len(counts) - x.ndim)]
     return dispatch((_REPEAT, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim), (x,))
+
+
+def resize(x: Any, /, new_shape: Any) -> Array:
+    """A new array of the elements in C order, cut off or repeated to fill a shape.
+
+    Example:
+        emc.resize([1, 2, 3], (2, 2))  # [[1, 2], [3, 1]]
+    """
+    x, shape = asarray(x).reshape(-1), checked_shape(new_shape)
+    if not x.size:
+        return zeros(shape, x.dtype, x.device)
+    size = math.prod(shape)
+    return tile(x[:size], ceildiv(size, x.size))[:size].reshape(shape)
 
 
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:

@@ -1,6 +1,7 @@
 """The modules whose `__all__` the top level offers, and C can name."""
 
 from . import (
+    blocks,
     creation,
     cumulative,
     dtypes,
@@ -11,6 +12,7 @@ from . import (
     manipulation,
     numerics,
     patterns,
+    polynomials,
     products,
     quantiles,
     reductions,
@@ -28,6 +30,7 @@ MODULES = (
     grids,
     shapes,
     manipulation,
+    blocks,
     indexing,
     elementwise,
     values,
@@ -40,5 +43,6 @@ MODULES = (
     histograms,
     products,
     numerics,
+    polynomials,
     dtypes,
 )

@@ -1,25 +1,27 @@
 """Functions on sampled data: interpolation, derivatives, integrals and convolution."""
 
+import math
 from typing import Any
-
-import numpy as np
 
 from ..codegen import operations as op
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axes, checked_axis
 from ..ops import graph, indexing, joining, products, searching, views
 from ..ops.graph import Given, Node, apply, cast, where
-from ..ops.promotion import accumulator, check_numeric, check_real, promote
+from ..ops.promotion import DOUBLE, LONG, accumulator, check_numeric, check_real, promote
 from ..ops.reductions import mean_dtype
+from . import calls
 from .array import Array, dispatch
-from .creation import together
-from .cumulative import diff
-from .dispatch import Function
+from .conversion import unrounded
+from .creation import asarray, together
+from .cumulative import cumsum, diff
+from .dispatch import Function, is_number
 from .manipulation import concat
 from .shapes import moveaxis, ndim
 from .sorting import argsort
+from .values import where as chosen
 
-__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
+__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node:
@@ -33,15 +35,7 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
         raise ArgumentError("interp: xp and fp must be vectors of one length, and not empty")
     check_numeric("interp", xs.dtype, ys.dtype)
     check_real("interp", promote(graph.kind_of(x), xs.dtype, ys.dtype))
-    dtype = mean_dtype("interp", promote(graph.kind_of(x), xs.dtype, ys.dtype), None)
-    at, xs, ys, *outside = (
-        graph.as_node(ys.target, "interp", each, accumulator(dtype)) for each in given
-    )
-    if isinstance(given[1], Node) and promote(graph.kind_of(x), given[1].dtype).kind in "iu":
-        # Integers such as times have more digits than float32.
-        at, xs = (
-            graph.as_node(ys.target, "interp", each, np.dtype(np.float64)) for each in given[:2]
-        )
+    at, xs, ys, *outside = (graph.as_node(ys.target, "interp", each, DOUBLE) for each in given)
     passed = searching.searchsorted(True, xs, at)
     rows = apply(op.MAXIMUM, passed - 1, 0), apply(op.MINIMUM, passed, xs.size - 1)
     x0, x1, y0, y1 = (indexing.take(0, False, each, row) for each in (xs, ys) for row in rows)
@@ -55,7 +49,7 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
         found = where(at < x0, outside[0], found)
     if has_right:
         found = where(at > x1, outside[-1], found)
-    return cast(where(apply(op.ISNAN, at), at, found), dtype)
+    return where(apply(op.ISNAN, at), at, found)
 
 
 _INTERP = Function("interp", _interpolated, is_elementwise=True)
@@ -64,7 +58,7 @@ _INTERP = Function("interp", _interpolated, is_elementwise=True)
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: float | None = None
 ) -> Array:
-    """The values at `x` of the straight lines between the points (`xp`, `fp`).
+    """The values at `x` of the straight lines between the points (`xp`, `fp`), in float64.
 
     Args:
         xp: They must rise, unless there is a period.
@@ -74,6 +68,7 @@ def interp(
     Example:
         emc.interp([1.5, 9], [1, 2], [10, 20])  # [15.0, 20.0]
     """
+    x, xp, fp = (each if is_number(each) else unrounded(each) for each in (x, xp, fp))
     if period is not None:
         if not (period := abs(period)):
             raise ArgumentError("interp: the period is 0")
@@ -104,7 +99,7 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
                 f"gradient: coordinates of shape {spacing.shape} do not suit an axis of {length}"
             )
         along = tuple([length if a == axis else 1 for a in range(len(f.shape))])
-        exact = accumulator(spacing.dtype) if spacing.dtype.kind == "f" else np.dtype(np.int64)
+        exact = accumulator(spacing.dtype) if spacing.dtype.kind == "f" else LONG
         places = cast(views.with_unit_axes(spacing, along), exact)
         steps: Node | None = cast(part(places, 1, length) - part(places, 0, length - 1), wide)
     else:
@@ -168,13 +163,41 @@ def trapezoid(y: Any, x: Any = None, dx: float = 1.0, axis: int = -1) -> Array:
         emc.trapezoid([1, 2, 3], dx=2.0)  # 8.0
     """
     y, *places = together(y) if x is None else together(y, x)
-    y = y.astype(mean_dtype("trapezoid", y.dtype, None), copy=False)
+    y = y.astype(promote(y.dtype, *[each.dtype for each in places], float), copy=False)
     y = moveaxis(y, checked_axis(axis, y.ndim, "trapezoid"), -1)
     widths: Any = dx
     if x is not None:
         widths = diff(places[0] if places[0].ndim == 1 else moveaxis(places[0], axis, -1))
     area: Array = ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2
     return area
+
+
+def unwrap(
+    p: Any, discont: float | None = None, axis: int = -1, *, period: float = math.tau
+) -> Array:
+    """Angles with whole periods added, so that no step between neighbours is over half a period.
+
+    Args:
+        discont: Steps smaller than this stay, if it is more than half the period.
+
+    Example:
+        emc.unwrap([0, 3, 1, 3], period=3)  # [0, 0, 1, 0]
+    """
+    p = asarray(p)
+    check_real("unwrap", p.dtype)
+    axis, size = checked_axis(axis, p.ndim, "unwrap"), calls.real(period, "unwrap: period")
+    least = size / 2 if discont is None else calls.real(discont, "unwrap: discont")
+    values = moveaxis(p, axis, -1)
+    steps = diff(values)
+    is_whole = promote(steps.dtype, graph.kind_of(period)).kind in "iu"
+    half = period // 2 if is_whole else period / 2
+    wrapped = (steps + half) % period - half
+    if not (is_whole and period % 2):  # A step of just half a period keeps its sign.
+        wrapped = chosen((wrapped == -half) & (steps > 0), half, wrapped)
+    turns = cumsum(chosen(abs(steps) < least, 0, wrapped - steps), -1, wrapped.dtype)
+    return moveaxis(
+        concat([values[..., :1].astype(turns.dtype), values[..., 1:] + turns], -1), -1, axis
+    )
 
 
 def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:

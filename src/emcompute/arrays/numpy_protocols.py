@@ -1,87 +1,130 @@
 """What NumPy's own functions do when they are given an Array."""
 
+import functools
+import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..resident.view import Resident
-from . import dask_chunks
+from . import other_arrays
 
-#: These use only an array's attributes, methods and subscripts, and so leave it on its device; or
-#: they write to it, which a host copy would hide.
-_KEEP_ARRAYS = frozenset(
-    """all amax amin any argmax argmin max mean min prod sum flip trim_zeros unstack take_along_axis
-    ndim shape size result_type can_cast common_type iscomplexobj isrealobj diag_indices_from
-    tril_indices_from triu_indices_from
-    copyto fill_diagonal place put put_along_axis putmask""".split()  # noqa: SIM905
+#: We have none of these, but they use only an array's attributes, methods and subscripts.
+_KEEP_ARRAYS = (
+    *(np.common_type, np.iscomplexobj, np.isrealobj, np.trim_zeros, np.apply_over_axes),
+    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
 )
-_WEAK = (int, float, complex)
+_POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
-def run_ufunc(
-    namespace: ModuleType,
-    ufunc: np.ufunc,
-    method: str,
-    inputs: Sequence[Any],
-    options: dict[str, Any],
-) -> Any:
+def _counterpart(module: str, name: str) -> Any:
+    """What `emcompute.numpy` has in the place of one of NumPy's names, or None."""
+    found: Any = sys.modules["emcompute"]
+    path = [*module.split("."), name]
+    for part in path:
+        found = getattr(found, part, None)
+    return found if path[0] == "numpy" else None
+
+
+def run_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """The function of the same name, on the device."""
+    outputs = options.get("out", ())
+    if other_arrays.are_among((*inputs, *outputs)):
+        other_arrays.introduce(*[x for x in inputs if isinstance(x, Resident)])
+        return NotImplemented
     name = ufunc.__name__
-    function = getattr(namespace, name, None)
+    function = _counterpart("numpy", name)
     function = function if method == "__call__" else getattr(function, method, None)
     if function is None:
         what = name if method == "__call__" else f"{name}.{method}"
         raise TypeError(f"emcompute has no {what}; give NumPy the array's .numpy()")
-    if "out" in options:
-        options["out"], *others = options["out"]
+    if outputs:
+        options["out"], *others = outputs
         if others or isinstance(options["out"], np.ndarray):
             raise TypeError(
                 f"{name}: the result is on the device; for a NumPy out, use the array's .numpy()"
             )
     # A NumPy scalar's comparisons turn it into an array first.
-    inputs = [x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs]
-    if method == "__call__" and (dtype := options.pop("dtype", None)) is not None:
-        inputs = _in_loop(ufunc, inputs, np.dtype(dtype), options.pop("casting", "same_kind"))
-    return function(*inputs, **options)
-
-
-def _in_loop(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any, casting: Any) -> list[Any]:
-    """The inputs as NumPy casts them for a result of some dtype."""
-    given = [x if hasattr(x, "dtype") or type(x) in _WEAK else np.asarray(x) for x in inputs]
-    kinds = [getattr(x, "dtype", type(x)) for x in given]
-    wanted = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    loop = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted, casting=casting)
-    return [
-        x.astype(own, copy=False) if hasattr(x, "astype") else x
-        for x, own in zip(given, loop, strict=False)
-    ]
+    return function(
+        *[x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs], **options
+    )
 
 
 def run_function(
-    function: Callable[..., Any], args: Sequence[Any], options: Mapping[str, Any]
+    array: Any,
+    function: Callable[..., Any],
+    types: Iterable[type],
+    args: Sequence[Any],
+    options: Mapping[str, Any],
 ) -> Any:
-    """Most work on host copies, and give host arrays."""
-    if dask_chunks.is_dask(sys._getframe(2)):
-        result = dask_chunks.on_device(function, args, options)
-        if result is not NotImplemented:
-            return result
-    implementation = getattr(function, "_implementation", function)
-    if function.__name__ in _KEEP_ARRAYS and function.__module__ == "numpy":
+    """Our function of the same name if it takes these arguments, or else NumPy's on the host."""
+    other_arrays.introduce(array)
+    plain = np.ndarray.__array_function__
+    if not all(issubclass(t, Resident) or t.__array_function__ is plain for t in types):  # type: ignore[attr-defined]
+        return NotImplemented
+    # Only functions that make arrays, and are given `like=`, have no other form.
+    implementation = getattr(function, "_implementation", None)
+    if function in _KEEP_ARRAYS and implementation is not None:
         return implementation(*args, **options)
-    given = [_on_host(each) for each in args]
-    is_in_place = function is np.nan_to_num and not options.get("copy", (*args, True)[1])
-    if not (is_in_place or isinstance(options.get("out"), Resident)):
-        result = implementation(*given, **{name: _on_host(each) for name, each in options.items()})
-        pairs = zip(args[1:], given[1:], strict=True)  # An `out` may be among them.
-        if not any(isinstance(own, Resident) and result is copy for own, copy in pairs):
-            return result
-    raise TypeError(f"numpy.{function.__name__} works on the host, and cannot write to an Array")
+    if own := _counterpart(function.__module__, function.__name__):
+        call = _translated(function, own, args, options)
+        if call is not None and not _writes_to_host(function, *call):
+            return own(*call[0], **call[1], **({} if implementation else {"device": array.device}))
+    return (implementation or function)(
+        *map(_on_host, args), **{name: _on_host(each) for name, each in options.items()}
+    )
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _translated(
+    theirs: Callable[..., Any], ours: Any, args: Sequence[Any], options: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments for our function, or None if it lacks one. Those that NumPy requires go by
+    position, since the standard has other names for them, and the others by NumPy's names."""
+    try:
+        given = _signature(theirs).bind(*args, **options).arguments
+    except (TypeError, ValueError):  # An older NumPy has no signatures for its functions in C.
+        given = {}
+    positional, named = ([], {}) if given else (list(args), dict(options))
+    for name, value in given.items():
+        parameter = _signature(theirs).parameters[name]
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            positional += value
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            named |= value
+        elif parameter.kind is parameter.POSITIONAL_ONLY or (
+            parameter.default is parameter.empty and parameter.kind in _POSITIONAL
+        ):
+            positional.append(value)
+        elif not _is_default(value, parameter.default):
+            named[name] = value
+    named.pop("subok", None)  # An Array has no subclasses.
+    try:
+        _signature(ours).bind(*positional, **named)
+    except TypeError:
+        return None
+    return positional, named
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) is str and value == default)
+
+
+def _writes_to_host(function: Any, positional: list[Any], named: dict[str, Any]) -> bool:
+    writes_first = function in (np.copyto, np.put, np.putmask, np.put_along_axis, np.fill_diagonal)
+    return isinstance(positional[0] if writes_first else named.get("out"), np.ndarray)
 
 
 def _on_host(value: Any) -> Any:
+    """Copies that cannot be written, so that no write to them or to a view of them is lost."""
     if type(value) in (list, tuple):
         return type(value)(map(_on_host, value))
-    return np.asarray(value) if isinstance(value, Resident) else value
+    if not isinstance(value, Resident):
+        return value
+    copy = np.asarray(value)
+    copy.flags.writeable = False
+    return copy

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 from ..codegen import operations as op
 from ..codegen.operations import Operation
 from ..errors import ArgumentError
+from ..memory.geometry import integers
 from ..memory.layout import DType
-from . import calls
+from ..ops.promotion import check_cast
+from . import calls, partial_reductions
+from .calls import applying
 from .conversion import storable
-from .dispatch import Function
+from .dispatch import Call, Function
+from .flat import Flat
 from .numpy_protocols import run_ufunc
+from .other_arrays import Declined
 
 if TYPE_CHECKING:
     from .array import Array
@@ -24,33 +29,34 @@ Binary: TypeAlias = Callable[[Any, Any], "Array"]
 
 
 def _unary(operation: Operation) -> Callable[[Any], "Array"]:
-    call = calls.applying(operation)
+    call = applying(operation)
     return lambda self: self._dispatch(call, (self,))
 
 
-def _forward(operation: Operation) -> Binary:
-    call = calls.applying(operation)
-    return lambda self, other: self._dispatch(call, (self, other))
+def _forward(call: Call) -> Binary:
+    def method(self: Any, other: Any) -> Any:
+        try:
+            return self._dispatch(call, (self, other))
+        except Declined:
+            return NotImplemented
+
+    return method
 
 
-def _forms(operation: Operation) -> tuple[Binary, Binary, Binary]:
+def _forms(call: Call) -> tuple[Binary, Binary, Binary]:
     """The plain, the reflected and the in-place method."""
-    call = calls.applying(operation)
     return (
-        _forward(operation),
+        _forward(call),
         lambda self, other: self._dispatch(call, (other, self)),
-        lambda self, other: self._dispatch(call, (self, other), self),
+        lambda self, other: self._update(call, other),
     )
 
 
-def _equality(operation: Operation) -> Binary:
-    call = calls.applying(operation)
-
-    def compare(self: Any, other: Any) -> Any:
-        is_foreign = other is None or isinstance(other, str)
-        return NotImplemented if is_foreign else self._dispatch(call, (self, other))
-
-    return compare
+def _equality(call: Call) -> Binary:
+    compare = _forward(call)
+    return lambda self, other: (
+        NotImplemented if other is None or isinstance(other, str) else compare(self, other)
+    )
 
 
 class ReductionMethod(Protocol):
@@ -61,14 +67,26 @@ class ReductionMethod(Protocol):
         keepdims: bool = False,
         dtype: Any = None,
         out: "Array | None" = None,
+        initial: Any = None,
+        where: Any = True,
     ) -> "Array": ...
 
 
 def _reduction(function: Function) -> ReductionMethod:
     def method(
-        self: Any, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None
+        self: Any,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Any = None,
+        initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        return self._dispatch(calls.reducing(function, axis, keepdims, dtype), (self,), out)
+        call = calls.reducing(function, axis, keepdims, dtype)
+        if initial is None and where is True:
+            return self._dispatch(call, (self,), out)
+        return self._dispatch(*partial_reductions.restricted(call, self, initial, where), out)
 
     method.__name__, method.__qualname__ = function.name, f"Array.{function.name}"
     method.__doc__ = f"`emcompute.{function.name}` of this array."
@@ -94,7 +112,8 @@ def _part(name: str) -> property:
 
 
 class Operators:
-    """A subclass has an array's attributes, subscripts and `_dispatch(call, values, out)`."""
+    """A subclass has an array's attributes, subscripts, `_dispatch(call, values, out)`, and
+    `_update(call, other)` for the operators that work in place."""
 
     __slots__ = ()
 
@@ -103,7 +122,7 @@ class Operators:
         @property
         def dtype(self) -> DType: ...
 
-        def copy(self) -> Self: ...
+        def copy(self, order: str = "C") -> Self: ...
 
         def _dispatch(self, call: Any, values: Any, out: Any = None) -> Any: ...
 
@@ -116,23 +135,24 @@ class Operators:
         return sys.modules["emcompute"]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return run_ufunc(self.__array_namespace__(), ufunc, method, inputs, options)
+        return run_ufunc(ufunc, method, inputs, options)
 
-    __add__, __radd__, __iadd__ = _forms(op.ADD)
-    __sub__, __rsub__, __isub__ = _forms(op.SUBTRACT)
-    __mul__, __rmul__, __imul__ = _forms(op.MULTIPLY)
-    __truediv__, __rtruediv__, __itruediv__ = _forms(op.DIVIDE)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms(op.FLOOR_DIVIDE)
-    __mod__, __rmod__, __imod__ = _forms(op.REMAINDER)
-    __pow__, __rpow__, __ipow__ = _forms(op.POW)
-    __and__, __rand__, __iand__ = _forms(op.AND)
-    __or__, __ror__, __ior__ = _forms(op.OR)
-    __xor__, __rxor__, __ixor__ = _forms(op.XOR)
-    __lshift__, __rlshift__, __ilshift__ = _forms(op.LEFT_SHIFT)
-    __rshift__, __rrshift__, __irshift__ = _forms(op.RIGHT_SHIFT)
-    __lt__, __le__ = _forward(op.LESS), _forward(op.LESS_EQUAL)
-    __gt__, __ge__ = _forward(op.GREATER), _forward(op.GREATER_EQUAL)
-    __eq__, __ne__ = _equality(op.EQUAL), _equality(op.NOT_EQUAL)  # type: ignore[assignment]
+    __add__, __radd__, __iadd__ = _forms(applying(op.ADD))
+    __sub__, __rsub__, __isub__ = _forms(applying(op.SUBTRACT))
+    __mul__, __rmul__, __imul__ = _forms(applying(op.MULTIPLY))
+    __truediv__, __rtruediv__, __itruediv__ = _forms(applying(op.DIVIDE))
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms(applying(op.FLOOR_DIVIDE))
+    __mod__, __rmod__, __imod__ = _forms(applying(op.REMAINDER))
+    __pow__, __rpow__, __ipow__ = _forms(applying(op.POW))
+    __and__, __rand__, __iand__ = _forms(applying(op.AND))
+    __or__, __ror__, __ior__ = _forms(applying(op.OR))
+    __xor__, __rxor__, __ixor__ = _forms(applying(op.XOR))
+    __lshift__, __rlshift__, __ilshift__ = _forms(applying(op.LEFT_SHIFT))
+    __rshift__, __rrshift__, __irshift__ = _forms(applying(op.RIGHT_SHIFT))
+    __matmul__, __rmatmul__, __imatmul__ = _forms(calls.MATMUL)
+    __lt__, __le__ = _forward(applying(op.LESS)), _forward(applying(op.LESS_EQUAL))
+    __gt__, __ge__ = _forward(applying(op.GREATER)), _forward(applying(op.GREATER_EQUAL))
+    __eq__, __ne__ = _equality(applying(op.EQUAL)), _equality(applying(op.NOT_EQUAL))  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _unary(op.NEGATIVE), _unary(op.ABS), _unary(op.INVERT)
 
@@ -143,7 +163,7 @@ class Operators:
 
     std, var, cumsum, cumprod = map(_method, ("std", "var", "cumsum", "cumprod"))
     argsort, argpartition, searchsorted = map(_method, ("argsort", "argpartition", "searchsorted"))
-    take, repeat, nonzero = map(_method, ("take", "repeat", "nonzero"))
+    take, put, repeat, nonzero = map(_method, ("take", "put", "repeat", "nonzero"))
     clip, round, conj, conjugate = map(_method, ("clip", "round", "conj", "conjugate"))
     dot, trace, diagonal = map(_method, ("dot", "trace", "diagonal"))
     ravel, squeeze, swapaxes = map(_method, ("ravel", "squeeze", "swapaxes"))
@@ -178,9 +198,25 @@ class Operators:
         order = axes[0] if len(axes) == 1 else axes or None
         return self.__array_namespace__().transpose(self, order)
 
-    def flatten(self) -> "Array":
-        """A copy of the elements in C order, as a vector."""
-        return self.copy().ravel()
+    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
+        """The same elements in another shape: a view if the strides allow, and else a copy."""
+        wanted = integers(shape[0] if len(shape) == 1 else shape, "reshape: shape")
+        if order != "C" and calls.is_fortran(order, "reshape", False):
+            return self.T._reshaped(wanted[::-1], copy).T
+        return self._reshaped(wanted, copy)
+
+    def flatten(self: Any, order: str = "C") -> "Array":
+        """A copy of the elements as a vector, in C order or with "F" in Fortran's."""
+        return (self.T if calls.is_fortran(order, "flatten", False) else self).copy().ravel()
+
+    @property
+    def flat(self) -> Flat:
+        """The elements in C order, to index, assign to or iterate over as if they were a vector."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        Flat(self)[:] = values
 
     def __divmod__(self, other: Any) -> Any:
         return self.__array_namespace__().divmod(self, other)
@@ -188,21 +224,18 @@ class Operators:
     def __rdivmod__(self, other: Any) -> Any:
         return self.__array_namespace__().divmod(other, self)
 
-    def __matmul__(self, other: Any) -> "Array":
-        return self._dispatch(calls.MATMUL, (self, other))
-
-    def __rmatmul__(self, other: Any) -> "Array":
-        return self._dispatch(calls.MATMUL, (other, self))
-
-    def __imatmul__(self, other: Any) -> "Array":
-        return self._dispatch(calls.MATMUL, (self, other), self)
-
     def __pos__(self) -> Self:
         return self.copy()
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> "Array":
-        """`emcompute.astype` of this array."""
+    def astype(
+        self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> "Array":
+        """`emcompute.astype` of this array. `casting` is one of NumPy's rules."""
         wanted = storable(dtype)
-        if wanted == self.dtype and not copy:
-            return self  # type: ignore[return-value]
-        return self._dispatch((calls.ASTYPE, wanted), (self,))
+        if casting != "unsafe":
+            check_cast(self.dtype, wanted, "astype", casting)
+        if order != "K" and calls.is_fortran(order, "astype"):
+            return self.T.astype(wanted, "C", copy=copy).T
+        if wanted == self.dtype and not copy and (order not in ("C", "c") or self._is_dense()):
+            return self
+        return self._dispatch((calls.ASTYPE, wanted), (self,))._like(self)

@@ -12,14 +12,14 @@ from ..memory.sizes import check_fits
 from ..ops import graph, ranges, views
 from ..ops.copying import copy, fill
 from ..ops.graph import Node
-from ..ops.promotion import FLOAT, check_keeps_parts, check_numeric, promote
+from ..ops.promotion import DOUBLE, check_keeps_parts, check_numeric, promote
 from ..plans.planner import Operand, Planner
 from ..resident import copying, planning
 from ..runtime.device import Device, engine_of
 from . import calls
 from .array import Array, dispatch, wrap
-from .conversion import item_bytes, storable
-from .creation import asarray, constant, full, ones, zeros
+from .conversion import default_dtype, float_unless, item_bytes, storable
+from .creation import asarray, check_spacing, constant, full, ones, zeros
 from .dispatch import Function
 from .operators import Operators
 
@@ -41,10 +41,12 @@ __all__ = [
 
 #: Up to so many evenly spaced values are made on the host.
 _FEW_VALUES = 1 << 14
+#: If float32 resolves this many steps of a range, the repeats among more are only rounding.
+_FINEST_GAPS = 1 << 20
 
 
 def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, Any, Device]:
-    x = asarray(x)
+    x = x if isinstance(x, Operators) else asarray(x)
     return (
         x.shape if shape is None else shape,
         x.dtype if dtype is None else dtype,
@@ -53,36 +55,54 @@ def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, A
 
 
 def zeros_like(
-    x: Any, /, dtype: Any = None, *, device: Device | None = None, shape: Any = None
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
 ) -> Array:
     """Zeros with an array's shape, dtype and device, unless others are given.
 
     Example:
         emc.zeros_like([1, 2])  # [0, 0]
     """
-    return zeros(*_like(x, dtype, device, shape))
+    return zeros(*_like(x, dtype, device, shape), order=order)
 
 
 def empty_like(
-    x: Any, /, dtype: Any = None, *, device: Device | None = None, shape: Any = None
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
 ) -> Array:
     """An array to be filled, with another's shape, dtype and device, unless others are given.
 
     Example:
         emc.negative([1, 2], out=emc.empty_like([1, 2]))  # [-1, -2]
     """
-    return zeros(*_like(x, dtype, device, shape))
+    return zeros(*_like(x, dtype, device, shape), order=order)
 
 
 def ones_like(
-    x: Any, /, dtype: Any = None, *, device: Device | None = None, shape: Any = None
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
 ) -> Array:
     """Ones with an array's shape, dtype and device, unless others are given.
 
     Example:
         emc.ones_like([1, 2], emc.float32)  # [1.0, 1.0]
     """
-    return ones(*_like(x, dtype, device, shape))
+    return ones(*_like(x, dtype, device, shape), order=order)
 
 
 def full_like(
@@ -93,6 +113,7 @@ def full_like(
     *,
     device: Device | None = None,
     shape: Any = None,
+    order: str = "K",
 ) -> Array:
     """One value with an array's shape, dtype and device, unless others are given.
 
@@ -100,7 +121,7 @@ def full_like(
         emc.full_like([1, 2], 7)  # [7, 7]
     """
     shape, dtype, device = _like(x, dtype, device, shape)
-    return full(shape, fill_value, dtype, device)
+    return full(shape, fill_value, dtype, device, order=order)
 
 
 def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
@@ -116,7 +137,13 @@ _ON_DIAGONAL = Function("diag", _on_diagonal)
 
 
 def eye(
-    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Device | None = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Device | None = None,
 ) -> Array:
     """A matrix with ones on a diagonal, float32 by default.
 
@@ -127,8 +154,8 @@ def eye(
         emc.eye(2, 3, 1)  # [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
     shape = checked_shape((N, N if M is None else M))
-    dtype = FLOAT if dtype is None else storable(dtype)
-    return dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (ones(1, dtype, device),))
+    one = ones(1, float_unless(dtype), device)
+    return asarray(dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (one,)), order=order)
 
 
 def identity(n: int, dtype: Any = None, *, device: Device | None = None) -> Array:
@@ -241,15 +268,19 @@ def linspace(
         else calls.real(end, f"linspace: {name}")
         for name, end in (("start", start), ("stop", stop))
     )
-    own = promote(type(first), type(last))
+    kind = complex if complex in (type(first), type(last)) else float
+    dtypes = [end.dtype for end in (start, stop) if hasattr(end, "dtype")]
+    own = promote(*dtypes, kind) if dtypes else default_dtype(kind)
     check_keeps_parts("linspace", own, wanted := own if dtype is None else storable(dtype))
     endpoint = bool(endpoint)
     step = (last - first) / (count - endpoint) if count > endpoint else math.nan
+    if dtype is None and not dtypes and (gaps := min(count - 1, _FINEST_GAPS)) > 0:
+        check_spacing("linspace", own, first, (last - first) / gaps, gaps + 1)
     if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
-        call = ranges.arange, count, np.dtype(np.float64), wanted
+        call = ranges.arange, count, DOUBLE, wanted
         values = wrap(planning.run(engine_of(device), call, (), (first, step)))
         if endpoint:
-            copying.fill(values[-1]._view, item_bytes(last, wanted, "linspace"))
+            copying.fill(values[-1:]._view, item_bytes(last, wanted, "linspace"))
     else:
         check_fits(count * wanted.itemsize, engine_of(device).pool.largest)
         with np.errstate(all="ignore"):
@@ -273,4 +304,4 @@ def logspace(
         emc.logspace(0, 2, 3)  # [1.0, 10.0, 100.0]
     """
     powers: Array = base ** linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
-    return powers.astype(FLOAT if dtype is None else dtype, copy=False)
+    return powers.astype(float_unless(dtype), copy=False)

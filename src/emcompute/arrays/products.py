@@ -10,10 +10,10 @@ from ..ops import contraction, joining, reductions, views
 from ..ops.graph import Node, cast, conjugate
 from ..ops.promotion import accumulator, promote
 from . import calls
-from .array import Array, dispatch
+from .array import Array, dispatch, wrap
 from .calls import MATMUL
 from .creation import together
-from .dispatch import Function
+from .dispatch import Function, is_number
 from .elementwise import multiply
 from .patterns import diagonal
 from .shapes import ndim
@@ -109,6 +109,8 @@ def dot(a: Any, b: Any, out: Array | None = None) -> Array:
         emc.dot([1, 2], [3, 4])  # 11
     """
     ranks = ndim(a), ndim(b)
+    if is_number(a) and is_number(b):
+        return multiply(a, b, out=out)
     if 0 in ranks:
         a, b = together(a, b)
         return multiply(a, b, out=out)
@@ -122,7 +124,7 @@ def inner(a: Any, b: Any, /) -> Array:
         emc.inner([[1, 2], [3, 4]], [1, 1])  # [3, 7]
     """
     if not (ndim(a) and ndim(b)):
-        return multiply(a, b)
+        return dot(a, b)
     return dispatch((_TENSORDOT, "inner", (-1,), (-1,)), (a, b))
 
 
@@ -162,7 +164,7 @@ def einsum(
     optimize: Any = True,
     dtype: Any = None,
 ) -> Array:
-    """Sums of products over named axes, with NumPy's notation.
+    """Sums of products over named axes, with NumPy's notation. With nothing to sum, it is a view.
 
     Args:
         optimize: It changes nothing: the pair with the smallest product always goes first.
@@ -173,6 +175,10 @@ def einsum(
     """
     if not isinstance(subscripts, str) or not operands:
         raise ArgumentError('einsum: give subscripts such as "ij,jk->ik", and then the arrays')
+    if len(operands) == 1 and out is None and dtype is None and type(operands[0]) is Array:
+        view = contraction.rearranged(subscripts, operands[0]._view)
+        if view is not None:
+            return wrap(view)
     if dtype is not None:
         operands = tuple([x.astype(dtype, copy=False) for x in together(*operands)])
     return dispatch((_EINSUM, subscripts), operands, out)

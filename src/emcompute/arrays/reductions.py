@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from . import calls
+from . import calls, partial_reductions
 from .array import Array, dispatch
 from .dispatch import Function
 
@@ -17,6 +17,8 @@ Args:
     keepdims: Whether those axes stay, with a length of 1.
     dtype: For sums, products and means: that of the result.
     out: An Array of the result's shape to write it to.
+    initial: For sums, products and extremes: one more element.
+    where: Bools that broadcast to `x`, and say which elements count.
 
 Returns:
     An Array, which has no axes if none is left. `.item()` reads that as a number.
@@ -36,6 +38,8 @@ class Reduction(Protocol):
         keepdims: bool = False,
         dtype: Any = None,
         out: Array | None = None,
+        initial: Any = None,
+        where: Any = True,
     ) -> Array: ...
 
 
@@ -48,8 +52,13 @@ def _reduction(reduce: Function, summary: str, result: str) -> Reduction:
         keepdims: bool = False,
         dtype: Any = None,
         out: Array | None = None,
+        initial: Any = None,
+        where: Any = True,
     ) -> Array:
-        return dispatch(calls.reducing(reduce, axis, keepdims, dtype), (x,), out)
+        call = calls.reducing(reduce, axis, keepdims, dtype)
+        if initial is None and where is True:
+            return dispatch(call, (x,), out)
+        return dispatch(*partial_reductions.restricted(call, x, initial, where), out)
 
     function.__name__ = function.__qualname__ = reduce.name
     function.__doc__ = _DOCSTRING.format(summary=summary, name=reduce.name, result=result)
@@ -61,18 +70,14 @@ sum = _reduction(
     calls.SUM, "The sum, as accurate as a pairwise one. Integers add up in 64 bits.", "[1, 7]"
 )
 prod = _reduction(calls.PROD, "The product. Integers multiply in 64 bits.", "[0, 12]")
-mean = _reduction(calls.MEAN, "The mean; float32 for integers of up to 32 bits.", "[0.5, 3.5]")
+mean = _reduction(calls.MEAN, "The mean; float64 for integers.", "[0.5, 3.5]")
 max = _reduction(calls.MAX, "The largest value, or NaN if there is one.", "[1, 4]")
 min = _reduction(calls.MIN, "The smallest value, or NaN if there is one.", "[0, 3]")
-argmax = _reduction(
-    calls.ARGMAX, "The int32 position of the first largest value, in C order.", "[0, 1]"
-)
-argmin = _reduction(
-    calls.ARGMIN, "The int32 position of the first smallest value, in C order.", "[1, 0]"
-)
+argmax = _reduction(calls.ARGMAX, "The position of the first largest value, in C order.", "[0, 1]")
+argmin = _reduction(calls.ARGMIN, "The position of the first smallest value, in C order.", "[1, 0]")
 any = _reduction(calls.ANY, "Whether some value is not zero.", "[True, True]")
 all = _reduction(calls.ALL, "Whether no value is zero.", "[False, True]")
-count_nonzero = _reduction(calls.COUNT_NONZERO, "How many values are not zero, in int64.", "[1, 2]")
+count_nonzero = _reduction(calls.COUNT_NONZERO, "How many values are not zero.", "[1, 2]")
 ptp = _reduction(calls.PTP, "The largest value less the smallest.", "[1, 1]")
 nansum = _reduction(calls.NANSUM, "The sum of the values that are not NaN.", "[1, 7]")
 nanmean = _reduction(calls.NANMEAN, "The mean of the values that are not NaN.", "[0.5, 3.5]")

@@ -9,7 +9,7 @@ from ..codegen import operations as op
 from ..memory.geometry import checked_axis
 from ..ops import graph, indexing, searching, sorting
 from ..ops.graph import Node, apply, cast
-from ..ops.promotion import BOOL, INT, check_numeric, exact_common
+from ..ops.promotion import BOOL, INT, LONG, check_numeric, promote
 from . import subscripts
 from .array import Array, dispatch
 from .conversion import unrounded
@@ -47,9 +47,9 @@ def unique(
     """The distinct elements, sorted. It waits for their count.
 
     Args:
-        return_index: Also give the int32 position where each first occurs.
-        return_inverse: Also give, for each element of `x`, the int32 position of its value.
-        return_counts: Also give how often each occurs, in int64.
+        return_index: Also give the position where each first occurs.
+        return_inverse: Also give, for each element of `x`, the position of its value.
+        return_counts: Also give how often each occurs.
         axis: With one, the elements are the slices along it, such as rows.
         equal_nan: Whether all NaNs count as one element. In slices they never do.
 
@@ -83,11 +83,11 @@ def unique(
     if return_index:
         found.append(take(order, starts))
     if return_inverse:
-        inverse = zeros(count, INT, x.device)
+        inverse = zeros(count, LONG, x.device)
         inverse[order] = cumsum(is_first, dtype=INT) - 1
         found.append(inverse.reshape(x.shape) if axis is None else inverse)
     if return_counts:
-        found.append(diff(starts, append=count).astype(np.int64))
+        found.append(diff(starts, append=count))
     return tuple(found) if len(found) > 1 else found[0]
 
 
@@ -149,7 +149,7 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
     check_numeric("isin", x.dtype, others.dtype)
     if not others.size:
         return cast(x, BOOL) | True if invert else cast(x, BOOL) & False
-    dtype, others = exact_common(x.dtype, others.dtype), indexing.reshape((-1,), True, others)
+    dtype, others = promote(x.dtype, others.dtype), indexing.reshape((-1,), True, others)
     if dtype.kind == "c":
         found = _is_among_complex(cast(x, dtype), cast(others, dtype))
         return ~found if invert else found
@@ -171,7 +171,7 @@ def _is_among_complex(z: Node, others: Node) -> Node:
         ordered = sorting.sort(0, False, part(others))
         exists.append(_is_in(False, part(z), ordered))
         ranks = [searching.searchsorted(False, ordered, part(each)) for each in (z, others)]
-        keys.append([cast(rank, np.dtype(np.int64)) for rank in ranks])
+        keys.append([cast(rank, LONG) for rank in ranks])
     mine, theirs = (high * (others.size + 1) + low for high, low in zip(*keys, strict=True))
     return exists[0] & exists[1] & _is_in(False, mine, theirs)
 
@@ -205,7 +205,8 @@ def union1d(x1: Any, x2: Any, /) -> Array:
 def _filtered(x1: Any, x2: Any, invert: bool) -> Array:
     x1, x2 = together(x1, x2)
     values: Array = unique(x1)
-    return values[isin(values, x2, invert=invert)]
+    found = values[isin(values, x2, invert=invert)]
+    return found if invert else found.astype(promote(x1.dtype, x2.dtype), copy=False)
 
 
 def intersect1d(x1: Any, x2: Any, /) -> Array:

@@ -2,23 +2,27 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import ArgumentError, BoundsError
 from ..memory.geometry import (
     Shape,
+    check_rank,
     checked_axes,
     checked_axis,
     checked_shape,
     integers,
     whole_number,
 )
-from ..ops import graph
+from ..memory.layout import Strided
+from ..ops import graph, views
+from ..resident.view import Windows
 from . import calls
-from .array import Array
+from .array import Array, wrap
 from .creation import asarray, together
+from .dispatch import Function
 
 __all__ = [
     "array_split",
@@ -32,6 +36,7 @@ __all__ = [
     "fliplr",
     "flipud",
     "matrix_transpose",
+    "may_share_memory",
     "moveaxis",
     "ndim",
     "permute_dims",
@@ -39,13 +44,17 @@ __all__ = [
     "reshape",
     "rot90",
     "shape",
+    "shares_memory",
     "size",
+    "sliding_window_view",
     "split",
     "squeeze",
     "swapaxes",
     "transpose",
     "unstack",
 ]
+
+S = TypeVar("S", bound=Strided)
 
 _MOST_EMPTY_PARTS = 1 << 16
 
@@ -78,17 +87,18 @@ def size(x: Any, /, axis: int | None = None) -> int:
     return math.prod(own) if axis is None else own[checked_axis(axis, len(own), "size")]
 
 
-def reshape(x: Array, shape: Any, *, copy: bool | None = None) -> Array:
+def reshape(x: Array, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements in another shape: a view if the strides allow, and else a copy.
 
     Args:
         shape: One of its lengths may be -1, for what is left.
+        order: With "F" the elements are read and placed with the first axis the fastest.
         copy: True always copies, and False raises in place of copying.
 
     Example:
         emc.reshape([1, 2, 3, 4], (2, -1))  # [[1, 2], [3, 4]]
     """
-    return asarray(x).reshape(shape, copy=copy)
+    return asarray(x).reshape(shape, order=order, copy=copy)
 
 
 def permute_dims(x: Array, axes: Any) -> Array:
@@ -109,13 +119,18 @@ def broadcast_to(x: Array, shape: Any) -> Array:
     return asarray(x)._broadcast(checked_shape(shape))
 
 
-def ravel(x: Any, /) -> Array:
-    """The elements in C order as a vector: a view if the strides allow, and else a copy.
+def ravel(x: Any, /, order: str = "C") -> Array:
+    """The elements as a vector: a view if they are contiguous, and else a copy.
+
+    Args:
+        order: "C", or "F" for the first axis to be the fastest.
 
     Example:
         emc.ravel([[1, 2], [3, 4]])  # [1, 2, 3, 4]
     """
-    return asarray(x).reshape(-1)
+    x = asarray(x)
+    x = x.T if calls.is_fortran(order, "ravel", may_follow=x.ndim < 2) else x
+    return (x if x._is_dense() else x.copy()).reshape(-1)
 
 
 def transpose(x: Any, /, axes: Any = None) -> Array:
@@ -175,7 +190,7 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
         new = checked_axes(axis, rank, "expand_dims")
     except ArgumentError as error:  # The standard asks for an IndexError.
         raise BoundsError(str(error)) from None
-    return x[tuple([None if place in new else slice(None) for place in range(rank)])]
+    return x[(*[None if place in new else slice(None) for place in range(rank)], ...)]
 
 
 def squeeze(x: Any, /, axis: Any = None) -> Array:
@@ -189,7 +204,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     gone = units if axis is None else checked_axes(axis, x.ndim, "squeeze")
     if not set(gone) <= set(units):
         raise ArgumentError(f"squeeze: axis {axis} of shape {x.shape} is not of length 1")
-    return x[tuple([0 if place in gone else slice(None) for place in range(x.ndim)])]
+    return x[(*[0 if place in gone else slice(None) for place in range(x.ndim)], ...)]
 
 
 def _at_least(rank: int, arrays: tuple[Any, ...]) -> Any:
@@ -320,3 +335,56 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
             f"split: axis {axis} of shape {shape(x)} has no {len(parts)} equal parts"
         )
     return parts
+
+
+def _windows(lengths: Shape, axes: Shape, x: S) -> S:
+    shape = list(x.shape)
+    for length, axis in zip(lengths, axes, strict=True):
+        if not 0 <= length <= shape[axis]:
+            raise ArgumentError(
+                f"sliding_window_view: a window of {lengths} does not fit shape {x.shape}"
+            )
+        shape[axis] -= length - 1
+    check_rank((*shape, *lengths))
+    return x.derive((*shape, *lengths), (*x.strides, *[x.strides[axis] for axis in axes]))
+
+
+_WINDOWS = Function(
+    "sliding_window_view",
+    lambda lengths, axes, x: views.stored_view(x, lambda own: _windows(lengths, axes, own)),
+)
+
+
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    """A read-only view of every window of a shape, whose axes come after those of its position.
+
+    Args:
+        axis: One for each length of the window. By default that has one for each axis of `x`.
+
+    Example:
+        emc.sliding_window_view([1, 2, 3], 2)  # [[1, 2], [2, 3]]
+    """
+    x, name = asarray(x), "sliding_window_view"
+    lengths = integers(window_shape, f"{name}: window_shape")
+    given = range(x.ndim) if axis is None else integers(axis, f"{name}: axis")
+    axes = tuple([checked_axis(each, x.ndim, name) for each in given])
+    if len(axes) != len(lengths):
+        raise ArgumentError(f"{name}: there are {len(lengths)} lengths for {len(axes)} axes")
+    if type(x) is not Array:
+        return x._viewed(_WINDOWS, lengths, axes)
+    return wrap(_windows(lengths, axes, x._view).retyped(Windows))
+
+
+def shares_memory(a: Any, b: Any, /) -> bool:
+    """Whether two arrays have an element's memory in common. Host data has none with an Array.
+
+    Example:
+        x = emc.arange(4)
+        emc.shares_memory(x[::2], x[1::2])  # False
+    """
+    if isinstance(a, Array) and isinstance(b, Array):
+        return a._view.overlaps(b._view)
+    return not (isinstance(a, Array) or isinstance(b, Array)) and bool(np.shares_memory(a, b))
+
+
+may_share_memory = shares_memory

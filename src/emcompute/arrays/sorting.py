@@ -1,5 +1,6 @@
 """Sorting, and searching in what is sorted."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import checked_axis, integers
 from ..memory.layout import DType
 from ..ops import searching, sorting, top
+from ..ops.promotion import LONG
 from . import calls
 from .array import Array, dispatch
 from .conversion import unrounded
@@ -29,9 +31,12 @@ __all__ = [
     "topk",
 ]
 
-_SORT, _ARGSORT = Function("sort", sorting.sort), Function("argsort", sorting.argsort)
+_SORT, _ARGSORT = (
+    Function("sort", sorting.sort),
+    Function("argsort", functools.partial(sorting.argsort, dtype=LONG)),
+)
 _TOPK = Function("topk", top.topk)
-_SEARCHSORTED = Function("searchsorted", searching.searchsorted)
+_SEARCHSORTED = Function("searchsorted", functools.partial(searching.searchsorted, result=LONG))
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
 
@@ -75,7 +80,7 @@ def argsort(
     descending: bool = False,
     stable: bool | None = True,
 ) -> Array:
-    """The int32 positions that `sort` takes its elements from. It has the same arguments.
+    """The positions that `sort` takes its elements from. It has the same arguments.
 
     Example:
         emc.argsort([3, 1, 3, 2])  # [1, 3, 0, 2]
@@ -136,7 +141,7 @@ def topk(x: Any, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
     NaN counts as the largest value, and of equal elements the first comes first.
 
     Returns:
-        `values`, and their int32 `indices`.
+        `values`, and their `indices`.
 
     Example:
         emc.topk([1, 9, 4, 7], 2).indices  # [1, 3]
@@ -146,7 +151,7 @@ def topk(x: Any, /, k: int, axis: int = -1, largest: bool = True) -> TopK:
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
-    """The int32 positions at which the values `x2` would go into the sorted vector `x1`.
+    """The positions at which the values `x2` would go into the sorted vector `x1`.
 
     Args:
         side: "left" puts a value before its equals, and "right" after them.

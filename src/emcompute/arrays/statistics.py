@@ -5,12 +5,14 @@ from typing import Any, Protocol
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axes
 from ..memory.layout import DType
-from ..ops import moments
-from ..ops.graph import Node
-from ..ops.promotion import accumulator, promote
+from ..ops import guards, moments
+from ..ops.faults import Fault
+from ..ops.graph import Node, cast
+from ..ops.promotion import BOOL, DOUBLE, accumulator, check_numeric, promote
 from ..ops.reductions import Axes, mean_dtype
 from . import calls
 from .array import Array, dispatch
+from .conversion import unrounded
 from .creation import asarray, full, together
 from .dispatch import Function
 from .elementwise import sqrt
@@ -24,7 +26,7 @@ _DOCSTRING = """{summary}
 
 Args:
     axis: One axis, a tuple of them, or None for all.
-    dtype: That of the result; float32 for integers of up to 32 bits.
+    dtype: That of the result; float64 for integers.
     out: An Array of the result's shape to write it to.
     ddof, correction: Either one is taken from the count that divides the sum of squares.
     keepdims: Whether those axes stay, with a length of 1.
@@ -83,6 +85,14 @@ nanvar = _dispersion("nanvar", "The variance of the elements that are not NaN.",
 nanstd = _dispersion("nanstd", "The standard deviation of the elements that are not NaN.", "2.0")
 
 
+def _weighted(sums: Node, total: Node) -> Node:
+    fault = Fault("average", "the weights add up to 0")
+    return guards.guarded(fault, lambda a, b: (cast(b, BOOL), a / b), sums, total)
+
+
+_WEIGHTED = Function("average", _weighted)
+
+
 def average(
     x: Any,
     /,
@@ -95,8 +105,8 @@ def average(
     """The mean, in which each element counts as much as its weight.
 
     Args:
-        weights: In the shape of `x`, or a vector along one axis. If they add up to 0, the mean is
-            NaN or infinite.
+        weights: In the shape of `x`, or a vector along one axis. If they add up to 0, the next
+            wait or read raises.
         returned: Whether to give the sum of the weights as well.
 
     Example:
@@ -115,17 +125,18 @@ def average(
                 f"average: weights of shape {weights.shape} do not suit axis {axis} of {x.shape}"
             )
         weights = weights[(..., *[None] * (x.ndim - 1 - axes[0]))]
-    dtype = mean_dtype("average", promote(x.dtype, weights.dtype), None)
+    dtype = promote(mean_dtype("average", x.dtype, None), weights.dtype)
     weights = weights.astype(accumulator(dtype), copy=False)
     total = weights._broadcast(x.shape).sum(axis, keepdims=keepdims)
-    mean = ((x * weights).sum(axis, keepdims=keepdims) / total).astype(dtype, copy=False)
+    sums = (x * weights).sum(axis, keepdims=keepdims)
+    mean = dispatch((_WEIGHTED,), (sums, total)).astype(dtype, copy=False)
     return (mean, total.astype(dtype, copy=False)) if returned else mean
 
 
 def cov(
     m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: float | None = None
 ) -> Array:
-    """The covariances of some variables, each a row of `m` or of `y`.
+    """The covariances of some variables, each a row of `m` or of `y`, in float64.
 
     Args:
         rowvar: If False, each variable is a column.
@@ -134,17 +145,18 @@ def cov(
     Example:
         emc.cov([0, 1, 2], [2, 1, 0])  # [[1.0, -1.0], [-1.0, 1.0]]
     """
-    given = together(m) if y is None else together(m, y)
+    given = together(*[unrounded(each) for each in ((m,) if y is None else (m, y))])
+    check_numeric("cov", *[x.dtype for x in given])
     if any(x.ndim > 2 for x in given):
         raise ArgumentError("cov: give vectors or matrices")
     parts = [atleast_2d(x if rowvar else x.T) for x in given]
     rows = vstack(parts) if len(parts) > 1 else parts[0]
-    rows = rows.astype(accumulator(mean_dtype("cov", rows.dtype, None)), copy=False)
+    rows = rows.astype(promote(rows.dtype, DOUBLE), copy=False)
     lost = (not bias) if ddof is None else calls.real(ddof, "cov: ddof")
     centred = rows - rows.mean(1, keepdims=True)
     conjugate = centred.conj() if rows.dtype.kind == "c" else centred
     found = centred @ conjugate.T / max(rows.shape[1] - lost, 0)
-    return found[0, 0] if found.size == 1 else found
+    return found[0, 0, ...] if found.size == 1 else found
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:

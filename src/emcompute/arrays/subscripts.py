@@ -7,9 +7,9 @@ import numpy as np
 from ..codegen import operations as op
 from ..errors import ArgumentError, BoundsError
 from ..memory.geometry import Shape, power_of_two
-from ..memory.layout import Strided
+from ..memory.layout import DType, Strided
 from ..ops import accumulation, scan, selection
-from ..ops.promotion import INT, check_cast, check_numeric, check_real
+from ..ops.promotion import INT, LONG, check_cast, check_numeric, check_real
 from ..ops.selection import Selection
 from ..resident import host, planning
 from ..resident.copying import filled
@@ -46,13 +46,13 @@ def refuse_to_count(name: str) -> None:
     refuse_in_recording(f"{name}, whose result's shape depends on the data,")
 
 
-def flat_positions(name: str, x: Any) -> Any:
+def flat_positions(name: str, x: Any, dtype: DType = LONG) -> Any:
     """Those of an array's elements that are not zero, in C order. It waits for their count."""
-    padded, count = _padded_positions(name, x)
+    padded, count = _padded_positions(name, x, dtype)
     return padded[:count]
 
 
-def _padded_positions(name: str, x: Any) -> tuple[Any, int]:
+def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
     """The same with anything after them, and their count. Counts differ from call to call, and
     planning takes longer than most kernels, so there are only eight lengths to an octave."""
     refuse_to_count(name)
@@ -63,7 +63,7 @@ def _padded_positions(name: str, x: Any) -> tuple[Any, int]:
         )
     count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
     length = round_up(count, max(power_of_two(count) // 16, 1))
-    return x._dispatch((_POSITIONS, min(length, x.size)), (x,)), count
+    return x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,)), count
 
 
 def frozen_indices(name: str, x: Any, indices: Any, axis: int, length: int) -> View:
@@ -158,7 +158,9 @@ class _Key:
         for pick in self.picks:
             is_host = isinstance(pick.array, np.ndarray)
             if not is_host:
-                indices.append(flat_positions(_BY_MASK, pick.array) if pick.is_mask else pick.array)
+                indices.append(
+                    flat_positions(_BY_MASK, pick.array, INT) if pick.is_mask else pick.array
+                )
             elif pick.is_mask:
                 indices.append(
                     host.frozen(engine_of(x.device), np.flatnonzero(pick.array).astype(INT))
@@ -176,19 +178,23 @@ def read(x: Any, key: Any) -> Any:
     parts = _Key("index", x, key)
     pick, *others = parts.picks
     if pick.is_mask and not (others or parts.axis or isinstance(pick.array, np.ndarray)):
-        padded, count = _padded_positions(_BY_MASK, pick.array)
+        padded, count = _padded_positions(_BY_MASK, pick.array, INT)
         rows = Selection("index", 0, (pick.span,), (False,))
         return x._dispatch((_READ, rows), (parts.view, padded))[:count]
     found, indices = parts.resolved()
-    return x._dispatch((_READ, found), (parts.view, *indices))
+    result = x._dispatch((_READ, found), (parts.view, *indices))
+    are_integers = not any(pick.is_mask or pick.array.shape for pick in parts.picks)
+    return result._selected() if are_integers else result
 
 
 def write(x: Any, key: Any, value: Any) -> None:
     parts, name = _Key("assignment", x, key), "assignment"
     may_repeat = not all(pick.is_mask for pick in parts.picks)
-    values = _values(name, parts.view, value, _MOST_CAST_IN_PLACE * may_repeat)
+    values = _values(name, parts.view, value, "unsafe", _MOST_CAST_IN_PLACE * may_repeat)
     if not _write_where(parts, values):
         _update(parts, values, selection.write, may_repeat)
+    if isinstance(value, Resident) and (tape := recorder()) is not None:
+        tape.unassigned.discard(value._view.allocation)
 
 
 def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
@@ -198,7 +204,7 @@ def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
         ends = np.iinfo(x.dtype)  # A wider integer would wrap before it is compared.
         value = value if np.can_cast(value._view.dtype, x.dtype) else value.clip(ends.min, ends.max)  # type: ignore[attr-defined]
     if not is_advanced(key):
-        update, view = calls.applying(accumulation.UPDATES[name].operation), x[key]
+        update, view = calls.applying(accumulation.UPDATES[name].operation), x._window(key)
         x._dispatch(update, (view, _values(f"{name}.at", view, value)), view)
         return
     parts = _Key(f"{name}.at", x, key)
@@ -210,7 +216,9 @@ def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
     )
 
 
-def _values(name: str, target: Any, value: Any, uncast: int = 0) -> View:
+def _values(
+    name: str, target: Any, value: Any, casting: str = "same_kind", uncast: int = 0
+) -> View:
     """What is assigned, on the target's device. It has the target's dtype, unless it is an array
     of fewer than `uncast` numbers."""
     target._view.check_writable(f"{name}: the target")
@@ -218,15 +226,15 @@ def _values(name: str, target: Any, value: Any, uncast: int = 0) -> View:
     if isinstance(value, Resident):
         if value._view.engine is not engine:
             raise different_devices(name)
-        check_cast(value._view.dtype, dtype, name, "same_kind")
+        check_cast(value._view.dtype, dtype, name, casting)
         is_plain = dtype.kind in "biufc" and target._view.layout.is_aligned
         if value._view.size < uncast and is_plain:
             return value._view
         converted: Resident = value.astype(dtype, copy=False)  # type: ignore[attr-defined]
         return converted._view
     if type(value) in (int, float, bool, complex):
-        return filled(engine, (), dtype, item_bytes(value, dtype, name, "same_kind"))
-    values = assignable(value, dtype, name, "same_kind")
+        return filled(engine, (), dtype, item_bytes(value, dtype, name, casting))
+    values = assignable(value, dtype, name, casting)
     return (
         filled(engine, values.shape, dtype, values.tobytes())
         if values.size == 1

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, integers
 from ..memory.layout import DType, dense_layout
@@ -17,12 +19,12 @@ from ..ops.graph import Given, Node
 from ..ops.schedule import evaluate
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
-from ..resident.view import View, different_devices
+from ..resident.view import Scalar, View, different_devices
 from ..runtime.device import Device, device_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from . import subscripts
-from .calls import ASTYPE
+from . import other_arrays, subscripts
+from .calls import ASTYPE, is_fortran
 from .dispatch import NUMPY_SCALARS, Call, Deferred, Function, check_out, number_kind, on_device
 from .operators import Operators
 
@@ -48,7 +50,7 @@ class Inputs:
         memory = execute(engine, plan, self.views, self.numbers)
         results = []
         for slot, layout in plan.results:
-            results.append(View(memory[slot], 0, layout))
+            results.append((View if layout.shape else Scalar)(memory[slot], 0, layout))
         return results
 
 
@@ -74,6 +76,7 @@ class Trace:
         inputs.views.append(view)
         tracer: Tracer = _new(Tracer)
         tracer._trace, tracer._node, tracer._is_own = self, node, False
+        tracer._is_value = isinstance(view, Scalar)
         return tracer
 
     def adopt(self, operation: str, value: Any, others: Sequence[Any] = ()) -> Any:
@@ -122,12 +125,14 @@ _COPY = Function("copy", lambda x: x)
 class Tracer(Deferred, Operators):
     """An array that has not been worked out yet."""
 
-    __slots__ = ("_is_own", "_node", "_trace")
+    __slots__ = ("_is_own", "_is_value", "_node", "_trace")
 
     def __init__(self, trace: Trace, node: Node, is_own: bool = True) -> None:
         self._trace, self._node = trace, node
         #: Whether nothing else shows its elements, so that `+=` may simply replace its node.
         self._is_own = is_own
+        #: Whether it is a scalar if it has no axes, so that `+=` gives another.
+        self._is_value = is_own
 
     def _dispatch(self, call: Call, values: Sequence[Any], out: Any = None) -> Any:
         trace = self._trace
@@ -138,9 +143,11 @@ class Tracer(Deferred, Operators):
             elif (kind := number_kind(value)) is not None:
                 numbers = trace.inputs.numbers
                 key += kind, len(numbers)
-                numbers.append(value.item() if kind in NUMPY_SCALARS else value)
+                numbers.append(value.item() if type(value) in NUMPY_SCALARS else value)
             else:
                 trace.check_open()
+                if isinstance(call[0].on_host, np.ufunc) and other_arrays.are_among(values):
+                    return other_arrays.hand_over(call[0].on_host, values, out)
                 return self._dispatch(
                     call, [trace.adopt(call[0].name, v, values) for v in values], out
                 )
@@ -152,8 +159,26 @@ class Tracer(Deferred, Operators):
         if type(node) is tuple:
             return tuple([Tracer(trace, each) for each in node])
         tracer: Tracer = _new(Tracer)
-        tracer._trace, tracer._node, tracer._is_own = trace, node, True
+        tracer._trace, tracer._node = trace, node
+        tracer._is_own = tracer._is_value = True
         return tracer
+
+    def _update(self, call: Call, other: Any) -> Any:
+        return self._dispatch(
+            call, (self, other), None if self._is_value and not self.shape else self
+        )
+
+    def _like(self, source: "Tracer") -> "Tracer":
+        self._is_value = getattr(source, "_is_value", False)
+        return self
+
+    def _selected(self) -> "Tracer":
+        self._is_own = False
+        return self
+
+    def _is_dense(self) -> bool:
+        """One that is not its own cannot be written, so nobody could tell a copy from it."""
+        return True
 
     def _build(self, key: tuple[Any, ...], values: Sequence[Any]) -> Any:
         self._trace.check_open()
@@ -191,7 +216,7 @@ class Tracer(Deferred, Operators):
 
     def _viewed(self, *call: Any) -> "Tracer":
         view: Tracer = self._dispatch(call, (self,))
-        view._is_own = self._is_own = False
+        view._is_own = view._is_value = self._is_own = False
         return view
 
     def __getitem__(self, key: Any) -> "Tracer":
@@ -211,10 +236,12 @@ class Tracer(Deferred, Operators):
         if not is_plain:  # What is no index at all is refused here, as it would be by an array.
             Operand(None, 0, dense_layout(self.shape, self.dtype)).index(key)
             token = [tuple(map(_whole, p)) if type(p) is tuple else _whole(p) for p in token]
-        return self._viewed(_INDEX, tuple(token))
+        was_own, view = self._is_own, self._viewed(_INDEX, tuple(token))
+        if not view.shape and ... not in token:  # One element is a value, and no view.
+            self._is_own, view._is_value = was_own, True
+        return view
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> "Tracer":
-        wanted = integers(shape[0] if len(shape) == 1 else shape, "reshape: shape")
+    def _reshaped(self, wanted: Shape, copy: bool | None) -> "Tracer":
         if copy:
             return self._dispatch((_RESHAPE, wanted, True), (self,))  # type: ignore[no-any-return]
         return self._viewed(_RESHAPE, wanted, copy is None)
@@ -228,8 +255,11 @@ class Tracer(Deferred, Operators):
     def _broadcast(self, shape: Shape) -> "Tracer":
         return self._viewed(_BROADCAST, shape)
 
-    def copy(self) -> "Tracer":
-        return self._dispatch((_COPY,), (self,))  # type: ignore[no-any-return]
+    def copy(self, order: str = "C") -> "Tracer":
+        is_fortran(order, "copy")  # The order of memory is not settled until it is stored.
+        copy: Tracer = self._dispatch((_COPY,), (self,))
+        copy._is_value = False
+        return copy
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         self._trace.check_open()

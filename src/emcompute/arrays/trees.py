@@ -38,7 +38,9 @@ def mapped(
     if isinstance(tree, tuple | list):
         made = type(tree)(*new) if hasattr(tree, "_fields") else type(tree)(new)
     elif isinstance(tree, dict):
-        made = dict(zip(tree, new, strict=True))
+        made = copy.copy(tree)
+        for key, item in zip(tree, new, strict=True):
+            made[key] = item
     else:
         made = copy.copy(tree)
         for field, item in zip(dataclasses.fields(tree), new, strict=True):

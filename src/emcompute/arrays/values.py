@@ -12,12 +12,13 @@ from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..ops import graph
 from ..ops.graph import Given, Node, apply
-from ..ops.promotion import check_numeric, promote
+from ..ops.promotion import HALF, check_numeric, promote
 from ..runtime.device import Device
 from . import calls
 from .array import Array, dispatch
+from .conversion import unrounded
 from .creation import asarray, together, zeros
-from .dispatch import Function, strong_among
+from .dispatch import Function, is_number, strong_among
 
 __all__ = [
     "allclose",
@@ -67,7 +68,13 @@ def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Gi
     return x
 
 
-_CLIP = Function("clip", _clip, is_elementwise=True)
+def _clip_number(operations: tuple[Operation, ...], x: Any, *limits: Any) -> Any:
+    for operation, limit in zip(operations, limits, strict=True):
+        x = operation.rule(x, limit)
+    return np.asarray(x)
+
+
+_CLIP = Function("clip", _clip, is_elementwise=True, on_host=_clip_number)
 
 
 def clip(
@@ -113,12 +120,13 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Device | None = 
     Example:
         emc.astype([1.9, -1.9], np.int32)  # [1, -1]
     """
-    return asarray(x, device=device).astype(dtype, copy=copy)
+    return asarray(unrounded(x), device=device).astype(dtype, copy=copy)
 
 
 def _round(decimals: int, x: Node) -> Node:
     if x.dtype.kind == "c":
         return graph.each_part(functools.partial(_round, decimals), x)
+    x = graph.cast(x, HALF) if x.dtype.kind == "b" else x
     if not decimals or (decimals > 0 and x.dtype.kind != "f"):
         return apply(op.ROUND, x)
     scale = 10.0 ** min(abs(decimals), 308)
@@ -129,7 +137,7 @@ def _round(decimals: int, x: Node) -> Node:
     return graph.where(apply(op.ISFINITE, scaled), apply(op.ROUND, scaled) / scale, x)
 
 
-_ROUND = Function("round", _round, is_elementwise=True)
+_ROUND = Function("round", _round, True, lambda decimals, x: np.round(x, decimals))
 
 
 def round(x: Any, /, decimals: int = 0, *, out: Array | None = None) -> Array:
@@ -151,6 +159,7 @@ _DIVMOD = Function(
     "divmod",
     lambda a, b: (apply(op.FLOOR_DIVIDE, a, b), apply(op.REMAINDER, a, b)),
     is_elementwise=True,
+    on_host=np.divmod,
 )
 
 
@@ -196,6 +205,8 @@ def real(x: Any, /) -> Array:
     Example:
         emc.real([1.5 + 2j])  # [1.5]
     """
+    if is_number(x):
+        return np.asarray(x).real[()]  # type: ignore[return-value]
     x = asarray(x)
     part: Array = x._part(0) if x.dtype.kind == "c" else x[...]
     return part
@@ -207,6 +218,8 @@ def imag(x: Any, /) -> Array:
     Example:
         emc.imag([1.5 + 2j])  # [2.0]
     """
+    if is_number(x):
+        return np.asarray(x).imag[()]  # type: ignore[return-value]
     x = asarray(x)
     return x._part(1) if x.dtype.kind == "c" else zeros(x.shape, x.dtype, x.device)
 
@@ -216,7 +229,7 @@ def _angle(in_degrees: bool, z: Node) -> Node:
     return angle * (180 / math.pi) if in_degrees else angle
 
 
-_ANGLE = Function("angle", _angle)
+_ANGLE = Function("angle", _angle, on_host=lambda in_degrees, z: np.angle(z, in_degrees))
 
 
 def angle(z: Any, /, deg: bool = False) -> Array:
@@ -253,6 +266,8 @@ def nan_to_num(
     Example:
         emc.nan_to_num([np.nan, np.inf, 2], posinf=9)  # [0.0, 9.0, 2.0]
     """
+    if is_number(x):
+        return np.nan_to_num(x, True, nan, posinf, neginf)  # type: ignore[no-any-return]
     if (x := asarray(x)).dtype.kind not in "fc":
         return asarray(x, copy=copy or None)
     most = float(np.finfo(x.dtype).max)
@@ -264,7 +279,7 @@ def _is_close(equal_nan: bool, *given: Node | Given) -> Node:
     target = next(each for each in given if isinstance(each, Node)).target
     a, b, relative, absolute = given
     if not isinstance(a, Node) and not isinstance(b, Node):
-        a = graph.strong(target, "isclose", a)
+        a = graph.strong(target, "isclose", a, is_wide=True)
     dtype = promote(graph.kind_of(a), graph.kind_of(b), float)
     x, y = (graph.as_node(target, "isclose", each, dtype) for each in (a, b))
     is_near = apply(op.ABS, x - y) <= apply(op.ABS, y) * relative + absolute
@@ -272,7 +287,11 @@ def _is_close(equal_nan: bool, *given: Node | Given) -> Node:
     return is_close | (apply(op.ISNAN, x) & apply(op.ISNAN, y)) if equal_nan else is_close
 
 
-_IS_CLOSE = Function("isclose", _is_close, is_elementwise=True)
+def _numbers_are_close(equal_nan: bool, a: Any, b: Any, rtol: Any, atol: Any) -> Any:
+    return np.isclose(a, b, rtol, atol, equal_nan)
+
+
+_IS_CLOSE = Function("isclose", _is_close, is_elementwise=True, on_host=_numbers_are_close)
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
@@ -281,8 +300,6 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     Example:
         emc.isclose([1.0, 1.1], 1.000001)  # [True, False]
     """
-    if {type(a), type(b)} <= {int, float, complex}:
-        a = np.complex128(a) if type(a) is complex else np.float64(a)
     return dispatch((_IS_CLOSE, bool(equal_nan)), (a, b, rtol, atol))
 
 

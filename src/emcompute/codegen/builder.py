@@ -77,13 +77,17 @@ class KernelBuilder(ComplexBuilder):
         row = self.workgroup_id[1] * self.workgroup_count[0]
         return self.word(FIRST_WORKGROUP) + row + self.workgroup_id[0]
 
-    def opaque(self, x: Value) -> Value:
+    def opaque(self, x: Value, zero: Value | None = None) -> Value:
         """A float that the compiler can neither fuse with what follows nor reorder, because it
-        cannot know that no bits are flipped."""
+        cannot know that no bits are flipped. With different multiples of the word ZERO, it cannot
+        tell that two such floats are equal either."""
         if self._lacks(x.type):
             return x
+        if x.type.kind == "c":
+            return self.each_part(lambda part: self.opaque(part, zero), x)
         bits = bits_of(self, x)
-        return self.bitcast(bits ^ self.cast(self.word(ZERO), bits.type), x.type)
+        mask = self.cast(self.word(ZERO) if zero is None else zero, bits.type)
+        return self.bitcast(bits ^ mask, x.type)
 
     def agreed(self, memory: Memory, index: int) -> Value:
         """After a barrier, an element of workgroup memory that a barrier may depend on."""
@@ -92,6 +96,10 @@ class KernelBuilder(ComplexBuilder):
 
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)
+
+    def widened(self, position: Value, words: int) -> Value:
+        """A u32 as an element of a buffer of int32, or with two words of int64."""
+        return position if words == 1 else self.vector(position, 0)
 
     def source(self) -> Source:
         last = [word for words in self._numbers.values() for word in words]

@@ -18,7 +18,7 @@ class EmulatingBuilder(Builder):
     def __init__(self, width: int, dialect: Dialect) -> None:
         super().__init__(width)
         self.dialect = dialect
-        #: The types that have been computed with in software, beyond moving and converting them.
+        #: The float types that it has computed with in software, beyond converting them.
         self.emulated: set[str] = set()
         self._depth = 0
 
@@ -28,8 +28,9 @@ class EmulatingBuilder(Builder):
 
     def _softly(self, name: str, kind: Type, *operands: Any) -> Value:
         module = soft_floats if kind.kind == "f" else soft_integers
-        if not self._depth and name != "cast":
-            self.emulated.add("float64" if kind.kind == "f" else "int64")
+        # Pairs of words take only a few instructions more, so int64 is not worth a warning.
+        if not self._depth and name != "cast" and kind.kind == "f":
+            self.emulated.add("float64")
         self._depth += 1
         result: Value = getattr(module, name)(self, *operands)
         self._depth -= 1

@@ -1,6 +1,7 @@
 """An expression as a list of steps that names no data, and so can be part of a kernel's key."""
 
 import enum
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,7 +9,7 @@ from ..ir import Type, Value
 from ..memory.layout import DType
 from .builder import ZERO, KernelBuilder
 from .dialect import Dialect
-from .operations import Code, Operation
+from .operations import ADD, MULTIPLY, Code, Operation
 from .reducers import Reducer
 
 #: A value for each of the elements that a thread works on at once.
@@ -37,7 +38,7 @@ class Kind(enum.Enum):
     #: Its first operand, a row. Where that is not below its third, its second is reported.
     #: `detail` says as what.
     CHECK = enum.auto()
-    #: `detail` is a Reducer. Its operands are a state, and it gives the last value of the result.
+    #: `detail` is a Reducer. Its operands are a state, and it gives the reducer's result.
     REDUCE = enum.auto()
 
     # These are only in graphs.
@@ -50,6 +51,8 @@ class Kind(enum.Enum):
 
 #: The kinds whose kernels end in an epilogue.
 PRODUCERS = (Kind.REDUCE, Kind.PRODUCT, Kind.STENCIL)
+#: The kinds whose values come from memory, so that a compiler knows nothing of them.
+_LOADED = (Kind.INPUT, Kind.GATHER, Kind.NUMBER, Kind.CONSTANT)
 
 
 class Step(NamedTuple):
@@ -118,6 +121,7 @@ class Evaluator:
         self._k, self._formula, self._prefix = k, formula, prefix
         self._used = {operand for step in formula.steps for operand in step.operands}
         self._emulated = formula.emulated_steps(k.dialect)
+        self._multiples = itertools.count(1)
         #: What the last evaluation leaves for the kernel to report.
         self.checks: list[Check] = []
 
@@ -147,7 +151,7 @@ class Evaluator:
             elif kind is Kind.REDUCE:
                 assert reduce is not None
                 dtypes = [steps[at].dtype for at in positions]
-                lanes = [reduce(detail, operands, dtypes)[-1]] * count
+                lanes = [detail.result(k, reduce(detail, operands, dtypes))] * count
             elif kind is Kind.CHECK:
                 reported = steps[positions[1]].dtype
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
@@ -166,6 +170,7 @@ class Evaluator:
         k, steps = self._k, self._formula.steps
         kind, dtype, _, operation = steps[index]
         codec = k.codec(dtype)
+        operands = [self._hidden(index, place, lanes) for place, lanes in enumerate(operands)]
         if kind is Kind.APPLY:
             is_complex = operands[0][0].type.kind == "c"
             special = operation.for_halves if dtype.itemsize == 2 else None
@@ -182,6 +187,21 @@ class Evaluator:
                 known[key] = codec.narrowed(value) if narrows else value
             lanes.append(known[key])
         return lanes
+
+    def _hidden(self, index: int, place: int, lanes: Lanes) -> Lanes:
+        """A step's operand, of which the compiler knows no more than if it had been loaded.
+
+        WGSL lets every driver merge and reorder float steps and assume finite values, so `x - x`
+        would lose NaN, and a result would depend on how the steps were grouped into kernels.
+        """
+        k, steps = self._k, self._formula.steps
+        step, kind = steps[index], lanes[0].type.kind
+        is_one_instruction = kind == "f" and step.detail in (None, ADD, MULTIPLY)
+        if kind not in "fc" or (is_one_instruction and steps[step.operands[place]].kind in _LOADED):
+            return lanes
+        zero = k.word(ZERO) * next(self._multiples)
+        hidden = {id(x): k.opaque(x, zero) for x in {id(x): x for x in lanes}.values()}
+        return [hidden[id(x)] for x in lanes]
 
     def _in_a_loop(self, code: Code, operands: list[Lanes], kind: Type) -> Lanes:
         """For code that is too long to repeat for each lane. The driver cannot see the bound."""

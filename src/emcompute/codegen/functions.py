@@ -208,17 +208,13 @@ def _repeated_product(k: Builder, base: Value, count: Value, steps: int) -> Valu
 
 @routine
 def integer_power(k: Builder, base: Value, exponent: Value) -> Value:
-    """For a negative exponent, the result is truncated."""
-    count = bits_of(k, absolute(k, exponent))
+    count = bits_of(k, exponent)
     product, square, rest = (k.register(x.type, x) for x in (k.const(1, base.type), base, count))
     with k.while_(lambda: rest.value != 0):
         product.value = k.select((rest.value & 1) == 1, product.value * square.value, product.value)
         square.value = square.value * square.value
         rest.value = rest.value >> 1
-    result = product.value
-    if exponent.type.kind == "u":
-        return result
-    return k.select((exponent < 0) & (absolute(k, base) != 1), 0, result)
+    return product.value
 
 
 @routine

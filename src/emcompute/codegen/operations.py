@@ -206,7 +206,5 @@ KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))
 FROM_KEY = Operation("sort_key", None, _from_sort_key)
 SINE = Operation("sin", np.sin, trigonometry.sine, is_transcendental=True)
 COSINE = Operation("cos", np.cos, trigonometry.cosine, is_transcendental=True)
-#: Keeps a compiler from merging the step before it with the one after.
-ROUNDED = Operation("rounded", None, lambda k, x: k.opaque(x))
 #: Without the care that `DIVIDE` takes over the last bit and over huge divisors.
 QUICK_RECIPROCAL = Operation("reciprocal", None, lambda k, x: 1.0 / x)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..ir import Builder, Type, Value, i32
-from .bits import bits_of, fraction_bits
+from ..ir import Builder, Type, Value, i32, u32
+from .bits import bits_of, fraction_bits, size_bits
 from .builder import ZERO, KernelBuilder
 
 
@@ -68,12 +68,49 @@ def exponent_bias(x: Value) -> int:
     return 1023 if x.type.bits == 64 else 127
 
 
+def _power_of_two(k: Builder, octaves: Value, like: Value) -> Value:
+    field = k.cast(octaves + exponent_bias(like), Type(f"i{like.type.bits}"))
+    return k.bitcast(field << fraction_bits(like), like.type)
+
+
 def scaled(k: KernelBuilder, x: Value, octaves: Value) -> Value:
     """`x * 2**octaves` for an i32 of up to twice the largest exponent, rounded once."""
     for part in (octaves >> 1, octaves - (octaves >> 1)):
-        field = k.cast(part + exponent_bias(x), Type(f"i{x.type.bits}"))
-        x = k.opaque(x * k.bitcast(field << fraction_bits(x), x.type))
+        x = k.opaque(x * _power_of_two(k, part, x))
     return x
+
+
+def clamped(k: Builder, count: Value, most: int) -> Value:
+    return k.binary("max", k.binary("min", count, most), -most)
+
+
+def exponent_of(k: KernelBuilder, x: Value) -> Value:
+    """That of a float, or of a complex value's larger part, as an i32."""
+    parts = k.parts(x) if x.type.kind == "c" else (x,)
+    size = k.binary("max", size_bits(k, parts[0]), size_bits(k, parts[-1]))
+    return k.bitcast(k.cast(size >> fraction_bits(x), u32), i32) - exponent_bias(x)
+
+
+def _nearby_exponent(k: KernelBuilder, x: Value) -> Value:
+    """Its own, or the nearest for which `2**-n` is a normal float."""
+    return clamped(k, exponent_of(k, x), exponent_bias(x) - 1)
+
+
+def inverse_size(k: KernelBuilder, x: Value) -> Value:
+    """The power of two that brings a real value near 1."""
+    return _power_of_two(k, -_nearby_exponent(k, x), x)
+
+
+def normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
+    """A real or complex value of a size about 1, and the power of two that it was divided by."""
+    octaves = _nearby_exponent(k, x)
+    return k.each_part(lambda y: k.opaque(y * _power_of_two(k, -octaves, y)), x), octaves
+
+
+def denormalised(k: KernelBuilder, x: Value, octaves: Value) -> Value:
+    """The reverse, for any i32."""
+    count = clamped(k, octaves, 2 * exponent_bias(x) - 2)
+    return k.each_part(lambda part: scaled(k, part, count), x)
 
 
 def nearest_count(k: Builder, x: Value) -> tuple[Value, Value]:

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from ..ir import Builder, Value
 from ..memory.layout import DType
 from . import operations
-from .bits import bits_of
+from .bits import bits_of, is_finite, is_inf, special
 from .codecs import Codec
 from .functions import maximum
+from .precision import clamped, denormalised, normalised
 
 T = TypeVar("T")
 
@@ -27,6 +28,11 @@ class Reducer:
     combine: Combine
     #: A quicker way for when the first state's elements all come before the second's.
     combine_in_order: Combine | None = None
+    #: Makes the result of a state's values, if that is not simply the last of them.
+    finish: operations.Operation | None = None
+
+    def result(self, k: Builder, state: State) -> Value:
+        return state[-1] if self.finish is None else self.finish.code(k, *state)
 
     def empty(self, codecs: Sequence[Codec]) -> list[Value]:
         values = self.identity(*ends_of(codecs[0].dtype))
@@ -73,8 +79,40 @@ def _merge_moments(k: Builder, a: State, b: State) -> State:
     return [count, a[1] + step, a[2] + b[2] + step * (gap * a[0])]
 
 
+def _multiply_scaled(k: Any, a: State, b: State) -> State:
+    (x, mine), (y, theirs) = normalised(k, a[1]), normalised(k, b[1])
+    return [clamped(k, a[0] + b[0] + mine + theirs, 1 << 29), x * y]
+
+
+def square_scale(bits: int) -> float:
+    """Times this, the smallest floats have normal squares, and divided by it the largest have."""
+    return 2.0 ** (600 if bits == 64 else 80)
+
+
+def _root_of_squares(k: Builder, enlarged: Value, reduced: Value, plain: Value) -> Value:
+    scale = square_scale(plain.type.bits)
+    is_small, is_large = plain < 1 / scale, is_inf(k, plain)
+    total = special(k, is_large, reduced, special(k, is_small, enlarged, plain))
+    factor = k.select(is_large, scale, k.select(is_small, k.const(1 / scale, plain.type), 1.0))
+    return special(k, is_finite(k, total), k.unary("sqrt", total) * factor, plain)
+
+
 SUM = Reducer(lambda low, high: [0], _single(operations.ADD.code))
 PRODUCT = Reducer(lambda low, high: [1], _single(operations.MULTIPLY.code))
+#: Pairs (n, x), which stand for x * 2**n. Partial products of plain floats would overflow or
+#: vanish in one order of the factors and not in another, and an infinity times 0 is NaN.
+SCALED_PRODUCT = Reducer(
+    lambda low, high: [0, 1],
+    _multiply_scaled,
+    finish=operations.Operation("prod", None, lambda k, n, x: denormalised(k, x, n)),
+)
+#: Blue's three sums of squares: of values times `square_scale`, divided by it, and as they are.
+#: The result is the root of the one that is in range.
+LENGTH = Reducer(
+    lambda low, high: [0, 0, 0],
+    SUM.combine,
+    finish=operations.Operation("sqrt", None, _root_of_squares),
+)
 #: On floats these two may drop a NaN.
 MAXIMUM = Reducer(lambda low, high: [low], _single(operations.operator("max")))
 MINIMUM = Reducer(lambda low, high: [high], _single(operations.operator("min")))

@@ -6,19 +6,18 @@ import numpy as np
 
 from ..arrays import calls
 from ..arrays.array import Array
-from ..arrays.conversion import storable
+from ..arrays.conversion import float_unless
 from ..arrays.creation import asarray, constant
 from ..arrays.manipulation import roll
 from ..errors import ArgumentError
 from ..memory.geometry import checked_axes
 from ..memory.sizes import check_fits
-from ..ops.promotion import FLOAT
 from ..runtime.device import Device, engine_of
 
 
 def _frequencies(name: str, n: Any, d: Any, dtype: Any, device: Device | None) -> Array:
     count, spacing = calls.whole(n, f"{name}: n"), calls.real(d, f"{name}: d")
-    wanted = FLOAT if dtype is None else storable(dtype)
+    wanted = float_unless(dtype)
     if count < 1 or not spacing or wanted.kind != "f":
         raise ArgumentError(
             f"{name}: n is {n}, d is {d} and dtype is {wanted}; give a length, a spacing that is "

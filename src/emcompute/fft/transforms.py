@@ -10,7 +10,7 @@ from ..errors import ArgumentError
 from ..memory.geometry import Shape, checked_axis, integers
 from ..ops.fourier import Along, of_complex, of_hermitian, of_real
 from ..ops.graph import Node, cast
-from ..ops.promotion import check_numeric, promote
+from ..ops.promotion import HALF, check_numeric, promote
 
 _Family: TypeAlias = Callable[[Along, Node], Node]
 
@@ -20,7 +20,7 @@ _NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
 _DOCSTRING = """{summary}
 
 Args:
-    x: An Array or host data. The result has 32-bit parts, unless `x` has 64 bits.
+    x: An Array or host data. The result is complex64 for float16, float32 and complex64.
     {lengths}
     norm: Which direction is divided by the length: "backward", "forward", or with "ortho" each by
         its root.
@@ -92,7 +92,8 @@ def _transformed(
         scale = length ** -(1 - power if is_inverse else power)
         steps.append((own, Along(name, axis, length, is_inverse, scale)))
     for own, along in steps if family is of_hermitian else reversed(steps):
-        x = own(along, x)
+        # NumPy's real result has the dtype of the values that it is given, even float16.
+        x = cast(own(along, x), HALF) if own is of_hermitian and x.dtype == HALF else own(along, x)
     return x if steps else cast(x, promote(x.dtype, complex))
 
 

@@ -38,6 +38,7 @@ class Converter:
         self._element = element_dtype(kind)
         self._header = header_dtype(kind)
         self._tail = runtime_array(kind)
+        self._scalars = {dtype_of(inner) for inner in walk(kind) if isinstance(inner, Scalar)}
         self._is_padded = not self._element.base.names and self._element.shape[-1:] == (4,)
         self._is_padded &= any(
             isinstance(inner, Vector) and inner.count == 3 for inner in walk(kind)
@@ -47,15 +48,32 @@ class Converter:
     def pack(self) -> Packer:
         return packer(self._type, self._what)
 
+    def narrower(self, value: Any) -> np.dtype[Any] | None:
+        """The 32-bit dtype that an argument is converted to for a launch, if it is of int64."""
+        dtype = getattr(value, "dtype", RAW)
+        if (dtype.kind, dtype.itemsize, len(self._scalars)) != ("i", 8, 1):
+            return None
+        (own,) = self._scalars
+        return own if own.kind in "iu" and own.itemsize == 4 else None
+
+    def bound_size(self, value: Any) -> int:
+        """The bytes that the kernel will see of an array or of memory."""
+        return getattr(value, "nbytes", 0) // (1 if self.narrower(value) is None else 2)
+
+    def _check_array(self, array: Any) -> None:
+        own = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        narrow = self.narrower(array)
+        self.check_layout(own if narrow is None else narrow, array.shape, self.bound_size(array))
+
     def convert(self, value: Any) -> "bytes | memoryview | View | np.ndarray[Any, Any]":
         """Packed bytes, raw memory, or an array whose dtype and shape suit the declaration."""
         if isinstance(value, Resident):
             view = value._view
             if view.dtype != RAW:
-                self.check_layout(view.dtype, view.shape, view.nbytes)
+                self._check_array(view)
             elif len(view.shape) > 1:
                 self._check_stride(view.shape[-1])
-            self._check_room(view.nbytes)
+            self._check_room(self.bound_size(view))
             if self.parameter.variable.written:
                 view.check_writable(self._what)
             return view
@@ -79,9 +97,8 @@ class Converter:
             return self.pack(value)
         is_array = isinstance(memory, np.ndarray)
         if is_array:
-            native = memory.dtype if memory.dtype.isnative else memory.dtype.newbyteorder("=")
-            self.check_layout(native, memory.shape, memory.nbytes)
-        self._check_room(memory.nbytes)
+            self._check_array(memory)
+        self._check_room(self.bound_size(memory))
         if self.parameter.variable.written and (
             not memory.flags.writeable if is_array else memory.readonly
         ):
@@ -132,7 +149,7 @@ class Converter:
             )
 
     def _check_items(self, items: Items) -> None:
-        scalars = [dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)]
+        scalars = self._scalars
         is_packed = items.dtype.kind in "iub" and any(each.kind in "iu" for each in scalars)
         if items.dtype == RAW:
             self._check_stride(items.size)
@@ -146,7 +163,7 @@ class Converter:
 
     def _check_complex(self, dtype: np.dtype[Any]) -> None:
         """A complex element is a struct of two floats. C may also see their bits as integers."""
-        scalars = {dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)}
+        scalars = self._scalars
         if any(x != part_dtype(dtype) and (x.kind == "f" or self._in_python) for x in scalars):
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {dtype}, which binds to "
@@ -204,7 +221,7 @@ class Converter:
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:
         assert isinstance(self._type, Struct)
         assert self._header is not None
-        scalars = {dtype_of(kind) for kind in walk(self._type) if isinstance(kind, Scalar)}
+        scalars = self._scalars
         header: Any = self._header.fields
         fields: Any = dtype.fields or {}
         name, _, offset = self._type.members[-1]

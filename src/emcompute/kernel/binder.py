@@ -20,6 +20,7 @@ from ..runtime.queue import Grid
 from ..webgpu.commands import DISPATCH
 from ..wgsl.packing import Packer
 from ..wgsl.types import round_up
+from . import narrowing
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
@@ -68,7 +69,7 @@ class Binder:
             value = values[position]
             if isinstance(value, Resident):
                 view = value._view
-                keys += view.allocation.buffer, view.offset, view.layout
+                keys += view.allocation.buffer, view.offset, view.layout, type(view)
                 loans.append(view.allocation)
                 if size:
                     constants.append(b"")
@@ -140,20 +141,22 @@ class Binder:
         converted: list[Any] = [
             c.convert(v) for c, v in zip(self._converters, values, strict=False)
         ]
-        for parameter, value in zip(kernel.parameters, converted, strict=True):
+        for converter, value in zip(self._converters, converted, strict=True):
+            parameter = converter.parameter
             if isinstance(value, View) and value.engine is not engine:
                 raise ArgumentError(
                     f"{parameter.what} is on another Device than the kernel; "
                     "make the Kernel with device=array.device, or move the array with to_device"
                 )
-            if getattr(value, "nbytes", 0) > parameter.most:  # Before it is copied.
-                raise parameter.size_error(value.nbytes)
+            if (size := converter.bound_size(value)) > parameter.most:  # Before it is copied.
+                raise parameter.size_error(size)
         handles = None
         if kernel.interface.handles:
             from .textures import Handles
 
             handles = Handles(kernel, values[len(converted) :], self._spares)
         arguments = list(converted)
+        narrow_copies = self._narrow(arguments)
         host_copies = self._flatten_host(arguments)
         device_copies = self._flatten_device(arguments)
         is_copied = (handles and handles.converted) or any(
@@ -165,11 +168,32 @@ class Binder:
             array[...] = flat
         for view, packed in device_copies:
             copy(view, packed)
+        for wide, narrow in narrow_copies:
+            narrowing.widen(wide, narrow)
         if copies_out := handles is not None and handles.is_copied_in:
             handles.copy_out()
-        if device_copies or copies_out:
+        if device_copies or narrow_copies or copies_out:
             return Event(engine, engine.settle(), watched=[ticket] if ticket else [])
         return Event(engine, ticket)
+
+    def _narrow(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
+        """Turn int64 arrays into the 32-bit ones that are declared. Returns the (array, copy) pairs
+        to copy back."""
+        kernel, wide = self.kernel, {}
+        for index, (converter, value) in enumerate(zip(self._converters, arguments, strict=True)):
+            if (dtype := converter.narrower(value)) is not None:
+                wide[index] = value, dtype
+        copies: dict[object, Any] = {}
+        given = list(arguments)
+        for index, (value, dtype) in wide.items():
+            if (key := (narrowing.identity(value), dtype)) not in copies:
+                copies[key] = narrowing.narrowed(kernel.parameters[index].what, value, dtype)
+            arguments[index] = copies[key]
+        for first, second in self._writable_pairs() if wide else ():
+            are_apart = arguments[first] is not arguments[second] and wide.keys() & {first, second}
+            if are_apart and narrowing.overlap(given[first], given[second]):
+                raise overlap_error(kernel, first, second)
+        return [(given[index], arguments[index]) for index in kernel.written if index in wide]
 
     def _flatten_host(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
         """Turn NumPy arrays into contiguous bytes. Returns the (array, copy) pairs to copy back."""

@@ -11,7 +11,7 @@ from ..arrays.creation import asarray, empty, together
 from ..errors import ArgumentError, OutOfMemoryError
 from ..ops.elimination_kernel import LinAlgError
 from ..ops.factoring import float_dtype
-from ..ops.promotion import INT, accumulator, promote
+from ..ops.promotion import LONG, accumulator, promote
 from ..runtime.capture import refuse_in_recording
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,7 +61,7 @@ def _run(name: str, *given: Any, triangle: str | None = None, **options: Any) ->
         if name in ("eig", "eigvals"):  # NumPy's dtype depends on the values.
             own = promote(dtype, complex)
         elif own.kind in "iu":
-            own = INT
+            own = LONG
         elif own.kind == "f" and dtype == np.float16:
             own = dtype
         return asarray(np.asarray(result), own, arrays[0].device)
@@ -171,27 +171,29 @@ def eigvals(x: Any, /) -> Array:
 
 
 @_on_host
-def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Array:
+def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = ...) -> Array:
     """The pseudo-inverses.
 
     Args:
         rcond, rtol: Singular values up to this share of the largest count as 0. By default it is
-            the longer side times the dtype's epsilon.
+            1e-15. As in NumPy, `rtol=None` is the longer side times the dtype's epsilon.
 
     Example:
         emc.linalg.pinv([[2, 0], [0, 0]])  # [[0.5, 0.0], [0.0, 0.0]]
     """
-    if rcond is not None and rtol is not None:
+    if rcond is not None and rtol is not None and rtol is not ...:
         raise ArgumentError("pinv: give rcond or rtol, not both")
-    return _run("pinv", x, rtol=rtol if rcond is None else rcond)  # type: ignore[no-any-return]
+    bound = {"rtol": rtol} if rcond is None and rtol is not ... else {"rcond": rcond}
+    return _run("pinv", x, **bound)  # type: ignore[no-any-return]
 
 
 @_on_host
 def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Array:
-    """How many singular values are above a bound, in int32.
+    """How many singular values are above a bound.
 
     Args:
-        tol, rtol: The bound, or its share of the largest value, with `pinv`'s default.
+        tol, rtol: The bound, or its share of the largest value. By default that share is the
+            longer side times the dtype's epsilon.
 
     Example:
         emc.linalg.matrix_rank([[1, 2], [2, 4]])  # 1

@@ -8,6 +8,7 @@ from ..arrays.array import Array, dispatch
 from ..arrays.creation import asarray
 from ..arrays.dispatch import Function
 from ..codegen import operations as op
+from ..codegen import reducers
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, checked_axes, integers
 from ..memory.layout import part_dtype
@@ -32,15 +33,25 @@ def _extreme(power: float, sizes: Node, over: Axes) -> Node:
 def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x: Node) -> Node:
     over, wide = Axes.of(name, x, axis, keepdims), _widened(name, x)
     if power == 2:
-        found = apply(op.SQRT, reductions.total(graph.squared_size(wide), over))
+        scale = reducers.square_scale(8 * part_dtype(wide.dtype).itemsize)
+        scaled = [graph.each_part(lambda part, n=n: part * n, wide) for n in (scale, 1 / scale)]  # type: ignore[misc]
+        found = over.fold(reducers.LENGTH, *map(graph.squared_size, (*scaled, wide)))
     elif math.isinf(power):
         found = _extreme(power, apply(op.ABS, wide), over)
     elif power in (0, 1):
         terms = apply(op.ABS, wide) if power else cast(cast(x, BOOL), part_dtype(wide.dtype))
         found = reductions.total(terms, over)
     else:
-        total = reductions.total(apply(op.POW, apply(op.ABS, wide), power), over)
-        found = apply(op.POW, total, 1 / power)
+        # In units of the term that counts most, no power overflows.
+        sizes, rows = apply(op.ABS, wide), over._replace(keepdims=True)
+        unit = (
+            _extreme(power, sizes, rows)
+            if over.elements
+            else graph.as_node(x.target, name, 1, sizes.dtype)
+        )
+        unit = graph.where(apply(op.ISFINITE, unit) & (unit > 0), unit, 1.0)
+        total = reductions.total(apply(op.POW, sizes / unit, power), rows)
+        found = views.with_unit_axes(apply(op.POW, total, 1 / power) * unit, over.result)
     return cast(found, part_dtype(float_dtype(name, x.dtype)))
 
 

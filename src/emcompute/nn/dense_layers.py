@@ -7,7 +7,7 @@ from ..arrays.array import Array, dispatch
 from ..arrays.dispatch import Function
 from ..errors import ArgumentError
 from ..ops import activations, indexing, products, reductions, views
-from ..ops.graph import Node, cast
+from ..ops.graph import Node, cast, layer_input
 from ..ops.promotion import check_real
 from ..ops.reductions import Axes
 from .keywords import takes_input
@@ -45,7 +45,7 @@ def _linear(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
 
 
 def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
-    sums, dtype = products.sums(name, x, weight, *bias)
+    sums, dtype = products.sums(name, layer_input(x, weight, *bias), weight, *bias)
     for each in bias:
         sums = sums + cast(each, sums.dtype)
     if activation is None:
@@ -62,6 +62,7 @@ def _dense_backward(
     wanted = x.shape[:-1] + weight.shape[1:]
     if grad.shape != wanted:
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
+    grad, x = layer_input(grad, weight, *bias), layer_input(x, weight, *bias)
     if activation is not None:
         grad = activations.BY_NAME[activation].backward(grad, _dense(None, x, weight, *bias))
     grad = views.stored(grad)

@@ -45,7 +45,9 @@ def log_softmax(x: Any, axis: int = -1) -> Array:
 
 def _norm(build: Callable[..., Node]) -> Function:
     def ordered(extent: Any, eps: Any, roles: tuple[str, ...], x: Node, *affine: Node) -> Node:
-        return build(extent, eps, x, dict(zip(roles, affine, strict=True)))
+        return build(
+            extent, eps, graph.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
+        )
 
     return Function(build.__name__, ordered)
 
@@ -121,7 +123,7 @@ def _batch_norm(
         raise ArgumentError(
             f"batch_norm: x is {x.dtype} of shape {x.shape}; give floats (N, C, ...)"
         )
-    given = dict(zip(names, arrays, strict=True))
+    x, given = graph.layer_input(x, *arrays), dict(zip(names, arrays, strict=True))
     for name, array in given.items():
         if array.shape != x.shape[1:2]:
             raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")

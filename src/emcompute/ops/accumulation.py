@@ -21,7 +21,7 @@ from ..plans.target import Target
 from . import graph, indexing, sorting, views
 from .graph import Node, apply, cast, leaf, raw
 from .promotion import UINT, accumulator
-from .reductions import Axes, order_keys
+from .reductions import Axes, in_range, order_keys
 from .scan import scan_into
 from .scatter import MOST_BINS, scatter
 from .schedule import evaluate, evaluate_into
@@ -150,7 +150,8 @@ def _by_sorting(
         )
     )
     running = plan.new((count,), values.dtype)
-    scan_into(plan, name, _of_last_run(reducer, values.dtype), [keys, values], 0, running)
+    reducer, state = in_range(reducer, values)
+    scan_into(plan, name, _of_last_run(reducer, values.dtype), [keys, *state], 0, running)
     head, tail, last = (
         views.narrowed(keys, 0, *span) for span in ((0, count - 1), (1, count), (count - 1, count))
     )
@@ -161,10 +162,11 @@ def _by_sorting(
 
 @functools.cache
 def _of_last_run(reducer: Reducer, dtype: DType) -> Reducer:
-    """States are a key and a value. They come to the largest key and the total of its values."""
+    """States are a key and then the reducer's. They come to the largest key and its total."""
 
     def combine(k: Builder, a: State, b: State) -> State:
         both = [a[0], *reducer.combine(k, a[1:], b[1:])]
         return either(k, a[0] == b[0], both, either(k, a[0] > b[0], a, b))
 
-    return Reducer(lambda *_: [0, *reducer.identity(*ends_of(dtype))], combine)
+    finish = Operation("at", None, lambda k, _key, *state: reducer.result(k, state))
+    return Reducer(lambda *_: [0, *reducer.identity(*ends_of(dtype))], combine, finish=finish)

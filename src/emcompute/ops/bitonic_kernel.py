@@ -22,13 +22,13 @@ class Bitonic(Signature):
     name: str
     width: int
     order: Order
-    #: Whether it stores the positions, or else the elements.
-    gives_positions: bool
+    #: The words of each position that it stores, or 0 if it stores the elements.
+    position_words: int
 
     def build(self, k: KernelBuilder) -> None:
         slots, thread = self.width * HELD, k.local_id[0]
         source = k.bind("source", self.order.words)
-        result = k.bind("result", 1 if self.gives_positions else self.order.words, writable=True)
+        result = k.bind("result", self.position_words or self.order.words, writable=True)
         memory = [k.shared(f"slot{n}", u32, slots) for n in range(1 + self.order.words)]
         length, rows, row_bits = k.word("length"), k.word("rows"), k.word("row_bits")
         last = (k.const(1, u32) << row_bits) - 1
@@ -53,7 +53,9 @@ class Bitonic(Signature):
             start, column, exists = located(slot := thread + n * self.width)
             with k.when(exists):
                 found = memory[0][_banked(slot)]
-                if not self.gives_positions:
+                if self.position_words:
+                    found = k.widened(found, self.position_words)
+                else:
                     found = source[k.word("source_start") + start + found]
                 result[k.word("result_start") + start + column] = found
 

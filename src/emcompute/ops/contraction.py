@@ -1,20 +1,23 @@
 """Sums of products over named axes, as in Einstein's notation, made of matrix products."""
 
+import functools
 import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..errors import ArgumentError
 from ..memory.geometry import check_rank
-from ..plans.planner import Operand
+from ..memory.layout import Strided
 from . import products, reductions, views
 from .graph import Node, cast
 from .indexing import reshape
 from .promotion import check_numeric, promote
 from .reductions import Axes
+
+S = TypeVar("S", bound=Strided)
 
 #: The labels of the axes that `...` stands for, from the last one back.
 _BROADCAST = "0123456789"
@@ -49,6 +52,27 @@ class _Factor(NamedTuple):
 
 
 def einsum(subscripts: str, *operands: Node) -> Node:
+    return contract("einsum", *_parsed(subscripts, operands), operands)
+
+
+def rearranged(subscripts: str, x: S) -> S | None:
+    """The view that the subscripts make of one array, or None if they sum over an axis."""
+    (term,), wanted = _parsed(subscripts, [x])
+    is_square = all(x.shape[term.index(label)] == n for label, n in zip(term, x.shape, strict=True))
+    return (
+        _with_labels(x, term, wanted) if wanted and is_square and set(wanted) == set(term) else None
+    )
+
+
+def _with_labels(x: S, term: str, labels: str) -> S:
+    """With an axis for each label, which is the diagonal of those that have it in the term."""
+    pairs = list(zip(term, x.strides, strict=True))
+    strides = [sum([stride for own, stride in pairs if own == label]) for label in labels]
+    return x.derive(tuple([x.shape[term.index(label)] for label in labels]), tuple(strides))
+
+
+def _parsed(subscripts: str, operands: Sequence[Node | Strided]) -> tuple[list[str], str]:
+    """The labels of each operand's axes, and of the result's."""
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     if len(terms := given.split(",")) != len(operands):
         raise ArgumentError(
@@ -65,7 +89,7 @@ def einsum(subscripts: str, *operands: Node) -> Node:
     wanted = wanted.replace("...", batch)
     if not is_valid or len(set(wanted)) < len(wanted) or not set(wanted) <= set(counts):
         raise ArgumentError(f"einsum: the result of {subscripts!r} does not suit its terms")
-    return contract("einsum", terms, wanted, operands)
+    return terms, wanted
 
 
 def _spelled_out(term: str, rank: int) -> str:
@@ -116,14 +140,7 @@ def _factor(x: Node, term: str) -> _Factor:
     labels = "".join(
         dict.fromkeys([c for c, length in zip(term, x.shape, strict=True) if length != 1])
     )
-
-    def change(own: Operand) -> Operand:
-        strides = [
-            sum([s for c, s in zip(term, own.strides, strict=True) if c == label])
-            for label in labels
-        ]
-        return own.derive(tuple([own.shape[term.index(label)] for label in labels]), tuple(strides))
-
+    change = functools.partial(_with_labels, term=term, labels=labels)
     return _Factor(x if labels == term else views.view(x, change), labels)
 
 

@@ -12,7 +12,7 @@ from ..memory.geometry import Shape, integers
 from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
 from . import indexing, views
-from .graph import Node, cast
+from .graph import Node, cast, layer_input
 from .implicit_gemm import ImplicitProduct, fits_channels_last, with_channels_last
 from .matmul import takes_matrices
 from .promotion import accumulator, check_real, promote
@@ -84,7 +84,7 @@ def convolution(
     check_image(name, x.shape)
     _check(name, 2, groups, x, *others)
     axes = checked_windows(name, x.shape, others[0].shape[2:], stride, padding, dilation)
-    return convolved(name, axes, groups, x, *others)
+    return convolved(name, axes, groups, layer_input(x, *others), *others)
 
 
 def convolved(

@@ -6,22 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..codegen import operations as op
-from ..codegen import reducers
+from ..codegen import reducers, sampling
 from ..codegen.bits import high_product, joined
 from ..codegen.formula import Kind
 from ..codegen.operations import Operation
 from ..ir import Builder, Value, f32, i32, u64
 from ..memory.layout import DType
 from ..plans.plan import Number
-from ..plans.planner import Operand, Planner
 from . import graph, scan, searching, views
 from .copying import unsigned
-from .faults import Fault
-from .graph import Node, apply, cast, leaf, raw
-from .promotion import FLOAT, UINT, accumulator
-from .schedule import evaluate_into
+from .graph import Node, apply, cast, raw
+from .promotion import FLOAT, INT, LONG, accumulator
 
-_LONG = unsigned(8)
+_WORD_PAIR = unsigned(8)
 _JOINED = Operation("random", None, lambda k, low, high: joined(k, [low, high], u64))
 _HIGH_PRODUCT = Operation("random", None, high_product)
 
@@ -37,7 +34,7 @@ def bits(words: Sequence[Node], dtype: DType) -> list[Node]:
     """Unsigned integers of the dtype's size."""
     if dtype.itemsize == 4:
         return list(words)
-    return [raw(_JOINED, _LONG, *words[at : at + 2]) for at in (0, 2)]
+    return [raw(_JOINED, _WORD_PAIR, *words[at : at + 2]) for at in (0, 2)]
 
 
 def _fractions(words: Sequence[Node], dtype: DType) -> list[Node]:
@@ -48,8 +45,9 @@ def _fractions(words: Sequence[Node], dtype: DType) -> list[Node]:
 
 
 def uniform(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """The numbers are half the low end and half the width, which may itself overflow."""
     low, width = _numbers(words[0], dtype, 2)
-    return [fraction * width + low for fraction in _fractions(words, dtype)]
+    return [(fraction * width + low) * 2 for fraction in _fractions(words, dtype)]
 
 
 def _above_zero(word: Node, dtype: DType) -> Node:
@@ -113,29 +111,51 @@ def integers(words: Sequence[Node], dtype: DType) -> list[Node]:
     ]
 
 
+def widened_integers(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """The values of `integers` for int32, which take half as many random words, in 64 bits."""
+    return [cast(value, dtype) for value in integers(words, INT)]
+
+
 def integers_between(low: Node, high: Node, first: Node, last: Node) -> Node:
     """The same from arrays: two of random uint64, and the bounds."""
-    start = cast(first, _LONG)
-    return start + _below(low, high, cast(last, _LONG) - start)
+    start = cast(first, _WORD_PAIR)
+    return start + _below(low, high, cast(last, _WORD_PAIR) - start)
 
 
 def weighted(chances: Node, draws: Node) -> Node:
     """Positions, from random uint64. Whole weights add up exactly, so every device agrees, and a
     chance of 0 is never drawn."""
-    weights = cast(cast(chances, accumulator(chances.dtype)) * 2.0**62, _LONG)
+    weights = cast(cast(chances, accumulator(chances.dtype)) * 2.0**62, _WORD_PAIR)
     ends = scan.cumulative("choice", reducers.SUM, 0, None, False, weights)
     total = views.view(ends, lambda own: own.index(-1))
-    found = searching.searchsorted(True, ends, raw(_HIGH_PRODUCT, _LONG, draws, total))
+    found = searching.searchsorted(True, ends, raw(_HIGH_PRODUCT, _WORD_PAIR, draws, total))
     return apply(op.MINIMUM, found, chances.size - 1)
 
 
-def required(fault: Fault, condition: Node) -> Node:
-    """Unless a condition holds, the next wait raises."""
+_GAMMA_STEP = Operation("gamma", None, sampling.gamma_step, True, sampling.ATTEMPTS)
+_COUNT = Operation("count", None, sampling.count_excess, True, sampling.MOST_INVERTED)
 
-    def planner(plan: Planner, result: Operand, given: Operand) -> None:
-        failed = cast(~leaf(plan.target, given), UINT)
-        one = graph.as_node(plan.target, fault.operation, 1, UINT)
-        check = Node(plan.target, Kind.CHECK, UINT, (), (failed, failed, one), fault)
-        evaluate_into(plan, check, result)
 
-    return graph.call(planner, condition, shape=(), dtype=UINT)
+def _rows(words: Node) -> list[Node]:
+    return [views.view(words, lambda own, n=n: own.index(n)) for n in range(words.shape[0])]  # type: ignore[misc]
+
+
+def gamma(words: Node, shape: Node, scale: Node) -> Node:
+    """From eight rows of random uint32. A value of a shape under 1 is one of the next shape up,
+    times a power of a uniform value."""
+    rows, dtype = _rows(words), shape.dtype
+    is_small = shape < 1
+    level = graph.where(is_small, shape + 1, shape) - 1 / 3
+    step = cast(raw(_GAMMA_STEP, FLOAT, cast(level, FLOAT), *rows[:4]), dtype)
+    uniform, spare, *_ = (_above_zero(x, dtype) for x in bits(rows[4:], dtype))
+    if dtype != FLOAT:  # The digits that float32 lacks are random too.
+        step = step * (1 + (spare - 0.5) * 2.0**-24)
+    root = step + 1
+    factor = graph.where(is_small, apply(op.EXP, apply(op.LOG, uniform) / shape), 1)
+    return graph.where(shape > 0, level * root * root * root * factor * scale, 0)
+
+
+def count(words: Node, whole: Node, fraction: Node, p: Node) -> Node:
+    """Binomial or Poisson counts, from four rows of random uint32 and the two parts of the mean."""
+    mean = cast(whole, FLOAT) + fraction
+    return whole + cast(raw(_COUNT, FLOAT, mean, fraction, p, *_rows(words)), LONG)

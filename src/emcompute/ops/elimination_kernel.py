@@ -21,7 +21,7 @@ from ..codegen import functions as fn
 from ..codegen import operations as op
 from ..codegen.builder import KernelBuilder, coordinates
 from ..codegen.cooperation import assign, values
-from ..codegen.precision import exponent_bias, scaled
+from ..codegen.precision import denormalised, exponent_bias, exponent_of, normalised
 from ..errors import ArgumentError
 from ..ir import Value, atomic, bool_, i32, u32
 from ..memory.layout import DType
@@ -226,9 +226,7 @@ class _Tile:
         with k.loop(first + self._group * run, self._columns, self._groups * run) as start:
             pairs = [(cells[theirs + start + n], cells[mine + start + n]) for n in range(run)]
             for n, (above, old) in enumerate(pairs):
-                product = factor * (
-                    above if scale is None else k.each_part(k.opaque, above * scale)
-                )
+                product = factor * (above if scale is None else k.opaque(above * scale))
                 less = k.select(self._are_same(above, pivot), own, product)
                 cells[mine + start + n] = old + -less
 
@@ -290,14 +288,12 @@ class _Tile:
         with k.when(self._thread == 0):
             product, octaves = k.register(self._type, 1), k.register(i32)
             with k.loop(0, self._order) as step:
-                factor, own = _normalised(k, self._cells[self._at(self._pivot_row(step), step)])
-                product.value, more = _normalised(k, product.value * factor)
+                factor, own = normalised(k, self._cells[self._at(self._pivot_row(step), step)])
+                product.value, more = normalised(k, product.value * factor)
                 octaves.value += own + more
             found, is_complex = product.value, self._type.kind == "c"
             if self._goal is Goal.DETERMINANT:
-                most = 2 * exponent_bias(found) - 2
-                count = k.binary("max", k.binary("min", octaves.value, most), -most)
-                found = k.each_part(lambda x: scaled(k, x, count), found)
+                found = denormalised(k, found, octaves.value)
                 self._write(zero, zero, k.select(_is_zero(k, found), 0, found), self._is_live)
                 return
             size = complex_functions.magnitude(k, found) if is_complex else fn.absolute(k, found)
@@ -325,18 +321,5 @@ def _divided(k: KernelBuilder, a: Value, b: Value) -> Value:
     return k.select(_is_zero(k, b), 0, divide(k, a, b))
 
 
-def _octaves(k: KernelBuilder, x: Value) -> Value:
-    """The exponent of it, or of its larger part."""
-    parts = k.parts(x) if x.type.kind == "c" else (x,)
-    size = k.binary("max", bits.size_bits(k, parts[0]), bits.size_bits(k, parts[-1]))
-    return k.bitcast(k.cast(size >> bits.fraction_bits(x), u32), i32) - exponent_bias(x)
-
-
 def _is_normal(k: KernelBuilder, x: Value) -> Value:
-    return k.unary("abs", _octaves(k, x)) < exponent_bias(x)
-
-
-def _normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
-    """A value of a size about 1, and the power of two that it has been divided by."""
-    octaves = _octaves(k, x)
-    return k.each_part(lambda part: scaled(k, part, -octaves), x), octaves
+    return k.unary("abs", exponent_of(k, x)) < exponent_bias(x)

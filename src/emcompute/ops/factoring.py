@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..codegen import operations as op
+from ..codegen import precision
+from ..codegen.operations import Operation
 from ..errors import ArgumentError
 from ..memory.geometry import Shape
-from ..memory.layout import DType
+from ..memory.layout import DType, is_wide
 from ..plans.planner import Operand, Planner
 from ..plans.target import Target
 from ..wgsl.types import round_up
@@ -21,18 +23,19 @@ from .elimination import Eliminator, largest_order
 from .elimination_kernel import Goal, LinAlgError
 from .graph import Node, apply, cast, conjugate, leaf
 from .matmul_share import PACK
-from .promotion import BOOL, UINT, accumulator, check_numeric, promote
+from .promotion import BOOL, DOUBLE, UINT, accumulator, check_numeric, promote
 from .reductions import Axes, mean_dtype
 from .scatter import scatter
 from .schedule import evaluate, evaluate_into
 
 #: The columns of a panel that is searched for pivots. More would leave too few rows to a tile.
 _PANEL = 32
+_INVERSE_SIZE = Operation("balance", None, precision.inverse_size)
 
 
 def float_dtype(name: str, *dtypes: DType) -> DType:
     check_numeric(name, *dtypes)
-    return mean_dtype(name, promote(*dtypes), None)
+    return promote(*[mean_dtype(name, dtype, None) for dtype in dtypes])
 
 
 def check_square(name: str, shape: Shape) -> None:
@@ -40,9 +43,28 @@ def check_square(name: str, shape: Shape) -> None:
         raise LinAlgError(f"{name}: shape {shape} is not that of square matrices")
 
 
+def _working_dtype(a: Node, dtype: DType) -> DType:
+    """NumPy works in 64 bits, and so does one launch here. For larger matrices that would cost
+    most GPUs many times as long, so there the rows are balanced instead."""
+    return promote(dtype, DOUBLE) if _is_small(a, dtype) else accumulator(dtype)
+
+
+def _is_small(a: Node, dtype: DType) -> bool:
+    return a.shape[-1] <= largest_order(a.target, promote(dtype, DOUBLE))
+
+
+def _balancing(plan: Planner, a: Node) -> Node:
+    """As a column: the power of two that brings each row's largest element near 1. The largest in
+    a column is a good pivot only among rows of one size, and these sums cannot overflow."""
+    parts = [graph.real(a), graph.imag(a)] if a.dtype.kind == "c" else [a]
+    sizes = apply(op.MAXIMUM, apply(op.ABS, parts[0]), apply(op.ABS, parts[-1]))
+    largest = reductions.largest(sizes, Axes.of("balance", sizes, -1, True))
+    return leaf(plan.target, *evaluate(plan, [graph.raw(_INVERSE_SIZE, largest.dtype, largest)]))
+
+
 def _call(planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node) -> Node:
     """The planner gets its operands as nodes in memory, in the dtype that it works in."""
-    wide = accumulator(dtype)
+    wide = _working_dtype(matrices[0], dtype)
 
     def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
         planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
@@ -84,6 +106,9 @@ def inverse(name: str, a: Node) -> Node:
 
 def _solve(name: str, plan: Planner, result: Operand, a: Node, b: Node) -> None:
     target, order = plan.target, a.shape[-1]
+    if not is_wide(a.dtype):
+        factors = _balancing(plan, a)
+        a, b = (graph.each_part(lambda part: part * factors, each) for each in (a, b))
     if order <= largest_order(target, a.dtype):
         Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
         return
@@ -160,7 +185,7 @@ def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand
 def determinant(a: Node) -> Node:
     check_square("det", a.shape)
     dtype = float_dtype("det", a.dtype)
-    if 0 < a.shape[-1] <= largest_order(a.target, accumulator(dtype)):
+    if a.shape[-1] and _is_small(a, dtype):
 
         def planner(plan: Planner, result: Operand, matrix: Node) -> None:
             eliminator = Eliminator(plan, "det", reports=False, pivots=True)
@@ -181,12 +206,17 @@ def log_determinant(name: str, a: Node) -> Node:
 
     def planner(plan: Planner, result: Operand, matrix: Node) -> None:
         target, rank = plan.target, len(result.shape)
-        if 0 < a.shape[-1] <= largest_order(target, matrix.dtype):
+        if a.shape[-1] and _is_small(a, matrix.dtype):
             pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
             Eliminator(plan, name, reports=False, pivots=True).run(
                 Goal.LOG_DETERMINANT, pairs, matrix
             )
             return
+        shifts: Node | float = 0.0
+        if matrix.size and not is_wide(matrix.dtype):
+            factors = _balancing(plan, matrix)
+            matrix = graph.each_part(lambda part: part * factors, matrix)
+            shifts = apply(op.LOG, views.with_unit_axes(factors, factors.shape[:-1]))
         upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
         is_odd = graph.as_node(target, name, False, BOOL)
         for panel in panels:
@@ -198,7 +228,7 @@ def log_determinant(name: str, a: Node) -> Node:
         sign = reductions.product(apply(op.SIGN, pivots), over)
         sign = graph.where(is_odd, apply(op.NEGATIVE, sign), sign)
         evaluate_into(plan, apply(op.SIGN, sign), result.index(0))
-        logarithm = reductions.total(apply(op.LOG, sizes), over)
+        logarithm = reductions.total(apply(op.LOG, sizes) - shifts, over)
         evaluate_into(plan, cast(logarithm, result.dtype), result.index(1))
 
     return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)

@@ -17,7 +17,17 @@ from ..memory.layout import BYTE, DType, layout_of, part_dtype
 from ..plans.plan import Number
 from ..plans.planner import Block, Operand
 from ..plans.target import Target
-from .promotion import BOOL, INT, check_keeps_parts, check_numeric, promote, signature
+from .promotion import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    check_keeps_parts,
+    check_numeric,
+    layer_dtype,
+    promote,
+    signature,
+)
 
 #: What a counter is a view of: memory in which each byte holds its own address.
 COUNTING = Block(0)
@@ -127,7 +137,7 @@ def apply(operation: Operation, *operands: Argument) -> Node:
         and not isinstance(values[1], Node)
         and values[1] < 0
     ):
-        raise ArgumentError(f"pow: integers have no power of {values[1]}; cast them to float32")
+        raise ArgumentError(f"pow: integers have no power of {values[1]}; cast them to floats")
     nodes = [as_node(target, name, each, own) for each, own in zip(operands, wanted, strict=True)]
     if operation.name == "pow" and type(values[1]) in (int, float) and values[1] == 2:
         return raw(op.MULTIPLY, dtype, nodes[0], nodes[0])
@@ -163,11 +173,12 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
 
 
 def strong(target: Target, operation: str, argument: Node | Given, is_wide: bool = False) -> Node:
-    """A number as an array of no axes, with the dtype that `asarray` would give it, or 64 bits."""
+    """A number as an array of no axes. Python's floats have 32 bits unless it `is_wide`."""
     if isinstance(argument, Node):
         return argument
     kind = kind_of(argument.value)
-    dtype = np.dtype(kind) if is_wide else INT if kind is int else promote(kind)
+    narrow = FLOAT if kind is float else COMPLEX if kind is complex else kind
+    dtype = np.dtype(kind if is_wide else narrow)
     check_numeric(operation, dtype)
     return as_node(target, operation, argument, dtype)
 
@@ -178,6 +189,10 @@ def cast(node: Node, dtype: DType) -> Node:
     check_numeric("astype", node.dtype, dtype)
     check_keeps_parts("astype", node.dtype, dtype)
     return Node(node.target, Kind.CAST, dtype, node.shape, (node,))
+
+
+def layer_input(x: Node, *weights: Node) -> Node:
+    return cast(x, layer_dtype(x.dtype, *[each.dtype for each in weights]))
 
 
 def real(x: Node) -> Node:

@@ -14,7 +14,7 @@ from ..plans.planner import Operand, Planner
 from . import graph, reductions, views
 from .copying import aligned
 from .folding import fold_to_states
-from .graph import Argument, Node, apply, cast, leaf, raw
+from .graph import Argument, Node, apply, cast, leaf
 from .indexing import reshape
 from .promotion import FLOAT, accumulator, check_real
 from .reductions import Axes
@@ -86,7 +86,7 @@ def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]
         planner = functools.partial(_two_passes, over, eps, tuple(affine))
         return graph.call(planner, x, *affine.values(), shape=x.shape, dtype=x.dtype)
     # What rounding leaves of a large mean would pass for spread, so that is subtracted too.
-    near = raw(op.ROUNDED, wide.dtype, wide - reductions.mean(wide, over))
+    near = wide - reductions.mean(wide, over)
     centred = near - reductions.mean(near, over)
     scale = _inverse_root(reductions.mean(centred * centred, over) + eps)
     return _affine(centred * scale, affine, x)

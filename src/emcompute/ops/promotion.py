@@ -1,4 +1,4 @@
-"""Which dtypes an operation works in: NumPy's rules, with defaults of 32 bits."""
+"""Which dtypes an operation works in: NumPy 2's rules."""
 
 import functools
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 
 from ..codegen.operations import WHERE, Operation
 from ..errors import ArgumentError, UnsupportedError
-from ..memory.layout import DType, is_wide
+from ..memory.layout import DType
 
-BOOL, INT, UINT, FLOAT = map(np.dtype, (np.bool_, np.int32, np.uint32, np.float32))
+#: C's names. Planners count positions in INT, and users get them as LONG.
+BOOL, INT, UINT, LONG = map(np.dtype, (np.bool_, np.int32, np.uint32, np.int64))
+FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 HALF: DType = np.dtype(np.float16)
 COMPLEX: DType = np.dtype(np.complex64)
 
@@ -56,8 +58,7 @@ def signature(operation: Operation, *kinds: Any) -> tuple[DType, ...]:
 def _signature(
     operation: Operation, kinds: tuple[Any, ...], _weak_places: tuple[bool, ...]
 ) -> tuple[DType, ...]:
-    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    check_numeric(operation.name, *strong)
+    check_numeric(operation.name, *[kind for kind in kinds if isinstance(kind, np.dtype)])
     if operation.is_logical:
         return (BOOL,) * (len(kinds) + 1)
     if operation is WHERE:
@@ -65,18 +66,30 @@ def _signature(
     if operation.for_complex is None:
         check_real(operation.name, promote(*kinds))
     try:
-        found = operation.rule.resolve_dtypes((*kinds, None))
+        found: tuple[DType, ...] = operation.rule.resolve_dtypes((*kinds, None))
     except TypeError:
         listed = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
         raise ArgumentError(f"{operation.name} is not defined for {listed}") from None
-    return tuple(_modest(dtype, strong) for dtype in found)
+    return found
 
 
 def promote(*kinds: Any) -> DType:
-    """The dtype that holds them all."""
-    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    weak = [kind() for kind in kinds if isinstance(kind, type)]
-    return _modest(exact_common(*strong, *weak), strong)
+    """The dtype that holds them all. The type of a Python number gives way to a dtype."""
+    given = [kind() if isinstance(kind, type) else kind for kind in kinds]
+    try:
+        return np.result_type(*given)
+    except np.exceptions.DTypePromotionError:
+        names = " and ".join(str(np.result_type(each)) for each in given)
+        raise ArgumentError(
+            f"{names} have no common dtype; take a field of a structured array"
+        ) from None
+
+
+def keeps_all_digits(*dtypes: DType) -> bool:
+    """Whether floats that have no dtype become float64 beside these. They stay float32 only alone
+    or among narrow floats, so that a float64 result is never made of rounded values."""
+    numeric = [dtype for dtype in dtypes if dtype.kind in "biufc"]
+    return bool(numeric) and promote(*numeric, float).char in "dD"
 
 
 def accumulator(dtype: DType) -> DType:
@@ -89,21 +102,8 @@ def total_dtype(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
 
 
-def exact_common(*dtypes: Any) -> DType:
-    """The dtype in which NumPy compares them, which may be wider than `promote`'s."""
-    try:
-        return np.result_type(*dtypes)
-    except np.exceptions.DTypePromotionError:
-        names = " and ".join(str(np.result_type(each)) for each in dtypes)
-        raise ArgumentError(
-            f"{names} have no common dtype; take a field of a structured array"
-        ) from None
-
-
-def _modest(dtype: DType, strong: list[DType]) -> DType:
-    """NumPy's choice, except that its default types have 32 bits unless an operand has 64."""
-    if not is_wide(dtype) or any(map(is_wide, strong)):
-        return dtype
-    if dtype.kind in "fc":
-        return FLOAT if dtype.kind == "f" else COMPLEX
-    return INT if all(own.kind == "b" for own in strong) else dtype
+def layer_dtype(x: DType, *weights: DType) -> DType:
+    """That in which a layer takes its input. `image / 255` is float64 by NumPy's rules, which would
+    turn every later layer float64 too, so narrow weights round such an input to float32."""
+    are_narrow = weights and all(each in (HALF, FLOAT) for each in weights)
+    return FLOAT if are_narrow and x.kind in "iuf" and promote(x, *weights) == DOUBLE else x

@@ -94,7 +94,8 @@ class MoveDigits(Signature):
     stores_keys: bool
     #: Positions that it stores and does not load are those of the keys now.
     loads_positions: bool
-    stores_positions: bool
+    #: The words of each position that it stores, or 0.
+    position_words: int
 
     def build(self, k: KernelBuilder) -> None:
         width, items, team = self.tiling
@@ -156,12 +157,13 @@ class MoveDigits(Signature):
 
         if self.stores_keys:
             store("moved_keys", [merged(k, element) for element in elements])
-        if self.stores_positions:
+        if self.position_words:
             positions = [tile.start + slot for slot in slots]
             if self.loads_positions:
                 memory = k.bind("positions", 1)
                 positions = [tile.load(memory, "positions", slot) for slot in slots]
-            store("moved_positions", list(reordered(positions)))
+            words = self.position_words
+            store("moved_positions", [k.widened(x, words) for x in reordered(positions)])
 
 
 class _Ranker:

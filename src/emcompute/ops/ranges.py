@@ -1,7 +1,7 @@
 """Evenly spaced values."""
 
 from ..codegen.formula import Kind
-from ..codegen.operations import ADD, MULTIPLY, ROUNDED
+from ..codegen.operations import ADD, MULTIPLY
 from ..memory.layout import DType
 from ..plans.plan import Number
 from ..plans.planner import Operand, Planner
@@ -16,6 +16,4 @@ def arange(count: int, work: DType, dtype: DType, plan: Planner) -> list[Operand
     target = plan.target
     start, step = (Node(target, Kind.NUMBER, work, (), detail=Number(n, work)) for n in range(2))
     steps = raw(MULTIPLY, work, cast(graph.counter(target, (count,), (1,), UINT), work), step)
-    if work.kind == "f":
-        steps = raw(ROUNDED, work, steps)
     return evaluate(plan, [cast(raw(ADD, work, start, steps), dtype)])

@@ -17,8 +17,8 @@ from ..memory.geometry import Shape, c_strides, checked_axes
 from ..memory.layout import DType
 from ..plans.planner import Operand
 from . import graph, views
-from .graph import Node, cast, raw
-from .promotion import BOOL, FLOAT, INT, accumulator, check_numeric, check_real, total_dtype
+from .graph import SCALARS, Node, cast, raw
+from .promotion import BOOL, DOUBLE, INT, LONG, accumulator, check_numeric, check_real, total_dtype
 
 #: Many results of up to so many elements each are worked out element-wise.
 _MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
@@ -59,7 +59,7 @@ class Axes(NamedTuple):
         return tuple(1 if gone else n for gone, n in lengths if self.keepdims or not gone)
 
     def fold(self, reducer: Reducer, *state: Node) -> Node:
-        """The last value of the state that a reducer leaves."""
+        """The reducer's result. The state's last value has its dtype."""
         last = state[-1]
         if 0 in self.shape:
             value = reducer.identity(0, 0)[-1]
@@ -72,7 +72,7 @@ class Axes(NamedTuple):
     def _is_short(self, state: Sequence[Node]) -> bool:
         if self.elements > _MOST_UNROLLED or math.prod(self.result) < _LEAST_RESULTS:
             return False
-        inputs = views.inputs_if_short(state[0])
+        inputs = views.inputs_if_short(next(x for x in state if x.kind not in SCALARS))
         return 0 < inputs * self.elements < state[0].target.most_buffers
 
     def _unrolled(self, reducer: Reducer, state: Sequence[Node]) -> Node:
@@ -86,8 +86,12 @@ class Axes(NamedTuple):
             return [raw(_step(self.name, reducer, i, len(a)), x.dtype, *a, *b) for i, x in parts]
 
         places = np.ndindex(*[self.shape[axis] for axis in sorted(self.axes)])
-        slices = [[views.view(x, functools.partial(at, place)) for x in state] for place in places]
-        return pairwise(combine, slices)[-1]
+        slices = [
+            [x if x.kind in SCALARS else views.view(x, functools.partial(at, place)) for x in state]
+            for place in places
+        ]
+        found = pairwise(combine, slices)
+        return raw(reducer.finish, found[-1].dtype, *found) if reducer.finish else found[-1]
 
     def check_not_empty(self) -> None:
         if not self.elements:
@@ -104,9 +108,17 @@ def _step(name: str, reducer: Reducer, index: int, size: int) -> Operation:
     return Operation(name, None, lambda k, *both: combine(k, both[:size], both[size:])[index])
 
 
+def in_range(reducer: Reducer, x: Node) -> tuple[Reducer, list[Node]]:
+    """A reducer with the same result whose partial products cannot overflow, and its state."""
+    if reducer is reducers.PRODUCT and x.dtype.kind in "fc":
+        return reducers.SCALED_PRODUCT, [graph.as_node(x.target, "prod", 0, INT), x]
+    return reducer, [x]
+
+
 def _accumulate(reducer: Reducer, x: Node, over: Axes, dtype: DType | None) -> Node:
     dtype = total_dtype(x.dtype) if dtype is None else dtype
-    return cast(over.fold(reducer, cast(cast(x, dtype), accumulator(dtype))), dtype)
+    reducer, state = in_range(reducer, cast(cast(x, dtype), accumulator(dtype)))
+    return cast(over.fold(reducer, *state), dtype)
 
 
 def total(x: Node, over: Axes, dtype: DType | None = None) -> Node:
@@ -119,7 +131,7 @@ def product(x: Node, over: Axes, dtype: DType | None = None) -> Node:
 
 def mean_dtype(name: str, own: DType, asked: DType | None) -> DType:
     if asked is None:
-        return own if own.kind in "fc" else np.dtype(np.float64) if own.itemsize == 8 else FLOAT
+        return own if own.kind in "fc" else DOUBLE
     if asked.kind not in "fc":
         raise ArgumentError(f"{name}: dtype is {asked}; a mean is a float")
     return asked
@@ -127,7 +139,10 @@ def mean_dtype(name: str, own: DType, asked: DType | None) -> DType:
 
 def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
     dtype = mean_dtype(over.name, x.dtype, dtype)
-    sums = over.fold(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
+    if x.dtype.kind in "biu" and x.dtype.itemsize < 8 and over.elements < 1 << 31:
+        sums = cast(total(x, over), accumulator(dtype))  # Exact, and quicker than float64.
+    else:
+        sums = over.fold(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
     return cast(sums / float(over.elements), dtype)
 
 
@@ -167,7 +182,8 @@ def _search(keys: Node, over: Axes) -> Node:
     axes = sorted(over.axes)
     steps = dict(zip(axes, c_strides(tuple(over.shape[a] for a in axes), 1), strict=True))
     strides = tuple(steps.get(axis, 0) for axis in range(len(over.shape)))
-    return over.fold(reducers.SEARCH, keys, graph.counter(keys.target, over.shape, strides))
+    positions = graph.counter(keys.target, over.shape, strides)
+    return cast(over.fold(reducers.SEARCH, keys, positions), LONG)
 
 
 def position_of_largest(x: Node, over: Axes) -> Node:

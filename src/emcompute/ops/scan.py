@@ -32,8 +32,8 @@ from .copying import fill_with_item
 from .folding import BUSY_THREADS, plan_fold
 from .graph import Node, cast, leaf
 from .indexing import reshape
-from .promotion import BOOL, INT, UINT, accumulator, check_numeric, check_real, total_dtype
-from .reductions import from_keys, order_keys
+from .promotion import BOOL, UINT, accumulator, check_numeric, check_real, total_dtype
+from .reductions import from_keys, in_range, order_keys
 from .scan_kernel import Body, SerialScan, WorkgroupScan
 from .schedule import as_expression
 from .windows import Expression, Space, Window, whole_extent
@@ -59,7 +59,8 @@ def cumulative(
             first = np.array(reducer.identity(0, 0)[0], dtype)
             fill_with_item(plan, result.narrow(axis, 0, 1), first.tobytes())
         terms = cast(cast(leaf(plan.target, source), dtype), accumulator(dtype))
-        scan_into(plan, name, reducer, [terms], axis, result.narrow(axis, has_initial, shape[axis]))
+        rest = result.narrow(axis, has_initial, shape[axis])
+        scan_into(plan, name, *in_range(reducer, terms), axis, rest)
 
     return graph.call(planner, x, shape=shape, dtype=dtype)
 
@@ -82,7 +83,7 @@ def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
 def scan_into(
     plan: Planner, name: str, reducer: Reducer, state: Sequence[Node], axis: int, result: Operand
 ) -> None:
-    """The last value of each state so far. The reducer has to be commutative."""
+    """The reducer's result for the elements so far. The reducer has to be commutative."""
     if result.size:
         loader = as_expression(plan, state, result.shape, result, spare=len(state) + 1)
         others = sorted(set(range(len(result.shape))) - {axis}, key=lambda a: -result.strides[a])
@@ -90,8 +91,8 @@ def scan_into(
         _Scan(plan, name, reducer, loader, 1).run(space)
 
 
-def positions(length: int, x: Node) -> Node:
-    """The int32 positions in C order of the elements that are not zero. The rest is not set."""
+def positions(length: int, dtype: DType, x: Node) -> Node:
+    """The positions in C order of the elements that are not zero. The rest is not set."""
     if x.size > 1 << 31:
         raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
 
@@ -102,7 +103,7 @@ def positions(length: int, x: Node) -> Node:
             Space(source.shape, loader.inputs)
         )
 
-    return graph.call(planner, reshape((-1,), True, x), shape=(length,), dtype=INT)
+    return graph.call(planner, reshape((-1,), True, x), shape=(length,), dtype=dtype)
 
 
 class _Scan(NamedTuple):
@@ -200,7 +201,8 @@ class _Scan(NamedTuple):
             len(shape),
             bool(carried),
         )
-        signature: WorkgroupScan | SerialScan = WorkgroupScan(self.name, width, body, rounds)
+        words = 1 if self.positions is None else self.positions.dtype.itemsize // 4
+        signature: WorkgroupScan | SerialScan = WorkgroupScan(self.name, width, body, rounds, words)
         if not width:
             signature = SerialScan(self.name, self.plan.target.workgroup_width(), body)
             count = ceildiv(count, signature.width)
@@ -209,7 +211,8 @@ class _Scan(NamedTuple):
             self.plan.launch(signature, count, arguments.buffers, arguments.uniforms, *work)
             return
         # Only the device knows which part of the result these elements go to.
-        for (first,), (places,) in tiles(self.positions.shape, (self.plan.target.reach // 4,)):
+        most = self.plan.target.reach // (4 * words)
+        for (first,), (places,) in tiles(self.positions.shape, (most,)):
             extent = whole_extent(self.positions.narrow(0, first, first + places))
             uniforms = {"first_place": first, "places": places, "first_position": start}
             self.plan.launch(

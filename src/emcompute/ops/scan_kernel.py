@@ -21,8 +21,8 @@ class Body(NamedTuple):
     #: Its results are a state.
     loader: Formula
     inputs: tuple[Port, ...]
-    #: They take the last values of the state. With none, the state counts elements, and the
-    #: positions of those that count are stored one after the other.
+    #: One takes the reducer's result, and several take the state. With none, the state counts
+    #: elements, and the positions of those that count are stored one after the other.
     outputs: tuple[Port, ...]
     #: The last axis is scanned.
     rank: int
@@ -74,6 +74,8 @@ class _Worker:
         return [states[at : at + self._pack] for at in range(0, count, self._pack)]
 
     def store(self, site: Site, states: list[State]) -> None:
+        if len(self._outputs) == 1:
+            states = [[self._body.reducer.result(self._k, state)] for state in states]
         for index, storer in enumerate(self._outputs, -len(self._outputs)):
             lanes = [state[index] for state in states]
             is_same = storer.port.dtype == self._body.loader.results[index]
@@ -88,6 +90,8 @@ class WorkgroupScan(Signature):
     width: int
     body: Body
     rounds: int
+    #: The words of each position that it stores.
+    position_words: int = 1
 
     def build(self, k: KernelBuilder) -> None:
         worker, group = _Worker(k, self.body, LEAST_PACK), Workgroup(k)
@@ -108,7 +112,8 @@ class WorkgroupScan(Signature):
             for state in pack[1:]:
                 own.append(worker.combine(own[-1], state))
         before = group.exclusive_scan(self.body.reducer, worker.empty, [own[-1] for own in sums])
-        positions = None if self.body.outputs else k.bind("positions", 1, writable=True)
+        words = self.position_words
+        positions = None if self.body.outputs else k.bind("positions", words, writable=True)
         for site, start, own, pack in zip(sites, before, sums, packs, strict=True):
             start = worker.combine(carry, start)
             totals = [worker.combine(start, state) for state in own]
@@ -121,7 +126,7 @@ class WorkgroupScan(Signature):
                     site.is_live & site.is_inside[lane] & (flag != 0) & (place < k.word("places"))
                 ):
                     own_position = k.word("first_position") + site.first[-1] + lane
-                    positions[k.word("positions_start") + place] = own_position
+                    positions[k.word("positions_start") + place] = k.widened(own_position, words)
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,17 @@ from ..codegen.ordering import Order, precedes, split
 from ..errors import ArgumentError, LimitError
 from ..ir import u32
 from ..memory.geometry import ceildiv
+from ..memory.layout import DType
 from ..plans.planner import Operand, Planner, Signature
 from ..plans.splitter import tiles
 from . import graph
 from .copying import dense, fill
 from .graph import Node, cast
-from .promotion import INT, accumulator, check_real, exact_common
+from .promotion import INT, accumulator, check_real, promote
 from .windows import whole_extent
 
 
-def searchsorted(is_right: bool, among: Node, wanted: Node) -> Node:
+def searchsorted(is_right: bool, among: Node, wanted: Node, result: DType = INT) -> Node:
     if len(among.shape) != 1:
         raise ArgumentError(
             f"searchsorted: the sorted array has shape {among.shape}; give one axis"
@@ -24,7 +25,7 @@ def searchsorted(is_right: bool, among: Node, wanted: Node) -> Node:
     if among.size >= 1 << 31:
         raise LimitError(f"searchsorted: {among.size:,} elements are more than an int32 can count")
     check_real("searchsorted", among.dtype, wanted.dtype)
-    dtype = accumulator(exact_common(among.dtype, wanted.dtype))
+    dtype = accumulator(promote(among.dtype, wanted.dtype))
 
     def planner(plan: Planner, result: Operand, source: Operand, values: Operand) -> None:
         if not source.size:
@@ -34,7 +35,7 @@ def searchsorted(is_right: bool, among: Node, wanted: Node) -> Node:
         plan_search(plan, Order.of(dtype), is_right, flat[0], flat[1], flat[2], adds=False)
 
     return graph.call(
-        planner, cast(among, dtype), cast(wanted, dtype), shape=wanted.shape, dtype=INT
+        planner, cast(among, dtype), cast(wanted, dtype), shape=wanted.shape, dtype=result
     )
 
 
@@ -49,9 +50,10 @@ def plan_search(
 ) -> None:
     """For each wanted element, count those among some sorted ones that come before it, and with
     `is_right` its equals too. All are dense vectors. The count is stored or added."""
-    width, most = plan.target.workgroup_width(), (plan.target.reach // (4 * order.words),)
+    width, words = plan.target.workgroup_width(), result.dtype.itemsize // 4
+    most = (plan.target.reach // (4 * max(order.words, words)),)
     for (first,), (length,) in tiles(among.shape, most):
-        signature = _Search("searchsorted", width, order, is_right, adds or first > 0)
+        signature = _Search("searchsorted", width, order, is_right, adds or first > 0, words)
         for (start,), (count,) in tiles(wanted.shape, most):
             buffers = {
                 "among": whole_extent(among.narrow(0, first, first + length)),
@@ -71,10 +73,11 @@ class _Search(Signature):
     order: Order
     is_right: bool
     adds: bool
+    position_words: int
 
     def build(self, k: KernelBuilder) -> None:
         among, wanted = (k.bind(name, self.order.words) for name in ("among", "wanted"))
-        result = k.bind("result", 1, writable=True)
+        result = k.bind("result", self.position_words, writable=True)
         number = k.workgroup() * self.width + k.local_id[0]
         length, steps = k.word("length"), k.word("steps")
         with k.when(number < k.word("count")):
@@ -88,4 +91,5 @@ class _Search(Signature):
                 is_before = ~precedes(own, other) if self.is_right else precedes(other, own)
                 passed.value = k.select(is_before & (tried <= length), tried, passed.value)
             at = k.word("result_start") + number
-            result[at] = result[at] + passed.value if self.adds else passed.value
+            count = k.widened(passed.value, self.position_words)
+            result[at] = result[at] + count if self.adds else count

@@ -34,7 +34,7 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
 
 
 def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:
-    # A compiler may take `x - largest` for 0 even where both are infinite.
+    # The sums of long rows count two equal infinities as level.
     total = graph.where(apply(op.ISFINITE, top), total, math.nan)
     return apply(op.LOG, total) if is_logarithm else raw(op.QUICK_RECIPROCAL, total.dtype, total)
 

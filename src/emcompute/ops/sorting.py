@@ -13,6 +13,7 @@ from ..codegen import reducers
 from ..codegen.ordering import Order
 from ..errors import LimitError
 from ..memory.geometry import ceildiv, checked_axis, power_of_two
+from ..memory.layout import DType
 from ..plans.planner import Operand, Planner
 from ..plans.splitter import tiles
 from ..plans.target import Target
@@ -47,16 +48,16 @@ _LONGEST_NETWORK, MANY_ELEMENTS = 2048, 1 << 20
 
 
 def sort(axis: int, is_descending: bool, x: Node) -> Node:
-    return _along("sort", axis, Order.of(x.dtype, is_descending), False, x)
+    return _along("sort", axis, Order.of(x.dtype, is_descending), None, x)
 
 
-def argsort(axis: int, is_descending: bool, x: Node) -> Node:
-    return _along("argsort", axis, Order.of(x.dtype, is_descending), True, x)
+def argsort(axis: int, is_descending: bool, x: Node, dtype: DType = INT) -> Node:
+    return _along("argsort", axis, Order.of(x.dtype, is_descending), dtype, x)
 
 
 def argsort_below(limit: int, x: Node) -> Node:
     """Of a vector of uint32 that are all below a limit, which saves passes."""
-    return _along("argsort", 0, Order("u", max(limit - 1, 1).bit_length()), True, x)
+    return _along("argsort", 0, Order("u", max(limit - 1, 1).bit_length()), INT, x)
 
 
 def most_slots(target: Target, words: int) -> int:
@@ -64,14 +65,18 @@ def most_slots(target: Target, words: int) -> int:
     return HELD * target.workgroup_width(4 * HELD * (1 + words))
 
 
-def _along(name: str, axis: int, order: Order, gives_positions: bool, x: Node) -> Node:
+def _along(name: str, axis: int, order: Order, dtype: DType | None, x: Node) -> Node:
+    """The positions in a dtype, or without one the elements."""
+    gives_positions = dtype is not None
     check_numeric(name, x.dtype)
     axis = checked_axis(axis, len(x.shape), name)
     if x.shape[axis] > 1 << 31:
         raise LimitError(f"{name}: {x.shape[axis]:,} elements are more than an int32 can number")
     if x.dtype.kind == "c":
         positions = _by_parts(name, axis, order.is_descending, x)
-        return positions if gives_positions else take_along_axis(axis, False, x, positions)
+        return (
+            take_along_axis(axis, False, x, positions) if dtype is None else cast(positions, dtype)
+        )
     rows, bits = views.moved(x, axis, -1), unsigned(x.dtype.itemsize)
     if bits.itemsize < 4:
         rows = cast(views.reinterpreted(rows, bits), UINT)
@@ -83,7 +88,7 @@ def _along(name: str, axis: int, order: Order, gives_positions: bool, x: Node) -
         )
 
     found = graph.call(
-        planner, rows, shape=rows.shape, dtype=INT if gives_positions else rows.dtype
+        planner, rows, shape=rows.shape, dtype=rows.dtype if dtype is None else dtype
     )
     if bits.itemsize < 4 and not gives_positions:
         found = views.reinterpreted(cast(found, bits), x.dtype)
@@ -95,9 +100,9 @@ def _by_parts(name: str, axis: int, is_descending: bool, z: Node) -> Node:
     x, y = graph.real(z), graph.imag(z)
     lacks = [cast(graph.apply(op.ISNAN, part), UINT) for part in (x, y)]
     order = Order.of(x.dtype, is_descending)
-    positions = _along(name, axis, order, True, y)
+    positions = _along(name, axis, order, INT, y)
     for key, own in ((x, order), (lacks[0] * 2 + lacks[1], Order("u", 2))):
-        ranks = _along(name, axis, own, True, take_along_axis(axis, False, key, positions))
+        ranks = _along(name, axis, own, INT, take_along_axis(axis, False, key, positions))
         positions = take_along_axis(axis, False, positions, ranks)
     return positions
 
@@ -112,7 +117,7 @@ class _Sort(NamedTuple):
 
     def run(self, result: Operand, source: Operand) -> None:
         target, (rows, length) = self.plan.target, source.shape
-        most = target.reach // source.dtype.itemsize
+        most = target.reach // max(source.dtype.itemsize, result.dtype.itemsize)
         for (first,), (count,) in tiles((rows,), (max(most // length, 1),)):
             part = [each.narrow(0, first, first + count) for each in (result, source)]
             if length > most:
@@ -124,13 +129,16 @@ class _Sort(NamedTuple):
             else:
                 self._radix(*part)
 
+    def _position_words(self, result: Operand | None) -> int:
+        return result.dtype.itemsize // 4 if result is not None and self.gives_positions else 0
+
     def _bitonic(self, result: Operand, source: Operand) -> None:
         rows, length = source.shape
         slots, widest = power_of_two(length), most_slots(self.plan.target, self.order.words) // HELD
         width = min(max(slots // HELD, _LEAST_WIDTH), widest)
         bits = slots.bit_length() - 1
         self.plan.launch(
-            Bitonic(self.name, width, self.order, self.gives_positions),
+            Bitonic(self.name, width, self.order, self._position_words(result)),
             ceildiv(rows * slots, width * HELD),
             {"source": whole_extent(source), "result": whole_extent(result)},
             {"length": length, "rows": rows, "row_bits": bits},
@@ -173,10 +181,12 @@ class _Sort(NamedTuple):
             if not (is_last and self.gives_positions):
                 keys = result if is_last else plan.new(source.shape, source.dtype)
                 buffers["moved_keys"] = whole_extent(keys)
-            optional = "sums", "moved_keys", "positions", "moved_positions"
-            uses = [name in buffers for name in optional]
+            has_sums, *uses = (name in buffers for name in ("sums", "moved_keys", "positions"))
+            words = self._position_words(positions)
             launch(
-                MoveDigits(self.name, tiling.width, self.order, tiling, *uses),
+                MoveDigits(
+                    self.name, tiling.width, self.order, tiling, has_sums, uses[0], uses[1], words
+                ),
                 buffers=buffers,
                 uniforms=uniforms,
                 operations=128,
@@ -188,7 +198,7 @@ class _Sort(NamedTuple):
         plan, target = self.plan, self.plan.target
 
         def piece(start: int, count: int, gives_positions: bool) -> Operand:
-            own = plan.new((count,), INT if gives_positions else source.dtype)
+            own = plan.new((count,), (result if gives_positions else source).dtype)
             part = source.narrow(0, start, start + count).index(None)
             self._replace(gives_positions=gives_positions).run(own.index(None), part)
             return own

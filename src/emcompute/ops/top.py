@@ -14,7 +14,7 @@ from ..plans.planner import Operand, Planner
 from . import graph, sorting, views
 from .graph import Node, apply, cast, leaf, raw
 from .indexing import gather, gathered, take_along_axis
-from .promotion import INT, UINT, check_real
+from .promotion import INT, LONG, UINT, check_real
 from .reductions import Axes, order_keys
 from .schedule import evaluate_into
 
@@ -30,7 +30,7 @@ def topk(count: int, axis: int, is_largest: bool, x: Node) -> tuple[Node, Node]:
     rows = views.moved(x, axis, -1)
     positions = _best(count, is_largest, rows)
     values = take_along_axis(-1, False, rows, positions)
-    return views.moved(values, -1, axis), views.moved(positions, -1, axis)
+    return views.moved(values, -1, axis), cast(views.moved(positions, -1, axis), LONG)
 
 
 def _keys(is_largest: bool, x: Node) -> Node:

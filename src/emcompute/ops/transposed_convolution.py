@@ -61,7 +61,7 @@ class _Axis(NamedTuple):
 def transposed_convolution(
     stride: Any, padding: Any, extra: Any, groups: int, dilation: Any, x: Node, *others: Node
 ) -> Node:
-    weight, *bias = others
+    x, (weight, *bias) = graph.layer_input(x, *others), others
     check_image(_NAME, x.shape)
     channels = x.shape[-3]
     if (

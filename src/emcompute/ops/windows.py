@@ -177,7 +177,11 @@ def flatten(
 
     for node in in_order(roots, _Either(stored, results)):
         kind, dtype, scalar = node.kind, node.dtype, None
-        if node in results:
+        if node in results and kind is Kind.REDUCE and node.detail.reducer.finish:
+            state = range(len(listed), len(listed) + len(node.operands))
+            listed += [Step(Kind.RESULT, x.dtype, (), n) for n, x in enumerate(node.operands)]
+            step = Step(Kind.APPLY, dtype, tuple(state), node.detail.reducer.finish)
+        elif node in results:
             step = Step(Kind.RESULT, dtype, (), results[node])
         elif node in stored or kind is Kind.INPUT:
             step = Step(Kind.INPUT, dtype, (), position(node, stored.get(node) or node.detail))

@@ -2,11 +2,14 @@
 
 from .._names import publish as _publish
 from .functions import (
+    binomial,
     choice,
     default_rng,
     exponential,
+    gamma,
     normal,
     permutation,
+    poisson,
     rand,
     randint,
     randn,
@@ -21,11 +24,14 @@ from .generator import Generator
 
 __all__ = [
     "Generator",
+    "binomial",
     "choice",
     "default_rng",
     "exponential",
+    "gamma",
     "normal",
     "permutation",
+    "poisson",
     "rand",
     "randint",
     "randn",

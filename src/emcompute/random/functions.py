@@ -60,6 +60,8 @@ random, uniform = _shared(Generator.random), _shared(Generator.uniform)
 normal, standard_normal = _shared(Generator.normal), _shared(Generator.standard_normal)
 random_sample = random
 exponential, choice = _shared(Generator.exponential), _shared(Generator.choice)
+gamma, poisson = _shared(Generator.gamma), _shared(Generator.poisson)
+binomial = _shared(Generator.binomial)
 permutation, shuffle = _shared(Generator.permutation), _shared(Generator.shuffle)
 
 

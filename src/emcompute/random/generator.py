@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch, wrap
-from ..arrays.conversion import host_array, is_python_data, storable
+from ..arrays.conversion import float_unless, host_array, is_python_data, storable, unrounded
 from ..arrays.creation import constant
 from ..arrays.dispatch import Function
 from ..arrays.indexing import take
@@ -18,26 +18,28 @@ from ..arrays.values import where
 from ..errors import ArgumentError
 from ..memory.geometry import Shape, checked_axis, checked_shape
 from ..memory.layout import DType
-from ..ops import distributions, draws, graph
+from ..ops import distributions, draws, graph, guards
 from ..ops.faults import Fault
-from ..ops.promotion import FLOAT, INT, accumulator, check_real
+from ..ops.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
 from ..resident import host, planning
 from ..resident.view import different_devices
 from ..runtime.capture import recorder
 from ..runtime.device import Device, engine_of
 from .seeds import first_state
 
-_LONG, _DOUBLE = np.dtype(np.uint64), np.dtype(np.float64)
+_BITS = np.dtype(np.uint64)
 _BETWEEN = Function("integers", distributions.integers_between)
 _WEIGHTED = Function("choice", distributions.weighted)
-_REQUIRED = Function("random", distributions.required)
+_REQUIRED = Function("random", guards.required)
+_GAMMA, _COUNT = Function("gamma", distributions.gamma), Function("random", distributions.count)
 
 
 class Generator:
     """Random arrays on one device. Make one with `default_rng`.
 
     Its state is on the device, so each replay of a recording draws anew. A method's `size` is the
-    result's shape, by default that of the parameters. Floats are float32 unless `dtype` is float64.
+    result's shape, by default that of the parameters. Floats are float32 unless `dtype` or a
+    parameter is float64.
     """
 
     __slots__ = ("_state",)
@@ -53,7 +55,7 @@ class Generator:
         return importlib.import_module("emcompute._pickles").generator_v1, (self._state.numpy(),)
 
     def __deepcopy__(self, _memo: object) -> "Generator":
-        return with_state(self._state.copy())
+        return with_state(self._state.copy(), type(self))
 
     def __repr__(self) -> str:
         return f"<Generator (Philox4x32-10) on {self.device.info.name!r}>"
@@ -77,35 +79,40 @@ class Generator:
         self, distribution: draws.Distribution, offset: Any, scale: Any, size: Any, dtype: Any
     ) -> Array:
         """A distribution moved and stretched."""
-        name, wanted = distribution.__name__, FLOAT if dtype is None else storable(dtype)
-        if wanted not in (FLOAT, _DOUBLE):
-            raise ArgumentError(f"{name}: dtype is {wanted}; give float32 or float64")
+        name = distribution.__name__
+        wanted = _float_dtype(name, dtype, offset, scale)
         shape = _result_shape(name, size, offset, scale)
         if not any(isinstance(x, Array) or shape_of(x) for x in (offset, scale)):
             what = f"{name}: a parameter"
             offset, scale = calls.real(offset, what), calls.real(scale, what)
-            _require(name, name != "uniform" or math.isfinite(scale), "the range is not finite")
-            _require(name, scale >= 0, _NEGATIVE[name])
+            _require(name, scale >= 0, _NEGATIVE)
             return self._draw(distribution, shape, wanted, offset, scale)
         offset, scale = (self._here(name, x, wanted) for x in (offset, scale))
-        _require(name, (scale >= 0).all(), _NEGATIVE[name])
+        _require(name, (scale >= 0).all(), _NEGATIVE)
         found: Array = self._draw(distribution, shape, wanted, 0.0, 1.0) * scale + offset
         return found
 
     def random(self, size: Any = None, dtype: Any = None) -> Array:
         """Uniform values from 0 up to but not including 1."""
-        return self._floats(distributions.uniform, 0.0, 1.0, size, dtype)
+        return self.uniform(0.0, 1.0, size, dtype)
 
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
         """Uniform values from `low` to `high`, which only rounding can give."""
+        name, wanted = "uniform", _float_dtype("uniform", dtype, low, high)
+        shape = _result_shape(name, size, low, high)
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
-            wanted = FLOAT if dtype is None else storable(dtype)
-            low, high = (self._here("uniform", x, wanted) for x in (low, high))
-        else:
-            low, high = calls.real(low, "uniform: low"), calls.real(high, "uniform: high")
-        return self._floats(distributions.uniform, low, high - low, size, dtype)
+            low, high = (self._here(name, x, wanted) / 2 for x in (low, high))
+            _require(name, (high >= low).all(), "high is below low")
+            found: Array = (self.random(shape, wanted) * (high - low) + low) * 2
+            return found
+        low, high = calls.real(low, "uniform: low"), calls.real(high, "uniform: high")
+        _require(name, math.isfinite(high - low), "the range is not finite")
+        _require(name, high >= low, "high is below low")
+        is_held = max(-low, high) <= _LARGEST[wanted]
+        _require(name, is_held, "float32 cannot hold the range; pass dtype=float64")
+        return self._draw(distributions.uniform, shape, wanted, low / 2, (high - low) / 2)
 
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Array:
         """Normal values with a mean of 0 and a standard deviation of 1."""
@@ -121,6 +128,47 @@ class Generator:
         """Exponential values with a mean."""
         return self._floats(distributions.exponential, 0.0, scale, size, dtype)
 
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Array:
+        """Gamma values with a shape and a scale, whose product is their mean."""
+        wanted = _float_dtype("gamma", dtype, shape, scale)
+        lengths = _result_shape("gamma", size, shape, scale)
+        given = [_parameter("gamma", x) for x in (shape, scale)]
+        for x in given:
+            _require(
+                "gamma", ((x >= 0) & (x < math.inf)).all(), "a parameter is negative or not finite"
+            )
+        arrays = [self._here("gamma", x, wanted) for x in given]
+        return dispatch((_GAMMA,), (self._draw(distributions.bits, (8, *lengths), UINT), *arrays))
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
+        """Poisson counts with a mean."""
+        shape, mean = _result_shape("poisson", size, lam), _parameter("poisson", lam)
+        _require("poisson", ((mean >= 0) & (mean < 9e18)).all(), "lam must be from 0 to 9e18")
+        return self._counts("poisson", shape, mean, np.float32(0))
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
+        """The counts of successes in `n` trials that each succeed with the chance `p`."""
+        name, shape = "binomial", _result_shape("binomial", size, n, p)
+        trials, chance = n if isinstance(n, Array) else host_array(n), _parameter(name, p)
+        if trials.dtype.kind not in "biu":
+            raise ArgumentError(f"binomial: n is {trials.dtype}; give integers")
+        _require(name, ((trials >= 0) & (trials < 9e18)).all(), "n must be from 0 to 9e18")
+        _require(name, ((chance >= 0) & (chance <= 1)).all(), "p must be from 0 to 1")
+        if isinstance(trials, Array) or isinstance(chance, Array):
+            trials, chance = self._here(name, trials), self._here(name, chance)
+        rarer = np.minimum(chance, 1 - chance)
+        rare = self._counts(name, shape, trials * rarer.astype(DOUBLE), rarer)
+        found: Array = where(
+            self._here(name, chance > 0.5), self._here(name, trials, LONG) - rare, rare
+        )
+        return found
+
+    def _counts(self, name: str, shape: Shape, mean: Any, chance: Any) -> Array:
+        whole = mean.astype(LONG)
+        parts = whole, (mean - whole.astype(mean.dtype)).astype(FLOAT), chance.astype(FLOAT)
+        arrays = [self._here(name, part) for part in parts]
+        return dispatch((_COUNT,), (self._draw(distributions.bits, (4, *shape), UINT), *arrays))
+
     def integers(
         self,
         low: Any,
@@ -132,7 +180,7 @@ class Generator:
         """Integers from `low` up to `high`, or from 0 up to `low`. Every device draws the same.
 
         Args:
-            dtype: int32 by default, or int64 if the bounds need it.
+            dtype: int64 by default.
             endpoint: Whether `high` may be drawn too.
         """
         low, high = (0, low) if high is None else (low, high)
@@ -141,33 +189,34 @@ class Generator:
         if wanted is not None and wanted.kind == "f":
             raise ArgumentError(f"integers: dtype is {wanted}; give one of integers")
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
-            return self._integers_between(low, high, shape, wanted, endpoint)
+            return self._integers_between(
+                low, high, shape, LONG if wanted is None else wanted, endpoint
+            )
         first = calls.whole(low, "integers: low")
         last = calls.whole(high, "integers: high") - (not endpoint)
-        if wanted is None:
-            wanted = INT if first >= -(2**31) and last < 2**31 else np.dtype(np.int64)
+        is_narrow = wanted is None and first >= -(2**31) and last < 2**31
+        wanted = LONG if wanted is None else wanted
         least, most = _ends(wanted)
         if 0 not in shape and not least <= first <= last <= most:
             raise ArgumentError(f"integers: {wanted} has no values from {low} up to {high}")
         wide = accumulator(wanted)
-        span = 1 << (8 * wide.itemsize)
-        found = self._draw(distributions.integers, shape, wide, first % span, (last - first) % span)
+        span = 1 << (32 if is_narrow else 8 * wide.itemsize)
+        distribution = distributions.widened_integers if is_narrow else distributions.integers
+        found = self._draw(distribution, shape, wide, first % span, (last - first) % span)
         return found.astype(wanted, copy=False)
 
     def _integers_between(
-        self, low: Any, high: Any, shape: Shape, dtype: DType | None, endpoint: bool
+        self, low: Any, high: Any, shape: Shape, dtype: DType, endpoint: bool
     ) -> Array:
         first, end = self._here("integers", low), self._here("integers", high)
         if first.dtype.kind not in "iu" or end.dtype.kind not in "iu":
             raise ArgumentError(
                 f"integers: the bounds are {first.dtype} and {end.dtype}; give integers"
             )
-        if dtype is None:
-            dtype = INT if max(first.itemsize, end.itemsize) <= 4 else np.dtype(np.int64)
         (least, most), is_ordered = _ends(dtype), first <= end if endpoint else first < end
         fits = is_ordered & (first >= least) & (end <= most + (not endpoint))
         _require("integers", fits.all(), f"some bounds have no {dtype} between them")
-        words = self._draw(distributions.bits, (2, *shape), _LONG)
+        words = self._draw(distributions.bits, (2, *shape), _BITS)
         last = end if endpoint else end - 1
         return dispatch((_BETWEEN,), (words[0], words[1], first, last)).astype(dtype)
 
@@ -183,7 +232,7 @@ class Generator:
     def _chances(self, p: Any, count: int, needed: int) -> Array:
         """Probabilities, of which so many must be above 0."""
         chances = (
-            p if isinstance(p, Array) else host_array(p, _DOUBLE if is_python_data(p) else None)
+            p if isinstance(p, Array) else host_array(p, DOUBLE if is_python_data(p) else None)
         )
         if chances.shape != (count,):
             raise ArgumentError(f"choice: p has shape {chances.shape}, for {count} items")
@@ -221,21 +270,21 @@ class Generator:
             raise ArgumentError(f"choice: {wanted} cannot be chosen from {count} items")
         chances = None if p is None else self._chances(p, count, 0 if replace else wanted)
         if replace and chances is None:
-            picks = self.integers(0, count, shape, INT)
+            picks = self.integers(0, count, shape)
         elif replace:
-            picks = dispatch((_WEIGHTED,), (chances, self._draw(distributions.bits, shape, _LONG)))
+            picks = dispatch((_WEIGHTED,), (chances, self._draw(distributions.bits, shape, _BITS)))
         elif chances is None:
-            picks = topk(self._draw(distributions.bits, (count,), _LONG), wanted).indices
+            picks = topk(self._draw(distributions.bits, (count,), _BITS), wanted).indices
         else:  # The first to ring of clocks with these rates.
             times = self.exponential(1.0, count, chances.dtype)
             picks = topk(where(chances > 0, chances / times, -1), wanted).indices
-        picks = picks.reshape(shape)
+        picks = picks.reshape(shape).astype(LONG, copy=False)
         return picks if items is None else take(items, picks, axis)
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
         """An array's items along an axis, or the integers below a count, in a random order."""
         items, count = self._items("permutation", x, axis)
-        order = argsort(self._draw(distributions.bits, (count,), _LONG))
+        order = argsort(self._draw(distributions.bits, (count,), _BITS))
         return order if items is None else take(items, order, axis)
 
     def shuffle(self, x: Array, axis: int = 0) -> None:
@@ -246,14 +295,26 @@ class Generator:
         x[...] = self.permutation(x, axis)
 
 
-_NEGATIVE = {
-    "uniform": "high is below low",
-    "normal": "scale is negative or NaN",
-    "exponential": "scale is negative or NaN",
-}
+_NEGATIVE = "scale is negative or NaN"
+_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in (FLOAT, DOUBLE)}
 
 
-def with_state(state: Array) -> Generator:
+def _float_dtype(name: str, dtype: Any, *parameters: Any) -> DType:
+    if dtype is None and any(getattr(x, "dtype", None) == np.float64 for x in parameters):
+        return DOUBLE
+    if (wanted := float_unless(dtype)) not in (FLOAT, DOUBLE):
+        raise ArgumentError(f"{name}: dtype is {wanted}; give float32 or float64")
+    return wanted
+
+
+def _parameter(name: str, value: Any) -> Any:
+    """Floats on the device, or host values with all their digits."""
+    found = value if isinstance(value, Array) else host_array(unrounded(value))
+    check_real(name, found.dtype)
+    return found if isinstance(found, Array) and found.dtype == FLOAT else found.astype(DOUBLE)
+
+
+def with_state(state: Array, kind: type[Generator] = Generator) -> Generator:
     """The generator that draws from, and moves on, an existing state."""
     if not (
         isinstance(state, Array)
@@ -263,7 +324,7 @@ def with_state(state: Array) -> Generator:
         and state._view.layout.is_aligned
     ):
         raise ArgumentError("a generator's state is an array of four uint32")
-    generator = object.__new__(Generator)
+    generator = object.__new__(kind)
     generator._state = state
     return generator
 

@@ -38,10 +38,54 @@ class View(Strided):
         if repeats(self.layout.shape, self.layout.strides):
             raise ArgumentError(f"{what} is a broadcast view and cannot be written; use a copy")
 
+    def retyped(self, kind: type["View"]) -> "View":
+        return kind(self.allocation, self.offset, self.layout)
+
     def overlaps(self, other: "View") -> bool:
         if self.allocation is not other.allocation:
             return False
         return bool(np.shares_memory(_Phantom(self).array(), _Phantom(other).array()))
+
+
+class Scalar(View):
+    """A result of no axes, which NumPy would give as a scalar. Those never change, so `s += 1`
+    makes another, and whoever else holds `s` keeps its value."""
+
+    __slots__ = ()
+
+
+class Element(Scalar):
+    """A copy of one element, which a write would leave unchanged in the array that it came from."""
+
+    __slots__ = ()
+
+    def check_writable(self, what: str) -> None:
+        raise ArgumentError(
+            f"{what} is a copy of one element, as a[0] is in NumPy, so a write would be lost; "
+            "assign with a[0] = value, or take the view a[0, ...]"
+        )
+
+
+class Selected(View):
+    """What a recording gives for a key with an integer on the device. It would be a view anywhere
+    else, but has to be a copy, because each replay may find another integer."""
+
+    __slots__ = ()
+
+    def check_writable(self, what: str) -> None:
+        raise ArgumentError(
+            f"{what} comes from a recorded index on the device and is a copy, so a write would be "
+            "lost; assign in one step, as in a[i] = value or a[i, 0] += value"
+        )
+
+
+class Windows(View):
+    """Windows that overlap, whose writes would race."""
+
+    __slots__ = ()
+
+    def check_writable(self, what: str) -> None:
+        raise ArgumentError(f"{what} is a view of sliding windows and cannot be written")
 
 
 class Resident:

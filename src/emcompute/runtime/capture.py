@@ -1,5 +1,6 @@
 """What the calling thread's work is being captured by."""
 
+import contextvars
 import functools
 import threading
 import weakref
@@ -23,6 +24,10 @@ Loans: TypeAlias = Sequence[Allocation | ImageLoan]
 class Recorder(Protocol):
     #: `_interruptions.depth()` where it began.
     depth: int
+    #: The value of `recording_mark` for the code that it records.
+    mark: object
+    #: Copies that have been updated in place, and not yet assigned to where they came from.
+    unassigned: set[Allocation]
 
     def add(
         self,
@@ -48,12 +53,17 @@ class _Current(threading.local):
 
 
 current = _Current()
+#: Tells the asyncio task that records, and those that it starts, from the thread's other tasks.
+recording_mark: contextvars.ContextVar[object] = contextvars.ContextVar("recording", default=None)
 
 
 def recorder() -> Recorder | None:
-    """What records this call. A signal handler or a finalizer is no part of what it interrupts."""
+    """What records this call. Another task, a signal handler or a finalizer is no part of what it
+    interrupts."""
     found = current.recorder
-    return found if found is not None and found.depth == _interruptions.depth() else None
+    if found is None or found.mark is not recording_mark.get():
+        return None
+    return found if found.depth == _interruptions.depth() else None
 
 
 def is_fusing() -> bool:

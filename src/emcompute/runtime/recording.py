@@ -10,7 +10,7 @@ from ..memory.geometry import whole_number
 from ..memory.pool import Allocation, ImageLoan
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.context import Resource
-from .capture import Loans, Scope, closes_scope, current, recorder
+from .capture import Loans, Scope, closes_scope, current, is_fusing, recorder, recording_mark
 from .device import engine_of
 from .engine import Engine, Ticket
 from .event import Event
@@ -36,6 +36,8 @@ class _Part:
 class _Tape:
     def __init__(self) -> None:
         self.depth = 0
+        self.mark = object()
+        self.unassigned: set[Allocation] = set()
         self.engine: Engine | None = None
         self.parts: list[_Part] = []
         #: The memory of the operations' results, and those loans of it that have ended.
@@ -102,6 +104,7 @@ class Recording:
         if self._has_begun:
             raise ArgumentError("a recording is made once; call record() for another")
         self._has_begun, self._tape.depth = True, _interruptions.depth()
+        recording_mark.set(self._tape.mark)
         self._scope.open()
         return self
 
@@ -110,6 +113,11 @@ class Recording:
         if current.recorder is not self._tape:
             raise ArgumentError("this thread is not making that recording")
         self._scope.close()
+        if failure is None and self._tape.unassigned:
+            raise ArgumentError(
+                "record: an array that came from an index on the device was updated in place, but "
+                "it is a copy, so the update would be lost; write a[i] += value in one step"
+            )
         self._is_whole = failure is None
 
     def _abandon(self) -> None:
@@ -123,6 +131,8 @@ class Recording:
             raise ArgumentError(
                 f"replay: the recording {state if self._has_begun else 'has not been made yet'}"
             )
+        if is_fusing():
+            raise ArgumentError("replay: a fused function cannot write arrays; replay outside it")
         count = whole_number(times)
         if count is None or count < 0:
             raise ArgumentError(f"replay: times is {times!r}; give a count")
@@ -146,14 +156,14 @@ class Recording:
 
 def _refuse_another() -> None:
     if current.recorder is not None:
-        where = "" if recorder() else " in a signal handler or a finalizer"
+        where = "" if recorder() else " in another task, a signal handler or a finalizer"
         raise ArgumentError(
             f"another record(){where} cannot be recorded; do it before or after record()"
         )
 
 
 def record() -> Recording:
-    """Capture this thread's launches, fills and device copies without running them.
+    """Capture this thread's or task's launches, fills and device copies without running them.
 
     Use it as `with record() as steps:`, and then call `steps.replay()`. Numbers, dicts and
     read-only host arrays are frozen; to vary a uniform, pass an Array and write to it. State

@@ -1,0 +1,79 @@
+"""Reductions with NumPy's `initial=` and `where=`."""
+
+from typing import Any
+
+from ..codegen import operations as op
+from ..codegen.reducers import ends_of
+from ..errors import ArgumentError
+from ..memory.layout import DType
+from ..ops import graph, moments, reductions, views
+from ..ops.graph import Given, Node, apply, cast
+from ..ops.promotion import BOOL, accumulator
+from ..ops.reductions import Axes, mean_dtype
+from .dispatch import Call, Function
+
+#: For each: what joins `initial` to its result, and the element that changes nothing, if any.
+_JOINS = {
+    **dict.fromkeys(("sum", "nansum"), (op.ADD, 0)),
+    **dict.fromkeys(("max", "nanmax"), (op.MAXIMUM, None)),
+    **dict.fromkeys(("min", "nanmin"), (op.MINIMUM, None)),
+    "prod": (op.MULTIPLY, 1),
+    "any": (op.OR, False),
+    "all": (op.AND, True),
+}
+
+
+def restricted(call: Call, x: Any, initial: Any, where: Any) -> tuple[Call, list[Any]]:
+    """A reduction's call and values once it has these arguments."""
+    name, has_mask = call[0].name, where is not True
+    if name not in _JOINS and (name != "mean" or initial is not None):
+        raise ArgumentError(f"{name} takes no {'where' if initial is None else 'initial'}")
+    if initial is None and name in _JOINS and _JOINS[name][1] is None:
+        raise ArgumentError(f"{name}: with `where` there may be no elements, so give `initial`")
+    others = [*[where] * has_mask, *([] if initial is None else [initial])]
+    return (_RESTRICTED, *call, has_mask), [x, *others]
+
+
+def _restricted(
+    function: Function,
+    axis: Any,
+    keepdims: bool,
+    dtype: DType | None,
+    has_mask: bool,
+    *given: Node | Given,
+) -> Node:
+    name, target = function.name, next(x.target for x in given if isinstance(x, Node))
+    x, rest = graph.strong(target, name, given[0], True), list(given[1:])
+    over, mask = Axes.of(name, x, axis, keepdims), None
+    if has_mask:
+        mask = mask_for(name, graph.strong(target, name, rest.pop(0)), x)
+    if name == "mean":
+        assert mask is not None
+        wanted = mean_dtype(name, x.dtype, dtype)
+        total = reductions.total(graph.where(mask, x, False), over, accumulator(wanted))
+        return cast(total / cast(moments.count_nonzero(mask, over), total.dtype), wanted)
+    join, neutral = _JOINS[name]
+    if neutral is None and not over.elements:
+        return graph.as_node(target, name, rest[0], x.dtype).with_shape(over.result)
+    if mask is not None:
+        low, high = (False, True) if x.dtype == BOOL else ends_of(x.dtype)
+        idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)
+        x = graph.where(mask, x, idle)
+    found: Node = function((axis, keepdims, dtype), [x])
+    return apply(join, found, graph.as_node(target, name, rest[0], found.dtype)) if rest else found
+
+
+def mask_for(name: str, mask: Node, x: Node) -> Node:
+    """In the shape of an array."""
+    return views.view(
+        checked_mask(name, mask), lambda own: own.broadcast(x.shape, f"{name}: where")
+    )
+
+
+def checked_mask(name: str, mask: Node) -> Node:
+    if mask.dtype != BOOL:
+        raise ArgumentError(f"{name}: where is {mask.dtype}; give bools")
+    return mask
+
+
+_RESTRICTED = Function("reduce", _restricted, is_elementwise=True)

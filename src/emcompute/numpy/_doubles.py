@@ -1,0 +1,50 @@
+"""Makes the forms of the library's functions in which floats that have no dtype are float64."""
+
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..arrays.conversion import default_float
+from ..ops.promotion import DOUBLE
+
+
+def with_doubles(function: Callable[..., Any], module: str) -> Any:
+    """The function, with any methods that it has as a ufunc."""
+
+    @functools.wraps(function)
+    def wide(*args: Any, **options: Any) -> Any:
+        # The change is made in a copy, so that not even Ctrl-C can leave it behind.
+        context = contextvars.copy_context()
+        context.run(default_float.set, DOUBLE)
+        return context.run(function, *args, **options)
+
+    methods = {name: each for name, each in vars(function).items() if name[0] != "_"}
+    vars(wide).update({name: with_doubles(each, module) for name, each in methods.items()})
+    wide.__module__ = module
+    return wide
+
+
+class _Subscripted:
+    """For an object such as `mgrid`."""
+
+    def __init__(self, item: Any, module: str) -> None:
+        self.__doc__, self._get = item.__doc__, with_doubles(type(item).__getitem__, module)
+        self._item = item
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._get(self._item, key)
+
+
+def mirror(source: object, names: Iterable[str], namespace: dict[str, Any]) -> None:
+    """Give a module those of another's names that it does not define itself."""
+    module, made = namespace["__name__"], dict[Any, Any]()
+    for name in set(names) - set(namespace):
+        item = getattr(source, name)
+        is_ours = str(getattr(item, "__module__", "")).startswith("emcompute")
+        if is_ours and inspect.isfunction(item):  # Names of one function stay names of one.
+            item = made.get(item) or made.setdefault(item, with_doubles(item, module))
+        elif is_ours and not inspect.isclass(item):
+            item = _Subscripted(item, module)
+        namespace[name] = item
