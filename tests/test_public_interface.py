@@ -99,6 +99,7 @@ def current():
     for prefix in ("compat", "fft", "ir", "linalg", "nn", "random"):
         for name in (module := getattr(emc, prefix)).__all__:
             lines += python_lines(f"{prefix}.{name}", getattr(module, name))
+    lines += [f"numpy.{name}" for name in emc.numpy.__all__]
     lines += [f'emc_array_apply("{name}")' for name in operations.ALL]
     return set(lines)
 

@@ -47,11 +47,11 @@ def test_views_read_and_write_only_their_own_elements(device, dtype, key):
 def test_default_dtypes(vulkan):
     for data, dtype in [
         (1.5, "f4"),
-        ([[1, 2]], "i4"),
+        ([[1, 2]], "i8"),
         ([1, 2.5], "f4"),
         ([], "f4"),
         ([True], "?"),
-        (range(3), "i4"),
+        (range(3), "i8"),
         (np.float64(1), "f8"),
         ([np.ones(2)], "f8"),
         (np.arange(3, dtype=">i8"), "i8"),
@@ -59,7 +59,7 @@ def test_default_dtypes(vulkan):
         (bytearray(b"ab"), "u1"),
     ]:
         assert_same(emc.asarray(data, device=vulkan), np.asarray(data).astype(dtype))
-    assert_same(emc.full(3, 7, device=vulkan), np.full(3, 7, "i4"))
+    assert_same(emc.full(3, 7, device=vulkan), np.full(3, 7))
     assert_same(emc.full(3, 7, float, vulkan), np.full(3, 7, "f4"))
     assert_same(emc.ones(2, np.dtype(("u4", (4,))), vulkan), np.ones((2, 4), "u4"))
     assert_same(emc.zeros(2, device=vulkan), np.zeros(2, "f4"))
@@ -124,7 +124,7 @@ def test_a_large_download_from_an_odd_offset(device):
 
 def test_out_item_and_numpys_protocol(vulkan):
     a = emc.asarray([[1, 2], [3, 4]], device=vulkan)
-    out = np.zeros((2, 4), np.int32)
+    out = np.zeros((2, 4), np.int64)
     assert a.numpy(out=out[:, ::2]).base is out
     assert out.tolist() == [[1, 0, 2, 0], [3, 0, 4, 0]]
     assert np.asarray(a, np.float64).tolist() == [[1, 2], [3, 4]]
@@ -164,7 +164,7 @@ def test_moving_between_devices(vulkan):
     assert emc.asarray(a) is emc.asarray(a, device=vulkan) is a
     b = emc.asarray(a[::-1], device=other)
     assert b.device is other
-    assert_same(b, np.int32([4, 3, 2, 1, 0]))
+    assert_same(b, np.int64([4, 3, 2, 1, 0]))
     with pytest.raises(emc.ArgumentError, match="different Devices"):
         a[...] = b
 
@@ -207,17 +207,18 @@ def test_repr_shows_what_numpy_would(vulkan):
         (lambda a: a.write([1, 2, 3]), emc.ArgumentError, r"got shape \(3,\)"),
         (lambda a: a.write(bytes(5)), emc.ArgumentError, "got 5 bytes for an array of 24"),
         (lambda a: a.write(np.ones((2, 3), "i8")), emc.ArgumentError, "int64 values do not fit"),
-        (lambda a: a.__setitem__(0, 1.5), emc.ArgumentError, "int32 cannot hold 1.5"),
+        (lambda a: a.__setitem__(0, np.nan), emc.ArgumentError, "int32 cannot hold nan"),
+        (lambda a: a.__setitem__(0, np.float32([1e10])), emc.ArgumentError, "int32 cannot hold"),
+        (lambda a: emc.copyto(a, 1.5), emc.ArgumentError, "float64 values do not fit"),
         (lambda a: a.__setitem__(0, np.int64(2**40)), emc.ArgumentError, "cannot hold"),
         (lambda a: a.__setitem__(0, [1, 2]), emc.ArgumentError, "does not broadcast"),
         (lambda a: a.__setitem__(0, [[[1], [2], [3]]]), emc.ArgumentError, "does not broadcast"),
         (lambda a: a.numpy(out=np.zeros((2, 3))), emc.ArgumentError, "out is float64"),
         (lambda a: a.item(), emc.ArgumentError, "not a single value"),
-        (lambda a: emc.asarray([2**31]), emc.ArgumentError, "int32 cannot hold 2147483648"),
-        (lambda a: emc.asarray([2**70]), emc.ArgumentError, "int32 cannot hold"),
-        (lambda a: emc.asarray([2**63 + 1, 1]), emc.ArgumentError, "int32 cannot hold"),
+        (lambda a: emc.asarray([2**70]), emc.ArgumentError, "int64 cannot hold"),
+        (lambda a: emc.asarray([2**63 + 1, -1]), emc.ArgumentError, "int64 cannot hold"),
         (lambda a: emc.asarray([1.5], np.int32), emc.ArgumentError, "int32 cannot hold 1.5"),
-        (lambda a: emc.full(1, 2.5, bool), emc.ArgumentError, "bool cannot hold 2.5"),
+        (lambda a: emc.full(1, np.inf, int), emc.ArgumentError, "int64 cannot hold inf"),
         (lambda a: emc.asarray([(1.7, 1)], "i4,f4"), emc.ArgumentError, "int32 cannot hold 1.7"),
         (lambda a: emc.asarray([(1, 1e40)], "i4,f4"), emc.ArgumentError, "float32 cannot hold"),
         (lambda a: emc.zeros(3, [("a", "f4", (0,))]), emc.UnsupportedError, "cannot hold"),
@@ -265,7 +266,7 @@ def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
 
 
 def test_numpys_habits_are_pointed_the_way():
-    for name, hint in [("relu", "emcompute.nn.relu"), ("kron", "numpy.kron"), ("x", "'x'$")]:
+    for name, hint in [("relu", "emcompute.nn.relu"), ("sinc", "numpy.sinc"), ("x", "'x'$")]:
         with pytest.raises(AttributeError, match=hint):
             getattr(emc, name)
     with pytest.raises(emc.ArgumentError, match=r"one tuple: \(3, 4\)"):

@@ -38,6 +38,7 @@ def test_layer_norm_and_rms_norm(device, shape, rank):
 @pytest.mark.parametrize("length", [100, 40_000])
 def test_norms_keep_the_dtype_of_x_and_sum_halves_in_float32(device, dtype, length):
     x, weight = (300 * normal(0, 2, 2, length)).astype(dtype), normal(1, length)
+    weight = weight.astype(np.promote_types(dtype, "f4"))  # Narrower ones would round float64.
     array, check = emc.asarray(x, device=device), (TOLERANCES[dtype], dtype)
     assert_near(nn.layer_norm(array, length, weight), reference.standardized(x, 1) * weight, *check)
     assert_near(nn.rms_norm(array, length, eps=0.5), reference.rms_norm(x, 1, 0.5), *check)

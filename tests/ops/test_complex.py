@@ -105,14 +105,13 @@ def test_powers_and_quotients_at_their_edges(vulkan):
     assert_close(emc.nan_to_num(emc.asarray(z, device=vulkan)), np.nan_to_num(z))
 
 
-def test_dtypes_have_32_bit_parts_unless_an_operand_has_64(vulkan):
+def test_dtypes_are_numpys(vulkan):
     def result(dtype, other):
         return (emc.ones(2, dtype, vulkan) * other).dtype
 
-    assert [result(d, 1j) for d in ("?", "i4", "f2", "f4", "f8", "i8")] == [C8] * 4 + [C16] * 2
-    assert [result(C8, x) for x in (2.0, [1.0, 2], np.ones(2, "i4"), np.ones(2))] == [C8] * 3 + [
-        C16
-    ]
+    assert [result(d, 1j) for d in ("f2", "f4", "?", "i4", "f8", "i8")] == [C8] * 2 + [C16] * 4
+    others = 2.0, [1.0, 2], np.ones(2, "i4"), np.ones(2)
+    assert [result(C8, x) for x in others] == [C8, C8, C16, C16]
     assert (emc.ones(2, C16, vulkan) * [0.1j, 1]).tolist() == [0.1j, 1]
     assert emc.asarray([1, 2j], device=vulkan).dtype == emc.result_type(emc.int8, 1j) == C8
     assert emc.finfo(C16).dtype == np.float64
@@ -167,7 +166,7 @@ def test_statistics_products_and_fusion(vulkan):
 def test_indexing_sorting_and_sets(vulkan):
     a = np.random.default_rng(5).choice(grid([-1, 0, 2, np.nan], C8), 90)
     x, rows = emc.asarray(a, device=vulkan), np.arange(90) % 4
-    assert_close(x.argsort(), a.argsort(kind="stable").astype(np.int32))
+    assert_close(x.argsort(), a.argsort(kind="stable"))
     a = np.nan_to_num(a, nan=7)
     x.write(a)
     assert_close(emc.unique(x), np.unique(a))

@@ -30,17 +30,17 @@ TOLERANCES = {
 
 
 def reference(name, *values):
-    """NumPy's result, with our two stated differences for integers."""
+    """NumPy's result, with 0 where it leaves the reciprocal of an integer open."""
     if name == "reciprocal" and values[0].dtype.kind != "f":
         return np.where(values[0] == 0, 0, np.reciprocal(values[0]))
-    if name == "pow" and values[0].dtype.kind == "i":
-        base, exponent = values
-        result = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
-        return np.where((exponent < 0) & (abs(base) != 1), 0, result)
-    result = getattr(np, "floor" if name == "round" and values[0].dtype == bool else name)(*values)
-    if result.dtype == np.float64 and values[0].itemsize < 8:  # Such integers promote to float32.
-        return getattr(np, name)(*(value.astype(np.float32) for value in values))
-    return result
+    return getattr(np, name)(*values)
+
+
+def allowed(name, *operands):
+    """A negative power of an integer is an error, so exponents lose their sign bit."""
+    if name != "pow" or operands[-1].dtype.kind != "i":
+        return operands
+    return operands[0], operands[1] & np.iinfo(operands[1].dtype).max
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -53,7 +53,7 @@ def test_values(device, dtype, names):
     expected = {}
     for name in names:
         try:
-            result = reference(name, *values)
+            result = reference(name, *allowed(name, *values))
         except TypeError:
             with pytest.raises(emc.ArgumentError, match=f"{name} is not defined for {dtype}"):
                 getattr(emc, name)(*arrays)
@@ -62,7 +62,9 @@ def test_values(device, dtype, names):
         if not (name in TRANSCENDENTAL and result.dtype == np.float64):
             expected[name] = result
     # Fused, so that a few kernels are compiled and not hundreds.
-    found = emc.fuse(lambda *x: {name: getattr(emc, name)(*x) for name in expected})(*arrays)
+    found = emc.fuse(
+        lambda *x: {name: getattr(emc, name)(*allowed(name, *x)) for name in expected}
+    )(*arrays)
     for name, result in expected.items():
         print(name)
         rtol, atol = TOLERANCES.get(name, 0), 0
@@ -143,15 +145,6 @@ def test_promotion(vulkan):
         x = np.ones(2, a)
         for other in [*(np.ones(2, b) for b in DTYPES), 1, 1.5, True, np.float32(2)]:
             expected = (x + other).dtype
-            if a.itemsize < 8 and getattr(other, "itemsize", 4) < 8:
-                is_default = a.kind == "b" and type(other) is int
-                expected = (
-                    {"f": np.dtype("f4"), "i": np.dtype("i4") if is_default else expected}.get(
-                        expected.kind, expected
-                    )
-                    if expected.itemsize == 8
-                    else expected
-                )
             seen = []
             emc.fuse(lambda p, q, seen=seen: seen.append((p + q).dtype))(
                 emc.asarray(x, device=vulkan), other
@@ -162,7 +155,7 @@ def test_promotion(vulkan):
 @pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod", "pow", "maximum", "less"])
 def test_integers_that_are_widened_on_the_way(device, name):
     a, b = np.meshgrid(edges(np.dtype("i8")), edges(np.dtype("i4")))
-    for p, q in ((a, b), (b, a)):
+    for p, q in (allowed(name, a, b), allowed(name, b, a)):
         assert_close(
             getattr(emc, name)(emc.asarray(p, device=device), q),
             reference(name, p.astype("i8"), q.astype("i8")),
@@ -246,10 +239,10 @@ def test_operators_scalars_and_host_operands(device):
         y *= x
         y += step
     assert_close(y, ((a * a) * a + 1) * a + 2)
-    assert_close(x / 2, np.float32([3.5, -3.5, 1.5]))
+    assert_close(x / 2, np.float64([3.5, -3.5, 1.5]))
     assert_close(-(abs(~x) ** 2), -(abs(~a) ** 2))
-    assert_close(emc.where(x > 0, x, 0.5), np.float32([7, 0.5, 3]))
-    assert_close(emc.clip(x, -1, [9, 9, 2]), np.int32([7, -1, 2]))
+    assert_close(emc.where(x > 0, x, 0.5), np.float64([7, 0.5, 3]))
+    assert_close(emc.clip(x, -1, [9, 9, 2]), np.int64([7, -1, 2]))
     assert_close(emc.clip(x.astype(np.uint8), -5, 300), a.astype(np.uint8))
     halves = emc.zeros((2, 3), np.float16, device)
     halves[1] = x
@@ -300,7 +293,7 @@ def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
         (lambda x: x + 2**31, emc.ArgumentError, "add: 2147483648 is out of the range of int32"),
         (lambda x: x**-1, emc.ArgumentError, "pow: integers have no power of -1"),
         (lambda x: x & 1.5, emc.ArgumentError, "bitwise_and is not defined for int32 and float"),
-        (lambda x: x.__iadd__(0.5), emc.ArgumentError, "add: float32 values do not fit .* int32"),
+        (lambda x: x.__iadd__(0.5), emc.ArgumentError, "add: float64 values do not fit .* int32"),
         (lambda x: emc.abs(x, out=x[0]), emc.ArgumentError, r"shape \(2, 3\), but out has \(3,\)"),
         (lambda x: emc.abs(x, out=np.ones(3)), emc.ArgumentError, "abs: out is a ndarray"),
         (lambda x: x + "1", emc.ArgumentError, "add: '1' is no array or number"),

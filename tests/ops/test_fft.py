@@ -105,7 +105,7 @@ def test_a_row_is_one_launch_and_replays(vulkan):
 
 
 def test_other_dtypes_empty_arrays_and_frequencies(vulkan):
-    for dtype, result in [("?", "c8"), ("f2", "c8"), ("i4", "c8"), ("i8", "c16")]:
+    for dtype, result in [("?", "c16"), ("f2", "c8"), ("i4", "c16"), ("i8", "c16")]:
         found = emc.fft.rfft(emc.ones(4, dtype, vulkan))
         assert_close(found, np.array([4, 0, 0], result))
     assert_close(emc.fft.rfft(emc.asarray([2e38, 0, 0, 0], device=vulkan)), np.full(3, 2e38, "c8"))

@@ -176,7 +176,7 @@ def test_bincount_and_histogram(device):
         a, weights = rng.integers(0, bins, count, np.int16), rng.integers(-9, 9, count).astype("f4")
         x = emc.asarray(a, device=device)
         assert_close(emc.bincount(x, minlength=12), np.bincount(a, minlength=12))
-        assert_close(emc.bincount(x, weights), np.bincount(a, weights).astype("f4"))
+        assert_close(emc.bincount(x, weights), np.bincount(a, weights).astype("f8"))
     a = rng.normal(size=(100, 90)).astype(np.float32).round(1)
     x = emc.asarray(a, device=device)
     for options in [{}, {"bins": 20, "range": (-1, 1)}, {"bins": np.float32([-9, 0, 0.5, 1])}]:
@@ -258,8 +258,8 @@ def test_an_index_out_of_range_touches_nothing(device, action, index):
         (([0], [0], [0]), 5, IndexError, "too many parts"),
         ([[0], [0, 1]], 5, IndexError, "is no index"),
         ([0], [5, 5], emc.ArgumentError, "does not broadcast"),
-        ([0], 0.5, emc.ArgumentError, "int32 cannot hold 0.5"),
-        ([0], np.float32([5]), emc.ArgumentError, "float32 values do not fit"),
+        ([0], 1e10, emc.ArgumentError, "int32 cannot hold 1"),
+        ([0], np.complex64([5]), emc.ArgumentError, "would drop the imaginary parts"),
     ],
 )
 def test_bad_input_changes_nothing(vulkan, key, value, error, message):
@@ -275,7 +275,7 @@ def test_other_bad_input(vulkan):
     x = emc.ones((2, 3), np.int32, vulkan)
     for use, message in [
         (lambda: x[x.T > 0], r"a mask of shape \(3, 2\)"),
-        (lambda: x[x / 2], "indices are float32"),
+        (lambda: x[x / 2], "indices are float64"),
         (lambda: x[:0][x], "an axis of length 0"),
         (lambda: x.__setitem__(x > 0, x[0, :2]), "does not broadcast"),
         (lambda: emc.broadcast_to(x, (2, 2, 3)).__setitem__([0], 1), "broadcast view"),

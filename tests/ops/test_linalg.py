@@ -181,7 +181,7 @@ def test_a_recording_solves_and_raises_when_it_is_read(vulkan):
 
 
 def test_integers_halves_and_empty_matrices(vulkan):
-    for dtype, result in [("i1", "f4"), ("i8", "f8"), ("f2", "f2")]:
+    for dtype, result in [("i1", "f8"), ("i8", "f8"), ("f2", "f2")]:
         a = emc.asarray([[0, 2], [4, 0]], dtype, vulkan)
         assert_close(linalg.inv(a), np.array([[0, 0.25], [0.5, 0]], result))
         assert_close(linalg.svdvals(a), np.array([4, 2], result))
@@ -223,7 +223,7 @@ def test_what_runs_on_the_host_comes_back_to_the_device(vulkan):
             assert mine.device is vulkan
             np.testing.assert_allclose(mine.numpy(), theirs, 1e-4, 1e-6)
     assert linalg.eigvals(emc.eye(2, device=vulkan)).dtype == np.complex64
-    assert_close(linalg.matrix_rank(x[[0, 0, 1]]), np.int32(2))
+    assert_close(linalg.matrix_rank(x[[0, 0, 1]]), np.int64(2))
     x[0, 4] = np.inf
     assert_close(linalg.eigvalsh(x), np.linalg.eigvalsh(a), 1e-5)
     for function in (linalg.svd, linalg.pinv, linalg.eig, lambda x: linalg.lstsq(x, b)):

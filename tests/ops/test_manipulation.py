@@ -73,7 +73,7 @@ def test_arange_gives_numpys_values(device, bounds, dtype):
 
 def test_concat_promotes_and_takes_empty_parts(vulkan):
     parts = [emc.asarray(np.int8([1]), device=vulkan), np.zeros(0, "i2"), [2.5]]
-    assert_close(emc.concat(parts), np.float32([1, 2.5]))
+    assert_close(emc.concat(parts), np.float64([1, 2.5]))
     assert emc.take(parts[0], [], axis=0).shape == (0,)
 
 

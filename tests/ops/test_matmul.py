@@ -98,7 +98,7 @@ def test_halves_add_up_in_float32(device):
 def test_transposed_views_are_not_copied(vulkan):
     a = emc.ones((32, 32), device=vulkan)
     with emc.profile() as profile:
-        assert [(x @ y)[0, 0].item() for x in (a, a.T) for y in (a, a.T)] == [32] * 4
+        assert [(x @ y)[0, 0, ...].item() for x in (a, a.T) for y in (a, a.T)] == [32] * 4
     assert [launch.name for launch in profile.launches] == ["matmul"] * 4
 
 

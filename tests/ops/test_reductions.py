@@ -19,9 +19,9 @@ NAMES = ["sum", "prod", "mean", "max", "min", "argmax", "argmin", "any", "all"]
 def check(name, x, a, axis, **options):
     found = getattr(emc, name)(x, axis=axis, **options)
     if name.startswith("arg"):
-        assert_close(found, getattr(np, name)(a, axis=axis, **options).astype(np.int32))
+        assert_close(found, getattr(np, name)(a, axis=axis, **options))
     elif name == "mean" or (name in ("sum", "prod") and a.dtype.kind == "f"):
-        dtype = a.dtype if a.dtype.kind == "f" else np.dtype("f8" if a.itemsize == 8 else "f4")
+        dtype = a.dtype if a.dtype.kind == "f" else np.dtype("f8")
         exact = getattr(np, name)(a.astype(np.longdouble), axis=axis, **options)
         size = getattr(np, name)(abs(a.astype(np.longdouble)), axis=axis, **options)
         info = np.finfo(dtype)
@@ -79,7 +79,7 @@ def test_nan_infinities_and_ties(device):
 
 
 def test_integer_sums_have_64_bits_unless_told(device):
-    x = emc.full(5000, -(2**31), device=device)
+    x = emc.full(5000, -(2**31), np.int32, device)
     assert_close(x.sum(), np.int64(-5000 * 2**31))
     assert_close(x.sum(dtype=np.int32), np.int32(0))
     assert_close(emc.prod(x[:3] // -65536 + 1), np.int64(32769**3))

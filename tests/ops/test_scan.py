@@ -75,7 +75,7 @@ def test_small_results_and_out(vulkan):
     a = np.random.default_rng(4).integers(0, 100, (5, 333), np.int8)
     x = emc.asarray(a, device=vulkan)
     assert_close(emc.cumsum(x > 98, 1, bool), np.cumsum(a > 98, 1, bool))
-    assert_close(emc.cumulative_sum(x[0]), a[0].cumsum(dtype=np.int32))
+    assert_close(emc.cumulative_sum(x[0]), a[0].cumsum())
     assert emc.cumsum(x, 1, np.int8, out=x) is x
     assert_close(x, a.cumsum(1, np.int8))
 
@@ -93,9 +93,9 @@ def test_nonzero(device):
         for found, expected in zip(
             emc.nonzero(scattered(rng, a, device)), a.nonzero(), strict=True
         ):
-            assert_close(found, expected.astype(np.int32))
-    assert_close(emc.flatnonzero(emc.zeros(5000, device=device)), np.int32([]))
-    assert_close(emc.flatnonzero(emc.ones(5000, device=device)), np.arange(5000, dtype=np.int32))
+            assert_close(found, expected)
+    assert_close(emc.flatnonzero(emc.zeros(5000, device=device)), np.int64([]))
+    assert_close(emc.flatnonzero(emc.ones(5000, device=device)), np.arange(5000))
 
 
 def test_arrays_that_no_binding_holds(backend):
@@ -105,7 +105,7 @@ def test_arrays_that_no_binding_holds(backend):
             a = random(rng, shape, np.dtype("i4"))
             x = emc.asarray(a, device=device)
             assert_close(x.cumsum(axis, np.int32), a.cumsum(axis, np.int32))
-            assert_close(emc.flatnonzero(x > 0), np.flatnonzero(a > 0).astype(np.int32))
+            assert_close(emc.flatnonzero(x > 0), np.flatnonzero(a > 0))
 
 
 def test_bad_input(vulkan):

@@ -27,7 +27,7 @@ def descending(a, axis=-1):
 
 def check(x, a, axis=-1, is_descending=False):
     order = descending(a, axis) if is_descending else np.argsort(a, axis, kind="stable")
-    assert_close(emc.argsort(x, axis, descending=is_descending), order.astype(np.int32))
+    assert_close(emc.argsort(x, axis, descending=is_descending), order)
     assert_bits(emc.sort(x, axis, descending=is_descending), np.take_along_axis(a, order, axis))
 
 
@@ -95,7 +95,7 @@ def test_arrays_that_no_binding_holds(vulkan):
             check(emc.asarray(a, device=device), a)
         a, wanted = np.sort(a, None), with_ties(rng, 3000, np.dtype("f4"))
         found = emc.searchsorted(emc.asarray(a, device=device), wanted, "right")
-        assert_close(found, np.searchsorted(a, wanted, "right").astype(np.int32))
+        assert_close(found, np.searchsorted(a, wanted, "right"))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_topk(vulkan, dtype, largest):
             order = np.argsort(a, axis, kind="stable")
         order = np.take(order, range(k), axis)
         values, indices = emc.topk(emc.asarray(a, device=vulkan), k, axis, largest)
-        assert_close(indices, order.astype(np.int32))
+        assert_close(indices, order)
         assert_close(values, np.take_along_axis(a, order, axis))
 
 
@@ -139,7 +139,7 @@ def test_searchsorted(device, own, other):
         x, order = emc.asarray(a, device=device), np.argsort(a)
         for side in ("left", "right"):
             found = emc.searchsorted(x, scattered(rng, v, device), side, order)
-            assert_close(found, np.searchsorted(a, v, side, order).astype(np.int32))
+            assert_close(found, np.searchsorted(a, v, side, order))
 
 
 def test_a_python_number_is_searched_for_exactly(vulkan):
@@ -167,7 +167,7 @@ def test_unique(vulkan, dtype, shape, axis):
     a = with_ties(np.random.default_rng(7), shape, np.dtype(dtype))
     x, expected = emc.asarray(a, device=vulkan), np.unique(a, True, True, True, axis)
     for found, own, kind in zip(
-        emc.unique(x, True, True, True, axis), expected, (dtype, "i4", "i4", "i8"), strict=True
+        emc.unique(x, True, True, True, axis), expected, (dtype, "i8", "i8", "i8"), strict=True
     ):
         assert_close(found, own.astype(kind))
     assert_close(emc.unique_values(x), np.unique(a, equal_nan=False))
@@ -177,7 +177,7 @@ def test_unique(vulkan, dtype, shape, axis):
 def test_quantiles(vulkan, dtype):
     a = random(np.random.default_rng(8), (4, 7, 10), np.dtype(dtype))
     a[0, 0, 0] = np.nan if a.dtype.kind == "f" else 0
-    x, kind = emc.asarray(a, device=vulkan), "f8" if dtype == "f8" else "f4"
+    x, kind = emc.asarray(a, device=vulkan), "f4" if dtype == "f4" else "f8"
     for axis in (None, 1, (2, 0)):
         assert_close(emc.median(x, axis), np.median(a, axis).astype(kind), 2e-7)
         for method in ("linear", "lower", "higher", "nearest", "midpoint"):
@@ -185,7 +185,7 @@ def test_quantiles(vulkan, dtype):
             expected = np.percentile(a.astype("f8"), [[0, 37.5, 100]], **options)
             found = emc.percentile(x, [[0, 37.5, 100]], **options)
             assert_close(
-                found, expected.astype(kind if method in ("linear", "midpoint") else dtype), 1e-6
+                found, expected.astype("f8" if method in ("linear", "midpoint") else dtype), 1e-6
             )
 
 
@@ -204,7 +204,7 @@ def test_sorts_can_be_recorded_and_fused(vulkan):
         middle, best = emc.median(x), emc.topk(x, 3).values
     x.write(a := np.random.default_rng(9).permutation(5000).astype(np.float32))
     steps.replay()
-    assert_close(ranks, (5000 - a).astype(np.int32))
+    assert_close(ranks, (5000 - a).astype(np.int64))
     assert (middle.item(), best.tolist()) == (2499.5, [4999, 4998, 4997])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
 from ..memory.geometry import Shape
 from ..memory.layout import DType, Layout, resolved_shape
-from ..ops.graph import Node
+from ..ops.graph import Node, cast
 from ..ops.promotion import check_cast
 from ..ops.views import view as view_of
 from ..resident import host
@@ -382,7 +382,9 @@ dispatch: Callable[..., Array] = Array._dispatch
 def _assigned(target: Layout, source: Node) -> Node:
     if source.dtype != target.dtype:
         check_cast(source.dtype, target.dtype, "assignment", "unsafe")
-    return view_of(source, lambda operand: subscripts.fitted(operand, target.shape))
+    return view_of(
+        cast(source, target.dtype), lambda operand: subscripts.fitted(operand, target.shape)
+    )
 
 
 _ASSIGN = Function("assignment", _assigned)

@@ -182,7 +182,8 @@ def truncated(data: Any, dtype: DType, operation: str) -> HostArray:
     try:
         array = np.array(data, dtype)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ArgumentError(f"{operation}: {dtype} cannot hold this: {error}") from None
+        values = data if isinstance(data, int | float | complex) else "these values"
+        raise ArgumentError(f"{operation}: {dtype} cannot hold {values}: {error}") from None
     check_rank(array.shape)
     return array
 

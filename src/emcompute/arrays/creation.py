@@ -315,6 +315,7 @@ def arange(
             wanted = DOUBLE
         else:
             wanted = default_float.get()
+            check_fits(count * wanted.itemsize, engine.pool.largest)
             check_spacing("arange", wanted, bounds[0], bounds[2], count)
         is_plain = set(map(type, bounds)) <= _PLAIN
         if is_plain and (way := _on_device(bounds[0], bounds[2], count, wanted)):

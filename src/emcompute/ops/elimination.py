@@ -112,6 +112,7 @@ class Eliminator(NamedTuple):
                 goal,
                 Input.of(inputs["matrix"][0]),
                 None if beside is None else Input.of(inputs["beside"][0]),
+                result.dtype,
                 len(batch.shape),
                 min(max(power_of_two(width // team * rows * pitch), 12 * width), room),
                 self.reports,

@@ -30,7 +30,6 @@ from . import faults
 from .access import Access, Port
 from .batched import Input, Reader
 from .loaders import Storer, site_at
-from .promotion import UINT
 
 #: A pivot's key has its row in so many low bits, below the high bits of its magnitude.
 _LAST_ROW = 255
@@ -69,6 +68,8 @@ class Elimination(Signature):
     matrix: Input
     #: B; or for PIVOTS, a column with the rows of the matrix to choose among.
     beside: Input | None
+    #: The dtype that it stores, which may be narrower than the one that it works in.
+    result: DType
     batch_rank: int
     #: The elements of workgroup memory.
     capacity: int
@@ -89,8 +90,7 @@ class _Tile:
     def __init__(self, k: KernelBuilder, signature: Elimination) -> None:
         self._k, self._s, self._goal = k, signature, signature.goal
         rank, self._dtype = signature.batch_rank + 2, signature.matrix.formula.results[0]
-        stored: DType = UINT if self._goal is Goal.PIVOTS else self._dtype
-        self._output = Storer(k, "out", Port(stored, Access.EACH), rank, 1)
+        self._output = Storer(k, "out", Port(signature.result, Access.EACH), rank, 1)
         self._matrix = Reader(k, "matrix", signature.matrix, rank)
         self._beside = signature.beside and Reader(k, "beside", signature.beside, rank)
         self._type = k.codec(self._dtype).type
@@ -240,7 +240,8 @@ class _Tile:
         return functools.reduce(operator.and_, flags)
 
     def _write(self, row: Value, column: Value, value: Value, is_live: Value) -> None:
-        self._output.store(site_at([*self._place, row, column], self._is_live & is_live), [value])
+        site = site_at([*self._place, row, column], self._is_live & is_live)
+        self._output.store(site, [self._output.codec.cast(value)])
 
     def _store_pivots(self) -> None:
         k, step = self._k, self._step.value

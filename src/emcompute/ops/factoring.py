@@ -5,6 +5,7 @@ elimination kernel deals with the block on the diagonal, and matmul does the res
 the Schur complement, the next and smaller matrix. Cholesky looks left, and so skips one triangle.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,14 +24,18 @@ from .elimination import Eliminator, largest_order
 from .elimination_kernel import Goal, LinAlgError
 from .graph import Node, apply, cast, conjugate, leaf
 from .matmul_share import PACK
-from .promotion import BOOL, DOUBLE, UINT, accumulator, check_numeric, promote
+from .promotion import BOOL, DOUBLE, INT, UINT, accumulator, check_numeric, promote
 from .reductions import Axes, mean_dtype
 from .scatter import scatter
 from .schedule import evaluate, evaluate_into
 
 #: The columns of a panel that is searched for pivots. More would leave too few rows to a tile.
 _PANEL = 32
+#: The size of a balanced row. It is above 1 so that the row's smallest elements do not vanish.
+_BALANCED = 2.0**20
 _INVERSE_SIZE = Operation("balance", None, precision.inverse_size)
+_MANTISSA = Operation("slogdet", None, lambda k, x: precision.normalised(k, x)[0])
+_EXPONENT = Operation("slogdet", None, lambda k, x: precision.normalised(k, x)[1])
 
 
 def float_dtype(name: str, *dtypes: DType) -> DType:
@@ -54,12 +59,14 @@ def _is_small(a: Node, dtype: DType) -> bool:
 
 
 def _balancing(plan: Planner, a: Node) -> Node:
-    """As a column: the power of two that brings each row's largest element near 1. The largest in
-    a column is a good pivot only among rows of one size, and these sums cannot overflow."""
+    """As a column: the power of two that brings each row to the same size. The largest element of
+    a column is a good pivot only among such rows, and their sums do not overflow."""
     parts = [graph.real(a), graph.imag(a)] if a.dtype.kind == "c" else [a]
     sizes = apply(op.MAXIMUM, apply(op.ABS, parts[0]), apply(op.ABS, parts[-1]))
     largest = reductions.largest(sizes, Axes.of("balance", sizes, -1, True))
-    return leaf(plan.target, *evaluate(plan, [graph.raw(_INVERSE_SIZE, largest.dtype, largest)]))
+    return leaf(
+        plan.target, *evaluate(plan, [graph.raw(_INVERSE_SIZE, largest.dtype, largest / _BALANCED)])
+    )
 
 
 def _call(planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node) -> Node:
@@ -69,7 +76,8 @@ def _call(planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: N
     def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
         planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
 
-    return cast(graph.call(with_nodes, *matrices, shape=shape, dtype=wide), dtype)
+    stored = dtype if _is_small(matrices[0], dtype) else wide
+    return cast(graph.call(with_nodes, *matrices, shape=shape, dtype=stored), dtype)
 
 
 def _identity(target: Target, order: int, dtype: DType) -> Node:
@@ -99,7 +107,7 @@ def inverse(name: str, a: Node) -> Node:
     check_square(name, a.shape)
 
     def planner(plan: Planner, result: Operand, matrix: Node) -> None:
-        _solve(name, plan, result, matrix, _identity(plan.target, a.shape[-1], result.dtype))
+        _solve(name, plan, result, matrix, _identity(plan.target, a.shape[-1], matrix.dtype))
 
     return _call(planner, a.shape, float_dtype(name, a.dtype), a)
 
@@ -212,11 +220,11 @@ def log_determinant(name: str, a: Node) -> Node:
                 Goal.LOG_DETERMINANT, pairs, matrix
             )
             return
-        shifts: Node | float = 0.0
+        shifts: Node | int = 0
         if matrix.size and not is_wide(matrix.dtype):
             factors = _balancing(plan, matrix)
             matrix = graph.each_part(lambda part: part * factors, matrix)
-            shifts = apply(op.LOG, views.with_unit_axes(factors, factors.shape[:-1]))
+            shifts = graph.raw(_EXPONENT, INT, views.with_unit_axes(factors, factors.shape[:-1]))
         upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
         is_odd = graph.as_node(target, name, False, BOOL)
         for panel in panels:
@@ -228,7 +236,10 @@ def log_determinant(name: str, a: Node) -> Node:
         sign = reductions.product(apply(op.SIGN, pivots), over)
         sign = graph.where(is_odd, apply(op.NEGATIVE, sign), sign)
         evaluate_into(plan, apply(op.SIGN, sign), result.index(0))
-        logarithm = reductions.total(apply(op.LOG, sizes) - shifts, over)
+        # The exponents cancel against those of the balancing, so they are added up exactly.
+        octaves = reductions.total(graph.raw(_EXPONENT, INT, sizes) - shifts, over, INT)
+        rest = reductions.total(apply(op.LOG, graph.raw(_MANTISSA, sizes.dtype, sizes)), over)
+        logarithm = rest + cast(octaves, rest.dtype) * math.log(2)
         evaluate_into(plan, cast(logarithm, result.dtype), result.index(1))
 
     return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)
