@@ -144,6 +144,8 @@ SCALARS = {
         Scalar("u64", 8, "Q", "uint64", "lu"),
     )
 }
+#: A pattern for a source that may have numbers of 64 bits.
+WIDE = r"[fiu]64|[\da-fA-F.]l[fiu]\b"
 #: The types of literals without a suffix, and what they become where nothing else decides.
 ABSTRACT_INT, ABSTRACT_FLOAT = Scalar("int", 4, "i", "int32"), Scalar("float", 4, "f", "float32")
 CONCRETE = {ABSTRACT_INT: SCALARS["i32"], ABSTRACT_FLOAT: SCALARS["f32"]}

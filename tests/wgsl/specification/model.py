@@ -177,6 +177,7 @@ _OF_REALS = [
                 for stem in ("sin", "cos", "tan")
                 for name in (stem, f"a{stem}", f"{stem}h", f"a{stem}h")
             },
+            "tan": (1, lambda x: math.sin(x) / _clear(math.cos(x))),
             "atan2": (2, _angle),
             "pow": (2, _power),
         },
@@ -203,6 +204,8 @@ def _real_functions():
             for name, (count, meaning) in functions.items():
                 if scalar == "f64" and errors is ELEMENTARY:
                     continue  # No driver has them, and tests/kernel checks that they are refused.
+                if scalar == "int" and name == "atanh":
+                    continue  # Only 0 would do.
                 is_unbounded = scalar in FLOATS and (errors is None or name in ("tanh", "atan"))
                 pools = {0: _with_large(scalar)} if is_unbounded else None
                 row = (own,) * count, result, partial(each, meaning), errors

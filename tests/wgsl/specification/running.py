@@ -1,5 +1,6 @@
 """Runs cases in a child process, many to a kernel, and finds which of them are to blame."""
 
+import faulthandler
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -10,7 +11,7 @@ import pytest
 
 import emcompute as emc
 from emcompute.kernel import targets
-from emcompute.wgsl.rewrites import folding
+from emcompute.wgsl.rewrites import folding, repairs
 
 from .cases import Batch
 
@@ -48,9 +49,11 @@ def _features(setting):
 def _attempt(setting, cases, may_fold):
     """What is wrong with each case, and any error that stopped the kernel with its line."""
     device = _open(setting)
+    faulthandler.dump_traceback_later(120, exit=True)  # A kernel that hangs counts as an abort.
     with pytest.MonkeyPatch.context() as patch:
         if not may_fold:
-            patch.setattr(folding, "_values_in", lambda *_: {})
+            kept = [each for each in repairs._REPAIRS if each.make is not folding.fold_constants]
+            patch.setattr(repairs, "_REPAIRS", kept)
             patch.setattr(folding, "settle_overrides", lambda *_: None)
         try:
             return Batch(cases).wrong_results(device, setting.checks), None, None

@@ -136,6 +136,11 @@ SNIPPETS = {
         "OUT0 = big$ >> 38; OUT1 = i32(round((fine$ - 1) * 1e12)); OUT2 = i32(f32(big$) / 0x1p39);",
         *(4, 1, 2),
     ),
+    "a constant that is worked out late is divided and converted rightly": (
+        "OUT0 = extractBits(-7, 0, 8) % 4; OUT1 = i32(ldexp(1.5f, 40));"
+        "OUT2 = i32(round(modf(1e9 + 0.25).fract * 8));",
+        *(-3, 2**31 - 128, 2),
+    ),
     "literals have many spellings": (
         "OUT0 = i32(0x1.8p1 + 0X.8P+1f + 1e1f + .5 + 1.5E0 + 2. + 0x1f.0 + 3f) + 0XAi;"
         "OUT1 = -2147483648; OUT2 = i32(0xffffffffu);",

@@ -6,7 +6,7 @@ from ..editor import Extent
 from ..flow import exits
 from ..parser import Module
 from ..tree import LOOPS, Declaration, Node, Statement
-from ..types import SCALARS, Scalar, Vector, concrete, scalar_of, with_scalar
+from ..types import SCALARS, WIDE, Scalar, Vector, concrete, scalar_of, with_scalar
 from .locals import capture_indices
 from .rewriter import Rewriter
 
@@ -109,15 +109,27 @@ def _keep_unsigned(rewriter: Rewriter, call: Node) -> None:
         rewriter.editor.replace(call.children[0], str(call.type))
 
 
-def correct_widening(rewriter: Rewriter) -> None:
+def correct_longs(rewriter: Rewriter) -> None:
     """In SPIR-V, naga widens an integer by the sign of the new type, not of the old. And Mesa 22.3
-    compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic."""
-    if not re.search(r"\b[iu]64\b", rewriter.module.source.text):
+    compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic.
+    NVIDIA's driver does not take the count of a shift modulo 64."""
+    if not re.search(WIDE, rewriter.module.source.text):
         return
     for function in rewriter.interface.typed_functions:
         for call in function.nodes:
             if call.kind == "call" and len(call.children) == 2:
                 _widen(rewriter, call)
+            elif call.kind == "binary" and call.text in ("<<", ">>"):
+                _wrap_count(rewriter, *call.children)
+        for statement in function.statements:
+            if statement.operator in ("<<=", ">>="):
+                _wrap_count(rewriter, *statement.values)
+
+
+def _wrap_count(rewriter: Rewriter, shifted: Node, count: Node) -> None:
+    is_long = scalar_of(shifted.type) in (SCALARS["i64"], SCALARS["u64"])
+    if is_long and isinstance(count.type, Scalar | Vector) and not count.is_constant:
+        rewriter.editor.wrap(count, "((", f") & {count.type}(63))")
 
 
 def _widen(rewriter: Rewriter, call: Node) -> None:

@@ -15,12 +15,11 @@ from ..parser import Module
 from ..source import Source
 from ..text import Piece, Text
 from ..usage import is_report
+from . import repairs
 from .patch import Patch
 
 _ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
 _LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
-#: A source without any of these needs none of the repairs that naga does not ask for.
-_SIGNS = re.compile(r"\b(?:ptr|override|bitcast|frexp|align|size|mat\dx2)|[/%]=")
 #: A binding for immediates while they are checked, which few sources use.
 _STAND_IN_BINDING = 900
 
@@ -61,8 +60,6 @@ class Draft:
 
     def repair(self, report: str) -> bool:
         """Mend what the compiler complains of. False if that is not for us to mend."""
-        from .repairs import called_for
-
         try:
             _ = self.module
         except CompileError:
@@ -71,17 +68,13 @@ class Draft:
             self.is_pruned = True
             return True
         try:
-            return self._make_first(called_for(report, self.source.text, self._compiler))
+            return self._make_first(repairs.called_for(report, self.source.text, self._compiler))
         except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError):
             return False  # The compiler stops at its first complaint, so the rest may be nonsense.
 
     def mend(self) -> bool:
         """Mend what the compiler has accepted, and would get wrong. False if there is none."""
-        if self._compiler != "tint" and not _SIGNS.search(self.source.text):
-            return False
-        from .repairs import unasked
-
-        return self._make_first(unasked(self.source.text, self._compiler))
+        return self._make_first(repairs.unasked(self.source.text, self._compiler))
 
     def avoid_shared_bools(self, interface: Interface) -> bool:
         """Put u32 in place of any bool in workgroup memory. False if there is none."""
@@ -109,8 +102,8 @@ class Draft:
         self.is_pruned = True
         return self._make(lambda patch: settle_overrides(patch, interface))
 
-    def _make_first(self, repairs: Iterable[Callable[[Patch], None]]) -> bool:
-        return any(self._make(repair) for repair in repairs if repair not in self._made)
+    def _make_first(self, wanted: Iterable[Callable[[Patch], None]]) -> bool:
+        return any(self._make(repair) for repair in wanted if repair not in self._made)
 
     def _make(self, repair: Callable[[Patch], None]) -> bool:
         repair(patch := Patch(self.module))

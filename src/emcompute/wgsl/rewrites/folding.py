@@ -15,9 +15,14 @@ from ..interface import Interface
 from ..parser import Module
 from ..resolver import SHAPED, Resolver, decides, flattened
 from ..tree import Declaration, Node
-from ..types import SCALARS, Matrix, Scalar, Vector
+from ..types import SCALARS, WIDE, Matrix, Scalar, Vector, scalar_of
 from .patch import Patch
 
+#: The built-in functions that naga cannot work out.
+DEFERRED = (
+    r"mix|smoothstep|ldexp|frexp|modf|quantizeToF16|(un)?pack\dx\w+|bitcast|(extract|insert)Bits"
+    "|faceForward|reflect|refract|transpose|determinant"
+)
 _INTEGERS = "int|[iu].."
 #: The types that the first operand of an operator or function may have, where not any number's.
 _DOMAINS = {
@@ -52,19 +57,42 @@ def fold_constants(patch: Patch) -> None:
     """An expression that WGSL does not allow is left for the compiler to refuse."""
     module, editor = patch.module, patch.editor
     for declaration in module.declarations.values():
-        patch.inference.infer(declaration)
-        values = _values_in(declaration, module, patch.resolver)
+        values = _values_in(patch, declaration)
         for node in declaration.nodes:
             if node.kind == "binary" and decides(node, values.get(node.children[0])):
                 _keep_in_use(module, editor, declaration, node.children[1])
-            is_plain = isinstance(node.type, Scalar | Vector | Matrix)
-            if node in values and is_plain and node.kind not in ("name", "number"):
+            if node in values and _has_a_literal(node):
                 editor.replace(node, literal(values[node]))
             elif node in values and (call := _splitting_call(module, node)):
                 # The result's type has no name, and naga has it only at run time.
                 is_declared = any(each.value is node for each in _constants(declaration))
                 argument = literal(patch.resolver.value(call.children[1]))
                 editor.replace(node, "0" if is_declared else f"{call.text}({argument})")
+
+
+def fold_deferred_constants(patch: Patch) -> None:
+    """In a function, naga leaves to the driver what it cannot work out. Untyped numbers then lose
+    their 64 bits, and the corrections, which pass over constants, would miss the driver's faults."""
+    module, is_wide = patch.module, re.search(WIDE, patch.module.source.text)
+    for function in module.functions:
+        if not (is_wide or any(re.fullmatch(DEFERRED, node.text) for node in function.nodes)):
+            continue
+        deferred: set[Node] = set()
+        for node, value in _values_in(patch, function).items():
+            sizes = {scalar.size for each in node.operands if (scalar := scalar_of(each.type))}
+            is_call = node.kind == "call" and re.fullmatch(DEFERRED, node.text)
+            if is_call or 8 in sizes or deferred.intersection(node.operands):
+                deferred.add(node)
+                if _has_a_literal(node) and not _is_written_out(node):
+                    patch.editor.replace(node, literal(value))
+
+
+def _has_a_literal(node: Node) -> bool:
+    return isinstance(node.type, Scalar | Vector | Matrix) and node.kind not in ("name", "number")
+
+
+def _is_written_out(node: Node) -> bool:
+    return node.kind == "unary" and node.text == "-" and node.operands[0].kind == "number"
 
 
 def _constants(declaration: Declaration) -> list[Declaration]:
@@ -86,9 +114,11 @@ def _keep_in_use(module: Module, editor: Editor, function: Declaration, dropped:
             editor.wrap(function.body, f"{{ _ = {'&' * bool(named.qualifiers)}{named.name}; ", " }")
 
 
-def _values_in(declaration: Declaration, module: Module, resolver: Resolver) -> dict[Node, Any]:
+def _values_in(patch: Patch, declaration: Declaration) -> dict[Node, Any]:
+    """Those of its constant expressions, children first."""
+    module, resolver = patch.module, patch.resolver
     values: dict[Node, Any] = {}
-    for node in declaration.nodes:
+    for node in patch.typed(declaration).nodes:
         operands = [values.get(operand) for operand in node.operands]
         if node.kind == "binary" and decides(node, operands[0]):
             values |= {node: operands[0]} if node.children[1].type is SCALARS["bool"] else {}

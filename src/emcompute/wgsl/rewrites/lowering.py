@@ -12,7 +12,7 @@ from .corrections import (
     correct_expressions,
     correct_loop_exits,
     correct_switches,
-    correct_widening,
+    correct_longs,
 )
 from .floats import FloatGuards
 from .hidden_zero import HiddenZero
@@ -114,7 +114,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     correct_expressions(rewriter, target.writes_glsl)
     replace_builtins(rewriter, target.writes_glsl, target.misfolds_packing)
     if target.writes_spirv:
-        correct_widening(rewriter)
+        correct_longs(rewriter)
     if target.writes_glsl:
         correct_switches(rewriter)
     if target.writes_glsl and interface.handles:

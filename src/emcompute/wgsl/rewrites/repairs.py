@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .. import flow
 from ..editor import Extent
-from ..types import scalar_of
+from ..types import WIDE, scalar_of
 from . import assignments, inputs, layouts, pointers, retyping
-from .folding import fold_constants
+from .folding import DEFERRED, fold_constants, fold_deferred_constants
 from .locals import rename
 from .patch import Patch
 
@@ -31,7 +31,7 @@ class Repair(NamedTuple):
     #: A pattern for the compiler's reports that call for it.
     complaint: str | None
     #: The compilers that need it even for a source that they accept, and a pattern for such
-    #: sources. For naga, `draft._SIGNS` must find them too.
+    #: sources.
     compilers: tuple[str, ...] = ()
     sign: str = ""
 
@@ -142,6 +142,7 @@ _REPAIRS = (
     Repair(pointers.avoid_pointers_to_parts, None, _NAGA, "ptr"),
     Repair(_name_array_sizes, None, _NAGA, r"\boverride\b"),
     Repair(fold_constants, _NOT_EVALUATED),
+    Repair(fold_deferred_constants, None, _NAGA, f"{DEFERRED}|{WIDE}"),
     Repair(_hide_known_integers, "Shift amount exceeds|(?i:out of .*bounds|negative index)"),
     Repair(_spread_heads_with_swizzles, "assignments to swizzles", ("tint",), r"\.[xyzwrgba]{2}"),
     Repair(

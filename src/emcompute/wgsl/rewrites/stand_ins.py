@@ -1,10 +1,9 @@
 """Functions of ours that stand in for the built-in ones that naga or a driver gets wrong."""
 
-import contextlib
 import re
 
 from ..tree import Node
-from ..types import SCALARS, Scalar, Vector, concrete, scalar_of, with_scalar
+from ..types import SCALARS, WIDE, Scalar, Vector, concrete, scalar_of, with_scalar
 from .rewriter import Rewriter
 
 #: In a body, the operands are a, b, c and d, and T is the result's type. U and W have its shape
@@ -52,7 +51,6 @@ _UNBRACKETED = {
     **{f"pack4x{kind}": f"return pack4x{kind}(a);" for kind in ("I8", "U8", "I8Clamp", "U8Clamp")},
     **{f"dot4{kind}Packed": f"return dot4{kind}Packed(a, b);" for kind in ("I8", "U8")},
 }
-_WIDE = re.compile(r"[fiu]64|[\da-fA-F.]l[fiu]\b")
 _LETTERS = {"U": SCALARS["u32"], "W": SCALARS["u64"]}
 
 
@@ -60,7 +58,7 @@ def replace_builtins(rewriter: Rewriter, writes_glsl: bool, misfolds_packing: bo
     #: For each function: its body, and the types of result that need it, if not all.
     bodies: dict[str, tuple[str, tuple[str, ...]]] = {}
     for table, scalars, is_needed in [
-        (_OF_LONGS, ("i64", "u64"), is_wide := _WIDE.search(rewriter.module.source.text)),
+        (_OF_LONGS, ("i64", "u64"), is_wide := re.search(WIDE, rewriter.module.source.text)),
         (_OF_DOUBLES, ("f64",), is_wide),
         (_OF_PACKING, (), misfolds_packing),
         (_UNBRACKETED, (), writes_glsl),
@@ -81,13 +79,6 @@ def _replace(rewriter: Rewriter, call: Node, body: str, scalars: tuple[str, ...]
         scalars and str(scalar_of(result)) not in scalars
     ):
         return
-    # No function may be called where a constant is needed.
-    if call.is_constant and (value := rewriter.interface.resolver.known(call)) is not None:
-        from .folding import literal
-
-        with contextlib.suppress(ArithmeticError):
-            rewriter.editor.replace(call, literal(value))
-            return
     types = {"T": result} | {letter: with_scalar(result, of) for letter, of in _LETTERS.items()}
     body = re.sub(r"\b[TUW]\b", lambda letter: str(types[letter[0]]), body)
     name = re.sub(r"\W", "_", f"{call.text}_{result}")
