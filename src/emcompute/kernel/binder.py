@@ -24,7 +24,7 @@ from . import narrowing
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
-from .launch import Span, launch, overlap_error
+from .launch import Span, enqueue_split, launch, overlap_error
 from .parameter import Parameter
 
 if TYPE_CHECKING:
@@ -55,11 +55,9 @@ class Binder:
         """Launch as many threads, or workgroups, as an array says."""
         from .counts import grid_from
 
-        plan = self._plans.get(call) or self._plan(call)
-        grid = grid_from(self.kernel, counts, are_threads)
-        return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
+        return self.launch(grid_from(self.kernel, counts, are_threads), call, values)
 
-    def launch(self, grid: Grid, call: Call, values: Sequence[Any]) -> Event:
+    def launch(self, grid: "Grid | DeviceCounts", call: Call, values: Sequence[Any]) -> Event:
         plan = self._plans.get(call) or self._plan(call)
         # The usual call has arrays that were checked and bound before, and small uniforms.
         keys: list[object] = ["call"]
@@ -87,14 +85,19 @@ class Binder:
             else:
                 return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
         kernel = self.kernel
-        engine, key = kernel.engine, tuple(keys)
+        count, is_whole = 1, False
+        if isinstance(grid, tuple):
+            count = grid[0] * grid[1] * grid[2]
+            is_whole = count <= kernel.grid_limit or fits(grid, kernel.grid_limit)
+        engine, key = kernel.engine, tuple(keys) if is_whole else (*keys, type(grid))
         known = kernel.plain.program.cache.get(key)
-        count = grid[0] * grid[1] * grid[2]
-        is_whole = count and (count <= kernel.grid_limit or fits(grid, kernel.grid_limit))
-        if known is None or not is_whole or engine.context.lost is not None or current.fusing:
+        if known is None or not count or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
-            return self._check_and_launch(grid, ordered, key if is_whole else None)
-        program, bound, written = known
+            return self._check_and_launch(grid, ordered, key if count else None)
+        if not is_whole:
+            with engine.lock:
+                return Event(engine, enqueue_split(kernel, known, constants, loans, grid))
+        program, bound, written, _ = known
         command = (DISPATCH, bound, tuple(constants), grid, program)
         with engine.lock:
             ticket = engine.enqueue((command,), loans, None, written, program.monitor is not None)

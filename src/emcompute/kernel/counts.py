@@ -14,6 +14,7 @@ from ..runtime.engine import Engine
 from ..runtime.executor import window
 from ..runtime.program import Monitor, Program
 from ..runtime.queue import INDIRECT_BYTES, INDIRECT_GRID, Grid
+from ..runtime.submission import SLOT_BYTES
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl import status
@@ -22,7 +23,12 @@ from ..wgsl.source import Source
 from . import grid as grids
 from .compiled import Compiled
 
-_KINDS = ("uniform", "read", "read_write", "read_write")
+_SLOTS = (
+    Slot(0, 0, "uniform", 0, dynamic=True),
+    Slot(0, 1, "read", 0),
+    Slot(0, 2, "read_write", 0),
+    Slot(0, 3, "read_write", 0, dynamic=True),
+)
 
 
 def grid_from(kernel: Compiled, counts: View, are_threads: bool) -> "Grid | DeviceCounts":
@@ -42,34 +48,41 @@ class DeviceCounts:
     """A small kernel checks them and writes the queue's indirect dispatch, just before each use."""
 
     def __init__(self, kernel: Compiled, counts: View, are_threads: bool) -> None:
-        self._engine = engine = kernel.engine
+        engine = kernel.engine
         size, step = counts.dtype.itemsize, (*counts.strides, 0)[0]
         if counts.offset % size or step % size or abs(step) > engine.target.reach // 4:
-            counts, step = clone(counts), size
-        self.allocation = counts.allocation
-        self._range = window(engine, counts.allocation.buffer, *counts.region.bounds(counts.shape))
-        places = [(counts.offset - self._range[1] + axis * step) % (1 << 32) for axis in range(3)]
-        divisors = kernel.interface.workgroup_size if are_threads else (1, 1, 1)
-        words = [
-            *places,
-            counts.size,
-            *divisors,
-            size,
-            *kernel.grids.most,
-            counts.dtype.kind == "i",
-        ]
-        self._plan = struct.pack("<14I8x", *words, kernel.grid_limit, grids.MAX_WORKGROUPS)
+            counts = clone(counts)
         if kernel.counter is None:
-            monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit))
+            monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit), None)
             kernel.counter = engine.program(_pipeline(engine), "counts", monitor)
+        self._kernel, self._counts, self._are_threads = kernel, counts, are_threads
         self._program: Program = kernel.counter
+        self.allocation = counts.allocation
 
     def command(self) -> Command:
         """It goes straight before the launch that uses them. Hold the queue's lock."""
-        queue = self._engine.queue
-        outputs = ((queue.indirect, 0, INDIRECT_BYTES), (queue.status, 0, status.HEADER_BYTES))
-        bound = self._program.bind(((queue.constants, 0, len(self._plan)), self._range, *outputs))
-        return DISPATCH, bound, (self._plan,), (1, 1, 1), self._program
+        key = self.allocation.buffer, self._counts.offset, self._counts.layout, self._are_threads
+        command: Command | None = self._program.cache.get(key)
+        if command is None:
+            self._program.remember(key, command := self._new_command())
+        return *command, self._program
+
+    def _new_command(self) -> Command:
+        kernel, counts, queue = self._kernel, self._counts, self._kernel.engine.queue
+        sizes = window(kernel.engine, self.allocation.buffer, *counts.region.bounds(counts.shape))
+        step = (*counts.strides, 0)[0]
+        places = [(counts.offset - sizes[1] + axis * step) % (1 << 32) for axis in range(3)]
+        divisors = kernel.interface.workgroup_size if self._are_threads else (1, 1, 1)
+        plan = struct.pack(
+            "<14I8x",
+            *(*places, counts.size),
+            *(*divisors, counts.dtype.itemsize),
+            *(*kernel.grids.most, counts.dtype.kind == "i"),
+            *(kernel.grid_limit, grids.MAX_WORKGROUPS),
+        )
+        outputs = (queue.indirect, 0, INDIRECT_BYTES), (queue.slots, 0, SLOT_BYTES)
+        bound = self._program.bind(((queue.constants, 0, len(plan)), sizes, *outputs))
+        return DISPATCH, bound, (plan, b""), (1, 1, 1)
 
 
 def _pipeline(engine: Engine) -> Pipeline:
@@ -78,8 +91,7 @@ def _pipeline(engine: Engine) -> Pipeline:
         source = Source(
             read_file(path), path.name, {"grid_offset": INDIRECT_GRID, "flags": status.FLAGS}
         )
-        slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in enumerate(_KINDS)]
-        pipeline = Pipeline(compile_module(engine.context, source.text), "main", slots, {})
+        pipeline = Pipeline(compile_module(engine.context, source.text), "main", _SLOTS, {})
         program = engine.builtins[path] = engine.program(pipeline, path.stem)
     return program.pipeline
 

@@ -1,17 +1,17 @@
 """The one path from checked arguments to the queue."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..errors import ArgumentError
 from ..memory.pool import Allocation, ImageLoan
-from ..runtime.capture import refuse_in_recording
+from ..runtime.capture import Loans, refuse_in_recording
 from ..runtime.engine import Ticket
+from ..runtime.program import Program
 from ..runtime.queue import INDIRECT_GRID, Grid
 from ..runtime.transfer import Piece
 from ..runtime.zero_copy import ALIGNMENT, ZERO_COPY_BYTES
-from ..webgpu.buffers import Buffer
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.native import address_of
 from ..webgpu.pipelines import Bound, Range
@@ -45,6 +45,17 @@ class Span:
 Argument: TypeAlias = bytes | memoryview | Span
 
 
+class Known(NamedTuple):
+    """What a launch has worked out, and the next one on the same memory can use."""
+
+    program: Program
+    bound: Bound
+    #: The positions among its loans of those that it may write.
+    written: list[int]
+    #: Where the hidden uniform of a split launch stands among the dynamic slots.
+    grid_slot: int
+
+
 def launch(
     kernel: Compiled,
     arguments: list[Argument],
@@ -54,7 +65,7 @@ def launch(
 ) -> Ticket | None:
     """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
 
-    Under `key`, the plain program's cache gets the program that ran and its bind groups.
+    Under `key`, the plain program's cache gets what is `Known` of the launch.
     """
     engine = kernel.engine
     engine.check()
@@ -98,6 +109,26 @@ def launch(
     ):
         return None
     return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)
+
+
+def enqueue_split(
+    kernel: Compiled,
+    known: Known,
+    constants: list[bytes],
+    loans: Loans,
+    grid: "Grid | DeviceCounts",
+) -> Ticket:
+    """Queue a launch in pieces, or one whose size is on the device. Hold the queue's lock."""
+    engine, (program, bound, written, grid_slot) = kernel.engine, known
+    before, after = constants[:grid_slot], constants[grid_slot:]
+    if isinstance(grid, tuple):
+        commands: list[Command] = [
+            (DISPATCH, bound, (*before, position, *after), counts, program)
+            for counts, position in grids.pieces(kernel.name, grid, kernel.grid_limit)
+        ]
+        return engine.enqueue(commands, loans, None, written, program.monitor is not None)
+    command = DISPATCH, bound, (*before, b"", *after), engine.queue.indirect, program
+    return engine.enqueue([grid.command(), command], [*loans, grid.allocation], None, written, True)
 
 
 def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
@@ -209,32 +240,25 @@ class Placement:
         self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
     ) -> Ticket | None:
         kernel, engine, (program, order, _) = self._kernel, self._engine, self._variant
-        pieces: Iterable[tuple[Grid | Buffer, bytes]]
-        if isinstance(grid, tuple):
-            pieces = (
-                grids.pieces(kernel.name, grid, kernel.grid_limit) if is_split else [(grid, b"")]
-            )
-        else:
-            pieces = [(engine.queue.indirect, b"")]
+        if not isinstance(grid, tuple):
             self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
         if self._handles is not None:
             self._handles.copy_in()
-        is_watched = program.monitor is not None or not isinstance(grid, tuple)
+        dynamic = [index for index in order if index in self._constants or index == GRID]
+        constants = [self._constants[index] for index in dynamic if index != GRID]
         with engine.lock:
-            bound = self._bind()
-            commands: list[Command] = [] if isinstance(grid, tuple) else [grid.command()]
-            for counts, position in pieces:
-                self._constants[GRID] = position
-                commands.append((DISPATCH, bound, self._constants_in(order), counts, program))
-            loans = self._loans if isinstance(grid, tuple) else [*self._loans, grid.allocation]
+            bound, grid_slot = self._bind(), dynamic.index(GRID) if is_split else 0
+            known = Known(program, bound, self._written, grid_slot)
             engine.upload(self._uploads)
-            ticket = engine.enqueue(commands, loans, None, self._written, is_watched)
+            if is_split:
+                ticket = enqueue_split(kernel, known, constants, self._loans, grid)
+            else:
+                command = DISPATCH, bound, tuple(constants), grid, program
+                is_watched = program.monitor is not None
+                ticket = engine.enqueue([command], self._loans, None, self._written, is_watched)
             if key is not None:
-                kernel.plain.program.remember(key, (program, bound, self._written))
+                kernel.plain.program.remember(key, known)
         if not self._downloads:
             return ticket
         engine.read(self._downloads)
         return None
-
-    def _constants_in(self, order: Iterable[int]) -> tuple[bytes, ...]:
-        return tuple([self._constants[i] for i in order if i in self._constants])
