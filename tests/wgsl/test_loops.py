@@ -123,3 +123,42 @@ def test_a_pointer_may_name_the_access_of_a_buffer_that_is_only_read(vulkan):
     emc.Kernel(source, device=vulkan).run(1, np.int32([10, 20]), y)
     assert y[0] == 32
     assert "var<storage> m" in tuned_text(source)
+
+
+SQUARES = ", ".join(str(n * n) for n in range(16))
+
+
+@pytest.mark.parametrize(
+    ("head", "lookup", "moves"),
+    [
+        (f"const T = array({SQUARES});", "y[i] = u32(T[y[i]]);", True),
+        (f"var<private> T = array<f32, 16>({SQUARES});", "y[i] = u32(T[i32(y[i])]);", True),
+        ("", f"var t = array<u32, 16>({SQUARES}); let k = y[i]; y[i] = t[k];", True),
+        (
+            f"""struct Entry {{ sign: f32, parts: vec3u }} const T = array({SQUARES});
+            const E = array({", ".join(f"Entry(-1, vec3(0, 0, {n}))" for n in range(16))});
+            fn square(k: u32) -> i32 {{ return T[E[k].parts.z] * i32(E[k].sign); }}""",
+            "y[i] = u32(-square(y[i]));",
+            True,
+        ),
+        (
+            f"const T = array<u32, 16>({SQUARES});",
+            """var v = T[15];
+            for (var k = 0u; k < 16u; k++) { if k == y[i] { v = T[k]; } } y[i] = v;""",
+            False,
+        ),
+        (
+            f"var<private> T = array<u32, 16>({SQUARES.replace('225', '0')});",
+            "T[15] = 225u; y[i] = T[y[i]];",
+            False,
+        ),
+    ],
+    ids=["const", "private", "local", "structs", "uniform index", "written"],
+)
+def test_tables_that_threads_index_apart_move_to_a_buffer(vulkan, head, lookup, moves):
+    source, keys = wgsl(lookup, size=8, head=head, y="w array<u32>"), np.uint32([*range(15), 99])
+    assert ("_tables" in tuned_text(source)) == moves
+    kernel, y = emc.Kernel(source, device=vulkan), emc.asarray(keys, device=vulkan)
+    kernel.run(emc.asarray(16, device=vulkan), y)
+    kernel.run(16, keys)
+    assert y.tolist() == keys.tolist() == [n * n for n in range(16)]

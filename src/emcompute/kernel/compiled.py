@@ -10,7 +10,9 @@ from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, Un
 from ..runtime.engine import Engine
 from ..runtime.program import Program
 from ..runtime.submission import LARGEST_CONSTANT
+from ..runtime.transfer import Piece
 from ..runtime.zero_copy import ZERO_COPY_THREADS
+from ..webgpu.buffers import Buffer
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, Slot, compile_module
 from ..wgsl.atomics import check_atomic_updates
@@ -21,13 +23,14 @@ from ..wgsl.rewrites.wrapping import GRID_BYTES
 from ..wgsl.source import Source
 from ..wgsl.status import HEADER_BYTES
 from ..wgsl.text import Text
+from ..wgsl.types import round_up
 from . import checks as refusals
 from . import targets
 from .grid import Grids
 from .parameter import Parameter
 
 #: What `Variant.order` has in place of a position for a hidden slot.
-GRID, STATUS = -1, -2
+GRID, STATUS, TABLES = -1, -2, -3
 
 CHECKS = ("bounds", "debug", "none")
 PLAIN = Launch()
@@ -42,10 +45,12 @@ _FILTERS_INTEGERS = re.compile(
 class Variant(NamedTuple):
     program: Program
     #: For each slot of the program: its position among the parameters and, after those, the
-    #: interface's handles; or GRID or STATUS.
+    #: interface's handles; or GRID, STATUS or TABLES.
     order: tuple[int, ...]
     #: The positions of the read_write parameters that it binds as read-only.
     narrowed: frozenset[int]
+    #: The constant tables that it looks up in a buffer.
+    tables: Buffer | None
 
 
 class Compiled:
@@ -107,7 +112,9 @@ class Compiled:
         self._accepted.clear()
         #: The most workgroups with which this kernel may run on staging memory.
         self.zero_copy_workgroups = 0
-        is_simple = self.plain.program.monitor is None and not interface.handles
+        is_simple = self.plain.program.monitor is None and not (
+            interface.handles or self.plain.tables
+        )
         if engine.context.binds_stages and is_simple and not self._may_access_often():
             self.zero_copy_workgroups = ZERO_COPY_THREADS // math.prod(interface.workgroup_size)
 
@@ -216,7 +223,8 @@ class Compiled:
 
             monitor = monitor_for(interface.source, lowered.sites, engine.info.name)
         program = engine.program(pipeline, self.name, monitor)
-        return Variant(program, tuple(index for _, index in placed), narrowed)
+        tables = lowered.tables and _uploaded(engine, lowered.tables[1])
+        return Variant(program, tuple(index for _, index in placed), narrowed, tables)
 
     def _pipeline_error(self, reason: str) -> EMComputeError:
         adapter = self.engine.info.name
@@ -252,4 +260,13 @@ def _hidden_slots(lowered: Lowered) -> list[tuple[Slot, int]]:
         slots.append((Slot(0, lowered.grid_binding, "uniform", GRID_BYTES, True), GRID))
     if lowered.status_binding is not None:
         slots.append((Slot(0, lowered.status_binding, "read_write", HEADER_BYTES), STATUS))
+    if lowered.tables is not None:
+        slots.append((Slot(0, lowered.tables[0], "read", len(lowered.tables[1])), TABLES))
     return slots
+
+
+def _uploaded(engine: Engine, data: bytes) -> Buffer:
+    with engine.lock:
+        buffer = Buffer(engine.context, round_up(len(data), 4))
+    engine.upload([Piece(buffer, 0, memoryview(data))])
+    return buffer

@@ -20,7 +20,7 @@ from ..wgsl.rewrites.wrapping import GRID_BYTES
 from ..wgsl.status import STATUS_BYTES
 from ..wgsl.types import round_up
 from . import grid as grids
-from .compiled import GRID, STATUS, Compiled, Variant
+from .compiled import GRID, STATUS, TABLES, Compiled, Variant
 
 if TYPE_CHECKING:
     from .counts import DeviceCounts
@@ -193,6 +193,8 @@ class Placement:
         self._ranges: dict[int, Range] = {GRID: (queue.constants, 0, GRID_BYTES)}
         if STATUS in variant.order:
             self._ranges[STATUS] = (queue.status, 0, STATUS_BYTES)
+        if variant.tables is not None:
+            self._ranges[TABLES] = (variant.tables, 0, variant.tables.size)
         self._constants: dict[int, bytes] = {}
         written = {aliases.get(index, index) for index in kernel.written}
         for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
@@ -233,13 +235,13 @@ class Placement:
         self._engine.check()
         if self._handles is not None:
             self._ranges.update(enumerate(self._handles.ranges(), len(self._kernel.parameters)))
-        program, order, _ = self._variant
+        program, order, *_ = self._variant
         return program.bind(tuple([self._ranges[index] for index in order]))
 
     def run(
         self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
     ) -> Ticket | None:
-        kernel, engine, (program, order, _) = self._kernel, self._engine, self._variant
+        kernel, engine, (program, order, *_) = self._kernel, self._engine, self._variant
         if not isinstance(grid, tuple):
             self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
         if self._handles is not None:

@@ -14,8 +14,9 @@ from .. import flow
 from ..arithmetic import Number
 from ..editor import Extent
 from ..tree import LOOPS, Declaration, Node, Statement
+from .dependencies import with_callers
 from .known_values import KnownValues
-from .locals import is_plain, with_callers
+from .locals import is_plain
 from .rewriter import Rewriter
 
 _MOST_ITERATIONS = 256
@@ -23,6 +24,9 @@ _MOST_ITERATIONS = 256
 _BUDGET, _MOST_EFFORT = 60_000, 240_000
 #: A loop is given up after this many indices that stay unknown, if it has made none known.
 _MOST_OPEN = 32
+#: The driver unrolls loops that count to constants by itself, up to about these sizes. Its code is
+#: then better than what it makes of ours.
+_DRIVERS_ITERATIONS, _DRIVERS_NODES = 32, 2000
 #: How many calls deep the arguments are followed.
 _MOST_CALLS = 16
 #: It stands for a loop or a callee in a text, by its offset. No source holds this character.
@@ -36,6 +40,8 @@ class LoopText(NamedTuple):
     condition: str
     body: str
     update: str
+    #: Whether it counts from one constant to another.
+    is_simple: bool
 
 
 class _Version(NamedTuple):
@@ -57,7 +63,7 @@ class Expansion:
         self._known = known
         functions = rewriter.interface.usage.functions
         with_loops = [f for f in functions if any(each.kind in LOOPS for each in f.statements)]
-        self._functions = with_callers(with_loops, functions)
+        self._functions = with_callers(rewriter.interface, with_loops)
         self._budget, self._effort = _BUDGET, _MOST_EFFORT
         #: What each mark stands for unless it is written out.
         self._plain: dict[int, str] = {}
@@ -69,6 +75,8 @@ class Expansion:
         self._contents: dict[Node, tuple[int, list[Node], list[Node]]] = {}
         #: How often such an index has been known so far, and how often open.
         self._fixed = self._open = 0
+        #: How many loops have been written out, or called, that the driver would have left.
+        self._beyond_driver = 0
         self._open_loops = self._open_calls = 0
         #: The kinds of the jumps that have been reached in the innermost loop or switch.
         self._jumps: set[str] = set()
@@ -157,6 +165,7 @@ class Expansion:
                 if (function, arguments) not in self._versions:
                     self._effort -= len(function.nodes)
                 texts[call.at], size = self._version(function, arguments)
+                self._beyond_driver += any(arguments) and size > len(function.nodes)
                 self._spend(size)
 
     def _run(self, statement: Statement, texts: dict[int, str]) -> bool:
@@ -204,10 +213,16 @@ class Expansion:
             self._run(loop.setup, texts)
         before = self._known.changed_by([loop])
         budget, open_loops, jumps = self._budget, self._open_loops, self._jumps
+        beyond_driver = self._beyond_driver
         try:
             if loop in self._wanted:
                 self._open_loops += 1
-                texts[loop.start] = self._written_out(loop, self._wanted[loop], texts)
+                text = self._written_out(loop, self._wanted[loop], texts)
+                is_short = budget - self._budget <= _DRIVERS_NODES
+                if open_loops or self._beyond_driver > beyond_driver or not is_short:
+                    texts[loop.start] = text
+                else:
+                    self._budget = budget
                 return
         except _StaysLoopError:
             self._budget = budget
@@ -258,6 +273,7 @@ class Expansion:
             raise _StaysLoopError
         if may_leave_early:
             known.restore(dict.fromkeys(known.changed_by([loop])))
+        self._beyond_driver += not parts.is_simple or len(iterations) > _DRIVERS_ITERATIONS
         text = "".join(iterations)
         if may_leave_early or "break" in kinds:
             text = f"loop {{ {text} break; }}"

@@ -4,7 +4,7 @@ import bisect
 
 from ..editor import Extent
 from ..tree import Declaration
-from .locals import with_callers
+from .dependencies import with_callers
 from .rewriter import Rewriter
 
 
@@ -28,7 +28,7 @@ class HiddenZero:
     def pass_down(self) -> None:
         if not self._users:
             return
-        takers = with_callers(self._users, self._rewriter.interface.usage.functions)
+        takers = with_callers(self._rewriter.interface, self._users)
         for function in takers:
             name = self.within(function)
             self._put_first(function.word.end, f"{name}: u32")

@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable, Mapping
 
 from .. import arithmetic, flow
 from ..arithmetic import Number
+from ..interface import Interface
 from ..ranges import update_of
 from ..resolver import Resolver
 from ..tree import Declaration, Node, Statement
 from ..types import Pointer, Scalar, Type, ValueType, scalar_of
+from .dependencies import definitions, reached
 from .rewriter import Rewriter
 
 #: A thread has at most 255 registers of 4 bytes.
@@ -30,7 +32,7 @@ class KnownValues:
         accesses = [node for each in functions for node in each.nodes if node.kind == "index"]
         #: The indices into arrays that could be kept in registers.
         self.indices = {each.children[1] for each in accesses if _fits_registers(rewriter, each)}
-        self._deciding = _deciding(rewriter, self.indices)
+        self._deciding = _deciding(interface, self.indices)
 
     def decides(self, local: Declaration) -> bool:
         """Whether one of `indices` depends on it."""
@@ -119,8 +121,7 @@ def _conjunction(condition: Node) -> list[Node]:
     return [term for term in terms if term.kind != "binary" or term.text != "&&"]
 
 
-def _counters(values: Iterable[Node]) -> list[Declaration]:
-    nodes = [node for value in values for node in value.walk()]
+def _counters(nodes: Iterable[Node]) -> list[Declaration]:
     return [node.local for node in nodes if node.local is not None and _is_whole(node.type)]
 
 
@@ -133,25 +134,9 @@ def _fits_registers(rewriter: Rewriter, access: Node) -> bool:
     return isinstance(kind, Type) and kind.size <= _REGISTER_BYTES
 
 
-def _deciding(rewriter: Rewriter, indices: Collection[Node]) -> set[Declaration]:
+def _deciding(interface: Interface, indices: Collection[Node]) -> Collection[Declaration]:
     """The locals in some indices, and those from which they get their values."""
-    waiting = _counters(indices)
-    sources: dict[Declaration | None, list[Declaration]] = {}
-    for function in rewriter.interface.typed_functions:
-        for node in function.nodes:
-            callee = rewriter.module.declaration_of(node) if node.kind == "call" else None
-            if callee is not None and callee.kind == "fn":
-                for parameter, argument in zip(callee.members, node.children[1:], strict=True):
-                    sources.setdefault(parameter, []).extend(_counters([argument]))
-        for statement in function.statements:
-            if statement.kind == "declare":
-                sources.setdefault(statement.declared, []).extend(_counters(statement.values))
-            elif statement.kind == "assign":
-                values = [*statement.values[1:], *(statement.loop.values if statement.loop else ())]
-                sources.setdefault(statement.values[0].local, []).extend(_counters(values))
-    found: set[Declaration] = set()
-    for local in waiting:
-        if local not in found:
-            found.add(local)
-            waiting += sources.get(local, ())
-    return found
+    sources: dict[Declaration, list[Declaration]] = {}
+    for local, nodes in definitions(interface):
+        sources.setdefault(local, []).extend(_counters(nodes))
+    return reached(_counters(node for index in indices for node in index.walk()), sources)

@@ -65,19 +65,3 @@ def bracketed(editor: Editor, access: Node) -> str:
 def is_plain(module: Module, value: Node) -> bool:
     """Whether working it out has no effect."""
     return all(is_pure(module, node) for node in value.walk() if node.kind == "call")
-
-
-def with_callers(
-    chosen: Iterable[Declaration], functions: Iterable[Declaration]
-) -> dict[Declaration, None]:
-    """The chosen functions and all that lead to a call of one, as a set that keeps its order."""
-    callers: dict[str, list[Declaration]] = {}
-    for function in functions:
-        for name in {node.text for node in function.nodes if node.kind == "call"}:
-            callers.setdefault(name, []).append(function)
-    found: dict[Declaration, None] = {}
-    for function in (waiting := [*chosen]):
-        if function not in found:
-            found[function] = None
-            waiting += callers.get(function.name, ())
-    return found

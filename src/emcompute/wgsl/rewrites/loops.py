@@ -47,7 +47,7 @@ def optimise_loops(rewriter: Rewriter, hoisting: Hoisting, reshaped: Collection[
             carried = [each for each in assigned if not loop.parts[0].contains(each.start)]
             # A loop like that of a tree reduction is short, and its counter is in many indices.
             if (count and count.operator in _GEOMETRIC) or any(map(known.decides, carried)):
-                parts = unroller.parts(loop)
+                parts = unroller.parts(loop, count)
             if count is not None:
                 unroller.unroll(loop, count)
         expansion.take(loop, hoisting.lets(loop), parts)
@@ -63,10 +63,19 @@ class _Unroller:
         self._resolver = rewriter.interface.resolver
         self._budget = _BUDGET
 
-    def parts(self, loop: Statement) -> LoopText:
+    def parts(self, loop: Statement, count: _Count | None) -> LoopText:
         render = self._editor.render
         setup, update = (f"{render(each)};" if each else "" for each in (loop.setup, loop.update))
-        return LoopText(setup, "".join(map(render, loop.values)), render(loop.parts[0]), update)
+        condition, body = "".join(map(render, loop.values)), render(loop.parts[0])
+        return LoopText(setup, condition, body, update, self._is_simple(loop, count))
+
+    def _is_simple(self, loop: Statement, count: _Count | None) -> bool:
+        if count is None or count.operator in _GEOMETRIC or loop.values[0].text not in MIRRORED:
+            return False
+        first, sides = self._ranges.on_entry(loop, count.variable), loop.values[0].children
+        ends = [side for side in sides if side.local is not count.variable]
+        is_known = len(ends) == 1 and self._constant(ends[0]) is not None
+        return is_known and first is not None and first.low == first.high
 
     def _constant(self, node: Node) -> Number | None:
         value = self._resolver.known(node)
@@ -104,9 +113,7 @@ class _Unroller:
         nears_bound = relation.startswith("<" if step > 0 else ">")
         if counter.local is not count.variable or not (step and nears_bound):
             return
-        first = self._ranges.on_entry(loop, count.variable)
-        is_constant = first is not None and first.low == first.high and self._constant(bound)
-        if is_constant or not self._hoisting.is_invariant(bound, loop):
+        if self._is_simple(loop, count) or not self._hoisting.is_invariant(bound, loop):
             return
         nodes = self._module.with_callees(body.nodes())
         factor = next((n for n, most in UNROLLINGS.items() if len(nodes) <= most), 0)
@@ -116,7 +123,7 @@ class _Unroller:
             return
         self._turn_continues_into_else(loop)
         end, left = (f"{self._rewriter.prefix}{word}{loop.start}" for word in ("end", "left"))
-        name, parts = self._editor.render(counter), self.parts(loop)
+        name, parts = self._editor.render(counter), self.parts(loop, count)
         iteration = f"{parts.body} {parts.update} "
         is_strict = len(relation) == 1
         distance = f"{end} - {name}" if step > 0 else f"{name} - {end}"

@@ -18,6 +18,7 @@ from .floats import FloatGuards
 from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 from .stand_ins import replace_builtins
+from .tables import move_tables
 from .wrapping import Wrapper
 from .writes import WriteGuards
 
@@ -75,6 +76,8 @@ class Lowered(NamedTuple):
     grid_binding: int | None
     status_binding: int | None
     sites: "Sequence[Site]"
+    #: The binding in group 0 of the constant tables that have moved to a buffer, and its contents.
+    tables: tuple[int, bytes] | None
 
 
 def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> Lowered:
@@ -86,6 +89,7 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     is_debug, sites = checks == "debug", []
     is_tuned = target.needs_unrolling and not is_debug
     narrowed = _narrow(rewriter) if is_tuned and not launch.is_aliased else frozenset[str]()
+    tables = move_tables(rewriter) if is_tuned else b""
     if is_tuned and usage.loops:
         from .hoisting import Hoisting
 
@@ -154,10 +158,17 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if status is not None:
         variable = "var<storage, read_write> $status: array<atomic<u32>>"
         rewriter.declare("status", f"@group(0) @binding({status}) {variable};")
+    placed = (next(free), tables) if tables else None
+    if placed is not None:
+        rewriter.declare(
+            "tables", f"@group(0) @binding({placed[0]}) var<storage> $tables: $Tables;"
+        )
     names = {each.name: rewriter.name_of(each) for each in usage.reached}
     overrides = {names.get(key, key): value for key, value in interface.overrides.items()}
     text = _text(rewriter) if rewriter.editor.edit_count else None
-    return Lowered(text, entry_point, overrides, needs_checks, narrowed, grid, status, sites)
+    return Lowered(
+        text, entry_point, overrides, needs_checks, narrowed, grid, status, sites, placed
+    )
 
 
 def _text(rewriter: Rewriter) -> Text:

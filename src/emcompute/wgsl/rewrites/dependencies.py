@@ -1,0 +1,45 @@
+"""Which locals get their values from which, wherever in the functions that happens."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..interface import Interface
+from ..tree import Declaration, Node
+
+
+def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Node]]]:
+    """Locals and parameters, each with the nodes of an expression that its value depends on. That
+    of a variable which a loop assigns also depends on the loop's condition."""
+    for function in interface.typed_functions:
+        for call in function.nodes:
+            callee = interface.module.declaration_of(call) if call.kind == "call" else None
+            if callee is not None and callee.kind == "fn":
+                yield from zip(callee.members, map(Node.walk, call.children[1:]), strict=True)
+        for statement in function.statements:
+            local, values = statement.declared, statement.values
+            if statement.kind == "assign":
+                local = values[0].root().local
+                values = [*values[1:], *(statement.loop.values if statement.loop else ())]
+            if local is not None:
+                yield from ((local, value.walk()) for value in values)
+
+
+def reached(
+    starts: Iterable[Declaration], edges: Mapping[Declaration, Iterable[Declaration]]
+) -> dict[Declaration, None]:
+    """The starts and all that the edges lead to from them, as a set that keeps its order."""
+    found: dict[Declaration, None] = {}
+    for declaration in (waiting := [*starts]):
+        if declaration not in found:
+            found[declaration] = None
+            waiting += edges.get(declaration, ())
+    return found
+
+
+def with_callers(interface: Interface, chosen: Iterable[Declaration]) -> dict[Declaration, None]:
+    """The chosen functions and all that lead to a call of one."""
+    callers: dict[Declaration, list[Declaration]] = {}
+    for function in interface.usage.functions:
+        for call in function.nodes:
+            if call.kind == "call" and (callee := interface.module.declaration_of(call)):
+                callers.setdefault(callee, []).append(function)
+    return reached(chosen, callers)
