@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -15,6 +17,13 @@ from emcompute.ir import Builder
 from emcompute.plans import planner
 from emcompute.runtime import pacing, queue, selection
 from emcompute.webgpu import adapters
+from emcompute.webgpu.commands import DISPATCH, Submitter
+from emcompute.webgpu.pipelines import Pipeline, compile_module
+from emcompute.wgsl.editor import Editor
+from emcompute.wgsl.interface import Interface
+from emcompute.wgsl.rewrites.booleans import has_bool
+from emcompute.wgsl.source import Source
+from emcompute.wgsl.text import joined
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -110,6 +119,134 @@ def test_infinities_go_by_their_bits_under_fast_math(careless_compiler, vulkan, 
     check_infinities(metal)
     with pytest.raises(AssertionError):
         check_infinities(vulkan)
+
+
+def test_dx12_is_taken_for_fast_math_too(careless_compiler, monkeypatch):
+    offer(monkeypatch, [disguised(backend="dx12")])
+    check_infinities(emc.Device())
+
+
+@pytest.fixture
+def metals_compiler(monkeypatch, vulkan):
+    """It refuses 64-bit division and bools in workgroup memory, keeps 16 bits of a u32 that is
+    divided by a constant, and works `tanh` out from exponentials."""
+    library = vulkan._engine.adapter.library
+    real = library.create_module
+
+    def create_pipeline(pipeline, module, entry, overrides):
+        text = texts[module.handle]
+        interface = Interface(Source(text, None), entry, overrides)
+        assert not any(map(has_bool, interface.shared.values())), "a bool in workgroup memory"
+        editor = Editor(interface.source)
+        for function in interface.typed_functions:
+            updates = [s.values for s in function.statements if s.operator in ("/=", "%=")]
+            divisions = [n for n in function.nodes if n.kind == "binary" and n.text in "/%"]
+            for a, b in updates + [n.children for n in divisions if not n.is_constant]:
+                assert "64" not in f"{a.type}{b.type}".replace("f64", ""), "an ambiguous select"
+                divisor = interface.resolver.known(b)
+                if str(a.type) == "u32" and divisor and divisor.value.bit_count() > 1:
+                    is_update = [a, b] in updates
+                    mask = f"{editor.render(a)} &= 0xffffu; "
+                    editor.wrap(a, *((mask, "") if is_update else ("((", ") & 0xffffu)")))
+        tanh = "fn by_exp(x: f32) -> f32 { return (exp(2 * x) - 1) / (exp(2 * x) + 1); }"
+        text = re.sub(r"\btanh\(", "by_exp(", joined(editor.pieces())) + tanh
+        return real_pipeline(pipeline, compile_module(module.context, text), entry, overrides)
+
+    def create_module(context, text, checked):
+        texts[handle := real(context, text, checked)] = text
+        return handle
+
+    texts, real_pipeline = {}, Pipeline._create
+    monkeypatch.setattr(library, "create_module", create_module)
+    monkeypatch.setattr(Pipeline, "_create", create_pipeline)
+
+
+def divide_in_a_kernel(device, kind):
+    limits = np.iinfo({"u32": np.uint32, "u64": np.uint64, "i64": np.int64}[kind])
+    rng, edges = np.random.default_rng(0), [limits.min, limits.max, 0, 1, 0x10004, -1 & limits.max]
+    drawn = rng.integers(limits.min, limits.max, 30, limits.dtype) >> np.arange(30, dtype="u1") * 2
+    values = [*edges, *map(int, drawn), *([-1, -7] if limits.min else [])]
+    x = np.array([(a, b) for a in values for b in values], limits.dtype)
+    body = """let a = x[i].x; let b = x[i].y; var c = a; c %= 3;
+        y[i] = array(a / b, a % b, c, (vec2(b, a) / 1000).y, third(a)); y[i][4] /= 7;"""
+    head = f"fn third(a: {kind}) -> {kind} {{ return a / 3; }}"
+    source = wgsl(
+        body, size=4, head=head, x=f"r array<vec2<{kind}>>", y=f"w array<array<{kind}, 5>>"
+    )
+    y = np.zeros((len(x), 5), x.dtype)
+    emc.Kernel(source, device=device).run(len(x), x, y)
+
+    def over(a, b):
+        return a if b == 0 or (a, b) == (limits.min, -1) else int(Fraction(a, b))
+
+    def rest(a, b):
+        return a - b * int(Fraction(a, b)) if b else 0
+
+    pairs = x.tolist()
+    assert y.tolist() == [
+        [over(a, b), rest(a, b), rest(a, 3), over(a, 1000), over(a, 21)] for a, b in pairs
+    ]
+
+
+def divide_arrays(device, kind):
+    x = np.random.default_rng(0).integers(1, 1 << 63, 99, f"{kind[0]}8")
+    a = emc.asarray(x, device=device)
+    assert_same(a % 3 + a // a[::-1], x % 3 + x // x[::-1])
+    assert_same(emc.fuse(lambda v: (v > 2).sum() % 2)(a), np.int64((x > 2).sum() % 2))
+
+
+def share_bools(device, _):
+    x = np.arange(3000).reshape(3, -1) % 1999 == 0
+    assert_same(emc.asarray(x, device=device).any(1), x.any(1))
+    body = "w[i] = i % 3u == 0u; workgroupBarrier(); y[i] = u32(w[7u - i]);"
+    head, y = "var<workgroup> w: array<bool, 8>;", np.zeros(8, np.uint32)
+    emc.Kernel(wgsl(body, size=8, head=head, y="w array<u32>"), device=device).run(8, y)
+    assert y.tolist() == [0, 1, 0, 0, 1, 0, 0, 1]
+
+
+def take_tanh(device, _):
+    x = np.float32([0.5, -3, 50, -50, 1e30])
+    y = x.copy()
+    emc.Kernel(wgsl("y[i] = tanh(y[i]);", y="w array<f32>"), device=device).run(len(y), y)
+    np.testing.assert_allclose(y, np.tanh(x), 1e-5)
+
+
+@pytest.mark.wgpu
+@pytest.mark.parametrize(
+    ("check", "kind"),
+    [
+        *[(divide_in_a_kernel, kind) for kind in ("u32", "u64", "i64")],
+        *[(divide_arrays, kind) for kind in ("u64", "i64")],
+        (share_bools, "bool"),
+        (take_tanh, "f32"),
+    ],
+)
+def test_metal_is_given_nothing_that_it_gets_wrong(vulkan, metal, metals_compiler, check, kind):
+    check(metal, kind)
+    if not (kind == "bool" and vulkan._engine.adapter.is_nvidia):  # Its bools are guarded too.
+        with pytest.raises(AssertionError):
+            check(vulkan, kind)
+
+
+@pytest.mark.parametrize("dropped", ["a pass", "the whole submit"])
+def test_a_submit_that_metal_stops_loses_the_device(metal, monkeypatch, dropped):
+    kernel = emc.Kernel(wgsl("y[i] += 1u;", y="w array<u32>"), device=metal)
+    y = emc.zeros(4, np.uint32, metal)
+    for count in (1, 2, 3):
+        with emc.profile():
+            kernel.run(4, y)
+        assert y.tolist() == [count] * 4
+    real = Submitter._encode
+
+    def encode(submitter, encoder, commands):
+        kept = [each for each in commands if each[0] != DISPATCH and dropped == "a pass"]
+        real(submitter, encoder, kept)
+
+    monkeypatch.setattr(Submitter, "_encode", encode)
+    with pytest.raises(emc.DeviceLostError, match="running too long"):
+        kernel.run(4, y).wait()
+    with pytest.raises(emc.DeviceLostError):
+        y.numpy()
 
 
 def test_doubles_are_emulated_on_long_integers(metal):

@@ -48,7 +48,7 @@ SORTS = [
 
 
 def tuned_text(source):
-    target = Target(guards_buffers=True, drops_writes=True, needs_unrolling=True)
+    target = Target(guards_buffers=True, needs_unrolling=True)
     return lower(Interface(Source(source, None), None), target, "bounds", Launch()).text.text
 
 

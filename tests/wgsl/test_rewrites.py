@@ -227,8 +227,9 @@ def lowered(source, **target):
     return result.text and result.text.text
 
 
-def test_a_plain_kernel_is_not_rewritten():
-    assert lowered(SAXPY, guards_buffers=True, drops_writes=True, needs_unrolling=True) is None
+def test_a_plain_kernel_gains_only_a_clamp_against_offsets_that_wrap():
+    text = lowered(SAXPY, guards_buffers=True, needs_unrolling=True)
+    assert re.sub(r"y\[min\(u32\(id.x\), \d+u\)]", "y[id.x]", text).split() == SAXPY.split()
 
 
 #: Whether the threads fill `w`, of 4 rows of 8, before anything reads it.

@@ -102,8 +102,8 @@ class Compiled:
         self.places = [parameter.slot[:2] for parameter in self.parameters]
         self.grids = Grids(self.name, interface.workgroup_size)
         self.grid_limit = engine.limits["max_compute_workgroups_per_dimension"]
-        #: The program that reads a launch size on the device, once there has been one.
-        self.counter: Program | None = None
+        #: The programs that read a launch size on the device, by its kind.
+        self.counters: dict[tuple[object, ...], Program] = {}
         #: False if it gathers from a texture of integers, which no linear sampler may be near.
         self.filters = True
 

@@ -3,6 +3,7 @@
 import functools
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from ..errors import ArgumentError, EMComputeError, LimitError
 from ..resident import host
 from ..resident.copying import clone
 from ..resident.view import View
-from ..runtime.engine import Engine
-from ..runtime.executor import window
+from ..runtime.executor import own_pipeline, window
 from ..runtime.program import Monitor, Program
 from ..runtime.queue import INDIRECT_BYTES, INDIRECT_GRID, Grid
 from ..runtime.submission import SLOT_BYTES
 from ..webgpu.commands import DISPATCH, Command
-from ..webgpu.pipelines import Pipeline, Slot, compile_module
+from ..webgpu.pipelines import Slot
 from ..wgsl import status
 from ..wgsl.files import read_file
 from ..wgsl.source import Source
@@ -38,7 +38,11 @@ def grid_from(kernel: Compiled, counts: View, are_threads: bool) -> "Grid | Devi
             f"{counts.shape}; give one to three integers"
         )
     if counts.engine is kernel.engine:
-        return DeviceCounts(kernel, counts, are_threads)
+        size, step = counts.dtype.itemsize, (*counts.strides, 0)[0]
+        is_awkward = (
+            counts.offset % size or step % size or abs(step) > kernel.engine.target.reach // 4
+        )
+        return DeviceCounts(kernel, clone(counts) if is_awkward else counts, are_threads)
     values = np.empty(counts.shape, counts.dtype)
     host.read(counts, host.bytes_of(values))
     return (kernel.grids.for_threads if are_threads else kernel.grids.for_workgroups)(values)
@@ -48,52 +52,50 @@ class DeviceCounts:
     """A small kernel checks them and writes the queue's indirect dispatch, just before each use."""
 
     def __init__(self, kernel: Compiled, counts: View, are_threads: bool) -> None:
-        engine = kernel.engine
-        size, step = counts.dtype.itemsize, (*counts.strides, 0)[0]
-        if counts.offset % size or step % size or abs(step) > engine.target.reach // 4:
-            counts = clone(counts)
-        if kernel.counter is None:
-            monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit), None)
-            kernel.counter = engine.program(_pipeline(engine), "counts", monitor)
-        self._kernel, self._counts, self._are_threads = kernel, counts, are_threads
-        self._program: Program = kernel.counter
-        self.allocation = counts.allocation
+        self._engine, self._counts, self.allocation = kernel.engine, counts, counts.allocation
+        kind = counts.dtype, counts.size, are_threads
+        self._program = kernel.counters.get(kind) or _counter(kernel, *kind)
 
     def command(self) -> Command:
         """It goes straight before the launch that uses them. Hold the queue's lock."""
-        key = self.allocation.buffer, self._counts.offset, self._counts.layout, self._are_threads
+        key = self.allocation.buffer, self._counts.offset, self._counts.layout
         command: Command | None = self._program.cache.get(key)
         if command is None:
             self._program.remember(key, command := self._new_command())
         return *command, self._program
 
     def _new_command(self) -> Command:
-        kernel, counts, queue = self._kernel, self._counts, self._kernel.engine.queue
-        sizes = window(kernel.engine, self.allocation.buffer, *counts.region.bounds(counts.shape))
+        counts, queue = self._counts, self._engine.queue
+        sizes = window(self._engine, self.allocation.buffer, *counts.region.bounds(counts.shape))
         step = (*counts.strides, 0)[0]
         places = [(counts.offset - sizes[1] + axis * step) % (1 << 32) for axis in range(3)]
-        divisors = kernel.interface.workgroup_size if self._are_threads else (1, 1, 1)
-        plan = struct.pack(
-            "<14I8x",
-            *(*places, counts.size),
-            *(*divisors, counts.dtype.itemsize),
-            *(*kernel.grids.most, counts.dtype.kind == "i"),
-            *(kernel.grid_limit, grids.MAX_WORKGROUPS),
-        )
+        uniform = struct.pack("<3I4x", *places)
         outputs = (queue.indirect, 0, INDIRECT_BYTES), (queue.slots, 0, SLOT_BYTES)
-        bound = self._program.bind(((queue.constants, 0, len(plan)), sizes, *outputs))
-        return DISPATCH, bound, (plan, b""), (1, 1, 1)
+        bound = self._program.bind(((queue.constants, 0, len(uniform)), sizes, *outputs))
+        return DISPATCH, bound, (uniform, b""), (1, 1, 1)
 
 
-def _pipeline(engine: Engine) -> Pipeline:
-    path = Path(__file__).with_suffix(".wgsl")
-    if (program := engine.builtins.get(path)) is None:
-        source = Source(
-            read_file(path), path.name, {"grid_offset": INDIRECT_GRID, "flags": status.FLAGS}
-        )
-        pipeline = Pipeline(compile_module(engine.context, source.text), "main", _SLOTS, {})
-        program = engine.builtins[path] = engine.program(pipeline, path.stem)
-    return program.pipeline
+def _counter(kernel: Compiled, dtype: "np.dtype[Any]", rank: int, are_threads: bool) -> Program:
+    """The launch waits for it, and with these as constants it is a few instructions."""
+    engine, path = kernel.engine, Path(__file__).with_suffix(".wgsl")
+    template = {
+        "rank": rank,
+        "item_bytes": dtype.itemsize,
+        "is_signed": int(dtype.kind == "i"),
+        "divisors": str(kernel.interface.workgroup_size if are_threads else (1, 1, 1)),
+        "most": str(kernel.grids.most),
+        "per_axis": kernel.grid_limit,
+        "in_all": grids.MAX_WORKGROUPS,
+        "grid_offset": INDIRECT_GRID,
+        "flags": status.FLAGS,
+    }
+    key = path, *template.values()
+    if (shared := engine.builtins.get(key)) is None:
+        pipeline = own_pipeline(engine, Source(read_file(path), path.name, template).text, _SLOTS)
+        shared = engine.builtins[key] = engine.program(pipeline, path.stem)
+    monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit), None)
+    program = engine.program(shared.pipeline, path.stem, monitor)
+    return kernel.counters.setdefault((dtype, rank, are_threads), program)
 
 
 def _explain(kernel: str, limit: int, report: bytes) -> EMComputeError:

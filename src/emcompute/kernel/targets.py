@@ -18,15 +18,16 @@ def target_of(adapter: Adapter) -> Target:
     return Target(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
         guards_buffers=needs_help and is_vulkan and (adapter.is_nvidia or is_llvmpipe),
-        drops_writes=is_vulkan and adapter.is_nvidia and needs_help,
         writes_glsl=info.backend == "opengl",
         writes_spirv=needs_help and is_vulkan,
+        writes_metal=needs_help and info.backend == "metal",
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
-        loses_shared_bools=is_vulkan and adapter.is_nvidia,
+        loses_shared_bools=info.backend == "metal" or (is_vulkan and adapter.is_nvidia),
         has_idle_lanes=is_llvmpipe and not _is_recent_mesa(info.driver_info),
         misfolds_packing="Mesa" in info.driver_info and not _is_recent_mesa(info.driver_info),
         mistakes_loop_exits=is_llvmpipe,
         has_fast_math=info.backend in ("metal", "dx12"),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],
+        binding_bytes=adapter.limits["max_storage_buffer_binding_size"],
     )

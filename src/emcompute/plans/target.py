@@ -63,7 +63,7 @@ def target_for(
             has_int64="shader-int64" in features,
             has_float64="shader-f64" in features and "shader-int64" in features,
             converts_halves=backend == "vulkan" and is_nvidia,
-            has_fast_math=backend == "metal",
+            has_fast_math=backend in ("metal", "dx12"),
             has_subgroups="subgroups" in features,
             has_float_atomics="shader-float32-atomic" in features,
             matrices=matrices,

@@ -179,6 +179,20 @@ def _saturated(value: Any, number: Number) -> Any:
     return value
 
 
+def own_pipeline(
+    engine: Engine, text: str, slots: Sequence[Slot], checked: bool = True
+) -> Pipeline:
+    """Compile a kernel of the library's, whose entry point is `main`."""
+    entry_point = "main"
+    if engine.info.backend == "metal" and not engine.adapter.library.is_standard:
+        from ..wgsl.rewrites.metal import for_metal
+        from ..wgsl.source import Source
+
+        guarded, entry_point = for_metal(Source(text, None), entry_point, {})
+        text = guarded.text
+    return Pipeline(compile_module(engine.context, text, checked), entry_point, slots, {})
+
+
 def _program(engine: Engine, kernel: Kernel) -> Program:
     """Compiled on first use."""
     cache = engine.builtins
@@ -190,9 +204,9 @@ def _program(engine: Engine, kernel: Kernel) -> Program:
             slots.append(
                 Slot(0, len(slots), "read_write" if is_written else "read", 0, name == STATUS)
             )
-        module = compile_module(engine.context, kernel.source.text, kernel.checked)
         monitor = None if kernel.explain is None else Monitor(kernel.explain, None)
-        program = engine.program(Pipeline(module, "main", slots, {}), kernel.name, monitor)
+        pipeline = own_pipeline(engine, kernel.source.text, slots, kernel.checked)
+        program = engine.program(pipeline, kernel.name, monitor)
         logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, kernel.source.text)
         engine.compilations += 1
         if kernel.source.emulated and not engine.has_emulated and not is_silent():

@@ -18,6 +18,7 @@ from ..wgsl.status import ONES, STATUS_BYTES
 from .empty import fence, try_compiling
 from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, Heavy, first_submit
 from .submission import CONSTANTS_BYTES, SLOTS_BYTES, WRITE, Fixtures, Submission
+from .witness import Witness
 
 Grid: TypeAlias = tuple[int, int, int]
 
@@ -88,6 +89,7 @@ class Queue:
             {},
             lambda: self.status,
             fence(self.context) if adapter.info.backend == "opengl" else None,
+            Witness(self.context) if adapter.info.backend == "metal" else None,
         )
         if adapter.info.backend == "dx12":
             try_compiling(self.context)

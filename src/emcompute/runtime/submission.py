@@ -18,6 +18,7 @@ from ..webgpu.buffers import Buffer, Stage
 from ..webgpu.commands import CLEAR, COPY, DISPATCH, STAMP, Command
 from ..wgsl.status import HEADER_BYTES
 from ..wgsl.types import round_up
+from .witness import Witness
 
 WRITE, WATCH, WATCH_SLOT = -1, -2, -3
 
@@ -50,6 +51,7 @@ class Fixtures(NamedTuple):
     status: Callable[[], Buffer]
     #: What has to go before each dispatch, if anything.
     fence: Command | None
+    witness: Witness | None
 
 
 class Submission:
@@ -105,6 +107,15 @@ class Submission:
             self._write_values(self._placed[_USED])
         if self._slots is not None:
             self._copy_slots()
+        if self._fixtures.witness is not None:
+            self._add_witness(self._fixtures.witness)
+
+    def _add_witness(self, witness: Witness) -> None:
+        commands, first, last = witness.counted(self.commands)
+        if first != last:
+            self.commands = [self._upload(witness.buffer, 0, first), *commands]
+            self._watch(len(last), partial(witness.check, last), witness.buffer)
+            self.watchers.insert(0, self.watchers.pop())  # The others would trust what they read.
 
     def _note_stages(self, source: Buffer, target: Buffer) -> None:
         if isinstance(source, Stage):
@@ -157,13 +168,13 @@ class Submission:
         put(self._memory, start, data)
         return COPY, self._page, start, target, offset, size
 
-    def _watch(self, size: int, watcher: Watcher) -> None:
+    def _watch(self, size: int, watcher: Watcher, source: Buffer | None = None) -> None:
         if not size:
             self.watchers.append((watcher, None, 0, 0))
             return
         if self._notes is None or self._notes_used + size > self._notes.size:
             self._notes, self._notes_used = self._take(max(size, NOTE), upload=False), 0
-        start, status = self._notes_used, self._fixtures.status()
+        start, status = self._notes_used, source or self._fixtures.status()
         self._notes_used += size
         self.watchers.append((watcher, self._notes, start, start + size))
         self.commands.append((COPY, status, 0, self._notes, start, size))

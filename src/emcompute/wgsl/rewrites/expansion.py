@@ -24,8 +24,8 @@ _MOST_ITERATIONS = 256
 _BUDGET, _MOST_EFFORT = 60_000, 240_000
 #: A loop is given up after this many indices that stay unknown, if it has made none known.
 _MOST_OPEN = 32
-#: The driver unrolls loops that count to constants by itself, up to about these sizes. Its code is
-#: then better than what it makes of ours.
+#: The driver unrolls loops that count to constants by itself, up to about these sizes. If those
+#: are all that a function has, its code is better than what it makes of ours.
 _DRIVERS_ITERATIONS, _DRIVERS_NODES = 32, 2000
 #: How many calls deep the arguments are followed.
 _MOST_CALLS = 16
@@ -40,8 +40,8 @@ class LoopText(NamedTuple):
     condition: str
     body: str
     update: str
-    #: Whether it counts from one constant to another.
-    is_simple: bool
+    #: How often it runs, if it counts from one constant to another.
+    trips: int | None
 
 
 class _Version(NamedTuple):
@@ -75,8 +75,8 @@ class Expansion:
         self._contents: dict[Node, tuple[int, list[Node], list[Node]]] = {}
         #: How often such an index has been known so far, and how often open.
         self._fixed = self._open = 0
-        #: How many loops have been written out, or called, that the driver would have left.
-        self._beyond_driver = 0
+        #: Whether this function has written out, or called, a loop that the driver would leave.
+        self._beyond_driver = False
         self._open_loops = self._open_calls = 0
         #: The kinds of the jumps that have been reached in the innermost loop or switch.
         self._jumps: set[str] = set()
@@ -96,7 +96,11 @@ class Expansion:
             assert function.body is not None
             self._bodies[function] = self._editor.render(function.body)
         for function in self._functions:
-            self._version(function, (None,) * len(function.members))
+            try:
+                self._version(function, (None,) * len(function.members))
+            except RecursionError:  # Calls and blocks can nest more deeply than Python's calls.
+                assert function.body is not None
+                self._editor.replace(function.body, self._filled(self._bodies[function], {}))
 
     def _mark(self, span: Statement | Extent, plain: str) -> None:
         self._plain[span.start] = plain
@@ -119,19 +123,22 @@ class Expansion:
         assert function.body is not None
         for parameter, argument in zip(function.members, arguments, strict=True):
             self._known.set(parameter, argument)
-        outer = self._budget, self._open_loops, self._jumps
-        self._open_loops, self._jumps, texts = 0, set(), dict[int, str]()
+        budget, texts = self._budget, dict[int, str]()
+        outer = self._open_loops, self._jumps, self._beyond_driver
+        self._open_loops, self._jumps, self._beyond_driver = 0, set(), False
         self._open_calls += 1
         self._run(function.body, texts)
         self._open_calls -= 1
-        size = len(function.nodes) + outer[0] - self._budget
-        _, self._open_loops, self._jumps = outer
+        size = len(function.nodes) + budget - self._budget
+        if not self._beyond_driver:
+            self._budget, texts = budget, {}
+        self._open_loops, self._jumps, self._beyond_driver = outer
         name, body = self._rewriter.name_of(function), self._filled(self._bodies[function], texts)
-        if any(arguments):
+        if any(arguments) and texts:
             head = self._editor.render(Extent(function.word.end, function.body.start))
             name = f"{len(self._versions)}_for_{function.name}"
             name = self._rewriter.declare(name, f"fn ${name}{head}{body}")
-        else:
+        elif not any(arguments):
             self._editor.replace(function.body, body)
         return self._versions.setdefault((function, arguments), _Version(name, size))
 
@@ -165,7 +172,7 @@ class Expansion:
                 if (function, arguments) not in self._versions:
                     self._effort -= len(function.nodes)
                 texts[call.at], size = self._version(function, arguments)
-                self._beyond_driver += any(arguments) and size > len(function.nodes)
+                self._beyond_driver |= texts[call.at] != self._plain[call.at]
                 self._spend(size)
 
     def _run(self, statement: Statement, texts: dict[int, str]) -> bool:
@@ -213,16 +220,11 @@ class Expansion:
             self._run(loop.setup, texts)
         before = self._known.changed_by([loop])
         budget, open_loops, jumps = self._budget, self._open_loops, self._jumps
-        beyond_driver = self._beyond_driver
         try:
             if loop in self._wanted:
                 self._open_loops += 1
-                text = self._written_out(loop, self._wanted[loop], texts)
-                is_short = budget - self._budget <= _DRIVERS_NODES
-                if open_loops or self._beyond_driver > beyond_driver or not is_short:
-                    texts[loop.start] = text
-                else:
-                    self._budget = budget
+                texts[loop.start] = self._written_out(loop, self._wanted[loop], texts)
+                self._beyond_driver |= budget - self._budget > _DRIVERS_NODES
                 return
         except _StaysLoopError:
             self._budget = budget
@@ -273,7 +275,7 @@ class Expansion:
             raise _StaysLoopError
         if may_leave_early:
             known.restore(dict.fromkeys(known.changed_by([loop])))
-        self._beyond_driver += not parts.is_simple or len(iterations) > _DRIVERS_ITERATIONS
+        self._beyond_driver |= parts.trips is None or parts.trips > _DRIVERS_ITERATIONS
         text = "".join(iterations)
         if may_leave_early or "break" in kinds:
             text = f"loop {{ {text} break; }}"

@@ -5,11 +5,14 @@ undefined. Drivers do all three. Only these forms are rewritten, so other arithm
 it was.
 """
 
+import functools
+
 from ..editor import Extent
 from ..resolver import flattened
 from ..tree import Node, Statement
-from ..types import SCALARS, Type, Vector, scalar_of, with_scalar
+from ..types import SCALARS, Type, scalar_of, with_scalar
 from .cancellation import Cancellations, is_float
+from .helpers import as_call, assign_call, components, operands, typed_helper
 from .hidden_zero import HiddenZero
 from .locals import is_plain
 from .rewriter import Rewriter
@@ -22,7 +25,7 @@ _SQUARINGS = " ".join(
     f"r *= select(1.0, square, (n & {1 << bit}u) != 0u); square *= square;" for bit in range(5)
 )
 _POWER = f"""fn $power(x: f32, y: f32) -> f32 {{
-    let is_whole = y == trunc(y);
+    let is_whole = y == floor(y);
     if is_whole && abs(y) < {_MULTIPLIED} {{
         let n = u32(abs(y));
         var r = 1.0;
@@ -33,7 +36,7 @@ _POWER = f"""fn $power(x: f32, y: f32) -> f32 {{
     let bits = bitcast<u32>(x);
     var size = bitcast<u32>(select(pow(abs(x), y), 1.0, abs(x) == 1.0));
     size = select(size, 0x7f800000u, x == 0.0 && y < 0.0);
-    let is_odd = is_whole && fract(0.5 * y) > 0.0;
+    let is_odd = is_whole && floor(0.5 * y) < 0.5 * y;
     let has_no_root = !is_whole && x < 0.0 && bits != 0xff800000u;
     let is_nan = has_no_root || (bits & 0x7fffffffu) > 0x7f800000u;
     return bitcast<f32>(select(size | select(0u, bits & 0x80000000u, is_odd), 0x7fc00000u, is_nan));
@@ -45,6 +48,7 @@ _LEVEL_TANH = {"f32": 10.0, "f16": 5.0}
 class FloatGuards:
     def __init__(self, rewriter: Rewriter, zero: HiddenZero) -> None:
         self._rewriter, self._editor, self._zero = rewriter, rewriter.editor, zero
+        self._helper = functools.partial(typed_helper, rewriter)
         #: The compound assignments that are fragile, each with the start of its helper's call.
         self._updates: dict[Statement, str] = {}
 
@@ -62,10 +66,7 @@ class FloatGuards:
     def guard_updates(self) -> None:
         """`a += b` gets a copy of `a`, and so this comes after the edits inside that."""
         for statement, head in self._updates.items():
-            target, value = statement.values
-            operands = f" = {head}{self._editor.render(target)}, {target.type}("
-            self._editor.replace(Extent(target.end, value.start), operands)
-            self._editor.wrap(Extent(target.end, value.end), after="))")
+            assign_call(self._editor, statement, head)
 
     def _guard_function(self, has_fast_math: bool) -> None:
         module, found = self._rewriter.module, self._found
@@ -77,7 +78,7 @@ class FloatGuards:
             elif node.text == "!=" and any(map(is_float, node.children)):
                 # naga's own is false where an operand is NaN.
                 self._editor.replace(node.word, "==")
-                self._editor.wrap(_operands(node), "!(", ")")
+                self._editor.wrap(operands(node), "!(", ")")
             elif module.is_builtin_call(node, ("pow",)) and is_float(node):
                 self._power(node)
             elif has_fast_math and module.is_builtin_call(node, ("tanh",)) and is_float(node):
@@ -87,10 +88,6 @@ class FloatGuards:
                 self._updates[statement] = self._as_written(
                     statement, statement.operator[0], target
                 )
-
-    def _helper(self, stem: str, kind: Type, parameters: str, result: object, body: str) -> str:
-        name = f"{stem}{getattr(kind, 'count', '')}_{scalar_of(kind)}"
-        return self._rewriter.declare(name, f"fn ${name}({parameters}) -> {result} {{ {body} }}")
 
     def _hide(self, kind: Type, operator: str = "|") -> str:
         """A function of a float and the zero that gives the float, but as a value unknown to the
@@ -123,8 +120,7 @@ class FloatGuards:
         if node.kind == "call":
             self._editor.replace(Extent(node.at, node.children[1].start), head)
         else:
-            self._editor.replace(node.word, f"), {node.type}(")
-            self._editor.wrap(_operands(node), f"{head}{node.type}(", "))")
+            as_call(self._editor, node, head)
 
     def _test_for_nan(self, node: Node) -> None:
         """By the bits, which a double has to be narrowed for. That leaves a NaN a NaN."""
@@ -136,7 +132,7 @@ class FloatGuards:
         test = self._helper("is_nan", kind, f"zero: u32, x: {kind}, same: {kind}", result, body)
         head = f"{'!' * (node.text != '!=')}{test}({self._zero.within(self._function)}, "
         self._editor.replace(node.word, ", ")
-        self._editor.wrap(_operands(node), head, ")")
+        self._editor.wrap(operands(node), head, ")")
 
     def _constants(self, node: Node) -> list[float]:
         value = self._rewriter.interface.resolver.known(node) if node.is_constant else None
@@ -150,8 +146,7 @@ class FloatGuards:
             return
         assert isinstance(kind, Type)
         power = self._rewriter.declare("power", _POWER)
-        parts = [f".{axis}" for axis in "xyzw"[: kind.count]] if isinstance(kind, Vector) else [""]
-        results = ", ".join(f"{power}(f32(x{part}), f32(y{part}))" for part in parts)
+        results = ", ".join(f"{power}(f32(x{part}), f32(y{part}))" for part in components(kind))
         body = f"return {kind}({with_scalar(kind, SCALARS['f32'])}({results}));"
         self._editor.replace(
             call.word, self._helper("pow", kind, f"x: {kind}, y: {kind}", kind, body)
@@ -161,10 +156,6 @@ class FloatGuards:
         """Metal's is a quotient of exponentials, and so NaN once those overflow."""
         kind = call.type
         if isinstance(kind, Type) and (level := _LEVEL_TANH.get(str(scalar_of(kind)))):
-            body = f"return select(tanh(x), sign(x), abs(x) > {kind}({level}));"
+            limit = f"clamp(x, {kind}(-1), {kind}(1))"
+            body = f"return select(tanh(x), {limit}, abs(x) > {kind}({level}));"
             self._editor.replace(call.word, self._helper("tanh", kind, f"x: {kind}", kind, body))
-
-
-def _operands(node: Node) -> Extent:
-    """An operation without its round brackets."""
-    return Extent(node.children[0].start, node.children[1].end)

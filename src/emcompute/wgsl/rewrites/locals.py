@@ -1,12 +1,15 @@
 """Edits of declarations that several rewrites need."""
 
 import re
+import weakref
 from collections.abc import Iterable
 
 from ..editor import Editor, Extent
 from ..inference import is_pure
 from ..parser import Module
 from ..tree import Declaration, Node, Statement
+
+_USES: weakref.WeakKeyDictionary[Declaration, dict[int, list[Node]]] = weakref.WeakKeyDictionary()
 
 
 def rename(
@@ -16,10 +19,20 @@ def rename(
     name = f"{module.prefix}at{declared.at}__{declared.name}"
     editor.replace(declared.word, name)
     for user in users:
-        for node in user.nodes:
-            if node.kind == "name" and module.declaration_of(node) is declared:
-                editor.replace(node.word, name)
+        for node in _uses(module, user).get(declared.at, ()):
+            editor.replace(node.word, name)
     return name
+
+
+def _uses(module: Module, user: Declaration) -> dict[int, list[Node]]:
+    """The names in a declaration, by where each is declared. One may have thousands to rename."""
+    if user not in _USES:
+        uses: dict[int, list[Node]] = {}
+        for node in user.nodes:
+            if node.kind == "name" and (declared := module.declaration_of(node)):
+                uses.setdefault(declared.at, []).append(node)
+        _USES[user] = uses
+    return _USES[user]
 
 
 def as_written(name: str) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..editor import Extent
 from ..interface import Interface
-from ..text import Piece, Text
+from ..text import Text
 from .bounds import clamp_constant_indices, clamp_indices
 from .corrections import (
     correct_declarations,
@@ -15,6 +15,7 @@ from .corrections import (
     correct_longs,
 )
 from .floats import FloatGuards
+from .helpers import rewritten_pieces
 from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 from .stand_ins import replace_builtins
@@ -31,10 +32,9 @@ class Target(NamedTuple):
 
     #: Whether the device itself keeps each access of a buffer inside its binding.
     guards_buffers: bool = False
-    #: Whether it drops a write past the end of a binding, however large the index.
-    drops_writes: bool = False
     writes_glsl: bool = False
     writes_spirv: bool = False
+    writes_metal: bool = False
     #: Whether it leaves to us what `loops` does.
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
@@ -49,6 +49,7 @@ class Target(NamedTuple):
     #: Whether its built-in functions assume that no step overflows.
     has_fast_math: bool = False
     workgroup_bytes: int = 16384
+    binding_bytes: int = 128 << 20
 
 
 class Launch(NamedTuple):
@@ -107,7 +108,8 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
     if is_debug:
         reporter.check_indices(launch.padded)
     needs_checks = checks != "none"
-    writes = WriteGuards(rewriter, target.drops_writes) if needs_checks else None
+    guarded_bytes = target.binding_bytes if target.guards_buffers else 0
+    writes = WriteGuards(rewriter, guarded_bytes) if needs_checks else None
     spared = writes.spared if writes else ()
     # For GLSL naga checks no index at all, and one that is far out can crash the driver.
     if needs_checks and (target.guards_buffers or target.writes_glsl):
@@ -165,19 +167,17 @@ def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> 
         )
     names = {each.name: rewriter.name_of(each) for each in usage.reached}
     overrides = {names.get(key, key): value for key, value in interface.overrides.items()}
-    text = _text(rewriter) if rewriter.editor.edit_count else None
+    text = None
+    if target.writes_metal:
+        from .metal import for_metal
+
+        source = interface.source.rewritten(rewritten_pieces(rewriter))
+        text, entry_point = for_metal(source, entry_point, overrides)
+    elif rewriter.editor.edit_count:
+        text = Text(interface.source.name, rewritten_pieces(rewriter))
     return Lowered(
         text, entry_point, overrides, needs_checks, narrowed, grid, status, sites, placed
     )
-
-
-def _text(rewriter: Rewriter) -> Text:
-    interface = rewriter.interface
-    helpers = Piece(
-        "\n".join(["", *rewriter.helpers.values()]), interface.source, interface.entry.at
-    )
-    pieces = rewriter.module.part(rewriter.editor, interface.usage.reached)
-    return Text(interface.source.name, [*pieces, helpers])
 
 
 def _bind_immediates(rewriter: Rewriter) -> None:

@@ -7,9 +7,9 @@ of its statement runs in any case, since it may wait at a barrier or have other 
 
 from ..editor import Extent
 from ..tree import Node, Statement
-from ..types import Pointer, scalar_of
+from ..types import Pointer, Type, scalar_of
 from .bounds import indexed, may_stray
-from .locals import bracketed
+from .locals import around_index, bracketed
 from .rewriter import Rewriter
 
 _COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
@@ -19,24 +19,31 @@ _ATOMIC_WRITES = frozenset((_COMPARE_EXCHANGE, *(f"atomic{name}" for name in _UP
 
 class WriteGuards:
     """Finds the writes in doubt before any index is clamped, and guards them after all edits of
-    expressions. If the device `drops_writes`, it needs no help past the end of a binding."""
+    expressions. `guarded_bytes` is 0, or the largest binding of a device that guards buffers."""
 
-    def __init__(self, rewriter: Rewriter, drops_writes: bool) -> None:
+    def __init__(self, rewriter: Rewriter, guarded_bytes: int) -> None:
         self._rewriter, self._editor = rewriter, rewriter.editor
-        self._drops_writes = drops_writes
+        self._guarded_bytes = guarded_bytes
         #: The declarations of `let` pointers, by their values.
         self._pointers: dict[Node, Statement] = {}
-        self._assignments: list[Statement] = []
+        assignments: list[Statement] = []
         atomics: list[Node] = []
-        for function in rewriter.interface.usage.functions:
+        for function in rewriter.interface.typed_functions:
             atomics += [
                 n for n in function.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)
             ]
             for statement in function.statements:
                 if statement.declared is not None and statement.declared.is_pointer:
                     self._pointers[statement.values[0]] = statement
-                elif statement.kind == "assign" and self._doubts(statement.values[0]):
-                    self._assignments.append(statement)
+                elif statement.kind == "assign":
+                    assignments.append(statement)
+        self._assignments = [each for each in assignments if self._doubts(each.values[0])]
+        places = [each.values[0] for each in assignments] + [call.children[1] for call in atomics]
+        for access in dict.fromkeys(each for place in places for each in self._indices(place)):
+            if (far := self._far_index(access)) and not rewriter.ranges[
+                access.children[1]
+            ].is_within(0, far):
+                around_index(self._editor, access, "min(u32(", f"), {far}u)")
         doubted = {call for call in atomics if self._doubts(call.children[1])}
         # Nothing can name the type of its result, so all of its calls get a type of ours, or none.
         exchanges = {call for call in atomics if call.text == _COMPARE_EXCHANGE}
@@ -61,11 +68,17 @@ class WriteGuards:
         return [access for access in self._indices(place) if self._is_in_doubt(access)]
 
     def _is_in_doubt(self, access: Node) -> bool:
-        self._rewriter.interface.infer_types()
+        is_ours = indexed(access) is not None and not self._far_index(access)
+        return is_ours and may_stray(self._rewriter, access)
+
+    def _far_index(self, access: Node) -> int | None:
+        """A device that guards buffers drops a write itself, unless its offset in bytes wraps. So
+        a clamp is enough there, to this index, which is past the end of any binding."""
         kind = indexed(access)
-        if kind is None or (self._drops_writes and kind.count is None and not _is_long(access)):
-            return False
-        return may_stray(self._rewriter, access)
+        if not self._guarded_bytes or kind is None or kind.count or _is_long(access):
+            return None
+        far, whole = self._guarded_bytes // kind.stride + 1, access.root().type
+        return far if isinstance(whole, Type) and far * kind.stride + whole.size < 1 << 32 else None
 
     def apply(self, reads_first: bool) -> None:
         """With `reads_first`, each place is also read, where debugging then checks its indices."""
