@@ -9,6 +9,7 @@ from .harness import torch
 
 GROUPS = (
     "kernels",
+    "sources",
     "core",
     "frames",
     "arrays",

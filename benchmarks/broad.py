@@ -201,7 +201,7 @@ def others(timer=queued_time):
     pairs = {
         "arange": (
             lambda: emc.arange(count),
-            lambda: peer.arange(count, dtype=peer.int32, **where),
+            lambda: peer.arange(count, **where),
         ),
         "zeros": (lambda: emc.zeros(count), lambda: peer.zeros(count, **where)),
         "full": (lambda: emc.full(count, 1.5), lambda: peer.full((count,), 1.5, **where)),

@@ -50,13 +50,13 @@ int main(void) {
   emc_argument chances = emc_argument_array("p", consume("softmax", &logits, 1));
 
   emc_array best[2];
-  int32_t classes[BATCH];
+  int64_t classes[BATCH];
   float confidence[BATCH];
   check(emc_array_evaluate("argmax(p, axis=1), max(p, axis=1)", &chances, 1, best, 2));
   check(emc_array_read(best[0], classes, sizeof classes));
   check(emc_array_read(best[1], confidence, sizeof confidence));
   for (int i = 0; i < BATCH; i++)
-    printf("row %d: class %d, chance %.4f\n", i, classes[i], confidence[i]);
+    printf("row %d: class %d, chance %.4f\n", i, (int)classes[i], confidence[i]);
 
   check(emc_array_free(chances.array));
   check(emc_array_free(best[0]));

@@ -1,7 +1,6 @@
-"""Programs written against a release keep working: every line of public_interface.txt stays true.
+"""The public interface changes only on purpose: public_interface.txt has a line for each part.
 
-After adding to the interface, run this file to record the new lines. Never edit a recorded line,
-except to add parameters that have defaults.
+Run this file to record a change. If a line goes, CHANGELOG.md needs the upgrade step.
 """
 
 import dataclasses
@@ -112,5 +111,4 @@ def test_nothing_recorded_has_changed_and_nothing_public_is_unrecorded():
 
 if __name__ == "__main__":
     sys.path.insert(0, str(RECORD.parent.parent))
-    old = set(RECORD.read_text().splitlines())
-    RECORD.write_text("\n".join(sorted(old | current())) + "\n")
+    RECORD.write_text("\n".join(sorted(current())) + "\n")

@@ -14,7 +14,7 @@ int main() try {
       })");
   const emc::Array steps = emc::Array::zeros<int>(device, 100000);
   collatz.run(steps.size(), {steps});
-  const int start = emc::argmax(steps).item<int>();
+  const auto start = emc::argmax(steps).item<std::int64_t>();
   std::cout << start << " takes " << steps[start].item<int>() << " steps, on " << device.info().name << '\n';
 } catch (const emc::Error &error) {
   std::cerr << error.what() << '\n';

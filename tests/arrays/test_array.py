@@ -60,10 +60,10 @@ def test_default_dtypes(vulkan):
     ]:
         assert_same(emc.asarray(data, device=vulkan), np.asarray(data).astype(dtype))
     assert_same(emc.full(3, 7, device=vulkan), np.full(3, 7))
-    assert_same(emc.full(3, 7, float, vulkan), np.full(3, 7, "f4"))
+    assert_same(emc.full(3, 7, float, vulkan), np.full(3, 7, float))
     assert_same(emc.ones(2, np.dtype(("u4", (4,))), vulkan), np.ones((2, 4), "u4"))
     assert_same(emc.zeros(2, device=vulkan), np.zeros(2, "f4"))
-    assert_same(emc.arange(9, 2, -3, device=vulkan), np.int32([9, 6, 3]))
+    assert_same(emc.arange(9, 2, -3, device=vulkan), np.int64([9, 6, 3]))
     assert_same(emc.arange(0, 1, 0.1, device=vulkan), np.arange(0, 1, 0.1).astype("f4"))
     assert_same(emc.asarray([2**40], np.int64, vulkan), np.int64([2**40]))
 

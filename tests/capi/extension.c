@@ -309,11 +309,30 @@ CASE(indexing_sorting_and_random_numbers) {
   a[0] = emc_argument_integer(NULL, 0);
   OK(emc_array_apply("random.state", a, 2, &state, 1));
   a[0] = emc_argument_array(NULL, state), a[1] = emc_argument_integer(NULL, 1 << 24);
-  a[2] = emc_argument_integer("size", 2);
-  OK(emc_array_apply("random.integers", a, 3, results, 1));
+  a[2] = emc_argument_integer("size", 2), a[3] = emc_argument_text("dtype", "int32");
+  OK(emc_array_apply("random.integers", a, 4, results, 1));
   HOLDS(results[0], 0xE169C5, 0x9B00DB); /* From Philox's published block for zeros. */
   a[0] = emc_argument_array(NULL, x);
   FAILS(emc_array_apply("random.random", a, 1, results, 1), EMC_ERROR_ARGUMENT, "four uint32");
+}
+
+CASE(numbers_alone_and_functions_that_write) {
+  set_up();
+  emc_array result;
+  const int64_t places[] = {0, 5};
+  double root;
+  emc_argument a[] = {emc_argument_number(NULL, 2), emc_argument_integers(NULL, places, 2),
+                      emc_argument_integer(NULL, 9)};
+  OK(emc_array_apply("sqrt", a, 1, &result, 1));
+  OK(emc_array_read(result, &root, sizeof root));
+  CHECK(root == 1.4142135623730951);
+  a[0] = emc_argument_array(NULL, x);
+  FAILS(emc_array_apply("put", a, 3, &result, 1), EMC_ERROR_ARGUMENT, "gives 0 result");
+  HOLDS(x, 1, 2, 3, 4, 5, 6);
+  OK(emc_array_apply("put", a, 3, NULL, 0));
+  HOLDS(x, 9, 2, 3, 4, 5, 9);
+  OK(emc_array_apply("copyto", (emc_argument[]){emc_argument_array(NULL, y), a[0]}, 2, NULL, 0));
+  HOLDS(y, 9, 2, 3, 4, 5, 9);
 }
 
 CASE(operations) {

@@ -95,7 +95,7 @@ CASE(operations) {
   emc::Device device;
   const emc::Array a(device, Floats{1, 2, 3, 4}, {2, 2}), n(device, std::vector<int>{7, -7});
   CHECK((2 * a + a[0] - 0.5).to_vector<float>() == (Floats{2.5, 5.5, 6.5, 9.5}));
-  CHECK((n % 3).to_vector<int>() == (std::vector<int>{1, 2}) && (-n / 2).dtype() == EMC_FLOAT32);
+  CHECK((n % 3).to_vector<int>() == (std::vector<int>{1, 2}) && (-n / 2).dtype() == EMC_FLOAT64);
   a[1] *= n;
   CHECK((a > 1).to_vector<bool>() == (std::vector<bool>{false, true, true, false}));
   CHECK(emc::call("sum", {a, {"axis", emc::Integers{0, 1}}}).item<float>() == -4);
@@ -185,7 +185,7 @@ CASE(everyday_spellings) {
   float found[4];
   a.read(found, a.size());
   CHECK(Floats(found, found + 4) == (Floats{1, 1, 3, -7}) && a.nbytes() == 16 && a.ndim() == 2);
-  CHECK(emc::sum(a).item<float>() == -2 && emc::argmax(a).item<int>() == 2);
+  CHECK(emc::sum(a).item<float>() == -2 && emc::argmax(a).item<std::int64_t>() == 2);
   CHECK(emc::mean(a, 1).to_vector<float>() == (Floats{1, -2}) && (emc::max)(a, {0}, true).ndim() == 2);
   CHECK(emc::where(a > 0, emc::sqrt(emc::pow(a, 0)), emc::abs(a)).to_vector<float>() == (Floats{1, 1, 1, 7}));
   CHECK(emc::concat({a[1], emc::clip(a, 0, 2)[1]}).to_vector<float>() == (Floats{3, -7, 2, 0}));

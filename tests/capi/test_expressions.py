@@ -65,7 +65,7 @@ def test_expressions_mean_what_they_mean_to_numpy(vulkan):
 
 def test_numbers_in_an_expression_are_exact(vulkan):
     arrays = {"n": emc.asarray([3], device=vulkan), "x": emc.ones(1, device=vulkan)}
-    assert_same(expressions.evaluate("n * 2 ** 3 + (-1) ** 99999", arrays), np.int32([23]))
+    assert_same(expressions.evaluate("n * 2 ** 3 + (-1) ** 99999", arrays), np.int64([23]))
     assert_same(expressions.evaluate("x * (1 << 100)", arrays), np.float32([2**100]))
     for text in ("x * 9 ** 9 ** 9", "x * (1 << 9999999999)", f"sum(x, axis=0x{'f' * 5000})"):
         with pytest.raises(emc.ArgumentError, match="too large"):

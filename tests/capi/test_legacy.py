@@ -58,7 +58,11 @@ def test_the_committed_header_is_current():
 
 def test_the_library_exports_only_what_the_header_declares():
     symbols = run(["nm", "-D", "--defined-only", "-j", emc.library_path()]).stdout.split()
-    assert set(symbols) == set(re.findall(r"^\w.*?(\w+)\(", build_ffi.header(), re.MULTILINE))
+    declared = re.findall(
+        r"^(?!static|inline|template)\w.*?(\w+)\(", build_ffi.header(), re.MULTILINE
+    )
+    # Through this one, copies of the library in one process find each other.
+    assert set(symbols) == {*declared, "emc_start_of_process"}
     assert "python" not in run(["readelf", "-d", emc.library_path()]).stdout
 
 

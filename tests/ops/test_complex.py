@@ -113,7 +113,8 @@ def test_dtypes_are_numpys(vulkan):
     others = 2.0, [1.0, 2], np.ones(2, "i4"), np.ones(2)
     assert [result(C8, x) for x in others] == [C8, C8, C16, C16]
     assert (emc.ones(2, C16, vulkan) * [0.1j, 1]).tolist() == [0.1j, 1]
-    assert emc.asarray([1, 2j], device=vulkan).dtype == emc.result_type(emc.int8, 1j) == C8
+    assert emc.asarray([1, 2j], device=vulkan).dtype == C8
+    assert emc.result_type(emc.int8, 1j) == np.result_type(np.int8, 1j)
     assert emc.finfo(C16).dtype == np.float64
     assert_close(emc.full(2, 1 - 2j, C16, vulkan), np.full(2, 1 - 2j))
     assert_close(emc.linspace(0, 1j, 3, device=vulkan), np.linspace(0, 1j, 3, dtype=C8))
@@ -172,7 +173,7 @@ def test_indexing_sorting_and_sets(vulkan):
     assert_close(emc.unique(x), np.unique(a))
     assert_close(emc.isin(x, [2j, -1, 7 + 1j]), np.isin(a, [2j, -1, 7 + 1j]))
     assert_close(x[x.real > 0], a[a.real > 0])
-    assert_close(emc.nonzero(x)[0], np.nonzero(a)[0].astype(np.int32))
+    assert_close(emc.nonzero(x)[0], np.nonzero(a)[0])
     emc.add.at(x, rows, x.copy())
     np.add.at(a, rows, a.copy())
     x[x.imag < 0] = a[a.imag < 0] = 1j

@@ -110,12 +110,12 @@ def test_small_float32_systems_are_solved_in_float64(device):
 
 
 @pytest.mark.parametrize("order", [40, 100])
-def test_larger_ones_have_their_rows_balanced(vulkan, order):
+def test_larger_ones_may_have_rows_of_any_size(device, order):
     rng = np.random.default_rng(order)
     a = rng.normal(size=(order, order)) + np.eye(order)[rng.permutation(order)] * order
     a[::2, 0] *= 1e-8  # Scaled up, these would be chosen as pivots.
     a = np.float32(a * np.resize([1e36, 1e-30], order)[:, None])
-    b, x = a.sum(1), emc.asarray(a, device=vulkan)
+    b, x = a.sum(1), emc.asarray(a, device=device)
     assert_close(emc.linalg.solve(x, b), np.linalg.solve(a, b), 1e-4)
     for found, expected in zip(emc.linalg.slogdet(x), np.linalg.slogdet(a), strict=True):
         assert_close(found, expected, 1e-5)

@@ -125,7 +125,7 @@ def emc_array_slice(handle: CData, axis: int, start: int, stop: int, step: int, 
 
 def emc_array_select(handle: CData, axis: int, index: int, out: CData) -> int:
     array = arrays[handle]
-    return arrays.put(result(out), array[*_axis(array, axis, "select")[0], index])
+    return arrays.put(result(out), array[*_axis(array, axis, "select")[0], index, ...])
 
 
 def emc_array_reshape(handle: CData, lengths: CData, rank: int, out: CData) -> int:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..arrays.array import Array
+from ..arrays.creation import constant
 from ..errors import ArgumentError
 from ..webgpu.native import CData
 from . import expressions, operations
@@ -54,6 +57,7 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
 
 def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
     results = result if isinstance(result, tuple | list) else (result,)
+    results = [constant(np.array(x), None) if isinstance(x, np.generic) else x for x in results]
     if not all(isinstance(array, Array) for array in results):
         raise ArgumentError(f"{what}: a result is no array")
     if len(results) != wanted:

@@ -33,8 +33,11 @@ FUSIBLE: dict[str, Operation] = {
 }
 #: These write to their first array, and give nothing.
 IN_PLACE = {
+    "copyto",
     "fill_diagonal",
+    "put",
     "put_along_axis",
+    "putmask",
     "setitem",
     "random.shuffle",
     *(f"{name}.at" for name in UPDATES),
@@ -44,9 +47,15 @@ _PYTHON_ONLY = {
     "select",
     "asnumpy",
     "broadcast_shapes",
+    "block",
+    "c_",
     "from_dlpack",
+    "fromfunction",
+    "may_share_memory",
     "mgrid",
     "ogrid",
+    "r_",
+    "shares_memory",
     "ndim",
     "shape",
     "size",

@@ -48,10 +48,11 @@ def check_square(name: str, shape: Shape) -> None:
         raise LinAlgError(f"{name}: shape {shape} is not that of square matrices")
 
 
-def _working_dtype(a: Node, dtype: DType) -> DType:
-    """NumPy works in 64 bits, and so does one launch here. For larger matrices that would cost
-    most GPUs many times as long, so there the rows are balanced instead."""
-    return promote(dtype, DOUBLE) if _is_small(a, dtype) else accumulator(dtype)
+def _working_dtype(a: Node, dtype: DType, pivots: bool) -> DType:
+    """NumPy works in 64 bits, which makes up for pivots chosen among rows of unequal size. For a
+    large matrix, emulating those would take too long, so there the rows are balanced instead."""
+    is_worth_it = _is_small(a, dtype) or (pivots and a.target.dialect.has_float64)
+    return promote(dtype, DOUBLE) if is_worth_it else accumulator(dtype)
 
 
 def _is_small(a: Node, dtype: DType) -> bool:
@@ -69,9 +70,11 @@ def _balancing(plan: Planner, a: Node) -> Node:
     )
 
 
-def _call(planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node) -> Node:
+def _call(
+    planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node, pivots: bool = True
+) -> Node:
     """The planner gets its operands as nodes in memory, in the dtype that it works in."""
-    wide = _working_dtype(matrices[0], dtype)
+    wide = _working_dtype(matrices[0], dtype, pivots)
 
     def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
         planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
@@ -200,7 +203,7 @@ def determinant(a: Node) -> Node:
             eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
 
         return _call(planner, a.shape[:-2], dtype, a)
-    both = log_determinant("det", cast(a, accumulator(dtype)))
+    both = log_determinant("det", cast(a, _working_dtype(a, dtype, True)))
     sign, logarithm = (views.view(both, lambda x, n=n: x.index(n)) for n in (0, 1))  # type: ignore[misc]
     size = apply(op.EXP, graph.real(logarithm))
     return cast(
@@ -235,7 +238,7 @@ def log_determinant(name: str, a: Node) -> Node:
         over, sizes = Axes.of(name, pivots, -1, False), apply(op.ABS, pivots)
         sign = reductions.product(apply(op.SIGN, pivots), over)
         sign = graph.where(is_odd, apply(op.NEGATIVE, sign), sign)
-        evaluate_into(plan, apply(op.SIGN, sign), result.index(0))
+        evaluate_into(plan, cast(apply(op.SIGN, sign), result.dtype), result.index(0))
         # The exponents cancel against those of the balancing, so they are added up exactly.
         octaves = reductions.total(graph.raw(_EXPONENT, INT, sizes) - shifts, over, INT)
         rest = reductions.total(apply(op.LOG, graph.raw(_MANTISSA, sizes.dtype, sizes)), over)
@@ -279,4 +282,4 @@ def cholesky(is_upper: bool, a: Node) -> Node:
             rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
             eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
 
-    return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a)
+    return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a, pivots=False)

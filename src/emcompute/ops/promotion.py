@@ -34,11 +34,12 @@ def check_real(operation: str, *dtypes: DType) -> None:
 
 
 def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
+    check_keeps_parts(operation, source, target)
     # NumPy casts records by the position of their fields, whatever their names.
     if source.names != target.names or not np.can_cast(source, target, casting):
-        way = TAKE_A_PART if source.kind == "c" != target.kind else "cast them with astype"
-        raise ArgumentError(f"{operation}: {source} values do not fit an array of {target}; {way}")
-    check_keeps_parts(operation, source, target)
+        raise ArgumentError(
+            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
+        )
 
 
 def check_keeps_parts(operation: str, source: DType, target: DType) -> None:

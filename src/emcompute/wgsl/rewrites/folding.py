@@ -13,7 +13,7 @@ from ..editor import Editor
 from ..inference import GEOMETRY, is_pure
 from ..interface import Interface
 from ..parser import Module
-from ..resolver import SHAPED, Resolver, decides, flattened
+from ..resolver import SHAPED, decides, flattened
 from ..tree import Declaration, Node
 from ..types import SCALARS, WIDE, Matrix, Scalar, Vector, scalar_of
 from .patch import Patch
@@ -72,7 +72,7 @@ def fold_constants(patch: Patch) -> None:
 
 def fold_deferred_constants(patch: Patch) -> None:
     """In a function, naga leaves to the driver what it cannot work out. Untyped numbers then lose
-    their 64 bits, and the corrections, which pass over constants, would miss the driver's faults."""
+    their 64 bits, and the corrections, which skip constants, would miss the driver's faults."""
     module, is_wide = patch.module, re.search(WIDE, patch.module.source.text)
     for function in module.functions:
         if not (is_wide or any(re.fullmatch(DEFERRED, node.text) for node in function.nodes)):

@@ -10,9 +10,9 @@ from .bounds import clamp_constant_indices, clamp_indices
 from .corrections import (
     correct_declarations,
     correct_expressions,
+    correct_longs,
     correct_loop_exits,
     correct_switches,
-    correct_longs,
 )
 from .floats import FloatGuards
 from .helpers import rewritten_pieces
