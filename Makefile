@@ -92,7 +92,7 @@ stress: setup
 		tests/wgsl/test_programs.py tests/wgsl/test_specification.py \
 		tests/capi/test_expressions.py tests/ops/test_random_graphs.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
-		tests/ops/test_fft.py
+		tests/ops/test_fft.py $(IN_PARALLEL)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import BACKENDS, ON_DAWN
+from support import BACKENDS, METAL, ON_DAWN
 
 import emcompute as emc
 from emcompute.kernel import targets
@@ -88,3 +88,8 @@ def tuned(monkeypatch):
 def untrusted(monkeypatch):
     """Kernels keep the compiler's bounds checks, as on a driver that is not known."""
     changed_target(monkeypatch, guards_buffers=False)
+
+
+@pytest.fixture
+def as_for_metal(monkeypatch):
+    changed_target(monkeypatch, **METAL)

@@ -20,6 +20,13 @@ BACKENDS = ("vulkan",) if ON_DAWN else ("vulkan", "opengl")
 #: How many times longer than usual the stress and property tests run.
 STRESS = int(os.environ.get("EMCOMPUTE_STRESS", "1"))
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+#: How Metal's `Target` differs from another driver's.
+METAL = {
+    "guards_buffers": False,
+    "has_fast_math": True,
+    "loses_shared_bools": True,
+    "writes_metal": True,
+}
 
 ADD = (ROOT / "examples/vector_add.wgsl").read_text()
 SAXPY = """

@@ -54,6 +54,14 @@ def test_programs_agree_under_the_compilers_own_checks(vulkan):
 
 
 @pytest.mark.slow
+@pytest.mark.wgpu
+@pytest.mark.usefixtures("as_for_metal")
+def test_programs_agree_as_rewritten_for_metal(vulkan):
+    for case in cases(4_000_000, PROGRAMS // 2):
+        assert_agrees(vulkan, *case)
+
+
+@pytest.mark.slow
 def test_debugging_finds_the_indices_that_the_model_finds(device):
     found = 0
     for text, inputs, threads in cases(3_000_000, PROGRAMS // 2):

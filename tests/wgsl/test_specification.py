@@ -43,7 +43,7 @@ def sample(seed):
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-@pytest.mark.parametrize("rewrites", [each if each == "own" else slow(each) for each in REWRITES])
+@pytest.mark.parametrize("rewrites", ["own", *map(slow, list(REWRITES)[1:])])
 def test_each_case_gives_its_result(backend, rewrites, part):
     if STRESS == 1:
         makers = sample(f"{backend} {rewrites}")[:: 1 if rewrites == "own" else 4]

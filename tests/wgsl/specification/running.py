@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
+from support import METAL
 
 import emcompute as emc
 from emcompute.kernel import targets
@@ -24,6 +25,7 @@ REWRITES = {
     "own": ((), "bounds"),
     "NVIDIA's": ((("needs_unrolling", True), ("loses_shared_bools", True)), "bounds"),
     "an unknown driver's": ((("guards_buffers", False),), "bounds"),
+    "Metal's": (tuple(METAL.items()), "bounds"),
     "debug": ((), "debug"),
 }
 

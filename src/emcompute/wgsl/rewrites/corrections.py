@@ -190,7 +190,7 @@ def correct_loop_exits(rewriter: Rewriter) -> None:
     """Old llvmpipe runs a loop until its last lane leaves, and the lanes that have left go on
     loading zeros. Code after the loop sees those, where it uses a load of the loop as it is. A way
     out before the first load, which is never taken, makes the compiler keep a copy for each lane.
-    It also avoids most of Mesa 26's hangs in a loop within one that lanes leave early.
+    It also keeps Mesa 26 from unrolling the loop, after which a loop within it could hang.
 
     The wrapper sets `goes_on`. All lanes leave a loop with a barrier together.
     """
@@ -202,7 +202,9 @@ def correct_loop_exits(rewriter: Rewriter) -> None:
             is_plain = all(
                 _is_in_register(module, node) for each in loop.values for node in each.walk()
             )
-            if is_plain and all(jump.kind == "continue" for jump in exits(loop.parts[0])):
+            is_innermost = not any(each.kind in LOOPS for each in loop.parts[0].walk())
+            jumps = exits(loop.parts[0])
+            if is_plain and all(jump.kind == "continue" and is_innermost for jump in jumps):
                 continue
             goes_on = rewriter.declare("goes_on", "var<private> $goes_on: bool;")
             if loop.values:

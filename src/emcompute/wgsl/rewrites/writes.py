@@ -6,10 +6,10 @@ of its statement runs in any case, since it may wait at a barrier or have other 
 """
 
 from ..editor import Extent
-from ..tree import Node, Statement
+from ..tree import Declaration, Node, Statement
 from ..types import Pointer, Type, scalar_of
 from .bounds import indexed, may_stray
-from .locals import around_index, bracketed
+from .locals import around_index, bracketed, is_plain
 from .rewriter import Rewriter
 
 _COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
@@ -26,6 +26,8 @@ class WriteGuards:
         self._guarded_bytes = guarded_bytes
         #: The declarations of `let` pointers, by their values.
         self._pointers: dict[Node, Statement] = {}
+        #: The `let`s whose values no compiler can know.
+        self._unknown: set[Declaration] = set()
         assignments: list[Statement] = []
         atomics: list[Node] = []
         for function in rewriter.interface.typed_functions:
@@ -35,6 +37,8 @@ class WriteGuards:
             for statement in function.statements:
                 if statement.declared is not None and statement.declared.is_pointer:
                     self._pointers[statement.values[0]] = statement
+                elif statement.declared and any(map(self._reads_variable, statement.values)):
+                    self._unknown.add(statement.declared)
                 elif statement.kind == "assign":
                     assignments.append(statement)
         self._assignments = [each for each in assignments if self._doubts(each.values[0])]
@@ -100,14 +104,20 @@ class WriteGuards:
         return f"{self._rewriter.prefix}place{access.at}"
 
     def _captured(self, accesses: list[Node]) -> str:
-        """Variables for their indices. naga would refuse a `let` that it sees is out of range."""
+        """Names for their indices. naga would refuse a `let` that it sees is out of range, and a
+        driver's time grows with a function's variables times its branches."""
         lines = []
         for access in accesses:
             index = access.children[1]
             word = _as_word(access, self._editor.render(index))
-            lines.append(f"var {self._name(access)} = {word}; ")
+            keyword = "let" if self._reads_variable(index) else "var"
+            lines.append(f"{keyword} {self._name(access)} = {word}; ")
             self._editor.replace(index, self._name(access))
         return "".join(lines)
+
+    def _reads_variable(self, value: Node) -> bool:
+        found = filter(None, map(self._rewriter.module.declaration_of, value.walk()))
+        return any(each.kind in ("var", "parameter") or each in self._unknown for each in found)
 
     def _condition(self, place: Node) -> str:
         tests = [f"{self._name(each)} < {self._length(each)}" for each in self._doubts(place)]
@@ -134,6 +144,11 @@ class WriteGuards:
         editor, target = self._editor, statement.values[0]
         doubts, value = self._doubts(target), f"{self._rewriter.prefix}value"
         own = [step for step in target.path() if step.kind == "index"]
+        if not reads_first and all(is_plain(self._rewriter.module, x) for x in statement.values):
+            before = self._captured([step for step in own if step in doubts])
+            head = f"{{ {before}if {self._condition(target)} {{ "
+            editor.wrap(_without_semicolon(statement), head, "; } }")
+            return
         # The place is written out twice and after the value, which may change what an index reads.
         before = self._captured([step for step in own if step in doubts or _may_vary(step)])
         place = editor.render(target)
