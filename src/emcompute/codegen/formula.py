@@ -115,10 +115,13 @@ class Check(NamedTuple):
 
 
 class Evaluator:
-    """Emits a formula. Its numbers are the uniforms `<prefix><position of the step>`."""
+    """Emits a formula. Its numbers are the uniforms `<prefix><position of the step>`. `may_merge`
+    lets the compiler merge float steps, for a formula that never runs a step at a time."""
 
-    def __init__(self, k: KernelBuilder, formula: Formula, prefix: str = "scalar") -> None:
-        self._k, self._formula, self._prefix = k, formula, prefix
+    def __init__(
+        self, k: KernelBuilder, formula: Formula, prefix: str = "scalar", may_merge: bool = False
+    ) -> None:
+        self._k, self._formula, self._prefix, self._may_merge = k, formula, prefix, may_merge
         self._used = {operand for step in formula.steps for operand in step.operands}
         self._emulated = formula.emulated_steps(k.dialect)
         self._multiples = itertools.count(1)
@@ -170,7 +173,8 @@ class Evaluator:
         k, steps = self._k, self._formula.steps
         kind, dtype, _, operation = steps[index]
         codec = k.codec(dtype)
-        operands = [self._hidden(index, place, lanes) for place, lanes in enumerate(operands)]
+        if not self._may_merge:
+            operands = [self._hidden(index, place, lanes) for place, lanes in enumerate(operands)]
         if kind is Kind.APPLY:
             is_complex = operands[0][0].type.kind == "c"
             special = operation.for_halves if dtype.itemsize == 2 else None

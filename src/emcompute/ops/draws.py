@@ -80,7 +80,8 @@ class _Draw(Signature):
             words = philox.block(
                 k, [k.word("first") + number, k.word("first_high"), *state[2:]], state[:2]
             )
-            values = Evaluator(k, self.formula)(1, lambda *_: [], [[word] for word in words])
+            evaluate = Evaluator(k, self.formula, may_merge=True)
+            values = evaluate(1, lambda *_: [], [[word] for word in words])
             first, is_live = number * len(dtypes), number < k.word("blocks")
             storer.store(
                 site_along(k, [first], -1, first, len(dtypes), is_live), [x for (x,) in values]
