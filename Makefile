@@ -88,9 +88,9 @@ dist: wine
 
 stress: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
-	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/wgsl/test_fuzz.py \
-		tests/wgsl/test_programs.py tests/wgsl/test_specification.py \
-		tests/capi/test_expressions.py tests/ops/test_random_graphs.py \
+	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/compiler/wgsl/test_fuzz.py \
+		tests/compiler/wgsl/test_programs.py tests/compiler/wgsl/test_specification.py \
+		tests/capi/test_expressions.py tests/graph/test_random_graphs.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
 		tests/ops/test_fft.py $(IN_PARALLEL)
 

@@ -7,10 +7,14 @@ from hypothesis import HealthCheck, settings
 from support import BACKENDS, METAL, ON_DAWN
 
 import emcompute as emc
-from emcompute.kernel import targets
-from emcompute.ops import elementwise, reductions
+from emcompute.kernels import targets
+from emcompute.ops.reduce import reductions
+from emcompute.plans import elementwise
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
+
+#: The folders that `--sample` thins out.
+SAMPLED = ("ops", "graph", "plans", "nn")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -22,7 +26,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sample",
         action="store_true",
-        help="run each test in tests/ops and tests/nn with a third of its cases, always the same",
+        help="run each test of operations with a third of its cases, always the same",
     )
 
 
@@ -30,7 +34,7 @@ def outside_the_sample(items):
     """Most cases of these tests compile kernels of their own, which is where the time goes."""
     tests = collections.defaultdict(list)
     for item in items:
-        if item.path.parent.name in ("ops", "nn") and not item.get_closest_marker("dawn"):
+        if item.path.parent.name in SAMPLED and not item.get_closest_marker("dawn"):
             tests[item.nodeid.partition("[")[0]].append(item)
     for name, cases in tests.items():
         yield from random.Random(name).sample(cases, len(cases) * 2 // 3)

@@ -11,26 +11,26 @@ __version__ = "7.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
-    from .arrays.blocks import *  # noqa: F403
-    from .arrays.creation import *  # noqa: F403
-    from .arrays.cumulative import *  # noqa: F403
-    from .arrays.dtypes import *  # noqa: F403
-    from .arrays.elementwise import *  # noqa: F403
-    from .arrays.grids import *  # noqa: F403
-    from .arrays.histograms import *  # noqa: F403
-    from .arrays.indexing import *  # noqa: F403
-    from .arrays.manipulation import *  # noqa: F403
-    from .arrays.numerics import *  # noqa: F403
-    from .arrays.patterns import *  # noqa: F403
-    from .arrays.polynomials import *  # noqa: F403
-    from .arrays.products import *  # noqa: F403
-    from .arrays.quantiles import *  # noqa: F403
-    from .arrays.reductions import *  # noqa: F403
-    from .arrays.sets import *  # noqa: F403
-    from .arrays.shapes import *  # noqa: F403
-    from .arrays.sorting import *  # noqa: F403
-    from .arrays.statistics import *  # noqa: F403
-    from .arrays.values import *  # noqa: F403
+    from .arrays.functions.blocks import *  # noqa: F403
+    from .arrays.functions.composite import *  # noqa: F403
+    from .arrays.functions.creation import *  # noqa: F403
+    from .arrays.functions.cumulative import *  # noqa: F403
+    from .arrays.functions.dtypes import *  # noqa: F403
+    from .arrays.functions.elementwise import *  # noqa: F403
+    from .arrays.functions.grids import *  # noqa: F403
+    from .arrays.functions.histograms import *  # noqa: F403
+    from .arrays.functions.indexing import *  # noqa: F403
+    from .arrays.functions.manipulation import *  # noqa: F403
+    from .arrays.functions.polynomials import *  # noqa: F403
+    from .arrays.functions.products import *  # noqa: F403
+    from .arrays.functions.quantiles import *  # noqa: F403
+    from .arrays.functions.reductions import *  # noqa: F403
+    from .arrays.functions.sets import *  # noqa: F403
+    from .arrays.functions.shapes import *  # noqa: F403
+    from .arrays.functions.signals import *  # noqa: F403
+    from .arrays.functions.sorting import *  # noqa: F403
+    from .arrays.functions.special_arrays import *  # noqa: F403
+    from .arrays.functions.statistics import *  # noqa: F403
 else:
     _MODULES = ("compat", "fft", "ir", "linalg", "nn", "numpy", "random")
 

@@ -19,7 +19,7 @@ from .errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from .kernel.kernel import Kernel, Module
+from .kernels.kernel import Kernel, Module
 from .resident.sampler import Sampler
 from .runtime.device import Device, default_device
 from .runtime.event import Event

@@ -9,11 +9,11 @@ from typing import Any, NoReturn, TypeVar
 
 from .arrays.array import Array
 from .arrays.conversion import HostArray
-from .arrays.creation import asarray
+from .arrays.functions.creation import asarray
 from .arrays.fusion import fuse
 from .arrays.texture import Texture
 from .errors import NoDeviceError
-from .kernel.kernel import Kernel, Module
+from .kernels.kernel import Kernel, Module
 from .random.generator import Generator, with_state
 from .webgpu.threads import FORK_MESSAGE, has_forked
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays.array import Array
 from .arrays.conversion import HostArray, host_array
-from .arrays.creation import asarray
+from .arrays.functions.creation import asarray
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from .memory.sizes import format_size, parse_size
 from .resident import host

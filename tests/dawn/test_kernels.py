@@ -5,8 +5,8 @@ import pytest
 from support import SAXPY, assert_same, build, run, run_python, wgsl
 
 import emcompute as emc
-from emcompute import ir
-from emcompute.wgsl.source import MAX_CHAIN
+from emcompute.compiler import ir
+from emcompute.compiler.wgsl.source import MAX_CHAIN
 
 pytestmark = pytest.mark.dawn
 

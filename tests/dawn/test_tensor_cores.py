@@ -11,19 +11,20 @@ from ops.test_matmul import SIZES, assert_product
 
 import emcompute as emc
 from emcompute import nn
-from emcompute.ops import attention_launches, matmul_tiles
-from emcompute.ops.matrix_attention import Blocks, blocks_for
+from emcompute.ops.attention import launches
+from emcompute.ops.attention.tensor_core_kernel import Blocks, blocks_for
+from emcompute.ops.matmul import tiling
 from emcompute.plans.target import usable_matrices
 from emcompute.runtime import engine
 
 pytestmark = pytest.mark.dawn
 
-TILES = list(matmul_tiles.FOR_MATRICES)
+TILES = list(tiling.FOR_MATRICES)
 
 
 def force(monkeypatch, tile, parts):
     monkeypatch.setattr(
-        matmul_tiles, "choose", lambda target, *_: (tile.scaled(target.dialect.matrices), parts)
+        tiling, "choose", lambda target, *_: (tile.scaled(target.dialect.matrices), parts)
     )
 
 
@@ -146,7 +147,7 @@ def test_attention_whose_scores_drift(vulkan, monkeypatch, subgroups, matrices, 
     def blocks(*arguments):
         return Blocks(subgroups, matrices * blocks_for(*arguments).keys)
 
-    monkeypatch.setattr(attention_launches, "blocks_for", blocks)
+    monkeypatch.setattr(launches, "blocks_for", blocks)
     drift = np.arange(200, dtype=np.float32) * slope
     check(vulkan, half_operands((2,), 40, 200, 16, 72), drift, tolerance=2e-3)
     assert uses_matrices(vulkan)

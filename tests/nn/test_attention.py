@@ -6,7 +6,8 @@ from ops.samples import scattered
 
 import emcompute as emc
 from emcompute.nn import scaled_dot_product_attention as attention
-from emcompute.ops import access, attention_launches
+from emcompute.ops.attention import launches
+from emcompute.plans import access
 
 #: With few queries each has a workgroup, and with more they come in tiles.
 QUERIES = pytest.mark.parametrize("queries", [2, 70])
@@ -184,7 +185,7 @@ def test_scores_that_drift_from_block_to_block(device, queries, slope):
     check(device, operands((2,), queries, 200, 8), drift, tolerance=2e-4)
 
 
-@pytest.mark.parametrize("tile", attention_launches._TILES, ids=str)
+@pytest.mark.parametrize("tile", launches._TILES, ids=str)
 def test_every_tile(vulkan, monkeypatch, tile):
-    monkeypatch.setattr(attention_launches, "_TILES", [tile])
+    monkeypatch.setattr(launches, "_TILES", [tile])
     check(vulkan, operands((2,), 75, 90, 20, 36), is_causal=True)

@@ -6,9 +6,11 @@ from ops.samples import scattered
 
 import emcompute as emc
 from emcompute import nn
-from emcompute.ops import access, convolution, matmul_tiles
+from emcompute.ops.conv import convolution
+from emcompute.ops.matmul import tiling
+from emcompute.plans import access
 
-TILES = [*(c.tile for c in matmul_tiles.FOR_WINDOWS), matmul_tiles.SMALL, matmul_tiles.SMALLEST]
+TILES = [*(c.tile for c in tiling.FOR_WINDOWS), tiling.SMALL, tiling.SMALLEST]
 SMALL_BINDINGS = {"max_storage_buffer_binding_size": 2048}
 
 
@@ -53,7 +55,7 @@ def test_random_convolutions(backend, kernel, monkeypatch, limits, seed):
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: "x".join(map(str, tile)))
 def test_every_tile(vulkan, monkeypatch, tile):
     for side, parts in ((10, 1), (9, 2)):  # Only the first has rows of whole packs.
-        monkeypatch.setattr(matmul_tiles, "choose", lambda *_, parts=parts: (tile, parts))
+        monkeypatch.setattr(tiling, "choose", lambda *_, parts=parts: (tile, parts))
         x, weight = normal(0, 3, 8, side, side), normal(1, 37, 8, 3, 3)
         found = nn.conv2d(surrounded(x, vulkan), weight, padding=1)
         assert_near(found, reference.conv2d(x, weight, padding=1), 2e-5)

@@ -7,7 +7,7 @@ from ops.samples import assert_close, narrow_device, noise, scattered
 from support import STRESS
 
 import emcompute as emc
-from emcompute.ops import access
+from emcompute.plans import access
 
 
 def check(name, x, a, **options):

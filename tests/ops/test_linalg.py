@@ -8,7 +8,7 @@ from ops.samples import assert_close, narrow_device, noise, scattered
 
 import emcompute as emc
 from emcompute import linalg
-from emcompute.ops import access
+from emcompute.plans import access
 
 
 def wide(a):

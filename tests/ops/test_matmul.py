@@ -3,10 +3,11 @@ import pytest
 from ops.samples import DTYPES, assert_close, random, scattered
 
 import emcompute as emc
-from emcompute.ops import access, matmul_tiles
+from emcompute.ops.matmul import tiling
+from emcompute.plans import access
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 31, 33, 64, 65, 129, 200]
-TILES = [*(c.tile for c in matmul_tiles.CANDIDATES), matmul_tiles.SMALL, matmul_tiles.SMALLEST]
+TILES = [*(c.tile for c in tiling.CANDIDATES), tiling.SMALL, tiling.SMALLEST]
 
 
 def assert_product(found, a, b, dtype=np.float32):
@@ -43,7 +44,7 @@ def test_every_tile_with_and_without_bounds_checks(vulkan, monkeypatch, tile, ch
     monkeypatch.setattr(access, "ALWAYS_CHECKED", checked)
     rng = np.random.default_rng(0)
     for m, k, n, turned, parts in [(132, 48, 260, False, 1), (131, 75, 129, True, 2)]:
-        monkeypatch.setattr(matmul_tiles, "choose", lambda *_, parts=parts: (tile, parts))
+        monkeypatch.setattr(tiling, "choose", lambda *_, parts=parts: (tile, parts))
         # NaN all around, so that a value from outside the operands shows.
         a, b = (np.full((2, 400, 400), np.nan, np.float32) for _ in range(2))
         keys = [
@@ -61,7 +62,7 @@ def test_every_tile_with_and_without_bounds_checks(vulkan, monkeypatch, tile, ch
 
 @pytest.mark.parametrize("parts", [3, 40])
 def test_a_split_depth_takes_the_bias_and_activation_once(device, monkeypatch, parts):
-    monkeypatch.setattr(matmul_tiles, "choose", lambda *_: (matmul_tiles.SMALL, parts))
+    monkeypatch.setattr(tiling, "choose", lambda *_: (tiling.SMALL, parts))
     rng = np.random.default_rng(0)
     a, b, bias = (rng.integers(-9, 9, shape).astype("f4") for shape in ((37, 900), (900, 22), 22))
     found = emc.nn.dense(emc.asarray(a, device=device), b, bias, "relu")

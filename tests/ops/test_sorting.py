@@ -14,8 +14,8 @@ from ops.samples import (
 from support import slow
 
 import emcompute as emc
-from emcompute.ops import sorting
-from emcompute.ops.radix_kernel import Tiling
+from emcompute.ops.sort import sorting
+from emcompute.ops.sort.radix_kernel import Tiling
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -9,9 +9,9 @@ import pytest
 from ops.samples import assert_close, narrow_device
 
 import emcompute as emc
-from emcompute.codegen import philox
-from emcompute.codegen.builder import KernelBuilder
-from emcompute.ir import u32
+from emcompute.compiler.codegen.builder import KernelBuilder
+from emcompute.compiler.codegen.maths import philox
+from emcompute.compiler.ir import u32
 
 #: Counter, key and result: the known answers of Random123, by the algorithm's authors.
 VECTORS = [

@@ -18,7 +18,7 @@ import emcompute as emc
 
 PACKAGE = str(Path(emc.__file__).parent)
 #: Planning changes nothing that is shared, and has a hundred times as many points as the rest.
-PURE = tuple(f"{PACKAGE}/{name}/" for name in ("ops", "plans", "codegen", "ir", "wgsl"))
+PURE = tuple(f"{PACKAGE}/{name}/" for name in ("ops", "graph", "plans", "compiler"))
 #: How often a place in the code is interrupted within one piece of work.
 VISITS = 2 * STRESS
 

@@ -9,7 +9,7 @@ import pytest
 from support import SAXPY, assert_same, wgsl
 
 import emcompute as emc
-from emcompute.runtime import queue
+from emcompute.runtime.queue import queue
 
 
 @pytest.fixture

@@ -12,18 +12,19 @@ from support import NO_DRIVERS, assert_same, run_python, wgsl, whole_numbers
 
 import emcompute as emc
 from emcompute import _platform
-from emcompute.codegen import bits, fast_math
-from emcompute.ir import Builder
+from emcompute.compiler.codegen import bits, fast_math
+from emcompute.compiler.ir import Builder
+from emcompute.compiler.wgsl.editor import Editor
+from emcompute.compiler.wgsl.interface import Interface
+from emcompute.compiler.wgsl.rewrites.booleans import has_bool
+from emcompute.compiler.wgsl.source import Source
+from emcompute.compiler.wgsl.text import joined
 from emcompute.plans import planner
-from emcompute.runtime import pacing, queue, selection
+from emcompute.runtime import selection
+from emcompute.runtime.queue import pacing, queue
 from emcompute.webgpu import adapters
 from emcompute.webgpu.commands import DISPATCH, Submitter
 from emcompute.webgpu.pipelines import Pipeline, compile_module
-from emcompute.wgsl.editor import Editor
-from emcompute.wgsl.interface import Interface
-from emcompute.wgsl.rewrites.booleans import has_bool
-from emcompute.wgsl.source import Source
-from emcompute.wgsl.text import joined
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -8,7 +8,7 @@ from support import SAXPY, assert_same, keep_busy, run_python
 
 import emcompute as emc
 from emcompute.memory import pool
-from emcompute.runtime import queue
+from emcompute.runtime.queue import queue
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from windows.wine import wine
 
 #: Some tests of each layer.
 PARTS = [
-    "wgsl/test_interface.py wgsl/test_preprocessor.py ir",
+    "compiler/wgsl/test_interface.py compiler/wgsl/test_preprocessor.py compiler/ir",
     "runtime/test_device.py runtime/test_queue.py runtime/test_capture.py runtime/test_faults.py",
-    "kernel",
-    "ops/test_plans.py ops/test_manipulation.py arrays/test_array.py",
+    "kernels",
+    "plans/test_plans.py ops/test_manipulation.py arrays/test_array.py",
     "nn/test_layers.py test_batches.py",
     "cli",
 ]

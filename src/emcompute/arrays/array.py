@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from ..core.geometry import Shape
+from ..core.layout import DType, Layout, resolved_shape
+from ..core.promotion import check_cast
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
-from ..memory.geometry import Shape
-from ..memory.layout import DType, Layout, resolved_shape
-from ..ops.graph import Node, cast
-from ..ops.promotion import check_cast
-from ..ops.views import view as view_of
+from ..graph.nodes import Node, cast
+from ..graph.views import view as view_of
 from ..resident import host
 from ..resident.copying import clone, copy, fill
 from ..resident.view import Element, Resident, Scalar, Selected, View
 from ..runtime.capture import recorder
 from ..runtime.device import Device, device_of
-from . import numpy_protocols, subscripts
+from . import subscripts
 from .calls import is_fortran, whole
 from .conversion import HostArray, assignable, item_bytes, storable
 from .dispatch import Call, Function, run
+from .interop import numpy_protocols
 from .operators import Operators
 
 _new = object.__new__

@@ -7,25 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.operations import POW, Operation
+from ..compiler.codegen.operations import POW, Operation
+from ..core.geometry import integers, whole_number
+from ..core.layout import DType
 from ..errors import ArgumentError
-from ..memory.geometry import integers, whole_number
-from ..memory.layout import DType
-from ..ops import graph, guards, joining, moments, products, reductions
-from ..ops.graph import Node
-from ..ops.reductions import Axes
+from ..graph import nodes
+from ..graph.nodes import Node
+from ..ops.elementwise import guards
+from ..ops.index import joining
+from ..ops.matmul import products
+from ..ops.reduce import moments, reductions
+from ..ops.reduce.reductions import Axes
 from .conversion import storable
 from .dispatch import Call, Function
 
 MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
 STACK = Function("stack", joining.stack)
-ASTYPE = Function("astype", lambda dtype, x: graph.cast(x, dtype))
+ASTYPE = Function("astype", lambda dtype, x: nodes.cast(x, dtype))
 
 
 @functools.cache
 def applying(operation: Operation) -> Call:
     name = operation.name
-    build = guards.power if operation is POW else functools.partial(graph.apply, operation)
+    build = guards.power if operation is POW else functools.partial(nodes.apply, operation)
     on_host = getattr(np, name, _from_math(name) if hasattr(math, name) else None)
     return (Function(name, build, is_elementwise=True, on_host=on_host),)
 

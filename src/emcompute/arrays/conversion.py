@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..core.geometry import MAX_RANK, check_rank
+from ..core.layout import DType
+from ..core.promotion import FLOAT, LONG, check_cast, check_keeps_parts, keeps_all_digits, promote
 from ..errors import ArgumentError, UnsupportedError
-from ..memory.geometry import MAX_RANK, check_rank
-from ..memory.layout import DType
-from ..ops.promotion import FLOAT, LONG, check_cast, check_keeps_parts, keeps_all_digits, promote
 from ..resident import host
 from ..resident.view import View
 from ..runtime.capture import refuse_in_recording

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..core.promotion import check_cast, keeps_all_digits
 from ..errors import ArgumentError
-from ..ops import graph
-from ..ops.graph import LARGEST_HALF, Given, Node
-from ..ops.promotion import check_cast, keeps_all_digits
-from ..ops.schedule import evaluate, evaluate_into
+from ..graph import nodes
+from ..graph.nodes import LARGEST_HALF, Given, Node
+from ..graph.schedule import evaluate, evaluate_into
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
 from ..resident.copying import filled
@@ -20,8 +20,8 @@ from ..runtime.capture import current, recorder
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from . import other_arrays
 from .conversion import NUMERIC, host_array, operand_dtype, unrounded, uploaded
+from .interop import other_arrays
 
 
 class Function:
@@ -52,8 +52,9 @@ def strong_among(name: str, operand: Node | Given, operands: Sequence[Any]) -> N
     """A number as an array of no axes."""
     if isinstance(operand, Node):
         return operand
-    nodes = [each for each in operands if isinstance(each, Node)]
-    return graph.strong(nodes[0].target, name, operand, keeps_all_digits(*[x.dtype for x in nodes]))
+    arrays = [each for each in operands if isinstance(each, Node)]
+    is_wide = keeps_all_digits(*[x.dtype for x in arrays])
+    return nodes.strong(arrays[0].target, name, operand, is_wide)
 
 
 #: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
@@ -144,7 +145,7 @@ def _plan(engine: Engine, call: Call, values: Sequence[Any], views: list[View], 
     def planner(plan: Planner, *operands: Operand) -> list[Operand] | None:
         arrays, numbers = iter(operands), iter(range(len(values)))
         arguments = [
-            graph.leaf(plan.target, next(arrays))
+            nodes.leaf(plan.target, next(arrays))
             if isinstance(value, Resident)
             else Given(next(numbers), value)
             for value in values
@@ -154,7 +155,7 @@ def _plan(engine: Engine, call: Call, values: Sequence[Any], views: list[View], 
             return evaluate(plan, root if isinstance(root, tuple) else [root])
         out._view.check_writable(f"{name}: out")
         check_out(function, root, operands[-1])
-        evaluate_into(plan, graph.cast(root, out.dtype), operands[-1])
+        evaluate_into(plan, nodes.cast(root, out.dtype), operands[-1])
         return None
 
     return make_plan(engine, planner, views, None if out is None else out._view)
@@ -166,7 +167,7 @@ def check_out(function: Function, result: Node, out: Node | Operand) -> None:
     if result.dtype != out.dtype:
         check_cast(result.dtype, out.dtype, name, "same_kind")
     if function.is_elementwise and isinstance(out, Operand):
-        shape = graph.broadcast_shape(name, (out.shape, shape))
+        shape = nodes.broadcast_shape(name, (out.shape, shape))
     if shape != out.shape:
         raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
 

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ..errors import ArgumentError
-from ..ops.graph import Node
+from ..graph.nodes import Node
 from ..runtime.capture import current
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine

@@ -1,7 +1,8 @@
 """The modules whose `__all__` the top level offers, and C can name."""
 
-from . import (
+from .functions import (
     blocks,
+    composite,
     creation,
     cumulative,
     dtypes,
@@ -10,30 +11,29 @@ from . import (
     histograms,
     indexing,
     manipulation,
-    numerics,
-    patterns,
     polynomials,
     products,
     quantiles,
     reductions,
     sets,
     shapes,
+    signals,
     sorting,
+    special_arrays,
     statistics,
-    values,
 )
 
 #: In the order of the manual.
 MODULES = (
     creation,
-    patterns,
+    special_arrays,
     grids,
     shapes,
     manipulation,
     blocks,
     indexing,
     elementwise,
-    values,
+    composite,
     reductions,
     statistics,
     quantiles,
@@ -42,7 +42,7 @@ MODULES = (
     sets,
     histograms,
     products,
-    numerics,
+    signals,
     polynomials,
     dtypes,
 )

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
-from ..codegen import operations as op
-from ..codegen.operations import Operation
+from ..compiler.codegen import operations as op
+from ..compiler.codegen.operations import Operation
+from ..core.geometry import integers
+from ..core.layout import DType
+from ..core.promotion import check_cast
 from ..errors import ArgumentError
-from ..memory.geometry import integers
-from ..memory.layout import DType
-from ..ops.promotion import check_cast
 from . import calls, partial_reductions
 from .calls import applying
 from .conversion import storable
 from .dispatch import Call, Function
 from .flat import Flat
-from .numpy_protocols import run_ufunc
-from .other_arrays import Declined
+from .interop.numpy_protocols import run_ufunc
+from .interop.other_arrays import Declined
 
 if TYPE_CHECKING:
     from .array import Array

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from ..codegen import operations as op
-from ..codegen.reducers import ends_of
+from ..compiler.codegen import operations as op
+from ..compiler.codegen.reducers import ends_of
+from ..core.layout import DType
+from ..core.promotion import BOOL, accumulator
 from ..errors import ArgumentError
-from ..memory.layout import DType
-from ..ops import graph, moments, reductions, views
-from ..ops.graph import Given, Node, apply, cast
-from ..ops.promotion import BOOL, accumulator
-from ..ops.reductions import Axes, mean_dtype
+from ..graph import nodes, views
+from ..graph.nodes import Given, Node, apply, cast
+from ..ops.reduce import moments, reductions
+from ..ops.reduce.reductions import Axes, mean_dtype
 from .dispatch import Call, Function
 
 #: For each: what joins `initial` to its result, and the element that changes nothing, if any.
@@ -43,24 +44,24 @@ def _restricted(
     *given: Node | Given,
 ) -> Node:
     name, target = function.name, next(x.target for x in given if isinstance(x, Node))
-    x, rest = graph.strong(target, name, given[0], True), list(given[1:])
+    x, rest = nodes.strong(target, name, given[0], True), list(given[1:])
     over, mask = Axes.of(name, x, axis, keepdims), None
     if has_mask:
-        mask = mask_for(name, graph.strong(target, name, rest.pop(0)), x)
+        mask = mask_for(name, nodes.strong(target, name, rest.pop(0)), x)
     if name == "mean":
         assert mask is not None
         wanted = mean_dtype(name, x.dtype, dtype)
-        total = reductions.total(graph.where(mask, x, False), over, accumulator(wanted))
+        total = reductions.total(nodes.where(mask, x, False), over, accumulator(wanted))
         return cast(total / cast(moments.count_nonzero(mask, over), total.dtype), wanted)
     join, neutral = _JOINS[name]
     if neutral is None and not over.elements:
-        return graph.as_node(target, name, rest[0], x.dtype).with_shape(over.result)
+        return nodes.as_node(target, name, rest[0], x.dtype).with_shape(over.result)
     if mask is not None:
         low, high = (False, True) if x.dtype == BOOL else ends_of(x.dtype)
         idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)
-        x = graph.where(mask, x, idle)
+        x = nodes.where(mask, x, idle)
     found: Node = function((axis, keepdims, dtype), [x])
-    return apply(join, found, graph.as_node(target, name, rest[0], found.dtype)) if rest else found
+    return apply(join, found, nodes.as_node(target, name, rest[0], found.dtype)) if rest else found
 
 
 def mask_for(name: str, mask: Node, x: Node) -> Node:

@@ -4,19 +4,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..codegen import operations as op
+from ..compiler.codegen import operations as op
+from ..compiler.wgsl.types import round_up
+from ..core.geometry import Shape, power_of_two
+from ..core.layout import DType, Strided
+from ..core.promotion import INT, LONG, check_cast, check_numeric, check_real
 from ..errors import ArgumentError, BoundsError
-from ..memory.geometry import Shape, power_of_two
-from ..memory.layout import DType, Strided
-from ..ops import accumulation, scan, selection
-from ..ops.promotion import INT, LONG, check_cast, check_numeric, check_real
-from ..ops.selection import Selection
+from ..ops.index import accumulation, selection
+from ..ops.index.selection import Selection
+from ..ops.scan import scan
 from ..resident import host, planning
 from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.device import engine_of
-from ..wgsl.types import round_up
 from . import calls
 from .conversion import assignable, item_bytes, uploaded
 from .dispatch import Deferred, Function

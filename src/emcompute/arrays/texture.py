@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.geometry import Shape, checked_shape, whole_number
+from ..core.layout import DType
 from ..errors import ArgumentError, BoundsError
-from ..memory.geometry import Shape, checked_shape, whole_number
-from ..memory.layout import DType
 from ..resident.copying import contiguous
 from ..resident.surface import AXES, ResidentTexture, Surface
 from ..resident.texels import format_for, format_named
 from ..runtime.device import Device, device_of, engine_of
 from .array import Array, wrap
 from .conversion import HostArray, host_array, is_python_data
-from .creation import asarray
+from .functions.creation import asarray
 
 
 class Texture(ResidentTexture):

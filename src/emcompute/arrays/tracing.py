@@ -11,21 +11,23 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..core.geometry import Shape, integers
+from ..core.layout import DType, dense_layout
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, integers
-from ..memory.layout import DType, dense_layout
-from ..ops import graph, indexing, views
-from ..ops.graph import Given, Node
-from ..ops.schedule import evaluate
+from ..graph import nodes, views
+from ..graph.nodes import Given, Node
+from ..graph.schedule import evaluate
+from ..ops.index import indexing
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
 from ..resident.view import Scalar, View, different_devices
 from ..runtime.device import Device, device_of
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from . import other_arrays, subscripts
+from . import subscripts
 from .calls import ASTYPE, is_fortran
 from .dispatch import NUMPY_SCALARS, Call, Deferred, Function, check_out, number_kind, on_device
+from .interop import other_arrays
 from .operators import Operators
 
 _new = object.__new__
@@ -72,7 +74,7 @@ class Trace:
         node = self.nodes.get(key)
         if node is None:
             operand = Operand.given(*key[1:])
-            node = remember(inputs.engine, key, graph.leaf(inputs.engine.target, operand))
+            node = remember(inputs.engine, key, nodes.leaf(inputs.engine.target, operand))
         inputs.views.append(view)
         tracer: Tracer = _new(Tracer)
         tracer._trace, tracer._node, tracer._is_own = self, node, False
@@ -117,7 +119,7 @@ _PERMUTE = Function("permute_dims", lambda axes, x: views.view(x, lambda o: o.pe
 _BROADCAST = Function(
     "broadcast_to", lambda shape, x: views.view(x, lambda o: o.broadcast(shape, "broadcast_to"))
 )
-_PARTS = Function("real", graph.real), Function("imag", graph.imag)
+_PARTS = Function("real", nodes.real), Function("imag", nodes.imag)
 _RESHAPE = Function("reshape", indexing.reshape)
 _COPY = Function("copy", lambda x: x)
 
@@ -187,7 +189,7 @@ class Tracer(Deferred, Operators):
         positions = iter(range(first, len(inputs.numbers)))
         operands = [v._node if type(v) is Tracer else Given(next(positions), v) for v in values]
         if not any(isinstance(operand, Node) for operand in operands):
-            operands[0] = graph.strong(inputs.engine.target, function.name, operands[0])
+            operands[0] = nodes.strong(inputs.engine.target, function.name, operands[0])
         return remember(inputs.engine, key, function(parameters, operands))
 
     @property

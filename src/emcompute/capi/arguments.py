@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.layout import RAW, DType
 from ..errors import ArgumentError
-from ..kernel.arguments import Items
-from ..memory.layout import RAW, DType
-from ..runtime.submission import LARGEST_CONSTANT
+from ..kernels.arguments import Items
+from ..runtime.queue.submission import LARGEST_CONSTANT
 from ..webgpu.native import CData
 from .pointers import ffi, items, memory, text
 from .tables import arrays, samplers, textures

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..arrays.array import Array, wrap
+from ..core.geometry import MAX_RANK, Shape, checked_axis, checked_shape
 from ..errors import ArgumentError
-from ..memory.geometry import MAX_RANK, Shape, checked_axis, checked_shape
 from ..resident import host
 from ..resident.copying import clone, fill, filled
 from ..resident.view import View

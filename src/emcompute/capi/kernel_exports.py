@@ -7,15 +7,15 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..arrays.array import Array
-from ..kernel.arguments import Items
-from ..kernel.binder import Binder, Call
-from ..kernel.compiled import Compiled
-from ..memory.layout import RAW
+from ..compiler.wgsl.interface import Handle, Variable
+from ..compiler.wgsl.types import runtime_array
+from ..core.layout import RAW
+from ..kernels.arguments import Items
+from ..kernels.binder import Binder, Call
+from ..kernels.compiled import Compiled
 from ..runtime.device import engine_of
-from ..runtime.queue import Grid
+from ..runtime.queue.queue import Grid
 from ..webgpu.native import CData
-from ..wgsl.interface import Handle, Variable
-from ..wgsl.types import runtime_array
 from . import legacy, pointees
 from .arguments import read_arguments
 from .handles import result

@@ -3,9 +3,9 @@
 import os
 from typing import NamedTuple, Self
 
+from ..compiler.wgsl.preprocessing.files import decode
+from ..compiler.wgsl.source import Source, open_source
 from ..webgpu.native import CData
-from ..wgsl.files import decode
-from ..wgsl.source import Source, open_source
 from .pointers import items, optional_text, options, raw_text, text
 
 

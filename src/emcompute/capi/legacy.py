@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
+from ..compiler.wgsl.source import Source
 from ..errors import ArgumentError, NoDeviceError, UnsupportedError
-from ..kernel.compiled import Compiled
-from ..kernel.launch import launch
+from ..kernels.compiled import Compiled
+from ..kernels.launch import launch
 from ..runtime import selection
 from ..runtime.device import Device, engine_of
 from ..runtime.registry import release_dropped
 from ..webgpu.adapters import AdapterInfo
 from ..webgpu.threads import refuse_after_fork
-from ..wgsl.source import Source
 from .structs import (
     CKernel,
     GPUComputingBackend,

@@ -1,8 +1,8 @@
 """The EMCompute 6 API as C calls it: each function returns 0 or raises."""
 
+from ..compiler.wgsl.preprocessing.files import decode
 from ..errors import ArgumentError
 from ..webgpu.native import CData
-from ..wgsl.files import decode
 from . import legacy
 from .pointers import ffi, fill_struct, items, memory, raw_text, required, text
 

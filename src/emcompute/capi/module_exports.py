@@ -1,8 +1,8 @@
 """emc_module_*: each function returns 0 or raises."""
 
 from ..errors import ArgumentError
-from ..kernel.binder import Binder
-from ..kernel.entry_points import EntryPoints
+from ..kernels.binder import Binder
+from ..kernels.entry_points import EntryPoints
 from ..runtime.device import engine_of
 from ..webgpu.native import CData
 from .handles import result

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays.array import Array
-from ..arrays.creation import constant
+from ..arrays.functions.creation import constant
 from ..errors import ArgumentError
 from ..webgpu.native import CData
 from . import expressions, operations

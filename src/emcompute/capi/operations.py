@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import fft, linalg, nn
-from ..arrays import elementwise, manipulation, reductions, statistics, values
 from ..arrays.array import Array, dispatch
-from ..arrays.creation import constant
-from ..arrays.declaring import CALLS
+from ..arrays.functions import composite, elementwise, manipulation, reductions, statistics
+from ..arrays.functions.creation import constant
+from ..arrays.functions.declaring import CALLS
 from ..arrays.namespace import MODULES
 from ..errors import ArgumentError
 from ..nn import activations
-from ..ops.accumulation import UPDATES
+from ..ops.index.accumulation import UPDATES
 from ..random.generator import Generator, with_state
 from ..random.seeds import first_state
 
@@ -26,7 +26,7 @@ FUSIBLE: dict[str, Operation] = {
         name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
     },
     **{
-        name: getattr(values, name)
+        name: getattr(composite, name)
         for name in "angle astype clip imag isclose nan_to_num real round where".split()  # noqa: SIM905
     },
     **{name: getattr(statistics, name) for name in ("std", "var")},

@@ -4,9 +4,9 @@ The header notes the type that a pointer points to. That is no promise about the
 programs also hold raw memory as words or as one large struct, so whatever can be right is taken.
 """
 
+from ..compiler.wgsl.types import Array, Scalar, Struct, Type, scalar_of, unwrapped, walk
 from ..errors import ArgumentError
-from ..kernel.parameter import Parameter
-from ..wgsl.types import Array, Scalar, Struct, Type, scalar_of, unwrapped, walk
+from ..kernels.parameter import Parameter
 
 
 def check_floats(parameter: Parameter, size: int) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from ..arrays.array import Array
 from ..arrays.texture import Texture
-from ..kernel.binder import Binder
-from ..kernel.entry_points import EntryPoints
+from ..kernels.binder import Binder
+from ..kernels.entry_points import EntryPoints
 from ..resident.sampler import Sampler
 from ..runtime.device import Device
 from ..runtime.engine import Engine

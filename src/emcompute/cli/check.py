@@ -10,8 +10,8 @@ from ..errors import EMComputeError, NoDeviceError
 from . import options as shared
 
 if TYPE_CHECKING:
+    from ..compiler.wgsl.interface import Interface
     from ..runtime.engine import Engine
-    from ..wgsl.interface import Interface
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from ..compiler.wgsl.c_structs import c_structs
     from ..runtime import selection
     from ..runtime.device import Device, engine_of
-    from ..wgsl.c_structs import c_structs
 
     adapter = selection.choose(None, selection.BACKENDS, "high", warn=False)
     engine = engine_of(Device(adapter.info, limits="webgpu" if options.portable else None))
@@ -55,9 +55,9 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list[Interface]":
-    from ..kernel.compiled import Compiled
-    from ..kernel.entry_points import EntryPoints
-    from ..wgsl.source import open_source
+    from ..compiler.wgsl.source import open_source
+    from ..kernels.compiled import Compiled
+    from ..kernels.entry_points import EntryPoints
 
     template, defines = shared.substitutions(path, options)
     source = open_source(path, str(path), None, template, defines, options.include_dir)
@@ -69,7 +69,7 @@ def _compile(engine: "Engine", path: Path, options: argparse.Namespace) -> "list
 
 
 def _describe(interfaces: "list[Interface]") -> dict[str, Any]:
-    from ..wgsl.c_structs import structs_in
+    from ..compiler.wgsl.c_structs import structs_in
 
     variables = interfaces[0].variables
     bindings = {binding.name: binding for each in interfaces for binding in each.bindings}

@@ -22,9 +22,9 @@ def add_kernel_options(parser: argparse.ArgumentParser) -> None:
 def substitutions(path: Path, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
     """The template and the macros that -D gives. A name that has a placeholder is no macro, and
     neither is one that a source without preprocessor lines declares for itself."""
-    from ..wgsl.files import read_file
-    from ..wgsl.source import has_preprocessor_lines
-    from ..wgsl.template import placeholders
+    from ..compiler.wgsl.preprocessing.files import read_file
+    from ..compiler.wgsl.preprocessing.template import placeholders
+    from ..compiler.wgsl.source import has_preprocessor_lines
 
     given = pairs([item if "=" in item else f"{item}=1" for item in options.template])
     text = read_file(path) if given else ""

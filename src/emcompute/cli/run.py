@@ -43,7 +43,7 @@ def _counts(text: str) -> tuple[int, ...]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..kernel.kernel import Kernel
+    from ..kernels.kernel import Kernel
     from ..runtime.profiling import profile
     from .values import check_targets, save, value_for, zeros
 

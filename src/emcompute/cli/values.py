@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.wgsl import types
+from ..compiler.wgsl.dtypes import element_dtype, header_dtype, whole_dtype
+from ..compiler.wgsl.interface import Handle, Variable
+from ..compiler.wgsl.packing import packer
 from ..errors import ArgumentError, LimitError
 from ..resident.host import bytes_of
 from ..resident.sampler import ADDRESSES, FILTERS, Sampler
 from ..resident.surface import AXES
 from ..resident.texels import FORMATS
-from ..wgsl import types
-from ..wgsl.dtypes import element_dtype, header_dtype, whole_dtype
-from ..wgsl.interface import Handle, Variable
-from ..wgsl.packing import packer
 from .options import literal
 
 

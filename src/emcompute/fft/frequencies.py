@@ -7,10 +7,10 @@ import numpy as np
 from ..arrays import calls
 from ..arrays.array import Array
 from ..arrays.conversion import float_unless
-from ..arrays.creation import asarray, constant
-from ..arrays.manipulation import roll
+from ..arrays.functions.creation import asarray, constant
+from ..arrays.functions.manipulation import roll
+from ..core.geometry import checked_axes
 from ..errors import ArgumentError
-from ..memory.geometry import checked_axes
 from ..memory.sizes import check_fits
 from ..runtime.device import Device, engine_of
 

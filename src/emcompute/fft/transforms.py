@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeAlias
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
 from ..arrays.dispatch import Function
+from ..core.geometry import Shape, checked_axis, integers
+from ..core.promotion import HALF, check_numeric, promote
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, checked_axis, integers
-from ..ops.fourier import Along, of_complex, of_hermitian, of_real
-from ..ops.graph import Node, cast
-from ..ops.promotion import HALF, check_numeric, promote
+from ..graph.nodes import Node, cast
+from ..ops.fft.fourier import Along, of_complex, of_hermitian, of_real
 
 _Family: TypeAlias = Callable[[Along, Node], Node]
 

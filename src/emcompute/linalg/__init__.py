@@ -1,7 +1,7 @@
 """Linear algebra, with the array API standard's names. Matrices are the last two axes."""
 
 from .._names import publish as _publish
-from ..ops.elimination_kernel import LinAlgError
+from ..ops.linalg.elimination_kernel import LinAlgError
 from .lapack import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from .norms import matrix_norm, norm, vector_norm
 from .products import (

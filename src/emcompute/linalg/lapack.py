@@ -7,11 +7,11 @@ import numpy as np
 
 from ..arrays.array import Array
 from ..arrays.conversion import HostArray
-from ..arrays.creation import asarray, empty, together
+from ..arrays.functions.creation import asarray, empty, together
+from ..core.promotion import LONG, accumulator, promote
 from ..errors import ArgumentError, OutOfMemoryError
-from ..ops.elimination_kernel import LinAlgError
-from ..ops.factoring import float_dtype
-from ..ops.promotion import LONG, accumulator, promote
+from ..ops.linalg.elimination_kernel import LinAlgError
+from ..ops.linalg.factoring import float_dtype
 from ..runtime.capture import refuse_in_recording
 
 F = TypeVar("F", bound=Callable[..., Any])

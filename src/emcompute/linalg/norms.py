@@ -5,18 +5,19 @@ from typing import Any
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
-from ..arrays.creation import asarray
 from ..arrays.dispatch import Function
-from ..codegen import operations as op
-from ..codegen import reducers
+from ..arrays.functions.creation import asarray
+from ..compiler.codegen import operations as op
+from ..compiler.codegen import reducers
+from ..core.geometry import Shape, checked_axes, integers
+from ..core.layout import part_dtype
+from ..core.promotion import BOOL, accumulator
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, checked_axes, integers
-from ..memory.layout import part_dtype
-from ..ops import graph, reductions, views
-from ..ops.factoring import float_dtype
-from ..ops.graph import Node, apply, cast
-from ..ops.promotion import BOOL, accumulator
-from ..ops.reductions import Axes
+from ..graph import nodes, views
+from ..graph.nodes import Node, apply, cast
+from ..ops.linalg.factoring import float_dtype
+from ..ops.reduce import reductions
+from ..ops.reduce.reductions import Axes
 from .lapack import svdvals
 
 
@@ -34,8 +35,8 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
     over, wide = Axes.of(name, x, axis, keepdims), _widened(name, x)
     if power == 2:
         scale = reducers.square_scale(8 * part_dtype(wide.dtype).itemsize)
-        scaled = [graph.each_part(lambda part, n=n: part * n, wide) for n in (scale, 1 / scale)]  # type: ignore[misc]
-        found = over.fold(reducers.LENGTH, *map(graph.squared_size, (*scaled, wide)))
+        scaled = [nodes.each_part(lambda part, n=n: part * n, wide) for n in (scale, 1 / scale)]  # type: ignore[misc]
+        found = over.fold(reducers.LENGTH, *map(nodes.squared_size, (*scaled, wide)))
     elif math.isinf(power):
         found = _extreme(power, apply(op.ABS, wide), over)
     elif power in (0, 1):
@@ -47,9 +48,9 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
         unit = (
             _extreme(power, sizes, rows)
             if over.elements
-            else graph.as_node(x.target, name, 1, sizes.dtype)
+            else nodes.as_node(x.target, name, 1, sizes.dtype)
         )
-        unit = graph.where(apply(op.ISFINITE, unit) & (unit > 0), unit, 1.0)
+        unit = nodes.where(apply(op.ISFINITE, unit) & (unit > 0), unit, 1.0)
         total = reductions.total(apply(op.POW, sizes / unit, power), rows)
         found = views.with_unit_axes(apply(op.POW, total, 1 / power) * unit, over.result)
     return cast(found, part_dtype(float_dtype(name, x.dtype)))

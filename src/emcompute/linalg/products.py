@@ -4,11 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..arrays import calls, patterns, products, shapes
+from ..arrays import calls
 from ..arrays.array import Array
-from ..arrays.creation import asarray, together
+from ..arrays.functions import products, shapes, special_arrays
+from ..arrays.functions.creation import asarray, together
 from ..errors import ArgumentError
-from ..ops.factoring import check_square
+from ..ops.linalg.factoring import check_square
 from .solving import inv
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +43,7 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Array:
     Example:
         emc.linalg.diagonal([[1, 2], [3, 4]], offset=1)  # [2]
     """
-    return patterns.diagonal(x, offset, -2, -1)
+    return special_arrays.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
@@ -63,7 +64,11 @@ def matrix_power(x: Any, n: int, /) -> Array:
     x, power = asarray(x), calls.whole(n, "matrix_power: n")
     check_square("matrix_power", x.shape)
     if not power:
-        return patterns.identity(x.shape[-1], x.dtype, device=x.device)._broadcast(x.shape).copy()
+        return (
+            special_arrays.identity(x.shape[-1], x.dtype, device=x.device)
+            ._broadcast(x.shape)
+            .copy()
+        )
     base = result = inv(x) if power < 0 else x
     for bit in f"{abs(power):b}"[1:]:
         result = result @ result

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ..arrays.array import Array, dispatch
 from ..arrays.dispatch import Function
-from ..ops import factoring
+from ..ops.linalg import factoring
 from ..runtime.capture import recorder
 
 _SOLVE, _INV = Function("solve", factoring.solve), Function("inv", factoring.inverse)

@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ..compiler.wgsl.types import round_up
 from ..errors import OutOfMemoryError
 from ..webgpu.buffers import Buffer
 from ..webgpu.context import Context, Resource
 from ..webgpu.textures import Image
-from ..wgsl.types import round_up
 from .sizes import check_fits, format_size
 from .staging import Staging
 

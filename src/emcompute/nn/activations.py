@@ -8,8 +8,8 @@ from typing import Any
 
 from ..arrays.array import Array, dispatch
 from ..arrays.dispatch import Function, strong_among
-from ..ops import activations
-from ..ops.graph import Node
+from ..graph.nodes import Node
+from ..ops.elementwise import activations
 
 __all__ = [
     "gelu",

@@ -8,8 +8,8 @@ from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.dispatch import Function
 from ..errors import ArgumentError
-from ..ops.attention import Options, attention
-from ..ops.attention_head import NAME, out_of_range
+from ..ops.attention.attention import Options, attention
+from ..ops.attention.head import NAME, out_of_range
 
 _ATTENTION = Function(NAME, attention)
 

@@ -6,10 +6,10 @@ from typing import Any
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
 from ..arrays.dispatch import Function
+from ..core.geometry import whole_number
 from ..errors import ArgumentError
-from ..memory.geometry import whole_number
-from ..ops.convolution import convolution, convolution_1d
-from ..ops.transposed_convolution import transposed_convolution
+from ..ops.conv.convolution import convolution, convolution_1d
+from ..ops.conv.transposed_convolution import transposed_convolution
 from .keywords import takes_input
 
 _CONV1D = Function("conv1d", convolution_1d)

@@ -5,11 +5,15 @@ from typing import Any
 
 from ..arrays.array import Array, dispatch
 from ..arrays.dispatch import Function
+from ..core.promotion import check_real
 from ..errors import ArgumentError
-from ..ops import activations, indexing, products, reductions, views
-from ..ops.graph import Node, cast, layer_input
-from ..ops.promotion import check_real
-from ..ops.reductions import Axes
+from ..graph import views
+from ..graph.nodes import Node, cast, layer_input
+from ..ops.elementwise import activations
+from ..ops.index import indexing
+from ..ops.matmul import products
+from ..ops.reduce import reductions
+from ..ops.reduce.reductions import Axes
 from .keywords import takes_input
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.conversion import host_array
-from ..arrays.creation import asarray, together
 from ..arrays.dispatch import Function
+from ..arrays.functions.creation import asarray, together
 from ..arrays.operators import Operators
+from ..core.promotion import INT
 from ..errors import ArgumentError, BoundsError
-from ..ops import indexing, rotary
-from ..ops.promotion import INT
+from ..ops.attention import rotary
+from ..ops.index import indexing
 from ..resident import host
 from ..runtime.device import engine_of
 from .keywords import takes_input

@@ -8,14 +8,15 @@ from typing import Any
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter, real, whole
 from ..arrays.dispatch import Function
-from ..codegen.operations import SQRT
+from ..compiler.codegen.operations import SQRT
+from ..core.geometry import integers
+from ..core.promotion import accumulator, check_cast
 from ..errors import ArgumentError
-from ..memory.geometry import integers
-from ..ops import graph, normalizing, reductions, views
-from ..ops import softmax as planners
-from ..ops.graph import Given, Node, cast
-from ..ops.promotion import accumulator, check_cast
-from ..ops.reductions import Axes
+from ..graph import nodes, views
+from ..graph.nodes import Given, Node, cast
+from ..ops.reduce import normalizing, reductions
+from ..ops.reduce import softmax as planners
+from ..ops.reduce.reductions import Axes
 from ..resident.copying import copy_all
 from .keywords import takes_input
 
@@ -46,7 +47,7 @@ def log_softmax(x: Any, axis: int = -1) -> Array:
 def _norm(build: Callable[..., Node]) -> Function:
     def ordered(extent: Any, eps: Any, roles: tuple[str, ...], x: Node, *affine: Node) -> Node:
         return build(
-            extent, eps, graph.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
+            extent, eps, nodes.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
         )
 
     return Function(build.__name__, ordered)
@@ -118,12 +119,12 @@ def _batch_norm(
 ) -> Node | tuple[Node, ...]:
     """In training, the result and then the new running statistics."""
     target = next(v.target for v in (*values, eps, kept, momentum) if isinstance(v, Node))
-    x, *arrays = (graph.strong(target, "batch_norm", value) for value in values)
+    x, *arrays = (nodes.strong(target, "batch_norm", value) for value in values)
     if len(x.shape) < 2 or x.dtype.kind != "f":
         raise ArgumentError(
             f"batch_norm: x is {x.dtype} of shape {x.shape}; give floats (N, C, ...)"
         )
-    x, given = graph.layer_input(x, *arrays), dict(zip(names, arrays, strict=True))
+    x, given = nodes.layer_input(x, *arrays), dict(zip(names, arrays, strict=True))
     for name, array in given.items():
         if array.shape != x.shape[1:2]:
             raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
@@ -148,7 +149,7 @@ def _batch_norm(
                 updates.append(cast(new, given[name].dtype))
     else:
         mean, variance = each["running_mean"], each["running_var"]
-    deviation = graph.apply(SQRT, cast(variance, accumulator(variance.dtype)) + eps)
+    deviation = nodes.apply(SQRT, cast(variance, accumulator(variance.dtype)) + eps)
     result = (wide - mean) * (each.get("weight", 1.0) / deviation)
     result = cast(result + each["bias"] if "bias" in each else result, x.dtype)
     return (result, *updates) if updates else result

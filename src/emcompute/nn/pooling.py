@@ -9,15 +9,16 @@ import numpy as np
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
 from ..arrays.dispatch import Function
-from ..codegen import reducers
-from ..codegen.operations import KEY_NAN_HIGH, MAXIMUM, MINIMUM
+from ..compiler.codegen import reducers
+from ..compiler.codegen.operations import KEY_NAN_HIGH, MAXIMUM, MINIMUM
+from ..core.geometry import whole_number
+from ..core.promotion import FLOAT, check_real
 from ..errors import ArgumentError
-from ..memory.geometry import whole_number
-from ..ops import graph, reductions
-from ..ops.graph import Node, apply, cast
-from ..ops.pooling import pooled
-from ..ops.promotion import FLOAT, check_real
-from ..ops.sliding import Axis, check_image, checked_pair, checked_windows
+from ..graph import nodes
+from ..graph.nodes import Node, apply, cast
+from ..ops.conv.pooling import pooled
+from ..ops.conv.sliding import Axis, check_image, checked_pair, checked_windows
+from ..ops.reduce import reductions
 from .keywords import takes_input
 
 
@@ -62,7 +63,7 @@ def _counts(x: Node, axis: Axis, spare: int, counts_pad: bool) -> Any:
     margin, last = axis.before if counts_pad else 0, (axis.windows - 1) * axis.stride - axis.before
     if margin == axis.before and last + axis.size <= axis.length + margin:
         return axis.size
-    starts = graph.counter(x.target, (axis.windows, *[1] * spare), (axis.stride, *[0] * spare))
+    starts = nodes.counter(x.target, (axis.windows, *[1] * spare), (axis.stride, *[0] * spare))
     starts = starts - axis.before
     ends = apply(MINIMUM, starts + axis.size, axis.length + margin)
     return ends - apply(MAXIMUM, starts, -margin)

@@ -6,9 +6,9 @@ from typing import Any
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.dispatch import Function
+from ..core.geometry import integers
 from ..errors import ArgumentError
-from ..memory.geometry import integers
-from ..ops import resampling
+from ..ops.conv import resampling
 from .keywords import takes_input
 
 _INTERPOLATE = Function("interpolate", resampling.interpolate)

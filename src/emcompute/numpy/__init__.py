@@ -9,7 +9,7 @@ from typing import Any
 from .._names import missing
 from ..arrays.array import Array
 from ..arrays.namespace import MODULES
-from ..ops.promotion import DOUBLE
+from ..core.promotion import DOUBLE
 from . import fft, lib, linalg, random
 from ._doubles import mirror
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..arrays.conversion import default_float
-from ..ops.promotion import DOUBLE
+from ..core.promotion import DOUBLE
 
 
 def with_doubles(function: Callable[..., Any], module: str) -> Any:

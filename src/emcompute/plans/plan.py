@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..codegen.builder import Source
+from ..compiler.codegen.builder import Source
+from ..core.layout import DType, Layout
 from ..errors import EMComputeError
-from ..memory.layout import DType, Layout
 
 
 class Number(NamedTuple):

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..codegen.builder import FIRST_WORKGROUP, ZERO, KernelBuilder, Source
-from ..codegen.dialect import Dialect
+from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, KernelBuilder, Source
+from ..compiler.codegen.dialect import Dialect
+from ..core.geometry import Shape
+from ..core.layout import DType, Layout, Strided, dense_layout
 from ..errors import LimitError
-from ..memory.geometry import Shape
-from ..memory.layout import DType, Layout, Strided, dense_layout
 from ..memory.sizes import check_fits
 from .plan import Binding, Kernel, Launch, Number, Plan
 from .target import Target

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 
+from ..core.geometry import Region, Shape
 from ..errors import LimitError
-from ..memory.geometry import Region, Shape
 
 #: Index arithmetic is in 32 bits, with room for rounding up.
 MOST_ELEMENTS = 1 << 30

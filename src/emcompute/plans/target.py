@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ..codegen.dialect import Dialect, Matrices
-from ..memory.geometry import power_of_two_within
+from ..compiler.codegen.dialect import Dialect, Matrices
+from ..core.geometry import power_of_two_within
 
 #: Beyond this many buffers, their strides would crowd a kernel's uniform.
 _MOST_BUFFERS = 32

@@ -9,18 +9,20 @@ import numpy as np
 from ..arrays import calls
 from ..arrays.array import Array, dispatch, wrap
 from ..arrays.conversion import float_unless, host_array, is_python_data, storable, unrounded
-from ..arrays.creation import constant
 from ..arrays.dispatch import Function
-from ..arrays.indexing import take
-from ..arrays.shapes import shape as shape_of
-from ..arrays.sorting import argsort, topk
-from ..arrays.values import where
+from ..arrays.functions.composite import where
+from ..arrays.functions.creation import constant
+from ..arrays.functions.indexing import take
+from ..arrays.functions.shapes import shape as shape_of
+from ..arrays.functions.sorting import argsort, topk
+from ..core.geometry import Shape, checked_axis, checked_shape
+from ..core.layout import DType
+from ..core.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, checked_axis, checked_shape
-from ..memory.layout import DType
-from ..ops import distributions, draws, graph, guards
-from ..ops.faults import Fault
-from ..ops.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
+from ..graph import nodes
+from ..ops.elementwise import guards
+from ..ops.random import distributions, draws
+from ..plans.faults import Fault
 from ..resident import host, planning
 from ..resident.view import different_devices
 from ..runtime.capture import recorder
@@ -336,9 +338,9 @@ def _ends(dtype: DType) -> tuple[int, int]:
 def _result_shape(name: str, size: Any, *parameters: Any) -> Shape:
     own = [shape_of(each) for each in parameters if type(each) not in (int, float)]
     if size is None:
-        return graph.broadcast_shape(name, [*own, ()])
+        return nodes.broadcast_shape(name, [*own, ()])
     shape = checked_shape(size)
-    if graph.broadcast_shape(name, [shape, *own]) != shape:
+    if nodes.broadcast_shape(name, [shape, *own]) != shape:
         raise ArgumentError(f"{name}: the parameters do not broadcast to the size {shape}")
     return shape
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays.conversion import HostArray
+from ..core.geometry import integers
 from ..errors import ArgumentError
-from ..memory.geometry import integers
 
 _ONES = 2**64 - 1
 

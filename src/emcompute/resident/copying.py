@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..memory.geometry import Shape
-from ..memory.layout import DType
-from ..ops import copying as planners
+from ..core.geometry import Shape
+from ..core.layout import DType
+from ..plans import copying as planners
 from ..plans.plan import Number
 from ..plans.planner import Operand, Planner
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from ..runtime.transfer import Piece
+from ..runtime.queue.transfer import Piece
 from .planning import run
 from .view import View
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime.capture import current, refuse_in_recording
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
-from ..runtime.transfer import LargeReadback, Piece, Readback
+from ..runtime.queue.transfer import LargeReadback, Piece, Readback
 from .copying import clone, contiguous, copy
 from .view import View
 

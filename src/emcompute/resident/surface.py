@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.wgsl.types import round_up
+from ..core.geometry import Shape, c_strides
+from ..core.layout import layout_of
 from ..errors import ArgumentError, LimitError, UnsupportedError
-from ..memory.geometry import Shape, c_strides
-from ..memory.layout import layout_of
 from ..memory.pool import Allocation, ImageLoan
 from ..runtime.engine import Engine
 from ..webgpu.commands import CLEAR, FROM_IMAGE, TO_IMAGE
 from ..webgpu.context import NativeError
 from ..webgpu.textures import ROW_ALIGNMENT, Extent, Image
-from ..wgsl.types import round_up
 from .copying import clone, contiguous, copy
 from .texels import Format
 from .view import View

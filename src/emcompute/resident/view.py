@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.geometry import Shape, repeats
+from ..core.layout import DType, Strided, dense_layout
 from ..errors import ArgumentError
-from ..memory.geometry import Shape, repeats
-from ..memory.layout import DType, Strided, dense_layout
 from ..memory.pool import Allocation
 from ..runtime.capture import current, is_fusing
 from ..runtime.engine import Engine

@@ -15,15 +15,15 @@ from ..webgpu.adapters import Adapter
 from ..webgpu.commands import CLEAR, DISPATCH, END_PASS, STAMP, Command
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
-from . import transfer
 from .capture import Loans, current, recorder
-from .courier import COURIER_BYTES, courier_pipeline
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
-from .queue import Batch, Grid, Queue
+from .queue import transfer
+from .queue.queue import Batch, Grid, Queue
+from .queue.small_reads import COURIER_BYTES, courier_pipeline
+from .queue.submission import WATCH, WATCH_SLOT
+from .queue.zero_copy import ZeroCopyPath
 from .registry import queue_for
-from .submission import WATCH, WATCH_SLOT
-from .zero_copy import ZeroCopyPath
 
 #: What stands for the batch of work that was recorded, not queued.
 RECORDED = Batch()

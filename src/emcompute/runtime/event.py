@@ -10,7 +10,7 @@ from ..errors import ArgumentError, EMComputeError
 from ..webgpu.buffers import Buffer
 from .engine import RECORDED, Engine, Ticket
 from .faults import Origin, callers
-from .queue import pause_after
+from .queue.queue import pause_after
 
 
 class Delivery:

@@ -7,19 +7,19 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
-from ..memory.layout import ALIGNMENT, Strided, part_dtype
+from ..compiler.wgsl.types import round_up
+from ..core.layout import ALIGNMENT, Strided, part_dtype
 from ..memory.pool import Allocation
 from ..plans.plan import Kernel, Number, Plan
 from ..plans.planner import STATUS
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
-from ..wgsl.types import round_up
 from .capture import current, recorder
 from .engine import Engine
-from .pacing import Heavy, folded
 from .program import Monitor, Program
+from .queue.pacing import Heavy, folded
+from .queue.submission import SLOT_BYTES
 from .selection import is_silent
-from .submission import SLOT_BYTES
 
 T = TypeVar("T")
 
@@ -185,8 +185,8 @@ def own_pipeline(
     """Compile a kernel of the library's, whose entry point is `main`."""
     entry_point = "main"
     if engine.info.backend == "metal" and not engine.adapter.library.is_standard:
-        from ..wgsl.rewrites.metal import for_metal
-        from ..wgsl.source import Source
+        from ..compiler.wgsl.rewrites.metal import for_metal
+        from ..compiler.wgsl.source import Source
 
         guarded, entry_point = for_metal(Source(text, None), entry_point, {})
         text = guarded.text

@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from ..compiler.wgsl.status import FAULTS, FAULTS_BYTES, FLAGS
 from ..webgpu.context import Resource
-from ..wgsl.status import FAULTS, FAULTS_BYTES, FLAGS
 from .program import Monitor
-from .queue import Batch
+from .queue.queue import Batch
 
 
 class _Thread:

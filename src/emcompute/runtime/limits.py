@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..core.geometry import whole_number
 from ..errors import ArgumentError, LimitError
-from ..memory.geometry import whole_number
 from ..webgpu.adapters import Adapter
 
 #: What every WebGPU device offers, as far as it concerns compute.

@@ -11,7 +11,7 @@ from ..webgpu.commands import END_PASS, RESOLVE, STAMP, Stamp
 from ..webgpu.timestamps import Timestamps
 from .capture import Scope, closes_scope, current
 from .engine import Engine
-from .transfer import Piece
+from .queue.transfer import Piece
 
 _LAUNCHES_PER_SET = 1024
 

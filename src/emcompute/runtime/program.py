@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+from ..compiler.wgsl.status import HEADER_BYTES
 from ..errors import EMComputeError
 from ..webgpu.pipelines import Bound, Pipeline, Range
-from ..wgsl.status import HEADER_BYTES
 
 _CACHE_ENTRIES = 4096
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from .. import _interruptions
+from ..core.geometry import whole_number
 from ..errors import ArgumentError
-from ..memory.geometry import whole_number
 from ..memory.pool import Allocation, ImageLoan
 from ..webgpu.commands import DISPATCH, Command
 from ..webgpu.context import Resource
@@ -14,7 +14,7 @@ from .capture import Loans, Scope, closes_scope, current, is_fusing, recorder, r
 from .device import engine_of
 from .engine import Engine, Ticket
 from .event import Event
-from .queue import BATCH_COMMANDS
+from .queue.queue import BATCH_COMMANDS
 
 #: A replay is queued in parts, so that the GPU starts on the first while the host encodes the rest.
 #: The first has about so many commands, and they double from there, as batches do.

@@ -9,8 +9,8 @@ from ..errors import EMComputeError
 from ..webgpu.adapters import Adapter
 from ..webgpu.threads import has_forked, on_deep_stack
 from .faults import take_unseen
-from .queue import Queue
-from .submission import WATCH, WATCH_SLOT
+from .queue.queue import Queue
+from .queue.submission import WATCH, WATCH_SLOT
 
 _EXIT_SECONDS = 10.0
 _MOST_MESSAGES = 10

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import _platform
+from ..core.geometry import whole_number
 from ..errors import ArgumentError, EMComputeError, NoDeviceError
-from ..memory.geometry import whole_number
 from ..webgpu.adapters import Adapter, AdapterInfo, allows_nonconformant, find
 from ..webgpu.library import IMPLEMENTATIONS, library_named
 from .registry import queue_for

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import fft, linalg
-from ...arrays.creation import asarray
+from ...arrays.functions.creation import asarray
 from ...runtime.device import Device
 from .checking import check, expect, refused
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.creation import asarray, zeros
+from ...arrays.functions.creation import asarray, zeros
 from ...arrays.texture import Texture
 from ...errors import BoundsError, CompileError, KernelAssertionError, LimitError
-from ...kernel.kernel import Kernel
+from ...kernels.kernel import Kernel
 from ...resident.sampler import Sampler
 from ...runtime.device import Device
 from .checking import check, expect, refused, require

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...arrays import elementwise
-from ...arrays.creation import arange, asarray, full
+from ...arrays.functions import elementwise
+from ...arrays.functions.creation import arange, asarray, full
+from ...arrays.functions.indexing import take
+from ...arrays.functions.manipulation import concat, pad
 from ...arrays.fusion import fuse
-from ...arrays.indexing import take
-from ...arrays.manipulation import concat, pad
 from ...errors import BoundsError, OutOfMemoryError
 from ...runtime.device import Device
 from ...runtime.profiling import profile

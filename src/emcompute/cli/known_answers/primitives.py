@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...arrays import elementwise
-from ...arrays.creation import asarray, zeros
-from ...arrays.histograms import bincount
-from ...arrays.sorting import argsort, topk
+from ...arrays.functions import elementwise
+from ...arrays.functions.creation import asarray, zeros
+from ...arrays.functions.histograms import bincount
+from ...arrays.functions.sorting import argsort, topk
 from ...random import default_rng
 from ...runtime.device import Device
 from .checking import check, expect

@@ -1,0 +1,1 @@
+"""The public functions on arrays, by NumPy's categories."""

@@ -1,0 +1,245 @@
+"""Functions that pick elements by position, and that find positions."""
+
+import math
+from typing import Any
+
+from ...compiler.codegen import operations as op
+from ...core.geometry import Shape, c_strides, checked_axis, checked_shape
+from ...core.promotion import INT, LONG, check_cast, promote
+from ...errors import ArgumentError
+from ...graph.nodes import Node, cast
+from ...ops.index import indexing
+from .. import calls, subscripts
+from ..array import Array, dispatch
+from ..conversion import host_array, unrounded
+from ..dispatch import Function
+from ..operators import Operators
+from .creation import arange, asarray, ones, together
+from .manipulation import resize, stack
+
+__all__ = [
+    "argwhere",
+    "copyto",
+    "delete",
+    "flatnonzero",
+    "nonzero",
+    "put",
+    "put_along_axis",
+    "putmask",
+    "take",
+    "take_along_axis",
+    "unravel_index",
+]
+
+_TAKE = Function("take", indexing.take)
+_TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis)
+
+
+def _picked(function: Function, x: Any, indices: Any, axis: int | None) -> Array:
+    """Host indices are checked now, and a recording keeps them."""
+    if isinstance(indices, Operators):
+        return dispatch((function, axis, True), (x, indices))
+    x, positions, name = asarray(x), host_array(indices), function.name
+    if positions.dtype.kind not in "iu" and positions.size:
+        raise ArgumentError(f"{name}: indices are {positions.dtype}; give integers")
+    along = 0 if axis is None else checked_axis(axis, x.ndim, name)
+    picks = subscripts.frozen_indices(
+        name, x, positions, along, x.size if axis is None else x.shape[along]
+    )
+    return dispatch((function, axis, False), (x, picks))
+
+
+def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
+    """The elements at some positions along an axis.
+
+    Args:
+        indices: Integers of any shape; negative ones count from the end. Host indices are checked
+            now. One on the device that is out of range raises BoundsError at the next wait or read.
+        axis: 0 picks rows, and None picks from the flattened array.
+
+    Example:
+        emc.take([[1, 2], [3, 4]], [1, -2], axis=0)  # [[3, 4], [1, 2]]
+    """
+    return _picked(_TAKE, x, indices, calls.one_axis(axis, "take"))
+
+
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Array:
+    """From each row along an axis, the elements at that row's own positions.
+
+    Args:
+        indices: Integers with as many axes as `x`, such as those of `argsort`. The other axes
+            broadcast. They are checked as for `take`.
+        axis: None flattens `x` first.
+
+    Example:
+        emc.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)  # [[2], [3]]
+    """
+    if axis is None:
+        x = together(x, indices)[0] if isinstance(indices, Operators) else asarray(x)
+        x, axis = x.reshape(-1), 0
+    return _picked(_TAKE_ALONG_AXIS, x, indices, calls.one_axis(axis, "take_along_axis"))
+
+
+def _check_target(name: str, x: Any) -> None:
+    if not isinstance(x, Operators):
+        raise ArgumentError(f"{name}: the target is a {type(x).__name__}; give an Array")
+
+
+def put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
+    """Assign to some positions in C order. Too few values are repeated.
+
+    Args:
+        mode: For a position out of range: "raise", "wrap" or "clip".
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.put(x, [0, 3], [7, 8])
+        x  # [[7, 0], [0, 8]]
+    """
+    _check_target("put", x)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f"put: mode is {mode!r}; use raise, wrap or clip")
+    places: Any = indices if isinstance(indices, Operators) else host_array(indices)
+    if places.dtype.kind not in "iu" and places.size:
+        raise ArgumentError(f"put: indices are {places.dtype}; give integers")
+    if mode != "raise" and x.size:
+        places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
+    x.flat[places.reshape(-1)] = values
+
+
+def putmask(x: Array, /, mask: Any, values: Any) -> None:
+    """Assign where a mask holds, from the same positions of `values` repeated to the size of `x`.
+
+    Example:
+        x = emc.zeros(3, int)
+        emc.putmask(x, [True, False, True], [7, 8])
+        x  # [7, 0, 7]
+    """
+    _check_target("putmask", x)
+    chosen = asarray(mask, device=x.device).astype(bool, copy=False).reshape(x.shape)
+    given = asarray(values, None if hasattr(values, "dtype") else x.dtype, x.device)
+    if given.size:
+        copyto(x, resize(given, x.shape), where=chosen)
+
+
+def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Assign to a whole array, or where a mask holds, casting by one of NumPy's rules.
+
+    Example:
+        x = emc.zeros(2, int)
+        emc.copyto(x, [1.5, 2.5], "unsafe", [False, True])
+        x  # [0, 2]
+    """
+    _check_target("copyto", dst)
+    if type(src) not in (bool, int, float, complex) or casting == "unsafe":
+        src = asarray(unrounded(src), device=dst.device)
+        check_cast(src.dtype, dst.dtype, "copyto", casting)
+        src = src.astype(dst.dtype, copy=False)
+    else:
+        check_cast(promote(dst.dtype, type(src)), dst.dtype, "copyto", casting)
+    if where is True:
+        dst[...] = src
+    else:
+        dispatch(calls.applying(op.WHERE), (where, src, dst), dst)
+
+
+def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> None:
+    """Assign to the elements that `take_along_axis` would give. Of several values, the last stays.
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.put_along_axis(x, [[1], [0]], 7, axis=1)
+        x  # [[0, 7], [7, 0]]
+    """
+    _check_target("put_along_axis", x)
+    if axis is None:
+        x, axis = x.reshape(-1, copy=False), 0
+    axis = checked_axis(axis, x.ndim, "put_along_axis")
+    indices = indices if isinstance(indices, Operators) else host_array(indices)
+    if indices.ndim != x.ndim or (indices.dtype.kind not in "iu" and indices.size):
+        raise ArgumentError(
+            f"put_along_axis: indices are {indices.dtype} of shape {indices.shape}; "
+            f"give integers with {x.ndim} axes"
+        )
+    key = [
+        indices
+        if own == axis
+        else arange(length, device=x.device)[(..., *[None] * (x.ndim - 1 - own))]
+        for own, length in enumerate(x.shape)
+    ]
+    x[tuple(key)] = values
+
+
+def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
+    """`x` without the positions along an axis that `obj` indexes. It waits for their count.
+
+    Example:
+        emc.delete([5, 6, 7], [0, -1])  # [6]
+    """
+    x = asarray(x).reshape(-1) if axis is None else asarray(x)
+    axis = checked_axis(axis or 0, x.ndim, "delete")
+    is_kept = ones(x.shape[axis], bool, x.device)
+    is_kept[obj,] = False
+    return take(x, flatnonzero(is_kept), axis)
+
+
+def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:
+    if is_checked:
+        flat = indexing.checked_positions("unravel_index", flat, math.prod(shape))
+    axes = zip(shape, c_strides(shape, 1), strict=True)
+    return tuple([cast(flat // max(step, 1) % max(length, 1), LONG) for length, step in axes])
+
+
+_UNRAVEL = Function("unravel_index", _unraveled)
+
+
+def _coordinates(shape: Shape, is_checked: bool, flat: Any) -> tuple[Array, ...]:
+    found: Any = dispatch((_UNRAVEL, shape, is_checked), (flat,))
+    return found if len(shape) > 1 else (found,)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+    """Positions in C order as coordinates, one array for each axis of a shape.
+
+    Example:
+        emc.unravel_index([1, 5], (2, 3))[1]  # [1, 2]
+    """
+    lengths = checked_shape(shape)
+    return _coordinates(lengths, True, indices) if lengths else ()
+
+
+def flatnonzero(x: Any, /) -> Array:
+    """The positions in C order of the elements that are not zero. It waits for their count.
+
+    Example:
+        emc.flatnonzero([[0, 5], [7, 0]])  # [1, 2]
+    """
+    found: Array = subscripts.flat_positions("nonzero", asarray(x))
+    return found
+
+
+def nonzero(x: Any, /) -> tuple[Array, ...]:
+    """The coordinates of the elements that are not zero, one array for each axis. It waits
+    for their count.
+
+    Example:
+        emc.nonzero([[0, 5], [7, 0]])[1]  # [1, 0]
+    """
+    x = asarray(x)
+    if not x.shape:
+        raise ArgumentError("nonzero: an array of no dimensions has no coordinates")
+    return (
+        (flatnonzero(x),)
+        if x.ndim == 1
+        else _coordinates(x.shape, False, subscripts.flat_positions("nonzero", x, INT))
+    )
+
+
+def argwhere(x: Any, /) -> Array:
+    """The coordinates of the elements that are not zero, a row for each. It waits for their count.
+
+    Example:
+        emc.argwhere([[0, 5], [7, 0]])  # [[0, 1], [1, 0]]
+    """
+    x = asarray(x)
+    return stack(nonzero(x), axis=1) if x.shape else flatnonzero(x)[:, None][:, :0]

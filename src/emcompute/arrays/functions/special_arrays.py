@@ -1,0 +1,308 @@
+"""Functions that make arrays in the likeness of others, or with a pattern."""
+
+import cmath
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.geometry import Shape, checked_axes, checked_shape
+from ...core.promotion import DOUBLE, check_keeps_parts, check_numeric, promote
+from ...errors import ArgumentError
+from ...graph import nodes, views
+from ...graph.nodes import Node
+from ...memory.sizes import check_fits
+from ...ops.elementwise import ranges
+from ...plans.copying import copy, fill
+from ...plans.planner import Operand, Planner
+from ...resident import copying, planning
+from ...runtime.device import Device, engine_of
+from .. import calls
+from ..array import Array, dispatch, wrap
+from ..conversion import default_dtype, float_unless, item_bytes, storable
+from ..dispatch import Function
+from ..operators import Operators
+from .creation import asarray, check_spacing, constant, full, ones, zeros
+
+__all__ = [
+    "diag",
+    "diagonal",
+    "empty_like",
+    "eye",
+    "fill_diagonal",
+    "full_like",
+    "identity",
+    "linspace",
+    "logspace",
+    "ones_like",
+    "tril",
+    "triu",
+    "zeros_like",
+]
+
+#: Up to so many evenly spaced values are made on the host.
+_FEW_VALUES = 1 << 14
+#: If float32 resolves this many steps of a range, the repeats among more are only rounding.
+_FINEST_GAPS = 1 << 20
+
+
+def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, Any, Device]:
+    x = x if isinstance(x, Operators) else asarray(x)
+    return (
+        x.shape if shape is None else shape,
+        x.dtype if dtype is None else dtype,
+        device or x.device,
+    )
+
+
+def zeros_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
+) -> Array:
+    """Zeros with an array's shape, dtype and device, unless others are given.
+
+    Example:
+        emc.zeros_like([1, 2])  # [0, 0]
+    """
+    return zeros(*_like(x, dtype, device, shape), order=order)
+
+
+def empty_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
+) -> Array:
+    """An array to be filled, with another's shape, dtype and device, unless others are given.
+
+    Example:
+        emc.negative([1, 2], out=emc.empty_like([1, 2]))  # [-1, -2]
+    """
+    return zeros(*_like(x, dtype, device, shape), order=order)
+
+
+def ones_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
+) -> Array:
+    """Ones with an array's shape, dtype and device, unless others are given.
+
+    Example:
+        emc.ones_like([1, 2], emc.float32)  # [1.0, 1.0]
+    """
+    return ones(*_like(x, dtype, device, shape), order=order)
+
+
+def full_like(
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    shape: Any = None,
+    order: str = "K",
+) -> Array:
+    """One value with an array's shape, dtype and device, unless others are given.
+
+    Example:
+        emc.full_like([1, 2], 7)  # [7, 7]
+    """
+    shape, dtype, device = _like(x, dtype, device, shape)
+    return full(shape, fill_value, dtype, device, order=order)
+
+
+def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        line = result.diagonal(offset)
+        fill(plan, result, b"")
+        copy(plan, line, source.broadcast(line.shape, "diag"))
+
+    return nodes.call(planner, values, shape=shape, dtype=values.dtype)
+
+
+_ON_DIAGONAL = Function("diag", _on_diagonal)
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Device | None = None,
+) -> Array:
+    """A matrix with ones on a diagonal, float32 by default.
+
+    Args:
+        k: The diagonal: 0 is the main one, and those above it are positive.
+
+    Example:
+        emc.eye(2, 3, 1)  # [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
+    shape = checked_shape((N, N if M is None else M))
+    one = ones(1, float_unless(dtype), device)
+    return asarray(dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (one,)), order=order)
+
+
+def identity(n: int, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """The square matrix with ones on its main diagonal.
+
+    Example:
+        emc.identity(2, int)  # [[1, 0], [0, 1]]
+    """
+    return eye(n, dtype=dtype, device=device)
+
+
+_DIAGONAL = Function("diagonal", lambda offset, x: views.view(x, lambda own: own.diagonal(offset)))
+
+
+def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A view of a diagonal of two axes, which becomes the last axis.
+
+    Example:
+        emc.diagonal([[1, 2], [3, 4]])  # [1, 4]
+    """
+    x, offset = asarray(x), calls.whole(offset, "diagonal: offset")
+    pair = checked_axes((axis1, axis2), x.ndim, "diagonal")
+    x = x._permuted((*(axis for axis in range(x.ndim) if axis not in pair), *pair))
+    return wrap(x._view.diagonal(offset)) if type(x) is Array else x._viewed(_DIAGONAL, offset)
+
+
+def diag(v: Any, k: int = 0) -> Array:
+    """A matrix's diagonal, or the matrix that has a vector as its diagonal.
+
+    Example:
+        emc.diag([1, 2])  # [[1, 0], [0, 2]]
+    """
+    v = asarray(v)
+    if v.ndim not in (1, 2):
+        raise ArgumentError(f"diag: shape {v.shape} is neither a vector nor a matrix")
+    if v.ndim == 2:
+        return diagonal(v, k)
+    offset = calls.whole(k, "diag: k")
+    return dispatch((_ON_DIAGONAL, checked_shape((len(v) + abs(offset),) * 2), offset), (v,))
+
+
+def fill_diagonal(x: Array, value: Any) -> None:
+    """Assign to a matrix's main diagonal.
+
+    Example:
+        x = emc.zeros((2, 2), int)
+        emc.fill_diagonal(x, 7)
+        x  # [[7, 0], [0, 7]]
+    """
+    if not isinstance(x, Operators) or x.ndim != 2:
+        raise ArgumentError("fill_diagonal: give an Array with two axes")
+    diagonal(x)[...] = value
+
+
+def _triangle(name: str, offset: int, x: Node) -> Node:
+    if len(x.shape) < 2:
+        raise ArgumentError(f"{name}: shape {x.shape} has fewer than two axes")
+    check_numeric(name, x.dtype)
+    rows, columns = x.shape[-2:]
+    row, column = (nodes.counter(x.target, (rows, columns), steps) for steps in ((1, 0), (0, 1)))
+    offset = min(max(offset, -rows), columns)
+    is_kept = column - row <= offset if name == "tril" else column - row >= offset
+    return nodes.where(is_kept, x, x.dtype.type(0))
+
+
+_TRIANGLE = Function("triangle", _triangle)
+
+
+def tril(x: Any, /, k: int = 0) -> Array:
+    """Each matrix with zeros above its diagonal `k`.
+
+    Example:
+        emc.tril([[1, 2], [3, 4]])  # [[1, 0], [3, 4]]
+    """
+    return dispatch((_TRIANGLE, "tril", calls.whole(k, "tril: k")), (x,))
+
+
+def triu(x: Any, /, k: int = 0) -> Array:
+    """Each matrix with zeros below its diagonal `k`.
+
+    Example:
+        emc.triu([[1, 2], [3, 4]], 1)  # [[0, 2], [0, 0]]
+    """
+    return dispatch((_TRIANGLE, "triu", calls.whole(k, "triu: k")), (x,))
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+) -> Any:
+    """`num` evenly spaced values, worked out in float64 as in NumPy; float32 by default.
+
+    Args:
+        endpoint: Whether the last is `stop`, or the one after the last would be.
+        retstep: Whether to give the step as well.
+
+    Example:
+        emc.linspace(0, 1, 3)  # [0.0, 0.5, 1.0]
+    """
+    (count,) = checked_shape(calls.whole(num, "linspace: num"))
+    first, last = (
+        complex(end)
+        if np.iscomplexobj(end) and not np.ndim(end)
+        else calls.real(end, f"linspace: {name}")
+        for name, end in (("start", start), ("stop", stop))
+    )
+    kind = complex if complex in (type(first), type(last)) else float
+    dtypes = [end.dtype for end in (start, stop) if hasattr(end, "dtype")]
+    own = promote(*dtypes, kind) if dtypes else default_dtype(kind)
+    check_keeps_parts("linspace", own, wanted := own if dtype is None else storable(dtype))
+    endpoint = bool(endpoint)
+    step = (last - first) / (count - endpoint) if count > endpoint else math.nan
+    if dtype is None and not dtypes and (gaps := min(count - 1, _FINEST_GAPS)) > 0:
+        check_spacing("linspace", own, first, (last - first) / gaps, gaps + 1)
+    if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
+        call = ranges.arange, count, DOUBLE, wanted
+        values = wrap(planning.run(engine_of(device), call, (), (first, step)))
+        if endpoint:
+            copying.fill(values[-1:]._view, item_bytes(last, wanted, "linspace"))
+    else:
+        check_fits(count * wanted.itemsize, engine_of(device).pool.largest)
+        with np.errstate(all="ignore"):
+            values = constant(np.linspace(first, last, count, endpoint, dtype=wanted), device)
+    return (values, step) if retstep else values
+
+
+def logspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    """`base` to evenly spaced powers; float32 by default.
+
+    Example:
+        emc.logspace(0, 2, 3)  # [1.0, 10.0, 100.0]
+    """
+    powers: Array = base ** linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
+    return powers.astype(float_unless(dtype), copy=False)

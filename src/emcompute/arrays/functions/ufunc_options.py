@@ -1,0 +1,85 @@
+"""The keywords that NumPy's ufuncs have beside `out`."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from ...compiler.codegen.operations import Operation
+from ...core.layout import DType
+from ...core.promotion import check_cast
+from ...errors import ArgumentError
+from ...graph import nodes
+from ...graph.nodes import Given, Node, cast
+from .. import calls
+from ..array import Array, dispatch
+from ..conversion import storable
+from ..dispatch import Function
+from ..partial_reductions import checked_mask
+from .creation import asarray
+
+_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+
+
+class Options(TypedDict, total=False):
+    #: Where this mask is false, `out` keeps its values, and a new result has zeros.
+    where: Any
+    #: That of the result, for which the operands are cast first.
+    dtype: Any
+    #: The rule for those casts, and for that to `out`.
+    casting: str
+    order: str
+
+
+def _applied(
+    operation: Operation,
+    dtype: DType | None,
+    casting: str,
+    stored: DType | None,
+    has_mask: bool,
+    *given: Node | Given,
+) -> Node:
+    """After the operands come any mask, and with it the old values of an `out`."""
+    name, target = operation.name, next(x.target for x in given if isinstance(x, Node))
+    count = operation.rule.nin
+    operands, rest = list(given[:count]), given[count:]
+    if not any(isinstance(x, Node) for x in operands):
+        operands[0] = nodes.strong(target, name, operands[0], is_wide=True)
+    if dtype is not None or casting != "same_kind":
+        # A cast that the rule forbids raises NumPy's own TypeError.
+        kinds = (*map(nodes.kind_of, operands), None)
+        loop = operation.rule.resolve_dtypes(
+            kinds, signature=(*[None] * count, dtype), casting=casting
+        )
+        operands = [
+            nodes.as_node(target, name, *pair) for pair in zip(operands, loop, strict=False)
+        ]
+    result: Node = calls.applying(operation)[0]((), operands)
+    if stored is not None:
+        check_cast(result.dtype, stored, name, casting)
+        result = cast(result, stored)
+    if not has_mask:
+        return result
+    mask = checked_mask(name, nodes.strong(target, name, rest[0]))
+    return nodes.where(mask, result, rest[1] if len(rest) > 1 else False)
+
+
+_APPLIED = Function("ufunc", _applied, is_elementwise=True)
+
+
+def with_options(
+    operation: Operation,
+    operands: Sequence[Any],
+    out: Any,
+    *,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: str = "K",
+) -> Array:
+    if not isinstance(casting, str) or casting not in _CASTINGS:
+        raise ArgumentError(f"{operation.name}: casting is {casting!r}; use one of {_CASTINGS}")
+    is_fortran = calls.is_fortran(order, operation.name)
+    masked = [] if where is True else [where] if out is None else [where, out]
+    wanted, stored = None if dtype is None else storable(dtype), getattr(out, "dtype", None)
+    call = _APPLIED, operation, wanted, casting, stored, bool(masked)
+    result = dispatch(call, (*operands, *masked), out)
+    return asarray(result, order="F") if is_fortran and out is None else result

@@ -1,0 +1,1 @@
+"""Working beside NumPy's functions and other libraries' arrays."""

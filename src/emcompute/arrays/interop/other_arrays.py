@@ -1,0 +1,44 @@
+"""Leaves a call to another library's array that knows NumPy's protocols (NEP 13 and 18).
+
+Such an array may have units or labels, which taking its bare values would drop.
+"""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...resident.view import Resident
+
+_PLAIN = np.ndarray.__array_ufunc__
+
+
+class Declined(TypeError):
+    """An operand takes no part in ufuncs, so its own operators are to be asked."""
+
+
+def are_among(values: Iterable[Any]) -> bool:
+    return any(
+        getattr(type(value), "__array_ufunc__", _PLAIN) is not _PLAIN
+        and not hasattr(value, "_dispatch")
+        for value in values
+    )
+
+
+def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
+    """As NumPy's own operators do: the ufunc asks each operand in turn, and ours declines."""
+    for value in values:
+        if getattr(type(value), "__array_ufunc__", _PLAIN) is None:
+            raise Declined(f"{ufunc.__name__}: a {type(value).__name__} takes no part in ufuncs")
+    introduce(*[value for value in values if isinstance(value, Resident)])
+    return ufunc(*values) if out is None else ufunc(*values, out=out)
+
+
+def introduce(*arrays: Any) -> None:
+    """Dask declines every operand whose type it has not been told can be a chunk."""
+    dask = sys.modules.get("dask.array.chunk_types")
+    for array in arrays if hasattr(dask, "is_valid_chunk_type") else ():
+        assert dask is not None
+        if not dask.is_valid_chunk_type(type(array)):
+            dask.register_chunk_type(type(array))

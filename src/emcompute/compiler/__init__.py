@@ -1,0 +1,1 @@
+"""Reads, rewrites and generates WGSL. Nothing here needs a device."""

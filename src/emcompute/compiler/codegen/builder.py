@@ -1,0 +1,131 @@
+"""The builder of the library's own kernels, which says by name what a launch has to give them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...core.layout import DType
+from ..ir import Memory, Type, Value, atomic, u32, vec
+from ..ir.nodes import Effect, Op
+from .bits import bits_of
+from .codecs import Codec, codec_for
+from .complexes import ComplexBuilder
+from .dialect import Dialect
+
+#: The first word of every uniform, by which a launch can be run in parts.
+FIRST_WORKGROUP = "first_workgroup"
+#: A word that every plan gives as 0.
+ZERO = "zero"
+
+
+class Source(NamedTuple):
+    text: str
+    #: Each buffer's name in the order of the bindings, and whether it is written.
+    buffers: dict[str, bool]
+    #: The uniform has these words, and then the numbers of a call.
+    words: tuple[str, ...]
+    numbers: tuple[str, ...]
+    #: The dtypes whose arithmetic it does in software.
+    emulated: frozenset[str]
+
+
+class KernelBuilder(ComplexBuilder):
+    def __init__(self, width: int, dialect: Dialect) -> None:
+        super().__init__(width, dialect)
+        self.width = width
+        self._buffers: dict[str, bool] = {}
+        self._words: dict[str, Value] = {}
+        self._numbers: dict[str, list[str]] = {}
+        self.word(FIRST_WORKGROUP)
+
+    def codec(self, dtype: DType) -> Codec:
+        return codec_for(self, dtype, self.dialect)
+
+    def bind(
+        self,
+        name: str,
+        words: int,
+        writable: bool = False,
+        shared: bool = False,
+        element: Type = u32,
+    ) -> Memory:
+        """A buffer of vectors of so many words. Threads update `shared` ones with atomics, as
+        `element`s."""
+        self._buffers[name] = writable
+        kind = atomic(element) if shared else u32 if words == 1 else vec(u32, words)
+        return self.buffer(name, kind, writable)
+
+    def word(self, name: str) -> Value:
+        """A uniform that the plan knows."""
+        if name not in self._words:
+            self._words[name] = self.uniform(name, u32)
+        return self._words[name]
+
+    def words(self, name: str, count: int) -> list[Value]:
+        return [self.word(f"{name}{index}") for index in range(count)]
+
+    def scalar(self, name: str, dtype: DType, is_known: bool) -> Value:
+        """An element that the plan knows, or else that each call gives."""
+        codec = self.codec(dtype)
+        names = word_names(name, codec.words)
+        words = [self.word(each) for each in names]
+        if not is_known:
+            self._numbers[name] = names
+        return codec.decode(words)
+
+    def workgroup(self) -> Value:
+        """This workgroup's number, in a grid that may be folded into rows."""
+        row = self.workgroup_id[1] * self.workgroup_count[0]
+        return self.word(FIRST_WORKGROUP) + row + self.workgroup_id[0]
+
+    def opaque(self, x: Value, zero: Value | None = None) -> Value:
+        """A float that the compiler can neither fuse with what follows nor reorder, because it
+        cannot know that no bits are flipped. With different multiples of the word ZERO, it cannot
+        tell that two such floats are equal either."""
+        if self._lacks(x.type):
+            return x
+        if x.type.kind == "c":
+            return self.each_part(lambda part: self.opaque(part, zero), x)
+        bits = bits_of(self, x)
+        mask = self.cast(self.word(ZERO) if zero is None else zero, bits.type)
+        return self.bitcast(bits ^ mask, x.type)
+
+    def agreed(self, memory: Memory, index: int) -> Value:
+        """After a barrier, an element of workgroup memory that a barrier may depend on."""
+        operands = memory._name, memory._index(index)
+        return self._module.value(memory.type, Op.UNIFORM_LOAD, "", *operands, effect=Effect.ACTS)
+
+    def smaller(self, a: Value, b: "Value | int") -> Value:
+        return self.binary("min", a, b)
+
+    def widened(self, position: Value, words: int) -> Value:
+        """A u32 as an element of a buffer of int32, or with two words of int64."""
+        return position if words == 1 else self.vector(position, 0)
+
+    def source(self) -> Source:
+        last = [word for words in self._numbers.values() for word in words]
+        for name in last:
+            self._module.uniforms[name] = self._module.uniforms.pop(name)
+        known = tuple(self._module.uniforms)[: len(self._words) - len(last)]
+        return Source(
+            self.wgsl(), self._buffers, known, tuple(self._numbers), frozenset(self.emulated)
+        )
+
+
+def word_names(name: str, count: int) -> list[str]:
+    return [name, *[f"{name}_word{index}" for index in range(1, count)]]
+
+
+def coordinates(index: Value, lengths: Sequence[Value]) -> list[Value]:
+    """A position in C order as one for each axis, given the lengths of all axes but the first."""
+    found = []
+    for length in reversed(lengths):
+        quotient = index / length
+        found.append(index - quotient * length)
+        index = quotient
+    return [index, *reversed(found)]
+
+
+def address(start: Value, places: Sequence[Value], strides: Sequence[Value]) -> Value:
+    for place, stride in zip(places, strides, strict=True):
+        start = start + place * stride
+    return start

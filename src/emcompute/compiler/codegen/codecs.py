@@ -1,0 +1,193 @@
+"""One codec for each dtype: how it is held in registers, packed into words, and cast.
+
+Small integers compute as 32-bit ones and float16 as float32, and each result is brought back into
+its dtype's range. The 64-bit types that a device lacks are left to `emulation`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.layout import DType, part_dtype
+from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
+from . import bits, soft_integers
+from .complexes import ComplexBuilder, complex_type
+from .dialect import Dialect
+
+
+class Codec:
+    """This one is for dtypes of one word."""
+
+    def __init__(self, k: Builder, dtype: DType) -> None:
+        self.k, self.dtype = k, dtype
+        #: The type in registers.
+        self.type = Type(f"{dtype.kind}32")
+        self.bits = 8 * dtype.itemsize
+        #: How many elements share a word, and how many words an element has.
+        self.per_word, self.words = max(32 // self.bits, 1), max(self.bits // 32, 1)
+
+    def constant(self, value: Any) -> Value:
+        return self.k.const(value, self.type)
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        """The element that starts at the lowest bit, whatever the rest of its word holds."""
+        return self.k.bitcast(words[0], self.type)
+
+    def encode(self, value: Value) -> list[Value]:
+        """The reverse, with zeros in the rest of the word."""
+        return [self.k.bitcast(value, u32)]
+
+    def unpack(self, words: Sequence[Value]) -> list[Value]:
+        """All the elements in some words."""
+        return [
+            self.decode([words[at] >> shift] if shift else words[at : at + self.words])
+            for at in range(0, len(words), self.words)
+            for shift in range(0, 32, self.bits)
+        ]
+
+    def pack(self, values: Sequence[Value]) -> list[Value]:
+        words: list[Value] = []
+        for lane, value in enumerate(values):
+            own, shift = self.encode(value), lane % self.per_word * self.bits
+            words += [words.pop() | (own[0] << shift)] if shift else own
+        return words
+
+    def narrowed(self, value: Value) -> Value:
+        """A result brought into the range of the dtype."""
+        return value if self.per_word == 1 else self.decode(self.encode(value))
+
+    def cast(self, value: Value) -> Value:
+        """An element of another dtype as this one, not yet narrowed."""
+        k = self.k
+        if value.type.kind == "b":
+            return k.select(value, k.const(1, self.type), 0)
+        if value.type.kind == "f" and self.type.kind != "f":
+            value = _truncate(k, value, self.type if self.per_word == 1 else i32)
+        if value.type.kind in "iu" and self.type.kind in "iu":
+            return k.bitcast(k.cast(value, Type(f"{value.type.kind}{self.type.bits}")), self.type)
+        return k.cast(value, self.type)
+
+
+class _SmallInteger(Codec):
+    def decode(self, words: Sequence[Value]) -> Value:
+        spare = 32 - self.bits
+        if self.type == i32:
+            return self.k.bitcast(words[0] << spare, i32) >> spare
+        return words[0] & (0xFFFFFFFF >> spare)
+
+    def encode(self, value: Value) -> list[Value]:
+        return [self.k.bitcast(value, u32) & ((1 << self.bits) - 1)]
+
+
+class _Bool(Codec):
+    def __init__(self, k: Builder, dtype: DType) -> None:
+        super().__init__(k, dtype)
+        self.type = bool_
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return (words[0] & 0xFF) != 0
+
+    def encode(self, value: Value) -> list[Value]:
+        return [self.k.cast(value, u32)]
+
+    def unpack(self, words: Sequence[Value]) -> list[Value]:
+        return [(word & (0xFF << shift)) != 0 for word in words for shift in range(0, 32, 8)]
+
+    def narrowed(self, value: Value) -> Value:
+        return value
+
+    def cast(self, value: Value) -> Value:
+        if isinstance(self.k, ComplexBuilder) and value.type.kind == "c":
+            real, imag = map(self.cast, self.k.parts(value))
+            return real | imag
+        return (bits.size_bits(self.k, value) if value.type.kind == "f" else value) != 0
+
+
+class _Half(Codec):
+    def decode(self, words: Sequence[Value]) -> Value:
+        return bits.from_half(self.k, words[0] & 0xFFFF)
+
+    def encode(self, value: Value) -> list[Value]:
+        return [bits.to_half(self.k, value)]
+
+
+class _NativeHalf(Codec):
+    """WGSL leaves the rounding of these conversions open, so they are only for known drivers."""
+
+    def unpack(self, words: Sequence[Value]) -> list[Value]:
+        return [x for word in words for x in self.k._builtin(vec(f32, 2), "unpack2x16float", word)]
+
+    def pack(self, values: Sequence[Value]) -> list[Value]:
+        pairs = [self.k.vector(*values[at : at + 2]) for at in range(0, len(values), 2)]
+        return [self.k._builtin(u32, "pack2x16float", pair) for pair in pairs]
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return self.unpack(words[:1])[0]
+
+    def encode(self, value: Value) -> list[Value]:
+        return self.pack([value, self.constant(0)])
+
+
+class _Wide(Codec):
+    def __init__(self, k: Builder, dtype: DType) -> None:
+        super().__init__(k, dtype)
+        self.type = Type(f"{dtype.kind}64")
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return bits.joined(self.k, words, self.type)
+
+    def encode(self, value: Value) -> list[Value]:
+        return bits.words_of(self.k, value)
+
+
+class _Pair(_Wide):
+    """Without 64-bit integers, a value is its two words."""
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return soft_integers.whole(self.k, words[0], words[1], self.type)
+
+    def encode(self, value: Value) -> list[Value]:
+        return soft_integers.halves(self.k, value)
+
+
+class _Complex(Codec):
+    k: ComplexBuilder
+
+    def __init__(self, k: ComplexBuilder, dtype: DType, part: Codec) -> None:
+        super().__init__(k, dtype)
+        self._part, self.type = part, complex_type(part.type)
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return self.k.complex(*self._part.unpack(words[: self.words]))
+
+    def encode(self, value: Value) -> list[Value]:
+        return self._part.pack(self.k.parts(value))
+
+    def cast(self, value: Value) -> Value:
+        if value.type.kind == "c":
+            return self.k.each_part(self._part.cast, value)
+        return self.k.complex(self._part.cast(value), 0.0)
+
+
+def codec_for(k: ComplexBuilder, dtype: DType, dialect: Dialect) -> Codec:
+    if dtype.kind == "c":
+        return _Complex(k, dtype, codec_for(k, part_dtype(dtype), dialect))
+    kind: type[Codec] = Codec
+    if dtype.kind == "b":
+        kind = _Bool
+    elif dtype == np.float16:
+        kind = _NativeHalf if dialect.converts_halves else _Half
+    elif dtype.itemsize < 4:
+        kind = _SmallInteger
+    elif dtype.itemsize == 8:
+        kind = _Wide if dialect.has_int64 else _Pair
+    return kind(k, dtype)
+
+
+def _truncate(k: Builder, x: Value, kind: Type) -> Value:
+    """Saturating, with 0 for NaN. Drivers disagree on what lies out of range."""
+    high = 1 << (kind.bits - (kind.kind == "i"))
+    low = -high if kind.kind == "i" else 0
+    whole = k.select(x >= float(high), high - 1, k.select(x <= float(low), low, k.cast(x, kind)))
+    return k.select(bits.is_nan(k, x), 0, whole)

@@ -1,0 +1,128 @@
+"""Draws that take a varying number of random words: rejection sampling and inversion.
+
+Each element has four random words of its own, which key a Philox stream for its attempts. Attempts
+are judged in float32, by formulas whose large terms have been cancelled on paper.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from ...ir import Builder, Value, bool_, f32, i32, u32
+from ..builder import KernelBuilder
+from . import exponentials, philox
+from . import functions as fn
+from .precision import polynomial, series
+
+#: More than half of all attempts succeed, so this many are as good as no limit.
+ATTEMPTS = 48
+#: Counts with a smaller mean are found by inversion, and never exceed the second.
+_LEAST_REJECTED, MOST_INVERTED = 10.0, 64
+
+
+def _attempt(k: KernelBuilder, words: Sequence[Value], number: Value) -> list[Value]:
+    return philox.block(k, [*words[2:], number, k.const(0, u32)], words[:2])
+
+
+def _above_zero(k: Builder, word: Value) -> Value:
+    return (k.cast(word, f32) + 0.5) * 2.0**-32
+
+
+def _log(k: Builder, x: Value) -> Value:
+    return fn.logarithm(k, x, math.e)
+
+
+def _until_accepted(
+    k: KernelBuilder, words: Sequence[Value], propose: Callable[[list[Value]], tuple[Value, Value]]
+) -> Value:
+    """`propose(four words)` gives a candidate and whether it stands."""
+    found, is_done, number = k.register(f32), k.register(bool_), k.register(u32)
+    with k.while_(lambda: ~is_done.value & (number.value < ATTEMPTS)):
+        found.value, is_done.value = propose(_attempt(k, words, number.value))
+        number.value += 1
+    return found.value
+
+
+def gamma_step(k: KernelBuilder, level: Value, *words: Value) -> Value:
+    """`t` such that `level * (1 + t)**3` is a gamma value of the shape `level + 1/3`, which is 1 or
+    more. By Marsaglia and Tsang, "A simple method for generating gamma variables" (2000)."""
+
+    def propose(block: list[Value]) -> tuple[Value, Value]:
+        radius = k.unary("sqrt", k.binary("max", _log(k, _above_zero(k, block[0])) * -2.0, 0.0))
+        angle = k.cast(k.bitcast(block[1], i32), f32) * (math.pi / 2**31)
+        t = radius * k.unary("cos", angle) / (k.unary("sqrt", level) * 3.0)
+        # What is left of log(1 + t) after its first three terms.
+        near = t * t * t * t * series(k, t, 0.25, lambda n: -((-1) ** n) / (n + 4))
+        far = _log(k, k.binary("max", t + 1.0, 1e-30)) - t * polynomial(k, t, [1, -1 / 2, 1 / 3])
+        rest = k.select(fn.absolute(k, t) < 0.25, near, far)
+        return t, (t > -1.0) & (_log(k, _above_zero(k, block[2])) < rest * level * 3.0)
+
+    return _until_accepted(k, words, propose)
+
+
+def _log_chance(k: Builder, mean: Value, excess: Value) -> Value:
+    """Of the count `mean + excess` in a Poisson distribution, by Stirling's series."""
+    count, t = k.binary("max", mean + excess, 1.0), excess / mean
+    near = excess * t * series(k, t, 0.25, lambda n: (-1) ** n / ((n + 1) * (n + 2)))
+    deviance = k.select(fn.absolute(k, t) < 0.25, near, count * _log(k, count / mean) - excess)
+    inverse = 1.0 / count
+    rest = inverse * polynomial(k, inverse * inverse, [1 / 12, -1 / 360, 1 / 1260])
+    usual = -deviance - rest - (_log(k, count) + math.log(math.tau)) * 0.5
+    return k.select(mean + excess < 0.5, -mean, usual)
+
+
+def count_excess(k: KernelBuilder, mean: Value, fraction: Value, p: Value, *words: Value) -> Value:
+    """A binomial count less the whole part of its mean, for a chance `p` of at most a half. With a
+    `p` of 0 it is a Poisson count. `fraction` is the rest of the mean, which float32 may lose."""
+    found = k.register(f32)
+    with k.when(mean < _LEAST_REJECTED):
+        count = _inverted(k, mean, p, _above_zero(k, words[0]))
+        found.value = count - k.unary("round", mean - fraction)
+    with k.otherwise():
+        found.value = _rejected(k, mean, fraction, p, words)
+    return found.value
+
+
+def _inverted(k: KernelBuilder, mean: Value, p: Value, uniform: Value) -> Value:
+    """It counts up while `uniform` is under the chance of a larger count. From that end, a tiny
+    mean keeps its digits."""
+    per_trial = k.select(p > 1e-10, exponentials.log1p(k, -p) / k.binary("max", p, 1e-10), -1.0)
+    first_tail = -exponentials.expm1(k, mean * per_trial)
+    chance, tail = k.register(f32, fn.exponential(k, mean * per_trial)), k.register(f32, first_tail)
+    count = k.register(f32)
+
+    def following() -> Value:
+        return chance.value * (mean - count.value * p) / ((count.value + 1.0) * (1.0 - p))
+
+    # Rounding may leave a tail where no chance is left.
+    with k.while_(lambda: (uniform < tail.value) & (following() > first_tail * 2.0**-24)):
+        chance.value = following()
+        tail.value -= chance.value
+        count.value += 1.0
+    return count.value
+
+
+def _rejected(
+    k: KernelBuilder, mean: Value, fraction: Value, p: Value, words: Sequence[Value]
+) -> Value:
+    """BTRS, from Hörmann, "The generation of binomial random variates" (1993). A binomial chance
+    is in proportion to the Poisson chances of its successes and of its failures."""
+    failures = k.select(p * 1e30 > mean, mean * (1.0 - p) / k.binary("max", p, 1e-30), 1e30)
+    spread = k.unary("sqrt", mean * (1.0 - p))
+    b = spread * 2.53 + 1.15
+    a = b * 0.0248 + p * 0.01 - 0.0873
+
+    def log_chance(offset: Value) -> Value:
+        excess = offset - fraction
+        return _log_chance(k, mean, excess) + _log_chance(k, failures, -excess)
+
+    at_mode = log_chance(k.unary("floor", fraction + p))
+
+    def propose(block: list[Value]) -> tuple[Value, Value]:
+        u = k.cast(k.bitcast(block[0], i32), f32) * 2.0**-32
+        edge = k.binary("max", 0.5 - fn.absolute(k, u), 2.0**-25)
+        offset = k.unary("floor", (a * 2.0 / edge + b) * u + fraction + 0.5)
+        exists = (mean + (offset - fraction) > -0.5) & (failures - (offset - fraction) > -0.5)
+        height = _above_zero(k, block[1]) * (5.1 / b + 2.83) * spread / (a / (edge * edge) + b)
+        return offset, exists & (_log(k, height) <= log_chance(offset) - at_mode)
+
+    return _until_accepted(k, words, propose)

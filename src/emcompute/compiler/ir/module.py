@@ -1,0 +1,157 @@
+"""The kernel that a Builder is making: its declarations, its functions and its open blocks."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...errors import ArgumentError
+from .emitter import emit
+from .nodes import Block, Effect, Op, Statement
+from .types import Atomic, Matrix, Type, checked_type, u32, vec
+from .values import Value
+
+if TYPE_CHECKING:
+    from .builder import Builder
+
+#: The entry point's parameters. Those with an underscore leave their plain names to the user.
+BUILTINS = {
+    "global_id": ("global_invocation_id", vec(u32, 3)),
+    "local_id": ("local_invocation_id", vec(u32, 3)),
+    "workgroup_id": ("workgroup_id", vec(u32, 3)),
+    "workgroup_count": ("num_workgroups", vec(u32, 3)),
+    "_subgroup_size": ("subgroup_size", u32),
+    "_subgroup_lane": ("subgroup_invocation_id", u32),
+    "_subgroup_id": ("subgroup_id", u32),
+    "_subgroup_count": ("num_subgroups", u32),
+}
+
+
+class Function(NamedTuple):
+    name: str
+    parameters: list[Type]
+    result: Type | None
+    effect: Effect
+
+
+class Module:
+    def __init__(self, builder: "Builder", workgroup_size: list[int]) -> None:
+        self._builder = builder
+        self._size = workgroup_size
+        self.blocks = [Block()]
+        self._names = {"main", "params", "Params", *BUILTINS}
+        self.uniforms: dict[str, Type] = {}
+        self.buffers: list[str] = []
+        self.declarations: list[str] = []
+        #: Whether the function being made does more than work out its result.
+        self.acts = False
+        self._counter = 0
+        self._uses_f16 = self._uses_matrices = False
+
+    def claim(self, name: str) -> str:
+        is_valid = isinstance(name, str) and re.fullmatch(r"(?![vria]\d+$)[A-Za-z]\w*", name)
+        if not is_valid or name in self._names:
+            raise ArgumentError(f"ir: the name {name!r} is taken, or is no valid name")
+        self._names.add(name)
+        return name
+
+    def fresh_name(self, prefix: str) -> str:
+        self._counter += 1
+        name = f"{prefix}{self._counter}"
+        return self.fresh_name(prefix) if re.fullmatch(r"i(8|16|32|64)", name) else name  # A type.
+
+    def local(self, name: str, kind: Type) -> Value:
+        """A name that is valid in the open block."""
+        return Value(self._builder, kind, Op.NAME, name, block=self.blocks[-1])
+
+    def noted(self, kind: Type) -> Type:
+        self._uses_f16 |= checked_type(kind).scalar == "f16"
+        return kind
+
+    def held(self, kind: Type) -> Type:
+        """Like `noted`, where a subgroup matrix may be too."""
+        if not isinstance(kind, Matrix):
+            return self.noted(kind)
+        self._uses_matrices = True
+        self.noted(Type(kind.parts[1]))
+        return kind
+
+    def element(self, kind: Type | Atomic) -> Type:
+        """The type that loads and stores of an array's elements have."""
+        return self.noted(kind.type if isinstance(kind, Atomic) else kind)
+
+    def value(
+        self, kind: Type, op: Op, text: str, *operands: Value, effect: Effect = Effect.NONE
+    ) -> Value:
+        self._check_scope(operands)
+        if op is not Op.LET and operands and all(o._constant is not None for o in operands):
+            operands = (self.value(operands[0].type, Op.LET, "", operands[0]), *operands[1:])
+        self.acts |= effect is Effect.ACTS
+        value = Value(self._builder, kind, op, text, operands, self.blocks[-1], effect)
+        self.blocks[-1].items.append(value)
+        return value
+
+    def statement(self, op: Op, text: str, *operands: Value, body: Block | None = None) -> None:
+        self._check_scope(operands)
+        writes_global = op is Op.STORE and operands[0]._block is None
+        self.acts |= writes_global or op in (Op.ATOMIC_STORE, Op.STORE_MATRIX, Op.PERFORM)
+        self.blocks[-1].items.append(Statement(op, text, operands, body))
+
+    @contextlib.contextmanager
+    def nested(self, op: Op, text: str, *operands: Value) -> Iterator[None]:
+        body = Block(is_loop=op in (Op.FOR, Op.LOOP))
+        self.statement(op, text, *operands, body=body)
+        self.blocks.append(body)
+        try:
+            yield
+        finally:
+            self.blocks.pop()
+
+    def _check_scope(self, operands: Sequence[Value]) -> None:
+        for operand in operands:
+            if operand._builder is not self._builder:
+                raise ArgumentError("ir: a value belongs to another Builder")
+            if operand._block is not None and operand._block not in self.blocks:
+                raise ArgumentError("ir: a value is used outside its block; keep it in a register")
+
+    def define(self, name: str, body: Callable[..., object], types: list[Type]) -> Function:
+        outer = self.blocks, self.acts
+        self.blocks, self.acts = [block := Block()], False
+        try:
+            parameters = [self.local(f"a{index}", kind) for index, kind in enumerate(types)]
+            result = body(*parameters)
+            if isinstance(result, Value):
+                self.statement(Op.RETURN, "", result)
+            elif result is not None:
+                raise ArgumentError(f"ir: {name} returns {result!r}; return a value, or nothing")
+            effect = Effect.ACTS if self.acts else Effect.READS
+        finally:
+            self.blocks, self.acts = outer
+        kind = None if result is None else result.type
+        head = ", ".join(f"{each._text}: {each.type}" for each in parameters)
+        arrow = f" -> {kind}" if kind else ""
+        self.declarations += ["", f"fn {name}({head}){arrow} {{", *emit(block), "}"]
+        return Function(name, types, kind, effect)
+
+    def wgsl(self) -> str:
+        if len(self.blocks) > 1:
+            raise ArgumentError("ir: a loop() or when() block is still open")
+        lines = ["enable f16;"] if self._uses_f16 else []
+        if self._uses_matrices:  # The compiler cannot tell what is the same for a whole subgroup.
+            lines.append("enable chromium_experimental_subgroup_matrix;")
+            lines.append("diagnostic(off, chromium.subgroup_matrix_uniformity);")
+        bindings = self.buffers
+        if self.uniforms:
+            members = [f"    {name}: {kind}," for name, kind in self.uniforms.items()]
+            lines += ["struct Params {", *members, "}"]
+            bindings = ["var<uniform> params: Params;", *bindings]
+        lines += [f"@group(0) @binding({index}) {text}" for index, text in enumerate(bindings)]
+        body = emit(self.blocks[0])
+        text = "\n".join(body)
+        lines += [*self.declarations, "", f"@compute @workgroup_size({str(self._size)[1:-1]})"]
+        inputs = [
+            f"@builtin({builtin}) {name}: {kind}"
+            for name, (builtin, kind) in BUILTINS.items()
+            if re.search(rf"\b{name}\b", text)
+        ]
+        return "\n".join([*lines, f"fn main({', '.join(inputs)}) {{", *body, "}", ""])

@@ -1,0 +1,215 @@
+"""Gives expressions their types. One that it cannot work out keeps None."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from ...errors import EMComputeError
+from . import arithmetic
+from .parser import Module
+from .resolver import SHAPED, Resolver
+from .tree import Declaration, Node
+from .types import (
+    ABSTRACT_FLOAT,
+    ABSTRACT_INT,
+    CONCRETE,
+    SCALARS,
+    Array,
+    Matrix,
+    Pointer,
+    Scalar,
+    Struct,
+    Texture,
+    Type,
+    ValueType,
+    Vector,
+    concrete,
+    scalar_of,
+    with_scalar,
+)
+
+_BOOL, _I32, _U32, _F32 = (SCALARS[name] for name in ("bool", "i32", "u32", "f32"))
+_LITERALS = {**SCALARS, "int": ABSTRACT_INT, "float": ABSTRACT_FLOAT}
+#: Built-in functions whose result has one type.
+_FIXED: dict[str, Type] = {
+    r"all|any|subgroup(All|Any|Elect)": _BOOL,
+    r"arrayLength|pack[24].*|dot4U8Packed|textureNum.*": _U32,
+    r"dot4I8Packed": _I32,
+    r"textureSampleCompare.*": _F32,
+    r"unpack2x16.*": Vector(_F32, 2),
+    r"unpack4x8.*": Vector(_F32, 4),
+    r"unpack4xI8": Vector(_I32, 4),
+    r"unpack4xU8|subgroupBallot": Vector(_U32, 4),
+}
+#: For others, how many of the first arguments have the result's type.
+_ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
+GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance", "length")
+_RUNS_ON_THE_GPU = re.compile(r"atomic.+|texture.+|subgroup.+|quad.+|arrayLength|.+Barrier|.+Load")
+
+
+def is_pure(module: Module, call: Node) -> bool:
+    """Whether a call is a constructor, or a built-in function of its arguments' values alone."""
+    declaration = module.declaration_of(call)
+    if declaration is not None:
+        return declaration.kind != "fn"
+    return not (_RUNS_ON_THE_GPU.fullmatch(call.text) or call.text in ("printf", "assert"))
+
+
+class Inference:
+    def __init__(self, module: Module, resolver: Resolver) -> None:
+        self._module = module
+        self._resolver = resolver
+        self._done: set[Declaration] = set()
+        self._types: dict[Declaration, ValueType | None] = {}
+
+    def infer(self, declaration: Declaration) -> None:
+        """Set `type` and `is_constant` on the nodes of a declaration at module scope."""
+        if declaration in self._done or not declaration.nodes:
+            return
+        self._done.add(declaration)
+        for node in declaration.nodes:
+            with contextlib.suppress(EMComputeError, RecursionError):
+                node.is_constant = self._is_constant(node)
+                node.type = self._type(node)
+
+    def type_of(self, declaration: Declaration) -> ValueType | None:
+        """That of a variable's or a constant's value, or of a function's result."""
+        if declaration not in self._types:
+            kind = None
+            if declaration.type is not None:
+                kind = self._resolver.value_type(declaration.type)
+            elif declaration.value is not None:
+                self.infer(declaration)
+                kind = declaration.value.type
+            self._types[declaration] = kind if declaration.kind == "const" else concrete(kind)
+        return self._types[declaration]
+
+    def _is_constant(self, node: Node) -> bool:
+        if node.kind == "name":
+            declaration = self._module.declaration_of(node)
+            return declaration is None or declaration.kind in ("const", "struct", "alias")
+        is_plain = node.kind != "call" or is_pure(self._module, node)
+        return is_plain and all(child.is_constant for child in node.children)
+
+    def _type(self, node: Node) -> ValueType | None:
+        kind, text = node.kind, node.text
+        if kind == "name":
+            declaration = self._module.declaration_of(node)
+            if declaration is None:
+                return _BOOL if text in ("true", "false") else None
+            return self._declared(declaration)
+        if kind == "number":
+            return _LITERALS[arithmetic.literal(text).type]
+        types = [child.type for child in node.children]
+        if kind == "call":
+            return self._call(node.children[0], types[1:])
+        if kind == "binary":
+            return _binary(text, *types)
+        if kind == "string":
+            return None
+        whole = types[0].target if isinstance(types[0], Pointer) else types[0]
+        if kind == "unary":
+            return Pointer(whole) if text == "&" else whole
+        if isinstance(whole, Struct):
+            return whole.types.get(text)
+        if isinstance(whole, Vector) and len(text) > 1:
+            return Vector(whole.element, len(text))
+        return whole.element if isinstance(whole, Vector | Matrix | Array) else None
+
+    def _declared(self, declaration: Declaration) -> ValueType | None:
+        if declaration.kind in ("fn", "struct", "alias"):
+            return None
+        if declaration.kind == "var" and declaration.type is not None:
+            return self._resolver.value_type(declaration.type)  # An atomic stays one.
+        return self.type_of(declaration)
+
+    def _call(self, callee: Node, types: list[ValueType | None]) -> ValueType | None:
+        name, declaration = callee.text, self._module.declaration_of(callee)
+        if declaration is not None and declaration.kind == "fn":
+            return self.type_of(declaration)
+        shaped = SHAPED.match(name)
+        if declaration is None and name in ("bitcast", "subgroupMatrixLoad"):
+            return self._resolver.type(callee.children[0])
+        if declaration is None and name == "subgroupMatrixMultiplyAccumulate":
+            return types[-1]
+        if declaration is not None or callee.children or name in SCALARS or (shaped and shaped[4]):
+            return self._resolver.type(callee)
+        if shaped:
+            scalar = scalar_of(_common([*types, ABSTRACT_FLOAT if shaped[2] else ABSTRACT_INT]))
+            if scalar is None:
+                return None
+            vector = Vector(scalar, int(shaped[1] or shaped[3]))
+            return Matrix(vector, int(shaped[2])) if shaped[2] else vector
+        if name == "array":
+            element = _common(types) or types[0]
+            return Array(element, len(types)) if isinstance(element, Type) else None
+        return _builtin(name, types)
+
+
+def _common(types: Sequence[ValueType | None]) -> Type | None:
+    """The type that scalars, vectors or matrices take when they are combined."""
+    scalars = [scalar for kind in types if (scalar := scalar_of(kind)) is not None]
+    if not scalars or len(scalars) < len(types):
+        return None
+    scalar = max(scalars, key=lambda each: (each not in CONCRETE, each is ABSTRACT_FLOAT))
+    shape = next((kind for kind in types if isinstance(kind, Vector | Matrix)), scalar)
+    return with_scalar(shape, SCALARS.get(scalar.name, scalar))
+
+
+def _binary(operator: str, left: ValueType | None, right: ValueType | None) -> ValueType | None:
+    kind = _common([left] if operator in ("<<", ">>") else [left, right])
+    scalar = scalar_of(kind)
+    if kind is None or scalar is None:
+        return None
+    if operator in arithmetic.COMPARISONS:
+        return with_scalar(kind, _BOOL)
+    if operator == "*" and isinstance(left, Matrix) and not isinstance(right, Scalar):
+        column = Vector(scalar, left.element.count)
+        return Matrix(column, right.count) if isinstance(right, Matrix) else column
+    if operator == "*" and isinstance(left, Vector) and isinstance(right, Matrix):
+        return Vector(scalar, right.count)
+    return kind
+
+
+def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
+    if name == "quantizeToF16":
+        return _common([*types, _F32])
+    if name in arithmetic.BIT_FUNCTIONS or name in ("extractBits", "insertBits"):
+        return concrete(_common(types[: _ALIKE.get(name)]))
+    if name in arithmetic.FLOAT_FUNCTIONS or name in GEOMETRY or name == "ldexp":
+        kind = _common([*types[: _ALIKE.get(name)], ABSTRACT_FLOAT])
+        return scalar_of(kind) if name in ("distance", "length") else kind
+    if name in arithmetic.ELEMENTWISE or name in _ALIKE:
+        return _common(types[: _ALIKE.get(name)])
+    if name in ("dot", "determinant"):
+        return scalar_of(_common(types))
+    for pattern, fixed in _FIXED.items():
+        if re.fullmatch(pattern, name):
+            return fixed
+    if texture := next((kind for kind in types if isinstance(kind, Texture)), None):
+        return _of_texture(name, texture)
+    first = types[0] if types else None
+    if name == "transpose" and isinstance(first, Matrix):
+        return Matrix(Vector(first.element.element, first.count), first.element.count)
+    if name in ("modf", "frexp"):
+        first = _common([first, ABSTRACT_FLOAT])
+    first = concrete(first.target if isinstance(first, Pointer) else first)
+    if not isinstance(first, Type):
+        return None
+    members = {
+        "modf": {"fract": first, "whole": first},
+        "frexp": {"fract": first, "exp": with_scalar(first, _I32)},
+        "atomicCompareExchangeWeak": {"old_value": first, "exchanged": _BOOL},
+    }.get(name)
+    if members:
+        return Struct(name, [(member, kind, None, None) for member, kind in members.items()])
+    return first if _RUNS_ON_THE_GPU.fullmatch(name) else None
+
+
+def _of_texture(name: str, texture: Texture) -> Type:
+    if name == "textureDimensions":
+        axes = {"1d": 1, "3d": 3}.get(texture.dimension, 2)
+        return Vector(_U32, axes) if axes > 1 else _U32
+    if texture.channel == "depth" and not name.startswith("textureGather"):
+        return _F32
+    return Vector(SCALARS.get(texture.channel, _F32), 4)

@@ -1,0 +1,1 @@
+"""Files, templates and macros: all that comes before parsing."""

@@ -1,0 +1,144 @@
+"""Gets valid WGSL past the compiler where that falls short, and hides our additions from it.
+
+The compiler sees the user's own text first. A repair is made for the complaint that calls for it,
+or for a sign in the text of something that the compiler accepts and gets wrong. So most kernels
+cost nothing here, and their errors are the compiler's.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+from ....errors import CompileError
+from ..editor import Editor, Extent
+from ..interface import Interface, choose_entry
+from ..parser import Module
+from ..source import Source
+from ..text import Piece, Text
+from ..usage import is_report
+from . import repairs
+from .patch import Patch
+
+_ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
+_LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
+#: A binding for immediates while they are checked, which few sources use.
+_STAND_IN_BINDING = 900
+
+
+class Draft:
+    """A source on its way to being accepted by a compiler.
+
+    That is "tint", or naga by what it writes: "spirv", "glsl" or "other".
+    """
+
+    def __init__(self, source: Source, entry_point: str | None, compiler: str = "other") -> None:
+        self.source = source
+        self._entry_point = entry_point
+        self._compiler = compiler
+        self._module: Module | None = None
+        self._made: set[Callable[[Patch], None]] = set()
+        #: Whether what the entry point does not reach is left out, as the device cannot run it.
+        self.is_pruned = False
+        #: The uniforms that have become storage variables.
+        self.stored: set[str] = set()
+
+    @property
+    def module(self) -> Module:
+        if self._module is None:
+            self._module = Module(self.source)
+        return self._module
+
+    def shown(self) -> Text:
+        """The text for the compiler to judge."""
+        if not (self.is_pruned or _ADDITIONS.search(self.source.text)):
+            return self.source
+        module, editor = self.module, Editor(self.source)
+        _hide_additions(module, editor)
+        if not self.is_pruned:
+            return Text(self.source.name, editor.pieces())
+        kept = module.reached_from(choose_entry(module, self._entry_point))
+        return Text(self.source.name, module.part(editor, kept))
+
+    def repair(self, report: str) -> bool:
+        """Mend what the compiler complains of. False if that is not for us to mend."""
+        try:
+            _ = self.module
+        except CompileError:
+            return False
+        if _LACKS_FEATURE.search(report) and not self.is_pruned:
+            self.is_pruned = True
+            return True
+        try:
+            return self._make_first(repairs.called_for(report, self.source.text, self._compiler))
+        except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError):
+            return False  # The compiler stops at its first complaint, so the rest may be nonsense.
+
+    def mend(self) -> bool:
+        """Mend what the compiler has accepted, and would get wrong. False if there is none."""
+        return self._make_first(repairs.unasked(self.source.text, self._compiler))
+
+    def avoid_shared_bools(self, interface: Interface) -> bool:
+        """Put u32 in place of any bool in workgroup memory. False if there is none."""
+        if not interface.shared or "bool" not in self.source.text:
+            return False
+        from ..rewrites.booleans import has_bool, with_shared_bools_as_words
+
+        has_bools = any(map(has_bool, interface.shared.values()))
+        return has_bools and self._rewrite(with_shared_bools_as_words(interface))
+
+    def pad_structs(self) -> bool:
+        """Do without @size and @align, if the compiler ignores them. False if there is no need."""
+        if self._compiler != "glsl" or not re.search(r"\b(?:align|size)\b", self.source.text):
+            return False
+        from .layouts import pad_structs, spread_padded_stores
+
+        self._make(spread_padded_stores)
+        return self._make(pad_structs)
+
+    def settle_overrides(self, interface: Interface) -> bool:
+        """Make constants of the overrides in use. False if there are none."""
+        from .folding import settle_overrides
+
+        self._made.clear()
+        self.is_pruned = True
+        return self._make(lambda patch: settle_overrides(patch, interface))
+
+    def _make_first(self, wanted: Iterable[Callable[[Patch], None]]) -> bool:
+        return any(self._make(repair) for repair in wanted if repair not in self._made)
+
+    def _make(self, repair: Callable[[Patch], None]) -> bool:
+        repair(patch := Patch(self.module))
+        if (pieces := patch.pieces()) is None:
+            return False
+        self._made.add(repair)
+        self.stored |= patch.stored
+        return self._rewrite(pieces)
+
+    def _rewrite(self, pieces: list[Piece]) -> bool:
+        self.source, self._module = self.source.rewritten(pieces), None
+        return True
+
+
+def _hide_additions(module: Module, editor: Editor) -> None:
+    """printf, assert and immediates become plain WGSL with the same expressions and types."""
+    for number, declaration in enumerate(module.declarations.values()):
+        if declaration.address_space == "immediate":
+            editor.replace(declaration.qualifiers[0], "storage")
+            editor.wrap(declaration, f"@group(0) @binding({_STAND_IN_BINDING + number}) ")
+        for statement in declaration.statements:
+            call = statement.values[0] if statement.kind == "evaluate" else None
+            if call is None or not is_report(module, call) or call.start != statement.start:
+                continue
+            values = call.children[1:]
+            if call.text == "assert" and (len(values) != 1 or values[0].kind == "string"):
+                raise module.source.error("assert takes one condition", call.start)
+            if call.text == "printf" and not (values and values[0].kind == "string"):
+                raise module.source.error('printf takes a format first, as in "x = %f"', call.start)
+            if statement.header_of is not None:
+                editor.replace(call, "_ = 0")
+                continue
+            opening = "let condition: bool = " if call.text == "assert" else "_ = "
+            position, text = call.start, "{ "
+            for value in values[1:] if call.text == "printf" else values:
+                editor.replace(Extent(position, value.start), text + opening)
+                position, text = value.end, "; "
+            editor.replace(Extent(position, statement.end), text + "}")

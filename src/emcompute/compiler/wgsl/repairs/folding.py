@@ -1,0 +1,219 @@
+"""Writes out the values of constant expressions, many of which naga cannot work out."""
+
+import contextlib
+import math
+import re
+import struct
+from typing import Any
+
+from ....errors import EMComputeError
+from .. import arithmetic
+from ..arithmetic import Number
+from ..editor import Editor
+from ..inference import GEOMETRY, is_pure
+from ..interface import Interface
+from ..parser import Module
+from ..resolver import SHAPED, decides, flattened
+from ..tree import Declaration, Node
+from ..types import SCALARS, WIDE, Matrix, Scalar, Vector, scalar_of
+from .patch import Patch
+
+#: The built-in functions that naga cannot work out.
+DEFERRED = (
+    r"mix|smoothstep|ldexp|frexp|modf|quantizeToF16|(un)?pack\dx\w+|bitcast|(extract|insert)Bits"
+    "|faceForward|reflect|refract|transpose|determinant"
+)
+_INTEGERS = "int|[iu].."
+#: The types that the first operand of an operator or function may have, where not any number's.
+_DOMAINS = {
+    r"&&|\|\||!|all|any": "bool",
+    r"&|\|": f"bool|{_INTEGERS}",
+    r"\^|~|<<|>>|(count|first).*|.*Bits": _INTEGERS,
+    r"==|!=|select": ".*",
+    "|".join([*arithmetic.FLOAT_FUNCTIONS, *GEOMETRY, "ldexp|frexp|modf"]): "int|f.*",
+    "sign": "[if].*",
+}
+#: How many of the first operands have one type, where not all.
+_ALIKE = {"<<": 1, ">>": 1, "ldexp": 1, "extractBits": 1, "insertBits": 2, "select": 2}
+#: The type of the operands after those, where it is not u32.
+_OTHERS = {"ldexp": "i32", "select": "bool"}
+#: The scalars, vectors and matrices that each takes, where not scalars or vectors of one length.
+_SHAPES = {
+    r"\*": ".*",
+    "[-+]": "m m|[^m]*",
+    "[/%]": "[^m]*",
+    r"&&|\|\|": "s s",
+    "mix|select": r"(s|v.) \1 (s|\1)",
+    "(extract|insert)Bits": r"(s|v.)( \1)? s s",
+    "dot|normalize|faceForward|reflect": r"(v.)( \1)*",
+    "refract": r"(v.) \1 s",
+    "cross": "v3 v3",
+    "transpose|determinant": "m",
+}
+_NO_VALUE = (EMComputeError, ArithmeticError, ValueError, LookupError, TypeError, struct.error)
+
+
+def fold_constants(patch: Patch) -> None:
+    """An expression that WGSL does not allow is left for the compiler to refuse."""
+    module, editor = patch.module, patch.editor
+    for declaration in module.declarations.values():
+        values = _values_in(patch, declaration)
+        for node in declaration.nodes:
+            if node.kind == "binary" and decides(node, values.get(node.children[0])):
+                _keep_in_use(module, editor, declaration, node.children[1])
+            if node in values and _has_a_literal(node):
+                editor.replace(node, literal(values[node]))
+            elif node in values and (call := _splitting_call(module, node)):
+                # The result's type has no name, and naga has it only at run time.
+                is_declared = any(each.value is node for each in _constants(declaration))
+                argument = literal(patch.resolver.value(call.children[1]))
+                editor.replace(node, "0" if is_declared else f"{call.text}({argument})")
+
+
+def fold_deferred_constants(patch: Patch) -> None:
+    """In a function, naga leaves to the driver what it cannot work out. Untyped numbers then lose
+    their 64 bits, and the corrections, which skip constants, would miss the driver's faults."""
+    module, is_wide = patch.module, re.search(WIDE, patch.module.source.text)
+    for function in module.functions:
+        if not (is_wide or any(re.fullmatch(DEFERRED, node.text) for node in function.nodes)):
+            continue
+        deferred: set[Node] = set()
+        for node, value in _values_in(patch, function).items():
+            sizes = {scalar.size for each in node.operands if (scalar := scalar_of(each.type))}
+            is_call = node.kind == "call" and re.fullmatch(DEFERRED, node.text)
+            if is_call or 8 in sizes or deferred.intersection(node.operands):
+                deferred.add(node)
+                if _has_a_literal(node) and not _is_written_out(node):
+                    patch.editor.replace(node, literal(value))
+
+
+def _has_a_literal(node: Node) -> bool:
+    return isinstance(node.type, Scalar | Vector | Matrix) and node.kind not in ("name", "number")
+
+
+def _is_written_out(node: Node) -> bool:
+    return node.kind == "unary" and node.text == "-" and node.operands[0].kind == "number"
+
+
+def _constants(declaration: Declaration) -> list[Declaration]:
+    declared = [declaration, *(statement.declared for statement in declaration.statements)]
+    return [each for each in declared if each is not None and each.kind == "const"]
+
+
+def _splitting_call(module: Module, node: Node) -> Node | None:
+    """The call of frexp or modf that a node is, or names."""
+    while node.kind == "name" and (named := module.declaration_of(node)) and named.value:
+        node = named.value
+    return node if module.is_builtin_call(node, ("frexp", "modf")) else None
+
+
+def _keep_in_use(module: Module, editor: Editor, function: Declaration, dropped: Node) -> None:
+    """A binding that only a dropped operand names is still one of the kernel's parameters."""
+    for node in module.with_callees(dropped.walk()) if function.body else ():
+        if (named := module.declaration_of(node)) and named.is_binding and function.body:
+            editor.wrap(function.body, f"{{ _ = {'&' * bool(named.qualifiers)}{named.name}; ", " }")
+
+
+def _values_in(patch: Patch, declaration: Declaration) -> dict[Node, Any]:
+    """Those of its constant expressions, children first."""
+    module, resolver = patch.module, patch.resolver
+    values: dict[Node, Any] = {}
+    for node in patch.typed(declaration).nodes:
+        operands = [values.get(operand) for operand in node.operands]
+        if node.kind == "binary" and decides(node, operands[0]):
+            values |= {node: operands[0]} if node.children[1].type is SCALARS["bool"] else {}
+        elif node.is_constant and None not in operands:
+            with contextlib.suppress(*_NO_VALUE):
+                value = resolver.result(node, [*operands])
+                if _is_allowed(module, node, operands, value):
+                    values[node] = value
+    return values
+
+
+def _is_allowed(module: Module, node: Node, operands: list[Any], value: Any) -> bool:
+    """The resolver works out whatever it can, as it is meant for sources that are valid."""
+    results = [each for each in flattened(value) if isinstance(each, Number)]
+    if not all(map(_fits, results)):
+        return False
+    if node.kind not in ("unary", "binary", "call") or not operands or node.text == "bitcast":
+        return True
+    name, numbers = node.text, flattened(operands[: _ALIKE.get(node.text)])
+    if not all(isinstance(each, Number) for each in numbers):
+        return node.kind == "call" and is_pure(module, node)
+    if module.declaration_of(node) or name in SCALARS or name == "array" or SHAPED.match(name):
+        is_uniform = len({each.type for each in results}) == 1
+        is_conversion = len(operands) == 1
+        return not is_uniform or all(
+            _becomes(each, results[0].type) or (is_conversion and each.type != "int")
+            for each in numbers
+        )
+    kind = arithmetic.common_type(numbers)
+    domain = next((v for k, v in _DOMAINS.items() if re.fullmatch(k, name)), "(?!bool).*")
+    shapes = " ".join(map(_shape, operands))
+    takes = next((v for k, v in _SHAPES.items() if re.fullmatch(k, name)), r"(s|v.)( \1)*")
+    others = flattened(operands[_ALIKE.get(name, len(operands)) :])
+    return (
+        re.fullmatch(domain, kind) is not None
+        and all(_becomes(each, kind) for each in numbers)
+        and all(_becomes(each, _OTHERS.get(name, "u32")) for each in others)
+        and re.fullmatch(takes, shapes) is not None
+        and not (node.kind == "unary" and name == "-" and kind[0] == "u")
+        and (name not in ("<<", ">>") or _shifts_within(name, operands, results))
+    )
+
+
+def _shape(value: Any) -> str:
+    if not isinstance(value, list):
+        return "s"
+    return "m" if isinstance(value[0], list) else f"v{len(value)}"
+
+
+def _fits(number: Number) -> bool:
+    if number.type == "int":
+        return bool(-(1 << 63) <= number.value < 1 << 63)
+    return math.isfinite(number.value)
+
+
+def _becomes(number: Number, kind: str) -> bool:
+    """Whether it has a type, or takes it without being asked to."""
+    if number.type == "int" and kind[0] in "iu":
+        return bool(arithmetic.convert(number.value, kind).value == number.value)
+    return number.type == kind or (number.type in ("int", "float") and kind[0] == "f")
+
+
+def _shifts_within(name: str, operands: list[Any], results: list[Number]) -> bool:
+    """No count may reach the width, and no bit may leave at the top."""
+    width = 8 * SCALARS[results[0].type].size if results[0].type in SCALARS else 64
+    return all(
+        count.value < width and (name == ">>" or result.value == number.value << count.value)
+        for number, count, result in zip(*map(flattened, operands), results, strict=True)
+    )
+
+
+def literal(value: Any) -> str:
+    """A scalar, a vector or a matrix, as an operand of anything. Infinity and NaN have none."""
+    if isinstance(value, list):
+        is_matrix = isinstance(value[0], list)
+        shape = f"mat{len(value)}x{len(value[0])}" if is_matrix else f"vec{len(value)}"
+        return f" {shape}({', '.join(map(literal, value))})"
+    if not math.isfinite(value.value):
+        raise OverflowError(f"{value.value} is no literal")
+    suffix = SCALARS[value.type].suffix if value.type in SCALARS else ""
+    if value.type[0] == "i" and value.value < 0:  # The least value's magnitude has no literal.
+        return f" {value.type if suffix else ''}({value.value + 1} - 1)"
+    return f"({str(value.value).lower()}{suffix})"
+
+
+def settle_overrides(patch: Patch, interface: Interface) -> None:
+    """Make each override that the entry point uses a constant."""
+    module, editor = patch.module, patch.editor
+    for override in module.declarations.values():
+        if override.kind != "override":
+            continue
+        if override in interface.given:
+            text = literal(interface.given[override])
+        else:
+            text = editor.render(override.value) if override.value else ""
+        if override.name in interface.usage.used:
+            kind = patch.inference.type_of(override)
+            editor.replace(override, f"const {override.name} = {kind}({text});")

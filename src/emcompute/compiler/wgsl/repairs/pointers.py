@@ -1,0 +1,177 @@
+"""Lets functions take any pointer, as browsers do.
+
+naga refuses one into storage or workgroup memory, and aborts on one to a part of a variable. So a
+function is copied for each kind of place that it is called on. The copy takes the indices that lead
+there, and makes the pointer from them itself.
+"""
+
+from typing import NamedTuple
+
+from ....errors import LimitError
+from ..editor import Editor
+from ..inference import Inference
+from ..parser import Module
+from ..rewrites.locals import capture_indices, put_before, rename
+from ..text import Piece
+from ..tree import Declaration, Node, Statement
+from .patch import Patch
+
+MAX_COPIES = 4096
+
+
+class _Kind(NamedTuple):
+    """What a copy knows of a pointer."""
+
+    #: A variable at module scope, or else the type of a function's variable.
+    root: str
+    is_local: bool
+    #: The way from there, with `{}` for each index.
+    steps: str = ""
+
+
+class _Target(NamedTuple):
+    kind: _Kind
+    #: What a call passes: a pointer to the root if that is local, and then the indices.
+    values: tuple[str, ...] = ()
+
+
+def _passes_a_part(module: Module) -> bool:
+    """Whether some call has a pointer to an element or a member."""
+    takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
+    calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
+    pointers = [each for call in calls for each in call.children if each.is_pointer]
+    for pointer in pointers:
+        base, *accesses = pointer.path()
+        if any(access.kind != "unary" for access in accesses):
+            return True
+        if base.local is not None and base.local.is_pointer and base.local.value is not None:
+            pointers.append(base.local.value)
+    return False
+
+
+def avoid_pointers_to_parts(patch: Patch) -> None:
+    if _passes_a_part(patch.module):
+        pass_whole_variables(patch)
+
+
+def pass_whole_variables(patch: Patch) -> None:
+    module = patch.module
+    if not any(map(_pointers, module.functions)):
+        return
+    copies = _Copies(module, patch.inference)
+    for function in module.functions:
+        patch.editor.replace(function, "")
+    for function, name, kinds in copies.wanted:
+        text = _Copy(copies, function).pieces(name, kinds)
+        patch.add([Piece("\n", module.source, function.start), *text])
+
+
+class _Copies:
+    def __init__(self, module: Module, inference: Inference) -> None:
+        self.module = module
+        self.inference = inference
+        self._names: dict[tuple[Declaration, tuple[_Kind, ...]], str] = {}
+        #: It grows while they are made.
+        self.wanted: list[tuple[Declaration, str, tuple[_Kind, ...]]] = [
+            (function, function.name, ())
+            for function in module.functions
+            if not _pointers(function)
+        ]
+
+    def name(self, call: Node, function: Declaration, kinds: tuple[_Kind, ...]) -> str:
+        if (function, kinds) not in self._names:
+            if len(self._names) == MAX_COPIES:
+                raise LimitError(
+                    f"{self.module.source.where(call.start)}: functions are called on over "
+                    f"{MAX_COPIES:,} combinations of pointers"
+                )
+            name = f"{self.module.prefix}{len(self._names)}_{function.name}"
+            self._names[function, kinds] = name
+            self.wanted.append((function, name, kinds))
+        return self._names[function, kinds]
+
+
+class _Copy:
+    def __init__(self, copies: _Copies, function: Declaration) -> None:
+        self._copies, self._module, self._function = copies, copies.module, function
+        self._editor = Editor(copies.module.source)
+        #: Where each pointer parameter and `let` pointer points.
+        self._targets: dict[Declaration, _Target] = {}
+
+    def pieces(self, name: str, kinds: tuple[_Kind, ...]) -> list[Piece]:
+        module, function, editor = self._module, self._function, self._editor
+        assert function.body is not None
+        editor.replace(function.word, name)
+        # A parameter with the name of a variable would hide it from the pointer into it.
+        names = {
+            parameter: rename(module, editor, parameter, [function])
+            for parameter in function.members
+            if kinds and parameter.name in module.declarations
+        }
+        prologue = "".join(
+            f"let {names.get(parameter, parameter.name)} = &{self._receive(parameter, kind)}; "
+            for parameter, kind in zip(_pointers(function), kinds, strict=True)
+        )
+        for statement in function.statements:
+            for node in [node for value in statement.values for node in value.walk()]:
+                self._redirect(node)
+            if statement.declared is not None and statement.declared.is_pointer:
+                self._targets[statement.declared] = self._capture(statement)
+        if prologue:
+            editor.wrap(function.body, "{ " + prologue, " }")
+        return editor.pieces(function)
+
+    def _receive(self, parameter: Declaration, kind: _Kind) -> str:
+        """Put the values of a call in a parameter's place. Returns the place that they name."""
+        stem = f"{self._module.prefix}at{parameter.at}"
+        indices = [f"{stem}_{number}" for number in range(kind.steps.count("{}"))]
+        root = f"{stem}__{parameter.name}"
+        declared = {root: f"ptr<function, {kind.root}>"} if kind.is_local else {}
+        declared |= dict.fromkeys(indices, "i32")
+        self._targets[parameter] = _Target(kind, tuple(declared))
+        listed = ", ".join(f"{name}: {of}" for name, of in declared.items())
+        self._editor.replace(parameter, listed or f"{stem}: i32")
+        return (f"(*{root})" if kind.is_local else kind.root) + kind.steps.format(*indices)
+
+    def _capture(self, statement: Statement) -> _Target:
+        """By the time of a call, an index may have changed, and the variable's name be hidden."""
+        pointer = statement.values[0]
+        kind, values = self._target(pointer, capture_indices(self._module, self._editor, statement))
+        if kind.is_local and pointer.path()[0].local not in self._targets:
+            name = f"{self._module.prefix}root{statement.start}"
+            put_before(self._editor, statement, f"let {name} = {values[0]}; ")
+            values = (name, *values[1:])
+        return _Target(kind, values)
+
+    def _target(self, pointer: Node, indices: dict[Node, str]) -> _Target:
+        base, *accesses = pointer.path()
+        if base.local is None:
+            kind, values = _Kind(base.text, is_local=False), tuple[str, ...]()
+        elif base.local in self._targets:
+            kind, values = self._targets[base.local]
+        else:
+            self._copies.inference.infer(self._function)
+            whole = self._copies.inference.type_of(base.local)
+            kind, values = _Kind(str(whole), is_local=True), (f"&{base.text}",)
+        steps = {"member": ".{0.text}", "index": "[{{}}]", "unary": ""}
+        way = "".join(steps[access.kind].format(access) for access in accesses)
+        own = [f"i32({indices[access]})" for access in accesses if access.kind == "index"]
+        return _Target(kind._replace(steps=kind.steps + way), (*values, *own))
+
+    def _redirect(self, call: Node) -> None:
+        function = self._module.declaration_of(call) if call.kind == "call" else None
+        if function is None or not _pointers(function):
+            return
+        kinds = []
+        for parameter, argument in zip(function.members, call.children[1:], strict=True):
+            if parameter.is_pointer:
+                accesses = [each for each in argument.path() if each.kind == "index"]
+                indices = {each: self._editor.render(each.children[1]) for each in accesses}
+                kind, values = self._target(argument, indices)
+                self._editor.replace(argument, ", ".join(values) or "0")
+                kinds.append(kind)
+        self._editor.replace(call.word, self._copies.name(call, function, tuple(kinds)))
+
+
+def _pointers(function: Declaration) -> list[Declaration]:
+    return [each for each in function.members if each.is_pointer]

@@ -1,0 +1,237 @@
+"""Rewrites valid WGSL that naga or a driver would run with another result than the standard's."""
+
+import re
+
+from ..analysis.flow import exits
+from ..editor import Extent
+from ..parser import Module
+from ..tree import LOOPS, Declaration, Node, Statement
+from ..types import SCALARS, WIDE, Scalar, Vector, concrete, scalar_of, with_scalar
+from .locals import capture_indices
+from .rewriter import Rewriter
+
+_TO_INTEGER = ("i32", "u32", *(f"vec{count}{of}" for count in "234" for of in ("", "i", "u")))
+_TO_LONG = ("i64", "u64", "vec2", "vec3", "vec4")
+#: The least and the greatest f32 that each type holds.
+_FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)}
+
+
+def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
+    """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
+    leaves undefined what a division by zero gives, and a float that its integer cannot hold, and it
+    takes an unsigned operand of `abs` for a signed one."""
+    for function in rewriter.interface.usage.functions:
+        # A quotient that is written like the remainder beside it comes from the same division.
+        has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
+        operators = ("%", "/") if writes_glsl or has_remainder else ("%",)
+        for node in function.nodes:
+            if node.kind == "binary" and node.text in operators:
+                _divide(rewriter, node, writes_glsl)
+            elif writes_glsl and node.kind == "call" and _may_convert(rewriter, node):
+                _saturate(rewriter, node)
+            elif writes_glsl and rewriter.module.is_builtin_call(node, ("abs",)):
+                _keep_unsigned(rewriter, node)
+        for statement in function.statements:
+            if statement.operator[:-1] in operators:
+                _divide_in_place(rewriter, statement, writes_glsl)
+
+
+def _divider(
+    rewriter: Rewriter, operator: str, a: Node, b: Node, in_glsl: bool
+) -> tuple[str, str] | None:
+    """The function that stands for a division, and its type, unless the operator is safe."""
+    rewriter.interface.infer_types()
+    kinds = [kind for kind in (a.type, b.type) if isinstance(kind, Scalar | Vector)]
+    if len(kinds) < 2 or (a.is_constant and b.is_constant):
+        return None
+    scalars = [scalar.name for scalar in map(scalar_of, kinds) if scalar is not None]
+    name = next((each for each in scalars if each != "int"), "i32")
+    if name[0] not in "iu" or (name[0] == "u" and not in_glsl):
+        return None
+    dividend, divisor = rewriter.ranges[a], rewriter.ranges[b]
+    is_plain_quotient = operator == "/" and (in_glsl or b.is_constant)
+    least_safe_divisor = 1 if in_glsl else 0
+    if divisor.low >= least_safe_divisor and (dividend.low >= 0 or is_plain_quotient):
+        return None
+    kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
+    function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
+    # Both work on the magnitudes, which hardware divides fastest. Dividing by 0 is dividing by 1.
+    size = with_scalar(kind, SCALARS["u" + name[1:]])
+    top, bottom = (f"{size}(abs({each}))" if name[0] == "i" else each for each in "ab")
+    result = f"{kind}({top} {operator} max({bottom}, {size}(1)))"
+    is_negative = f"{'(a ^ b)' if operator == '/' else 'a'} < {kind}()"
+    signed = f"select(r, -r, {is_negative})" if name[0] == "i" else "r"
+    text = (
+        f"fn ${function}(a: {kind}, b: {kind}) -> {kind} {{ let r = {result}; return {signed}; }}"
+    )
+    return rewriter.declare(function, text), str(kind)
+
+
+def _divide(rewriter: Rewriter, node: Node, in_glsl: bool) -> None:
+    left, right = node.children
+    if divider := _divider(rewriter, node.text, left, right, in_glsl):
+        function, kind = divider
+        rewriter.editor.replace(node.word, f"), {kind}(")
+        rewriter.editor.wrap(Extent(left.start, right.end), f"{function}({kind}(", "))")
+
+
+def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) -> None:
+    editor, (target, value) = rewriter.editor, statement.values
+    if not (divider := _divider(rewriter, statement.operator[:-1], target, value, in_glsl)):
+        return
+    function, kind = divider
+    # The target is written out twice, so its indices must be worked out before.
+    if any(node.kind == "call" for node in target.walk()):
+        capture_indices(rewriter.module, editor, statement)
+    operands = f" = {function}({editor.render(target)}, {kind}("
+    editor.replace(Extent(target.end, value.start), operands)
+    editor.wrap(value, after="))")
+
+
+def _may_convert(rewriter: Rewriter, call: Node) -> bool:
+    callee = rewriter.module.unaliased(call.children[0])
+    return callee.text in _TO_INTEGER and len(call.children) == 2
+
+
+def _saturate(rewriter: Rewriter, call: Node) -> None:
+    rewriter.interface.infer_types()
+    value = call.children[1]
+    given, wanted = concrete(value.type), scalar_of(call.type)
+    is_float = scalar_of(given) is SCALARS["f32"] and not value.is_constant
+    if is_float and wanted is not None and wanted.name in _FLOAT_LIMITS:
+        low, high = _FLOAT_LIMITS[wanted.name]
+        rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
+
+
+def _keep_unsigned(rewriter: Rewriter, call: Node) -> None:
+    rewriter.interface.infer_types()
+    if scalar_of(call.type) is SCALARS["u32"]:
+        rewriter.editor.replace(call.children[0], str(call.type))
+
+
+def correct_longs(rewriter: Rewriter) -> None:
+    """In SPIR-V, naga widens an integer by the sign of the new type, not of the old. And Mesa 22.3
+    compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic.
+    NVIDIA's driver does not take the count of a shift modulo 64."""
+    if not re.search(WIDE, rewriter.module.source.text):
+        return
+    for function in rewriter.interface.typed_functions:
+        for call in function.nodes:
+            if call.kind == "call" and len(call.children) == 2:
+                _widen(rewriter, call)
+            elif call.kind == "binary" and call.text in ("<<", ">>"):
+                _wrap_count(rewriter, *call.children)
+        for statement in function.statements:
+            if statement.operator in ("<<=", ">>="):
+                _wrap_count(rewriter, *statement.values)
+
+
+def _wrap_count(rewriter: Rewriter, shifted: Node, count: Node) -> None:
+    is_long = scalar_of(shifted.type) in (SCALARS["i64"], SCALARS["u64"])
+    if is_long and isinstance(count.type, Scalar | Vector) and not count.is_constant:
+        rewriter.editor.wrap(count, "((", f") & {count.type}(63))")
+
+
+def _widen(rewriter: Rewriter, call: Node) -> None:
+    value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
+    given, wanted = concrete(value.type), scalar_of(call.type)
+    if callee.text not in _TO_LONG or value.is_constant or not isinstance(given, Scalar | Vector):
+        return
+    bits, wide = (with_scalar(given, SCALARS[name]) for name in ("u32", "u64"))
+    if scalar_of(given) is SCALARS["u32"] and wanted is SCALARS["i64"]:
+        rewriter.editor.wrap(value, f"{wide}(", ")")
+    elif scalar_of(given) is SCALARS["i32"] and wanted in (SCALARS["i64"], SCALARS["u64"]):
+        rewriter.editor.wrap(
+            value, f"{wide}({bits}(", f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
+        )
+
+
+def correct_declarations(rewriter: Rewriter) -> None:
+    """naga zeroes a `var` once for its function, not in each iteration. Except in SPIR-V, it also
+    works a loop's `let` out anew inside `continuing`, after its operands may have changed."""
+    editor = rewriter.editor
+    for function in rewriter.interface.usage.functions:
+        carried = _used_in_continuing(function)
+        for statement in function.statements:
+            declared = statement.declared
+            if declared is None or statement.loop is None:
+                continue
+            if declared.value is None and declared.type is not None:
+                editor.wrap(declared.type, after=f" = {editor.render(declared.type)}()")
+            elif declared in carried and declared.is_pointer:
+                capture_indices(rewriter.module, editor, statement)
+            elif declared in carried:
+                editor.replace(Extent(declared.start, declared.start + len("let")), "var")
+
+
+def correct_switches(rewriter: Rewriter) -> None:
+    """In GLSL, both naga and Mesa lose a `continue` on its way out of two switches. So it sets a
+    flag, and leaves one switch at a time."""
+    editor, flag = rewriter.editor, f"{rewriter.prefix}continues"
+    for function in rewriter.interface.usage.functions:
+        switches = [each for each in function.statements if each.kind == "switch"]
+        outermost, inner = set(), set()
+        for jump in function.statements if len(switches) > 1 else ():
+            if jump.kind != "continue":
+                continue
+            around = [s for s in switches if s.loop is jump.loop and s.contains(jump.start)]
+            if len(around) > 1:
+                outermost.add(first := min(around, key=lambda switch: switch.start))
+                inner |= set(around) - {first}
+                editor.replace(jump, f"{flag} = true; break;")
+        for switch in switches:
+            if switch in outermost:
+                editor.wrap(switch, f"{{ var {flag} = false; ", f" if {flag} {{ continue; }} }}")
+            elif switch in inner:
+                editor.wrap(switch, after=f" if {flag} {{ break; }}")
+
+
+def correct_loop_exits(rewriter: Rewriter) -> None:
+    """Old llvmpipe runs a loop until its last lane leaves, and the lanes that have left go on
+    loading zeros. Code after the loop sees those, where it uses a load of the loop as it is. A way
+    out before the first load, which is never taken, makes the compiler keep a copy for each lane.
+    It also keeps Mesa 26 from unrolling the loop, after which a loop within it could hang.
+
+    The wrapper sets `goes_on`. All lanes leave a loop with a barrier together.
+    """
+    module, editor = rewriter.module, rewriter.editor
+    for function in rewriter.interface.usage.functions:
+        for loop in function.statements:
+            if loop.kind not in LOOPS or module.synchronises(loop):
+                continue
+            is_plain = all(
+                _is_in_register(module, node) for each in loop.values for node in each.walk()
+            )
+            is_innermost = not any(each.kind in LOOPS for each in loop.parts[0].walk())
+            jumps = exits(loop.parts[0])
+            if is_plain and all(jump.kind == "continue" and is_innermost for jump in jumps):
+                continue
+            goes_on = rewriter.declare("goes_on", "var<private> $goes_on: bool;")
+            if loop.values:
+                editor.wrap(loop.values[0], f"{goes_on} && (", ")")
+            else:
+                opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
+                editor.wrap(opening, after=f" if !{goes_on} {{ break; }}")
+
+
+def _is_in_register(module: Module, node: Node) -> bool:
+    declared = module.declaration_of(node)
+    if declared is None or node.local is not None:
+        return declared is None or not declared.is_pointer
+    return declared.kind not in ("var", "fn")
+
+
+def _used_in_continuing(function: Declaration) -> set[Declaration]:
+    """The `let`s of a loop's body that its `continuing` block needs."""
+    found: set[Declaration] = set()
+    for loop in function.statements:
+        if loop.kind != "loop" or loop.update is None:
+            continue
+        nodes = list(loop.update.nodes())
+        for node in nodes:
+            local = node.local
+            if local and local.kind == "let" and loop.start < local.start < loop.update.start:
+                found.add(local)
+                if local.is_pointer and local.value is not None:
+                    nodes.append(local.value.path()[0])
+    return found

@@ -1,0 +1,213 @@
+"""Makes the text that runs from an entry point that the compiler has accepted."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..editor import Extent
+from ..interface import Interface
+from ..text import Text
+from .bounds import clamp_constant_indices, clamp_indices
+from .corrections import (
+    correct_declarations,
+    correct_expressions,
+    correct_longs,
+    correct_loop_exits,
+    correct_switches,
+)
+from .floats import FloatGuards
+from .helpers import rewritten_pieces
+from .hidden_zero import HiddenZero
+from .rewriter import Rewriter
+from .stand_ins import replace_builtins
+from .tuning.tables import move_tables
+from .wrapping import Wrapper
+from .writes import WriteGuards
+
+if TYPE_CHECKING:
+    from .reports import Site
+
+
+class Target(NamedTuple):
+    """What a rewrite needs to know about a driver."""
+
+    #: Whether the device itself keeps each access of a buffer inside its binding.
+    guards_buffers: bool = False
+    writes_glsl: bool = False
+    writes_spirv: bool = False
+    writes_metal: bool = False
+    #: Whether it leaves to us what `loops` does.
+    needs_unrolling: bool = False
+    #: See `Wrapper.watch_loop_budget`.
+    may_cut_loops: bool = False
+    has_idle_lanes: bool = False
+    #: See `correct_loop_exits`.
+    mistakes_loop_exits: bool = False
+    #: See `stand_ins`.
+    misfolds_packing: bool = False
+    #: See `booleans`.
+    loses_shared_bools: bool = False
+    #: Whether its built-in functions assume that no step overflows.
+    has_fast_math: bool = False
+    workgroup_bytes: int = 16384
+    binding_bytes: int = 128 << 20
+
+
+class Launch(NamedTuple):
+    """What about a launch calls for a text of its own."""
+
+    #: Whether the grid is not the dispatch's: it runs in pieces, or its size is on the device.
+    is_split: bool = False
+    #: The variables whose binding is one element longer than their argument.
+    padded: tuple[str, ...] = ()
+    #: Whether a buffer that the kernel only reads shares its memory with one that it writes.
+    is_aliased: bool = False
+
+
+class Lowered(NamedTuple):
+    #: None if the text that the compiler has accepted serves as it is.
+    text: Text | None
+    entry_point: str
+    #: By the key that the pipeline wants.
+    overrides: dict[str, float]
+    #: Whether the compiler has to add its bounds checks.
+    needs_checks: bool
+    #: The read_write variables that have become read-only.
+    narrowed: frozenset[str]
+    #: The bindings in group 0 of the hidden uniform and of the status, if there are any.
+    grid_binding: int | None
+    status_binding: int | None
+    sites: "Sequence[Site]"
+    #: The binding in group 0 of the constant tables that have moved to a buffer, and its contents.
+    tables: tuple[int, bytes] | None
+
+
+def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> Lowered:
+    """Each step's edits go around those of the steps before, so the order matters."""
+    rewriter, usage = Rewriter(interface), interface.usage
+    rewriter.unhide_builtins()
+    _bind_immediates(rewriter)
+    _shorten_lengths(rewriter, launch.padded)
+    is_debug, sites = checks == "debug", []
+    is_tuned = target.needs_unrolling and not is_debug
+    narrowed = _narrow(rewriter) if is_tuned and not launch.is_aliased else frozenset[str]()
+    tables = move_tables(rewriter) if is_tuned else b""
+    if is_tuned and usage.loops:
+        from .tuning.hoisting import Hoisting
+
+        read_only = {each.name for each in interface.variables if each.access == "read"}
+        hoisting = Hoisting(rewriter, read_only | narrowed)
+    zero = HiddenZero(rewriter)
+    floats = FloatGuards(rewriter, zero)
+    floats.guard_expressions(target.has_fast_math)
+    zero.pass_down()
+    if is_debug or usage.reports:
+        from .reports import Reporter
+
+        reporter = Reporter(rewriter)
+        sites = reporter.sites
+    if is_debug:
+        reporter.check_indices(launch.padded)
+    needs_checks = checks != "none"
+    guarded_bytes = target.binding_bytes if target.guards_buffers else 0
+    writes = WriteGuards(rewriter, guarded_bytes) if needs_checks else None
+    spared = writes.spared if writes else ()
+    # For GLSL naga checks no index at all, and one that is far out can crash the driver.
+    if needs_checks and (target.guards_buffers or target.writes_glsl):
+        is_complete = clamp_indices(rewriter, spared)
+        needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
+    else:
+        clamp_constant_indices(rewriter, spared)
+    correct_expressions(rewriter, target.writes_glsl)
+    replace_builtins(rewriter, target.writes_glsl, target.misfolds_packing)
+    if target.writes_spirv:
+        correct_longs(rewriter)
+    if target.writes_glsl:
+        correct_switches(rewriter)
+    if target.writes_glsl and interface.handles:
+        from .textures import mend_textures
+
+        mend_textures(rewriter)
+    if usage.reports:
+        reporter.lower_calls()
+    floats.guard_updates()
+    correct_declarations(rewriter)
+    if target.may_cut_loops and target.mistakes_loop_exits:
+        correct_loop_exits(rewriter)
+    if writes:
+        writes.apply(reads_first=is_debug)
+    if is_debug:
+        reporter.stop_runaway_loops(interface.shared_bytes + 16 <= target.workgroup_bytes)
+    elif is_tuned and usage.loops:
+        from .tuning.loops import optimise_loops
+
+        optimise_loops(rewriter, hoisting, writes.reshaped if writes else ())
+
+    wrapper = Wrapper(rewriter, launch.is_split)
+    if zero.is_used:
+        wrapper.pass_hidden_zero()
+    wrapper.zero_workgroup_memory()
+    if is_watched := target.may_cut_loops and usage.loops:
+        wrapper.watch_loop_budget(target.has_idle_lanes)
+    if "hand_in" in rewriter.helpers:
+        wrapper.hand_in_faults()
+    entry_point = wrapper.finish() if wrapper.is_needed else rewriter.name_of(interface.entry)
+    free = interface.free_bindings()
+    grid, status = (next(free) if used else None for used in (launch.is_split, sites or is_watched))
+    if grid is not None:
+        rewriter.declare(
+            "grid", f"@group(0) @binding({grid}) var<uniform> $grid: array<vec4<u32>, 2>;"
+        )
+    if status is not None:
+        variable = "var<storage, read_write> $status: array<atomic<u32>>"
+        rewriter.declare("status", f"@group(0) @binding({status}) {variable};")
+    placed = (next(free), tables) if tables else None
+    if placed is not None:
+        rewriter.declare(
+            "tables", f"@group(0) @binding({placed[0]}) var<storage> $tables: $Tables;"
+        )
+    names = {each.name: rewriter.name_of(each) for each in usage.reached}
+    overrides = {names.get(key, key): value for key, value in interface.overrides.items()}
+    text = None
+    if target.writes_metal:
+        from .metal import for_metal
+
+        source = interface.source.rewritten(rewritten_pieces(rewriter))
+        text, entry_point = for_metal(source, entry_point, overrides)
+    elif rewriter.editor.edit_count:
+        text = Text(interface.source.name, rewritten_pieces(rewriter))
+    return Lowered(
+        text, entry_point, overrides, needs_checks, narrowed, grid, status, sites, placed
+    )
+
+
+def _bind_immediates(rewriter: Rewriter) -> None:
+    for variable in rewriter.interface.variables:
+        if variable.used and variable.address_space == "immediate":
+            declaration = rewriter.interface.declarations[variable.name]
+            rewriter.editor.replace(declaration.qualifiers[0], variable.buffer_space)
+            rewriter.editor.wrap(declaration, f"@group(0) @binding({variable.binding}) ")
+
+
+def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:
+    for function in rewriter.interface.usage.functions if padded else ():
+        for call in function.nodes:
+            is_length = rewriter.module.is_builtin_call(call, ("arrayLength",))
+            if is_length and call.children[1].root().text in padded:
+                rewriter.editor.wrap(call, "(", " - 1u)")
+
+
+def _narrow(rewriter: Rewriter) -> frozenset[str]:
+    """Many kernels declare every buffer read_write. The driver then caches and reorders no load."""
+    interface = rewriter.interface
+    unwritten = [v for v in interface.variables if v.used and not v.written and not v.has_atomics]
+    narrowed = frozenset(v.name for v in unwritten if v.access != "read")
+    for name in narrowed:
+        space, access = interface.declarations[name].qualifiers
+        rewriter.editor.replace(Extent(space.start, access.end), "storage")
+    for function in interface.usage.functions:
+        for pointer in [each.declared for each in function.statements]:
+            # The type of a pointer into such a buffer still says read_write.
+            root = pointer and pointer.points_into
+            if pointer and pointer.type and root and not root.local and root.text in narrowed:
+                rewriter.editor.replace(Extent(pointer.word.end, pointer.type.end), " ")
+    return narrowed

@@ -1,0 +1,1 @@
+"""Optimisations that NVIDIA's CUDA compiler makes and its Vulkan driver does not."""

@@ -1,0 +1,91 @@
+"""Moves the loads that each iteration of a loop repeats before the loop."""
+
+from collections.abc import Collection, Iterator
+
+from ...analysis import flow
+from ...inference import is_pure
+from ...tree import LOOPS, Declaration, Node, Statement
+from ...types import Scalar, Vector
+from ..locals import bracketed
+from ..rewriter import Rewriter
+
+_MOST_HOISTED = 8
+
+
+class Hoisting:
+    """It gives each such load a name before any other edit is made, so that text which is later
+    put around the load stays in the loop. `read_only` are the buffers that cannot change."""
+
+    def __init__(self, rewriter: Rewriter, read_only: Collection[str]) -> None:
+        self._rewriter, self._module = rewriter, rewriter.module
+        self._read_only = read_only
+        #: The locals that may change through a pointer, and those that each loop assigns.
+        self.addressed: set[Declaration | None] = set()
+        self.assigned: dict[Statement, dict[Declaration, list[Statement]]] = {}
+        self._loads: dict[Statement, list[Node]] = {}
+        for function in rewriter.interface.typed_functions:
+            self.addressed |= flow.addressed(function)
+            for loop in function.statements:
+                if loop.kind in LOOPS:
+                    self.assigned[loop] = flow.assignments(loop)
+                    self._loads[loop] = self._replace_loads(loop)
+
+    def lets(self, loop: Statement) -> str:
+        """What has to go before a loop, with all edits that have been made inside its loads."""
+        editor, lines = self._rewriter.editor, []
+        for load in self._loads[loop]:
+            whole = editor.render(load.children[0])
+            if load.kind == "unary":
+                text = f"*{whole}"
+            else:
+                step = f"[{bracketed(editor, load)}]" if load.kind == "index" else f".{load.text}"
+                text = whole + step
+            lines.append(f"let {self._name(load)} = {text}; ")
+        return "".join(lines)
+
+    def is_invariant(self, value: Node, loop: Statement) -> bool:
+        """Whether an expression has the same value before the loop, and may be worked out there."""
+        nodes = [value]
+        for node in nodes:
+            if self._module.is_builtin_call(node, ("arrayLength",)):
+                if node.children[1].path()[0].local is None:
+                    continue
+                return False
+            if node.kind == "call" and not is_pure(self._module, node):
+                return False
+            nodes += node.children
+            declared = self._module.declaration_of(node)
+            if node.local is not None:
+                is_changing = declared in self.assigned[loop] or declared in self.addressed
+                if is_changing or node.local.is_pointer or loop.contains(node.local.start):
+                    return False
+            elif declared and declared.kind == "var" and node.text not in self._read_only:
+                return False
+        return True
+
+    def _name(self, load: Node) -> str:
+        return f"{self._rewriter.prefix}load{load.at}"
+
+    def _replace_loads(self, loop: Statement) -> list[Node]:
+        own = [each for each in loop.walk() if each is loop or each.loop is loop]
+        values = [v for each in own if each is loop or each.kind not in LOOPS for v in each.values]
+        set_up = flow.assignments(loop.setup) if loop.setup is not None else {}
+        hoisted: dict[str, Node] = {}
+        for load in [load for value in values for load in self._loads_in(value)]:
+            text = self._module.source.text[load.start : load.end]
+            has_room = text in hoisted or len(hoisted) < _MOST_HOISTED
+            # The first clause runs after the `let`s.
+            is_settled = has_room and not any(node.local in set_up for node in load.walk())
+            if is_settled and self.is_invariant(load, loop):
+                self._rewriter.editor.replace(load, self._name(hoisted.setdefault(text, load)))
+        return [*hoisted.values()]
+
+    def _loads_in(self, value: Node) -> Iterator[Node]:
+        """The reads of a number or a vector from a storage buffer, the inner ones first."""
+        nodes = value.walk()
+        inside = {node.children[0] for node in nodes if node.is_access}
+        for node in nodes:
+            if node.is_access and node not in inside and isinstance(node.type, Scalar | Vector):
+                variable = self._module.declaration_of(node.path()[0])
+                if variable is not None and variable.address_space == "storage":
+                    yield node

@@ -1,0 +1,110 @@
+"""Which dtypes an operation works in: NumPy 2's rules."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..compiler.codegen.operations import WHERE, Operation
+from ..errors import ArgumentError, UnsupportedError
+from .layout import DType
+
+#: C's names. Planners count positions in INT, and users get them as LONG.
+BOOL, INT, UINT, LONG = map(np.dtype, (np.bool_, np.int32, np.uint32, np.int64))
+FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+HALF: DType = np.dtype(np.float16)
+COMPLEX: DType = np.dtype(np.complex64)
+
+TAKE_A_PART = "take .real, .imag or abs()"
+
+
+def check_numeric(operation: str, *dtypes: DType) -> None:
+    for dtype in dtypes:
+        if dtype.kind not in "biufc":
+            raise UnsupportedError(
+                f"{operation}: there is no arithmetic on {dtype}; use a field or a view of it"
+            )
+
+
+def check_real(operation: str, *dtypes: DType) -> None:
+    check_numeric(operation, *dtypes)
+    for dtype in dtypes:
+        if dtype.kind == "c":
+            raise ArgumentError(f"{operation} is not defined for {dtype}; {TAKE_A_PART}")
+
+
+def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
+    check_keeps_parts(operation, source, target)
+    # NumPy casts records by the position of their fields, whatever their names.
+    if source.names != target.names or not np.can_cast(source, target, casting):
+        raise ArgumentError(
+            f"{operation}: {source} values do not fit an array of {target}; cast them with astype"
+        )
+
+
+def check_keeps_parts(operation: str, source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        raise ArgumentError(
+            f"{operation}: {target} would drop the imaginary parts of {source}; {TAKE_A_PART}"
+        )
+
+
+def signature(operation: Operation, *kinds: Any) -> tuple[DType, ...]:
+    """The dtypes of an operation's operands and result. A kind is a dtype or a number's type."""
+    # A dtype compares equal to the Python type that it stands for, so tell them apart.
+    return _signature(operation, kinds, tuple(isinstance(kind, type) for kind in kinds))
+
+
+@functools.cache
+def _signature(
+    operation: Operation, kinds: tuple[Any, ...], _weak_places: tuple[bool, ...]
+) -> tuple[DType, ...]:
+    check_numeric(operation.name, *[kind for kind in kinds if isinstance(kind, np.dtype)])
+    if operation.is_logical:
+        return (BOOL,) * (len(kinds) + 1)
+    if operation is WHERE:
+        return (BOOL, *[promote(*kinds[1:])] * 3)
+    if operation.for_complex is None:
+        check_real(operation.name, promote(*kinds))
+    try:
+        found: tuple[DType, ...] = operation.rule.resolve_dtypes((*kinds, None))
+    except TypeError:
+        listed = " and ".join(getattr(kind, "__name__", str(kind)) for kind in kinds)
+        raise ArgumentError(f"{operation.name} is not defined for {listed}") from None
+    return found
+
+
+def promote(*kinds: Any) -> DType:
+    """The dtype that holds them all. The type of a Python number gives way to a dtype."""
+    given = [kind() if isinstance(kind, type) else kind for kind in kinds]
+    try:
+        return np.result_type(*given)
+    except np.exceptions.DTypePromotionError:
+        names = " and ".join(str(np.result_type(each)) for each in given)
+        raise ArgumentError(
+            f"{names} have no common dtype; take a field of a structured array"
+        ) from None
+
+
+def keeps_all_digits(*dtypes: DType) -> bool:
+    """Whether floats that have no dtype become float64 beside these. They stay float32 only alone
+    or among narrow floats, so that a float64 result is never made of rounded values."""
+    numeric = [dtype for dtype in dtypes if dtype.kind in "biufc"]
+    return bool(numeric) and promote(*numeric, float).char in "dD"
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype, of four bytes or more, in which many values are added up."""
+    return dtype if dtype.itemsize >= 4 else FLOAT if dtype.kind == "f" else INT
+
+
+def total_dtype(dtype: DType) -> DType:
+    """That of a sum or a product."""
+    return dtype if dtype.kind in "fc" else np.dtype("u8" if dtype.kind == "u" else "i8")
+
+
+def layer_dtype(x: DType, *weights: DType) -> DType:
+    """That in which a layer takes its input. `image / 255` is float64 by NumPy's rules, which would
+    turn every later layer float64 too, so narrow weights round such an input to float32."""
+    are_narrow = weights and all(each in (HALF, FLOAT) for each in weights)
+    return FLOAT if are_narrow and x.kind in "iuf" and promote(x, *weights) == DOUBLE else x

@@ -1,0 +1,1 @@
+"""The graph of primitives, and its scheduler."""

@@ -1,0 +1,373 @@
+"""Cuts a graph into as few kernels as it can, and plans them in order.
+
+A kernel takes element-wise steps around at most one product, stencil or reduction, or around
+several reductions of rows that fit a workgroup. Where a step cannot join, what comes before it is
+stored.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..compiler.codegen.formula import PRODUCERS, Kind
+from ..core.geometry import Shape
+from ..ops.matmul.launches import plan_product
+from ..ops.reduce.passes import plan_fold
+from ..ops.reduce.rows import MOST_STATE_BYTES, fits_rows, plan_rows
+from ..plans.accessors import Expression, Window, flatten
+from ..plans.copying import aligned, clone, copy
+from ..plans.elementwise import LEAST_TILED, plan_elementwise
+from ..plans.planner import Operand, Planner
+from . import views
+from .nodes import COUNTING, SCALARS, Node, broadcast_shape, in_order, leaf
+
+#: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
+_MOST_STEPS, _MOST_SCALARS = 768, 256
+#: How many of those an emulated float's step counts for, and the longest row of them that a
+#: workgroup holds, since each of its sums is spelled out.
+_EMULATED_STEPS, _LONGEST_EMULATED_ROW = 8, 2048
+#: A product works out its operands' steps again for each tile, so it takes only a few.
+_MOST_LOADER_STEPS = 4
+#: Results of under a word are stored with atomics. For so many, of so few elements each, a second
+#: launch is quicker.
+_MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
+
+
+def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
+    """New, contiguous memory with the values of some nodes."""
+    return _Scheduler(plan, roots, None).results(roots)
+
+
+def evaluate_into(plan: Planner, root: Node, output: Operand, name: str | None = None) -> None:
+    """Write a node to memory of its dtype, to whose shape it broadcasts. The memory may be among
+    its inputs."""
+    _Scheduler(plan, [root], name).compute([root], [output])
+
+
+def as_expression(
+    plan: Planner, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
+) -> Expression:
+    """Some element-wise nodes, for a kernel that writes `output` and has `spare` more buffers."""
+    return _Scheduler(plan, roots, None).expression(roots, shape, output, spare)
+
+
+class _Needs(NamedTuple):
+    """What a kernel that ends in some node takes. Sets of nodes and arrays are bit masks."""
+
+    steps: int = 0
+    scalars: int = 0
+    #: The arrays that are read before its products and reductions, and after them.
+    before: int = 0
+    after: int = 0
+    producers: frozenset[Node] = frozenset()
+
+    def __or__(self, other: "_Needs") -> "_Needs":
+        return _Needs(*[mine | theirs for mine, theirs in zip(self, other, strict=True)])  # type: ignore[operator]
+
+    @property
+    def buffers(self) -> int:
+        return self.before.bit_count() + self.after.bit_count()
+
+
+class _Scheduler:
+    def __init__(self, plan: Planner, roots: Sequence[Node], name: str | None) -> None:
+        self._plan, self._name = plan, name
+        self._stored: dict[Node, Operand] = {}
+        order = in_order(roots)
+        self._positions = {node: position for position, node in enumerate(order)}
+        self._uses = Counter([*roots, *(each for node in order for each in node.operands)])
+        for node in order:
+            if node.kind is Kind.INPUT and node.detail.allocation is not COUNTING:
+                self._stored[node] = node.detail
+            elif node.kind is Kind.VIEW:
+                block = self._store(node.operands[0]).allocation
+                self._stored[node] = Operand(block, node.detail.offset, node.detail.layout)
+            elif node.kind is Kind.CALL:
+                result = plan.new(node.shape, node.dtype)
+                if result.size:
+                    node.detail(plan, result, *map(self._store, node.operands))
+                self._stored[node] = result
+            elif node.kind is Kind.PRODUCT:
+                for operand in itertools.filterfalse(self._is_loadable, node.operands):
+                    self._store(operand)
+            elif node.kind is Kind.STENCIL:
+                for operand in node.operands:
+                    self._store(operand)
+
+    def results(self, roots: Sequence[Node]) -> list[Operand]:
+        groups: dict[Shape, dict[Node, None]] = {}
+        for root in sorted(roots, key=self._positions.__getitem__):
+            groups.setdefault(root.shape, {})[root] = None
+        for group in groups.values():
+            nodes = [node for node in group if node not in self._stored]
+            self.compute(nodes, [self._plan.new(node.shape, node.dtype) for node in nodes])
+        results: list[Operand] = []
+        for found in map(self._stored.__getitem__, roots):
+            block = found.allocation
+            is_own = block.position is None and all(block is not x.allocation for x in results)
+            is_whole = found.contiguous and not found.offset and found.nbytes == block.size
+            results.append(found if is_own and is_whole else clone(self._plan, found))
+        return [result.as_shape(result.shape) for result in results]
+
+    def expression(
+        self, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
+    ) -> Expression:
+        for root in roots:
+            needs = self._cut(roots)
+            if root.operands and (needs.producers or not self._fits(needs, spare)):
+                self._store(root)
+        return flatten(roots, shape, self._stored, self._apart(output))
+
+    def _store(self, node: Node) -> Operand:
+        if node not in self._stored:
+            self.compute([node], [self._plan.new(node.shape, node.dtype)])
+        return self._stored[node]
+
+    def _is_loadable(self, node: Node) -> bool:
+        """Whether it is a few cheap steps on one array of its shape."""
+        for _ in range(_MOST_LOADER_STEPS):
+            arrays = [each for each in node.operands if each.kind not in SCALARS]
+            is_cheap = node.kind is Kind.CAST or (
+                node.kind is Kind.APPLY and not node.detail.is_expensive
+            )
+            if node in self._stored or not is_cheap or [x.shape for x in arrays] != [node.shape]:
+                break
+            node = arrays[0]
+        return node in self._stored
+
+    def compute(self, roots: Sequence[Node], outputs: Sequence[Operand]) -> None:
+        """Plan some nodes of one shape."""
+        if roots and outputs[0].size:
+            needs = self._cut(roots)
+            is_joint = _joins(roots[0], needs.producers) and not self._sole_producer(roots, needs)
+            if len(roots) > 1 and not (self._fits(needs, len(roots)) and is_joint):
+                middle = len(roots) // 2
+                self.compute(roots[:middle], outputs[:middle])
+                self.compute(roots[middle:], outputs[middle:])
+            else:
+                self._launch(roots, outputs, needs)
+        for root, output in zip(roots, outputs, strict=True):
+            self._stored.setdefault(root, output)
+
+    # Where kernels end
+
+    def _cut(self, roots: Sequence[Node]) -> _Needs:
+        """Store what it takes for each node to be one kernel. Returns all that they need."""
+        while True:
+            count = len(self._stored)
+            needs: dict[Node, _Needs] = {}
+            arrays: dict[object, int] = {}
+
+            def as_array(node: Node, arrays: dict[object, int] = arrays) -> _Needs:
+                key = self._stored[node].identity if node in self._stored else node
+                return _Needs(after=1 << arrays.setdefault(key, len(arrays)))
+
+            for position, node in enumerate(in_order(roots, self._stored)):
+                if node in self._stored:
+                    needs[node] = as_array(node)
+                    continue
+                is_emulated = self._plan.target.dialect.emulates_floats(node.dtype)
+                steps = (1 << (_EMULATED_STEPS if is_emulated else 1)) - 1
+                own = _Needs(
+                    steps << position * _EMULATED_STEPS, (node.kind in SCALARS) << position
+                )
+                own |= as_array(node) if node.kind is Kind.GATHER else own
+                needs[node] = self._joined(node, own, needs, as_array)
+            if len(self._stored) == count:
+                whole = _Needs()
+                for root in roots:
+                    whole |= needs[root]
+                return whole
+
+    def _joined(
+        self, node: Node, own: _Needs, needs: dict[Node, _Needs], as_array: Callable[[Node], _Needs]
+    ) -> _Needs:
+        """A node's needs, once as many of its operands as it takes have been stored."""
+        while True:
+            whole = own
+            for operand in node.operands:
+                whole |= as_array(operand) if operand in self._stored else needs[operand]
+            earlier = whole.producers
+            if node.kind in PRODUCERS:
+                before = whole.before | whole.after
+                whole = whole._replace(before=before, after=0, producers=earlier | {node})
+            waiting = [x for x in node.operands if x not in self._stored and x.operands]
+            if not _joins(node, whole.producers):
+                waiting = [operand for operand in waiting if needs[operand].producers]
+            elif self._fits(whole, len(node.operands) if node.kind is Kind.REDUCE else 1):
+                return whole
+            if not waiting:
+                return whole
+            self._store(max(waiting, key=lambda x: (needs[x].buffers, needs[x].steps.bit_count())))
+
+    def _fits(self, needs: _Needs, outputs: int) -> bool:
+        return (
+            needs.buffers + outputs <= self._plan.target.most_buffers
+            and needs.steps.bit_count() <= _MOST_STEPS
+            and needs.scalars.bit_count() <= _MOST_SCALARS
+        )
+
+    def _sole_producer(self, roots: Sequence[Node], needs: _Needs) -> Node | None:
+        """The product or reduction that the nodes are an epilogue of, if there is one."""
+        first, *others = needs.producers or [None]
+        return first if first and not others and first.size == roots[0].size else None
+
+    # The kernels
+
+    def _launch(self, roots: Sequence[Node], outputs: Sequence[Operand], needs: _Needs) -> None:
+        plan, root, output = self._plan, roots[0], outputs[0]
+        if len(roots) == 1 and root in self._stored:
+            copy(plan, output, self._stored[root].broadcast(output.shape, "copy"))
+        elif not output.layout.is_aligned:
+            copy(plan, output, self._store(root).broadcast(output.shape, "copy"))
+        elif producer := self._sole_producer(roots, needs):
+            self._launch_producer(producer, root, output)
+        elif needs.producers:
+            self._launch_rows(roots, outputs, min(needs.producers, key=self._positions.__getitem__))
+        else:
+            expression = flatten(roots, output.shape, self._stored, self._apart(output, True))
+            windows = [Window.on(each) for each in outputs]
+            name = self._name or expression.formula.title
+            plan_elementwise(plan, name, expression, windows, output.shape)
+
+    def _apart(self, output: Operand, may_be_it: bool = False) -> Callable[[Operand], Operand]:
+        """Gives an input as one that a kernel can read while it writes `output`."""
+
+        def prepare(operand: Operand) -> Operand:
+            is_beside = operand.allocation.buffer is output.allocation.buffer
+            if may_be_it and operand.identity == output.identity:
+                return operand
+            return clone(self._plan, operand) if is_beside else aligned(self._plan, operand)
+
+        return prepare
+
+    def _launch_producer(self, producer: Node, root: Node, output: Operand) -> None:
+        body = in_order([root], {*self._stored, producer} if root is not producer else [root])
+        inside = Counter(
+            [
+                each
+                for node in body
+                if node is not producer and node not in self._stored
+                for each in node.operands
+            ]
+        )
+        tainted = {producer}
+        for node in body:
+            if node not in self._stored and not tainted.isdisjoint(node.operands):
+                tainted.add(node)
+        is_used_elsewhere = any(inside[node] < self._uses[node] for node in tainted - {root})
+        is_slow = (
+            producer.kind is Kind.REDUCE
+            and output.dtype.itemsize < 4
+            and output.size > max(_MANY_RESULTS, math.prod(producer.detail.shape) // _FEW_ELEMENTS)
+        )
+        if root is not producer and (is_used_elsewhere or is_slow):
+            self._store(producer)
+            self.compute([root], [output])
+            return
+
+        prepare, stored = self._apart(output), self._stored
+        last = len(producer.operands) - 1 if producer.kind is Kind.REDUCE else 0
+        epilogue = flatten([root], root.shape, stored, prepare, {producer: last})
+
+        def over(kept: Shape) -> tuple[Expression, Window]:
+            """The epilogue and the output over a shape that has other axes of length 1."""
+            windows = [_spread(w, root.shape, kept) for w in (Window.on(output), *epilogue.inputs)]
+            return epilogue._replace(inputs=windows[1:]), windows[0]
+
+        if producer.kind is Kind.REDUCE:
+            name, reducer, shape, axes = producer.detail
+            loader = flatten(producer.operands, shape, stored, prepare)
+            epilogue, window = over(_kept(producer))
+            plan_fold(self._plan, name, reducer, loader, shape, axes, epilogue, [window])
+            return
+        if producer.kind is Kind.STENCIL:
+            shape, planner = producer.detail
+            planner(self._plan, *over(shape), *[prepare(stored[x]) for x in producer.operands])
+            return
+        a, b = producer.operands
+        batch = broadcast_shape("matmul", [a.shape[:-2], b.shape[:-2]])
+        (m, k), n = a.shape[-2:], b.shape[-1]
+        left = flatten([a], (*batch, m, k), stored, prepare)
+        right = flatten([b], (*batch, k, n), stored, prepare)
+        (x,), (y,) = left.inputs, right.inputs
+        x = x._replace(strides=(*x.strides[:-1], 0, x.strides[-1]))
+        y = y._replace(strides=(*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
+        loaders = left._replace(inputs=[x]), right._replace(inputs=[y])
+        plan_product(self._plan, loaders, (*batch, m, n, k), *over((*batch, m, n, 1)))
+
+    def _launch_rows(self, roots: Sequence[Node], outputs: Sequence[Operand], one: Node) -> None:
+        _, _, shape, axes = one.detail
+        windows, kept, apart = [Window.on(x) for x in outputs], _kept(one), self._apart(outputs[0])
+        if roots[0].shape != shape:
+            windows = [_spread(window, roots[0].shape, kept) for window in windows]
+            roots = [self._with_kept_axes(root, kept) for root in roots]
+
+        def prepare(operand: Operand) -> Operand:
+            """One that lies across the rows is faster copied through tiles first."""
+            low, high = operand.region.bounds(operand.shape)
+            stride = abs(operand.strides[-1]) if operand.shape[-1:] > (1,) else 0
+            is_across = stride > 8 * operand.dtype.itemsize and operand.size >= LEAST_TILED
+            is_wide = high - low > self._plan.target.reach and not operand.contiguous
+            return clone(self._plan, operand) if is_across or is_wide else apart(operand)
+
+        expression = flatten(roots, shape, self._stored, prepare)
+        name = self._name or _rows_title(one, expression)
+        plan_rows(self._plan, name, expression, windows, shape, min(axes))
+
+    def _with_kept_axes(self, root: Node, kept: Shape) -> Node:
+        """A node with an element for each row, in a shape that broadcasts against the rows."""
+
+        def change(operand: Operand) -> Operand:
+            return views.unit_reshaped(operand.broadcast(root.shape, "rows"), kept)
+
+        ends = {
+            *self._stored,
+            *(x for x in in_order([root], self._stored) if x.kind is Kind.REDUCE),
+        }
+        body = [x for x in in_order([root], ends) if x not in self._stored and x.operands]
+        arrays = {node: leaf(node.target, operand) for node, operand in self._stored.items()}
+        rebuilt = views.rebuilt(body, kept, change, arrays)
+        assert rebuilt is not None
+        return rebuilt
+
+
+def _kept(reduction: Node) -> Shape:
+    _, _, shape, axes = reduction.detail
+    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+def _spread(window: Window, shape: Shape, wanted: Shape) -> Window:
+    return window._replace(strides=views.unit_strides(shape, window.strides, wanted))
+
+
+def _rows_title(one: Node, expression: Expression) -> str:
+    name: str = one.detail.name
+    return name if name.endswith(("softmax", "_norm")) else expression.formula.title
+
+
+def _joins(node: Node, producers: frozenset[Node]) -> bool:
+    """Whether one kernel can end in a node that follows some products and reductions."""
+    if len(producers) <= 1 and all(each.size == node.size for each in producers):
+        return True
+    if any(each.kind is not Kind.REDUCE for each in producers):
+        return False
+    spaces = {(each.detail.shape, _kept(each)) for each in producers}
+    one = next(iter(producers))
+    shape, kept = one.detail.shape, _kept(one)
+    states = sum([operand.dtype.itemsize for each in producers for operand in each.operands])
+    is_emulated = any(one.target.dialect.emulates_floats(each.dtype) for each in producers)
+    if (
+        len(spaces) > 1
+        or states > MOST_STATE_BYTES
+        or not all(fits_rows(one.target, shape, each.detail.axes) for each in producers)
+        or (is_emulated and math.prod(shape) > one.size * _LONGEST_EMULATED_ROW)
+    ):
+        return False
+    if node not in producers and node.size == one.size:
+        return True
+    # Beside whole rows, a result must have kept its axes, or it would broadcast along others.
+    results = [(1,) * (len(shape) - len(each.shape)) + each.shape for each in producers - {node}]
+    return (node in producers or node.shape == shape) and all(each == kept for each in results)

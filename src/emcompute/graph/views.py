@@ -1,0 +1,171 @@
+"""Slices, transposes and reshapes of the nodes of a graph."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from ..compiler.codegen.formula import PRODUCERS, Kind
+from ..core.geometry import Shape
+from ..core.layout import DType, dense_layout
+from ..plans.planner import Operand
+from .nodes import SCALARS, Node
+
+#: Makes a view of a view, or gives None if that takes a copy.
+Change: TypeAlias = Callable[[Operand], Operand | None]
+
+#: An expression of up to so many steps is worked out again for each view of it, or of the second
+#: so many if the view only adds or drops axes of length 1.
+_MOST_REPEATED_STEPS, _MOST_RESHAPED_STEPS = 8, 64
+
+_ELEMENTWISE = (Kind.APPLY, Kind.CAST)
+
+
+def viewed(node: Node, change: Change) -> Node | None:
+    """A view of a node. One of a short expression is that expression on views of its inputs, and
+    so needs no memory."""
+    if node.kind in _ELEMENTWISE or node.kind is Kind.REDUCE:
+        own = _dense(node)
+        if (seen := change(own)) is None:
+            return None
+        if _only_unit_axes_differ(own, seen):
+            body = _reduced_body(node) or elementwise_body(node, _MOST_RESHAPED_STEPS)
+        else:
+            body = elementwise_body(node, _MOST_REPEATED_STEPS)
+        if body and (pushed := _rebuilt(body, seen.shape, change)):
+            return pushed
+    return stored_view(node, change)
+
+
+def view(node: Node, change: Callable[[Operand], Operand]) -> Node:
+    """The same for a change that never takes a copy."""
+    found = viewed(node, change)
+    assert found is not None
+    return found
+
+
+def stored_view(node: Node, change: Change) -> Node | None:
+    """A view of the memory that a node has, or will get."""
+    is_view = node.kind in (Kind.INPUT, Kind.VIEW)
+    if (seen := change(node.detail if is_view else _dense(node))) is None:
+        return None
+    kind, operands = (node.kind, node.operands) if is_view else (Kind.VIEW, (node,))
+    is_retyped = not is_view or seen.dtype != node.detail.dtype
+    return Node(
+        node.target, kind, seen.dtype if is_retyped else node.dtype, seen.shape, operands, seen
+    )
+
+
+def stored(node: Node) -> Node:
+    """A node that is worked out once, however many kernels use it."""
+    found = stored_view(node, lambda operand: operand)
+    assert found is not None
+    return found
+
+
+def with_unit_axes(node: Node, shape: Shape) -> Node:
+    """The same elements in a shape that differs only in axes of length 1."""
+    return node if shape == node.shape else view(node, lambda x: unit_reshaped(x, shape))
+
+
+def narrowed(node: Node, axis: int, start: int, stop: int) -> Node:
+    return view(node, lambda x: x.narrow(axis, start, stop))
+
+
+def moved(node: Node, source: int, destination: int) -> Node:
+    """With one axis in another place."""
+    order = list(range(len(node.shape)))
+    order.insert(destination % len(order), order.pop(source))
+    return node if order == sorted(order) else view(node, lambda x: x.permute(order))
+
+
+def reinterpreted(node: Node, dtype: DType) -> Node:
+    """The same bits as another dtype. One of another size changes the last axis."""
+    found = stored_view(node, lambda x: x.reinterpret(dtype))
+    assert found is not None
+    return found
+
+
+def unit_strides(shape: Shape, strides: Shape, wanted: Shape) -> Shape:
+    steps = iter([stride for length, stride in zip(shape, strides, strict=True) if length != 1])
+    return tuple(0 if length == 1 else next(steps) for length in wanted)
+
+
+def unit_reshaped(operand: Operand, shape: Shape) -> Operand:
+    return operand.derive(shape, unit_strides(operand.shape, operand.strides, shape))
+
+
+def elementwise_body(root: Node, most: int) -> list[Node]:
+    """The element-wise steps that end in a node, in order, if there are few and none follows a
+    kernel whose epilogue it could be."""
+    body: dict[Node, None] = {}
+
+    def visit(node: Node, depth: int) -> bool:
+        if node.kind in _ELEMENTWISE and node not in body:
+            if depth >= most or not all(visit(each, depth + 1) for each in node.operands):
+                return False
+            body[node] = None
+        return node.kind not in PRODUCERS and len(body) <= most
+
+    return list(body) if visit(root, 0) else []
+
+
+def inputs_if_short(node: Node) -> int:
+    """How many arrays a view of a node reads, or 0 if the node would have to be stored for it."""
+    if node.kind not in _ELEMENTWISE:
+        return int(node.kind in (Kind.INPUT, Kind.VIEW, Kind.CALL))
+    body = elementwise_body(node, _MOST_REPEATED_STEPS)
+    operands = {each for step in body for each in step.operands} - set(body)
+    return sum([each.kind not in SCALARS for each in operands])
+
+
+def _reduced_body(root: Node) -> list[Node]:
+    """The reductions that have as many elements as a node, and the few steps from them to it."""
+    body: dict[Node, None] = {}
+
+    def visit(node: Node, depth: int) -> bool:
+        if node not in body and depth < 12 and math.prod(node.shape) == math.prod(root.shape):
+            operands = node.operands if node.kind in _ELEMENTWISE else ()
+            if any(visit(each, depth + 1) for each in operands) or node.kind is Kind.REDUCE:
+                body[node] = None
+        return node in body
+
+    return list(body) if visit(root, 0) else []
+
+
+def _rebuilt(body: list[Node], shape: Shape, change: Change) -> Node | None:
+    whole = body[-1].shape
+    return rebuilt(body, shape, lambda x: change(x.broadcast(whole, "view")), {})
+
+
+def rebuilt(
+    body: list[Node], shape: Shape, change: Change, stored: Mapping[Node, Node]
+) -> Node | None:
+    """Some steps in a new shape, on views of their other operands. `stored` has those of the
+    operands that are in memory already."""
+    new: dict[Node, Node | None] = {}
+    for node in body:
+        if node.kind is Kind.REDUCE:
+            new[node] = node.with_shape(shape)
+            continue
+        for each in node.operands:
+            if each not in new:
+                is_scalar = each.kind in SCALARS
+                new[each] = each if is_scalar else _operand_view(stored.get(each, each), change)
+        operands = [found for each in node.operands if (found := new[each]) is not None]
+        if len(operands) < len(node.operands):
+            return None
+        new[node] = node.with_shape(shape, operands)
+    return new[body[-1]]
+
+
+def _operand_view(node: Node, change: Change) -> Node | None:
+    return viewed(node, change) if node.kind in _ELEMENTWISE else stored_view(node, change)
+
+
+def _dense(node: Node) -> Operand:
+    return Operand(None, 0, dense_layout(node.shape, node.dtype))
+
+
+def _only_unit_axes_differ(own: Operand, seen: Operand) -> bool:
+    lengths = [[n for n in each.shape if n != 1] for each in (own, seen)]
+    return lengths[0] == lengths[1] and seen.contiguous and seen.dtype == own.dtype

@@ -1,0 +1,272 @@
+"""Matches a call's values to a kernel's parameters, and makes each one bindable."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ..compiler.wgsl.packing import Packer
+from ..compiler.wgsl.types import round_up
+from ..core.geometry import c_strides
+from ..core.layout import BYTE
+from ..errors import ArgumentError
+from ..resident.copying import copy, fill
+from ..resident.host import bytes_of
+from ..resident.sampler import Sampler
+from ..resident.surface import ResidentTexture, Surface
+from ..resident.view import Resident, View
+from ..runtime.capture import current
+from ..runtime.event import Event
+from ..runtime.queue.queue import Grid
+from ..webgpu.commands import DISPATCH
+from . import narrowing
+from .arguments import Converter
+from .compiled import Compiled
+from .grid import fits
+from .launch import Span, enqueue_split, launch, overlap_error
+from .parameter import Parameter
+
+if TYPE_CHECKING:
+    from .counts import DeviceCounts
+
+_PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
+
+#: How many of a call's values are positional, and then the names of the others.
+Call: TypeAlias = tuple[Any, ...]
+#: For each parameter, and then each handle: where its value is among a call's, and if it is a
+#: dynamic uniform, its packer, its size and its padded size.
+_Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
+
+
+class Binder:
+    """Launches a compiled kernel on Python values. `in_python` is false if they came from C, whose
+    errors then give no advice on NumPy."""
+
+    def __init__(self, kernel: Compiled, in_python: bool = True) -> None:
+        self.kernel = kernel
+        self._converters = [Converter(parameter, in_python) for parameter in kernel.parameters]
+        self._plans: dict[Call, _Plan] = {}
+        self._spares: dict[str, Surface] = {}
+
+    def launch_counted(
+        self, counts: View, are_threads: bool, call: Call, values: Sequence[Any]
+    ) -> Event:
+        """Launch as many threads, or workgroups, as an array says."""
+        from .counts import grid_from
+
+        return self.launch(grid_from(self.kernel, counts, are_threads), call, values)
+
+    def launch(self, grid: "Grid | DeviceCounts", call: Call, values: Sequence[Any]) -> Event:
+        plan = self._plans.get(call) or self._plan(call)
+        # The usual call has arrays that were checked and bound before, and small uniforms.
+        keys: list[object] = ["call"]
+        constants = []
+        loans: list[Any] = []
+        for position, pack, least, size in plan:
+            value = values[position]
+            if isinstance(value, Resident):
+                view = value._view
+                keys += view.allocation.buffer, view.offset, view.layout, type(view)
+                loans.append(view.allocation)
+                if size:
+                    constants.append(b"")
+            elif pack is not None and type(value) in _PLAIN:
+                keys.append(None)
+                constants.append(pack(value).ljust(size, b"\0"))
+            elif type(value) is bytes and len(value) == least and size:
+                keys.append(None)
+                constants.append(value.ljust(size, b"\0"))
+            elif isinstance(value, Sampler):
+                keys.append(value)
+            elif isinstance(value, ResidentTexture):
+                keys.append(value._surface.key)
+                loans.append(value._surface.loan)
+            else:
+                return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
+        kernel = self.kernel
+        count, is_whole = 1, False
+        if isinstance(grid, tuple):
+            count = grid[0] * grid[1] * grid[2]
+            is_whole = count <= kernel.grid_limit or fits(grid, kernel.grid_limit)
+        engine, key = kernel.engine, tuple(keys) if is_whole else (*keys, type(grid))
+        known = kernel.plain.program.cache.get(key)
+        if known is None or not count or engine.context.lost is not None or current.fusing:
+            ordered = [values[step[0]] for step in plan]
+            return self._check_and_launch(grid, ordered, key if count else None)
+        if not is_whole:
+            with engine.lock:
+                return Event(engine, enqueue_split(kernel, known, constants, loans, grid))
+        program, bound, written, _ = known
+        command = (DISPATCH, bound, tuple(constants), grid, program)
+        with engine.lock:
+            ticket = engine.enqueue((command,), loans, None, written, program.monitor is not None)
+        return Event(engine, ticket)
+
+    def parameter_at(self, call: Call, position: int) -> Parameter | None:
+        """The parameter that gets one of a call's values, unless that is unused or no buffer."""
+        plan = self._plans.get(call) or self._plan(call)
+        pairs = zip(plan, self.kernel.parameters, strict=False)
+        return next((parameter for step, parameter in pairs if step[0] == position), None)
+
+    def _plan(self, call: Call) -> _Plan:
+        count, *names = call
+        kernel = self.kernel
+        used = [binding.name for binding in kernel.interface.bindings if binding.used]
+        takes = f"it takes {', '.join(used) or 'no arguments'}"
+        if count > len(used):
+            raise ArgumentError(f"{kernel.name}: got {count} positional arguments, but {takes}")
+        declared = {name for name, each in kernel.interface.declarations.items() if each.is_binding}
+        for name in names:
+            if name not in declared:
+                raise ArgumentError(f"{kernel.name}: the source declares no '{name}'; {takes}")
+            if name in used[:count]:
+                raise ArgumentError(f"{kernel.name}: '{name}' is given by position and by name")
+        if missing := [f"'{name}'" for name in used[count:] if name not in names]:
+            raise ArgumentError(f"{kernel.name}: no argument for {', '.join(missing)}; {takes}")
+        positions = {name: position for position, name in enumerate([*used[:count], *names])}
+        in_order = [positions[parameter.variable.name] for parameter in kernel.parameters]
+        plan: _Plan = [
+            (position, c.pack, c.parameter.least, c.parameter.uniform_size)
+            if c.parameter.slot.dynamic
+            else (position, None, 0, 0)
+            for position, c in zip(in_order, self._converters, strict=True)
+        ]
+        plan += [(positions[handle.name], None, 0, 0) for handle in kernel.interface.handles]
+        self._plans[call] = plan
+        return plan
+
+    def _check_and_launch(
+        self, grid: "Grid | DeviceCounts", values: list[Any], key: tuple[object, ...] | None
+    ) -> Event:
+        kernel, engine = self.kernel, self.kernel.engine
+        engine.check()
+        converted: list[Any] = [
+            c.convert(v) for c, v in zip(self._converters, values, strict=False)
+        ]
+        for converter, value in zip(self._converters, converted, strict=True):
+            parameter = converter.parameter
+            if isinstance(value, View) and value.engine is not engine:
+                raise ArgumentError(
+                    f"{parameter.what} is on another Device than the kernel; "
+                    "make the Kernel with device=array.device, or move the array with to_device"
+                )
+            if (size := converter.bound_size(value)) > parameter.most:  # Before it is copied.
+                raise parameter.size_error(size)
+        handles = None
+        if kernel.interface.handles:
+            from .textures import Handles
+
+            handles = Handles(kernel, values[len(converted) :], self._spares)
+        arguments = list(converted)
+        narrow_copies = self._narrow(arguments)
+        host_copies = self._flatten_host(arguments)
+        device_copies = self._flatten_device(arguments)
+        is_copied = (handles and handles.converted) or any(
+            isinstance(view, View) and span.allocation is not view.allocation
+            for view, span in zip(converted, arguments, strict=True)
+        )
+        ticket = launch(kernel, arguments, grid, handles, None if is_copied else key)
+        for array, flat in host_copies:
+            array[...] = flat
+        for view, packed in device_copies:
+            copy(view, packed)
+        for wide, narrow in narrow_copies:
+            narrowing.widen(wide, narrow)
+        if copies_out := handles is not None and handles.is_copied_in:
+            handles.copy_out()
+        if device_copies or narrow_copies or copies_out:
+            return Event(engine, engine.settle(), watched=[ticket] if ticket else [])
+        return Event(engine, ticket)
+
+    def _narrow(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
+        """Turn int64 arrays into the 32-bit ones that are declared. Returns the (array, copy) pairs
+        to copy back."""
+        kernel, wide = self.kernel, {}
+        for index, (converter, value) in enumerate(zip(self._converters, arguments, strict=True)):
+            if (dtype := converter.narrower(value)) is not None:
+                wide[index] = value, dtype
+        copies: dict[object, Any] = {}
+        given = list(arguments)
+        for index, (value, dtype) in wide.items():
+            if (key := (narrowing.identity(value), dtype)) not in copies:
+                copies[key] = narrowing.narrowed(kernel.parameters[index].what, value, dtype)
+            arguments[index] = copies[key]
+        for first, second in self._writable_pairs() if wide else ():
+            are_apart = arguments[first] is not arguments[second] and wide.keys() & {first, second}
+            if are_apart and narrowing.overlap(given[first], given[second]):
+                raise overlap_error(kernel, first, second)
+        return [(given[index], arguments[index]) for index in kernel.written if index in wide]
+
+    def _flatten_host(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
+        """Turn NumPy arrays into contiguous bytes. Returns the (array, copy) pairs to copy back."""
+        kernel = self.kernel
+        arrays = {i: a for i, a in enumerate(arguments) if isinstance(a, np.ndarray)}
+        copies = {
+            index: array.astype(array.dtype.newbyteorder("="), order="C")
+            for index, array in arrays.items()
+            if not (array.flags.c_contiguous and array.dtype.isnative)
+        }
+        for first, second in self._writable_pairs() if copies else ():
+            pair = arguments[first], arguments[second]
+            # The launch compares addresses, which a copy hides.
+            if (first in copies or second in copies) and View not in map(type, pair):
+                a, b = map(np.asarray, pair)
+                if np.shares_memory(a, b):
+                    if a.__array_interface__ != b.__array_interface__:
+                        raise overlap_error(kernel, first, second)
+                    copies[second] = copies[first]
+        for index, array in arrays.items():
+            arguments[index] = bytes_of(copies.get(index, array))
+        return [(arrays[index], copies[index]) for index in kernel.written if index in copies]
+
+    def _flatten_device(self, arguments: list[Any]) -> list[tuple[View, View]]:
+        """Turn views into spans. Returns the (view, copy) pairs to copy back."""
+        kernel = self.kernel
+        views = {i: a for i, a in enumerate(arguments) if isinstance(a, View)}
+        aliases: dict[int, int] = {}
+        for first, second in self._writable_pairs():
+            if first in views and second in views and views[first].overlaps(views[second]):
+                if not _same_range(views[first], views[second]):
+                    raise overlap_error(kernel, first, second)
+                aliases.setdefault(second, aliases.get(first, first))
+        # WebGPU refuses one buffer bound as read-only and as writable, even in separate ranges.
+        writable = {views[index].allocation for index in kernel.writable if index in views}
+        flat: dict[int, View] = {}
+        for index, view in views.items():
+            variable = kernel.parameters[index].variable
+            alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
+            is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
+            is_shared = index not in kernel.writable and view.allocation in writable
+            if index in kernel.writable and not kernel.engine.adapter.library.binds_aliases:
+                # Even two that it never writes must not overlap.
+                is_shared = any(i in kernel.writable and view.overlaps(x) for i, x in flat.items())
+            if index in aliases:
+                flat[index] = flat[aliases[index]]
+            else:
+                flat[index] = view if is_ready and not is_shared else _padded_copy(view)
+            arguments[index] = Span(flat[index].allocation, flat[index].offset, view.nbytes)
+        written = {aliases.get(index, index) for index in kernel.written if index in views}
+        return [(views[i], flat[i]) for i in written if flat[i] is not views[i]]
+
+    def _writable_pairs(self) -> list[tuple[int, int]]:
+        """The pairs of parameters that must not overlap in part."""
+        pairs = itertools.combinations(self.kernel.writable, 2)
+        return [(a, b) for a, b in pairs if a in self.kernel.written or b in self.kernel.written]
+
+
+def _same_range(a: View, b: View) -> bool:
+    if a.contiguous and b.contiguous:
+        return (a.offset, a.nbytes) == (b.offset, b.nbytes)
+    return a.identity == b.identity
+
+
+def _padded_copy(view: View) -> View:
+    """A contiguous copy, with zeros up to the end of its last word."""
+    size = round_up(view.nbytes, 4)
+    memory = View.new(view.engine, (size,), BYTE)
+    if size > view.nbytes:
+        fill(memory.narrow(0, size - 4, size), b"\0")
+    packed = memory.derive(view.shape, c_strides(view.shape, view.dtype.itemsize), dtype=view.dtype)
+    copy(packed, view)
+    return packed

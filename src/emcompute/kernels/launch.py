@@ -1,0 +1,266 @@
+"""The one path from checked arguments to the queue."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from ..compiler.wgsl.rewrites.lowering import Launch
+from ..compiler.wgsl.rewrites.wrapping import GRID_BYTES
+from ..compiler.wgsl.status import STATUS_BYTES
+from ..compiler.wgsl.types import round_up
+from ..errors import ArgumentError
+from ..memory.pool import Allocation, ImageLoan
+from ..runtime.capture import Loans, refuse_in_recording
+from ..runtime.engine import Ticket
+from ..runtime.program import Program
+from ..runtime.queue.queue import INDIRECT_GRID, Grid
+from ..runtime.queue.transfer import Piece
+from ..runtime.queue.zero_copy import ALIGNMENT, ZERO_COPY_BYTES
+from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.native import address_of
+from ..webgpu.pipelines import Bound, Range
+from . import grid as grids
+from .compiled import GRID, STATUS, TABLES, Compiled, Variant
+
+if TYPE_CHECKING:
+    from .counts import DeviceCounts
+    from .textures import Handles
+
+
+class Span:
+    """Device memory that can be bound as it lies. `size` may stop short of a whole word."""
+
+    __slots__ = ("allocation", "offset", "size")
+
+    def __init__(self, allocation: Allocation, offset: int, size: int) -> None:
+        self.allocation = allocation
+        self.offset = offset
+        self.size = size
+
+    def __len__(self) -> int:
+        return self.size
+
+
+#: Host memory that the kernel writes is a writable memoryview.
+Argument: TypeAlias = bytes | memoryview | Span
+
+
+class Known(NamedTuple):
+    """What a launch has worked out, and the next one on the same memory can use."""
+
+    program: Program
+    bound: Bound
+    #: The positions among its loans of those that it may write.
+    written: list[int]
+    #: Where the hidden uniform of a split launch stands among the dynamic slots.
+    grid_slot: int
+
+
+def launch(
+    kernel: Compiled,
+    arguments: list[Argument],
+    grid: "Grid | DeviceCounts",
+    handles: "Handles | None" = None,
+    key: tuple[object, ...] | None = None,
+) -> Ticket | None:
+    """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
+
+    Under `key`, the plain program's cache gets what is `Known` of the launch.
+    """
+    engine = kernel.engine
+    engine.check()
+    count = grid[0] * grid[1] * grid[2] if isinstance(grid, tuple) else 1
+    total = 0
+    padded: tuple[str, ...] = ()
+    for index, parameter in enumerate(kernel.parameters):
+        argument = arguments[index]
+        size = len(argument)
+        if not parameter.least <= size <= parameter.most and (size or count):
+            raise parameter.size_error(size)
+        if type(argument) is Span:
+            total += ZERO_COPY_BYTES
+        elif parameter.uniform_size not in (0, size):
+            size = parameter.uniform_size
+            arguments[index] = bytes(argument[:size]).ljust(size, b"\0")  # type: ignore[index]
+        if parameter.halves and size % 4 in (1, 2):
+            padded += (parameter.variable.name,)
+        total += size + ALIGNMENT
+    aliases = _aliases(kernel, arguments) if len(kernel.writable) > 1 else {}
+    if not count:
+        return None
+    if len(kernel.writable) > 1 and not engine.adapter.library.binds_aliases:
+        aliases |= _same_spans(kernel, arguments)
+        if aliases:
+            kept = [each for index, each in enumerate(arguments) if index not in aliases]
+            return launch(kernel.merged(aliases), kept, grid, handles)
+
+    is_split = not (isinstance(grid, tuple) and grids.fits(grid, kernel.grid_limit))
+    variant = kernel.plain
+    is_aliased = bool(variant.narrowed) and (bool(aliases) or _shares_buffer(kernel, arguments))
+    if is_split or padded or is_aliased or handles is not None:
+        variant = kernel.variant(
+            Launch(is_split, padded, is_aliased), not handles or handles.filters
+        )
+    if (
+        count <= kernel.zero_copy_workgroups
+        and total <= ZERO_COPY_BYTES
+        and not (is_split or aliases or key)
+        and engine.run_zero_copy(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
+    ):
+        return None
+    return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)
+
+
+def enqueue_split(
+    kernel: Compiled,
+    known: Known,
+    constants: list[bytes],
+    loans: Loans,
+    grid: "Grid | DeviceCounts",
+) -> Ticket:
+    """Queue a launch in pieces, or one whose size is on the device. Hold the queue's lock."""
+    engine, (program, bound, written, grid_slot) = kernel.engine, known
+    before, after = constants[:grid_slot], constants[grid_slot:]
+    if isinstance(grid, tuple):
+        commands: list[Command] = [
+            (DISPATCH, bound, (*before, position, *after), counts, program)
+            for counts, position in grids.pieces(kernel.name, grid, kernel.grid_limit)
+        ]
+        return engine.enqueue(commands, loans, None, written, program.monitor is not None)
+    command = DISPATCH, bound, (*before, b"", *after), engine.queue.indirect, program
+    return engine.enqueue([grid.command(), command], [*loans, grid.allocation], None, written, True)
+
+
+def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
+    """Whether a buffer would be bound both as read-only and as writable, which WebGPU refuses."""
+    spans = {i: span.allocation for i in kernel.writable if isinstance(span := arguments[i], Span)}
+    narrowed = kernel.plain.narrowed
+    writable = {allocation for index, allocation in spans.items() if index not in narrowed}
+    return any(spans.get(index) in writable for index in narrowed)
+
+
+def _same_spans(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+    """Like `_aliases`, for device memory. The binder has left none that overlap in part."""
+    first: dict[tuple[Allocation, int], int] = {}
+    spans = [(i, span) for i in kernel.writable if isinstance(span := arguments[i], Span)]
+    found = {i: first.setdefault((span.allocation, span.offset), i) for i, span in spans}
+    return {index: earlier for index, earlier in found.items() if index != earlier}
+
+
+def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
+    names = [kernel.parameters[index].variable.name for index in (first, second)]
+    return ArgumentError(
+        f"{kernel.name}: '{names[0]}' and '{names[1]}' are both writable and overlap in part; "
+        "pass the same memory, or separate memory"
+    )
+
+
+def _aliases(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+    """The writable arguments that are the same memory as an earlier one, and which."""
+    spans = {}
+    for index in kernel.writable:
+        if isinstance(memory := arguments[index], memoryview) and memory:
+            start = address_of(memory)
+            spans[index] = start, start + len(memory)
+    aliases: dict[int, int] = {}
+    for (first, a), (second, b) in itertools.combinations(spans.items(), 2):
+        if a[0] < b[1] and b[0] < a[1] and (first in kernel.written or second in kernel.written):
+            if a != b:
+                raise overlap_error(kernel, first, second)
+            aliases.setdefault(second, aliases.get(first, first))
+    return aliases
+
+
+class Placement:
+    """Gives each argument a range on the device, and knows what to copy there and back."""
+
+    def __init__(
+        self,
+        kernel: Compiled,
+        variant: Variant,
+        arguments: Sequence[Argument],
+        aliases: dict[int, int],
+        handles: "Handles | None",
+    ) -> None:
+        self._kernel, self._variant, self._handles = kernel, variant, handles
+        self._engine = engine = kernel.engine
+        #: The memory of the arguments in their order, and which of it the kernel may write.
+        self._loans: list[Allocation | ImageLoan] = []
+        self._written: list[int] = []
+        self._uploads: list[Piece] = []
+        self._downloads: list[Piece] = []
+        queue = engine.queue
+        self._ranges: dict[int, Range] = {GRID: (queue.constants, 0, GRID_BYTES)}
+        if STATUS in variant.order:
+            self._ranges[STATUS] = (queue.status, 0, STATUS_BYTES)
+        if variant.tables is not None:
+            self._ranges[TABLES] = (variant.tables, 0, variant.tables.size)
+        self._constants: dict[int, bytes] = {}
+        written = {aliases.get(index, index) for index in kernel.written}
+        for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
+            if isinstance(data, Span):
+                self._use(data.allocation, index in kernel.written)
+                buffer, size = data.allocation.buffer, round_up(data.size, 4)
+                size = min(parameter.uniform_size or size, buffer.size - data.offset)
+                self._ranges[index] = (buffer, data.offset, size)
+                if parameter.slot.dynamic:
+                    self._constants[index] = b""
+            elif parameter.slot.dynamic:
+                self._constants[index] = bytes(data)
+                self._ranges[index] = (queue.constants, 0, len(data))
+            elif index in aliases:
+                self._ranges[index] = self._ranges[aliases[index]]
+            else:
+                if index in written:
+                    refuse_in_recording(f"{parameter.what} is host memory, and writing it")
+                self._ranges[index] = self._stage(memoryview(data), index in written)
+
+        for loan, is_written in handles.loans() if handles else ():
+            self._use(loan, is_written)
+
+    def _use(self, loan: Allocation | ImageLoan, is_written: bool) -> None:
+        self._written += [len(self._loans)] * is_written
+        self._loans.append(loan)
+
+    def _stage(self, memory: memoryview, written: bool) -> Range:
+        size = round_up(len(memory), 4)
+        self._use(allocation := self._engine.allocate(size), written)
+        piece = Piece(allocation.buffer, 0, memory)
+        self._uploads.append(piece)
+        if written:
+            self._downloads.append(piece)
+        return piece.buffer, 0, size
+
+    def _bind(self) -> Bound:
+        self._engine.check()
+        if self._handles is not None:
+            self._ranges.update(enumerate(self._handles.ranges(), len(self._kernel.parameters)))
+        program, order, *_ = self._variant
+        return program.bind(tuple([self._ranges[index] for index in order]))
+
+    def run(
+        self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
+    ) -> Ticket | None:
+        kernel, engine, (program, order, *_) = self._kernel, self._engine, self._variant
+        if not isinstance(grid, tuple):
+            self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
+        if self._handles is not None:
+            self._handles.copy_in()
+        dynamic = [index for index in order if index in self._constants or index == GRID]
+        constants = [self._constants[index] for index in dynamic if index != GRID]
+        with engine.lock:
+            bound, grid_slot = self._bind(), dynamic.index(GRID) if is_split else 0
+            known = Known(program, bound, self._written, grid_slot)
+            engine.upload(self._uploads)
+            if is_split:
+                ticket = enqueue_split(kernel, known, constants, self._loans, grid)
+            else:
+                command = DISPATCH, bound, tuple(constants), grid, program
+                is_watched = program.monitor is not None
+                ticket = engine.enqueue([command], self._loans, None, self._written, is_watched)
+            if key is not None:
+                kernel.plain.program.remember(key, known)
+        if not self._downloads:
+            return ticket
+        engine.read(self._downloads)
+        return None

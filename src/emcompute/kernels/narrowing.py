@@ -1,0 +1,60 @@
+"""Gives int64 arguments to a kernel that declares 32-bit integers, as Python's integers and
+positions are int64 while WGSL's usual types are i32 and u32."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.layout import DType
+from ..errors import ArgumentError
+from ..graph.nodes import cast, leaf, where
+from ..graph.schedule import evaluate, evaluate_into
+from ..ops.elementwise import guards
+from ..plans.faults import Fault
+from ..plans.planner import Operand, Planner
+from ..resident import planning
+from ..resident.view import View
+
+
+def narrowed(what: str, wide: Any, dtype: DType) -> Any:
+    """A copy in the kernel's dtype. A value on the device that does not fit raises at the next
+    wait, and the kernel sees 0 in its place."""
+    problem = f"is declared with {dtype}, which cannot hold"
+    if isinstance(wide, View):
+        fault = Fault(what, f"it {problem} one of its int64 values")
+        return planning.run(wide.engine, (_narrow, fault, dtype), [wide])
+    copy = wide.astype(dtype)
+    if (wrong := wide[copy != wide]).size:
+        raise ArgumentError(f"{what} {problem} the value {wrong[0]}")
+    return copy
+
+
+def widen(wide: Any, copy: Any) -> None:
+    """Bring back what a kernel has written to such a copy."""
+    if isinstance(wide, np.ndarray):
+        wide[...] = copy
+    else:
+        planning.run(wide.engine, (_widen,), [copy, wide], out=wide)
+
+
+def identity(wide: Any) -> object:
+    """Equal for arguments that are the same elements, and so get one copy."""
+    return wide.identity if isinstance(wide, View) else repr(wide.__array_interface__)
+
+
+def overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, View) or isinstance(b, View):
+        return isinstance(a, View) and isinstance(b, View) and a.overlaps(b)
+    return bool(np.shares_memory(a, b))
+
+
+def _narrow(fault: Fault, dtype: DType, plan: Planner, wide: Operand) -> list[Operand]:
+    return evaluate(plan, [guards.narrowed(fault, dtype, leaf(plan.target, wide))])
+
+
+def _widen(plan: Planner, copy: Operand, old: Operand, result: Operand) -> None:
+    """A value that did not fit is kept."""
+    new, before = (leaf(plan.target, each) for each in (copy, old))
+    evaluate_into(
+        plan, where(guards.fits(copy.dtype, before), cast(new, old.dtype), before), result
+    )

@@ -1,0 +1,227 @@
+"""Checks the values given to a kernel's textures and samplers, and turns arrays into textures."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..compiler.wgsl.interface import Handle
+from ..compiler.wgsl.types import Texture
+from ..core.geometry import Shape, repeats
+from ..errors import ArgumentError, UnsupportedError
+from ..memory.pool import ImageLoan
+from ..resident import host
+from ..resident.copying import copy
+from ..resident.sampler import Sampler
+from ..resident.surface import AXES, ResidentTexture, Surface
+from ..resident.texels import FORMATS, Format, format_for
+from ..resident.view import Resident, View
+from ..runtime.capture import is_fusing, recorder, refuse_in_recording
+from ..webgpu.pipelines import Range
+from .compiled import Compiled
+
+
+class Handles:
+    """The textures and samplers of one launch. `spares` holds, by binding, a texture that an array
+    was converted to before and that no launch is being queued with."""
+
+    def __init__(self, kernel: Compiled, values: Sequence[Any], spares: dict[str, Surface]) -> None:
+        self._kernel = kernel
+        self._spares = spares
+        #: The arrays and textures that cannot be bound as they are, and what stands in for each.
+        self.converted: list[tuple[Handle, Any, Surface]] = []
+        handles = kernel.interface.handles
+        self._pairs = [
+            (h, self._checked(h, value)) for h, value in zip(handles, values, strict=True)
+        ]
+        self._check_conflicts(values)
+        substitutes = {handle: surface for handle, _, surface in self.converted}
+        self._pairs = [(handle, substitutes.get(handle, value)) for handle, value in self._pairs]
+        self.filters = self._may_filter()
+        self.is_copied_in = False
+
+    def _what(self, handle: Handle) -> str:
+        return f"{self._kernel.name}: '{handle.name}'"
+
+    def _checked(self, handle: Handle, value: Any) -> Surface | Sampler:
+        kind, what = handle.type, f"{self._what(handle)} is declared {handle.type}"
+        is_texture = isinstance(kind, Texture)
+        if (
+            kind.channel == "depth" or kind.multisampled
+            if isinstance(kind, Texture)
+            else kind.compares
+        ):
+            raise UnsupportedError(f"{what}, which only drawing can fill; use a colour format")
+        if not is_texture and isinstance(value, Sampler):
+            return value
+        is_array = isinstance(value, Resident | np.ndarray | memoryview) or hasattr(
+            value, "__array__"
+        )
+        if not (isinstance(kind, Texture) and (is_array or isinstance(value, ResidentTexture))):
+            wanted = "a Texture or an array" if is_texture else "a Sampler"
+            raise ArgumentError(f"{what} but got {type(value).__name__}; pass {wanted}")
+        resident = getattr(value, "_view", None) or getattr(value, "_surface", None)
+        if isinstance(resident, View | Surface) and resident.engine is not self._kernel.engine:
+            raise ArgumentError(f"{self._what(handle)} is on another Device than the kernel")
+        if not isinstance(value, ResidentTexture):
+            return self._substitute(
+                handle, kind, value._view if isinstance(value, Resident) else value
+            )
+        surface = value._surface
+        format, dimension = surface.format, surface.dimension
+        if format.name != kind.format if kind.format else format.seen_as != kind.channel:
+            raise ArgumentError(
+                f"{what} but got a texture of {format.name}, whose texels are {format.seen_as}"
+            )
+        # The faces of a cube are written as layers. OpenGL has no such view.
+        is_layered = dimension.startswith("cube") and self._kernel.engine.info.backend != "opengl"
+        if kind.dimension not in (dimension, "2d-array" if is_layered else None):
+            raise ArgumentError(
+                f"{what} but got a {dimension} texture; make it with dimension='{kind.dimension}'"
+            )
+        if kind.format is None:
+            return surface
+        surface = self._writable(handle, surface.level(0))
+        if surface.loan.copies:
+            self.converted.append((handle, surface, self._spare(handle, surface.shape, format)))
+        return surface
+
+    def _writable(self, handle: Handle, surface: Surface) -> Surface:
+        info = self._kernel.engine.info
+        # On OpenGL wgpu binds only the first slice of a 3D storage texture.
+        if not surface.loan.image.is_storage or (info.backend, surface.dimension) == (
+            "opengl",
+            "3d",
+        ):
+            where = f"{info.name} ({info.backend})"
+            raise UnsupportedError(f"{self._what(handle)}: {where} has no {handle.type}")
+        if handle.written and is_fusing():
+            raise ArgumentError(f"{self._what(handle)} cannot be written inside a fused function")
+        return surface
+
+    def _substitute(self, handle: Handle, kind: Texture, given: Any) -> Surface:
+        what = self._what(handle)
+        if isinstance(given, np.ma.MaskedArray):
+            raise ArgumentError(f"{what} got a masked array; pass its .filled(value)")
+        array = given if isinstance(given, View) else np.asarray(given)
+        if isinstance(array, View) and handle.written:
+            array.check_writable(what)
+        elif handle.written:
+            refuse_in_recording(f"{what} is host memory, and writing it")
+            is_own = isinstance(given, np.ndarray | memoryview) and array.flags.writeable  # type: ignore[union-attr]
+            if not is_own or repeats(array.shape, array.strides):
+                raise ArgumentError(f"{what} is written by the kernel; pass a writable NumPy array")
+        shape, format = _described(what, kind, array.shape, array.dtype.name)
+        surface = self._spare(handle, shape, format)
+        self.converted.append((handle, array, surface))
+        return self._writable(handle, surface) if kind.format else surface
+
+    def _spare(self, handle: Handle, shape: Shape, format: Format) -> Surface:
+        assert isinstance(handle.type, Texture)
+        surface = self._spares.pop(handle.name, None)
+        if surface is not None and (surface.shape, surface.format) == (shape, format):
+            return surface
+        del surface
+        return Surface.new(self._kernel.engine, shape, format, handle.type.dimension, 1)
+
+    def _check_conflicts(self, values: Sequence[Any]) -> None:
+        for ((first, a), x), ((second, b), y) in itertools.combinations(
+            zip(self._pairs, values, strict=True), 2
+        ):
+            if not (
+                isinstance(a, Surface)
+                and isinstance(b, Surface)
+                and (first.written or second.written)
+            ):
+                continue
+            if (a.loan is b.loan and set(a.levels) & set(b.levels)) or _overlap(x, y):
+                raise ArgumentError(
+                    f"{self._kernel.name}: '{first.name}' and '{second.name}' are one texture, "
+                    "and the kernel writes it; pass another to write to, or two mip levels"
+                )
+
+    def _may_filter(self) -> bool:
+        """Whether the pipeline that takes linear samplers can take these textures."""
+        kernel = self._kernel
+        filters_wide = "float32-filterable" in kernel.engine.adapter.features
+        unfilterable = [
+            f"'{handle.name}' is {value.format.name}"
+            for handle, value in self._pairs
+            if isinstance(value, Surface)
+            and handle.name in kernel.interface.usage.sampled
+            and (value.format.dtype == "float32" and not filters_wide)
+        ]
+        if kernel.filters and not unfilterable:
+            return True
+        if any(isinstance(value, Sampler) and value.filter == "linear" for _, value in self._pairs):
+            raise UnsupportedError(
+                f"{kernel.name}: {(unfilterable or ['a texture holds integers'])[0]}, which "
+                f"{kernel.engine.info.name} cannot filter; use Sampler('nearest'), or float16"
+            )
+        return False
+
+    def loans(self) -> list[tuple[ImageLoan, bool]]:
+        """Each texture's memory, and whether the kernel may write it."""
+        return [(v.loan, h.written) for h, v in self._pairs if isinstance(v, Surface)]
+
+    def ranges(self) -> list[Range]:
+        """Hold the queue's lock."""
+        queue = self._kernel.engine.queue
+        return [
+            (queue.sampler(value.filter, value.address), 0, 0)
+            if isinstance(value, Sampler)
+            else (value.loan.image.view(handle.type.dimension, value.levels), 0, 0)  # type: ignore[union-attr]
+            for handle, value in self._pairs
+        ]
+
+    def copy_in(self) -> None:
+        """Also into one that the kernel writes, since it may write only a part."""
+        for _, array, surface in self.converted:
+            source = array.read() if isinstance(array, Surface) else array
+            if not isinstance(source, View):
+                source = View.new(surface.engine, array.shape, array.dtype.newbyteorder("="))
+                host.freeze(source, host.bytes_of(array.astype(source.dtype, copy=False)))
+            surface.write(source)
+            self.is_copied_in = True
+
+    def copy_out(self) -> None:
+        for handle, array, surface in self.converted:
+            if handle.written and isinstance(array, Surface):
+                array.write(surface.read())
+            elif handle.written:
+                result = surface.read().reshaped(array.shape)
+                assert result is not None  # They differ at most in an axis of 1.
+                if isinstance(array, View):
+                    copy(array, result)
+                else:
+                    values = np.empty(result.shape, result.dtype)
+                    host.read(result, host.bytes_of(values))
+                    array[...] = values
+            if recorder() is None:  # A replay may come between another launch's steps.
+                self._spares[handle.name] = surface
+
+
+def _described(what: str, kind: Texture, shape: Shape, dtype: str) -> tuple[Shape, Format]:
+    rank = len(AXES[kind.dimension])
+    if len(shape) not in (rank, rank + 1):
+        raise ArgumentError(
+            f"{what} is declared {kind} but got shape {shape}; give {rank} axes, and last one for "
+            "the channels if there are several"
+        )
+    channels = (*shape, 1)[rank]
+    if kind.format is None:
+        return shape[:rank], format_for(dtype, channels, kind.channel, what)
+    format = FORMATS[kind.format]
+    if (format.dtype, format.channels) != (dtype, channels):
+        raise ArgumentError(
+            f"{what} is declared {kind}, whose texels are {format.channels} of {format.dtype}, "
+            f"but got {dtype} with shape {shape}"
+        )
+    return shape[:rank], format
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, Resident) and isinstance(b, Resident):
+        return a._view.overlaps(b._view)
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and bool(np.shares_memory(a, b))

@@ -1,0 +1,156 @@
+"""Convolution: a matrix product that reads windows in place, or a direct kernel for thin ones."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...compiler.codegen import reducers
+from ...compiler.codegen.formula import Kind
+from ...core.geometry import Shape, integers
+from ...core.layout import DType
+from ...core.promotion import accumulator, check_real, promote
+from ...errors import ArgumentError
+from ...graph import views
+from ...graph.nodes import Node, cast, layer_input
+from ...plans.accessors import Expression, Space, Window
+from ...plans.planner import Operand, Planner
+from ..index import indexing
+from ..matmul.launches import takes_matrices
+from ..reduce.reductions import Axes
+from .implicit_gemm import ImplicitProduct, fits_channels_last, with_channels_last
+from .sliding import (
+    CHANNEL,
+    OUTPUT,
+    Axis,
+    Stencil,
+    check_image,
+    checked_windows,
+    image_window,
+    padded,
+    result_window,
+    windows_of,
+)
+from .stencil import Job, fits_stencil, loader_of, plan_stencil
+from .window_operands import MOST_MASKED_TAPS
+
+#: A group with at most so many outputs, or so many terms in each sum, takes the direct kernel.
+FEW_OUTPUTS, FEW_TERMS = 4, 9
+
+
+def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node) -> None:
+    """`rank` counts the axes that windows slide along."""
+    if (
+        len(weight.shape) != rank + 2
+        or weight.shape[1] * groups != x.shape[-1 - rank]
+        or weight.shape[0] % groups
+        or 0 in weight.shape[2:]
+    ):
+        raise ArgumentError(
+            f"{name}: weight of shape {weight.shape} does not suit the channels of x, "
+            f"of shape {x.shape}, in {groups} group(s)"
+        )
+    if bias and bias[0].shape != weight.shape[:1]:
+        raise ArgumentError(
+            f"{name}: bias has shape {bias[0].shape}, but weight has {weight.shape}"
+        )
+    check_real(name, *[node.dtype for node in (x, weight, *bias)])
+
+
+def convolution_1d(
+    stride: Any, padding: Any, dilation: Any, groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    """As one of images that have a single row."""
+
+    def pair(role: str, value: Any, first: int) -> Any:
+        if role == "padding" and isinstance(value, str):
+            return value
+        found = integers(value, f"conv1d: {role}")
+        if len(found) != 1 or found[0] < first:
+            raise ArgumentError(f"conv1d: {role} is {value!r}; give one of {first} or more")
+        return first, *found
+
+    if len(x.shape) not in (2, 3):
+        raise ArgumentError(f"conv1d: x has shape {x.shape}; give (N, C, L) or (C, L)")
+    _check("conv1d", 1, groups, x, weight, *bias)
+    options = pair("stride", stride, 1), pair("padding", padding, 0), pair("dilation", dilation, 1)
+    x, weight = (views.with_unit_axes(n, (*n.shape[:-1], 1, n.shape[-1])) for n in (x, weight))
+    result = convolution("conv1d", *options, groups, x, weight, *bias)
+    return views.with_unit_axes(result, (*result.shape[:-2], result.shape[-1]))
+
+
+def convolution(
+    name: str, stride: Any, padding: Any, dilation: Any, groups: int, x: Node, *others: Node
+) -> Node:
+    check_image(name, x.shape)
+    _check(name, 2, groups, x, *others)
+    axes = checked_windows(name, x.shape, others[0].shape[2:], stride, padding, dilation)
+    return convolved(name, axes, groups, layer_input(x, *others), *others)
+
+
+def convolved(
+    name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    dtype, target = promote(*[node.dtype for node in (x, weight, *bias)]), x.target
+    wide, outputs = accumulator(dtype), weight.shape[0]
+    shape = (*x.shape[:-3], outputs, axes[0].windows, axes[1].windows)
+    if not weight.size or target.dialect.emulates(wide):
+        sums = indexing.reshape(shape, True, _folded(name, axes, groups, x, cast(weight, wide)))
+    else:
+        if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
+            x, axes = padded(x, axes, 0)
+        whole = (1, *shape)[-4:]
+        planner = functools.partial(_plan, name, axes, groups, whole, wide)
+        sums = Node(target, Kind.STENCIL, wide, shape, (x, weight), Stencil(whole, planner))
+    for each in bias:
+        sums = sums + cast(views.with_unit_axes(each, (outputs, 1, 1)), wide)
+    return cast(sums, dtype)
+
+
+def _folded(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node) -> Node:
+    """As a reduction, since emulated types have no vectors for tiles."""
+    windows, (outputs, channels, *size) = windows_of(x, axes, 0), weight.shape
+    grouped = (*x.shape[:-3], groups, 1, channels, *windows.shape[-4:])
+    filters = indexing.reshape((groups, outputs // groups, channels, 1, 1, *size), True, weight)
+    terms = cast(indexing.reshape(grouped, True, windows), weight.dtype) * filters
+    return Axes.of(name, terms, (-5, -2, -1), False).fold(reducers.SUM, terms)
+
+
+def _plan(
+    name: str,
+    axes: Sequence[Axis],
+    groups: int,
+    result: Shape,
+    wide: DType,
+    plan: Planner,
+    epilogue: Expression,
+    output: Window,
+    x: Operand,
+    weight: Operand,
+) -> None:
+    outputs = result[1] // groups
+    finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
+
+    def space_of(x: Operand, weight: Operand) -> Space:
+        step, *taps = weight.strides
+        filters = Window.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
+        shape = (groups, outputs, result[0], *result[2:], *weight.shape[1:])
+        return Space(shape, [*finals, filters, image_window(x, groups, axes)])
+
+    weights, pixels = (loader_of(plan, each, lambda x: cast(x, wide)) for each in (weight, x))
+    if _is_direct(plan, space := space_of(x, weight)):
+        job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
+        plan_stencil(plan, job, space, axes)
+        return
+    on_matrices = takes_matrices(plan.target, [weights.formula, pixels.formula])
+    if is_copied := on_matrices and fits_channels_last(plan.target, x, weight, axes):
+        space = space_of(with_channels_last(plan, x, groups), with_channels_last(plan, weight, 1))
+    ImplicitProduct(plan, name, (weights, pixels), epilogue, axes, is_copied).run(space)
+
+
+def _is_direct(plan: Planner, space: Space) -> bool:
+    """Whether the product would leave most of a tile empty. With long sums, it is still the better
+    for few results, since it can split the sums among more threads."""
+    terms, results = math.prod(space.shape[CHANNEL:]), math.prod(space.shape[:CHANNEL])
+    is_thin = space.shape[OUTPUT] <= FEW_OUTPUTS or terms <= FEW_TERMS
+    return is_thin and terms <= max(256, results // 256) and fits_stencil(plan.target, space)

@@ -1,0 +1,54 @@
+"""Pooling: the direct kernel for small windows, and a reduction over a view for large ones."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...compiler.codegen.formula import Kind
+from ...compiler.codegen.reducers import Reducer
+from ...graph.nodes import Node
+from ...plans.accessors import Expression, Space, Window
+from ...plans.copying import clone
+from ...plans.planner import Operand, Planner
+from ..reduce.reductions import Axes
+from .sliding import Axis, Stencil, image_window, result_window, windows_of
+from .stencil import Job, fits_stencil, loader_of, plan_stencil
+
+#: The most elements of a window that one thread folds, if windows overlap and if they do not.
+_MOST_SHARED, _MOST_APART = 1024, 16
+
+
+def pooled(
+    name: str,
+    reducer: Reducer,
+    load: Callable[[Node], Node],
+    padding: Any,
+    axes: Sequence[Axis],
+    x: Node,
+) -> Node:
+    """What `load` makes of each window's elements, folded. `padding` is the value outside `x`."""
+    target, dtype = x.target, load(x).dtype
+    overlaps = any(axis.windows > 1 and axis.stride < axis.size for axis in axes)
+    if (
+        math.prod([axis.size for axis in axes]) > (_MOST_SHARED if overlaps else _MOST_APART)
+        or target.dialect.emulates(dtype)
+        or (axes[0].span * x.shape[-1] + axes[1].span) * x.dtype.itemsize > target.reach
+    ):
+        values = load(windows_of(x, axes, padding))
+        return Axes.of(name, values, (-2, -1), False).fold(reducer, values)
+    shape = (*x.shape[:-2], *[axis.windows for axis in axes])
+    images, channels, *places = whole = (1, *shape)[-4:]
+
+    def planner(plan: Planner, epilogue: Expression, output: Window, source: Operand) -> None:
+        finals = [result_window(window, 1) for window in (output, *epilogue.inputs)]
+        lengths = (channels, 1, images, *places, 1, *[axis.size for axis in axes])
+        space = Space(lengths, [*finals, image_window(source, channels, axes)])
+        if not fits_stencil(target, space):
+            planner(plan, epilogue, output, clone(plan, source))
+            return
+        loader, fill = loader_of(plan, source, load).formula, np.array(padding, x.dtype).tobytes()
+        plan_stencil(plan, Job(name, reducer, loader, None, fill, epilogue), space, axes)
+
+    return Node(target, Kind.STENCIL, dtype, shape, (x,), Stencil(whole, planner))

@@ -1,0 +1,139 @@
+"""Changes the size of images, by interpolating or by averaging, with PyTorch's coordinates."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from ...compiler.codegen.operations import MAXIMUM, MINIMUM
+from ...core.geometry import Shape, c_strides, ceildiv, checked_shape
+from ...core.promotion import FLOAT, INT, UINT, accumulator, check_real
+from ...errors import ArgumentError, LimitError
+from ...graph import nodes, views
+from ...graph.nodes import Node, apply, cast, where
+from ...graph.schedule import evaluate_into
+from ...plans.copying import aligned
+from ...plans.planner import Operand, Planner
+from ..index import indexing
+from ..reduce import reductions
+from ..reduce.reductions import Axes
+from .sliding import check_image
+
+#: For each mode, the count of axes that it resizes, if it needs one.
+MODES = {"nearest": 0, "nearest-exact": 0, "linear": 1, "bilinear": 2, "trilinear": 3}
+
+
+class _Axis(NamedTuple):
+    length: int
+    size: int
+    #: From one place of the result to the next, in the input.
+    step: float
+
+
+def interpolate(
+    mode: str,
+    aligns_corners: bool,
+    sizes: Shape | None,
+    factors: tuple[float, ...] | None,
+    recomputes: bool,
+    x: Node,
+) -> Node:
+    lengths = x.shape[2:]
+    if not 1 <= len(lengths) <= 3 or MODES[mode] not in (0, len(lengths)) or 0 in lengths:
+        raise ArgumentError(
+            f"interpolate: x has shape {x.shape}; mode {mode!r} needs (N, C) and "
+            f"{MODES[mode] or '1 to 3'} more axes, none of them empty"
+        )
+    check_real("interpolate", x.dtype)
+    if MODES[mode] and x.dtype.kind != "f":
+        raise ArgumentError(f"interpolate: x is {x.dtype}; mode {mode!r} needs floats")
+    given = factors or sizes or ()
+    given *= len(lengths) if len(given) == 1 else 1
+    wanted = [int(n * each if factors else each) for n, each in zip(lengths, given, strict=False)]
+    if len(given) != len(lengths) or min(wanted) < 1:
+        role = "scale_factor" if factors else "size"
+        raise ArgumentError(f"interpolate: {role} is {given}, which does not suit shape {x.shape}")
+    shape = checked_shape((*x.shape[:2], *wanted))
+    if max(math.prod(lengths), *wanted) >> 31:
+        raise LimitError(f"interpolate: from {x.shape} to {shape} is beyond 32-bit positions")
+    axes = []
+    for length, size, each in zip(lengths, wanted, given, strict=True):
+        step = 1 / each if factors and not recomputes else length / size
+        step = 1.0 if MODES[mode] and size == length else step
+        axes.append(
+            _Axis(length, size, (length - 1) / max(size - 1, 1) if aligns_corners else step)
+        )
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        source = aligned(plan, source)
+        taps = [
+            _taps(mode, aligns_corners, axis, len(axes) - 1 - n, x) for n, axis in enumerate(axes)
+        ]
+        terms = []
+        for corner in itertools.product(*taps):
+            steps = zip(corner, c_strides(lengths, 1), strict=True)
+            first, *others = [place * stride for (place, _), stride in steps]
+            value = indexing.gathered(source, 2, len(shape), cast(sum(others, first), UINT))
+            for _, weight in corner:
+                value = value if weight is None else cast(value, weight.dtype) * weight
+            terms.append(value)
+        evaluate_into(plan, cast(sum(terms[1:], terms[0]), x.dtype), result, "interpolate")
+
+    planes = indexing.reshape((*x.shape[:2], math.prod(lengths)), True, x)
+    return nodes.call(planner, planes, shape=shape, dtype=x.dtype)
+
+
+def _taps(
+    mode: str, aligns_corners: bool, axis: _Axis, spare: int, x: Node
+) -> list[tuple[Node, Node | None]]:
+    """The places that each result reads along an axis with so many after it, and their weights."""
+    count = nodes.counter(x.target, (axis.size, *[1] * spare), (1, *[0] * spare))
+    if not MODES[mode]:
+        place = (cast(count, FLOAT) + 0.5 * (mode == "nearest-exact")) * axis.step
+        return [(apply(MINIMUM, cast(place, INT), axis.length - 1), None)]
+    shift = 0.0 if aligns_corners else 0.5
+    place = (cast(count, accumulator(x.dtype)) + shift) * axis.step - shift
+    place = apply(MAXIMUM, place, 0.0)
+    low = apply(MINIMUM, cast(place, INT), axis.length - 1)
+    share = apply(MINIMUM, place - cast(low, place.dtype), 1.0)
+    return [(low, 1.0 - share), (apply(MINIMUM, low + 1, axis.length - 1), share)]
+
+
+def adaptive_average(sizes: tuple[int | None, int | None], x: Node) -> Node:
+    """Window `i` of `n` goes from `floor(i * length / n)` to `ceil((i + 1) * length / n)`."""
+    name = "adaptive_avg_pool2d"
+    check_image(name, x.shape)
+    check_real(name, x.dtype)
+    if 0 in x.shape[-2:]:
+        raise ArgumentError(f"{name}: x has shape {x.shape}, with nothing to average")
+    windows = x
+    # For each axis: which places of a window are its own, and how many.
+    shares: list[tuple[Node | None, Node | int]] = []
+    for spare, wanted, length in zip((2, 0), sizes, x.shape[-2:], strict=True):
+        axis, size = len(windows.shape) - 1 - spare // 2, wanted or length
+        if not length % size:
+            split = (*windows.shape[:axis], size, length // size, *windows.shape[axis + 1 :])
+            windows = indexing.reshape(split, True, windows)
+            shares.append((None, length // size))
+            continue
+        if (2 * length + 2) * (size + 1) >> 31:
+            raise LimitError(f"{name}: from {length} to {size} is beyond 32-bit positions")
+        most = ceildiv(length, size) + 1
+        scaled = nodes.counter(x.target, (size, 1), (length, 0))
+        start, stop = scaled // size, (scaled + (length + size - 1)) // size
+        places = views.stored(start + nodes.counter(x.target, (most,), (1,)))
+        is_own = places * size < scaled + length
+        windows = indexing.take(axis, False, windows, apply(MINIMUM, places, length - 1))
+        shares.append(
+            (
+                indexing.reshape((size, most, *[1] * spare), True, is_own),
+                indexing.reshape((size, *[1] * (spare // 2)), True, stop - start),
+            )
+        )
+    wide = accumulator(x.dtype) if x.dtype.kind == "f" else FLOAT
+    windows = cast(windows, wide)
+    for is_inside, _ in shares:
+        windows = windows if is_inside is None else where(is_inside, windows, 0.0)
+    average = reductions.total(windows, Axes.of(name, windows, (-3, -1), False))
+    for _, count in shares:
+        average = average / (cast(count, wide) if isinstance(count, Node) else float(count))
+    return cast(average, x.dtype if x.dtype.kind == "f" else wide)

@@ -1,0 +1,109 @@
+"""Transposed convolution, as an ordinary one for each place within a stride.
+
+The results at one such place take only every so many of a filter's taps, so no zeros have to be
+put between the inputs and multiplied.
+"""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+from ...core.geometry import ceildiv, checked_shape
+from ...core.promotion import check_real, promote
+from ...errors import ArgumentError
+from ...graph import nodes, views
+from ...graph.nodes import Node, cast, leaf
+from ...graph.schedule import evaluate_into
+from ...plans.planner import Operand, Planner
+from ..index import indexing
+from .convolution import convolved
+from .sliding import Axis, check_image, checked_pair
+
+_NAME = "conv_transpose2d"
+
+
+class _Phase(NamedTuple):
+    """Along one axis: some results, the taps that reach them from last to first, and the inputs."""
+
+    results: slice
+    taps: slice
+    windows: Axis
+
+
+class _Axis(NamedTuple):
+    length: int
+    size: int
+    stride: int
+    padding: int
+    extra: int
+    dilation: int
+
+    @property
+    def results(self) -> int:
+        span = (self.length - 1) * self.stride + self.dilation * (self.size - 1) + 1
+        return span - 2 * self.padding + self.extra
+
+    def phases(self) -> list[_Phase]:
+        """Input `i` and tap `k` add to the result at `i * stride + k * dilation - padding`."""
+        found = []
+        for first in range(min(self.stride, self.results)):
+            reaches = [first + self.padding - k * self.dilation for k in range(self.size)]
+            if taps := [k for k, reach in enumerate(reaches) if not reach % self.stride]:
+                step = self.stride // math.gcd(self.stride, self.dilation)
+                low, high = (reaches[k] // self.stride for k in (taps[-1], taps[0]))
+                stop = high + ceildiv(self.results - first, self.stride)
+                places = slice(first, None, self.stride), slice(taps[-1], None, -step)
+                spacing = step * self.dilation // self.stride
+                windows = Axis(self.length, len(taps), 1, spacing, -low, stop - self.length)
+                found.append(_Phase(*places, windows))
+        return found
+
+
+def transposed_convolution(
+    stride: Any, padding: Any, extra: Any, groups: int, dilation: Any, x: Node, *others: Node
+) -> Node:
+    x, (weight, *bias) = nodes.layer_input(x, *others), others
+    check_image(_NAME, x.shape)
+    channels = x.shape[-3]
+    if (
+        len(weight.shape) != 4
+        or weight.shape[0] != channels
+        or channels % groups
+        or 0 in weight.shape[2:]
+    ):
+        raise ArgumentError(
+            f"{_NAME}: weight of shape {weight.shape} does not suit the channels of x, "
+            f"of shape {x.shape}, in {groups} group(s)"
+        )
+    outputs, dtypes = weight.shape[1] * groups, [each.dtype for each in (x, *others)]
+    if bias and bias[0].shape != (outputs,):
+        raise ArgumentError(f"{_NAME}: bias has shape {bias[0].shape}, for {outputs} channels")
+    check_real(_NAME, *dtypes)
+    options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
+    pairs = [checked_pair(_NAME, n, v, int("padding" not in n)) for n, v in options.items()]
+    axes = [_Axis(*each) for each in zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)]
+    if any(axis.extra >= max(axis.stride, axis.dilation) for axis in axes):
+        raise ArgumentError(f"{_NAME}: output_padding {extra} must be under stride or dilation")
+    if any(axis.results < 1 or not axis.length for axis in axes):
+        raise ArgumentError(f"{_NAME}: x of shape {x.shape} with padding {padding} gives nothing")
+    shape = checked_shape((*x.shape[:-3], outputs, *[axis.results for axis in axes]))
+
+    phases = [axis.phases() for axis in axes]
+    filters = indexing.reshape((groups, channels // groups, *weight.shape[1:]), True, weight)
+    filters = views.moved(filters, 1, 2)
+    filters = indexing.reshape((outputs, channels // groups, *weight.shape[2:]), True, filters)
+    has_gaps = any(len(own) < min(a.stride, a.results) for a, own in zip(axes, phases, strict=True))
+
+    def planner(plan: Planner, result: Operand, x: Operand, taps: Operand, *bias: Operand) -> None:
+        target = plan.target
+        if has_gaps:
+            level = nodes.as_node(target, _NAME, 0, result.dtype)
+            level = leaf(target, bias[0].index((..., None, None))) if bias else level
+            evaluate_into(plan, cast(level, result.dtype), result)
+        for pair in itertools.product(*phases):
+            operands = x, taps.index((..., *[p.taps for p in pair])), *bias
+            windows = [p.windows for p in pair]
+            node = convolved(_NAME, windows, groups, *[leaf(target, o) for o in operands])
+            evaluate_into(plan, node, result.index((..., *[p.results for p in pair])))
+
+    return nodes.call(planner, x, filters, *bias, shape=shape, dtype=promote(*dtypes))

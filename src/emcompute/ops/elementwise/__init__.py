@@ -1,0 +1,1 @@
+"""Element-wise operations that take more than one step."""

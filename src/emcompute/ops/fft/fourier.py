@@ -1,0 +1,178 @@
+"""The Fourier transforms along one axis, as nodes of a graph.
+
+Each is a forward transform of complex rows between a loader and an epilogue. An inverse one
+conjugates on both sides, and one of real values takes them in pairs, for half the work.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...compiler.codegen import operations as op
+from ...compiler.codegen.maths import butterflies
+from ...compiler.codegen.operations import Operation
+from ...core.layout import DType, part_dtype
+from ...core.promotion import check_numeric, check_real, promote
+from ...errors import LimitError
+from ...graph import nodes, views
+from ...graph.nodes import Node, apply, cast, conjugate, leaf, raw
+from ...graph.schedule import evaluate_into
+from ...plans.copying import clone, copy
+from ...plans.planner import Operand, Planner
+from ..index import joining
+from .passes import Transform, positions, roots
+
+#: Lengths and their angles are counted in 32 bits, those of a convolution too.
+_LONGEST = 1 << 28
+
+_COMBINED = Operation("rfft", None, lambda k, *given: butterflies.combined(k, *given)[0])
+
+
+class Along(NamedTuple):
+    name: str
+    axis: int
+    #: That of the whole transform, to which the input is cut or padded with zeros.
+    length: int
+    is_inverse: bool
+    scale: float
+
+    def first(self, z: Node) -> Node:
+        return _times_parts(z, 1, -1 if self.is_inverse else 1)
+
+    def last(self, z: Node) -> Node:
+        return _times_parts(z, self.scale, -self.scale if self.is_inverse else self.scale)
+
+
+def _times_parts(z: Node, real: float, imag: float) -> Node:
+    """The factors are uniforms, so one kernel serves both directions and every scale."""
+    factors = nodes.as_node(z.target, "fft", complex(real, imag), z.dtype)
+    return raw(op.MULTIPLY_PARTS, z.dtype, z, factors)
+
+
+def _rows(along: Along, x: Node, least: int, most: int) -> Node:
+    """With the axis last, and cut or padded to a range of lengths."""
+    check_numeric(along.name, x.dtype)
+    if along.length > _LONGEST:
+        raise LimitError(f"{along.name}: a length of {along.length:,} is more than {_LONGEST:,}")
+    x = views.moved(x, along.axis, -1)
+    if x.shape[-1] < least:
+        widths = [*[(0, 0)] * (len(x.shape) - 1), (0, least - x.shape[-1])]
+        return joining.pad(widths, "constant", bytes(x.dtype.itemsize), x)
+    return views.narrowed(x, -1, 0, most) if x.shape[-1] > most else x
+
+
+def _call(
+    planner: Callable[[Planner, Operand, Operand], None],
+    x: Node,
+    axis: int,
+    count: int,
+    dtype: DType,
+) -> Node:
+    """The planner gets the rows of a result that has so many elements along an axis."""
+    *batch, _ = x.shape
+    shape, order = (*batch[:axis], count, *batch[axis:]), [*range(len(x.shape))]
+    order.append(order.pop(axis))
+
+    def with_rows(plan: Planner, result: Operand, source: Operand) -> None:
+        rows = result.permute(order)
+        if rows.strides[-1] * count <= plan.target.reach:
+            planner(plan, rows, _compact(plan, source))
+        else:
+            planner(plan, own := plan.new(rows.shape, dtype), _compact(plan, source))
+            copy(plan, rows, own)
+
+    return nodes.call(with_rows, x, shape=shape, dtype=dtype)
+
+
+def _compact(plan: Planner, rows: Operand) -> Operand:
+    """They or a copy, of which a row fits a binding."""
+    is_near = abs(rows.strides[-1]) * rows.shape[-1] <= plan.target.reach
+    return rows if is_near and rows.layout.is_aligned else clone(plan, rows)
+
+
+def of_complex(along: Along, x: Node) -> Node:
+    rows = _rows(along, x, 1, along.length)
+    return _of_complex(along, rows, along.length)
+
+
+def _of_complex(along: Along, rows: Node, count: int) -> Node:
+    dtype = promote(rows.dtype, complex)
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        loader = along.first(cast(leaf(plan.target, source), dtype))
+        Transform(plan, along.name, along.length, dtype).run(loader, along.last, result)
+
+    return _call(planner, rows, along.axis, count, dtype)
+
+
+def of_real(along: Along, x: Node) -> Node:
+    """The first half of the transform, from which the rest follows."""
+    check_real(along.name, x.dtype)
+    half, given = along.length // 2, min(max(x.shape[along.axis], 1), along.length)
+    if along.length % 2:
+        return _of_complex(along, _rows(along, x, 1, along.length), half + 1)
+    dtype = promote(x.dtype, complex)
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        transform, pairs = Transform(plan, along.name, half, dtype), _pairs(plan, source, dtype)
+        if transform.sizes(result) == (half,):
+            transform.launch(pairs, along.last, result, half, 1, is_real=True)
+            return
+        packed = transform.scratch(result, half)
+        transform.run(pairs, lambda z: z, packed)
+        inner, first = packed.narrow(-1, 1, half), packed.narrow(-1, 0, 1)
+        for z, mirror, powers, places in (
+            (inner, _backwards(inner), positions(plan.target, half - 1) + 1, slice(1, -1)),
+            (first, first, positions(plan.target, 2) * half, slice(None, None, half)),
+        ):
+            both = leaf(plan.target, z), leaf(plan.target, mirror)
+            found = raw(_COMBINED, dtype, *both, roots(powers, along.length, dtype))
+            evaluate_into(plan, along.last(found), result.index((..., places)), along.name)
+
+    return _call(
+        planner, _rows(along, x, given + given % 2, along.length), along.axis, half + 1, dtype
+    )
+
+
+def _pairs(plan: Planner, source: Operand, dtype: DType) -> Node:
+    """Real rows of an even length as complex ones."""
+    part = part_dtype(dtype)
+    is_dense = source.dtype == part and source.strides[-1] == part.itemsize
+    if is_dense and (joined := source.reinterpret(dtype)).layout.is_aligned:
+        return leaf(plan.target, joined)
+    halves = [leaf(plan.target, source.index((..., slice(n, None, 2)))) for n in (0, 1)]
+    return nodes.from_parts(*[cast(each, part) for each in halves])
+
+
+def _backwards(rows: Operand) -> Operand:
+    return rows.index((..., slice(None, None, -1)))
+
+
+def of_hermitian(along: Along, x: Node) -> Node:
+    """The real transform of rows that are their own conjugates backwards, from their first half."""
+    half = along.length // 2
+    rows, dtype = _rows(along, x, half + 1, half + 1), promote(x.dtype, complex)
+
+    def of_odd(plan: Planner, result: Operand, source: Operand) -> None:
+        whole = along.first(cast(leaf(plan.target, source), dtype))
+        # The second half adds the same real parts as the first.
+        doubled = nodes.where(positions(plan.target, half + 1) > 0, whole + whole, _real(whole))
+        transform = Transform(plan, along.name, along.length, dtype)
+        transform.run(doubled, lambda z: nodes.real(z) * along.scale, result)
+
+    def of_even(plan: Planner, result: Operand, source: Operand) -> None:
+        place = positions(plan.target, half)
+        sides = source.narrow(-1, 0, half), _backwards(source).narrow(-1, 0, half)
+        z, mirror = (along.first(cast(leaf(plan.target, each), dtype)) for each in sides)
+        z, mirror = (nodes.where(place > 0, each, _real(each)) for each in (z, conjugate(mirror)))
+        odd = (z - mirror) * roots(place, along.length, dtype)
+        pairs = z + mirror + nodes.from_parts(apply(op.NEGATIVE, nodes.imag(odd)), nodes.real(odd))
+        Transform(plan, along.name, half, dtype).run(
+            pairs, lambda z: _times_parts(z, along.scale, along.scale), result.reinterpret(dtype)
+        )
+
+    planner, last = of_odd if along.length % 2 else of_even, len(x.shape) - 1
+    return views.moved(_call(planner, rows, last, along.length, part_dtype(dtype)), -1, along.axis)
+
+
+def _real(z: Node) -> Node:
+    return cast(nodes.real(z), z.dtype)

@@ -1,0 +1,149 @@
+"""Operations that put arrays side by side: concat, stack and pad."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from ...compiler.codegen import operations as op
+from ...core.geometry import Shape, check_rank, checked_axis
+from ...core.promotion import UINT, check_numeric, promote
+from ...errors import ArgumentError
+from ...graph import nodes, views
+from ...graph.nodes import Node, apply, cast, leaf
+from ...graph.schedule import evaluate_into
+from ...plans.copying import copy, fill_with_item
+from ...plans.planner import Operand, Planner
+from .indexing import below, gather, gathered, reshape
+
+#: Up to so many parts are joined by one kernel, if they are small or their rows are short.
+_MOST_JOINED, _SMALL_RESULT, _SHORT_ROW_BYTES = 4, 1 << 16, 128
+
+PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+# concat
+
+
+def concat(axis: int | None, *parts: Node) -> Node:
+    if axis is None:
+        parts, axis = tuple(reshape((-1,), True, part) for part in parts), 0
+    first = parts[0].shape
+    axis = checked_axis(axis, len(first), "concat")
+    others = {(len(part.shape), *part.shape[:axis], *part.shape[axis + 1 :]) for part in parts}
+    if len(others) > 1:
+        shapes = ", ".join(str(part.shape) for part in parts)
+        raise ArgumentError(f"concat: shapes {shapes} differ in more than axis {axis}")
+    dtypes = {part.dtype for part in parts}
+    if len(dtypes) > 1:
+        check_numeric("concat", *dtypes)
+    dtype = promote(*dtypes) if len(dtypes) > 1 else parts[0].dtype
+    for part in parts:
+        cast(part, dtype)
+    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+    return nodes.call(functools.partial(_concat, axis), *parts, shape=shape, dtype=dtype)
+
+
+def stack(axis: int, *parts: Node) -> Node:
+    first = parts[0].shape
+    if any(part.shape != first for part in parts):
+        raise ArgumentError(f"stack: shapes {', '.join(str(part.shape) for part in parts)} differ")
+    axis = checked_axis(axis, len(first) + 1, "stack")
+    check_rank(shape := (*first[:axis], 1, *first[axis:]))
+    return concat(axis, *[views.with_unit_axes(part, shape) for part in parts])
+
+
+def _concat(axis: int, plan: Planner, result: Operand, *given: Operand) -> None:
+    parts = [part for part in given if part.size]
+    if _is_joined(plan, result, axis, parts):
+        strides = tuple(int(each == axis) for each in range(len(result.shape)))
+        position = nodes.counter(plan.target, result.shape, strides, UINT)
+        joined, start = None, 0
+        for part in parts:
+            local, count = position - start, part.shape[axis]
+            values = gathered(part, axis, len(result.shape), apply(op.MINIMUM, local, count - 1))
+            values = cast(values, result.dtype)
+            joined = values if joined is None else nodes.where(below(local, count), values, joined)
+            start += count
+        assert joined is not None
+        evaluate_into(plan, joined, result, "concat")
+        return
+    start = 0
+    for part in parts:
+        place = result.narrow(axis, start, start := start + part.shape[axis])
+        evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
+
+
+def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operand]) -> bool:
+    spans = [high - low for low, high in (part.region.bounds(part.shape) for part in parts)]
+    if not (
+        1 < len(parts) <= min(_MOST_JOINED, plan.target.most_buffers - 1)
+        and result.dtype.kind in "biufc"
+        and all(part.layout.is_aligned for part in parts)
+        and max(spans) <= plan.target.reach
+    ):
+        return False
+    row_bytes = min(math.prod(part.shape[axis:]) for part in parts) * result.dtype.itemsize
+    has_short_rows = row_bytes < _SHORT_ROW_BYTES and math.prod(result.shape[:axis]) > 1
+    whole_row = math.prod(result.shape[axis:]) * result.dtype.itemsize
+    return result.size <= _SMALL_RESULT or (has_short_rows and whole_row < 4 * _SHORT_ROW_BYTES)
+
+
+# pad
+
+
+def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
+    """`item` is the bytes of the constant."""
+    if mode == "constant":
+        shape = tuple(
+            before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)
+        )
+        planner = functools.partial(_surround, widths, item)
+        return nodes.call(planner, x, shape=shape, dtype=x.dtype)
+    for axis, (length, (before, after)) in enumerate(zip(x.shape, widths, strict=True)):
+        if not before + after:
+            continue
+        if not length:
+            raise ArgumentError(f"pad: axis {axis} of shape {x.shape} has no values to repeat")
+        shape = (*x.shape[:axis], before + length + after, *x.shape[axis + 1 :])
+        planner = functools.partial(_extend, axis, before, _FOLDS[mode if length > 1 else "edge"])
+        x = nodes.call(planner, x, shape=shape, dtype=x.dtype)
+    return x
+
+
+def _surround(
+    widths: Sequence[Shape], item: bytes, plan: Planner, result: Operand, source: Operand
+) -> None:
+    inside = result
+    for axis, (length, (before, _)) in enumerate(zip(source.shape, widths, strict=True)):
+        inside = inside.narrow(axis, before, before + length)
+    if inside.shape != result.shape:
+        fill_with_item(plan, result, item)
+    copy(plan, inside, source)
+
+
+def _mirrored(position: Node, period: int, turn: int) -> Node:
+    phase = position % period
+    return apply(op.MINIMUM, phase, turn - phase)
+
+
+#: For each mode: the row that stands at a position beside so many rows.
+_FOLDS: dict[str, Callable[[Node, int], Node]] = {
+    "edge": lambda at, n: apply(op.MINIMUM, apply(op.MAXIMUM, at, 0), n - 1),
+    "reflect": lambda at, n: _mirrored(at, 2 * n - 2, 2 * n - 2),
+    "symmetric": lambda at, n: _mirrored(at, 2 * n, 2 * n - 1),
+    "wrap": lambda at, n: at % n,
+}
+
+
+def _extend(
+    axis: int,
+    before: int,
+    fold: Callable[[Node, int], Node],
+    plan: Planner,
+    result: Operand,
+    source: Operand,
+) -> None:
+    shape = (result.shape[axis], *[1] * (len(result.shape) - axis))
+    position = nodes.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - before
+    row = cast(fold(position, source.shape[axis]), UINT)
+    gather(plan, "pad", result, source, axis, row, len(source.shape) - axis - 1)

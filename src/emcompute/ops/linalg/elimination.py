@@ -1,0 +1,134 @@
+"""Plans one launch of Gaussian elimination, for batches of matrices that fit a workgroup."""
+
+import math
+from typing import NamedTuple
+
+from ...core.geometry import ceildiv, power_of_two, power_of_two_within
+from ...core.layout import DType
+from ...core.promotion import UINT
+from ...errors import LimitError
+from ...graph import nodes
+from ...graph.nodes import Node
+from ...graph.schedule import as_expression
+from ...plans import access
+from ...plans.batched import Input, batches
+from ...plans.planner import Operand, Planner
+from ...plans.target import Target
+from ..reduce.passes import BUSY_THREADS
+from .elimination_kernel import RUN, Elimination, Goal
+
+#: The columns beside a matrix that one tile takes. Each further tile factors the matrix again.
+_CHUNK = 32
+#: The most columns of its row that a thread takes, where there are threads enough.
+_THREAD_COLUMNS = 40
+
+
+def largest_order(target: Target, dtype: DType) -> int:
+    """Of a matrix that fits a workgroup twice, beside or above itself."""
+    order = min(64, target.workgroup_width() // 2)
+    while 2 * order * _pitch(order) * dtype.itemsize > _room(target):
+        order //= 2
+    if order < 2:
+        raise LimitError("linalg: the device's workgroups are too small to factor a matrix")
+    return order
+
+
+def _pitch(columns: int) -> int:
+    """An odd one spreads a column over the banks."""
+    return (columns + RUN - 1) | 1
+
+
+def _room(target: Target) -> int:
+    """The bytes beside the pivots' keys."""
+    return target.shared_bytes - 4 * target.workgroup_width()
+
+
+class Eliminator(NamedTuple):
+    plan: Planner
+    name: str
+    #: Whether a matrix that is singular, or for CHOLESKY not positive definite, is a fault.
+    reports: bool
+    #: Whether each pivot is the largest in its column, or the rows are in order already.
+    pivots: bool
+
+    def run(self, goal: Goal, result: Operand, matrix: Node, beside: Node | None = None) -> None:
+        """The matrices broadcast to the result's batch. Its last two axes are as `Goal` says."""
+        order, length = matrix.shape[-1], 0 if beside is None else beside.shape[-1]
+        chunk = min(length, _CHUNK, largest_order(self.plan.target, matrix.dtype))
+        self._launch(goal, result, matrix, beside, (order, order + chunk), length, chunk)
+
+    def multipliers(self, result: Operand, panel: Node) -> None:
+        """L below the square at the top of a tall matrix, whose rows are in order."""
+        length, order = result.shape[-2:]
+        chunk = min(length, order)
+        self._launch(Goal.LOWER, result, panel, None, (order + chunk, order), length, chunk)
+
+    def best_rows(self, panel: Node) -> Operand:
+        """The rows of a tall matrix to pivot on, as a column, by a tournament: those that partial
+        pivoting picks from each part go on to the next round. No workgroup waits for another."""
+        target, (*batch, count, order) = self.plan.target, panel.shape
+        fitting = _room(target) // (_pitch(order) * panel.dtype.itemsize)
+        most = min(power_of_two_within(fitting), target.workgroup_width())
+        names = nodes.counter(target, (count, 1), (1, 0), UINT)
+        searcher = self._replace(pivots=True)
+        while True:
+            chunk, left = min(count, most), count // most * order + min(count % most, order)
+            winners = self.plan.new((*batch, left, 1), UINT)
+            searcher._launch(Goal.PIVOTS, winners, panel, names, (chunk, order), count, chunk)
+            if count <= most:
+                return winners
+            names, count = nodes.leaf(target, winners), left
+
+    def _launch(
+        self,
+        goal: Goal,
+        result: Operand,
+        matrix: Node,
+        beside: Node | None,
+        tile: tuple[int, int],
+        length: int,
+        chunk: int,
+    ) -> None:
+        plan, (rows, columns), inputs = self.plan, tile, {}
+        for name, node in (("matrix", matrix), ("beside", beside)):
+            if node is not None:
+                shape = (*result.shape[:-2], *node.shape[-2:])
+                inputs[name] = as_expression(plan, [node], shape, result, spare=3), shape
+
+        width, room = plan.target.workgroup_width(), _room(plan.target) // matrix.dtype.itemsize
+        pitch, slots = _pitch(columns), power_of_two(rows)
+        chunks = ceildiv(length, chunk) if length else 1
+        # Each thread of a row works its factor out, so a row has several only to fill the GPU.
+        wanted = ceildiv(BUSY_THREADS, math.prod(result.shape[:-2]) * chunks * slots)
+        groups = min(max(wanted, ceildiv(columns, _THREAD_COLUMNS)), ceildiv(columns, RUN))
+        team = min(slots * power_of_two(groups), width)
+        while width // team * rows * pitch > room:
+            team *= 2
+        uniforms = {"order": matrix.shape[-1], "length": length, "chunk": chunk, "chunks": chunks}
+        uniforms |= {"team": team, "slots": slots, "pitch": pitch, "tile": rows * pitch}
+        for batch in batches(plan.target, result, 2, inputs):
+            signature = Elimination(
+                self.name,
+                width,
+                goal,
+                Input.of(inputs["matrix"][0]),
+                None if beside is None else Input.of(inputs["beside"][0]),
+                result.dtype,
+                len(batch.shape),
+                min(max(power_of_two(width // team * rows * pitch), 12 * width), room),
+                self.reports,
+                access.ALWAYS_CHECKED,
+            )
+            count, arguments = math.prod(batch.shape) * chunks, batch.arguments
+            arguments.uniforms |= {**uniforms, "count": count, "pivots": self.pivots}
+            for name in ("matrix", "beside", "out"):
+                down, across = batch.strides.get(name, (0, 0))[-2:]
+                arguments.uniforms[f"{name}_is_turned"] = abs(down) < abs(across)
+            plan.launch(
+                signature,
+                ceildiv(count, width // team),
+                arguments.buffers,
+                arguments.uniforms,
+                count * rows * columns,
+                16 * matrix.shape[-1],
+            )

@@ -1,0 +1,288 @@
+"""Solutions, determinants and Cholesky factors, as nodes of a graph.
+
+Matrices that fit a workgroup take one launch. A larger one is taken a panel at a time: the
+elimination kernel deals with the block on the diagonal, and matmul does the rest. In LU that leaves
+the Schur complement, the next and smaller matrix. Cholesky looks left, and so skips one triangle.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...compiler.codegen import operations as op
+from ...compiler.codegen.maths import precision
+from ...compiler.codegen.operations import Operation
+from ...compiler.wgsl.types import round_up
+from ...core.geometry import Shape
+from ...core.layout import DType, is_wide
+from ...core.promotion import BOOL, DOUBLE, INT, UINT, accumulator, check_numeric, promote
+from ...errors import ArgumentError
+from ...graph import nodes, views
+from ...graph.nodes import Node, apply, cast, conjugate, leaf
+from ...graph.schedule import evaluate, evaluate_into
+from ...plans.copying import fill
+from ...plans.planner import Operand, Planner
+from ...plans.target import Target
+from ..index import indexing
+from ..index.scatter import scatter
+from ..matmul import products
+from ..matmul.share import PACK
+from ..reduce import reductions
+from ..reduce.reductions import Axes, mean_dtype
+from .elimination import Eliminator, largest_order
+from .elimination_kernel import Goal, LinAlgError
+
+#: The columns of a panel that is searched for pivots. More would leave too few rows to a tile.
+_PANEL = 32
+#: The size of a balanced row. It is above 1 so that the row's smallest elements do not vanish.
+_BALANCED = 2.0**20
+_INVERSE_SIZE = Operation("balance", None, precision.inverse_size)
+_MANTISSA = Operation("slogdet", None, lambda k, x: precision.normalised(k, x)[0])
+_EXPONENT = Operation("slogdet", None, lambda k, x: precision.normalised(k, x)[1])
+
+
+def float_dtype(name: str, *dtypes: DType) -> DType:
+    check_numeric(name, *dtypes)
+    return promote(*[mean_dtype(name, dtype, None) for dtype in dtypes])
+
+
+def check_square(name: str, shape: Shape) -> None:
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise LinAlgError(f"{name}: shape {shape} is not that of square matrices")
+
+
+def _working_dtype(a: Node, dtype: DType, pivots: bool) -> DType:
+    """NumPy works in 64 bits, which makes up for pivots chosen among rows of unequal size. For a
+    large matrix, emulating those would take too long, so there the rows are balanced instead."""
+    is_worth_it = _is_small(a, dtype) or (pivots and a.target.dialect.has_float64)
+    return promote(dtype, DOUBLE) if is_worth_it else accumulator(dtype)
+
+
+def _is_small(a: Node, dtype: DType) -> bool:
+    return a.shape[-1] <= largest_order(a.target, promote(dtype, DOUBLE))
+
+
+def _balancing(plan: Planner, a: Node) -> Node:
+    """As a column: the power of two that brings each row to the same size. The largest element of
+    a column is a good pivot only among such rows, and their sums do not overflow."""
+    parts = [nodes.real(a), nodes.imag(a)] if a.dtype.kind == "c" else [a]
+    sizes = apply(op.MAXIMUM, apply(op.ABS, parts[0]), apply(op.ABS, parts[-1]))
+    largest = reductions.largest(sizes, Axes.of("balance", sizes, -1, True))
+    return leaf(
+        plan.target, *evaluate(plan, [nodes.raw(_INVERSE_SIZE, largest.dtype, largest / _BALANCED)])
+    )
+
+
+def _call(
+    planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node, pivots: bool = True
+) -> Node:
+    """The planner gets its operands as nodes in memory, in the dtype that it works in."""
+    wide = _working_dtype(matrices[0], dtype, pivots)
+
+    def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
+        planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
+
+    stored = dtype if _is_small(matrices[0], dtype) else wide
+    return cast(nodes.call(with_nodes, *matrices, shape=shape, dtype=stored), dtype)
+
+
+def _identity(target: Target, order: int, dtype: DType) -> Node:
+    row, column = (nodes.counter(target, (order, order), steps) for steps in ((1, 0), (0, 1)))
+    return cast(apply(op.EQUAL, row, column), dtype)
+
+
+def _turned(x: Operand) -> Operand:
+    return x.permute((*range(len(x.shape) - 2), -1, -2))
+
+
+def solve(a: Node, b: Node) -> Node:
+    """As in the standard, `b` is a vector only if it has one axis."""
+    check_square("solve", a.shape)
+    rows = b.shape if len(b.shape) == 1 else b.shape[-2:-1]
+    if rows != a.shape[-1:]:
+        raise ArgumentError(f"solve: matrices of shape {a.shape} do not suit shape {b.shape}")
+    if len(b.shape) == 1:
+        found = solve(a, views.with_unit_axes(b, (*b.shape, 1)))
+        return views.with_unit_axes(found, found.shape[:-1])
+    shape = (*nodes.broadcast_shape("solve", [a.shape[:-2], b.shape[:-2]]), *b.shape[-2:])
+    dtype = float_dtype("solve", a.dtype, b.dtype)
+    return _call(lambda *given: _solve("solve", *given), shape, dtype, a, b)
+
+
+def inverse(name: str, a: Node) -> Node:
+    check_square(name, a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        _solve(name, plan, result, matrix, _identity(plan.target, a.shape[-1], matrix.dtype))
+
+    return _call(planner, a.shape, float_dtype(name, a.dtype), a)
+
+
+def _solve(name: str, plan: Planner, result: Operand, a: Node, b: Node) -> None:
+    target, order = plan.target, a.shape[-1]
+    if not is_wide(a.dtype):
+        factors = _balancing(plan, a)
+        a, b = (nodes.each_part(lambda part: part * factors, each) for each in (a, b))
+    if order <= largest_order(target, a.dtype):
+        Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
+        return
+    end = order + b.shape[-1]
+    both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)  # So matmul copies nothing.
+    evaluate_into(plan, a, both.narrow(-1, 0, order))
+    evaluate_into(plan, b, both.narrow(-1, order, end))
+    fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
+    upper, panels = _triangulated(plan, name, both)
+    for start, stop, _ in reversed(panels):
+        block, later, right = (
+            leaf(target, upper.index((..., slice(start, stop), slice(*span))))
+            for span in ((start, stop), (stop, order), (order, end))
+        )
+        if stop < order:
+            right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
+        eliminator = Eliminator(plan, name, reports=True, pivots=False)
+        eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+
+
+class _Panel(NamedTuple):
+    start: int
+    stop: int
+    #: As a column: where the pivots were among the rows that were left.
+    chosen: Node
+
+
+def _triangulated(plan: Planner, name: str, matrix: Operand) -> tuple[Operand, list[_Panel]]:
+    """U of blocked LU with pivoting, of square matrices that may have more columns beside them.
+    What lies to the left of the panels is not set."""
+    target, order, panels = plan.target, matrix.shape[-2], []
+    most = min(largest_order(target, matrix.dtype), _PANEL)
+    blocks = Eliminator(plan, name, reports=False, pivots=False)
+    upper = plan.new(matrix.shape, matrix.dtype)
+    for start in range(0, order, most):
+        *batch, count, columns = matrix.shape
+        width, whole = min(most, count), leaf(target, matrix)
+        chosen = leaf(target, blocks.best_rows(views.narrowed(whole, -1, 0, width)))
+        panels.append(_Panel(start, start + width, chosen))
+        sources = leaf(target, _chosen_first(plan, name, chosen, count))
+        whole = leaf(target, *evaluate(plan, [indexing.take_along_axis(-2, False, whole, sources)]))
+        rows = upper.index((..., slice(start, start + width), slice(start, None)))
+        blocks.run(Goal.UPPER, rows, *_square_and_rest(views.narrowed(whole, -2, 0, width)))
+        if width < count:
+            lower = plan.new((*batch, count - width, width), matrix.dtype)
+            blocks.multipliers(lower, views.narrowed(whole, -1, 0, width))
+            rest = views.narrowed(views.narrowed(whole, -2, width, count), -1, width, columns)
+            above = leaf(target, rows.narrow(-1, width, columns))
+            (matrix,) = evaluate(plan, [rest - products.matmul(leaf(target, lower), above)])
+    return upper, panels
+
+
+def _square_and_rest(rows: Node) -> tuple[Node, Node | None]:
+    count, columns = rows.shape[-2:]
+    rest = views.narrowed(rows, -1, count, columns) if count < columns else None
+    return views.narrowed(rows, -1, 0, count), rest
+
+
+def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand:
+    """A column of so many rows' numbers: the chosen ones, and then the others in their order."""
+    *batch, width, _ = chosen.shape
+    row = nodes.counter(plan.target, (count,), (1,), UINT)
+    rank = nodes.counter(plan.target, (width, 1), (1, 0), UINT)
+    # One sum has both how many chosen rows lie above a row, and which of them it is.
+    marks = nodes.where(apply(op.EQUAL, chosen, row), (rank + 1) * 256, cast(chosen < row, UINT))
+    total = reductions.total(marks, Axes.of(name, marks, -2, False), UINT)
+    place = nodes.where(total >= 256, total // 256 - 1, row + width - total)
+    sources = plan.new((*batch, count), UINT)
+    numbers = views.view(row, lambda x: x.broadcast(place.shape, name))
+    scatter(plan, name, sources, len(batch), place, numbers)
+    return sources.index((..., None))
+
+
+def determinant(a: Node) -> Node:
+    check_square("det", a.shape)
+    dtype = float_dtype("det", a.dtype)
+    if a.shape[-1] and _is_small(a, dtype):
+
+        def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+            eliminator = Eliminator(plan, "det", reports=False, pivots=True)
+            eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
+
+        return _call(planner, a.shape[:-2], dtype, a)
+    both = log_determinant("det", cast(a, _working_dtype(a, dtype, True)))
+    sign, logarithm = (views.view(both, lambda x, n=n: x.index(n)) for n in (0, 1))  # type: ignore[misc]
+    size = apply(op.EXP, nodes.real(logarithm))
+    return cast(
+        nodes.each_part(lambda x: nodes.where(apply(op.EQUAL, x, 0), 0, x * size), sign), dtype
+    )
+
+
+def log_determinant(name: str, a: Node) -> Node:
+    """The signs, and after them along a first axis the logarithms of the magnitudes."""
+    check_square(name, a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        target, rank = plan.target, len(result.shape)
+        if a.shape[-1] and _is_small(a, matrix.dtype):
+            pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
+            Eliminator(plan, name, reports=False, pivots=True).run(
+                Goal.LOG_DETERMINANT, pairs, matrix
+            )
+            return
+        shifts: Node | int = 0
+        if matrix.size and not is_wide(matrix.dtype):
+            factors = _balancing(plan, matrix)
+            matrix = nodes.each_part(lambda part: part * factors, matrix)
+            shifts = nodes.raw(_EXPONENT, INT, views.with_unit_axes(factors, factors.shape[:-1]))
+        upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
+        is_odd = nodes.as_node(target, name, False, BOOL)
+        for panel in panels:
+            is_odd = leaf(
+                target, *evaluate(plan, [apply(op.XOR, is_odd, _is_odd(name, panel.chosen))])
+            )
+        pivots = leaf(target, upper.diagonal(0))
+        over, sizes = Axes.of(name, pivots, -1, False), apply(op.ABS, pivots)
+        sign = reductions.product(apply(op.SIGN, pivots), over)
+        sign = nodes.where(is_odd, apply(op.NEGATIVE, sign), sign)
+        evaluate_into(plan, cast(apply(op.SIGN, sign), result.dtype), result.index(0))
+        # The exponents cancel against those of the balancing, so they are added up exactly.
+        octaves = reductions.total(nodes.raw(_EXPONENT, INT, sizes) - shifts, over, INT)
+        rest = reductions.total(apply(op.LOG, nodes.raw(_MANTISSA, sizes.dtype, sizes)), over)
+        logarithm = rest + cast(octaves, rest.dtype) * math.log(2)
+        evaluate_into(plan, cast(logarithm, result.dtype), result.index(1))
+
+    return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)
+
+
+def _is_odd(name: str, chosen: Node) -> Node:
+    """Whether moving some rows to the top takes an odd count of swaps. Each passes the rows above
+    it that have not been moved yet."""
+    width, others = chosen.shape[-2], views.view(chosen, _turned)
+    mine, theirs = (nodes.counter(chosen.target, (width, width), s) for s in ((1, 0), (0, 1)))
+    passed = nodes.where(apply(op.EQUAL, mine, theirs), chosen, (theirs < mine) & (others < chosen))
+    return (reductions.total(passed, Axes.of(name, passed, (-2, -1), False), UINT) & 1) > 0
+
+
+def cholesky(is_upper: bool, a: Node) -> Node:
+    """Only that triangle of the matrices is read."""
+    check_square("cholesky", a.shape)
+
+    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
+        target, order = plan.target, a.shape[-1]
+        eliminator = Eliminator(plan, "cholesky", reports=True, pivots=False)
+        most, lower = largest_order(target, matrix.dtype), _turned(result) if is_upper else result
+        matrix = views.view(matrix, _turned) if is_upper else matrix
+        if order > most:
+            fill(plan, result, b"")
+        for start in range(0, order, most):
+            width = min(most, order - start)
+            panel = views.narrowed(
+                views.narrowed(matrix, -2, start, order), -1, start, start + width
+            )
+            if start:
+                known = lower.index((..., slice(start, None), slice(start)))
+                top = conjugate(leaf(target, _turned(known.narrow(-2, 0, width))))
+                panel = leaf(
+                    target, *evaluate(plan, [panel - products.matmul(leaf(target, known), top)])
+                )
+            rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
+            eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
+
+    return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a, pivots=False)

@@ -1,0 +1,269 @@
+"""Plans a tiled matrix product, which reads through two loaders and writes through an epilogue."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from ...compiler.codegen import reducers
+from ...compiler.codegen.formula import Formula, Kind, Step
+from ...compiler.codegen.operations import ADD
+from ...compiler.wgsl.types import round_up
+from ...core.geometry import Region, Shape, c_strides, ceildiv
+from ...core.layout import DType
+from ...core.promotion import FLOAT, HALF
+from ...plans import access
+from ...plans.access import Access, Arguments, port_for, single_port
+from ...plans.accessors import Expression, Space, Window
+from ...plans.copying import copy_windows
+from ...plans.planner import Planner, Signature
+from ...plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
+from ...plans.target import Target
+from ..reduce.passes import plan_fold
+from . import tiling
+from .operands import Packed, Side
+from .share import PACK, Ending
+from .tensor_core_kernel import MatrixKernel, MatrixTile
+from .tensor_core_operands import HALVES
+from .tiled_kernel import ProductKernel
+
+#: The last axes of a product's space, after those of its batch.
+_M, _N, _K = -3, -2, -1
+
+
+def plan_product(
+    plan: Planner,
+    loaders: tuple[Expression, Expression],
+    shape: Shape,
+    epilogue: Expression,
+    output: Window,
+) -> None:
+    """`shape` is (batches..., m, n, K), and all windows are over it. Each loader has one input."""
+    a, b = (loader.inputs[0] for loader in loaders)
+    space = Space(shape, [output, *epilogue.inputs, a, b])
+    # Against a single matrix, a batch is just more rows.
+    space = space.collapsed(0, len(shape) + _N)
+    if space.windows[-1].strides[_M]:
+        windows = [w._replace(strides=(*w.strides[:_N], 0, *w.strides[_N:])) for w in space.windows]
+        space = Space((*space.shape[:_N], 1, *space.shape[_N:]), windows)
+    Product(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
+
+
+def takes_matrices(target: Target, loaders: Sequence[Formula]) -> bool:
+    """Whether a product can use tensor cores: its factors are float16 that were only widened."""
+
+    def is_widened(formula: Formula) -> bool:
+        last = formula.steps[formula.outputs[0]]
+        sources = [step.dtype for step in formula.steps if step.kind is Kind.INPUT]
+        sources += [formula.steps[at].dtype for at in last.operands]
+        return last.kind is Kind.CAST and last.dtype == FLOAT and all(x == HALF for x in sources)
+
+    return all(map(is_widened, loaders)) and bool(tiling.for_matrices(target))
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return tuple(length for a, length in enumerate(shape) if a != axis % len(shape))
+
+
+def _stored_shape(window: Window, shape: Shape, absent: int) -> Shape:
+    """The lengths of an operand, without the batches along which it repeats."""
+    lengths = [n if stride else 1 for n, stride in zip(shape[:_M], window.strides, strict=False)]
+    own = [*shape[_M:]]
+    own[absent] = 1
+    return (*lengths, *own)
+
+
+def _padded_strides(window: Window, shape: Shape, absent: int, pack: int) -> Shape:
+    """Those of a copy in which every row starts a pack. A row of `b` lies along n."""
+    lengths, inner = [*_stored_shape(window, shape, absent)], _K if absent == _N else _N
+    order = [*range(len(shape) + _M), *((_M, _N, _K) if inner == _K else (_M, _K, _N))]
+    padded = [round_up(lengths[a], pack) if a == inner else lengths[a] for a in order]
+    strides = [0] * len(shape)
+    for axis, stride in zip(order, c_strides(tuple(padded), window.itemsize), strict=True):
+        strides[axis] = stride if lengths[axis] > 1 or axis == inner else 0
+    return tuple(strides)
+
+
+@dataclass(frozen=True)
+class Product:
+    """The windows of its spaces are the output, the epilogue's inputs, `a` and `b`."""
+
+    plan: Planner
+    name: str
+    loaders: tuple[Expression, Expression]
+    epilogue: Expression
+
+    #: How many axes of a space make up n, and how many K.
+    ranks: ClassVar[tuple[int, int]] = (1, 1)
+    candidates: ClassVar[list[tiling.Candidate]] = tiling.CANDIDATES
+
+    def run(self, space: Space) -> None:
+        shape, target, kept = space.shape, self.plan.target, len(space.shape) - self.ranks[1]
+        regions = [window.region for window in space.windows if not window.is_counter]
+        largest = shape[:kept] + fitting_tile(shape[kept:], [], 0, tiling.most_k(target))
+        reach = min(target.reach, 2 * MOST_ELEMENTS)
+        tile = fitting_tile(largest, regions + self._copies(space), reach, 1 << 62)
+        for origin, lengths in tiles(shape, tile[:kept] + shape[kept:]):
+            product, part = self._at(origin), space.part(origin, lengths)
+            if tile[kept:] == shape[kept:]:
+                product._launch(part)
+            else:
+                product._accumulate(part, tile[kept:])
+
+    @property
+    def _on_matrices(self) -> bool:
+        return takes_matrices(self.plan.target, [loader.formula for loader in self.loaders])
+
+    @property
+    def _pack(self) -> int:
+        return HALVES if self._on_matrices else PACK
+
+    def _at(self, origin: Shape) -> Self:
+        """The same for a part of its space."""
+        return self
+
+    def _copies(self, space: Space) -> list[Region]:
+        """Those that a launch may make of its operands."""
+        return [
+            Region(
+                0,
+                _padded_strides(window, space.shape, absent, self._pack),
+                self._pack * window.itemsize,
+            )
+            for window, absent in zip(space.windows[-2:], (_N, _M), strict=True)
+        ]
+
+    def _accumulate(self, space: Space, k_tile: Shape) -> None:
+        """One product for each part of K, whose epilogue adds the sums so far."""
+        kept, sums, wide = space.shape[: -len(k_tile)], None, self._wide
+        steps = (Step(Kind.RESULT, wide, (), 0), Step(Kind.INPUT, wide, (), 0))
+        adding = Formula((*steps, Step(Kind.APPLY, wide, (0, 1), ADD)), (2,))
+        for origin, lengths in tiles(space.shape, kept + k_tile):
+            earlier: list[Window] = [] if sums is None else [sums]
+            sums = self._partial(kept, 1)
+            sums = sums._replace(strides=sums.strides[:-1] + (0,) * len(k_tile))
+            epilogue = Expression(adding, earlier, {}) if earlier else self._plain
+            operands = space.part(origin, lengths).windows[-2:]
+            product = replace(self._at(origin), epilogue=epilogue)
+            product.run(Space(lengths, [sums, *earlier, *operands]))
+        assert sums is not None
+        self._add_up(space, sums, 1)
+
+    @property
+    def _wide(self) -> DType:
+        return self.loaders[0].formula.results[0]
+
+    @property
+    def _plain(self) -> Expression:
+        return Expression.of_results([self._wide])
+
+    def _partial(self, kept: Shape, count: int) -> Window:
+        """Memory for the sums over so many parts of K, which lie along its last axis."""
+        memory = Window.on(self.plan.new((count, *kept), self._wide))
+        return memory._replace(strides=(*memory.strides[1:], memory.strides[0]))
+
+    def _add_up(self, space: Space, partial: Window, count: int) -> None:
+        kept = len(space.shape) - self.ranks[1]
+        output, *extras, partial = (
+            w._replace(strides=w.strides[: kept + 1]) for w in (*space.windows[:-2], partial)
+        )
+        plan_fold(
+            self.plan,
+            f"{self.name} total",
+            reducers.SUM,
+            Expression.of_inputs([partial]),
+            (*space.shape[:kept], count),
+            [kept],
+            self.epilogue._replace(inputs=extras),
+            [output],
+        )
+
+    def _sides(self, space: Space, shape: Shape, arguments: Arguments) -> tuple[Side, Side]:
+        """How the kernel reads `a` and `b`. `shape` has one axis for n and one for K."""
+        a, b = (self._packed(n, w, shape, arguments) for n, w in enumerate(space.windows[-2:]))
+        return a, b
+
+    def _packed(self, side: int, given: Window, shape: Shape, arguments: Arguments) -> Packed:
+        name, absent, loader = "ab"[side], (_N, _M)[side], self.loaders[side]
+        window, is_deep = self._in_packs(given, shape, absent)
+        own = window._replace(strides=_without(window.strides, absent))
+        arguments.window(name, own, _without(shape, absent))
+        arguments.uniforms |= loader.uniforms(f"{name}_scalar")
+        return Packed(window.dtype, loader.formula, is_deep)
+
+    def _in_packs(self, window: Window, shape: Shape, absent: int) -> tuple[Window, bool]:
+        """An operand with whole packs along one of its axes, and whether that is K. The copy that
+        an odd size needs is cheap beside the product."""
+        own, side = _stored_shape(window, shape, absent), _M if absent == _N else _N
+        for axis in (_K, _M) if absent == _N else (_N, _K):
+            is_vector = port_for(window, own, self._pack, axis).access is Access.VECTOR
+            if is_vector and min(window.strides) >= 0:
+                return window, axis != side
+        strides = _padded_strides(window, shape, absent, self._pack)
+        size = round_up(
+            Region(0, strides, window.itemsize).bounds(own)[1], self._pack * window.itemsize
+        )
+        memory = self.plan.new((size // window.itemsize,), window.dtype)
+        padded = Window.on(memory)._replace(strides=strides)
+        copy_windows(self.plan, Space(own, [padded, window]))
+        return padded, absent == _N
+
+    def _launch(self, space: Space) -> None:
+        plan, wide, kept = self.plan, self._wide, space.shape[: -self.ranks[1]]
+        *batch, m = kept[: -self.ranks[0]]
+        n, k_length = math.prod(kept[len(batch) + 1 :]), math.prod(space.shape[len(kept) :])
+        shape, batches = (*batch, m, n, k_length), math.prod(batch)
+        candidates = tiling.for_matrices(plan.target) if self._on_matrices else self.candidates
+        tile, parts = tiling.choose(plan.target, candidates, batches, m, n, k_length, wide.itemsize)
+        room = plan.target.reach // (batches * m * n * wide.itemsize)
+        chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
+        parts = ceildiv(k_length, chunk)
+        across, down = ceildiv(n, tile.columns), ceildiv(m, tile.rows)
+        groups = across * down * batches * parts
+        arguments = Arguments(chunk=chunk, across=across, down=down, batches=batches, groups=groups)
+        arguments.words("length", shape)
+        sides = self._sides(space, shape, arguments)
+
+        epilogue, finals = self.epilogue, space.windows[:-2]
+        if parts > 1:
+            partial = self._partial(kept, parts)
+            epilogue, finals = self._plain, [partial]
+        results = Space(kept, [w._replace(strides=w.strides[: len(kept)]) for w in finals])
+        if self.ranks[0] > 1:
+            results = results.collapsed(len(batch) + 1)
+        ending = _ending(epilogue, results, len(batch), arguments)
+        arguments.uniforms["part_step"] = batches * m * n
+        if parts > 1:
+            arguments.buffers["out"] = partial.extent((*kept, parts))
+        is_ragged = k_length % tile.k != 0 or ending.output.access is not Access.VECTOR
+        signature: Signature
+        if isinstance(tile, MatrixTile):
+            threads = tile.threads(plan.target)
+            signature = MatrixKernel(self.name, threads, tile, sides, is_ragged, ending)
+        else:
+            signature = ProductKernel(
+                self.name, tile, sides, is_ragged, ending, access.ALWAYS_CHECKED
+            )
+        work = 2 if wide.itemsize == 4 else 16
+        plan.launch(
+            signature, groups, arguments.buffers, arguments.uniforms, math.prod(shape), work
+        )
+        if parts > 1:
+            self._add_up(space, partial, parts)
+
+
+def _ending(epilogue: Expression, results: Space, batch_rank: int, arguments: Arguments) -> Ending:
+    shape, (output, *extras) = results
+    columns = shape[batch_rank + 1 :]
+    arguments.windows("extra", Space(shape, extras))
+    arguments.window("out", output, shape)
+    arguments.words("column_length", columns)
+    arguments.uniforms |= epilogue.uniforms("last")
+    store, *loads = (port_for(window, shape, PACK) for window in results.windows)
+    if store.access is not Access.VECTOR or shape[-1] % PACK:
+        store = single_port(output)
+        loads = [
+            single_port(window) if any(window.strides[batch_rank + 1 :]) else port
+            for window, port in zip(extras, loads, strict=True)
+        ]
+    return Ending(epilogue.formula, tuple(loads), store, batch_rank, len(columns))

@@ -1,0 +1,83 @@
+"""The matrix product, as a node of a graph."""
+
+import math
+
+import numpy as np
+
+from ...compiler.codegen import operations as op
+from ...compiler.codegen import reducers
+from ...compiler.codegen.formula import Kind
+from ...core.geometry import Shape
+from ...core.layout import part_dtype
+from ...core.promotion import accumulator, check_numeric, promote
+from ...errors import ArgumentError
+from ...graph.nodes import Node, apply, cast, from_parts, imag, real
+from ...graph.views import reinterpreted, with_unit_axes
+from ..index.indexing import copied, reshape
+from ..index.joining import concat
+from ..reduce.reductions import Axes
+from .row_products import after_row_reductions
+
+#: A product with an inner size and a side of at most this would leave most of a tile empty.
+_TINY = 8
+
+
+def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.generic]]:
+    """The product as in NumPy, in the dtype that it is added up in; and the dtype of its result,
+    which `others` have a say in."""
+    if not a.shape or not b.shape:
+        raise ArgumentError(f"{name}: shapes {a.shape} and {b.shape} include a scalar; use *")
+    left = a.shape if len(a.shape) > 1 else (1, *a.shape)
+    right = b.shape if len(b.shape) > 1 else (*b.shape, 1)
+    (*_, m, k), (*_, other_k, n) = left, right
+    if k != other_k:
+        raise ArgumentError(
+            f"{name}: shapes {a.shape} and {b.shape} differ in their inner size, {k} and {other_k}"
+        )
+    try:
+        batch = np.broadcast_shapes(left[:-2], right[:-2])
+    except ValueError:
+        raise ArgumentError(
+            f"{name}: the batches of {a.shape} and {b.shape} do not broadcast"
+        ) from None
+    dtypes = [node.dtype for node in (a, b, *others)]
+    check_numeric(name, *dtypes)
+    dtype = promote(*dtypes)
+    wide = accumulator(dtype)
+    shape = (*batch, *[m][: len(a.shape) - 1], *[n][: len(b.shape) - 1])
+
+    rows = math.prod(left[:-1]) if len(right) == 2 else m
+    is_tiny = max(k, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
+    if rows == 1 and len(right) == 2 and (joined := after_row_reductions(name, a, b, wide)):
+        return with_unit_axes(joined, shape), dtype
+    # A fused reduction is fastest for these, and emulated types have no vectors for tiles.
+    if 1 in (rows, n, k) or is_tiny or 0 in (*shape, k) or a.target.dialect.emulates(wide):
+        x = cast(with_unit_axes(a, (*left, 1)), wide)
+        y = cast(with_unit_axes(b, (*right[:-2], 1, k, n)), wide)
+        terms = x * y
+        over = Axes(name, terms.shape, (len(terms.shape) - 2,), False)
+        return with_unit_axes(over.fold(reducers.SUM, terms), shape), dtype
+    operands = (cast(with_unit_axes(a, left), wide), cast(with_unit_axes(b, right), wide))
+    if wide.kind == "c":
+        return with_unit_axes(_complex_product(*operands, batch), shape), dtype
+    return Node(a.target, Kind.PRODUCT, wide, shape, operands), dtype
+
+
+def _complex_product(a: Node, b: Node, batch: Shape) -> Node:
+    """One real product, in which each element of `b` is the matrix [[re, im], [-im, re]]."""
+    (*outer, k, n), part = b.shape, part_dtype(b.dtype)
+    both = concat(-1, b, from_parts(apply(op.NEGATIVE, imag(b)), real(b)))
+    operands = as_parts(a), reshape((*outer, 2 * k, 2 * n), True, as_parts(both))
+    product = Node(a.target, Kind.PRODUCT, part, (*batch, a.shape[-2], 2 * n), operands)
+    return reinterpreted(product, a.dtype)
+
+
+def as_parts(z: Node) -> Node:
+    """Complex elements as twice as many real ones along the last axis."""
+    is_view = z.kind in (Kind.INPUT, Kind.VIEW)
+    is_dense = not is_view or z.detail.strides[-1] == z.dtype.itemsize
+    return reinterpreted(z if is_dense else copied(z), part_dtype(z.dtype))
+
+
+def matmul(a: Node, b: Node) -> Node:
+    return cast(*sums("matmul", a, b))

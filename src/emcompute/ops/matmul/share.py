@@ -1,0 +1,91 @@
+"""What each workgroup of a matrix product works out, and how its sums reach the output."""
+
+from typing import NamedTuple
+
+from ...compiler.codegen.builder import KernelBuilder, coordinates
+from ...compiler.codegen.formula import Evaluator, Formula, Lanes
+from ...compiler.ir import Value
+from ...plans.access import Access, Port
+from ...plans.loaders import Loader, Site, Storer
+
+PACK = 4
+
+
+class Part(NamedTuple):
+    """What a workgroup takes of one operand."""
+
+    #: 0 for `a`, and 1 for `b`.
+    side: int
+    batch: Lanes
+    #: These two count rows or columns.
+    first: Value
+    length: Value
+    k_length: Value
+    #: Whether K may be no multiple of the tile's, so that loads past its end are masked.
+    is_ragged: bool
+
+    @property
+    def name(self) -> str:
+        return "ab"[self.side]
+
+
+class Ending(NamedTuple):
+    """What becomes of the sums. Its windows have the batch's axes, m, and those that make up n."""
+
+    epilogue: Formula
+    extras: tuple[Port, ...]
+    output: Port
+    batch_rank: int
+    column_rank: int
+
+
+class Share:
+    """A workgroup's tile of the result and its run of K. It takes the sums through the epilogue."""
+
+    def __init__(
+        self, k: KernelBuilder, ending: Ending, height: int, width: int, step: int, is_ragged: bool
+    ) -> None:
+        *lengths, self._m, self._n, k_length = k.words("length", ending.batch_rank + 3)
+        number, groups, chunk = k.workgroup(), k.word("groups"), k.word("chunk")
+        counts = [*map(k.word, ("batches", "down", "across"))]
+        part, batch, y, x = coordinates(k.smaller(number, groups - 1), counts)
+        self._exists, self._place = number < groups, coordinates(batch, lengths[1:])
+        self.parts = (
+            Part(0, self._place, y * height, self._m, k_length, is_ragged),
+            Part(1, self._place, x * width, self._n, k_length, is_ragged),
+        )
+        self.begin, self._shift = part * chunk, part * k.word("part_step")
+        self.iterations = (k.smaller(chunk, k_length - self.begin) + (step - 1)) / step
+
+        self._k, rows = k, ending.batch_rank + 1
+        self._lengths = k.words("column_length", ending.column_rank)
+        rank = rows + ending.column_rank
+        output = Storer(k, "out", ending.output, rank, PACK)
+        extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(ending.extras)]
+
+        @k.function
+        def finish(sums: Value, shift: Value, is_inside: Value, *at: Value) -> None:
+            lanes = [[*at[:rows], *[axis[lane] for axis in at[rows:]]] for lane in range(PACK)]
+            site = Site(lanes[0], lanes, is_inside[0], list(is_inside))
+            with k.when(site.is_live):
+                evaluator = Evaluator(k, ending.epilogue, "last")
+                (values,) = evaluator(PACK, lambda i, _: extras[i].load(site), [list(sums)])
+                output.store(site, values, shift)
+
+        self._finish, self._is_vector = finish, ending.output.access is Access.VECTOR
+
+    def locate(self, columns: Lanes) -> Lanes:
+        """For a pack, as vectors: whether each lane exists, and its place along each axis of n."""
+        k, is_inside = self._k, self._k.vector(*[column < self._n for column in columns])
+        if self._is_vector:
+            *outer, last = coordinates(columns[0], self._lengths[1:])
+            lanes = [[*outer, last + lane] for lane in range(PACK)]
+        else:
+            lanes = [coordinates(k.smaller(j, self._n - 1), self._lengths[1:]) for j in columns]
+        return [is_inside, *[k.vector(*axis) for axis in zip(*lanes, strict=True)]]
+
+    def has_row(self, row: Value) -> Value:
+        return (row < self._m) & self._exists
+
+    def store(self, sums: Value, row: Value, located: Lanes) -> None:
+        self._finish(sums, self._shift, located[0], *self._place, row, *located[1:])

@@ -1,0 +1,73 @@
+"""The tiled matmul kernel.
+
+A workgroup keeps a tile of each operand in workgroup memory, both laid out along K, and each
+thread keeps a block of the result in named vectors. The next tile is fetched into registers while
+this one is used. Sizes are uniforms, so one kernel serves every shape.
+"""
+
+from dataclasses import dataclass
+
+from ...compiler.codegen.builder import KernelBuilder
+from ...compiler.ir import u32
+from ...plans.access import Access
+from ...plans.planner import Signature
+from .operands import Side, Tile
+from .share import PACK, Ending, Share
+
+
+@dataclass(frozen=True)
+class ProductKernel(Signature):
+    name: str
+    tile: Tile
+    sides: tuple[Side, Side]
+    is_ragged: bool
+    ending: Ending
+    checked: bool
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self.tile.threads
+
+    def build(self, k: KernelBuilder) -> None:
+        tile = self.tile
+        share = Share(k, self.ending, tile.rows, tile.columns, tile.k, self.is_ragged)
+        run = PACK if self.ending.output.access is Access.VECTOR else 1
+        a, b = (
+            x.staging(k, part, tile, run) for x, part in zip(self.sides, share.parts, strict=True)
+        )
+        wide = tile.columns // tile.thread_columns
+        row, column = k.local_id[0] / wide, k.local_id[0] % wide
+        column_packs = tile.thread_columns // PACK
+        sums = [[k.register(a.type) for _ in range(column_packs)] for _ in range(tile.thread_rows)]
+
+        begin, iterations = share.begin, share.iterations
+        a.fetch(begin)
+        b.fetch(begin)
+        with k.loop(0, iterations) as iteration:
+            # Tint drops an index's clamp if it knows its range, which it does not through `&`.
+            stage = iteration % tile.stages if tile.stages > 1 else k.const(0, u32)
+            a.stash(begin + iteration * tile.k, stage)
+            b.stash(begin + iteration * tile.k, stage)
+            k.barrier()
+            following = begin + k.smaller(iteration + 1, iterations - 1) * tile.k
+            a.fetch(following)
+            b.fetch(following)
+            a_base, b_base = a.base(stage, row), b.base(stage, column)
+            for level in range(tile.k):
+                lefts = [value for pack in a.read(a_base, level) for value in pack]
+                rights = b.read(b_base, level)
+                for value, registers in zip(lefts, sums, strict=True):
+                    spread = k.vector(*[value] * PACK)
+                    for pack, register in zip(rights, registers, strict=True):
+                        register.value = k.fma(spread, pack, register.value)
+            if tile.stages == 1:
+                k.barrier()
+
+        columns = b.positions(column)
+        packs = [columns[at : at + PACK] for at in range(0, len(columns), PACK)]
+        located = [share.locate([j for _, _, j in pack]) for pack in packs]
+        for (_, _, i), registers in zip(a.positions(row), sums, strict=True):
+            with k.when(share.has_row(i)):
+                for places, where in zip(packs, located, strict=True):
+                    own = k.vector(*[registers[index].value[lane] for index, lane, _ in places])
+                    share.store(own, i, where)

@@ -1,0 +1,99 @@
+"""Plans an array of random values.
+
+A generator's state is four uint32: its key, and the count of its draws so far. A draw's blocks have
+the counters (the block's number, that count), in two words each with the low one first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ...compiler.codegen.builder import KernelBuilder
+from ...compiler.codegen.formula import Evaluator, Formula, Kind
+from ...compiler.codegen.maths import philox
+from ...compiler.ir import u32
+from ...core.geometry import Shape, ceildiv, power_of_two_within
+from ...core.layout import DType
+from ...core.promotion import UINT
+from ...graph.nodes import Node
+from ...plans.access import Access, Port
+from ...plans.accessors import flatten, whole_extent
+from ...plans.loaders import Storer, site_along
+from ...plans.planner import Operand, Planner, Signature
+from ...plans.splitter import tiles
+
+#: Turns a block's four words into one, two or four values of a dtype. It may use a call's numbers.
+Distribution: TypeAlias = Callable[[Sequence[Node], DType], Sequence[Node]]
+
+#: The blocks of each thread.
+_ITERATIONS = 4
+
+
+def draw(
+    distribution: Distribution,
+    shape: Shape,
+    dtype: DType,
+    plan: Planner,
+    state: Operand,
+    _out: Operand,
+) -> list[Operand]:
+    """The dtype has 32 bits or more. The state moves on, in the same plan."""
+    words = [Node(plan.target, Kind.RESULT, UINT, ()) for _ in range(4)]
+    values = distribution(words, dtype)
+    expression = flatten(values, (), {}, lambda x: x, {word: n for n, word in enumerate(words)})
+    result, width = plan.new(shape, dtype), plan.target.workgroup_width()
+    signature = _Draw(getattr(distribution, "__name__", "random"), width, expression.formula)
+    flat = result.as_shape((result.size,))
+    most = power_of_two_within(plan.target.reach // dtype.itemsize)
+    for (start,), (count,) in tiles(flat.shape, (most,)):
+        first, blocks = start // len(values), ceildiv(count, len(values))
+        buffers = {
+            "state": whole_extent(state),
+            "out": whole_extent(flat.narrow(0, start, start + count)),
+        }
+        uniforms = {"first": first, "first_high": first >> 32, "blocks": blocks, "out_stride0": 1}
+        plan.launch(
+            signature,
+            ceildiv(blocks, width * _ITERATIONS),
+            buffers,
+            {**uniforms, **expression.uniforms()},
+            count,
+            32 + expression.formula.weight,
+        )
+    plan.launch(_Advance("next_draw", 1), 1, {"state": whole_extent(state)}, {}, 1, 1)
+    return [result]
+
+
+@dataclass(frozen=True)
+class _Draw(Signature):
+    name: str
+    width: int
+    formula: Formula
+
+    def build(self, k: KernelBuilder) -> None:
+        dtypes, memory = self.formula.results, k.bind("state", 1)
+        state = [memory[k.word("state_start") + n] for n in range(4)]
+        # The last block may spill into the spare bytes that follow every array.
+        storer = Storer(k, "out", Port(dtypes[0], Access.VECTOR), 1, len(dtypes))
+        with k.loop(0, _ITERATIONS) as iteration:
+            number = (k.workgroup() * _ITERATIONS + iteration) * self.width + k.local_id[0]
+            words = philox.block(
+                k, [k.word("first") + number, k.word("first_high"), *state[2:]], state[:2]
+            )
+            evaluate = Evaluator(k, self.formula, may_merge=True)
+            values = evaluate(1, lambda *_: [], [[word] for word in words])
+            first, is_live = number * len(dtypes), number < k.word("blocks")
+            storer.store(
+                site_along(k, [first], -1, first, len(dtypes), is_live), [x for (x,) in values]
+            )
+
+
+@dataclass(frozen=True)
+class _Advance(Signature):
+    name: str
+    width: int
+
+    def build(self, k: KernelBuilder) -> None:
+        memory, at = k.bind("state", 1, writable=True), k.word("state_start") + 2
+        low = memory[at] + 1
+        memory[at], memory[at + 1] = low, memory[at + 1] + k.cast(low == 0, u32)

@@ -1,0 +1,1 @@
+"""Reductions, and the layers that are built on them."""

@@ -1,0 +1,68 @@
+"""Variances, and the reductions that pass over NaN, as nodes of a graph."""
+
+import math
+
+from ...compiler.codegen import operations as op
+from ...compiler.codegen import reducers
+from ...core.layout import DType, part_dtype
+from ...core.promotion import BOOL, UINT, accumulator, promote, total_dtype
+from ...graph.nodes import Node, apply, cast, squared_size, where
+from . import reductions
+from .reductions import Axes, mean_dtype
+
+
+def _count(flags: Node, over: Axes, dtype: DType) -> Node:
+    return cast(reductions.total(flags, over, UINT if over.elements < 1 << 32 else None), dtype)
+
+
+def count_nonzero(x: Node, over: Axes) -> Node:
+    return _count(cast(x, BOOL), over, total_dtype(BOOL))
+
+
+def spread(x: Node, over: Axes) -> Node:
+    return reductions.largest(x, over) - reductions.smallest(x, over)
+
+
+def _without_nan(x: Node, other: float) -> Node:
+    return where(apply(op.ISNAN, x), other, x) if x.dtype.kind in "fc" else x
+
+
+def _known(x: Node, over: Axes) -> Node:
+    """How many are not NaN, in the dtype of some floats."""
+    return _count(apply(op.EQUAL, x, x), over, part_dtype(x.dtype))
+
+
+def nansum(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    return reductions.total(_without_nan(x, 0), over, dtype)
+
+
+def nanmean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    dtype = mean_dtype(over.name, x.dtype, dtype)
+    wide = cast(x, accumulator(dtype))
+    return cast(nansum(wide, over) / _known(wide, over), dtype)
+
+
+def nanmax(x: Node, over: Axes) -> Node:
+    return reductions.extreme(reducers.MAXIMUM, op.KEY_NAN_LOW, x, over)
+
+
+def nanmin(x: Node, over: Axes) -> Node:
+    return reductions.extreme(reducers.MINIMUM, op.KEY_NAN_HIGH, x, over)
+
+
+def variance(
+    x: Node, over: Axes, dtype: DType | None, correction: float, takes_root: bool, skips_nan: bool
+) -> Node:
+    """In two passes, so that a large mean costs no digits."""
+    dtype = mean_dtype(over.name, x.dtype, dtype)
+    wide = cast(x, accumulator(promote(dtype, complex) if x.dtype.kind == "c" else dtype))
+    mean = nanmean if skips_nan else reductions.mean
+    centred = wide - mean(wide, over._replace(keepdims=True))
+    squares = squared_size(centred)
+    if skips_nan:
+        freedom = _known(wide, over) - correction
+        total = reductions.total(where(apply(op.ISNAN, wide), 0, squares), over)
+        found = where(freedom > 0, total / freedom, math.nan)
+    else:
+        found = reductions.total(squares, over) / max(over.elements - correction, 0.0)
+    return cast(apply(op.SQRT, found) if takes_root else found, part_dtype(dtype))

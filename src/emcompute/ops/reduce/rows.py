@@ -1,0 +1,201 @@
+"""Plans an expression that goes on after its reductions, as a layer norm or a softmax does.
+
+A few threads keep each row in their registers, so that it is read once.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...compiler.codegen.builder import KernelBuilder, coordinates
+from ...compiler.codegen.formula import Evaluator, Formula, Lanes
+from ...compiler.codegen.reducers import Combine, Reducer, State, either, pairwise
+from ...compiler.ir import Value
+from ...core.geometry import Shape, ceildiv, power_of_two
+from ...core.layout import DType
+from ...plans.access import (
+    LEAST_PACK,
+    Access,
+    Arguments,
+    Port,
+    output_ports,
+    port_for,
+    unaligned,
+    widest_pack,
+)
+from ...plans.accessors import Expression, Space, Window
+from ...plans.loaders import Loader, Storer, site_along, site_in_row
+from ...plans.planner import Planner, Signature
+from ...plans.target import Target
+
+#: The most values of a row that one thread keeps, and the most bytes of its reductions' states.
+_MOST_VALUES, MOST_STATE_BYTES = 64, 64
+#: The loads that a thread gets while there are threads to spare.
+USUAL_LOADS = 4
+#: Eight threads with a pack each read a whole cache line.
+_LEAST_LANES = 8
+#: Up to so many threads read each other's states at once; more take two steps.
+RADIX = 16
+
+
+def fits_rows(target: Target, shape: Shape, axes: Sequence[int]) -> bool:
+    """Whether a workgroup can hold what a reduction over some axes reads for one result."""
+    first = min(axes, default=len(shape))
+    are_last = all(axis in axes or shape[axis] == 1 for axis in range(first, len(shape)))
+    most = min(target.workgroup_width(MOST_STATE_BYTES) * _MOST_VALUES, target.reach // 8)
+    return are_last and math.prod(shape[first:]) <= most
+
+
+def plan_rows(
+    plan: Planner,
+    name: str,
+    expression: Expression,
+    outputs: Sequence[Window],
+    shape: Shape,
+    kept: int,
+) -> None:
+    """The axes from `kept` on are reduced. The outputs are over all of `shape`, or one a row."""
+    expression.check_iterations(plan.target, _MOST_VALUES)
+    space, kept = Space(shape, [*outputs, *expression.inputs]).collapsed_around(kept)
+    for part in space.parts(plan.target, whole=range(kept, len(space.shape))):
+        _launch(plan, name, expression, len(outputs), part, kept)
+
+
+def _launch(
+    plan: Planner, name: str, expression: Expression, count: int, space: Space, kept: int
+) -> None:
+    shape, outputs, inputs = space.shape, space.windows[:count], space.windows[count:]
+    pack = min(max(widest_pack(space.windows), LEAST_PACK), 8)
+    width = plan.target.workgroup_width(MOST_STATE_BYTES)
+    is_whole = any(outputs[0].strides[kept:])
+    stores = [Port(window.dtype, Access.EACH) for window in outputs]
+    if is_whole:
+        pack, stores = output_ports(outputs, shape, pack)
+    has_lead = stores[0].access is Access.RUN
+    reads = [port_for(window, shape, pack) for window in inputs]
+    per_row = ceildiv(shape[-1] + (pack - 1) * has_lead, pack)
+    rows, depth = math.prod(shape[:kept]), math.prod(shape[kept:-1]) * per_row
+    slots, usual = power_of_two(depth), USUAL_LOADS * (2 if pack == 1 else 1)
+    lanes = min(width, max(1, slots // usual, min(_LEAST_LANES, slots // 2)))
+    loads = ceildiv(depth, lanes)
+    loads += -loads % (power_of_two(loads) // 4 or 1)  # Fewer lengths then need a kernel.
+    signature = _RowKernel(
+        name,
+        width,
+        expression.formula,
+        tuple(stores),
+        tuple(map(unaligned, reads) if has_lead else reads),
+        tuple([not any(window.strides[kept:]) for window in inputs]),
+        (kept, len(shape) - kept),
+        pack,
+        lanes,
+        loads,
+        is_whole,
+        is_ragged=has_lead or shape[-1] % pack != 0,
+    )
+    arguments = Arguments(rows=rows, depth=depth, per_row=per_row)
+    arguments.words("length", shape)
+    arguments.windows("out", Space(shape, outputs))
+    arguments.windows("in", Space(shape, inputs))
+    uniforms = arguments.uniforms | expression.uniforms()
+    plan.launch(
+        signature,
+        ceildiv(rows, width // lanes),
+        arguments.buffers,
+        uniforms,
+        math.prod(shape),
+        expression.formula.weight,
+    )
+
+
+@dataclass(frozen=True)
+class _RowKernel(Signature):
+    name: str
+    width: int
+    formula: Formula
+    outputs: tuple[Port, ...]
+    inputs: tuple[Port, ...]
+    #: For each input, whether it is the same all along a row.
+    are_level: tuple[bool, ...]
+    #: How many axes are kept and how many reduced, each at least one.
+    ranks: tuple[int, int]
+    pack: int
+    #: The threads of a row, and the packs of each.
+    lanes: int
+    loads: int
+    #: Whether the outputs have an element for each of the inputs', or one for each row.
+    is_whole: bool
+    is_ragged: bool
+
+    def build(self, k: KernelBuilder) -> None:
+        rank, pack, thread = sum(self.ranks), self.pack, k.local_id[0]
+        stored = pack if self.is_whole else 1
+        outputs = [Storer(k, f"out{i}", port, rank, stored) for i, port in enumerate(self.outputs)]
+        inputs = [Loader(k, f"in{i}", port, rank, pack) for i, port in enumerate(self.inputs)]
+        lengths, rows, depth = k.words("length", rank), k.word("rows"), k.word("depth")
+        row = k.workgroup() * (self.width // self.lanes) + thread / self.lanes
+        place = coordinates(k.smaller(row, rows - 1), lengths[1 : self.ranks[0]])
+        sites = []
+        for load in range(self.loads):
+            position = thread % self.lanes + load * self.lanes
+            divisors = [*lengths[len(place) : -1], k.word("per_row")][1:]
+            *inner, column = coordinates(k.smaller(position, depth - 1), divisors)
+            is_live = (position < depth) & (row < rows)
+            sites.append(
+                site_in_row(k, place + inner, column, lengths[-1], pack, is_live, outputs[0])
+            )
+        numbers = iter(range(len(self.formula.steps)))
+
+        def read(index: int, _rows: Lanes | None) -> Lanes:
+            if self.are_level[index]:
+                return [*inputs[index].load(sites[0])] * self.loads
+            return [x for site in sites for x in inputs[index].load(site)]
+
+        def reduce(reducer: Reducer, operands: list[Lanes], dtypes: list[DType]) -> Lanes:
+            empty = reducer.empty([k.codec(dtype) for dtype in dtypes])
+            combine = functools.partial(reducer.combine, k)
+
+            def masked(exists: Value, state: State) -> State:
+                return either(k, exists, state, empty)
+
+            states, folded = list(zip(*operands, strict=True)), []
+            for number, site in enumerate(sites):
+                own: Sequence[State] = states[number * pack : (number + 1) * pack]
+                own = list(map(masked, site.is_inside, own)) if self.is_ragged else own
+                folded.append(masked(site.is_live, pairwise(combine, own)))
+            return self._share(k, next(numbers), reducer.combine, pairwise(combine, folded))
+
+        values = Evaluator(k, self.formula)(self.loads * pack, read, reduce=reduce)
+        for storer, lanes in zip(outputs, values, strict=True):
+            if not self.is_whole:
+                is_first = sites[0].is_live & (thread % self.lanes == 0)
+                storer.store(site_along(k, sites[0].first, -1, lengths[-1], 1, is_first), lanes[:1])
+                continue
+            for number, site in enumerate(sites):
+                storer.store(site, lanes[number * pack : (number + 1) * pack])
+
+    def _share(self, k: KernelBuilder, number: int, combine: Combine, state: State) -> State:
+        """Combine a state over the threads of a row, for all of them, in at most two steps."""
+        if self.lanes == 1:
+            return state
+        shared = [k.shared(f"state{number}_{i}", x.type, self.width) for i, x in enumerate(state)]
+        thread, few = k.local_id[0], self.lanes
+        few = few if few <= RADIX else power_of_two(math.isqrt(few))
+
+        def put(state: State) -> None:
+            for memory, value in zip(shared, state, strict=True):
+                memory[thread] = value
+
+        def folded(places: Lanes) -> State:
+            states = [[memory[at] for memory in shared] for at in places]
+            return pairwise(functools.partial(combine, k), states)
+
+        put(state)
+        k.barrier()
+        if self.lanes > few:
+            with k.when(thread % self.lanes < few):
+                put(folded([thread + n for n in range(0, self.lanes, few)]))
+            k.barrier()
+        first = thread - thread % self.lanes
+        return folded([first + n for n in range(few)])

@@ -1,0 +1,224 @@
+"""Cumulative sums and the like, and the positions of the elements that are not zero.
+
+No workgroup waits for another, which could hang on Apple's and Arm's GPUs. A long row is cut into
+chunks: one pass reduces each, their totals are scanned, and a last pass scans each from its carry.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...compiler.codegen import operations as op
+from ...compiler.codegen import reducers
+from ...compiler.codegen.reducers import Reducer
+from ...core.geometry import Shape, ceildiv, checked_axis, power_of_two
+from ...core.layout import DType
+from ...core.promotion import BOOL, UINT, accumulator, check_numeric, check_real, total_dtype
+from ...errors import LimitError
+from ...graph import nodes
+from ...graph.nodes import Node, cast, leaf
+from ...graph.schedule import as_expression
+from ...plans.access import LEAST_PACK, Access, Arguments, Port, port_for, single_port, takes_packs
+from ...plans.accessors import Expression, Space, Window, whole_extent
+from ...plans.copying import fill_with_item
+from ...plans.planner import Operand, Planner
+from ...plans.splitter import tiles
+from ..index.indexing import reshape
+from ..reduce.passes import BUSY_THREADS, plan_fold
+from ..reduce.reductions import from_keys, in_range, order_keys
+from .kernel import Body, SerialScan, WorkgroupScan
+
+#: A row of up to so many elements goes to one thread, and a thread's chunk is within these.
+_SHORT_ROW, _LONGEST_SERIAL = 32, 1024
+#: So many rows side by side fill a cache line.
+_LEAST_ACROSS = 16
+_ROUNDS, _LEAST_WIDTH = 4, 32
+
+
+def cumulative(
+    name: str, reducer: Reducer, axis: int, dtype: DType | None, has_initial: bool, x: Node
+) -> Node:
+    """Sums or products. With `has_initial` they start with that of no elements."""
+    check_numeric(name, x.dtype)
+    axis = checked_axis(axis, len(x.shape), name)
+    dtype = total_dtype(x.dtype) if dtype is None else dtype
+    shape = (*x.shape[:axis], x.shape[axis] + has_initial, *x.shape[axis + 1 :])
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        if has_initial:
+            first = np.array(reducer.identity(0, 0)[0], dtype)
+            fill_with_item(plan, result.narrow(axis, 0, 1), first.tobytes())
+        terms = cast(cast(leaf(plan.target, source), dtype), accumulator(dtype))
+        rest = result.narrow(axis, has_initial, shape[axis])
+        scan_into(plan, name, *in_range(reducer, terms), axis, rest)
+
+    return nodes.call(planner, x, shape=shape, dtype=dtype)
+
+
+def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
+    """The largest or the smallest element so far, or NaN from the first one on."""
+    name = "maximum" if is_largest else "minimum"
+    check_real(name, x.dtype)
+    axis, wide = checked_axis(axis, len(x.shape), name), accumulator(x.dtype)
+    keys = np.dtype(f"i{wide.itemsize}") if wide.kind == "f" else wide
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        nan = op.KEY_NAN_HIGH if is_largest else op.KEY_NAN_LOW
+        reducer = reducers.MAXIMUM if is_largest else reducers.MINIMUM
+        scan_into(plan, name, reducer, [order_keys(leaf(plan.target, source), nan)], axis, result)
+
+    return from_keys(nodes.call(planner, x, shape=x.shape, dtype=keys), x.dtype)
+
+
+def scan_into(
+    plan: Planner, name: str, reducer: Reducer, state: Sequence[Node], axis: int, result: Operand
+) -> None:
+    """The reducer's result for the elements so far. The reducer has to be commutative."""
+    if result.size:
+        loader = as_expression(plan, state, result.shape, result, spare=len(state) + 1)
+        others = sorted(set(range(len(result.shape))) - {axis}, key=lambda a: -result.strides[a])
+        space = Space(result.shape, [Window.on(result), *loader.inputs]).permuted([*others, axis])
+        _Scan(plan, name, reducer, loader, 1).run(space)
+
+
+def positions(length: int, dtype: DType, x: Node) -> Node:
+    """The positions in C order of the elements that are not zero. The rest is not set."""
+    if x.size > 1 << 31:
+        raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
+
+    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+        flags = cast(cast(leaf(plan.target, source), BOOL), UINT)
+        loader = as_expression(plan, [flags], source.shape, result, spare=2)
+        _Scan(plan, "nonzero", reducers.SUM, loader, 0, result).run(
+            Space(source.shape, loader.inputs)
+        )
+
+    return nodes.call(planner, reshape((-1,), True, x), shape=(length,), dtype=dtype)
+
+
+class _Scan(NamedTuple):
+    """Along the last axis of a space, whose windows are the outputs and then the inputs."""
+
+    plan: Planner
+    name: str
+    reducer: Reducer
+    loader: Expression
+    outputs: int
+    #: Where there are no outputs.
+    positions: Operand | None = None
+
+    def run(self, space: Space) -> None:
+        target, dtypes = self.plan.target, self.loader.formula.results
+        space = space.collapsed(0, len(space.shape) - 1)
+        (*outer, length), strides = space.shape, space.windows[0].strides
+        is_across = outer[-1] >= _LEAST_ACROSS and abs(strides[-2]) < abs(strides[-1])
+        width = rounds = 0
+        if self.outputs and (length <= _SHORT_ROW or is_across):
+            wanted = ceildiv(length, ceildiv(BUSY_THREADS, math.prod(outer)))
+            chunk = min(max(power_of_two(wanted), _SHORT_ROW), _LONGEST_SERIAL)
+        else:
+            width = target.workgroup_width(_ROUNDS * sum([dtype.itemsize for dtype in dtypes]))
+            width = min(width, max(power_of_two(ceildiv(length, LEAST_PACK)), _LEAST_WIDTH))
+            is_short = length <= width * LEAST_PACK
+            rounds = 1 if is_short or target.dialect.emulates(dtypes[-1]) else _ROUNDS
+            chunk = width * rounds * LEAST_PACK
+        tile = space.tile(target)
+        chunk = chunk if tile[-1] == length else min(chunk, tile[-1])
+        carries = (
+            self._carries(space, chunk, is_across and chunk >= _SHORT_ROW) if length > chunk else []
+        )
+        for origin, lengths in tiles(space.shape, tile):
+            first, count = origin[-1] // chunk, ceildiv(lengths[-1], chunk)
+            own = [
+                w._replace(strides=(*w.strides[:-1], 0), rows=count, step=w.strides[-1])
+                for w in Space((), carries).part((*origin[:-1], first), ()).windows
+            ]
+            whole = Space(lengths, [*space.part(origin, lengths).windows, *own])
+            for part in whole.parts(target, whole=[len(outer)]):
+                self._launch(part, len(carries), (width, rounds), chunk, origin[-1])
+
+    def _carries(self, space: Space, chunk: int, is_across: bool) -> list[Window]:
+        """What comes before each chunk. That of a row's first is not set."""
+        (*outer, length), dtypes = space.shape, self.loader.formula.results
+        rank, full = len(outer), (length - 1) // chunk
+        order = [*range(rank - 1), rank, rank - 1] if is_across else list(range(rank + 1))
+        shape = tuple([(*outer, full + 1)[axis] for axis in order])
+        scratch, totals = (
+            Space(shape, [Window.on(self.plan.new(shape, x)) for x in dtypes]).permuted(order)
+            for _ in range(2)
+        )
+        inputs = [
+            w._replace(strides=(*w.strides[:-1], w.strides[-1] * chunk, w.strides[-1]))
+            for w in space.windows[self.outputs :]
+        ]
+        plan_fold(
+            self.plan,
+            self.name,
+            self.reducer,
+            self.loader._replace(inputs=inputs),
+            (*outer, full, chunk),
+            [rank + 1],
+            Expression.of_results(dtypes),
+            [w._replace(strides=(*w.strides, 0)) for w in totals.windows],
+        )
+        later = scratch.part((0,) * rank + (1,), (*outer, full))
+        second = _Scan(
+            self.plan, self.name, self.reducer, Expression.of_inputs(totals.windows), len(dtypes)
+        )
+        second.run(Space(later.shape, [*later.windows, *totals.windows]))
+        return list(scratch.windows)
+
+    def _launch(
+        self, space: Space, carried: int, geometry: tuple[int, int], chunk: int, start: int
+    ) -> None:
+        (shape, windows), (width, rounds) = space, geometry
+        end, chunks = len(windows) - carried, ceildiv(shape[-1], chunk)
+        outputs, inputs = windows[: self.outputs], windows[self.outputs : end]
+        count = math.prod(shape[:-1]) * chunks
+        arguments = Arguments(count=count, chunk=chunk, chunks=chunks, first_chunk=start // chunk)
+        arguments.words("length", shape)
+        for name, own in (("out", outputs), ("in", inputs), ("carry", windows[end:])):
+            arguments.windows(name, Space(shape, own))
+        arguments.uniforms |= self.loader.uniforms()
+        is_packed = bool(width) and not chunk % LEAST_PACK
+        body = Body(
+            self.reducer,
+            self.loader.formula,
+            tuple(
+                [port_for(w, shape, LEAST_PACK) if is_packed else single_port(w) for w in inputs]
+            ),
+            tuple([_output_port(w, shape) if is_packed else single_port(w) for w in outputs]),
+            len(shape),
+            bool(carried),
+        )
+        words = 1 if self.positions is None else self.positions.dtype.itemsize // 4
+        signature: WorkgroupScan | SerialScan = WorkgroupScan(self.name, width, body, rounds, words)
+        if not width:
+            signature = SerialScan(self.name, self.plan.target.workgroup_width(), body)
+            count = ceildiv(count, signature.width)
+        work = math.prod(shape), self.loader.formula.weight + 4
+        if self.positions is None:
+            self.plan.launch(signature, count, arguments.buffers, arguments.uniforms, *work)
+            return
+        # Only the device knows which part of the result these elements go to.
+        most = self.plan.target.reach // (4 * words)
+        for (first,), (places,) in tiles(self.positions.shape, (most,)):
+            extent = whole_extent(self.positions.narrow(0, first, first + places))
+            uniforms = {"first_place": first, "places": places, "first_position": start}
+            self.plan.launch(
+                signature,
+                count,
+                {**arguments.buffers, "positions": extent},
+                arguments.uniforms | uniforms,
+                *work,
+            )
+
+
+def _output_port(window: Window, shape: Shape) -> Port:
+    port = port_for(window, shape, LEAST_PACK)
+    is_whole = not shape[-1] % LEAST_PACK or (
+        math.prod(shape) == shape[-1] and takes_packs(window, shape, LEAST_PACK)
+    )
+    return port if port.access is Access.VECTOR and is_whole else single_port(window)

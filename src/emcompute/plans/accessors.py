@@ -1,0 +1,209 @@
+"""An expression as a kernel takes it: a formula, and a window on memory for each of its inputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..compiler.codegen.builder import word_names
+from ..compiler.codegen.formula import Formula, Kind, Step
+from ..core.geometry import Region, Shape, collapse
+from ..core.layout import DType
+from ..errors import LimitError
+from ..graph.nodes import COUNTING, SCALARS, Node, in_order
+from .plan import Number
+from .planner import Block, Extent, Operand
+from .splitter import MOST_ELEMENTS, fitting_tile, tiles
+from .target import Target
+
+_SERIES_ITERATIONS = 64
+
+
+class Window(NamedTuple):
+    """Where each point of a kernel's shape lies in a block. Strides are in bytes."""
+
+    block: Block
+    offset: int
+    strides: Shape
+    dtype: DType
+    #: For a gather: how many rows it can choose among, and the bytes between them.
+    rows: int = 0
+    step: int = 0
+
+    @classmethod
+    def on(cls, operand: Operand, shape: Shape | None = None) -> "Window":
+        """An operand, broadcast to a shape."""
+        seen = operand if shape is None else operand.broadcast(shape, "operand")
+        return cls(seen.allocation, seen.offset, seen.strides, seen.dtype)
+
+    @property
+    def is_counter(self) -> bool:
+        return self.block is COUNTING
+
+    @property
+    def itemsize(self) -> int:
+        """What its strides count in."""
+        return 1 if self.is_counter else self.dtype.itemsize
+
+    @property
+    def region(self) -> Region:
+        """A gather's rows are taken for one large element."""
+        span = max(self.rows - 1, 0) * self.step
+        return Region(self.offset + min(span, 0), self.strides, self.itemsize + abs(span))
+
+    def extent(self, shape: Shape) -> Extent:
+        return Extent(self.block, self.offset, *self.region.bounds(shape), self.itemsize)
+
+
+def whole_extent(operand: Operand) -> Extent:
+    return Window.on(operand).extent(operand.shape)
+
+
+class Space(NamedTuple):
+    """The shape that a kernel goes over, with the windows of its outputs and inputs."""
+
+    shape: Shape
+    windows: Sequence[Window]
+
+    def part(self, origin: Shape, shape: Shape) -> "Space":
+        offsets = [Region(w.offset, w.strides, 0).at(origin).offset for w in self.windows]
+        return Space(
+            shape, [w._replace(offset=at) for w, at in zip(self.windows, offsets, strict=True)]
+        )
+
+    def permuted(self, order: Sequence[int]) -> "Space":
+        windows = [w._replace(strides=tuple(w.strides[a] for a in order)) for w in self.windows]
+        return Space(tuple(self.shape[axis] for axis in order), windows)
+
+    def collapsed(self, start: int = 0, stop: int | None = None) -> "Space":
+        """The same points in the same order, with a run of axes made as few as possible, and at
+        least one."""
+        stop = len(self.shape) if stop is None else stop
+        regions = [Region(0, w.strides[start:stop], w.itemsize) for w in self.windows]
+        lengths, merged = collapse(self.shape[start:stop], regions)
+        windows = [
+            w._replace(strides=w.strides[:start] + region.strides + w.strides[stop:])
+            for w, region in zip(self.windows, merged, strict=True)
+        ]
+        return Space(self.shape[:start] + lengths + self.shape[stop:], windows)
+
+    def collapsed_around(self, border: int) -> tuple["Space", int]:
+        """With the axes on each side of a border collapsed, and where that border then is."""
+        before = self.collapsed(0, border)
+        border += len(before.shape) - len(self.shape)
+        return before.collapsed(border), border
+
+    def tile(self, target: Target, whole: Sequence[int] = (), count: int = MOST_ELEMENTS) -> Shape:
+        regions = [window.region for window in self.windows if not window.is_counter]
+        return fitting_tile(self.shape, regions, target.reach, count, whole)
+
+    def parts(self, target: Target, whole: Sequence[int] = ()) -> Iterator["Space"]:
+        """Parts that each fit one launch."""
+        return (self.part(*each) for each in tiles(self.shape, self.tile(target, whole)))
+
+
+def scalar_words(name: str, item: bytes) -> dict[str, int]:
+    """The uniforms of an element that the plan knows. Missing bytes are zeros."""
+    names = enumerate(word_names(name, 4))
+    return {each: int.from_bytes(item[4 * at : 4 * at + 4], "little") for at, each in names}
+
+
+class Expression(NamedTuple):
+    formula: Formula
+    inputs: list[Window]
+    #: By the position of their step.
+    scalars: dict[int, Number | bytes]
+
+    @classmethod
+    def of_inputs(cls, windows: Sequence[Window]) -> "Expression":
+        steps = tuple(Step(Kind.INPUT, w.dtype, (), index) for index, w in enumerate(windows))
+        return cls(Formula(steps, tuple(range(len(steps)))), list(windows), {})
+
+    @classmethod
+    def of_results(cls, dtypes: Sequence[DType]) -> "Expression":
+        """The epilogue that does nothing."""
+        steps = tuple(Step(Kind.RESULT, dtype, (), index) for index, dtype in enumerate(dtypes))
+        return cls(Formula(steps, tuple(range(len(steps)))), [], {})
+
+    def uniforms(self, prefix: str = "scalar") -> dict[str, int | Number]:
+        found: dict[str, int | Number] = {}
+        for position, value in self.scalars.items():
+            if isinstance(value, Number):
+                found[f"{prefix}{position}"] = value
+            else:
+                found |= scalar_words(f"{prefix}{position}", value)
+        return found
+
+    def check_iterations(self, target: Target, elements_per_thread: int) -> None:
+        """Old llvmpipe cuts a thread's loops short after 65,535 iterations in all."""
+        each = sum([operation.iterations for operation in self.formula.operations])
+        each += self.formula.emulated_steps(target.dialect)
+        for step in self.formula.steps:  # Emulated series are loops too.
+            if step.kind is Kind.APPLY and target.dialect.emulates(step.dtype):
+                each += _SERIES_ITERATIONS * step.detail.is_expensive
+        if target.is_software and each * elements_per_thread > 60_000:
+            raise LimitError(
+                "fuse: this function has more powers and remainders than one kernel can hold on "
+                "a software adapter; split it in two"
+            )
+
+
+def flatten(
+    roots: Sequence[Node],
+    shape: Shape,
+    stored: Mapping[Node, Operand],
+    prepare: Callable[[Operand], Operand],
+    results: Mapping[Node, int] = {},
+) -> Expression:
+    """Some nodes as an expression over a shape. It ends at those that are `stored` and at the
+    `results` that it is the epilogue of. Each array passes through `prepare`."""
+    steps: dict[object, int] = {}
+    listed: list[Step] = []
+    places: dict[Node, int] = {}
+    inputs: dict[object, int] = {}
+    windows: list[Window] = []
+    scalars: dict[int, Number | bytes] = {}
+
+    def position(node: Node, operand: Operand) -> int:
+        if (key := (operand.identity, node.dtype)) not in inputs:
+            inputs[key] = len(windows)
+            if operand.allocation is COUNTING:
+                windows.append(Window.on(operand, shape)._replace(dtype=node.dtype))
+            elif node.kind is Kind.GATHER and node not in stored:
+                *lengths, rows = operand.shape
+                first = Window.on(operand.derive(tuple(lengths), operand.strides[:-1]), shape)
+                windows.append(first._replace(rows=rows, step=operand.strides[-1]))
+            else:
+                windows.append(Window.on(prepare(operand), shape))
+        return inputs[key]
+
+    for node in in_order(roots, _Either(stored, results)):
+        kind, dtype, scalar = node.kind, node.dtype, None
+        if node in results and kind is Kind.REDUCE and node.detail.reducer.finish:
+            state = range(len(listed), len(listed) + len(node.operands))
+            listed += [Step(Kind.RESULT, x.dtype, (), n) for n, x in enumerate(node.operands)]
+            step = Step(Kind.APPLY, dtype, tuple(state), node.detail.reducer.finish)
+        elif node in results:
+            step = Step(Kind.RESULT, dtype, (), results[node])
+        elif node in stored or kind is Kind.INPUT:
+            step = Step(Kind.INPUT, dtype, (), position(node, stored.get(node) or node.detail))
+        elif kind in SCALARS:
+            step, scalar = Step(kind, dtype), node.detail
+        else:
+            detail = node.detail.reducer if kind is Kind.REDUCE else node.detail
+            detail = position(node, detail) if kind is Kind.GATHER else detail
+            step = Step(kind, dtype, tuple([places[each] for each in node.operands]), detail)
+        # Equal constants stay apart, or a kernel would depend on their values.
+        key = node if kind is Kind.CONSTANT else (step, scalar)
+        places[node] = steps.setdefault(key, len(listed))
+        if places[node] == len(listed):
+            listed.append(step)
+            if scalar is not None:
+                scalars[places[node]] = scalar
+    return Expression(Formula(tuple(listed), tuple([places[r] for r in roots])), windows, scalars)
+
+
+class _Either:
+    def __init__(self, *containers: Mapping[Node, object]) -> None:
+        self._containers = containers
+
+    def __contains__(self, node: object) -> bool:
+        return any(node in container for container in self._containers)

@@ -1,0 +1,97 @@
+"""Plans copies and fills, for any dtype and layout.
+
+Kernels do both. The queue's own copies and clears end a compute pass, which costs several launches,
+and NVIDIA's driver copies at a tenth of the speed unless sizes and offsets are multiples of 16.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..compiler.codegen.formula import Formula, Kind, Step
+from ..core.layout import DType
+from .accessors import Expression, Space, Window
+from .elementwise import plan_elementwise
+from .plan import Number
+from .planner import Operand, Planner
+
+
+def unsigned(size: int) -> DType:
+    return np.dtype(f"u{size}")
+
+
+def copy(plan: Planner, target: Operand, source: Operand) -> None:
+    """Between operands of one shape and item size. They may overlap."""
+    if not target.size or target.identity == source.identity:
+        return
+    if target.allocation.buffer is source.allocation.buffer:
+        source = clone(plan, source)
+    copy_windows(plan, Space(target.shape, [Window.on(target), Window.on(source)]))
+
+
+def copy_windows(plan: Planner, space: Space) -> None:
+    """From the second window to the first, in the largest unit that all addresses allow."""
+    (*lengths, last), windows = space.collapsed()
+    itemsize, most = windows[0].itemsize, 8
+    if all(window.strides[-1] == itemsize for window in windows):  # A whole row is one item.
+        itemsize, last, most = itemsize * last, 1, 4
+        windows = [w._replace(strides=(*w.strides[:-1], 0)) for w in windows]
+    unit = math.gcd(most, itemsize, *(n for w in windows for n in (w.offset, *w.strides)))
+    target, source = (w._replace(strides=(*w.strides, unit), dtype=unsigned(unit)) for w in windows)
+    shape = (*lengths, last, itemsize // unit)
+    plan_elementwise(plan, "copy", Expression.of_inputs([source]), [target], shape)
+
+
+def clone(plan: Planner, source: Operand) -> Operand:
+    """A contiguous copy."""
+    target = plan.new(source.shape, source.dtype)
+    copy(plan, target, source)
+    return target
+
+
+def dense(plan: Planner, source: Operand) -> Operand:
+    """It or a copy, contiguous and aligned."""
+    return source if source.contiguous and source.layout.is_aligned else clone(plan, source)
+
+
+def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
+    """Operands of one item size as unsigned integers, with one more axis for an item's units. Up to
+    so many of their last axes, in which they are alike, become part of the item if they can."""
+    itemsize, shape = operands[0].dtype.itemsize, operands[0].shape
+    joined = 0
+    while joined < joinable and all(x.strides[-1 - joined] == itemsize for x in operands):
+        itemsize, joined = itemsize * shape[-1 - joined], joined + 1
+    kept = [
+        (x, x.shape[: len(x.shape) - joined], x.strides[: len(x.shape) - joined]) for x in operands
+    ]
+    unit = math.gcd(4 if joined else 8, itemsize, *(n for x, _, s in kept for n in (x.offset, *s)))
+    lengths = (*[1] * joined, itemsize // unit)
+    return [
+        x.derive(own + lengths, strides + (unit,) * len(lengths), 0, unsigned(unit))
+        for x, own, strides in kept
+    ]
+
+
+def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
+    """Set each element to an unsigned integer's bits. Unless they are zeros, each is one unit.
+
+    Missing bytes are zeros.
+    """
+    (units,) = in_units([target])
+    kind = Kind.CONSTANT if isinstance(bits, bytes) else Kind.NUMBER
+    expression = Expression(Formula((Step(kind, units.dtype),), (0,)), [], {0: bits})
+    plan_elementwise(plan, "fill", expression, [Window.on(units)], units.shape)
+
+
+def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:
+    """The same for any item, a unit at a time."""
+    (units,) = in_units([target])
+    size = units.dtype.itemsize
+    for index in range(units.shape[-1]):
+        fill(plan, units.narrow(-1, index, index + 1), item[index * size : (index + 1) * size])
+
+
+def aligned(plan: Planner, source: Operand) -> Operand:
+    """Itself, or a copy if its elements do not start at multiples of their size."""
+    return source if source.layout.is_aligned else clone(plan, source)

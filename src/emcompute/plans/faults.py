@@ -1,0 +1,76 @@
+"""How a generated kernel tells of a value that it cannot use, which raises at the next wait."""
+
+import functools
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..compiler.codegen.builder import KernelBuilder
+from ..compiler.codegen.formula import Check, Formula, Kind, Lanes
+from ..compiler.codegen.reducers import either
+from ..compiler.ir import Value, u32
+from ..compiler.wgsl import status
+from ..errors import ArgumentError, BoundsError, EMComputeError
+from .planner import STATUS
+
+
+class Fault(NamedTuple):
+    """The detail of a CHECK."""
+
+    operation: str
+    #: What is wrong, unless it is an index.
+    message: str | None = None
+
+
+def report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
+    """The first thread with a check that fails leaves it in the status."""
+    faulty = [exists[check.lane] & ~check.holds for check in checks]
+
+    def described(check: Check) -> Lanes:
+        words = [k.const(check.step, u32), check.length, *k.codec(check.dtype).encode(check.given)]
+        return [*words, k.const(0, u32)][:4]
+
+    def first() -> Lanes:
+        words = described(checks[-1])
+        for check, is_faulty in zip(checks[-2::-1], faulty[-2::-1], strict=True):
+            words = either(k, is_faulty, described(check), words)
+        return words
+
+    describe(k, functools.reduce(operator.or_, faulty), first)
+
+
+def describe(k: KernelBuilder, is_faulty: Value, details: Callable[[], Lanes]) -> None:
+    """The first faulty thread leaves up to four words."""
+    memory = k.bind(STATUS, 1, writable=True, shared=True)
+    with k.when(is_faulty):
+        words = details()
+        with k.when(k.atomic("exchange", memory, status.FLAGS, 1) == 0):
+            for position, word in enumerate(words, status.FIRST_FAULT):
+                memory[position] = word
+
+
+def flag(k: KernelBuilder, is_faulty: Value) -> None:
+    """For a kernel that has only one thing to report."""
+    memory = k.bind(STATUS, 1, writable=True, shared=True)
+    with k.when(is_faulty):
+        memory[status.FLAGS] = 1
+
+
+def explainer(formula: Formula) -> Callable[[bytes], EMComputeError] | None:
+    return functools.partial(_explained, formula) if formula.has(Kind.CHECK) else None
+
+
+def _explained(formula: Formula, data: bytes) -> EMComputeError:
+    position, length, given = struct.unpack_from("<II8s", data, 4 * status.FIRST_FAULT)
+    step = formula.steps[position]
+    (operation, message), dtype = step.detail, formula.steps[step.operands[1]].dtype
+    if message is not None:
+        return ArgumentError(f"{operation}: {message}")
+    index = int.from_bytes(given[: dtype.itemsize], "little", signed=dtype.kind == "i")
+    error = BoundsError(
+        f"{operation}: an index on the device was out of range: "
+        f"index {index} for an axis of {length}"
+    )
+    error.index, error.length = index, length
+    return error

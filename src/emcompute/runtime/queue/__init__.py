@@ -1,0 +1,1 @@
+"""The queue of a native device: batches, submits and transfers."""

@@ -1,0 +1,77 @@
+"""Generated programs give what their model gives, however they are rewritten."""
+
+import random
+
+import numpy as np
+import pytest
+from support import STRESS
+from compiler.wgsl.programs import INPUTS, OUTPUTS, Program, TooLong
+
+import emcompute as emc
+
+PROGRAMS = 24 * STRESS
+
+
+def cases(first, count):
+    """Programs that end soon, each with its inputs and its threads' final states."""
+    seed = first
+    while count:
+        program, rng = Program(seed := seed + 1), random.Random(seed)
+        inputs = [
+            rng.choice([*range(1, 9), *range(9), 37, 2**31, 2**32 - 1, 2**32 - 3])
+            for _ in range(INPUTS)
+        ]
+        try:
+            threads = [program.model(number, inputs) for number in range(2 * program.size)]
+        except TooLong:
+            continue
+        count -= 1
+        yield f"// seed {seed}\n{program.text}", np.uint32(inputs), threads
+
+
+def assert_agrees(device, text, inputs, threads, **options):
+    y = np.zeros((len(threads), OUTPUTS), np.uint32)
+    emc.Kernel(text, device=device, **options).run(len(threads), inputs, y)
+    assert y.tolist() == [thread.memory["y"][0] for thread in threads], text
+
+
+def test_programs_agree_with_their_model(device):
+    for case in cases(0, PROGRAMS):
+        assert_agrees(device, *case)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tuned")
+def test_programs_agree_with_their_loops_unrolled(vulkan):
+    for case in cases(1_000_000, PROGRAMS):
+        assert_agrees(vulkan, *case)
+
+
+@pytest.mark.usefixtures("untrusted")
+def test_programs_agree_under_the_compilers_own_checks(vulkan):
+    for case in cases(2_000_000, PROGRAMS // 4):
+        assert_agrees(vulkan, *case)
+
+
+@pytest.mark.slow
+@pytest.mark.wgpu
+@pytest.mark.usefixtures("as_for_metal")
+def test_programs_agree_as_rewritten_for_metal(vulkan):
+    for case in cases(4_000_000, PROGRAMS // 2):
+        assert_agrees(vulkan, *case)
+
+
+@pytest.mark.slow
+def test_debugging_finds_the_indices_that_the_model_finds(device):
+    found = 0
+    for text, inputs, threads in cases(3_000_000, PROGRAMS // 2):
+        first = next((thread for thread in threads if thread.faults), None)
+        if first is None:
+            assert_agrees(device, text, inputs, threads, checks="debug")
+            continue
+        with pytest.raises(emc.BoundsError) as caught:
+            assert_agrees(device, text, inputs, threads, checks="debug")
+        assert caught.value.thread == (first.number, 0, 0), text
+        assert (caught.value.index, caught.value.length) in first.faults, text
+        found += 1
+    assert found >= PROGRAMS // 24
