@@ -3,13 +3,17 @@ import os
 import random
 
 import pytest
+from graph.verify import verify
 from hypothesis import HealthCheck, settings
 from support import BACKENDS, METAL, ON_DAWN
 
 import emcompute as emc
+from emcompute.graph.schedule import Scheduler
 from emcompute.kernels import targets
 from emcompute.ops.reduce import reductions
 from emcompute.plans import elementwise
+from emcompute.resident import planning
+from emcompute.runtime import executor
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
 
@@ -49,6 +53,25 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in left_out]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def verified_graphs():
+    """Each call is verified as it is made, and each expansion as it is scheduled."""
+    make, schedule = planning.called, Scheduler.__init__
+
+    def called(*arguments):
+        verify(results := make(*arguments))
+        return results
+
+    def scheduled(self, plan, roots, name):
+        verify(roots)
+        schedule(self, plan, roots, name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planning, "called", called)
+        patch.setattr(Scheduler, "__init__", scheduled)
+        yield
+
+
 @pytest.fixture(params=BACKENDS, scope="session")
 def backend(request):
     """Each back end in turn. A missing one fails its tests: nothing is skipped for want of it."""
@@ -75,6 +98,17 @@ def sizes(request, monkeypatch):
         monkeypatch.setattr(elementwise, "LARGE_JOB", 0)
         monkeypatch.setattr(elementwise, "LEAST_TILED", 0)
         monkeypatch.setattr(reductions, "_LEAST_RESULTS", 2)
+
+
+@pytest.fixture
+def bounds_checks(monkeypatch):
+    """Call it with True to give the library's own kernels the checks that some go without."""
+    real = executor.own_pipeline
+
+    def checked(engine, text, slots, _checked=True):
+        return real(engine, text, slots, True)
+
+    return lambda is_on: monkeypatch.setattr(executor, "own_pipeline", checked if is_on else real)
 
 
 def changed_target(monkeypatch, **changes):

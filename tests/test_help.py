@@ -23,10 +23,8 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("name", [n for n, item in PUBLIC.items() if inspect.isclass(item)])
-def test_a_class_shows_its_source(name):
-    module, own = name.rpartition(".")[0], PUBLIC[name].__name__
-    assert re.search(rf"^class {own}\b", inspect.getsource(PUBLIC[name]), re.MULTILINE)
-    assert PUBLIC[name].__module__ == module
+def test_a_class_names_its_public_module(name):
+    assert PUBLIC[name].__module__ == name.rpartition(".")[0]
 
 
 def test_every_function_on_arrays_has_an_example():

@@ -63,24 +63,26 @@ def test_an_array_of_format_1_opens():
     assert_same(pickle.loads(stored), np.int16([1, -2]))
 
 
-@pytest.mark.parametrize(
-    ("address", "fields"),
-    [
-        ("emcompute.runtime.pool\nMemoryUsage", {"in_use": 1, "cached": 2, "peak": 3}),
-        (
-            "emcompute.runtime.profiling\nTiming",
-            {"name": "k", "start": 0, "seconds": 1, "device": 0},
-        ),
-    ],
-)
-def test_records_that_calls_return_open_where_they_were_stored(address, fields):
-    assert pickle.loads(f"c{address}\n.".encode())(*fields.values())._asdict() == fields
+def test_the_records_that_calls_return_can_be_pickled():
+    with emc.profile() as timed:
+        kernel = emc.Kernel(wgsl("x = 1u;", x="w u32"))
+        kernel.run(1, emc.zeros(1, np.uint32))
+    for record in (kernel.bindings["x"], timed.launches[0], emc.default_device().memory()):
+        assert pickle.loads(pickle.dumps(record)) == record
 
 
-def test_a_binding_opens_where_it_was_stored():
-    binding = emc.Kernel(wgsl("x = 1u;", x="w u32")).bindings["x"]
-    assert b"cemcompute.kernel.kernel\nBinding\n" in pickle.dumps(binding, 0)
-    assert pickle.loads(pickle.dumps(binding)) == binding
+def test_every_format_is_stored_under_the_one_address():
+    source = wgsl("x = 1u;", x="w u32")
+    things = {
+        "array_v1": emc.ones(1),
+        "kernel_v2": emc.Kernel(source),
+        "module_v1": emc.Module(source),
+        "texture_v1": emc.Texture((2,), "r8uint", dimension="1d"),
+        "generator_v1": emc.random.default_rng(0),
+        "fused_v1": emc.fuse(double),
+    }
+    for name, thing in things.items():
+        assert pickle.dumps(thing, 0).startswith(f"cemcompute._pickles\n{name}\n".encode())
 
 
 def test_fused_functions(tmp_path):

@@ -26,7 +26,7 @@ from .runtime.event import Event
 from .runtime.profiling import profile
 from .runtime.recording import record
 from .runtime.selection import adapters
-from .webgpu.adapters import AdapterInfo
+from .webgpu.library import AdapterInfo
 
 __all__ = [
     "AdapterInfo",

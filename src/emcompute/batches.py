@@ -10,8 +10,8 @@ import numpy as np
 from .arrays.array import Array
 from .arrays.conversion import HostArray, host_array
 from .arrays.functions.creation import asarray
+from .core.sizes import format_size, parse_size
 from .errors import ArgumentError, OutOfMemoryError, UnsupportedError
-from .memory.sizes import format_size, parse_size
 from .resident import host
 from .runtime.device import Device, device_of, engine_of
 from .runtime.engine import Engine

@@ -9,7 +9,7 @@ from ops.samples import assert_close, random, scattered
 from support import STRESS
 
 import emcompute as emc
-from emcompute.plans import access, elementwise
+from emcompute.plans import elementwise
 
 LENGTHS = [1, 2, 3, 4, 5, 8, 17, 33, 64, 70]
 DTYPES = [np.dtype(code) for code in ("u1", "i1", "i2", "i4")]
@@ -83,9 +83,11 @@ def test_programs(backend, sizes, seed):
 @pytest.mark.parametrize("dtype", ["?", "u1", "f2", "f4", "i8"])
 @pytest.mark.parametrize("shape", [(131, 77), (64, 128), (3, 1500), (2, 70, 20)], ids=str)
 @pytest.mark.parametrize("checked", [False, True])
-def test_transposed_operands_go_through_tiles(vulkan, monkeypatch, shape, dtype, checked):
+def test_transposed_operands_go_through_tiles(
+    vulkan, monkeypatch, bounds_checks, shape, dtype, checked
+):
     monkeypatch.setattr(elementwise, "LEAST_TILED", 0)
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", checked)
+    bounds_checks(checked)
     rng = np.random.default_rng(0)
     turned = (*shape[:-2], shape[-1], shape[-2])
     a, b = random(rng, shape, np.dtype(dtype)), random(rng, turned, np.dtype(dtype))

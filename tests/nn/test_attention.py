@@ -7,7 +7,6 @@ from ops.samples import scattered
 import emcompute as emc
 from emcompute.nn import scaled_dot_product_attention as attention
 from emcompute.ops.attention import launches
-from emcompute.plans import access
 
 #: With few queries each has a workgroup, and with more they come in tiles.
 QUERIES = pytest.mark.parametrize("queries", [2, 70])
@@ -34,8 +33,8 @@ def test_any_head_size(device, queries, size, value_size):
 
 
 @QUERIES
-def test_with_bounds_checks_and_views_of_any_layout(device, queries, monkeypatch):
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", True)
+def test_with_bounds_checks_and_views_of_any_layout(device, queries, bounds_checks):
+    bounds_checks(True)
     values, rng = operands((2, 2), queries, 45, 12), np.random.default_rng(queries)
     found = attention(*[scattered(rng, x, device) for x in values], is_causal=True)
     assert_near(found, reference.attention(*values, is_causal=True))

@@ -8,7 +8,6 @@ import emcompute as emc
 from emcompute import nn
 from emcompute.ops.conv import convolution
 from emcompute.ops.matmul import tiling
-from emcompute.plans import access
 
 TILES = [*(c.tile for c in tiling.FOR_WINDOWS), tiling.SMALL, tiling.SMALLEST]
 SMALL_BINDINGS = {"max_storage_buffer_binding_size": 2048}
@@ -35,8 +34,8 @@ def names(work):
 
 @pytest.mark.parametrize("limits", [None, SMALL_BINDINGS], ids=str)
 @pytest.mark.parametrize("seed", range(4))
-def test_random_convolutions(backend, kernel, monkeypatch, limits, seed):
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", bool(seed % 2))
+def test_random_convolutions(backend, kernel, bounds_checks, limits, seed):
+    bounds_checks(bool(seed % 2))
     device, rng = emc.Device(backend=backend, limits=limits), np.random.default_rng(seed)
     for dtype, tolerance in ((np.float32, 2e-5), (np.float16, 2e-3)):
         groups, count = rng.integers(1, 3, 2).tolist()

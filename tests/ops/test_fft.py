@@ -7,7 +7,6 @@ from ops.samples import assert_close, narrow_device, noise, scattered
 from support import STRESS
 
 import emcompute as emc
-from emcompute.plans import access
 
 
 def check(name, x, a, **options):
@@ -61,8 +60,8 @@ def test_several_axes(vulkan):
 
 
 @pytest.mark.parametrize("seed", range(6 * STRESS))
-def test_seeded_calls_with_bounds_checks_and_without(vulkan, monkeypatch, seed):
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", bool(seed % 2))
+def test_seeded_calls_with_bounds_checks_and_without(vulkan, bounds_checks, seed):
+    bounds_checks(bool(seed % 2))
     rng = np.random.default_rng(seed)
     name = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"][seed % 6]
     shape = [int(n) for n in rng.integers(2, 6, rng.integers(1, 4))]

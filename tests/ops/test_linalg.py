@@ -8,7 +8,6 @@ from ops.samples import assert_close, narrow_device, noise, scattered
 
 import emcompute as emc
 from emcompute import linalg
-from emcompute.plans import access
 
 
 def wide(a):
@@ -59,8 +58,8 @@ def test_matrices_that_fit_a_workgroup(device, shape):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2, 70, 70), (291, 291)], ids=str)
-def test_matrices_in_panels(device, monkeypatch, shape):
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", len(shape) == 3)
+def test_matrices_in_panels(device, bounds_checks, shape):
+    bounds_checks(len(shape) == 3)
     check_all(device, shape, "f4")
 
 

@@ -4,7 +4,6 @@ from ops.samples import DTYPES, assert_close, random, scattered
 
 import emcompute as emc
 from emcompute.ops.matmul import tiling
-from emcompute.plans import access
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 31, 33, 64, 65, 129, 200]
 TILES = [*(c.tile for c in tiling.CANDIDATES), tiling.SMALL, tiling.SMALLEST]
@@ -40,8 +39,10 @@ def test_random_shapes_and_layouts(backend, limits):
 @pytest.mark.slow
 @pytest.mark.parametrize("checked", [False, True])
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: "x".join(map(str, tile)))
-def test_every_tile_with_and_without_bounds_checks(vulkan, monkeypatch, tile, checked):
-    monkeypatch.setattr(access, "ALWAYS_CHECKED", checked)
+def test_every_tile_with_and_without_bounds_checks(
+    vulkan, monkeypatch, bounds_checks, tile, checked
+):
+    bounds_checks(checked)
     rng = np.random.default_rng(0)
     for m, k, n, turned, parts in [(132, 48, 260, False, 1), (131, 75, 129, True, 2)]:
         monkeypatch.setattr(tiling, "choose", lambda *_, parts=parts: (tile, parts))

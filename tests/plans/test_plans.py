@@ -20,14 +20,14 @@ TARGET = target_for("discrete", (), WEBGPU_DEFAULTS)
 
 def plan_of(function, *shapes):
     layouts = [dense_layout(shape, np.dtype("f4")) for shape in shapes]
-    nodes = [nodes.leaf(TARGET, Operand.given(*pair)) for pair in enumerate(layouts)]
+    leaves = [nodes.leaf(TARGET, Operand.given(*pair)) for pair in enumerate(layouts)]
     planner = Planner(TARGET)
-    return planner.finish(len(shapes), evaluate(planner, [function(*nodes)]))
+    return planner.finish(len(shapes), evaluate(planner, [function(*leaves)]))
 
 
 def test_planning_needs_no_driver():
     code = """
-        from ops.test_plans import plan_of
+        from plans.test_plans import plan_of
         import sys
         plan = plan_of(lambda a, b: a * b + 1, (1000, 4), (4,))
         print(plan.sizes, [step.kernel.name for step in plan.steps])

@@ -3,7 +3,7 @@ import pytest
 from support import NO_DRIVERS, ON_DAWN, SAXPY, run_python
 
 import emcompute as emc
-from emcompute.memory.sizes import parse_size
+from emcompute.core.sizes import parse_size
 
 
 @pytest.mark.wgpu
@@ -131,7 +131,7 @@ def test_without_dawn_wgpu_goes_on_working(tmp_path, reason):
 def test_falling_to_software_warns_once_and_loads_no_opengl():
     code = """
         emc.Device(0), emc.Device(), emc.Device()
-        from emcompute.webgpu.adapters import _found
+        from emcompute.webgpu.discovery import _found
         assert [family for _, family in _found] == ["primary"]
     """
     warnings = run_python(code, env={"EMCOMPUTE_LOG": ""}).stderr.count("software adapter")

@@ -23,7 +23,7 @@ from emcompute.plans import planner
 from emcompute.runtime import selection
 from emcompute.runtime.queue import pacing, queue
 from emcompute.webgpu import adapters
-from emcompute.webgpu.commands import DISPATCH, Submitter
+from emcompute.webgpu.commands import Dispatch, Submitter
 from emcompute.webgpu.pipelines import Pipeline, compile_module
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -239,9 +239,9 @@ def test_a_submit_that_metal_stops_loses_the_device(metal, monkeypatch, dropped)
         assert y.tolist() == [count] * 4
     real = Submitter._encode
 
-    def encode(submitter, encoder, commands):
-        kept = [each for each in commands if each[0] != DISPATCH and dropped == "a pass"]
-        real(submitter, encoder, kept)
+    def encode(submitter, encoder, commands, offsets):
+        kept = [each for each in commands if type(each) is not Dispatch and dropped == "a pass"]
+        real(submitter, encoder, kept, offsets)
 
     monkeypatch.setattr(Submitter, "_encode", encode)
     with pytest.raises(emc.DeviceLostError, match="running too long"):
@@ -398,7 +398,7 @@ def test_the_next_adapter_is_taken_when_the_best_does_not_open(monkeypatch):
 @pytest.mark.parametrize("setting", [None, *adapters.NONCONFORMANT_SETTINGS])
 def test_drivers_that_are_not_conformant_can_be_allowed(setting):
     code = """
-        from emcompute.webgpu.library import library_named
+        from emcompute.webgpu.discovery import library_named
         library = library_named("wgpu")
         real = library.lib
         class Watched:

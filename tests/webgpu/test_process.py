@@ -28,7 +28,7 @@ def test_a_lost_device_is_an_error_and_a_new_one_works(backend, count, trim):
     run_with_kernel(
         backend,
         f"""
-        from emcompute.webgpu.library import library_named
+        from emcompute.webgpu.discovery import library_named
         lib = library_named(emc.default_device().info.implementation).lib
         assert works(kernel, {count})
         if {trim}:

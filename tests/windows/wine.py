@@ -47,13 +47,8 @@ def install(prefix, package, *others):
     version = wine(PYTHON, "--version").stdout.split()[1]
     target = ["--platform", "win_amd64", "--python-version", version, "--only-binary", ":all:"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    # pip goes by this system's markers, and so misses the last.
-    needs = [
-        *project["project"]["dependencies"],
-        *project["build-system"]["requires"],
-        *others,
-        "colorama",
-    ]
+    needs = [*project["project"]["dependencies"], *project["build-system"]["requires"], *others]
+    needs += ["colorama", "pefile"]  # pip goes by this system's markers, and so misses these.
     run([sys.executable, "-m", "pip", "download", *target, "--dest", wheels, *needs])
     wine(PYTHON, "-m", "venv", "--without-pip", prefix)
     # shutil.copy2, which builds use, would call a function that Wine 8 lacks.

@@ -1,6 +1,5 @@
 """An n-dimensional array in device memory."""
 
-import importlib
 import struct
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -8,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..core.geometry import Shape
-from ..core.layout import DType, Layout, resolved_shape
-from ..core.promotion import check_cast
+from ..core.layout import DType, resolved_shape
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
-from ..graph.nodes import Node, cast
-from ..graph.views import view as view_of
+from ..graph.functions import Call, ViewFunction
+from ..ops.elementwise.copies import ASSIGN
 from ..resident import host
 from ..resident.copying import clone, copy, fill
 from ..resident.view import Element, Resident, Scalar, Selected, View
 from ..runtime.capture import recorder
-from ..runtime.device import Device, device_of
-from . import subscripts
+from ..runtime.device import Device, device_of, engine_of
+from ..runtime.pickling import pickle_format
+from . import calls, subscripts
 from .calls import is_fortran, whole
-from .conversion import HostArray, assignable, item_bytes, storable
-from .dispatch import Call, Function, run
+from .conversion import HostArray, assignable, item_bytes, storable, uploaded
+from .dispatch import run
 from .interop import numpy_protocols
 from .operators import Operators
 
@@ -226,21 +225,25 @@ class Array(Resident, Operators):
 
     # Views and copies
 
+    def _viewed(self, function: ViewFunction, *parameters: Any) -> "Array":
+        """A view needs no plan, so this is the whole of its call."""
+        array: Array = _new(Array)
+        array._view = function.change(self._view, *parameters)
+        return array
+
     def __getitem__(self, key: Any) -> "Array":
         try:
-            view = self._view.index(key)
+            array = self._viewed(calls.INDEX, key)
         except EMComputeError:
             if not subscripts.is_advanced(key):
                 raise
         else:
-            array: Array = _new(Array)
-            array._view = view if view.layout.shape else _element(view, key)
-            return array
+            return array if array._view.layout.shape else wrap(_element(array._view, key))
         return subscripts.read(self, key)  # type: ignore[no-any-return]
 
     def _window(self, key: Any) -> "Array":
         """A view for a key of basic indexing, even of one element."""
-        return wrap(self._view.index(key))
+        return self._viewed(calls.INDEX, key)
 
     def _update(self, call: Call, other: Any) -> "Array":
         view = self._view
@@ -277,7 +280,7 @@ class Array(Resident, Operators):
         target = out._view
         target.check_writable("the target of an assignment")
         if isinstance(value, Array):
-            dispatch((_ASSIGN, target.layout), (value,), out)
+            dispatch((ASSIGN, target.layout.shape, target.layout.dtype), (value,), out)
             return
         if type(value) in (int, float):
             fill(target, item_bytes(value, target.dtype, "assignment", "unsafe"))
@@ -287,7 +290,7 @@ class Array(Resident, Operators):
             fill(target, values.tobytes())
             return
         source = View.new(target.engine, values.shape, values.dtype)
-        fitted = subscripts.fitted(source, target.shape)
+        fitted = source.fitted(target.shape)
         host.write(source, host.bytes_of(values))
         copy(target, fitted)
 
@@ -300,7 +303,7 @@ class Array(Resident, Operators):
         self[...] = self.__array_namespace__().sort(self, whole(axis, "sort: axis"), kind)
 
     def _reshaped(self, wanted: Shape, copy: bool | None) -> "Array":
-        view = self._view.reshaped(wanted)
+        view = calls.RESHAPE.change(self._view, wanted)
         if view is not None and not copy:
             return wrap(view)
         wanted = resolved_shape(self.shape, wanted)
@@ -308,18 +311,9 @@ class Array(Resident, Operators):
             raise ArgumentError(f"reshape: this view cannot become {wanted} without a copy")
         return wrap(clone(self._view).as_shape(wanted))
 
-    def _part(self, index: int) -> "Array":
-        return wrap(self._view.part(index))
-
-    def _permuted(self, axes: Any) -> "Array":
-        return wrap(self._view.permute(axes))
-
-    def _broadcast(self, shape: Shape) -> "Array":
-        return wrap(self._view.broadcast(shape, "broadcast_to"))
-
     def view(self, dtype: Any) -> "Array":
         """The same bytes as another dtype."""
-        return wrap(self._view.reinterpret(storable(dtype)))
+        return self._viewed(calls.REINTERPRET, storable(dtype))
 
     def copy(self, order: str = "C") -> "Array":
         """A contiguous copy on the same device, in C order or with "F" in Fortran's."""
@@ -333,7 +327,7 @@ class Array(Resident, Operators):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module("emcompute._pickles").array_v1, (self.numpy(),)
+        return array_v1, (self.numpy(),)
 
     def _is_readable(self) -> bool:
         return self._view.engine.usable and recorder() is None
@@ -364,6 +358,11 @@ def wrap(view: View) -> Array:
     return array
 
 
+@pickle_format(Array)
+def array_v1(values: HostArray) -> Array:
+    return wrap(uploaded(engine_of(None), values))
+
+
 def _element(view: View, key: Any) -> View:
     """What a key that leaves no axes gives. As in NumPy, that is a value unless the key has `...`.
     A record stays a view, so that its fields can be assigned to, but a field of it is a value."""
@@ -378,17 +377,6 @@ def _element(view: View, key: Any) -> View:
 
 #: Queues a call: `dispatch(call, values, out=None)`.
 dispatch: Callable[..., Array] = Array._dispatch
-
-
-def _assigned(target: Layout, source: Node) -> Node:
-    if source.dtype != target.dtype:
-        check_cast(source.dtype, target.dtype, "assignment", "unsafe")
-    return view_of(
-        cast(source, target.dtype), lambda operand: subscripts.fitted(operand, target.shape)
-    )
-
-
-_ASSIGN = Function("assignment", _assigned)
 
 
 def _corners(array: Array, edge: int, axis: int) -> HostArray:

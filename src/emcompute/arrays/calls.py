@@ -8,22 +8,34 @@ from typing import Any
 import numpy as np
 
 from ..compiler.codegen.operations import POW, Operation
-from ..core.geometry import integers, whole_number
-from ..core.layout import DType
+from ..core.geometry import Shape, integers, whole_number
+from ..core.layout import DType, Strided
 from ..errors import ArgumentError
 from ..graph import nodes
+from ..graph.functions import Call, Function, ViewFunction
 from ..graph.nodes import Node
 from ..ops.elementwise import guards
-from ..ops.index import joining
+from ..ops.index import indexing, joining
 from ..ops.matmul import products
 from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes
 from .conversion import storable
-from .dispatch import Call, Function
 
 MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
 STACK = Function("stack", joining.stack)
-ASTYPE = Function("astype", lambda dtype, x: nodes.cast(x, dtype))
+INDEX = ViewFunction("index", Strided.index)
+PERMUTE = ViewFunction("permute_dims", Strided.permute)
+BROADCAST = ViewFunction("broadcast_to", Strided.broadcast)
+REINTERPRET = ViewFunction("view", Strided.reinterpret)
+RESHAPE = ViewFunction("reshape", Strided.reshaped, indexing.reshape)
+PART = ViewFunction("part", Strided.part, nodes.part)
+
+
+def _cast(dtype: DType, x: Node) -> Node:
+    return nodes.cast(x, dtype)
+
+
+ASTYPE = Function("astype", _cast)
 
 
 @functools.cache
@@ -80,7 +92,7 @@ def one_axis(axis: Any, operation: str) -> int | None:
 
 
 def _reduction(name: str, reduce: Callable[..., Node], takes_dtype: bool = False) -> Function:
-    def build(axis: Any, keepdims: bool, dtype: DType | None, x: Node) -> Node:
+    def build(axis: int | Shape | None, keepdims: bool, dtype: DType | None, x: Node) -> Node:
         over = Axes.of(name, x, axis, keepdims)
         if dtype is not None and not takes_dtype:
             raise ArgumentError(f"{name} takes no dtype; cast with astype")

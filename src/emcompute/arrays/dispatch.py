@@ -1,65 +1,22 @@
 """Takes a call from Python values to its plan, or hands it to a fused function's trace."""
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..core.promotion import check_cast, keeps_all_digits
 from ..errors import ArgumentError
-from ..graph import nodes
-from ..graph.nodes import LARGEST_HALF, Given, Node
-from ..graph.schedule import evaluate, evaluate_into
-from ..plans.plan import Plan
-from ..plans.planner import Operand, Planner
+from ..graph.functions import Call
+from ..graph.nodes import LARGEST_HALF
 from ..resident.copying import filled
-from ..resident.planning import make_plan, placement
-from ..resident.view import Resident, Scalar, View, different_devices
+from ..resident.planning import launch
+from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import current, recorder
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
-from ..runtime.executor import execute, remember
 from .conversion import NUMERIC, host_array, operand_dtype, unrounded, uploaded
 from .interop import other_arrays
-
-
-class Function:
-    """`build(*parameters, *operands)` gives the node of its result, or a tuple of them."""
-
-    def __init__(
-        self,
-        name: str,
-        build: Callable[..., Any],
-        is_elementwise: bool = False,
-        on_host: Callable[..., Any] | None = None,
-    ) -> None:
-        self.name = name
-        self._build = build
-        #: Whether numbers take the dtype of the arrays beside them, and `out` may be larger.
-        self.is_elementwise = is_elementwise
-        #: NumPy's form of it, `on_host(*parameters, *operands)`. That answers a call on numbers
-        #: alone, and if it is a ufunc, asks another library's array to take a call over.
-        self.on_host = on_host
-
-    def __call__(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
-        if not self.is_elementwise:
-            operands = [strong_among(self.name, each, operands) for each in operands]
-        return self._build(*parameters, *operands)
-
-
-def strong_among(name: str, operand: Node | Given, operands: Sequence[Any]) -> Node:
-    """A number as an array of no axes."""
-    if isinstance(operand, Node):
-        return operand
-    arrays = [each for each in operands if isinstance(each, Node)]
-    is_wide = keeps_all_digits(*[x.dtype for x in arrays])
-    return nodes.strong(arrays[0].target, name, operand, is_wide)
-
-
-#: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
-#: they mean the same: see `calls.parameter`.
-Call: TypeAlias = tuple[Any, ...]
 
 
 class Deferred:
@@ -117,59 +74,18 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
             return _run_on_others(cls, call, values, out)
     if engine is None:
         return _run_on_others(cls, call, values, out)
-    if out is not None:
-        if type(out) is not cls or out._view.allocation.engine is not engine:
-            return _run_into_other(call, values, out)
-        if current.fusing is not None or type(out._view) is not View:
-            out._view.check_writable(f"{call[0].name}: out")
-        key += placement(out._view, views)
-    plan: Plan | None = engine.plans.get(tuple(key))
-    if plan is None:
-        plan = remember(engine, tuple(key), _plan(engine, call, values, views, out))
-    if out is not None:
-        views.append(out._view)
-        execute(engine, plan, views, numbers)
-        return out
-    memory = execute(engine, plan, views, numbers)
-    results = []
-    for slot, layout in plan.results:
-        results.append(array := _new(cls))
-        array._view = (View if layout.shape else Scalar)(memory[slot], 0, layout)
-    return array if len(results) == 1 else tuple(results)
-
-
-def _plan(engine: Engine, call: Call, values: Sequence[Any], views: list[View], out: Any) -> Plan:
-    function, name = call[0], call[0].name
-    engine.check()
-
-    def planner(plan: Planner, *operands: Operand) -> list[Operand] | None:
-        arrays, numbers = iter(operands), iter(range(len(values)))
-        arguments = [
-            nodes.leaf(plan.target, next(arrays))
-            if isinstance(value, Resident)
-            else Given(next(numbers), value)
-            for value in values
-        ]
-        root = function(call[1:], arguments)
-        if out is None:
-            return evaluate(plan, root if isinstance(root, tuple) else [root])
-        out._view.check_writable(f"{name}: out")
-        check_out(function, root, operands[-1])
-        evaluate_into(plan, nodes.cast(root, out.dtype), operands[-1])
-        return None
-
-    return make_plan(engine, planner, views, None if out is None else out._view)
-
-
-def check_out(function: Function, result: Node, out: Node | Operand) -> None:
-    """A result must cast to `out` as in NumPy. An element-wise one may broadcast to it."""
-    name, shape = function.name, result.shape
-    if result.dtype != out.dtype:
-        check_cast(result.dtype, out.dtype, name, "same_kind")
-    if function.is_elementwise and isinstance(out, Operand):
-        shape = nodes.broadcast_shape(name, (out.shape, shape))
-    if shape != out.shape:
-        raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
+    if out is None:
+        results: list[Any] = launch(engine, key, views, numbers, None)
+        for position, view in enumerate(results):
+            results[position] = array = _new(cls)
+            array._view = view
+        return results[0] if len(results) == 1 else tuple(results)
+    if type(out) is not cls or out._view.allocation.engine is not engine:
+        return _run_into_other(call, values, out)
+    if current.fusing is not None or type(out._view) is not View:
+        out._view.check_writable(f"{call[0].name}: out")
+    launch(engine, key, views, numbers, out._view)
+    return out
 
 
 def _run_into_other(call: Call, values: Sequence[Any], out: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import importlib
 import sys
 import types
 import weakref
@@ -47,7 +46,7 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
     return _Fused(function)
 
 
-class _Result:
+class _Returned:
     """What stands for a tracer that the function has returned, once the tracers are gone."""
 
     __slots__ = ("inputs", "node")
@@ -56,7 +55,7 @@ class _Result:
         self.inputs, self.node = inputs, node
 
 
-class _Call:
+class _TracedCall:
     """One run of a function on tracers."""
 
     __slots__ = ("copies", "owners", "results", "traces")
@@ -67,7 +66,7 @@ class _Call:
         self.copies: list[tuple[Any, list[Any]]] = []
         #: The attributes of other arguments, such as `self`, and what they were.
         self.owners: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        self.results: dict[int, _Result] = {}
+        self.results: dict[int, _Returned] = {}
 
     def traced(self, value: Any, home: Callable[[], Engine]) -> Any:
         if isinstance(value, np.ndarray):
@@ -116,7 +115,7 @@ class _Call:
     def _result(self, value: Any) -> Any:
         if type(value) is not Tracer or value._trace not in self.traces.values():
             return value
-        return self.results.setdefault(id(value), _Result(value._trace.inputs, value._node))
+        return self.results.setdefault(id(value), _Returned(value._trace.inputs, value._node))
 
     def end(self) -> list["weakref.ref[Trace]"]:
         """Let go of the tracers. The references die unless the function has kept one."""
@@ -161,7 +160,7 @@ class _Fused:
         outer = current.fusing
         if outer is not None and any(type(v) is Tracer for v in trees.leaves((args, named))):
             return self.__wrapped__(*args, **named)  # Part of a larger fused function.
-        call = _Call()
+        call = _TracedCall()
         try:
             current.fusing = _RUNNING
             result = call.run(self.__wrapped__, args, named)
@@ -175,7 +174,7 @@ class _Fused:
             if trace() is not None and _is_kept(trace):
                 call.put_back()
                 raise _state_error("stored an array outside itself")
-        if type(result) is _Result:
+        if type(result) is _Returned:
             return wrap(result.inputs.run((result.node,))[0])
         return _finished(result, list(call.results.values()))
 
@@ -192,13 +191,18 @@ class _Fused:
             # A decorator took the function's name. Pickle finds it by this one, while cloudpickle
             # sends a script's functions whole, since a worker cannot import them.
             self.__wrapped__.__qualname__ = f"{name}.__wrapped__"
-        return importlib.import_module("emcompute._pickles").fused_v1, (self.__wrapped__,)
+        return fused_v1, (self.__wrapped__,)
 
 
-_RUNNING = _Call.run.__code__
+def fused_v1(function: Callable[..., Any]) -> Callable[..., Any]:
+    return fuse(function)
 
 
-def _finished(tree: Any, results: list[_Result]) -> Any:
+fused_v1.__module__ = "emcompute._pickles"  # A format of pickles, which needs no device.
+_RUNNING = _TracedCall.run.__code__
+
+
+def _finished(tree: Any, results: list[_Returned]) -> Any:
     arrays: dict[int, Array] = {}
     for inputs in dict.fromkeys([result.inputs for result in results]):
         own = [result for result in results if result.inputs is inputs]

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 from ..compiler.codegen import operations as op
 from ..compiler.codegen.operations import Operation
-from ..core.geometry import integers
+from ..core.geometry import Shape, integers
 from ..core.layout import DType
 from ..core.promotion import check_cast
 from ..errors import ArgumentError
+from ..graph.functions import Call, Function
 from . import calls, partial_reductions
 from .calls import applying
 from .conversion import storable
-from .dispatch import Call, Function
 from .flat import Flat
 from .interop.numpy_protocols import run_ufunc
 from .interop.other_arrays import Declined
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 #: The versions of the array API standard that programs may ask for.
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
-Binary: TypeAlias = Callable[[Any, Any], "Array"]
+BinaryMethod: TypeAlias = Callable[[Any, Any], "Array"]
 
 
 def _unary(operation: Operation) -> Callable[[Any], "Array"]:
@@ -33,7 +33,7 @@ def _unary(operation: Operation) -> Callable[[Any], "Array"]:
     return lambda self: self._dispatch(call, (self,))
 
 
-def _forward(call: Call) -> Binary:
+def _forward(call: Call) -> BinaryMethod:
     def method(self: Any, other: Any) -> Any:
         try:
             return self._dispatch(call, (self, other))
@@ -43,7 +43,7 @@ def _forward(call: Call) -> Binary:
     return method
 
 
-def _forms(call: Call) -> tuple[Binary, Binary, Binary]:
+def _forms(call: Call) -> tuple[BinaryMethod, BinaryMethod, BinaryMethod]:
     """The plain, the reflected and the in-place method."""
     return (
         _forward(call),
@@ -52,7 +52,7 @@ def _forms(call: Call) -> tuple[Binary, Binary, Binary]:
     )
 
 
-def _equality(call: Call) -> Binary:
+def _equality(call: Call) -> BinaryMethod:
     compare = _forward(call)
     return lambda self, other: (
         NotImplemented if other is None or isinstance(other, str) else compare(self, other)
@@ -102,7 +102,7 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
-def _part(name: str) -> property:
+def _complex_part(name: str) -> property:
     def assign(self: Any, value: Any) -> None:
         if name == "imag" and self.dtype.kind != "c":
             raise ArgumentError(f"imag: an array of {self.dtype} has no imaginary part to set")
@@ -112,8 +112,8 @@ def _part(name: str) -> property:
 
 
 class Operators:
-    """A subclass has an array's attributes, subscripts, `_dispatch(call, values, out)`, and
-    `_update(call, other)` for the operators that work in place."""
+    """A subclass has an array's attributes, subscripts, `_dispatch(call, values, out)`,
+    `_viewed(function, *parameters)`, and `_update(call, other)` for in-place operators."""
 
     __slots__ = ()
 
@@ -167,7 +167,7 @@ class Operators:
     clip, round, conj, conjugate = map(_method, ("clip", "round", "conj", "conjugate"))
     dot, trace, diagonal = map(_method, ("dot", "trace", "diagonal"))
     ravel, squeeze, swapaxes = map(_method, ("ravel", "squeeze", "swapaxes"))
-    real, imag = _part("real"), _part("imag")
+    real, imag = _complex_part("real"), _complex_part("imag")
 
     @property
     def itemsize(self) -> int:
@@ -180,6 +180,15 @@ class Operators:
 
     def __iter__(self: Any) -> Iterator["Array"]:
         return (self[index] for index in range(len(self)))
+
+    def _permuted(self: Any, axes: Any) -> "Array":
+        return self._viewed(calls.PERMUTE, integers(axes, "permute_dims: axis"))
+
+    def _broadcast(self: Any, shape: Shape) -> "Array":
+        return self._viewed(calls.BROADCAST, shape)
+
+    def _part(self: Any, index: int) -> "Array":
+        return self._viewed(calls.PART, index)
 
     @property
     def T(self: Any) -> "Array":

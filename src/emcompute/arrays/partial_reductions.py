@@ -4,14 +4,15 @@ from typing import Any
 
 from ..compiler.codegen import operations as op
 from ..compiler.codegen.reducers import ends_of
+from ..core.geometry import Shape
 from ..core.layout import DType
 from ..core.promotion import BOOL, accumulator
 from ..errors import ArgumentError
 from ..graph import nodes, views
+from ..graph.functions import Call, Function
 from ..graph.nodes import Given, Node, apply, cast
 from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes, mean_dtype
-from .dispatch import Call, Function
 
 #: For each: what joins `initial` to its result, and the element that changes nothing, if any.
 _JOINS = {
@@ -37,7 +38,7 @@ def restricted(call: Call, x: Any, initial: Any, where: Any) -> tuple[Call, list
 
 def _restricted(
     function: Function,
-    axis: Any,
+    axis: int | Shape | None,
     keepdims: bool,
     dtype: DType | None,
     has_mask: bool,
@@ -60,7 +61,7 @@ def _restricted(
         low, high = (False, True) if x.dtype == BOOL else ends_of(x.dtype)
         idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)
         x = nodes.where(mask, x, idle)
-    found: Node = function((axis, keepdims, dtype), [x])
+    found: Node = function.expand((axis, keepdims, dtype), [x])
     return apply(join, found, nodes.as_node(target, name, rest[0], found.dtype)) if rest else found
 
 

@@ -1,15 +1,15 @@
 """NumPy's advanced indexing: keys that hold arrays of integers, or masks."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compiler.codegen import operations as op
-from ..compiler.wgsl.types import round_up
-from ..core.geometry import Shape, power_of_two
-from ..core.layout import DType, Strided
+from ..core.geometry import power_of_two, round_up
+from ..core.layout import DType
 from ..core.promotion import INT, LONG, check_cast, check_numeric, check_real
 from ..errors import ArgumentError, BoundsError
+from ..graph.functions import Function
 from ..ops.index import accumulation, selection
 from ..ops.index.selection import Selection
 from ..ops.scan import scan
@@ -20,11 +20,11 @@ from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.device import engine_of
 from . import calls
 from .conversion import assignable, item_bytes, uploaded
-from .dispatch import Deferred, Function
-
-Window = TypeVar("Window", bound=Strided)
+from .dispatch import Deferred
 
 _READ = Function("index", selection.read)
+_SCATTER = Function("assignment", selection.write)
+_ACCUMULATE = Function("at", accumulation.accumulate)
 _POSITIONS = Function("nonzero", scan.positions)
 _BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
@@ -113,7 +113,7 @@ def _span(item: Any, array: Any) -> int:
     return int(array.ndim) if array.dtype.kind == "b" else 1
 
 
-class _Key:
+class _ParsedKey:
     """A key taken apart: a view, and the arrays that index some neighbouring axes of it."""
 
     def __init__(self, name: str, x: Any, key: Any) -> None:
@@ -176,7 +176,7 @@ class _Key:
 
 
 def read(x: Any, key: Any) -> Any:
-    parts = _Key("index", x, key)
+    parts = _ParsedKey("index", x, key)
     pick, *others = parts.picks
     if pick.is_mask and not (others or parts.axis or isinstance(pick.array, np.ndarray)):
         padded, count = _padded_positions(_BY_MASK, pick.array, INT)
@@ -189,11 +189,11 @@ def read(x: Any, key: Any) -> Any:
 
 
 def write(x: Any, key: Any, value: Any) -> None:
-    parts, name = _Key("assignment", x, key), "assignment"
+    parts, name = _ParsedKey("assignment", x, key), "assignment"
     may_repeat = not all(pick.is_mask for pick in parts.picks)
     values = _values(name, parts.view, value, "unsafe", _MOST_CAST_IN_PLACE * may_repeat)
     if not _write_where(parts, values):
-        _update(parts, values, selection.write, may_repeat)
+        _update(parts, values, _SCATTER, may_repeat)
     if isinstance(value, Resident) and (tape := recorder()) is not None:
         tape.unassigned.discard(value._view.allocation)
 
@@ -208,11 +208,11 @@ def accumulate(name: str, x: Any, key: Any, value: Any) -> None:
         update, view = calls.applying(accumulation.UPDATES[name].operation), x._window(key)
         x._dispatch(update, (view, _values(f"{name}.at", view, value)), view)
         return
-    parts = _Key(f"{name}.at", x, key)
+    parts = _ParsedKey(f"{name}.at", x, key)
     _update(
         parts,
         _values(f"{name}.at", parts.view, value),
-        accumulation.accumulate,
+        _ACCUMULATE,
         accumulation.UPDATES[name],
     )
 
@@ -243,7 +243,7 @@ def _values(
     )
 
 
-def _write_where(parts: _Key, values: View) -> bool:
+def _write_where(parts: _ParsedKey, values: View) -> bool:
     """Assign through one mask without counting it, if all that it selects gets the same."""
     view, (pick, *others) = parts.view, parts.picks
     is_device_mask = pick.is_mask and not isinstance(pick.array, np.ndarray)
@@ -253,23 +253,16 @@ def _write_where(parts: _Key, values: View) -> bool:
     values_vary = len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1
     if values_vary or not pick.array.size:
         return False
-    values = fitted(values, (*view.shape[: parts.axis], 1, *after))
+    values = values.fitted((*view.shape[: parts.axis], 1, *after))
     values = values.index((*[slice(None)] * parts.axis, *[None] * (pick.span - 1)))
     view._dispatch(_WHERE, (pick.array[(..., *[None] * len(after))], values, view), view)
     return True
 
 
-def _update(parts: _Key, values: View, planner: Any, option: Any) -> None:
+def _update(parts: _ParsedKey, values: View, function: Function, option: Any) -> None:
     target, (found, indices) = parts.view._view, parts.resolved()
     views = [each if isinstance(each, View) else each._view for each in indices]
     if any(view.engine is not target.engine for view in views):
         raise different_devices(found.name)
-    values = fitted(values, found.shape(target.shape, [view.shape for view in views]))
-    planning.run(target.engine, (planner, found, option), [target, values, *views], out=target)
-
-
-def fitted(source: Window, shape: Shape) -> Window:
-    """`source` broadcast for assignment, which also drops leading axes of length 1."""
-    while len(source.shape) > len(shape) and source.shape[0] == 1:
-        source = source.index(0)
-    return source.broadcast(shape, "assignment")
+    values = values.fitted(found.shape(target.shape, [view.shape for view in views]))
+    planning.run(target.engine, (function, found, option), [target, values, *views], out=target)

@@ -1,6 +1,5 @@
 """The public Texture."""
 
-import importlib
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..resident.copying import contiguous
 from ..resident.surface import AXES, ResidentTexture, Surface
 from ..resident.texels import format_for, format_named
 from ..runtime.device import Device, device_of, engine_of
+from ..runtime.pickling import pickle_format
 from .array import Array, wrap
 from .conversion import HostArray, host_array, is_python_data
 from .functions.creation import asarray
@@ -144,7 +144,7 @@ class Texture(ResidentTexture):
     def __reduce__(self) -> tuple[Any, ...]:
         levels = [self.level(number).numpy() for number in range(self.mip_levels)]
         recipe = (self.shape, self.format, self.dimension, levels)
-        return importlib.import_module("emcompute._pickles").texture_v1, recipe
+        return texture_v1, recipe
 
     def __deepcopy__(self, _memo: object = None) -> Self:
         count = self.mip_levels
@@ -168,3 +168,11 @@ def _dimension(given: Any) -> str | None:
     if given is not None and name not in AXES:
         raise ArgumentError(f"dimension is {given!r}; use one of {', '.join(AXES)}")
     return name
+
+
+@pickle_format(Texture)
+def texture_v1(shape: Shape, format: str, dimension: str, levels: list[HostArray]) -> Texture:
+    texture = Texture(shape, format, dimension=dimension, mip_levels=len(levels))
+    for number, values in enumerate(levels):
+        texture.level(number).write(values)
+    return texture

@@ -11,22 +11,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..core.geometry import Shape, integers
+from ..core.geometry import Shape
 from ..core.layout import DType, dense_layout
 from ..errors import ArgumentError
-from ..graph import nodes, views
+from ..graph import nodes
+from ..graph.functions import Call, Function, called
 from ..graph.nodes import Given, Node
-from ..graph.schedule import evaluate
-from ..ops.index import indexing
-from ..plans.plan import Plan
-from ..plans.planner import Operand, Planner
+from ..ops.elementwise.copies import COPY
+from ..plans.planner import Operand
+from ..resident.planning import check_out, launch
 from ..resident.view import Scalar, View, different_devices
 from ..runtime.device import Device, device_of
 from ..runtime.engine import Engine
-from ..runtime.executor import execute, remember
+from ..runtime.executor import remember
 from . import subscripts
-from .calls import ASTYPE, is_fortran
-from .dispatch import NUMPY_SCALARS, Call, Deferred, Function, check_out, number_kind, on_device
+from .calls import ASTYPE, INDEX, RESHAPE, is_fortran
+from .dispatch import NUMPY_SCALARS, Deferred, number_kind, on_device
 from .interop import other_arrays
 from .operators import Operators
 
@@ -44,16 +44,7 @@ class Inputs:
         self.numbers: list[Any] = []
 
     def run(self, roots: Sequence[Node]) -> list[View]:
-        engine, key = self.engine, (len(self.views), *roots)
-        plan: Plan | None = engine.plans.get(key)
-        if plan is None:
-            planner = Planner(engine.target)
-            plan = remember(engine, key, planner.finish(len(self.views), evaluate(planner, roots)))
-        memory = execute(engine, plan, self.views, self.numbers)
-        results = []
-        for slot, layout in plan.results:
-            results.append((View if layout.shape else Scalar)(memory[slot], 0, layout))
-        return results
+        return launch(self.engine, [(len(self.views), *roots)], self.views, self.numbers, None)
 
 
 class Trace:
@@ -106,22 +97,13 @@ class Trace:
 
 
 def _index(token: Any, x: Node) -> Node:
-    key = (
-        token
-        if isinstance(token, str)
-        else tuple(slice(*p) if type(p) is tuple else p for p in token)
-    )
-    return views.view(x, lambda operand: operand.index(key))
+    """A token is a key with tuples for its slices, which Python 3.11 cannot hash."""
+    if isinstance(token, tuple):
+        token = tuple(slice(*part) if type(part) is tuple else part for part in token)
+    return INDEX.expand([token], [x])  # type: ignore[no-any-return]
 
 
-_INDEX = Function("index", _index)
-_PERMUTE = Function("permute_dims", lambda axes, x: views.view(x, lambda o: o.permute(axes)))
-_BROADCAST = Function(
-    "broadcast_to", lambda shape, x: views.view(x, lambda o: o.broadcast(shape, "broadcast_to"))
-)
-_PARTS = Function("real", nodes.real), Function("imag", nodes.imag)
-_RESHAPE = Function("reshape", indexing.reshape)
-_COPY = Function("copy", lambda x: x)
+_INDEX = Function(INDEX.name, _index)
 
 
 class Tracer(Deferred, Operators):
@@ -184,13 +166,14 @@ class Tracer(Deferred, Operators):
 
     def _build(self, key: tuple[Any, ...], values: Sequence[Any]) -> Any:
         self._trace.check_open()
-        inputs, (function, *parameters) = self._trace.inputs, key[0]
+        inputs, function = self._trace.inputs, key[0][0]
         first = len(inputs.numbers) - sum([type(value) is not Tracer for value in values])
         positions = iter(range(first, len(inputs.numbers)))
         operands = [v._node if type(v) is Tracer else Given(next(positions), v) for v in values]
         if not any(isinstance(operand, Node) for operand in operands):
             operands[0] = nodes.strong(inputs.engine.target, function.name, operands[0])
-        return remember(inputs.engine, key, function(parameters, operands))
+        results = called(inputs.engine.target, key[0], operands)
+        return remember(inputs.engine, key, results[0] if len(results) == 1 else tuple(results))
 
     @property
     def shape(self) -> Shape:
@@ -245,21 +228,12 @@ class Tracer(Deferred, Operators):
 
     def _reshaped(self, wanted: Shape, copy: bool | None) -> "Tracer":
         if copy:
-            return self._dispatch((_RESHAPE, wanted, True), (self,))  # type: ignore[no-any-return]
-        return self._viewed(_RESHAPE, wanted, copy is None)
-
-    def _part(self, index: int) -> "Tracer":
-        return self._viewed(_PARTS[index])
-
-    def _permuted(self, axes: Any) -> "Tracer":
-        return self._viewed(_PERMUTE, integers(axes, "permute_dims: axis"))
-
-    def _broadcast(self, shape: Shape) -> "Tracer":
-        return self._viewed(_BROADCAST, shape)
+            return self._dispatch((RESHAPE, wanted, True), (self,))  # type: ignore[no-any-return]
+        return self._viewed(RESHAPE, wanted, copy is None)
 
     def copy(self, order: str = "C") -> "Tracer":
         is_fortran(order, "copy")  # The order of memory is not settled until it is stored.
-        copy: Tracer = self._dispatch((_COPY,), (self,))
+        copy: Tracer = self._dispatch((COPY,), (self,))
         copy._is_value = False
         return copy
 

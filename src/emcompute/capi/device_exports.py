@@ -7,8 +7,7 @@ from ..runtime import selection
 from ..runtime.device import Device, default_device, engine_of
 from ..runtime.limits import lowered
 from ..runtime.registry import release_dropped
-from ..webgpu.adapters import AdapterInfo
-from ..webgpu.library import MatrixShape
+from ..webgpu.library import AdapterInfo, MatrixShape
 from ..webgpu.native import CData
 from . import legacy
 from .handles import result

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
 from ..arrays.fusion import fuse
 from ..arrays.tracing import Tracer
 from ..errors import ArgumentError, LimitError
+from ..graph.functions import Function
 from ..webgpu.threads import on_deep_stack
 from .operations import FUSIBLE, apply
 
@@ -47,7 +47,7 @@ _STORE = (Function("expression", lambda x: x, is_elementwise=True),)
 
 
 #: Works out a part of an expression from the values of the arguments.
-_Part: TypeAlias = Callable[[Sequence[Any]], Any]
+_Evaluation: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
@@ -97,7 +97,7 @@ def _tree(text: str) -> ast.expr:
         raise _too_deep() from None
 
 
-def _part(node: ast.expr, names: tuple[str, ...]) -> _Part:
+def _part(node: ast.expr, names: tuple[str, ...]) -> _Evaluation:
     where = f"expression, column {node.col_offset + 1}"
     match node:
         case ast.Constant(int() | float() | complex() | str() | None as constant):
@@ -132,7 +132,7 @@ def _part(node: ast.expr, names: tuple[str, ...]) -> _Part:
     raise ArgumentError(f"{where}: {ast.unparse(node)[:40]!r} cannot be in an expression")
 
 
-def _binary(where: str, sign: ast.AST, left: _Part, right: _Part) -> _Part:
+def _binary(where: str, sign: ast.AST, left: _Evaluation, right: _Evaluation) -> _Evaluation:
     function = _OPERATORS[type(sign)]
 
     def part(values: Sequence[Any]) -> Any:

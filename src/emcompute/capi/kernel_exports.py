@@ -11,7 +11,7 @@ from ..compiler.wgsl.interface import Handle, Variable
 from ..compiler.wgsl.types import runtime_array
 from ..core.layout import RAW
 from ..kernels.arguments import Items
-from ..kernels.binder import Binder, Call
+from ..kernels.binder import Binder, CallShape
 from ..kernels.compiled import Compiled
 from ..runtime.device import engine_of
 from ..runtime.queue.queue import Grid
@@ -33,18 +33,18 @@ _NEGATIVE = 1 << 63
 _HOST_MEMORY = (bytes, memoryview, Items)
 
 
-class _Known(NamedTuple):
+class _CallFacts(NamedTuple):
     """What follows from the names and kinds of some arguments that are all numbers or arrays."""
 
     pointers: list[CData]
     names: list[bytes]
-    call: Call
+    call: CallShape
     unpack: Callable[[Any], tuple[Any, ...]]
     #: The positions of the arrays.
     handles: list[int]
 
 
-_read_before: dict[tuple[int, ...], _Known] = {}
+_read_before: dict[tuple[int, ...], _CallFacts] = {}
 _signature_readers = [struct.Struct("=" + _SIGNATURE * n).unpack for n in range(_MOST_ARGUMENTS)]
 #: By kernel handle: its list of bindings, and the strings that this points to.
 _described: dict[CData, list[CData]] = {}
@@ -161,7 +161,7 @@ def _rounded_up_to(binder: Binder, grid: Grid) -> range:
 
 def _read(
     binder: Binder, pointer: CData, count: int, signature: tuple[int, ...] | None, threads: range
-) -> tuple[Call, list[Any]]:
+) -> tuple[CallShape, list[Any]]:
     values, names = read_arguments(pointer, count, binder.kernel.name, is_for_kernel=True)
     call = (len(values) - len(names), *names)
     for position, value in enumerate(values):
@@ -173,12 +173,14 @@ def _read(
         pointers = [argument.name for argument in pointer[0:count] if argument.name]
         unpack = struct.Struct("=" + "".join([_VALUE_FORMATS[kind] for kind in kinds])).unpack
         handles = [position for position, value in enumerate(values) if type(value) is Array]
-        _read_before[signature] = _Known(pointers, [*map(_string, pointers)], call, unpack, handles)
+        _read_before[signature] = _CallFacts(
+            pointers, [*map(_string, pointers)], call, unpack, handles
+        )
     return call, values
 
 
 def _check_pointee(
-    binder: Binder, call: Call, position: int, given: CData, value: Any, threads: range
+    binder: Binder, call: CallShape, position: int, given: CData, value: Any, threads: range
 ) -> None:
     if (parameter := binder.parameter_at(call, position)) is not None:
         if given.number:

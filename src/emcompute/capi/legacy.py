@@ -14,7 +14,7 @@ from ..kernels.launch import launch
 from ..runtime import selection
 from ..runtime.device import Device, engine_of
 from ..runtime.registry import release_dropped
-from ..webgpu.adapters import AdapterInfo
+from ..webgpu.library import AdapterInfo
 from ..webgpu.threads import refuse_after_fork
 from .structs import (
     CKernel,

@@ -10,8 +10,8 @@ from .. import fft, linalg, nn
 from ..arrays.array import Array, dispatch
 from ..arrays.functions import composite, elementwise, manipulation, reductions, statistics
 from ..arrays.functions.creation import constant
-from ..arrays.functions.declaring import CALLS
 from ..arrays.namespace import MODULES
+from ..arrays.ufuncs.declaring import CALLS
 from ..errors import ArgumentError
 from ..nn import activations
 from ..ops.index.accumulation import UPDATES

@@ -4,7 +4,15 @@ The header notes the type that a pointer points to. That is no promise about the
 programs also hold raw memory as words or as one large struct, so whatever can be right is taken.
 """
 
-from ..compiler.wgsl.types import Array, Scalar, Struct, Type, scalar_of, unwrapped, walk
+from ..compiler.wgsl.types import (
+    ArrayType,
+    DataType,
+    ScalarType,
+    StructType,
+    scalar_of,
+    unwrapped,
+    walk,
+)
 from ..errors import ArgumentError
 from ..kernels.parameter import Parameter
 
@@ -12,7 +20,7 @@ from ..kernels.parameter import Parameter
 def check_floats(parameter: Parameter, size: int) -> None:
     """Floats of `size` bytes may be read as integers' bits, but not as floats of another width."""
     kind = parameter.variable.type
-    scalars = [each for each in walk(kind) if isinstance(each, Scalar)]
+    scalars = [each for each in walk(kind) if isinstance(each, ScalarType)]
     if all(each.name.startswith("f") and each.size != size for each in scalars):
         raise ArgumentError(
             f"{parameter.what} is declared {kind} but got float{8 * size}; "
@@ -25,7 +33,7 @@ def check_items(parameter: Parameter, size: int, total: int, threads: range) -> 
     launch gives one thread each."""
     kind = parameter.variable.type
     array = unwrapped(kind)
-    if not isinstance(array, Array) or size in (1, array.stride):
+    if not isinstance(array, ArrayType) or size in (1, array.stride):
         return
     stride, unpadded = array.stride, _unpadded_size(array.element)
     scalar = scalar_of(array.element)
@@ -44,9 +52,9 @@ def check_items(parameter: Parameter, size: int, total: int, threads: range) -> 
         )
 
 
-def _unpadded_size(kind: Type) -> int:
-    if isinstance(kind, Scalar):
+def _unpadded_size(kind: DataType) -> int:
+    if isinstance(kind, ScalarType):
         return kind.size
-    if isinstance(kind, Struct):
+    if isinstance(kind, StructType):
         return sum(_unpadded_size(member.type) for member in kind.members)
     return (kind.count or 1) * _unpadded_size(kind.element)

@@ -26,14 +26,14 @@ from .options import literal
 def value_for(binding: Variable | Handle | None, what: str, name: str, text: str) -> Any:
     """What NAME=VALUE gives a binding. One that the kernel may write gets an array."""
     kind = binding and binding.type
-    if isinstance(kind, types.Sampler):
+    if isinstance(kind, types.SamplerType):
         words = text.split(",")
         if len(words) > 2 or not set(words) <= {*FILTERS, *ADDRESSES}:
             raise ArgumentError(f"{name}={text}: give a sampler like linear, or nearest,repeat")
         return Sampler(**{"filter" if word in FILTERS else "address": word for word in words})
     if text.lower().endswith(".npy"):
         return _load(text)
-    if isinstance(kind, types.Texture):
+    if isinstance(kind, types.TextureType):
         raise ArgumentError(f"{name}={text}: give a texture as a .npy file")
     value = literal(name, text)
     if not isinstance(binding, Variable) or binding.access == "read":
@@ -47,13 +47,13 @@ def value_for(binding: Variable | Handle | None, what: str, name: str, text: str
 def zeros(binding: Variable | Handle, shape: tuple[int, ...]) -> Any:
     """Memory for a binding, with elements in this shape if its type leaves their number open."""
     kind = binding.type
-    assert not isinstance(kind, types.Sampler)
+    assert not isinstance(kind, types.SamplerType)
     try:
-        if isinstance(kind, types.Texture):
+        if isinstance(kind, types.TextureType):
             format, rank = FORMATS[kind.format or ""], len(AXES[kind.dimension])
             channels = (format.channels,) * (format.channels > 1)
             return np.zeros((1, 1, *shape)[-rank:] + channels, format.dtype)
-        if isinstance(kind, types.Struct) and header_dtype(kind) is not None:
+        if isinstance(kind, types.StructType) and header_dtype(kind) is not None:
             return np.zeros((), whole_dtype(kind, math.prod(shape)))
         dtype = element_dtype(kind)
         return np.zeros(shape if types.runtime_array(kind) else kind.size // dtype.itemsize, dtype)

@@ -36,6 +36,10 @@ def broadcasts_to(shape: Shape, whole: Shape) -> bool:
     return len(shape) <= len(whole) and all(length in (1, wanted) for length, wanted in pairs)
 
 
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
 def ceildiv(count: int, size: int) -> int:
     return -(-count // size)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,7 +15,6 @@ from .geometry import (
     c_strides,
     check_rank,
     checked_axes,
-    integers,
     reshaped_strides,
     whole_number,
 )
@@ -212,11 +212,11 @@ class Strided:
         strides = self.strides + c_strides(dtype.shape, dtype.base.itemsize)
         return self.derive(self.shape + dtype.shape, strides, shift, dtype.base)
 
-    def permute(self, order: Any) -> Self:
-        permuted = _permuted(self.layout, integers(order, "permute_dims: axis"))
+    def permute(self, order: Sequence[int]) -> Self:
+        permuted = _permuted(self.layout, tuple(order))
         return type(self)(self.allocation, self.offset, permuted)
 
-    def broadcast(self, shape: Shape, operation: str) -> Self:
+    def broadcast(self, shape: Shape, operation: str = "broadcast_to") -> Self:
         if shape == self.shape:
             return self
         new = len(shape) - len(self.shape)
@@ -224,6 +224,12 @@ class Strided:
             raise ArgumentError(f"{operation}: shape {self.shape} does not broadcast to {shape}")
         old = [step if n != 1 else 0 for n, step in zip(self.shape, self.strides, strict=True)]
         return self.derive(shape, (0,) * new + tuple(old))
+
+    def fitted(self, shape: Shape) -> Self:
+        """Broadcast as the source of an assignment, which also drops leading axes of length 1."""
+        while len(self.shape) > len(shape) and self.shape[0] == 1:
+            self = self.index(0)
+        return self.broadcast(shape, "assignment")
 
     def reshaped(self, shape: Shape) -> Self | None:
         """The same elements in another shape, with one -1 at most, or None if that takes a copy."""

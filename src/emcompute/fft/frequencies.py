@@ -10,8 +10,8 @@ from ..arrays.conversion import float_unless
 from ..arrays.functions.creation import asarray, constant
 from ..arrays.functions.manipulation import roll
 from ..core.geometry import checked_axes
+from ..core.sizes import check_fits
 from ..errors import ArgumentError
-from ..memory.sizes import check_fits
 from ..runtime.device import Device, engine_of
 
 

@@ -5,14 +5,14 @@ from typing import Any, Protocol, TypeAlias
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
 from ..core.geometry import Shape, checked_axis, integers
 from ..core.promotion import HALF, check_numeric, promote
 from ..errors import ArgumentError
+from ..graph.functions import Function
 from ..graph.nodes import Node, cast
 from ..ops.fft.fourier import Along, of_complex, of_hermitian, of_real
 
-_Family: TypeAlias = Callable[[Along, Node], Node]
+_Transformer: TypeAlias = Callable[[Along, Node], Node]
 
 #: The power of the length by which the forward transform is divided. The inverse takes the rest.
 _NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
@@ -60,7 +60,7 @@ class SeveralAxes(Protocol):
 
 def _transformed(
     name: str,
-    family: _Family,
+    family: _Transformer,
     is_inverse: bool,
     lengths: tuple[int | None, ...] | None,
     axes: Shape | None,
@@ -111,7 +111,7 @@ def _declared(function: Any, name: str, summary: str, lengths: str, example: str
     return function
 
 
-def _of_one(name: str, family: _Family, summary: str, example: str) -> OneAxis:
+def _of_one(name: str, family: _Transformer, summary: str, example: str) -> OneAxis:
     call = Function(name, _transformed), name, family, name.startswith("i")
 
     def function(
@@ -129,7 +129,7 @@ def _of_one(name: str, family: _Family, summary: str, example: str) -> OneAxis:
     return _declared(function, name, summary, _OF_ONE, example)  # type: ignore[no-any-return]
 
 
-def _of_several(name: str, family: _Family, summary: str, example: str) -> SeveralAxes:
+def _of_several(name: str, family: _Transformer, summary: str, example: str) -> SeveralAxes:
     call = Function(name, _transformed), name, family, name.startswith("i")
     usual = (-2, -1) if name.endswith("2") else None
 

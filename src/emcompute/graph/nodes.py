@@ -22,15 +22,13 @@ from ..core.promotion import (
     check_numeric,
     layer_dtype,
     promote,
-    signature,
 )
 from ..errors import ArgumentError
 from ..plans.plan import Number
-from ..plans.planner import Block, Operand
+from ..plans.planner import COUNTING, Operand
 from ..plans.target import Target
-
-#: What a counter is a view of: memory in which each byte holds its own address.
-COUNTING = Block(0)
+from .primitives import Apply, Cast, InMemory, Input, Primitive, Reduction, Routine, Uniform
+from .signatures import signature
 
 #: No float dtype overflows within this size.
 LARGEST_HALF = 65504
@@ -51,31 +49,32 @@ def _binary(operation: Operation, reflected: bool = False) -> Callable[["Node", 
 
 
 class Node:
-    """`detail` is an Operand for an INPUT, a GATHER or a VIEW, a Number for a NUMBER, bytes for a
-    CONSTANT, an Operation for an APPLY, a Fault for a CHECK, a Reduction for a REDUCE, a Stencil
-    for a STENCIL, and a planner for a CALL."""
+    """An array in a graph: a primitive applied to some operands."""
 
-    __slots__ = ("detail", "dtype", "kind", "operands", "shape", "target")
+    __slots__ = ("dtype", "kind", "operands", "primitive", "shape", "target")
 
     def __init__(
-        self,
-        target: Target,
-        kind: Kind,
-        dtype: DType,
-        shape: Shape,
-        operands: tuple["Node", ...] = (),
-        detail: Any = None,
+        self, target: Target, primitive: Primitive, dtype: DType, shape: Shape, *operands: "Node"
     ) -> None:
         self.target = target
-        self.kind = kind
+        self.primitive, self.kind = primitive, primitive.kind
         self.dtype = dtype
         self.shape = shape
         self.operands = operands
-        self.detail = detail
 
     def with_shape(self, shape: Shape, operands: Sequence["Node"] | None = None) -> "Node":
-        operands = self.operands if operands is None else tuple(operands)
-        return Node(self.target, self.kind, self.dtype, shape, operands, self.detail)
+        operands = self.operands if operands is None else operands
+        return Node(self.target, self.primitive, self.dtype, shape, *operands)
+
+    @property
+    def memory(self) -> Operand | None:
+        """How its elements lie, if it is an input or a view."""
+        return self.primitive.operand if isinstance(self.primitive, InMemory) else None
+
+    @property
+    def reduction(self) -> Reduction:
+        assert isinstance(self.primitive, Reduction)
+        return self.primitive
 
     __add__, __radd__ = _binary(op.ADD), _binary(op.ADD, True)
     __sub__, __rsub__ = _binary(op.SUBTRACT), _binary(op.SUBTRACT, True)
@@ -99,24 +98,28 @@ Argument: TypeAlias = Node | Given | complex | np.generic
 
 
 def leaf(target: Target, operand: Operand) -> Node:
-    return Node(target, Kind.INPUT, operand.dtype, operand.shape, detail=operand)
+    return Node(target, Input(operand), operand.dtype, operand.shape)
 
 
 def counter(target: Target, shape: Shape, strides: Shape, dtype: DType = INT) -> Node:
     """32-bit integers that start at 0 and grow by a stride along each axis. They take no memory."""
     operand = Operand(COUNTING, 0, layout_of(shape, strides, BYTE))
-    return Node(target, Kind.INPUT, dtype, shape, detail=operand)
+    return Node(target, Input(operand), dtype, shape)
 
 
-def call(planner: Callable[..., None], *operands: Node, shape: Shape, dtype: DType) -> Node:
-    """The result of `planner(plan, result, *operands)`, which gets them all in memory."""
-    return Node(operands[0].target, Kind.CALL, dtype, shape, operands, planner)
+def number(target: Target, position: int, dtype: DType, may_overflow: bool = False) -> Node:
+    """One of the call's numbers."""
+    return Node(target, Uniform(Number(position, dtype, may_overflow)), dtype, ())
+
+
+def routine(primitive: Routine, *operands: Node, shape: Shape, dtype: DType) -> Node:
+    return Node(operands[0].target, primitive, dtype, shape, *operands)
 
 
 def raw(operation: Operation, dtype: DType, *operands: Node) -> Node:
     """An operation on operands that have the dtypes which its code wants."""
     shape = broadcast_shape(operation.name, [operand.shape for operand in operands])
-    return Node(operands[0].target, Kind.APPLY, dtype, shape, operands, operation)
+    return Node(operands[0].target, Apply(operation), dtype, shape, *operands)
 
 
 def apply(operation: Operation, *operands: Argument) -> Node:
@@ -164,12 +167,11 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
             f"{operation}: {value} is out of the range of {dtype}; cast the array to a wider type"
         ) from None
     if not isinstance(argument, Given):
-        return Node(target, Kind.CONSTANT, dtype, (), detail=data)
+        return Node(target, Uniform(data), dtype, ())
     is_small = (type(value) is float and abs(value) <= LARGEST_HALF) or (
         type(value) is int and -(2**15) <= value < 2**15
     )
-    number = Number(argument.position, dtype, dtype.kind in "fc" and not is_small)
-    return Node(target, Kind.NUMBER, dtype, (), detail=number)
+    return number(target, argument.position, dtype, dtype.kind in "fc" and not is_small)
 
 
 def strong(target: Target, operation: str, argument: Node | Given, is_wide: bool = False) -> Node:
@@ -188,7 +190,7 @@ def cast(node: Node, dtype: DType) -> Node:
         return node
     check_numeric("astype", node.dtype, dtype)
     check_keeps_parts("astype", node.dtype, dtype)
-    return Node(node.target, Kind.CAST, dtype, node.shape, (node,))
+    return Node(node.target, Cast(), dtype, node.shape, node)
 
 
 def layer_input(x: Node, *weights: Node) -> Node:
@@ -201,6 +203,10 @@ def real(x: Node) -> Node:
 
 def imag(z: Node) -> Node:
     return raw(op.IMAG, part_dtype(z.dtype), z)
+
+
+def part(index: int, z: Node) -> Node:
+    return imag(z) if index else real(z)
 
 
 def from_parts(x: Node, y: Node) -> Node:
@@ -219,7 +225,7 @@ def each_part(function: Callable[[Node], Node], x: Node) -> Node:
 
 def squared_size(x: Node) -> Node:
     parts = [real(x), imag(x)] if x.dtype.kind == "c" else [x]
-    return functools.reduce(operator.add, [part * part for part in parts])
+    return functools.reduce(operator.add, [each * each for each in parts])
 
 
 def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:

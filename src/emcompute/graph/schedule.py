@@ -13,15 +13,14 @@ from typing import NamedTuple
 
 from ..compiler.codegen.formula import PRODUCERS, Kind
 from ..core.geometry import Shape
-from ..ops.matmul.launches import plan_product
-from ..ops.reduce.passes import plan_fold
-from ..ops.reduce.rows import MOST_STATE_BYTES, fits_rows, plan_rows
-from ..plans.accessors import Expression, Window, flatten
+from ..plans.accessors import Accessor, Expression
 from ..plans.copying import aligned, clone, copy
 from ..plans.elementwise import LEAST_TILED, plan_elementwise
-from ..plans.planner import Operand, Planner
+from ..plans.planner import COUNTING, Operand, Planner
 from . import views
-from .nodes import COUNTING, SCALARS, Node, broadcast_shape, in_order, leaf
+from .flattening import flatten
+from .nodes import SCALARS, Node, in_order, leaf
+from .primitives import Alias, Apply, Input, Producer, Reduction, Routine, Surroundings
 
 #: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
 _MOST_STEPS, _MOST_SCALARS = 768, 256
@@ -36,25 +35,30 @@ _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 
 
 def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
-    """New, contiguous memory with the values of some nodes."""
-    return _Scheduler(plan, roots, None).results(roots)
+    """New, contiguous memory with the values of some nodes, but for those that work in place."""
+    new = [x for x in roots if not (isinstance(x.primitive, Routine) and x.primitive.is_in_place)]
+    return Scheduler(plan, roots, None).results(new)
 
 
 def evaluate_into(plan: Planner, root: Node, output: Operand, name: str | None = None) -> None:
     """Write a node to memory of its dtype, to whose shape it broadcasts. The memory may be among
     its inputs."""
-    _Scheduler(plan, [root], name).compute([root], [output])
+    if isinstance(root.primitive, Routine) and root.primitive.writes_anywhere:
+        root.primitive.plan(plan, output, *Scheduler(plan, root.operands, name).operands(root))
+    else:
+        Scheduler(plan, [root], name).compute([root], [output])
 
 
 def as_expression(
     plan: Planner, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
 ) -> Expression:
     """Some element-wise nodes, for a kernel that writes `output` and has `spare` more buffers."""
-    return _Scheduler(plan, roots, None).expression(roots, shape, output, spare)
+    return Scheduler(plan, roots, None).expression(roots, shape, output, spare)
 
 
 class _Needs(NamedTuple):
-    """What a kernel that ends in some node takes. Sets of nodes and arrays are bit masks."""
+    """What a kernel that ends in some node takes. Steps, numbers and arrays are sets, so that what
+    two operands share counts once. They are bit masks, since there is a union for every node."""
 
     steps: int = 0
     scalars: int = 0
@@ -71,7 +75,7 @@ class _Needs(NamedTuple):
         return self.before.bit_count() + self.after.bit_count()
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self, plan: Planner, roots: Sequence[Node], name: str | None) -> None:
         self._plan, self._name = plan, name
         self._stored: dict[Node, Operand] = {}
@@ -79,22 +83,30 @@ class _Scheduler:
         self._positions = {node: position for position, node in enumerate(order)}
         self._uses = Counter([*roots, *(each for node in order for each in node.operands)])
         for node in order:
-            if node.kind is Kind.INPUT and node.detail.allocation is not COUNTING:
-                self._stored[node] = node.detail
-            elif node.kind is Kind.VIEW:
-                block = self._store(node.operands[0]).allocation
-                self._stored[node] = Operand(block, node.detail.offset, node.detail.layout)
-            elif node.kind is Kind.CALL:
-                result = plan.new(node.shape, node.dtype)
-                if result.size:
-                    node.detail(plan, result, *map(self._store, node.operands))
-                self._stored[node] = result
-            elif node.kind is Kind.PRODUCT:
-                for operand in itertools.filterfalse(self._is_loadable, node.operands):
-                    self._store(operand)
-            elif node.kind is Kind.STENCIL:
-                for operand in node.operands:
-                    self._store(operand)
+            match node.primitive:
+                case Input(operand) if operand.allocation is not COUNTING:
+                    self._stored[node] = operand
+                case Alias(seen):
+                    block = self._store(node.operands[0]).allocation
+                    self._stored[node] = Operand(block, seen.offset, seen.layout)
+                case Routine() as routine:
+                    self._run(routine, node)
+                case Producer(kind=Kind.PRODUCT):
+                    for each in itertools.filterfalse(self._is_loadable, node.operands):
+                        self._store(each)
+                case Producer(kind=Kind.STENCIL):
+                    self.operands(node)
+
+    def operands(self, node: Node) -> list[Operand]:
+        return [self._store(each) for each in node.operands]
+
+    def _run(self, routine: Routine, node: Node) -> None:
+        if routine.is_in_place:
+            result, *others = self.operands(node)
+            routine.plan(self._plan, result, *others)
+        elif (result := self._plan.new(node.shape, node.dtype)).size:
+            routine.plan(self._plan, result, *self.operands(node))
+        self._stored[node] = result
 
     def results(self, roots: Sequence[Node]) -> list[Operand]:
         groups: dict[Shape, dict[Node, None]] = {}
@@ -130,7 +142,7 @@ class _Scheduler:
         for _ in range(_MOST_LOADER_STEPS):
             arrays = [each for each in node.operands if each.kind not in SCALARS]
             is_cheap = node.kind is Kind.CAST or (
-                node.kind is Kind.APPLY and not node.detail.is_expensive
+                isinstance(node.primitive, Apply) and not node.primitive.operation.is_expensive
             )
             if node in self._stored or not is_cheap or [x.shape for x in arrays] != [node.shape]:
                 break
@@ -225,10 +237,11 @@ class _Scheduler:
         elif producer := self._sole_producer(roots, needs):
             self._launch_producer(producer, root, output)
         elif needs.producers:
-            self._launch_rows(roots, outputs, min(needs.producers, key=self._positions.__getitem__))
+            first = min(needs.producers, key=self._positions.__getitem__)
+            self._launch_rows(roots, outputs, first.reduction)
         else:
             expression = flatten(roots, output.shape, self._stored, self._apart(output, True))
-            windows = [Window.on(each) for each in outputs]
+            windows = [Accessor.on(each) for each in outputs]
             name = self._name or expression.formula.title
             plan_elementwise(plan, name, expression, windows, output.shape)
 
@@ -244,6 +257,8 @@ class _Scheduler:
         return prepare
 
     def _launch_producer(self, producer: Node, root: Node, output: Operand) -> None:
+        primitive = producer.primitive
+        assert isinstance(primitive, Producer)
         body = in_order([root], {*self._stored, producer} if root is not producer else [root])
         inside = Counter(
             [
@@ -259,9 +274,9 @@ class _Scheduler:
                 tainted.add(node)
         is_used_elsewhere = any(inside[node] < self._uses[node] for node in tainted - {root})
         is_slow = (
-            producer.kind is Kind.REDUCE
+            isinstance(primitive, Reduction)
             and output.dtype.itemsize < 4
-            and output.size > max(_MANY_RESULTS, math.prod(producer.detail.shape) // _FEW_ELEMENTS)
+            and output.size > max(_MANY_RESULTS, math.prod(primitive.shape) // _FEW_ELEMENTS)
         )
         if root is not producer and (is_used_elsewhere or is_slow):
             self._store(producer)
@@ -272,35 +287,24 @@ class _Scheduler:
         last = len(producer.operands) - 1 if producer.kind is Kind.REDUCE else 0
         epilogue = flatten([root], root.shape, stored, prepare, {producer: last})
 
-        def over(kept: Shape) -> tuple[Expression, Window]:
-            """The epilogue and the output over a shape that has other axes of length 1."""
-            windows = [_spread(w, root.shape, kept) for w in (Window.on(output), *epilogue.inputs)]
+        def over(kept: Shape) -> tuple[Expression, Accessor]:
+            windows = [
+                _spread(w, root.shape, kept) for w in (Accessor.on(output), *epilogue.inputs)
+            ]
             return epilogue._replace(inputs=windows[1:]), windows[0]
 
-        if producer.kind is Kind.REDUCE:
-            name, reducer, shape, axes = producer.detail
-            loader = flatten(producer.operands, shape, stored, prepare)
-            epilogue, window = over(_kept(producer))
-            plan_fold(self._plan, name, reducer, loader, shape, axes, epilogue, [window])
-            return
-        if producer.kind is Kind.STENCIL:
-            shape, planner = producer.detail
-            planner(self._plan, *over(shape), *[prepare(stored[x]) for x in producer.operands])
-            return
-        a, b = producer.operands
-        batch = broadcast_shape("matmul", [a.shape[:-2], b.shape[:-2]])
-        (m, k), n = a.shape[-2:], b.shape[-1]
-        left = flatten([a], (*batch, m, k), stored, prepare)
-        right = flatten([b], (*batch, k, n), stored, prepare)
-        (x,), (y,) = left.inputs, right.inputs
-        x = x._replace(strides=(*x.strides[:-1], 0, x.strides[-1]))
-        y = y._replace(strides=(*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
-        loaders = left._replace(inputs=[x]), right._replace(inputs=[y])
-        plan_product(self._plan, loaders, (*batch, m, n, k), *over((*batch, m, n, 1)))
+        around = Surroundings(
+            lambda nodes, shape: flatten(nodes, shape, stored, prepare),
+            lambda node: prepare(stored[node]),
+            over,
+        )
+        primitive.plan(self._plan, around, *producer.operands)
 
-    def _launch_rows(self, roots: Sequence[Node], outputs: Sequence[Operand], one: Node) -> None:
-        _, _, shape, axes = one.detail
-        windows, kept, apart = [Window.on(x) for x in outputs], _kept(one), self._apart(outputs[0])
+    def _launch_rows(
+        self, roots: Sequence[Node], outputs: Sequence[Operand], one: Reduction
+    ) -> None:
+        shape, kept = one.shape, one.kept
+        windows, apart = [Accessor.on(x) for x in outputs], self._apart(outputs[0])
         if roots[0].shape != shape:
             windows = [_spread(window, roots[0].shape, kept) for window in windows]
             roots = [self._with_kept_axes(root, kept) for root in roots]
@@ -314,8 +318,8 @@ class _Scheduler:
             return clone(self._plan, operand) if is_across or is_wide else apart(operand)
 
         expression = flatten(roots, shape, self._stored, prepare)
-        name = self._name or _rows_title(one, expression)
-        plan_rows(self._plan, name, expression, windows, shape, min(axes))
+        title = one.name if one.name.endswith(("softmax", "_norm")) else expression.formula.title
+        one.plan_rows(self._plan, self._name or title, expression, windows)
 
     def _with_kept_axes(self, root: Node, kept: Shape) -> Node:
         """A node with an element for each row, in a shape that broadcasts against the rows."""
@@ -334,18 +338,8 @@ class _Scheduler:
         return rebuilt
 
 
-def _kept(reduction: Node) -> Shape:
-    _, _, shape, axes = reduction.detail
-    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
-
-
-def _spread(window: Window, shape: Shape, wanted: Shape) -> Window:
+def _spread(window: Accessor, shape: Shape, wanted: Shape) -> Accessor:
     return window._replace(strides=views.unit_strides(shape, window.strides, wanted))
-
-
-def _rows_title(one: Node, expression: Expression) -> str:
-    name: str = one.detail.name
-    return name if name.endswith(("softmax", "_norm")) else expression.formula.title
 
 
 def _joins(node: Node, producers: frozenset[Node]) -> bool:
@@ -354,15 +348,14 @@ def _joins(node: Node, producers: frozenset[Node]) -> bool:
         return True
     if any(each.kind is not Kind.REDUCE for each in producers):
         return False
-    spaces = {(each.detail.shape, _kept(each)) for each in producers}
+    spaces = {(each.reduction.shape, each.reduction.kept) for each in producers}
     one = next(iter(producers))
-    shape, kept = one.detail.shape, _kept(one)
+    shape, kept = one.reduction.shape, one.reduction.kept
     states = sum([operand.dtype.itemsize for each in producers for operand in each.operands])
     is_emulated = any(one.target.dialect.emulates_floats(each.dtype) for each in producers)
     if (
         len(spaces) > 1
-        or states > MOST_STATE_BYTES
-        or not all(fits_rows(one.target, shape, each.detail.axes) for each in producers)
+        or not all(each.reduction.fits_rows(one.target, states) for each in producers)
         or (is_emulated and math.prod(shape) > one.size * _LONGEST_EMULATED_ROW)
     ):
         return False

@@ -9,6 +9,7 @@ from ..core.geometry import Shape
 from ..core.layout import DType, dense_layout
 from ..plans.planner import Operand
 from .nodes import SCALARS, Node
+from .primitives import Alias, Input
 
 #: Makes a view of a view, or gives None if that takes a copy.
 Change: TypeAlias = Callable[[Operand], Operand | None]
@@ -45,14 +46,13 @@ def view(node: Node, change: Callable[[Operand], Operand]) -> Node:
 
 def stored_view(node: Node, change: Change) -> Node | None:
     """A view of the memory that a node has, or will get."""
-    is_view = node.kind in (Kind.INPUT, Kind.VIEW)
-    if (seen := change(node.detail if is_view else _dense(node))) is None:
+    own = node.memory
+    if (seen := change(own or _dense(node))) is None:
         return None
-    kind, operands = (node.kind, node.operands) if is_view else (Kind.VIEW, (node,))
-    is_retyped = not is_view or seen.dtype != node.detail.dtype
-    return Node(
-        node.target, kind, seen.dtype if is_retyped else node.dtype, seen.shape, operands, seen
-    )
+    dtype = node.dtype if own and seen.dtype == own.dtype else seen.dtype  # A counter's differ.
+    if node.kind is Kind.INPUT:
+        return Node(node.target, Input(seen), dtype, seen.shape)
+    return Node(node.target, Alias(seen), dtype, seen.shape, *(node.operands if own else [node]))
 
 
 def stored(node: Node) -> Node:
@@ -112,7 +112,7 @@ def elementwise_body(root: Node, most: int) -> list[Node]:
 def inputs_if_short(node: Node) -> int:
     """How many arrays a view of a node reads, or 0 if the node would have to be stored for it."""
     if node.kind not in _ELEMENTWISE:
-        return int(node.kind in (Kind.INPUT, Kind.VIEW, Kind.CALL))
+        return int(node.kind in (Kind.INPUT, Kind.VIEW, Kind.ROUTINE))
     body = elementwise_body(node, _MOST_REPEATED_STEPS)
     operands = {each for step in body for each in step.operands} - set(body)
     return sum([each.kind not in SCALARS for each in operands])

@@ -8,16 +8,15 @@ import numpy as np
 from ..compiler.wgsl.dtypes import dtype_of, element_dtype, header_dtype
 from ..compiler.wgsl.packing import Packer, packer
 from ..compiler.wgsl.types import (
-    Array,
-    Scalar,
-    Struct,
-    Vector,
-    round_up,
+    ArrayType,
+    ScalarType,
+    StructType,
+    VectorType,
     runtime_array,
     unwrapped,
     walk,
 )
-from ..core.geometry import repeats
+from ..core.geometry import repeats, round_up
 from ..core.layout import BYTE, RAW, part_dtype
 from ..errors import ArgumentError
 from ..resident.sampler import Sampler
@@ -47,10 +46,10 @@ class Converter:
         self._element = element_dtype(kind)
         self._header = header_dtype(kind)
         self._tail = runtime_array(kind)
-        self._scalars = {dtype_of(inner) for inner in walk(kind) if isinstance(inner, Scalar)}
+        self._scalars = {dtype_of(inner) for inner in walk(kind) if isinstance(inner, ScalarType)}
         self._is_padded = not self._element.base.names and self._element.shape[-1:] == (4,)
         self._is_padded &= any(
-            isinstance(inner, Vector) and inner.count == 3 for inner in walk(kind)
+            isinstance(inner, VectorType) and inner.count == 3 for inner in walk(kind)
         )
 
     @functools.cached_property
@@ -94,7 +93,9 @@ class Converter:
         if isinstance(value, Items):
             self._check_items(value)
             value = value.memory
-        if isinstance(value, complex | np.complexfloating) and not isinstance(self._type, Scalar):
+        if isinstance(value, complex | np.complexfloating) and not isinstance(
+            self._type, ScalarType
+        ):
             value = float(value.real), float(value.imag)
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
@@ -184,7 +185,7 @@ class Converter:
         """Raise if structs of a size would be scrambled. Bytes tell no size. Scalars can take any
         struct apart, whole vectors can be several to one, and integer ones can pack some."""
         kind, element = unwrapped(self._type), self._element
-        if not isinstance(kind, Array) or size in (1, kind.stride):
+        if not isinstance(kind, ArrayType) or size in (1, kind.stride):
             return
         is_plain = not (element.base.names or self._is_padded)
         packs = element.base.kind in "iu" and not kind.stride % size
@@ -228,7 +229,7 @@ class Converter:
             )
 
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:
-        assert isinstance(self._type, Struct)
+        assert isinstance(self._type, StructType)
         assert self._header is not None
         scalars = self._scalars
         header: Any = self._header.fields

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..compiler.wgsl.packing import Packer
-from ..compiler.wgsl.types import round_up
-from ..core.geometry import c_strides
+from ..core.geometry import c_strides, round_up
 from ..core.layout import BYTE
 from ..errors import ArgumentError
 from ..resident.copying import copy, fill
@@ -19,12 +18,14 @@ from ..resident.view import Resident, View
 from ..runtime.capture import current
 from ..runtime.event import Event
 from ..runtime.queue.queue import Grid
-from ..webgpu.commands import DISPATCH
+from ..webgpu.commands import (
+    Dispatch,
+)
 from . import narrowing
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
-from .launch import Span, enqueue_split, launch, overlap_error
+from .launch import DeviceSpan, enqueue_split, launch, overlap_error
 from .parameter import Parameter
 
 if TYPE_CHECKING:
@@ -33,10 +34,10 @@ if TYPE_CHECKING:
 _PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.int32, np.uint32))
 
 #: How many of a call's values are positional, and then the names of the others.
-Call: TypeAlias = tuple[Any, ...]
+CallShape: TypeAlias = tuple[Any, ...]
 #: For each parameter, and then each handle: where its value is among a call's, and if it is a
 #: dynamic uniform, its packer, its size and its padded size.
-_Plan: TypeAlias = list[tuple[int, Packer | None, int, int]]
+_BindingOrder: TypeAlias = list[tuple[int, Packer | None, int, int]]
 
 
 class Binder:
@@ -46,29 +47,29 @@ class Binder:
     def __init__(self, kernel: Compiled, in_python: bool = True) -> None:
         self.kernel = kernel
         self._converters = [Converter(parameter, in_python) for parameter in kernel.parameters]
-        self._plans: dict[Call, _Plan] = {}
+        self._plans: dict[CallShape, _BindingOrder] = {}
         self._spares: dict[str, Surface] = {}
 
     def launch_counted(
-        self, counts: View, are_threads: bool, call: Call, values: Sequence[Any]
+        self, counts: View, are_threads: bool, call: CallShape, values: Sequence[Any]
     ) -> Event:
         """Launch as many threads, or workgroups, as an array says."""
         from .counts import grid_from
 
         return self.launch(grid_from(self.kernel, counts, are_threads), call, values)
 
-    def launch(self, grid: "Grid | DeviceCounts", call: Call, values: Sequence[Any]) -> Event:
+    def launch(self, grid: "Grid | DeviceCounts", call: CallShape, values: Sequence[Any]) -> Event:
         plan = self._plans.get(call) or self._plan(call)
         # The usual call has arrays that were checked and bound before, and small uniforms.
         keys: list[object] = ["call"]
         constants = []
-        loans: list[Any] = []
+        allocations: list[Any] = []
         for position, pack, least, size in plan:
             value = values[position]
             if isinstance(value, Resident):
                 view = value._view
                 keys += view.allocation.buffer, view.offset, view.layout, type(view)
-                loans.append(view.allocation)
+                allocations.append(view.allocation)
                 if size:
                     constants.append(b"")
             elif pack is not None and type(value) in _PLAIN:
@@ -81,7 +82,7 @@ class Binder:
                 keys.append(value)
             elif isinstance(value, ResidentTexture):
                 keys.append(value._surface.key)
-                loans.append(value._surface.loan)
+                allocations.append(value._surface.allocation)
             else:
                 return self._check_and_launch(grid, [values[step[0]] for step in plan], None)
         kernel = self.kernel
@@ -94,22 +95,24 @@ class Binder:
         if known is None or not count or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if count else None)
-        if not is_whole:
+        if not (is_whole and isinstance(grid, tuple)):
             with engine.lock:
-                return Event(engine, enqueue_split(kernel, known, constants, loans, grid))
+                return Event(engine, enqueue_split(kernel, known, constants, allocations, grid))
         program, bound, written, _ = known
-        command = (DISPATCH, bound, tuple(constants), grid, program)
+        command = Dispatch(bound, tuple(constants), grid, program)
         with engine.lock:
-            ticket = engine.enqueue((command,), loans, None, written, program.monitor is not None)
+            ticket = engine.enqueue(
+                (command,), allocations, None, written, program.monitor is not None
+            )
         return Event(engine, ticket)
 
-    def parameter_at(self, call: Call, position: int) -> Parameter | None:
+    def parameter_at(self, call: CallShape, position: int) -> Parameter | None:
         """The parameter that gets one of a call's values, unless that is unused or no buffer."""
         plan = self._plans.get(call) or self._plan(call)
         pairs = zip(plan, self.kernel.parameters, strict=False)
         return next((parameter for step, parameter in pairs if step[0] == position), None)
 
-    def _plan(self, call: Call) -> _Plan:
+    def _plan(self, call: CallShape) -> _BindingOrder:
         count, *names = call
         kernel = self.kernel
         used = [binding.name for binding in kernel.interface.bindings if binding.used]
@@ -126,7 +129,7 @@ class Binder:
             raise ArgumentError(f"{kernel.name}: no argument for {', '.join(missing)}; {takes}")
         positions = {name: position for position, name in enumerate([*used[:count], *names])}
         in_order = [positions[parameter.variable.name] for parameter in kernel.parameters]
-        plan: _Plan = [
+        plan: _BindingOrder = [
             (position, c.pack, c.parameter.least, c.parameter.uniform_size)
             if c.parameter.slot.dynamic
             else (position, None, 0, 0)
@@ -245,7 +248,7 @@ class Binder:
                 flat[index] = flat[aliases[index]]
             else:
                 flat[index] = view if is_ready and not is_shared else _padded_copy(view)
-            arguments[index] = Span(flat[index].allocation, flat[index].offset, view.nbytes)
+            arguments[index] = DeviceSpan(flat[index].allocation, flat[index].offset, view.nbytes)
         written = {aliases.get(index, index) for index in kernel.written if index in views}
         return [(views[i], flat[i]) for i in written if flat[i] is not views[i]]
 

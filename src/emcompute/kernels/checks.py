@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from ..compiler.wgsl.interface import Interface, Variable
-from ..compiler.wgsl.types import SCALARS, Texture, scalar_of
+from ..compiler.wgsl.types import SCALARS, TextureType, scalar_of
 from ..errors import LimitError, UnsupportedError
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow")
@@ -15,7 +15,7 @@ def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
     """Lowered limits are ours to enforce, and llvmpipe enforces not even its own."""
     used = [variable for variable in interface.variables if variable.used]
     uniforms = sum(variable.buffer_space == "uniform" for variable in used)
-    textures = [each.type for each in interface.handles if isinstance(each.type, Texture)]
+    textures = [each.type for each in interface.handles if isinstance(each.type, TextureType)]
     stored = sum(texture.format is not None for texture in textures)
     places = [each for each in interface.bindings if each.used]
     size = interface.workgroup_size

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from ..compiler.wgsl.analysis.atomics import check_atomic_updates
 from ..compiler.wgsl.interface import Interface
 from ..compiler.wgsl.repairs.draft import Draft
-from ..compiler.wgsl.rewrites.lowering import Launch, Lowered, lower
+from ..compiler.wgsl.rewrites.lowering import LaunchTraits, Lowered, lower
 from ..compiler.wgsl.rewrites.wrapping import GRID_BYTES
 from ..compiler.wgsl.source import Source
 from ..compiler.wgsl.status import HEADER_BYTES
 from ..compiler.wgsl.text import Text
-from ..compiler.wgsl.types import round_up
+from ..core.geometry import round_up
 from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, UnsupportedError
 from ..runtime.engine import Engine
 from ..runtime.program import Program
@@ -33,7 +33,7 @@ from .parameter import Parameter
 GRID, STATUS, TABLES = -1, -2, -3
 
 CHECKS = ("bounds", "debug", "none")
-PLAIN = Launch()
+PLAIN = LaunchTraits()
 
 _OVERRIDES_FAILED = re.compile("Pipeline constant error")
 _OFF = ("", "0", "off", "false", "no")
@@ -107,7 +107,7 @@ class Compiled:
         #: False if it gathers from a texture of integers, which no linear sampler may be near.
         self.filters = True
 
-        self._variants: dict[tuple[Launch, bool], Variant] = {}
+        self._variants: dict[tuple[LaunchTraits, bool], Variant] = {}
         self.plain = self.variant(PLAIN)
         self._accepted.clear()
         #: The most workgroups with which this kernel may run on staging memory.
@@ -115,7 +115,7 @@ class Compiled:
         is_simple = self.plain.program.monitor is None and not (
             interface.handles or self.plain.tables
         )
-        if engine.context.binds_stages and is_simple and not self._may_access_often():
+        if engine.context.has_host_buffers and is_simple and not self._may_access_often():
             self.zero_copy_workgroups = ZERO_COPY_THREADS // math.prod(interface.workgroup_size)
 
     def _may_access_often(self) -> bool:
@@ -167,14 +167,14 @@ class Compiled:
             self._merged[key] = Compiled(self.engine, source, *self._options)
         return self._merged[key]
 
-    def variant(self, launch: Launch, filters: bool = True) -> Variant:
+    def variant(self, launch: LaunchTraits, filters: bool = True) -> Variant:
         """The program for one kind of launch. Do not hold the queue's lock."""
         key = launch, filters and self.filters
         if key not in self._variants:
             self._variants[key] = self._build(*key)
         return self._variants[key]
 
-    def _build(self, launch: Launch, filters: bool) -> Variant:
+    def _build(self, launch: LaunchTraits, filters: bool) -> Variant:
         engine, interface = self.engine, self._running
         lowered = lower(interface, self._target, self._checks, launch)
         module = None if lowered.text else self._accepted.get(lowered.needs_checks)

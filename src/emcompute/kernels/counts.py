@@ -18,7 +18,10 @@ from ..runtime.executor import own_pipeline, window
 from ..runtime.program import Monitor, Program
 from ..runtime.queue.queue import INDIRECT_BYTES, INDIRECT_GRID, Grid
 from ..runtime.queue.submission import SLOT_BYTES
-from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ..webgpu.pipelines import Slot
 from . import grid as grids
 from .compiled import Compiled
@@ -62,7 +65,7 @@ class DeviceCounts:
         command: Command | None = self._program.cache.get(key)
         if command is None:
             self._program.remember(key, command := self._new_command())
-        return *command, self._program
+        return command
 
     def _new_command(self) -> Command:
         counts, queue = self._counts, self._engine.queue
@@ -72,7 +75,7 @@ class DeviceCounts:
         uniform = struct.pack("<3I4x", *places)
         outputs = (queue.indirect, 0, INDIRECT_BYTES), (queue.slots, 0, SLOT_BYTES)
         bound = self._program.bind(((queue.constants, 0, len(uniform)), sizes, *outputs))
-        return DISPATCH, bound, (uniform, b""), (1, 1, 1)
+        return Dispatch(bound, (uniform, b""), (1, 1, 1), self._program)
 
 
 def _counter(kernel: Compiled, dtype: "np.dtype[Any]", rank: int, are_threads: bool) -> Program:

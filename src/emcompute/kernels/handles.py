@@ -1,7 +1,7 @@
 """A texture or a sampler that a kernel uses, and what may be bound to it."""
 
 from ..compiler.wgsl.interface import Handle, Interface
-from ..compiler.wgsl.types import Sampler
+from ..compiler.wgsl.types import SamplerType
 from ..errors import UnsupportedError
 from ..resident.texels import FORMATS
 from ..webgpu.pipelines import Slot
@@ -14,7 +14,7 @@ _SAMPLE_TYPES = {"u32": "uint", "i32": "sint", "depth": "depth"}
 def slot_of(interface: Interface, handle: Handle, filters: bool) -> Slot:
     """A pipeline that `filters` takes linear samplers, and so only formats that can be filtered."""
     kind = handle.type
-    if isinstance(kind, Sampler):
+    if isinstance(kind, SamplerType):
         layout = HandleLayout(
             "comparison" if kind.compares else "filtering" if filters else "non-filtering"
         )

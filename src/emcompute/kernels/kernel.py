@@ -1,6 +1,5 @@
 """The public Kernel and Module."""
 
-import importlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,12 +11,13 @@ import numpy as np
 from ..compiler.wgsl.dtypes import element_dtype, header_dtype
 from ..compiler.wgsl.interface import Handle, Variable
 from ..compiler.wgsl.source import Source, open_source
-from ..compiler.wgsl.types import Texture
+from ..compiler.wgsl.types import TextureType
 from ..errors import ArgumentError
 from ..resident.texels import FORMATS
 from ..resident.view import Resident
 from ..runtime.device import Device, engine_of
 from ..runtime.event import Event
+from ..runtime.pickling import pickle_format
 from .binder import Binder
 from .compiled import Compiled
 from .entry_points import EntryPoints
@@ -79,7 +79,7 @@ class Kernel:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module("emcompute._pickles").kernel_v2, self._recipe
+        return kernel_v2, self._recipe
 
     def __deepcopy__(self, _memo: object = None) -> Self:
         return self  # It never changes, and a copy through pickling would leave its device.
@@ -152,7 +152,7 @@ class Module:
     def __reduce__(self) -> tuple[Any, ...]:
         whole = self._whole
         recipe = whole.source.text, whole.constants, self.name, whole.checks
-        return importlib.import_module("emcompute._pickles").module_v1, recipe
+        return module_v1, recipe
 
     def __deepcopy__(self, _memo: object = None) -> Self:
         return self  # As a Kernel does.
@@ -206,8 +206,24 @@ def _describe(each: Variable | Handle) -> Binding:
     header = None
     if isinstance(each, Variable):
         dtype, header = element_dtype(each.type), header_dtype(each.type)
-    elif isinstance(each.type, Texture) and each.type.format is not None:
+    elif isinstance(each.type, TextureType) and each.type.format is not None:
         format = FORMATS[each.type.format]
         dtype = np.dtype((format.dtype, (format.channels,) * (format.channels > 1)))
     place = (each.name, each.group, each.binding, each.address_space, each.access)
     return Binding(*place, dtype, header, str(each.type))
+
+
+@pickle_format(Kernel)
+def kernel_v1(text: str, entry_point: str, template: Any, constants: Any, name: str) -> Kernel:
+    return Kernel(text, entry_point, template=template, constants=constants, name=name)
+
+
+@pickle_format(Kernel)
+def kernel_v2(text: str, entry_point: str, constants: Any, name: str, checks: str) -> Kernel:
+    """From a text whose placeholders, macros and includes have been expanded."""
+    return Kernel(text, entry_point, constants=constants, name=name, checks=checks)
+
+
+@pickle_format(Module)
+def module_v1(text: str, constants: Any, name: str, checks: str) -> Module:
+    return Module(text, constants=constants, name=name, checks=checks)

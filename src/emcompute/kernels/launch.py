@@ -4,21 +4,24 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from ..compiler.wgsl.rewrites.lowering import Launch
+from ..compiler.wgsl.rewrites.lowering import LaunchTraits
 from ..compiler.wgsl.rewrites.wrapping import GRID_BYTES
 from ..compiler.wgsl.status import STATUS_BYTES
-from ..compiler.wgsl.types import round_up
+from ..core.geometry import round_up
 from ..errors import ArgumentError
-from ..memory.pool import Allocation, ImageLoan
-from ..runtime.capture import Loans, refuse_in_recording
+from ..memory.pool import Allocation, ImageAllocation
+from ..runtime.capture import Allocations, refuse_in_recording
 from ..runtime.engine import Ticket
 from ..runtime.program import Program
 from ..runtime.queue.queue import INDIRECT_GRID, Grid
 from ..runtime.queue.transfer import Piece
 from ..runtime.queue.zero_copy import ALIGNMENT, ZERO_COPY_BYTES
-from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ..webgpu.native import address_of
-from ..webgpu.pipelines import Bound, Range
+from ..webgpu.pipelines import BindGroups, Range
 from . import grid as grids
 from .compiled import GRID, STATUS, TABLES, Compiled, Variant
 
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     from .textures import Handles
 
 
-class Span:
+class DeviceSpan:
     """Device memory that can be bound as it lies. `size` may stop short of a whole word."""
 
     __slots__ = ("allocation", "offset", "size")
@@ -42,15 +45,15 @@ class Span:
 
 
 #: Host memory that the kernel writes is a writable memoryview.
-Argument: TypeAlias = bytes | memoryview | Span
+BoundArgument: TypeAlias = bytes | memoryview | DeviceSpan
 
 
-class Known(NamedTuple):
+class PreparedLaunch(NamedTuple):
     """What a launch has worked out, and the next one on the same memory can use."""
 
     program: Program
-    bound: Bound
-    #: The positions among its loans of those that it may write.
+    bound: BindGroups
+    #: The positions among its allocations of those that it may write.
     written: list[int]
     #: Where the hidden uniform of a split launch stands among the dynamic slots.
     grid_slot: int
@@ -58,14 +61,14 @@ class Known(NamedTuple):
 
 def launch(
     kernel: Compiled,
-    arguments: list[Argument],
+    arguments: list[BoundArgument],
     grid: "Grid | DeviceCounts",
     handles: "Handles | None" = None,
     key: tuple[object, ...] | None = None,
 ) -> Ticket | None:
     """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
 
-    Under `key`, the plain program's cache gets what is `Known` of the launch.
+    Under `key`, the plain program's cache gets what is `PreparedLaunch` of the launch.
     """
     engine = kernel.engine
     engine.check()
@@ -77,7 +80,7 @@ def launch(
         size = len(argument)
         if not parameter.least <= size <= parameter.most and (size or count):
             raise parameter.size_error(size)
-        if type(argument) is Span:
+        if type(argument) is DeviceSpan:
             total += ZERO_COPY_BYTES
         elif parameter.uniform_size not in (0, size):
             size = parameter.uniform_size
@@ -99,7 +102,7 @@ def launch(
     is_aliased = bool(variant.narrowed) and (bool(aliases) or _shares_buffer(kernel, arguments))
     if is_split or padded or is_aliased or handles is not None:
         variant = kernel.variant(
-            Launch(is_split, padded, is_aliased), not handles or handles.filters
+            LaunchTraits(is_split, padded, is_aliased), not handles or handles.filters
         )
     if (
         count <= kernel.zero_copy_workgroups
@@ -113,9 +116,9 @@ def launch(
 
 def enqueue_split(
     kernel: Compiled,
-    known: Known,
+    known: PreparedLaunch,
     constants: list[bytes],
-    loans: Loans,
+    allocations: Allocations,
     grid: "Grid | DeviceCounts",
 ) -> Ticket:
     """Queue a launch in pieces, or one whose size is on the device. Hold the queue's lock."""
@@ -123,26 +126,30 @@ def enqueue_split(
     before, after = constants[:grid_slot], constants[grid_slot:]
     if isinstance(grid, tuple):
         commands: list[Command] = [
-            (DISPATCH, bound, (*before, position, *after), counts, program)
+            Dispatch(bound, (*before, position, *after), counts, program)
             for counts, position in grids.pieces(kernel.name, grid, kernel.grid_limit)
         ]
-        return engine.enqueue(commands, loans, None, written, program.monitor is not None)
-    command = DISPATCH, bound, (*before, b"", *after), engine.queue.indirect, program
-    return engine.enqueue([grid.command(), command], [*loans, grid.allocation], None, written, True)
+        return engine.enqueue(commands, allocations, None, written, program.monitor is not None)
+    command = Dispatch(bound, (*before, b"", *after), engine.queue.indirect, program)
+    return engine.enqueue(
+        [grid.command(), command], [*allocations, grid.allocation], None, written, True
+    )
 
 
-def _shares_buffer(kernel: Compiled, arguments: Sequence[Argument]) -> bool:
+def _shares_buffer(kernel: Compiled, arguments: Sequence[BoundArgument]) -> bool:
     """Whether a buffer would be bound both as read-only and as writable, which WebGPU refuses."""
-    spans = {i: span.allocation for i in kernel.writable if isinstance(span := arguments[i], Span)}
+    spans = {
+        i: span.allocation for i in kernel.writable if isinstance(span := arguments[i], DeviceSpan)
+    }
     narrowed = kernel.plain.narrowed
     writable = {allocation for index, allocation in spans.items() if index not in narrowed}
     return any(spans.get(index) in writable for index in narrowed)
 
 
-def _same_spans(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+def _same_spans(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, int]:
     """Like `_aliases`, for device memory. The binder has left none that overlap in part."""
     first: dict[tuple[Allocation, int], int] = {}
-    spans = [(i, span) for i in kernel.writable if isinstance(span := arguments[i], Span)]
+    spans = [(i, span) for i in kernel.writable if isinstance(span := arguments[i], DeviceSpan)]
     found = {i: first.setdefault((span.allocation, span.offset), i) for i, span in spans}
     return {index: earlier for index, earlier in found.items() if index != earlier}
 
@@ -155,7 +162,7 @@ def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
     )
 
 
-def _aliases(kernel: Compiled, arguments: Sequence[Argument]) -> dict[int, int]:
+def _aliases(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, int]:
     """The writable arguments that are the same memory as an earlier one, and which."""
     spans = {}
     for index in kernel.writable:
@@ -178,14 +185,14 @@ class Placement:
         self,
         kernel: Compiled,
         variant: Variant,
-        arguments: Sequence[Argument],
+        arguments: Sequence[BoundArgument],
         aliases: dict[int, int],
         handles: "Handles | None",
     ) -> None:
         self._kernel, self._variant, self._handles = kernel, variant, handles
         self._engine = engine = kernel.engine
         #: The memory of the arguments in their order, and which of it the kernel may write.
-        self._loans: list[Allocation | ImageLoan] = []
+        self._allocations: list[Allocation | ImageAllocation] = []
         self._written: list[int] = []
         self._uploads: list[Piece] = []
         self._downloads: list[Piece] = []
@@ -198,7 +205,7 @@ class Placement:
         self._constants: dict[int, bytes] = {}
         written = {aliases.get(index, index) for index in kernel.written}
         for index, (parameter, data) in enumerate(zip(kernel.parameters, arguments, strict=True)):
-            if isinstance(data, Span):
+            if isinstance(data, DeviceSpan):
                 self._use(data.allocation, index in kernel.written)
                 buffer, size = data.allocation.buffer, round_up(data.size, 4)
                 size = min(parameter.uniform_size or size, buffer.size - data.offset)
@@ -215,12 +222,12 @@ class Placement:
                     refuse_in_recording(f"{parameter.what} is host memory, and writing it")
                 self._ranges[index] = self._stage(memoryview(data), index in written)
 
-        for loan, is_written in handles.loans() if handles else ():
+        for loan, is_written in handles.allocations() if handles else ():
             self._use(loan, is_written)
 
-    def _use(self, loan: Allocation | ImageLoan, is_written: bool) -> None:
-        self._written += [len(self._loans)] * is_written
-        self._loans.append(loan)
+    def _use(self, loan: Allocation | ImageAllocation, is_written: bool) -> None:
+        self._written += [len(self._allocations)] * is_written
+        self._allocations.append(loan)
 
     def _stage(self, memory: memoryview, written: bool) -> Range:
         size = round_up(len(memory), 4)
@@ -231,7 +238,7 @@ class Placement:
             self._downloads.append(piece)
         return piece.buffer, 0, size
 
-    def _bind(self) -> Bound:
+    def _bind(self) -> BindGroups:
         self._engine.check()
         if self._handles is not None:
             self._ranges.update(enumerate(self._handles.ranges(), len(self._kernel.parameters)))
@@ -250,14 +257,16 @@ class Placement:
         constants = [self._constants[index] for index in dynamic if index != GRID]
         with engine.lock:
             bound, grid_slot = self._bind(), dynamic.index(GRID) if is_split else 0
-            known = Known(program, bound, self._written, grid_slot)
+            known = PreparedLaunch(program, bound, self._written, grid_slot)
             engine.upload(self._uploads)
-            if is_split:
-                ticket = enqueue_split(kernel, known, constants, self._loans, grid)
+            if is_split or not isinstance(grid, tuple):
+                ticket = enqueue_split(kernel, known, constants, self._allocations, grid)
             else:
-                command = DISPATCH, bound, tuple(constants), grid, program
+                command = Dispatch(bound, tuple(constants), grid, program)
                 is_watched = program.monitor is not None
-                ticket = engine.enqueue([command], self._loans, None, self._written, is_watched)
+                ticket = engine.enqueue(
+                    [command], self._allocations, None, self._written, is_watched
+                )
             if key is not None:
                 kernel.plain.program.remember(key, known)
         if not self._downloads:

@@ -11,18 +11,18 @@ from ..errors import BoundsError, EMComputeError, KernelAssertionError, LimitErr
 from ..runtime.program import Monitor
 
 if TYPE_CHECKING:
-    from ..compiler.wgsl.rewrites.reports import Site
+    from ..compiler.wgsl.rewrites.reports import ReportSite
 
 
-def monitor_for(source: Text, sites: "Sequence[Site]", adapter: str) -> Monitor:
-    reader = _Reader(source, sites, adapter)
+def monitor_for(source: Text, sites: "Sequence[ReportSite]", adapter: str) -> Monitor:
+    reader = _StatusReader(source, sites, adapter)
     if any(site.kind == "printf" for site in sites):
         return Monitor(reader.explain, status.STATUS_BYTES, reader.show)
     return Monitor(reader.explain, status.FAULTS_BYTES if sites else status.HEADER_BYTES)
 
 
-class _Reader:
-    def __init__(self, source: Text, sites: "Sequence[Site]", adapter: str) -> None:
+class _StatusReader:
+    def __init__(self, source: Text, sites: "Sequence[ReportSite]", adapter: str) -> None:
         self._source = source
         self._sites = sites
         self._adapter = adapter

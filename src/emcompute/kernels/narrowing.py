@@ -7,11 +7,10 @@ import numpy as np
 
 from ..core.layout import DType
 from ..errors import ArgumentError
-from ..graph.nodes import cast, leaf, where
-from ..graph.schedule import evaluate, evaluate_into
+from ..graph.functions import Function
+from ..graph.nodes import Node, cast, where
 from ..ops.elementwise import guards
-from ..plans.faults import Fault
-from ..plans.planner import Operand, Planner
+from ..plans.faults import FaultMessage
 from ..resident import planning
 from ..resident.view import View
 
@@ -21,8 +20,8 @@ def narrowed(what: str, wide: Any, dtype: DType) -> Any:
     wait, and the kernel sees 0 in its place."""
     problem = f"is declared with {dtype}, which cannot hold"
     if isinstance(wide, View):
-        fault = Fault(what, f"it {problem} one of its int64 values")
-        return planning.run(wide.engine, (_narrow, fault, dtype), [wide])
+        fault = FaultMessage(what, f"it {problem} one of its int64 values")
+        return planning.run(wide.engine, (_NARROW, fault, dtype), [wide])
     copy = wide.astype(dtype)
     if (wrong := wide[copy != wide]).size:
         raise ArgumentError(f"{what} {problem} the value {wrong[0]}")
@@ -34,7 +33,7 @@ def widen(wide: Any, copy: Any) -> None:
     if isinstance(wide, np.ndarray):
         wide[...] = copy
     else:
-        planning.run(wide.engine, (_widen,), [copy, wide], out=wide)
+        planning.run(wide.engine, (_WIDEN,), [copy, wide], out=wide)
 
 
 def identity(wide: Any) -> object:
@@ -48,13 +47,9 @@ def overlap(a: Any, b: Any) -> bool:
     return bool(np.shares_memory(a, b))
 
 
-def _narrow(fault: Fault, dtype: DType, plan: Planner, wide: Operand) -> list[Operand]:
-    return evaluate(plan, [guards.narrowed(fault, dtype, leaf(plan.target, wide))])
-
-
-def _widen(plan: Planner, copy: Operand, old: Operand, result: Operand) -> None:
+def _widened(copy: Node, old: Node) -> Node:
     """A value that did not fit is kept."""
-    new, before = (leaf(plan.target, each) for each in (copy, old))
-    evaluate_into(
-        plan, where(guards.fits(copy.dtype, before), cast(new, old.dtype), before), result
-    )
+    return where(guards.fits(copy.dtype, old), cast(copy, old.dtype), old)
+
+
+_NARROW, _WIDEN = Function("narrow", guards.narrowed), Function("widen", _widened)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from ..compiler.wgsl.interface import Variable
-from ..compiler.wgsl.types import Scalar, Struct, round_up, runtime_array
+from ..compiler.wgsl.types import ScalarType, StructType, runtime_array
+from ..core.geometry import round_up
 from ..errors import ArgumentError, EMComputeError, LimitError
 from ..webgpu.pipelines import Slot
 from .checks import size_limit
@@ -29,7 +30,7 @@ class Parameter:
         #: Whether padding to a whole word can add an element.
         self.halves = tail is not None and tail[1].stride == 2
         element = tail and tail[1].element
-        holds_bytes = kind.size == 4 and isinstance(element, Scalar) and element.name == "u32"
+        holds_bytes = kind.size == 4 and isinstance(element, ScalarType) and element.name == "u32"
         self.least = 1 if holds_bytes else kind.size
         self._limit = size_limit(variable)
         if limits["max_buffer_size"] < limits[self._limit]:
@@ -40,7 +41,7 @@ class Parameter:
     def layout(self) -> str:
         """The end of an error about the size of a struct, which padding alone would not mend."""
         kind = self.variable.type
-        if not isinstance(kind, Struct):
+        if not isinstance(kind, StructType):
             return ""
         offsets = ", ".join(f"{member.name} at {member.offset}" for member in kind.members[:16])
         return f". It has {offsets}; `emcompute check --c-structs` writes it in C"

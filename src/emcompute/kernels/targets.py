@@ -2,7 +2,7 @@
 
 import re
 
-from ..compiler.wgsl.rewrites.lowering import Target
+from ..compiler.wgsl.rewrites.lowering import DriverTraits
 from ..webgpu.adapters import Adapter
 
 
@@ -11,11 +11,11 @@ def _is_recent_mesa(driver: str) -> bool:
     return version is not None and int(version[1]) >= 26
 
 
-def target_of(adapter: Adapter) -> Target:
+def target_of(adapter: Adapter) -> DriverTraits:
     info = adapter.info
     is_llvmpipe, is_vulkan = "llvmpipe" in info.name, info.backend == "vulkan"
     needs_help = not adapter.library.is_standard
-    return Target(
+    return DriverTraits(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
         guards_buffers=needs_help and is_vulkan and (adapter.is_nvidia or is_llvmpipe),
         writes_glsl=info.backend == "opengl",

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..compiler.wgsl.interface import Handle
-from ..compiler.wgsl.types import Texture
+from ..compiler.wgsl.types import TextureType
 from ..core.geometry import Shape, repeats
 from ..errors import ArgumentError, UnsupportedError
-from ..memory.pool import ImageLoan
+from ..memory.pool import ImageAllocation
 from ..resident import host
 from ..resident.copying import copy
 from ..resident.sampler import Sampler
 from ..resident.surface import AXES, ResidentTexture, Surface
-from ..resident.texels import FORMATS, Format, format_for
+from ..resident.texels import FORMATS, TexelFormat, format_for
 from ..resident.view import Resident, View
 from ..runtime.capture import is_fusing, recorder, refuse_in_recording
 from ..webgpu.pipelines import Range
@@ -46,10 +46,10 @@ class Handles:
 
     def _checked(self, handle: Handle, value: Any) -> Surface | Sampler:
         kind, what = handle.type, f"{self._what(handle)} is declared {handle.type}"
-        is_texture = isinstance(kind, Texture)
+        is_texture = isinstance(kind, TextureType)
         if (
             kind.channel == "depth" or kind.multisampled
-            if isinstance(kind, Texture)
+            if isinstance(kind, TextureType)
             else kind.compares
         ):
             raise UnsupportedError(f"{what}, which only drawing can fill; use a colour format")
@@ -58,8 +58,8 @@ class Handles:
         is_array = isinstance(value, Resident | np.ndarray | memoryview) or hasattr(
             value, "__array__"
         )
-        if not (isinstance(kind, Texture) and (is_array or isinstance(value, ResidentTexture))):
-            wanted = "a Texture or an array" if is_texture else "a Sampler"
+        if not (isinstance(kind, TextureType) and (is_array or isinstance(value, ResidentTexture))):
+            wanted = "a TextureType or an array" if is_texture else "a Sampler"
             raise ArgumentError(f"{what} but got {type(value).__name__}; pass {wanted}")
         resident = getattr(value, "_view", None) or getattr(value, "_surface", None)
         if isinstance(resident, View | Surface) and resident.engine is not self._kernel.engine:
@@ -83,14 +83,14 @@ class Handles:
         if kind.format is None:
             return surface
         surface = self._writable(handle, surface.level(0))
-        if surface.loan.copies:
+        if surface.allocation.copies:
             self.converted.append((handle, surface, self._spare(handle, surface.shape, format)))
         return surface
 
     def _writable(self, handle: Handle, surface: Surface) -> Surface:
         info = self._kernel.engine.info
         # On OpenGL wgpu binds only the first slice of a 3D storage texture.
-        if not surface.loan.image.is_storage or (info.backend, surface.dimension) == (
+        if not surface.allocation.image.is_storage or (info.backend, surface.dimension) == (
             "opengl",
             "3d",
         ):
@@ -100,7 +100,7 @@ class Handles:
             raise ArgumentError(f"{self._what(handle)} cannot be written inside a fused function")
         return surface
 
-    def _substitute(self, handle: Handle, kind: Texture, given: Any) -> Surface:
+    def _substitute(self, handle: Handle, kind: TextureType, given: Any) -> Surface:
         what = self._what(handle)
         if isinstance(given, np.ma.MaskedArray):
             raise ArgumentError(f"{what} got a masked array; pass its .filled(value)")
@@ -117,8 +117,8 @@ class Handles:
         self.converted.append((handle, array, surface))
         return self._writable(handle, surface) if kind.format else surface
 
-    def _spare(self, handle: Handle, shape: Shape, format: Format) -> Surface:
-        assert isinstance(handle.type, Texture)
+    def _spare(self, handle: Handle, shape: Shape, format: TexelFormat) -> Surface:
+        assert isinstance(handle.type, TextureType)
         surface = self._spares.pop(handle.name, None)
         if surface is not None and (surface.shape, surface.format) == (shape, format):
             return surface
@@ -135,7 +135,7 @@ class Handles:
                 and (first.written or second.written)
             ):
                 continue
-            if (a.loan is b.loan and set(a.levels) & set(b.levels)) or _overlap(x, y):
+            if (a.allocation is b.allocation and set(a.levels) & set(b.levels)) or _overlap(x, y):
                 raise ArgumentError(
                     f"{self._kernel.name}: '{first.name}' and '{second.name}' are one texture, "
                     "and the kernel writes it; pass another to write to, or two mip levels"
@@ -161,9 +161,9 @@ class Handles:
             )
         return False
 
-    def loans(self) -> list[tuple[ImageLoan, bool]]:
+    def allocations(self) -> list[tuple[ImageAllocation, bool]]:
         """Each texture's memory, and whether the kernel may write it."""
-        return [(v.loan, h.written) for h, v in self._pairs if isinstance(v, Surface)]
+        return [(v.allocation, h.written) for h, v in self._pairs if isinstance(v, Surface)]
 
     def ranges(self) -> list[Range]:
         """Hold the queue's lock."""
@@ -171,7 +171,7 @@ class Handles:
         return [
             (queue.sampler(value.filter, value.address), 0, 0)
             if isinstance(value, Sampler)
-            else (value.loan.image.view(handle.type.dimension, value.levels), 0, 0)  # type: ignore[union-attr]
+            else (value.allocation.image.view(handle.type.dimension, value.levels), 0, 0)  # type: ignore[union-attr]
             for handle, value in self._pairs
         ]
 
@@ -202,7 +202,7 @@ class Handles:
                 self._spares[handle.name] = surface
 
 
-def _described(what: str, kind: Texture, shape: Shape, dtype: str) -> tuple[Shape, Format]:
+def _described(what: str, kind: TextureType, shape: Shape, dtype: str) -> tuple[Shape, TexelFormat]:
     rank = len(AXES[kind.dimension])
     if len(shape) not in (rank, rank + 1):
         raise ArgumentError(

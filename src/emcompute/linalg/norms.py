@@ -5,7 +5,6 @@ from typing import Any
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
 from ..arrays.functions.creation import asarray
 from ..compiler.codegen import operations as op
 from ..compiler.codegen import reducers
@@ -14,6 +13,7 @@ from ..core.layout import part_dtype
 from ..core.promotion import BOOL, accumulator
 from ..errors import ArgumentError
 from ..graph import nodes, views
+from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
 from ..ops.linalg.factoring import float_dtype
 from ..ops.reduce import reductions
@@ -36,7 +36,7 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
     if power == 2:
         scale = reducers.square_scale(8 * part_dtype(wide.dtype).itemsize)
         scaled = [nodes.each_part(lambda part, n=n: part * n, wide) for n in (scale, 1 / scale)]  # type: ignore[misc]
-        found = over.fold(reducers.LENGTH, *map(nodes.squared_size, (*scaled, wide)))
+        found = over.reduce(reducers.LENGTH, *map(nodes.squared_size, (*scaled, wide)))
     elif math.isinf(power):
         found = _extreme(power, apply(op.ABS, wide), over)
     elif power in (0, 1):

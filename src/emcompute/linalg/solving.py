@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
+from ..graph.functions import Function
 from ..ops.linalg import factoring
 from ..runtime.capture import recorder
 

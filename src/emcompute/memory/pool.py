@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ..compiler.wgsl.types import round_up
+from ..core.geometry import round_up
+from ..core.sizes import check_fits, format_size
 from ..errors import OutOfMemoryError
 from ..webgpu.buffers import Buffer
 from ..webgpu.context import Context, Resource
 from ..webgpu.textures import Image
-from .sizes import check_fits, format_size
 from .staging import Staging
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Allocation:
     lender: "Allocation"
 
 
-class ImageLoan:
+class ImageAllocation:
     """The like for a texture, which is not kept for another borrower."""
 
     __slots__ = ("__weakref__", "copies", "image")
@@ -103,8 +103,8 @@ class Pool:
         #: Filled by weak references, which unlike `__del__` run no bytecode that Ctrl-C can hit.
         self._returned: dict[weakref.ref[Allocation], None] = {}
         self._note_return = self._returned.setdefault
-        self._images: dict[weakref.ref[ImageLoan], tuple[Image, int]] = {}
-        self._dropped: dict[weakref.ref[ImageLoan], None] = {}
+        self._images: dict[weakref.ref[ImageAllocation], tuple[Image, int]] = {}
+        self._dropped: dict[weakref.ref[ImageAllocation], None] = {}
         #: Idle buffers by size; the size that was wanted longest ago comes first.
         self._idle: dict[int, list[Buffer]] = {}
 
@@ -132,11 +132,11 @@ class Pool:
             self._peak = max(self._peak, self._in_use)
         return allocation
 
-    def lend_image(self, size: int, create: Callable[[], Image]) -> ImageLoan:
+    def lend_image(self, size: int, create: Callable[[], Image]) -> ImageAllocation:
         """A new texture, which counts as so many bytes."""
         self.reclaim()
         self._check_limit(size, size)
-        loan = ImageLoan()
+        loan = ImageAllocation()
         loan.image, loan.copies = self._create(size, create), []
         self._in_use += size
         self._images[weakref.ref(loan, self._dropped.setdefault)] = loan.image, size
@@ -193,7 +193,7 @@ class Pool:
         )
 
     def reclaim(self) -> None:
-        """Take back the buffers whose loans have ended."""
+        """Take back the buffers whose allocations have ended."""
         if self._dropped:
             self._release_images()
         returned, idle = self._returned, self._idle

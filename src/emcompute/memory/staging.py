@@ -6,7 +6,7 @@ nothing is allocated per call. For the same reason `wgpuQueueWriteBuffer` is nev
 
 from bisect import bisect_left
 
-from ..webgpu.buffers import Mailbox, Stage
+from ..webgpu.buffers import HostBuffer, Stage
 from ..webgpu.context import Context
 
 #: The sizes of stages: for kernels' reports, for a batch's small transfers, for large transfers.
@@ -29,7 +29,7 @@ class Staging:
         self._idle: dict[tuple[int, bool], list[Stage]] = {
             (size, upload): [] for size in _SIZES for upload in (False, True)
         }
-        self._mailboxes: list[Mailbox] = []
+        self._mailboxes: list[HostBuffer] = []
 
     def take(self, size: int, upload: bool) -> Stage:
         """A stage of at least a size, which is at most CHUNK."""
@@ -40,14 +40,14 @@ class Staging:
             stage.map_now()
         return stage
 
-    def take_for_reading(self, size: int) -> Stage | Mailbox:
+    def take_for_reading(self, size: int) -> Stage | HostBuffer:
         """Mapping and unmapping would be a good part of the time of a very small read."""
-        if size > SLIP or not self._context.binds_stages:
+        if size > SLIP or not self._context.has_host_buffers:
             return self.take(size, upload=False)
-        return self._mailboxes.pop() if self._mailboxes else Mailbox(self._context, SLIP, False)
+        return self._mailboxes.pop() if self._mailboxes else HostBuffer(self._context, SLIP, False)
 
-    def give(self, stage: Stage | Mailbox) -> None:
-        if isinstance(stage, Mailbox):
+    def give(self, stage: Stage | HostBuffer) -> None:
+        if isinstance(stage, HostBuffer):
             if len(self._mailboxes) < DEPTH:
                 self._mailboxes.append(stage)
             return

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function, strong_among
+from ..graph.functions import Function, strong_among
 from ..graph.nodes import Node
 from ..ops.elementwise import activations
 
@@ -31,13 +31,16 @@ def _function(build: Callable[..., Node], *arrays: int, text: bool = False) -> F
     """The operands at the positions in `arrays` get a dtype of their own if they are numbers. With
     `text`, the call's one parameter goes last."""
 
-    def ordered(*given: Any) -> Node:
-        operands = list(given[text:])
+    def ordered(*given: Any, **named: str) -> Node:
+        operands = list(given)
         for position in arrays:
             operands[position] = strong_among(build.__name__, operands[position], operands)
-        return build(*operands, *given[:text])
+        return build(*operands, *named.values())
 
-    return Function(build.__name__, ordered, is_elementwise=True)
+    def with_text(approximate: str, *operands: Any) -> Node:
+        return ordered(*operands, approximate=approximate)
+
+    return Function(build.__name__, with_text if text else ordered, is_elementwise=True)
 
 
 _RELU = (_function(activations.relu),)

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
-from ..arrays.dispatch import Function
 from ..errors import ArgumentError
-from ..ops.attention.attention import Options, attention
+from ..graph.functions import Function
+from ..ops.attention.attention import AttentionOptions, attention
 from ..ops.attention.head import NAME, out_of_range
 
 _ATTENTION = Function(NAME, attention)
@@ -55,4 +55,6 @@ def scaled_dot_product_attention(
         if rows and not 0 <= values[-1] <= rows[0]:
             raise out_of_range(values[-1], rows[0])
     given = attn_mask is not None, key_length is not None
-    return dispatch((_ATTENTION, Options(bool(is_causal), scale, bool(enable_gqa), *given)), values)
+    return dispatch(
+        (_ATTENTION, AttentionOptions(bool(is_causal), scale, bool(enable_gqa), *given)), values
+    )

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
-from ..arrays.dispatch import Function
 from ..core.geometry import whole_number
 from ..errors import ArgumentError
+from ..graph.functions import Function
 from ..ops.conv.convolution import convolution, convolution_1d
 from ..ops.conv.transposed_convolution import transposed_convolution
 from .keywords import takes_input

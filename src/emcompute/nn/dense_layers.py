@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..arrays.dispatch import Function
 from ..core.promotion import check_real
 from ..errors import ArgumentError
 from ..graph import views
+from ..graph.functions import Function
 from ..graph.nodes import Node, cast, layer_input
 from ..ops.elementwise import activations
 from ..ops.index import indexing

@@ -8,11 +8,11 @@ import numpy as np
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.conversion import host_array
-from ..arrays.dispatch import Function
 from ..arrays.functions.creation import asarray, together
 from ..arrays.operators import Operators
 from ..core.promotion import INT
 from ..errors import ArgumentError, BoundsError
+from ..graph.functions import Function
 from ..ops.attention import rotary
 from ..ops.index import indexing
 from ..resident import host

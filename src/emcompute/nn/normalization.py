@@ -7,17 +7,17 @@ from typing import Any
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter, real, whole
-from ..arrays.dispatch import Function
 from ..compiler.codegen.operations import SQRT
-from ..core.geometry import integers
+from ..core.geometry import Shape, integers
 from ..core.promotion import accumulator, check_cast
 from ..errors import ArgumentError
 from ..graph import nodes, views
+from ..graph.functions import Function
 from ..graph.nodes import Given, Node, cast
+from ..ops.elementwise.copies import OVERWRITE
 from ..ops.reduce import normalizing, reductions
 from ..ops.reduce import softmax as planners
 from ..ops.reduce.reductions import Axes
-from ..resident.copying import copy_all
 from .keywords import takes_input
 
 _SOFTMAX = Function("softmax", planners.softmax)
@@ -45,7 +45,13 @@ def log_softmax(x: Any, axis: int = -1) -> Array:
 
 
 def _norm(build: Callable[..., Node]) -> Function:
-    def ordered(extent: Any, eps: Any, roles: tuple[str, ...], x: Node, *affine: Node) -> Node:
+    def ordered(
+        extent: int | Shape | None,
+        eps: float | None,
+        roles: tuple[str, ...],
+        x: Node,
+        *affine: Node,
+    ) -> Node:
         return build(
             extent, eps, nodes.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
         )
@@ -201,5 +207,5 @@ def batch_norm(
     if not targets:
         return result
     # Only now that all else has been accepted.
-    copy_all([target._view for target in targets], [new._view for new in result[1:]])
+    dispatch((OVERWRITE,), [x for pair in zip(targets, result[1:], strict=True) for x in pair])
     return result[0]

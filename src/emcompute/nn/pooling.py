@@ -8,16 +8,16 @@ import numpy as np
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
-from ..arrays.dispatch import Function
 from ..compiler.codegen import reducers
 from ..compiler.codegen.operations import KEY_NAN_HIGH, MAXIMUM, MINIMUM
 from ..core.geometry import whole_number
 from ..core.promotion import FLOAT, check_real
 from ..errors import ArgumentError
 from ..graph import nodes
+from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
 from ..ops.conv.pooling import pooled
-from ..ops.conv.sliding import Axis, check_image, checked_pair, checked_windows
+from ..ops.conv.sliding import Axis, Sides, check_image, checked_pair, checked_windows
 from ..ops.reduce import reductions
 from .keywords import takes_input
 
@@ -35,7 +35,9 @@ def _axes(
     return axes
 
 
-def _max_pool(size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool, x: Node) -> Node:
+def _max_pool(
+    size: Sides, stride: Sides, padding: Sides, dilation: Sides, ceil: bool, x: Node
+) -> Node:
     axes = _axes("max_pool2d", x, size, stride, padding, dilation, ceil)
     kind = x.dtype.kind
     lowest = -math.inf if kind == "f" else np.iinfo(x.dtype).min if kind == "i" else 0
@@ -45,7 +47,13 @@ def _max_pool(size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool, x
 
 
 def _avg_pool(
-    size: Any, stride: Any, padding: Any, ceil: bool, counts_pad: bool, divisor: Any, x: Node
+    size: Sides,
+    stride: Sides,
+    padding: Sides,
+    ceil: bool,
+    counts_pad: bool,
+    divisor: int | None,
+    x: Node,
 ) -> Node:
     axes = _axes("avg_pool2d", x, size, stride, padding, 1, ceil)
     wide = x.dtype if x.dtype == np.float64 else FLOAT

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
-from ..arrays.dispatch import Function
 from ..core.geometry import integers
 from ..errors import ArgumentError
+from ..graph.functions import Function
 from ..ops.conv import resampling
 from .keywords import takes_input
 

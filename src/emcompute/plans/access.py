@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.geometry import Shape, c_strides
 from ..core.layout import DType
-from .accessors import Space, Window, scalar_words
+from .accessors import Accessor, Space, scalar_words
 from .plan import Number
 from .planner import Extent
 
@@ -18,9 +18,6 @@ from .planner import Extent
 VECTOR_BYTES = 16
 #: A pack of at least so many elements is whole words in every dtype.
 LEAST_PACK = 4
-
-#: The kernels with tiles go without bounds checks, and are also tested with this set.
-ALWAYS_CHECKED = False
 
 
 class Access(enum.Enum):
@@ -36,7 +33,7 @@ class Access(enum.Enum):
     COUNTER = enum.auto()
 
 
-class Port(NamedTuple):
+class Pattern(NamedTuple):
     """All that a kernel's text knows of a window."""
 
     dtype: DType
@@ -45,7 +42,7 @@ class Port(NamedTuple):
     is_flat: bool = False
 
 
-def port_for(window: Window, shape: Shape, pack: int, axis: int = -1) -> Port:
+def pattern_for(window: Accessor, shape: Shape, pack: int, axis: int = -1) -> Pattern:
     """For packs that lie along an axis, and start at multiples of their size."""
     size, stride = window.itemsize, window.strides[axis]
     others = [s for a, s in enumerate(window.strides) if a != axis % len(shape) and shape[a] > 1]
@@ -59,50 +56,52 @@ def port_for(window: Window, shape: Shape, pack: int, axis: int = -1) -> Port:
         access = Access.VECTOR
     else:
         access = Access.RUN if size < 4 else Access.EACH
-    return Port(window.dtype, access)
+    return Pattern(window.dtype, access)
 
 
-def single_port(window: Window) -> Port:
+def single_pattern(window: Accessor) -> Pattern:
     """For elements that are taken one at a time."""
-    return Port(window.dtype, Access.COUNTER if window.is_counter else Access.EACH)
+    return Pattern(window.dtype, Access.COUNTER if window.is_counter else Access.EACH)
 
 
-def unaligned(port: Port) -> Port:
+def unaligned(pattern: Pattern) -> Pattern:
     """The same for packs that may start anywhere."""
-    if port.access is not Access.VECTOR:
-        return port
-    return port._replace(access=Access.RUN if port.dtype.itemsize < 4 else Access.EACH)
+    if pattern.access is not Access.VECTOR:
+        return pattern
+    return pattern._replace(access=Access.RUN if pattern.dtype.itemsize < 4 else Access.EACH)
 
 
-def is_flat(window: Window, shape: Shape) -> bool:
+def is_flat(window: Accessor, shape: Shape) -> bool:
     dense = c_strides(shape, window.itemsize)
     return all(n == 1 or a == b for n, a, b in zip(shape, window.strides, dense, strict=True))
 
 
-def takes_packs(window: Window, shape: Shape, pack: int) -> bool:
+def takes_packs(window: Accessor, shape: Shape, pack: int) -> bool:
     """Whether whole packs can be stored to it. The last may spill into a buffer's spare bytes."""
     size, end = pack * window.itemsize, window.offset + math.prod(shape) * window.itemsize
     is_whole = not end % size or end == window.block.size
     return is_flat(window, shape) and not window.offset % size and is_whole
 
 
-def widest_pack(windows: Sequence[Window], axis: int = -1) -> int:
+def widest_pack(windows: Sequence[Accessor], axis: int = -1) -> int:
     """The pack that is one vector of the largest elements."""
     sizes = [w.itemsize for w in windows if w.strides[axis] and not w.is_counter]
     return VECTOR_BYTES // max(sizes, default=4)
 
 
-def output_ports(outputs: Sequence[Window], shape: Shape, pack: int) -> tuple[int, list[Port]]:
+def output_patterns(
+    outputs: Sequence[Accessor], shape: Shape, pack: int
+) -> tuple[int, list[Pattern]]:
     """The pack, at most as large as the one given, with which rows can be stored, and how."""
     smallest = min([window.itemsize for window in outputs])
     while pack >= min(LEAST_PACK, VECTOR_BYTES // smallest):
-        ports = [port_for(window, shape, pack) for window in outputs]
-        if not shape[-1] % pack and all(port.access is Access.VECTOR for port in ports):
-            return pack, ports
+        patterns = [pattern_for(window, shape, pack) for window in outputs]
+        if not shape[-1] % pack and all(pattern.access is Access.VECTOR for pattern in patterns):
+            return pack, patterns
         pack //= 2
     if smallest < 4 and all(w.strides[-1] == w.itemsize for w in outputs):
-        return LEAST_PACK, [Port(window.dtype, Access.RUN) for window in outputs]
-    return 1, [Port(window.dtype, Access.EACH) for window in outputs]
+        return LEAST_PACK, [Pattern(window.dtype, Access.RUN) for window in outputs]
+    return 1, [Pattern(window.dtype, Access.EACH) for window in outputs]
 
 
 class Arguments:
@@ -122,7 +121,7 @@ class Arguments:
         for index, window in enumerate(space.windows):
             self.window(f"{name}{index}", window, space.shape)
 
-    def window(self, name: str, window: Window, shape: Shape) -> None:
+    def window(self, name: str, window: Accessor, shape: Shape) -> None:
         self.words(f"{name}_stride", [stride // window.itemsize for stride in window.strides])
         self.uniforms[f"{name}_step"] = window.step // window.itemsize
         if window.is_counter:

@@ -1,6 +1,6 @@
 """An expression as a kernel takes it: a formula, and a window on memory for each of its inputs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..compiler.codegen.builder import word_names
@@ -8,16 +8,15 @@ from ..compiler.codegen.formula import Formula, Kind, Step
 from ..core.geometry import Region, Shape, collapse
 from ..core.layout import DType
 from ..errors import LimitError
-from ..graph.nodes import COUNTING, SCALARS, Node, in_order
 from .plan import Number
-from .planner import Block, Extent, Operand
+from .planner import COUNTING, Block, Extent, Operand
 from .splitter import MOST_ELEMENTS, fitting_tile, tiles
 from .target import Target
 
 _SERIES_ITERATIONS = 64
 
 
-class Window(NamedTuple):
+class Accessor(NamedTuple):
     """Where each point of a kernel's shape lies in a block. Strides are in bytes."""
 
     block: Block
@@ -29,7 +28,7 @@ class Window(NamedTuple):
     step: int = 0
 
     @classmethod
-    def on(cls, operand: Operand, shape: Shape | None = None) -> "Window":
+    def on(cls, operand: Operand, shape: Shape | None = None) -> "Accessor":
         """An operand, broadcast to a shape."""
         seen = operand if shape is None else operand.broadcast(shape, "operand")
         return cls(seen.allocation, seen.offset, seen.strides, seen.dtype)
@@ -54,14 +53,14 @@ class Window(NamedTuple):
 
 
 def whole_extent(operand: Operand) -> Extent:
-    return Window.on(operand).extent(operand.shape)
+    return Accessor.on(operand).extent(operand.shape)
 
 
 class Space(NamedTuple):
     """The shape that a kernel goes over, with the windows of its outputs and inputs."""
 
     shape: Shape
-    windows: Sequence[Window]
+    windows: Sequence[Accessor]
 
     def part(self, origin: Shape, shape: Shape) -> "Space":
         offsets = [Region(w.offset, w.strides, 0).at(origin).offset for w in self.windows]
@@ -108,12 +107,12 @@ def scalar_words(name: str, item: bytes) -> dict[str, int]:
 
 class Expression(NamedTuple):
     formula: Formula
-    inputs: list[Window]
+    inputs: list[Accessor]
     #: By the position of their step.
     scalars: dict[int, Number | bytes]
 
     @classmethod
-    def of_inputs(cls, windows: Sequence[Window]) -> "Expression":
+    def of_inputs(cls, windows: Sequence[Accessor]) -> "Expression":
         steps = tuple(Step(Kind.INPUT, w.dtype, (), index) for index, w in enumerate(windows))
         return cls(Formula(steps, tuple(range(len(steps)))), list(windows), {})
 
@@ -144,66 +143,3 @@ class Expression(NamedTuple):
                 "fuse: this function has more powers and remainders than one kernel can hold on "
                 "a software adapter; split it in two"
             )
-
-
-def flatten(
-    roots: Sequence[Node],
-    shape: Shape,
-    stored: Mapping[Node, Operand],
-    prepare: Callable[[Operand], Operand],
-    results: Mapping[Node, int] = {},
-) -> Expression:
-    """Some nodes as an expression over a shape. It ends at those that are `stored` and at the
-    `results` that it is the epilogue of. Each array passes through `prepare`."""
-    steps: dict[object, int] = {}
-    listed: list[Step] = []
-    places: dict[Node, int] = {}
-    inputs: dict[object, int] = {}
-    windows: list[Window] = []
-    scalars: dict[int, Number | bytes] = {}
-
-    def position(node: Node, operand: Operand) -> int:
-        if (key := (operand.identity, node.dtype)) not in inputs:
-            inputs[key] = len(windows)
-            if operand.allocation is COUNTING:
-                windows.append(Window.on(operand, shape)._replace(dtype=node.dtype))
-            elif node.kind is Kind.GATHER and node not in stored:
-                *lengths, rows = operand.shape
-                first = Window.on(operand.derive(tuple(lengths), operand.strides[:-1]), shape)
-                windows.append(first._replace(rows=rows, step=operand.strides[-1]))
-            else:
-                windows.append(Window.on(prepare(operand), shape))
-        return inputs[key]
-
-    for node in in_order(roots, _Either(stored, results)):
-        kind, dtype, scalar = node.kind, node.dtype, None
-        if node in results and kind is Kind.REDUCE and node.detail.reducer.finish:
-            state = range(len(listed), len(listed) + len(node.operands))
-            listed += [Step(Kind.RESULT, x.dtype, (), n) for n, x in enumerate(node.operands)]
-            step = Step(Kind.APPLY, dtype, tuple(state), node.detail.reducer.finish)
-        elif node in results:
-            step = Step(Kind.RESULT, dtype, (), results[node])
-        elif node in stored or kind is Kind.INPUT:
-            step = Step(Kind.INPUT, dtype, (), position(node, stored.get(node) or node.detail))
-        elif kind in SCALARS:
-            step, scalar = Step(kind, dtype), node.detail
-        else:
-            detail = node.detail.reducer if kind is Kind.REDUCE else node.detail
-            detail = position(node, detail) if kind is Kind.GATHER else detail
-            step = Step(kind, dtype, tuple([places[each] for each in node.operands]), detail)
-        # Equal constants stay apart, or a kernel would depend on their values.
-        key = node if kind is Kind.CONSTANT else (step, scalar)
-        places[node] = steps.setdefault(key, len(listed))
-        if places[node] == len(listed):
-            listed.append(step)
-            if scalar is not None:
-                scalars[places[node]] = scalar
-    return Expression(Formula(tuple(listed), tuple([places[r] for r in roots])), windows, scalars)
-
-
-class _Either:
-    def __init__(self, *containers: Mapping[Node, object]) -> None:
-        self._containers = containers
-
-    def __contains__(self, node: object) -> bool:
-        return any(node in container for container in self._containers)

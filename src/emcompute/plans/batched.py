@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ..compiler.codegen.builder import KernelBuilder
 from ..compiler.codegen.formula import Evaluator, Formula, Lanes
 from ..core.geometry import Region, Shape
-from .access import Arguments, Port, single_port
-from .accessors import Expression, Space, Window
+from .access import Arguments, Pattern, single_pattern
+from .accessors import Accessor, Expression, Space
 from .loaders import Loader, Site
 from .plan import Number
 from .planner import Operand
@@ -16,22 +16,23 @@ from .splitter import MOST_ELEMENTS, fitting_tile, tiles
 from .target import Target
 
 
-class Input(NamedTuple):
+class BatchInput(NamedTuple):
     """All that a kernel's text knows of an expression that it reads an element at a time."""
 
     formula: Formula
-    ports: tuple[Port, ...]
+    patterns: tuple[Pattern, ...]
 
     @classmethod
-    def of(cls, expression: Expression) -> "Input":
-        return cls(expression.formula, tuple(map(single_port, expression.inputs)))
+    def of(cls, expression: Expression) -> "BatchInput":
+        return cls(expression.formula, tuple(map(single_pattern, expression.inputs)))
 
 
-class Reader:
-    def __init__(self, k: KernelBuilder, name: str, given: Input, rank: int) -> None:
+class BatchReader:
+    def __init__(self, k: KernelBuilder, name: str, given: BatchInput, rank: int) -> None:
         self._evaluator = Evaluator(k, given.formula, f"{name}_scalar")
         self._loaders = [
-            Loader(k, f"{name}{index}", port, rank, 1) for index, port in enumerate(given.ports)
+            Loader(k, f"{name}{index}", pattern, rank, 1)
+            for index, pattern in enumerate(given.patterns)
         ]
 
     def __call__(self, sites: Sequence[Site], *results: Lanes) -> Lanes:
@@ -40,7 +41,7 @@ class Reader:
         return self._evaluator(len(sites), lambda i, _: loaded[i], results, is_stored=False)[0]
 
 
-class Batch(NamedTuple):
+class BatchPart(NamedTuple):
     """A part that fits one launch. Its lengths are the words `batch`, and its output is `out`."""
 
     shape: Shape
@@ -51,9 +52,9 @@ class Batch(NamedTuple):
 
 def batches(
     target: Target, output: Operand, core: int, inputs: Mapping[str, tuple[Expression, Shape]]
-) -> Iterator[Batch]:
+) -> Iterator[BatchPart]:
     """Each expression comes with its shape. Only its last `core` axes differ from the output's."""
-    named = [("out", "out", Window.on(output), output.shape[-core:])]
+    named = [("out", "out", Accessor.on(output), output.shape[-core:])]
     uniforms: dict[str, int | Number] = {}
     for name, (expression, shape) in inputs.items():
         named += [(name, f"{name}{i}", w, shape[-core:]) for i, w in enumerate(expression.inputs)]
@@ -68,7 +69,7 @@ def batches(
         most = max(most, math.prod(lengths))
     tile = fitting_tile(whole.shape[:-core], regions, target.reach, MOST_ELEMENTS // most)
     for origin, shape in tiles(whole.shape[:-core], tile):
-        batch = Batch(shape, Arguments(), {})
+        batch = BatchPart(shape, Arguments(), {})
         batch.arguments.uniforms |= uniforms
         batch.arguments.words("batch", shape)
         windows = whole.part((*origin, *[0] * core), shape).windows

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..compiler.codegen.formula import Formula, Kind, Step
 from ..core.layout import DType
-from .accessors import Expression, Space, Window
+from .accessors import Accessor, Expression, Space
 from .elementwise import plan_elementwise
 from .plan import Number
 from .planner import Operand, Planner
@@ -27,7 +27,7 @@ def copy(plan: Planner, target: Operand, source: Operand) -> None:
         return
     if target.allocation.buffer is source.allocation.buffer:
         source = clone(plan, source)
-    copy_windows(plan, Space(target.shape, [Window.on(target), Window.on(source)]))
+    copy_windows(plan, Space(target.shape, [Accessor.on(target), Accessor.on(source)]))
 
 
 def copy_windows(plan: Planner, space: Space) -> None:
@@ -81,7 +81,7 @@ def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
     (units,) = in_units([target])
     kind = Kind.CONSTANT if isinstance(bits, bytes) else Kind.NUMBER
     expression = Expression(Formula((Step(kind, units.dtype),), (0,)), [], {0: bits})
-    plan_elementwise(plan, "fill", expression, [Window.on(units)], units.shape)
+    plan_elementwise(plan, "fill", expression, [Accessor.on(units)], units.shape)
 
 
 def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:

@@ -5,22 +5,21 @@ from collections.abc import Sequence
 
 from ..compiler.codegen.formula import Formula, Kind
 from ..core.geometry import Shape, ceildiv, power_of_two, power_of_two_within
-from . import access
 from .access import (
     LEAST_PACK,
     VECTOR_BYTES,
     Access,
     Arguments,
-    Port,
+    Pattern,
     is_flat,
-    output_ports,
-    port_for,
+    output_patterns,
+    pattern_for,
     takes_packs,
     unaligned,
     widest_pack,
 )
-from .accessors import Expression, Space, Window
-from .elementwise_kernel import Body, Linear, Tiled
+from .accessors import Accessor, Expression, Space
+from .elementwise_kernel import Linear, PackBody, Tiled
 from .planner import Planner
 from .target import Target
 
@@ -40,7 +39,7 @@ TILE_ELEMENTS, TILE_THREADS, _TILE_SIDE, _LEAST_TILED_ROW = 2048, 256, 64, 16
 
 
 def plan_elementwise(
-    plan: Planner, name: str, expression: Expression, outputs: Sequence[Window], shape: Shape
+    plan: Planner, name: str, expression: Expression, outputs: Sequence[Accessor], shape: Shape
 ) -> None:
     """The windows are aligned, and an input is either the first output or in another buffer."""
     if 0 in shape:
@@ -48,7 +47,7 @@ def plan_elementwise(
     expression.check_iterations(plan.target, THREAD_BYTES)
     space = _in_storage_order(Space(shape, [*outputs, *expression.inputs])).collapsed()
     for part in space.parts(plan.target):
-        _Launch(plan, name, expression, len(outputs), part.collapsed()).add()
+        _ElementwisePlanner(plan, name, expression, len(outputs), part.collapsed()).add()
 
 
 def _in_storage_order(space: Space) -> Space:
@@ -65,7 +64,7 @@ def _in_storage_order(space: Space) -> Space:
     return space.permuted(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
-class _Launch:
+class _ElementwisePlanner:
     def __init__(
         self, plan: Planner, name: str, expression: Expression, outputs: int, space: Space
     ) -> None:
@@ -87,14 +86,14 @@ class _Launch:
             pack = min(widest_pack(windows), LEAST_PACK if self._is_scattered else affordable)
             pack = max(pack, 4 // min([window.itemsize for window in outputs]))
         is_dense = all(takes_packs(window, shape, pack) for window in outputs)
-        row_pack, ports = output_ports(outputs, shape, pack)
+        row_pack, patterns = output_patterns(outputs, shape, pack)
         straddles = is_dense and len(shape) > 1 and row_pack < min(pack, LEAST_PACK)
-        straddles |= is_dense and len(shape) > 1 and ports[0].access is Access.RUN
+        straddles |= is_dense and len(shape) > 1 and patterns[0].access is Access.RUN
         if straddles or (is_dense and len(shape) == 1):
-            ports = [Port(window.dtype, Access.VECTOR, straddles) for window in outputs]
+            patterns = [Pattern(window.dtype, Access.VECTOR, straddles) for window in outputs]
         else:
             pack = row_pack
-        body = self._body(self._space, pack, ports, straddles)
+        body = self._body(self._space, pack, patterns, straddles)
 
         per_row = ceildiv(shape[-1] + (pack - 1) * body.has_lead, pack)
         packs = ceildiv(size, pack) if straddles else math.prod(shape[:-1]) * per_row
@@ -118,15 +117,13 @@ class _Launch:
         if rows * columns < LEAST_PACK * width or self._formula.weight > _MOST_WEIGHT // 4:
             return False
         self._space = space
-        pack, ports = output_ports(space.windows[: self._count], shape, LEAST_PACK)
-        body = self._body(space, pack, ports, False)
+        pack, patterns = output_patterns(space.windows[: self._count], shape, LEAST_PACK)
+        body = self._body(space, pack, patterns, False)
         reads = list(body.inputs)
         for index in turned:
-            reads[index] = port_for(inputs[index], shape, LEAST_PACK, -2)
+            reads[index] = pattern_for(inputs[index], shape, LEAST_PACK, -2)
         body = body._replace(inputs=tuple(reads))
-        signature = Tiled(
-            self._name, width, body, rows, columns, tuple(turned), access.ALWAYS_CHECKED
-        )
+        signature = Tiled(self._name, width, body, rows, columns, tuple(turned))
         across = ceildiv(shape[-1] + (pack - 1) * body.has_lead, signature.advance)
         down = ceildiv(shape[-2], rows)
         count = math.prod(shape[:-2]) * down * across
@@ -143,25 +140,25 @@ class _Launch:
     def _formula(self) -> Formula:
         return self._expression.formula
 
-    def _body(self, space: Space, pack: int, outputs: list[Port], straddles: bool) -> Body:
+    def _body(self, space: Space, pack: int, outputs: list[Pattern], straddles: bool) -> PackBody:
         shape, inputs = space.shape, space.windows[self._count :]
-        ports: list[Port | None] = []
+        patterns: list[Pattern | None] = []
         for window in inputs:
-            port = port_for(window, shape, pack)
+            pattern = pattern_for(window, shape, pack)
             if straddles and is_flat(window, shape) and not window.rows:
                 whole = window._replace(strides=(window.itemsize,))
-                port = port_for(whole, (math.prod(shape),), pack)._replace(is_flat=True)
+                pattern = pattern_for(whole, (math.prod(shape),), pack)._replace(is_flat=True)
             elif straddles and (any(window.strides) or window.rows) and not window.is_counter:
-                port = port._replace(access=Access.EACH)
+                pattern = pattern._replace(access=Access.EACH)
             elif outputs[0].access is Access.RUN:
-                port = unaligned(port)
-            ports.append(None if window == space.windows[0] else port)
+                pattern = unaligned(pattern)
+            patterns.append(None if window == space.windows[0] else pattern)
         for step in self._formula.steps:
             if step.kind is Kind.GATHER:  # Its pack is one piece only if the rows are the same.
                 sources = self._formula.inputs_of(step.operands[0])
                 if any(inputs[source].strides[-1] for source in sources):
-                    ports[step.detail] = Port(step.dtype, Access.EACH)
-        return Body(self._formula, len(shape), pack, tuple(outputs), tuple(ports))
+                    patterns[step.detail] = Pattern(step.dtype, Access.EACH)
+        return PackBody(self._formula, len(shape), pack, tuple(outputs), tuple(patterns))
 
     def _finish(self, signature: Linear | Tiled, workgroups: int, arguments: Arguments) -> None:
         shape, windows = self._space
@@ -179,7 +176,7 @@ class _Launch:
         )
 
 
-def _lies_across(window: Window, shape: Shape, axis: int) -> bool:
+def _lies_across(window: Accessor, shape: Shape, axis: int) -> bool:
     stride = abs(window.strides[axis])
     is_array = not (window.is_counter or window.rows)
     return is_array and 0 < stride * shape[axis] <= abs(window.strides[-1])

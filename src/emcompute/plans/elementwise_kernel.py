@@ -8,18 +8,18 @@ from ..compiler.codegen.builder import KernelBuilder, coordinates
 from ..compiler.codegen.formula import Evaluator, Formula, Kind, Lanes
 from ..compiler.ir import Value, bool_, u32
 from . import faults
-from .access import LEAST_PACK, Access, Port
+from .access import LEAST_PACK, Access, Pattern
 from .loaders import Loader, Site, Storer, site_along, site_in_row
 from .planner import Signature
 
 
-class Body(NamedTuple):
+class PackBody(NamedTuple):
     formula: Formula
     rank: int
     pack: int
-    outputs: tuple[Port, ...]
+    outputs: tuple[Pattern, ...]
     #: None for one that is the first output.
-    inputs: tuple[Port | None, ...]
+    inputs: tuple[Pattern | None, ...]
 
     @property
     def has_lead(self) -> bool:
@@ -27,21 +27,21 @@ class Body(NamedTuple):
         return self.outputs[0].access is Access.RUN
 
 
-class _Worker:
+class _PackWriter:
     """Loads, works out and stores some packs."""
 
-    def __init__(self, k: KernelBuilder, body: Body, turned: Sequence[int] = ()) -> None:
+    def __init__(self, k: KernelBuilder, body: PackBody, turned: Sequence[int] = ()) -> None:
         self._k, self._body = k, body
         rank, pack = body.rank, body.pack
         self.lengths = k.words("length", rank)
         self.outputs = [
-            Storer(k, f"out{i}", port, rank, pack) for i, port in enumerate(body.outputs)
+            Storer(k, f"out{i}", pattern, rank, pack) for i, pattern in enumerate(body.outputs)
         ]
         self.inputs = [
             self.outputs[0]
-            if port is None
-            else Loader(k, f"in{i}", port, rank, LEAST_PACK if i in turned else pack)
-            for i, port in enumerate(body.inputs)
+            if pattern is None
+            else Loader(k, f"in{i}", pattern, rank, LEAST_PACK if i in turned else pack)
+            for i, pattern in enumerate(body.inputs)
         ]
         steps = body.formula.steps
         self._plain = [s.detail for s in steps if s.kind is Kind.INPUT and s.detail not in turned]
@@ -77,7 +77,7 @@ class _Worker:
 class Linear(Signature):
     name: str
     width: int
-    body: Body
+    body: PackBody
     unroll: int
     #: Whether packs run on from one row into the next.
     straddles: bool
@@ -87,7 +87,7 @@ class Linear(Signature):
         return faults.explainer(self.body.formula)
 
     def build(self, k: KernelBuilder) -> None:
-        worker, iterations, packs = _Worker(k, self.body), k.word("iterations"), k.word("packs")
+        worker, iterations, packs = _PackWriter(k, self.body), k.word("iterations"), k.word("packs")
         with k.loop(0, iterations) as iteration:
             first = (k.workgroup() * iterations + iteration) * (self.width * self.unroll)
             first += k.local_id[0]
@@ -99,7 +99,7 @@ class Linear(Signature):
                 ]
                 worker.finish(sites, worker.load(sites))
 
-    def _site(self, k: KernelBuilder, worker: _Worker, number: Value, is_live: Value) -> Site:
+    def _site(self, k: KernelBuilder, worker: _PackWriter, number: Value, is_live: Value) -> Site:
         lengths, pack = worker.lengths, self.body.pack
         if not self.straddles:
             *row, column = coordinates(number, [*lengths[:-1], k.word("per_row")][1:])
@@ -126,11 +126,11 @@ class Tiled(Signature):
 
     name: str
     width: int
-    body: Body
+    body: PackBody
     rows: int
     columns: int
     turned: tuple[int, ...]
-    checked: bool
+    checked = False
 
     @property
     def explain(self) -> Any:
@@ -142,7 +142,7 @@ class Tiled(Signature):
         return self.columns - self.body.pack * self.body.has_lead
 
     def build(self, k: KernelBuilder) -> None:
-        worker, pack, thread = _Worker(k, self.body, self.turned), self.body.pack, k.local_id[0]
+        worker, pack, thread = _PackWriter(k, self.body, self.turned), self.body.pack, k.local_id[0]
         lengths, number, count = worker.lengths, k.workgroup(), k.word("tiles")
         divisors = [*lengths[:-2], k.word("down"), k.word("across")][1:]
         *batch, down, across = coordinates(k.smaller(number, count - 1), divisors)
@@ -184,7 +184,13 @@ class Tiled(Signature):
         worker.finish(sites, loaded)
 
     def _load_turned(
-        self, k: KernelBuilder, worker: _Worker, index: int, batch: Lanes, top: Value, left: Value
+        self,
+        k: KernelBuilder,
+        worker: _PackWriter,
+        index: int,
+        batch: Lanes,
+        top: Value,
+        left: Value,
     ) -> list[tuple[Value, Lanes]]:
         """This thread's packs of an input, each with its place in the tile."""
         *_, height, length = worker.lengths

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..compiler.codegen.builder import KernelBuilder
-from ..compiler.codegen.formula import Check, Formula, Kind, Lanes
+from ..compiler.codegen.formula import CheckedLane, Formula, Kind, Lanes
 from ..compiler.codegen.reducers import either
 from ..compiler.ir import Value, u32
 from ..compiler.wgsl import status
@@ -15,7 +15,7 @@ from ..errors import ArgumentError, BoundsError, EMComputeError
 from .planner import STATUS
 
 
-class Fault(NamedTuple):
+class FaultMessage(NamedTuple):
     """The detail of a CHECK."""
 
     operation: str
@@ -23,11 +23,11 @@ class Fault(NamedTuple):
     message: str | None = None
 
 
-def report(k: KernelBuilder, checks: Sequence[Check], exists: Lanes) -> None:
+def report(k: KernelBuilder, checks: Sequence[CheckedLane], exists: Lanes) -> None:
     """The first thread with a check that fails leaves it in the status."""
     faulty = [exists[check.lane] & ~check.holds for check in checks]
 
-    def described(check: Check) -> Lanes:
+    def described(check: CheckedLane) -> Lanes:
         words = [k.const(check.step, u32), check.length, *k.codec(check.dtype).encode(check.given)]
         return [*words, k.const(0, u32)][:4]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..compiler.codegen.builder import KernelBuilder, address
 from ..compiler.codegen.formula import Lanes
 from ..compiler.ir import Memory, Value, i32, u32
-from .access import Access, Port
+from .access import Access, Pattern
 
 
 class Site(NamedTuple):
@@ -23,7 +23,7 @@ class Site(NamedTuple):
     #: Whether the pack exists, and then whether each element does.
     is_live: Value
     is_inside: Sequence[Value]
-    #: For flat ports: the position of each element in C order.
+    #: For flat patterns: the position of each element in C order.
     flat: Sequence[Value] = ()
 
 
@@ -54,27 +54,27 @@ def site_in_row(
 ) -> Site:
     """The pack with some number in a row, placed so that it can be stored to an output."""
     column = number * pack
-    if output.port.access is Access.RUN:
+    if output.pattern.access is Access.RUN:
         column -= output.lead(row)
     return site_along(k, [*row, column], -1, length, pack, is_live)
 
 
-class _Accessor:
-    def __init__(self, k: KernelBuilder, name: str, port: Port, rank: int, pack: int) -> None:
-        self._k, self._name, self.port, self._pack = k, name, port, pack
-        self.codec = k.codec(port.dtype)
+class _Addressing:
+    def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
+        self._k, self._name, self.pattern, self._pack = k, name, pattern, pack
+        self.codec = k.codec(pattern.dtype)
         self._start = k.word(f"{name}_start")
-        self._strides = [] if port.is_flat else k.words(f"{name}_stride", rank)
+        self._strides = [] if pattern.is_flat else k.words(f"{name}_stride", rank)
         #: The words of a pack, and of the vectors that the buffer is made of.
         self._words = pack * self.codec.bits // 32
-        is_vector = port.access is Access.VECTOR
+        is_vector = pattern.access is Access.VECTOR
         self._width = min(self._words, 4) if is_vector else self.codec.words
         self.vectors_per_pack = self._words // self._width
         self.memory: Memory
 
     def address(self, site: Site, lane: int | None = None) -> Value:
         """In elements: that of the pack, or of one of its elements."""
-        if self.port.is_flat:
+        if self.pattern.is_flat:
             return self._start + site.flat[lane or 0]
         return address(self._start, site.first if lane is None else site.lanes[lane], self._strides)
 
@@ -99,7 +99,7 @@ class _Accessor:
         return [self.memory[first + n if n else first] for n in range(self.vectors_per_pack)]
 
     def fetch(self, number: Value) -> Lanes:
-        """The vectors of a VECTOR port's pack, counting packs from the binding's start."""
+        """The vectors of a VECTOR pattern's pack, counting packs from the binding's start."""
         return self._vectors(
             number * self.vectors_per_pack if self.vectors_per_pack > 1 else number
         )
@@ -108,7 +108,7 @@ class _Accessor:
         return self.codec.unpack([word for vector in vectors for word in self._split(vector)])
 
     def fetch_element(self, at: Value) -> Value:
-        """The word or words that hold an element, for a port that is not a VECTOR."""
+        """The word or words that hold an element, for a pattern that is not a VECTOR."""
         return self.memory[self._vector_at(at)]
 
     def decode_element(self, fetched: Value, at: Value) -> Value:
@@ -138,7 +138,7 @@ class _Accessor:
                 own if rows is None else own + rows[lane or 0] * self._k.word(f"{self._name}_step")
             )
 
-        access = self.port.access
+        access = self.pattern.access
         if access is Access.VECTOR:
             return self._load_vectors(at(None))
         if access is Access.RUN and self.codec.per_word > 1:
@@ -150,20 +150,20 @@ class _Accessor:
         return [self.load_element(at(lane)) for lane in range(self._pack)]
 
 
-class Loader(_Accessor):
-    def __init__(self, k: KernelBuilder, name: str, port: Port, rank: int, pack: int) -> None:
-        super().__init__(k, name, port, rank, pack)
-        if port.access is not Access.COUNTER:
+class Loader(_Addressing):
+    def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
+        super().__init__(k, name, pattern, rank, pack)
+        if pattern.access is not Access.COUNTER:
             self.memory = k.bind(name, self._width)
 
 
-class Storer(_Accessor):
+class Storer(_Addressing):
     """It can load too, for an input that is the output."""
 
-    def __init__(self, k: KernelBuilder, name: str, port: Port, rank: int, pack: int) -> None:
-        super().__init__(k, name, port, rank, pack)
+    def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
+        super().__init__(k, name, pattern, rank, pack)
         # Neighbouring threads, or neighbouring elements that must be left alone, share a word.
-        self._shares_words = self.codec.per_word > 1 and port.access is not Access.VECTOR
+        self._shares_words = self.codec.per_word > 1 and pattern.access is not Access.VECTOR
         self.memory = k.bind(name, self._width, writable=True, shared=self._shares_words)
 
     def lead(self, row: Sequence[Value]) -> Value:
@@ -178,12 +178,12 @@ class Storer(_Accessor):
 
         k = self._k
         with k.when(site.is_live):
-            if self.port.access is Access.VECTOR:
+            if self.pattern.access is Access.VECTOR:
                 first, words = self._vector_at(at(None)), self.codec.pack(values)
                 for n, start in enumerate(range(0, len(words), self._width)):
                     vector = self._joined(words[start : start + self._width])
                     self.memory[first + n if n else first] = vector
-            elif self.port.access is Access.RUN and self._shares_words:
+            elif self.pattern.access is Access.RUN and self._shares_words:
                 self._store_run(at(None), values, site.is_inside)
             else:
                 for lane, value in enumerate(values):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..compiler.codegen.builder import Source
+from ..compiler.codegen.builder import GeneratedSource
 from ..core.layout import DType, Layout
 from ..errors import EMComputeError
 
@@ -22,7 +22,7 @@ class Number(NamedTuple):
     may_overflow: bool = False
 
 
-class Binding(NamedTuple):
+class SlotRange(NamedTuple):
     slot: int
     #: In bytes: the first element, and the range that the kernel touches.
     offset: int
@@ -31,10 +31,10 @@ class Binding(NamedTuple):
     itemsize: int
 
 
-class Kernel(NamedTuple):
+class GeneratedKernel(NamedTuple):
     key: Hashable
     name: str
-    source: Source
+    source: GeneratedSource
     #: Whether the compiler adds bounds checks.
     checked: bool
     #: For a kernel whose last binding is the queue's status: the error that a report stands for.
@@ -42,12 +42,12 @@ class Kernel(NamedTuple):
 
 
 class Launch(NamedTuple):
-    kernel: Kernel
+    kernel: GeneratedKernel
     workgroups: int
     #: Roughly, in arithmetic operations.
     work: int
     #: In the kernel's order.
-    bindings: tuple[Binding, ...]
+    bindings: tuple[SlotRange, ...]
     words: tuple[int, ...]
     #: For each binding: which of the words is to say where in it the first element is.
     starts: tuple[int, ...]

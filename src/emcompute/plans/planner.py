@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, KernelBuilder, Source
+from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, GeneratedSource, KernelBuilder
 from ..compiler.codegen.dialect import Dialect
 from ..core.geometry import Shape
 from ..core.layout import DType, Layout, Strided, dense_layout
+from ..core.sizes import check_fits
 from ..errors import LimitError
-from ..memory.sizes import check_fits
-from .plan import Binding, Kernel, Launch, Number, Plan
+from .plan import GeneratedKernel, Launch, Number, Plan, SlotRange
 from .target import Target
 
 #: The most bytes of a launch's uniform.
@@ -36,6 +36,10 @@ class Block:
     def buffer(self) -> "Block":
         """The same for blocks in one buffer, which no launch can both read and write."""
         return self._beside or self
+
+
+#: What a counter is a view of: memory in which each byte holds its own address.
+COUNTING = Block(0)
 
 
 class Operand(Strided):
@@ -72,6 +76,7 @@ class Signature:
 
     name: str
     width: int
+    #: Whether the compiler adds bounds checks. A tiled kernel's indices need none.
     checked = True
     explain: Any = None
 
@@ -114,27 +119,29 @@ class Planner:
         self._requests.append(_Request(signature, workgroups, work, buffers, uniforms))
 
     def finish(
-        self,
-        arrays: int,
-        results: Sequence[Operand] = (),
-        written: Sequence[int] = (),
-        replaced: Sequence[int] = (),
+        self, arrays: int, results: Sequence[Operand] = (), replaced: Sequence[int] = ()
     ) -> Plan:
-        """The plan of a call that has so many arrays, and returns some from `new`. Of the arrays
-        that are `written`, those that are `replaced` keep nothing of what their memory held."""
+        """The plan of a call that has `arrays` arrays, and whose `results` come from `new`. The
+        arrays that are `replaced` keep nothing of what their memory held."""
         slots, sizes = self._assign_slots(arrays, [result.allocation for result in results])
 
-        def binding(extent: Extent) -> Binding:
+        def binding(extent: Extent) -> SlotRange:
             slot = slots.get(extent.block, extent.block.position)
             assert slot is not None
-            return Binding(slot, *extent[1:])
+            return SlotRange(slot, *extent[1:])
 
         steps = tuple(self._launch(request, binding) for request in self._requests)
         new = tuple((slots[result.allocation], result.layout) for result in results)
         read = tuple(position for position in range(arrays) if position not in replaced)
+        written = {
+            each.slot
+            for step in steps
+            for each, is_written in zip(step.bindings, step.kernel.source.buffers.values())  # noqa: B905
+            if is_written and each.slot < arrays
+        }
         return Plan(tuple(sizes), steps, new, read, (*written, *(slot for slot, _ in new)))
 
-    def _launch(self, request: _Request, binding: Callable[[Extent], Binding]) -> Launch:
+    def _launch(self, request: _Request, binding: Callable[[Extent], SlotRange]) -> Launch:
         signature, workgroups, work, buffers, uniforms = request
         target = self.target
         source = _source(signature, target.dialect)
@@ -149,7 +156,9 @@ class Planner:
         given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
         given[FIRST_WORKGROUP] = given[ZERO] = 0
         return Launch(
-            Kernel(signature, signature.name, source, signature.checked, signature.explain),
+            GeneratedKernel(
+                signature, signature.name, source, signature.checked, signature.explain
+            ),
             workgroups,
             work,
             tuple([binding(buffers[name]) for name in names]),
@@ -188,7 +197,7 @@ class Planner:
 
 
 @functools.lru_cache(maxsize=1024)
-def _source(signature: Signature, dialect: Dialect) -> Source:
+def _source(signature: Signature, dialect: Dialect) -> GeneratedSource:
     k = KernelBuilder(signature.width, dialect)
     signature.build(k)
     return k.source()

@@ -1,6 +1,5 @@
 """The generator, with NumPy's methods."""
 
-import importlib
 import math
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from ..arrays import calls
 from ..arrays.array import Array, dispatch, wrap
 from ..arrays.conversion import float_unless, host_array, is_python_data, storable, unrounded
-from ..arrays.dispatch import Function
 from ..arrays.functions.composite import where
 from ..arrays.functions.creation import constant
 from ..arrays.functions.indexing import take
@@ -20,13 +18,15 @@ from ..core.layout import DType
 from ..core.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
 from ..errors import ArgumentError
 from ..graph import nodes
+from ..graph.functions import Function
 from ..ops.elementwise import guards
 from ..ops.random import distributions, draws
-from ..plans.faults import Fault
+from ..plans.faults import FaultMessage
 from ..resident import host, planning
 from ..resident.view import different_devices
 from ..runtime.capture import recorder
 from ..runtime.device import Device, engine_of
+from ..runtime.pickling import pickle_format
 from .seeds import first_state
 
 _BITS = np.dtype(np.uint64)
@@ -54,7 +54,7 @@ class Generator:
         return self._state.device
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module("emcompute._pickles").generator_v1, (self._state.numpy(),)
+        return generator_v1, (self._state.numpy(),)
 
     def __deepcopy__(self, _memo: object) -> "Generator":
         return with_state(self._state.copy(), type(self))
@@ -66,8 +66,8 @@ class Generator:
         self, distribution: draws.Distribution, shape: Shape, dtype: DType, *numbers: Any
     ) -> Array:
         state = self._state._view
-        call = draws.draw, distribution, shape, dtype
-        return wrap(planning.run(state.engine, call, [state], numbers, state))
+        call = draws.DRAW, distribution, shape, dtype
+        return wrap(planning.run(state.engine, call, [state], numbers))
 
     def _here(self, name: str, value: Any, dtype: DType | None = None) -> Array:
         """A parameter on this device. A recording keeps one from the host."""
@@ -348,6 +348,11 @@ def _result_shape(name: str, size: Any, *parameters: Any) -> Shape:
 def _require(name: str, holds: Any, message: str) -> None:
     """A recording cannot wait for a condition on the device, so there its replay raises."""
     if isinstance(holds, Array) and recorder() is not None:
-        dispatch((_REQUIRED, Fault(name, message)), (holds,))
+        dispatch((_REQUIRED, FaultMessage(name, message)), (holds,))
     elif not holds:
         raise ArgumentError(f"{name}: {message}")
+
+
+@pickle_format(Generator)
+def generator_v1(state: Any) -> Generator:
+    return with_state(wrap(host.frozen(engine_of(None), state)))

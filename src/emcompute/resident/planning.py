@@ -1,19 +1,68 @@
-"""Between views and plans: what a plan may know of a call's views, and how it is run on them."""
+"""The path that every operation takes: look its plan up, or make it, and run it."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from typing import Any
 
+from ..core.layout import Layout
+from ..core.promotion import check_cast
+from ..errors import ArgumentError
+from ..graph import nodes
+from ..graph.functions import Call, Function, called, expanded
+from ..graph.nodes import Given, Node
+from ..graph.printing import describe
+from ..graph.schedule import evaluate, evaluate_into
 from ..plans.plan import Plan
 from ..plans.planner import Operand, Planner
 from ..runtime.engine import Engine
 from ..runtime.executor import execute, remember
-from .view import View
+from .view import Scalar, View, refuse_broadcast
 
 #: How an input lies to the output.
 _APART, _SAME, _BESIDE = range(3)
 
+_log = logging.getLogger("emcompute.graphs")
 
-def placement(out: View, inputs: Sequence[View]) -> list[Any]:
+
+def launch(
+    engine: Engine, key: list[Any], views: list[View], numbers: Sequence[Any], out: View | None
+) -> list[View]:
+    """Queue a call, and give its new results. The key is the call, and then each argument's layout
+    or kind of number. With `out`, the call's one result is written there.
+
+    A fused function gives the count of its arrays and its results' nodes in place of a call.
+    """
+    count = len(key)
+    if out is not None:
+        key += _placement(out, views)
+        views.append(out)
+    plan: Plan | None = engine.plans.get(whole := tuple(key))
+    if plan is None:
+        engine.check()
+        made = _plan(Planner(engine.target), key[0], key[1:count], key[count:], len(views), numbers)
+        plan = remember(engine, whole, made)
+    memory = execute(engine, plan, views, numbers)
+    results = []
+    for slot, layout in plan.results:
+        results.append((View if layout.shape else Scalar)(memory[slot], 0, layout))
+    return results
+
+
+def run(
+    engine: Engine,
+    call: Call,
+    inputs: Sequence[View] = (),
+    numbers: Sequence[Any] = (),
+    out: View | None = None,
+) -> View:
+    """`launch` for a function that takes only arrays, and finds its numbers by their positions.
+    It gives the first new result if there is one, and else `out`."""
+    results = launch(engine, [call, *[view.layout for view in inputs]], [*inputs], numbers, out)
+    first = results[0] if results else out or inputs[0]
+    return first if first.layout.shape else first.retyped(View)
+
+
+def _placement(out: View, inputs: Sequence[View]) -> list[Any]:
     """All that a plan depends on, beside the inputs' layouts, when it writes an existing view."""
     memory, layout = out.allocation, out.layout
     is_last = out.offset + layout.nbytes == memory.size
@@ -26,49 +75,49 @@ def placement(out: View, inputs: Sequence[View]) -> list[Any]:
     return facts
 
 
-def make_plan(
-    engine: Engine,
-    planner: Callable[..., Sequence[Operand] | None],
-    inputs: Sequence[View],
-    out: View | None = None,
+def _plan(
+    plan: Planner,
+    call: Call,
+    kinds: list[Any],
+    placement: list[Any],
+    count: int,
+    numbers: Sequence[Any],
 ) -> Plan:
-    """The plan of `planner(plan, *inputs)` or `planner(plan, *inputs, out)`, which returns any new
-    results."""
-    plan, count = Planner(engine.target), len(inputs)
-    if out is None:
-        results = planner(plan, *[Operand.given(i, view.layout) for i, view in enumerate(inputs)])
-        return plan.finish(count, results or ())
-    layout, is_last, is_whole, *relations = placement(out, inputs)
-    target = Operand.given(count, layout, is_last)
-    operands = [
-        target
-        if relation == _SAME
-        else Operand.given(i, view.layout, beside=target if relation else None)
-        for i, (view, relation) in enumerate(zip(inputs, relations, strict=True))
+    layouts = [each for each in kinds if isinstance(each, Layout)]
+    operands = [Operand.given(position, layout) for position, layout in enumerate(layouts)]
+    if placement:
+        layout, is_last, is_whole, *relations = placement
+        out = Operand.given(count - 1, layout, is_last)
+        for position, relation in enumerate(relations):
+            if relation != _APART:
+                beside = Operand.given(position, layouts[position], beside=out)
+                operands[position] = out if relation == _SAME else beside
+    arrays, given = iter(operands), map(Given, range(len(numbers)), numbers)
+    arguments = [
+        nodes.leaf(plan.target, next(arrays)) if isinstance(kind, Layout) else next(given)
+        for kind in kinds
     ]
-    results = planner(plan, *operands, target)
-    return plan.finish(count + 1, results or (), [count], [count] if is_whole else [])
+    is_traced = not isinstance(call[0], Function)
+    results = list(call[1:]) if is_traced else called(plan.target, call, arguments)
+    if _log.isEnabledFor(logging.DEBUG):
+        _log.debug("planning\n%s", describe(results))
+    roots = [expanded(each) for each in results]
+    if not placement:
+        return plan.finish(count, evaluate(plan, roots))
+    (root,) = roots
+    check_out(call[0], root, out)
+    evaluate_into(plan, nodes.cast(root, out.dtype), out)
+    return plan.finish(count, replaced=[count - 1] if is_whole else [])
 
 
-def run(
-    engine: Engine,
-    call: tuple[Any, ...],
-    inputs: Sequence[View] = (),
-    numbers: Sequence[Any] = (),
-    out: View | None = None,
-) -> View:
-    """Run a planner of one result: the first item of `call`, which is given the others first."""
-    key = call
-    for view in inputs:
-        key += (view.layout,)
-    if out is not None:
-        key += tuple(placement(out, inputs))
-    plan: Plan | None = engine.plans.get(key)
-    if plan is None:
-        plan = make_plan(engine, lambda *more: call[0](*call[1:], *more), inputs, out)
-        remember(engine, key, plan)
-    memory = execute(engine, plan, inputs if out is None else [*inputs, out], numbers)
-    if out is not None and not plan.results:
-        return out
-    ((slot, layout),) = plan.results
-    return View(memory[slot], 0, layout)
+def check_out(function: Function, result: Node, out: Node | Operand) -> None:
+    """A result must cast to `out` as in NumPy. An element-wise one may broadcast to it."""
+    name, shape = function.name, result.shape
+    if isinstance(out, Operand):
+        refuse_broadcast(f"{name}: out", out.layout)
+    if result.dtype != out.dtype:
+        check_cast(result.dtype, out.dtype, name, "same_kind")
+    if function.is_elementwise and isinstance(out, Operand):
+        shape = nodes.broadcast_shape(name, (out.shape, shape))
+    if shape != out.shape:
+        raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")

@@ -1,21 +1,22 @@
 """A texture's memory, and the copies between it and arrays."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ..compiler.wgsl.types import round_up
-from ..core.geometry import Shape, c_strides
+from ..core.geometry import Shape, c_strides, round_up
 from ..core.layout import layout_of
 from ..errors import ArgumentError, LimitError, UnsupportedError
-from ..memory.pool import Allocation, ImageLoan
+from ..memory.pool import Allocation, ImageAllocation
 from ..runtime.engine import Engine
-from ..webgpu.commands import CLEAR, FROM_IMAGE, TO_IMAGE
+from ..webgpu.commands import (
+    Clear,
+    CopyImage,
+)
 from ..webgpu.context import NativeError
-from ..webgpu.textures import ROW_ALIGNMENT, Extent, Image
+from ..webgpu.textures import ROW_ALIGNMENT, Image, ImageExtent
 from .copying import clone, contiguous, copy
-from .texels import Format
+from .texels import TexelFormat
 from .view import View
 
 #: The axes of each dimension, outermost first, by the limit on their length.
@@ -36,14 +37,14 @@ class Surface:
     def __init__(
         self,
         engine: Engine,
-        loan: ImageLoan,
+        loan: ImageAllocation,
         shape: Shape,
-        format: Format,
+        format: TexelFormat,
         dimension: str,
         levels: range,
     ) -> None:
         self.engine = engine
-        self.loan = loan
+        self.allocation = loan
         self.shape = shape
         self.format = format
         self.dimension = dimension
@@ -53,7 +54,7 @@ class Surface:
 
     @classmethod
     def new(
-        cls, engine: Engine, shape: Shape, format: Format, dimension: str, levels: int
+        cls, engine: Engine, shape: Shape, format: TexelFormat, dimension: str, levels: int
     ) -> "Surface":
         """A texture of zeros."""
         _check(engine, shape, format, dimension, levels)
@@ -79,13 +80,13 @@ class Surface:
                 loan.copies.append(level._rows().allocation)
                 with engine.lock:  # Now, even in a recording.
                     buffer = loan.copies[-1].buffer
-                    engine.queue.pending.append((CLEAR, buffer, 0, buffer.size))
+                    engine.queue.pending.append(Clear(buffer, buffer.size))
         return surface
 
     def level(self, number: int) -> "Surface":
         shape = _level_shape(self.shape, self.dimension, number)
         levels = self.levels[number : number + 1]
-        return Surface(self.engine, self.loan, shape, self.format, self.dimension, levels)
+        return Surface(self.engine, self.allocation, shape, self.format, self.dimension, levels)
 
     @property
     def array_shape(self) -> Shape:
@@ -95,17 +96,17 @@ class Surface:
     def write(self, source: View) -> None:
         """Queue a copy of as many values as `array_shape` has, of the format's dtype."""
         source = source.reshaped(self.array_shape) or contiguous(source).reshaped(self.array_shape)  # type: ignore[assignment]
-        if self.loan.copies or not self._takes(source):
+        if self.allocation.copies or not self._takes(source):
             source, given = self._copy() or self._rows(), source
             copy(source, given)
-        self._command(TO_IMAGE, source)
+        self.engine.command(self._transfer(True, source), source.allocation, self.allocation)
 
     def read(self) -> View:
         """Queue a copy to new memory, whose rows may have gaps between them."""
         if kept := self._copy():
             return clone(kept)
         rows = self._rows()
-        self._command(FROM_IMAGE, rows)
+        self.engine.command(self._transfer(False, rows), self.allocation, rows.allocation)
         return rows
 
     @property
@@ -118,7 +119,11 @@ class Surface:
         )
 
     def _copy(self) -> View | None:
-        return self._rows(self.loan.copies[self.levels.start]) if self.loan.copies else None
+        return (
+            self._rows(self.allocation.copies[self.levels.start])
+            if self.allocation.copies
+            else None
+        )
 
     def _rows(self, memory: Allocation | None = None) -> View:
         """Memory, by default new, in which the rows lie as copies of a texture need them."""
@@ -130,11 +135,11 @@ class Surface:
         strides = c_strides(tuple(shape), dtype.itemsize)
         return View(memory, 0, layout_of(self.array_shape, strides, dtype))
 
-    def _command(self, kind: int, rows: View) -> None:
+    def _transfer(self, is_to_image: bool, rows: View) -> CopyImage:
         place = (rows.allocation.buffer, rows.offset, round_up(self._row_bytes, ROW_ALIGNMENT))
-        command = (kind, *place, self.loan.image, self.levels.start, _extent(self.shape))
-        sides: Any = (rows.allocation, self.loan)
-        self.engine.command(command, *(sides if kind == TO_IMAGE else sides[::-1]))
+        return CopyImage(
+            is_to_image, *place, self.allocation.image, self.levels.start, _extent(self.shape)
+        )
 
 
 class ResidentTexture:
@@ -145,7 +150,7 @@ class ResidentTexture:
     _surface: Surface
 
 
-def _extent(shape: Shape) -> Extent:
+def _extent(shape: Shape) -> ImageExtent:
     width, height, depth = (*shape[::-1], 1, 1)[:3]
     return width, height, depth
 
@@ -155,7 +160,7 @@ def _level_shape(shape: Shape, dimension: str, level: int) -> Shape:
     return (*shape[:layers], *(max(length >> level, 1) for length in shape[layers:]))
 
 
-def _check(engine: Engine, shape: Shape, format: Format, dimension: str, levels: int) -> None:
+def _check(engine: Engine, shape: Shape, format: TexelFormat, dimension: str, levels: int) -> None:
     what, axes = f"a {dimension} texture", AXES[dimension]
     if len(shape) != len(axes) or 0 in shape:
         raise ArgumentError(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..errors import ArgumentError
 
 
-class Format(NamedTuple):
+class TexelFormat(NamedTuple):
     #: WebGPU's name.
     name: str
     #: NumPy's name for the values of a texel, and how many it has. A packed one is a single word.
@@ -21,7 +21,7 @@ class Format(NamedTuple):
         return "texture-format-16bit-norm" if self.name.endswith(("16unorm", "16snorm")) else None
 
 
-def _plain_formats() -> list[Format]:
+def _plain_formats() -> list[TexelFormat]:
     kinds = {  # Where two have one dtype, the first is what an array of it becomes.
         8: ("unorm", "snorm", "uint", "sint"),
         16: ("float", "uint", "sint", "unorm", "snorm"),
@@ -30,7 +30,7 @@ def _plain_formats() -> list[Format]:
     numbers = {"u": "uint", "s": "int", "f": "float"}
     seen_as = {"uint": "u32", "sint": "i32"}
     return [
-        Format(
+        TexelFormat(
             f"{letters}{bits}{kind}",
             f"{numbers[kind[0]]}{bits}",
             len(letters),
@@ -48,19 +48,19 @@ FORMATS = {
     for each in (
         *_plain_formats(),
         *(
-            Format(n, "uint8", 4, "f32", 4)
+            TexelFormat(n, "uint8", 4, "f32", 4)
             for n in ("rgba8unorm-srgb", "bgra8unorm", "bgra8unorm-srgb")
         ),
         *(
-            Format(n, "uint32", 1, "f32", 4)
+            TexelFormat(n, "uint32", 1, "f32", 4)
             for n in ("rgb10a2unorm", "rg11b10ufloat", "rgb9e5ufloat")
         ),
-        Format("rgb10a2uint", "uint32", 1, "u32", 4),
+        TexelFormat("rgb10a2uint", "uint32", 1, "u32", 4),
     )
 }
 
 
-def format_named(name: object) -> Format:
+def format_named(name: object) -> TexelFormat:
     if not isinstance(name, str) or name not in FORMATS:
         import difflib
 
@@ -71,7 +71,7 @@ def format_named(name: object) -> Format:
     return FORMATS[name]
 
 
-def format_for(dtype: str, channels: int, seen_as: str | None, what: str) -> Format:
+def format_for(dtype: str, channels: int, seen_as: str | None, what: str) -> TexelFormat:
     """The format that an array becomes, where a kernel may need it to be seen as some type."""
     if channels not in (1, 2, 4):
         raise ArgumentError(f"{what}: a texel has 1, 2 or 4 channels, not {channels}; pad it to 4")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.geometry import Shape, repeats
-from ..core.layout import DType, Strided, dense_layout
+from ..core.layout import DType, Layout, Strided, dense_layout
 from ..errors import ArgumentError
 from ..memory.pool import Allocation
 from ..runtime.capture import current, is_fusing
@@ -35,8 +35,7 @@ class View(Strided):
             raise ArgumentError(
                 f"{what} cannot be written inside a fused function; return a result"
             )
-        if repeats(self.layout.shape, self.layout.strides):
-            raise ArgumentError(f"{what} is a broadcast view and cannot be written; use a copy")
+        refuse_broadcast(what, self.layout)
 
     def retyped(self, kind: type["View"]) -> "View":
         return kind(self.allocation, self.offset, self.layout)
@@ -94,6 +93,11 @@ class Resident:
     __slots__ = ("__weakref__", "_view")
 
     _view: View
+
+
+def refuse_broadcast(what: str, layout: Layout) -> None:
+    if repeats(layout.shape, layout.strides):
+        raise ArgumentError(f"{what} is a broadcast view and cannot be written; use a copy")
 
 
 def different_devices(operation: str) -> ArgumentError:

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Self
 
+from ..core.sizes import parse_size
 from ..errors import ArgumentError
 from ..memory.pool import MemoryUsage
-from ..memory.sizes import parse_size
-from ..webgpu.adapters import AdapterInfo
-from ..webgpu.library import MatrixShape
+from ..webgpu.library import AdapterInfo, MatrixShape
 from ..webgpu.threads import refuse_after_fork
 from . import selection
 from .engine import Engine

@@ -9,19 +9,24 @@ from typing import Any, TypeAlias
 
 from .._interruptions import uninterrupted
 from ..errors import DeviceLostError
-from ..memory.pool import Allocation, ImageLoan, Pool
+from ..memory.pool import Allocation, ImageAllocation, Pool
 from ..plans.target import target_for, usable_matrices
 from ..webgpu.adapters import Adapter
-from ..webgpu.commands import CLEAR, DISPATCH, END_PASS, STAMP, Command
+from ..webgpu.commands import (
+    Clear,
+    Command,
+    Dispatch,
+    EndPass,
+)
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
-from .capture import Loans, current, recorder
+from .capture import Allocations, current, recorder
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
 from .queue import transfer
 from .queue.queue import Batch, Grid, Queue
-from .queue.small_reads import COURIER_BYTES, courier_pipeline
-from .queue.submission import WATCH, WATCH_SLOT
+from .queue.small_reads import TINY_READ_BYTES, read_pipeline
+from .queue.submission import Watch
 from .queue.zero_copy import ZeroCopyPath
 from .registry import queue_for
 
@@ -32,7 +37,7 @@ RECORDED = Batch()
 Ticket: TypeAlias = Batch | Origin
 
 #: Compiling the courier takes as long as it saves on many reads.
-_READS_WITHOUT_COURIER = 100
+_READS_WITHOUT_KERNEL = 100
 
 _paths: dict[Queue, ZeroCopyPath] = {}
 #: Assigning to it extends a list.
@@ -78,7 +83,7 @@ class Engine:
         self.plans: dict[Hashable, Any] = {}
         #: The commands of a plan on certain buffers. They hold bind groups, and so memory.
         self.bound: dict[Hashable, Any] = {}
-        self._courier: Program | None = None
+        self._read_kernel: Program | None = None
         self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
         forget = partial(_forget_bind_groups, self._programs, self.bound)
@@ -109,24 +114,30 @@ class Engine:
             allocation = self.pool.allocate(size)
             allocation.engine = self
             if recorder() is not None:  # Nothing fills it until a replay, if there is one.
-                self.queue.pending.append((CLEAR, allocation.buffer, 0, allocation.buffer.size))
+                self.queue.pending.append(Clear(allocation.buffer, allocation.buffer.size))
         return allocation
 
     def enqueue(
         self,
         commands: Sequence[Command],
-        loans: Loans,
+        allocations: Allocations,
         read: Iterable[int] | None,
         written: Iterable[int],
         is_watched: bool = False,
     ) -> Ticket:
         """Queue or record all of a call's commands, or none. Hold the lock.
 
-        `loans` is the memory that they use. `read` has the positions in it of what they read or
-        write only in part, or is None for all. `is_watched` says that some program has a monitor.
+        They use `allocations`. `read` has the positions in it of what they read or write only in
+        part, or is None for all. `is_watched` says that some program has a monitor.
         """
         if current.recorder is not None and (tape := recorder()) is not None:
-            tape.add(self, commands, loans, range(len(loans)) if read is None else read, written)
+            tape.add(
+                self,
+                commands,
+                allocations,
+                range(len(allocations)) if read is None else read,
+                written,
+            )
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
@@ -135,10 +146,10 @@ class Engine:
             queue.pending += commands
             return queue.settle()
         sources: list[Origin] = []
-        for loan in loans if read is None else map(loans.__getitem__, read):
+        for loan in allocations if read is None else map(allocations.__getitem__, read):
             if (source := marks.get(loan.buffer)) is not None and source not in sources:
                 sources.append(source)
-        changed = [loans[position].buffer for position in written]
+        changed = [allocations[position].buffer for position in written]
         if not is_watched and current.timer is None and len(sources) == len(changed) == 1:
             (source,), (buffer,) = sources, changed
             if not source.is_settled:  # One statement, so that nothing comes between.
@@ -162,23 +173,22 @@ class Engine:
         prints = False
         timer = current.timer
         for command in commands:
-            if command[0] != DISPATCH or (timer is None and command[4].monitor is None):
+            if type(command) is not Dispatch or (timer is None and command.program.monitor is None):
                 observed.append(command)
                 continue
             if timer is not None:  # It gets a pass of its own.
-                stamp, confirm = timer.stamp(self, command[4].name)
+                stamp, confirm = timer.stamp(self, command.program.name)
                 steps.append(confirm)
-                observed.append((STAMP, *stamp))
+                observed.append(stamp)
             observed.append(command)
-            if (monitor := command[4].monitor) is not None:
+            if (monitor := command.program.monitor) is not None:
                 watcher = partial(origin.receive, monitor, launcher, [])  # type: ignore[arg-type]
-                size = monitor.size
-                observed.append((WATCH_SLOT, watcher) if size is None else (WATCH, size, watcher))
+                observed.append(Watch(monitor.size, watcher))
                 prints |= monitor.show is not None
             if timer is not None:
-                observed.append((END_PASS,))
+                observed.append(EndPass())
         if is_watched or sources:
-            observed.append((WATCH, 0, origin.settle))
+            observed.append(Watch(0, origin.settle))
             steps.append(partial(marks.update, dict.fromkeys(origin.written, origin)))
         else:
             steps += [partial(marks.pop, buffer, None) for buffer in origin.written]
@@ -188,7 +198,10 @@ class Engine:
         return origin if is_watched else origin.batch
 
     def command(
-        self, command: Command, source: Allocation | ImageLoan, target: Allocation | ImageLoan
+        self,
+        command: Command,
+        source: Allocation | ImageAllocation,
+        target: Allocation | ImageAllocation,
     ) -> None:
         """Queue or record a copy."""
         self.check()
@@ -240,18 +253,18 @@ class Engine:
             faults = self.faults
             origins = faults.origins([piece.buffer for piece in pieces]) if faults.marks else None
             is_small = wanted and transfer.Readback.takes(wanted)
-            courier = self._courier if self.queue.pending else None
+            courier = self._read_kernel if self.queue.pending else None
             readback = transfer.Readback(self.queue, wanted, courier) if is_small else None
             batch = self.queue.flush()
-        if readback is None or not readback.gives_sign:
+        if readback is None or not readback.shows_arrival:
             self.queue.wait(batch)
         else:
-            self.queue.wait_for_sign(batch, readback.has_arrived)
+            self.queue.wait_for_arrival(batch, readback.has_arrived)
         if origins or faults.held:
             faults.check(origins, is_device_wide=not pieces)
         if readback is not None:
             readback.deliver()
-            if self._courier is None and len(wanted[0].host) <= COURIER_BYTES:
+            if self._read_kernel is None and len(wanted[0].host) <= TINY_READ_BYTES:
                 self._count_tiny_read()
         elif wanted:
             with self.lock:
@@ -260,8 +273,8 @@ class Engine:
 
     def _count_tiny_read(self) -> None:
         self._tiny_reads += 1
-        if self._tiny_reads > _READS_WITHOUT_COURIER and self.context.binds_stages:
-            self._courier = self.program(courier_pipeline(self.context), "read")
+        if self._tiny_reads > _READS_WITHOUT_KERNEL and self.context.has_host_buffers:
+            self._read_kernel = self.program(read_pipeline(self.context), "read")
 
     def synchronize(self) -> None:
         self.read(())

@@ -7,17 +7,19 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
-from ..compiler.wgsl.types import round_up
+from ..core.geometry import round_up
 from ..core.layout import ALIGNMENT, Strided, part_dtype
 from ..memory.pool import Allocation
-from ..plans.plan import Kernel, Number, Plan
+from ..plans.plan import GeneratedKernel, Number, Plan
 from ..plans.planner import STATUS
-from ..webgpu.commands import DISPATCH, Command
+from ..webgpu.commands import (
+    Dispatch,
+)
 from ..webgpu.pipelines import Pipeline, Range, Slot, compile_module
 from .capture import current, recorder
 from .engine import Engine
 from .program import Monitor, Program
-from .queue.pacing import Heavy, folded
+from .queue.pacing import grid_for
 from .queue.submission import SLOT_BYTES
 from .selection import is_silent
 
@@ -38,10 +40,10 @@ _CODES = {
 _OVERFLOWS = {2: 65520, 4: 2**128 - 2**103, 8: 2**1024 - 2**970}
 
 #: Turns a call's numbers into the end of a launch's uniform.
-_Packer: TypeAlias = Callable[[Sequence[Any]], bytes]
+_NumberPacker: TypeAlias = Callable[[Sequence[Any]], bytes]
 #: A plan's commands; for those that take numbers, their positions and packers; and whether any can
 #: report a fault.
-_Bound: TypeAlias = tuple[list[Command], list[tuple[int, _Packer]], bool]
+_Bound: TypeAlias = tuple[list[Dispatch], list[tuple[int, _NumberPacker]], bool]
 
 
 def remember(engine: Engine, key: Hashable, value: T) -> T:
@@ -94,17 +96,16 @@ def execute(
 
 
 def _with_numbers(
-    commands: list[Command], packers: list[tuple[int, _Packer]], numbers: Sequence[Any]
-) -> list[Command]:
+    commands: list[Dispatch], packers: list[tuple[int, _NumberPacker]], numbers: Sequence[Any]
+) -> list[Dispatch]:
     commands = commands[:]
     for index, pack in packers:
-        command = commands[index]
-        uniform = command[2][0] + pack(numbers)
-        constants = (uniform,) if command[4].monitor is None else (uniform, b"")
-        if type(command) is Heavy:
-            commands[index] = command._replace(constants=constants)
-        else:
-            commands[index] = DISPATCH, command[1], constants, command[3], command[4]
+        old = commands[index]
+        uniform = old.constants[0] + pack(numbers)
+        constants = (uniform,) if old.program.monitor is None else (uniform, b"")
+        commands[index] = Dispatch(
+            old.bound, constants, old.grid, old.program, old.work, old.workgroups
+        )
     return commands
 
 
@@ -115,7 +116,7 @@ def _bind(
     memory: list[Allocation],
     origins: list[int],
 ) -> _Bound:
-    commands: list[Command] = []
+    commands: list[Dispatch] = []
     packers = []
     for step, program in zip(plan.steps, programs, strict=True):
         words, ranges = list(step.words), []
@@ -133,9 +134,9 @@ def _bind(
             uniform = uniform.ljust(size, b"\0")
         groups = program.bind(((engine.queue.constants, 0, size), *ranges))
         constants = (uniform,) if program.monitor is None else (uniform, b"")
-        command = DISPATCH, groups, constants, folded(step.workgroups), program
-        is_heavy = step.work > engine.queue.light_work
-        commands.append(Heavy(*command, step.work, step.workgroups) if is_heavy else command)
+        work = step.work if step.work > engine.queue.light_work else 0
+        grid = grid_for(step.workgroups)
+        commands.append(Dispatch(groups, constants, grid, program, work, step.workgroups))
     return commands, packers, any(program.monitor for program in programs)
 
 
@@ -147,7 +148,7 @@ def window(engine: Engine, buffer: Any, low: int, high: int) -> Range:
     return buffer, start, round_up(high, ALIGNMENT) - start
 
 
-def _packer(numbers: Sequence[Number], size: int) -> _Packer:
+def _packer(numbers: Sequence[Number], size: int) -> _NumberPacker:
     if any(number.dtype.kind == "c" for number in numbers):
         return _parts_packer(numbers, size)
     codes = "".join([_CODES[number.dtype.kind, number.dtype.itemsize] for number in numbers])
@@ -161,7 +162,7 @@ def _packer(numbers: Sequence[Number], size: int) -> _Packer:
     return lambda given: pack(*pick(given))
 
 
-def _parts_packer(numbers: Sequence[Number], size: int) -> _Packer:
+def _parts_packer(numbers: Sequence[Number], size: int) -> _NumberPacker:
     """A complex number goes as two real ones."""
     sources = [
         (number, name)
@@ -193,7 +194,7 @@ def own_pipeline(
     return Pipeline(compile_module(engine.context, text, checked), entry_point, slots, {})
 
 
-def _program(engine: Engine, kernel: Kernel) -> Program:
+def _program(engine: Engine, kernel: GeneratedKernel) -> Program:
     """Compiled on first use."""
     cache = engine.builtins
     program = cache.pop(kernel.key, None)

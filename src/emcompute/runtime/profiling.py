@@ -5,11 +5,15 @@ import json
 import os
 from typing import NamedTuple, Self
 
-from .._interruptions import Step
+from .._interruptions import Action, Scope, closes_scope
 from ..errors import ArgumentError, UnsupportedError
-from ..webgpu.commands import END_PASS, RESOLVE, STAMP, Stamp
+from ..webgpu.commands import (
+    EndPass,
+    Resolve,
+    TimedPass,
+)
 from ..webgpu.timestamps import Timestamps
-from .capture import Scope, closes_scope, current
+from .capture import current
 from .engine import Engine
 from .queue.transfer import Piece
 
@@ -26,14 +30,14 @@ class Timing(NamedTuple):
     device: int
 
 
-class _Clock:
+class Clock:
     def __init__(self) -> None:
         self._sets: dict[Engine, list[tuple[Timestamps, list[str | None]]]] = {}
 
     def clear(self) -> None:
         self._sets = {}
 
-    def stamp(self, engine: Engine, name: str) -> tuple[Stamp, Step]:
+    def stamp(self, engine: Engine, name: str) -> tuple[TimedPass, Action]:
         """A pair of timestamps, and the step to take when their launch is queued."""
         if "timestamp-query" not in engine.adapter.features:
             raise UnsupportedError(f"profile: {engine.info.name} has no timestamp-query feature")
@@ -43,7 +47,9 @@ class _Clock:
         stamps, names = sets[-1]
         names.append(None)
         index = len(names) - 1
-        return (stamps, 2 * index, 2 * index + 1), functools.partial(names.__setitem__, index, name)
+        return TimedPass(stamps, 2 * index, 2 * index + 1), functools.partial(
+            names.__setitem__, index, name
+        )
 
     def timings(self) -> list[Timing]:
         timings = []
@@ -55,12 +61,12 @@ class _Clock:
                 with engine.lock:  # Resolving one that was never written could wait for ever.
                     for index in unwritten:
                         engine.queue.pending += (
-                            (STAMP, stamps, 2 * index, 2 * index + 1),
-                            (END_PASS,),
+                            TimedPass(stamps, 2 * index, 2 * index + 1),
+                            EndPass(),
                         )
                 engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
                 with engine.lock:
-                    engine.queue.pending.append((RESOLVE, stamps, 2 * len(names)))
+                    engine.queue.pending.append(Resolve(stamps, 2 * len(names)))
                 engine.read([Piece(stamps.buffer, 0, memory)])
                 ticks, scale = memory.cast("Q"), stamps.seconds_per_tick
                 origin = ticks[0] if origin is None else origin
@@ -76,8 +82,8 @@ class Profile:
     """The GPU time of each launch that a thread made inside `with profile()`."""
 
     def __init__(self) -> None:
-        self._clock = _Clock()
-        self._scope = Scope("timer", self._clock)
+        self._clock = Clock()
+        self._scope = Scope(current, "timer", self._clock)
         self._launches: list[Timing] | None = None
 
     def __enter__(self) -> Self:

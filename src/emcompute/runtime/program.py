@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..compiler.wgsl.status import HEADER_BYTES
 from ..errors import EMComputeError
-from ..webgpu.pipelines import Bound, Pipeline, Range
+from ..webgpu.pipelines import BindGroups, Pipeline, Range
 
 _CACHE_ENTRIES = 4096
 
@@ -32,10 +32,10 @@ class Program:
         #: Whatever holds bind groups. They hold buffers, so the pool empties this to free one.
         self.cache: dict[Hashable, Any] = {}
 
-    def bind(self, ranges: tuple[Range, ...]) -> Bound:
-        bound: Bound | None = self.cache.get(ranges)
+    def bind(self, ranges: tuple[Range, ...]) -> BindGroups:
+        bound: BindGroups | None = self.cache.get(ranges)
         if bound is None:
-            bound = Bound(self.pipeline, ranges)
+            bound = BindGroups(self.pipeline, ranges)
             self.remember(ranges, bound)
         return bound
 

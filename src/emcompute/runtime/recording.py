@@ -5,12 +5,16 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from .. import _interruptions
+from .._interruptions import Scope, closes_scope
 from ..core.geometry import whole_number
 from ..errors import ArgumentError
-from ..memory.pool import Allocation, ImageLoan
-from ..webgpu.commands import DISPATCH, Command
+from ..memory.pool import Allocation, ImageAllocation
+from ..webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ..webgpu.context import Resource
-from .capture import Loans, Scope, closes_scope, current, is_fusing, recorder, recording_mark
+from .capture import Allocations, current, is_fusing, recorder, recording_mark
 from .device import engine_of
 from .engine import Engine, Ticket
 from .event import Event
@@ -21,26 +25,27 @@ from .queue.queue import BATCH_COMMANDS
 _FIRST_COMMANDS = 8
 
 
-class _Part:
+class _RecordedCalls:
     """Some whole calls. It holds their memory, which the pool must not lend to anybody else."""
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
-        self.loans: list[Allocation | ImageLoan] = []
-        #: Positions among the loans, one for each buffer.
+        self.allocations: list[Allocation | ImageAllocation] = []
+        #: Positions among the allocations, one for each buffer.
         self.read: dict[Resource, int] = {}
         self.written: dict[Resource, int] = {}
         self.is_watched = False
 
 
-class _Tape:
+class Tape:
     def __init__(self) -> None:
-        self.depth = 0
-        self.mark = object()
+        #: `_interruptions.depth()` where it began, and `recording_mark` in the recorded code.
+        self.depth, self.mark = 0, object()
+        #: Copies that have been updated in place, and not yet assigned to where they came from.
         self.unassigned: set[Allocation] = set()
         self.engine: Engine | None = None
-        self.parts: list[_Part] = []
-        #: The memory of the operations' results, and those loans of it that have ended.
+        self.parts: list[_RecordedCalls] = []
+        #: The memory of the operations' results, and those allocations of it that have ended.
         self._own: dict[Resource, Allocation] = {}
         self._lent: dict[weakref.ref[Allocation], Allocation] = {}
         self._returned: list[weakref.ref[Allocation]] = []
@@ -54,22 +59,24 @@ class _Tape:
         self,
         engine: Engine,
         commands: Sequence[Command],
-        loans: Loans,
+        allocations: Allocations,
         read: Iterable[int],
         written: Iterable[int],
     ) -> None:
         self._check(engine)
         full = min(_FIRST_COMMANDS << len(self.parts) >> 1, BATCH_COMMANDS)
         if not self.parts or len(self.parts[-1].commands) >= full:
-            self.parts.append(_Part())
-        part, first = self.parts[-1], len(self.parts[-1].loans)
+            self.parts.append(_RecordedCalls())
+        part, first = self.parts[-1], len(self.parts[-1].allocations)
         # Holding an array that was made here would keep its memory from being lent on.
-        part.loans += [self._own.get(loan.buffer, loan) for loan in loans]
+        part.allocations += [self._own.get(loan.buffer, loan) for loan in allocations]
         part.read |= {
-            loans[n].buffer: first + n for n in read if loans[n].buffer not in part.written
+            allocations[n].buffer: first + n
+            for n in read
+            if allocations[n].buffer not in part.written
         }
-        part.written |= {loans[n].buffer: first + n for n in written}
-        part.is_watched |= any(c[0] == DISPATCH and c[4].monitor for c in commands)
+        part.written |= {allocations[n].buffer: first + n for n in written}
+        part.is_watched |= any(type(c) is Dispatch and c.program.monitor for c in commands)
         part.commands += commands
 
     def allocate(self, engine: Engine, size: int) -> Allocation:
@@ -95,8 +102,8 @@ class Recording:
     """The launches, fills and device copies that a thread made inside `with record()`."""
 
     def __init__(self) -> None:
-        self._tape = _Tape()
-        self._scope = Scope("recorder", self._tape)
+        self._tape = Tape()
+        self._scope = Scope(current, "recorder", self._tape)
         self._has_begun = self._is_whole = False
 
     def __enter__(self) -> Self:
@@ -144,7 +151,9 @@ class Recording:
         def enqueue_parts() -> None:
             for part in parts:
                 read, written = part.read.values(), part.written.values()
-                ticket = engine.enqueue(part.commands, part.loans, read, written, part.is_watched)
+                ticket = engine.enqueue(
+                    part.commands, part.allocations, read, written, part.is_watched
+                )
                 if part.is_watched:
                     tickets.append(ticket)
 

@@ -10,7 +10,7 @@ from ..webgpu.adapters import Adapter
 from ..webgpu.threads import has_forked, on_deep_stack
 from .faults import take_unseen
 from .queue.queue import Queue
-from .queue.submission import WATCH, WATCH_SLOT
+from .queue.submission import Watch
 
 _EXIT_SECONDS = 10.0
 _MOST_MESSAGES = 10
@@ -62,6 +62,6 @@ def drain() -> None:
 
 def _finish(queue: Queue) -> None:
     """Work that was never submitted is left undone, unless it could report a fault."""
-    could_report = any(command[0] in (WATCH, WATCH_SLOT) for command in queue.pending[:])
+    could_report = any(isinstance(command, Watch) for command in queue.pending[:])
     if not could_report or queue.reach(queue.batch, _EXIT_SECONDS):
         queue.wait_until(lambda: not queue.flight, _EXIT_SECONDS)

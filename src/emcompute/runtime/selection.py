@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from .. import _platform
 from ..core.geometry import whole_number
 from ..errors import ArgumentError, EMComputeError, NoDeviceError
-from ..webgpu.adapters import Adapter, AdapterInfo, allows_nonconformant, find
-from ..webgpu.library import IMPLEMENTATIONS, library_named
+from ..webgpu.adapters import Adapter, allows_nonconformant
+from ..webgpu.discovery import IMPLEMENTATIONS, find, library_named
+from ..webgpu.library import AdapterInfo
 from .registry import queue_for
 
 BACKENDS = ("vulkan", "metal", "dx12", "opengl")
@@ -23,7 +24,7 @@ _RANKS = {
 _warned = False
 
 
-class _Scope(NamedTuple):
+class _AdapterSearch(NamedTuple):
     """Where adapters are looked for."""
 
     backends: tuple[str, ...]
@@ -43,7 +44,7 @@ def listed(backends: tuple[str, ...], implementation: str | None = None) -> list
     return [adapter.info for family in _families(scope) for adapter in family]
 
 
-def _scope(backends: tuple[str, ...], implementation: object) -> _Scope:
+def _scope(backends: tuple[str, ...], implementation: object) -> _AdapterSearch:
     """The caller's back end beats the variable, and only wgpu has OpenGL."""
     origin = "implementation"
     if implementation is None:
@@ -53,7 +54,7 @@ def _scope(backends: tuple[str, ...], implementation: object) -> _Scope:
     if not isinstance(implementation, str) or implementation.lower() not in IMPLEMENTATIONS:
         known = " or ".join(IMPLEMENTATIONS)
         raise ArgumentError(f"{origin} is {implementation!r}; use {known}")
-    return _Scope(backends, implementation.lower())
+    return _AdapterSearch(backends, implementation.lower())
 
 
 def backends_named(backend: object, origin: str = "backend") -> tuple[str, ...]:
@@ -72,7 +73,7 @@ def _hint(given: object) -> str:
     return f"; did you mean implementation={given!r}?" if is_library else ""
 
 
-def _families(scope: _Scope) -> Iterator[list[Adapter]]:
+def _families(scope: _AdapterSearch) -> Iterator[list[Adapter]]:
     """Adapters in two lots, so that OpenGL is loaded only if the search gets that far."""
     backends, implementation = scope
     if backends != ("opengl",):
@@ -124,7 +125,7 @@ def choose(
     raise NoDeviceError("; ".join(failures)) if failures else _nothing_found(scope)
 
 
-def _candidates(scope: _Scope, power: str) -> Iterator[Adapter]:
+def _candidates(scope: _AdapterSearch, power: str) -> Iterator[Adapter]:
     """Best first. Any GPU comes before software, even one that has only OpenGL."""
     software: list[Adapter] = []
     for family in _families(scope):
@@ -142,7 +143,7 @@ def _rank(power: str, adapter: Adapter) -> tuple[int, int]:
     return _RANKS[power].index(adapter.info.device_type), BACKENDS.index(adapter.info.backend)
 
 
-def _named(wanted: Any, scope: _Scope, power: str, origin: str) -> Adapter:
+def _named(wanted: Any, scope: _AdapterSearch, power: str, origin: str) -> Adapter:
     if isinstance(wanted, AdapterInfo):
         if wanted.backend not in scope.backends:
             raise ArgumentError(f"{wanted.name} is on {wanted.backend}, not {scope.backends[0]}")
@@ -176,7 +177,7 @@ def _named(wanted: Any, scope: _Scope, power: str, origin: str) -> Adapter:
     )
 
 
-def _nothing_found(scope: _Scope) -> NoDeviceError:
+def _nothing_found(scope: _AdapterSearch) -> NoDeviceError:
     backends, advice = scope.backends, library_named(scope.implementation).advice
     if not advice and "vulkan" in backends:
         advice = _platform.driver_advice()

@@ -134,7 +134,7 @@ class _Runtime:
         _put(self.folder / place, content, is_executable)
         self.files[place] = None
 
-    def add_module(self, module: modules.Module) -> None:
+    def add_module(self, module: modules.PythonModule) -> None:
         names = module.name.split(".")
         parts = names if module.folders else names[:-1]
         if module.is_standard:

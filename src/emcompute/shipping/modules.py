@@ -34,7 +34,7 @@ _TOOLS = re.compile(
 )
 
 
-class Module(NamedTuple):
+class PythonModule(NamedTuple):
     name: str
     file: Path
     #: Where its own modules are, if it is a package.
@@ -49,17 +49,17 @@ class Module(NamedTuple):
         return self.file.name.endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def needed() -> list[Module]:
-    found: dict[str, Module | None] = {}
+def needed() -> list[PythonModule]:
+    found: dict[str, PythonModule | None] = {}
 
-    def find(name: str) -> Module | None:
+    def find(name: str) -> PythonModule | None:
         if name not in found:
             parent = find(name.rpartition(".")[0]) if "." in name else None
             found[name] = module = _locate(name, parent)
             due.extend([module] if module else [])
         return found[name]
 
-    due: list[Module] = []
+    due: list[PythonModule] = []
     for name in (*_WHOLE, *_FROM_C, "_cffi_backend", *(f"encodings.{codec}" for codec in _CODECS)):
         if find(name) is None and name in PACKAGES:
             raise EMComputeError(f"broken installation: {name} is missing; reinstall emcompute")
@@ -69,7 +69,7 @@ def needed() -> list[Module]:
     return [module for module in found.values() if module]
 
 
-def _locate(name: str, parent: Module | None) -> Module | None:
+def _locate(name: str, parent: PythonModule | None) -> PythonModule | None:
     """Nothing is imported. A module that is built in, or that this system lacks, is None."""
     if name in FOREIGN_MODULES or name in sys.builtin_module_names or _TOOLS.fullmatch(name):
         return None
@@ -84,7 +84,7 @@ def _locate(name: str, parent: Module | None) -> Module | None:
         return None
     if not os.path.isfile(spec.origin):
         raise EMComputeError(f"this installation cannot be bundled: {spec.origin} is no file")
-    return Module(name, Path(spec.origin), tuple(spec.submodule_search_locations or ()))
+    return PythonModule(name, Path(spec.origin), tuple(spec.submodule_search_locations or ()))
 
 
 def _standard_folders() -> list[str]:
@@ -92,7 +92,7 @@ def _standard_folders() -> list[str]:
     return [sysconfig.get_path("stdlib"), *extensions]
 
 
-def _imports(module: Module) -> Iterator[str]:
+def _imports(module: PythonModule) -> Iterator[str]:
     """The names of what it may import, at any depth in its code, and some that are no modules."""
     if any(f"{module.name}.".startswith(f"{name}.") for name in _WHOLE):
         for entry in (name for folder in module.folders for name in os.listdir(folder)):

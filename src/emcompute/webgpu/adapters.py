@@ -1,13 +1,10 @@
-"""Finds the adapters of this machine, once."""
+"""A native adapter, and what it offers."""
 
 import os
 import re
-import threading
-from dataclasses import dataclass
 
-from .library import Family, Library, library_named
+from .library import AdapterInfo, Library, is_nvidia
 from .native import CData
-from .threads import on_deep_stack, refuse_after_fork
 
 #: Either shows the Vulkan drivers that have not passed Khronos' tests. The second is wgpu's name.
 NONCONFORMANT_SETTINGS = (
@@ -22,13 +19,6 @@ _METAL_BUFFERS = 30
 _UNDEFINED, _DEFAULT_BINDINGS = (1 << 32) - 1, 1000
 
 #: By the ends of the header's names.
-_BACKENDS = {
-    "Vulkan": "vulkan",
-    "Metal": "metal",
-    "D3D12": "dx12",
-    "OpenGL": "opengl",
-    "OpenGLES": "opengl",
-}
 _DEVICE_TYPES = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _VENDORS = {
     0x1002: "AMD",
@@ -44,26 +34,6 @@ _VENDORS = {
 }
 
 
-@dataclass(frozen=True)
-class AdapterInfo:
-    """One GPU, or software renderer, as one back end sees it."""
-
-    name: str
-    vendor: str
-    #: "discrete", "integrated", "other" or "software".
-    device_type: str
-    driver: str
-    #: "vulkan", "metal", "dx12" or "opengl".
-    backend: str
-    driver_info: str
-    vendor_id: int
-    device_id: int
-    #: The position in `adapters(backend)`, which tells identical cards apart.
-    index: int
-    #: "wgpu" or "dawn": the WebGPU library that drives it.
-    implementation: str = "wgpu"
-
-
 class Adapter:
     """A native adapter and what it offers. It lives as long as the process."""
 
@@ -73,7 +43,9 @@ class Adapter:
         self.info: AdapterInfo = AdapterInfo(
             name=library.text_of(raw.device),
             vendor=_VENDORS.get(raw.vendorID, f"{raw.vendorID:#06x}"),
-            device_type=_DEVICE_TYPES.get(_name(library, "AdapterType", raw.adapterType), "other"),
+            device_type=_DEVICE_TYPES.get(
+                enum_name(library, "AdapterType", raw.adapterType), "other"
+            ),
             driver=driver,
             backend=backend,
             driver_info=driver_info,
@@ -82,11 +54,13 @@ class Adapter:
             index=index,
             implementation=library.name,
         )
-        self.is_nvidia = driver == "NVIDIA" or "NVIDIA" in driver_info
+        self.is_nvidia = is_nvidia(self.info)
         #: The least and the most lanes of a subgroup.
         self.subgroup_sizes: tuple[int, int] = raw.subgroupMinSize, raw.subgroupMaxSize
         self.features = {name: code for name, code in library.features.items() if self.has(code)}
-        self.matrix_shapes = library.matrix_shapes(self)
+        self.matrix_shapes = (
+            library.matrix_shapes(handle) if "subgroup-matrix" in self.features else ()
+        )
         self.native_limits = ffi.new("WGPULimits *")
         lib.wgpuAdapterGetLimits(handle, self.native_limits)
         self.limits: dict[str, int] = {
@@ -114,33 +88,5 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", name).lower()
 
 
-def _name(library: Library, enum: str, code: int) -> str:
+def enum_name(library: Library, enum: str, code: int) -> str:
     return str(library.ffi.typeof(f"WGPU{enum}").elements.get(code)).partition("_")[2]
-
-
-_found: dict[tuple[str, Family], list[Adapter]] = {}
-_search_lock = threading.RLock()
-
-
-def _search(implementation: str, family: Family) -> None:
-    with _search_lock:
-        if (implementation, family) in _found:
-            return
-        library = library_named(implementation)
-        adapters: list[Adapter] = []
-        for handle in library.search(family):
-            raw = library.ffi.new("WGPUAdapterInfo *")
-            library.lib.wgpuAdapterGetInfo(handle, raw)
-            if backend := _BACKENDS.get(_name(library, "BackendType", raw.backendType)):
-                index = sum([other.info.backend == backend for other in adapters])
-                adapters.append(Adapter(library, handle, raw, backend, index))
-            library.lib.wgpuAdapterInfoFreeMembers(raw[0])
-        _found[implementation, family] = adapters
-
-
-def find(implementation: str, family: Family) -> list[Adapter]:
-    """The adapters of a family, in the same order on every call."""
-    refuse_after_fork()
-    if (implementation, family) not in _found:
-        on_deep_stack(lambda: _search(implementation, family))
-    return _found[implementation, family]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .._interruptions import Step, uninterrupted
+from .._interruptions import Action, uninterrupted
 from .context import Context, Resource
 from .native import NULL, CData, ffi
 
@@ -59,12 +59,12 @@ class Stage(Buffer):
             {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
         )[0]
 
-    def mapping(self) -> list[Step]:
+    def mapping(self) -> list[Action]:
         """Asks for the memory once the submitted work has done with it."""
         ask = self.context.lib.wgpuBufferMapAsync
         return [partial(ask, self.handle, self._mode, 0, self.size, self._info)]
 
-    def unmapping(self) -> list[Step]:
+    def unmapping(self) -> list[Action]:
         """Hands a mapped buffer to the GPU."""
         return [self.answered.clear, partial(self.context.lib.wgpuBufferUnmap, self.handle)]
 
@@ -87,14 +87,21 @@ class Stage(Buffer):
         return memoryview(_buffer(self._range(self.handle, 0, self.size), self.size))
 
 
-class Mailbox:
+class HostBuffer:
     """Memory that the host uses without mapping it, and that kernels can bind."""
 
     __slots__ = ("_memory", "_owner", "handle", "size")
 
     def __init__(self, context: Context, size: int, upload: bool) -> None:
-        self._owner, self._memory = context.library.mailbox(context, size, upload)
-        self.handle, self.size = self._owner.handle, size
+        if imported := context.library.host_memory(size):
+            chain, memory = imported
+            owner = Buffer(context, len(memory), DEVICE_USAGE, context.ffi.addressof(chain.chain))
+        else:
+            owner = Stage(context, size, upload, bindable=True)
+            owner.map_now()
+            memory = owner.memory()
+            owner.unmap()
+        self._owner, self._memory, self.handle, self.size = owner, memory[:size], owner.handle, size
 
     def memory(self) -> memoryview:
         return self._memory

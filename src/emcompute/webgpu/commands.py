@@ -1,35 +1,102 @@
-"""Turns a list of commands into one submit.
+"""The commands that a GPU's queue takes, and how a list of them becomes one submit.
 
-A command is a tuple, because thousands are made each millisecond:
-
-    (DISPATCH, bound, dynamic offsets, (x, y, z) or a buffer that starts with them)
-    (COPY, source, source offset, target, target offset, size)
-    (CLEAR, buffer, offset, size)
-    (STAMP, timestamps, start or None, end)    starts a pass, whose ends are those timestamps
-    (END_PASS,)
-    (RESOLVE, timestamps, count)
-    (TO_IMAGE or FROM_IMAGE, buffer, offset, bytes between rows, image, mip level, extent)
-
-Offsets and sizes are multiples of 4, and a copy is between two different buffers.
+Offsets and sizes are multiples of 4. A command never changes once it has been made.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeVar, dataclass_transform
 
-from .._interruptions import Step
+from .._interruptions import Action
+from .buffers import Buffer, HostBuffer
 from .context import Context
 from .native import NULL, CData
+from .pipelines import BindGroups
+from .textures import Image
 from .timestamps import Timestamps
 
-Command: TypeAlias = tuple[Any, ...]
-
-Stamp: TypeAlias = tuple[Timestamps, int, int]
-
-DISPATCH, COPY, CLEAR, STAMP, RESOLVE, END_PASS, TO_IMAGE, FROM_IMAGE = range(8)
+T = TypeVar("T")
 
 _NO_QUERY = (1 << 32) - 1
+
+
+class Command:
+    __slots__ = ()
+
+
+@dataclass_transform(eq_default=False)
+def command(cls: type[T]) -> type[T]:
+    """Slots, because thousands of commands are made each millisecond."""
+    return dataclass(cls, eq=False, repr=False, slots=True)
+
+
+@command
+class Dispatch(Command):
+    bound: BindGroups
+    #: The uniform value of each slot that has a dynamic offset, or b"" for one that has no value.
+    constants: tuple[bytes, ...]
+    #: The counts of workgroups, or a buffer that starts with them.
+    grid: tuple[int, int, int] | Buffer
+    #: The runtime's `Program`, if a profile should show it.
+    program: Any = None
+    #: For a launch that `pacing` may have to cut: its work, and its count of workgroups.
+    work: float = 0
+    workgroups: int = 0
+
+
+@command
+class CopyBytes(Command):
+    """Between two different buffers."""
+
+    source: Buffer
+    start: int
+    target: Buffer | HostBuffer
+    offset: int
+    size: int
+
+
+@command
+class Clear(Command):
+    """The first `size` bytes."""
+
+    buffer: Buffer
+    size: int
+
+
+@command
+class CopyImage(Command):
+    """From a buffer to a mip level of an image, or back."""
+
+    is_to_image: bool
+    buffer: Buffer
+    offset: int
+    row_bytes: int
+    image: Image
+    level: int
+    extent: tuple[int, int, int]
+
+
+@command
+class TimedPass(Command):
+    """Starts a compute pass, whose start and end are written to those timestamps."""
+
+    stamps: Timestamps
+    start: int | None
+    end: int
+
+
+class EndPass(Command):
+    pass
+
+
+@command
+class Resolve(Command):
+    """Writes the first `count` timestamps to their buffer."""
+
+    stamps: Timestamps
+    count: int
 
 
 class Submitter:
@@ -70,10 +137,11 @@ class Submitter:
             context.check_submittable()
         return encoder
 
-    def record(self, encoder: CData, commands: Sequence[Command]) -> CData:
-        """A command buffer for `sending`. Raises if it is invalid, when a submit would abort."""
+    def record(self, encoder: CData, commands: Sequence[Command], offsets: Iterable[Any]) -> CData:
+        """A command buffer for `sending`. Raises if it is invalid, when a submit would abort.
+        `offsets` has the dynamic offsets of each dispatch that has constants."""
         try:
-            self._encode(encoder, commands)
+            self._encode(encoder, commands, iter(offsets))
             finished = self._finish(encoder, NULL)
             if self._context.errors or self._context.lost is not None:
                 self._context.check_submittable()
@@ -81,7 +149,7 @@ class Submitter:
         finally:
             self._release_encoder(encoder)
 
-    def sending(self, finished: CData) -> list[Step]:
+    def sending(self, finished: CData) -> list[Action]:
         """Submits what `record` made, once. Call `begin` just before, to check the device."""
         submit = partial(self._submit, self._context.queue, 1, (finished,))
         return [submit, partial(self._release_finished, finished)]
@@ -90,16 +158,16 @@ class Submitter:
         """wgpu-native leaks part of a command buffer that is never submitted, so keep this rare."""
         self._release_finished(finished)
 
-    def notifying(self, token: object) -> list[Step]:
+    def notifying(self, token: object) -> list[Action]:
         return [partial(self.running.append, token), self._notify]
 
-    def _encode(self, encoder: CData, commands: Sequence[Command]) -> None:
+    def _encode(self, encoder: CData, commands: Sequence[Command], places: Any) -> None:
         ffi, lib, set_pipeline, set_bind_group, dispatch, end_pass, release_pass = self._encoding
         compute = pipeline = last_bound = last_offsets = None
         for command in commands:
-            kind = command[0]
-            if kind == DISPATCH:
-                _, bound, offsets, grid = command
+            if type(command) is Dispatch:
+                bound, grid = command.bound, command.grid
+                offsets = next(places) if command.constants else ()
                 if compute is None:
                     compute = lib.wgpuCommandEncoderBeginComputePass(encoder, NULL)
                 if bound is not last_bound or offsets is not last_offsets:
@@ -111,7 +179,7 @@ class Submitter:
                         set_bind_group(
                             compute, index, group, count, offsets[own] if count else NULL
                         )
-                if type(grid) is tuple:
+                if isinstance(grid, tuple):
                     x, y, z = grid
                     dispatch(compute, x, y, z)
                 else:
@@ -121,41 +189,35 @@ class Submitter:
                 end_pass(compute)
                 release_pass(compute)
                 compute = pipeline = last_bound = None
-            if kind == COPY:
-                _, source, start, target, offset, size = command
+            if type(command) is CopyBytes:
+                source, target = command.source.handle, command.target.handle
                 lib.wgpuCommandEncoderCopyBufferToBuffer(
-                    encoder, source.handle, start, target.handle, offset, size
+                    encoder, source, command.start, target, command.offset, command.size
                 )
-            elif kind == CLEAR:
-                _, target, offset, size = command
-                lib.wgpuCommandEncoderClearBuffer(encoder, target.handle, offset, size)
-            elif kind == STAMP:
-                _, stamps, start, end = command
-                start = _NO_QUERY if start is None else start
-                writes = ffi.new("WGPUPassTimestampWrites *", (NULL, stamps.handle, start, end))
+            elif type(command) is Clear:
+                lib.wgpuCommandEncoderClearBuffer(encoder, command.buffer.handle, 0, command.size)
+            elif type(command) is TimedPass:
+                ends = _NO_QUERY if command.start is None else command.start, command.end
+                writes = ffi.new("WGPUPassTimestampWrites *", (NULL, command.stamps.handle, *ends))
                 descriptor = ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
                 compute = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
-            elif kind == RESOLVE:
-                _, stamps, count = command
-                lib.wgpuCommandEncoderResolveQuerySet(
-                    encoder, stamps.handle, 0, count, stamps.buffer.handle, 0
-                )
-            elif kind in (TO_IMAGE, FROM_IMAGE):
+            elif type(command) is Resolve:
+                stamps, target = command.stamps.handle, command.stamps.buffer.handle
+                lib.wgpuCommandEncoderResolveQuerySet(encoder, stamps, 0, command.count, target, 0)
+            elif type(command) is CopyImage:
                 self._copy_image(encoder, command)
         if compute is not None:
             end_pass(compute)
             release_pass(compute)
 
-    def _copy_image(self, encoder: CData, command: Command) -> None:
+    def _copy_image(self, encoder: CData, copy: CopyImage) -> None:
         ffi, lib = self._context.ffi, self._context.lib
-        kind, buffer, offset, row_bytes, image, level, extent = command
-        rows = ffi.new("WGPUTexelCopyBufferInfo *", ((offset, row_bytes, extent[1]), buffer.handle))
-        whole = (image.handle, level, (0, 0, 0), lib.WGPUTextureAspect_All)
-        texels, size = (
-            ffi.new("WGPUTexelCopyTextureInfo *", whole),
-            ffi.new("WGPUExtent3D *", extent),
-        )
-        if kind == TO_IMAGE:
+        layout = copy.offset, copy.row_bytes, copy.extent[1]
+        rows = ffi.new("WGPUTexelCopyBufferInfo *", (layout, copy.buffer.handle))
+        whole = (copy.image.handle, copy.level, (0, 0, 0), lib.WGPUTextureAspect_All)
+        texels = ffi.new("WGPUTexelCopyTextureInfo *", whole)
+        size = ffi.new("WGPUExtent3D *", copy.extent)
+        if copy.is_to_image:
             lib.wgpuCommandEncoderCopyBufferToTexture(encoder, rows, texels, size)
         else:
             lib.wgpuCommandEncoderCopyTextureToBuffer(encoder, texels, rows, size)

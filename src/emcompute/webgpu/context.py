@@ -4,17 +4,14 @@ import _thread
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from .. import _platform
-from .._interruptions import Step, if_claimed
+from .._interruptions import Action, if_permitted
 from ..errors import DeviceLostError, EMComputeError, NoDeviceError, OutOfMemoryError
 from .adapters import Adapter
 from .native import CData
 from .threads import on_deep_stack, refuse_after_fork
-
-if TYPE_CHECKING:
-    from .buffers import Stage
 
 T = TypeVar("T")
 
@@ -32,11 +29,11 @@ class Context:
         self.adapter = adapter
         self.library = library = adapter.library
         self.ffi, self.lib = ffi, lib = library.ffi, library.lib
-        self.lock = library.lock_for(adapter)
-        feature = library.mailbox_feature(adapter)
+        self.lock = library.lock_for(adapter.info)
+        feature = library.host_buffer_feature(adapter.info)
         self._extra_features = [feature] if feature and adapter.has(feature) else []
         #: Whether there are mailboxes: memory that kernels bind while the host keeps its pointer.
-        self.binds_stages = bool(self._extra_features)
+        self.has_host_buffers = bool(self._extra_features)
         #: Why the device is gone, once it is.
         self.lost: str | None = None
         #: A failed call returns an invalid handle, not NULL; only this list tells.
@@ -44,9 +41,9 @@ class Context:
         #: The same for each thread that is compiling without the lock, by its id.
         self._compile_errors: dict[int, list[tuple[int, str]]] = {}
         #: Calls that release handles. Finalizers run at any moment, so they only queue.
-        self.garbage: dict[Step, CData] = {}
+        self.garbage: dict[Action, CData] = {}
         #: Stages that may still be called back about, and so must not be freed.
-        self.mapping: set[Stage] = set()
+        self.mapping: set[Resource] = set()
         #: Keeps alive the callbacks that last as long as the device.
         self.callbacks: list[CData] = []
         self._on_error = ffi.callback(
@@ -126,7 +123,7 @@ class Context:
     def collect(self) -> None:
         """Release the handles that nothing refers to any more."""
         for release in [*self.garbage] if self.lost is None else ():
-            if_claimed(partial(self.garbage.pop, release, None), (release,))
+            if_permitted(partial(self.garbage.pop, release, None), (release,))
 
     def compile(self, work: Callable[[], T]) -> T:
         """Run `work` where a compiler has room to recurse, and with the lock if the library needs
@@ -154,7 +151,9 @@ class Context:
             return on_deep_stack(collected)
         if _thread.get_ident() in self._compile_errors:  # A finalizer, in the middle of a compile.
             return locked()
-        return on_deep_stack(unlocked if self.library.compiles_unlocked(self.adapter) else locked)
+        return on_deep_stack(
+            unlocked if self.library.compiles_unlocked(self.adapter.info) else locked
+        )
 
     def check_submittable(self) -> None:
         """An invalid batch may hold the work of other callers, who must not go on without it."""

@@ -12,10 +12,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from typing import Any, NamedTuple
 
 from ..errors import EMComputeError, NoDeviceError
-from .adapters import Adapter
-from .buffers import DEVICE_USAGE, Buffer
-from .context import Context
-from .library import Complaint, Family, Library, MatrixShape
+from .library import AdapterInfo, Complaint, Family, Library, MatrixShape, is_nvidia
 from .native import CData
 from .tint_reports import complaint
 
@@ -140,14 +137,12 @@ class _Dawn(Library):
         name, _, version = self.text_of(info.description).partition(":")
         return name, version.strip()
 
-    def matrix_shapes(self, adapter: Adapter) -> tuple[MatrixShape, ...]:
-        if "subgroup-matrix" not in adapter.features:
-            return ()
+    def matrix_shapes(self, adapter: CData) -> tuple[MatrixShape, ...]:
         ffi, lib = self.ffi, self.lib
         chain = ffi.NULL, lib.WGPUSType_AdapterPropertiesSubgroupMatrixConfigs
         found = ffi.new("WGPUAdapterPropertiesSubgroupMatrixConfigs *", [chain])
         info = ffi.new("WGPUAdapterInfo *", [ffi.addressof(found.chain)])
-        lib.wgpuAdapterGetInfo(adapter.handle, info)
+        lib.wgpuAdapterGetInfo(adapter, info)
         names = ffi.typeof("WGPUSubgroupMatrixComponentType").elements
         types = {code: name.rpartition("_")[2].lower() for code, name in names.items()}
         shapes = [
@@ -158,23 +153,22 @@ class _Dawn(Library):
         lib.wgpuAdapterPropertiesSubgroupMatrixConfigsFreeMembers(found[0])
         return tuple(dict.fromkeys(shapes))
 
-    def lock_for(self, adapter: Adapter) -> threading.RLock:
+    def lock_for(self, info: AdapterInfo) -> threading.RLock:
         return self._lock
 
-    def mailbox_feature(self, adapter: Adapter) -> int | None:
+    def host_buffer_feature(self, info: AdapterInfo) -> int | None:
         """Dawn does not ask for coherent memory, and loses the device if a driver refuses it."""
-        is_known = adapter.is_nvidia or "llvmpipe" in adapter.info.name
+        is_known = is_nvidia(info) or "llvmpipe" in info.name
         is_linux = sys.platform == "linux"
         return self.lib.WGPUFeatureName_HostMappedPointer if is_known and is_linux else None
 
-    def mailbox(self, context: Context, size: int, upload: bool) -> tuple[Buffer, memoryview]:
+    def host_memory(self, size: int) -> tuple[CData, memoryview]:
         ffi, memory = self.ffi, mmap.mmap(-1, size + -size % mmap.PAGESIZE)
         address = ffi.cast("void *", ffi.from_buffer(memory))
         self._lent[address] = memory
         chain = ffi.NULL, self.lib.WGPUSType_BufferHostMappedPointer
         lent = ffi.new("WGPUBufferHostMappedPointer *", (chain, address, self._dispose, address))
-        buffer = Buffer(context, len(memory), DEVICE_USAGE, ffi.addressof(lent.chain))
-        return buffer, memoryview(memory)[:size]
+        return lent, memoryview(memory)
 
     def device_options(self, keep: list[CData]) -> CData:
         return self._toggles(_DEVICE_TOGGLES, ("timestamp_quantization",), keep)
@@ -182,17 +176,18 @@ class _Dawn(Library):
     def poller(self, device: CData) -> Callable[[], object]:
         return partial(self.lib.wgpuInstanceProcessEvents, self._instance)
 
-    def create_module(self, context: Context, source: str, checked: bool) -> CData:
+    def create_module(self, device: CData, source: str, checked: bool) -> CData:
         """A source that was written for wgpu has neither of the directives that subgroups need.
         The first line is ours in any case, so that reports count lines alike."""
         keep: list[CData] = []
         first = ""
-        if _USES_SUBGROUPS.search(source) and "subgroups" in context.adapter.features:
+        has_subgroups = self.lib.wgpuDeviceHasFeature(device, self.features["subgroups"])
+        if has_subgroups and _USES_SUBGROUPS.search(source):
             first = "enable subgroups;"
             if not _SETS_UNIFORMITY.search(_COMMENT.sub(" ", source)):
                 first += "diagnostic(off, subgroup_uniformity);"
         descriptor = self.module_descriptor(f"{first}\n{source}", keep)
-        return self.lib.wgpuDeviceCreateShaderModule(context.device, descriptor)
+        return self.lib.wgpuDeviceCreateShaderModule(device, descriptor)
 
     def needed_size(self, report: str) -> tuple[int, int, int] | None:
         found = _TOO_SMALL.search(report)

@@ -1,25 +1,40 @@
 """What this layer asks of an implementation of `webgpu.h`, beyond the header's own functions."""
 
-import functools
-import importlib
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .native import CData
-
-if TYPE_CHECKING:
-    from .adapters import Adapter
-    from .buffers import Buffer
-    from .context import Context
-
-#: Each with its module, whose `load()` gives its Library.
-IMPLEMENTATIONS = {"wgpu": ".wgpu_native", "dawn": ".dawn"}
 
 #: OpenGL is looked for apart from the rest: it is slow to load and fragile once loaded.
 Family: TypeAlias = Literal["primary", "opengl"]
 
 _NUL_TERMINATED = (1 << 64) - 1
+
+
+@dataclass(frozen=True)
+class AdapterInfo:
+    """One GPU, or software renderer, as one back end sees it."""
+
+    name: str
+    vendor: str
+    #: "discrete", "integrated", "other" or "software".
+    device_type: str
+    driver: str
+    #: "vulkan", "metal", "dx12" or "opengl".
+    backend: str
+    driver_info: str
+    vendor_id: int
+    device_id: int
+    #: The position in `adapters(backend)`, which tells identical cards apart.
+    index: int
+    #: "wgpu" or "dawn": the WebGPU library that drives it.
+    implementation: str = "wgpu"
+
+
+def is_nvidia(info: AdapterInfo) -> bool:
+    return info.driver == "NVIDIA" or "NVIDIA" in info.driver_info
 
 
 class MatrixShape(NamedTuple):
@@ -68,24 +83,25 @@ class Library:
         """The driver's name and its version, from a WGPUAdapterInfo."""
         raise NotImplementedError
 
-    def matrix_shapes(self, adapter: "Adapter") -> tuple[MatrixShape, ...]:
+    def matrix_shapes(self, adapter: CData) -> tuple[MatrixShape, ...]:
         return ()
 
-    def lock_for(self, adapter: "Adapter") -> threading.RLock:
+    def lock_for(self, info: AdapterInfo) -> threading.RLock:
         """For all calls on a new device."""
         raise NotImplementedError
 
-    def compiles_unlocked(self, adapter: "Adapter") -> bool:
+    def compiles_unlocked(self, info: AdapterInfo) -> bool:
         """Whether other threads may use a device while one makes a module or a pipeline."""
         return False
 
-    def mailbox_feature(self, adapter: "Adapter") -> int | None:
-        """The feature with which `mailbox` works, if it is known to work on an adapter."""
+    def host_buffer_feature(self, info: AdapterInfo) -> int | None:
+        """The feature that a HostBuffer needs, if it is known to work on an adapter."""
         raise NotImplementedError
 
-    def mailbox(self, context: "Context", size: int, upload: bool) -> tuple["Buffer", memoryview]:
-        """A buffer that kernels can bind while the host keeps its memory."""
-        raise NotImplementedError
+    def host_memory(self, size: int) -> tuple[CData, memoryview] | None:
+        """Memory for a HostBuffer, and the descriptor's chain that imports it. None if a buffer's
+        own memory stays valid after it has been unmapped."""
+        return None
 
     def device_options(self, keep: list[CData]) -> CData:
         """The chain of a WGPUDeviceDescriptor."""
@@ -95,7 +111,7 @@ class Library:
         """A C function that runs the callbacks which are due, without blocking."""
         raise NotImplementedError
 
-    def create_module(self, context: "Context", source: str, checked: bool) -> CData:
+    def create_module(self, device: CData, source: str, checked: bool) -> CData:
         """`checked` asks for bounds checks, which a library may add regardless."""
         raise NotImplementedError
 
@@ -142,10 +158,3 @@ class Library:
         """
         callback = self.ffi.callback(f"void({takes})", function)
         return self.ffi.cast(c_type, callback), callback
-
-
-@functools.cache
-def library_named(name: str) -> Library:
-    """Loaded on first use."""
-    library: Library = importlib.import_module(IMPLEMENTATIONS[name], __package__).load()
-    return library

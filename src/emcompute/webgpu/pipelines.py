@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ..errors import LimitError
-from .buffers import Mailbox
+from .buffers import HostBuffer
 from .context import Context, Resource
 from .native import NULL, CData
 from .textures import HandleLayout
 
 #: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
 #: For a texture's view or a sampler, both numbers are zero.
-Range: TypeAlias = tuple[Resource | Mailbox, int, int]
+Range: TypeAlias = tuple[Resource | HostBuffer, int, int]
 
 _BINDING_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
 
@@ -35,7 +35,7 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
     """Compile WGSL. `checked` asks for the compiler's bounds checks."""
 
     def work() -> Resource:
-        handle = context.library.create_module(context, source, checked)
+        handle = context.library.create_module(context.device, source, checked)
         return Resource(context, handle, context.lib.wgpuShaderModuleRelease)
 
     return context.compile(work)
@@ -119,7 +119,7 @@ def _entry(slot: Slot, place: Range) -> tuple[object, ...] | dict[str, object]:
     return {"binding": slot.binding, field: resource.handle}
 
 
-class Bound:
+class BindGroups:
     """A pipeline with a range for each of its slots: all that a dispatch needs but its grid."""
 
     __slots__ = ("groups", "pipeline")

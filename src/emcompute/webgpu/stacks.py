@@ -17,7 +17,7 @@ from operator import call
 from typing import Any
 
 from .. import _platform
-from .._interruptions import Step, uninterrupted
+from .._interruptions import Action, uninterrupted
 from ..errors import OutOfMemoryError
 from .native import NULL, ffi, libc
 
@@ -46,9 +46,9 @@ class _PythonThread:
     def __init__(self, run: Callable[[], None]) -> None:
         self._run = run
         #: A thread on the system's own stack needs no joining.
-        self.join: Step = tuple
+        self.join: Action = tuple
 
-    def start(self, note: Step) -> None:
+    def start(self, note: Action) -> None:
         """Start, and take the step `note`, which gives None, with nothing in between."""
         with _stack_size_lock:
             previous = _thread.stack_size()  # Asking also resets it.
@@ -92,7 +92,7 @@ class _LinuxThread:
     def _bottom(self) -> Any:
         return ffi.cast("void *", ffi.from_buffer(self._stack))
 
-    def start(self, note: Step) -> None:
+    def start(self, note: Action) -> None:
         attributes = ffi.new("uint64_t[]", _ATTRIBUTE_WORDS)
         _function("pthread_attr_init", "int (*)(void *)")(attributes)
         set_stack = _function("pthread_attr_setstack", "int (*)(void *, void *, size_t)")
@@ -105,7 +105,7 @@ class _LinuxThread:
             raise _no_room(os.strerror(failure))
 
     @property
-    def join(self) -> Step:
+    def join(self) -> Action:
         """It also waits for the drivers' thread-local destructors. If the process exited meanwhile,
         they and the drivers' exit handlers would free the same memory."""
         return partial(_function("pthread_join", "int (*)(uintptr_t, void *)"), self._id[0], NULL)

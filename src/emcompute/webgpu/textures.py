@@ -7,7 +7,7 @@ from .context import Context, Resource
 from .library import Library
 
 #: A width, a height, and a depth or a count of layers.
-Extent: TypeAlias = tuple[int, int, int]
+ImageExtent: TypeAlias = tuple[int, int, int]
 
 #: In a buffer, the rows of a texture start at multiples of this.
 ROW_ALIGNMENT = 256
@@ -38,7 +38,7 @@ class Image(Resource):
     def __init__(
         self,
         context: Context,
-        extent: Extent,
+        extent: ImageExtent,
         dimension: str,
         format: str,
         levels: int,

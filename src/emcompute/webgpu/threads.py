@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from .. import _platform
-from .._interruptions import if_claimed
+from .._interruptions import if_permitted
 from ..errors import NoDeviceError
 from .stacks import DeepThread
 
@@ -83,7 +83,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 
 
 def _join(thread: DeepThread) -> None:
-    if_claimed(partial(_started.pop, thread, None), [thread.join])
+    if_permitted(partial(_started.pop, thread, None), [thread.join])
 
 
 @atexit.register

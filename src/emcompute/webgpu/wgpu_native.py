@@ -9,11 +9,9 @@ from functools import partial
 from .. import _platform
 from ..errors import EMComputeError
 from . import header
-from .adapters import Adapter, allows_nonconformant
-from .buffers import Buffer, Stage
-from .context import Context
+from .adapters import allows_nonconformant
 from .egl import compute_capable_context
-from .library import Complaint, Family, Library
+from .library import AdapterInfo, Complaint, Family, Library
 from .native import CData, ffi
 
 # cffi cannot read constants that the header writes as shifts.
@@ -81,35 +79,28 @@ class _Wgpu(Library):
     def driver_of(self, info: CData) -> tuple[str, str]:
         return self.text_of(info.vendor), self.text_of(info.description)
 
-    def lock_for(self, adapter: Adapter) -> threading.RLock:
-        return _OPENGL_LOCK if adapter.info.backend == "opengl" else threading.RLock()
+    def lock_for(self, info: AdapterInfo) -> threading.RLock:
+        return _OPENGL_LOCK if info.backend == "opengl" else threading.RLock()
 
-    def compiles_unlocked(self, adapter: Adapter) -> bool:
-        return adapter.info.backend != "opengl"
+    def compiles_unlocked(self, info: AdapterInfo) -> bool:
+        return info.backend != "opengl"
 
-    def mailbox_feature(self, adapter: Adapter) -> int | None:
+    def host_buffer_feature(self, info: AdapterInfo) -> int | None:
         """This major version maps Vulkan memory coherently and for a buffer's whole life."""
-        is_known = adapter.info.backend == "vulkan" and self._version[0] == 29
+        is_known = info.backend == "vulkan" and self._version[0] == 29
         return self.lib.WGPUNativeFeature_MappablePrimaryBuffers if is_known else None
-
-    def mailbox(self, context: Context, size: int, upload: bool) -> tuple[Buffer, memoryview]:
-        stage = Stage(context, size, upload, bindable=True)
-        stage.map_now()
-        memory = stage.memory()
-        stage.unmap()
-        return stage, memory
 
     def poller(self, device: CData) -> Callable[[], object]:
         """Its result is no use: it says that the queue is empty while work is still running."""
         return partial(self.lib.wgpuDevicePoll, device, False, ffi.NULL)
 
-    def create_module(self, context: Context, source: str, checked: bool) -> CData:
+    def create_module(self, device: CData, source: str, checked: bool) -> CData:
         """Loop bounding is never asked for. That counts each loop's iterations in 64 bits, so that
         none is endless in theory. It ends none in practice, and keeps drivers from unrolling."""
         keep: list[CData] = []
         checks = self.lib.WGPUShaderRuntimeChecks_BoundsChecks if checked else 0
         descriptor = self.module_descriptor(source, keep)
-        return self.lib.wgpuDeviceCreateShaderModuleTrusted(context.device, descriptor, checks)
+        return self.lib.wgpuDeviceCreateShaderModuleTrusted(device, descriptor, checks)
 
     def complaint(self, source: str, report: str) -> Complaint:
         from .naga_reports import complaint

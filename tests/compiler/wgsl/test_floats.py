@@ -6,7 +6,7 @@ from support import on_wgpu, wgsl
 
 import emcompute as emc
 from emcompute.compiler.wgsl.interface import Interface
-from emcompute.compiler.wgsl.rewrites.lowering import Launch, Target, lower
+from emcompute.compiler.wgsl.rewrites.lowering import DriverTraits, LaunchTraits, lower
 from emcompute.compiler.wgsl.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -158,4 +158,4 @@ def test_pow_follows_c(device):
 )
 def test_other_arithmetic_is_left_alone(body):
     interface = Interface(Source(wgsl(body, y="w array<f32>"), None), None)
-    assert lower(interface, Target(), "none", Launch()).text is None
+    assert lower(interface, DriverTraits(), "none", LaunchTraits()).text is None

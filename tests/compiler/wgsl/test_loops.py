@@ -8,7 +8,7 @@ from support import wgsl
 
 import emcompute as emc
 from emcompute.compiler.wgsl.interface import Interface
-from emcompute.compiler.wgsl.rewrites.lowering import Launch, Target, lower
+from emcompute.compiler.wgsl.rewrites.lowering import DriverTraits, LaunchTraits, lower
 from emcompute.compiler.wgsl.source import Source
 
 pytestmark = pytest.mark.usefixtures("tuned")
@@ -48,8 +48,8 @@ SORTS = [
 
 
 def tuned_text(source):
-    target = Target(guards_buffers=True, needs_unrolling=True)
-    return lower(Interface(Source(source, None), None), target, "bounds", Launch()).text.text
+    target = DriverTraits(guards_buffers=True, needs_unrolling=True)
+    return lower(Interface(Source(source, None), None), target, "bounds", LaunchTraits()).text.text
 
 
 @pytest.mark.parametrize("sort", SORTS)

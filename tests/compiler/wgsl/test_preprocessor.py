@@ -129,6 +129,7 @@ def random_condition(rng, depth=0):
     return rng.choice([*forms, f"{a} ? {b} : {c}", f"({a} ? {b} : {c})", shift, divided])
 
 
+@pytest.mark.posix
 def test_conditions_mean_what_they_mean_to_c():
     """Where C finds a division by zero or an overflow, the condition is an error."""
     rng = random.Random(0)

@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from support import STRESS
 from compiler.wgsl.programs import INPUTS, OUTPUTS, Program, TooLong
+from support import STRESS
 
 import emcompute as emc
 

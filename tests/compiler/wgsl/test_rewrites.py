@@ -8,7 +8,7 @@ from support import SAXPY, on_wgpu, wgsl
 
 import emcompute as emc
 from emcompute.compiler.wgsl.interface import Interface
-from emcompute.compiler.wgsl.rewrites.lowering import Launch, Target, lower
+from emcompute.compiler.wgsl.rewrites.lowering import DriverTraits, LaunchTraits, lower
 from emcompute.compiler.wgsl.source import Source
 
 HEAD = """
@@ -223,7 +223,9 @@ def test_atomic_floats(vulkan):
 
 
 def lowered(source, **target):
-    result = lower(Interface(Source(source, None), None), Target(**target), "bounds", Launch())
+    result = lower(
+        Interface(Source(source, None), None), DriverTraits(**target), "bounds", LaunchTraits()
+    )
     return result.text and result.text.text
 
 

@@ -10,11 +10,11 @@ import re
 
 import numpy as np
 import pytest
-from support import STRESS, slow, wgsl
 from compiler.wgsl.specification import copies, expressions, statements, textures
 from compiler.wgsl.specification.model import bitcasts
 from compiler.wgsl.specification.running import REWRITES, Child, Setting
 from compiler.wgsl.specification.values import FEATURES
+from support import STRESS, slow, wgsl
 
 import emcompute as emc
 

@@ -12,12 +12,13 @@ from ...compiler.codegen.operations import Operation
 from ...core.promotion import HALF, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes
+from ...graph.functions import Function, strong_among
 from ...graph.nodes import Given, Node, apply
 from ...runtime.device import Device
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function, is_number, strong_among
+from ..dispatch import is_number
 from .creation import asarray, together, zeros
 
 __all__ = [

@@ -10,8 +10,8 @@ import numpy as np
 from ...core.geometry import MAX_RANK, Shape, checked_shape
 from ...core.layout import DType
 from ...core.promotion import DOUBLE, FLOAT, INT, LONG, promote
+from ...core.sizes import check_fits
 from ...errors import ArgumentError
-from ...memory.sizes import check_fits
 from ...ops.elementwise import ranges
 from ...resident import host, planning
 from ...resident.copying import clone, filled
@@ -361,7 +361,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
         return None
     exactly(np.array([start, last]), dtype, WIDER_ADVICE)
     numbers = (int(start), int(step)) if is_whole else (start, step)
-    return (ranges.arange, count, work, dtype), (), numbers
+    return (ranges.ARANGE, count, work, dtype), (), numbers
 
 
 def _unfolded(shape: Any, dtype: Any) -> tuple[Shape, DType]:

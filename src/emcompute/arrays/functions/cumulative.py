@@ -9,13 +9,13 @@ from ...core.geometry import checked_axis
 from ...core.promotion import check_numeric
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.functions import Function
 from ...graph.nodes import Node
 from ...ops.index import joining
 from ...ops.scan import scan
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import joinable, storable
-from ..dispatch import Function
 from .creation import asarray
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]

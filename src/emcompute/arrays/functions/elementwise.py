@@ -15,7 +15,7 @@ from ...compiler.codegen.maths import exponentials, trigonometry
 from ...compiler.codegen.maths import functions as fn
 from ...compiler.codegen.operations import Operation, by_kind, by_size, operator, unchanged
 from ...compiler.ir import Builder, Value
-from .declaring import CALLS, binary, unary
+from ..ufuncs.declaring import CALLS, binary, unary
 
 
 def _transcendental(rule: np.ufunc, code: op.Code, for_complex: op.Code | None = None) -> Operation:

@@ -109,7 +109,7 @@ def spaced(part: slice, device: Device | None = None) -> Array:
     return arange(start, part.stop, step, None, device)
 
 
-class _Grid:
+class _GridMaker:
     """`mgrid[0:2, -1:1:5j]` has an axis for each slice."""
 
     def __init__(self, is_sparse: bool) -> None:
@@ -130,7 +130,7 @@ class _Grid:
         return grids if self._is_sparse else stack(grids)
 
 
-mgrid, ogrid = _Grid(False), _Grid(True)
+mgrid, ogrid = _GridMaker(False), _GridMaker(True)
 
 
 def tril_indices(

@@ -10,13 +10,13 @@ from ...core.layout import DType
 from ...core.promotion import DOUBLE, LONG, UINT, check_real, promote, total_dtype
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
+from ...graph.functions import Function
 from ...graph.nodes import Node, apply, cast
 from ...ops.index import accumulation
 from ...ops.sort import searching
 from .. import calls, subscripts
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function
 from .creation import constant, together
 from .cumulative import diff
 from .manipulation import stack

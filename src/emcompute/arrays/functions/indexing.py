@@ -7,12 +7,12 @@ from ...compiler.codegen import operations as op
 from ...core.geometry import Shape, c_strides, checked_axis, checked_shape
 from ...core.promotion import INT, LONG, check_cast, promote
 from ...errors import ArgumentError
+from ...graph.functions import Function
 from ...graph.nodes import Node, cast
 from ...ops.index import indexing
 from .. import calls, subscripts
 from ..array import Array, dispatch
 from ..conversion import host_array, unrounded
-from ..dispatch import Function
 from ..operators import Operators
 from .creation import arange, asarray, ones, together
 from .manipulation import resize, stack

@@ -12,16 +12,14 @@ from ...core.geometry import Shape, ceildiv, checked_axis, checked_shape, intege
 from ...core.promotion import INT
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
+from ...graph.functions import Function
 from ...graph.nodes import Node
 from ...ops.index import indexing, joining
 from ...ops.scan import scan
 from ...ops.sort import searching
-from ...plans.copying import copy
-from ...plans.planner import Operand, Planner
 from .. import calls, subscripts
 from ..array import Array, dispatch
 from ..conversion import host_array, item_bytes, joinable
-from ..dispatch import Function
 from ..operators import Operators
 from .creation import asarray, constant, together, zeros
 
@@ -164,25 +162,13 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     return dispatch((_ROLL, tuple(totals), tuple(range(x.ndim))), (x,))
 
 
-def _repeated(outer: Shape, inner: Shape, x: Node) -> Node:
-    """Each axis as a whole so many times, and each position along it so many."""
-
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        shape = tuple([n for each in zip(outer, source.shape, inner, strict=True) for n in each])
-        strides = tuple([n for stride in source.strides for n in (0, stride, 0)])
-        copy(plan, result.as_shape(shape), source.derive(shape, strides))
-
-    shape = checked_shape([a * n * b for a, n, b in zip(outer, x.shape, inner, strict=True)])
-    return nodes.call(planner, x, shape=shape, dtype=x.dtype)
-
-
 def _repeated_unevenly(axis: int, total: int, x: Node, counts: Node) -> Node:
     ends = scan.cumulative("repeat", reducers.SUM, 0, INT, False, counts)
     rows = searching.searchsorted(True, ends, nodes.counter(x.target, (total,), (1,)))
     return indexing.take(axis, False, x, rows)
 
 
-_REPEAT = Function("repeat", _repeated)
+_REPEAT = Function("repeat", joining.repeated)
 _REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly)
 
 

@@ -8,6 +8,7 @@ from ...core.geometry import MAX_RANK, Shape, checked_axes, checked_axis, intege
 from ...core.promotion import accumulator, promote
 from ...errors import ArgumentError
 from ...graph import views
+from ...graph.functions import Function
 from ...graph.nodes import Node, cast, conjugate
 from ...ops.index import joining
 from ...ops.matmul import contraction
@@ -15,7 +16,7 @@ from ...ops.reduce import reductions
 from .. import calls
 from ..array import Array, dispatch, wrap
 from ..calls import MATMUL
-from ..dispatch import Function, is_number
+from ..dispatch import is_number
 from .creation import together
 from .elementwise import multiply
 from .shapes import ndim

@@ -11,6 +11,7 @@ from ...core.layout import DType
 from ...core.promotion import DOUBLE, INT, LONG, accumulator, check_real, promote
 from ...errors import ArgumentError
 from ...graph import views
+from ...graph.functions import Function
 from ...graph.nodes import Node, apply, cast, where
 from ...ops.index import indexing
 from ...ops.reduce import moments
@@ -18,7 +19,6 @@ from ...ops.reduce.reductions import Axes, mean_dtype
 from ...ops.sort import sorting
 from ..array import Array, dispatch
 from ..conversion import host_array
-from ..dispatch import Function
 from .creation import asarray, constant, full
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]

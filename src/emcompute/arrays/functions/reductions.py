@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
+from ...graph.functions import Function
 from .. import calls, partial_reductions
 from ..array import Array, dispatch
-from ..dispatch import Function
 
 #: It gains each function that is declared.
 __all__: list[str] = list()  # noqa: C408 (a type checker would take it for empty)
@@ -28,7 +28,7 @@ Example:
 """
 
 
-class Reduction(Protocol):
+class ReductionFunction(Protocol):
     def __call__(
         self,
         x: Any,
@@ -43,7 +43,7 @@ class Reduction(Protocol):
     ) -> Array: ...
 
 
-def _reduction(reduce: Function, summary: str, result: str) -> Reduction:
+def _reduction(reduce: Function, summary: str, result: str) -> ReductionFunction:
     def function(
         x: Any,
         /,

@@ -9,13 +9,13 @@ from ...compiler.codegen import operations as op
 from ...core.geometry import checked_axis
 from ...core.promotion import BOOL, INT, LONG, check_numeric, promote
 from ...graph import nodes
+from ...graph.functions import Function
 from ...graph.nodes import Node, apply, cast
 from ...ops.index import indexing
 from ...ops.sort import searching, sorting
 from .. import subscripts
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function
 from .creation import asarray, full, together, zeros
 from .cumulative import cumsum, diff
 from .indexing import take

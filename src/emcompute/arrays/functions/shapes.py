@@ -18,10 +18,11 @@ from ...core.geometry import (
 from ...core.layout import Strided
 from ...errors import ArgumentError, BoundsError
 from ...graph import nodes, views
+from ...graph.functions import ViewFunction
+from ...graph.nodes import Node
 from ...resident.view import Windows
 from .. import calls
 from ..array import Array, wrap
-from ..dispatch import Function
 from .creation import asarray, together
 
 __all__ = [
@@ -337,7 +338,7 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     return parts
 
 
-def _windows(lengths: Shape, axes: Shape, x: S) -> S:
+def _windows(x: S, lengths: Shape, axes: Shape) -> S:
     shape = list(x.shape)
     for length, axis in zip(lengths, axes, strict=True):
         if not 0 <= length <= shape[axis]:
@@ -349,10 +350,11 @@ def _windows(lengths: Shape, axes: Shape, x: S) -> S:
     return x.derive((*shape, *lengths), (*x.strides, *[x.strides[axis] for axis in axes]))
 
 
-_WINDOWS = Function(
-    "sliding_window_view",
-    lambda lengths, axes, x: views.stored_view(x, lambda own: _windows(lengths, axes, own)),
-)
+def _windows_of_stored(lengths: Shape, axes: Shape, x: Node) -> Node | None:
+    return views.stored_view(x, lambda own: _windows(own, lengths, axes))
+
+
+_WINDOWS = ViewFunction("sliding_window_view", _windows, _windows_of_stored)
 
 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
@@ -370,9 +372,8 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     axes = tuple([checked_axis(each, x.ndim, name) for each in given])
     if len(axes) != len(lengths):
         raise ArgumentError(f"{name}: there are {len(lengths)} lengths for {len(axes)} axes")
-    if type(x) is not Array:
-        return x._viewed(_WINDOWS, lengths, axes)
-    return wrap(_windows(lengths, axes, x._view).retyped(Windows))
+    found = x._viewed(_WINDOWS, lengths, axes)
+    return wrap(found._view.retyped(Windows)) if type(found) is Array else found
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:

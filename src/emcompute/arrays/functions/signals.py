@@ -8,6 +8,7 @@ from ...core.geometry import checked_axes, checked_axis
 from ...core.promotion import DOUBLE, LONG, accumulator, check_numeric, check_real, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.functions import Function
 from ...graph.nodes import Given, Node, apply, cast, where
 from ...ops.index import indexing, joining
 from ...ops.matmul import products
@@ -16,7 +17,7 @@ from ...ops.sort import searching
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function, is_number
+from ..dispatch import is_number
 from .composite import where as chosen
 from .creation import asarray, together
 from .cumulative import cumsum, diff

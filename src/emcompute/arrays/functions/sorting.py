@@ -11,11 +11,11 @@ from ...core.geometry import checked_axis, integers
 from ...core.layout import DType
 from ...core.promotion import LONG
 from ...errors import ArgumentError
+from ...graph.functions import Function
 from ...ops.sort import searching, sorting, top
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function
 from ..operators import Operators
 from .creation import asarray, together
 from .indexing import take, take_along_axis

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...core.geometry import Shape, checked_axes, checked_shape
+from ...core.layout import Strided
 from ...core.promotion import DOUBLE, check_keeps_parts, check_numeric, promote
+from ...core.sizes import check_fits
 from ...errors import ArgumentError
-from ...graph import nodes, views
+from ...graph import nodes
+from ...graph.functions import Function, ViewFunction
 from ...graph.nodes import Node
-from ...memory.sizes import check_fits
+from ...graph.primitives import Routine
 from ...ops.elementwise import ranges
 from ...plans.copying import copy, fill
 from ...plans.planner import Operand, Planner
@@ -20,7 +23,6 @@ from ...runtime.device import Device, engine_of
 from .. import calls
 from ..array import Array, dispatch, wrap
 from ..conversion import default_dtype, float_unless, item_bytes, storable
-from ..dispatch import Function
 from ..operators import Operators
 from .creation import asarray, check_spacing, constant, full, ones, zeros
 
@@ -125,13 +127,17 @@ def full_like(
     return full(shape, fill_value, dtype, device, order=order)
 
 
-def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        line = result.diagonal(offset)
+class _OnDiagonal(Routine):
+    offset: int
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        line = result.diagonal(self.offset)
         fill(plan, result, b"")
         copy(plan, line, source.broadcast(line.shape, "diag"))
 
-    return nodes.call(planner, values, shape=shape, dtype=values.dtype)
+
+def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
+    return nodes.routine(_OnDiagonal(offset), values, shape=shape, dtype=values.dtype)
 
 
 _ON_DIAGONAL = Function("diag", _on_diagonal)
@@ -168,7 +174,7 @@ def identity(n: int, dtype: Any = None, *, device: Device | None = None) -> Arra
     return eye(n, dtype=dtype, device=device)
 
 
-_DIAGONAL = Function("diagonal", lambda offset, x: views.view(x, lambda own: own.diagonal(offset)))
+_DIAGONAL = ViewFunction("diagonal", Strided.diagonal)
 
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
@@ -180,7 +186,8 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Arra
     x, offset = asarray(x), calls.whole(offset, "diagonal: offset")
     pair = checked_axes((axis1, axis2), x.ndim, "diagonal")
     x = x._permuted((*(axis for axis in range(x.ndim) if axis not in pair), *pair))
-    return wrap(x._view.diagonal(offset)) if type(x) is Array else x._viewed(_DIAGONAL, offset)
+    view: Array = x._viewed(_DIAGONAL, offset)
+    return view
 
 
 def diag(v: Any, k: int = 0) -> Array:
@@ -278,7 +285,7 @@ def linspace(
     if dtype is None and not dtypes and (gaps := min(count - 1, _FINEST_GAPS)) > 0:
         check_spacing("linspace", own, first, (last - first) / gaps, gaps + 1)
     if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
-        call = ranges.arange, count, DOUBLE, wanted
+        call = ranges.ARANGE, count, DOUBLE, wanted
         values = wrap(planning.run(engine_of(device), call, (), (first, step)))
         if endpoint:
             copying.fill(values[-1:]._view, item_bytes(last, wanted, "linspace"))

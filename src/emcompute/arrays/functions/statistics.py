@@ -6,15 +6,15 @@ from ...core.geometry import checked_axes
 from ...core.layout import DType
 from ...core.promotion import BOOL, DOUBLE, accumulator, check_numeric, promote
 from ...errors import ArgumentError
+from ...graph.functions import Function
 from ...graph.nodes import Node, cast
 from ...ops.elementwise import guards
 from ...ops.reduce import moments
 from ...ops.reduce.reductions import Axes, mean_dtype
-from ...plans.faults import Fault
+from ...plans.faults import FaultMessage
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..dispatch import Function
 from .creation import asarray, full, together
 from .elementwise import sqrt
 from .manipulation import vstack
@@ -87,7 +87,7 @@ nanstd = _dispersion("nanstd", "The standard deviation of the elements that are 
 
 
 def _weighted(sums: Node, total: Node) -> Node:
-    fault = Fault("average", "the weights add up to 0")
+    fault = FaultMessage("average", "the weights add up to 0")
     return guards.guarded(fault, lambda a, b: (cast(b, BOOL), a / b), sums, total)
 
 

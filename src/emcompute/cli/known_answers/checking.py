@@ -8,9 +8,9 @@ import numpy as np
 
 from ...runtime.device import Device
 
-Check: TypeAlias = Callable[[Device], None]
+KnownAnswer: TypeAlias = Callable[[Device], None]
 
-CHECKS: dict[str, Check] = {}
+CHECKS: dict[str, KnownAnswer] = {}
 
 
 class NotApplicable(Exception):
@@ -21,7 +21,7 @@ class WrongAnswer(Exception):
     pass
 
 
-def check(name: str) -> Callable[[Check], Check]:
+def check(name: str) -> Callable[[KnownAnswer], KnownAnswer]:
     return lambda function: CHECKS.setdefault(name, function)
 
 

@@ -17,7 +17,7 @@ FIRST_WORKGROUP = "first_workgroup"
 ZERO = "zero"
 
 
-class Source(NamedTuple):
+class GeneratedSource(NamedTuple):
     text: str
     #: Each buffer's name in the order of the bindings, and whether it is written.
     buffers: dict[str, bool]
@@ -101,12 +101,12 @@ class KernelBuilder(ComplexBuilder):
         """A u32 as an element of a buffer of int32, or with two words of int64."""
         return position if words == 1 else self.vector(position, 0)
 
-    def source(self) -> Source:
+    def source(self) -> GeneratedSource:
         last = [word for words in self._numbers.values() for word in words]
         for name in last:
             self._module.uniforms[name] = self._module.uniforms.pop(name)
         known = tuple(self._module.uniforms)[: len(self._words) - len(last)]
-        return Source(
+        return GeneratedSource(
             self.wgsl(), self._buffers, known, tuple(self._numbers), frozenset(self.emulated)
         )
 

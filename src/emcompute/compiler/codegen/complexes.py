@@ -7,7 +7,7 @@ from typing import Any
 from ...errors import ArgumentError
 from ..ir import Type, Value, f64, u32, vec
 from ..ir.nodes import Op
-from ..ir.values import Operand
+from ..ir.values import ValueLike
 from . import bits, soft_integers
 from .dialect import Dialect
 from .emulation import EmulatingBuilder
@@ -29,7 +29,7 @@ class ComplexBuilder(EmulatingBuilder):
         super().__init__(width, dialect)
         self._parts: dict[Value, tuple[Value, Value]] = {}
 
-    def complex(self, real: Operand, imag: Operand) -> Value:
+    def complex(self, real: ValueLike, imag: ValueLike) -> Value:
         x, y = self._alike("complex", real, imag)
         members = [*self._words_of(x), *self._words_of(y)] if self._lacks(x.type) else [x, y]
         z = self._builtin(kind := complex_type(x.type), str(kind), *members)
@@ -80,7 +80,7 @@ class ComplexBuilder(EmulatingBuilder):
             return self.each_part(lambda x: -x, value)
         return super().unary(name, value)
 
-    def binary(self, name: str, left: Operand, right: Operand) -> Value:
+    def binary(self, name: str, left: ValueLike, right: ValueLike) -> Value:
         if not any(isinstance(x, Value) and x.type.kind == "c" for x in (left, right)):
             return super().binary(name, left, right)
         (a, b), (c, d) = map(self.parts, self._alike(name, left, right))

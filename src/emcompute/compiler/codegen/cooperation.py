@@ -33,7 +33,7 @@ class Workgroup:
         """For each of a thread's states, all that come before it, combined. The order is that of
         the rounds, and then of the threads. A kernel can call it once."""
         k = self._k
-        scan = _Scan(k, self.thread, reducer, empty, len(rounds))
+        scan = _ThreadScan(k, self.thread, reducer, empty, len(rounds))
         if not k.dialect.has_subgroups:
             return scan.in_memory(rounds)
         found = [_held(k, empty) for _ in rounds]
@@ -59,7 +59,7 @@ def assign(registers: Sequence[Register], state: State) -> None:
         register.value = value
 
 
-class _Scan:
+class _ThreadScan:
     def __init__(
         self, k: KernelBuilder, thread: Value, reducer: Reducer, empty: State, rounds: int
     ) -> None:

@@ -5,8 +5,8 @@ import struct
 from typing import Any
 
 from ..ir import Builder, Type, Value, f64, i32, i64, u32, u64
-from ..ir.types import Matrix, literal
-from ..ir.values import Operand
+from ..ir.types import SubgroupMatrix, literal
+from ..ir.values import ValueLike
 from . import fast_math, soft_floats, soft_integers
 from .bits import joined
 from .dialect import Dialect
@@ -68,7 +68,7 @@ class EmulatingBuilder(Builder):
             return self._softly("unary", value.type, name, value)
         return super().unary(name, value)
 
-    def binary(self, name: str, left: Operand, right: Operand) -> Value:
+    def binary(self, name: str, left: ValueLike, right: ValueLike) -> Value:
         if name in ("<<", ">>"):
             (a,), b = self._alike(name, left), self._typed(right, u32, "a shift's count")
         else:
@@ -82,8 +82,8 @@ class EmulatingBuilder(Builder):
                 return fast_math.compare(self, name, a, b)
         return super().binary(name, a, b)
 
-    def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
-        if isinstance(a, Value) and isinstance(a.type, Matrix):
+    def fma(self, a: ValueLike, b: ValueLike, c: ValueLike) -> Value:
+        if isinstance(a, Value) and isinstance(a.type, SubgroupMatrix):
             return super().fma(a, b, c)
         x, y, z = self._alike("fma", a, b, c)
         return x * y + z if self._lacks(x.type) else super().fma(x, y, z)

@@ -44,8 +44,9 @@ class Kind(enum.Enum):
     # These are only in graphs.
     VIEW = enum.auto()
     PRODUCT = enum.auto()
-    #: A convolution or a pooling. `detail` is a Stencil.
+    #: A convolution or a pooling.
     STENCIL = enum.auto()
+    ROUTINE = enum.auto()
     CALL = enum.auto()
 
 
@@ -102,7 +103,7 @@ class Formula(NamedTuple):
         return {step.detail for step in steps if step.kind in (Kind.INPUT, Kind.GATHER)}
 
 
-class Check(NamedTuple):
+class CheckedLane(NamedTuple):
     """A lane of a CHECK step."""
 
     step: int
@@ -126,7 +127,7 @@ class Evaluator:
         self._emulated = formula.emulated_steps(k.dialect)
         self._multiples = itertools.count(1)
         #: What the last evaluation leaves for the kernel to report.
-        self.checks: list[Check] = []
+        self.checks: list[CheckedLane] = []
 
     def __call__(
         self,
@@ -160,7 +161,7 @@ class Evaluator:
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
                     if not lane or row is not operands[0][lane - 1]:
                         self.checks.append(
-                            Check(index, lane, row < length, given, length, reported)
+                            CheckedLane(index, lane, row < length, given, length, reported)
                         )
                 lanes = operands[0]
             else:

@@ -9,11 +9,11 @@ from typing import Any
 
 from ...errors import ArgumentError
 from . import matrices, signatures
-from .module import BUILTINS, Function, Module
-from .nodes import Effect, Op, Statement
+from .module import BUILTINS, Callee, ModuleBuilder
+from .nodes import Effect, Line, Op
 from .signatures import checked, wgsl_name
-from .types import Atomic, Matrix, Type, bool_, f32, literal, u32, vec
-from .values import Memory, Operand, Register, Value
+from .types import Atomic, SubgroupMatrix, Type, bool_, f32, literal, u32, vec
+from .values import Memory, Register, Value, ValueLike
 
 
 class Builder:
@@ -28,8 +28,8 @@ class Builder:
         size = list(workgroup_size) if isinstance(workgroup_size, Sequence) else [workgroup_size]
         if not 1 <= len(size) <= 3 or not all(type(n) is int and n > 0 for n in size):
             raise ArgumentError(f"ir: workgroup_size is {workgroup_size!r}; give 1 to 3 counts")
-        self._module = Module(self, size)
-        self._routines: dict[str, tuple[object, Function]] = {}
+        self._module = ModuleBuilder(self, size)
+        self._routines: dict[str, tuple[object, Callee]] = {}
         inputs = [self._module.local(name, kind) for name, (_, kind) in BUILTINS.items()]
         self.global_id, self.local_id, self.workgroup_id, self.workgroup_count = inputs[:4]
         self.subgroup_size, self.subgroup_lane, self.subgroup_id, self.subgroup_count = inputs[4:]
@@ -56,7 +56,7 @@ class Builder:
         self._module.declarations.append(f"var<workgroup> {self._module.claim(name)}: {array};")
         return Memory(Value(self, element, Op.NAME, name), count, True, isinstance(type, Atomic))
 
-    def register(self, type: Type, value: Operand | None = None) -> Register:
+    def register(self, type: Type, value: ValueLike | None = None) -> Register:
         """A variable of each thread, zero by default."""
         zero = Value(self, self._module.held(type), Op.NAME, f"{type}()")
         first = zero if value is None else self._typed(value, type, "register")
@@ -82,7 +82,7 @@ class Builder:
         result._constant = value
         return result
 
-    def vector(self, *components: Operand) -> Value:
+    def vector(self, *components: ValueLike) -> Value:
         """A vector of two to four scalars."""
         values = self._alike("vector", *components)
         kind = vec(values[0].type, len(values))
@@ -107,7 +107,7 @@ class Builder:
         name = "!" if (name, kind.kind) == ("~", "b") else name
         return self._module.value(kind, Op.CALL if name[0].isalpha() else Op.UNARY, name, value)
 
-    def binary(self, name: str, left: Operand, right: Operand) -> Value:
+    def binary(self, name: str, left: ValueLike, right: ValueLike) -> Value:
         """An operator, "min", "max" or "pow". A shift's count is u32."""
         if name in ("<<", ">>"):
             (a,) = self._alike(name, left)
@@ -129,23 +129,23 @@ class Builder:
             name *= 2
         return self._module.value(kind, Op.CALL if name.isalpha() else Op.BINARY, name, a, b)
 
-    def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    def select(self, condition: Value, if_true: ValueLike, if_false: ValueLike) -> Value:
         """One of two values, both of which are worked out."""
         yes, no = self._alike("select", if_true, if_false)
         if self._alike("select", condition)[0].type not in (bool_, Type("bool", yes.type.width)):
             raise ArgumentError(f"ir: {condition.type} cannot select between {yes.type}")
         return self._builtin(yes.type, "select", no, yes, condition)
 
-    def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
+    def fma(self, a: ValueLike, b: ValueLike, c: ValueLike) -> Value:
         """`a * b + c`, which the hardware may round only once. It takes subgroup matrices too."""
-        if isinstance(a, Value) and isinstance(a.type, Matrix):
+        if isinstance(a, Value) and isinstance(a.type, SubgroupMatrix):
             return matrices.multiply_add(self._module, a, b, c)
         x, y, z = self._alike("fma", a, b, c)
         return self._builtin(x.type, "fma", x, y, z) if x.type.kind == "f" else x * y + z
 
     # Between threads
 
-    def atomic(self, name: str, memory: Memory, index: Value | int, value: Operand) -> Value:
+    def atomic(self, name: str, memory: Memory, index: Value | int, value: ValueLike) -> Value:
         """Update an element of an array of atomics, and give what it held before.
 
         `name` is "add", "sub", "min", "max", "and", "or", "xor" or "exchange".
@@ -154,7 +154,7 @@ class Builder:
         return memory._update(wgsl_name("atomic", name), index, value)
 
     def compare_exchange(
-        self, memory: Memory, index: Value | int, expected: Operand, value: Operand
+        self, memory: Memory, index: Value | int, expected: ValueLike, value: ValueLike
     ) -> tuple[Value, Value]:
         """Store `value` in an atomic integer if that holds `expected`. Gives what it held, and
         whether it was stored, which may be false for no reason: try again in a loop."""
@@ -252,7 +252,7 @@ class Builder:
     def otherwise(self) -> contextlib.AbstractContextManager[None]:
         """The other branch of the `when` just before."""
         last = self._module.blocks[-1].items[-1:]
-        if not (last and isinstance(last[0], Statement) and last[0].op is Op.IF):
+        if not (last and isinstance(last[0], Line) and last[0].op is Op.IF):
             raise ArgumentError("ir: otherwise() must come straight after a when() block")
         return self._module.nested(Op.ELSE, "")
 
@@ -265,7 +265,7 @@ class Builder:
         if not callable(body):
             raise ArgumentError(f"ir: function takes a function, not {type(body).__name__}")
         stem = re.sub(r"[^A-Za-z0-9]+", "_", getattr(body, "__name__", "")).strip("_")
-        made: dict[tuple[Type, ...], Function | None] = {}
+        made: dict[tuple[Type, ...], Callee | None] = {}
 
         def call(*arguments: Value) -> Any:
             types = tuple([self._alike(stem, argument)[0].type for argument in arguments])
@@ -306,7 +306,7 @@ class Builder:
         assert result is not None
         return result
 
-    def _invoke(self, function: Function, arguments: Sequence[Value]) -> Value | None:
+    def _invoke(self, function: Callee, arguments: Sequence[Value]) -> Value | None:
         name, _, result, effect = function
         if result is not None:
             return self._module.value(result, Op.CALL, name, *arguments, effect=effect)
@@ -331,18 +331,18 @@ class Builder:
             raise ArgumentError("ir: buffers and uniforms cannot hold bool; use u32")
         return element
 
-    def _typed(self, operand: Operand, kind: Type, what: str) -> Value:
+    def _typed(self, operand: ValueLike, kind: Type, what: str) -> Value:
         if not isinstance(operand, Value):
             return self.const(operand, kind)
         if operand.type != kind:
             raise ArgumentError(f"ir: {what} takes {kind} but got {operand.type}; use cast")
         return operand
 
-    def _alike(self, what: str, *operands: Operand) -> list[Value]:
+    def _alike(self, what: str, *operands: ValueLike) -> list[Value]:
         first = next((operand for operand in operands if isinstance(operand, Value)), None)
         if first is None:
             raise ArgumentError(f"ir: {what} needs a typed value; use const")
-        if isinstance(first.type, Matrix):
+        if isinstance(first.type, SubgroupMatrix):
             raise ArgumentError(f"ir: {what} takes no subgroup matrix; store it, or use fma")
         return [self._typed(operand, first.type, what) for operand in operands]
 

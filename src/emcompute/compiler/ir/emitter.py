@@ -6,7 +6,7 @@ A value that nothing uses is left out, and one that is used once is written wher
 from collections import Counter
 from typing import NamedTuple
 
-from .nodes import Block, Effect, Op, Statement
+from .nodes import Body, Effect, Line, Op
 from .values import Value
 
 _LONGEST_INLINE = 60
@@ -42,14 +42,14 @@ _TEMPLATES = {
 _OPERATORS = (Op.UNARY, Op.BINARY)
 
 
-class _Text(NamedTuple):
+class _Emitted(NamedTuple):
     text: str
     #: Whether it needs brackets as the operand of an operator.
     is_compound: bool
     reads: bool
 
 
-def emit(body: Block) -> list[str]:
+def emit(body: Body) -> list[str]:
     emitter = _Emitter()
     emitter.count(body)
     emitter.block(body, "    ")
@@ -62,20 +62,20 @@ class _Emitter:
         self._uses: Counter[int] = Counter()
         self._names: dict[int, str] = {}
         #: Values that wait for their only use.
-        self._pending: dict[int, _Text] = {}
+        self._pending: dict[int, _Emitted] = {}
 
-    def count(self, block: Block) -> None:
+    def count(self, block: Body) -> None:
         for item in reversed(block.items):
-            if isinstance(item, Statement):
+            if isinstance(item, Line):
                 if item.body is not None:
                     self.count(item.body)
                 self._uses.update(map(id, item.operands))
             elif self._uses[id(item)] or item._effect is Effect.ACTS:
                 self._uses.update(map(id, item._operands))
 
-    def block(self, block: Block, indent: str) -> None:
+    def block(self, block: Body, indent: str) -> None:
         for item in block.items:
-            if isinstance(item, Statement):
+            if isinstance(item, Line):
                 self._statement(item, indent)
             elif self._uses[id(item)] or item._effect is Effect.ACTS:
                 self._value(item, indent)
@@ -90,7 +90,7 @@ class _Emitter:
             return
         self._name(id(value), text, indent)
 
-    def _statement(self, statement: Statement, indent: str) -> None:
+    def _statement(self, statement: Line, indent: str) -> None:
         if statement.op is Op.FOR:  # Its bounds are worked out once, before it.
             self._name_pending(indent, everything=True)
         line = self._fill(statement.op, statement.text, statement.operands, False).text
@@ -107,18 +107,18 @@ class _Emitter:
         for key in [key for key, text in self._pending.items() if everything or text.reads]:
             self._name(key, self._pending.pop(key), indent)
 
-    def _name(self, key: int, text: _Text, indent: str) -> None:
+    def _name(self, key: int, text: _Emitted, indent: str) -> None:
         self._names[key] = name = f"v{len(self._names)}"
         self.lines.append(f"{indent}let {name} = {text.text};")
 
-    def _fill(self, op: Op, word: str, operands: tuple[Value, ...], reads: bool) -> _Text:
+    def _fill(self, op: Op, word: str, operands: tuple[Value, ...], reads: bool) -> _Emitted:
         binds_tightly = op in _OPERATORS or op is Op.MEMBER
         parts = []
         for operand in operands:
             text = self._pending.pop(id(operand), None)
             if text is None:
                 name = self._names.get(id(operand), operand._text)
-                text = _Text(name, name.startswith("-"), False)
+                text = _Emitted(name, name.startswith("-"), False)
             reads |= text.reads
             # Among arguments, `a < b, c > d` would be read as a template list.
             is_listed = len(operands) > 1 and (" <" in text.text or " >" in text.text)
@@ -126,4 +126,4 @@ class _Emitter:
             parts.append(f"({text.text})" if needs_brackets else text.text)
         rest = "".join([f", {part}" for part in parts[2:]])
         line = _TEMPLATES[op].format(*parts, text=word, all=", ".join(parts), rest=rest)
-        return _Text(line, op in _OPERATORS, reads)
+        return _Emitted(line, op in _OPERATORS, reads)

@@ -1,10 +1,10 @@
 """The operations on subgroup matrices, with their checks."""
 
 from ...errors import ArgumentError
-from .module import Module
+from .module import ModuleBuilder
 from .nodes import Effect, Op
-from .types import Matrix, Type
-from .values import Memory, Operand, Value
+from .types import SubgroupMatrix, Type
+from .values import Memory, Value, ValueLike
 
 
 def _order(column_major: bool) -> str:
@@ -12,14 +12,19 @@ def _order(column_major: bool) -> str:
 
 
 def _check(name: str, kind: object, memory: object) -> None:
-    if not isinstance(kind, Matrix):
+    if not isinstance(kind, SubgroupMatrix):
         raise ArgumentError(f"ir: {name} takes a subgroup matrix, not {kind}")
     if not isinstance(memory, Memory) or memory._is_atomic or memory._name._block is not None:
         raise ArgumentError(f"ir: {name} takes a buffer or workgroup memory, without atomics")
 
 
 def load(
-    module: Module, kind: Type, memory: Memory, offset: Value, stride: Value, column_major: bool
+    module: ModuleBuilder,
+    kind: Type,
+    memory: Memory,
+    offset: Value,
+    stride: Value,
+    column_major: bool,
 ) -> Value:
     _check("load_matrix", kind, memory)
     text, operands = f"{module.held(kind)}, {_order(column_major)}", (memory._name, offset, stride)
@@ -27,7 +32,12 @@ def load(
 
 
 def store(
-    module: Module, matrix: Value, memory: Memory, offset: Value, stride: Value, column_major: bool
+    module: ModuleBuilder,
+    matrix: Value,
+    memory: Memory,
+    offset: Value,
+    stride: Value,
+    column_major: bool,
 ) -> None:
     _check("store_matrix", getattr(matrix, "type", matrix), memory)
     if not memory._writable:
@@ -35,9 +45,9 @@ def store(
     module.statement(Op.STORE_MATRIX, _order(column_major), memory._name, offset, matrix, stride)
 
 
-def multiply_add(module: Module, *operands: Operand) -> Value:
-    values = [x for x in operands if isinstance(x, Value) and isinstance(x.type, Matrix)]
-    parts = [x.type.parts for x in values if isinstance(x.type, Matrix)]
+def multiply_add(module: ModuleBuilder, *operands: ValueLike) -> Value:
+    values = [x for x in operands if isinstance(x, Value) and isinstance(x.type, SubgroupMatrix)]
+    parts = [x.type.parts for x in values if isinstance(x.type, SubgroupMatrix)]
     if [each[0] for each in parts] != ["left", "right", "result"]:
         raise ArgumentError("ir: fma takes a left, a right and a result matrix, in that order")
     (_, first, m, k), (_, second, other_k, n), (*_, rows, columns) = parts

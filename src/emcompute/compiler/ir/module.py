@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...errors import ArgumentError
 from .emitter import emit
-from .nodes import Block, Effect, Op, Statement
-from .types import Atomic, Matrix, Type, checked_type, u32, vec
+from .nodes import Body, Effect, Line, Op
+from .types import Atomic, SubgroupMatrix, Type, checked_type, u32, vec
 from .values import Value
 
 if TYPE_CHECKING:
@@ -27,18 +27,18 @@ BUILTINS = {
 }
 
 
-class Function(NamedTuple):
+class Callee(NamedTuple):
     name: str
     parameters: list[Type]
     result: Type | None
     effect: Effect
 
 
-class Module:
+class ModuleBuilder:
     def __init__(self, builder: "Builder", workgroup_size: list[int]) -> None:
         self._builder = builder
         self._size = workgroup_size
-        self.blocks = [Block()]
+        self.blocks = [Body()]
         self._names = {"main", "params", "Params", *BUILTINS}
         self.uniforms: dict[str, Type] = {}
         self.buffers: list[str] = []
@@ -70,7 +70,7 @@ class Module:
 
     def held(self, kind: Type) -> Type:
         """Like `noted`, where a subgroup matrix may be too."""
-        if not isinstance(kind, Matrix):
+        if not isinstance(kind, SubgroupMatrix):
             return self.noted(kind)
         self._uses_matrices = True
         self.noted(Type(kind.parts[1]))
@@ -91,15 +91,15 @@ class Module:
         self.blocks[-1].items.append(value)
         return value
 
-    def statement(self, op: Op, text: str, *operands: Value, body: Block | None = None) -> None:
+    def statement(self, op: Op, text: str, *operands: Value, body: Body | None = None) -> None:
         self._check_scope(operands)
         writes_global = op is Op.STORE and operands[0]._block is None
         self.acts |= writes_global or op in (Op.ATOMIC_STORE, Op.STORE_MATRIX, Op.PERFORM)
-        self.blocks[-1].items.append(Statement(op, text, operands, body))
+        self.blocks[-1].items.append(Line(op, text, operands, body))
 
     @contextlib.contextmanager
     def nested(self, op: Op, text: str, *operands: Value) -> Iterator[None]:
-        body = Block(is_loop=op in (Op.FOR, Op.LOOP))
+        body = Body(is_loop=op in (Op.FOR, Op.LOOP))
         self.statement(op, text, *operands, body=body)
         self.blocks.append(body)
         try:
@@ -114,9 +114,9 @@ class Module:
             if operand._block is not None and operand._block not in self.blocks:
                 raise ArgumentError("ir: a value is used outside its block; keep it in a register")
 
-    def define(self, name: str, body: Callable[..., object], types: list[Type]) -> Function:
+    def define(self, name: str, body: Callable[..., object], types: list[Type]) -> Callee:
         outer = self.blocks, self.acts
-        self.blocks, self.acts = [block := Block()], False
+        self.blocks, self.acts = [block := Body()], False
         try:
             parameters = [self.local(f"a{index}", kind) for index, kind in enumerate(types)]
             result = body(*parameters)
@@ -131,7 +131,7 @@ class Module:
         head = ", ".join(f"{each._text}: {each.type}" for each in parameters)
         arrow = f" -> {kind}" if kind else ""
         self.declarations += ["", f"fn {name}({head}){arrow} {{", *emit(block), "}"]
-        return Function(name, types, kind, effect)
+        return Callee(name, types, kind, effect)
 
     def wgsl(self) -> str:
         if len(self.blocks) > 1:

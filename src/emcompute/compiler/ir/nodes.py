@@ -56,18 +56,18 @@ class Effect(enum.IntEnum):
 
 
 @dataclass(eq=False)
-class Block:
+class Body:
     """Values where they are worked out, and statements, in order."""
 
-    items: list["Value | Statement"] = field(default_factory=list)
+    items: list["Value | Line"] = field(default_factory=list)
     is_loop: bool = False
 
 
 @dataclass(eq=False)
-class Statement:
+class Line:
     """With a `body` it is a loop's or a branch's head."""
 
     op: Op
     text: str = ""
     operands: tuple["Value", ...] = ()
-    body: Block | None = None
+    body: Body | None = None

@@ -45,7 +45,7 @@ def vec(scalar: Type, width: int) -> Type:
     return Type(scalar.scalar, width)
 
 
-class Matrix(Type):
+class SubgroupMatrix(Type):
     """A subgroup matrix. Its `scalar` is its whole name, and no operator takes it."""
 
     __slots__ = ()
@@ -66,7 +66,7 @@ def subgroup_matrix(role: str, component: Type, rows: int, columns: int) -> Type
     is_sized = all(type(count) is int and count > 0 for count in (rows, columns))
     if role not in _ROLES or checked_type(component) not in (f16, f32, i32, u32) or not is_sized:
         raise ArgumentError(f"ir: there is no {role!r} matrix of {rows} x {columns} {component}")
-    return Matrix(f"{_MATRIX}{role}<{component}, {columns}, {rows}>")
+    return SubgroupMatrix(f"{_MATRIX}{role}<{component}, {columns}, {rows}>")
 
 
 class Atomic(NamedTuple):

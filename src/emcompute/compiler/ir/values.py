@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from ...errors import ArgumentError
-from .nodes import Block, Effect, Op
+from .nodes import Body, Effect, Op
 from .types import Type, u32
 
 if TYPE_CHECKING:
     from .builder import Builder
 
 #: A Python number takes the type of the value beside it.
-Operand: TypeAlias = Union["Value", float]
+ValueLike: TypeAlias = Union["Value", float]
 
 
-def _operator(symbol: str, reflected: bool = False) -> Callable[["Value", Operand], "Value"]:
+def _operator(symbol: str, reflected: bool = False) -> Callable[["Value", ValueLike], "Value"]:
     if reflected:
         return lambda self, other: self._builder.binary(symbol, other, self)
     return lambda self, other: self._builder.binary(symbol, self, other)
@@ -30,7 +30,7 @@ class Value:
         op: Op,
         text: str,
         operands: tuple["Value", ...] = (),
-        block: Block | None = None,
+        block: Body | None = None,
         effect: Effect = Effect.NONE,
     ) -> None:
         self.type = kind
@@ -113,12 +113,12 @@ class Memory:
         effect = Effect.READS if self._writable else Effect.NONE
         return self._builder._module.value(self.type, Op.INDEX, "", *operands, effect=effect)
 
-    def _update(self, function: str, index: "Value | int", *values: Operand) -> Value:
+    def _update(self, function: str, index: "Value | int", *values: ValueLike) -> Value:
         typed = [self._builder._typed(value, self.type, function) for value in values]
         operands, module = (self._name, self._index(index), *typed), self._builder._module
         return module.value(self.type, Op.ATOMIC, function, *operands, effect=Effect.ACTS)
 
-    def __setitem__(self, index: "Value | int", value: Operand) -> None:
+    def __setitem__(self, index: "Value | int", value: ValueLike) -> None:
         if not self._writable:
             raise ArgumentError(f"ir: {self._name._text} is read-only; pass writable=True")
         stored = self._builder._typed(value, self.type, "a store")
@@ -142,7 +142,7 @@ class Register:
         return module.value(self.type, Op.LOAD, "", self._name, effect=Effect.READS)
 
     @value.setter
-    def value(self, value: Operand) -> None:
+    def value(self, value: ValueLike) -> None:
         builder = self._name._builder
         stored = builder._typed(value, self.type, "a store")
         builder._module.statement(Op.ASSIGN, "", self._name, stored)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .types import SCALARS
 
 
-class Number(NamedTuple):
+class TypedNumber(NamedTuple):
     value: Any
     #: A scalar type's name, or "int" or "float" for the abstract types.
     type: str
@@ -20,33 +20,33 @@ _SUFFIXES = {scalar.suffix: name for name, scalar in SCALARS.items() if scalar.s
 _RANK = {"int": 0, "float": 1}
 
 
-def convert(value: Any, kind: str) -> Number:
+def convert(value: Any, kind: str) -> TypedNumber:
     """`value` rounded, or wrapped, to a type."""
     if kind == "bool":
-        return Number(bool(value), kind)
+        return TypedNumber(bool(value), kind)
     if kind in ("int", "float"):
-        return Number(int(value) if kind == "int" else float(value), kind)
+        return TypedNumber(int(value) if kind == "int" else float(value), kind)
     scalar = SCALARS[kind]
     if kind[0] == "f":
-        return Number(struct.unpack(scalar.code, struct.pack(scalar.code, value))[0], kind)
+        return TypedNumber(struct.unpack(scalar.code, struct.pack(scalar.code, value))[0], kind)
     span = 1 << (8 * scalar.size)
     low = -span // 2 if kind[0] == "i" else 0
     if isinstance(value, float):
-        return Number(min(max(int(value), low), low + span - 1), kind)
-    return Number((value - low) % span + low, kind)
+        return TypedNumber(min(max(int(value), low), low + span - 1), kind)
+    return TypedNumber((value - low) % span + low, kind)
 
 
-def cast(number: Number, kind: str) -> Number:
+def cast(number: TypedNumber, kind: str) -> TypedNumber:
     """A float that is too large for an integer type becomes the largest value of both types."""
     result = convert(number.value, kind)
     if number.type in ("f32", "f64"):
         digits = 24 if number.type == "f32" else 53
         spare = result.value.bit_length() - digits if kind[0] in "iu" else 0
-        return Number(result.value >> spare << spare, kind) if spare > 0 else result
+        return TypedNumber(result.value >> spare << spare, kind) if spare > 0 else result
     return result
 
 
-def literal(text: str) -> Number:
+def literal(text: str) -> TypedNumber:
     """The value of a numeric token."""
     is_hex = text[:2] in ("0x", "0X")
     suffixes = "l?[iu]|lf|[fh]" if not is_hex or "p" in text.lower() else "l?[iu]"
@@ -76,7 +76,7 @@ def _smoothstep(low: float, high: float, x: float) -> float:
     return t * t * (3 - 2 * t)
 
 
-def _extract_bits(x: Number, offset: int, count: int) -> int:
+def _extract_bits(x: TypedNumber, offset: int, count: int) -> int:
     field: int = (x.value >> offset) & ((1 << count) - 1)
     is_negative = x.type[0] != "u" and count and field >> (count - 1)
     return field - (1 << count) if is_negative else field
@@ -141,17 +141,17 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
 ELEMENTWISE = frozenset(filter(str.isalnum, (*_FUNCTIONS, *BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
 
 
-def common_type(operands: list[Number]) -> str:
+def common_type(operands: list[TypedNumber]) -> str:
     return max((operand.type for operand in operands), key=lambda kind: _RANK.get(kind, 2))
 
 
-def _word_type(operands: list[Number]) -> tuple[str, int]:
+def _word_type(operands: list[TypedNumber]) -> tuple[str, int]:
     """That of a function on bits, for which an abstract integer is an i32, and its width."""
     kind = common_type(operands).replace("int", "i32")
     return kind, 8 * SCALARS[kind].size
 
 
-def apply(name: str, operands: list[Number]) -> Number:
+def apply(name: str, operands: list[TypedNumber]) -> TypedNumber:
     """The result of an operator or built-in function. KeyError if it is not known here."""
     first = operands[0]
     if name == "select":
@@ -182,5 +182,5 @@ def apply(name: str, operands: list[Number]) -> Number:
         kind = "f32"
     values = [convert(operand.value, kind).value for operand in operands]
     if name in COMPARISONS:
-        return Number(COMPARISONS[name](*values), "bool")
+        return TypedNumber(COMPARISONS[name](*values), "bool")
     return convert((FLOAT_FUNCTIONS.get(name) or _FUNCTIONS[name])(*values), kind)

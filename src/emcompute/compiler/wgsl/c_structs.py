@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .types import Scalar, Struct, Type, Vector, runtime_array
+from .types import DataType, ScalarType, StructType, VectorType, runtime_array
 
 _C_TYPES = {"f16": "uint16_t", "f32": "float", "f64": "double"}
 #: The words of C and C++ that WGSL allows as names.
@@ -12,23 +12,25 @@ _KEYWORDS = (
 )
 
 
-def structs_in(types: Iterable[Type]) -> list[Struct]:
+def structs_in(types: Iterable[DataType]) -> list[StructType]:
     """The structs among and inside some types, each after those that it holds."""
-    found: dict[Type, None] = {}
+    found: dict[DataType, None] = {}
 
-    def visit(kind: Type) -> None:
-        if isinstance(kind, Scalar) or kind in found:
+    def visit(kind: DataType) -> None:
+        if isinstance(kind, ScalarType) or kind in found:
             return
-        for inner in [m.type for m in kind.members] if isinstance(kind, Struct) else [kind.element]:
+        for inner in (
+            [m.type for m in kind.members] if isinstance(kind, StructType) else [kind.element]
+        ):
             visit(inner)
         found[kind] = None
 
     for kind in types:
         visit(kind)
-    return [kind for kind in found if isinstance(kind, Struct)]
+    return [kind for kind in found if isinstance(kind, StructType)]
 
 
-def c_structs(types: Iterable[Type]) -> str:
+def c_structs(types: Iterable[DataType]) -> str:
     """C99 for those structs, with all padding written out."""
     return "\n\n".join(["#include <stdint.h>", *map(_definition, structs_in(types))])
 
@@ -37,7 +39,7 @@ def _name(name: str) -> str:
     return name + "_" if name in _KEYWORDS.split() else name
 
 
-def _definition(kind: Struct) -> str:
+def _definition(kind: StructType) -> str:
     name = _name(kind.name)
     lines, end = [f"typedef struct {name} {{"], 0
 
@@ -56,10 +58,10 @@ def _definition(kind: Struct) -> str:
     return "\n".join([*lines, f"}} {name};"])
 
 
-def _declarator(kind: Type, name: str, unsized: str, padded: bool = False) -> str:
-    if isinstance(kind, Struct):
+def _declarator(kind: DataType, name: str, unsized: str, padded: bool = False) -> str:
+    if isinstance(kind, StructType):
         return f"{_name(kind.name)} {name}"
-    if isinstance(kind, Scalar):
+    if isinstance(kind, ScalarType):
         return f"{_C_TYPES.get(kind.name, kind.numpy + '_t')} {name}"
-    count = kind.align // kind.stride if padded and isinstance(kind, Vector) else kind.count
+    count = kind.align // kind.stride if padded and isinstance(kind, VectorType) else kind.count
     return _declarator(kind.element, f"{name}[{count or unsized}]", unsized, padded=True)

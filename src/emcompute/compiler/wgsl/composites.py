@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from . import arithmetic
-from .arithmetic import Number, convert
-from .types import SCALARS, Type, Vector, scalar_of
+from .arithmetic import TypedNumber, convert
+from .types import SCALARS, DataType, VectorType, scalar_of
 
 _PACKING = re.compile(r"(un)?pack([24])x(?:8|16)?(snorm|unorm|float|I8|U8)(Clamp)?")
 
@@ -77,15 +77,15 @@ def _determinant(matrix: list[Any]) -> Any:
 
 def _cross(a: list[Any], b: list[Any]) -> Any:
     left, right = _do("*", a[1:] + a[:1], b[2:] + b[:2]), _do("*", a[2:] + a[:2], b[1:] + b[:1])
-    return _do("*", _do("-", left, right), Number(1.0, "float"))
+    return _do("*", _do("-", left, right), TypedNumber(1.0, "float"))
 
 
-def _refract(ray: Any, normal: Any, ratio: Number) -> Any:
+def _refract(ray: Any, normal: Any, ratio: TypedNumber) -> Any:
     cosine = _dot(normal, ray).value
     square = 1 - ratio.value**2 * (1 - cosine**2)
     if square < 0:
-        return _do("*", ray, Number(0.0, "float"))
-    scale = Number(ratio.value * cosine + math.sqrt(square), "float")
+        return _do("*", ray, TypedNumber(0.0, "float"))
+    scale = TypedNumber(ratio.value * cosine + math.sqrt(square), "float")
     return _do("-", _do("*", ratio, ray), _do("*", scale, normal))
 
 
@@ -95,12 +95,12 @@ def _frexp(x: Any) -> dict[str, Any]:
     fraction, exponent = math.frexp(x.value)
     kind = x.type.replace("int", "float")
     return {
-        "fract": Number(fraction, kind),
-        "exp": Number(exponent, "int" if kind == "float" else "i32"),
+        "fract": TypedNumber(fraction, kind),
+        "exp": TypedNumber(exponent, "int" if kind == "float" else "i32"),
     }
 
 
-def _dot_of_bytes(kind: str, a: Number, b: Number) -> Any:
+def _dot_of_bytes(kind: str, a: TypedNumber, b: TypedNumber) -> Any:
     return _dot(_do(f"unpack4x{kind}", a), _do(f"unpack4x{kind}", b))
 
 
@@ -113,12 +113,16 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "dot": _dot,
     "dot4I8Packed": functools.partial(_dot_of_bytes, "I8"),
     "dot4U8Packed": functools.partial(_dot_of_bytes, "U8"),
-    "faceForward": lambda a, b, c: _do("*", a, Number(1 if _dot(b, c).value < 0 else -1, "float")),
+    "faceForward": lambda a, b, c: _do(
+        "*", a, TypedNumber(1 if _dot(b, c).value < 0 else -1, "float")
+    ),
     "frexp": _frexp,
     "length": _length,
     "modf": lambda x: {"fract": _do("-", x, _do("trunc", x)), "whole": _do("trunc", x)},
     "normalize": lambda a: _do("/", a, _length(a)),
-    "reflect": lambda a, n: _do("-", a, _do("*", _dot(n, a), _do("*", Number(2.0, "float"), n))),
+    "reflect": lambda a, n: _do(
+        "-", a, _do("*", _dot(n, a), _do("*", TypedNumber(2.0, "float"), n))
+    ),
     "refract": _refract,
     "transpose": _transpose,
 }
@@ -138,15 +142,15 @@ def _packed(value: Any, unpacks: bool, count: int, form: str, clamps: bool) -> A
         numbers = [math.floor(0.5 + high * min(max(x, -int(is_signed)), 1)) for x in numbers]
     elif form != "float":
         numbers = [min(max(x, low), high) if clamps else (x - low) % 256 + low for x in numbers]
-    return Number(int.from_bytes(struct.pack(f"<{count}{code}", *numbers), "little"), "u32")
+    return TypedNumber(int.from_bytes(struct.pack(f"<{count}{code}", *numbers), "little"), "u32")
 
 
-def bitcast(value: Any, kind: Type) -> Any:
+def bitcast(value: Any, kind: DataType) -> Any:
     raw = b""
     for number in value if isinstance(value, list) else [value]:
         plain = {"int": "i32" if number.value < 0 else "u32", "float": "f32"}
         raw += struct.pack("<" + SCALARS[plain.get(number.type, number.type)].code, number.value)
     scalar = scalar_of(kind)
     assert scalar is not None
-    numbers = [Number(x, scalar.name) for (x,) in struct.iter_unpack("<" + scalar.code, raw)]
-    return numbers if isinstance(kind, Vector) else numbers[0]
+    numbers = [TypedNumber(x, scalar.name) for (x,) in struct.iter_unpack("<" + scalar.code, raw)]
+    return numbers if isinstance(kind, VectorType) else numbers[0]

@@ -3,7 +3,7 @@
 import bisect
 from typing import NamedTuple, Protocol
 
-from .text import Piece, Text, joined
+from .text import Fragment, Text, joined
 
 
 class Span(Protocol):
@@ -13,7 +13,7 @@ class Span(Protocol):
     def end(self) -> int: ...
 
 
-class Extent(NamedTuple):
+class Located(NamedTuple):
     start: int
     end: int
 
@@ -54,16 +54,16 @@ class Editor:
         """A part of the text, with the edits that lie in it."""
         return joined(self.pieces(span))
 
-    def pieces(self, span: Span | None = None) -> list[Piece]:
+    def pieces(self, span: Span | None = None) -> list[Fragment]:
         source, edits = self._source, self._edits
         position, stop = (0, len(source.text)) if span is None else (span.start, span.end)
-        pieces: list[Piece] = []
+        pieces: list[Fragment] = []
         #: The ends of the edits that are open, and the text that closes each.
         closings = [(stop, "")]
 
         def add(offset: int, text: str) -> None:
             nonlocal position
-            pieces.extend((source.copy(position, offset), Piece(text, source, offset)))
+            pieces.extend((source.copy(position, offset), Fragment(text, source, offset)))
             position = offset
 
         first, last = (bisect.bisect_left(edits, (offset,)) for offset in (position, stop))

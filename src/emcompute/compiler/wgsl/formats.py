@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .types import Scalar, ValueType, Vector
+from .types import ScalarType, ValueType, VectorType
 
 _CONVERSION = re.compile(
     r"%(?P<layout>[-+ #0]*\d{0,3}(?:\.\d{0,3})?)(?:v(?P<count>[234]))?(?:hh?|ll?)?(?P<letter>.?)",
@@ -30,7 +30,7 @@ class _Field(NamedTuple):
     code: str
 
 
-class Format:
+class PrintFormat:
     """A string literal, with its quotes, for arguments of these types."""
 
     def __init__(self, literal: str, types: Sequence[ValueType | None]) -> None:
@@ -75,8 +75,8 @@ def _unescaped(match: re.Match[str]) -> str:
 
 
 def _field(match: re.Match[str], kind: ValueType | None, position: int) -> _Field:
-    scalar, count = (kind.element, kind.count) if isinstance(kind, Vector) else (kind, 1)
-    if not isinstance(scalar, Scalar):
+    scalar, count = (kind.element, kind.count) if isinstance(kind, VectorType) else (kind, 1)
+    if not isinstance(scalar, ScalarType):
         raise FormatError(f"only numbers, bools and vectors can be printed, not {kind}", position)
     letter, is_float = match["letter"], scalar.name[0] == "f"
     if is_float != (letter in _FOR_FLOATS) or int(match["count"] or count) != count:

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 
 from ...errors import EMComputeError
 from . import arithmetic
-from .parser import Module
+from .parser import ParsedModule
 from .resolver import SHAPED, Resolver
-from .tree import Declaration, Node
+from .tree import Declaration, Expr
 from .types import (
     ABSTRACT_FLOAT,
     ABSTRACT_INT,
     CONCRETE,
     SCALARS,
-    Array,
-    Matrix,
-    Pointer,
-    Scalar,
-    Struct,
-    Texture,
-    Type,
+    ArrayType,
+    DataType,
+    MatrixType,
+    PointerType,
+    ScalarType,
+    StructType,
+    TextureType,
     ValueType,
-    Vector,
+    VectorType,
     concrete,
     scalar_of,
     with_scalar,
@@ -31,15 +31,15 @@ from .types import (
 _BOOL, _I32, _U32, _F32 = (SCALARS[name] for name in ("bool", "i32", "u32", "f32"))
 _LITERALS = {**SCALARS, "int": ABSTRACT_INT, "float": ABSTRACT_FLOAT}
 #: Built-in functions whose result has one type.
-_FIXED: dict[str, Type] = {
+_FIXED: dict[str, DataType] = {
     r"all|any|subgroup(All|Any|Elect)": _BOOL,
     r"arrayLength|pack[24].*|dot4U8Packed|textureNum.*": _U32,
     r"dot4I8Packed": _I32,
     r"textureSampleCompare.*": _F32,
-    r"unpack2x16.*": Vector(_F32, 2),
-    r"unpack4x8.*": Vector(_F32, 4),
-    r"unpack4xI8": Vector(_I32, 4),
-    r"unpack4xU8|subgroupBallot": Vector(_U32, 4),
+    r"unpack2x16.*": VectorType(_F32, 2),
+    r"unpack4x8.*": VectorType(_F32, 4),
+    r"unpack4xI8": VectorType(_I32, 4),
+    r"unpack4xU8|subgroupBallot": VectorType(_U32, 4),
 }
 #: For others, how many of the first arguments have the result's type.
 _ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
@@ -47,7 +47,7 @@ GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance
 _RUNS_ON_THE_GPU = re.compile(r"atomic.+|texture.+|subgroup.+|quad.+|arrayLength|.+Barrier|.+Load")
 
 
-def is_pure(module: Module, call: Node) -> bool:
+def is_pure(module: ParsedModule, call: Expr) -> bool:
     """Whether a call is a constructor, or a built-in function of its arguments' values alone."""
     declaration = module.declaration_of(call)
     if declaration is not None:
@@ -56,7 +56,7 @@ def is_pure(module: Module, call: Node) -> bool:
 
 
 class Inference:
-    def __init__(self, module: Module, resolver: Resolver) -> None:
+    def __init__(self, module: ParsedModule, resolver: Resolver) -> None:
         self._module = module
         self._resolver = resolver
         self._done: set[Declaration] = set()
@@ -84,14 +84,14 @@ class Inference:
             self._types[declaration] = kind if declaration.kind == "const" else concrete(kind)
         return self._types[declaration]
 
-    def _is_constant(self, node: Node) -> bool:
+    def _is_constant(self, node: Expr) -> bool:
         if node.kind == "name":
             declaration = self._module.declaration_of(node)
             return declaration is None or declaration.kind in ("const", "struct", "alias")
         is_plain = node.kind != "call" or is_pure(self._module, node)
         return is_plain and all(child.is_constant for child in node.children)
 
-    def _type(self, node: Node) -> ValueType | None:
+    def _type(self, node: Expr) -> ValueType | None:
         kind, text = node.kind, node.text
         if kind == "name":
             declaration = self._module.declaration_of(node)
@@ -107,14 +107,14 @@ class Inference:
             return _binary(text, *types)
         if kind == "string":
             return None
-        whole = types[0].target if isinstance(types[0], Pointer) else types[0]
+        whole = types[0].target if isinstance(types[0], PointerType) else types[0]
         if kind == "unary":
-            return Pointer(whole) if text == "&" else whole
-        if isinstance(whole, Struct):
+            return PointerType(whole) if text == "&" else whole
+        if isinstance(whole, StructType):
             return whole.types.get(text)
-        if isinstance(whole, Vector) and len(text) > 1:
-            return Vector(whole.element, len(text))
-        return whole.element if isinstance(whole, Vector | Matrix | Array) else None
+        if isinstance(whole, VectorType) and len(text) > 1:
+            return VectorType(whole.element, len(text))
+        return whole.element if isinstance(whole, VectorType | MatrixType | ArrayType) else None
 
     def _declared(self, declaration: Declaration) -> ValueType | None:
         if declaration.kind in ("fn", "struct", "alias"):
@@ -123,7 +123,7 @@ class Inference:
             return self._resolver.value_type(declaration.type)  # An atomic stays one.
         return self.type_of(declaration)
 
-    def _call(self, callee: Node, types: list[ValueType | None]) -> ValueType | None:
+    def _call(self, callee: Expr, types: list[ValueType | None]) -> ValueType | None:
         name, declaration = callee.text, self._module.declaration_of(callee)
         if declaration is not None and declaration.kind == "fn":
             return self.type_of(declaration)
@@ -138,21 +138,21 @@ class Inference:
             scalar = scalar_of(_common([*types, ABSTRACT_FLOAT if shaped[2] else ABSTRACT_INT]))
             if scalar is None:
                 return None
-            vector = Vector(scalar, int(shaped[1] or shaped[3]))
-            return Matrix(vector, int(shaped[2])) if shaped[2] else vector
+            vector = VectorType(scalar, int(shaped[1] or shaped[3]))
+            return MatrixType(vector, int(shaped[2])) if shaped[2] else vector
         if name == "array":
             element = _common(types) or types[0]
-            return Array(element, len(types)) if isinstance(element, Type) else None
+            return ArrayType(element, len(types)) if isinstance(element, DataType) else None
         return _builtin(name, types)
 
 
-def _common(types: Sequence[ValueType | None]) -> Type | None:
+def _common(types: Sequence[ValueType | None]) -> DataType | None:
     """The type that scalars, vectors or matrices take when they are combined."""
     scalars = [scalar for kind in types if (scalar := scalar_of(kind)) is not None]
     if not scalars or len(scalars) < len(types):
         return None
     scalar = max(scalars, key=lambda each: (each not in CONCRETE, each is ABSTRACT_FLOAT))
-    shape = next((kind for kind in types if isinstance(kind, Vector | Matrix)), scalar)
+    shape = next((kind for kind in types if isinstance(kind, VectorType | MatrixType)), scalar)
     return with_scalar(shape, SCALARS.get(scalar.name, scalar))
 
 
@@ -163,11 +163,11 @@ def _binary(operator: str, left: ValueType | None, right: ValueType | None) -> V
         return None
     if operator in arithmetic.COMPARISONS:
         return with_scalar(kind, _BOOL)
-    if operator == "*" and isinstance(left, Matrix) and not isinstance(right, Scalar):
-        column = Vector(scalar, left.element.count)
-        return Matrix(column, right.count) if isinstance(right, Matrix) else column
-    if operator == "*" and isinstance(left, Vector) and isinstance(right, Matrix):
-        return Vector(scalar, right.count)
+    if operator == "*" and isinstance(left, MatrixType) and not isinstance(right, ScalarType):
+        column = VectorType(scalar, left.element.count)
+        return MatrixType(column, right.count) if isinstance(right, MatrixType) else column
+    if operator == "*" and isinstance(left, VectorType) and isinstance(right, MatrixType):
+        return VectorType(scalar, right.count)
     return kind
 
 
@@ -186,15 +186,15 @@ def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
     for pattern, fixed in _FIXED.items():
         if re.fullmatch(pattern, name):
             return fixed
-    if texture := next((kind for kind in types if isinstance(kind, Texture)), None):
+    if texture := next((kind for kind in types if isinstance(kind, TextureType)), None):
         return _of_texture(name, texture)
     first = types[0] if types else None
-    if name == "transpose" and isinstance(first, Matrix):
-        return Matrix(Vector(first.element.element, first.count), first.element.count)
+    if name == "transpose" and isinstance(first, MatrixType):
+        return MatrixType(VectorType(first.element.element, first.count), first.element.count)
     if name in ("modf", "frexp"):
         first = _common([first, ABSTRACT_FLOAT])
-    first = concrete(first.target if isinstance(first, Pointer) else first)
-    if not isinstance(first, Type):
+    first = concrete(first.target if isinstance(first, PointerType) else first)
+    if not isinstance(first, DataType):
         return None
     members = {
         "modf": {"fract": first, "whole": first},
@@ -202,14 +202,14 @@ def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
         "atomicCompareExchangeWeak": {"old_value": first, "exchanged": _BOOL},
     }.get(name)
     if members:
-        return Struct(name, [(member, kind, None, None) for member, kind in members.items()])
+        return StructType(name, [(member, kind, None, None) for member, kind in members.items()])
     return first if _RUNS_ON_THE_GPU.fullmatch(name) else None
 
 
-def _of_texture(name: str, texture: Texture) -> Type:
+def _of_texture(name: str, texture: TextureType) -> DataType:
     if name == "textureDimensions":
         axes = {"1d": 1, "3d": 3}.get(texture.dimension, 2)
-        return Vector(_U32, axes) if axes > 1 else _U32
+        return VectorType(_U32, axes) if axes > 1 else _U32
     if texture.channel == "depth" and not name.startswith("textureGather"):
         return _F32
-    return Vector(SCALARS.get(texture.channel, _F32), 4)
+    return VectorType(SCALARS.get(texture.channel, _F32), 4)

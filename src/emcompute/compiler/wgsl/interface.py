@@ -7,23 +7,23 @@ import struct
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...core.geometry import round_up
 from ...errors import ArgumentError, CompileError, LimitError, UnsupportedError
 from . import arithmetic
 from .packing import packer
-from .parser import Module
+from .parser import ParsedModule
 from .resolver import Resolver
 from .source import Source
 from .tree import Declaration
 from .types import (
-    Array,
-    Matrix,
-    Sampler,
-    Scalar,
-    Struct,
-    Texture,
-    Type,
+    ArrayType,
+    DataType,
+    MatrixType,
+    SamplerType,
+    ScalarType,
+    StructType,
+    TextureType,
     has_atomics,
-    round_up,
     runtime_array,
     walk,
 )
@@ -43,7 +43,7 @@ class Variable(NamedTuple):
     address_space: str
     #: "read" or "read_write".
     access: str
-    type: Type
+    type: DataType
     used: bool
     written: bool
     #: Whether it is a uniform that the compiler can only lay out in a storage buffer.
@@ -59,10 +59,10 @@ class Variable(NamedTuple):
         if self.address_space != "immediate":
             return "storage" if self.is_stored else self.address_space
         inner = [kind for kind in walk(self.type) if kind is not self.type]
-        is_nested = isinstance(self.type, Array | Matrix) or any(
-            isinstance(kind, Array | Matrix | Struct) for kind in inner
+        is_nested = isinstance(self.type, ArrayType | MatrixType) or any(
+            isinstance(kind, ArrayType | MatrixType | StructType) for kind in inner
         )
-        fields = self.type.fields if isinstance(self.type, Struct) else ()
+        fields = self.type.fields if isinstance(self.type, StructType) else ()
         return (
             "storage" if is_nested or any(field[2] or field[3] for field in fields) else "uniform"
         )
@@ -74,7 +74,7 @@ class Handle(NamedTuple):
     name: str
     group: int
     binding: int
-    type: Texture | Sampler
+    type: TextureType | SamplerType
 
     @property
     def address_space(self) -> str:
@@ -83,7 +83,7 @@ class Handle(NamedTuple):
     @property
     def access(self) -> str:
         """Also "write", for a storage texture."""
-        return self.type.access if isinstance(self.type, Texture) else "read"
+        return self.type.access if isinstance(self.type, TextureType) else "read"
 
     @property
     def written(self) -> bool:
@@ -102,12 +102,12 @@ class Interface:
 
     def __init__(
         self,
-        source: Source | Module,
+        source: Source | ParsedModule,
         entry_point: str | None,
         constants: Mapping[str | int, object] | None = None,
         stored: Collection[str] = (),
     ) -> None:
-        self.module = module = source if isinstance(source, Module) else Module(source)
+        self.module = module = source if isinstance(source, ParsedModule) else ParsedModule(source)
         self.source = module.source
         self.declarations = module.declarations
         self.resolver = Resolver(module)
@@ -202,9 +202,9 @@ class Interface:
             if key in self.usage.used
         }
 
-    def _number(self, override: Declaration, value: object) -> arithmetic.Number:
+    def _number(self, override: Declaration, value: object) -> arithmetic.TypedNumber:
         kind = self.resolver.type_of(override)
-        assert isinstance(kind, Scalar)
+        assert isinstance(kind, ScalarType)
         what = f"{self.source.name}: override '{override.name}'"
         # The pipeline takes doubles, and would turn 1.7 into 1 without a word.
         (exact,) = struct.unpack("<" + kind.code, packer(kind, what)(value))
@@ -235,7 +235,7 @@ class Interface:
                 self.variables.append(Variable(*place, access, kind, used, written, name in stored))
             elif used:
                 handle = self.resolver.value_type(declaration.type)
-                if not isinstance(handle, Texture | Sampler):
+                if not isinstance(handle, TextureType | SamplerType):
                     raise UnsupportedError(f"{self.source.name}: '{name}' cannot be bound")
                 self.handles.append(Handle(name, group, binding, handle))
         immediates = [d for d in self.declarations.values() if d.address_space == "immediate"]
@@ -255,7 +255,7 @@ def _position(binding: Variable | Handle) -> tuple[bool, int, int]:
     return binding.address_space == "immediate", binding.group, binding.binding
 
 
-def choose_entry(module: Module, wanted: str | None) -> Declaration:
+def choose_entry(module: ParsedModule, wanted: str | None) -> Declaration:
     entries = [name for name, d in module.declarations.items() if "compute" in d.attributes]
     if wanted in entries or (wanted is None and len(entries) == 1):
         return module.declarations[wanted or entries[0]]

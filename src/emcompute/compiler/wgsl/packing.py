@@ -7,21 +7,21 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from ...errors import ArgumentError
-from .types import Array, Matrix, Scalar, Struct, Type, Vector, unwrapped
+from .types import ArrayType, DataType, MatrixType, ScalarType, StructType, VectorType, unwrapped
 
 Packer: TypeAlias = Callable[[Any], bytes]
 
 
-def packer(kind: Type, what: str) -> Packer:
+def packer(kind: DataType, what: str) -> Packer:
     """A function from a value to its bytes. `what` names the value in errors."""
-    if isinstance(kind, Scalar):
+    if isinstance(kind, ScalarType):
         return _scalar_packer(kind, what)
-    if isinstance(kind, Struct):
+    if isinstance(kind, StructType):
         return _struct_packer(kind, what)
     return _sequence_packer(kind, what)
 
 
-def _scalar_packer(kind: Scalar, what: str) -> Packer:
+def _scalar_packer(kind: ScalarType, what: str) -> Packer:
     pack = struct.Struct("<" + kind.code).pack
     plain = float if kind.name[0] == "f" else int
 
@@ -49,9 +49,9 @@ def _number(value: Any, plain: type) -> Any:
     return number
 
 
-def _sequence_packer(kind: Vector | Matrix | Array, what: str) -> Packer:
+def _sequence_packer(kind: VectorType | MatrixType | ArrayType, what: str) -> Packer:
     pack, stride, count = packer(kind.element, f"{what}[]"), kind.stride, kind.count
-    items = "columns" if isinstance(kind, Matrix) else "values"
+    items = "columns" if isinstance(kind, MatrixType) else "values"
     wanted = f"a sequence of {items}" if count is None else f"a sequence of {count} {items}"
 
     def pack_sequence(value: Any) -> bytes:
@@ -67,7 +67,7 @@ def _sequence_packer(kind: Vector | Matrix | Array, what: str) -> Packer:
     return pack_sequence
 
 
-def _struct_packer(kind: Struct, what: str) -> Packer:
+def _struct_packer(kind: StructType, what: str) -> Packer:
     names = [member.name for member in kind.members]
     expected = set(names)
     ends = [member.offset for member in kind.members[1:]] + [kind.size]
@@ -76,7 +76,7 @@ def _struct_packer(kind: Struct, what: str) -> Packer:
         for member, end in zip(kind.members, ends, strict=True)
     ]
     is_array = unwrapped(kind) is not kind
-    if isinstance(last := kind.members[-1].type, Array) and last.count is None:
+    if isinstance(last := kind.members[-1].type, ArrayType) and last.count is None:
         parts[-1] = (*parts[-1][:2], 0)  # Padding would be counted as further elements.
 
     def pack_struct(value: Any) -> bytes:

@@ -10,9 +10,9 @@ from ...errors import LimitError
 from .editor import Editor
 from .source import DIRECTIVES, Source
 from .syntax import Cursor
-from .text import Piece
+from .text import Fragment
 from .tokens import Token
-from .tree import LOOPS, Attribute, Declaration, Node, Statement
+from .tree import LOOPS, Attribute, Declaration, Expr, Statement
 
 _ASSIGNMENTS = frozenset(("=", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
 _HIDES_TEMPLATE = re.compile(
@@ -29,7 +29,7 @@ class Directive(NamedTuple):
     end: int
 
 
-class Module:
+class ParsedModule:
     """A parsed source. Raises CompileError for a mistake in its syntax."""
 
     def __init__(self, source: Source) -> None:
@@ -54,16 +54,16 @@ class Module:
         taken = set(re.findall(r"emc\d+_", self.source.text))
         return next(prefix for n in itertools.count() if (prefix := f"emc{n}_") not in taken)
 
-    def declaration_of(self, node: Node) -> Declaration | None:
+    def declaration_of(self, node: Expr) -> Declaration | None:
         """What a name stands for or a call calls, unless it is one of WGSL's own."""
         if node.kind not in ("name", "call"):
             return None
         return node.local or self.declarations.get(node.text)
 
-    def is_builtin_call(self, node: Node, names: Collection[str]) -> bool:
+    def is_builtin_call(self, node: Expr, names: Collection[str]) -> bool:
         return node.kind == "call" and node.text in names and node.text not in self.declarations
 
-    def unaliased(self, kind: Node) -> Node:
+    def unaliased(self, kind: Expr) -> Expr:
         """The type that a name of one stands for."""
         for _ in self.declarations:  # Aliases in a circle have not been refused yet.
             alias = self.declaration_of(kind)
@@ -72,7 +72,7 @@ class Module:
             kind = alias.type
         return kind
 
-    def with_callees(self, nodes: Iterable[Node]) -> list[Node]:
+    def with_callees(self, nodes: Iterable[Expr]) -> list[Expr]:
         """The nodes, and once those of each function that they may call."""
         found, seen = list(nodes), set()
         for node in found:
@@ -96,7 +96,7 @@ class Module:
             waiting += [declarations[name] for name in fresh]
         return [each for name, each in declarations.items() if name in found]
 
-    def part(self, editor: Editor, kept: Collection[Declaration]) -> list[Piece]:
+    def part(self, editor: Editor, kept: Collection[Declaration]) -> list[Fragment]:
         """The edited text of some declarations alone, with f16 enabled only if they use it."""
         source, pieces = self.source, []
         for directive in self.directives:
@@ -104,9 +104,9 @@ class Module:
                 pieces.append(source.copy(directive.start, directive.end))
                 continue
             names = [name for name in directive.names if name != "f16" or _use_halves(kept)]
-            pieces += [Piece(f"enable {name};", source, directive.start) for name in names]
+            pieces += [Fragment(f"enable {name};", source, directive.start) for name in names]
         for declaration in kept:
-            pieces += [Piece("\n", source, declaration.start), *editor.pieces(declaration)]
+            pieces += [Fragment("\n", source, declaration.start), *editor.pieces(declaration)]
         return pieces
 
 
@@ -119,7 +119,7 @@ def _use_halves(declarations: Collection[Declaration]) -> bool:
 
 
 class _Parser(Cursor):
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ParsedModule) -> None:
         tokens = module.source.tokens
         super().__init__(module.source, tokens)
         self._module = module

@@ -5,21 +5,21 @@ from typing import Any
 
 from ...errors import EMComputeError, LimitError, UnsupportedError
 from . import arithmetic
-from .arithmetic import Number
-from .parser import Module
-from .tree import Declaration, Node
+from .arithmetic import TypedNumber
+from .parser import ParsedModule
+from .tree import Declaration, Expr
 from .types import (
     SCALARS,
-    Array,
-    Matrix,
-    Pointer,
-    Sampler,
-    Scalar,
-    Struct,
-    Texture,
-    Type,
+    ArrayType,
+    DataType,
+    MatrixType,
+    PointerType,
+    SamplerType,
+    ScalarType,
+    StructType,
+    TextureType,
     ValueType,
-    Vector,
+    VectorType,
 )
 
 #: Each level of nested structs can double the members, and so the work of a short source.
@@ -32,10 +32,10 @@ _TEXTURE = re.compile(r"texture_(storage_)?(depth_)?(multisampled_)?((?:[123]d|c
 class Resolver:
     """Evaluates on demand, so what the host need not know cannot get in the way.
 
-    A value is a Number, a list (vector, array, or the columns of a matrix) or a dict (struct).
+    A value is a TypedNumber, a list (vector, array, or the columns of a matrix) or a dict (struct).
     """
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ParsedModule) -> None:
         self._module = module
         self._source = module.source
         #: Known constants and overrides.
@@ -43,15 +43,15 @@ class Resolver:
         #: Until this is set, an override has no value, not even its default, and an array that one
         #: sizes has no count.
         self.has_overrides = False
-        self._types: dict[Declaration, Type] = {}
+        self._types: dict[Declaration, DataType] = {}
 
-    def integer(self, node: Node) -> int:
+    def integer(self, node: Expr) -> int:
         try:
             return int(self.value(node).value)
         except (ArithmeticError, ValueError) as error:  # Only an override's value can do this.
             raise self._source.error(f"this has no value: {error}", node.start) from None
 
-    def known(self, node: Node) -> Any:
+    def known(self, node: Expr) -> Any:
         """Like `value`, but None where that cannot be worked out."""
         try:
             return self.value(node)
@@ -62,23 +62,23 @@ class Resolver:
         found = declaration.attributes.get(name)
         return None if found is None else self.integer(found.arguments[0])
 
-    def type_of(self, declaration: Declaration) -> Type:
+    def type_of(self, declaration: Declaration) -> DataType:
         if declaration.type is not None:
             return self.type(declaration.type)
         assert declaration.value is not None
         inferred = self.value(declaration.value).type
         return SCALARS[{"int": "i32", "float": "f32"}.get(inferred, inferred)]
 
-    def value_type(self, node: Node) -> ValueType:
+    def value_type(self, node: Expr) -> ValueType:
         """Like `type`, and also for the types that memory cannot hold."""
         node = self._module.unaliased(node)
         name, arguments = node.text, node.children
         if name in self._module.declarations:
             return self.type(node)
         if name == "ptr":
-            return Pointer(self.type(arguments[1]))
+            return PointerType(self.type(arguments[1]))
         if name in ("sampler", "sampler_comparison"):
-            return Sampler(name != "sampler")
+            return SamplerType(name != "sampler")
         if not (texture := _TEXTURE.match(name)):
             return self.type(node)
         is_storage, is_depth, is_multisampled, dimension = texture.groups()
@@ -86,12 +86,12 @@ class Resolver:
         if is_storage:
             texel, access = (argument.text for argument in arguments)
             channel = {"uint": "u32", "sint": "i32"}.get(texel[-4:], "f32")
-            return Texture(f"{name}<{texel}, {access}>", dimension, channel, texel, access)
+            return TextureType(f"{name}<{texel}, {access}>", dimension, channel, texel, access)
         channel = "depth" if is_depth else str(self.type(arguments[0]))
         text = name if is_depth else f"{name}<{channel}>"
-        return Texture(text, dimension, channel, multisampled=bool(is_multisampled))
+        return TextureType(text, dimension, channel, multisampled=bool(is_multisampled))
 
-    def type(self, node: Node) -> Type:
+    def type(self, node: Expr) -> DataType:
         name, arguments = node.text, node.children
         if declaration := self._module.declarations.get(name):
             if declaration not in self._types:
@@ -104,30 +104,30 @@ class Resolver:
             count = self.integer(arguments[1]) if is_sized else None
             if count is not None and count < 1:
                 raise self._source.error(f"an array cannot have {count} elements", node.start)
-            return Array(self.type(arguments[0]), count)
+            return ArrayType(self.type(arguments[0]), count)
         if name.startswith("subgroup_matrix_"):  # Nothing can be seen of it but its name.
             component = self._module.unaliased(arguments[0]).text
             sizes = ", ".join(str(self.integer(size)) for size in arguments[1:])
-            return Struct(f"{name}<{component}, {sizes}>", [("", SCALARS["u32"], None, None)])
+            return StructType(f"{name}<{component}, {sizes}>", [("", SCALARS["u32"], None, None)])
         shaped = SHAPED.match(name)
         if name != "atomic" and not shaped:
             raise UnsupportedError(f"{self._source.where(node.start)}: {name} is not supported")
         scalar = self.type(arguments[0]) if arguments else SCALARS[_SHORTHAND[name[-1]]]
-        assert isinstance(scalar, Scalar)
+        assert isinstance(scalar, ScalarType)
         if not shaped:
-            return Scalar(scalar.name, scalar.size, scalar.code, scalar.numpy, atomic=True)
+            return ScalarType(scalar.name, scalar.size, scalar.code, scalar.numpy, atomic=True)
         if shaped[1]:
-            return Vector(scalar, int(shaped[1]))
-        return Matrix(Vector(scalar, int(shaped[3])), int(shaped[2]))
+            return VectorType(scalar, int(shaped[1]))
+        return MatrixType(VectorType(scalar, int(shaped[3])), int(shaped[2]))
 
-    def _declared_type(self, declaration: Declaration) -> Type:
+    def _declared_type(self, declaration: Declaration) -> DataType:
         if declaration.kind == "alias":
             return self.type_of(declaration)
         fields = [
             (m.name, self.type_of(m), self.attribute(m, "align"), self.attribute(m, "size"))
             for m in declaration.members
         ]
-        kind = Struct(declaration.name, fields)
+        kind = StructType(declaration.name, fields)
         if kind.parts > MAX_MEMBERS:
             raise LimitError(
                 f"{self._source.where(declaration.start)}: {kind} has more than {MAX_MEMBERS:,} "
@@ -135,13 +135,13 @@ class Resolver:
             )
         return kind
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: Expr) -> Any:
         if node.kind == "binary" and node.text in ("&&", "||"):
             left = self.value(node.children[0])
             return left if decides(node, left) else self.value(node.children[1])
         return self.result(node, [self.value(operand) for operand in node.operands])
 
-    def result(self, node: Node, operands: list[Any]) -> Any:
+    def result(self, node: Expr, operands: list[Any]) -> Any:
         """The value of a node whose operands have these values."""
         if node.kind == "number":
             return arithmetic.literal(node.text)
@@ -154,7 +154,9 @@ class Resolver:
                 raise ValueError("an index is out of range")
             return operands[0][operands[1].value]
         if node.text in ("<<", ">>") and any(map(_is_run_time, node.children[1].walk())):
-            operands[0], _ = _unified([operands[0], Number(0, "i32")])  # It cannot stay abstract.
+            operands[0], _ = _unified(
+                [operands[0], TypedNumber(0, "i32")]
+            )  # It cannot stay abstract.
         if node.kind != "member":
             return self._apply(node, operands)
         if isinstance(operands[0], dict):
@@ -162,9 +164,9 @@ class Resolver:
         picked = [operands[0]["xyzwrgba".index(letter) % 4] for letter in node.text]
         return picked if len(picked) > 1 else picked[0]
 
-    def _named(self, node: Node) -> Any:
+    def _named(self, node: Expr) -> Any:
         if node.text in ("true", "false"):
-            return Number(node.text == "true", "bool")
+            return TypedNumber(node.text == "true", "bool")
         declaration = self._module.declaration_of(node)
         if declaration not in self.values:
             kinds = ("const", "override") if self.has_overrides else ("const",)
@@ -176,7 +178,7 @@ class Resolver:
             self.values[declaration] = value
         return self.values[declaration]
 
-    def _call(self, callee: Node, arguments: list[Any]) -> Any:
+    def _call(self, callee: Expr, arguments: list[Any]) -> Any:
         name, declaration = callee.text, self._module.declaration_of(callee)
         shaped = SHAPED.match(name)
         if declaration is not None:
@@ -191,17 +193,17 @@ class Resolver:
         kind = self.type(callee)
         if not arguments:
             return _conform(None, kind)
-        if isinstance(kind, Vector | Matrix):
-            rows = kind.element.count if isinstance(kind, Matrix) else 0
+        if isinstance(kind, VectorType | MatrixType):
+            rows = kind.element.count if isinstance(kind, MatrixType) else 0
             return _conform(_arranged(arguments, kind.count, rows), kind)
-        if isinstance(kind, Struct):
+        if isinstance(kind, StructType):
             return _conform(dict(zip((m.name for m in kind.members), arguments, strict=True)), kind)
-        return _conform(arguments[0] if isinstance(kind, Scalar) else arguments, kind)
+        return _conform(arguments[0] if isinstance(kind, ScalarType) else arguments, kind)
 
-    def _apply(self, node: Node, operands: list[Any]) -> Any:
+    def _apply(self, node: Expr, operands: list[Any]) -> Any:
         is_plain = node.kind != "name" or node.text in arithmetic.ELEMENTWISE
         try:
-            if is_plain and all(type(operand) is Number for operand in operands):
+            if is_plain and all(type(operand) is TypedNumber for operand in operands):
                 return arithmetic.apply(node.text, operands)
             from . import composites
 
@@ -211,19 +213,19 @@ class Resolver:
         except (KeyError, IndexError):
             raise self._not_constant(node) from None
 
-    def _not_constant(self, node: Node) -> UnsupportedError:
+    def _not_constant(self, node: Expr) -> UnsupportedError:
         return UnsupportedError(
             f"{self._source.where(node.start)}: '{node.text}' is not supported in an expression "
             "that sets a size, a binding or an override's type; write the value out"
         )
 
 
-def decides(node: Node, left: Any) -> bool:
+def decides(node: Expr, left: Any) -> bool:
     """Whether it is a && or || whose left operand, of this value, leaves the right one unused."""
-    return node.text in ("&&", "||") and left == Number(node.text == "||", "bool")
+    return node.text in ("&&", "||") and left == TypedNumber(node.text == "||", "bool")
 
 
-def _is_run_time(node: Node) -> bool:
+def _is_run_time(node: Expr) -> bool:
     return node.local is not None and node.local.kind != "const"
 
 
@@ -247,7 +249,7 @@ def _unified(values: list[Any]) -> list[Any]:
 
 def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
     """A constructor's arguments as a vector, or if there are rows, as a matrix."""
-    *given, zero = _unified([*flattened(arguments), Number(0, "float" if rows else "int")])
+    *given, zero = _unified([*flattened(arguments), TypedNumber(0, "float" if rows else "int")])
     flat = given or [zero]
     if len(flat) == 1:
         flat *= count * (rows or 1)
@@ -256,11 +258,11 @@ def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
     return [flat[start : start + rows] for start in range(0, len(flat), rows)] if rows else flat
 
 
-def _conform(value: Any, kind: Type) -> Any:
+def _conform(value: Any, kind: DataType) -> Any:
     """`value` as a value of a type. None stands for the type's zero."""
-    if isinstance(kind, Scalar):
-        return arithmetic.cast(value or Number(0, "int"), kind.name)
-    if isinstance(kind, Struct):
+    if isinstance(kind, ScalarType):
+        return arithmetic.cast(value or TypedNumber(0, "int"), kind.name)
+    if isinstance(kind, StructType):
         return {m.name: _conform(value and value[m.name], m.type) for m in kind.members}
     if value is None:
         return [_conform(None, kind.element)] * (kind.count or 0)

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from ...errors import ArgumentError, CompileError, LimitError
-from .editor import Editor, Extent
+from .editor import Editor, Located
 from .preprocessing.files import check_characters, check_length, normalised, read_file
 from .preprocessing.languages import refuse_compiled, refuse_other_language
 from .preprocessing.template import Template
-from .text import Piece, Text
+from .text import Fragment, Text
 from .tokens import Token, scan
 
 # The compilers recurse over a source, and overflowing their stack would end the process.
@@ -86,7 +86,7 @@ class Source(Text):
         if pieces := self._with_directives_mended(values.has_halves, has_includes):
             self._read(pieces)
 
-    def _read(self, pieces: Sequence[Piece]) -> None:
+    def _read(self, pieces: Sequence[Fragment]) -> None:
         self.tokens: list[Token] = []
         check_length(sum(len(piece.text) for piece in pieces), self.name)
         super().__init__(self.name, pieces)
@@ -117,19 +117,19 @@ class Source(Text):
                 continue
             raise LimitError(f"{self.where(start)}: {what}; split it up")
 
-    def rewritten(self, pieces: Sequence[Piece]) -> Self:
+    def rewritten(self, pieces: Sequence[Fragment]) -> Self:
         """A source made of pieces of this one. Its errors still point into the user's text."""
         source = copy.copy(self)
         source._read(pieces)
         return source
 
-    def _with_directives_mended(self, needs_f16: bool, anywhere: bool) -> list[Piece] | None:
+    def _with_directives_mended(self, needs_f16: bool, anywhere: bool) -> list[Fragment] | None:
         """Directives must come first, which those of an included file cannot see to."""
         before = copy.copy(self)
         editor = Editor(before)
-        head = [Piece("enable f16; ", before, 0)] if needs_f16 else []
+        head = [Fragment("enable f16; ", before, 0)] if needs_f16 else []
         for tokens in _directives(self.tokens, anywhere):
-            keyword, extent = tokens[0].text, Extent(tokens[0].start, tokens[-1].end)
+            keyword, extent = tokens[0].text, Located(tokens[0].start, tokens[-1].end)
             names = [token.text for token in tokens[1:-1] if token.text != ","]
             if any(name in _IMPLIED for name in names):
                 kept = [f"{keyword} {name};" for name in names if name not in _IMPLIED]

@@ -4,7 +4,7 @@ import re
 
 from .text import Text
 from .tokens import Token
-from .tree import Declaration, Node
+from .tree import Declaration, Expr
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
@@ -26,7 +26,7 @@ class Cursor:
         #: Where the last token taken ends.
         self.consumed = 0
         #: Gains each node that is made.
-        self.nodes: list[Node] = []
+        self.nodes: list[Expr] = []
         #: The parameters and local declarations that are in scope.
         self.locals: dict[str, Declaration | None] = {}
         #: The values at module scope that are named like one of WGSL's templates, and hide it.
@@ -59,7 +59,7 @@ class Cursor:
             raise self.source.error("expected a name", self.token.start)
         return self.take()
 
-    def items(self, closing: str) -> tuple[Node, ...]:
+    def items(self, closing: str) -> tuple[Expr, ...]:
         """Expressions between commas, up to and including `closing`."""
         items = []
         while not self.accept(closing):
@@ -69,16 +69,16 @@ class Cursor:
                 break
         return tuple(items)
 
-    def _node(self, kind: str, token: Token, start: int, children: tuple[Node, ...] = ()) -> Node:
-        node = Node(kind, token.text, token.start, start, self.consumed, children)
+    def _node(self, kind: str, token: Token, start: int, children: tuple[Expr, ...] = ()) -> Expr:
+        node = Expr(kind, token.text, token.start, start, self.consumed, children)
         self.nodes.append(node)
         return node
 
-    def type(self) -> Node:
+    def type(self) -> Expr:
         token = self.name()
         return self._node("name", token, token.start, self.items(">") if self.accept("<") else ())
 
-    def expression(self, level: int = 0, in_template: bool = False) -> Node:
+    def expression(self, level: int = 0, in_template: bool = False) -> Expr:
         left = self._unary()
         while _PRECEDENCE.get(self.token.text, -1) >= level:
             if in_template and self.token.text.startswith(">"):
@@ -88,7 +88,7 @@ class Cursor:
             left = self._node("binary", operator, left.start, (left, right))
         return left
 
-    def _unary(self) -> Node:
+    def _unary(self) -> Expr:
         prefixes = []
         while self.token.text in _PREFIXES:
             prefixes.append(self.take())
@@ -106,7 +106,7 @@ class Cursor:
             node = self._node("unary", prefix, prefix.start, (node,))
         return node
 
-    def _primary(self) -> Node:
+    def _primary(self) -> Expr:
         kind, text, start = token = self.token
         if kind == "name":
             self.take()

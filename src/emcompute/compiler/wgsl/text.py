@@ -31,7 +31,7 @@ class Place(NamedTuple):
         return f"  {text}\n  {caret}"
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """A copy of `origin`'s text from an offset on, or new text that stands for what is there."""
 
     text: str
@@ -43,13 +43,13 @@ class Piece(NamedTuple):
 class Text:
     """What the user wrote under a name, or pieces of other texts."""
 
-    def __init__(self, name: str, content: str | Sequence[Piece]) -> None:
+    def __init__(self, name: str, content: str | Sequence[Fragment]) -> None:
         self.name = name
         self._pieces = () if isinstance(content, str) else content
         self.text = content if isinstance(content, str) else joined(content)
 
-    def copy(self, start: int, end: int) -> Piece:
-        return Piece(self.text[start:end], self, start, is_copy=True)
+    def copy(self, start: int, end: int) -> Fragment:
+        return Fragment(self.text[start:end], self, start, is_copy=True)
 
     def locate(self, offset: int) -> Place:
         if self._pieces:
@@ -72,5 +72,5 @@ class Text:
         return CompileError(text, place.line, place.column, place.file)
 
 
-def joined(pieces: Sequence[Piece]) -> str:
+def joined(pieces: Sequence[Fragment]) -> str:
     return "".join([piece.text for piece in pieces])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .editor import Extent
+from .editor import Located
 
 if TYPE_CHECKING:
     from .types import ValueType
@@ -12,7 +12,7 @@ LOOPS = ("for", "while", "loop")
 _BARRIERS = ("workgroupBarrier", "storageBarrier", "textureBarrier", "workgroupUniformLoad")
 
 
-class Node:
+class Expr:
     """An expression, or a type. Its span includes any round brackets around it.
 
     `kind` is "number", "string", "name" (children: template arguments), "call" (the callee, then
@@ -22,7 +22,7 @@ class Node:
     __slots__ = ("at", "children", "end", "is_constant", "kind", "local", "start", "text", "type")
 
     def __init__(
-        self, kind: str, text: str, at: int, start: int, end: int, children: tuple["Node", ...]
+        self, kind: str, text: str, at: int, start: int, end: int, children: tuple["Expr", ...]
     ) -> None:
         self.kind = kind
         #: The literal, name, member or operator, and where it stands.
@@ -38,12 +38,12 @@ class Node:
         self.is_constant = False
 
     @property
-    def word(self) -> Extent:
+    def word(self) -> Located:
         """Where `text` stands."""
-        return Extent(self.at, self.at + len(self.text))
+        return Located(self.at, self.at + len(self.text))
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple["Expr", ...]:
         """The children that are values: not a callee, nor the arguments of a template."""
         if self.kind == "name":
             return ()
@@ -65,21 +65,21 @@ class Node:
         """Whether it is a call that waits for the other threads of the workgroup."""
         return self.kind == "call" and self.text in _BARRIERS
 
-    def walk(self) -> list["Node"]:
+    def walk(self) -> list["Expr"]:
         """It and all below it, children before their parent. Chains are too deep to recurse."""
         found = [self]
         for node in found:
             found += node.children
         return found[::-1]
 
-    def path(self) -> list["Node"]:
+    def path(self) -> list["Expr"]:
         """What a chain of accesses starts from, and then each access in turn."""
         steps = [self]
         while steps[-1].is_access:
             steps.append(steps[-1].children[0])
         return steps[::-1]
 
-    def root(self) -> "Node":
+    def root(self) -> "Expr":
         """The variable or value that an access reaches into, through any `let` pointers."""
         node = self.path()[0]
         while node.local is not None and node.local.points_into is not None:
@@ -88,7 +88,7 @@ class Node:
 
 
 class Attribute(NamedTuple):
-    arguments: tuple[Node, ...]
+    arguments: tuple[Expr, ...]
     start: int
     end: int
 
@@ -106,24 +106,24 @@ class Declaration:
         self.start = self.end = start
         self.attributes = attributes
         #: A variable's address space and access mode, as far as given.
-        self.qualifiers: tuple[Node, ...] = ()
+        self.qualifiers: tuple[Expr, ...] = ()
         #: For a function, that of its result.
-        self.type: Node | None = None
-        self.value: Node | None = None
+        self.type: Expr | None = None
+        self.value: Expr | None = None
         #: A struct's members or a function's parameters.
         self.members: Sequence[Declaration] = ()
         self.is_pointer = False
         #: For a `let` pointer, the root of its value.
-        self.points_into: Node | None = None
+        self.points_into: Expr | None = None
         self.body: Statement | None = None
         #: At module scope: all nodes in it, children first, and all statements in source order.
-        self.nodes: Sequence[Node] = ()
+        self.nodes: Sequence[Expr] = ()
         self.statements: Sequence[Statement] = ()
 
     @property
-    def word(self) -> Extent:
+    def word(self) -> Located:
         """Where its name stands."""
-        return Extent(self.at, self.at + len(self.name))
+        return Located(self.at, self.at + len(self.name))
 
     @property
     def is_binding(self) -> bool:
@@ -157,7 +157,7 @@ class Statement:
         self.start = self.end = start
         #: The innermost loop that repeats it.
         self.loop = loop
-        self.values: list[Node] = []
+        self.values: list[Expr] = []
         self.parts: list[Statement] = []
         self.declared: Declaration | None = None
         #: An assignment's "=", "+=", "++" and so on.
@@ -176,7 +176,7 @@ class Statement:
             found += each.parts
         return found
 
-    def nodes(self) -> Iterator[Node]:
+    def nodes(self) -> Iterator[Expr]:
         """All nodes of the expressions in it, at any depth."""
         for statement in self.walk():
             for value in statement.values:

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+from ...core.geometry import round_up
 
 
-class Scalar:
+class ScalarType:
     def __init__(
         self, name: str, size: int, code: str, numpy: str, suffix: str = "", atomic: bool = False
     ) -> None:
@@ -25,8 +23,8 @@ class Scalar:
         return f"atomic<{self.name}>" if self.atomic else self.name
 
 
-class Vector:
-    def __init__(self, element: Scalar, count: int) -> None:
+class VectorType:
+    def __init__(self, element: ScalarType, count: int) -> None:
         self.element = element
         self.count = count
         self.stride = element.size
@@ -37,10 +35,10 @@ class Vector:
         return f"vec{self.count}<{self.element}>"
 
 
-class Matrix:
+class MatrixType:
     """`count` columns, each an `element`."""
 
-    def __init__(self, element: Vector, count: int) -> None:
+    def __init__(self, element: VectorType, count: int) -> None:
         self.element = element
         self.count = count
         self.stride = self.align = element.align
@@ -50,10 +48,10 @@ class Matrix:
         return f"mat{self.count}x{self.element.count}<{self.element.element}>"
 
 
-class Array:
+class ArrayType:
     """An array. One sized at run time has no `count`, and its `size` is that of one element."""
 
-    def __init__(self, element: "Type", count: int | None) -> None:
+    def __init__(self, element: "DataType", count: int | None) -> None:
         self.element = element
         self.count = count
         self.align: int = element.align
@@ -66,12 +64,14 @@ class Array:
 
 class Member(NamedTuple):
     name: str
-    type: "Type"
+    type: "DataType"
     offset: int
 
 
-class Struct:
-    def __init__(self, name: str, fields: "list[tuple[str, Type, int | None, int | None]]") -> None:
+class StructType:
+    def __init__(
+        self, name: str, fields: "list[tuple[str, DataType, int | None, int | None]]"
+    ) -> None:
         """Lay out (name, type, @align, @size) fields."""
         self.name = name
         self.fields = fields
@@ -92,14 +92,14 @@ class Struct:
         return self.name
 
 
-Type: TypeAlias = Scalar | Vector | Matrix | Array | Struct
+DataType: TypeAlias = ScalarType | VectorType | MatrixType | ArrayType | StructType
 
 
-class Pointer(NamedTuple):
+class PointerType(NamedTuple):
     target: "ValueType | None"
 
 
-class Texture(NamedTuple):
+class TextureType(NamedTuple):
     #: As WGSL writes the type.
     text: str
     #: WebGPU's name: "1d", "2d", "2d-array", "3d", "cube" or "cube-array".
@@ -115,109 +115,114 @@ class Texture(NamedTuple):
         return self.text
 
 
-class Sampler(NamedTuple):
+class SamplerType(NamedTuple):
     compares: bool
 
     def __str__(self) -> str:
         return "sampler_comparison" if self.compares else "sampler"
 
 
-ValueType: TypeAlias = Type | Pointer | Texture | Sampler
+ValueType: TypeAlias = DataType | PointerType | TextureType | SamplerType
 
 
-def _parts(kind: Type) -> int:
-    while isinstance(kind, Array):
+def _parts(kind: DataType) -> int:
+    while isinstance(kind, ArrayType):
         kind = kind.element
-    return kind.parts if isinstance(kind, Struct) else 0
+    return kind.parts if isinstance(kind, StructType) else 0
 
 
 SCALARS = {
     scalar.name: scalar
     for scalar in (
-        Scalar("bool", 4, "I", "bool"),
-        Scalar("f16", 2, "e", "float16", "h"),
-        Scalar("f32", 4, "f", "float32", "f"),
-        Scalar("f64", 8, "d", "float64", "lf"),
-        Scalar("i32", 4, "i", "int32", "i"),
-        Scalar("u32", 4, "I", "uint32", "u"),
-        Scalar("i64", 8, "q", "int64", "li"),
-        Scalar("u64", 8, "Q", "uint64", "lu"),
+        ScalarType("bool", 4, "I", "bool"),
+        ScalarType("f16", 2, "e", "float16", "h"),
+        ScalarType("f32", 4, "f", "float32", "f"),
+        ScalarType("f64", 8, "d", "float64", "lf"),
+        ScalarType("i32", 4, "i", "int32", "i"),
+        ScalarType("u32", 4, "I", "uint32", "u"),
+        ScalarType("i64", 8, "q", "int64", "li"),
+        ScalarType("u64", 8, "Q", "uint64", "lu"),
     )
 }
 #: A pattern for a source that may have numbers of 64 bits.
 WIDE = r"[fiu]64|[\da-fA-F.]l[fiu]\b"
 #: The types of literals without a suffix, and what they become where nothing else decides.
-ABSTRACT_INT, ABSTRACT_FLOAT = Scalar("int", 4, "i", "int32"), Scalar("float", 4, "f", "float32")
+ABSTRACT_INT, ABSTRACT_FLOAT = (
+    ScalarType("int", 4, "i", "int32"),
+    ScalarType("float", 4, "f", "float32"),
+)
 CONCRETE = {ABSTRACT_INT: SCALARS["i32"], ABSTRACT_FLOAT: SCALARS["f32"]}
 
 
-def scalar_of(kind: ValueType | None) -> Scalar | None:
+def scalar_of(kind: ValueType | None) -> ScalarType | None:
     """The type itself, or that of a vector's or a matrix's components."""
-    while isinstance(kind, Vector | Matrix):
+    while isinstance(kind, VectorType | MatrixType):
         kind = kind.element
-    return kind if isinstance(kind, Scalar) else None
+    return kind if isinstance(kind, ScalarType) else None
 
 
-def with_scalar(kind: Type, scalar: Scalar) -> Type:
+def with_scalar(kind: DataType, scalar: ScalarType) -> DataType:
     """A type of the same shape."""
-    if isinstance(kind, Vector):
-        return Vector(scalar, kind.count)
-    if isinstance(kind, Matrix):
-        return Matrix(Vector(scalar, kind.element.count), kind.count)
-    if isinstance(kind, Array):
-        return Array(with_scalar(kind.element, scalar), kind.count)
+    if isinstance(kind, VectorType):
+        return VectorType(scalar, kind.count)
+    if isinstance(kind, MatrixType):
+        return MatrixType(VectorType(scalar, kind.element.count), kind.count)
+    if isinstance(kind, ArrayType):
+        return ArrayType(with_scalar(kind.element, scalar), kind.count)
     return scalar
 
 
 def concrete(kind: ValueType | None) -> ValueType | None:
     """The type that a `let` gives a value."""
     inner = kind
-    while isinstance(inner, Vector | Matrix | Array):
+    while isinstance(inner, VectorType | MatrixType | ArrayType):
         inner = inner.element
-    if isinstance(kind, Scalar | Vector | Matrix | Array) and isinstance(inner, Scalar):
+    if isinstance(kind, ScalarType | VectorType | MatrixType | ArrayType) and isinstance(
+        inner, ScalarType
+    ):
         if inner in CONCRETE:
             return with_scalar(kind, CONCRETE[inner])
         return SCALARS[inner.name] if inner is kind else kind  # Reading an atomic gives a number.
     return kind
 
 
-def walk(root: Type) -> Iterator[Type]:
+def walk(root: DataType) -> Iterator[DataType]:
     """A type and every type inside it, each once."""
     seen = {root}
     waiting = [root]
     while waiting:
         kind = waiting.pop()
         yield kind
-        if isinstance(kind, Struct):
+        if isinstance(kind, StructType):
             inner = {member.type for member in kind.members}
         else:
-            inner = set() if isinstance(kind, Scalar) else {kind.element}
+            inner = set() if isinstance(kind, ScalarType) else {kind.element}
         waiting += inner - seen
         seen |= inner
 
 
-def has_atomics(kind: Type) -> bool:
-    return any(isinstance(inner, Scalar) and inner.atomic for inner in walk(kind))
+def has_atomics(kind: DataType) -> bool:
+    return any(isinstance(inner, ScalarType) and inner.atomic for inner in walk(kind))
 
 
-def runtime_array(kind: Type) -> tuple[int, Array] | None:
+def runtime_array(kind: DataType) -> tuple[int, ArrayType] | None:
     """The offset and type of the run-time sized array that a type ends in, if it does."""
     offset = 0
-    if isinstance(kind, Struct):
+    if isinstance(kind, StructType):
         _, kind, offset = kind.members[-1]
-    return (offset, kind) if isinstance(kind, Array) and kind.count is None else None
+    return (offset, kind) if isinstance(kind, ArrayType) and kind.count is None else None
 
 
-def unwrapped(kind: Type) -> Type:
+def unwrapped(kind: DataType) -> DataType:
     """A struct whose only member is an array counts as that array."""
-    if isinstance(kind, Struct) and len(kind.members) == 1:
+    if isinstance(kind, StructType) and len(kind.members) == 1:
         only = kind.members[0].type
-        return only if isinstance(only, Array) else kind
+        return only if isinstance(only, ArrayType) else kind
     return kind
 
 
-def element_of(kind: Type) -> Type:
+def element_of(kind: DataType) -> DataType:
     """What a binding of this type is a sequence of; the type itself if it is no array."""
     tail = runtime_array(kind)
     kind = tail[1] if tail else unwrapped(kind)
-    return kind.element if isinstance(kind, Array) else kind
+    return kind.element if isinstance(kind, ArrayType) else kind

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from .parser import Module
-from .tree import LOOPS, Declaration, Node
+from .parser import ParsedModule
+from .tree import LOOPS, Declaration, Expr
 
 _READ_THROUGH_POINTER = ("arrayLength", "atomicLoad", "workgroupUniformLoad", "subgroupMatrixLoad")
 
@@ -19,11 +19,11 @@ class Usage:
     #: The textures that it may read through a sampler.
     sampled: set[str] = field(default_factory=set)
     #: Its calls of printf and assert.
-    reports: list[Node] = field(default_factory=list)
+    reports: list[Expr] = field(default_factory=list)
     loops: bool = False
 
 
-def analyse(module: Module, entry: Declaration) -> Usage:
+def analyse(module: ParsedModule, entry: Declaration) -> Usage:
     reached = module.reached_from(entry)
     functions = [each for each in reached if each.kind == "fn"]
     usage = Usage(reached, functions, {each.name for each in reached})
@@ -40,10 +40,10 @@ def analyse(module: Module, entry: Declaration) -> Usage:
                 usage.sampled.update(a.text for a in arguments if a.kind == "name" and not a.local)
             if is_report(module, call):
                 usage.reports.append(call)
-        usage.written.update(root.text for root in map(Node.root, targets) if root.local is None)
+        usage.written.update(root.text for root in map(Expr.root, targets) if root.local is None)
     return usage
 
 
-def is_report(module: Module, node: Node) -> bool:
+def is_report(module: ParsedModule, node: Expr) -> bool:
     """Whether it is a call of printf or assert, and the source declares no such name."""
     return module.is_builtin_call(node, ("printf", "assert"))

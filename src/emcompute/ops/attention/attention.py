@@ -16,10 +16,10 @@ from ..index.indexing import checked_positions, reshape
 from ..matmul import products
 from ..reduce.reductions import Axes
 from .head import NAME
-from .launches import Job
+from .launches import Attention
 
 
-class Options(NamedTuple):
+class AttentionOptions(NamedTuple):
     is_causal: bool
     scale: float | None
     is_grouped: bool
@@ -27,7 +27,9 @@ class Options(NamedTuple):
     has_limit: bool
 
 
-def attention(options: Options, query: Node, key: Node, value: Node, *others: Node) -> Node:
+def attention(
+    options: AttentionOptions, query: Node, key: Node, value: Node, *others: Node
+) -> Node:
     """`others` are the mask and `key_length`, those that there are."""
     mask = others[0] if options.has_mask else None
     limit = others[-1] if options.has_limit else None
@@ -45,17 +47,18 @@ def attention(options: Options, query: Node, key: Node, value: Node, *others: No
         batch = (*batch[:-1], heads // group, group)
     check_rank((1, *batch, rows, width))  # The first axis is for the parts of the keys.
     scale = 1 / math.sqrt(size or 1) if options.scale is None else options.scale
-    job = Job(batch, options.is_causal, scale, query, key, value, mask, limit)
+    job = Attention(batch, options.is_causal, scale, query, key, value, mask, limit)
     if job.fits_kernels():
-        mask = mask if mask is None or mask.dtype.itemsize <= 4 else cast(mask, FLOAT)
-        job = job._replace(mask=mask)
-        result = nodes.call(job.plan, *job.arrays, shape=(*batch, rows, width), dtype=dtype)
+        job.mask = mask if mask is None or mask.dtype.itemsize <= 4 else cast(mask, FLOAT)
+        result = nodes.routine(job, *job.arrays, shape=(*batch, rows, width), dtype=dtype)
     else:
         result = cast(_with_stored_scores(job), dtype)
     return reshape(shape, True, views.stored(result)) if group > 1 else result
 
 
-def _checked_batch(options: Options, query: Node, key: Node, value: Node) -> tuple[Shape, int]:
+def _checked_batch(
+    options: AttentionOptions, query: Node, key: Node, value: Node
+) -> tuple[Shape, int]:
     """The axes before the last two, and how many heads of queries share one of keys."""
 
     def refusal(reason: str) -> ArgumentError:
@@ -116,7 +119,7 @@ def _grouped(x: Node, heads: int, group: int) -> Node:
     return reshape((*x.shape[:-3], *own, *x.shape[-2:]), True, x)
 
 
-def _with_stored_scores(job: Job) -> Node:
+def _with_stored_scores(job: Attention) -> Node:
     """For float64, and sizes that the kernels cannot hold."""
     target, rows, keys = job.key.target, job.query.shape[-2], job.key.shape[-2]
     wide = accumulator(promote(job.query.dtype, job.key.dtype, job.value.dtype))
@@ -134,7 +137,7 @@ def _with_stored_scores(job: Job) -> Node:
         scores = where(column < limit, scores, -math.inf)
         value = where(nodes.counter(target, (keys, 1), (1, 0)) < limit, value, 0)
     over = Axes(NAME, scores.shape, (len(scores.shape) - 1,), True)
-    top = apply(op.MAXIMUM, over.fold(reducers.MAXIMUM, scores), float(np.finfo(wide).min))
+    top = apply(op.MAXIMUM, over.reduce(reducers.MAXIMUM, scores), float(np.finfo(wide).min))
     weights = apply(op.EXP, scores - top)
-    total = over.fold(reducers.SUM, weights)
+    total = over.reduce(reducers.SUM, weights)
     return products.matmul(where(apply(op.EQUAL, total, 0), 0, weights / total), value)

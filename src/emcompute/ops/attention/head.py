@@ -24,7 +24,7 @@ from ...core.layout import DType
 from ...core.promotion import FLOAT
 from ...errors import BoundsError
 from ...plans import faults
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, site_along, site_at
 from ...plans.planner import Signature
 
@@ -50,11 +50,11 @@ class Limit(NamedTuple):
 class Operands(NamedTuple):
     """Each has the axes of the batch and two more."""
 
-    query: Port
-    key: Port
-    value: Port
-    output: Port
-    mask: Port | None
+    query: Pattern
+    key: Pattern
+    value: Pattern
+    output: Pattern
+    mask: Pattern | None
     limit: Limit | None
     batch_rank: int
     #: Of a key, and of a value.
@@ -68,7 +68,7 @@ class Operands(NamedTuple):
 
 def held_for(k: KernelBuilder, loader: Loader) -> list[Register]:
     """Registers for what `Head.fetch` gives."""
-    is_vector = loader.port.access is Access.VECTOR
+    is_vector = loader.pattern.access is Access.VECTOR
     return [k.register(kind) for kind in ([loader.memory.type] if is_vector else [f32] * PACK)]
 
 
@@ -112,7 +112,7 @@ class Head:
         self._output = Storer(k, "out", operands.output, rank + 1, PACK)
         self._sums = None
         if operands.is_split:
-            self._sums = Storer(k, "sums", Port(FLOAT, Access.VECTOR), rank + 1, 2)
+            self._sums = Storer(k, "sums", Pattern(FLOAT, Access.VECTOR), rank + 1, 2)
         self.queries, self._keys, self._key_size, self._value_size = k.words("size", 4)
         self._scale, chunk = k.scalar("scale", FLOAT, True), k.word("chunk")
 
@@ -136,7 +136,7 @@ class Head:
     def _read_limit(self, limit: Limit) -> Value:
         k, zero = self._k, self._k.const(0, u32)
         if limit.is_array:
-            loader = Loader(k, "limit", Port(limit.dtype, Access.EACH), len(self._batch) + 2, 1)
+            loader = Loader(k, "limit", Pattern(limit.dtype, Access.EACH), len(self._batch) + 2, 1)
             (given,) = loader.load(self._site(zero, zero))
         else:
             given = k.scalar("limit", limit.dtype, limit.is_known)
@@ -156,14 +156,14 @@ class Head:
     def fetch(self, loader: Loader, row: Value, pack: Value) -> Lanes:
         """Begin to load a pack, for `decode`."""
         site = self._pack_at(loader, row, pack)
-        if loader.port.access is not Access.VECTOR:
+        if loader.pattern.access is not Access.VECTOR:
             return loader.load(site)
         return loader.fetch(loader.address(site, 0 if self._is_ragged else None) / PACK)
 
     def decode(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Value:
         """Zeros past the end of a row, and for a value past `key_length`, which may be anything."""
         k, values = self._k, fetched
-        if loader.port.access is Access.VECTOR:
+        if loader.pattern.access is Access.VECTOR:
             values = loader.unpack(fetched)
         if self._is_ragged:
             pairs = zip(self._pack_at(loader, row, pack).is_inside, values, strict=True)
@@ -174,7 +174,7 @@ class Head:
     def words(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Lanes:
         """Like `decode`, for float16 that is to stay so."""
         k = self._k
-        if self._is_ragged or loader.port.access is not Access.VECTOR:
+        if self._is_ragged or loader.pattern.access is not Access.VECTOR:
             return loader.codec.pack(list(self.decode(loader, row, pack, fetched)))
         return [
             k.select(row < self._limit, x, 0) if loader is self.value else x for x in fetched[0]
@@ -190,7 +190,7 @@ class Head:
         if self._mask:
             site = self._site(k.smaller(query, self.queries - 1), k.smaller(key, self._keys - 1))
             (mask,) = self._mask.load(site)
-            if self._mask.port.dtype.kind == "b":
+            if self._mask.pattern.dtype.kind == "b":
                 is_seen &= mask
             else:
                 score += mask

@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.reducers import Reducer, State
 from ...compiler.ir import Builder
-from ...compiler.wgsl.types import round_up
-from ...core.geometry import Region, Shape, ceildiv, power_of_two
+from ...core.geometry import Region, Shape, ceildiv, power_of_two, round_up
 from ...core.promotion import FLOAT, HALF
 from ...graph.nodes import SCALARS, Node, cast, leaf
+from ...graph.primitives import Routine, Uniform
 from ...graph.schedule import evaluate_into
-from ...plans import access
-from ...plans.access import Access, Arguments, Port, port_for, single_port
-from ...plans.accessors import Space, Window
+from ...plans.access import Access, Arguments, Pattern, pattern_for, single_pattern
+from ...plans.accessors import Accessor, Space
 from ...plans.copying import clone
 from ...plans.planner import Operand, Planner, Signature
 from ...plans.splitter import fitting_tile, tiles
@@ -26,17 +24,17 @@ from ..reduce.reductions import Axes
 from .head import LOWEST, NAME, PACK, Limit, Operands, decay
 from .one_query_kernel import OneQueryKernel
 from .tensor_core_kernel import MULTIPLE, MatrixAttention, blocks_for
-from .tiled_kernel import Tile, TiledKernel
+from .tiled_kernel import AttentionTile, TiledKernel
 
 #: The first that fits the device is taken. The order is that of their speeds on an H100.
 _TILES = (
-    Tile(64, 32, 8, separates=True),
-    Tile(64, 16, 8),
-    Tile(32, 16, 16),
-    Tile(24, 16, 16),
-    Tile(16, 16, 16),
-    Tile(8, 8, 8),
-    Tile(4, 8, 8),
+    AttentionTile(64, 32, 8, separates=True),
+    AttentionTile(64, 16, 8),
+    AttentionTile(32, 16, 16),
+    AttentionTile(24, 16, 16),
+    AttentionTile(16, 16, 16),
+    AttentionTile(8, 8, 8),
+    AttentionTile(4, 8, 8),
 )
 _LARGEST_HEAD = 256
 #: The operands that have no axis for the queries.
@@ -61,7 +59,7 @@ def _merge(k: Builder, a: State, b: State) -> State:
 _PARTS = Reducer(lambda low, high: [LOWEST, 0.0, 0.0], _merge)
 
 
-def _tile(target: Target, packs: tuple[int, int]) -> Tile | None:
+def _tile(target: Target, packs: tuple[int, int]) -> AttentionTile | None:
     fitting = (
         tile
         for tile in _TILES
@@ -80,20 +78,18 @@ class _Method(NamedTuple):
 
 
 def _method(target: Target, rows: int, packs: tuple[int, int], is_half: bool) -> _Method:
-    checked, tile = access.ALWAYS_CHECKED, _tile(target, packs)
+    tile = _tile(target, packs)
     if rows < _LEAST_TILED or tile is None:
         width = target.workgroup_width(OneQueryKernel.BYTES)
-        return _Method(
-            lambda x: OneQueryKernel(x, width, checked), 1, OneQueryKernel.block(width, packs)
-        )
+        return _Method(lambda x: OneQueryKernel(x, width), 1, OneQueryKernel.block(width, packs))
     sizes = target.dialect.matrices
     if is_half and sizes and (blocks := blocks_for(target, sizes, packs)):
         kernel = partial(MatrixAttention, width=blocks.subgroups * sizes.lanes, blocks=blocks)
         return _Method(kernel, blocks.queries(sizes), blocks.keys, MULTIPLE)
-    return _Method(lambda x: TiledKernel(x, tile, checked), tile.queries, tile.keys)
+    return _Method(lambda x: TiledKernel(x, tile), tile.queries, tile.keys)
 
 
-class Job(NamedTuple):
+class Attention(Routine):
     """Its arrays broadcast to the batch, with two more axes."""
 
     batch: Shape
@@ -185,10 +181,10 @@ class Job(NamedTuple):
         arguments.uniforms["first_query"] = first_query
         arguments.words("size", (rows, keys, size, width))
         arguments.scalar("scale", np.float32(self.scale).tobytes())
-        windows = [Window.on(x) for x in given.values()]
-        windows += [Window.on(x.index(0)) for x in outputs.values()]
+        windows = [Accessor.on(x) for x in given.values()]
+        windows += [Accessor.on(x.index(0)) for x in outputs.values()]
         space = Space((*batch, 1, 1), windows).collapsed(0, len(batch))
-        merged, ports = space.shape[:-2], {}
+        merged, patterns = space.shape[:-2], {}
         arguments.words("length", merged)
         for (name, x), window in zip((given | outputs).items(), space.windows, strict=True):
             shape = (*merged, *x.shape[-2:])
@@ -196,14 +192,16 @@ class Job(NamedTuple):
                 shape = (parts, *shape)
                 window = window._replace(strides=(x.strides[0], *window.strides))
             arguments.window(name, window, shape)
-            ports[name] = single_port(window) if name == "mask" else port_for(window, shape, PACK)
-        is_vector = ports["out"].access is Access.VECTOR and not width % PACK
+            patterns[name] = (
+                single_pattern(window) if name == "mask" else pattern_for(window, shape, PACK)
+            )
+        is_vector = patterns["out"].access is Access.VECTOR and not width % PACK
         operands = Operands(
-            ports["query"],
-            ports["key"],
-            ports["value"],
-            ports["out"] if is_vector else Port(ports["out"].dtype, Access.EACH),
-            ports.get("mask"),
+            patterns["query"],
+            patterns["key"],
+            patterns["value"],
+            patterns["out"] if is_vector else Pattern(patterns["out"].dtype, Access.EACH),
+            patterns.get("mask"),
             self._limit(arguments),
             len(merged),
             packs,
@@ -220,12 +218,12 @@ class Job(NamedTuple):
     def _limit(self, arguments: Arguments) -> Limit | None:
         if self.limit is None:
             return None
-        is_known = self.limit.kind is Kind.CONSTANT
-        if is_known:
-            arguments.scalar("limit", self.limit.detail)
-        elif self._has_scalar_limit:
-            arguments.uniforms["limit"] = self.limit.detail
-        return Limit(self.limit.dtype, not self._has_scalar_limit, is_known)
+        value = self.limit.primitive.value if isinstance(self.limit.primitive, Uniform) else None
+        if isinstance(value, bytes):
+            arguments.scalar("limit", value)
+        elif value is not None:
+            arguments.uniforms["limit"] = value
+        return Limit(self.limit.dtype, value is None, isinstance(value, bytes))
 
 
 def _chunk(target: Target, groups: int, keys: int, block: int, packs: tuple[int, int]) -> int:
@@ -239,5 +237,5 @@ def _chunk(target: Target, groups: int, keys: int, block: int, packs: tuple[int,
 def _join_parts(plan: Planner, result: Operand, parts: Operand, sums: Operand) -> None:
     tops, totals = (sums.narrow(len(sums.shape) - 1, n, n + 1) for n in range(2))
     state = [leaf(plan.target, x.broadcast(parts.shape, NAME)) for x in (tops, totals, parts)]
-    joined = Axes(NAME, parts.shape, (0,), False).fold(_PARTS, *state)
+    joined = Axes(NAME, parts.shape, (0,), False).reduce(_PARTS, *state)
     evaluate_into(plan, cast(joined, result.dtype), result, NAME)

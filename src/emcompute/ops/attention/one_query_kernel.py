@@ -20,7 +20,7 @@ class OneQueryKernel(AttentionKernel):
     All of a block's loads are under way together, as waiting for them is most of the time."""
 
     width: int
-    checked: bool
+    checked = False
 
     #: Of workgroup memory, for each thread.
     BYTES = 4 * _MOST_TURNS + 40

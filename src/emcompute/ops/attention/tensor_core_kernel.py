@@ -15,7 +15,7 @@ from ...compiler.codegen.cooperation import assign, values
 from ...compiler.codegen.dialect import Matrices
 from ...compiler.codegen.reducers import pairwise
 from ...compiler.ir import Value, atomic, f32, u32
-from ...compiler.wgsl.types import round_up
+from ...core.geometry import round_up
 from ...core.promotion import HALF
 from ...plans.loaders import Loader
 from ...plans.target import Target
@@ -75,7 +75,7 @@ class MatrixAttention(AttentionKernel):
     blocks: Blocks
 
     def build(self, k: KernelBuilder) -> None:
-        _Workgroup(k, self).build()
+        _AttentionWriter(k, self).build()
 
 
 class _Rows:
@@ -105,7 +105,7 @@ class _Rows:
             yield row * self.step + pack, self._k.vector(*words)
 
 
-class _Workgroup:
+class _AttentionWriter:
     def __init__(self, k: KernelBuilder, kernel: MatrixAttention) -> None:
         assert k.dialect.matrices is not None
         blocks, sizes = self._blocks, self._sizes = kernel.blocks, k.dialect.matrices

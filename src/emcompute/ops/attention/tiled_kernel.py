@@ -30,7 +30,7 @@ from .head import (
 _UNROLL = 8
 
 
-class Tile(NamedTuple):
+class AttentionTile(NamedTuple):
     """A workgroup's queries, the keys of a block, and the threads that share a query. A thread has
     `thread_queries`, which are whole packs."""
 
@@ -62,15 +62,15 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class TiledKernel(AttentionKernel):
-    tile: Tile
-    checked: bool
+    tile: AttentionTile
+    checked = False
 
     @property
     def width(self) -> int:  # type: ignore[override]
         return self.tile.threads
 
     def build(self, k: KernelBuilder) -> None:
-        _Tiled(k, self).build()
+        _TiledWriter(k, self).build()
 
 
 def _add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None:
@@ -80,7 +80,7 @@ def _add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None
     total.value = result
 
 
-class _Block:
+class _RowLoader:
     """Moves some rows of an operand through registers to workgroup memory."""
 
     def __init__(
@@ -104,7 +104,7 @@ class _Block:
                 self._memory[row * self._step + pack] = vector
 
 
-class _Tiled:
+class _TiledWriter:
     """Two matrix products in registers, with the weights passing through workgroup memory."""
 
     def __init__(self, k: KernelBuilder, kernel: TiledKernel) -> None:
@@ -132,11 +132,11 @@ class _Tiled:
 
     def build(self) -> None:
         k, head, tile = self._k, self._head, self._tile
-        queries = _Block(k, head, head.query, self._queries, tile.queries, self._packs[0])
+        queries = _RowLoader(k, head, head.query, self._queries, tile.queries, self._packs[0])
         queries.fetch(head.top)
         queries.stash(head.top)
-        keys = _Block(k, head, head.key, self._keys, tile.keys, self._packs[0])
-        values = _Block(k, head, head.value, self._values, tile.keys, self._packs[1])
+        keys = _RowLoader(k, head, head.key, self._keys, tile.keys, self._packs[0])
+        values = _RowLoader(k, head, head.value, self._values, tile.keys, self._packs[1])
         keys.fetch(head.begin)
         keys.stash(head.begin)
         k.barrier()

@@ -1,19 +1,17 @@
 """Convolution: a matrix product that reads windows in place, or a direct kernel for thin ones."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from ...compiler.codegen import reducers
-from ...compiler.codegen.formula import Kind
-from ...core.geometry import Shape, integers
+from ...core.geometry import integers
 from ...core.layout import DType
 from ...core.promotion import accumulator, check_real, promote
 from ...errors import ArgumentError
 from ...graph import views
 from ...graph.nodes import Node, cast, layer_input
-from ...plans.accessors import Expression, Space, Window
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.planner import Operand, Planner
 from ..index import indexing
 from ..matmul.launches import takes_matrices
@@ -23,6 +21,7 @@ from .sliding import (
     CHANNEL,
     OUTPUT,
     Axis,
+    Sides,
     Stencil,
     check_image,
     checked_windows,
@@ -58,7 +57,7 @@ def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node
 
 
 def convolution_1d(
-    stride: Any, padding: Any, dilation: Any, groups: int, x: Node, weight: Node, *bias: Node
+    stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, weight: Node, *bias: Node
 ) -> Node:
     """As one of images that have a single row."""
 
@@ -80,7 +79,7 @@ def convolution_1d(
 
 
 def convolution(
-    name: str, stride: Any, padding: Any, dilation: Any, groups: int, x: Node, *others: Node
+    name: str, stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, *others: Node
 ) -> Node:
     check_image(name, x.shape)
     _check(name, 2, groups, x, *others)
@@ -99,9 +98,8 @@ def convolved(
     else:
         if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
             x, axes = padded(x, axes, 0)
-        whole = (1, *shape)[-4:]
-        planner = functools.partial(_plan, name, axes, groups, whole, wide)
-        sums = Node(target, Kind.STENCIL, wide, shape, (x, weight), Stencil(whole, planner))
+        convolve = Convolve(name, axes, (1, *shape)[-4:], groups, wide)
+        sums = Node(target, convolve, wide, shape, x, weight)
     for each in bias:
         sums = sums + cast(views.with_unit_axes(each, (outputs, 1, 1)), wide)
     return cast(sums, dtype)
@@ -113,39 +111,39 @@ def _folded(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node)
     grouped = (*x.shape[:-3], groups, 1, channels, *windows.shape[-4:])
     filters = indexing.reshape((groups, outputs // groups, channels, 1, 1, *size), True, weight)
     terms = cast(indexing.reshape(grouped, True, windows), weight.dtype) * filters
-    return Axes.of(name, terms, (-5, -2, -1), False).fold(reducers.SUM, terms)
+    return Axes.of(name, terms, (-5, -2, -1), False).reduce(reducers.SUM, terms)
 
 
-def _plan(
-    name: str,
-    axes: Sequence[Axis],
-    groups: int,
-    result: Shape,
-    wide: DType,
-    plan: Planner,
-    epilogue: Expression,
-    output: Window,
-    x: Operand,
-    weight: Operand,
-) -> None:
-    outputs = result[1] // groups
-    finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
+class Convolve(Stencil):
+    groups: int
+    wide: DType
 
-    def space_of(x: Operand, weight: Operand) -> Space:
-        step, *taps = weight.strides
-        filters = Window.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
-        shape = (groups, outputs, result[0], *result[2:], *weight.shape[1:])
-        return Space(shape, [*finals, filters, image_window(x, groups, axes)])
+    def launch(
+        self, plan: Planner, epilogue: Expression, output: Accessor, x: Operand, weight: Operand
+    ) -> None:
+        name, axes, result = self.name, self.axes, self.shape
+        outputs = result[1] // self.groups
+        finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
 
-    weights, pixels = (loader_of(plan, each, lambda x: cast(x, wide)) for each in (weight, x))
-    if _is_direct(plan, space := space_of(x, weight)):
-        job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
-        plan_stencil(plan, job, space, axes)
-        return
-    on_matrices = takes_matrices(plan.target, [weights.formula, pixels.formula])
-    if is_copied := on_matrices and fits_channels_last(plan.target, x, weight, axes):
-        space = space_of(with_channels_last(plan, x, groups), with_channels_last(plan, weight, 1))
-    ImplicitProduct(plan, name, (weights, pixels), epilogue, axes, is_copied).run(space)
+        def space_of(x: Operand, weight: Operand) -> Space:
+            step, *taps = weight.strides
+            filters = Accessor.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
+            shape = (self.groups, outputs, result[0], *result[2:], *weight.shape[1:])
+            return Space(shape, [*finals, filters, image_window(x, self.groups, axes)])
+
+        weights, pixels = (
+            loader_of(plan, each, lambda x: cast(x, self.wide)) for each in (weight, x)
+        )
+        if _is_direct(plan, space := space_of(x, weight)):
+            job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
+            plan_stencil(plan, job, space, axes)
+            return
+        on_matrices = takes_matrices(plan.target, [weights.formula, pixels.formula])
+        if is_copied := on_matrices and fits_channels_last(plan.target, x, weight, axes):
+            space = space_of(
+                with_channels_last(plan, x, self.groups), with_channels_last(plan, weight, 1)
+            )
+        ImplicitProduct(plan, name, (weights, pixels), epilogue, axes, is_copied).run(space)
 
 
 def _is_direct(plan: Planner, space: Space) -> bool:

@@ -9,17 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ...compiler.wgsl.types import round_up
-from ...core.geometry import Region, Shape, c_strides, reshaped_strides
+from ...core.geometry import Region, Shape, c_strides, reshaped_strides, round_up
 from ...core.promotion import UINT
 from ...graph import nodes
 from ...plans.access import Arguments
-from ...plans.accessors import Space, Window
+from ...plans.accessors import Accessor, Space
 from ...plans.copying import copy, copy_windows
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from ..index.indexing import gather
-from ..matmul.launches import Product
+from ..matmul.launches import ProductPlanner
 from ..matmul.operands import Side
 from ..matmul.tensor_core_operands import HALVES
 from ..matmul.tiling import FOR_WINDOWS, most_k
@@ -28,7 +27,7 @@ from .window_operands import Unrolled
 
 
 @dataclass(frozen=True)
-class ImplicitProduct(Product):
+class ImplicitProduct(ProductPlanner):
     """Its spaces are a stencil's, and `b` is an `image_window`."""
 
     axes: Sequence[Axis]
@@ -65,14 +64,14 @@ class ImplicitProduct(Product):
             filters = self._as_matrix(filters, space.shape)
         return self._packed(0, filters, shape, arguments), windows
 
-    def _as_matrix(self, filters: Window, shape: Shape) -> Window:
+    def _as_matrix(self, filters: Accessor, shape: Shape) -> Accessor:
         """Over (groups, outputs, n, K)."""
         taps = Region(0, filters.strides[CHANNEL:], filters.itemsize)
         merged = reshaped_strides(shape[CHANNEL:], taps, (math.prod(shape[CHANNEL:]),))
         if merged is not None:
             return filters._replace(strides=(*filters.strides[:IMAGE], 0, *merged))
         own = (*shape[:IMAGE], 1, 1, 1, *shape[CHANNEL:])
-        dense = Window.on(self.plan.new(own, filters.dtype))
+        dense = Accessor.on(self.plan.new(own, filters.dtype))
         copy_windows(self.plan, Space(own, [dense, filters]))
         return self._as_matrix(dense, shape)
 

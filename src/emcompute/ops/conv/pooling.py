@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.reducers import Reducer
 from ...graph.nodes import Node
-from ...plans.accessors import Expression, Space, Window
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.copying import clone
 from ...plans.planner import Operand, Planner
 from ..reduce.reductions import Axes
@@ -18,6 +17,28 @@ from .stencil import Job, fits_stencil, loader_of, plan_stencil
 
 #: The most elements of a window that one thread folds, if windows overlap and if they do not.
 _MOST_SHARED, _MOST_APART = 1024, 16
+
+
+class Pooling(Stencil):
+    reducer: Reducer
+    load: Callable[[Node], Node]
+    padding: float
+
+    def launch(
+        self, plan: Planner, epilogue: Expression, output: Accessor, source: Operand
+    ) -> None:
+        axes, (images, channels, *places) = self.axes, self.shape
+        finals = [result_window(window, 1) for window in (output, *epilogue.inputs)]
+        lengths = (channels, 1, images, *places, 1, *[axis.size for axis in axes])
+        space = Space(lengths, [*finals, image_window(source, channels, axes)])
+        if not fits_stencil(plan.target, space):
+            self.launch(plan, epilogue, output, clone(plan, source))
+            return
+        loader, fill = (
+            loader_of(plan, source, self.load).formula,
+            np.array(self.padding, source.dtype).tobytes(),
+        )
+        plan_stencil(plan, Job(self.name, self.reducer, loader, None, fill, epilogue), space, axes)
 
 
 def pooled(
@@ -37,18 +58,7 @@ def pooled(
         or (axes[0].span * x.shape[-1] + axes[1].span) * x.dtype.itemsize > target.reach
     ):
         values = load(windows_of(x, axes, padding))
-        return Axes.of(name, values, (-2, -1), False).fold(reducer, values)
+        return Axes.of(name, values, (-2, -1), False).reduce(reducer, values)
     shape = (*x.shape[:-2], *[axis.windows for axis in axes])
-    images, channels, *places = whole = (1, *shape)[-4:]
-
-    def planner(plan: Planner, epilogue: Expression, output: Window, source: Operand) -> None:
-        finals = [result_window(window, 1) for window in (output, *epilogue.inputs)]
-        lengths = (channels, 1, images, *places, 1, *[axis.size for axis in axes])
-        space = Space(lengths, [*finals, image_window(source, channels, axes)])
-        if not fits_stencil(target, space):
-            planner(plan, epilogue, output, clone(plan, source))
-            return
-        loader, fill = loader_of(plan, source, load).formula, np.array(padding, x.dtype).tobytes()
-        plan_stencil(plan, Job(name, reducer, loader, None, fill, epilogue), space, axes)
-
-    return Node(target, Kind.STENCIL, dtype, shape, (x,), Stencil(whole, planner))
+    pool = Pooling(name, axes, (1, *shape)[-4:], reducer, load, padding)
+    return Node(target, pool, dtype, shape, x)

@@ -10,6 +10,7 @@ from ...core.promotion import FLOAT, INT, UINT, accumulator, check_real
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, where
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import aligned
 from ...plans.planner import Operand, Planner
@@ -22,11 +23,36 @@ from .sliding import check_image
 MODES = {"nearest": 0, "nearest-exact": 0, "linear": 1, "bilinear": 2, "trilinear": 3}
 
 
-class _Axis(NamedTuple):
+class _ResizedAxis(NamedTuple):
     length: int
     size: int
     #: From one place of the result to the next, in the input.
     step: float
+
+
+class Interpolate(Routine):
+    """Its operand has the axes after the first two merged."""
+
+    mode: str
+    aligns_corners: bool
+    axes: list[_ResizedAxis]
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        source = aligned(plan, source)
+        x, lengths = nodes.leaf(plan.target, source), tuple([axis.length for axis in self.axes])
+        taps = [
+            _taps(self.mode, self.aligns_corners, axis, len(self.axes) - 1 - n, x)
+            for n, axis in enumerate(self.axes)
+        ]
+        terms = []
+        for corner in itertools.product(*taps):
+            steps = zip(corner, c_strides(lengths, 1), strict=True)
+            first, *others = [place * stride for (place, _), stride in steps]
+            value = indexing.gathered(source, 2, len(result.shape), cast(sum(others, first), UINT))
+            for _, weight in corner:
+                value = value if weight is None else cast(value, weight.dtype) * weight
+            terms.append(value)
+        evaluate_into(plan, cast(sum(terms[1:], terms[0]), result.dtype), result, "interpolate")
 
 
 def interpolate(
@@ -60,30 +86,17 @@ def interpolate(
         step = 1 / each if factors and not recomputes else length / size
         step = 1.0 if MODES[mode] and size == length else step
         axes.append(
-            _Axis(length, size, (length - 1) / max(size - 1, 1) if aligns_corners else step)
+            _ResizedAxis(length, size, (length - 1) / max(size - 1, 1) if aligns_corners else step)
         )
 
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        source = aligned(plan, source)
-        taps = [
-            _taps(mode, aligns_corners, axis, len(axes) - 1 - n, x) for n, axis in enumerate(axes)
-        ]
-        terms = []
-        for corner in itertools.product(*taps):
-            steps = zip(corner, c_strides(lengths, 1), strict=True)
-            first, *others = [place * stride for (place, _), stride in steps]
-            value = indexing.gathered(source, 2, len(shape), cast(sum(others, first), UINT))
-            for _, weight in corner:
-                value = value if weight is None else cast(value, weight.dtype) * weight
-            terms.append(value)
-        evaluate_into(plan, cast(sum(terms[1:], terms[0]), x.dtype), result, "interpolate")
-
     planes = indexing.reshape((*x.shape[:2], math.prod(lengths)), True, x)
-    return nodes.call(planner, planes, shape=shape, dtype=x.dtype)
+    return nodes.routine(
+        Interpolate(mode, aligns_corners, axes), planes, shape=shape, dtype=x.dtype
+    )
 
 
 def _taps(
-    mode: str, aligns_corners: bool, axis: _Axis, spare: int, x: Node
+    mode: str, aligns_corners: bool, axis: _ResizedAxis, spare: int, x: Node
 ) -> list[tuple[Node, Node | None]]:
     """The places that each result reads along an axis with so many after it, and their weights."""
     count = nodes.counter(x.target, (axis.size, *[1] * spare), (1, *[0] * spare))

@@ -1,17 +1,19 @@
 """The windows that convolution and pooling slide over NCHW arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...compiler.codegen.formula import Kind
 from ...core.geometry import Shape, ceildiv, integers
 from ...errors import ArgumentError
 from ...graph import views
 from ...graph.nodes import Node
+from ...graph.primitives import Producer, Surroundings
 from ...plans.access import Arguments
-from ...plans.accessors import Window
-from ...plans.planner import Operand
+from ...plans.accessors import Accessor
+from ...plans.planner import Operand, Planner
 from ..index import joining
 
 #: The axes of a stencil's space: groups of channels and the outputs of one; images and the rows and
@@ -19,20 +21,8 @@ from ..index import joining
 GROUP, OUTPUT, IMAGE, ROW, COLUMN, CHANNEL, TAP_ROW, TAP_COLUMN = range(8)
 
 
-class Stencil(NamedTuple):
-    """The detail of a STENCIL node."""
-
-    #: Of the result, with all four axes.
-    shape: Shape
-    #: It takes the plan, an epilogue and an output over that shape, and the node's operands.
-    planner: Callable[..., None]
-
-
-def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:
-    pair = integers(value, f"{operation}: {name}")
-    if len(pair) not in (1, 2) or min(pair) < least:
-        raise ArgumentError(f"{operation}: {name} is {value!r}; give one or two of {least} or more")
-    return (pair * 2)[:2]
+#: An option for the height and the width, as it was given and before it is checked.
+Sides: TypeAlias = int | Shape | str | None
 
 
 class Axis(NamedTuple):
@@ -130,15 +120,15 @@ def windows_of(x: Node, axes: Sequence[Axis], value: Any) -> Node:
     return views.view(x, slid)
 
 
-def image_window(x: Operand, groups: int, axes: Sequence[Axis]) -> Window:
+def image_window(x: Operand, groups: int, axes: Sequence[Axis]) -> Accessor:
     """Images over a stencil's space, as if their padding were in memory."""
     (images, channels, down, across), (y, z) = (0, *x.strides)[-4:], axes
     kept = (channels * (x.shape[-3] // groups), 0, images, down * y.stride, across * z.stride)
     strides = (*kept, channels, down * y.dilation, across * z.dilation)
-    return Window(x.allocation, x.offset - y.before * down - z.before * across, strides, x.dtype)
+    return Accessor(x.allocation, x.offset - y.before * down - z.before * across, strides, x.dtype)
 
 
-def result_window(window: Window, outputs: int) -> Window:
+def result_window(window: Accessor, outputs: int) -> Accessor:
     """A window over a result's four axes, over a stencil's space with so many outputs a group."""
     images, channels, down, across = window.strides
     return window._replace(strides=(channels * outputs, channels, images, down, across, 0, 0, 0))
@@ -151,7 +141,7 @@ def moved(axes: Sequence[Axis], origin: Shape) -> list[Axis]:
 
 
 def bind_image(
-    arguments: Arguments, name: str, window: Window, shape: Shape, axes: Sequence[Axis]
+    arguments: Arguments, name: str, window: Accessor, shape: Shape, axes: Sequence[Axis]
 ) -> bool:
     """Give a launch the part of an `image_window` that exists, with the axes (groups, images,
     channels, rows, columns). The words `<name>_first` say where in its last two the first window
@@ -172,6 +162,29 @@ def bind_image(
     arguments.words(f"{name}_first", firsts)
     arguments.words(f"{name}_length", lengths)
     return is_padded
+
+
+class Stencil(Producer):
+    """A convolution or a pooling."""
+
+    kind = Kind.STENCIL
+    name: str
+    axes: Sequence[Axis]
+    #: Of the result, with all four axes.
+    shape: Shape
+
+    #: `launch(self, plan, epilogue, output, *operands)`, with the operands in memory.
+    launch: ClassVar[Callable[..., None]]
+
+    def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
+        self.launch(plan, *around.epilogue(self.shape), *map(around.stored, operands))
+
+
+def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:
+    pair = integers(value, f"{operation}: {name}")
+    if len(pair) not in (1, 2) or min(pair) < least:
+        raise ArgumentError(f"{operation}: {name} is {value!r}; give one or two of {least} or more")
+    return (pair * 2)[:2]
 
 
 def check_image(operation: str, shape: Shape) -> None:

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from ...compiler.codegen.formula import Formula
 from ...compiler.codegen.reducers import Reducer
 from ...core.geometry import ceildiv
+from ...graph.flattening import flatten
 from ...graph.nodes import Node, leaf
-from ...plans import access
-from ...plans.access import LEAST_PACK, Access, Arguments, output_ports, port_for, unaligned
-from ...plans.accessors import Expression, Space, flatten
+from ...plans.access import LEAST_PACK, Access, Arguments, output_patterns, pattern_for, unaligned
+from ...plans.accessors import Expression, Space
 from ...plans.planner import Operand, Planner
 from ...plans.splitter import MOST_ELEMENTS, tiles
 from ...plans.target import Target
 from .sliding import CHANNEL, COLUMN, OUTPUT, ROW, TAP_ROW, Axis, bind_image, moved
-from .stencil_kernel import Input, Slide, StencilKernel
+from .stencil_kernel import Slide, StencilInput, StencilKernel
 
 #: The most terms of one result. Old llvmpipe ends a thread's loops after 65,535 iterations in all.
 _MOST_TERMS = 1 << 13
@@ -60,9 +60,9 @@ def _launch(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None
     shape, kept, arguments = space.shape, space.shape[:CHANNEL], Arguments()
     finals = space.windows[: 1 + len(job.epilogue.inputs)]
     output, *extras = (window._replace(strides=window.strides[:CHANNEL]) for window in finals)
-    pack, (store,) = output_ports([output], kept, LEAST_PACK)
+    pack, (store,) = output_patterns([output], kept, LEAST_PACK)
     has_lead = store.access is Access.RUN
-    loads = [port_for(window, kept, pack) for window in extras]
+    loads = [pattern_for(window, kept, pack) for window in extras]
 
     # With a lead, the packs of different rows start in different columns, and share no loads.
     outputs, (height, width) = min(shape[OUTPUT], 1 if has_lead else _MOST_OUTPUTS), shape[TAP_ROW:]
@@ -89,14 +89,13 @@ def _launch(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None
         job.name,
         plan.target.workgroup_width(),
         job.reducer,
-        Input(space.windows[-1].dtype, job.loader),
-        job.weights and Input(space.windows[-2].dtype, job.weights),
+        StencilInput(space.windows[-1].dtype, job.loader),
+        job.weights and StencilInput(space.windows[-2].dtype, job.weights),
         outputs,
         (Slide(rows, down, y.stride, y.dilation), Slide(pack, across, z.stride, z.dilation)),
         job.epilogue.formula,
         tuple(map(unaligned, loads) if has_lead else loads),
         store,
-        access.ALWAYS_CHECKED,
     )
     workgroups = ceildiv(math.prod(counts), signature.width)
     plan.launch(signature, workgroups, arguments.buffers, arguments.uniforms, math.prod(shape), 6)

@@ -10,13 +10,13 @@ from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.codegen.reducers import Reducer
 from ...compiler.ir import Register, Value
 from ...core.layout import DType
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Storer, site_in_row
 from ...plans.planner import Signature
 from .sliding import CHANNEL, COLUMN, GROUP, IMAGE, OUTPUT, ROW, TAP_COLUMN, TAP_ROW
 
 
-class Input(NamedTuple):
+class StencilInput(NamedTuple):
     dtype: DType
     #: From an element in memory to a term or a factor.
     loader: Formula
@@ -39,29 +39,29 @@ class StencilKernel(Signature):
     name: str
     width: int
     reducer: Reducer
-    image: Input
-    weights: Input | None
+    image: StencilInput
+    weights: StencilInput | None
     #: A thread's channels of the result.
     outputs: int
     slides: tuple[Slide, Slide]
     epilogue: Formula
-    extras: tuple[Port, ...]
-    output: Port
-    checked: bool
+    extras: tuple[Pattern, ...]
+    output: Pattern
+    checked = False
 
     def build(self, k: KernelBuilder) -> None:
-        _Thread(k, self).build()
+        _StencilWriter(k, self).build()
 
 
-class _Thread:
+class _StencilWriter:
     def __init__(self, k: KernelBuilder, signature: StencilKernel) -> None:
         self._k, self._s, (down, across) = k, signature, signature.slides
         self._output = Storer(k, "out", signature.output, CHANNEL, across.results)
         self._lengths = k.words("length", TAP_COLUMN + 1)
-        self._image = Loader(k, "image", Port(signature.image.dtype, Access.EACH), 5, 1)
+        self._image = Loader(k, "image", Pattern(signature.image.dtype, Access.EACH), 5, 1)
         if signature.weights:
-            port = Port(signature.weights.dtype, Access.EACH)
-            self._weights = Loader(k, "weights", port, len(self._lengths), 1)
+            pattern = Pattern(signature.weights.dtype, Access.EACH)
+            self._weights = Loader(k, "weights", pattern, len(self._lengths), 1)
 
         # Threads go through the result in the order of its memory, in which images come first.
         number, counts = k.workgroup() * k.width + k.local_id[0], k.words("count", CHANNEL)
@@ -101,7 +101,8 @@ class _Thread:
         ):
             self._fold(channel, row, column)
         extras = [
-            Loader(k, f"extra{i}", port, CHANNEL, across.results) for i, port in enumerate(s.extras)
+            Loader(k, f"extra{i}", pattern, CHANNEL, across.results)
+            for i, pattern in enumerate(s.extras)
         ]
 
         def finish(key: tuple[int, int]) -> None:
@@ -144,7 +145,7 @@ class _Thread:
                 for lane, total in enumerate(self._totals[output, step]):
                     self._add(total, term(down.offset(step, i), across.offset(lane, j)), weight)
 
-    def _loaded(self, operand: Input, element: Value) -> Value:
+    def _loaded(self, operand: StencilInput, element: Value) -> Value:
         return Evaluator(self._k, operand.loader)(1, lambda *_: [element], is_stored=False)[0][0]
 
     def _weight(self, output: int, tap: list[Value]) -> Value | None:

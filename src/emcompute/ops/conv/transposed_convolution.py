@@ -6,18 +6,19 @@ put between the inputs and multiplied.
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...core.geometry import ceildiv, checked_shape
 from ...core.promotion import check_real, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.nodes import Node, cast, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.planner import Operand, Planner
 from ..index import indexing
 from .convolution import convolved
-from .sliding import Axis, check_image, checked_pair
+from .sliding import Axis, Sides, check_image, checked_pair
 
 _NAME = "conv_transpose2d"
 
@@ -30,7 +31,7 @@ class _Phase(NamedTuple):
     windows: Axis
 
 
-class _Axis(NamedTuple):
+class _TransposedAxis(NamedTuple):
     length: int
     size: int
     stride: int
@@ -59,8 +60,36 @@ class _Axis(NamedTuple):
         return found
 
 
+class ConvolveTransposed(Routine):
+    """One convolution for each phase of the strides."""
+
+    axes: list[_TransposedAxis]
+    groups: int
+
+    def plan(
+        self, plan: Planner, result: Operand, x: Operand, taps: Operand, *bias: Operand
+    ) -> None:
+        target, phases = plan.target, [axis.phases() for axis in self.axes]
+        pairs = zip(self.axes, phases, strict=True)
+        if any(len(own) < min(axis.stride, axis.results) for axis, own in pairs):  # It has gaps.
+            level = nodes.as_node(target, _NAME, 0, result.dtype)
+            level = leaf(target, bias[0].index((..., None, None))) if bias else level
+            evaluate_into(plan, cast(level, result.dtype), result)
+        for pair in itertools.product(*phases):
+            operands = x, taps.index((..., *[p.taps for p in pair])), *bias
+            windows = [p.windows for p in pair]
+            node = convolved(_NAME, windows, self.groups, *[leaf(target, o) for o in operands])
+            evaluate_into(plan, node, result.index((..., *[p.results for p in pair])))
+
+
 def transposed_convolution(
-    stride: Any, padding: Any, extra: Any, groups: int, dilation: Any, x: Node, *others: Node
+    stride: Sides,
+    padding: Sides,
+    extra: Sides,
+    groups: int,
+    dilation: Sides,
+    x: Node,
+    *others: Node,
 ) -> Node:
     x, (weight, *bias) = nodes.layer_input(x, *others), others
     check_image(_NAME, x.shape)
@@ -81,29 +110,19 @@ def transposed_convolution(
     check_real(_NAME, *dtypes)
     options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
     pairs = [checked_pair(_NAME, n, v, int("padding" not in n)) for n, v in options.items()]
-    axes = [_Axis(*each) for each in zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)]
+    axes = [
+        _TransposedAxis(*each) for each in zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)
+    ]
     if any(axis.extra >= max(axis.stride, axis.dilation) for axis in axes):
         raise ArgumentError(f"{_NAME}: output_padding {extra} must be under stride or dilation")
     if any(axis.results < 1 or not axis.length for axis in axes):
         raise ArgumentError(f"{_NAME}: x of shape {x.shape} with padding {padding} gives nothing")
     shape = checked_shape((*x.shape[:-3], outputs, *[axis.results for axis in axes]))
 
-    phases = [axis.phases() for axis in axes]
     filters = indexing.reshape((groups, channels // groups, *weight.shape[1:]), True, weight)
     filters = views.moved(filters, 1, 2)
     filters = indexing.reshape((outputs, channels // groups, *weight.shape[2:]), True, filters)
-    has_gaps = any(len(own) < min(a.stride, a.results) for a, own in zip(axes, phases, strict=True))
 
-    def planner(plan: Planner, result: Operand, x: Operand, taps: Operand, *bias: Operand) -> None:
-        target = plan.target
-        if has_gaps:
-            level = nodes.as_node(target, _NAME, 0, result.dtype)
-            level = leaf(target, bias[0].index((..., None, None))) if bias else level
-            evaluate_into(plan, cast(level, result.dtype), result)
-        for pair in itertools.product(*phases):
-            operands = x, taps.index((..., *[p.taps for p in pair])), *bias
-            windows = [p.windows for p in pair]
-            node = convolved(_NAME, windows, groups, *[leaf(target, o) for o in operands])
-            evaluate_into(plan, node, result.index((..., *[p.results for p in pair])))
-
-    return nodes.call(planner, x, filters, *bias, shape=shape, dtype=promote(*dtypes))
+    return nodes.routine(
+        ConvolveTransposed(axes, groups), x, filters, *bias, shape=shape, dtype=promote(*dtypes)
+    )

@@ -9,9 +9,9 @@ from ...compiler.codegen.formula import Formula
 from ...compiler.ir import Value, u32
 from ...core.geometry import Shape
 from ...core.layout import DType
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader
-from ..matmul.operands import Staging, Tile
+from ..matmul.operands import SharedTiles, Tile
 from ..matmul.share import PACK, Part
 from ..matmul.tensor_core_operands import HALVES, WORDS, Halves
 
@@ -30,7 +30,7 @@ class Unrolled:
     size: Shape
     is_padded: bool
 
-    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> Staging:
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
         return _UnrolledStaging(k, part, tile, run, self)
 
     def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
@@ -63,14 +63,14 @@ class Unrolled:
         return offset, k.select(at < part.k_length, bits, _PAST_THE_END) if part.is_ragged else bits
 
 
-class _UnrolledStaging(Staging):
+class _UnrolledStaging(SharedTiles):
     """A thread loads four columns at a few K, an element at a time. The four are far apart, so that
     neighbouring threads load neighbouring pixels."""
 
     def __init__(self, k: KernelBuilder, part: Part, tile: Tile, run: int, side: Unrolled) -> None:
         super().__init__(k, part, tile, side.loader)
         self._side, self._run, thread = side, run, k.local_id[0]
-        self._loader = Loader(k, "b", Port(side.dtype, Access.EACH), 5, 1)
+        self._loader = Loader(k, "b", Pattern(side.dtype, Access.EACH), 5, 1)
         self._place, first_level = thread % self._across, thread / self._across
         self._levels = [first_level + n for n in range(0, tile.k, tile.threads // self._across)]
         threads = self._across // self._packs
@@ -116,7 +116,10 @@ class _UnrolledHalves(Halves):
 
     def __init__(self, k: KernelBuilder, part: Part, extent: int, k_length: int, side: Unrolled):
         super().__init__(k, part, extent, k_length, is_deep=True)
-        self._side, self._loader = side, Loader(k, "b", Port(side.dtype, Access.VECTOR), 5, HALVES)
+        self._side, self._loader = (
+            side,
+            Loader(k, "b", Pattern(side.dtype, Access.VECTOR), 5, HALVES),
+        )
         self._columns = [side.window(k, part, part.first + line) for line in self._lines]
 
     def fetch(self, start: Value) -> None:

@@ -3,35 +3,42 @@
 from collections.abc import Callable
 
 from ...compiler.codegen import operations as op
-from ...compiler.codegen.formula import Kind
 from ...core.layout import DType
 from ...core.promotion import UINT
 from ...graph import nodes
 from ...graph.nodes import Argument, Node, apply, cast, leaf
+from ...graph.primitives import Check, Routine
 from ...graph.schedule import evaluate_into
-from ...plans.faults import Fault
+from ...plans.faults import FaultMessage
 from ...plans.planner import Operand, Planner
 
 
-def guarded(fault: Fault, compute: Callable[..., tuple[Node, Node]], *operands: Node) -> Node:
+class Guarded(Routine):
     """`compute(*operands)` gives a condition and the result. Where the condition fails, the result
     is 0 and the next wait raises. It is a kernel of its own, as only element-wise ones report."""
 
-    def planner(plan: Planner, result: Operand, *given: Operand) -> None:
-        holds, value = compute(*[leaf(plan.target, each) for each in given])
-        failed, one = cast(~holds, UINT), nodes.as_node(plan.target, fault.operation, 1, UINT)
-        check = Node(plan.target, Kind.CHECK, UINT, failed.shape, (failed, failed, one), fault)
-        evaluate_into(plan, nodes.where(check < 1, value, False), result, fault.operation)
+    fault: FaultMessage
+    compute: Callable[..., tuple[Node, Node]]
 
+    def plan(self, plan: Planner, result: Operand, *given: Operand) -> None:
+        holds, value = self.compute(*[leaf(plan.target, each) for each in given])
+        failed, one = cast(~holds, UINT), nodes.as_node(plan.target, self.fault.operation, 1, UINT)
+        check = Node(plan.target, Check(self.fault), UINT, failed.shape, failed, failed, one)
+        evaluate_into(plan, nodes.where(check < 1, value, False), result, self.fault.operation)
+
+
+def guarded(
+    fault: FaultMessage, compute: Callable[..., tuple[Node, Node]], *operands: Node
+) -> Node:
     _, found = compute(*operands)
-    return nodes.call(planner, *operands, shape=found.shape, dtype=found.dtype)
+    return nodes.routine(Guarded(fault, compute), *operands, shape=found.shape, dtype=found.dtype)
 
 
-def required(fault: Fault, condition: Node) -> Node:
+def required(fault: FaultMessage, condition: Node) -> Node:
     return guarded(fault, lambda holds: (holds, holds), condition)
 
 
-def narrowed(fault: Fault, dtype: DType, x: Node) -> Node:
+def narrowed(fault: FaultMessage, dtype: DType, x: Node) -> Node:
     """Integers in a smaller dtype, which has to hold them."""
     return guarded(fault, lambda own: (fits(dtype, own), cast(own, dtype)), x)
 
@@ -40,7 +47,7 @@ def fits(dtype: DType, x: Node) -> Node:
     return apply(op.EQUAL, cast(cast(x, dtype), x.dtype), x)
 
 
-_NEGATIVE_POWER = Fault("pow", "integers have no negative powers; cast them to floats")
+_NEGATIVE_POWER = FaultMessage("pow", "integers have no negative powers; cast them to floats")
 
 
 def power(base: Argument, exponent: Argument) -> Node:

@@ -5,7 +5,7 @@ conjugates on both sides, and one of real values takes them in pairs, for half t
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.maths import butterflies
@@ -15,6 +15,7 @@ from ...core.promotion import check_numeric, check_real, promote
 from ...errors import LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, conjugate, leaf, raw
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import clone, copy
 from ...plans.planner import Operand, Planner
@@ -60,27 +61,30 @@ def _rows(along: Along, x: Node, least: int, most: int) -> Node:
     return views.narrowed(x, -1, 0, most) if x.shape[-1] > most else x
 
 
-def _call(
-    planner: Callable[[Planner, Operand, Operand], None],
-    x: Node,
-    axis: int,
-    count: int,
-    dtype: DType,
-) -> Node:
-    """The planner gets the rows of a result that has so many elements along an axis."""
-    *batch, _ = x.shape
-    shape, order = (*batch[:axis], count, *batch[axis:]), [*range(len(x.shape))]
-    order.append(order.pop(axis))
+class Fourier(Routine):
+    """Its operand has the transform's axis last, and its result has it at `axis`."""
 
-    def with_rows(plan: Planner, result: Operand, source: Operand) -> None:
+    along: Along
+    axis: int
+
+    #: `of_rows(self, plan, result, source)`, which gets both with that axis last.
+    of_rows: ClassVar[Callable[..., None]]
+
+    def of(self, rows: Node, count: int, dtype: DType) -> Node:
+        """The result, which has `count` elements along the axis."""
+        *batch, _ = rows.shape
+        shape = (*batch[: self.axis], count, *batch[self.axis :])
+        return nodes.routine(self, rows, shape=shape, dtype=dtype)
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        order = [*range(len(result.shape))]
+        order.append(order.pop(self.axis))
         rows = result.permute(order)
-        if rows.strides[-1] * count <= plan.target.reach:
-            planner(plan, rows, _compact(plan, source))
+        if rows.strides[-1] * rows.shape[-1] <= plan.target.reach:
+            self.of_rows(plan, rows, _compact(plan, source))
         else:
-            planner(plan, own := plan.new(rows.shape, dtype), _compact(plan, source))
+            self.of_rows(plan, own := plan.new(rows.shape, rows.dtype), _compact(plan, source))
             copy(plan, rows, own)
-
-    return nodes.call(with_rows, x, shape=shape, dtype=dtype)
 
 
 def _compact(plan: Planner, rows: Operand) -> Operand:
@@ -89,30 +93,21 @@ def _compact(plan: Planner, rows: Operand) -> Operand:
     return rows if is_near and rows.layout.is_aligned else clone(plan, rows)
 
 
-def of_complex(along: Along, x: Node) -> Node:
-    rows = _rows(along, x, 1, along.length)
-    return _of_complex(along, rows, along.length)
-
-
-def _of_complex(along: Along, rows: Node, count: int) -> Node:
-    dtype = promote(rows.dtype, complex)
-
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+class ComplexFourier(Fourier):
+    def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
+        along, dtype = self.along, result.dtype
         loader = along.first(cast(leaf(plan.target, source), dtype))
         Transform(plan, along.name, along.length, dtype).run(loader, along.last, result)
 
-    return _call(planner, rows, along.axis, count, dtype)
+
+def of_complex(along: Along, x: Node) -> Node:
+    rows = _rows(along, x, 1, along.length)
+    return ComplexFourier(along, along.axis).of(rows, along.length, promote(x.dtype, complex))
 
 
-def of_real(along: Along, x: Node) -> Node:
-    """The first half of the transform, from which the rest follows."""
-    check_real(along.name, x.dtype)
-    half, given = along.length // 2, min(max(x.shape[along.axis], 1), along.length)
-    if along.length % 2:
-        return _of_complex(along, _rows(along, x, 1, along.length), half + 1)
-    dtype = promote(x.dtype, complex)
-
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
+class RealFourier(Fourier):
+    def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
+        along, half, dtype = self.along, self.along.length // 2, result.dtype
         transform, pairs = Transform(plan, along.name, half, dtype), _pairs(plan, source, dtype)
         if transform.sizes(result) == (half,):
             transform.launch(pairs, along.last, result, half, 1, is_real=True)
@@ -128,9 +123,15 @@ def of_real(along: Along, x: Node) -> Node:
             found = raw(_COMBINED, dtype, *both, roots(powers, along.length, dtype))
             evaluate_into(plan, along.last(found), result.index((..., places)), along.name)
 
-    return _call(
-        planner, _rows(along, x, given + given % 2, along.length), along.axis, half + 1, dtype
-    )
+
+def of_real(along: Along, x: Node) -> Node:
+    """The first half of the transform, from which the rest follows."""
+    check_real(along.name, x.dtype)
+    half, given = along.length // 2, min(max(x.shape[along.axis], 1), along.length)
+    is_odd = along.length % 2
+    rows = _rows(along, x, 1 if is_odd else given + given % 2, along.length)
+    transform = (ComplexFourier if is_odd else RealFourier)(along, along.axis)
+    return transform.of(rows, half + 1, promote(x.dtype, complex))
 
 
 def _pairs(plan: Planner, source: Operand, dtype: DType) -> Node:
@@ -147,19 +148,19 @@ def _backwards(rows: Operand) -> Operand:
     return rows.index((..., slice(None, None, -1)))
 
 
-def of_hermitian(along: Along, x: Node) -> Node:
-    """The real transform of rows that are their own conjugates backwards, from their first half."""
-    half = along.length // 2
-    rows, dtype = _rows(along, x, half + 1, half + 1), promote(x.dtype, complex)
-
-    def of_odd(plan: Planner, result: Operand, source: Operand) -> None:
+class OddHermitianFourier(Fourier):
+    def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
+        along, half, dtype = self.along, self.along.length // 2, promote(source.dtype, complex)
         whole = along.first(cast(leaf(plan.target, source), dtype))
         # The second half adds the same real parts as the first.
         doubled = nodes.where(positions(plan.target, half + 1) > 0, whole + whole, _real(whole))
         transform = Transform(plan, along.name, along.length, dtype)
         transform.run(doubled, lambda z: nodes.real(z) * along.scale, result)
 
-    def of_even(plan: Planner, result: Operand, source: Operand) -> None:
+
+class EvenHermitianFourier(Fourier):
+    def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
+        along, half, dtype = self.along, self.along.length // 2, promote(source.dtype, complex)
         place = positions(plan.target, half)
         sides = source.narrow(-1, 0, half), _backwards(source).narrow(-1, 0, half)
         z, mirror = (along.first(cast(leaf(plan.target, each), dtype)) for each in sides)
@@ -170,8 +171,15 @@ def of_hermitian(along: Along, x: Node) -> Node:
             pairs, lambda z: _times_parts(z, along.scale, along.scale), result.reinterpret(dtype)
         )
 
-    planner, last = of_odd if along.length % 2 else of_even, len(x.shape) - 1
-    return views.moved(_call(planner, rows, last, along.length, part_dtype(dtype)), -1, along.axis)
+
+def of_hermitian(along: Along, x: Node) -> Node:
+    """The real transform of rows that are their own conjugates backwards, from their first half."""
+    half = along.length // 2
+    rows, dtype = _rows(along, x, half + 1, half + 1), promote(x.dtype, complex)
+
+    kind = OddHermitianFourier if along.length % 2 else EvenHermitianFourier
+    found = kind(along, len(x.shape) - 1).of(rows, along.length, part_dtype(dtype))
+    return views.moved(found, -1, along.axis)
 
 
 def _real(z: Node) -> Node:

@@ -20,8 +20,8 @@ from ...compiler.codegen.maths import butterflies
 from ...compiler.ir import Value, u32
 from ...core.geometry import Shape
 from ...core.layout import part_dtype
-from ...plans.access import Access, Port
-from ...plans.batched import Input, Reader
+from ...plans.access import Access, Pattern
+from ...plans.batched import BatchInput, BatchReader
 from ...plans.loaders import Storer, site_at
 from ...plans.planner import Signature
 
@@ -58,8 +58,8 @@ class Stockham(Signature):
     name: str
     geometry: Geometry
     kind: Pass
-    loader: Input
-    epilogue: Input
+    loader: BatchInput
+    epilogue: BatchInput
     batch_rank: int
     #: Whether neighbouring transforms are of neighbouring rows, and not parts of one.
     is_in_columns: bool
@@ -68,14 +68,14 @@ class Stockham(Signature):
     #: Whether only the start of a row is loaded, with zeros for the rest; and stored.
     is_padded: bool
     is_cut: bool
-    checked: bool
+    checked = False
 
     @property
     def width(self) -> int:  # type: ignore[override]
         return self.geometry.threads * self.geometry.together
 
     def build(self, k: KernelBuilder) -> None:
-        _Pass(k, self).build()
+        _PassWriter(k, self).build()
 
 
 class _Role(NamedTuple):
@@ -91,7 +91,7 @@ class _Role(NamedTuple):
     phase: Value
 
 
-class _Result(NamedTuple):
+class _Butterfly(NamedTuple):
     """Of one butterfly, with the position of the first value and the step to the next."""
 
     role: _Role
@@ -101,14 +101,14 @@ class _Result(NamedTuple):
     values: list[Value]
 
 
-class _Pass:
+class _PassWriter:
     def __init__(self, k: KernelBuilder, signature: Stockham) -> None:
         self._k, self._s, self._g = k, signature, signature.geometry
         rank, (dtype,) = signature.batch_rank + 1, signature.loader.formula.results
-        port = Port(signature.epilogue.formula.results[0], Access.EACH)
-        self._storer = Storer(k, "out", port, rank, 1)
-        self._loader = Reader(k, "in", signature.loader, rank)
-        self._epilogue = Reader(k, "last", signature.epilogue, rank)
+        pattern = Pattern(signature.epilogue.formula.results[0], Access.EACH)
+        self._storer = Storer(k, "out", pattern, rank, 1)
+        self._loader = BatchReader(k, "in", signature.loader, rank)
+        self._epilogue = BatchReader(k, "last", signature.epilogue, rank)
         self._one = k.const(1, u32)
         self._span = k.word("span") if signature.kind is Pass.LATER else self._one
         is_whole = signature.kind in (Pass.ONLY, Pass.REAL)
@@ -122,7 +122,7 @@ class _Pass:
     def build(self) -> None:
         k, s, (radices, threads, _) = self._k, self._s, self._g
         role_of, inner = functools.cache(self._role), 1
-        results: list[_Result] = []
+        results: list[_Butterfly] = []
         for stage, radix in enumerate(radices):
             count = self._g.size // radix
             # Where a transform is one butterfly, the threads that have one are kept together.
@@ -140,7 +140,9 @@ class _Pass:
                 with self._where(exists):
                     assign(held, self._butterfly(role, number % inner, inner, values))
                 first = number / inner * (inner * radix) + number % inner
-                results.append(_Result(role, exists, first, inner, [each.value for each in held]))
+                results.append(
+                    _Butterfly(role, exists, first, inner, [each.value for each in held])
+                )
             inner *= radix
         if s.kind is Pass.REAL:
             self._store_real(role_of(s.are_across[1]), results)
@@ -159,7 +161,7 @@ class _Pass:
     def _where(self, exists: Value | None) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if exists is None else self._k.when(exists)
 
-    def _exchange(self, results: list[_Result], wanted: list[list[Value]]) -> list[list[Value]]:
+    def _exchange(self, results: list[_Butterfly], wanted: list[list[Value]]) -> list[list[Value]]:
         """The values at some slots. The real parts go through workgroup memory first, and then the
         imaginary ones: with half the memory, a core has room for enough workgroups to keep its
         loads under way."""
@@ -223,7 +225,7 @@ class _Pass:
         for site, value in zip(sites, self._epilogue(sites, values), strict=True):
             self._storer.store(site, [value])
 
-    def _store_real(self, role: _Role, results: list[_Result]) -> None:
+    def _store_real(self, role: _Role, results: list[_Butterfly]) -> None:
         k, size = self._k, self._g.size
         shares = self._shares(role, size // 2 + 1)
         places = [(at, k.select(at == 0, 0, size - at)) for at, _ in shares]

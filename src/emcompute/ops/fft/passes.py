@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...compiler.codegen import operations as op
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.maths import butterflies
 from ...compiler.codegen.operations import Operation
 from ...core.geometry import Shape, ceildiv, power_of_two
@@ -20,11 +19,11 @@ from ...core.layout import DType, is_wide, part_dtype
 from ...core.promotion import UINT
 from ...errors import LimitError
 from ...graph import nodes
+from ...graph.flattening import flatten
 from ...graph.nodes import Node, apply, cast, conjugate, leaf, raw
+from ...graph.primitives import Produced
 from ...graph.schedule import as_expression, evaluate
-from ...plans import access
-from ...plans.accessors import flatten
-from ...plans.batched import Input, batches
+from ...plans.batched import BatchInput, batches
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from .kernel import Geometry, Pass, Stockham
@@ -162,7 +161,7 @@ class Transform(NamedTuple):
         plan, per_row = self.plan, self.length // size
         kind = Pass.REAL if is_real else Pass.LATER if span > 1 else Pass.ONLY
         kind = Pass.FIRST if span == 1 and per_row > 1 else kind
-        found = Node(plan.target, Kind.RESULT, self.dtype, result.shape)
+        found = Node(plan.target, Produced(), self.dtype, result.shape)
         last = flatten([epilogue(found)], result.shape, {}, lambda x: x, {found: 0})
         shape = (*result.shape[:-1], source.shape[-1])
         loader = as_expression(plan, [source], shape, result, spare=1 + len(last.inputs))
@@ -186,14 +185,13 @@ class Transform(NamedTuple):
                 self.name,
                 geometry,
                 kind,
-                Input.of(loader),
-                Input.of(last),
+                BatchInput.of(loader),
+                BatchInput.of(last),
                 len(batch.shape),
                 loads or stores,
                 are_across,
                 is_padded=shape[-1] < self.length,
                 is_cut=result.shape[-1] < self.length,
-                checked=access.ALWAYS_CHECKED,
             )
             arguments = batch.arguments
             arguments.scalar("step", step.tobytes())

@@ -19,6 +19,7 @@ from ...core.promotion import UINT, accumulator
 from ...errors import LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, leaf, raw
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
@@ -59,50 +60,68 @@ UPDATES = {
 }
 
 
-def accumulate(selection: Selection, update: Update, plan: Planner, *operands: Operand) -> None:
-    """The operands are as for `selection.write`."""
-    _, given, *picks, target = operands
-    if not given.size:
-        return
-    name, axis, values = selection.name, selection.axis, leaf(plan.target, given)
-    after = len(target.shape) - selection.end
-    picks = [views.unit_reshaped(each, each.shape + (1,) * after) for each in picks]
-    flat = selection.rows(plan, target.shape, picks)
-    is_crowded = given.size >= _CROWDED * target.size and 2 * target.size <= _MOST_COPIED
-    if update.is_atomic(plan.target, target.dtype) and target.layout.is_aligned and not is_crowded:
-        if any(each.allocation.buffer is target.allocation.buffer for each in (given, *picks)):
-            flat, values = (leaf(plan.target, evaluate(plan, [each])[0]) for each in (flat, values))
-        merged, row = selection.merged(target, flat)
-        scatter(plan, name, merged, axis, row, values, update.atomic)
-        return
-    if target.size > 1 << 31:
-        raise LimitError(f"{name}: {target.size:,} elements are more than an int32 can number")
-    rows, strides = math.prod(selection.lengths(target.shape)), c_strides(target.shape, 1)
-    own = (*strides[:axis], *[0] * (len(given.shape) - axis - after), *strides[selection.end :])
-    place = flat * math.prod(target.shape[selection.end :]) + nodes.counter(
-        plan.target, given.shape, own, UINT
-    )
-    found = totals(
-        plan, name, update, nodes.where(flat < rows, place, NOWHERE), values, target.size
-    )
-    found = indexing.reshape(target.shape, True, found)
-    old = cast(leaf(plan.target, target), found.dtype)
-    evaluate_into(plan, cast(apply(update.operation, old, found), target.dtype), target, name)
+class Accumulate(Routine):
+    """What `add.at` and its kin do. The operands are those of `Scatter`."""
+
+    is_in_place = True
+    selection: Selection
+    update: Update
+
+    def plan(self, plan: Planner, target: Operand, given: Operand, *indices: Operand) -> None:
+        selection, update = self.selection, self.update
+        if not given.size:
+            return
+        name, axis, values = selection.name, selection.axis, leaf(plan.target, given)
+        after = len(target.shape) - selection.end
+        picks = [views.unit_reshaped(each, each.shape + (1,) * after) for each in indices]
+        flat = selection.rows(plan, target.shape, picks)
+        is_crowded = given.size >= _CROWDED * target.size and 2 * target.size <= _MOST_COPIED
+        if (
+            update.is_atomic(plan.target, target.dtype)
+            and target.layout.is_aligned
+            and not is_crowded
+        ):
+            if any(each.allocation.buffer is target.allocation.buffer for each in (given, *picks)):
+                flat, values = (
+                    leaf(plan.target, evaluate(plan, [each])[0]) for each in (flat, values)
+                )
+            merged, row = selection.merged(target, flat)
+            scatter(plan, name, merged, axis, row, values, update.atomic)
+            return
+        if target.size > 1 << 31:
+            raise LimitError(f"{name}: {target.size:,} elements are more than an int32 can number")
+        rows, strides = math.prod(selection.lengths(target.shape)), c_strides(target.shape, 1)
+        own = (*strides[:axis], *[0] * (len(given.shape) - axis - after), *strides[selection.end :])
+        place = flat * math.prod(target.shape[selection.end :]) + nodes.counter(
+            plan.target, given.shape, own, UINT
+        )
+        found = totals(
+            plan, name, update, nodes.where(flat < rows, place, NOWHERE), values, target.size
+        )
+        found = indexing.reshape(target.shape, True, found)
+        old = cast(leaf(plan.target, target), found.dtype)
+        evaluate_into(plan, cast(apply(update.operation, old, found), target.dtype), target, name)
+
+
+def accumulate(selection: Selection, update: Update, x: Node, *others: Node) -> Node:
+    return nodes.routine(Accumulate(selection, update), x, *others, shape=x.shape, dtype=x.dtype)
+
+
+class BinCount(Routine):
+    def plan(self, plan: Planner, result: Operand, given: Operand, *others: Operand) -> None:
+        place = cast(leaf(plan.target, given), UINT)
+        if others:
+            values = cast(leaf(plan.target, others[0]), result.dtype)
+        else:
+            values = cast(place * 0 + 1, UINT if given.size < 1 << 32 else result.dtype)
+        sums = totals(plan, "bincount", UPDATES["add"], place, values, result.size)
+        evaluate_into(plan, cast(sums + 0, result.dtype), result)
 
 
 def bin_totals(size: int, dtype: DType, bins: Node, *weights: Node) -> Node:
     """How many of some integers fall on each of the first so many, or the sums of their weights."""
 
-    def planner(plan: Planner, result: Operand, given: Operand, *others: Operand) -> None:
-        place = cast(leaf(plan.target, given), UINT)
-        if others:
-            values = cast(leaf(plan.target, others[0]), dtype)
-        else:
-            values = cast(place * 0 + 1, UINT if given.size < 1 << 32 else dtype)
-        sums = totals(plan, "bincount", UPDATES["add"], place, values, size)
-        evaluate_into(plan, cast(sums + 0, dtype), result)
-
-    return nodes.call(planner, bins, *weights, shape=(size,), dtype=dtype)
+    return nodes.routine(BinCount(), bins, *weights, shape=(size,), dtype=dtype)
 
 
 def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, size: int) -> Node:
@@ -133,7 +152,7 @@ def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, 
     elif values.size:
         _by_sorting(plan, name, update.reducer, scratch, place, values)
     found = leaf(plan.target, scratch.as_shape((size, copies)))
-    found = Axes(name, found.shape, (1,), False).fold(update.reducer, found)
+    found = Axes(name, found.shape, (1,), False).reduce(update.reducer, found)
     return found if key is None else raw(op.FROM_KEY, wide, found)
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.bits import words_of
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Builder, Value
 from ...core.geometry import Region, Shape, check_rank, checked_axis
@@ -13,16 +12,17 @@ from ...core.promotion import BOOL, INT, UINT
 from ...errors import ArgumentError, BoundsError, LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, leaf, raw
+from ...graph.primitives import Check, Copy, Gather, Routine
 from ...graph.schedule import evaluate_into
-from ...plans.copying import clone, copy, in_units
+from ...plans.copying import clone, in_units
 from ...plans.elementwise import LEAST_TILED
-from ...plans.faults import Fault
+from ...plans.faults import FaultMessage
 from ...plans.planner import Operand, Planner
 from ...plans.splitter import fitting_tile, tiles
 
 
 def copied(x: Node) -> Node:
-    return nodes.call(copy, x, shape=x.shape, dtype=x.dtype)
+    return nodes.routine(Copy(), x, shape=x.shape, dtype=x.dtype)
 
 
 def reshape(shape: Shape, may_copy: bool, x: Node) -> Node:
@@ -60,7 +60,16 @@ def checked_rows(name: str | None, index: Node, length: int, counts_back: bool =
     row = raw(_POSITIONS[index.dtype.kind if counts_back else "u"], UINT, index, limit)
     if name is None:
         return row
-    return Node(index.target, Kind.CHECK, UINT, row.shape, (row, index, limit), Fault(name))
+    return Node(index.target, Check(FaultMessage(name)), UINT, row.shape, row, index, limit)
+
+
+class CheckPositions(Routine):
+    name: str
+    length: int
+
+    def plan(self, plan: Planner, result: Operand, given: Operand) -> None:
+        rows = checked_rows(self.name, leaf(plan.target, given), self.length, False)
+        evaluate_into(plan, cast(rows, INT), result, self.name)
 
 
 def checked_positions(name: str, index: Node, length: int) -> Node:
@@ -68,11 +77,7 @@ def checked_positions(name: str, index: Node, length: int) -> Node:
     if index.dtype.kind not in "iu" or length > 1 << 31:
         raise ArgumentError(f"{name}: give integers, for a shape of at most 2**31 elements")
 
-    def planner(plan: Planner, result: Operand, given: Operand) -> None:
-        rows = checked_rows(name, leaf(plan.target, given), length, False)
-        evaluate_into(plan, cast(rows, INT), result, name)
-
-    return nodes.call(planner, index, shape=index.shape, dtype=INT)
+    return nodes.routine(CheckPositions(name, length), index, shape=index.shape, dtype=INT)
 
 
 def _check_indices(name: str, x: Node, axis: int, indices: Node, shape: Shape) -> None:
@@ -105,19 +110,41 @@ def embedding(is_checked: bool, weight: Node, tokens: Node) -> Node:
     return _rows("embedding", 0, is_checked, False, weight, tokens)
 
 
+class Take(Routine):
+    name: str
+    axis: int
+    is_checked: bool
+    counts_back: bool
+
+    def plan(self, plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
+        spare = len(source.shape) - self.axis
+        index = leaf(plan.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
+        row = checked_rows(
+            self.name if self.is_checked else None, index, source.shape[self.axis], self.counts_back
+        )
+        gather_rows(plan, self.name, result, source, self.axis, row)
+
+
 def _rows(
     name: str, axis: int, is_checked: bool, counts_back: bool, x: Node, indices: Node
 ) -> Node:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     _check_indices(name, x, axis, indices, shape)
 
-    def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
-        spare = len(source.shape) - axis
-        index = leaf(x.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
-        row = checked_rows(name if is_checked else None, index, source.shape[axis], counts_back)
-        gather_rows(plan, name, result, source, axis, row)
+    return nodes.routine(
+        Take(name, axis, is_checked, counts_back), x, indices, shape=shape, dtype=x.dtype
+    )
 
-    return nodes.call(planner, x, indices, shape=shape, dtype=x.dtype)
+
+class TakeAlongAxis(Routine):
+    axis: int
+    is_checked: bool
+
+    def plan(self, plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
+        name = "take_along_axis"
+        index = leaf(plan.target, views.unit_reshaped(picks, (*picks.shape, 1)))
+        row = checked_rows(name if self.is_checked else None, index, source.shape[self.axis])
+        gather(plan, name, result, source, self.axis, row)
 
 
 def take_along_axis(axis: int, is_checked: bool, x: Node, indices: Node) -> Node:
@@ -130,12 +157,7 @@ def take_along_axis(axis: int, is_checked: bool, x: Node, indices: Node) -> Node
     shape = nodes.broadcast_shape(name, [(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape])
     _check_indices(name, x, axis, indices, shape)
 
-    def planner(plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
-        index = leaf(x.target, views.unit_reshaped(picks, (*picks.shape, 1)))
-        row = checked_rows(name if is_checked else None, index, source.shape[axis])
-        gather(plan, name, result, source, axis, row)
-
-    return nodes.call(planner, x, indices, shape=shape, dtype=x.dtype)
+    return nodes.routine(TakeAlongAxis(axis, is_checked), x, indices, shape=shape, dtype=x.dtype)
 
 
 def gather_rows(
@@ -165,7 +187,7 @@ def gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
         source.strides[axis],
     )
     whole = nodes.broadcast_shape("take", [shape[:-1], row.shape])
-    return Node(row.target, Kind.GATHER, source.dtype, whole, (row,), source.derive(shape, strides))
+    return Node(row.target, Gather(source.derive(shape, strides)), source.dtype, whole, row)
 
 
 def row_pieces(plan: Planner, source: Operand, axis: int) -> list[tuple[int, int]]:

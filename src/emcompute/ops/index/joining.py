@@ -1,15 +1,15 @@
-"""Operations that put arrays side by side: concat, stack and pad."""
+"""Operations that put arrays side by side: concat, stack, pad and repeat."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
 from ...compiler.codegen import operations as op
-from ...core.geometry import Shape, check_rank, checked_axis
+from ...core.geometry import Shape, check_rank, checked_axis, checked_shape
 from ...core.promotion import UINT, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import copy, fill_with_item
 from ...plans.planner import Operand, Planner
@@ -40,7 +40,7 @@ def concat(axis: int | None, *parts: Node) -> Node:
     for part in parts:
         cast(part, dtype)
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
-    return nodes.call(functools.partial(_concat, axis), *parts, shape=shape, dtype=dtype)
+    return nodes.routine(Concat(axis), *parts, shape=shape, dtype=dtype)
 
 
 def stack(axis: int, *parts: Node) -> Node:
@@ -52,25 +52,32 @@ def stack(axis: int, *parts: Node) -> Node:
     return concat(axis, *[views.with_unit_axes(part, shape) for part in parts])
 
 
-def _concat(axis: int, plan: Planner, result: Operand, *given: Operand) -> None:
-    parts = [part for part in given if part.size]
-    if _is_joined(plan, result, axis, parts):
-        strides = tuple(int(each == axis) for each in range(len(result.shape)))
-        position = nodes.counter(plan.target, result.shape, strides, UINT)
-        joined, start = None, 0
+class Concat(Routine):
+    axis: int
+
+    def plan(self, plan: Planner, result: Operand, *given: Operand) -> None:
+        parts = [part for part in given if part.size]
+        if _is_joined(plan, result, self.axis, parts):
+            strides = tuple(int(each == self.axis) for each in range(len(result.shape)))
+            position = nodes.counter(plan.target, result.shape, strides, UINT)
+            joined, start = None, 0
+            for part in parts:
+                local, count = position - start, part.shape[self.axis]
+                values = gathered(
+                    part, self.axis, len(result.shape), apply(op.MINIMUM, local, count - 1)
+                )
+                values = cast(values, result.dtype)
+                joined = (
+                    values if joined is None else nodes.where(below(local, count), values, joined)
+                )
+                start += count
+            assert joined is not None
+            evaluate_into(plan, joined, result, "concat")
+            return
+        start = 0
         for part in parts:
-            local, count = position - start, part.shape[axis]
-            values = gathered(part, axis, len(result.shape), apply(op.MINIMUM, local, count - 1))
-            values = cast(values, result.dtype)
-            joined = values if joined is None else nodes.where(below(local, count), values, joined)
-            start += count
-        assert joined is not None
-        evaluate_into(plan, joined, result, "concat")
-        return
-    start = 0
-    for part in parts:
-        place = result.narrow(axis, start, start := start + part.shape[axis])
-        evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
+            place = result.narrow(self.axis, start, start := start + part.shape[self.axis])
+            evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
 
 
 def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operand]) -> bool:
@@ -97,28 +104,31 @@ def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
         shape = tuple(
             before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)
         )
-        planner = functools.partial(_surround, widths, item)
-        return nodes.call(planner, x, shape=shape, dtype=x.dtype)
+        return nodes.routine(Surround(widths, item), x, shape=shape, dtype=x.dtype)
     for axis, (length, (before, after)) in enumerate(zip(x.shape, widths, strict=True)):
         if not before + after:
             continue
         if not length:
             raise ArgumentError(f"pad: axis {axis} of shape {x.shape} has no values to repeat")
         shape = (*x.shape[:axis], before + length + after, *x.shape[axis + 1 :])
-        planner = functools.partial(_extend, axis, before, _FOLDS[mode if length > 1 else "edge"])
-        x = nodes.call(planner, x, shape=shape, dtype=x.dtype)
+        extend = Extend(axis, before, mode if length > 1 else "edge")
+        x = nodes.routine(extend, x, shape=shape, dtype=x.dtype)
     return x
 
 
-def _surround(
-    widths: Sequence[Shape], item: bytes, plan: Planner, result: Operand, source: Operand
-) -> None:
-    inside = result
-    for axis, (length, (before, _)) in enumerate(zip(source.shape, widths, strict=True)):
-        inside = inside.narrow(axis, before, before + length)
-    if inside.shape != result.shape:
-        fill_with_item(plan, result, item)
-    copy(plan, inside, source)
+class Surround(Routine):
+    """Pads with a constant."""
+
+    widths: Sequence[Shape]
+    item: bytes
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        inside = result
+        for axis, (length, (before, _)) in enumerate(zip(source.shape, self.widths, strict=True)):
+            inside = inside.narrow(axis, before, before + length)
+        if inside.shape != result.shape:
+            fill_with_item(plan, result, self.item)
+        copy(plan, inside, source)
 
 
 def _mirrored(position: Node, period: int, turn: int) -> Node:
@@ -127,7 +137,7 @@ def _mirrored(position: Node, period: int, turn: int) -> Node:
 
 
 #: For each mode: the row that stands at a position beside so many rows.
-_FOLDS: dict[str, Callable[[Node, int], Node]] = {
+_PADDED_ROWS: dict[str, Callable[[Node, int], Node]] = {
     "edge": lambda at, n: apply(op.MINIMUM, apply(op.MAXIMUM, at, 0), n - 1),
     "reflect": lambda at, n: _mirrored(at, 2 * n - 2, 2 * n - 2),
     "symmetric": lambda at, n: _mirrored(at, 2 * n, 2 * n - 1),
@@ -135,15 +145,36 @@ _FOLDS: dict[str, Callable[[Node, int], Node]] = {
 }
 
 
-def _extend(
-    axis: int,
-    before: int,
-    fold: Callable[[Node, int], Node],
-    plan: Planner,
-    result: Operand,
-    source: Operand,
-) -> None:
-    shape = (result.shape[axis], *[1] * (len(result.shape) - axis))
-    position = nodes.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - before
-    row = cast(fold(position, source.shape[axis]), UINT)
-    gather(plan, "pad", result, source, axis, row, len(source.shape) - axis - 1)
+class Extend(Routine):
+    """Pads one axis with its own elements."""
+
+    axis: int
+    before: int
+    mode: str
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        shape = (result.shape[self.axis], *[1] * (len(result.shape) - self.axis))
+        position = nodes.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - self.before
+        row = cast(_PADDED_ROWS[self.mode](position, source.shape[self.axis]), UINT)
+        gather(plan, "pad", result, source, self.axis, row, len(source.shape) - self.axis - 1)
+
+
+# repeat
+
+
+class Repeat(Routine):
+    """Each axis as a whole `outer` times, and each position along it `inner` times."""
+
+    outer: Shape
+    inner: Shape
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        axes = zip(self.outer, source.shape, self.inner, strict=True)
+        shape = tuple([n for each in axes for n in each])
+        strides = tuple([n for stride in source.strides for n in (0, stride, 0)])
+        copy(plan, result.as_shape(shape), source.derive(shape, strides))
+
+
+def repeated(outer: Shape, inner: Shape, x: Node) -> Node:
+    shape = checked_shape([a * n * b for a, n, b in zip(outer, x.shape, inner, strict=True)])
+    return nodes.routine(Repeat(outer, inner), x, shape=shape, dtype=x.dtype)

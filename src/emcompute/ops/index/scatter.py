@@ -6,12 +6,12 @@ from ...core.geometry import ceildiv, power_of_two
 from ...graph import views
 from ...graph.nodes import Node, broadcast_shape, cast, leaf
 from ...graph.schedule import as_expression
-from ...plans.access import Arguments, single_port
-from ...plans.accessors import Space, Window
+from ...plans.access import Arguments, single_pattern
+from ...plans.accessors import Accessor, Space
 from ...plans.copying import clone, in_units
 from ...plans.planner import Operand, Planner
 from .indexing import row_pieces
-from .scatter_kernel import UNROLL, Scatter
+from .scatter_kernel import UNROLL, ScatterKernel
 
 #: The most sums that a workgroup keeps to itself, and how many elements it takes for each.
 MOST_BINS, _ELEMENTS_PER_BIN = 4096, 16
@@ -63,16 +63,18 @@ def scatter(
     strides = (*target.strides[:axis], *[0] * new, *target.strides[axis + 1 :])
     for first, count in row_pieces(plan, target, axis):
         offset, step = target.narrow(axis, first, first + count).offset, target.strides[axis]
-        window = Window(target.allocation, offset, strides, target.dtype, count, step)
+        window = Accessor(target.allocation, offset, strides, target.dtype, count, step)
         for part in Space(shape, [window, *inputs]).collapsed().parts(plan.target):
             size = math.prod(part.shape)
             arguments = Arguments(size=size, iterations=iterations, first_row=first, rows=count)
             arguments.words("length", part.shape)
             arguments.window("out", part.windows[0], part.shape)
             arguments.windows("in", Space(part.shape, part.windows[1:]))
-            ports = tuple(map(single_port, inputs))
+            patterns = tuple(map(single_pattern, inputs))
             plan.launch(
-                Scatter(name, width, expression.formula, ports, len(part.shape), update, bins),
+                ScatterKernel(
+                    name, width, expression.formula, patterns, len(part.shape), update, bins
+                ),
                 ceildiv(size, width * UNROLL * iterations),
                 arguments.buffers,
                 arguments.uniforms | expression.uniforms(),

@@ -7,7 +7,7 @@ from ...compiler.codegen.builder import KernelBuilder, address, coordinates
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
 from ...compiler.ir import Value, atomic, u32
 from ...plans import faults
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, site_along
 from ...plans.planner import Signature
 
@@ -16,12 +16,12 @@ UNROLL = 4
 
 
 @dataclass(frozen=True)
-class Scatter(Signature):
+class ScatterKernel(Signature):
     name: str
     width: int
     #: Its results are a row and a value. One for a row that does not exist is dropped.
     formula: Formula
-    inputs: tuple[Port, ...]
+    inputs: tuple[Pattern, ...]
     rank: int
     #: The atomic operation, or None to store.
     update: str | None
@@ -34,7 +34,9 @@ class Scatter(Signature):
 
     def build(self, k: KernelBuilder) -> None:
         output = _Output(k, self)
-        inputs = [Loader(k, f"in{i}", port, self.rank, 1) for i, port in enumerate(self.inputs)]
+        inputs = [
+            Loader(k, f"in{i}", pattern, self.rank, 1) for i, pattern in enumerate(self.inputs)
+        ]
         lengths = k.words("length", self.rank)
         size, iterations = k.word("size"), k.word("iterations")
         with k.loop(0, iterations) as iteration:
@@ -65,12 +67,12 @@ class Scatter(Signature):
 
 
 class _Output:
-    def __init__(self, k: KernelBuilder, signature: Scatter) -> None:
+    def __init__(self, k: KernelBuilder, signature: ScatterKernel) -> None:
         self._k, self._s = k, signature
         dtype = signature.formula.results[1]
         self._codec = k.codec(dtype)
         if signature.update is None:
-            self._storer = Storer(k, "out", Port(dtype, Access.EACH), signature.rank, 1)
+            self._storer = Storer(k, "out", Pattern(dtype, Access.EACH), signature.rank, 1)
             return
         kind = u32 if dtype.itemsize == 8 else self._codec.type
         self._memory = k.bind("out", 1, writable=True, shared=True, element=kind)

@@ -13,6 +13,7 @@ from ...core.promotion import UINT
 from ...errors import ArgumentError, BoundsError, LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate
 from ...plans.copying import fill
 from ...plans.planner import Operand, Planner
@@ -106,38 +107,55 @@ class Selection(NamedTuple):
         return whole.derive(shape, strides, low), row
 
 
+class Select(Routine):
+    selection: Selection
+
+    def plan(self, plan: Planner, result: Operand, source: Operand, *picks: Operand) -> None:
+        flat = self.selection.rows(plan, source.shape, self.selection.beside(source.shape, picks))
+        source, row = self.selection.merged(source, flat)
+        gather_rows(plan, self.selection.name, result, source, self.selection.axis, row)
+
+
 def read(selection: Selection, x: Node, *indices: Node) -> Node:
     shape = selection.shape(x.shape, [index.shape for index in indices])
 
-    def planner(plan: Planner, result: Operand, source: Operand, *picks: Operand) -> None:
-        flat = selection.rows(plan, source.shape, selection.beside(source.shape, picks))
-        source, row = selection.merged(source, flat)
-        gather_rows(plan, selection.name, result, source, selection.axis, row)
-
-    return nodes.call(planner, x, *indices, shape=shape, dtype=x.dtype)
+    return nodes.routine(Select(selection), x, *indices, shape=shape, dtype=x.dtype)
 
 
-def write(selection: Selection, may_repeat: bool, plan: Planner, *operands: Operand) -> None:
-    """The operands are the target, the values in the selection's shape, the indices, and the
-    target again. Of the values for one element, the last stays."""
-    _, values, *picks, target = operands
-    if not values.size:
-        return
-    flat = selection.rows(plan, target.shape, picks)
-    own = zip(
-        values.shape[selection.axis :], values.strides[selection.axis :], flat.shape, strict=False
-    )
-    if may_repeat and any(length > 1 and stride for length, stride, _ in own):
-        (stored,) = evaluate(plan, [flat])
-        flat = _last_of_each(
-            plan, selection.name, stored, math.prod(selection.lengths(target.shape))
+class Scatter(Routine):
+    """Assigns values, in the selection's shape, to the selected elements of its first operand. Of
+    the values for one element, the last stays."""
+
+    is_in_place = True
+    selection: Selection
+    may_repeat: bool
+
+    def plan(self, plan: Planner, target: Operand, values: Operand, *picks: Operand) -> None:
+        selection = self.selection
+        if not values.size:
+            return
+        flat = selection.rows(plan, target.shape, picks)
+        own = zip(
+            values.shape[selection.axis :],
+            values.strides[selection.axis :],
+            flat.shape,
+            strict=False,
         )
-    elif any(each.allocation.buffer is target.allocation.buffer for each in picks):
-        flat = leaf(plan.target, evaluate(plan, [flat])[0])
-    else:
-        flat = selection.rows(plan, target.shape, selection.beside(target.shape, picks))
-    target, row = selection.merged(target, flat)
-    store_rows(plan, selection.name, target, selection.axis, row, values)
+        if self.may_repeat and any(length > 1 and stride for length, stride, _ in own):
+            (stored,) = evaluate(plan, [flat])
+            flat = _last_of_each(
+                plan, selection.name, stored, math.prod(selection.lengths(target.shape))
+            )
+        elif any(each.allocation.buffer is target.allocation.buffer for each in picks):
+            flat = leaf(plan.target, evaluate(plan, [flat])[0])
+        else:
+            flat = selection.rows(plan, target.shape, selection.beside(target.shape, picks))
+        target, row = selection.merged(target, flat)
+        store_rows(plan, selection.name, target, selection.axis, row, values)
+
+
+def write(selection: Selection, may_repeat: bool, x: Node, *others: Node) -> Node:
+    return nodes.routine(Scatter(selection, may_repeat), x, *others, shape=x.shape, dtype=x.dtype)
 
 
 def _last_of_each(plan: Planner, name: str, given: Operand, limit: int) -> Node:
@@ -151,7 +169,7 @@ def _last_of_each(plan: Planner, name: str, given: Operand, limit: int) -> Node:
             apply(op.EQUAL, own, other), nodes.counter(target, (count,), (1,), UINT), 0
         )
         (last,) = evaluate(
-            plan, [Axes(name, later.shape, (1,), False).fold(reducers.MAXIMUM, later)]
+            plan, [Axes(name, later.shape, (1,), False).reduce(reducers.MAXIMUM, later)]
         )
         winners = last.as_shape(given.shape)
     else:

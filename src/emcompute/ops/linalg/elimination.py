@@ -10,8 +10,7 @@ from ...errors import LimitError
 from ...graph import nodes
 from ...graph.nodes import Node
 from ...graph.schedule import as_expression
-from ...plans import access
-from ...plans.batched import Input, batches
+from ...plans.batched import BatchInput, batches
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from ..reduce.passes import BUSY_THREADS
@@ -111,13 +110,12 @@ class Eliminator(NamedTuple):
                 self.name,
                 width,
                 goal,
-                Input.of(inputs["matrix"][0]),
-                None if beside is None else Input.of(inputs["beside"][0]),
+                BatchInput.of(inputs["matrix"][0]),
+                None if beside is None else BatchInput.of(inputs["beside"][0]),
                 result.dtype,
                 len(batch.shape),
                 min(max(power_of_two(width // team * rows * pitch), 12 * width), room),
                 self.reports,
-                access.ALWAYS_CHECKED,
             )
             count, arguments = math.prod(batch.shape) * chunks, batch.arguments
             arguments.uniforms |= {**uniforms, "count": count, "pivots": self.pivots}

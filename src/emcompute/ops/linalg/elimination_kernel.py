@@ -27,8 +27,8 @@ from ...compiler.ir import Value, atomic, bool_, i32, u32
 from ...core.layout import DType
 from ...errors import ArgumentError
 from ...plans import faults
-from ...plans.access import Access, Port
-from ...plans.batched import Input, Reader
+from ...plans.access import Access, Pattern
+from ...plans.batched import BatchInput, BatchReader
 from ...plans.loaders import Storer, site_at
 from ...plans.planner import Signature
 
@@ -66,9 +66,9 @@ class Elimination(Signature):
     name: str
     width: int
     goal: Goal
-    matrix: Input
+    matrix: BatchInput
     #: B; or for PIVOTS, a column with the rows of the matrix to choose among.
-    beside: Input | None
+    beside: BatchInput | None
     #: The dtype that it stores, which may be narrower than the one that it works in.
     result: DType
     batch_rank: int
@@ -76,7 +76,7 @@ class Elimination(Signature):
     capacity: int
     #: Whether a pivot that cannot be used is a fault.
     reports: bool
-    checked: bool
+    checked = False
 
     @property
     def explain(self) -> Any:
@@ -84,16 +84,16 @@ class Elimination(Signature):
         return (lambda _: LinAlgError(f"{self.name}: a matrix is {flaw}")) if self.reports else None
 
     def build(self, k: KernelBuilder) -> None:
-        _Tile(k, self).build()
+        _EliminationWriter(k, self).build()
 
 
-class _Tile:
+class _EliminationWriter:
     def __init__(self, k: KernelBuilder, signature: Elimination) -> None:
         self._k, self._s, self._goal = k, signature, signature.goal
         rank, self._dtype = signature.batch_rank + 2, signature.matrix.formula.results[0]
-        self._output = Storer(k, "out", Port(signature.result, Access.EACH), rank, 1)
-        self._matrix = Reader(k, "matrix", signature.matrix, rank)
-        self._beside = signature.beside and Reader(k, "beside", signature.beside, rank)
+        self._output = Storer(k, "out", Pattern(signature.result, Access.EACH), rank, 1)
+        self._matrix = BatchReader(k, "matrix", signature.matrix, rank)
+        self._beside = signature.beside and BatchReader(k, "beside", signature.beside, rank)
         self._type = k.codec(self._dtype).type
         self._unroll = 1 if k._lacks(self._type) else RUN
 
@@ -153,7 +153,7 @@ class _Tile:
             pairs = [coordinates(n, [k.select(is_turned, rows, columns)]) for n in numbers]
             yield [(k.select(is_turned, b, a), k.select(is_turned, a, b)) for a, b in pairs]
 
-    def _read(self, reader: Reader | None, cells: list[tuple[Value, Value]]) -> list[Value]:
+    def _read(self, reader: BatchReader | None, cells: list[tuple[Value, Value]]) -> list[Value]:
         assert reader is not None
         return list(reader([site_at([*self._place, *cell], self._is_live) for cell in cells]))
 

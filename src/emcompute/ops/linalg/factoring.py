@@ -7,18 +7,18 @@ the Schur complement, the next and smaller matrix. Cholesky looks left, and so s
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.maths import precision
 from ...compiler.codegen.operations import Operation
-from ...compiler.wgsl.types import round_up
-from ...core.geometry import Shape
+from ...core.geometry import Shape, round_up
 from ...core.layout import DType, is_wide
 from ...core.promotion import BOOL, DOUBLE, INT, UINT, accumulator, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, conjugate, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
 from ...plans.copying import fill
 from ...plans.planner import Operand, Planner
@@ -73,17 +73,23 @@ def _balancing(plan: Planner, a: Node) -> Node:
     )
 
 
-def _call(
-    planner: Callable[..., None], shape: Shape, dtype: DType, *matrices: Node, pivots: bool = True
-) -> Node:
-    """The planner gets its operands as nodes in memory, in the dtype that it works in."""
-    wide = _working_dtype(matrices[0], dtype, pivots)
+class Factorization(Routine):
+    name: str
 
-    def with_nodes(plan: Planner, result: Operand, *given: Operand) -> None:
-        planner(plan, result, *[cast(leaf(plan.target, each), wide) for each in given])
+    #: `factor(self, plan, result, *matrices)`, which gets nodes in the dtype that it works in.
+    factor: ClassVar[Callable[..., None]]
+    pivots: ClassVar[bool] = True
 
-    stored = dtype if _is_small(matrices[0], dtype) else wide
-    return cast(nodes.call(with_nodes, *matrices, shape=shape, dtype=stored), dtype)
+    def of(self, shape: Shape, *matrices: Node) -> Node:
+        dtype = float_dtype(self.name, *[each.dtype for each in matrices])
+        is_small = _is_small(matrices[0], dtype)
+        stored = dtype if is_small else _working_dtype(matrices[0], dtype, self.pivots)
+        return cast(nodes.routine(self, *matrices, shape=shape, dtype=stored), dtype)
+
+    def plan(self, plan: Planner, result: Operand, *given: Operand) -> None:
+        matrices = [leaf(plan.target, each) for each in given]
+        wide = _working_dtype(matrices[0], result.dtype, self.pivots)
+        self.factor(plan, result, *[cast(each, wide) for each in matrices])
 
 
 def _identity(target: Target, order: int, dtype: DType) -> Node:
@@ -105,42 +111,43 @@ def solve(a: Node, b: Node) -> Node:
         found = solve(a, views.with_unit_axes(b, (*b.shape, 1)))
         return views.with_unit_axes(found, found.shape[:-1])
     shape = (*nodes.broadcast_shape("solve", [a.shape[:-2], b.shape[:-2]]), *b.shape[-2:])
-    dtype = float_dtype("solve", a.dtype, b.dtype)
-    return _call(lambda *given: _solve("solve", *given), shape, dtype, a, b)
+    return Solve("solve").of(shape, a, b)
 
 
 def inverse(name: str, a: Node) -> Node:
     check_square(name, a.shape)
-
-    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
-        _solve(name, plan, result, matrix, _identity(plan.target, a.shape[-1], matrix.dtype))
-
-    return _call(planner, a.shape, float_dtype(name, a.dtype), a)
+    return Solve(name).of(a.shape, a)
 
 
-def _solve(name: str, plan: Planner, result: Operand, a: Node, b: Node) -> None:
-    target, order = plan.target, a.shape[-1]
-    if not is_wide(a.dtype):
-        factors = _balancing(plan, a)
-        a, b = (nodes.each_part(lambda part: part * factors, each) for each in (a, b))
-    if order <= largest_order(target, a.dtype):
-        Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
-        return
-    end = order + b.shape[-1]
-    both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)  # So matmul copies nothing.
-    evaluate_into(plan, a, both.narrow(-1, 0, order))
-    evaluate_into(plan, b, both.narrow(-1, order, end))
-    fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
-    upper, panels = _triangulated(plan, name, both)
-    for start, stop, _ in reversed(panels):
-        block, later, right = (
-            leaf(target, upper.index((..., slice(start, stop), slice(*span))))
-            for span in ((start, stop), (stop, order), (order, end))
-        )
-        if stop < order:
-            right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
-        eliminator = Eliminator(plan, name, reports=True, pivots=False)
-        eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+class Solve(Factorization):
+    """Without `b`, it gives the inverse."""
+
+    def factor(self, plan: Planner, result: Operand, a: Node, b: Node | None = None) -> None:
+        name, target, order = self.name, plan.target, a.shape[-1]
+        b = _identity(target, order, a.dtype) if b is None else b
+        if not is_wide(a.dtype):
+            factors = _balancing(plan, a)
+            a, b = (nodes.each_part(lambda part: part * factors, each) for each in (a, b))
+        if order <= largest_order(target, a.dtype):
+            Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
+            return
+        end = order + b.shape[-1]
+        both = plan.new(
+            (*result.shape[:-1], round_up(end, PACK)), a.dtype
+        )  # So matmul copies nothing.
+        evaluate_into(plan, a, both.narrow(-1, 0, order))
+        evaluate_into(plan, b, both.narrow(-1, order, end))
+        fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
+        upper, panels = _triangulated(plan, name, both)
+        for start, stop, _ in reversed(panels):
+            block, later, right = (
+                leaf(target, upper.index((..., slice(start, stop), slice(*span))))
+                for span in ((start, stop), (stop, order), (order, end))
+            )
+            if stop < order:
+                right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
+            eliminator = Eliminator(plan, name, reports=True, pivots=False)
+            eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
 
 
 class _Panel(NamedTuple):
@@ -196,16 +203,19 @@ def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand
     return sources.index((..., None))
 
 
+class Determinant(Factorization):
+    """Of small matrices."""
+
+    def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
+        eliminator = Eliminator(plan, self.name, reports=False, pivots=True)
+        eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
+
+
 def determinant(a: Node) -> Node:
     check_square("det", a.shape)
     dtype = float_dtype("det", a.dtype)
     if a.shape[-1] and _is_small(a, dtype):
-
-        def planner(plan: Planner, result: Operand, matrix: Node) -> None:
-            eliminator = Eliminator(plan, "det", reports=False, pivots=True)
-            eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
-
-        return _call(planner, a.shape[:-2], dtype, a)
+        return Determinant("det").of(a.shape[:-2], a)
     both = log_determinant("det", cast(a, _working_dtype(a, dtype, True)))
     sign, logarithm = (views.view(both, lambda x, n=n: x.index(n)) for n in (0, 1))  # type: ignore[misc]
     size = apply(op.EXP, nodes.real(logarithm))
@@ -214,13 +224,10 @@ def determinant(a: Node) -> Node:
     )
 
 
-def log_determinant(name: str, a: Node) -> Node:
-    """The signs, and after them along a first axis the logarithms of the magnitudes."""
-    check_square(name, a.shape)
-
-    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
-        target, rank = plan.target, len(result.shape)
-        if a.shape[-1] and _is_small(a, matrix.dtype):
+class LogDeterminant(Factorization):
+    def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
+        name, target, rank = self.name, plan.target, len(result.shape)
+        if matrix.shape[-1] and _is_small(matrix, matrix.dtype):
             pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
             Eliminator(plan, name, reports=False, pivots=True).run(
                 Goal.LOG_DETERMINANT, pairs, matrix
@@ -248,7 +255,12 @@ def log_determinant(name: str, a: Node) -> Node:
         logarithm = rest + cast(octaves, rest.dtype) * math.log(2)
         evaluate_into(plan, cast(logarithm, result.dtype), result.index(1))
 
-    return _call(planner, (2, *a.shape[:-2]), float_dtype(name, a.dtype), a)
+
+def log_determinant(name: str, a: Node) -> Node:
+    """The signs, and after them along a first axis the logarithms of the magnitudes."""
+    check_square(name, a.shape)
+
+    return LogDeterminant(name).of((2, *a.shape[:-2]), a)
 
 
 def _is_odd(name: str, chosen: Node) -> Node:
@@ -260,15 +272,18 @@ def _is_odd(name: str, chosen: Node) -> Node:
     return (reductions.total(passed, Axes.of(name, passed, (-2, -1), False), UINT) & 1) > 0
 
 
-def cholesky(is_upper: bool, a: Node) -> Node:
-    """Only that triangle of the matrices is read."""
-    check_square("cholesky", a.shape)
+class Cholesky(Factorization):
+    pivots = False
+    is_upper: bool
 
-    def planner(plan: Planner, result: Operand, matrix: Node) -> None:
-        target, order = plan.target, a.shape[-1]
+    def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
+        target, order = plan.target, matrix.shape[-1]
         eliminator = Eliminator(plan, "cholesky", reports=True, pivots=False)
-        most, lower = largest_order(target, matrix.dtype), _turned(result) if is_upper else result
-        matrix = views.view(matrix, _turned) if is_upper else matrix
+        most, lower = (
+            largest_order(target, matrix.dtype),
+            _turned(result) if self.is_upper else result,
+        )
+        matrix = views.view(matrix, _turned) if self.is_upper else matrix
         if order > most:
             fill(plan, result, b"")
         for start in range(0, order, most):
@@ -285,4 +300,9 @@ def cholesky(is_upper: bool, a: Node) -> Node:
             rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
             eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
 
-    return _call(planner, a.shape, float_dtype("cholesky", a.dtype), a, pivots=False)
+
+def cholesky(is_upper: bool, a: Node) -> Node:
+    """Only that triangle of the matrices is read."""
+    check_square("cholesky", a.shape)
+
+    return Cholesky("cholesky", is_upper).of(a.shape, a)

@@ -8,18 +8,16 @@ from typing import ClassVar, Self
 from ...compiler.codegen import reducers
 from ...compiler.codegen.formula import Formula, Kind, Step
 from ...compiler.codegen.operations import ADD
-from ...compiler.wgsl.types import round_up
-from ...core.geometry import Region, Shape, c_strides, ceildiv
+from ...core.geometry import Region, Shape, c_strides, ceildiv, round_up
 from ...core.layout import DType
 from ...core.promotion import FLOAT, HALF
-from ...plans import access
-from ...plans.access import Access, Arguments, port_for, single_port
-from ...plans.accessors import Expression, Space, Window
+from ...plans.access import Access, Arguments, pattern_for, single_pattern
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.copying import copy_windows
 from ...plans.planner import Planner, Signature
 from ...plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
 from ...plans.target import Target
-from ..reduce.passes import plan_fold
+from ..reduce.passes import plan_reduction
 from . import tiling
 from .operands import Packed, Side
 from .share import PACK, Ending
@@ -36,7 +34,7 @@ def plan_product(
     loaders: tuple[Expression, Expression],
     shape: Shape,
     epilogue: Expression,
-    output: Window,
+    output: Accessor,
 ) -> None:
     """`shape` is (batches..., m, n, K), and all windows are over it. Each loader has one input."""
     a, b = (loader.inputs[0] for loader in loaders)
@@ -46,7 +44,7 @@ def plan_product(
     if space.windows[-1].strides[_M]:
         windows = [w._replace(strides=(*w.strides[:_N], 0, *w.strides[_N:])) for w in space.windows]
         space = Space((*space.shape[:_N], 1, *space.shape[_N:]), windows)
-    Product(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
+    ProductPlanner(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
 
 
 def takes_matrices(target: Target, loaders: Sequence[Formula]) -> bool:
@@ -65,7 +63,7 @@ def _without(shape: Shape, axis: int) -> Shape:
     return tuple(length for a, length in enumerate(shape) if a != axis % len(shape))
 
 
-def _stored_shape(window: Window, shape: Shape, absent: int) -> Shape:
+def _stored_shape(window: Accessor, shape: Shape, absent: int) -> Shape:
     """The lengths of an operand, without the batches along which it repeats."""
     lengths = [n if stride else 1 for n, stride in zip(shape[:_M], window.strides, strict=False)]
     own = [*shape[_M:]]
@@ -73,7 +71,7 @@ def _stored_shape(window: Window, shape: Shape, absent: int) -> Shape:
     return (*lengths, *own)
 
 
-def _padded_strides(window: Window, shape: Shape, absent: int, pack: int) -> Shape:
+def _padded_strides(window: Accessor, shape: Shape, absent: int, pack: int) -> Shape:
     """Those of a copy in which every row starts a pack. A row of `b` lies along n."""
     lengths, inner = [*_stored_shape(window, shape, absent)], _K if absent == _N else _N
     order = [*range(len(shape) + _M), *((_M, _N, _K) if inner == _K else (_M, _K, _N))]
@@ -85,7 +83,7 @@ def _padded_strides(window: Window, shape: Shape, absent: int, pack: int) -> Sha
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductPlanner:
     """The windows of its spaces are the output, the epilogue's inputs, `a` and `b`."""
 
     plan: Planner
@@ -139,7 +137,7 @@ class Product:
         steps = (Step(Kind.RESULT, wide, (), 0), Step(Kind.INPUT, wide, (), 0))
         adding = Formula((*steps, Step(Kind.APPLY, wide, (0, 1), ADD)), (2,))
         for origin, lengths in tiles(space.shape, kept + k_tile):
-            earlier: list[Window] = [] if sums is None else [sums]
+            earlier: list[Accessor] = [] if sums is None else [sums]
             sums = self._partial(kept, 1)
             sums = sums._replace(strides=sums.strides[:-1] + (0,) * len(k_tile))
             epilogue = Expression(adding, earlier, {}) if earlier else self._plain
@@ -157,17 +155,17 @@ class Product:
     def _plain(self) -> Expression:
         return Expression.of_results([self._wide])
 
-    def _partial(self, kept: Shape, count: int) -> Window:
+    def _partial(self, kept: Shape, count: int) -> Accessor:
         """Memory for the sums over so many parts of K, which lie along its last axis."""
-        memory = Window.on(self.plan.new((count, *kept), self._wide))
+        memory = Accessor.on(self.plan.new((count, *kept), self._wide))
         return memory._replace(strides=(*memory.strides[1:], memory.strides[0]))
 
-    def _add_up(self, space: Space, partial: Window, count: int) -> None:
+    def _add_up(self, space: Space, partial: Accessor, count: int) -> None:
         kept = len(space.shape) - self.ranks[1]
         output, *extras, partial = (
             w._replace(strides=w.strides[: kept + 1]) for w in (*space.windows[:-2], partial)
         )
-        plan_fold(
+        plan_reduction(
             self.plan,
             f"{self.name} total",
             reducers.SUM,
@@ -183,7 +181,7 @@ class Product:
         a, b = (self._packed(n, w, shape, arguments) for n, w in enumerate(space.windows[-2:]))
         return a, b
 
-    def _packed(self, side: int, given: Window, shape: Shape, arguments: Arguments) -> Packed:
+    def _packed(self, side: int, given: Accessor, shape: Shape, arguments: Arguments) -> Packed:
         name, absent, loader = "ab"[side], (_N, _M)[side], self.loaders[side]
         window, is_deep = self._in_packs(given, shape, absent)
         own = window._replace(strides=_without(window.strides, absent))
@@ -191,12 +189,12 @@ class Product:
         arguments.uniforms |= loader.uniforms(f"{name}_scalar")
         return Packed(window.dtype, loader.formula, is_deep)
 
-    def _in_packs(self, window: Window, shape: Shape, absent: int) -> tuple[Window, bool]:
+    def _in_packs(self, window: Accessor, shape: Shape, absent: int) -> tuple[Accessor, bool]:
         """An operand with whole packs along one of its axes, and whether that is K. The copy that
         an odd size needs is cheap beside the product."""
         own, side = _stored_shape(window, shape, absent), _M if absent == _N else _N
         for axis in (_K, _M) if absent == _N else (_N, _K):
-            is_vector = port_for(window, own, self._pack, axis).access is Access.VECTOR
+            is_vector = pattern_for(window, own, self._pack, axis).access is Access.VECTOR
             if is_vector and min(window.strides) >= 0:
                 return window, axis != side
         strides = _padded_strides(window, shape, absent, self._pack)
@@ -204,7 +202,7 @@ class Product:
             Region(0, strides, window.itemsize).bounds(own)[1], self._pack * window.itemsize
         )
         memory = self.plan.new((size // window.itemsize,), window.dtype)
-        padded = Window.on(memory)._replace(strides=strides)
+        padded = Accessor.on(memory)._replace(strides=strides)
         copy_windows(self.plan, Space(own, [padded, window]))
         return padded, absent == _N
 
@@ -241,9 +239,7 @@ class Product:
             threads = tile.threads(plan.target)
             signature = MatrixKernel(self.name, threads, tile, sides, is_ragged, ending)
         else:
-            signature = ProductKernel(
-                self.name, tile, sides, is_ragged, ending, access.ALWAYS_CHECKED
-            )
+            signature = ProductKernel(self.name, tile, sides, is_ragged, ending)
         work = 2 if wide.itemsize == 4 else 16
         plan.launch(
             signature, groups, arguments.buffers, arguments.uniforms, math.prod(shape), work
@@ -259,11 +255,11 @@ def _ending(epilogue: Expression, results: Space, batch_rank: int, arguments: Ar
     arguments.window("out", output, shape)
     arguments.words("column_length", columns)
     arguments.uniforms |= epilogue.uniforms("last")
-    store, *loads = (port_for(window, shape, PACK) for window in results.windows)
+    store, *loads = (pattern_for(window, shape, PACK) for window in results.windows)
     if store.access is not Access.VECTOR or shape[-1] % PACK:
-        store = single_port(output)
+        store = single_pattern(output)
         loads = [
-            single_port(window) if any(window.strides[batch_rank + 1 :]) else port
-            for window, port in zip(extras, loads, strict=True)
+            single_pattern(window) if any(window.strides[batch_rank + 1 :]) else pattern
+            for window, pattern in zip(extras, loads, strict=True)
         ]
     return Ending(epilogue.formula, tuple(loads), store, batch_rank, len(columns))

@@ -10,7 +10,7 @@ from ...compiler.codegen.cooperation import assign
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
 from ...compiler.ir import Register, Value, vec
 from ...core.layout import DType
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader
 from ...plans.target import Target
 from .share import PACK, Part
@@ -49,7 +49,7 @@ def _stage_packs(extent: int, k_length: int) -> int:
     return k_length // PACK * (extent + 2)
 
 
-class Staging:
+class SharedTiles:
     """An operand's tiles in workgroup memory: for each K, packs that lie across the tile."""
 
     def __init__(self, k: KernelBuilder, part: Part, tile: Tile, loader: Formula) -> None:
@@ -93,7 +93,7 @@ class Staging:
 class Side(Protocol):
     """All that the kernel's text knows of an operand."""
 
-    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> Staging:
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
         """A thread stores `run` neighbouring results at once."""
 
     def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
@@ -110,20 +110,20 @@ class Packed:
     #: Whether its packs lie along K.
     is_deep: bool
 
-    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> Staging:
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
         return _PackedStaging(k, part, tile, self)
 
     def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
         return PackedHalves(k, part, extent, k_length, self.loader, self.is_deep)
 
 
-class _PackedStaging(Staging):
+class _PackedStaging(SharedTiles):
     def __init__(self, k: KernelBuilder, part: Part, tile: Tile, side: Packed) -> None:
         super().__init__(k, part, tile, side.loader)
         _, batch, first, length, *_ = part
         name, across, is_deep = self._name, self._across, side.is_deep
         self._is_deep = is_deep
-        self._loader = Loader(k, name, Port(side.dtype, Access.VECTOR), len(batch) + 2, PACK)
+        self._loader = Loader(k, name, Pattern(side.dtype, Access.VECTOR), len(batch) + 2, PACK)
 
         # From here on, addresses count packs.
         *steps, along_side, along_k = k.words(f"{name}_stride", len(batch) + 2)

@@ -11,15 +11,35 @@ from ...core.geometry import Shape
 from ...core.layout import part_dtype
 from ...core.promotion import accumulator, check_numeric, promote
 from ...errors import ArgumentError
-from ...graph.nodes import Node, apply, cast, from_parts, imag, real
+from ...graph.nodes import Node, apply, broadcast_shape, cast, from_parts, imag, real
+from ...graph.primitives import Producer, Surroundings
 from ...graph.views import reinterpreted, with_unit_axes
+from ...plans.planner import Planner
 from ..index.indexing import copied, reshape
 from ..index.joining import concat
 from ..reduce.reductions import Axes
+from .launches import plan_product
 from .row_products import after_row_reductions
 
 #: A product with an inner size and a side of at most this would leave most of a tile empty.
 _TINY = 8
+
+
+class Product(Producer):
+    """Of matrices whose batches broadcast. Each operand is a few cheap steps on one array."""
+
+    kind = Kind.PRODUCT
+
+    def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
+        a, b = operands
+        batch = broadcast_shape("matmul", [a.shape[:-2], b.shape[:-2]])
+        (m, k), n = a.shape[-2:], b.shape[-1]
+        left, right = around.loader([a], (*batch, m, k)), around.loader([b], (*batch, k, n))
+        (x,), (y,) = left.inputs, right.inputs
+        x = x._replace(strides=(*x.strides[:-1], 0, x.strides[-1]))
+        y = y._replace(strides=(*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
+        loaders = left._replace(inputs=[x]), right._replace(inputs=[y])
+        plan_product(plan, loaders, (*batch, m, n, k), *around.epilogue((*batch, m, n, 1)))
 
 
 def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.generic]]:
@@ -56,11 +76,11 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
         y = cast(with_unit_axes(b, (*right[:-2], 1, k, n)), wide)
         terms = x * y
         over = Axes(name, terms.shape, (len(terms.shape) - 2,), False)
-        return with_unit_axes(over.fold(reducers.SUM, terms), shape), dtype
+        return with_unit_axes(over.reduce(reducers.SUM, terms), shape), dtype
     operands = (cast(with_unit_axes(a, left), wide), cast(with_unit_axes(b, right), wide))
     if wide.kind == "c":
         return with_unit_axes(_complex_product(*operands, batch), shape), dtype
-    return Node(a.target, Kind.PRODUCT, wide, shape, operands), dtype
+    return Node(a.target, Product(), wide, shape, *operands), dtype
 
 
 def _complex_product(a: Node, b: Node, batch: Shape) -> Node:
@@ -68,14 +88,13 @@ def _complex_product(a: Node, b: Node, batch: Shape) -> Node:
     (*outer, k, n), part = b.shape, part_dtype(b.dtype)
     both = concat(-1, b, from_parts(apply(op.NEGATIVE, imag(b)), real(b)))
     operands = as_parts(a), reshape((*outer, 2 * k, 2 * n), True, as_parts(both))
-    product = Node(a.target, Kind.PRODUCT, part, (*batch, a.shape[-2], 2 * n), operands)
+    product = Node(a.target, Product(), part, (*batch, a.shape[-2], 2 * n), *operands)
     return reinterpreted(product, a.dtype)
 
 
 def as_parts(z: Node) -> Node:
     """Complex elements as twice as many real ones along the last axis."""
-    is_view = z.kind in (Kind.INPUT, Kind.VIEW)
-    is_dense = not is_view or z.detail.strides[-1] == z.dtype.itemsize
+    is_dense = z.memory is None or z.memory.strides[-1] == z.dtype.itemsize
     return reinterpreted(z if is_dense else copied(z), part_dtype(z.dtype))
 
 

@@ -13,7 +13,7 @@ from ...core.layout import DType
 from ...graph import views
 from ...graph.nodes import SCALARS, Node, cast
 from ...plans.planner import Operand
-from ..reduce.reductions import Axes
+from ..reduce.reductions import Axes, Reduce
 from ..reduce.rows import fits_rows
 
 #: The most elements of the matrix, and the most steps that each of them repeats.
@@ -22,13 +22,13 @@ _MOST_ELEMENTS, _MOST_STEPS = 1 << 22, 32
 
 def after_row_reductions(name: str, row: Node, matrix: Node, wide: DType) -> Node | None:
     """The sums, if the row is a few steps around reductions of itself, and the matrix suits."""
-    if len(matrix.shape) != 2 or matrix.kind not in (Kind.INPUT, Kind.VIEW):
+    if len(matrix.shape) != 2 or matrix.memory is None:
         return None
     shape = matrix.shape[::-1]
     if (
         min(shape) < 2
         or matrix.size > _MOST_ELEMENTS
-        or matrix.detail.strides[0] != matrix.dtype.itemsize
+        or matrix.memory.strides[0] != matrix.dtype.itemsize
         or not fits_rows(row.target, shape, (1,))
     ):
         return None
@@ -36,7 +36,7 @@ def after_row_reductions(name: str, row: Node, matrix: Node, wide: DType) -> Nod
     if all(node.kind is not Kind.REDUCE for node in body):
         return None
     terms = cast(_for_each_output(body, shape), wide) * cast(views.moved(matrix, 0, 1), wide)
-    return Axes(name, shape, (1,), False).fold(reducers.SUM, terms)
+    return Axes(name, shape, (1,), False).reduce(reducers.SUM, terms)
 
 
 def _body(root: Node, length: int) -> list[Node]:
@@ -47,7 +47,7 @@ def _body(root: Node, length: int) -> list[Node]:
         is_step = node.kind in (Kind.APPLY, Kind.CAST) or (
             node.kind is Kind.REDUCE
             and node.size == 1
-            and math.prod(node.detail.shape) == node.detail.shape[-1] == length
+            and math.prod(node.reduction.shape) == node.reduction.shape[-1] == length
         )
         if is_step and node not in body:
             if depth > _MOST_STEPS or not all(visit(each, depth + 1) for each in node.operands):
@@ -70,5 +70,5 @@ def _for_each_output(body: list[Node], shape: Shape) -> Node:
                 new[each] = each if is_scalar else views.view(each, repeated)
         new[node] = node.with_shape((shape[0], node.size), [new[x] for x in node.operands])
         if node.kind is Kind.REDUCE:
-            new[node].detail = node.detail._replace(shape=shape, axes=(1,))
+            new[node].primitive = Reduce(node.reduction.name, node.reduction.reducer, shape, (1,))
     return new[body[-1]]

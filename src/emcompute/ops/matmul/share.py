@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
 from ...compiler.ir import Value
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Site, Storer
 
 PACK = 4
@@ -33,8 +33,8 @@ class Ending(NamedTuple):
     """What becomes of the sums. Its windows have the batch's axes, m, and those that make up n."""
 
     epilogue: Formula
-    extras: tuple[Port, ...]
-    output: Port
+    extras: tuple[Pattern, ...]
+    output: Pattern
     batch_rank: int
     column_rank: int
 
@@ -61,7 +61,9 @@ class Share:
         self._lengths = k.words("column_length", ending.column_rank)
         rank = rows + ending.column_rank
         output = Storer(k, "out", ending.output, rank, PACK)
-        extras = [Loader(k, f"extra{i}", port, rank, PACK) for i, port in enumerate(ending.extras)]
+        extras = [
+            Loader(k, f"extra{i}", pattern, rank, PACK) for i, pattern in enumerate(ending.extras)
+        ]
 
         @k.function
         def finish(sums: Value, shift: Value, is_inside: Value, *at: Value) -> None:

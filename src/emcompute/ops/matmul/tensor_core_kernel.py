@@ -82,10 +82,10 @@ class MatrixKernel(Signature):
     ending: Ending
 
     def build(self, k: KernelBuilder) -> None:
-        _Workgroup(k, self).build()
+        _ProductWriter(k, self).build()
 
 
-class _Workgroup:
+class _ProductWriter:
     def __init__(self, k: KernelBuilder, kernel: MatrixKernel) -> None:
         assert k.dialect.matrices is not None
         tile, sizes = self._tile, self._sizes = kernel.tile, k.dialect.matrices

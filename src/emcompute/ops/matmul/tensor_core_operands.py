@@ -4,7 +4,7 @@ from ...compiler.codegen.builder import KernelBuilder, address
 from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.ir import Value, u32, vec
 from ...core.promotion import HALF
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader
 from .share import Part
 
@@ -58,7 +58,7 @@ class PackedHalves(Halves):
     ) -> None:
         super().__init__(k, part, extent, k_length, is_deep)
         name, rank, self._formula = part.name, len(part.batch) + 2, loader
-        self._loader = Loader(k, name, Port(HALF, Access.VECTOR), rank, HALVES)
+        self._loader = Loader(k, name, Pattern(HALF, Access.VECTOR), rank, HALVES)
         # From here on, addresses count packs. Rows past the end repeat the last.
         *steps, along_side, along_k = k.words(f"{name}_stride", rank)
         origin, last = address(k.word(f"{name}_start"), part.batch, steps) >> 3, part.length - 1

@@ -22,7 +22,7 @@ class ProductKernel(Signature):
     sides: tuple[Side, Side]
     is_ragged: bool
     ending: Ending
-    checked: bool
+    checked = False
 
     @property
     def width(self) -> int:  # type: ignore[override]

@@ -8,7 +8,6 @@ import numpy as np
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...compiler.codegen.bits import high_product, joined
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.maths import sampling
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Builder, Value, f32, i32, u64
@@ -17,7 +16,6 @@ from ...core.promotion import FLOAT, INT, LONG, accumulator
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, raw
 from ...plans.copying import unsigned
-from ...plans.plan import Number
 from ..scan import scan
 from ..sort import searching
 
@@ -27,10 +25,7 @@ _HIGH_PRODUCT = Operation("random", None, high_product)
 
 
 def _numbers(like: Node, dtype: DType, count: int) -> list[Node]:
-    return [
-        Node(like.target, Kind.NUMBER, dtype, (), detail=Number(n, dtype, dtype.kind == "f"))
-        for n in range(count)
-    ]
+    return [nodes.number(like.target, n, dtype, dtype.kind == "f") for n in range(count)]
 
 
 def bits(words: Sequence[Node], dtype: DType) -> list[Node]:

@@ -9,15 +9,18 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ...compiler.codegen.builder import KernelBuilder
-from ...compiler.codegen.formula import Evaluator, Formula, Kind
+from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.codegen.maths import philox
 from ...compiler.ir import u32
 from ...core.geometry import Shape, ceildiv, power_of_two_within
 from ...core.layout import DType
 from ...core.promotion import UINT
-from ...graph.nodes import Node
-from ...plans.access import Access, Port
-from ...plans.accessors import flatten, whole_extent
+from ...graph.flattening import flatten
+from ...graph.functions import Function
+from ...graph.nodes import Node, routine
+from ...graph.primitives import Produced, Routine
+from ...plans.access import Access, Pattern
+from ...plans.accessors import whole_extent
 from ...plans.loaders import Storer, site_along
 from ...plans.planner import Operand, Planner, Signature
 from ...plans.splitter import tiles
@@ -29,43 +32,62 @@ Distribution: TypeAlias = Callable[[Sequence[Node], DType], Sequence[Node]]
 _ITERATIONS = 4
 
 
-def draw(
-    distribution: Distribution,
-    shape: Shape,
-    dtype: DType,
-    plan: Planner,
-    state: Operand,
-    _out: Operand,
-) -> list[Operand]:
-    """The dtype has 32 bits or more. The state moves on, in the same plan."""
-    words = [Node(plan.target, Kind.RESULT, UINT, ()) for _ in range(4)]
-    values = distribution(words, dtype)
-    expression = flatten(values, (), {}, lambda x: x, {word: n for n, word in enumerate(words)})
-    result, width = plan.new(shape, dtype), plan.target.workgroup_width()
-    signature = _Draw(getattr(distribution, "__name__", "random"), width, expression.formula)
-    flat = result.as_shape((result.size,))
-    most = power_of_two_within(plan.target.reach // dtype.itemsize)
-    for (start,), (count,) in tiles(flat.shape, (most,)):
-        first, blocks = start // len(values), ceildiv(count, len(values))
-        buffers = {
-            "state": whole_extent(state),
-            "out": whole_extent(flat.narrow(0, start, start + count)),
-        }
-        uniforms = {"first": first, "first_high": first >> 32, "blocks": blocks, "out_stride0": 1}
-        plan.launch(
-            signature,
-            ceildiv(blocks, width * _ITERATIONS),
-            buffers,
-            {**uniforms, **expression.uniforms()},
-            count,
-            32 + expression.formula.weight,
+class Draw(Routine):
+    """Values of 32 bits or more, from the state of a generator."""
+
+    distribution: Distribution
+
+    def plan(self, plan: Planner, result: Operand, state: Operand) -> None:
+        words = [Node(plan.target, Produced(), UINT, ()) for _ in range(4)]
+        values = self.distribution(words, result.dtype)
+        expression = flatten(values, (), {}, lambda x: x, {word: n for n, word in enumerate(words)})
+        width = plan.target.workgroup_width()
+        signature = _DrawKernel(
+            getattr(self.distribution, "__name__", "random"), width, expression.formula
         )
-    plan.launch(_Advance("next_draw", 1), 1, {"state": whole_extent(state)}, {}, 1, 1)
-    return [result]
+        flat = result.as_shape((result.size,))
+        most = power_of_two_within(plan.target.reach // result.dtype.itemsize)
+        for (start,), (count,) in tiles(flat.shape, (most,)):
+            first, blocks = start // len(values), ceildiv(count, len(values))
+            buffers = {
+                "state": whole_extent(state),
+                "out": whole_extent(flat.narrow(0, start, start + count)),
+            }
+            uniforms = {
+                "first": first,
+                "first_high": first >> 32,
+                "blocks": blocks,
+                "out_stride0": 1,
+            }
+            plan.launch(
+                signature,
+                ceildiv(blocks, width * _ITERATIONS),
+                buffers,
+                {**uniforms, **expression.uniforms()},
+                count,
+                32 + expression.formula.weight,
+            )
+
+
+class Advance(Routine):
+    """Moves a generator's state on to its next draw."""
+
+    is_in_place = True
+
+    def plan(self, plan: Planner, state: Operand) -> None:
+        plan.launch(_AdvanceKernel("next_draw", 1), 1, {"state": whole_extent(state)}, {}, 1, 1)
+
+
+def _draw(distribution: Distribution, shape: Shape, dtype: DType, state: Node) -> tuple[Node, Node]:
+    values = routine(Draw(distribution), state, shape=shape, dtype=dtype)
+    return values, routine(Advance(), state, shape=state.shape, dtype=state.dtype)
+
+
+DRAW = Function("draw", _draw)
 
 
 @dataclass(frozen=True)
-class _Draw(Signature):
+class _DrawKernel(Signature):
     name: str
     width: int
     formula: Formula
@@ -74,7 +96,7 @@ class _Draw(Signature):
         dtypes, memory = self.formula.results, k.bind("state", 1)
         state = [memory[k.word("state_start") + n] for n in range(4)]
         # The last block may spill into the spare bytes that follow every array.
-        storer = Storer(k, "out", Port(dtypes[0], Access.VECTOR), 1, len(dtypes))
+        storer = Storer(k, "out", Pattern(dtypes[0], Access.VECTOR), 1, len(dtypes))
         with k.loop(0, _ITERATIONS) as iteration:
             number = (k.workgroup() * _ITERATIONS + iteration) * self.width + k.local_id[0]
             words = philox.block(
@@ -89,7 +111,7 @@ class _Draw(Signature):
 
 
 @dataclass(frozen=True)
-class _Advance(Signature):
+class _AdvanceKernel(Signature):
     name: str
     width: int
 

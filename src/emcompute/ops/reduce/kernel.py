@@ -8,13 +8,13 @@ from ...compiler.codegen.cooperation import assign, values
 from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.codegen.reducers import Reducer, State, either, pairwise
 from ...compiler.ir import Value, u32
-from ...plans.access import Access, Port
+from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Storer, site_along
 from ...plans.planner import Signature
 
 
 @dataclass(frozen=True)
-class FoldKernel(Signature):
+class ReduceKernel(Signature):
     """A row is one result, or with `across` a pack of them; `loads` is how many it takes."""
 
     name: str
@@ -22,9 +22,9 @@ class FoldKernel(Signature):
     reducer: Reducer
     #: Its results are a state.
     loader: Formula
-    inputs: tuple[Port, ...]
+    inputs: tuple[Pattern, ...]
     epilogue: Formula
-    extras: tuple[Port, ...]
+    extras: tuple[Pattern, ...]
     #: How many axes are kept and how many reduced, each at least one.
     ranks: tuple[int, int]
     pack: int
@@ -37,21 +37,21 @@ class FoldKernel(Signature):
     is_in_order: bool
 
     def build(self, k: KernelBuilder) -> None:
-        _Fold(k, self).build()
+        _ReduceWriter(k, self).build()
 
 
-class _Fold:
-    def __init__(self, k: KernelBuilder, signature: FoldKernel) -> None:
+class _ReduceWriter:
+    def __init__(self, k: KernelBuilder, signature: ReduceKernel) -> None:
         self._k, self._s = k, signature
         kept, rank = signature.ranks[0], sum(signature.ranks)
         self._outputs = [
-            Storer(k, f"out{i}", Port(dtype, Access.EACH), kept, 1)
+            Storer(k, f"out{i}", Pattern(dtype, Access.EACH), kept, 1)
             for i, dtype in enumerate(signature.epilogue.results)
         ]
         self._extras = [Loader(k, f"extra{i}", p, kept, 1) for i, p in enumerate(signature.extras)]
         self._inputs = [
-            Loader(k, f"in{i}", port, rank, signature.pack)
-            for i, port in enumerate(signature.inputs)
+            Loader(k, f"in{i}", pattern, rank, signature.pack)
+            for i, pattern in enumerate(signature.inputs)
         ]
         self._lengths = k.words("length", rank)
         self._axis = kept - 1 if signature.across else rank - 1

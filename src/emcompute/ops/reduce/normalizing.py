@@ -1,6 +1,5 @@
 """Layer, group and RMS normalisation, as nodes of a graph."""
 
-import functools
 import math
 from collections.abc import Mapping
 
@@ -13,12 +12,13 @@ from ...core.promotion import FLOAT, accumulator, check_real
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.nodes import Argument, Node, apply, cast, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import aligned
 from ...plans.planner import Operand, Planner
 from ..index.indexing import reshape
 from . import reductions
-from .passes import fold_to_states
+from .passes import reduce_to_states
 from .reductions import Axes
 from .rows import fits_rows
 
@@ -84,8 +84,8 @@ def _inverse_root(x: Node) -> Node:
 def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]) -> Node:
     wide = cast(x, accumulator(x.dtype))
     if wide.dtype == FLOAT and x.size and not fits_rows(x.target, x.shape, over.axes):
-        planner = functools.partial(_two_passes, over, eps, tuple(affine))
-        return nodes.call(planner, x, *affine.values(), shape=x.shape, dtype=x.dtype)
+        standardize = Standardize(over, eps, tuple(affine))
+        return nodes.routine(standardize, x, *affine.values(), shape=x.shape, dtype=x.dtype)
     # What rounding leaves of a large mean would pass for spread, so that is subtracted too.
     near = wide - reductions.mean(wide, over)
     centred = near - reductions.mean(near, over)
@@ -93,22 +93,22 @@ def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]
     return _affine(centred * scale, affine, x)
 
 
-def _two_passes(
-    over: Axes,
-    eps: Argument,
-    roles: tuple[str, ...],
-    plan: Planner,
-    result: Operand,
-    x: Operand,
-    *affine: Operand,
-) -> None:
-    """For rows of any length. The first finds the mean and the variance together."""
-    target = plan.target
-    source = leaf(target, aligned(plan, x))
-    one, zero = (nodes.as_node(target, over.name, value, FLOAT) for value in (1.0, 0.0))
-    state = one, cast(source, FLOAT), zero
-    _, mean, squares = fold_to_states(plan, over.name, reducers.MOMENTS, state, over.axes)
-    scale = _inverse_root(squares / float(over.elements) + eps)
-    given = {role: leaf(target, each) for role, each in zip(roles, affine, strict=True)}
-    node = _affine((cast(source, FLOAT) - mean) * scale, given, source)
-    evaluate_into(plan, node, result, over.name)
+class Standardize(Routine):
+    """For rows of any length. The first of two passes finds the mean and the variance together."""
+
+    over: Axes
+    eps: Argument
+    roles: tuple[str, ...]
+
+    def plan(self, plan: Planner, result: Operand, x: Operand, *affine: Operand) -> None:
+        target = plan.target
+        source = leaf(target, aligned(plan, x))
+        one, zero = (nodes.as_node(target, self.over.name, value, FLOAT) for value in (1.0, 0.0))
+        state = one, cast(source, FLOAT), zero
+        _, mean, squares = reduce_to_states(
+            plan, self.over.name, reducers.MOMENTS, state, self.over.axes
+        )
+        scale = _inverse_root(squares / float(self.over.elements) + self.eps)
+        given = {role: leaf(target, each) for role, each in zip(self.roles, affine, strict=True)}
+        node = _affine((cast(source, FLOAT) - mean) * scale, given, source)
+        evaluate_into(plan, node, result, self.over.name)

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from ...compiler.codegen.reducers import Reducer
 from ...core.geometry import Shape, ceildiv, power_of_two
+from ...graph.flattening import flatten
 from ...graph.nodes import Node, broadcast_shape, leaf
 from ...plans import elementwise
-from ...plans.access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, port_for, single_port
-from ...plans.accessors import Expression, Space, Window, flatten
+from ...plans.access import LEAST_PACK, VECTOR_BYTES, Access, Arguments, pattern_for, single_pattern
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.planner import Planner
 from ...plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
-from .kernel import FoldKernel
+from .kernel import ReduceKernel
 
 #: The most rounds of loads that a thread goes along a row; across rows it is twice as many.
 MOST_ITERATIONS = 8
@@ -30,7 +31,7 @@ _LEAST_LANES = 8
 _MOST_NARROWED, _LEAST_NEIGHBOURS = 1 << 21, 2
 
 
-def plan_fold(
+def plan_reduction(
     plan: Planner,
     name: str,
     reducer: Reducer,
@@ -38,7 +39,7 @@ def plan_fold(
     shape: Shape,
     axes: Sequence[int],
     epilogue: Expression,
-    outputs: Sequence[Window],
+    outputs: Sequence[Accessor],
 ) -> None:
     """All windows are over `shape`; the outputs' and the epilogue's stay put along `axes`."""
     space = Space(shape, [*outputs, *epilogue.inputs, *loader.inputs])
@@ -47,11 +48,11 @@ def plan_fold(
     reduced = sorted(axes)
     if reducer.combine_in_order is None:
         reduced.sort(key=lambda axis: -abs(strides[axis]))
-    fold = _Fold(plan, name, reducer, loader, epilogue, len(outputs), True)
+    fold = _ReducePlanner(plan, name, reducer, loader, epilogue, len(outputs), True)
     fold.run(space.permuted([*kept, *reduced]), len(kept))
 
 
-def fold_to_states(
+def reduce_to_states(
     plan: Planner, name: str, reducer: Reducer, state: Sequence[Node], axes: Sequence[int]
 ) -> list[Node]:
     """Every value of the state that a reducer leaves, where a REDUCE gives only the last. The
@@ -59,12 +60,15 @@ def fold_to_states(
     shape, dtypes = broadcast_shape(name, [x.shape for x in state]), [x.dtype for x in state]
     kept = tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
     results = [plan.new(kept, dtype) for dtype in dtypes]
-    loader, outputs = flatten(state, shape, {}, lambda x: x), [Window.on(x, shape) for x in results]
-    plan_fold(plan, name, reducer, loader, shape, axes, Expression.of_results(dtypes), outputs)
+    loader, outputs = (
+        flatten(state, shape, {}, lambda x: x),
+        [Accessor.on(x, shape) for x in results],
+    )
+    plan_reduction(plan, name, reducer, loader, shape, axes, Expression.of_results(dtypes), outputs)
     return [leaf(plan.target, each) for each in results]
 
 
-def _main(inputs: Sequence[Window], shape: Shape) -> Shape:
+def _main(inputs: Sequence[Accessor], shape: Shape) -> Shape:
     """The strides of the input that spans the most memory."""
     arrays = [window.strides for window in inputs if not window.is_counter]
     spans = {
@@ -73,7 +77,7 @@ def _main(inputs: Sequence[Window], shape: Shape) -> Shape:
     return max(arrays, key=spans.__getitem__, default=(0,) * len(shape))
 
 
-class _Fold(NamedTuple):
+class _ReducePlanner(NamedTuple):
     """The windows of its spaces are the outputs, the epilogue's inputs and the loader's."""
 
     plan: Planner
@@ -114,15 +118,15 @@ class _Fold(NamedTuple):
             self._first().run(Space(part.shape, [*windows, *part.windows[self._finals :]]), kept)
         self._finish(space, kept, partials, len(pieces))
 
-    def _scratch(self, shape: Shape) -> list[Window]:
-        return [Window.on(self.plan.new(shape, dtype)) for dtype in self.loader.formula.results]
+    def _scratch(self, shape: Shape) -> list[Accessor]:
+        return [Accessor.on(self.plan.new(shape, dtype)) for dtype in self.loader.formula.results]
 
-    def _first(self) -> "_Fold":
+    def _first(self) -> "_ReducePlanner":
         """The same, but for partial results."""
         dtypes = self.loader.formula.results
         return self._replace(epilogue=Expression.of_results(dtypes), outputs=len(dtypes))
 
-    def _finish(self, space: Space, kept: int, partials: list[Window], count: int) -> None:
+    def _finish(self, space: Space, kept: int, partials: list[Accessor], count: int) -> None:
         finals = [_staying(window, kept, kept + 1) for window in space.windows[: self._finals]]
         second = self._replace(loader=Expression.of_inputs(partials), is_in_order=False)
         second.run(Space((*space.shape[:kept], count), [*finals, *partials]), kept)
@@ -164,14 +168,14 @@ class _Fold(NamedTuple):
         arguments.windows("in", Space(shape, inputs))
         arguments.words("part_step", steps)
         arguments.words("length", shape)
-        signature = FoldKernel(
+        signature = ReduceKernel(
             self.name,
             width,
             self.reducer,
             self.loader.formula,
-            tuple([port_for(window, shape, pack, axis) for window in inputs]),
+            tuple([pattern_for(window, shape, pack, axis) for window in inputs]),
             fold.epilogue.formula,
-            tuple([single_port(window) for window in finals[fold.outputs :]]),
+            tuple([single_pattern(window) for window in finals[fold.outputs :]]),
             (kept, len(shape) - kept),
             pack,
             unroll,
@@ -185,19 +189,19 @@ class _Fold(NamedTuple):
         if parts > 1:
             self._finish(space, kept, partials, parts)
 
-    def _pack(self, inputs: Sequence[Window], shape: Shape, axis: int, across: bool) -> int:
+    def _pack(self, inputs: Sequence[Accessor], shape: Shape, axis: int, across: bool) -> int:
         """A vector of the elements that lie furthest apart."""
         arrays = [window for window in inputs if window.strides[axis] and not window.is_counter]
         apart = max([abs(window.strides[axis]) for window in arrays], default=4)
         pack = min(VECTOR_BYTES // min(power_of_two(apart), 8), 8 if across else 16)
         pack = min(pack, max(power_of_two(shape[axis]), LEAST_PACK))
         pack = pack if self.loader.formula.weight <= 16 else min(pack, LEAST_PACK)
-        accesses = [port_for(window, shape, pack, axis).access for window in arrays]
+        accesses = [pattern_for(window, shape, pack, axis).access for window in arrays]
         # Elements that are loaded one by one are best shared among neighbouring threads.
         return 1 if across and accesses and set(accesses) == {Access.EACH} else pack
 
 
-def _staying(window: Window, kept: int, rank: int) -> Window:
+def _staying(window: Accessor, kept: int, rank: int) -> Accessor:
     return window._replace(strides=window.strides[:kept] + (0,) * (rank - kept))
 
 

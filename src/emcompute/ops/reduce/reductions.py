@@ -9,7 +9,6 @@ import numpy as np
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
-from ...compiler.codegen.formula import Kind
 from ...compiler.codegen.operations import Operation
 from ...compiler.codegen.reducers import Reducer, pairwise
 from ...core.geometry import Shape, c_strides, checked_axes
@@ -27,20 +26,32 @@ from ...core.promotion import (
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
 from ...graph.nodes import SCALARS, Node, cast, raw
-from ...plans.planner import Operand
+from ...graph.primitives import Reduction, Surroundings
+from ...plans.accessors import Accessor, Expression
+from ...plans.planner import Operand, Planner
+from ...plans.target import Target
+from .passes import plan_reduction
+from .rows import MOST_STATE_BYTES, fits_rows, plan_rows
 
 #: Many results of up to so many elements each are worked out element-wise.
 _MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
 
 
-class Reduction(NamedTuple):
-    """The detail of a REDUCE node."""
+class Reduce(Reduction):
+    def plan(self, plan: Planner, around: Surroundings, *state: Node) -> None:
+        loader = around.loader(state, self.shape)
+        epilogue, output = around.epilogue(self.kept)
+        plan_reduction(
+            plan, self.name, self.reducer, loader, self.shape, self.axes, epilogue, [output]
+        )
 
-    name: str
-    reducer: Reducer
-    #: Of its operands.
-    shape: Shape
-    axes: Shape
+    def fits_rows(self, target: Target, state_bytes: int) -> bool:
+        return state_bytes <= MOST_STATE_BYTES and fits_rows(target, self.shape, self.axes)
+
+    def plan_rows(
+        self, plan: Planner, name: str, body: Expression, outputs: list[Accessor]
+    ) -> None:
+        plan_rows(plan, name, body, outputs, self.shape, min(self.axes))
 
 
 class Axes(NamedTuple):
@@ -67,7 +78,7 @@ class Axes(NamedTuple):
         lengths = [(axis in self.axes, length) for axis, length in enumerate(self.shape)]
         return tuple(1 if gone else n for gone, n in lengths if self.keepdims or not gone)
 
-    def fold(self, reducer: Reducer, *state: Node) -> Node:
+    def reduce(self, reducer: Reducer, *state: Node) -> Node:
         """The reducer's result. The state's last value has its dtype."""
         last = state[-1]
         if 0 in self.shape:
@@ -75,8 +86,8 @@ class Axes(NamedTuple):
             return nodes.as_node(last.target, self.name, value, last.dtype).with_shape(self.result)
         if self.elements == 1 or self._is_short(state):
             return self._unrolled(reducer, state)
-        reduction = Reduction(self.name, reducer, self.shape, tuple(sorted(self.axes)))
-        return Node(last.target, Kind.REDUCE, last.dtype, self.result, state, reduction)
+        reduction = Reduce(self.name, reducer, self.shape, tuple(sorted(self.axes)))
+        return Node(last.target, reduction, last.dtype, self.result, *state)
 
     def _is_short(self, state: Sequence[Node]) -> bool:
         if self.elements > _MOST_UNROLLED or math.prod(self.result) < _LEAST_RESULTS:
@@ -127,7 +138,7 @@ def in_range(reducer: Reducer, x: Node) -> tuple[Reducer, list[Node]]:
 def _accumulate(reducer: Reducer, x: Node, over: Axes, dtype: DType | None) -> Node:
     dtype = total_dtype(x.dtype) if dtype is None else dtype
     reducer, state = in_range(reducer, cast(cast(x, dtype), accumulator(dtype)))
-    return cast(over.fold(reducer, *state), dtype)
+    return cast(over.reduce(reducer, *state), dtype)
 
 
 def total(x: Node, over: Axes, dtype: DType | None = None) -> Node:
@@ -151,7 +162,7 @@ def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
     if x.dtype.kind in "biu" and x.dtype.itemsize < 8 and over.elements < 1 << 31:
         sums = cast(total(x, over), accumulator(dtype))  # Exact, and quicker than float64.
     else:
-        sums = over.fold(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
+        sums = over.reduce(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
     return cast(sums / float(over.elements), dtype)
 
 
@@ -172,7 +183,7 @@ def from_keys(keys: Node, dtype: DType) -> Node:
 
 
 def extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
-    return from_keys(over.fold(reducer, _keys(x, over, nan)), x.dtype)
+    return from_keys(over.reduce(reducer, _keys(x, over, nan)), x.dtype)
 
 
 def largest(x: Node, over: Axes) -> Node:
@@ -192,7 +203,7 @@ def _search(keys: Node, over: Axes) -> Node:
     steps = dict(zip(axes, c_strides(tuple(over.shape[a] for a in axes), 1), strict=True))
     strides = tuple(steps.get(axis, 0) for axis in range(len(over.shape)))
     positions = nodes.counter(keys.target, over.shape, strides)
-    return cast(over.fold(reducers.SEARCH, keys, positions), LONG)
+    return cast(over.reduce(reducers.SEARCH, keys, positions), LONG)
 
 
 def position_of_largest(x: Node, over: Axes) -> Node:
@@ -207,7 +218,7 @@ def position_of_smallest(x: Node, over: Axes) -> Node:
 def _truth(reducer: Reducer, x: Node, over: Axes, if_empty: bool) -> Node:
     if not over.elements:
         return nodes.as_node(x.target, over.name, if_empty, BOOL).with_shape(over.result)
-    return cast(over.fold(reducer, cast(cast(x, BOOL), INT)), BOOL)
+    return cast(over.reduce(reducer, cast(cast(x, BOOL), INT)), BOOL)
 
 
 def is_any(x: Node, over: Axes) -> Node:

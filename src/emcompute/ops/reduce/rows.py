@@ -18,13 +18,13 @@ from ...plans.access import (
     LEAST_PACK,
     Access,
     Arguments,
-    Port,
-    output_ports,
-    port_for,
+    Pattern,
+    output_patterns,
+    pattern_for,
     unaligned,
     widest_pack,
 )
-from ...plans.accessors import Expression, Space, Window
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.loaders import Loader, Storer, site_along, site_in_row
 from ...plans.planner import Planner, Signature
 from ...plans.target import Target
@@ -51,7 +51,7 @@ def plan_rows(
     plan: Planner,
     name: str,
     expression: Expression,
-    outputs: Sequence[Window],
+    outputs: Sequence[Accessor],
     shape: Shape,
     kept: int,
 ) -> None:
@@ -69,11 +69,11 @@ def _launch(
     pack = min(max(widest_pack(space.windows), LEAST_PACK), 8)
     width = plan.target.workgroup_width(MOST_STATE_BYTES)
     is_whole = any(outputs[0].strides[kept:])
-    stores = [Port(window.dtype, Access.EACH) for window in outputs]
+    stores = [Pattern(window.dtype, Access.EACH) for window in outputs]
     if is_whole:
-        pack, stores = output_ports(outputs, shape, pack)
+        pack, stores = output_patterns(outputs, shape, pack)
     has_lead = stores[0].access is Access.RUN
-    reads = [port_for(window, shape, pack) for window in inputs]
+    reads = [pattern_for(window, shape, pack) for window in inputs]
     per_row = ceildiv(shape[-1] + (pack - 1) * has_lead, pack)
     rows, depth = math.prod(shape[:kept]), math.prod(shape[kept:-1]) * per_row
     slots, usual = power_of_two(depth), USUAL_LOADS * (2 if pack == 1 else 1)
@@ -114,8 +114,8 @@ class _RowKernel(Signature):
     name: str
     width: int
     formula: Formula
-    outputs: tuple[Port, ...]
-    inputs: tuple[Port, ...]
+    outputs: tuple[Pattern, ...]
+    inputs: tuple[Pattern, ...]
     #: For each input, whether it is the same all along a row.
     are_level: tuple[bool, ...]
     #: How many axes are kept and how many reduced, each at least one.
@@ -131,8 +131,10 @@ class _RowKernel(Signature):
     def build(self, k: KernelBuilder) -> None:
         rank, pack, thread = sum(self.ranks), self.pack, k.local_id[0]
         stored = pack if self.is_whole else 1
-        outputs = [Storer(k, f"out{i}", port, rank, stored) for i, port in enumerate(self.outputs)]
-        inputs = [Loader(k, f"in{i}", port, rank, pack) for i, port in enumerate(self.inputs)]
+        outputs = [
+            Storer(k, f"out{i}", pattern, rank, stored) for i, pattern in enumerate(self.outputs)
+        ]
+        inputs = [Loader(k, f"in{i}", pattern, rank, pack) for i, pattern in enumerate(self.inputs)]
         lengths, rows, depth = k.words("length", rank), k.word("rows"), k.word("depth")
         row = k.workgroup() * (self.width // self.lanes) + thread / self.lanes
         place = coordinates(k.smaller(row, rows - 1), lengths[1 : self.ranks[0]])

@@ -1,18 +1,19 @@
 """Softmax and its logarithm, stable for any values because the row's largest is subtracted."""
 
-import functools
 import math
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...core.geometry import checked_axis
-from ...core.promotion import FLOAT, accumulator, signature
+from ...core.promotion import FLOAT, accumulator
 from ...graph import nodes
 from ...graph.nodes import Node, apply, cast, leaf, raw
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
+from ...graph.signatures import signature
 from ...plans.copying import aligned
 from ...plans.planner import Operand, Planner
-from .passes import fold_to_states
+from .passes import reduce_to_states
 from .reductions import Axes
 from .rows import fits_rows
 
@@ -23,13 +24,12 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     dtype = signature(op.EXP, x.dtype)[-1]
     wide = accumulator(dtype)
     if wide == FLOAT and (0 in x.shape or not fits_rows(x.target, x.shape, [axis])):
-        planner = functools.partial(_two_passes, is_logarithm, axis)
-        return nodes.call(planner, x, shape=x.shape, dtype=dtype)
+        return nodes.routine(Softmax(is_logarithm, axis), x, shape=x.shape, dtype=dtype)
     values, over = cast(x, wide), Axes(name, x.shape, (axis,), True)
-    top = over.fold(reducers.MAXIMUM, values)  # It may drop a NaN, but the sum then has it.
+    top = over.reduce(reducers.MAXIMUM, values)  # It may drop a NaN, but the sum then has it.
     shifted = values - top
     powers = apply(op.EXP, shifted)
-    factor = _factor(is_logarithm, top, over.fold(reducers.SUM, powers))
+    factor = _factor(is_logarithm, top, over.reduce(reducers.SUM, powers))
     return cast(shifted - factor if is_logarithm else powers * factor, dtype)
 
 
@@ -39,12 +39,17 @@ def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:
     return apply(op.LOG, total) if is_logarithm else raw(op.QUICK_RECIPROCAL, total.dtype, total)
 
 
-def _two_passes(is_logarithm: bool, axis: int, plan: Planner, result: Operand, x: Operand) -> None:
-    """For any axis and length. The first finds the largest and the sum together."""
-    target = plan.target
-    values = cast(leaf(target, aligned(plan, x)), FLOAT)
-    state = values, nodes.as_node(target, "softmax", 1.0, FLOAT)
-    top, total = fold_to_states(plan, "softmax sums", reducers.LOG_SUM, state, [axis])
-    factor = leaf(target, evaluate(plan, [_factor(is_logarithm, top, total)])[0])
-    node = values - top - factor if is_logarithm else apply(op.EXP, values - top) * factor
-    evaluate_into(plan, cast(node, result.dtype), result)
+class Softmax(Routine):
+    """For any axis and length. The first of two passes finds the largest and the sum together."""
+
+    is_logarithm: bool
+    axis: int
+
+    def plan(self, plan: Planner, result: Operand, x: Operand) -> None:
+        target = plan.target
+        values = cast(leaf(target, aligned(plan, x)), FLOAT)
+        state = values, nodes.as_node(target, "softmax", 1.0, FLOAT)
+        top, total = reduce_to_states(plan, "softmax sums", reducers.LOG_SUM, state, [self.axis])
+        factor = leaf(target, evaluate(plan, [_factor(self.is_logarithm, top, total)])[0])
+        node = values - top - factor if self.is_logarithm else apply(op.EXP, values - top) * factor
+        evaluate_into(plan, cast(node, result.dtype), result)

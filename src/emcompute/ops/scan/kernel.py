@@ -8,7 +8,7 @@ from ...compiler.codegen.cooperation import Workgroup, assign, values
 from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.codegen.reducers import Reducer, State, either
 from ...compiler.ir import Value, u32
-from ...plans.access import LEAST_PACK, Access, Port
+from ...plans.access import LEAST_PACK, Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, site_along
 from ...plans.planner import Signature
 
@@ -16,32 +16,32 @@ from ...plans.planner import Signature
 _UNROLL = 4
 
 
-class Body(NamedTuple):
+class ScanBody(NamedTuple):
     reducer: Reducer
     #: Its results are a state.
     loader: Formula
-    inputs: tuple[Port, ...]
+    inputs: tuple[Pattern, ...]
     #: One takes the reducer's result, and several take the state. With none, the state counts
     #: elements, and the positions of those that count are stored one after the other.
-    outputs: tuple[Port, ...]
+    outputs: tuple[Pattern, ...]
     #: The last axis is scanned.
     rank: int
     has_carries: bool
 
 
-class _Worker:
-    def __init__(self, k: KernelBuilder, body: Body, pack: int) -> None:
+class _ScanWriter:
+    def __init__(self, k: KernelBuilder, body: ScanBody, pack: int) -> None:
         self._k, self._body, self._pack = k, body, pack
         self.lengths = k.words("length", body.rank)
         self.empty = body.reducer.empty([k.codec(dtype) for dtype in body.loader.results])
         self._outputs = [
-            Storer(k, f"out{i}", port, body.rank, pack) for i, port in enumerate(body.outputs)
+            Storer(k, f"out{i}", pattern, body.rank, pack) for i, pattern in enumerate(body.outputs)
         ]
         self._inputs = [
-            Loader(k, f"in{i}", port, body.rank, pack) for i, port in enumerate(body.inputs)
+            Loader(k, f"in{i}", pattern, body.rank, pack) for i, pattern in enumerate(body.inputs)
         ]
         self._carries = [
-            Loader(k, f"carry{i}", Port(dtype, Access.EACH), body.rank, 1)
+            Loader(k, f"carry{i}", Pattern(dtype, Access.EACH), body.rank, 1)
             for i, dtype in enumerate(body.loader.results * body.has_carries)
         ]
 
@@ -78,7 +78,7 @@ class _Worker:
             states = [[self._body.reducer.result(self._k, state)] for state in states]
         for index, storer in enumerate(self._outputs, -len(self._outputs)):
             lanes = [state[index] for state in states]
-            is_same = storer.port.dtype == self._body.loader.results[index]
+            is_same = storer.pattern.dtype == self._body.loader.results[index]
             storer.store(site, lanes if is_same else [storer.codec.cast(x) for x in lanes])
 
 
@@ -88,13 +88,13 @@ class WorkgroupScan(Signature):
 
     name: str
     width: int
-    body: Body
+    body: ScanBody
     rounds: int
     #: The words of each position that it stores.
     position_words: int = 1
 
     def build(self, k: KernelBuilder) -> None:
-        worker, group = _Worker(k, self.body, LEAST_PACK), Workgroup(k)
+        worker, group = _ScanWriter(k, self.body, LEAST_PACK), Workgroup(k)
         number, count, size = k.workgroup(), k.word("count"), k.word("chunk")
         *row, chunk = coordinates(
             k.smaller(number, count - 1), [*worker.lengths[1:-1], k.word("chunks")]
@@ -135,10 +135,10 @@ class SerialScan(Signature):
 
     name: str
     width: int
-    body: Body
+    body: ScanBody
 
     def build(self, k: KernelBuilder) -> None:
-        worker = _Worker(k, self.body, 1)
+        worker = _ScanWriter(k, self.body, 1)
         number, size = k.workgroup() * self.width + k.local_id[0], k.word("chunk")
         with k.when(number < k.word("count")):
             *outer, across, length = worker.lengths

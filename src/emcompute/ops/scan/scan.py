@@ -19,22 +19,46 @@ from ...core.promotion import BOOL, UINT, accumulator, check_numeric, check_real
 from ...errors import LimitError
 from ...graph import nodes
 from ...graph.nodes import Node, cast, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import as_expression
-from ...plans.access import LEAST_PACK, Access, Arguments, Port, port_for, single_port, takes_packs
-from ...plans.accessors import Expression, Space, Window, whole_extent
+from ...plans.access import (
+    LEAST_PACK,
+    Access,
+    Arguments,
+    Pattern,
+    pattern_for,
+    single_pattern,
+    takes_packs,
+)
+from ...plans.accessors import Accessor, Expression, Space, whole_extent
 from ...plans.copying import fill_with_item
 from ...plans.planner import Operand, Planner
 from ...plans.splitter import tiles
 from ..index.indexing import reshape
-from ..reduce.passes import BUSY_THREADS, plan_fold
+from ..reduce.passes import BUSY_THREADS, plan_reduction
 from ..reduce.reductions import from_keys, in_range, order_keys
-from .kernel import Body, SerialScan, WorkgroupScan
+from .kernel import ScanBody, SerialScan, WorkgroupScan
 
 #: A row of up to so many elements goes to one thread, and a thread's chunk is within these.
 _SHORT_ROW, _LONGEST_SERIAL = 32, 1024
 #: So many rows side by side fill a cache line.
 _LEAST_ACROSS = 16
 _ROUNDS, _LEAST_WIDTH = 4, 32
+
+
+class Cumulate(Routine):
+    name: str
+    reducer: Reducer
+    axis: int
+    has_initial: bool
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        if self.has_initial:
+            first = np.array(self.reducer.identity(0, 0)[0], result.dtype)
+            fill_with_item(plan, result.narrow(self.axis, 0, 1), first.tobytes())
+        terms = cast(cast(leaf(plan.target, source), result.dtype), accumulator(result.dtype))
+        rest = result.narrow(self.axis, self.has_initial, result.shape[self.axis])
+        scan_into(plan, self.name, *in_range(self.reducer, terms), self.axis, rest)
 
 
 def cumulative(
@@ -46,15 +70,27 @@ def cumulative(
     dtype = total_dtype(x.dtype) if dtype is None else dtype
     shape = (*x.shape[:axis], x.shape[axis] + has_initial, *x.shape[axis + 1 :])
 
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        if has_initial:
-            first = np.array(reducer.identity(0, 0)[0], dtype)
-            fill_with_item(plan, result.narrow(axis, 0, 1), first.tobytes())
-        terms = cast(cast(leaf(plan.target, source), dtype), accumulator(dtype))
-        rest = result.narrow(axis, has_initial, shape[axis])
-        scan_into(plan, name, *in_range(reducer, terms), axis, rest)
+    return nodes.routine(Cumulate(name, reducer, axis, has_initial), x, shape=shape, dtype=dtype)
 
-    return nodes.call(planner, x, shape=shape, dtype=dtype)
+
+class RunningExtreme(Routine):
+    """It gives keys, which order as the elements do."""
+
+    name: str
+    is_largest: bool
+    axis: int
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        nan = op.KEY_NAN_HIGH if self.is_largest else op.KEY_NAN_LOW
+        reducer = reducers.MAXIMUM if self.is_largest else reducers.MINIMUM
+        scan_into(
+            plan,
+            self.name,
+            reducer,
+            [order_keys(leaf(plan.target, source), nan)],
+            self.axis,
+            result,
+        )
 
 
 def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
@@ -64,12 +100,9 @@ def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
     axis, wide = checked_axis(axis, len(x.shape), name), accumulator(x.dtype)
     keys = np.dtype(f"i{wide.itemsize}") if wide.kind == "f" else wide
 
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        nan = op.KEY_NAN_HIGH if is_largest else op.KEY_NAN_LOW
-        reducer = reducers.MAXIMUM if is_largest else reducers.MINIMUM
-        scan_into(plan, name, reducer, [order_keys(leaf(plan.target, source), nan)], axis, result)
-
-    return from_keys(nodes.call(planner, x, shape=x.shape, dtype=keys), x.dtype)
+    return from_keys(
+        nodes.routine(RunningExtreme(name, is_largest, axis), x, shape=x.shape, dtype=keys), x.dtype
+    )
 
 
 def scan_into(
@@ -79,8 +112,17 @@ def scan_into(
     if result.size:
         loader = as_expression(plan, state, result.shape, result, spare=len(state) + 1)
         others = sorted(set(range(len(result.shape))) - {axis}, key=lambda a: -result.strides[a])
-        space = Space(result.shape, [Window.on(result), *loader.inputs]).permuted([*others, axis])
-        _Scan(plan, name, reducer, loader, 1).run(space)
+        space = Space(result.shape, [Accessor.on(result), *loader.inputs]).permuted([*others, axis])
+        _ScanPlanner(plan, name, reducer, loader, 1).run(space)
+
+
+class NonZero(Routine):
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        flags = cast(cast(leaf(plan.target, source), BOOL), UINT)
+        loader = as_expression(plan, [flags], source.shape, result, spare=2)
+        _ScanPlanner(plan, "nonzero", reducers.SUM, loader, 0, result).run(
+            Space(source.shape, loader.inputs)
+        )
 
 
 def positions(length: int, dtype: DType, x: Node) -> Node:
@@ -88,17 +130,10 @@ def positions(length: int, dtype: DType, x: Node) -> Node:
     if x.size > 1 << 31:
         raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
 
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        flags = cast(cast(leaf(plan.target, source), BOOL), UINT)
-        loader = as_expression(plan, [flags], source.shape, result, spare=2)
-        _Scan(plan, "nonzero", reducers.SUM, loader, 0, result).run(
-            Space(source.shape, loader.inputs)
-        )
-
-    return nodes.call(planner, reshape((-1,), True, x), shape=(length,), dtype=dtype)
+    return nodes.routine(NonZero(), reshape((-1,), True, x), shape=(length,), dtype=dtype)
 
 
-class _Scan(NamedTuple):
+class _ScanPlanner(NamedTuple):
     """Along the last axis of a space, whose windows are the outputs and then the inputs."""
 
     plan: Planner
@@ -139,21 +174,21 @@ class _Scan(NamedTuple):
             for part in whole.parts(target, whole=[len(outer)]):
                 self._launch(part, len(carries), (width, rounds), chunk, origin[-1])
 
-    def _carries(self, space: Space, chunk: int, is_across: bool) -> list[Window]:
+    def _carries(self, space: Space, chunk: int, is_across: bool) -> list[Accessor]:
         """What comes before each chunk. That of a row's first is not set."""
         (*outer, length), dtypes = space.shape, self.loader.formula.results
         rank, full = len(outer), (length - 1) // chunk
         order = [*range(rank - 1), rank, rank - 1] if is_across else list(range(rank + 1))
         shape = tuple([(*outer, full + 1)[axis] for axis in order])
         scratch, totals = (
-            Space(shape, [Window.on(self.plan.new(shape, x)) for x in dtypes]).permuted(order)
+            Space(shape, [Accessor.on(self.plan.new(shape, x)) for x in dtypes]).permuted(order)
             for _ in range(2)
         )
         inputs = [
             w._replace(strides=(*w.strides[:-1], w.strides[-1] * chunk, w.strides[-1]))
             for w in space.windows[self.outputs :]
         ]
-        plan_fold(
+        plan_reduction(
             self.plan,
             self.name,
             self.reducer,
@@ -164,7 +199,7 @@ class _Scan(NamedTuple):
             [w._replace(strides=(*w.strides, 0)) for w in totals.windows],
         )
         later = scratch.part((0,) * rank + (1,), (*outer, full))
-        second = _Scan(
+        second = _ScanPlanner(
             self.plan, self.name, self.reducer, Expression.of_inputs(totals.windows), len(dtypes)
         )
         second.run(Space(later.shape, [*later.windows, *totals.windows]))
@@ -183,13 +218,16 @@ class _Scan(NamedTuple):
             arguments.windows(name, Space(shape, own))
         arguments.uniforms |= self.loader.uniforms()
         is_packed = bool(width) and not chunk % LEAST_PACK
-        body = Body(
+        body = ScanBody(
             self.reducer,
             self.loader.formula,
             tuple(
-                [port_for(w, shape, LEAST_PACK) if is_packed else single_port(w) for w in inputs]
+                [
+                    pattern_for(w, shape, LEAST_PACK) if is_packed else single_pattern(w)
+                    for w in inputs
+                ]
             ),
-            tuple([_output_port(w, shape) if is_packed else single_port(w) for w in outputs]),
+            tuple([_output_pattern(w, shape) if is_packed else single_pattern(w) for w in outputs]),
             len(shape),
             bool(carried),
         )
@@ -216,9 +254,9 @@ class _Scan(NamedTuple):
             )
 
 
-def _output_port(window: Window, shape: Shape) -> Port:
-    port = port_for(window, shape, LEAST_PACK)
+def _output_pattern(window: Accessor, shape: Shape) -> Pattern:
+    pattern = pattern_for(window, shape, LEAST_PACK)
     is_whole = not shape[-1] % LEAST_PACK or (
         math.prod(shape) == shape[-1] and takes_packs(window, shape, LEAST_PACK)
     )
-    return port if port.access is Access.VECTOR and is_whole else single_port(window)
+    return pattern if pattern.access is Access.VECTOR and is_whole else single_pattern(window)

@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
         return 4 * (self.size + (self.width // self.team + 3) * self.width)
 
 
-class _Tile:
+class _RadixTile:
     """This workgroup's part of a row. Slots past the row's end have the last digit."""
 
     def __init__(self, k: KernelBuilder, order: Order, tiling: Tiling) -> None:
@@ -68,7 +68,7 @@ class CountDigits(Signature):
     tiling: Tiling
 
     def build(self, k: KernelBuilder) -> None:
-        tile, thread = _Tile(k, self.order, self.tiling), k.local_id[0]
+        tile, thread = _RadixTile(k, self.order, self.tiling), k.local_id[0]
         counts, own = k.bind("counts", 1, writable=True), k.shared("own", atomic(u32), self.width)
         slots = [thread + n * self.width for n in range(self.tiling.items)]
         elements = [split(tile.load(tile.keys, "keys", slot)) for slot in slots]
@@ -99,7 +99,7 @@ class MoveDigits(Signature):
 
     def build(self, k: KernelBuilder) -> None:
         width, items, team = self.tiling
-        tile, group = _Tile(k, self.order, self.tiling), Workgroup(k)
+        tile, group = _RadixTile(k, self.order, self.tiling), Workgroup(k)
         thread = group.thread
         # A team's keys are one run of the tile, so that ranks follow the order of positions.
         first = thread / team * (team * items) + (thread & (team - 1))

@@ -11,10 +11,24 @@ from ...core.promotion import INT, accumulator, check_real, promote
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes
 from ...graph.nodes import Node, cast
+from ...graph.primitives import Routine
 from ...plans.accessors import whole_extent
 from ...plans.copying import dense, fill
 from ...plans.planner import Operand, Planner, Signature
 from ...plans.splitter import tiles
+
+
+class SearchSorted(Routine):
+    is_right: bool
+
+    def plan(self, plan: Planner, result: Operand, source: Operand, values: Operand) -> None:
+        if not source.size:
+            fill(plan, result, b"")
+            return
+        flat = [dense(plan, each).as_shape((each.size,)) for each in (result, source, values)]
+        plan_search(
+            plan, Order.of(source.dtype), self.is_right, flat[0], flat[1], flat[2], adds=False
+        )
 
 
 def searchsorted(is_right: bool, among: Node, wanted: Node, result: DType = INT) -> Node:
@@ -27,15 +41,12 @@ def searchsorted(is_right: bool, among: Node, wanted: Node, result: DType = INT)
     check_real("searchsorted", among.dtype, wanted.dtype)
     dtype = accumulator(promote(among.dtype, wanted.dtype))
 
-    def planner(plan: Planner, result: Operand, source: Operand, values: Operand) -> None:
-        if not source.size:
-            fill(plan, result, b"")
-            return
-        flat = [dense(plan, each).as_shape((each.size,)) for each in (result, source, values)]
-        plan_search(plan, Order.of(dtype), is_right, flat[0], flat[1], flat[2], adds=False)
-
-    return nodes.call(
-        planner, cast(among, dtype), cast(wanted, dtype), shape=wanted.shape, dtype=result
+    return nodes.routine(
+        SearchSorted(is_right),
+        cast(among, dtype),
+        cast(wanted, dtype),
+        shape=wanted.shape,
+        dtype=result,
     )
 
 

@@ -17,6 +17,7 @@ from ...core.promotion import INT, UINT, check_numeric
 from ...errors import LimitError
 from ...graph import nodes, views
 from ...graph.nodes import Node, cast, leaf
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
 from ...plans.accessors import whole_extent
 from ...plans.copying import dense, unsigned
@@ -65,6 +66,20 @@ def most_slots(target: Target, words: int) -> int:
     return HELD * target.workgroup_width(4 * HELD * (1 + words))
 
 
+class Sort(Routine):
+    """Along the last axis."""
+
+    name: str
+    order: Order
+    gives_positions: bool
+
+    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
+        shape = (source.size // source.shape[-1], source.shape[-1])
+        _Sorter(plan, self.name, self.order, self.gives_positions).run(
+            result.as_shape(shape), dense(plan, source).as_shape(shape)
+        )
+
+
 def _along(name: str, axis: int, order: Order, dtype: DType | None, x: Node) -> Node:
     """The positions in a dtype, or without one the elements."""
     gives_positions = dtype is not None
@@ -81,14 +96,11 @@ def _along(name: str, axis: int, order: Order, dtype: DType | None, x: Node) -> 
     if bits.itemsize < 4:
         rows = cast(views.reinterpreted(rows, bits), UINT)
 
-    def planner(plan: Planner, result: Operand, source: Operand) -> None:
-        shape = (source.size // source.shape[-1], source.shape[-1])
-        _Sort(plan, name, order, gives_positions).run(
-            result.as_shape(shape), dense(plan, source).as_shape(shape)
-        )
-
-    found = nodes.call(
-        planner, rows, shape=rows.shape, dtype=rows.dtype if dtype is None else dtype
+    found = nodes.routine(
+        Sort(name, order, gives_positions),
+        rows,
+        shape=rows.shape,
+        dtype=rows.dtype if dtype is None else dtype,
     )
     if bits.itemsize < 4 and not gives_positions:
         found = views.reinterpreted(cast(found, bits), x.dtype)
@@ -107,7 +119,7 @@ def _by_parts(name: str, axis: int, is_descending: bool, z: Node) -> Node:
     return positions
 
 
-class _Sort(NamedTuple):
+class _Sorter(NamedTuple):
     """Of the rows of dense matrices."""
 
     plan: Planner

@@ -13,6 +13,7 @@ from ...core.promotion import INT, LONG, UINT, check_real
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, leaf, raw
+from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.planner import Operand, Planner
 from ..index.indexing import gather, gathered, take_along_axis
@@ -53,26 +54,41 @@ def _best(count: int, is_largest: bool, x: Node) -> Node:
         return own.derive((*outer, blocks, block), (*own.strides[:-1], step * block, step))
 
     keys = _keys(is_largest, views.view(x, in_blocks))
-    extremes = Axes("topk", keys.shape, (len(x.shape),), False).fold(reducers.MINIMUM, keys)
+    extremes = Axes("topk", keys.shape, (len(x.shape),), False).reduce(reducers.MINIMUM, keys)
     chosen = sorting.sort(-1, False, _best(count, False, extremes))
 
-    def position(among: Operand, candidate: Node) -> Node:
-        """In the row, of one among the chosen blocks' elements and those left over."""
-        rank = candidate // block
-        row = cast(apply(op.MINIMUM, rank, count - 1), UINT)
-        own = gathered(among, len(outer), len(candidate.shape), row)
-        return nodes.where(rank < count, own, blocks) * block + candidate % block
+    shape, sizes = (*outer, count * block + length % block), (count, block, blocks)
+    candidates = nodes.routine(TakeCandidates(*sizes), x, chosen, shape=shape, dtype=x.dtype)
+    best = _best(count, is_largest, candidates)
+    return nodes.routine(LocateCandidates(*sizes), best, chosen, shape=best.shape, dtype=INT)
 
-    def take_candidates(plan: Planner, result: Operand, source: Operand, among: Operand) -> None:
-        every = nodes.counter(x.target, (*result.shape, 1), (*[0] * len(outer), 1, 0))
-        row = cast(position(among.index((..., None)), every), UINT)
-        gather(plan, "topk", result, source, len(outer), row)
 
-    def locate(plan: Planner, result: Operand, best: Operand, among: Operand) -> None:
-        evaluate_into(plan, position(among, leaf(x.target, best)), result, "topk")
+class _Candidates(Routine):
+    """The candidates are the elements of the `count` chosen blocks, and then those left over after
+    the row's whole `blocks`. The last operand has the chosen blocks' numbers."""
 
-    shape = (*outer, count * block + length % block)
-    best = _best(
-        count, is_largest, nodes.call(take_candidates, x, chosen, shape=shape, dtype=x.dtype)
-    )
-    return nodes.call(locate, best, chosen, shape=best.shape, dtype=INT)
+    count: int
+    block: int
+    blocks: int
+
+    def position(self, chosen: Operand, axis: int, candidate: Node) -> Node:
+        """Where in its row a candidate lies."""
+        rank = candidate // self.block
+        row = cast(apply(op.MINIMUM, rank, self.count - 1), UINT)
+        own = gathered(chosen, axis, len(candidate.shape), row)
+        block = nodes.where(rank < self.count, own, self.blocks)
+        return block * self.block + candidate % self.block
+
+
+class TakeCandidates(_Candidates):
+    def plan(self, plan: Planner, result: Operand, source: Operand, chosen: Operand) -> None:
+        axis = len(source.shape) - 1
+        every = nodes.counter(plan.target, (*result.shape, 1), (*[0] * axis, 1, 0))
+        row = cast(self.position(chosen.index((..., None)), axis, every), UINT)
+        gather(plan, "topk", result, source, axis, row)
+
+
+class LocateCandidates(_Candidates):
+    def plan(self, plan: Planner, result: Operand, best: Operand, chosen: Operand) -> None:
+        found = self.position(chosen, len(best.shape) - 1, leaf(plan.target, best))
+        evaluate_into(plan, found, result, "topk")

@@ -2,9 +2,12 @@
 
 from ...errors import NoDeviceError
 from ...webgpu.buffers import Buffer
-from ...webgpu.commands import DISPATCH, Command
+from ...webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ...webgpu.context import Context, NativeError, one_line
-from ...webgpu.pipelines import Bound, Pipeline, Slot, compile_module
+from ...webgpu.pipelines import BindGroups, Pipeline, Slot, compile_module
 
 
 def try_compiling(context: Context) -> Pipeline:
@@ -25,4 +28,4 @@ def fence(context: Context) -> Command:
     """
     pipeline = try_compiling(context)
     with context.lock:
-        return DISPATCH, Bound(pipeline, [(Buffer(context, 4), 0, 4)]), (), (1, 1, 1)
+        return Dispatch(BindGroups(pipeline, [(Buffer(context, 4), 0, 4)]), (), (1, 1, 1))

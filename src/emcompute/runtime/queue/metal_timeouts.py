@@ -10,9 +10,12 @@ import struct
 from collections.abc import Sequence
 
 from ...webgpu.buffers import Buffer
-from ...webgpu.commands import DISPATCH, Command
+from ...webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ...webgpu.context import Context
-from ...webgpu.pipelines import Bound, Pipeline, Slot, compile_module
+from ...webgpu.pipelines import BindGroups, Pipeline, Slot, compile_module
 
 _SOURCE = """
 @group(0) @binding(0) var<storage, read_write> passes: u32;
@@ -21,19 +24,21 @@ _SOURCE = """
 _RECORD = struct.Struct("<I4xQ")
 
 
-class Witness:
+class PassCounter:
     def __init__(self, context: Context) -> None:
         self._context, self._numbers = context, itertools.count(1)
         slots = [Slot(0, 0, "read_write", 4)]
         pipeline = Pipeline(compile_module(context, _SOURCE), "main", slots, {})
         with context.lock:
             self.buffer = Buffer(context, _RECORD.size)
-            self._count: Command = DISPATCH, Bound(pipeline, [(self.buffer, 0, 4)]), (), (1, 1, 1)
+            self._count: Command = Dispatch(
+                BindGroups(pipeline, [(self.buffer, 0, 4)]), (), (1, 1, 1)
+            )
 
     def counted(self, commands: Sequence[Command]) -> tuple[list[Command], bytes, bytes]:
         """The commands with their counts, and what `buffer` holds before them and after them."""
         found: list[Command] = []
-        for is_pass, run in itertools.groupby(commands, lambda command: command[0] == DISPATCH):
+        for is_pass, run in itertools.groupby(commands, lambda command: type(command) is Dispatch):
             found += [*run, *[self._count] * is_pass]
         number, passes = next(self._numbers), len(found) - len(commands)
         return found, _RECORD.pack(0, number), _RECORD.pack(passes, number)

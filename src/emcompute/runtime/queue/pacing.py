@@ -6,11 +6,15 @@ sooner raise the budget. Work is counted as `Planner.launch` says.
 """
 
 import math
-from typing import Any, NamedTuple
 
 from ...core.geometry import ceildiv
-from ...webgpu.commands import END_PASS, STAMP, Command
-from .submission import WATCH_SLOT
+from ...webgpu.commands import (
+    Command,
+    Dispatch,
+    EndPass,
+    TimedPass,
+)
+from .submission import Watch
 
 #: What a submit should take. Estimates of work can be several times off.
 SUBMIT_SECONDS = 0.05
@@ -21,26 +25,16 @@ FIRST_BUDGETS = {"discrete": 5e10, "integrated": 2e9, "other": 2e9, "software": 
 _GRID_WIDTH = 65535
 
 
-class Heavy(NamedTuple):
-    """A DISPATCH that counts. Its uniform starts with the number of its first workgroup."""
-
-    kind: int
-    bound: Any
-    constants: tuple[bytes, ...]
-    grid: tuple[int, int, int]
-    program: Any
-    work: float
-    workgroups: int
-
-    def part(self, skipped: int, count: int) -> "Heavy":
-        uniform = self.constants[0]
-        first = int.from_bytes(uniform[:4], "little") + skipped
-        constants = (first.to_bytes(4, "little") + uniform[4:], *self.constants[1:])
-        work = self.work * count / self.workgroups
-        return self._replace(constants=constants, grid=folded(count), work=work, workgroups=count)
+def _part(whole: Dispatch, skipped: int, count: int) -> Dispatch:
+    """Some of a launch's workgroups. Its uniform starts with the number of the first."""
+    uniform, *others = whole.constants
+    first = int.from_bytes(uniform[:4], "little") + skipped
+    constants = (first.to_bytes(4, "little") + uniform[4:], *others)
+    work = whole.work * count / whole.workgroups
+    return Dispatch(whole.bound, constants, grid_for(count), whole.program, work, count)
 
 
-def folded(workgroups: int) -> tuple[int, int, int]:
+def grid_for(workgroups: int) -> tuple[int, int, int]:
     """A grid with at least so many workgroups, numbered `y * width + x`."""
     rows = ceildiv(workgroups, _GRID_WIDTH)
     return ceildiv(workgroups, rows), rows, 1
@@ -52,22 +46,26 @@ def first_submit(
     """As many of the commands as fit a budget, their work, and the rest."""
     total = 0.0
     for index, command in enumerate(commands):
-        if type(command) is not Heavy:
+        if type(command) is not Dispatch or not command.work:
             continue
         if total + command.work <= budget or (not total and command.workgroups == 1):
             total += command.work
             continue
-        is_timed = index > 0 and commands[index - 1][0] == STAMP
+        before = commands[index - 1] if index else None
         if total:
-            return commands[: index - is_timed], total, commands[index - is_timed :]
+            end = index - isinstance(before, TimedPass)
+            return commands[:end], total, commands[end:]
         count = max(1, int(command.workgroups * budget / command.work))
-        if count > _GRID_WIDTH:  # Spare workgroups in a folded grid would do the next part's work.
+        if (
+            count > _GRID_WIDTH
+        ):  # Spare workgroups in a grid of several rows would do the next part's work.
             count -= count % _GRID_WIDTH
-        part, after = command.part(0, count), commands[index + 1 :]
-        head = [*commands[:index], part, *(each for each in after[:1] if each[0] == WATCH_SLOT)]
-        rest: list[Command] = [command.part(count, command.workgroups - count), *after]
-        if is_timed:  # The last part's pass gives the end.
-            _, stamps, _, end = commands[index - 1]
-            return [*head, (END_PASS,)], part.work, [(STAMP, stamps, None, end), *rest]
+        part, after = _part(command, 0, count), commands[index + 1 :]
+        own_slot = [each for each in after[:1] if isinstance(each, Watch) and each.size is None]
+        head = [*commands[:index], part, *own_slot]
+        rest: list[Command] = [_part(command, count, command.workgroups - count), *after]
+        if isinstance(before, TimedPass):  # The last part's pass gives the end.
+            head.append(EndPass())
+            rest.insert(0, TimedPass(before.stamps, None, before.end))
         return head, part.work, rest
     return commands, total, []

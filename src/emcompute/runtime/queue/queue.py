@@ -7,18 +7,22 @@ from functools import partial
 from time import perf_counter, sleep
 from typing import TypeAlias
 
-from ..._interruptions import Step, if_claimed
+from ..._interruptions import Action, if_permitted, once, unless_locked
 from ...compiler.wgsl.status import ONES, STATUS_BYTES
 from ...memory.staging import PAGE, Staging
 from ...webgpu.adapters import Adapter
 from ...webgpu.buffers import INDIRECT_USAGE, Buffer
-from ...webgpu.commands import COPY, Command, Submitter
+from ...webgpu.commands import (
+    Command,
+    CopyBytes,
+    Submitter,
+)
 from ...webgpu.context import Context, Resource
 from ...webgpu.textures import create_sampler
 from .empty import fence, try_compiling
-from .metal_timeouts import Witness
-from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, Heavy, first_submit
-from .submission import CONSTANTS_BYTES, SLOTS_BYTES, WRITE, Fixtures, Submission
+from .metal_timeouts import PassCounter
+from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, first_submit
+from .submission import CONSTANTS_BYTES, SLOTS_BYTES, Fixtures, Submission, Write
 
 Grid: TypeAlias = tuple[int, int, int]
 
@@ -31,7 +35,7 @@ PAUSE_SECONDS = 0.002
 #: each submit adds about its own cost, which balances the two losses in a run of any length.
 FIRST_HEAVY_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.0002, 0.00004
 #: For so long, a wait for a very small read looks at its memory and not at the driver.
-_SIGN_SECONDS = 0.00005
+_WATCH_SECONDS = 0.00005
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
 BATCHES_IN_FLIGHT = 8
 
@@ -44,11 +48,6 @@ INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 _numbers = itertools.count()
 _is_answered = operator.attrgetter("answered")
 _has_watchers = operator.attrgetter("watchers")
-
-
-def _new_claim() -> Step:
-    """It gives True only once."""
-    return partial(next, iter((True,)), False)
 
 
 class Batch:
@@ -89,7 +88,7 @@ class Queue:
             {},
             lambda: self.status,
             fence(self.context) if adapter.info.backend == "opengl" else None,
-            Witness(self.context) if adapter.info.backend == "metal" else None,
+            PassCounter(self.context) if adapter.info.backend == "metal" else None,
         )
         if adapter.info.backend == "dx12":
             try_compiling(self.context)
@@ -102,14 +101,14 @@ class Queue:
         self.batch = Batch()
         self.pending: list[Command] = []
         self._pending_bytes = 0
-        self._sealed: dict[Batch, tuple[list[Command], Step]] = {}
+        self._sealed: dict[Batch, tuple[list[Command], Action]] = {}
         self.flight: dict[Batch, Submission] = {}
         self._last = Batch(done=True)
         self._due = 0.0
         # Spinning takes a core from an adapter that computes on the same cores.
         self._spin = 0.0002 if adapter.info.device_type == "software" else 0.001
         # There, a batch is done long after its last command, and events would seem to lag behind.
-        self._heeds_signs = adapter.info.device_type != "software"
+        self._watches_memory = adapter.info.device_type != "software"
 
     def _start_small(self) -> None:
         """For a GPU that has run out of work."""
@@ -143,7 +142,7 @@ class Queue:
         if self._pending_bytes + len(data) > LARGEST_WRITE:
             self.flush()
         self._pending_bytes += len(data)
-        self.pending.append((WRITE, target, offset, bytes(data)))
+        self.pending.append(Write(target, offset, bytes(data)))
 
     def has_memory(self, buffer: Buffer) -> bool:
         """Whether a new buffer is real: on OpenGL, one that got no memory just reads as zeros."""
@@ -151,7 +150,7 @@ class Queue:
             return True
         mark, stage = b"\xa5" * 4, self.staging.take(4, upload=False)
         self.write(buffer, buffer.size - 4, mark)
-        self.pending.append((COPY, buffer, buffer.size - 4, stage, 0, 4))
+        self.pending.append(CopyBytes(buffer, buffer.size - 4, stage, 0, 4))
         self.wait(self.flush())
         echo = bytes(stage.memory()[:4])
         self.staging.give(stage)
@@ -168,8 +167,8 @@ class Queue:
     def flush(self, may_wait: bool = True) -> Batch:
         """Submit what has been gathered. Returns the batch that ends with the latest command."""
         if self.pending:
-            due, now, new, claim = self._sealed, self.pending, Batch(), _new_claim()
-            due[self.batch], now[:], self._last, self.batch = (now[:], claim), (), self.batch, new
+            due, now, new, permit = self._sealed, self.pending, Batch(), once()
+            due[self.batch], now[:], self._last, self.batch = (now[:], permit), (), self.batch, new
             self._pending_bytes = 0
         last = self._last
         while sealed := [*self._sealed.items()]:
@@ -182,16 +181,14 @@ class Queue:
             self._send(sealed[0][0], *sealed[0][1])
         return last
 
-    def _send(self, batch: Batch, commands: list[Command], claim: Step) -> None:
+    def _send(self, batch: Batch, commands: list[Command], permit: Action) -> None:
         """Submit a sealed batch, or its start, unless a signal handler gets there first."""
-        work, rest = 0.0, None
-        if Heavy in map(type, commands):
-            commands, work, rest = first_submit(commands, self.budget)
+        commands, work, rest = first_submit(commands, self.budget)
         submitter, submission = self._submitter, Submission(self._fixtures, commands)
-        finished = submitter.record(submitter.begin(), submission.commands)
+        finished = submitter.record(submitter.begin(), submission.commands, submission.offsets)
         steps = submission.steps(submitter.sending(finished))
         if rest:
-            steps.append(partial(self._sealed.__setitem__, batch, (rest, _new_claim())))
+            steps.append(partial(self._sealed.__setitem__, batch, (rest, once())))
             batch = Batch()
         else:
             steps.append(partial(self._sealed.pop, batch))
@@ -202,7 +199,7 @@ class Queue:
             submission.work, submission.start = work, perf_counter()
             pause = self._heavy_pause
             self._heavy_pause = min(pause + PAUSE_STEP_SECONDS, PAUSE_SECONDS)
-        if not if_claimed(claim, steps):
+        if not if_permitted(permit, steps):
             submitter.discard(finished)
         submission.commands = []
         self._due = perf_counter() + pause
@@ -238,16 +235,16 @@ class Queue:
         """Wait for a submitted batch. False if the time ran out."""
         return batch.done or self.wait_until(lambda: batch.done, timeout)
 
-    def wait_for_sign(self, batch: Batch, has_ended: Callable[[], bool]) -> None:
+    def wait_for_arrival(self, batch: Batch, has_ended: Callable[[], bool]) -> None:
         """Like `wait`, where the batch's last command can be seen to end. Retiring the batch is
         then left to a later wait, which has time to spare. Reports would be missed, though."""
-        if not self._heeds_signs or any(map(_has_watchers, [*self.flight.values()])):
+        if not self._watches_memory or any(map(_has_watchers, [*self.flight.values()])):
             self.wait(batch)
             return
         if len(self.flight) > 1:
             with self.lock:
                 self.advance()
-        deadline = perf_counter() + _SIGN_SECONDS
+        deadline = perf_counter() + _WATCH_SECONDS
         while not has_ended():
             if perf_counter() > deadline:
                 self.wait(batch)
@@ -259,22 +256,10 @@ class Queue:
 
         def submitted_and_done() -> bool:
             if batch is self.batch or batch in self._sealed:
-                self._unless_locked(partial(self.flush, may_wait=False))
+                unless_locked(self.lock, partial(self.flush, may_wait=False))
             return batch.done
 
         return submitted_and_done() or self.wait_until(submitted_and_done, timeout)
-
-    def _unless_locked(self, work: Callable[[], object]) -> None:
-        """`if lock.acquire(): try:` would keep the lock for good if Ctrl-C fell between the two."""
-        taken: list[bool] = []
-        release_once = map(type(self.lock).release, itertools.compress((self.lock,), taken))
-        try:
-            taken += map(self.lock.acquire, (False,))
-            if taken[0]:
-                work()
-            list(release_once)
-        finally:
-            list(release_once)
 
     def wait_until(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """Poll until `ready`: at full speed at first, then between sleeps.
@@ -288,7 +273,7 @@ class Queue:
                 with self.lock:
                     self.advance()
             else:
-                self._unless_locked(self.advance)
+                unless_locked(self.lock, self.advance)
             if ready():
                 if not self.flight:
                     self._start_small()

@@ -5,14 +5,17 @@ A copy would end the compute pass of the launch whose result it is, which costs 
 
 import struct
 
-from ...webgpu.buffers import Buffer, Mailbox
-from ...webgpu.commands import DISPATCH, Command
+from ...webgpu.buffers import Buffer, HostBuffer
+from ...webgpu.commands import (
+    Command,
+    Dispatch,
+)
 from ...webgpu.context import Context
 from ...webgpu.pipelines import Pipeline, Slot, compile_module
 from ..program import Program
 
 #: The most bytes, and a multiple of every device's alignment.
-COURIER_BYTES, _WINDOW = 16, 256
+TINY_READ_BYTES, _WINDOW = 16, 256
 
 _SOURCE = """
 @group(0) @binding(0) var<uniform> words: vec4u;
@@ -25,17 +28,17 @@ _SOURCE = """
 _words = struct.Struct("<2I8x").pack
 
 
-def courier_pipeline(context: Context) -> Pipeline:
+def read_pipeline(context: Context) -> Pipeline:
     kinds = enumerate(("uniform", "read", "read_write"))
     slots = [Slot(0, index, kind, 0, kind == "uniform") for index, kind in kinds]
     return Pipeline(compile_module(context, _SOURCE), "main", slots, {})
 
 
 def carrying(
-    courier: Program, constants: Buffer, source: Buffer, offset: int, size: int, mailbox: Mailbox
+    courier: Program, constants: Buffer, source: Buffer, offset: int, size: int, mailbox: HostBuffer
 ) -> Command:
     """`offset` and `size` are whole words. Hold the queue's lock."""
     start = offset & -_WINDOW
     window = source, start, min(2 * _WINDOW, source.size - start)
-    bound = courier.bind(((constants, 0, 16), window, (mailbox, 0, COURIER_BYTES)))
-    return DISPATCH, bound, (_words((offset - start) // 4, size // 4),), (1, 1, 1), courier
+    bound = courier.bind(((constants, 0, 16), window, (mailbox, 0, TINY_READ_BYTES)))
+    return Dispatch(bound, (_words((offset - start) // 4, size // 4),), (1, 1, 1), courier)

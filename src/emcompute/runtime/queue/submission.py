@@ -1,26 +1,23 @@
-"""Turns a batch's commands into those of one submit, with the staging memory that they need.
-
-Beside the native commands of `webgpu.commands`, a batch has these, which are plain data:
-
-    (DISPATCH, bound, a value for each dynamic slot or b"" if it has none, grid, program)
-    (WRITE, buffer, offset, bytes)    a small upload, padded with zeros to a whole word
-    (WATCH, size, watcher)            when the batch is done, so much of the status is reported
-    (WATCH_SLOT, watcher)             the same for a slot that the last dispatch gets to itself
-"""
+"""Turns a batch's commands into those of one submit, with the staging memory that they need."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._interruptions import Step
+from ..._interruptions import Action
 from ...compiler.wgsl.status import HEADER_BYTES
-from ...compiler.wgsl.types import round_up
+from ...core.geometry import round_up
 from ...memory.staging import NOTE, PAGE, Staging, put
 from ...webgpu.buffers import Buffer, Stage
-from ...webgpu.commands import CLEAR, COPY, DISPATCH, STAMP, Command
-from .metal_timeouts import Witness
-
-WRITE, WATCH, WATCH_SLOT = -1, -2, -3
+from ...webgpu.commands import (
+    Clear,
+    Command,
+    CopyBytes,
+    Dispatch,
+    TimedPass,
+    command,
+)
+from .metal_timeouts import PassCounter
 
 #: Copying the status ends a compute pass. So the library's own kernels report to slots of another
 #: buffer, their last dynamic binding, which is copied once for many launches.
@@ -39,6 +36,24 @@ _NO_NEWS = bytes(HEADER_BYTES)
 _USED = None
 
 
+@command
+class Write(Command):
+    """A small upload, padded with zeros to a whole word."""
+
+    target: Buffer
+    offset: int
+    data: bytes
+
+
+@command
+class Watch(Command):
+    """When the batch is done, the watcher gets the first `size` bytes of the status. With None it
+    gets the slot that the dispatch before this has to itself."""
+
+    size: int | None
+    watcher: Watcher
+
+
 class Fixtures(NamedTuple):
     """What all submissions to a queue share."""
 
@@ -51,7 +66,7 @@ class Fixtures(NamedTuple):
     status: Callable[[], Buffer]
     #: What has to go before each dispatch, if anything.
     fence: Command | None
-    witness: Witness | None
+    pass_counter: PassCounter | None
 
 
 class Submission:
@@ -73,7 +88,9 @@ class Submission:
 
     def __init__(self, fixtures: Fixtures, commands: Sequence[Command]) -> None:
         self._fixtures, self._known = fixtures, fixtures.offsets
+        #: What `Submitter.record` takes.
         self.commands: list[Command] = []
+        self.offsets: list[tuple[int, ...]] = []
         #: Each is mapped again after the submit. `own` are then idle; the rest are a reader's.
         self.stages: list[Stage] = []
         self.own: list[Stage] = []
@@ -82,42 +99,44 @@ class Submission:
 
     def _translate(self, commands: Sequence[Command]) -> None:
         native, fence, known = self.commands, self._fixtures.fence, self._known
-        for command in commands:
-            kind = command[0]
-            if kind == DISPATCH:
-                offsets = known.get(command[2])
-                if offsets is None:
-                    offsets, known = self._place(command[2]), self._known
-                if fence is not None and not (native and native[-1][0] == STAMP):
+        for each in commands:
+            if type(each) is Dispatch:
+                if each.constants:
+                    offsets = known.get(each.constants)
+                    if offsets is None:
+                        offsets, known = self._place(each.constants), self._known
+                    self.offsets.append(offsets)
+                if fence is not None and not (native and type(native[-1]) is TimedPass):
                     native.append(fence)
-                native.append((DISPATCH, command[1], offsets, command[3]))
-            elif kind == WRITE:
-                native.append(self._upload(*command[1:]))
-            elif kind == WATCH:
-                self._watch(*command[1:])
-            elif kind == WATCH_SLOT:
-                self._watch_slot(command[1])
+                native.append(each)
+            elif type(each) is Write:
+                native.append(self._upload(each.target, each.offset, each.data))
+            elif type(each) is Watch:
+                if each.size is None:
+                    self._watch_slot(each.watcher)
+                else:
+                    self._watch(each.size, each.watcher)
             else:
-                if kind == STAMP and fence is not None:
+                if type(each) is TimedPass and fence is not None:
                     native.append(fence)
-                elif kind == COPY:
-                    self._note_stages(command[1], command[3])
-                native.append(command)
+                elif type(each) is CopyBytes:
+                    self._note_stages(each.source, each.target)
+                native.append(each)
         if self._placed is not None:
             self._write_values(self._placed[_USED])
         if self._slots is not None:
             self._copy_slots()
-        if self._fixtures.witness is not None:
-            self._add_witness(self._fixtures.witness)
+        if self._fixtures.pass_counter is not None:
+            self._add_pass_counter(self._fixtures.pass_counter)
 
-    def _add_witness(self, witness: Witness) -> None:
-        commands, first, last = witness.counted(self.commands)
+    def _add_pass_counter(self, pass_counter: PassCounter) -> None:
+        commands, first, last = pass_counter.counted(self.commands)
         if first != last:
-            self.commands = [self._upload(witness.buffer, 0, first), *commands]
-            self._watch(len(last), partial(witness.check, last), witness.buffer)
+            self.commands = [self._upload(pass_counter.buffer, 0, first), *commands]
+            self._watch(len(last), partial(pass_counter.check, last), pass_counter.buffer)
             self.watchers.insert(0, self.watchers.pop())  # The others would trust what they read.
 
-    def _note_stages(self, source: Buffer, target: Buffer) -> None:
+    def _note_stages(self, source: Buffer, target: object) -> None:
         if isinstance(source, Stage):
             self.stages.append(source)
             self.own.append(source)
@@ -166,7 +185,7 @@ class Submission:
         start = self._page_used
         self._page_used += round_up(size, 16)
         put(self._memory, start, data)
-        return COPY, self._page, start, target, offset, size
+        return CopyBytes(self._page, start, target, offset, size)
 
     def _watch(self, size: int, watcher: Watcher, source: Buffer | None = None) -> None:
         if not size:
@@ -177,11 +196,10 @@ class Submission:
         start, status = self._notes_used, source or self._fixtures.status()
         self._notes_used += size
         self.watchers.append((watcher, self._notes, start, start + size))
-        self.commands.append((COPY, status, 0, self._notes, start, size))
-        self.commands.append((CLEAR, status, 0, HEADER_BYTES))
+        self.commands += CopyBytes(status, 0, self._notes, start, size), Clear(status, HEADER_BYTES)
 
     def _watch_slot(self, watcher: Watcher) -> None:
-        kind, bound, offsets, grid = self.commands.pop()
+        dispatch = self.commands.pop()
         if self._slots_used == SLOTS_BYTES:
             self._copy_slots()
         if self._slots is None:
@@ -189,15 +207,16 @@ class Submission:
         start = self._slots_used
         self._slots_used += SLOT_BYTES
         self.watchers.append((watcher, self._slots, start, start + SLOT_BYTES))
-        self.commands.append((kind, bound, (*offsets[:-1], start), grid))
+        self.commands.append(dispatch)
+        self.offsets[-1] = (*self.offsets[-1][:-1], start)
 
     def _copy_slots(self) -> None:
         if self._slots is not None:
             slots, size = self._fixtures.slots, self._slots_used
-            self.commands += (COPY, slots, 0, self._slots, 0, size), (CLEAR, slots, 0, size)
+            self.commands += CopyBytes(slots, 0, self._slots, 0, size), Clear(slots, size)
             self._slots, self._slots_used = None, 0
 
-    def steps(self, submit: list[Step]) -> list[Step]:
+    def steps(self, submit: list[Action]) -> list[Action]:
         """All that goes with the submit itself."""
         steps, offsets = [], self._fixtures.offsets
         for stage in self.stages:

@@ -11,17 +11,19 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...compiler.wgsl.types import round_up
-from ...core.geometry import ceildiv
+from ...core.geometry import ceildiv, round_up
 from ...memory.staging import CHUNK, DEPTH, PAGE, put
-from ...webgpu.buffers import Buffer, Mailbox, Stage
-from ...webgpu.commands import COPY, Command
+from ...webgpu.buffers import Buffer, HostBuffer, Stage
+from ...webgpu.commands import (
+    Command,
+    CopyBytes,
+)
 from ..program import Program
 from .queue import LARGEST_WRITE, Batch, Queue
-from .small_reads import COURIER_BYTES, carrying
-from .workers import SMALLEST_SHARE, THREADS, Copy
+from .small_reads import TINY_READ_BYTES, carrying
+from .workers import SMALLEST_SHARE, THREADS, HostCopy
 
-_UNWRITTEN = b"\xa7" * COURIER_BYTES
+_UNWRITTEN = b"\xa7" * TINY_READ_BYTES
 
 
 class Piece(NamedTuple):
@@ -44,16 +46,16 @@ def upload(queue: Queue, pieces: Sequence[Piece]) -> None:
         elif piece.host:
             queue.write(*piece)
     if large:
-        with _Copies(large) as copies:
+        with _HostCopies(large) as copies:
             _upload_chunks(queue, large, copies)
 
 
-def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> None:
+def _upload_chunks(queue: Queue, pieces: Sequence[Piece], copies: _HostCopies) -> None:
     sent: deque[Batch] = deque()
 
     def send_oldest() -> None:
         stage, (buffer, offset, host) = copies.finish_oldest()
-        queue.pending.append((COPY, stage, 0, buffer, offset, round_up(len(host), 4)))
+        queue.pending.append(CopyBytes(stage, 0, buffer, offset, round_up(len(host), 4)))
         sent.append(queue.flush())
 
     for chunk in _chunks(pieces):
@@ -85,10 +87,10 @@ class Readback:
         used = 0
         for buffer, offset, host in pieces:
             size = (offset % 4 + len(host) + 3) & -4
-            commands.append((COPY, buffer, offset - offset % 4, stage, used, size))
+            commands.append(CopyBytes(buffer, offset - offset % 4, stage, used, size))
             self._parts.append((host, used + offset % 4))
             used += (size + 15) & -16
-        if isinstance(stage, Mailbox) and used == COURIER_BYTES:
+        if isinstance(stage, HostBuffer) and used == TINY_READ_BYTES:
             self._awaited = stage.memory()[:size]
             self._awaited[:] = _UNWRITTEN[:size]
             if courier is not None:
@@ -96,7 +98,7 @@ class Readback:
         queue.pending += commands
 
     @property
-    def gives_sign(self) -> bool:
+    def shows_arrival(self) -> bool:
         return self._awaited is not None
 
     def has_arrived(self) -> bool:
@@ -139,7 +141,7 @@ class LargeReadback:
 
     def deliver(self) -> None:
         with self._queue.lock:
-            with _Copies([chunk for _, chunk in self._parts]) as copies:
+            with _HostCopies([chunk for _, chunk in self._parts]) as copies:
                 for stage, chunk in self._parts:
                     _empty(copies, stage, chunk)
             parts, self._parts = self._parts, []
@@ -150,22 +152,22 @@ class LargeReadback:
 def _ask(queue: Queue, chunk: Piece) -> Stage:
     stage, skip = queue.staging.take(CHUNK, upload=False), chunk.offset % 4
     size = round_up(skip + len(chunk.host), 4)
-    queue.pending.append((COPY, chunk.buffer, chunk.offset - skip, stage, 0, size))
+    queue.pending.append(CopyBytes(chunk.buffer, chunk.offset - skip, stage, 0, size))
     return stage
 
 
-def _empty(copies: _Copies, stage: Stage, chunk: Piece) -> None:
+def _empty(copies: _HostCopies, stage: Stage, chunk: Piece) -> None:
     start = chunk.offset % 4
     copies.start(chunk.host, stage.memory()[start : start + len(chunk.host)], stage, chunk)
 
 
 def download(queue: Queue, pieces: Sequence[Piece]) -> None:
     """Fill host memory of any size from the buffers. Hold the queue's lock."""
-    with _Copies(pieces) as copies:
+    with _HostCopies(pieces) as copies:
         _download_chunks(queue, pieces, copies)
 
 
-def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _Copies) -> None:
+def _download_chunks(queue: Queue, pieces: Sequence[Piece], copies: _HostCopies) -> None:
     asked: deque[tuple[Batch, Stage, Piece]] = deque()
 
     def empty_oldest() -> None:
@@ -193,14 +195,14 @@ def _chunks(pieces: Sequence[Piece]) -> Iterator[Piece]:
             yield Piece(buffer, offset + start, host[start : start + step])
 
 
-class _Copies:
+class _HostCopies:
     """Host copies under way, oldest first. None outlasts the `with` block, even on Ctrl-C."""
 
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self._total = sum(len(piece.host) for piece in pieces)
-        self._running: deque[tuple[Copy, Stage, Piece]] = deque()
+        self._running: deque[tuple[HostCopy, Stage, Piece]] = deque()
 
-    def __enter__(self) -> _Copies:
+    def __enter__(self) -> _HostCopies:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -214,7 +216,7 @@ class _Copies:
         shares = (
             min(ceildiv(THREADS * len(source), self._total), len(source) // SMALLEST_SHARE) or 1
         )
-        copy = Copy(target, source, stage, round_up(ceildiv(len(source), shares), 4096))
+        copy = HostCopy(target, source, stage, round_up(ceildiv(len(source), shares), 4096))
         self._running.append((copy, stage, chunk))
         copy.start()
 

@@ -19,7 +19,7 @@ THREADS = 10
 SMALLEST_SHARE = 1 << 20
 
 
-class _Share:
+class _CopyShare:
     """`keep` owns one side's memory."""
 
     def __init__(self, target: memoryview, source: memoryview, keep: object) -> None:
@@ -33,12 +33,12 @@ class _Share:
                 self.sides = None
 
 
-class Copy:
+class HostCopy:
     """A copy in shares of `step` bytes, for a thread each."""
 
     def __init__(self, target: memoryview, source: memoryview, keep: object, step: int) -> None:
         self._shares = [
-            _Share(target[start : start + step], source[start : start + step], keep)
+            _CopyShare(target[start : start + step], source[start : start + step], keep)
             for start in range(0, len(source), step)
         ]
 
@@ -63,18 +63,18 @@ class Copy:
 
 
 @functools.cache
-def _turns() -> "Iterator[queue.SimpleQueue[_Share]]":
+def _turns() -> "Iterator[queue.SimpleQueue[_CopyShare]]":
     """Each thread's queue in turn. On a shared one, each thread would have to wake the next."""
     queues = []
     with contextlib.suppress(RuntimeError):  # Python is exiting, or there is no room for more.
         for _ in range(min(THREADS, _platform.usable_cores())):
-            jobs: queue.SimpleQueue[_Share] = queue.SimpleQueue()
+            jobs: queue.SimpleQueue[_CopyShare] = queue.SimpleQueue()
             _thread.start_new_thread(_work, (jobs,))
             queues.append(jobs)
     return itertools.cycle(queues)
 
 
-def _work(jobs: "queue.SimpleQueue[_Share]") -> None:
+def _work(jobs: "queue.SimpleQueue[_CopyShare]") -> None:
     _platform.leave_signals_to_other_threads()
     while True:
         jobs.get().finish()

@@ -11,9 +11,13 @@ from time import perf_counter
 from typing import NamedTuple
 
 from ..._interruptions import uninterrupted
-from ...compiler.wgsl.types import round_up
-from ...webgpu.buffers import Mailbox
-from ...webgpu.commands import DISPATCH, Command, Submitter
+from ...core.geometry import round_up
+from ...webgpu.buffers import HostBuffer
+from ...webgpu.commands import (
+    Command,
+    Dispatch,
+    Submitter,
+)
 from ...webgpu.native import CData
 from ..program import Program
 from .queue import Grid, Queue
@@ -28,8 +32,8 @@ _RECENT_CALLS = 8
 _SPIN_SECONDS = 0.0002
 
 
-class _Plan(NamedTuple):
-    command: Command
+class _StagedCall(NamedTuple):
+    command: Dispatch
     #: For each argument, its bytes in a stage, and those from there to the end of a word.
     places: list[memoryview]
     paddings: list[memoryview]
@@ -41,7 +45,9 @@ class ZeroCopyPath:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._submitter = Submitter(queue.context)
-        self._stages = [Mailbox(queue.context, ZERO_COPY_BYTES, upload) for upload in (True, False)]
+        self._stages = [
+            HostBuffer(queue.context, ZERO_COPY_BYTES, upload) for upload in (True, False)
+        ]
         self._memories = [stage.memory() for stage in self._stages]
         #: The latest kinds of call, each with its next command buffer if that is recorded.
         self._recent: dict[Command, CData | None] = {}
@@ -66,13 +72,13 @@ class ZeroCopyPath:
         for padding in paddings:
             padding[:] = bytes(len(padding))
 
-        submitter = self._submitter
-        is_repeat = command in self._recent
-        finished = self._recent.pop(command, None) or submitter.record(submitter.begin(), [command])
+        submitter, is_repeat = self._submitter, command in self._recent
+        work = [command], [(0,) * len(command.constants)]
+        finished = self._recent.pop(command, None) or submitter.record(submitter.begin(), *work)
         encoder = submitter.begin() if is_repeat else None
         uninterrupted(submitter.sending(finished))
         # A call that has repeated will again, and recording it takes as long as the GPU does now.
-        self._recent[command] = encoder and submitter.record(encoder, [command])
+        self._recent[command] = encoder and submitter.record(encoder, *work)
         self._wait()
         for index in written:
             arguments[index][:] = places[index]  # type: ignore[index]
@@ -98,13 +104,13 @@ class ZeroCopyPath:
             # wgpu-native leaks a command buffer that is never submitted. Running this one is
             # harmless: it is short, and touches only the path, which holds nothing between calls.
             submitter = self._submitter
-            nothing = submitter.record(submitter.begin(), [])  # Checks the device.
+            nothing = submitter.record(submitter.begin(), [], [])  # Checks the device.
             uninterrupted(submitter.sending(nothing) + submitter.sending(unwanted))
             self._wait()
 
     def _plan(
         self, program: Program, key: Hashable, arguments: Sequence[bytes | memoryview], grid: Grid
-    ) -> _Plan:
+    ) -> _StagedCall:
         slots = program.pipeline.slots
         used = [0, 0]
         places, paddings, ranges = [], [], []
@@ -116,7 +122,7 @@ class ZeroCopyPath:
                 paddings.append(self._memories[side][start + size : start + whole])
             ranges.append((self._stages[side], start, whole))
             used[side] += round_up(size, ALIGNMENT)
-        offsets = (0,) * sum(slot.dynamic for slot in slots)
-        plan = _Plan((DISPATCH, program.bind(tuple(ranges)), offsets, grid), places, paddings)
+        constants = (b"",) * sum(slot.dynamic for slot in slots)
+        plan = _StagedCall(Dispatch(program.bind(tuple(ranges)), constants, grid), places, paddings)
         program.remember(key, plan)
         return plan

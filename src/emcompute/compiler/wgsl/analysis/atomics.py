@@ -5,8 +5,8 @@ which other threads' updates are lost.
 """
 
 from ..interface import Interface
-from ..tree import Declaration, Node
-from ..types import Scalar
+from ..tree import Declaration, Expr
+from ..types import ScalarType
 
 
 def check_atomic_updates(interface: Interface) -> None:
@@ -32,11 +32,11 @@ def check_atomic_updates(interface: Interface) -> None:
                 )
 
 
-def _is_atomic(node: Node) -> bool:
-    return isinstance(node.type, Scalar) and node.type.atomic
+def _is_atomic(node: Expr) -> bool:
+    return isinstance(node.type, ScalarType) and node.type.atomic
 
 
-def _plain_reads(values: list[Node], origins: dict[Declaration | None, set[str]]) -> set[str]:
+def _plain_reads(values: list[Expr], origins: dict[Declaration | None, set[str]]) -> set[str]:
     nodes = [node for value in values for node in value.walk()]
     addressed = {node.children[0] for node in nodes if node.kind == "unary" and node.text == "&"}
     found = {node.root().text for node in nodes if _is_atomic(node) and node not in addressed}

@@ -7,16 +7,16 @@ whatever is in doubt gets the whole range of its type.
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ..arithmetic import Number
+from ..arithmetic import TypedNumber
 from ..interface import Interface
 from ..resolver import flattened
-from ..tree import LOOPS, Declaration, Node, Statement
-from ..types import Scalar, Vector, concrete
+from ..tree import LOOPS, Declaration, Expr, Statement
+from ..types import ScalarType, VectorType, concrete
 from . import flow, intervals
 from .intervals import Interval
 
 #: A local, and one of its components or "" for all of it.
-_Key: TypeAlias = tuple[Declaration, str]
+_Component: TypeAlias = tuple[Declaration, str]
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
@@ -28,31 +28,31 @@ class _Facts:
     def __init__(self, outer: "_Facts | None" = None) -> None:
         self._outer = outer
         #: None stands for a fact that no longer holds.
-        self.changes: dict[_Key, Interval | None] = {}
+        self.changes: dict[_Component, Interval | None] = {}
 
-    def get(self, key: _Key) -> Interval | None:
+    def get(self, key: _Component) -> Interval | None:
         facts: _Facts | None = self
         while facts is not None and key not in facts.changes:
             facts = facts._outer
         return None if facts is None else facts.changes[key]
 
-    def __setitem__(self, key: _Key, value: Interval | None) -> None:
+    def __setitem__(self, key: _Component, value: Interval | None) -> None:
         self.changes[key] = value
 
 
 class Ranges:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
-        self._found: dict[Node, Interval] = {}
+        self._found: dict[Expr, Interval] = {}
         #: What holds wherever the name is in scope.
-        self._fixed: dict[_Key, Interval] = {}
+        self._fixed: dict[_Component, Interval] = {}
         self._on_entry: dict[Statement, dict[Declaration, Interval | None]] = {}
         for function in interface.typed_functions:
             assert function.body is not None
             self._addressed = flow.addressed(function)
             self._statement(function.body, _Facts())
 
-    def __getitem__(self, node: Node) -> Interval:
+    def __getitem__(self, node: Expr) -> Interval:
         """For a vector, the range of all its components."""
         return self._found.get(node) or intervals.of_type(node.type)
 
@@ -86,7 +86,7 @@ class Ranges:
 
     def _branches(self, statement: Statement, facts: _Facts) -> None:
         remaining = _Facts(facts)
-        ends: list[dict[_Key, Interval | None]] = []
+        ends: list[dict[_Component, Interval | None]] = []
         for number, branch in enumerate(statement.parts):
             inside, conditions = _Facts(remaining), statement.values[number : number + 1]
             for condition in conditions:
@@ -171,8 +171,8 @@ class Ranges:
         elif value is not None and not declared.is_pointer:
             self._fixed[declared, ""] = low, high = self[value]
             kind = self._interface.inference.type_of(declared)
-            if low == high and declared.kind == "let" and isinstance(kind, Scalar):
-                self._interface.resolver.values[declared] = Number(low, kind.name)
+            if low == high and declared.kind == "let" and isinstance(kind, ScalarType):
+                self._interface.resolver.values[declared] = TypedNumber(low, kind.name)
 
     def _assign(self, statement: Statement, facts: _Facts) -> None:
         target = statement.values[0]
@@ -186,7 +186,7 @@ class Ranges:
                 result = intervals.apply(operator, [self[target], step])
                 facts[key] = intervals.fitted(result, target.type)
 
-    def _key(self, node: Node) -> _Key | None:
+    def _key(self, node: Expr) -> _Component | None:
         """Facts are kept on scalars that change only where the function's text shows it."""
         base, component = (node.children[0], node.text) if node.kind == "member" else (node, "")
         local = base.local if base.kind == "name" else None
@@ -194,7 +194,7 @@ class Ranges:
             return None
         return None if component and local.kind == "var" else (local, component)
 
-    def _assume(self, condition: Node, holds: bool, facts: _Facts) -> None:
+    def _assume(self, condition: Expr, holds: bool, facts: _Facts) -> None:
         waiting = [(condition, holds)]
         for node, is_true in waiting:
             if node.kind == "unary" and node.text == "!":
@@ -210,7 +210,7 @@ class Ranges:
                         own = facts.get(key) or self[side]
                         facts[key] = intervals.narrowed(own, seen, self[other])
 
-    def _evaluate(self, value: Node, facts: _Facts) -> Interval:
+    def _evaluate(self, value: Expr, facts: _Facts) -> Interval:
         for node in value.walk():
             if intervals.is_integer(node.type):
                 known = facts.get(key) if (key := self._key(node)) else None
@@ -221,7 +221,7 @@ class Ranges:
                 )
         return self[value]
 
-    def _constant(self, node: Node) -> Interval | None:
+    def _constant(self, node: Expr) -> Interval | None:
         declaration = self._interface.module.declaration_of(node)
         is_override = declaration is not None and declaration.kind == "override"
         # Sums and products are exact from their operands' ranges, however long their chain.
@@ -231,14 +231,14 @@ class Ranges:
         numbers = [each.value for each in flattened(value)]
         return Interval(min(numbers), max(numbers))
 
-    def _derived(self, node: Node) -> Interval | None:
+    def _derived(self, node: Expr) -> Interval | None:
         if (axis := thread_axis(self._interface, node)) is not None:
             return Interval(0, self._interface.threads_along(axis) - 1)
         if node.kind == "name":
             return None if node.local is None else self._fixed.get((node.local, ""))
-        operands: Sequence[Node] = node.children
+        operands: Sequence[Expr] = node.children
         if node.kind in ("member", "index"):
-            return self[operands[0]] if isinstance(operands[0].type, Vector) else None
+            return self[operands[0]] if isinstance(operands[0].type, VectorType) else None
         if node.kind == "call":
             if node.text in self._interface.declarations:
                 return None
@@ -250,7 +250,7 @@ class Ranges:
         return intervals.apply(node.text, [self[each] for each in operands])
 
 
-def update_of(change: Statement) -> tuple[Node, str, Node | None]:
+def update_of(change: Statement) -> tuple[Expr, str, Expr | None]:
     """An assignment as its target, a binary operator and its right side, which is None for 1.
     `i = i + 2` counts as `i += 2`, and any other plain assignment has an empty operator."""
     target, *values = change.values
@@ -263,7 +263,7 @@ def update_of(change: Statement) -> tuple[Node, str, Node | None]:
     return target, change.operator[:-1], values[0]
 
 
-def thread_axis(interface: Interface, node: Node) -> str | None:
+def thread_axis(interface: Interface, node: Expr) -> str | None:
     """Which of a thread's numbers in its workgroup an expression is: "x", "y", "z" or "index"."""
     builtin = _builtin(interface, node)
     if builtin == "local_invocation_index":
@@ -273,7 +273,7 @@ def thread_axis(interface: Interface, node: Node) -> str | None:
     return None
 
 
-def _builtin(interface: Interface, node: Node) -> str | None:
+def _builtin(interface: Interface, node: Expr) -> str | None:
     base = node.children[0] if node.kind == "member" else node
     declaration = base.local
     if declaration is None or declaration not in interface.entry.members:
@@ -286,8 +286,8 @@ def _builtin(interface: Interface, node: Node) -> str | None:
     return attribute.arguments[0].text if attribute is not None else None
 
 
-def _is_scalar(node: Node) -> bool:
-    return isinstance(node.type, Scalar) and intervals.is_integer(node.type)
+def _is_scalar(node: Expr) -> bool:
+    return isinstance(node.type, ScalarType) and intervals.is_integer(node.type)
 
 
 def _forget(facts: _Facts, statement: Statement) -> None:

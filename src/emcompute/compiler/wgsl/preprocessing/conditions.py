@@ -52,7 +52,7 @@ _PREFIXES: dict[str, Callable[..., Any]] = {
 }
 
 
-class _Value(NamedTuple):
+class _Integer(NamedTuple):
     number: Any
     is_unsigned: bool = False
     #: Why it has no value. That is an error only if `&&`, `||` and `?:` do not pass over it.
@@ -61,7 +61,7 @@ class _Value(NamedTuple):
 
 def holds(line: str, macros: Macros) -> bool:
     """Raises MacroError."""
-    parser = _Parser(macros.expand(_with_defined_replaced(line, macros))[0])
+    parser = _ConditionParser(macros.expand(_with_defined_replaced(line, macros))[0])
     try:
         value = parser.conditional()
     except RecursionError:
@@ -88,7 +88,7 @@ def _with_defined_replaced(line: str, macros: Macros) -> list[str]:
     return words
 
 
-class _Parser:
+class _ConditionParser:
     def __init__(self, text: str) -> None:
         self._waiting = tokenize(text)[::-1]
 
@@ -96,7 +96,7 @@ class _Parser:
         if (found := self._waiting.pop().text) != text:
             raise _unexpected(found)
 
-    def conditional(self) -> _Value:
+    def conditional(self) -> _Integer:
         condition = self._binary(0)
         if self._waiting[-1].text != "?":
             return condition
@@ -107,18 +107,18 @@ class _Parser:
         chosen = _converted(yes, no)[not condition.number]
         return chosen._replace(problem=condition.problem or chosen.problem)
 
-    def _binary(self, loosest: int) -> _Value:
+    def _binary(self, loosest: int) -> _Integer:
         left = self._operand()
         while (level := _PRECEDENCE.get(self._waiting[-1].text, -1)) >= loosest:
             left = _applied(self._waiting.pop().text, left, self._binary(level + 1))
         return left
 
-    def _operand(self) -> _Value:
+    def _operand(self) -> _Integer:
         kind, text, _ = self._waiting.pop()
         if kind == "number":
             return _literal(text)
         if kind == "name":
-            return _Value(int(text == "true"))
+            return _Integer(int(text == "true"))
         if text == "(":
             value = self.conditional()
             self.expect(")")
@@ -127,7 +127,7 @@ class _Parser:
             raise _unexpected(text)
         value = self._operand()
         if text == "!":
-            return _Value(int(not value.number), problem=value.problem)
+            return _Integer(int(not value.number), problem=value.problem)
         return _computed(_PREFIXES[text], value)
 
 
@@ -140,39 +140,41 @@ def _unexpected(found: str) -> MacroError:
     )
 
 
-def _literal(text: str) -> _Value:
+def _literal(text: str) -> _Integer:
     try:
         if not (match := _INTEGER.fullmatch(text)):
-            return _Value(float(arithmetic.literal(text).value))
+            return _Integer(float(arithmetic.literal(text).value))
         digits, suffix = match.groups()
         number = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
     except (ArithmeticError, LookupError, ValueError, TypeError):
         raise MacroError(f"the condition has no value: {text[:40]} is no number") from None
     if number >> 64:
         raise MacroError(f"the condition has no value: {text[:40]} has over 64 bits")
-    return _Value(number, "u" in suffix.lower() or number >= _SIGN_BIT)
+    return _Integer(number, "u" in suffix.lower() or number >= _SIGN_BIT)
 
 
-def _converted(a: _Value, b: _Value) -> tuple[_Value, _Value]:
+def _converted(a: _Integer, b: _Integer) -> tuple[_Integer, _Integer]:
     """C's usual arithmetic conversions: a float wins, and then an unsigned integer."""
     if isinstance(a.number, float) or isinstance(b.number, float):
-        return _Value(float(a.number), False, a.problem), _Value(float(b.number), False, b.problem)
+        return _Integer(float(a.number), False, a.problem), _Integer(
+            float(b.number), False, b.problem
+        )
     if a.is_unsigned or b.is_unsigned:
         return _unsigned(a.number, a.problem), _unsigned(b.number, b.problem)
     return a, b
 
 
-def _unsigned(number: int, problem: str) -> _Value:
-    return _Value(number % (2 * _SIGN_BIT), True, problem)
+def _unsigned(number: int, problem: str) -> _Integer:
+    return _Integer(number % (2 * _SIGN_BIT), True, problem)
 
 
-def _applied(sign: str, a: _Value, b: _Value) -> _Value:
+def _applied(sign: str, a: _Integer, b: _Integer) -> _Integer:
     if sign in ("&&", "||"):
         decisive = a if a.problem or bool(a.number) == (sign == "||") else b
-        return _Value(int(bool(decisive.number)), problem=decisive.problem)
+        return _Integer(int(bool(decisive.number)), problem=decisive.problem)
     if sign in _COMPARISONS:
         a, b = _converted(a, b)
-        return _Value(int(_COMPARISONS[sign](a.number, b.number)), problem=a.problem or b.problem)
+        return _Integer(int(_COMPARISONS[sign](a.number, b.number)), problem=a.problem or b.problem)
     if sign not in ("<<", ">>"):
         a, b = _converted(a, b)
     elif not 0 <= b.number < 64:
@@ -180,7 +182,7 @@ def _applied(sign: str, a: _Value, b: _Value) -> _Value:
     return _computed(_ARITHMETIC[sign], a, b)
 
 
-def _computed(function: Callable[..., Any], first: _Value, *others: _Value) -> _Value:
+def _computed(function: Callable[..., Any], first: _Integer, *others: _Integer) -> _Integer:
     """The result has the type of the first operand."""
     problem = next((each.problem for each in (first, *others) if each.problem), "")
     try:
@@ -193,4 +195,4 @@ def _computed(function: Callable[..., Any], first: _Value, *others: _Value) -> _
         return _unsigned(number, problem)
     if isinstance(number, int) and not -_SIGN_BIT <= number < _SIGN_BIT:
         return first._replace(problem=problem or "a signed integer overflows 64 bits")
-    return _Value(number, problem=problem)
+    return _Integer(number, problem=problem)

@@ -26,7 +26,7 @@ class _Word(NamedTuple):
     hidden: frozenset[str] = frozenset()
 
 
-class _Input:
+class _TokenStream:
     """Words to expand, and after them the tokens of a file, of which a call may take some."""
 
     def __init__(self, words: list[_Word], following: Iterator[Token] | None = None) -> None:
@@ -81,13 +81,13 @@ class Macros:
 
     def expand(self, words: list[str], following: Iterator[Token] | None = None) -> tuple[str, int]:
         """The expanded text, and the end of the last token that it took of `following`, or 0."""
-        source = _Input(list(map(_Word, words)), following)
+        source = _TokenStream(list(map(_Word, words)), following)
         try:
             return " ".join(word.text for word in self._expand(source)), source.end or 0
         except RecursionError:
             raise MacroError("macro calls nest too deeply here") from None
 
-    def _expand(self, source: _Input) -> list[_Word]:
+    def _expand(self, source: _TokenStream) -> list[_Word]:
         done = []
         while source.waiting:
             name, hidden = word = source.waiting.pop()
@@ -112,7 +112,7 @@ class Macros:
                 f"macro '{name}' expands without end, or macros to over {MAX_EXPANSION:,} tokens"
             )
 
-    def _arguments(self, name: str, macro: _Macro, source: _Input) -> dict[str, list[_Word]]:
+    def _arguments(self, name: str, macro: _Macro, source: _TokenStream) -> dict[str, list[_Word]]:
         parameters = macro.parameters
         if parameters is None:
             return {}
@@ -144,7 +144,7 @@ class Macros:
             if "##" in (before, after):
                 words = words or [_Word("")]
             elif text in arguments:
-                words = self._expand(_Input(words))
+                words = self._expand(_TokenStream(words))
             if before == "##":
                 joined = result.pop().text + words[0].text
                 self._charge(joined[:20], len(joined) // 16)

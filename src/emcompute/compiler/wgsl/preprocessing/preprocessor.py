@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....errors import ArgumentError, LimitError
-from ..text import Piece, Text
+from ..text import Fragment, Text
 from ..tokens import NAME, NUMBER, comment_end, outside_comments, scan, search
 from .conditions import holds
 from .files import MAX_CHARACTERS, check_length, normalised, read_file
@@ -52,7 +52,7 @@ class Preprocessor:
         self.endless = self._macros.endless
         #: The caller's macros win over a #define, which so gives a default.
         self._given = {self._define_given(key, value) for key, value in defines.items()}
-        self._pieces: list[Piece] = []
+        self._pieces: list[Fragment] = []
         #: The real paths of the files that are being read, with their names.
         self._open: list[tuple[str, str]] = []
         self._once: set[str] = set()
@@ -73,7 +73,7 @@ class Preprocessor:
         self._file(root, path)
         return Text(root.name, self._pieces)
 
-    def _add(self, piece: Piece) -> None:
+    def _add(self, piece: Fragment) -> None:
         self._pieces.append(piece)
         self._written += len(piece.text)
         check_length(self._written, self._name)
@@ -101,11 +101,11 @@ class Preprocessor:
                     self._directive(line, file, start, path, conditionals)
                 else:
                     expanded, end = self._macros.expand([match[0]], scan(text, match.end()))
-                    self._add(Piece(f" {expanded} ", file, start))
+                    self._add(Fragment(f" {expanded} ", file, start))
                     position = end or match.end()
             except MacroError as error:
                 raise file.error(str(error), start) from None
-            self._add(Piece("\n" * text.count("\n", copied, position), file, start))
+            self._add(Fragment("\n" * text.count("\n", copied, position), file, start))
             copied = position
         if conditionals:
             raise file.error("this conditional has no #endif", conditionals[-1].offset)
@@ -122,7 +122,7 @@ class Preprocessor:
             return
         elif word == "include":
             self._include(rest, path)
-            self._add(Piece("\n", file, offset))  # The file may end in a comment.
+            self._add(Fragment("\n", file, offset))  # The file may end in a comment.
         elif word == "define":
             if re.split(r"\W", rest, maxsplit=1)[0] not in self._given:
                 self._macros.define(rest)

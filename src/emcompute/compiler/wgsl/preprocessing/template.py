@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ....errors import ArgumentError
-from ..editor import Editor, Extent
+from ..editor import Editor, Located
 from ..text import Text
 from ..tokens import outside_comments, search
 from ..types import SCALARS
@@ -33,7 +33,7 @@ class Template:
         for match in placeholders(source.text):
             if (name := match["name"]) in self._values:
                 text = self.text_of(f"template value '{name}'", self._values[name])
-                editor.replace(Extent(*match.span()), text)
+                editor.replace(Located(*match.span()), text)
         return Text(source.name, editor.pieces()) if editor.edit_count else source
 
     def check_filled(self, source: Text) -> None:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from ..editor import Extent
-from ..tree import Declaration, Node, Statement
-from ..types import Pointer, Vector
+from ..editor import Located
+from ..tree import Declaration, Expr, Statement
+from ..types import PointerType, VectorType
 from .patch import Patch
 
 
@@ -18,7 +18,7 @@ def spread_loop_heads(patch: Patch, is_awkward: Callable[[Declaration, Statement
             assert loop is not None
             setup, update = (f"{editor.render(s)};" if s else "" for s in (loop.setup, loop.update))
             test = "".join(f"if !({editor.render(each)}) {{ break; }}" for each in loop.values)
-            editor.replace(Extent(loop.start, loop.parts[0].start), f"{{ {setup} loop {{ {test} ")
+            editor.replace(Located(loop.start, loop.parts[0].start), f"{{ {setup} loop {{ {test} ")
             editor.wrap(loop, after=f" continuing {{ {update} }} }} }}")
 
 
@@ -28,14 +28,14 @@ def divides_at_a_call(statement: Statement) -> bool:
     return is_division and any(node.kind == "call" for node in statement.values[0].walk())
 
 
-def swizzles_of(patch: Patch, function: Declaration, statement: Statement) -> list[Node]:
+def swizzles_of(patch: Patch, function: Declaration, statement: Statement) -> list[Expr]:
     """The accesses of an assignment's target, from the first that picks several components."""
     path = statement.values[0].path()
     for number, access in enumerate(path):
         if access.kind == "member" and re.fullmatch("[xyzw]{2,4}|[rgba]{2,4}", access.text):
             patch.inference.infer(function)
             whole = access.children[0].type
-            if isinstance(whole.target if isinstance(whole, Pointer) else whole, Vector):
+            if isinstance(whole.target if isinstance(whole, PointerType) else whole, VectorType):
                 return path[number:]
     return []
 
@@ -48,11 +48,11 @@ def split_swizzle_assignments(patch: Patch) -> None:
                 _split(patch, statement, accesses)
 
 
-def _split(patch: Patch, statement: Statement, accesses: list[Node]) -> None:
+def _split(patch: Patch, statement: Statement, accesses: list[Expr]) -> None:
     editor, target, vector = patch.editor, statement.values[0], accesses[0].children[0]
     place, value = (patch.module.prefix + name for name in ("place", "value"))
-    whole = vector.type.target if isinstance(vector.type, Pointer) else vector.type
-    assert isinstance(whole, Vector)
+    whole = vector.type.target if isinstance(vector.type, PointerType) else vector.type
+    assert isinstance(whole, VectorType)
     picked = [*map(str, range(whole.count))]
     for access in accesses:
         if access.kind == "member":
@@ -63,7 +63,9 @@ def _split(patch: Patch, statement: Statement, accesses: list[Node]) -> None:
         elif access.kind == "index":
             picked = [f"array({', '.join(picked)})[{editor.render(access.children[1])}]"]
     address = (
-        editor.render(vector) if isinstance(vector.type, Pointer) else f"&{editor.render(vector)}"
+        editor.render(vector)
+        if isinstance(vector.type, PointerType)
+        else f"&{editor.render(vector)}"
     )
     opening = f"{{ let {place} = {address}; "
     if len(picked) == 1:
@@ -74,5 +76,5 @@ def _split(patch: Patch, statement: Statement, accesses: list[Node]) -> None:
     old = f"{target.type}({', '.join(parts)}) {statement.operator[:-1]}"
     opening += f"let {value}: {target.type} = {old if statement.operator != '=' else ''} ("
     stores = "".join(f" {part} = {value}[{n}];" for n, part in enumerate(parts))
-    editor.replace(Extent(statement.start, statement.values[1].start), opening)
-    editor.replace(Extent(statement.values[1].end, statement.end), f");{stores} }}")
+    editor.replace(Located(statement.start, statement.values[1].start), opening)
+    editor.replace(Located(statement.values[1].end, statement.end), f");{stores} }}")

@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Iterable
 
 from ....errors import CompileError
-from ..editor import Editor, Extent
+from ..editor import Editor, Located
 from ..interface import Interface, choose_entry
-from ..parser import Module
+from ..parser import ParsedModule
 from ..source import Source
-from ..text import Piece, Text
+from ..text import Fragment, Text
 from ..usage import is_report
 from . import repairs
 from .patch import Patch
@@ -34,7 +34,7 @@ class Draft:
         self.source = source
         self._entry_point = entry_point
         self._compiler = compiler
-        self._module: Module | None = None
+        self._module: ParsedModule | None = None
         self._made: set[Callable[[Patch], None]] = set()
         #: Whether what the entry point does not reach is left out, as the device cannot run it.
         self.is_pruned = False
@@ -42,9 +42,9 @@ class Draft:
         self.stored: set[str] = set()
 
     @property
-    def module(self) -> Module:
+    def module(self) -> ParsedModule:
         if self._module is None:
-            self._module = Module(self.source)
+            self._module = ParsedModule(self.source)
         return self._module
 
     def shown(self) -> Text:
@@ -113,12 +113,12 @@ class Draft:
         self.stored |= patch.stored
         return self._rewrite(pieces)
 
-    def _rewrite(self, pieces: list[Piece]) -> bool:
+    def _rewrite(self, pieces: list[Fragment]) -> bool:
         self.source, self._module = self.source.rewritten(pieces), None
         return True
 
 
-def _hide_additions(module: Module, editor: Editor) -> None:
+def _hide_additions(module: ParsedModule, editor: Editor) -> None:
     """printf, assert and immediates become plain WGSL with the same expressions and types."""
     for number, declaration in enumerate(module.declarations.values()):
         if declaration.address_space == "immediate":
@@ -139,6 +139,6 @@ def _hide_additions(module: Module, editor: Editor) -> None:
             opening = "let condition: bool = " if call.text == "assert" else "_ = "
             position, text = call.start, "{ "
             for value in values[1:] if call.text == "printf" else values:
-                editor.replace(Extent(position, value.start), text + opening)
+                editor.replace(Located(position, value.start), text + opening)
                 position, text = value.end, "; "
-            editor.replace(Extent(position, statement.end), text + "}")
+            editor.replace(Located(position, statement.end), text + "}")

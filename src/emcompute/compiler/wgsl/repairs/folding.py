@@ -8,14 +8,14 @@ from typing import Any
 
 from ....errors import EMComputeError
 from .. import arithmetic
-from ..arithmetic import Number
+from ..arithmetic import TypedNumber
 from ..editor import Editor
 from ..inference import GEOMETRY, is_pure
 from ..interface import Interface
-from ..parser import Module
+from ..parser import ParsedModule
 from ..resolver import SHAPED, decides, flattened
-from ..tree import Declaration, Node
-from ..types import SCALARS, WIDE, Matrix, Scalar, Vector, scalar_of
+from ..tree import Declaration, Expr
+from ..types import SCALARS, WIDE, MatrixType, ScalarType, VectorType, scalar_of
 from .patch import Patch
 
 #: The built-in functions that naga cannot work out.
@@ -77,7 +77,7 @@ def fold_deferred_constants(patch: Patch) -> None:
     for function in module.functions:
         if not (is_wide or any(re.fullmatch(DEFERRED, node.text) for node in function.nodes)):
             continue
-        deferred: set[Node] = set()
+        deferred: set[Expr] = set()
         for node, value in _values_in(patch, function).items():
             sizes = {scalar.size for each in node.operands if (scalar := scalar_of(each.type))}
             is_call = node.kind == "call" and re.fullmatch(DEFERRED, node.text)
@@ -87,11 +87,14 @@ def fold_deferred_constants(patch: Patch) -> None:
                     patch.editor.replace(node, literal(value))
 
 
-def _has_a_literal(node: Node) -> bool:
-    return isinstance(node.type, Scalar | Vector | Matrix) and node.kind not in ("name", "number")
+def _has_a_literal(node: Expr) -> bool:
+    return isinstance(node.type, ScalarType | VectorType | MatrixType) and node.kind not in (
+        "name",
+        "number",
+    )
 
 
-def _is_written_out(node: Node) -> bool:
+def _is_written_out(node: Expr) -> bool:
     return node.kind == "unary" and node.text == "-" and node.operands[0].kind == "number"
 
 
@@ -100,24 +103,26 @@ def _constants(declaration: Declaration) -> list[Declaration]:
     return [each for each in declared if each is not None and each.kind == "const"]
 
 
-def _splitting_call(module: Module, node: Node) -> Node | None:
+def _splitting_call(module: ParsedModule, node: Expr) -> Expr | None:
     """The call of frexp or modf that a node is, or names."""
     while node.kind == "name" and (named := module.declaration_of(node)) and named.value:
         node = named.value
     return node if module.is_builtin_call(node, ("frexp", "modf")) else None
 
 
-def _keep_in_use(module: Module, editor: Editor, function: Declaration, dropped: Node) -> None:
+def _keep_in_use(
+    module: ParsedModule, editor: Editor, function: Declaration, dropped: Expr
+) -> None:
     """A binding that only a dropped operand names is still one of the kernel's parameters."""
     for node in module.with_callees(dropped.walk()) if function.body else ():
         if (named := module.declaration_of(node)) and named.is_binding and function.body:
             editor.wrap(function.body, f"{{ _ = {'&' * bool(named.qualifiers)}{named.name}; ", " }")
 
 
-def _values_in(patch: Patch, declaration: Declaration) -> dict[Node, Any]:
+def _values_in(patch: Patch, declaration: Declaration) -> dict[Expr, Any]:
     """Those of its constant expressions, children first."""
     module, resolver = patch.module, patch.resolver
-    values: dict[Node, Any] = {}
+    values: dict[Expr, Any] = {}
     for node in patch.typed(declaration).nodes:
         operands = [values.get(operand) for operand in node.operands]
         if node.kind == "binary" and decides(node, operands[0]):
@@ -130,15 +135,15 @@ def _values_in(patch: Patch, declaration: Declaration) -> dict[Node, Any]:
     return values
 
 
-def _is_allowed(module: Module, node: Node, operands: list[Any], value: Any) -> bool:
+def _is_allowed(module: ParsedModule, node: Expr, operands: list[Any], value: Any) -> bool:
     """The resolver works out whatever it can, as it is meant for sources that are valid."""
-    results = [each for each in flattened(value) if isinstance(each, Number)]
+    results = [each for each in flattened(value) if isinstance(each, TypedNumber)]
     if not all(map(_fits, results)):
         return False
     if node.kind not in ("unary", "binary", "call") or not operands or node.text == "bitcast":
         return True
     name, numbers = node.text, flattened(operands[: _ALIKE.get(node.text)])
-    if not all(isinstance(each, Number) for each in numbers):
+    if not all(isinstance(each, TypedNumber) for each in numbers):
         return node.kind == "call" and is_pure(module, node)
     if module.declaration_of(node) or name in SCALARS or name == "array" or SHAPED.match(name):
         is_uniform = len({each.type for each in results}) == 1
@@ -168,20 +173,20 @@ def _shape(value: Any) -> str:
     return "m" if isinstance(value[0], list) else f"v{len(value)}"
 
 
-def _fits(number: Number) -> bool:
+def _fits(number: TypedNumber) -> bool:
     if number.type == "int":
         return bool(-(1 << 63) <= number.value < 1 << 63)
     return math.isfinite(number.value)
 
 
-def _becomes(number: Number, kind: str) -> bool:
+def _becomes(number: TypedNumber, kind: str) -> bool:
     """Whether it has a type, or takes it without being asked to."""
     if number.type == "int" and kind[0] in "iu":
         return bool(arithmetic.convert(number.value, kind).value == number.value)
     return number.type == kind or (number.type in ("int", "float") and kind[0] == "f")
 
 
-def _shifts_within(name: str, operands: list[Any], results: list[Number]) -> bool:
+def _shifts_within(name: str, operands: list[Any], results: list[TypedNumber]) -> bool:
     """No count may reach the width, and no bit may leave at the top."""
     width = 8 * SCALARS[results[0].type].size if results[0].type in SCALARS else 64
     return all(

@@ -3,17 +3,17 @@
 import functools
 import itertools
 
-from ..editor import Extent
-from ..tree import Declaration, Node, Statement
+from ....core.geometry import round_up
+from ..editor import Located
+from ..tree import Declaration, Expr, Statement
 from ..types import (
-    Array,
-    Matrix,
-    Scalar,
-    Struct,
-    Type,
+    ArrayType,
+    DataType,
+    MatrixType,
+    ScalarType,
+    StructType,
     ValueType,
-    Vector,
-    round_up,
+    VectorType,
     runtime_array,
     walk,
 )
@@ -21,20 +21,20 @@ from .assignments import spread_loop_heads
 from .patch import Patch
 
 
-def _structs(patch: Patch) -> list[tuple[Declaration, Struct]]:
+def _structs(patch: Patch) -> list[tuple[Declaration, StructType]]:
     """Those of buffers, where their layout matters."""
     variables = _variables(patch, "storage", "uniform", "immediate").values()
-    kinds = {kind for whole in variables for kind in walk(whole) if isinstance(kind, Struct)}
+    kinds = {kind for whole in variables for kind in walk(whole) if isinstance(kind, StructType)}
     return [(patch.module.declarations[kind.name], kind) for kind in kinds]
 
 
-def _variables(patch: Patch, *spaces: str) -> dict[Declaration, Type]:
+def _variables(patch: Patch, *spaces: str) -> dict[Declaration, DataType]:
     declared = [d for d in patch.module.declarations.values() if d.address_space in spaces]
     return {each: patch.resolver.type_of(each) for each in declared}
 
 
-def _plain_alignment(kind: Type) -> int:
-    return max(inner.align for inner in walk(kind) if isinstance(inner, Scalar | Vector))
+def _plain_alignment(kind: DataType) -> int:
+    return max(inner.align for inner in walk(kind) if isinstance(inner, ScalarType | VectorType))
 
 
 def repeat_alignments(patch: Patch) -> None:
@@ -53,15 +53,17 @@ def _store(patch: Patch, uniforms: list[Declaration]) -> None:
         pointer = statement.declared
         root = pointer and pointer.points_into
         if pointer and pointer.type and root and patch.module.declaration_of(root) in uniforms:
-            patch.editor.replace(Extent(pointer.word.end, pointer.type.end), " ")
+            patch.editor.replace(Located(pointer.word.end, pointer.type.end), " ")
 
 
-def _is_packed(kind: Type) -> bool:
+def _is_packed(kind: DataType) -> bool:
     """Whether it breaks the rules for uniforms that naga has, and WGSL no longer has."""
-    if not isinstance(kind, Struct):
-        return isinstance(kind, Array) and kind.stride % 16 != 0
-    return any(isinstance(m.type, Array | Struct) and m.offset % 16 for m in kind.members) or any(
-        isinstance(first.type, Struct)
+    if not isinstance(kind, StructType):
+        return isinstance(kind, ArrayType) and kind.stride % 16 != 0
+    return any(
+        isinstance(m.type, ArrayType | StructType) and m.offset % 16 for m in kind.members
+    ) or any(
+        isinstance(first.type, StructType)
         and second.offset - first.offset < round_up(first.type.size, 16)
         for first, second in itertools.pairwise(kind.members)
     )
@@ -76,8 +78,8 @@ def store_packed_uniforms(patch: Patch) -> None:
 
 
 def _has_narrow_matrix(kind: ValueType | None) -> bool:
-    return isinstance(kind, Type) and any(
-        isinstance(inner, Matrix) and inner.element.count == 2 for inner in walk(kind)
+    return isinstance(kind, DataType) and any(
+        isinstance(inner, MatrixType) and inner.element.count == 2 for inner in walk(kind)
     )
 
 
@@ -90,22 +92,24 @@ def store_copied_matrices(patch: Patch) -> None:
         nodes = patch.typed(function).nodes
         unread = {node.children[0] for node in nodes if node.is_access}
         for node in nodes:
-            is_whole = node not in unread and isinstance(node.type, Struct | Array)
+            is_whole = node not in unread and isinstance(node.type, StructType | ArrayType)
             if is_whole and _has_narrow_matrix(node.type):
                 copied.add(patch.module.declaration_of(node.root()))
     _store(patch, [each for each in suspects if each in copied])
 
 
-def _is_spread(kind: Type) -> bool:
+def _is_spread(kind: DataType) -> bool:
     """Whether @size or @align move a member of a struct, or its end."""
-    if not isinstance(kind, Struct):
+    if not isinstance(kind, StructType):
         return False
-    plain = Struct(kind.name, [(member.name, member.type, None, None) for member in kind.members])
+    plain = StructType(
+        kind.name, [(member.name, member.type, None, None) for member in kind.members]
+    )
     return (plain.members, plain.size, plain.align) != (kind.members, kind.size, kind.align)
 
 
 def _holds_spread(kind: ValueType | None) -> bool:
-    return isinstance(kind, Type) and any(map(_is_spread, walk(kind)))
+    return isinstance(kind, DataType) and any(map(_is_spread, walk(kind)))
 
 
 def store_glsl_uniforms(patch: Patch) -> None:
@@ -133,7 +137,7 @@ def pad_structs(patch: Patch) -> None:
     gaps = {kind: _pad(patch, each, kind) for each, kind in _structs(patch) if _holds_spread(kind)}
     for declaration in patch.module.declarations.values() if gaps else ():
         for node in patch.typed(declaration).nodes:
-            if _constructs(patch, node) and isinstance(node.type, Struct) and node.type in gaps:
+            if _constructs(patch, node) and isinstance(node.type, StructType) and node.type in gaps:
                 for argument, gap in zip(node.operands, gaps[node.type], strict=False):
                     editor.wrap(argument, after=f", {gap}()" if gap else "")
         for statement in declaration.statements:
@@ -141,16 +145,16 @@ def pad_structs(patch: Patch) -> None:
                 (target, value), names = statement.values, (f"{prefix}place", f"{prefix}value")
                 copies = _copies(target.type, f"(*{names[0]})", names[1], f"{prefix}i")
                 editor.wrap(target, f"{{ let {names[0]} = &", ";")
-                editor.replace(Extent(target.end, value.start), f" let {names[1]} = ")
+                editor.replace(Located(target.end, value.start), f" let {names[1]} = ")
                 editor.wrap(statement, after=f" {copies} }}")
 
 
-def _constructs(patch: Patch, node: Node) -> bool:
+def _constructs(patch: Patch, node: Expr) -> bool:
     callee = patch.module.declaration_of(node)
     return node.kind == "call" and callee is not None and callee.kind != "fn"
 
 
-def _pad(patch: Patch, declaration: Declaration, kind: Struct) -> list[str]:
+def _pad(patch: Patch, declaration: Declaration, kind: StructType) -> list[str]:
     """Returns the type of what follows each member, or nothing."""
     starts = [*(member.offset for member in kind.members[1:]), kind.size]
     alignments = [*(_plain_alignment(m.type) for m in kind.members[1:]), _plain_alignment(kind)]
@@ -159,7 +163,7 @@ def _pad(patch: Patch, declaration: Declaration, kind: Struct) -> list[str]:
         declaration.members, kind.members, starts, alignments, strict=True
     ):
         end = member.offset + member.type.size
-        is_open = isinstance(member.type, Array) and member.type.count is None
+        is_open = isinstance(member.type, ArrayType) and member.type.count is None
         gaps.append(
             "" if is_open or round_up(end, align) == start else f"array<u32, {(start - end) // 4}>"
         )
@@ -173,11 +177,11 @@ def _pad(patch: Patch, declaration: Declaration, kind: Struct) -> list[str]:
 
 
 def _copies(kind: ValueType | None, target: str, value: str, index: str) -> str:
-    if isinstance(kind, Struct) and _holds_spread(kind):
+    if isinstance(kind, StructType) and _holds_spread(kind):
         return "".join(
             _copies(m.type, f"{target}.{m.name}", f"{value}.{m.name}", index) for m in kind.members
         )
-    if isinstance(kind, Array) and _holds_spread(kind):
+    if isinstance(kind, ArrayType) and _holds_spread(kind):
         each = _copies(kind.element, f"{target}[{index}]", f"{value}[{index}]", index + "i")
         return f"for (var {index} = 0; {index} < {kind.count}; {index}++) {{ {each} }}"
     return f"{target} = {value};"

@@ -4,9 +4,9 @@ import functools
 from typing import TYPE_CHECKING
 
 from ..editor import Editor
-from ..parser import Module
+from ..parser import ParsedModule
 from ..resolver import Resolver
-from ..text import Piece
+from ..text import Fragment
 from ..tree import Declaration
 
 if TYPE_CHECKING:
@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 
 
 class Patch:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ParsedModule) -> None:
         self.module = module
         self.editor = Editor(module.source)
         self.resolver = Resolver(module)
         #: The uniforms that it has made storage variables.
         self.stored: set[str] = set()
         self._helpers: dict[str, str] = {}
-        self._added: list[Piece] = []
+        self._added: list[Fragment] = []
 
     @functools.cached_property
     def inference(self) -> "Inference":
@@ -38,12 +38,12 @@ class Patch:
         self._helpers.setdefault(name, text.replace("$", self.module.prefix))
         return self.module.prefix + name
 
-    def add(self, pieces: list[Piece]) -> None:
+    def add(self, pieces: list[Fragment]) -> None:
         self._added += pieces
 
-    def pieces(self) -> list[Piece] | None:
+    def pieces(self) -> list[Fragment] | None:
         """The new text, unless nothing has changed."""
         if not self.editor.edit_count:
             return None
-        helpers = Piece("\n".join(["", *self._helpers.values()]), self.module.source, 0)
+        helpers = Fragment("\n".join(["", *self._helpers.values()]), self.module.source, 0)
         return [*self.editor.pieces(), *self._added, helpers]

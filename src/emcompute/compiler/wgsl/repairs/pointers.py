@@ -10,16 +10,16 @@ from typing import NamedTuple
 from ....errors import LimitError
 from ..editor import Editor
 from ..inference import Inference
-from ..parser import Module
+from ..parser import ParsedModule
 from ..rewrites.locals import capture_indices, put_before, rename
-from ..text import Piece
-from ..tree import Declaration, Node, Statement
+from ..text import Fragment
+from ..tree import Declaration, Expr, Statement
 from .patch import Patch
 
 MAX_COPIES = 4096
 
 
-class _Kind(NamedTuple):
+class _PointerKind(NamedTuple):
     """What a copy knows of a pointer."""
 
     #: A variable at module scope, or else the type of a function's variable.
@@ -29,13 +29,13 @@ class _Kind(NamedTuple):
     steps: str = ""
 
 
-class _Target(NamedTuple):
-    kind: _Kind
+class _Pointee(NamedTuple):
+    kind: _PointerKind
     #: What a call passes: a pointer to the root if that is local, and then the indices.
     values: tuple[str, ...] = ()
 
 
-def _passes_a_part(module: Module) -> bool:
+def _passes_a_part(module: ParsedModule) -> bool:
     """Whether some call has a pointer to an element or a member."""
     takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
     calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
@@ -58,27 +58,27 @@ def pass_whole_variables(patch: Patch) -> None:
     module = patch.module
     if not any(map(_pointers, module.functions)):
         return
-    copies = _Copies(module, patch.inference)
+    copies = _Specializations(module, patch.inference)
     for function in module.functions:
         patch.editor.replace(function, "")
     for function, name, kinds in copies.wanted:
-        text = _Copy(copies, function).pieces(name, kinds)
-        patch.add([Piece("\n", module.source, function.start), *text])
+        text = _Specialization(copies, function).pieces(name, kinds)
+        patch.add([Fragment("\n", module.source, function.start), *text])
 
 
-class _Copies:
-    def __init__(self, module: Module, inference: Inference) -> None:
+class _Specializations:
+    def __init__(self, module: ParsedModule, inference: Inference) -> None:
         self.module = module
         self.inference = inference
-        self._names: dict[tuple[Declaration, tuple[_Kind, ...]], str] = {}
+        self._names: dict[tuple[Declaration, tuple[_PointerKind, ...]], str] = {}
         #: It grows while they are made.
-        self.wanted: list[tuple[Declaration, str, tuple[_Kind, ...]]] = [
+        self.wanted: list[tuple[Declaration, str, tuple[_PointerKind, ...]]] = [
             (function, function.name, ())
             for function in module.functions
             if not _pointers(function)
         ]
 
-    def name(self, call: Node, function: Declaration, kinds: tuple[_Kind, ...]) -> str:
+    def name(self, call: Expr, function: Declaration, kinds: tuple[_PointerKind, ...]) -> str:
         if (function, kinds) not in self._names:
             if len(self._names) == MAX_COPIES:
                 raise LimitError(
@@ -91,14 +91,14 @@ class _Copies:
         return self._names[function, kinds]
 
 
-class _Copy:
-    def __init__(self, copies: _Copies, function: Declaration) -> None:
+class _Specialization:
+    def __init__(self, copies: _Specializations, function: Declaration) -> None:
         self._copies, self._module, self._function = copies, copies.module, function
         self._editor = Editor(copies.module.source)
         #: Where each pointer parameter and `let` pointer points.
-        self._targets: dict[Declaration, _Target] = {}
+        self._targets: dict[Declaration, _Pointee] = {}
 
-    def pieces(self, name: str, kinds: tuple[_Kind, ...]) -> list[Piece]:
+    def pieces(self, name: str, kinds: tuple[_PointerKind, ...]) -> list[Fragment]:
         module, function, editor = self._module, self._function, self._editor
         assert function.body is not None
         editor.replace(function.word, name)
@@ -121,19 +121,19 @@ class _Copy:
             editor.wrap(function.body, "{ " + prologue, " }")
         return editor.pieces(function)
 
-    def _receive(self, parameter: Declaration, kind: _Kind) -> str:
+    def _receive(self, parameter: Declaration, kind: _PointerKind) -> str:
         """Put the values of a call in a parameter's place. Returns the place that they name."""
         stem = f"{self._module.prefix}at{parameter.at}"
         indices = [f"{stem}_{number}" for number in range(kind.steps.count("{}"))]
         root = f"{stem}__{parameter.name}"
         declared = {root: f"ptr<function, {kind.root}>"} if kind.is_local else {}
         declared |= dict.fromkeys(indices, "i32")
-        self._targets[parameter] = _Target(kind, tuple(declared))
+        self._targets[parameter] = _Pointee(kind, tuple(declared))
         listed = ", ".join(f"{name}: {of}" for name, of in declared.items())
         self._editor.replace(parameter, listed or f"{stem}: i32")
         return (f"(*{root})" if kind.is_local else kind.root) + kind.steps.format(*indices)
 
-    def _capture(self, statement: Statement) -> _Target:
+    def _capture(self, statement: Statement) -> _Pointee:
         """By the time of a call, an index may have changed, and the variable's name be hidden."""
         pointer = statement.values[0]
         kind, values = self._target(pointer, capture_indices(self._module, self._editor, statement))
@@ -141,24 +141,24 @@ class _Copy:
             name = f"{self._module.prefix}root{statement.start}"
             put_before(self._editor, statement, f"let {name} = {values[0]}; ")
             values = (name, *values[1:])
-        return _Target(kind, values)
+        return _Pointee(kind, values)
 
-    def _target(self, pointer: Node, indices: dict[Node, str]) -> _Target:
+    def _target(self, pointer: Expr, indices: dict[Expr, str]) -> _Pointee:
         base, *accesses = pointer.path()
         if base.local is None:
-            kind, values = _Kind(base.text, is_local=False), tuple[str, ...]()
+            kind, values = _PointerKind(base.text, is_local=False), tuple[str, ...]()
         elif base.local in self._targets:
             kind, values = self._targets[base.local]
         else:
             self._copies.inference.infer(self._function)
             whole = self._copies.inference.type_of(base.local)
-            kind, values = _Kind(str(whole), is_local=True), (f"&{base.text}",)
+            kind, values = _PointerKind(str(whole), is_local=True), (f"&{base.text}",)
         steps = {"member": ".{0.text}", "index": "[{{}}]", "unary": ""}
         way = "".join(steps[access.kind].format(access) for access in accesses)
         own = [f"i32({indices[access]})" for access in accesses if access.kind == "index"]
-        return _Target(kind._replace(steps=kind.steps + way), (*values, *own))
+        return _Pointee(kind._replace(steps=kind.steps + way), (*values, *own))
 
-    def _redirect(self, call: Node) -> None:
+    def _redirect(self, call: Expr) -> None:
         function = self._module.declaration_of(call) if call.kind == "call" else None
         if function is None or not _pointers(function):
             return

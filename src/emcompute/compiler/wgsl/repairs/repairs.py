@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..analysis import flow
-from ..editor import Extent
+from ..editor import Located
 from ..rewrites.locals import rename
 from ..types import WIDE, scalar_of
 from . import assignments, inputs, layouts, pointers, retyping
@@ -83,7 +83,7 @@ def _put_matrix_order_in_templates(patch: Patch) -> None:
         if call.kind == "call" and len(call.children) == count:
             callee, *_, flag, stride = call.children
             order = "col_major" if resolver.value(flag).value else "row_major"
-            editor.replace(Extent(flag.start, stride.start), "")
+            editor.replace(Located(flag.start, stride.start), "")
             if callee.children:
                 editor.wrap(callee.children[0], after=f", {order}")
             else:
@@ -114,7 +114,7 @@ def _hide_known_integers(patch: Patch) -> None:
         for each in filter(None, (s.declared for s in patch.typed(function).statements)):
             scalar = scalar_of(patch.inference.type_of(each)) if each.kind == "let" else None
             if scalar is not None and scalar.name[0] in "iu":
-                patch.editor.replace(Extent(each.start, each.start + len("let")), "var")
+                patch.editor.replace(Located(each.start, each.start + len("let")), "var")
 
 
 def _spread_heads_with_swizzles(patch: Patch) -> None:

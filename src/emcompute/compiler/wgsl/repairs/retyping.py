@@ -7,10 +7,10 @@ exponent of its frexp is as wide as the float.
 import contextlib
 import re
 
-from ..editor import Extent
+from ..editor import Located
 from ..preprocessing.files import check_length
-from ..tree import Declaration, Node
-from ..types import SCALARS, Scalar, Type, Vector, concrete, scalar_of, with_scalar
+from ..tree import Declaration, Expr
+from ..types import SCALARS, DataType, ScalarType, VectorType, concrete, scalar_of, with_scalar
 from .folding import literal
 from .patch import Patch
 
@@ -21,7 +21,7 @@ _LANE_TAKERS = {
 }
 
 
-def _calls(patch: Patch, *names: str) -> list[tuple[Declaration, Node]]:
+def _calls(patch: Patch, *names: str) -> list[tuple[Declaration, Expr]]:
     return [
         (patch.typed(declaration), node)
         for declaration in patch.module.declarations.values()
@@ -44,7 +44,7 @@ def mend_result_types(patch: Patch) -> None:
     """Raises CompileError for a bitcast between types of different sizes."""
     for declaration, call in _calls(patch, "bitcast", "frexp"):
         given = concrete(call.operands[0].type) if len(call.operands) == 1 else None
-        if not isinstance(given, Type) or not isinstance(call.type, Type):
+        if not isinstance(given, DataType) or not isinstance(call.type, DataType):
             continue
         if call.text == "frexp":
             if text := _frexp(patch, given):
@@ -54,14 +54,14 @@ def mend_result_types(patch: Patch) -> None:
 
 
 def _substitute(
-    patch: Patch, declaration: Declaration, call: Node, given: Type, result: str, text: str
+    patch: Patch, declaration: Declaration, call: Expr, given: DataType, result: str, text: str
 ) -> None:
     """`text` is an expression of `@`. A function holds it where one may be called."""
     editor, operand = patch.editor, call.operands[0]
     if declaration.kind == "fn" and not call.is_constant:
         name = re.sub(r"\W", "_", f"{call.text}_{given}_{result}")
         function = f"fn ${name}(a: {given}) -> {result} {{ return {text.replace('@', 'a')}; }}"
-        editor.replace(Extent(call.at, call.children[0].end), patch.declare(name, function))
+        editor.replace(Located(call.at, call.children[0].end), patch.declare(name, function))
         return
     written = editor.render(operand)
     if (value := patch.resolver.known(operand)) is not None:
@@ -72,15 +72,15 @@ def _substitute(
     editor.replace(call, f"({text.replace('@', written)})")
 
 
-def _components(kind: Scalar | Vector) -> list[str]:
-    return [f"@[{i}]" for i in range(kind.count)] if isinstance(kind, Vector) else ["@"]
+def _components(kind: ScalarType | VectorType) -> list[str]:
+    return [f"@[{i}]" for i in range(kind.count)] if isinstance(kind, VectorType) else ["@"]
 
 
-def _bitcast(patch: Patch, call: Node, given: Type, wanted: Type) -> str | None:
+def _bitcast(patch: Patch, call: Expr, given: DataType, wanted: DataType) -> str | None:
     old, new = scalar_of(given), scalar_of(wanted)
     if not (
-        isinstance(given, Scalar | Vector)
-        and isinstance(wanted, Scalar | Vector)
+        isinstance(given, ScalarType | VectorType)
+        and isinstance(wanted, ScalarType | VectorType)
         and given.size == wanted.size
         and SCALARS["bool"] not in (old, new)
     ):
@@ -111,7 +111,7 @@ def _bitcast(patch: Patch, call: Node, given: Type, wanted: Type) -> str | None:
     return f"{wanted}({', '.join(parts)})"
 
 
-def _frexp(patch: Patch, kind: Type) -> str | None:
+def _frexp(patch: Patch, kind: DataType) -> str | None:
     single, whole, bits = (with_scalar(kind, SCALARS[name]) for name in ("f32", "i32", "u64"))
     if scalar_of(kind) is SCALARS["f16"]:
         parts = f"{kind}(frexp({single}(@)).fract), frexp({single}(@)).exp"

@@ -4,21 +4,34 @@ On NVIDIA's Vulkan driver, a store to one bool there overwrites its neighbours. 
 variable gets a type with u32 in place of bool, and values are converted on the way in and out.
 """
 
-from ..editor import Editor, Extent
+from ..editor import Editor, Located
 from ..inference import Inference
 from ..interface import Interface
-from ..text import Piece
-from ..tree import Declaration, Node
-from ..types import SCALARS, Array, Pointer, Struct, Type, ValueType, Vector, with_scalar
+from ..text import Fragment
+from ..tree import Declaration, Expr
+from ..types import (
+    SCALARS,
+    ArrayType,
+    DataType,
+    PointerType,
+    StructType,
+    ValueType,
+    VectorType,
+    with_scalar,
+)
 
 
 def has_bool(kind: ValueType | None) -> bool:
-    if isinstance(kind, Struct):
+    if isinstance(kind, StructType):
         return any(has_bool(member.type) for member in kind.members)
-    return has_bool(kind.element) if isinstance(kind, Array | Vector) else kind is SCALARS["bool"]
+    return (
+        has_bool(kind.element)
+        if isinstance(kind, ArrayType | VectorType)
+        else kind is SCALARS["bool"]
+    )
 
 
-def with_shared_bools_as_words(interface: Interface) -> list[Piece]:
+def with_shared_bools_as_words(interface: Interface) -> list[Fragment]:
     module, editor = interface.module, Editor(interface.source)
     words = _Words(module.prefix)
     variables = {
@@ -29,22 +42,24 @@ def with_shared_bools_as_words(interface: Interface) -> list[Piece]:
         assert variable.type is not None
         kind, written = interface.shared[variable.name], module.unaliased(variable.type)
         text = words.type(kind)
-        if isinstance(kind, Array):  # Its length may be an override.
+        if isinstance(kind, ArrayType):  # Its length may be an override.
             text = f"array<{words.type(kind.element)}, {editor.render(written.children[1])}>"
         editor.replace(variable.type, text)
 
-    def is_shared(node: Node) -> bool:
+    def is_shared(node: Expr) -> bool:
         root = node.root()
         return root.kind == "name" and module.declaration_of(root) in variables
 
     for function in module.functions:
         inference.infer(function)
         _convert(function, editor, words, {n for n in function.nodes if is_shared(n)})
-    helpers = Piece("\n".join(["", *words.helpers.values()]), interface.source, interface.entry.at)
+    helpers = Fragment(
+        "\n".join(["", *words.helpers.values()]), interface.source, interface.entry.at
+    )
     return [*editor.pieces(), helpers]
 
 
-def _convert(function: Declaration, editor: Editor, words: "_Words", places: set[Node]) -> None:
+def _convert(function: Declaration, editor: Editor, words: "_Words", places: set[Expr]) -> None:
     stores = [s for s in function.statements if s.kind == "assign" and s.values[0] in places]
     unread = {node.children[0] for node in places if node.is_access}
     unread |= {statement.values[0] for statement in stores}
@@ -53,7 +68,7 @@ def _convert(function: Declaration, editor: Editor, words: "_Words", places: set
             is_load = node.children[-1] in places
         else:
             is_load = node in places and node not in unread
-        if is_load and not isinstance(node.type, Pointer) and has_bool(node.type):
+        if is_load and not isinstance(node.type, PointerType) and has_bool(node.type):
             editor.wrap(node, f"{words.converter(node.type, False)}(", ")")
     for statement in stores:
         if has_bool(kind := statement.values[0].type):
@@ -61,7 +76,7 @@ def _convert(function: Declaration, editor: Editor, words: "_Words", places: set
     for statement in function.statements:
         declared = statement.declared
         if declared and declared.is_pointer and declared.type and declared.value in places:
-            editor.replace(Extent(declared.word.end, declared.type.end), " ")
+            editor.replace(Located(declared.word.end, declared.type.end), " ")
 
 
 class _Words:
@@ -71,12 +86,12 @@ class _Words:
         self._prefix = prefix
         self.helpers: dict[str, str] = {}
 
-    def type(self, kind: Type) -> str:
+    def type(self, kind: DataType) -> str:
         if not has_bool(kind):
             return str(kind)
-        if isinstance(kind, Array):
+        if isinstance(kind, ArrayType):
             return f"array<{self.type(kind.element)}, {kind.count}>"
-        if not isinstance(kind, Struct):
+        if not isinstance(kind, StructType):
             return str(with_scalar(kind, SCALARS["u32"]))
         name = f"{self._prefix}words_{kind.name}"
         members = ", ".join(f"{member.name}: {self.type(member.type)}" for member in kind.members)
@@ -84,22 +99,22 @@ class _Words:
         return name
 
     def converter(self, kind: ValueType | None, to_words: bool) -> str:
-        assert isinstance(kind, Type)
+        assert isinstance(kind, DataType)
         bools, words = str(kind), self.type(kind)
         given, made = (bools, words) if to_words else (words, bools)
         stem = "".join(c if c.isalnum() else "_" for c in str(kind))
         name = f"{self._prefix}{'to' if to_words else 'from'}_words_{stem}"
 
-        def part(text: str, own: Type) -> str:
+        def part(text: str, own: DataType) -> str:
             return f"{self.converter(own, to_words)}({text})" if has_bool(own) else text
 
         if name not in self.helpers:
             x, r, i = (self._prefix + letter for letter in "xri")
             body = f"return {made}({x});"
-            if isinstance(kind, Struct):
+            if isinstance(kind, StructType):
                 parts = [part(f"{x}.{member.name}", member.type) for member in kind.members]
                 body = f"return {made}({', '.join(parts)});"
-            elif isinstance(kind, Array):
+            elif isinstance(kind, ArrayType):
                 each = f"{r}[{i}] = {part(f'{x}[{i}]', kind.element)};"
                 loop = f"for (var {i} = 0; {i} < {kind.count}; {i}++) {{ {each} }}"
                 body = f"var {r}: {made}; {loop} return {r};"

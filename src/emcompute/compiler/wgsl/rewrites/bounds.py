@@ -6,26 +6,26 @@ merging neighbouring loads, so here an index that is proved to be in range is le
 
 from collections.abc import Collection
 
-from ..tree import Node
-from ..types import Array, Matrix, Pointer, Vector
+from ..tree import Expr
+from ..types import ArrayType, MatrixType, PointerType, VectorType
 from .locals import around_index
 from .rewriter import Rewriter
 
 
-def indexed(access: Node) -> Array | Matrix | Vector | None:
+def indexed(access: Expr) -> ArrayType | MatrixType | VectorType | None:
     """The type that an index goes into, if it is known."""
     kind = access.children[0].type
-    kind = kind.target if isinstance(kind, Pointer) else kind
-    return kind if isinstance(kind, Array | Matrix | Vector) else None
+    kind = kind.target if isinstance(kind, PointerType) else kind
+    return kind if isinstance(kind, ArrayType | MatrixType | VectorType) else None
 
 
-def may_stray(rewriter: Rewriter, access: Node) -> bool:
+def may_stray(rewriter: Rewriter, access: Expr) -> bool:
     """Whether nothing proves that an index is in range. No array is empty."""
     known, kind = rewriter.ranges[access.children[1]], indexed(access)
     return not known.is_within(0, ((kind and kind.count) or 1) - 1)
 
 
-def clamp_indices(rewriter: Rewriter, spared: Collection[Node]) -> bool:
+def clamp_indices(rewriter: Rewriter, spared: Collection[Expr]) -> bool:
     """Clamp the indices outside buffers. Returns whether all are now in range, or `spared`. If
     not, the compiler's checks have to stay."""
     is_complete = True
@@ -35,7 +35,7 @@ def clamp_indices(rewriter: Rewriter, spared: Collection[Node]) -> bool:
     return is_complete
 
 
-def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Node]) -> None:
+def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Expr]) -> None:
     """naga compares no constant with a length that is an override, even with its checks on."""
     interface = rewriter.interface
     if not (interface.shared and any(each.kind == "override" for each in interface.usage.reached)):
@@ -46,12 +46,12 @@ def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Node]) -> None
             _clamp(rewriter, access)
 
 
-def _accesses(rewriter: Rewriter, spared: Collection[Node]) -> list[Node]:
+def _accesses(rewriter: Rewriter, spared: Collection[Expr]) -> list[Expr]:
     nodes = (node for function in rewriter.interface.usage.functions for node in function.nodes)
     return [node for node in nodes if node.kind == "index" and node not in spared]
 
 
-def _clamp(rewriter: Rewriter, access: Node) -> bool:
+def _clamp(rewriter: Rewriter, access: Expr) -> bool:
     kind = indexed(access)
     if kind is None or kind.count is None:
         return False

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from ..arithmetic import COMPARISONS
 from ..inference import is_pure
-from ..parser import Module
-from ..tree import LOOPS, Declaration, Node, Statement
-from ..types import Scalar, Vector, scalar_of
+from ..parser import ParsedModule
+from ..tree import LOOPS, Declaration, Expr, Statement
+from ..types import ScalarType, VectorType, scalar_of
 
 #: How many sums deep a term is looked for, and behind how many stores a part of a variable.
 _DEPTH, _MOST_STORES = 4, 32
@@ -21,29 +21,29 @@ _DEPTH, _MOST_STORES = 4, 32
 class _Sum(NamedTuple):
     """The expression, or the compound assignment, with the signs and the numbers of its terms."""
 
-    site: Node | Statement | None
+    site: Expr | Statement | None
     terms: tuple[tuple[int, int], ...]
 
 
-def is_float(node: Node) -> bool:
+def is_float(node: Expr) -> bool:
     """Whether it is a float, or a vector of them, that is worked out on the device."""
-    scalar = scalar_of(node.type) if isinstance(node.type, Scalar | Vector) else None
+    scalar = scalar_of(node.type) if isinstance(node.type, ScalarType | VectorType) else None
     return scalar is not None and scalar.name[0] == "f" and not node.is_constant
 
 
 class Cancellations:
-    def __init__(self, module: Module, function: Declaration) -> None:
+    def __init__(self, module: ParsedModule, function: Declaration) -> None:
         self._module = module
         #: The additions, subtractions and `fma`s that have to be rounded as they are written.
-        self.fragile: dict[Node | Statement, None] = {}
+        self.fragile: dict[Expr | Statement, None] = {}
         #: The operators on floats whose two operands are the same value.
-        self.reflexive: set[Node | Statement] = set()
+        self.reflexive: set[Expr | Statement] = set()
         self._numbers: dict[Hashable, int] = {}
         self._sums: dict[int, _Sum] = {}
         #: For a value that a store has changed in part: the old value, the step, the new part.
         self._stores: dict[int, tuple[int, Hashable, int]] = {}
         self._variables: dict[Declaration | None, int] = {}
-        self._of: dict[Node, int] = {}
+        self._of: dict[Expr, int] = {}
         assert function.body is not None
         self._follow(function.body)
 
@@ -94,7 +94,7 @@ class Cancellations:
             self._stores[new] = self._of[access.children[0]], self._step(access), part
         self._variables[self._module.declaration_of(base)] = new
 
-    def _step(self, access: Node) -> Hashable:
+    def _step(self, access: Expr) -> Hashable:
         return access.text if access.kind == "member" else self._of[access.children[1]]
 
     def _part(self, whole: int, step: Hashable) -> int:
@@ -106,7 +106,7 @@ class Cancellations:
                 return part
         return self._number((whole, step))
 
-    def _value(self, node: Node) -> int:
+    def _value(self, node: Expr) -> int:
         operands = tuple(self._of[child] for child in node.children)
         if node.kind == "name" and (declared := self._module.declaration_of(node)):
             return self._variable(declared)
@@ -127,7 +127,7 @@ class Cancellations:
             self._add(number, _Sum(node, ((1, product), (1, operands[3]))))
         return number
 
-    def _operation(self, site: Node | Statement, operator: str, left: Node, right: Node) -> int:
+    def _operation(self, site: Expr | Statement, operator: str, left: Expr, right: Expr) -> int:
         a, b = self._of[left], self._of[right]
         if a == b:
             self.reflexive.add(site)

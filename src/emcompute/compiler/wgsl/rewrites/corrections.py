@@ -3,10 +3,10 @@
 import re
 
 from ..analysis.flow import exits
-from ..editor import Extent
-from ..parser import Module
-from ..tree import LOOPS, Declaration, Node, Statement
-from ..types import SCALARS, WIDE, Scalar, Vector, concrete, scalar_of, with_scalar
+from ..editor import Located
+from ..parser import ParsedModule
+from ..tree import LOOPS, Declaration, Expr, Statement
+from ..types import SCALARS, WIDE, ScalarType, VectorType, concrete, scalar_of, with_scalar
 from .locals import capture_indices
 from .rewriter import Rewriter
 
@@ -37,11 +37,11 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
 
 
 def _divider(
-    rewriter: Rewriter, operator: str, a: Node, b: Node, in_glsl: bool
+    rewriter: Rewriter, operator: str, a: Expr, b: Expr, in_glsl: bool
 ) -> tuple[str, str] | None:
     """The function that stands for a division, and its type, unless the operator is safe."""
     rewriter.interface.infer_types()
-    kinds = [kind for kind in (a.type, b.type) if isinstance(kind, Scalar | Vector)]
+    kinds = [kind for kind in (a.type, b.type) if isinstance(kind, ScalarType | VectorType)]
     if len(kinds) < 2 or (a.is_constant and b.is_constant):
         return None
     scalars = [scalar.name for scalar in map(scalar_of, kinds) if scalar is not None]
@@ -53,7 +53,7 @@ def _divider(
     least_safe_divisor = 1 if in_glsl else 0
     if divisor.low >= least_safe_divisor and (dividend.low >= 0 or is_plain_quotient):
         return None
-    kind = with_scalar(max(kinds, key=lambda each: isinstance(each, Vector)), SCALARS[name])
+    kind = with_scalar(max(kinds, key=lambda each: isinstance(each, VectorType)), SCALARS[name])
     function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
     # Both work on the magnitudes, which hardware divides fastest. Dividing by 0 is dividing by 1.
     size = with_scalar(kind, SCALARS["u" + name[1:]])
@@ -67,12 +67,12 @@ def _divider(
     return rewriter.declare(function, text), str(kind)
 
 
-def _divide(rewriter: Rewriter, node: Node, in_glsl: bool) -> None:
+def _divide(rewriter: Rewriter, node: Expr, in_glsl: bool) -> None:
     left, right = node.children
     if divider := _divider(rewriter, node.text, left, right, in_glsl):
         function, kind = divider
         rewriter.editor.replace(node.word, f"), {kind}(")
-        rewriter.editor.wrap(Extent(left.start, right.end), f"{function}({kind}(", "))")
+        rewriter.editor.wrap(Located(left.start, right.end), f"{function}({kind}(", "))")
 
 
 def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) -> None:
@@ -84,16 +84,16 @@ def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) ->
     if any(node.kind == "call" for node in target.walk()):
         capture_indices(rewriter.module, editor, statement)
     operands = f" = {function}({editor.render(target)}, {kind}("
-    editor.replace(Extent(target.end, value.start), operands)
+    editor.replace(Located(target.end, value.start), operands)
     editor.wrap(value, after="))")
 
 
-def _may_convert(rewriter: Rewriter, call: Node) -> bool:
+def _may_convert(rewriter: Rewriter, call: Expr) -> bool:
     callee = rewriter.module.unaliased(call.children[0])
     return callee.text in _TO_INTEGER and len(call.children) == 2
 
 
-def _saturate(rewriter: Rewriter, call: Node) -> None:
+def _saturate(rewriter: Rewriter, call: Expr) -> None:
     rewriter.interface.infer_types()
     value = call.children[1]
     given, wanted = concrete(value.type), scalar_of(call.type)
@@ -103,7 +103,7 @@ def _saturate(rewriter: Rewriter, call: Node) -> None:
         rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
 
 
-def _keep_unsigned(rewriter: Rewriter, call: Node) -> None:
+def _keep_unsigned(rewriter: Rewriter, call: Expr) -> None:
     rewriter.interface.infer_types()
     if scalar_of(call.type) is SCALARS["u32"]:
         rewriter.editor.replace(call.children[0], str(call.type))
@@ -126,16 +126,20 @@ def correct_longs(rewriter: Rewriter) -> None:
                 _wrap_count(rewriter, *statement.values)
 
 
-def _wrap_count(rewriter: Rewriter, shifted: Node, count: Node) -> None:
+def _wrap_count(rewriter: Rewriter, shifted: Expr, count: Expr) -> None:
     is_long = scalar_of(shifted.type) in (SCALARS["i64"], SCALARS["u64"])
-    if is_long and isinstance(count.type, Scalar | Vector) and not count.is_constant:
+    if is_long and isinstance(count.type, ScalarType | VectorType) and not count.is_constant:
         rewriter.editor.wrap(count, "((", f") & {count.type}(63))")
 
 
-def _widen(rewriter: Rewriter, call: Node) -> None:
+def _widen(rewriter: Rewriter, call: Expr) -> None:
     value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
     given, wanted = concrete(value.type), scalar_of(call.type)
-    if callee.text not in _TO_LONG or value.is_constant or not isinstance(given, Scalar | Vector):
+    if (
+        callee.text not in _TO_LONG
+        or value.is_constant
+        or not isinstance(given, ScalarType | VectorType)
+    ):
         return
     bits, wide = (with_scalar(given, SCALARS[name]) for name in ("u32", "u64"))
     if scalar_of(given) is SCALARS["u32"] and wanted is SCALARS["i64"]:
@@ -161,7 +165,7 @@ def correct_declarations(rewriter: Rewriter) -> None:
             elif declared in carried and declared.is_pointer:
                 capture_indices(rewriter.module, editor, statement)
             elif declared in carried:
-                editor.replace(Extent(declared.start, declared.start + len("let")), "var")
+                editor.replace(Located(declared.start, declared.start + len("let")), "var")
 
 
 def correct_switches(rewriter: Rewriter) -> None:
@@ -210,11 +214,11 @@ def correct_loop_exits(rewriter: Rewriter) -> None:
             if loop.values:
                 editor.wrap(loop.values[0], f"{goes_on} && (", ")")
             else:
-                opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
+                opening = Located(loop.parts[0].start, loop.parts[0].start + 1)
                 editor.wrap(opening, after=f" if !{goes_on} {{ break; }}")
 
 
-def _is_in_register(module: Module, node: Node) -> bool:
+def _is_in_register(module: ParsedModule, node: Expr) -> bool:
     declared = module.declaration_of(node)
     if declared is None or node.local is not None:
         return declared is None or not declared.is_pointer

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ..interface import Interface
-from ..tree import Declaration, Node
+from ..tree import Declaration, Expr
 
 
-def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Node]]]:
+def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Expr]]]:
     """Locals and parameters, each with the nodes of an expression that its value depends on. That
     of a variable which a loop assigns also depends on the loop's condition."""
     for function in interface.typed_functions:
         for call in function.nodes:
             callee = interface.module.declaration_of(call) if call.kind == "call" else None
             if callee is not None and callee.kind == "fn":
-                yield from zip(callee.members, map(Node.walk, call.children[1:]), strict=True)
+                yield from zip(callee.members, map(Expr.walk, call.children[1:]), strict=True)
         for statement in function.statements:
             local, values = statement.declared, statement.values
             if statement.kind == "assign":

@@ -7,10 +7,10 @@ it was.
 
 import functools
 
-from ..editor import Extent
+from ..editor import Located
 from ..resolver import flattened
-from ..tree import Node, Statement
-from ..types import SCALARS, Type, scalar_of, with_scalar
+from ..tree import Expr, Statement
+from ..types import SCALARS, DataType, scalar_of, with_scalar
 from .cancellation import Cancellations, is_float
 from .helpers import as_call, assign_call, components, operands, typed_helper
 from .hidden_zero import HiddenZero
@@ -89,7 +89,7 @@ class FloatGuards:
                     statement, statement.operator[0], target
                 )
 
-    def _hide(self, kind: Type, operator: str = "|") -> str:
+    def _hide(self, kind: DataType, operator: str = "|") -> str:
         """A function of a float and the zero that gives the float, but as a value unknown to the
         compiler. Two with different operators give two such values."""
         words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
@@ -99,10 +99,10 @@ class FloatGuards:
         stem = "hide" if operator == "|" else "hide_apart"
         return self._helper(stem, kind, f"x: {kind}, zero: u32", kind, f"return {kind}({hidden});")
 
-    def _as_written(self, site: Node | Statement, operator: str, result: Node) -> str:
+    def _as_written(self, site: Expr | Statement, operator: str, result: Expr) -> str:
         """The start of a call of a function that hides its operands and its result."""
         kind = result.type
-        assert isinstance(kind, Type)
+        assert isinstance(kind, DataType)
         hide, stem = self._hide(kind), {"+": "plus", "-": "minus", "/": "over"}.get(operator, "fma")
         is_reflexive = site in self._found.reflexive
         last = self._hide(kind, "^") if is_reflexive else hide
@@ -115,17 +115,17 @@ class FloatGuards:
         name = self._helper(stem + "_itself" * is_reflexive, kind, parameters, kind, body)
         return f"{name}({self._zero.within(self._function)}, "
 
-    def _round_as_written(self, node: Node) -> None:
+    def _round_as_written(self, node: Expr) -> None:
         head = self._as_written(node, node.text, node)
         if node.kind == "call":
-            self._editor.replace(Extent(node.at, node.children[1].start), head)
+            self._editor.replace(Located(node.at, node.children[1].start), head)
         else:
             as_call(self._editor, node, head)
 
-    def _test_for_nan(self, node: Node) -> None:
+    def _test_for_nan(self, node: Expr) -> None:
         """By the bits, which a double has to be narrowed for. That leaves a NaN a NaN."""
         kind, result = node.children[0].type, node.type
-        assert isinstance(kind, Type)
+        assert isinstance(kind, DataType)
         words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
         bits = f"bitcast<{words}>({single}({self._hide(kind)}(x, zero))) & {words}(0x7fffffffu)"
         body = f"return ({bits}) > {words}(0x7f800000u);"
@@ -134,17 +134,17 @@ class FloatGuards:
         self._editor.replace(node.word, ", ")
         self._editor.wrap(operands(node), head, ")")
 
-    def _constants(self, node: Node) -> list[float]:
+    def _constants(self, node: Expr) -> list[float]:
         value = self._rewriter.interface.resolver.known(node) if node.is_constant else None
         return [] if value is None else [number.value for number in flattened(value)]
 
-    def _power(self, call: Node) -> None:
+    def _power(self, call: Expr) -> None:
         """The hardware's own serves for a constant exponent that is not whole. For one that is, the
         compiler leaves only the multiplications."""
         kind, exponents = call.type, self._constants(call.children[2])
         if (exponents and all(y % 1 for y in exponents)) or scalar_of(kind) is SCALARS["f64"]:
             return
-        assert isinstance(kind, Type)
+        assert isinstance(kind, DataType)
         power = self._rewriter.declare("power", _POWER)
         results = ", ".join(f"{power}(f32(x{part}), f32(y{part}))" for part in components(kind))
         body = f"return {kind}({with_scalar(kind, SCALARS['f32'])}({results}));"
@@ -152,10 +152,10 @@ class FloatGuards:
             call.word, self._helper("pow", kind, f"x: {kind}, y: {kind}", kind, body)
         )
 
-    def _level_tanh(self, call: Node) -> None:
+    def _level_tanh(self, call: Expr) -> None:
         """Metal's is a quotient of exponentials, and so NaN once those overflow."""
         kind = call.type
-        if isinstance(kind, Type) and (level := _LEVEL_TANH.get(str(scalar_of(kind)))):
+        if isinstance(kind, DataType) and (level := _LEVEL_TANH.get(str(scalar_of(kind)))):
             limit = f"clamp(x, {kind}(-1), {kind}(1))"
             body = f"return select(tanh(x), {limit}, abs(x) > {kind}({level}));"
             self._editor.replace(call.word, self._helper("tanh", kind, f"x: {kind}", kind, body))

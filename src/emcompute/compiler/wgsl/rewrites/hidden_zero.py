@@ -2,7 +2,7 @@
 
 import bisect
 
-from ..editor import Extent
+from ..editor import Located
 from ..tree import Declaration
 from .dependencies import with_callers
 from .rewriter import Rewriter
@@ -40,4 +40,4 @@ class HiddenZero:
         """WGSL allows a comma at the end of a list, so the list may be empty."""
         tokens = self._rewriter.module.source.tokens
         bracket = tokens[bisect.bisect_left(tokens, after_name, key=lambda token: token.start)]
-        self._rewriter.editor.wrap(Extent(bracket.start, bracket.end), after=f"{text}, ")
+        self._rewriter.editor.wrap(Located(bracket.start, bracket.end), after=f"{text}, ")

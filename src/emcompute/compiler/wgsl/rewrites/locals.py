@@ -4,16 +4,16 @@ import re
 import weakref
 from collections.abc import Iterable
 
-from ..editor import Editor, Extent
+from ..editor import Editor, Located
 from ..inference import is_pure
-from ..parser import Module
-from ..tree import Declaration, Node, Statement
+from ..parser import ParsedModule
+from ..tree import Declaration, Expr, Statement
 
-_USES: weakref.WeakKeyDictionary[Declaration, dict[int, list[Node]]] = weakref.WeakKeyDictionary()
+_USES: weakref.WeakKeyDictionary[Declaration, dict[int, list[Expr]]] = weakref.WeakKeyDictionary()
 
 
 def rename(
-    module: Module, editor: Editor, declared: Declaration, users: Iterable[Declaration]
+    module: ParsedModule, editor: Editor, declared: Declaration, users: Iterable[Declaration]
 ) -> str:
     """Give a declaration a name that hides nothing, and return it."""
     name = f"{module.prefix}at{declared.at}__{declared.name}"
@@ -24,10 +24,10 @@ def rename(
     return name
 
 
-def _uses(module: Module, user: Declaration) -> dict[int, list[Node]]:
+def _uses(module: ParsedModule, user: Declaration) -> dict[int, list[Expr]]:
     """The names in a declaration, by where each is declared. One may have thousands to rename."""
     if user not in _USES:
-        uses: dict[int, list[Node]] = {}
+        uses: dict[int, list[Expr]] = {}
         for node in user.nodes:
             if node.kind == "name" and (declared := module.declaration_of(node)):
                 uses.setdefault(declared.at, []).append(node)
@@ -40,7 +40,7 @@ def as_written(name: str) -> str:
     return re.sub(r"^(emc\d+_at\d+__)+", "", name)
 
 
-def capture_indices(module: Module, editor: Editor, pointer: Statement) -> dict[Node, str]:
+def capture_indices(module: ParsedModule, editor: Editor, pointer: Statement) -> dict[Expr, str]:
     """Have a `let` pointer's indices worked out into variables first. Returns those, by access."""
     names, lines = {}, []
     for access in pointer.values[0].path():
@@ -51,7 +51,7 @@ def capture_indices(module: Module, editor: Editor, pointer: Statement) -> dict[
             editor.replace(index, name)
             if (checked := bracketed(editor, access)).strip() != name:
                 lines.append(f"var {name}_checked = {checked}; ")
-                editor.replace(Extent(access.at, index.end), f"[{name}_checked")
+                editor.replace(Located(access.at, index.end), f"[{name}_checked")
     put_before(editor, pointer, "".join(lines))
     return names
 
@@ -64,17 +64,17 @@ def put_before(editor: Editor, statement: Statement, text: str) -> None:
         editor.wrap(statement.header_of, "{ " + text, " }")
 
 
-def around_index(editor: Editor, access: Node, before: str, after: str) -> None:
+def around_index(editor: Editor, access: Expr, before: str, after: str) -> None:
     """Put text around an index. It belongs to the brackets, so edits of the index stay inside."""
     editor.replace(access.word, f"[{before}{editor.render(access.word)[1:]}")
-    editor.wrap(Extent(access.at, access.children[1].end), after=after)
+    editor.wrap(Located(access.at, access.children[1].end), after=after)
 
 
-def bracketed(editor: Editor, access: Node) -> str:
+def bracketed(editor: Editor, access: Expr) -> str:
     """What stands between the brackets of an access, with the text of `around_index`."""
-    return editor.render(Extent(access.at, access.children[1].end))[1:]
+    return editor.render(Located(access.at, access.children[1].end))[1:]
 
 
-def is_plain(module: Module, value: Node) -> bool:
+def is_plain(module: ParsedModule, value: Expr) -> bool:
     """Whether working it out has no effect."""
     return all(is_pure(module, node) for node in value.walk() if node.kind == "call")

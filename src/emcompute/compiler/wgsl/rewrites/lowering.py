@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..editor import Extent
+from ..editor import Located
 from ..interface import Interface
 from ..text import Text
 from .bounds import clamp_constant_indices, clamp_indices
@@ -24,10 +24,10 @@ from .wrapping import Wrapper
 from .writes import WriteGuards
 
 if TYPE_CHECKING:
-    from .reports import Site
+    from .reports import ReportSite
 
 
-class Target(NamedTuple):
+class DriverTraits(NamedTuple):
     """What a rewrite needs to know about a driver."""
 
     #: Whether the device itself keeps each access of a buffer inside its binding.
@@ -52,7 +52,7 @@ class Target(NamedTuple):
     binding_bytes: int = 128 << 20
 
 
-class Launch(NamedTuple):
+class LaunchTraits(NamedTuple):
     """What about a launch calls for a text of its own."""
 
     #: Whether the grid is not the dispatch's: it runs in pieces, or its size is on the device.
@@ -76,12 +76,12 @@ class Lowered(NamedTuple):
     #: The bindings in group 0 of the hidden uniform and of the status, if there are any.
     grid_binding: int | None
     status_binding: int | None
-    sites: "Sequence[Site]"
+    sites: "Sequence[ReportSite]"
     #: The binding in group 0 of the constant tables that have moved to a buffer, and its contents.
     tables: tuple[int, bytes] | None
 
 
-def lower(interface: Interface, target: Target, checks: str, launch: Launch) -> Lowered:
+def lower(interface: Interface, target: DriverTraits, checks: str, launch: LaunchTraits) -> Lowered:
     """Each step's edits go around those of the steps before, so the order matters."""
     rewriter, usage = Rewriter(interface), interface.usage
     rewriter.unhide_builtins()
@@ -203,11 +203,11 @@ def _narrow(rewriter: Rewriter) -> frozenset[str]:
     narrowed = frozenset(v.name for v in unwritten if v.access != "read")
     for name in narrowed:
         space, access = interface.declarations[name].qualifiers
-        rewriter.editor.replace(Extent(space.start, access.end), "storage")
+        rewriter.editor.replace(Located(space.start, access.end), "storage")
     for function in interface.usage.functions:
         for pointer in [each.declared for each in function.statements]:
             # The type of a pointer into such a buffer still says read_write.
             root = pointer and pointer.points_into
             if pointer and pointer.type and root and not root.local and root.text in narrowed:
-                rewriter.editor.replace(Extent(pointer.word.end, pointer.type.end), " ")
+                rewriter.editor.replace(Located(pointer.word.end, pointer.type.end), " ")
     return narrowed

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from ..interface import Interface
 from ..source import Source
 from ..text import Text
-from ..tree import Declaration, Node, Statement
-from ..types import SCALARS, Scalar, Vector, scalar_of
+from ..tree import Declaration, Expr, Statement
+from ..types import SCALARS, ScalarType, VectorType, scalar_of
 from .booleans import has_bool, with_shared_bools_as_words
 from .helpers import as_call, assign_call, components, rewritten_pieces, typed_helper
 from .hidden_zero import HiddenZero
@@ -104,10 +104,14 @@ class _Divisions:
                 capture_indices(module, editor, statement)
             assign_call(editor, statement, head)
 
-    def _head(self, function: Declaration, operator: str, result: Node, a: Node, b: Node) -> str:
+    def _head(self, function: Declaration, operator: str, result: Expr, a: Expr, b: Expr) -> str:
         """The start of the call that stands for a division, or nothing if that is safe."""
         kind, scalar = result.type, scalar_of(result.type)
-        if not isinstance(kind, Scalar | Vector) or str(scalar) not in ("u32", "u64", "i64"):
+        if not isinstance(kind, ScalarType | VectorType) or str(scalar) not in (
+            "u32",
+            "u64",
+            "i64",
+        ):
             return ""
         if scalar is SCALARS["u32"]:
             low, high = self._rewriter.ranges[b]

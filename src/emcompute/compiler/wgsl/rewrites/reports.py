@@ -8,10 +8,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from .. import status
-from ..editor import Extent
-from ..formats import Format, FormatError
-from ..tree import LOOPS, Node
-from ..types import SCALARS, Array, Pointer, Scalar, Vector, concrete, scalar_of
+from ..editor import Located
+from ..formats import FormatError, PrintFormat
+from ..tree import LOOPS, Expr
+from ..types import SCALARS, ArrayType, PointerType, ScalarType, VectorType, concrete, scalar_of
 from .bounds import indexed
 from .locals import around_index, as_written
 from .rewriter import Rewriter
@@ -79,7 +79,7 @@ _RESERVE = f"""fn $reserve(site: u32, count: u32) -> u32 {{
 }}"""
 
 
-class Site(NamedTuple):
+class ReportSite(NamedTuple):
     """A place that can report. Its number is its position among them, counting from 1."""
 
     #: "index", "loop", "assert" or "printf".
@@ -88,7 +88,7 @@ class Site(NamedTuple):
     #: The variable that is indexed, or the condition that is asserted.
     text: str = ""
     is_signed: bool = False
-    format: Format | None = None
+    format: PrintFormat | None = None
 
 
 class Reporter:
@@ -97,9 +97,9 @@ class Reporter:
         self._editor = rewriter.editor
         self._source = rewriter.module.source
         self._functions = rewriter.interface.typed_functions
-        self.sites: list[Site] = []
+        self.sites: list[ReportSite] = []
 
-    def _site(self, site: Site) -> str:
+    def _site(self, site: ReportSite) -> str:
         self.sites.append(site)
         if site.kind != "printf":
             self._rewriter.declare("fail", _FAULT)
@@ -112,20 +112,24 @@ class Reporter:
             first, *values = call.children[1:]
             if call.text == "assert":
                 condition = " ".join(self._source.text[first.start : first.end].split())
-                self._editor.wrap(first, f"{self._site(Site('assert', call.start, condition))}, ")
+                self._editor.wrap(
+                    first, f"{self._site(ReportSite('assert', call.start, condition))}, "
+                )
                 self._editor.replace(call.word, self._rewriter.declare("assert", _ASSERT))
                 continue
             kinds = [concrete(value.type) for value in values]
             try:
-                site = self._site(Site("printf", call.start, format=Format(first.text, kinds)))
+                site = self._site(
+                    ReportSite("printf", call.start, format=PrintFormat(first.text, kinds))
+                )
             except FormatError as error:
                 culprit = first if error.argument is None else values[error.argument]
                 raise self._source.error(f"printf: {error}", culprit.start) from None
             self._editor.replace(first, site)
-            printable = [kind for kind in kinds if isinstance(kind, Scalar | Vector)]
+            printable = [kind for kind in kinds if isinstance(kind, ScalarType | VectorType)]
             self._editor.replace(call.word, self._printer(printable))
 
-    def _printer(self, kinds: list[Scalar | Vector]) -> str:
+    def _printer(self, kinds: list[ScalarType | VectorType]) -> str:
         words = [word for n, kind in enumerate(kinds) for word in _words(f"a{n}", kind)]
         parameters = "".join(f", a{n}: {kind}" for n, kind in enumerate(kinds))
         stores = [f"atomicStore(&$status[at + {n}u], {word});" for n, word in enumerate(words, 1)]
@@ -145,19 +149,19 @@ class Reporter:
                 elif access.kind == "call" and access.text in _MATRIX_ACCESSES:
                     self._check_matrix(access, padded)
 
-    def _length(self, whole: Node, count: int | None, padded: Collection[str]) -> str:
+    def _length(self, whole: Expr, count: int | None, padded: Collection[str]) -> str:
         if count is not None:
             return f"{count}u"
         pointer = f"{'' if whole.is_pointer else '&'}({self._editor.render(whole)})"
         return f"arrayLength({pointer}) - {int(whole.root().text in padded)}u"
 
-    def _check_matrix(self, call: Node, padded: Collection[str]) -> None:
+    def _check_matrix(self, call: Expr, padded: Collection[str]) -> None:
         """The index that it reports is that of the matrix's last element."""
         callee, memory, offset, *others, stride = call.children
         matrix = others.pop(0) if call.text == "subgroupMatrixStore" else call
         sizes = _MATRIX_TYPE.fullmatch(str(matrix.type))
-        array = memory.type.target if isinstance(memory.type, Pointer) else None
-        if sizes is None or not isinstance(array, Array):
+        array = memory.type.target if isinstance(memory.type, PointerType) else None
+        if sizes is None or not isinstance(array, ArrayType):
             return
         bits, columns, rows = map(int, sizes.groups())
         if others:  # The older form has a flag.
@@ -166,20 +170,20 @@ class Reporter:
             is_by_columns = callee.children[-1].text == "col_major"
         lines, across = (columns, rows) if is_by_columns else (rows, columns)
         length, line = self._length(memory, array.count, padded), across * bits // 8 // array.stride
-        self._site(Site("index", call.start, as_written(memory.root().text)))
+        self._site(ReportSite("index", call.start, as_written(memory.root().text)))
         number = len(self.sites)
         helpers = _CHECK_MATRIX.format(number=number, line=max(line, 1), steps=lines - 1)
         check = self._rewriter.declare(f"matrix{number}", helpers)
         self._editor.wrap(offset, f"{self._rewriter.prefix}keep{number}(u32(", "))")
         self._editor.wrap(stride, f"{check}(u32(", f"), {length})")
 
-    def _check_index(self, access: Node, count: int | None, padded: Collection[str]) -> None:
+    def _check_index(self, access: Expr, count: int | None, padded: Collection[str]) -> None:
         (whole, index), root = access.children, access.root()
         if count is not None and self._rewriter.ranges[index].is_within(0, count - 1):
             return
         length = self._length(whole, count, padded)
         is_signed = scalar_of(concrete(index.type)) is SCALARS["i32"]
-        site = self._site(Site("index", access.start, as_written(root.text), is_signed))
+        site = self._site(ReportSite("index", access.start, as_written(root.text), is_signed))
         check = self._rewriter.declare("check", _CHECK)
         around_index(self._editor, access, f"{check}(u32(", f"), {length}, {site})")
 
@@ -190,19 +194,19 @@ class Reporter:
             votes = loop.kind in LOOPS and rewriter.module.synchronises(loop)
             if loop.kind not in LOOPS or (votes and not can_vote):
                 continue
-            site = self._site(Site("loop", loop.start))
+            site = self._site(ReportSite("loop", loop.start))
             first = f"{rewriter.prefix}first{loop.start}"
             test = rewriter.declare("tick", _TICK)
             if votes:
                 test = rewriter.declare("vote", _VOTE)
-            opening = Extent(loop.parts[0].start, loop.parts[0].start + 1)
+            opening = Located(loop.parts[0].start, loop.parts[0].start + 1)
             self._editor.wrap(opening, after=f" if {test}({first}, {site}) {{ break; }}")
             self._editor.wrap(loop, f"{{ let {first} = {rewriter.prefix}ticks; ", " }")
 
 
-def _words(name: str, kind: Scalar | Vector) -> list[str]:
+def _words(name: str, kind: ScalarType | VectorType) -> list[str]:
     """The u32 expressions that hold a value."""
-    if isinstance(kind, Vector):
+    if isinstance(kind, VectorType):
         return [
             word for axis in "xyzw"[: kind.count] for word in _words(f"{name}.{axis}", kind.element)
         ]

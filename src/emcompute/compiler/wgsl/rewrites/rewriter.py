@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..editor import Editor
 from ..interface import Interface
-from ..tree import Declaration, Node
+from ..tree import Declaration, Expr
 from .locals import rename
 
 if TYPE_CHECKING:
@@ -60,6 +60,6 @@ class Rewriter:
         self.helpers.setdefault(name, text.replace("$", self.prefix))
         return self.prefix + name
 
-    def is_in_buffer(self, access: Node) -> bool:
+    def is_in_buffer(self, access: Expr) -> bool:
         variable = self.module.declaration_of(root := access.root())
         return root.kind == "name" and bool(variable and variable.address_space in _BUFFER_SPACES)

@@ -2,8 +2,8 @@
 
 import re
 
-from ..tree import Node
-from ..types import SCALARS, WIDE, Scalar, Vector, concrete, scalar_of, with_scalar
+from ..tree import Expr
+from ..types import SCALARS, WIDE, ScalarType, VectorType, concrete, scalar_of, with_scalar
 from .rewriter import Rewriter
 
 #: In a body, the operands are a, b, c and d, and T is the result's type. U and W have its shape
@@ -72,10 +72,10 @@ def replace_builtins(rewriter: Rewriter, writes_glsl: bool, misfolds_packing: bo
                 _subtract_atomically(rewriter, call)
 
 
-def _replace(rewriter: Rewriter, call: Node, body: str, scalars: tuple[str, ...]) -> None:
+def _replace(rewriter: Rewriter, call: Expr, body: str, scalars: tuple[str, ...]) -> None:
     rewriter.interface.infer_types()
     result = call.type
-    if not isinstance(result, Scalar | Vector) or (
+    if not isinstance(result, ScalarType | VectorType) or (
         scalars and str(scalar_of(result)) not in scalars
     ):
         return
@@ -87,7 +87,7 @@ def _replace(rewriter: Rewriter, call: Node, body: str, scalars: tuple[str, ...]
     rewriter.editor.replace(call.word, function)
 
 
-def _parameter_types(call: Node) -> list[object]:
+def _parameter_types(call: Expr) -> list[object]:
     """An operand may be untyped, so they are told by the function and its result."""
     count = len(call.operands)
     if call.text in ("extractBits", "insertBits"):
@@ -97,7 +97,7 @@ def _parameter_types(call: Node) -> list[object]:
     return ["u32" if call.text.startswith(("unpack", "dot4")) else call.type] * count
 
 
-def _subtract_atomically(rewriter: Rewriter, call: Node) -> None:
+def _subtract_atomically(rewriter: Rewriter, call: Expr) -> None:
     """In GLSL, naga adds the operand with a minus sign before it, which joins any that it has."""
     rewriter.interface.infer_types()
     kind = concrete(call.type)

@@ -1,7 +1,7 @@
 """Mends textures for GLSL. wgpu makes a 1D one as a 2D one of one row, but declares it 1D."""
 
 from ....errors import UnsupportedError
-from ..types import Texture, concrete
+from ..types import TextureType, concrete
 from .rewriter import Rewriter
 
 
@@ -16,7 +16,7 @@ def mend_textures(rewriter: Rewriter) -> None:
             if call.kind != "call" or module.declaration_of(call) or len(call.children) < 2:
                 continue
             texture = call.children[1].type
-            if not isinstance(texture, Texture):
+            if not isinstance(texture, TextureType):
                 continue
             if call.text == "textureNumLayers" and texture.format is not None:
                 raise UnsupportedError(

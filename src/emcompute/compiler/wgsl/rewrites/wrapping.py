@@ -2,7 +2,7 @@
 
 from .. import status
 from ..tree import Declaration
-from ..types import Struct
+from ..types import StructType
 from .rewriter import Rewriter
 
 #: The bytes of the hidden uniform of a split launch, two `vec4<u32>`: the first workgroup of this
@@ -117,7 +117,7 @@ class Wrapper:
 
     def _argument(self, parameter: Declaration) -> str:
         kind = self._interface.resolver.type_of(parameter)
-        if isinstance(kind, Struct):
+        if isinstance(kind, StructType):
             struct = self._interface.declarations[kind.name]
             arguments = ", ".join(map(self._argument, struct.members))
             return f"{self._rewriter.name_of(struct)}({arguments})"

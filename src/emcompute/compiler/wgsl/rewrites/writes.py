@@ -5,9 +5,9 @@ So the indices of a write are worked out first, and it is made only if all are i
 of its statement runs in any case, since it may wait at a barrier or have other effects.
 """
 
-from ..editor import Extent
-from ..tree import Declaration, Node, Statement
-from ..types import Pointer, Type, scalar_of
+from ..editor import Located
+from ..tree import Declaration, Expr, Statement
+from ..types import DataType, PointerType, scalar_of
 from .bounds import indexed, may_stray
 from .locals import around_index, bracketed, is_plain
 from .rewriter import Rewriter
@@ -25,11 +25,11 @@ class WriteGuards:
         self._rewriter, self._editor = rewriter, rewriter.editor
         self._guarded_bytes = guarded_bytes
         #: The declarations of `let` pointers, by their values.
-        self._pointers: dict[Node, Statement] = {}
+        self._pointers: dict[Expr, Statement] = {}
         #: The `let`s whose values no compiler can know.
         self._unknown: set[Declaration] = set()
         assignments: list[Statement] = []
-        atomics: list[Node] = []
+        atomics: list[Expr] = []
         for function in rewriter.interface.typed_functions:
             atomics += [
                 n for n in function.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)
@@ -58,31 +58,35 @@ class WriteGuards:
         #: The loops whose clauses have moved.
         self.reshaped: set[Statement] = set()
 
-    def _way(self, place: Node) -> list[list[Node]]:
+    def _way(self, place: Expr) -> list[list[Expr]]:
         """The path of each `let` pointer that leads from a variable to a place, and its own."""
         paths = [place.path()]
         while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
             paths.insert(0, base.value.path())
         return paths
 
-    def _indices(self, place: Node) -> list[Node]:
+    def _indices(self, place: Expr) -> list[Expr]:
         return [step for path in self._way(place) for step in path if step.kind == "index"]
 
-    def _doubts(self, place: Node) -> list[Node]:
+    def _doubts(self, place: Expr) -> list[Expr]:
         return [access for access in self._indices(place) if self._is_in_doubt(access)]
 
-    def _is_in_doubt(self, access: Node) -> bool:
+    def _is_in_doubt(self, access: Expr) -> bool:
         is_ours = indexed(access) is not None and not self._far_index(access)
         return is_ours and may_stray(self._rewriter, access)
 
-    def _far_index(self, access: Node) -> int | None:
+    def _far_index(self, access: Expr) -> int | None:
         """A device that guards buffers drops a write itself, unless its offset in bytes wraps. So
         a clamp is enough there, to this index, which is past the end of any binding."""
         kind = indexed(access)
         if not self._guarded_bytes or kind is None or kind.count or _is_long(access):
             return None
         far, whole = self._guarded_bytes // kind.stride + 1, access.root().type
-        return far if isinstance(whole, Type) and far * kind.stride + whole.size < 1 << 32 else None
+        return (
+            far
+            if isinstance(whole, DataType) and far * kind.stride + whole.size < 1 << 32
+            else None
+        )
 
     def apply(self, reads_first: bool) -> None:
         """With `reads_first`, each place is also read, where debugging then checks its indices."""
@@ -100,10 +104,10 @@ class WriteGuards:
         for loop in self.reshaped:
             self._move_clauses(loop)
 
-    def _name(self, access: Node) -> str:
+    def _name(self, access: Expr) -> str:
         return f"{self._rewriter.prefix}place{access.at}"
 
-    def _captured(self, accesses: list[Node]) -> str:
+    def _captured(self, accesses: list[Expr]) -> str:
         """Names for their indices. naga would refuse a `let` that it sees is out of range, and a
         driver's time grows with a function's variables times its branches."""
         lines = []
@@ -115,15 +119,15 @@ class WriteGuards:
             self._editor.replace(index, self._name(access))
         return "".join(lines)
 
-    def _reads_variable(self, value: Node) -> bool:
+    def _reads_variable(self, value: Expr) -> bool:
         found = filter(None, map(self._rewriter.module.declaration_of, value.walk()))
         return any(each.kind in ("var", "parameter") or each in self._unknown for each in found)
 
-    def _condition(self, place: Node) -> str:
+    def _condition(self, place: Expr) -> str:
         tests = [f"{self._name(each)} < {self._length(each)}" for each in self._doubts(place)]
         return " && ".join(tests) or "true"
 
-    def _length(self, access: Node) -> str:
+    def _length(self, access: Expr) -> str:
         """A function gives that of a binding, whose name a local may hide."""
         kind = indexed(access)
         if kind is not None and kind.count is not None:
@@ -133,7 +137,7 @@ class WriteGuards:
         text = f"fn ${name}() -> u32 {{ return arrayLength(&{array}); }}"
         return f"{self._rewriter.declare(name, text)}()"
 
-    def _spelled(self, place: Node) -> str:
+    def _spelled(self, place: Expr) -> str:
         """A place in a variable at module scope, with a name for each index."""
         text = self._rewriter.name_of(self._rewriter.interface.declarations[place.root().text])
         for step in [step for path in self._way(place) for step in path[1:]]:
@@ -161,10 +165,10 @@ class WriteGuards:
         after = f"; if {self._condition(target)} {{ {place} = {value}; }} }}"
         editor.wrap(_without_semicolon(statement), "{ " + before, after)
 
-    def _guard_atomic(self, call: Node) -> None:
+    def _guard_atomic(self, call: Expr) -> None:
         """Out of range, it gives zero. An exchange succeeds, so that a loop of retries ends."""
         rewriter, (callee, pointer, *values) = self._rewriter, call.children
-        scalar = scalar_of(pointer.type.target if isinstance(pointer.type, Pointer) else None)
+        scalar = scalar_of(pointer.type.target if isinstance(pointer.type, PointerType) else None)
         assert scalar is not None
         indices, own = self._indices(pointer), pointer.path()
         operands = [f"$operand{number}" for number in range(len(values))]
@@ -192,7 +196,7 @@ class WriteGuards:
             for each in indices
         ]
         listed = "".join(f"{argument}, " for argument in arguments)
-        self._editor.replace(Extent(callee.end, values[0].start), f"({listed}")
+        self._editor.replace(Located(callee.end, values[0].start), f"({listed}")
 
     def _move_clauses(self, loop: Statement) -> None:
         """A clause of a `for` cannot be several statements, so the loop becomes a `loop`."""
@@ -200,26 +204,26 @@ class WriteGuards:
         setup, update = (editor.render(each) if each else "" for each in (loop.setup, loop.update))
         head = f"{{ {setup}; loop {{ "
         if loop.values:
-            editor.replace(Extent(loop.start, loop.values[0].start), head + "if !(")
-            editor.replace(Extent(loop.values[0].end, body.start), ") { break; } ")
+            editor.replace(Located(loop.start, loop.values[0].start), head + "if !(")
+            editor.replace(Located(loop.values[0].end, body.start), ") { break; } ")
         else:
-            editor.replace(Extent(loop.start, body.start), head)
+            editor.replace(Located(loop.start, body.start), head)
         editor.wrap(loop, after=f" continuing {{ {update}; }} }} }}")
 
 
-def _without_semicolon(statement: Statement) -> Extent:
-    return Extent(statement.start, statement.end - (statement.header_of is None))
+def _without_semicolon(statement: Statement) -> Located:
+    return Located(statement.start, statement.end - (statement.header_of is None))
 
 
-def _may_vary(access: Node) -> bool:
+def _may_vary(access: Expr) -> bool:
     return not access.children[1].is_constant
 
 
-def _is_long(access: Node) -> bool:
+def _is_long(access: Expr) -> bool:
     scalar = scalar_of(access.children[1].type)
     return scalar is not None and scalar.size == 8
 
 
-def _as_word(access: Node, index: str) -> str:
+def _as_word(access: Expr, index: str) -> str:
     """An index as a u32 that is out of range if the index is."""
     return f"u32(min(u64({index}), 0xfffffffflu))" if _is_long(access) else f"u32({index})"

@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from ..analysis import flow
 from ..analysis.ranges import thread_axis, update_of
-from ..tree import Declaration, Node, Statement
-from ..types import Array, Scalar, Struct, Type
+from ..tree import Declaration, Expr, Statement
+from ..types import ArrayType, DataType, ScalarType, StructType
 from .rewriter import Rewriter
 
 #: A sum of multiples of "x", "y", "z" (a thread's place in its workgroup), of loop counters and
 #: of "" (the number 1).
-_Sum: TypeAlias = dict[str | Declaration, int]
+_LinearForm: TypeAlias = dict[str | Declaration, int]
 
 _MOST_ITERATIONS = 256
 
@@ -25,7 +25,7 @@ def zeroing(rewriter: Rewriter, thread: str) -> list[str]:
     for name, kind in interface.shared.items():
         variable = rewriter.name_of(interface.declarations[name])
         for place, leaf, count in () if name in filled else _leaves(variable, kind, i, 1):
-            is_atomic = isinstance(leaf, Scalar) and leaf.atomic
+            is_atomic = isinstance(leaf, ScalarType) and leaf.atomic
             store = f"atomicStore(&{place}, 0);" if is_atomic else f"{place} = {leaf}();"
             if count % threads:
                 store = f"if {i} < {count}u {{ {store} }}"
@@ -36,12 +36,12 @@ def zeroing(rewriter: Rewriter, thread: str) -> list[str]:
     return lines
 
 
-def _leaves(place: str, kind: Type, i: str, count: int) -> Iterator[tuple[str, Type, int]]:
+def _leaves(place: str, kind: DataType, i: str, count: int) -> Iterator[tuple[str, DataType, int]]:
     """Expressions that, as `i` runs up to their count, name all the memory of a variable."""
-    if isinstance(kind, Struct):
+    if isinstance(kind, StructType):
         for member in kind.members:
             yield from _leaves(f"{place}.{member.name}", member.type, i, count)
-    elif isinstance(kind, Array):
+    elif isinstance(kind, ArrayType):
         assert kind.count is not None
         index = f"{i} / {count}u % {kind.count}u"
         yield from _leaves(f"{place}[{index}]", kind.element, i, count * kind.count)
@@ -66,14 +66,14 @@ class _Coverage:
             "y": range(y),
             "z": range(z),
         }
-        self._targets: set[Node] = set()
+        self._targets: set[Expr] = set()
 
     def filled(self) -> set[str]:
         module, shared = self._interface.module, self._interface.shared
         body = self._interface.entry.body
         assert body is not None
         #: For each array that nothing has read, a bit for each element that has been stored.
-        stored = {name: 0 for name, kind in shared.items() if isinstance(kind, Array)}
+        stored = {name: 0 for name, kind in shared.items() if isinstance(kind, ArrayType)}
         filled: set[str] = set()
         for statement in body.parts:
             if not stored or flow.exits(statement):
@@ -90,7 +90,7 @@ class _Coverage:
                     stored.pop(node.text, None)
         return filled
 
-    def _stores(self, statement: Statement) -> list[tuple[str, _Sum]]:
+    def _stores(self, statement: Statement) -> list[tuple[str, _LinearForm]]:
         """The stores that every thread makes in a statement, each with its element's number."""
         parts = statement.parts
         if statement.kind == "assign" and statement.operator == "=":
@@ -108,22 +108,22 @@ class _Coverage:
             return [store for part in parts for store in self._stores(part)] if is_whole else []
         return []
 
-    def _store(self, target: Node) -> list[tuple[str, _Sum]]:
+    def _store(self, target: Expr) -> list[tuple[str, _LinearForm]]:
         base, *accesses = target.path()
         if base.local is not None or base.text not in self._interface.shared:
             return []
         self._targets.add(base)
         kind = self._interface.shared[base.text]
-        total: _Sum = {}
+        total: _LinearForm = {}
         for access in accesses:
-            if access.kind != "index" or not isinstance(kind, Array) or kind.count is None:
+            if access.kind != "index" or not isinstance(kind, ArrayType) or kind.count is None:
                 return []
             index, count, kind = access.children[1], kind.count, kind.element
             own = self._sum(index)
             if own is None or not self._rewriter.ranges[index].is_within(0, count - 1):
                 return []
             total = _added(_added({}, total, count), own, 1)
-        return [] if isinstance(kind, Array) else [(base.text, total)]
+        return [] if isinstance(kind, ArrayType) else [(base.text, total)]
 
     def _counts(self, loop: Statement) -> bool:
         """Whether it is `for (var i = a; i < b; i += c)` on constants. Notes the values of `i`."""
@@ -145,7 +145,7 @@ class _Coverage:
         is_plain = step[0] > 0 and counter not in flow.addressed(self._interface.entry)
         return is_plain and 0 < len(values) <= _MOST_ITERATIONS
 
-    def _sum(self, node: Node, depth: int = 0) -> _Sum | None:
+    def _sum(self, node: Expr, depth: int = 0) -> _LinearForm | None:
         """An index as a sum, which is its value unless that wraps."""
         low, high = self._rewriter.ranges[node]
         if low == high:
@@ -172,7 +172,7 @@ class _Coverage:
         factor, other = sorted(sums, key=lambda each: each.keys() != {""})
         return _added({}, other, factor[""]) if factor.keys() == {""} else None
 
-    def _bits(self, index: _Sum, count: int) -> int:
+    def _bits(self, index: _LinearForm, count: int) -> int:
         """A bit for each value that a sum takes."""
         terms = [[weight * value for value in self._values[key]] for key, weight in index.items()]
         lowest = sum(map(min, terms))
@@ -186,9 +186,9 @@ class _Coverage:
         return bits
 
 
-def _added(first: _Sum, second: _Sum, factor: int) -> _Sum:
+def _added(first: _LinearForm, second: _LinearForm, factor: int) -> _LinearForm:
     return {key: first.get(key, 0) + factor * second.get(key, 0) for key in first | second}
 
 
-def _elements(kind: Type) -> int:
-    return (kind.count or 0) * _elements(kind.element) if isinstance(kind, Array) else 1
+def _elements(kind: DataType) -> int:
+    return (kind.count or 0) * _elements(kind.element) if isinstance(kind, ArrayType) else 1

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ...analysis import flow
-from ...arithmetic import Number
-from ...editor import Extent
-from ...tree import LOOPS, Declaration, Node, Statement
+from ...arithmetic import TypedNumber
+from ...editor import Located
+from ...tree import LOOPS, Declaration, Expr, Statement
 from ..dependencies import with_callers
 from ..locals import is_plain
 from ..rewriter import Rewriter
@@ -69,10 +69,10 @@ class Expansion:
         self._plain: dict[int, str] = {}
         #: For the loops that may be written out: what goes before them, and their parts.
         self._wanted: dict[Statement, tuple[str, LoopText]] = {}
-        self._versions: dict[tuple[Declaration, tuple[Number | None, ...]], _Version] = {}
+        self._versions: dict[tuple[Declaration, tuple[TypedNumber | None, ...]], _Version] = {}
         self._bodies: dict[Declaration, str] = {}
         #: Of each expression: its size, the calls that are followed, and the indices that vary.
-        self._contents: dict[Node, tuple[int, list[Node], list[Node]]] = {}
+        self._contents: dict[Expr, tuple[int, list[Expr], list[Expr]]] = {}
         #: How often such an index has been known so far, and how often open.
         self._fixed = self._open = 0
         #: Whether this function has written out, or called, a loop that the driver would leave.
@@ -102,7 +102,7 @@ class Expansion:
                 assert function.body is not None
                 self._editor.replace(function.body, self._filled(self._bodies[function], {}))
 
-    def _mark(self, span: Statement | Extent, plain: str) -> None:
+    def _mark(self, span: Statement | Located, plain: str) -> None:
         self._plain[span.start] = plain
         self._editor.replace(span, f"\0{span.start}\0")
 
@@ -113,10 +113,12 @@ class Expansion:
 
         return _MARK.sub(meaning, text)
 
-    def _is_followed(self, node: Node) -> bool:
+    def _is_followed(self, node: Expr) -> bool:
         return node.kind == "call" and self._module.declaration_of(node) in self._functions
 
-    def _version(self, function: Declaration, arguments: tuple[Number | None, ...]) -> _Version:
+    def _version(
+        self, function: Declaration, arguments: tuple[TypedNumber | None, ...]
+    ) -> _Version:
         """Arguments that decide nothing are None. With only those, it keeps its name and place."""
         if (function, arguments) in self._versions:
             return self._versions[function, arguments]
@@ -135,7 +137,7 @@ class Expansion:
         self._open_loops, self._jumps, self._beyond_driver = outer
         name, body = self._rewriter.name_of(function), self._filled(self._bodies[function], texts)
         if any(arguments) and texts:
-            head = self._editor.render(Extent(function.word.end, function.body.start))
+            head = self._editor.render(Located(function.word.end, function.body.start))
             name = f"{len(self._versions)}_for_{function.name}"
             name = self._rewriter.declare(name, f"fn ${name}{head}{body}")
         elif not any(arguments):
@@ -149,7 +151,7 @@ class Expansion:
             if min(self._budget, self._effort) < 0:
                 raise _StaysLoopError
 
-    def _visit(self, values: Iterable[Node], texts: dict[int, str]) -> None:
+    def _visit(self, values: Iterable[Expr], texts: dict[int, str]) -> None:
         """Count the nodes of expressions, and choose the version of each function they call."""
         for value in values:
             if value not in self._contents:

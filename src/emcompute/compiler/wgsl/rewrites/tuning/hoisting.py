@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from ...analysis import flow
 from ...inference import is_pure
-from ...tree import LOOPS, Declaration, Node, Statement
-from ...types import Scalar, Vector
+from ...tree import LOOPS, Declaration, Expr, Statement
+from ...types import ScalarType, VectorType
 from ..locals import bracketed
 from ..rewriter import Rewriter
 
@@ -22,7 +22,7 @@ class Hoisting:
         #: The locals that may change through a pointer, and those that each loop assigns.
         self.addressed: set[Declaration | None] = set()
         self.assigned: dict[Statement, dict[Declaration, list[Statement]]] = {}
-        self._loads: dict[Statement, list[Node]] = {}
+        self._loads: dict[Statement, list[Expr]] = {}
         for function in rewriter.interface.typed_functions:
             self.addressed |= flow.addressed(function)
             for loop in function.statements:
@@ -43,7 +43,7 @@ class Hoisting:
             lines.append(f"let {self._name(load)} = {text}; ")
         return "".join(lines)
 
-    def is_invariant(self, value: Node, loop: Statement) -> bool:
+    def is_invariant(self, value: Expr, loop: Statement) -> bool:
         """Whether an expression has the same value before the loop, and may be worked out there."""
         nodes = [value]
         for node in nodes:
@@ -63,14 +63,14 @@ class Hoisting:
                 return False
         return True
 
-    def _name(self, load: Node) -> str:
+    def _name(self, load: Expr) -> str:
         return f"{self._rewriter.prefix}load{load.at}"
 
-    def _replace_loads(self, loop: Statement) -> list[Node]:
+    def _replace_loads(self, loop: Statement) -> list[Expr]:
         own = [each for each in loop.walk() if each is loop or each.loop is loop]
         values = [v for each in own if each is loop or each.kind not in LOOPS for v in each.values]
         set_up = flow.assignments(loop.setup) if loop.setup is not None else {}
-        hoisted: dict[str, Node] = {}
+        hoisted: dict[str, Expr] = {}
         for load in [load for value in values for load in self._loads_in(value)]:
             text = self._module.source.text[load.start : load.end]
             has_room = text in hoisted or len(hoisted) < _MOST_HOISTED
@@ -80,12 +80,16 @@ class Hoisting:
                 self._rewriter.editor.replace(load, self._name(hoisted.setdefault(text, load)))
         return [*hoisted.values()]
 
-    def _loads_in(self, value: Node) -> Iterator[Node]:
+    def _loads_in(self, value: Expr) -> Iterator[Expr]:
         """The reads of a number or a vector from a storage buffer, the inner ones first."""
         nodes = value.walk()
         inside = {node.children[0] for node in nodes if node.is_access}
         for node in nodes:
-            if node.is_access and node not in inside and isinstance(node.type, Scalar | Vector):
+            if (
+                node.is_access
+                and node not in inside
+                and isinstance(node.type, ScalarType | VectorType)
+            ):
                 variable = self._module.declaration_of(node.path()[0])
                 if variable is not None and variable.address_space == "storage":
                     yield node

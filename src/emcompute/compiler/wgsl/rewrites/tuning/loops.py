@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from ...analysis import flow, intervals
 from ...analysis.ranges import MIRRORED, update_of
-from ...arithmetic import Number
-from ...editor import Extent
-from ...tree import LOOPS, Declaration, Node, Statement
-from ...types import Scalar
+from ...arithmetic import TypedNumber
+from ...editor import Located
+from ...tree import LOOPS, Declaration, Expr, Statement
+from ...types import ScalarType
 from ..rewriter import Rewriter
 from .expansion import Expansion, LoopText
 from .hoisting import Hoisting
@@ -34,9 +34,9 @@ class _Count(NamedTuple):
     """How a loop counts: it has a condition, and each iteration ends by updating the variable."""
 
     variable: Declaration
-    type: Scalar
+    type: ScalarType
     operator: str
-    step: Number
+    step: TypedNumber
 
 
 def optimise_loops(rewriter: Rewriter, hoisting: Hoisting, reshaped: Collection[Statement]) -> None:
@@ -97,9 +97,9 @@ class _Unroller:
             self._sizes[statement] = times * (len(nodes) + sum(map(self._size, inner)) or 1)
         return self._sizes[statement]
 
-    def _constant(self, node: Node) -> Number | None:
+    def _constant(self, node: Expr) -> TypedNumber | None:
         value = self._resolver.known(node)
-        return value if isinstance(value, Number) else None
+        return value if isinstance(value, TypedNumber) else None
 
     def _count(self, loop: Statement) -> _Count | None:
         body = loop.parts[0]
@@ -114,9 +114,13 @@ class _Unroller:
             or body.contains(variable.start)
         ):
             return None
-        if target.kind != "name" or not isinstance(kind, Scalar) or kind.name not in ("i32", "u32"):
+        if (
+            target.kind != "name"
+            or not isinstance(kind, ScalarType)
+            or kind.name not in ("i32", "u32")
+        ):
             return None
-        step = Number(1, "int") if operand is None else self._constant(operand)
+        step = TypedNumber(1, "int") if operand is None else self._constant(operand)
         if step is None or not operator or self._hoisting.assigned[loop][variable] != [change]:
             return None
         return _Count(variable, kind, operator, step)
@@ -159,7 +163,7 @@ class _Unroller:
             lines.append(f"if ({left} & {factor}u) != 0u {{ {iteration * factor} }}")
         self._editor.replace(loop, " ".join(["{", parts.setup, *lines, "} }"]))
 
-    def _factor(self, loop: Statement, nodes: list[Node]) -> int:
+    def _factor(self, loop: Statement, nodes: list[Expr]) -> int:
         called = [self._module.declaration_of(node) for node in nodes if node.kind == "call"]
         inner = [*loop.parts[0].walk(), *(s for each in called if each for s in each.statements)]
         factors, size = UNROLLINGS, float(len(nodes))
@@ -172,13 +176,13 @@ class _Unroller:
                 return 0
         return next((factor for factor, most in factors.items() if size <= most), 0)
 
-    def _may_wrap(self, count: _Count, bound: Node, step: int, is_strict: bool) -> bool:
+    def _may_wrap(self, count: _Count, bound: Expr, step: int, is_strict: bool) -> bool:
         whole, (low, high) = intervals.of_type(count.type), self._ranges[bound]
         if step > 0:
             return min(high, whole.high) - is_strict + step > whole.high
         return max(low, whole.low) + is_strict + step < whole.low
 
-    def _is_straight(self, loop: Statement, nodes: list[Node]) -> bool:
+    def _is_straight(self, loop: Statement, nodes: list[Expr]) -> bool:
         """Whether it runs to its end, and waits for no other thread."""
         if any(node.is_barrier or node.text.startswith(("subgroup", "quad")) for node in nodes):
             return False
@@ -189,7 +193,7 @@ class _Unroller:
         body = loop.parts[0]
         for guard in _guards(loop):
             self._editor.replace(guard.parts[0].parts[-1], "")
-            self._editor.wrap(Extent(guard.end, body.end), " else {", "}")
+            self._editor.wrap(Located(guard.end, body.end), " else {", "}")
 
     def _spend(self, nodes: int) -> bool:
         if nodes > self._budget:

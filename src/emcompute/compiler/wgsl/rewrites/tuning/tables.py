@@ -9,8 +9,8 @@ from typing import Any
 
 from ...interface import Interface
 from ...packing import packer
-from ...tree import Declaration, Node
-from ...types import Array, Struct, Type, concrete
+from ...tree import Declaration, Expr
+from ...types import ArrayType, DataType, StructType, concrete
 from ..booleans import has_bool
 from ..dependencies import definitions, reached
 from ..rewriter import Rewriter
@@ -37,11 +37,11 @@ def move_tables(rewriter: Rewriter) -> bytes:
     if not tables:
         return b""
     varying = _varying(interface, tables)
-    members: dict[str, tuple[Type, Any]] = {}
+    members: dict[str, tuple[DataType, Any]] = {}
     for access in lookups:
         name = access.path()[0]
         table, kind = interface.module.declaration_of(name), concrete(name.type)
-        if table not in tables or not isinstance(kind, Type) or has_bool(kind):
+        if table not in tables or not isinstance(kind, DataType) or has_bool(kind):
             continue
         if any(_varies(interface, node, tables, varying) for node in access.children[1].walk()):
             members[member := f"at{table.at}"] = kind, tables[table]
@@ -50,15 +50,15 @@ def move_tables(rewriter: Rewriter) -> bytes:
         return b""
     listed = ", ".join(f"{member}: {kind}" for member, (kind, _) in members.items())
     rewriter.declare("Tables", f"struct $Tables {{ {listed} }}")
-    layout = Struct("", [(member, kind, None, None) for member, (kind, _) in members.items()])
+    layout = StructType("", [(member, kind, None, None) for member, (kind, _) in members.items()])
     return packer(layout, "a table")({name: _plain(value) for name, (_, value) in members.items()})
 
 
-def _is_long(whole: Node) -> bool:
-    return isinstance(whole.type, Array) and (whole.type.count or 0) >= _LEAST_ENTRIES
+def _is_long(whole: Expr) -> bool:
+    return isinstance(whole.type, ArrayType) and (whole.type.count or 0) >= _LEAST_ENTRIES
 
 
-def _unchanged(interface: Interface, names: list[Node]) -> list[Declaration]:
+def _unchanged(interface: Interface, names: list[Expr]) -> list[Declaration]:
     """The declarations of those names that nothing assigns or points into."""
     places = []
     for function in interface.usage.functions if names else ():
@@ -71,7 +71,7 @@ def _unchanged(interface: Interface, names: list[Node]) -> list[Declaration]:
 
 def _varies(
     interface: Interface,
-    node: Node,
+    node: Expr,
     tables: Collection[Declaration],
     known: Collection[Declaration],
 ) -> bool:

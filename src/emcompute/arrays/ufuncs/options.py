@@ -8,18 +8,18 @@ from ...core.layout import DType
 from ...core.promotion import check_cast
 from ...errors import ArgumentError
 from ...graph import nodes
+from ...graph.functions import Function
 from ...graph.nodes import Given, Node, cast
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import storable
-from ..dispatch import Function
+from ..functions.creation import asarray
 from ..partial_reductions import checked_mask
-from .creation import asarray
 
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
-class Options(TypedDict, total=False):
+class UfuncOptions(TypedDict, total=False):
     #: Where this mask is false, `out` keeps its values, and a new result has zeros.
     where: Any
     #: That of the result, for which the operands are cast first.

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, Protocol, Unpack
 
 from ...compiler.codegen.operations import Operation
+from ...graph.functions import Call
 from .. import calls
 from ..array import Array, dispatch
-from ..dispatch import Call
-from .ufunc_methods import methods_of
-from .ufunc_options import Options, with_options
+from .methods import methods_of
+from .options import UfuncOptions, with_options
 
 #: Each function's call by its name and its count of operands, for callers that need no function
 #: between.
@@ -31,7 +31,7 @@ Example:
 
 class Unary(Protocol):
     def __call__(
-        self, x: Any, /, out: Array | None = None, **options: Unpack[Options]
+        self, x: Any, /, out: Array | None = None, **options: Unpack[UfuncOptions]
     ) -> Array: ...
 
 
@@ -43,7 +43,7 @@ class Binary(Protocol):
     at: Callable[[Array, Any, Any], None]
 
     def __call__(
-        self, x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[Options]
+        self, x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[UfuncOptions]
     ) -> Array: ...
 
 
@@ -62,7 +62,7 @@ def _declared(function: Any, operation: Operation, names: str, summary: str, exa
 def unary(operation: Operation, summary: str, example: str) -> Unary:
     call = calls.applying(operation)
 
-    def function(x: Any, /, out: Array | None = None, **options: Unpack[Options]) -> Array:
+    def function(x: Any, /, out: Array | None = None, **options: Unpack[UfuncOptions]) -> Array:
         if options:
             return with_options(operation, (x,), out, **options)
         return dispatch(call, (x,), out)
@@ -74,7 +74,7 @@ def binary(operation: Operation, summary: str, example: str) -> Binary:
     call = calls.applying(operation)
 
     def function(
-        x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[Options]
+        x1: Any, x2: Any, /, out: Array | None = None, **options: Unpack[UfuncOptions]
     ) -> Array:
         if options:
             return with_options(operation, (x1, x2), out, **options)

@@ -9,20 +9,21 @@ from ...compiler.codegen.operations import Operation
 from ...compiler.codegen.reducers import Reducer
 from ...core.geometry import checked_axes, checked_axis
 from ...core.layout import DType
-from ...core.promotion import accumulator, check_real, signature
+from ...core.promotion import accumulator, check_real
 from ...errors import ArgumentError
 from ...graph import nodes
+from ...graph.functions import Function
 from ...graph.nodes import Node, cast
+from ...graph.signatures import signature
 from ...ops.index import accumulation
 from ...ops.reduce.reductions import Axes
 from ...ops.scan import scan
 from .. import calls, partial_reductions, subscripts
 from ..array import Array, dispatch
-from ..dispatch import Function
-from .creation import asarray, full, together
-from .cumulative import cumprod, cumsum
-from .manipulation import stack
-from .shapes import moveaxis
+from ..functions.creation import asarray, full, together
+from ..functions.cumulative import cumprod, cumsum
+from ..functions.manipulation import stack
+from ..functions.shapes import moveaxis
 
 _EXTREME = Function("accumulate", scan.running_extreme)
 
@@ -74,7 +75,7 @@ def _reduced(operation: Operation, axes: Any, keepdims: bool, x: Node, *mask: No
         terms = nodes.where(
             partial_reductions.mask_for(operation.name, each, x), terms, reducer.identity(0, 0)[0]
         )
-    return cast(over.fold(reducer, terms), result)
+    return cast(over.reduce(reducer, terms), result)
 
 
 def _scanned(operation: Operation, axis: int, x: Node) -> Node:

@@ -1,0 +1,101 @@
+"""The operations that a program calls. Each is a primitive that expands into simpler ones."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ..compiler.codegen.formula import Kind
+from ..core.promotion import keeps_all_digits
+from ..plans.target import Target
+from . import nodes, views
+from .nodes import Given, Node
+from .primitives import Primitive
+
+
+class Function:
+    """`build(*parameters, *operands)` gives the node of its result, or a tuple of them, and so is
+    also the rule for their shapes and dtypes. Its signature has the parameters' names and types.
+    A function of no arrays gets the Target in their place."""
+
+    def __init__(
+        self,
+        name: str,
+        build: Callable[..., Any],
+        is_elementwise: bool = False,
+        on_host: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name = name
+        self.build = build
+        #: Whether numbers take the dtype of the arrays beside them, and `out` may be larger.
+        self.is_elementwise = is_elementwise
+        #: NumPy's form of it, `on_host(*parameters, *operands)`. That answers a call on numbers
+        #: alone, and if it is a ufunc, asks another library's array to take a call over.
+        self.on_host = on_host
+
+    @property
+    def declared(self) -> list[inspect.Parameter]:
+        """Its parameters, which its operands may follow."""
+        return list(inspect.signature(self.build).parameters.values())
+
+    def expand(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
+        if not self.is_elementwise:
+            operands = [strong_among(self.name, each, operands) for each in operands]
+        return self.build(*parameters, *operands)
+
+
+class ViewFunction(Function):
+    """`change(memory, *parameters)` makes the view of an array's memory, and by default also that
+    of a node's."""
+
+    def __init__(
+        self, name: str, change: Callable[..., Any], build: Callable[..., Any] | None = None
+    ) -> None:
+        def of_node(*given: Any) -> Node:
+            return views.view(given[-1], lambda operand: change(operand, *given[:-1]))
+
+        super().__init__(name, build or of_node)
+        self.change = change
+
+    @property
+    def declared(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.change).parameters.values())[1:]
+
+
+#: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
+#: they mean the same: see `arrays.calls.parameter`.
+Call: TypeAlias = tuple[Any, ...]
+
+
+class Called(Primitive):
+    """A result of a call, as the program made it."""
+
+    kind = Kind.CALL
+    call: Call
+    #: The node's operands, with the call's numbers among them.
+    arguments: Sequence[Node | Given]
+    #: The same result in simpler primitives, which is what gets scheduled.
+    body: Node
+
+
+def called(target: Target, call: Call, arguments: Sequence[Node | Given]) -> list[Node]:
+    """The results of a call."""
+    expansions = [expanded(each) if isinstance(each, Node) else each for each in arguments]
+    found = call[0].expand(call[1:], expansions) if arguments else call[0].build(*call[1:], target)
+    operands = [each for each in arguments if isinstance(each, Node)]
+    return [
+        Node(target, Called(call, arguments, body), body.dtype, body.shape, *operands)
+        for body in (found if isinstance(found, tuple) else (found,))
+    ]
+
+
+def expanded(node: Node) -> Node:
+    return node.primitive.body if isinstance(node.primitive, Called) else node
+
+
+def strong_among(name: str, operand: Node | Given, operands: Sequence[Any]) -> Node:
+    """A number as an array of no axes."""
+    if isinstance(operand, Node):
+        return operand
+    arrays = [each for each in operands if isinstance(each, Node)]
+    is_wide = keeps_all_digits(*[x.dtype for x in arrays])
+    return nodes.strong(arrays[0].target, name, operand, is_wide)
