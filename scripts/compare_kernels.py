@@ -73,7 +73,6 @@ def record() -> None:
     import emcompute as emc
 
     logging.basicConfig(stream=sys.stdout, format="%(message)s")
-    logging.getLogger("emcompute.graphs").disabled = True
     logging.getLogger("emcompute").setLevel(logging.DEBUG)
     rng = np.random.default_rng(0)
     scope = {"emc": emc, "nn": emc.nn, "np": np}

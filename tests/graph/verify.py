@@ -32,7 +32,9 @@ def has_type(value, kind):
         return is_sequence and all(map(has_type, value, wanted))
     if origin is Callable or kind is typing.Any or isinstance(kind, str | typing.ForwardRef):
         return origin is not Callable or callable(value)
-    return isinstance(value, (int, float) if kind is float else origin or kind)
+    return isinstance(
+        value, {float: int | float, complex: int | float | complex}.get(kind, origin or kind)
+    )
 
 
 @functools.cache

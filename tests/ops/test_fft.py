@@ -134,7 +134,7 @@ def test_other_dtypes_empty_arrays_and_frequencies(vulkan):
         (lambda x: emc.fft.fftn(x, (2, 2), (0,)), "2 lengths for 1 axes"),
         (lambda x: emc.fft.fft(x, norm="unit"), "norm is 'unit'"),
         (lambda x: emc.fft.fft(x, 2**40), "more than"),
-        (lambda x: emc.fft.fft(x, out=x), "complex64 values do not fit"),
+        (lambda x: emc.fft.fft(x, out=x), "float32 would drop the imaginary parts"),
         (lambda x: emc.fft.fftfreq(0), "give a length"),
     ],
 )

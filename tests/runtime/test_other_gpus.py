@@ -269,7 +269,7 @@ def test_the_least_workgroups_that_webgpu_allows():
     with emc.Device(backend="opengl", limits=least) as device:
         x = emc.asarray(a, device=device)
         for length in (1000, 9000):
-            assert_same(x[:length].argsort(), a[:length].argsort(kind="stable").astype(np.int32))
+            assert_same(x[:length].argsort(), a[:length].argsort(kind="stable"))
         assert_same(x.cumsum(), a.cumsum())
         assert_same(emc.bincount(x), np.bincount(a))
 

@@ -59,7 +59,7 @@ class Handles:
             value, "__array__"
         )
         if not (isinstance(kind, TextureType) and (is_array or isinstance(value, ResidentTexture))):
-            wanted = "a TextureType or an array" if is_texture else "a Sampler"
+            wanted = "a Texture or an array" if is_texture else "a Sampler"
             raise ArgumentError(f"{what} but got {type(value).__name__}; pass {wanted}")
         resident = getattr(value, "_view", None) or getattr(value, "_surface", None)
         if isinstance(resident, View | Surface) and resident.engine is not self._kernel.engine:

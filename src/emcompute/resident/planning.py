@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core.layout import Layout
 from ..core.promotion import check_cast
 from ..errors import ArgumentError
@@ -92,14 +94,16 @@ def _plan(
             if relation != _APART:
                 beside = Operand.given(position, layouts[position], beside=out)
                 operands[position] = out if relation == _SAME else beside
-    arrays, given = iter(operands), map(Given, range(len(numbers)), numbers)
+    arrays, given = iter(operands), enumerate(numbers)
     arguments = [
-        nodes.leaf(plan.target, next(arrays)) if isinstance(kind, Layout) else next(given)
+        nodes.leaf(plan.target, next(arrays))
+        if isinstance(kind, Layout)
+        else _given(kind, *next(given))
         for kind in kinds
     ]
     is_traced = not isinstance(call[0], Function)
     results = list(call[1:]) if is_traced else called(plan.target, call, arguments)
-    if _log.isEnabledFor(logging.DEBUG):
+    if _log.level == logging.DEBUG:  # Its own level: the parent's is for seeing the kernels.
         _log.debug("planning\n%s", describe(results))
     roots = [expanded(each) for each in results]
     if not placement:
@@ -108,6 +112,13 @@ def _plan(
     check_out(call[0], root, out)
     evaluate_into(plan, nodes.cast(root, out.dtype), out)
     return plan.finish(count, replaced=[count - 1] if is_whole else [])
+
+
+def _given(kind: Any, position: int, number: Any) -> Given:
+    """Kernels are given Python's numbers, but a graph has to know a NumPy scalar's type."""
+    own = kind[0] if isinstance(kind, tuple) else kind
+    is_numpys = isinstance(own, type) and issubclass(own, np.generic)
+    return Given(position, own(number) if is_numpys else number)
 
 
 def check_out(function: Function, result: Node, out: Node | Operand) -> None:

@@ -24,6 +24,7 @@ _NO_QUERY = (1 << 32) - 1
 
 class Command:
     __slots__ = ()
+    work: float = 0
 
 
 @dataclass_transform(eq_default=False)

@@ -52,7 +52,7 @@ def _applied(
         operands = [
             nodes.as_node(target, name, *pair) for pair in zip(operands, loop, strict=False)
         ]
-    result: Node = calls.applying(operation)[0]((), operands)
+    result: Node = calls.applying(operation)[0].expand((), operands)
     if stored is not None:
         check_cast(result.dtype, stored, name, casting)
         result = cast(result, stored)

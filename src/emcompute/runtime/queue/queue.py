@@ -47,6 +47,7 @@ INDIRECT_BYTES, INDIRECT_GRID = 512, 256
 
 _numbers = itertools.count()
 _is_answered = operator.attrgetter("answered")
+_work_of = operator.attrgetter("work")
 _has_watchers = operator.attrgetter("watchers")
 
 
@@ -183,7 +184,9 @@ class Queue:
 
     def _send(self, batch: Batch, commands: list[Command], permit: Action) -> None:
         """Submit a sealed batch, or its start, unless a signal handler gets there first."""
-        commands, work, rest = first_submit(commands, self.budget)
+        work, rest = 0.0, None
+        if any(map(_work_of, commands)):
+            commands, work, rest = first_submit(commands, self.budget)
         submitter, submission = self._submitter, Submission(self._fixtures, commands)
         finished = submitter.record(submitter.begin(), submission.commands, submission.offsets)
         steps = submission.steps(submitter.sending(finished))
