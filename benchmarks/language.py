@@ -1,6 +1,8 @@
 """The layers of a transformer, and the examples' GPT-2 and MiniLM with random weights."""
 
 import functools
+import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -52,6 +54,10 @@ def add_layer(weights, name, outputs, inputs=None):
     weights |= {f"{name}.weight": weight, f"{name}.bias": random(outputs) / 10}
 
 
+#: How many tokens are timed in a row.
+TOKENS = 32
+
+
 def gpt2_weights(count, words):
     weights = {"wte.weight": random(words, 768) / 5, "wpe.weight": random(1024, 768) / 5}
     add_layer(weights, "ln_f", 768)
@@ -86,15 +92,14 @@ def torch_step(weights, caches, token):
 
 
 def generated_time():
-    """Of a token after POSITION others, by the difference between two lengths."""
+    """The median time from one token to the next, after POSITION others."""
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).half().cuda().eval()
-    prompt = torch.ones((1, POSITION), dtype=torch.long).cuda()
-
-    def seconds(count):
-        options = {"max_new_tokens": count, "min_new_tokens": count, "pad_token_id": 0}
-        return median_time(lambda: model.generate(prompt, do_sample=True, **options).cpu(), 3)
-
-    return (seconds(33) - seconds(1)) / 32
+    prompt, times = torch.ones((1, POSITION), dtype=torch.long).cuda(), []
+    # It is handed each token on the host.
+    clock = SimpleNamespace(put=lambda _: times.append(time.perf_counter()), end=lambda: None)
+    options = {"max_new_tokens": 2 * TOKENS, "min_new_tokens": 2 * TOKENS, "pad_token_id": 0}
+    model.generate(prompt, do_sample=True, streamer=clock, **options)
+    return float(np.median(np.diff(times[-TOKENS:])))
 
 
 def decoding():
@@ -121,11 +126,14 @@ def decoding():
     title = f"GPT-2 of {count} layers, logits at position {POSITION}"
     report(title, queued_time(step.replay), peers)
 
-    def seconds(count):
-        return median_time(lambda: decoder.generate([1] * POSITION, count), 3)
+    def sample():
+        decoder.tokens[POSITION + 1 :] = -1
+        decoder.cursor[...] = [POSITION, POSITION + 1]
+        decoder.step.replay(TOKENS)
+        assert min(decoder.tokens[: POSITION + TOKENS + 1].tolist()) >= 0
 
     peers = {"transformers": torch and transformers and generated_time()}
-    report("  a token, with top-k sampling", (seconds(33) - seconds(1)) / 32, peers)
+    report("  a token, with top-k sampling", median_time(sample, 5) / TOKENS, peers)
     with emc.profile() as profile:
         synchronized(step.replay)()
     print(profile)

@@ -90,7 +90,7 @@ class Decoder:
         self.cursor += 1
 
     def generate(self, prompt, count):
-        """The prompt's tokens, and so many more."""
+        """The prompt's tokens, and `count` more."""
         total = len(prompt) + count
         if not prompt or count < 0 or total > self.room + 1:
             raise ValueError(f"give a prompt, and at most {self.room + 1} tokens in all")

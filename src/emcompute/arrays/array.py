@@ -250,7 +250,7 @@ class Array(Resident, Operators):
         if type(view) is not View:
             tape = recorder()
             # A recording carries state from one replay to the next in what was made before it.
-            is_state = tape is not None and not hasattr(view.allocation, "lender")
+            is_state = tape is not None and not hasattr(view.allocation, "parent")
             if isinstance(view, Scalar) and not view.shape and not is_state:
                 return dispatch(call, (self, other))
             if type(view) is Selected and tape is not None:  # `a[i] += b` assigns it next.

@@ -54,8 +54,8 @@ def flat_positions(name: str, x: Any, dtype: DType = LONG) -> Any:
 
 
 def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
-    """The same with anything after them, and their count. Counts differ from call to call, and
-    planning takes longer than most kernels, so there are only eight lengths to an octave."""
+    """The positions followed by padding, and their count. Counts differ from call to call, and
+    planning takes longer than most kernels, so lengths are rounded up to eight per doubling."""
     refuse_to_count(name)
     if isinstance(x, Deferred):
         raise ArgumentError(

@@ -122,7 +122,7 @@ class Strided:
         return self.allocation, self.offset, self.shape, self.strides, self.dtype
 
     def fills(self, unit: int) -> bool:
-        """Whether it is contiguous and may be written in whole, aligned units of so many bytes.
+        """Whether it is contiguous and may be written in whole, aligned units of `unit` bytes.
         The last may spill into the spare bytes that every buffer has after its allocation."""
         end = self.offset + self.layout.nbytes
         is_whole = not end % unit or end == self.allocation.size
@@ -192,7 +192,7 @@ class Strided:
         return self.derive(tuple(shape), self.strides, start * self.strides[axis])
 
     def diagonal(self, offset: int) -> Self:
-        """Of the last two axes, so many columns to the right of the main one."""
+        """Of the last two axes, `offset` columns to the right of the main one."""
         (*shape, rows, columns), (*strides, down, across) = self.shape, self.strides
         length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
         shift = offset * across if offset > 0 else -offset * down

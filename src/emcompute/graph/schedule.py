@@ -24,13 +24,13 @@ from .primitives import Alias, Apply, Input, Producer, Reduction, Routine, Surro
 
 #: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
 _MOST_STEPS, _MOST_SCALARS = 768, 256
-#: How many of those an emulated float's step counts for, and the longest row of them that a
-#: workgroup holds, since each of its sums is spelled out.
+#: A step on an emulated float counts as several. A workgroup reduces only short rows of them, since
+#: the code of each addition is written out.
 _EMULATED_STEPS, _LONGEST_EMULATED_ROW = 8, 2048
 #: A product works out its operands' steps again for each tile, so it takes only a few.
 _MOST_LOADER_STEPS = 4
-#: Results of under a word are stored with atomics. For so many, of so few elements each, a second
-#: launch is quicker.
+#: Results narrower than a word are stored with atomics. Where there are many, and each reduces few
+#: elements, it is quicker to store them wide and narrow them in a second launch.
 _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 
 

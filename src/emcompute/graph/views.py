@@ -14,8 +14,8 @@ from .primitives import Alias, Input
 #: Makes a view of a view, or gives None if that takes a copy.
 Change: TypeAlias = Callable[[Operand], Operand | None]
 
-#: An expression of up to so many steps is worked out again for each view of it, or of the second
-#: so many if the view only adds or drops axes of length 1.
+#: A short expression is worked out again for each view of it, instead of being stored. It may be
+#: longer if the view only adds or drops axes of length 1.
 _MOST_REPEATED_STEPS, _MOST_RESHAPED_STEPS = 8, 64
 
 _ELEMENTWISE = (Kind.APPLY, Kind.CAST)
@@ -38,7 +38,7 @@ def viewed(node: Node, change: Change) -> Node | None:
 
 
 def view(node: Node, change: Callable[[Operand], Operand]) -> Node:
-    """The same for a change that never takes a copy."""
+    """`viewed`, for a change that never takes a copy."""
     found = viewed(node, change)
     assert found is not None
     return found

@@ -1,4 +1,4 @@
-"""Lends device buffers and keeps them for the next borrower."""
+"""Allocates device buffers, and keeps those that are freed for the next allocation."""
 
 import functools
 import gc
@@ -28,24 +28,24 @@ class MemoryUsage(NamedTuple):
 
 
 class Allocation:
-    """The loan of a buffer, which ends when the last reference to this object goes.
+    """The use of a buffer, which is freed when the last reference to this object goes.
 
-    That is safe while commands still use the buffer: the next borrower's come after them.
+    That is safe while commands still use the buffer: the next user's come after them.
     """
 
-    __slots__ = ("__weakref__", "buffer", "engine", "lender", "size")
+    __slots__ = ("__weakref__", "buffer", "engine", "parent", "size")
 
     buffer: Buffer
     #: The bytes that were asked for. The buffer may be larger, and may hold older data.
     size: int
-    #: The borrower, for the layers above.
+    #: Its Engine, for the layers above.
     engine: Any
-    #: Only for one that a recording lends on: the pool's own loan.
-    lender: "Allocation"
+    #: Only for one that a recording has made: the allocation that the recording itself holds.
+    parent: "Allocation"
 
 
 class ImageAllocation:
-    """The like for a texture, which is not kept for another borrower."""
+    """The use of a texture. A texture that is freed is not kept for reuse."""
 
     __slots__ = ("__weakref__", "copies", "image")
 
@@ -72,8 +72,8 @@ class Driver(Protocol):
 class Pool:
     """The memory of one Device. Hold the queue's lock.
 
-    `_lent` and `_idle` are the truth, and a buffer moves between them by being popped, so an
-    interruption can drop one but never lend it twice. It can leave the running totals too high,
+    `_taken` and `_idle` are the truth, and a buffer moves between them by being popped, so an
+    interruption can drop one but never hand it out twice. It can leave the running totals too high,
     and `_recount` mends those before anything is refused or reported.
     """
 
@@ -85,7 +85,7 @@ class Pool:
         notes: dict[Resource, Any],
         on_release: Callable[[], None],
     ) -> None:
-        """A buffer's entry in `notes` goes when its loan ends."""
+        """A buffer's entry in `notes` goes when it is freed."""
         self._driver = driver
         self.largest = largest - largest % 32  # Kernels bind and store whole packs of 32 bytes.
         self.limit = limit
@@ -99,7 +99,7 @@ class Pool:
         self._in_use = self._cached = self._peak = 0
         #: The most in use since `restart_watch`.
         self.watched = 0
-        self._lent: dict[weakref.ref[Allocation], Buffer] = {}
+        self._taken: dict[weakref.ref[Allocation], Buffer] = {}
         #: Filled by weak references, which unlike `__del__` run no bytecode that Ctrl-C can hit.
         self._returned: dict[weakref.ref[Allocation], None] = {}
         self._note_return = self._returned.setdefault
@@ -126,22 +126,22 @@ class Pool:
         allocation = Allocation()
         allocation.buffer, allocation.size = buffer, size
         self._in_use += rounded
-        self._lent[weakref.ref(allocation, self._note_return)] = buffer
+        self._taken[weakref.ref(allocation, self._note_return)] = buffer
         if self._in_use > self.watched:
             self.watched = self._in_use
             self._peak = max(self._peak, self._in_use)
         return allocation
 
-    def lend_image(self, size: int, create: Callable[[], Image]) -> ImageAllocation:
-        """A new texture, which counts as so many bytes."""
+    def allocate_image(self, size: int, create: Callable[[], Image]) -> ImageAllocation:
+        """A new texture, which counts as `size` bytes."""
         self.reclaim()
         self._check_limit(size, size)
-        loan = ImageAllocation()
-        loan.image, loan.copies = self._create(size, create), []
+        allocation = ImageAllocation()
+        allocation.image, allocation.copies = self._create(size, create), []
         self._in_use += size
-        self._images[weakref.ref(loan, self._dropped.setdefault)] = loan.image, size
+        self._images[weakref.ref(allocation, self._dropped.setdefault)] = allocation.image, size
         self.watched, self._peak = max(self.watched, self._in_use), max(self._peak, self._in_use)
-        return loan
+        return allocation
 
     def _fit(self, size: int, rounded: int) -> int:
         """The size of buffer to use where a limit may be near."""
@@ -197,9 +197,9 @@ class Pool:
         if self._dropped:
             self._release_images()
         returned, idle = self._returned, self._idle
-        for loan in [*returned]:
-            buffer = self._lent.pop(loan, None)
-            returned.pop(loan, None)
+        for reference in [*returned]:
+            buffer = self._taken.pop(reference, None)
+            returned.pop(reference, None)
             if buffer is not None:
                 if self._notes:
                     self._notes.pop(buffer, None)
@@ -215,17 +215,17 @@ class Pool:
 
     def _release_images(self) -> None:
         """Queued commands may still name them, so they go with the last of those."""
-        for loan in [*self._dropped]:
-            if entry := self._images.pop(loan, None):
+        for reference in [*self._dropped]:
+            if entry := self._images.pop(reference, None):
                 self._notes.pop(entry[0], None)
                 self._in_use -= entry[1]
-            self._dropped.pop(loan, None)
+            self._dropped.pop(reference, None)
         self._on_release()
 
     def _recount(self) -> None:
         self.reclaim()
-        lent, images = [*self._lent.values()], [*self._images.values()]
-        self._in_use = sum([buffer.size for buffer in lent]) + sum([size for _, size in images])
+        taken, images = [*self._taken.values()], [*self._images.values()]
+        self._in_use = sum([buffer.size for buffer in taken]) + sum([size for _, size in images])
         self._cached = sum([size * len(idle) for size, idle in [*self._idle.items()]])
 
     def shrink(self, target: int) -> None:
@@ -251,7 +251,7 @@ class Pool:
     def close(self) -> None:
         """Give back all memory, that of arrays which are still about included."""
         self.reclaim()
-        for buffer in [*self._lent.values()]:
+        for buffer in [*self._taken.values()]:
             buffer.release()
         for image, _ in [*self._images.values()]:
             image.release()

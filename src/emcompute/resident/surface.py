@@ -37,20 +37,20 @@ class Surface:
     def __init__(
         self,
         engine: Engine,
-        loan: ImageAllocation,
+        allocation: ImageAllocation,
         shape: Shape,
         format: TexelFormat,
         dimension: str,
         levels: range,
     ) -> None:
         self.engine = engine
-        self.allocation = loan
+        self.allocation = allocation
         self.shape = shape
         self.format = format
         self.dimension = dimension
         self.levels = levels
-        #: Equal for those that bind alike; it does not prolong the loan.
-        self.key = (loan.image, levels)
+        #: Equal for those that bind alike; it does not prolong the allocation.
+        self.key = (allocation.image, levels)
 
     @classmethod
     def new(
@@ -69,17 +69,17 @@ class Surface:
 
         engine.check()
         with engine.lock:
-            loan = engine.pool.lend_image(texels * format.texel_bytes, create)
-        surface = cls(engine, loan, shape, format, dimension, range(levels))
+            allocation = engine.pool.allocate_image(texels * format.texel_bytes, create)
+        surface = cls(engine, allocation, shape, format, dimension, range(levels))
         # On OpenGL, reading back a cube or a format that cannot be drawn to does nothing, without
         # a word, and so does writing a mip level after another was sampled. So kernels never write
         # these in place there, and reads come from a copy of what was written.
-        is_plain = loan.image.is_storage and levels == 1 and "cube" not in dimension
+        is_plain = allocation.image.is_storage and levels == 1 and "cube" not in dimension
         if engine.info.backend == "opengl" and not is_plain:
             for level in map(surface.level, range(levels)):
-                loan.copies.append(level._rows().allocation)
+                allocation.copies.append(level._rows().allocation)
                 with engine.lock:  # Now, even in a recording.
-                    buffer = loan.copies[-1].buffer
+                    buffer = allocation.copies[-1].buffer
                     engine.queue.pending.append(Clear(buffer, buffer.size))
         return surface
 

@@ -36,7 +36,7 @@ RECORDED = Batch()
 #: What to wait for after a call. It is an Origin if the call can report a fault.
 Ticket: TypeAlias = Batch | Origin
 
-#: Compiling the courier takes as long as it saves on many reads.
+#: Compiling the kernel for tiny reads takes as long as it saves on this many of them.
 _READS_WITHOUT_KERNEL = 100
 
 _paths: dict[Queue, ZeroCopyPath] = {}
@@ -146,8 +146,8 @@ class Engine:
             queue.pending += commands
             return queue.settle()
         sources: list[Origin] = []
-        for loan in allocations if read is None else map(allocations.__getitem__, read):
-            if (source := marks.get(loan.buffer)) is not None and source not in sources:
+        for each in allocations if read is None else map(allocations.__getitem__, read):
+            if (source := marks.get(each.buffer)) is not None and source not in sources:
                 sources.append(source)
         changed = [allocations[position].buffer for position in written]
         if not is_watched and current.timer is None and len(sources) == len(changed) == 1:
@@ -164,7 +164,7 @@ class Engine:
         written: list[Resource],
         is_watched: bool,
     ) -> Ticket:
-        """The same with timestamps, with reports, or with a new mark for the results."""
+        """`enqueue` where it has to add timestamps, watch for faults, or mark the results."""
         queue, marks = self.queue, self.faults.marks
         origin = Origin(self.faults, sources, written)
         launcher = callers()[0] if is_watched else None
@@ -253,8 +253,8 @@ class Engine:
             faults = self.faults
             origins = faults.origins([piece.buffer for piece in pieces]) if faults.marks else None
             is_small = wanted and transfer.Readback.takes(wanted)
-            courier = self._read_kernel if self.queue.pending else None
-            readback = transfer.Readback(self.queue, wanted, courier) if is_small else None
+            kernel = self._read_kernel if self.queue.pending else None
+            readback = transfer.Readback(self.queue, wanted, kernel) if is_small else None
             batch = self.queue.flush()
         if readback is None or not readback.shows_arrival:
             self.queue.wait(batch)

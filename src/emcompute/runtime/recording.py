@@ -21,12 +21,12 @@ from .event import Event
 from .queue.queue import BATCH_COMMANDS
 
 #: A replay is queued in parts, so that the GPU starts on the first while the host encodes the rest.
-#: The first has about so many commands, and they double from there, as batches do.
+#: The first has about this many commands, and they double from there, as batches do.
 _FIRST_COMMANDS = 8
 
 
 class _RecordedCalls:
-    """Some whole calls. It holds their memory, which the pool must not lend to anybody else."""
+    """Some whole calls. It holds their memory, which the pool must not give to anybody else."""
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
@@ -45,9 +45,9 @@ class Tape:
         self.unassigned: set[Allocation] = set()
         self.engine: Engine | None = None
         self.parts: list[_RecordedCalls] = []
-        #: The memory of the operations' results, and those allocations of it that have ended.
+        #: The memory of the operations' results, and those uses of it that have ended.
         self._own: dict[Resource, Allocation] = {}
-        self._lent: dict[weakref.ref[Allocation], Allocation] = {}
+        self._parents: dict[weakref.ref[Allocation], Allocation] = {}
         self._returned: list[weakref.ref[Allocation]] = []
 
     def _check(self, engine: Engine) -> None:
@@ -68,8 +68,8 @@ class Tape:
         if not self.parts or len(self.parts[-1].commands) >= full:
             self.parts.append(_RecordedCalls())
         part, first = self.parts[-1], len(self.parts[-1].allocations)
-        # Holding an array that was made here would keep its memory from being lent on.
-        part.allocations += [self._own.get(loan.buffer, loan) for loan in allocations]
+        # Holding an array that was made here would keep its memory from being used again.
+        part.allocations += [self._own.get(each.buffer, each) for each in allocations]
         part.read |= {
             allocations[n].buffer: first + n
             for n in read
@@ -83,18 +83,18 @@ class Tape:
         """Memory that the recorded commands fill, which may be that of an array dropped earlier in
         this recording: at each replay, that array's life is over by then too."""
         self._check(engine)
-        room = {loan: self._lent[loan].buffer.size for loan in self._returned[:]}
-        fitting = [loan for loan in room if size <= room[loan] <= max(2 * size, 4096)]
+        room = {each: self._parents[each].buffer.size for each in self._returned[:]}
+        fitting = [each for each in room if size <= room[each] <= max(2 * size, 4096)]
         if fitting:
             self._returned.remove(best := min(fitting, key=room.__getitem__))
-            lender = self._lent.pop(best)
+            parent = self._parents.pop(best)
         else:
-            lender = engine.allocate(size)
-            self._own[lender.buffer] = lender
+            parent = engine.allocate(size)
+            self._own[parent.buffer] = parent
         allocation = Allocation()
-        allocation.buffer, allocation.size = lender.buffer, size
-        allocation.engine, allocation.lender = engine, lender
-        self._lent[weakref.ref(allocation, self._returned.append)] = lender
+        allocation.buffer, allocation.size = parent.buffer, size
+        allocation.engine, allocation.parent = engine, parent
+        self._parents[weakref.ref(allocation, self._returned.append)] = parent
         return allocation
 
 

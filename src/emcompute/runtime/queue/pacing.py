@@ -35,7 +35,7 @@ def _part(whole: Dispatch, skipped: int, count: int) -> Dispatch:
 
 
 def grid_for(workgroups: int) -> tuple[int, int, int]:
-    """A grid with at least so many workgroups, numbered `y * width + x`."""
+    """A grid with at least `workgroups` places, numbered `y * width + x`."""
     rows = ceildiv(workgroups, _GRID_WIDTH)
     return ceildiv(workgroups, rows), rows, 1
 

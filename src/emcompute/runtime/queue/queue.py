@@ -34,7 +34,7 @@ PAUSE_SECONDS = 0.002
 #: A GPU with heavy launches to do must not wait so long for them. There the pause starts short, and
 #: each submit adds about its own cost, which balances the two losses in a run of any length.
 FIRST_HEAVY_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.0002, 0.00004
-#: For so long, a wait for a very small read looks at its memory and not at the driver.
+#: For this long, a wait for a very small read looks at its memory and not at the driver.
 _WATCH_SECONDS = 0.00005
 #: The host runs at most this many batches ahead, which bounds the memory that they hold.
 BATCHES_IN_FLIGHT = 8

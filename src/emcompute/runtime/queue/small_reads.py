@@ -1,4 +1,4 @@
-"""Carries a very small read to its mailbox with a kernel.
+"""Copies a very small read to host-visible memory with a kernel.
 
 A copy would end the compute pass of the launch whose result it is, which costs more than a launch.
 """
@@ -20,9 +20,9 @@ TINY_READ_BYTES, _WINDOW = 16, 256
 _SOURCE = """
 @group(0) @binding(0) var<uniform> words: vec4u;
 @group(0) @binding(1) var<storage, read> source: array<u32>;
-@group(0) @binding(2) var<storage, read_write> mailbox: array<u32>;
+@group(0) @binding(2) var<storage, read_write> readback: array<u32>;
 @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32) {
-    if i < words.y { mailbox[i] = source[words.x + i]; }
+    if i < words.y { readback[i] = source[words.x + i]; }
 }
 """
 _words = struct.Struct("<2I8x").pack
@@ -34,11 +34,11 @@ def read_pipeline(context: Context) -> Pipeline:
     return Pipeline(compile_module(context, _SOURCE), "main", slots, {})
 
 
-def carrying(
-    courier: Program, constants: Buffer, source: Buffer, offset: int, size: int, mailbox: HostBuffer
+def tiny_read(
+    kernel: Program, constants: Buffer, source: Buffer, offset: int, size: int, readback: HostBuffer
 ) -> Command:
     """`offset` and `size` are whole words. Hold the queue's lock."""
     start = offset & -_WINDOW
     window = source, start, min(2 * _WINDOW, source.size - start)
-    bound = courier.bind(((constants, 0, 16), window, (mailbox, 0, TINY_READ_BYTES)))
-    return Dispatch(bound, (_words((offset - start) // 4, size // 4),), (1, 1, 1), courier)
+    bound = kernel.bind(((constants, 0, 16), window, (readback, 0, TINY_READ_BYTES)))
+    return Dispatch(bound, (_words((offset - start) // 4, size // 4),), (1, 1, 1), kernel)

@@ -20,7 +20,7 @@ from ...webgpu.commands import (
 )
 from ..program import Program
 from .queue import LARGEST_WRITE, Batch, Queue
-from .small_reads import TINY_READ_BYTES, carrying
+from .small_reads import TINY_READ_BYTES, tiny_read
 from .workers import SMALLEST_SHARE, THREADS, HostCopy
 
 _UNWRITTEN = b"\xa7" * TINY_READ_BYTES
@@ -75,13 +75,13 @@ class Readback:
     """Small downloads that have their place in the queue. Hold the queue's lock to make one."""
 
     def __init__(
-        self, queue: Queue, pieces: Sequence[Piece], courier: Program | None = None
+        self, queue: Queue, pieces: Sequence[Piece], kernel: Program | None = None
     ) -> None:
         self._queue = queue
         stage = queue.staging.take_for_reading(_room(pieces))
         self._stages = [stage]
         self._parts: list[tuple[memoryview, int]] = []
-        #: The bytes of a mailbox that a very small read is to replace.
+        #: The bytes of a HostBuffer that a very small read is to replace.
         self._awaited: memoryview | None = None
         commands: list[Command] = []
         used = 0
@@ -93,8 +93,8 @@ class Readback:
         if isinstance(stage, HostBuffer) and used == TINY_READ_BYTES:
             self._awaited = stage.memory()[:size]
             self._awaited[:] = _UNWRITTEN[:size]
-            if courier is not None:
-                commands = [carrying(courier, queue.constants, buffer, offset & -4, size, stage)]
+            if kernel is not None:
+                commands = [tiny_read(kernel, queue.constants, buffer, offset & -4, size, stage)]
         queue.pending += commands
 
     @property

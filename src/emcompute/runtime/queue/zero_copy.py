@@ -40,7 +40,7 @@ class _StagedCall(NamedTuple):
 
 
 class ZeroCopyPath:
-    """A mailbox for read-only arguments and one for writable ones, for when the queue is idle."""
+    """It has one HostBuffer for read-only arguments, and one for writable ones."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
