@@ -19,6 +19,8 @@ except ImportError:
     transformers = None
 
 POSITION = 256 // SHRINK
+#: How many tokens are timed in a row.
+SAMPLED = 32
 TOKENS = np.random.default_rng(0).integers(0, 30522, (max(64 // SHRINK**2, 1), 128))
 
 
@@ -52,10 +54,6 @@ def add_layer(weights, name, outputs, inputs=None):
     """A linear layer, or without inputs a norm."""
     weight = random(outputs, inputs) * (3 / inputs) ** 0.5 if inputs else random(outputs) / 4 + 1
     weights |= {f"{name}.weight": weight, f"{name}.bias": random(outputs) / 10}
-
-
-#: How many tokens are timed in a row.
-TOKENS = 32
 
 
 def gpt2_weights(count, words):
@@ -97,9 +95,9 @@ def generated_time():
     prompt, times = torch.ones((1, POSITION), dtype=torch.long).cuda(), []
     # It is handed each token on the host.
     clock = SimpleNamespace(put=lambda _: times.append(time.perf_counter()), end=lambda: None)
-    options = {"max_new_tokens": 2 * TOKENS, "min_new_tokens": 2 * TOKENS, "pad_token_id": 0}
+    options = {"max_new_tokens": 2 * SAMPLED, "min_new_tokens": 2 * SAMPLED, "pad_token_id": 0}
     model.generate(prompt, do_sample=True, streamer=clock, **options)
-    return float(np.median(np.diff(times[-TOKENS:])))
+    return float(np.median(np.diff(times[-SAMPLED:])))
 
 
 def decoding():
@@ -129,11 +127,11 @@ def decoding():
     def sample():
         decoder.tokens[POSITION + 1 :] = -1
         decoder.cursor[...] = [POSITION, POSITION + 1]
-        decoder.step.replay(TOKENS)
-        assert min(decoder.tokens[: POSITION + TOKENS + 1].tolist()) >= 0
+        decoder.step.replay(SAMPLED)
+        assert min(decoder.tokens[: POSITION + SAMPLED + 1].tolist()) >= 0
 
     peers = {"transformers": torch and transformers and generated_time()}
-    report("  a token, with top-k sampling", median_time(sample, 5) / TOKENS, peers)
+    report("  a token, with top-k sampling", median_time(sample, 5) / SAMPLED, peers)
     with emc.profile() as profile:
         synchronized(step.replay)()
     print(profile)
