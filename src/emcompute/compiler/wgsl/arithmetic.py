@@ -39,11 +39,9 @@ def convert(value: Any, kind: str) -> TypedNumber:
 def cast(number: TypedNumber, kind: str) -> TypedNumber:
     """A float that is too large for an integer type becomes the largest value of both types."""
     result = convert(number.value, kind)
-    if number.type in ("f32", "f64"):
-        digits = 24 if number.type == "f32" else 53
-        spare = result.value.bit_length() - digits if kind[0] in "iu" else 0
-        return TypedNumber(result.value >> spare << spare, kind) if spare > 0 else result
-    return result
+    digits = {"f32": 24, "f64": 53}.get(number.type)
+    spare = result.value.bit_length() - digits if digits and kind[0] in "iu" else 0
+    return TypedNumber(result.value >> spare << spare, kind) if spare > 0 else result
 
 
 def literal(text: str) -> TypedNumber:
@@ -57,14 +55,15 @@ def literal(text: str) -> TypedNumber:
     return convert(int(digits, 16 if is_hex else 10), _SUFFIXES.get(text[len(digits) :], "int"))
 
 
-def _divide(a: Any, b: Any) -> Any:
+def divide(a: Any, b: Any) -> Any:
+    """Integer division rounds towards zero, as in C."""
     if isinstance(a, float):
         return a / b
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
 def _remainder(a: Any, b: Any) -> Any:
-    return math.fmod(a, b) if isinstance(a, float) else a - b * _divide(a, b)
+    return math.fmod(a, b) if isinstance(a, float) else a - b * divide(a, b)
 
 
 def _clamp(x: Any, low: Any, high: Any) -> Any:
@@ -90,11 +89,11 @@ COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": lambda a, b=None: -a if b is None else a - b,
     "*": operator.mul,
-    "/": _divide,
+    "/": divide,
     "%": _remainder,
     "&": operator.and_,
     "&&": operator.and_,
@@ -118,6 +117,10 @@ BIT_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
     "firstTrailingBit": lambda x, _: (x & -x).bit_length() - 1,
     "reverseBits": lambda x, width: int(f"{x % (1 << width):0{width}b}"[::-1], 2),
 }
+_IN_MATH = (
+    "ceil floor trunc degrees radians sqrt pow exp exp2 log log2 "
+    "sin asin sinh asinh cos acos cosh acosh tan atan tanh atanh atan2"
+)
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": round,
     "fma": lambda a, b, c: a * b + c,
@@ -128,17 +131,10 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "saturate": lambda x: _clamp(x, 0, 1),
     "smoothstep": _smoothstep,
     "step": lambda edge, x: edge <= x,
-    **{name: getattr(math, name) for name in ("ceil", "floor", "trunc", "degrees", "radians")},
-    **{name: getattr(math, name) for name in ("sqrt", "pow", "exp", "exp2", "log", "log2")},
-    **{
-        name: getattr(math, name)
-        for stem in ("sin", "cos", "tan")
-        for name in (stem, f"a{stem}", f"{stem}h", f"a{stem}h")
-    },
-    "atan2": math.atan2,
+    **{name: getattr(math, name) for name in _IN_MATH.split()},
 }
 #: The built-in functions whose result has the type of their arguments.
-ELEMENTWISE = frozenset(filter(str.isalnum, (*_FUNCTIONS, *BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
+ELEMENTWISE = frozenset(filter(str.isalnum, (*FUNCTIONS, *BIT_FUNCTIONS, *FLOAT_FUNCTIONS)))
 
 
 def common_type(operands: list[TypedNumber]) -> str:
@@ -183,4 +179,4 @@ def apply(name: str, operands: list[TypedNumber]) -> TypedNumber:
     values = [convert(operand.value, kind).value for operand in operands]
     if name in COMPARISONS:
         return TypedNumber(COMPARISONS[name](*values), "bool")
-    return convert((FLOAT_FUNCTIONS.get(name) or _FUNCTIONS[name])(*values), kind)
+    return convert((FLOAT_FUNCTIONS.get(name) or FUNCTIONS[name])(*values), kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .types import DataType, ScalarType, StructType, VectorType, runtime_array
+from .types import DataType, ScalarType, StructType, VectorType, inner_types, runtime_array
 
 _C_TYPES = {"f16": "uint16_t", "f32": "float", "f64": "double"}
 #: The words of C and C++ that WGSL allows as names.
@@ -17,13 +17,10 @@ def structs_in(types: Iterable[DataType]) -> list[StructType]:
     found: dict[DataType, None] = {}
 
     def visit(kind: DataType) -> None:
-        if isinstance(kind, ScalarType) or kind in found:
-            return
-        for inner in (
-            [m.type for m in kind.members] if isinstance(kind, StructType) else [kind.element]
-        ):
-            visit(inner)
-        found[kind] = None
+        if kind not in found:
+            for inner in inner_types(kind):
+                visit(inner)
+            found[kind] = None
 
     for kind in types:
         visit(kind)

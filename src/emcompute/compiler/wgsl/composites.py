@@ -15,9 +15,10 @@ from .arithmetic import TypedNumber, convert
 from .types import SCALARS, DataType, VectorType, scalar_of
 
 _PACKING = re.compile(r"(un)?pack([24])x(?:8|16)?(snorm|unorm|float|I8|U8)(Clamp)?")
+_float = functools.partial(TypedNumber, type="float")
 
 
-def apply(name: str, operands: list[Any]) -> Any:
+def apply(name: str, *operands: Any) -> Any:
     """The result of an operator or built-in function. KeyError if it is not known here."""
     if name in _WHOLE:
         return _WHOLE[name](*operands)
@@ -25,32 +26,28 @@ def apply(name: str, operands: list[Any]) -> Any:
         return _packed(operands[0], bool(packing[1]), int(packing[2]), packing[3], bool(packing[4]))
     lists = [operand for operand in operands if isinstance(operand, list)]
     if not lists:
-        return arithmetic.apply(name, operands)
+        return arithmetic.apply(name, list(operands))
     if name == "*" and len(lists) == 2 and any(isinstance(each[0], list) for each in lists):
         return _product(*lists)
     if any(len(each) != len(lists[0]) for each in lists):
         raise ValueError("the operands differ in length")
     return [
-        apply(name, [x[i] if isinstance(x, list) else x for x in operands])
+        apply(name, *[x[i] if isinstance(x, list) else x for x in operands])
         for i in range(len(lists[0]))
     ]
 
 
-def _do(name: str, *operands: Any) -> Any:
-    return apply(name, list(operands))
-
-
-def _fold(name: str, value: Any) -> Any:
+def _reduce(name: str, value: Any) -> Any:
     items = value if isinstance(value, list) else [value]
-    return functools.reduce(functools.partial(_do, name), items)
+    return functools.reduce(functools.partial(apply, name), items)
 
 
 def _dot(a: Any, b: Any) -> Any:
-    return _fold("+", _do("*", a, b))
+    return _reduce("+", apply("*", a, b))
 
 
 def _length(a: Any) -> Any:
-    return _do("sqrt", _dot(a, a))
+    return apply("sqrt", _dot(a, a))
 
 
 def _transpose(matrix: list[Any]) -> list[Any]:
@@ -70,23 +67,24 @@ def _determinant(matrix: list[Any]) -> Any:
         return matrix[0][0]
     terms = []
     for i, first in enumerate(matrix[0]):
-        term = _do("*", first, _determinant([c[:i] + c[i + 1 :] for c in matrix[1:]]))
-        terms.append(_do("-", term) if i % 2 else term)
-    return _fold("+", terms)
+        term = apply("*", first, _determinant([c[:i] + c[i + 1 :] for c in matrix[1:]]))
+        terms.append(apply("-", term) if i % 2 else term)
+    return _reduce("+", terms)
 
 
 def _cross(a: list[Any], b: list[Any]) -> Any:
-    left, right = _do("*", a[1:] + a[:1], b[2:] + b[:2]), _do("*", a[2:] + a[:2], b[1:] + b[:1])
-    return _do("*", _do("-", left, right), TypedNumber(1.0, "float"))
+    left = apply("*", a[1:] + a[:1], b[2:] + b[:2])
+    right = apply("*", a[2:] + a[:2], b[1:] + b[:1])
+    return apply("*", apply("-", left, right), _float(1.0))
 
 
 def _refract(ray: Any, normal: Any, ratio: TypedNumber) -> Any:
     cosine = _dot(normal, ray).value
     square = 1 - ratio.value**2 * (1 - cosine**2)
     if square < 0:
-        return _do("*", ray, TypedNumber(0.0, "float"))
-    scale = TypedNumber(ratio.value * cosine + math.sqrt(square), "float")
-    return _do("-", _do("*", ratio, ray), _do("*", scale, normal))
+        return apply("*", ray, _float(0.0))
+    scale = _float(ratio.value * cosine + math.sqrt(square))
+    return apply("-", apply("*", ratio, ray), apply("*", scale, normal))
 
 
 def _frexp(x: Any) -> dict[str, Any]:
@@ -101,28 +99,24 @@ def _frexp(x: Any) -> dict[str, Any]:
 
 
 def _dot_of_bytes(kind: str, a: TypedNumber, b: TypedNumber) -> Any:
-    return _dot(_do(f"unpack4x{kind}", a), _do(f"unpack4x{kind}", b))
+    return _dot(apply(f"unpack4x{kind}", a), apply(f"unpack4x{kind}", b))
 
 
 _WHOLE: dict[str, Callable[..., Any]] = {
-    "all": functools.partial(_fold, "&"),
-    "any": functools.partial(_fold, "|"),
+    "all": functools.partial(_reduce, "&"),
+    "any": functools.partial(_reduce, "|"),
     "cross": _cross,
     "determinant": _determinant,
-    "distance": lambda a, b: _length(_do("-", a, b)),
+    "distance": lambda a, b: _length(apply("-", a, b)),
     "dot": _dot,
     "dot4I8Packed": functools.partial(_dot_of_bytes, "I8"),
     "dot4U8Packed": functools.partial(_dot_of_bytes, "U8"),
-    "faceForward": lambda a, b, c: _do(
-        "*", a, TypedNumber(1 if _dot(b, c).value < 0 else -1, "float")
-    ),
+    "faceForward": lambda a, b, c: apply("*", a, _float(1 if _dot(b, c).value < 0 else -1)),
     "frexp": _frexp,
     "length": _length,
-    "modf": lambda x: {"fract": _do("-", x, _do("trunc", x)), "whole": _do("trunc", x)},
-    "normalize": lambda a: _do("/", a, _length(a)),
-    "reflect": lambda a, n: _do(
-        "-", a, _do("*", _dot(n, a), _do("*", TypedNumber(2.0, "float"), n))
-    ),
+    "modf": lambda x: {"fract": apply("-", x, apply("trunc", x)), "whole": apply("trunc", x)},
+    "normalize": lambda a: apply("/", a, _length(a)),
+    "reflect": lambda a, n: apply("-", a, apply("*", _dot(n, a), apply("*", _float(2.0), n))),
     "refract": _refract,
     "transpose": _transpose,
 }

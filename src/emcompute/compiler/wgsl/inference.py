@@ -24,6 +24,7 @@ from .types import (
     ValueType,
     VectorType,
     concrete,
+    pointee,
     scalar_of,
     with_scalar,
 )
@@ -42,7 +43,7 @@ _FIXED: dict[str, DataType] = {
     r"unpack4xU8|subgroupBallot": VectorType(_U32, 4),
 }
 #: For others, how many of the first arguments have the result's type.
-_ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
+ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
 GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance", "length")
 _RUNS_ON_THE_GPU = re.compile(r"atomic.+|texture.+|subgroup.+|quad.+|arrayLength|.+Barrier|.+Load")
 
@@ -97,7 +98,10 @@ class Inference:
             declaration = self._module.declaration_of(node)
             if declaration is None:
                 return _BOOL if text in ("true", "false") else None
-            return self._declared(declaration)
+            if declaration.kind == "var" and declaration.type is not None:
+                return self._resolver.value_type(declaration.type)  # An atomic stays atomic.
+            is_value = declaration.kind not in ("fn", "struct", "alias")
+            return self.type_of(declaration) if is_value else None
         if kind == "number":
             return _LITERALS[arithmetic.literal(text).type]
         types = [child.type for child in node.children]
@@ -107,7 +111,7 @@ class Inference:
             return _binary(text, *types)
         if kind == "string":
             return None
-        whole = types[0].target if isinstance(types[0], PointerType) else types[0]
+        whole = pointee(types[0])
         if kind == "unary":
             return PointerType(whole) if text == "&" else whole
         if isinstance(whole, StructType):
@@ -115,13 +119,6 @@ class Inference:
         if isinstance(whole, VectorType) and len(text) > 1:
             return VectorType(whole.element, len(text))
         return whole.element if isinstance(whole, VectorType | MatrixType | ArrayType) else None
-
-    def _declared(self, declaration: Declaration) -> ValueType | None:
-        if declaration.kind in ("fn", "struct", "alias"):
-            return None
-        if declaration.kind == "var" and declaration.type is not None:
-            return self._resolver.value_type(declaration.type)  # An atomic stays one.
-        return self.type_of(declaration)
 
     def _call(self, callee: Expr, types: list[ValueType | None]) -> ValueType | None:
         name, declaration = callee.text, self._module.declaration_of(callee)
@@ -175,12 +172,12 @@ def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
     if name == "quantizeToF16":
         return _common([*types, _F32])
     if name in arithmetic.BIT_FUNCTIONS or name in ("extractBits", "insertBits"):
-        return concrete(_common(types[: _ALIKE.get(name)]))
+        return concrete(_common(types[: ALIKE.get(name)]))
     if name in arithmetic.FLOAT_FUNCTIONS or name in GEOMETRY or name == "ldexp":
-        kind = _common([*types[: _ALIKE.get(name)], ABSTRACT_FLOAT])
+        kind = _common([*types[: ALIKE.get(name)], ABSTRACT_FLOAT])
         return scalar_of(kind) if name in ("distance", "length") else kind
-    if name in arithmetic.ELEMENTWISE or name in _ALIKE:
-        return _common(types[: _ALIKE.get(name)])
+    if name in arithmetic.ELEMENTWISE or name in ALIKE:
+        return _common(types[: ALIKE.get(name)])
     if name in ("dot", "determinant"):
         return scalar_of(_common(types))
     for pattern, fixed in _FIXED.items():
@@ -193,7 +190,7 @@ def _builtin(name: str, types: list[ValueType | None]) -> ValueType | None:
         return MatrixType(VectorType(first.element.element, first.count), first.element.count)
     if name in ("modf", "frexp"):
         first = _common([first, ABSTRACT_FLOAT])
-    first = concrete(first.target if isinstance(first, PointerType) else first)
+    first = concrete(pointee(first))
     if not isinstance(first, DataType):
         return None
     members = {

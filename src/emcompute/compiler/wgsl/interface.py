@@ -1,36 +1,22 @@
 """What the host must know to run one entry point."""
 
-import functools
 import itertools
 import math
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...core.geometry import round_up
 from ...errors import ArgumentError, CompileError, LimitError, UnsupportedError
-from . import arithmetic
+from . import arithmetic, types
+from .inference import Inference
 from .packing import packer
 from .parser import ParsedModule
 from .resolver import Resolver
 from .source import Source
 from .tree import Declaration
-from .types import (
-    ArrayType,
-    DataType,
-    MatrixType,
-    SamplerType,
-    ScalarType,
-    StructType,
-    TextureType,
-    has_atomics,
-    runtime_array,
-    walk,
-)
+from .types import DataType, SamplerType, ScalarType, StructType, TextureType, VectorType
 from .usage import analyse
-
-if TYPE_CHECKING:
-    from .inference import Inference
 
 
 class Variable(NamedTuple):
@@ -51,21 +37,20 @@ class Variable(NamedTuple):
 
     @property
     def has_atomics(self) -> bool:
-        return has_atomics(self.type)
+        return any(isinstance(kind, ScalarType) and kind.atomic for kind in types.walk(self.type))
 
     @property
     def buffer_space(self) -> str:
         """The kind of buffer that holds it. Not every immediate has a uniform's layout."""
         if self.address_space != "immediate":
             return "storage" if self.is_stored else self.address_space
-        inner = [kind for kind in walk(self.type) if kind is not self.type]
-        is_nested = isinstance(self.type, ArrayType | MatrixType) or any(
-            isinstance(kind, ArrayType | MatrixType | StructType) for kind in inner
-        )
-        fields = self.type.fields if isinstance(self.type, StructType) else ()
-        return (
-            "storage" if is_nested or any(field[2] or field[3] for field in fields) else "uniform"
-        )
+        is_flat = isinstance(self.type, ScalarType | VectorType)
+        if isinstance(self.type, StructType):
+            is_flat = all(
+                isinstance(kind, ScalarType | VectorType) and not (align or size)
+                for _, kind, align, size in self.type.fields
+            )
+        return "uniform" if is_flat else "storage"
 
 
 class Handle(NamedTuple):
@@ -75,10 +60,8 @@ class Handle(NamedTuple):
     group: int
     binding: int
     type: TextureType | SamplerType
-
-    @property
-    def address_space(self) -> str:
-        return "handle"
+    address_space: str = "handle"
+    used: bool = True
 
     @property
     def access(self) -> str:
@@ -88,10 +71,6 @@ class Handle(NamedTuple):
     @property
     def written(self) -> bool:
         return self.access != "read"
-
-    @property
-    def used(self) -> bool:
-        return True
 
 
 class Interface:
@@ -111,6 +90,7 @@ class Interface:
         self.source = module.source
         self.declarations = module.declarations
         self.resolver = Resolver(module)
+        self.inference = Inference(module, self.resolver)
         self.entry = choose_entry(module, entry_point)
         self.usage = analyse(module, self.entry)
         #: Every buffer, and the textures and samplers in use, each in the order of `bindings`.
@@ -146,12 +126,6 @@ class Interface:
         """The workgroup's size along "x", "y" or "z", or for "index" in all."""
         size = self.workgroup_size
         return math.prod(size) if axis == "index" else size["xyz".index(axis)]
-
-    @functools.cached_property
-    def inference(self) -> "Inference":
-        from .inference import Inference
-
-        return Inference(self.module, self.resolver)
 
     def infer_types(self) -> None:
         """Put a type on each expression of the functions in use."""
@@ -241,12 +215,10 @@ class Interface:
         immediates = [d for d in self.declarations.values() if d.address_space == "immediate"]
         for declaration, binding in zip(immediates, self.free_bindings(), strict=False):
             name, kind = declaration.name, self.resolver.type_of(declaration)
-            if runtime_array(kind):
+            if types.runtime_array(kind):
                 raise self.source.error("an immediate must have a fixed size", declaration.at)
-            used = name in self.usage.used
-            self.variables.append(
-                Variable(name, 0, binding, "immediate", "read", kind, used, False)
-            )
+            place, used = (name, 0, binding, "immediate"), name in self.usage.used
+            self.variables.append(Variable(*place, "read", kind, used, written=False))
         self.variables.sort(key=_position)
         self.handles.sort(key=_position)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import reprlib
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -33,7 +34,7 @@ def _scalar_packer(kind: ScalarType, what: str) -> Packer:
         except ValueError:
             raise ArgumentError(f"{what} is {kind}, and {value!r} is not a whole number") from None
         except TypeError:
-            raise ArgumentError(f"{what} is {kind} but got {_show(value)}; pass a number") from None
+            raise _wrong_value(kind, what, value, "a number") from None
 
     return pack_scalar
 
@@ -61,7 +62,7 @@ def _sequence_packer(kind: VectorType | MatrixType | ArrayType, what: str) -> Pa
         except TypeError:
             length = None
         if length is None or count not in (None, length):
-            raise ArgumentError(f"{what} is {kind} but got {_show(value)}; pass {wanted}")
+            raise _wrong_value(kind, what, value, wanted)
         return b"".join([pack(item).ljust(stride, b"\0") for item in value])
 
     return pack_sequence
@@ -102,15 +103,11 @@ def _struct_packer(kind: StructType, what: str) -> Packer:
             return {names[0]: value}
         if isinstance(value, tuple | list) and len(value) == len(names):
             return dict(zip(names, value, strict=True))
-        raise ArgumentError(
-            f"{what} is the struct {kind} but got {_show(value)}; "
-            f"pass a dict or dataclass, or from C a struct, with {', '.join(names)}"
-        )
+        wanted = f"a dict or dataclass, or from C a struct, with {', '.join(names)}"
+        raise _wrong_value(f"the struct {kind}", what, value, wanted)
 
     return pack_struct
 
 
-def _show(value: object) -> str:
-    import reprlib
-
-    return reprlib.repr(value)
+def _wrong_value(kind: object, what: str, value: object, wanted: str) -> ArgumentError:
+    return ArgumentError(f"{what} is {kind} but got {reprlib.repr(value)}; pass {wanted}")

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ...errors import LimitError
 from .editor import Editor
+from .reachability import reachable
 from .source import DIRECTIVES, Source
 from .syntax import Cursor
 from .text import Fragment
 from .tokens import Token
-from .tree import LOOPS, Attribute, Declaration, Expr, Statement
+from .tree import LOOPS, Attribute, Declaration, Expr, Statement, nodes_in
 
 _ASSIGNMENTS = frozenset(("=", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
 _HIDES_TEMPLATE = re.compile(
@@ -87,14 +88,12 @@ class ParsedModule:
 
     def reached_from(self, entry: Declaration) -> list[Declaration]:
         """An entry point and all that it needs, in source order."""
-        declarations, found = self.declarations, {entry.name}
-        waiting = [entry]
-        for declaration in waiting:
-            names = {n.text for n in declaration.nodes if n.kind == "name" and n.local is None}
-            fresh = (names & declarations.keys()) - found
-            found |= fresh
-            waiting += [declarations[name] for name in fresh]
-        return [each for name, each in declarations.items() if name in found]
+        found = reachable([entry], self._named_in)
+        return [each for each in self.declarations.values() if each in found]
+
+    def _named_in(self, user: Declaration) -> list[Declaration]:
+        names = {node.text for node in user.nodes if node.kind == "name" and node.local is None}
+        return [self.declarations[name] for name in names if name in self.declarations]
 
     def part(self, editor: Editor, kept: Collection[Declaration]) -> list[Fragment]:
         """The edited text of some declarations alone, with f16 enabled only if they use it."""
@@ -113,8 +112,7 @@ class ParsedModule:
 def _use_halves(declarations: Collection[Declaration]) -> bool:
     return any(
         node.text.endswith("h") if node.kind == "number" else _HALF.fullmatch(node.text)
-        for declaration in declarations
-        for node in declaration.nodes
+        for node in nodes_in(declarations)
     )
 
 
@@ -155,7 +153,7 @@ class _Parser(Cursor):
             declaration = self._variable(start, attributes)
             self.expect(";")
             return declaration
-        if self.accept("const_assert"):  # Under a name that nothing can refer to.
+        if self.accept("const_assert"):  # It gets a name that nothing can refer to.
             declaration = Declaration(keyword, f"{keyword} {start}", start, start, attributes)
             declaration.value = self.expression()
             self.expect(";")
@@ -177,9 +175,6 @@ class _Parser(Cursor):
                 self._attributes()
                 declaration.type = self.type()
             for parameter in declaration.members:
-                parameter.is_pointer = bool(
-                    parameter.type and parameter.type.text in self._pointers
-                )
                 self._declare(parameter)
             declaration.body = self._block()
             self._leave_scope(0)
@@ -204,6 +199,7 @@ class _Parser(Cursor):
             members.append(member := Declaration(kind, name.text, name.start, start, attributes))
             self.expect(":")
             member.type, member.end = self.type(), self.consumed
+            member.is_pointer = kind == "parameter" and member.type.text in self._pointers
             self.accept(",")
         return members
 

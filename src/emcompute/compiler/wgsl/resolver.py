@@ -1,6 +1,7 @@
 """Works out the types and constant values that a module's declarations name."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ...errors import EMComputeError, LimitError, UnsupportedError
@@ -154,9 +155,8 @@ class Resolver:
                 raise ValueError("an index is out of range")
             return operands[0][operands[1].value]
         if node.text in ("<<", ">>") and any(map(_is_run_time, node.children[1].walk())):
-            operands[0], _ = _unified(
-                [operands[0], TypedNumber(0, "i32")]
-            )  # It cannot stay abstract.
+            # A number that is shifted by a run-time count cannot stay abstract.
+            operands[0], _ = _unified([operands[0], TypedNumber(0, "i32")])
         if node.kind != "member":
             return self._apply(node, operands)
         if isinstance(operands[0], dict):
@@ -209,7 +209,7 @@ class Resolver:
 
             if node.text == "bitcast":
                 return composites.bitcast(operands[0], self.type(node.children[0]))
-            return composites.apply(node.text, operands)
+            return composites.apply(node.text, *operands)
         except (KeyError, IndexError):
             raise self._not_constant(node) from None
 
@@ -234,17 +234,20 @@ def flattened(value: Any) -> list[Any]:
     return [x for item in value for x in flattened(item)] if isinstance(value, list) else [value]
 
 
+def mapped(function: Callable[[TypedNumber], Any], value: Any) -> Any:
+    """A value of the same shape, with `function` applied to each of its numbers."""
+    if isinstance(value, dict):
+        return {name: mapped(function, member) for name, member in value.items()}
+    return [mapped(function, x) for x in value] if isinstance(value, list) else function(value)
+
+
 def _unified(values: list[Any]) -> list[Any]:
     """Values in the one type that all their numbers convert to."""
     numbers = flattened(values)
     if isinstance(numbers[0], dict):
         return values
     kind = arithmetic.common_type(numbers)
-
-    def converted(x: Any) -> Any:
-        return list(map(converted, x)) if isinstance(x, list) else arithmetic.convert(x.value, kind)
-
-    return list(map(converted, values))
+    return [mapped(lambda number: arithmetic.convert(number.value, kind), each) for each in values]
 
 
 def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:

@@ -43,48 +43,36 @@ class Source(Text):
     ) -> None:
         guess = _FIRST_ENTRY.match(text, max(text.find("@compute"), 0))  # For the earliest errors.
         root = normalised(text, name or (guess[1] if guess else "kernel"))
+        values = Template(root.name, template or {})
+        #: The macros whose expansion came back to their own name, and stopped there.
+        self.endless_macros: set[str] = set()
+        #: The files that it was read from.
+        self.paths = [path] if path else []
         try:
-            self._expand(
-                root, name, Template(root.name, template or {}), defines, include_dirs, path
-            )
+            expanded = values.fill(root)
+            if defines or has_preprocessor_lines(expanded.text):
+                from .preprocessing.preprocessor import Preprocessor
+
+                preprocessor = Preprocessor(root.name, values, defines or {}, include_dirs)
+                expanded = preprocessor.run(expanded, path)
+                self.endless_macros = preprocessor.endless
+                self.paths += preprocessor.included
+            self.name = root.name
+            self._read([expanded.copy(0, len(expanded.text))])
+            #: The names of the compute entry points, found before the source is known to be valid.
+            self.entry_points = _entry_points(self.tokens)
+            self.name = root.name = name or next(filter(None, self.entry_points), "kernel")
+            check_characters(self)
+            values.check_filled(self)
+            has_includes = len(self.paths) > (1 if path else 0)
+            if pieces := self._with_directives_mended(values.has_halves, has_includes):
+                self._read(pieces)
         except (ArgumentError, CompileError):
             if guess is None:
                 refuse_other_language(root)
             raise
         if not self.entry_points:
             refuse_other_language(root)
-
-    def _expand(
-        self,
-        root: Text,
-        name: str | None,
-        values: Template,
-        defines: Mapping[str, object] | None,
-        include_dirs: Sequence[str],
-        path: str | None,
-    ) -> None:
-        expanded = values.fill(root)
-        has_includes = False
-        #: The macros that came to their own name again, where expanding them stopped.
-        self.endless_macros: set[str] = set()
-        #: The files that it was read from.
-        self.paths = [path] if path else []
-        if defines or has_preprocessor_lines(expanded.text):
-            from .preprocessing.preprocessor import Preprocessor
-
-            preprocessor = Preprocessor(root.name, values, defines or {}, include_dirs)
-            expanded = preprocessor.run(expanded, path)
-            has_includes, self.endless_macros = bool(preprocessor.included), preprocessor.endless
-            self.paths += preprocessor.included
-        self.name = root.name
-        self._read([expanded.copy(0, len(expanded.text))])
-        #: The names of the compute entry points, found before the source is known to be valid.
-        self.entry_points = _entry_points(self.tokens)
-        self.name = root.name = name or (*filter(None, self.entry_points), "kernel")[0]
-        check_characters(self)
-        values.check_filled(self)
-        if pieces := self._with_directives_mended(values.has_halves, has_includes):
-            self._read(pieces)
 
     def _read(self, pieces: Sequence[Fragment]) -> None:
         self.tokens: list[Token] = []

@@ -6,8 +6,9 @@ from .text import Text
 from .tokens import Token
 from .tree import Declaration, Expr
 
+#: The binary operators, from the loosest to the tightest.
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
+PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _PREFIXES = frozenset("-!~*&")
 _TAKES_TEMPLATE = re.compile(
     r"vec[234]|mat[234]x[234]|(binding_)?array|atomic|ptr|bitcast"
@@ -80,11 +81,11 @@ class Cursor:
 
     def expression(self, level: int = 0, in_template: bool = False) -> Expr:
         left = self._unary()
-        while _PRECEDENCE.get(self.token.text, -1) >= level:
+        while PRECEDENCE.get(self.token.text, -1) >= level:
             if in_template and self.token.text.startswith(">"):
                 break
             operator = self.take()
-            right = self.expression(_PRECEDENCE[operator.text] + 1, in_template)
+            right = self.expression(PRECEDENCE[operator.text] + 1, in_template)
             left = self._node("binary", operator, left.start, (left, right))
         return left
 

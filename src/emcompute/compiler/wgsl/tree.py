@@ -1,17 +1,18 @@
 """The syntax tree of a source. Each part knows where its text starts and ends."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .editor import Located
-
-if TYPE_CHECKING:
-    from .types import ValueType
+from .types import ValueType
 
 LOOPS = ("for", "while", "loop")
 _BARRIERS = ("workgroupBarrier", "storageBarrier", "textureBarrier", "workgroupUniformLoad")
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Expr:
     """An expression, or a type. Its span includes any round brackets around it.
 
@@ -19,23 +20,18 @@ class Expr:
     the arguments), "member", "index" (the array, then the index), "unary" or "binary".
     """
 
-    __slots__ = ("at", "children", "end", "is_constant", "kind", "local", "start", "text", "type")
-
-    def __init__(
-        self, kind: str, text: str, at: int, start: int, end: int, children: tuple["Expr", ...]
-    ) -> None:
-        self.kind = kind
-        #: The literal, name, member or operator, and where it stands.
-        self.text = text
-        self.at = at
-        self.start = start
-        self.end = end
-        self.children = children
-        #: What a name stands for, if that is declared inside the function.
-        self.local: Declaration | None = None
-        #: Set by `infer`. The type of a place in memory is that of the value in it.
-        self.type: ValueType | None = None
-        self.is_constant = False
+    kind: str
+    #: The literal, name, member or operator, and the offset at which it stands.
+    text: str
+    at: int
+    start: int
+    end: int
+    children: tuple["Expr", ...]
+    #: The declaration that a name refers to, if that is inside the function.
+    local: "Declaration | None" = None
+    #: `Inference.infer` sets these two. A place in memory has the type of the value in it.
+    type: ValueType | None = None
+    is_constant: bool = False
 
     @property
     def word(self) -> Located:
@@ -79,6 +75,13 @@ class Expr:
             steps.append(steps[-1].children[0])
         return steps[::-1]
 
+    def paths(self) -> list[list["Expr"]]:
+        """The path of each `let` pointer that leads from a variable to this place, then its own."""
+        paths = [self.path()]
+        while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
+            paths.insert(0, base.value.path())
+        return paths
+
     def root(self) -> "Expr":
         """The variable or value that an access reaches into, through any `let` pointers."""
         node = self.path()[0]
@@ -115,7 +118,8 @@ class Declaration:
         self.is_pointer = False
         #: For a `let` pointer, the root of its value.
         self.points_into: Expr | None = None
-        self.body: Statement | None = None
+        #: Only a function has statements in its body.
+        self.body = Statement("block", start, None)
         #: At module scope: all nodes in it, children first, and all statements in source order.
         self.nodes: Sequence[Expr] = ()
         self.statements: Sequence[Statement] = ()
@@ -124,6 +128,15 @@ class Declaration:
     def word(self) -> Located:
         """Where its name stands."""
         return Located(self.at, self.at + len(self.name))
+
+    @functools.cached_property
+    def uses(self) -> dict["Declaration | str", list[Expr]]:
+        """The names in it, indexed by their local declaration or else by their text."""
+        uses: dict[Declaration | str, list[Expr]] = {}
+        for node in self.nodes:
+            if node.kind == "name":
+                uses.setdefault(node.local or node.text, []).append(node)
+        return uses
 
     @property
     def is_binding(self) -> bool:
@@ -178,9 +191,19 @@ class Statement:
 
     def nodes(self) -> Iterator[Expr]:
         """All nodes of the expressions in it, at any depth."""
-        for statement in self.walk():
-            for value in statement.values:
-                yield from value.walk()
+        return (node for statement in self.walk() for node in nodes_of(statement.values))
 
     def contains(self, offset: int) -> bool:
         return self.start <= offset < self.end
+
+
+def nodes_of(values: Iterable[Expr]) -> list[Expr]:
+    return [node for value in values for node in value.walk()]
+
+
+def nodes_in(declarations: Iterable[Declaration]) -> list[Expr]:
+    return [node for declaration in declarations for node in declaration.nodes]
+
+
+def statements_in(functions: Iterable[Declaration]) -> list[Statement]:
+    return [statement for function in functions for statement in function.statements]

@@ -1,9 +1,9 @@
 """WGSL's types and their layout in memory."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from ...core.geometry import round_up
+from .reachability import reachable
 
 
 class ScalarType:
@@ -85,8 +85,10 @@ class StructType:
             self.align = max(self.align, align or kind.align)
         self.size: int = round_up(end, self.align)
         self.types = {member.name: member.type for member in self.members}
+        inner = [_innermost(member.type) for member in self.members]
+        nested = [each for each in inner if isinstance(each, StructType)]
         #: Its members, and theirs as often as they occur. A dtype or a packer has so many parts.
-        self.parts: int = sum(1 + _parts(member.type) for member in self.members)
+        self.parts: int = len(fields) + sum(each.parts for each in nested)
 
     def __str__(self) -> str:
         return self.name
@@ -125,10 +127,10 @@ class SamplerType(NamedTuple):
 ValueType: TypeAlias = DataType | PointerType | TextureType | SamplerType
 
 
-def _parts(kind: DataType) -> int:
-    while isinstance(kind, ArrayType):
+def _innermost(kind: DataType) -> ScalarType | StructType:
+    while isinstance(kind, VectorType | MatrixType | ArrayType):
         kind = kind.element
-    return kind.parts if isinstance(kind, StructType) else 0
+    return kind
 
 
 SCALARS = {
@@ -147,10 +149,8 @@ SCALARS = {
 #: A pattern for a source that may have numbers of 64 bits.
 WIDE = r"[fiu]64|[\da-fA-F.]l[fiu]\b"
 #: The types of literals without a suffix, and what they become where nothing else decides.
-ABSTRACT_INT, ABSTRACT_FLOAT = (
-    ScalarType("int", 4, "i", "int32"),
-    ScalarType("float", 4, "f", "float32"),
-)
+ABSTRACT_INT = ScalarType("int", 4, "i", "int32")
+ABSTRACT_FLOAT = ScalarType("float", 4, "f", "float32")
 CONCRETE = {ABSTRACT_INT: SCALARS["i32"], ABSTRACT_FLOAT: SCALARS["f32"]}
 
 
@@ -159,6 +159,11 @@ def scalar_of(kind: ValueType | None) -> ScalarType | None:
     while isinstance(kind, VectorType | MatrixType):
         kind = kind.element
     return kind if isinstance(kind, ScalarType) else None
+
+
+def pointee(kind: ValueType | None) -> ValueType | None:
+    """The type that a pointer points to, or the type itself if it is not a pointer."""
+    return kind.target if isinstance(kind, PointerType) else kind
 
 
 def with_scalar(kind: DataType, scalar: ScalarType) -> DataType:
@@ -174,35 +179,28 @@ def with_scalar(kind: DataType, scalar: ScalarType) -> DataType:
 
 def concrete(kind: ValueType | None) -> ValueType | None:
     """The type that a `let` gives a value."""
-    inner = kind
-    while isinstance(inner, VectorType | MatrixType | ArrayType):
-        inner = inner.element
-    if isinstance(kind, ScalarType | VectorType | MatrixType | ArrayType) and isinstance(
-        inner, ScalarType
-    ):
-        if inner in CONCRETE:
-            return with_scalar(kind, CONCRETE[inner])
-        return SCALARS[inner.name] if inner is kind else kind  # Reading an atomic gives a number.
-    return kind
+    if isinstance(kind, ScalarType):  # Reading an atomic gives a plain number.
+        return CONCRETE.get(kind) or SCALARS[kind.name]
+    if not isinstance(kind, VectorType | MatrixType | ArrayType):
+        return kind
+    inner = _innermost(kind)
+    return with_scalar(kind, CONCRETE[inner]) if inner in CONCRETE else kind
 
 
-def walk(root: DataType) -> Iterator[DataType]:
-    """A type and every type inside it, each once."""
-    seen = {root}
-    waiting = [root]
-    while waiting:
-        kind = waiting.pop()
-        yield kind
-        if isinstance(kind, StructType):
-            inner = {member.type for member in kind.members}
-        else:
-            inner = set() if isinstance(kind, ScalarType) else {kind.element}
-        waiting += inner - seen
-        seen |= inner
+def inner_types(kind: DataType) -> list[DataType]:
+    """The types of a struct's members, or the type of a sequence's elements."""
+    if isinstance(kind, StructType):
+        return [member.type for member in kind.members]
+    return [] if isinstance(kind, ScalarType) else [kind.element]
 
 
-def has_atomics(kind: DataType) -> bool:
-    return any(isinstance(inner, ScalarType) and inner.atomic for inner in walk(kind))
+def walk(root: ValueType | None) -> list[DataType]:
+    """A data type and every type inside it, each once. Pointers and handles give none."""
+    return [*reachable([root], inner_types)] if isinstance(root, DataType) else []
+
+
+def has_bool(kind: ValueType | None) -> bool:
+    return SCALARS["bool"] in walk(kind)
 
 
 def runtime_array(kind: DataType) -> tuple[int, ArrayType] | None:

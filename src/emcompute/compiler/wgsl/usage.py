@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .parser import ParsedModule
-from .tree import LOOPS, Declaration, Expr
+from .tree import LOOPS, Declaration, Expr, nodes_in, statements_in
 
 _READ_THROUGH_POINTER = ("arrayLength", "atomicLoad", "workgroupUniformLoad", "subgroupMatrixLoad")
 
@@ -27,20 +27,20 @@ def analyse(module: ParsedModule, entry: Declaration) -> Usage:
     reached = module.reached_from(entry)
     functions = [each for each in reached if each.kind == "fn"]
     usage = Usage(reached, functions, {each.name for each in reached})
-    for function in functions:
-        targets = [each.values[0] for each in function.statements if each.kind == "assign"]
-        usage.loops |= any(each.kind in LOOPS for each in function.statements)
-        for call in function.nodes:
-            if call.kind != "call":
-                continue
-            arguments, is_own = call.children[1:], call.text in module.declarations
-            if is_own or call.text not in _READ_THROUGH_POINTER:
-                targets += [argument for argument in arguments if argument.is_pointer]
-            if is_own or call.text.startswith(("textureSample", "textureGather")):
-                usage.sampled.update(a.text for a in arguments if a.kind == "name" and not a.local)
-            if is_report(module, call):
-                usage.reports.append(call)
-        usage.written.update(root.text for root in map(Expr.root, targets) if root.local is None)
+    statements = statements_in(functions)
+    usage.loops = any(each.kind in LOOPS for each in statements)
+    targets = [each.values[0] for each in statements if each.kind == "assign"]
+    for call in nodes_in(functions):
+        if call.kind != "call":
+            continue
+        arguments, is_own = call.operands, call.text in module.declarations
+        if is_own or call.text not in _READ_THROUGH_POINTER:
+            targets += [argument for argument in arguments if argument.is_pointer]
+        if is_own or call.text.startswith(("textureSample", "textureGather")):
+            usage.sampled.update(a.text for a in arguments if a.kind == "name" and not a.local)
+        if is_report(module, call):
+            usage.reports.append(call)
+    usage.written = {root.text for root in map(Expr.root, targets) if root.local is None}
     return usage
 
 

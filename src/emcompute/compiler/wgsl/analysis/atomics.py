@@ -5,12 +5,12 @@ which other threads' updates are lost.
 """
 
 from ..interface import Interface
-from ..tree import Declaration, Expr
+from ..tree import Declaration, Expr, nodes_in, nodes_of
 from ..types import ScalarType
 
 
 def check_atomic_updates(interface: Interface) -> None:
-    if not any(n.text == "atomic" for each in interface.usage.reached for n in each.nodes):
+    if not any(node.text == "atomic" for node in nodes_in(interface.usage.reached)):
         return
     for function in interface.typed_functions:
         #: For each local, the variables whose atomics went into it without atomicLoad.
@@ -37,7 +37,7 @@ def _is_atomic(node: Expr) -> bool:
 
 
 def _plain_reads(values: list[Expr], origins: dict[Declaration | None, set[str]]) -> set[str]:
-    nodes = [node for value in values for node in value.walk()]
+    nodes = nodes_of(values)
     addressed = {node.children[0] for node in nodes if node.kind == "unary" and node.text == "&"}
     found = {node.root().text for node in nodes if _is_atomic(node) and node not in addressed}
     return found.union(*(origins.get(node.local, ()) for node in nodes if node.local))

@@ -32,15 +32,13 @@ def assignments(statement: Statement) -> dict[Declaration, list[Statement]]:
     """The assignments to each local variable, by name. A `for` counts without its first clause."""
     found: dict[Declaration, list[Statement]] = {}
     for each in statement.walk():
-        if each.kind == "assign" and each is not statement.setup:
-            local = each.values[0].path()[0].local
-            if local is not None:
-                found.setdefault(local, []).append(each)
+        is_counted = each.kind == "assign" and each is not statement.setup
+        if is_counted and (local := each.values[0].path()[0].local):
+            found.setdefault(local, []).append(each)
     return found
 
 
 def addressed(function: Declaration) -> set[Declaration | None]:
     """The local variables that may change through a pointer."""
-    return {
-        node.root().local for node in function.nodes if node.kind == "unary" and node.is_pointer
-    }
+    addresses = [node for node in function.nodes if node.kind == "unary" and node.is_pointer]
+    return {address.root().local for address in addresses}

@@ -4,7 +4,8 @@ A range holds for every thread and every input. It is what lets a bounds check b
 whatever is in doubt gets the whole range of its type.
 """
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from ..arithmetic import TypedNumber
@@ -17,27 +18,11 @@ from .intervals import Interval
 
 #: A local, and one of its components or "" for all of it.
 _Component: TypeAlias = tuple[Declaration, str]
+#: What is known at a point of a function, where None marks a fact that no longer holds. A branch
+#: records only its changes, so it costs no more than its own text however many variables there are.
+_Facts: TypeAlias = ChainMap[_Component, Interval | None]
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
-
-
-class _Facts:
-    """What is known at some point of a function. It holds only how that differs from what is known
-    further out, so a branch costs no more than its own text, however many variables there are."""
-
-    def __init__(self, outer: "_Facts | None" = None) -> None:
-        self._outer = outer
-        #: None stands for a fact that no longer holds.
-        self.changes: dict[_Component, Interval | None] = {}
-
-    def get(self, key: _Component) -> Interval | None:
-        facts: _Facts | None = self
-        while facts is not None and key not in facts.changes:
-            facts = facts._outer
-        return None if facts is None else facts.changes[key]
-
-    def __setitem__(self, key: _Component, value: Interval | None) -> None:
-        self.changes[key] = value
 
 
 class Ranges:
@@ -48,9 +33,8 @@ class Ranges:
         self._fixed: dict[_Component, Interval] = {}
         self._on_entry: dict[Statement, dict[Declaration, Interval | None]] = {}
         for function in interface.typed_functions:
-            assert function.body is not None
             self._addressed = flow.addressed(function)
-            self._statement(function.body, _Facts())
+            self._statement(function.body, ChainMap())
 
     def __getitem__(self, node: Expr) -> Interval:
         """For a vector, the range of all its components."""
@@ -76,7 +60,7 @@ class Ranges:
             for value in statement.values:
                 self._evaluate(value, facts)
             for part in statement.parts:
-                self._statement(part, _Facts(facts))
+                self._statement(part, facts.new_child())
             if statement.declared is not None:
                 self._declare(statement.declared, facts)
             elif kind == "assign":
@@ -85,20 +69,20 @@ class Ranges:
                 _forget(facts, statement)
 
     def _branches(self, statement: Statement, facts: _Facts) -> None:
-        remaining = _Facts(facts)
-        ends: list[dict[_Component, Interval | None]] = []
+        remaining = facts.new_child()
+        ends: list[Mapping[_Component, Interval | None]] = []
         for number, branch in enumerate(statement.parts):
-            inside, conditions = _Facts(remaining), statement.values[number : number + 1]
+            inside, conditions = remaining.new_child(), statement.values[number : number + 1]
             for condition in conditions:
                 self._evaluate(condition, remaining)
                 self._assume(condition, True, inside)
             self._statement(branch, inside)
             if flow.completes(branch):
-                ends.append(remaining.changes | inside.changes)
+                ends.append({**remaining.maps[0], **inside.maps[0]})
             for condition in conditions:  # Only now, since `inside` sees through to `remaining`.
                 self._assume(condition, False, remaining)
         if len(statement.parts) == len(statement.values):
-            ends.append(remaining.changes)
+            ends.append(remaining.maps[0])
         for key in {key for end in ends for key in end}:
             before = facts.get(key)
             known = [found for end in ends if (found := end.get(key, before)) is not None]
@@ -122,12 +106,12 @@ class Ranges:
             self._skip_to_last_step(change, first, inside)
         self._statement(loop.parts[0], inside)
         if loop.update is not None:
-            later = _Facts(facts)
+            later = facts.new_child()
             _forget(later, loop)
             self._statement(loop.update, later)
 
     def _iteration(self, loop: Statement, facts: _Facts) -> _Facts:
-        inside = _Facts(facts)
+        inside = facts.new_child()
         for condition in loop.values:
             self._evaluate(condition, inside)
             self._assume(condition, True, inside)
@@ -142,10 +126,10 @@ class Ranges:
         if len(changes) > 1 or change.loop is not loop or (key := self._key(target)) is None:
             return None
         if operator in (">>", "/") and operand is not None and first.low >= 0:
-            is_shrinking = operator == ">>" or self._evaluate(operand, _Facts()).low > 0
+            is_shrinking = operator == ">>" or self._evaluate(operand, ChainMap()).low > 0
             return Interval(0, first.high) if is_shrinking else None
         whole = intervals.of_type(target.type)
-        step = Interval(1, 1) if operand is None else self._evaluate(operand, _Facts())
+        step = Interval(1, 1) if operand is None else self._evaluate(operand, ChainMap())
         if operator not in ("+", "-") or step.low < 0:
             return None
         current = inside.get(key) or whole
@@ -216,9 +200,8 @@ class Ranges:
                 known = facts.get(key) if (key := self._key(node)) else None
                 found = known or self._constant(node) or self._derived(node)
                 is_abstract = node.is_constant and concrete(node.type) is not node.type
-                self._found[node] = (
-                    found if found and is_abstract else intervals.fitted(found, node.type)
-                )
+                fitted = intervals.fitted(found, node.type)
+                self._found[node] = found if found and is_abstract else fitted
         return self[value]
 
     def _constant(self, node: Expr) -> Interval | None:
@@ -236,14 +219,10 @@ class Ranges:
             return Interval(0, self._interface.threads_along(axis) - 1)
         if node.kind == "name":
             return None if node.local is None else self._fixed.get((node.local, ""))
-        operands: Sequence[Expr] = node.children
+        operands = node.operands[:2] if node.text == "select" else node.operands
         if node.kind in ("member", "index"):
             return self[operands[0]] if isinstance(operands[0].type, VectorType) else None
-        if node.kind == "call":
-            if node.text in self._interface.declarations:
-                return None
-            operands = operands[1:3] if node.text == "select" else operands[1:]
-        elif node.is_access:
+        if node.is_access or (node.kind == "call" and node.text in self._interface.declarations):
             return None
         if not (operands and all(intervals.is_integer(each.type) for each in operands)):
             return None

@@ -8,48 +8,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import arithmetic
+from ..syntax import PRECEDENCE
 from ..tokens import tokenize
 from .macros import MacroError, Macros
 
 _INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|\d+)(u?l{0,2}|l{1,2}u|l?i)", re.IGNORECASE)
 _SIGN_BIT = 1 << 63
-#: The binary operators, from the loosest to the tightest.
-_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
-
-
-def _quotient(a: Any, b: Any) -> Any:
-    """C rounds an integer's towards zero."""
-    if isinstance(a, float) or isinstance(b, float):
-        return a / b
-    return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
-
-
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-}
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "|": operator.or_,
-    "^": operator.xor,
-    "&": operator.and_,
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    **arithmetic.FUNCTIONS,
     "<<": operator.lshift,
     ">>": operator.rshift,
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _quotient,
-    "%": lambda a, b: a - b * int(_quotient(a, b)),
+    "%": lambda a, b: a - b * int(arithmetic.divide(a, b)),
 }
-_PREFIXES: dict[str, Callable[..., Any]] = {
-    "+": operator.pos,
-    "-": operator.neg,
-    "~": operator.invert,
-}
+_PREFIXES: dict[str, Any] = {"+": operator.pos, "-": operator.neg, "~": operator.invert}
 
 
 class _Integer(NamedTuple):
@@ -109,7 +80,7 @@ class _ConditionParser:
 
     def _binary(self, loosest: int) -> _Integer:
         left = self._operand()
-        while (level := _PRECEDENCE.get(self._waiting[-1].text, -1)) >= loosest:
+        while (level := PRECEDENCE.get(self._waiting[-1].text, -1)) >= loosest:
             left = _applied(self._waiting.pop().text, left, self._binary(level + 1))
         return left
 
@@ -156,11 +127,9 @@ def _literal(text: str) -> _Integer:
 def _converted(a: _Integer, b: _Integer) -> tuple[_Integer, _Integer]:
     """C's usual arithmetic conversions: a float wins, and then an unsigned integer."""
     if isinstance(a.number, float) or isinstance(b.number, float):
-        return _Integer(float(a.number), False, a.problem), _Integer(
-            float(b.number), False, b.problem
-        )
-    if a.is_unsigned or b.is_unsigned:
-        return _unsigned(a.number, a.problem), _unsigned(b.number, b.problem)
+        a, b = (_Integer(float(each.number), problem=each.problem) for each in (a, b))
+    elif a.is_unsigned or b.is_unsigned:
+        a, b = _unsigned(a.number, a.problem), _unsigned(b.number, b.problem)
     return a, b
 
 
@@ -168,18 +137,18 @@ def _unsigned(number: int, problem: str) -> _Integer:
     return _Integer(number % (2 * _SIGN_BIT), True, problem)
 
 
-def _applied(sign: str, a: _Integer, b: _Integer) -> _Integer:
-    if sign in ("&&", "||"):
-        decisive = a if a.problem or bool(a.number) == (sign == "||") else b
+def _applied(symbol: str, a: _Integer, b: _Integer) -> _Integer:
+    if symbol in ("&&", "||"):
+        decisive = a if a.problem or bool(a.number) == (symbol == "||") else b
         return _Integer(int(bool(decisive.number)), problem=decisive.problem)
-    if sign in _COMPARISONS:
+    if comparison := arithmetic.COMPARISONS.get(symbol):
         a, b = _converted(a, b)
-        return _Integer(int(_COMPARISONS[sign](a.number, b.number)), problem=a.problem or b.problem)
-    if sign not in ("<<", ">>"):
+        return _Integer(int(comparison(a.number, b.number)), problem=a.problem or b.problem)
+    if symbol not in ("<<", ">>"):
         a, b = _converted(a, b)
     elif not 0 <= b.number < 64:
         return a._replace(problem=a.problem or b.problem or f"it shifts by {b.number}")
-    return _computed(_ARITHMETIC[sign], a, b)
+    return _computed(_OPERATORS[symbol], a, b)
 
 
 def _computed(function: Callable[..., Any], first: _Integer, *others: _Integer) -> _Integer:

@@ -7,7 +7,7 @@ from ..tokens import outside_comments, search
 #: How compiled shaders start. SPIR-V may have either byte order.
 _MAGIC_NUMBERS = {b"\x03\x02#\x07": "SPIR-V", b"\x07#\x02\x03": "SPIR-V", b"DXBC": "compiled HLSL"}
 #: What no WGSL has outside comments.
-_SIGNS = {
+_PATTERNS = {
     "GLSL": r"^[ \t]*#[ \t]*version\s+\d|\blayout\s*\(\s*(?:local_size_|std[14]|set\b|binding\b)",
     "HLSL": r"\[\s*(?i:numthreads)\s*\(|\bRW(?:Structured|ByteAddress)?Buffer\b|:\s*SV_[DG]\w+",
     "SPIR-V assembly": r"^[ \t]*Op(?:Capability|EntryPoint)\s",
@@ -26,8 +26,8 @@ def refuse_compiled(start: bytes, name: str) -> None:
 
 def refuse_other_language(source: Text) -> None:
     """Raise if a text that has failed as WGSL shows what it is."""
-    for language, sign in _SIGNS.items():
-        if match := search(outside_comments(sign), source.text, 0):
+    for language, pattern in _PATTERNS.items():
+        if match := search(outside_comments(pattern), source.text, 0):
             start = match.end() - len(match[0].lstrip())
             raise source.error(_message(language), start) from None
 

@@ -5,24 +5,24 @@ from collections.abc import Callable
 
 from ..editor import Located
 from ..tree import Declaration, Expr, Statement
-from ..types import PointerType, VectorType
+from ..types import PointerType, VectorType, pointee
 from .patch import Patch
 
 
-def spread_loop_heads(patch: Patch, is_awkward: Callable[[Declaration, Statement], bool]) -> None:
+def spread_loop_heads(patch: Patch, is_awkward: Callable[..., object]) -> None:
     """A clause of a `for` is one statement. So a loop with such an assignment becomes a `loop`."""
     editor = patch.editor
     for function in patch.module.functions:
         clauses = [s for s in function.statements if s.header_of and s.kind == "assign"]
-        for loop in dict.fromkeys(each.header_of for each in clauses if is_awkward(function, each)):
-            assert loop is not None
+        loops = [each.header_of for each in clauses if is_awkward(patch, function, each)]
+        for loop in dict.fromkeys(filter(None, loops)):
             setup, update = (f"{editor.render(s)};" if s else "" for s in (loop.setup, loop.update))
             test = "".join(f"if !({editor.render(each)}) {{ break; }}" for each in loop.values)
             editor.replace(Located(loop.start, loop.parts[0].start), f"{{ {setup} loop {{ {test} ")
             editor.wrap(loop, after=f" continuing {{ {update} }} }} }}")
 
 
-def divides_at_a_call(statement: Statement) -> bool:
+def divides_at_a_call(patch: Patch, function: Declaration, statement: Statement) -> bool:
     """The correction of a division writes its target twice, and must make each call once."""
     is_division = statement.operator in ("/=", "%=")
     return is_division and any(node.kind == "call" for node in statement.values[0].walk())
@@ -34,8 +34,7 @@ def swizzles_of(patch: Patch, function: Declaration, statement: Statement) -> li
     for number, access in enumerate(path):
         if access.kind == "member" and re.fullmatch("[xyzw]{2,4}|[rgba]{2,4}", access.text):
             patch.inference.infer(function)
-            whole = access.children[0].type
-            if isinstance(whole.target if isinstance(whole, PointerType) else whole, VectorType):
+            if isinstance(pointee(access.children[0].type), VectorType):
                 return path[number:]
     return []
 
@@ -50,8 +49,8 @@ def split_swizzle_assignments(patch: Patch) -> None:
 
 def _split(patch: Patch, statement: Statement, accesses: list[Expr]) -> None:
     editor, target, vector = patch.editor, statement.values[0], accesses[0].children[0]
-    place, value = (patch.module.prefix + name for name in ("place", "value"))
-    whole = vector.type.target if isinstance(vector.type, PointerType) else vector.type
+    place, value = (patch.prefix + name for name in ("place", "value"))
+    whole = pointee(vector.type)
     assert isinstance(whole, VectorType)
     picked = [*map(str, range(whole.count))]
     for access in accesses:
@@ -62,11 +61,7 @@ def _split(patch: Patch, statement: Statement, accesses: list[Expr]) -> None:
             picked = [picked[each] for each in places]
         elif access.kind == "index":
             picked = [f"array({', '.join(picked)})[{editor.render(access.children[1])}]"]
-    address = (
-        editor.render(vector)
-        if isinstance(vector.type, PointerType)
-        else f"&{editor.render(vector)}"
-    )
+    address = ("" if isinstance(vector.type, PointerType) else "&") + editor.render(vector)
     opening = f"{{ let {place} = {address}; "
     if len(picked) == 1:
         editor.replace(target, f"{opening}(*{place})[{picked[0]}]")

@@ -12,10 +12,12 @@ from ....errors import CompileError
 from ..editor import Editor, Located
 from ..interface import Interface, choose_entry
 from ..parser import ParsedModule
+from ..rewrites.booleans import with_shared_bools_as_words
 from ..source import Source
 from ..text import Fragment, Text
+from ..types import has_bool
 from ..usage import is_report
-from . import repairs
+from . import folding, layouts, repairs
 from .patch import Patch
 
 _ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
@@ -78,10 +80,6 @@ class Draft:
 
     def avoid_shared_bools(self, interface: Interface) -> bool:
         """Put u32 in place of any bool in workgroup memory. False if there is none."""
-        if not interface.shared or "bool" not in self.source.text:
-            return False
-        from ..rewrites.booleans import has_bool, with_shared_bools_as_words
-
         has_bools = any(map(has_bool, interface.shared.values()))
         return has_bools and self._rewrite(with_shared_bools_as_words(interface))
 
@@ -89,29 +87,25 @@ class Draft:
         """Do without @size and @align, if the compiler ignores them. False if there is no need."""
         if self._compiler != "glsl" or not re.search(r"\b(?:align|size)\b", self.source.text):
             return False
-        from .layouts import pad_structs, spread_padded_stores
-
-        self._make(spread_padded_stores)
-        return self._make(pad_structs)
+        self._make(layouts.spread_padded_stores)
+        return self._make(layouts.pad_structs)
 
     def settle_overrides(self, interface: Interface) -> bool:
         """Make constants of the overrides in use. False if there are none."""
-        from .folding import settle_overrides
-
         self._made.clear()
         self.is_pruned = True
-        return self._make(lambda patch: settle_overrides(patch, interface))
+        return self._make(lambda patch: folding.settle_overrides(patch, interface))
 
     def _make_first(self, wanted: Iterable[Callable[[Patch], None]]) -> bool:
         return any(self._make(repair) for repair in wanted if repair not in self._made)
 
     def _make(self, repair: Callable[[Patch], None]) -> bool:
         repair(patch := Patch(self.module))
-        if (pieces := patch.pieces()) is None:
+        if not patch.editor.edit_count:
             return False
         self._made.add(repair)
         self.stored |= patch.stored
-        return self._rewrite(pieces)
+        return self._rewrite([*patch.editor.pieces(), *patch.appended, patch.helper_text(0)])
 
     def _rewrite(self, pieces: list[Fragment]) -> bool:
         self.source, self._module = self.source.rewritten(pieces), None

@@ -9,13 +9,12 @@ from typing import Any
 from ....errors import EMComputeError
 from .. import arithmetic
 from ..arithmetic import TypedNumber
-from ..editor import Editor
-from ..inference import GEOMETRY, is_pure
+from ..inference import ALIKE, GEOMETRY, is_pure
 from ..interface import Interface
 from ..parser import ParsedModule
 from ..resolver import SHAPED, decides, flattened
 from ..tree import Declaration, Expr
-from ..types import SCALARS, WIDE, MatrixType, ScalarType, VectorType, scalar_of
+from ..types import SCALARS, WIDE, scalar_of
 from .patch import Patch
 
 #: The built-in functions that naga cannot work out.
@@ -34,7 +33,7 @@ _DOMAINS = {
     "sign": "[if].*",
 }
 #: How many of the first operands have one type, where not all.
-_ALIKE = {"<<": 1, ">>": 1, "ldexp": 1, "extractBits": 1, "insertBits": 2, "select": 2}
+_ALIKE = {**ALIKE, "<<": 1, ">>": 1}
 #: The type of the operands after those, where it is not u32.
 _OTHERS = {"ldexp": "i32", "select": "bool"}
 #: The scalars, vectors and matrices that each takes, where not scalars or vectors of one length.
@@ -60,7 +59,7 @@ def fold_constants(patch: Patch) -> None:
         values = _values_in(patch, declaration)
         for node in declaration.nodes:
             if node.kind == "binary" and decides(node, values.get(node.children[0])):
-                _keep_in_use(module, editor, declaration, node.children[1])
+                _keep_in_use(patch, declaration, node.children[1])
             if node in values and _has_a_literal(node):
                 editor.replace(node, literal(values[node]))
             elif node in values and (call := _splitting_call(module, node)):
@@ -88,10 +87,7 @@ def fold_deferred_constants(patch: Patch) -> None:
 
 
 def _has_a_literal(node: Expr) -> bool:
-    return isinstance(node.type, ScalarType | VectorType | MatrixType) and node.kind not in (
-        "name",
-        "number",
-    )
+    return scalar_of(node.type) is not None and node.kind not in ("name", "number")
 
 
 def _is_written_out(node: Expr) -> bool:
@@ -110,13 +106,12 @@ def _splitting_call(module: ParsedModule, node: Expr) -> Expr | None:
     return node if module.is_builtin_call(node, ("frexp", "modf")) else None
 
 
-def _keep_in_use(
-    module: ParsedModule, editor: Editor, function: Declaration, dropped: Expr
-) -> None:
+def _keep_in_use(patch: Patch, function: Declaration, dropped: Expr) -> None:
     """A binding that only a dropped operand names is still one of the kernel's parameters."""
-    for node in module.with_callees(dropped.walk()) if function.body else ():
-        if (named := module.declaration_of(node)) and named.is_binding and function.body:
-            editor.wrap(function.body, f"{{ _ = {'&' * bool(named.qualifiers)}{named.name}; ", " }")
+    for node in patch.module.with_callees(dropped.walk()) if function.kind == "fn" else ():
+        if (named := patch.module.declaration_of(node)) and named.is_binding:
+            use = f"_ = {'&' * bool(named.qualifiers)}{named.name};"
+            patch.editor.wrap(function.body, f"{{ {use} ", " }")
 
 
 def _values_in(patch: Patch, declaration: Declaration) -> dict[Expr, Any]:
@@ -213,12 +208,8 @@ def settle_overrides(patch: Patch, interface: Interface) -> None:
     """Make each override that the entry point uses a constant."""
     module, editor = patch.module, patch.editor
     for override in module.declarations.values():
-        if override.kind != "override":
-            continue
-        if override in interface.given:
-            text = literal(interface.given[override])
-        else:
-            text = editor.render(override.value) if override.value else ""
-        if override.name in interface.usage.used:
+        if override.kind == "override" and override.name in interface.usage.used:
+            default = editor.render(override.value) if override.value else ""
+            text = literal(interface.given[override]) if override in interface.given else default
             kind = patch.inference.type_of(override)
             editor.replace(override, f"const {override.name} = {kind}({text});")

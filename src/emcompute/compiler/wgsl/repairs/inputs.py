@@ -70,7 +70,7 @@ def _derive(patch: Patch, derived: dict[str, str]) -> None:
         inputs = ", ".join(f"@builtin({n}) ${n}: {t}" for n, t in types.items() if f"${n}" in body)
         text = f"@compute {editor.render(size)} fn {entry.name}({inputs}) {{ {body} }}"
         patch.declare(f"of_{entry.name}", text)
-        editor.replace(entry.word, f"{patch.module.prefix}of_{entry.name}")
+        editor.replace(entry.word, f"{patch.prefix}of_{entry.name}")
         for attribute in (entry.attributes["compute"], size):
             editor.replace(attribute, " ")
 

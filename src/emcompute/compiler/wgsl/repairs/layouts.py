@@ -1,10 +1,10 @@
 """Gives buffers WGSL's layout where naga, or the language that it writes, has another."""
 
-import functools
 import itertools
 
 from ....core.geometry import round_up
 from ..editor import Located
+from ..rewrites.edits import drop_pointer_types
 from ..tree import Declaration, Expr, Statement
 from ..types import (
     ArrayType,
@@ -34,7 +34,7 @@ def _variables(patch: Patch, *spaces: str) -> dict[Declaration, DataType]:
 
 
 def _plain_alignment(kind: DataType) -> int:
-    return max(inner.align for inner in walk(kind) if isinstance(inner, ScalarType | VectorType))
+    return max(t.align for t in walk(kind) if isinstance(t, ScalarType | VectorType))
 
 
 def repeat_alignments(patch: Patch) -> None:
@@ -46,23 +46,20 @@ def repeat_alignments(patch: Patch) -> None:
 
 
 def _store(patch: Patch, uniforms: list[Declaration]) -> None:
+    module, editor = patch.module, patch.editor
     for uniform in uniforms:
-        patch.editor.replace(uniform.qualifiers[0], "storage")
+        editor.replace(uniform.qualifiers[0], "storage")
         patch.stored.add(uniform.name)
-    for statement in (each for function in patch.module.functions for each in function.statements):
-        pointer = statement.declared
-        root = pointer and pointer.points_into
-        if pointer and pointer.type and root and patch.module.declaration_of(root) in uniforms:
-            patch.editor.replace(Located(pointer.word.end, pointer.type.end), " ")
+    drop_pointer_types(editor, module.functions, lambda v: module.declaration_of(v) in uniforms)
 
 
 def _is_packed(kind: DataType) -> bool:
     """Whether it breaks the rules for uniforms that naga has, and WGSL no longer has."""
     if not isinstance(kind, StructType):
         return isinstance(kind, ArrayType) and kind.stride % 16 != 0
+    if any(isinstance(m.type, ArrayType | StructType) and m.offset % 16 for m in kind.members):
+        return True
     return any(
-        isinstance(m.type, ArrayType | StructType) and m.offset % 16 for m in kind.members
-    ) or any(
         isinstance(first.type, StructType)
         and second.offset - first.offset < round_up(first.type.size, 16)
         for first, second in itertools.pairwise(kind.members)
@@ -70,17 +67,13 @@ def _is_packed(kind: DataType) -> bool:
 
 
 def store_packed_uniforms(patch: Patch) -> None:
-    uniforms = _variables(patch, "uniform")
-    is_due = {
-        d: any(map(_is_packed, walk(t))) and not runtime_array(t) for d, t in uniforms.items()
-    }
-    _store(patch, [each for each in uniforms if is_due[each]])
+    uniforms = _variables(patch, "uniform").items()
+    sized = [(each, kind) for each, kind in uniforms if not runtime_array(kind)]
+    _store(patch, [each for each, kind in sized if any(map(_is_packed, walk(kind)))])
 
 
 def _has_narrow_matrix(kind: ValueType | None) -> bool:
-    return isinstance(kind, DataType) and any(
-        isinstance(inner, MatrixType) and inner.element.count == 2 for inner in walk(kind)
-    )
+    return any(isinstance(inner, MatrixType) and inner.element.count == 2 for inner in walk(kind))
 
 
 def store_copied_matrices(patch: Patch) -> None:
@@ -102,14 +95,12 @@ def _is_spread(kind: DataType) -> bool:
     """Whether @size or @align move a member of a struct, or its end."""
     if not isinstance(kind, StructType):
         return False
-    plain = StructType(
-        kind.name, [(member.name, member.type, None, None) for member in kind.members]
-    )
+    plain = StructType(kind.name, [(m.name, m.type, None, None) for m in kind.members])
     return (plain.members, plain.size, plain.align) != (kind.members, kind.size, kind.align)
 
 
 def _holds_spread(kind: ValueType | None) -> bool:
-    return isinstance(kind, DataType) and any(map(_is_spread, walk(kind)))
+    return any(map(_is_spread, walk(kind)))
 
 
 def store_glsl_uniforms(patch: Patch) -> None:
@@ -127,13 +118,13 @@ def _stores_spread(patch: Patch, function: Declaration, statement: Statement) ->
 
 
 def spread_padded_stores(patch: Patch) -> None:
-    spread_loop_heads(patch, functools.partial(_stores_spread, patch))
+    spread_loop_heads(patch, _stores_spread)
 
 
 def pad_structs(patch: Patch) -> None:
     """naga writes no offsets in GLSL, so members take the place of @size and @align. A struct is
     then stored a member at a time, as WGSL leaves a buffer's padding as it is."""
-    editor, prefix = patch.editor, patch.module.prefix
+    editor, prefix = patch.editor, patch.prefix
     gaps = {kind: _pad(patch, each, kind) for each, kind in _structs(patch) if _holds_spread(kind)}
     for declaration in patch.module.declarations.values() if gaps else ():
         for node in patch.typed(declaration).nodes:
@@ -164,15 +155,12 @@ def _pad(patch: Patch, declaration: Declaration, kind: StructType) -> list[str]:
     ):
         end = member.offset + member.type.size
         is_open = isinstance(member.type, ArrayType) and member.type.count is None
-        gaps.append(
-            "" if is_open or round_up(end, align) == start else f"array<u32, {(start - end) // 4}>"
-        )
+        has_gap = not is_open and round_up(end, align) != start
+        gaps.append(f"array<u32, {(start - end) // 4}>" if has_gap else "")
         for name in written.attributes.keys() & {"align", "size"}:
             patch.editor.replace(written.attributes[name], " ")
-        if gaps[-1]:
-            patch.editor.wrap(
-                written, after=f", {patch.module.prefix}after_{member.name}: {gaps[-1]}"
-            )
+        if has_gap:
+            patch.editor.wrap(written, after=f", {patch.prefix}after_{member.name}: {gaps[-1]}")
     return gaps
 
 

@@ -11,9 +11,9 @@ from ....errors import LimitError
 from ..editor import Editor
 from ..inference import Inference
 from ..parser import ParsedModule
-from ..rewrites.locals import capture_indices, put_before, rename
+from ..rewrites.edits import capture_indices, put_before, rename
 from ..text import Fragment
-from ..tree import Declaration, Expr, Statement
+from ..tree import Declaration, Expr, Statement, nodes_of
 from .patch import Patch
 
 MAX_COPIES = 4096
@@ -40,13 +40,8 @@ def _passes_a_part(module: ParsedModule) -> bool:
     takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
     calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
     pointers = [each for call in calls for each in call.children if each.is_pointer]
-    for pointer in pointers:
-        base, *accesses = pointer.path()
-        if any(access.kind != "unary" for access in accesses):
-            return True
-        if base.local is not None and base.local.is_pointer and base.local.value is not None:
-            pointers.append(base.local.value)
-    return False
+    paths = [path for pointer in pointers for path in pointer.paths()]
+    return any(access.kind != "unary" for _, *accesses in paths for access in accesses)
 
 
 def avoid_pointers_to_parts(patch: Patch) -> None:
@@ -63,7 +58,7 @@ def pass_whole_variables(patch: Patch) -> None:
         patch.editor.replace(function, "")
     for function, name, kinds in copies.wanted:
         text = _Specialization(copies, function).pieces(name, kinds)
-        patch.add([Fragment("\n", module.source, function.start), *text])
+        patch.appended += [Fragment("\n", module.source, function.start), *text]
 
 
 class _Specializations:
@@ -73,9 +68,7 @@ class _Specializations:
         self._names: dict[tuple[Declaration, tuple[_PointerKind, ...]], str] = {}
         #: It grows while they are made.
         self.wanted: list[tuple[Declaration, str, tuple[_PointerKind, ...]]] = [
-            (function, function.name, ())
-            for function in module.functions
-            if not _pointers(function)
+            (each, each.name, ()) for each in module.functions if not _pointers(each)
         ]
 
     def name(self, call: Expr, function: Declaration, kinds: tuple[_PointerKind, ...]) -> str:
@@ -100,7 +93,6 @@ class _Specialization:
 
     def pieces(self, name: str, kinds: tuple[_PointerKind, ...]) -> list[Fragment]:
         module, function, editor = self._module, self._function, self._editor
-        assert function.body is not None
         editor.replace(function.word, name)
         # A parameter with the name of a variable would hide it from the pointer into it.
         names = {
@@ -113,7 +105,7 @@ class _Specialization:
             for parameter, kind in zip(_pointers(function), kinds, strict=True)
         )
         for statement in function.statements:
-            for node in [node for value in statement.values for node in value.walk()]:
+            for node in nodes_of(statement.values):
                 self._redirect(node)
             if statement.declared is not None and statement.declared.is_pointer:
                 self._targets[statement.declared] = self._capture(statement)

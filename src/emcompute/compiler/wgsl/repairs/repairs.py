@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..analysis import flow
+from ..analysis import flow, intervals
 from ..editor import Located
-from ..rewrites.locals import rename
-from ..types import WIDE, scalar_of
+from ..rewrites.edits import rename
+from ..tree import nodes_in
+from ..types import WIDE
 from . import assignments, inputs, layouts, pointers, retyping
 from .folding import DEFERRED, fold_constants, fold_deferred_constants
 from .patch import Patch
@@ -33,7 +34,7 @@ class Repair(NamedTuple):
     #: The compilers that need it even for a source that they accept, and a pattern for such
     #: sources.
     compilers: tuple[str, ...] = ()
-    sign: str = ""
+    pattern: str = ""
 
 
 def called_for(report: str, text: str, compiler: str) -> list[Callable[[Patch], None]]:
@@ -44,7 +45,7 @@ def called_for(report: str, text: str, compiler: str) -> list[Callable[[Patch], 
 
 
 def unasked(text: str, compiler: str) -> list[Callable[[Patch], None]]:
-    return [r.make for r in _REPAIRS if compiler in r.compilers and re.search(r.sign, text)]
+    return [r.make for r in _REPAIRS if compiler in r.compilers and re.search(r.pattern, text)]
 
 
 def _drop_extensions(patch: Patch) -> None:
@@ -59,7 +60,7 @@ def _add_last_returns(patch: Patch) -> None:
     module, editor = patch.module, patch.editor
     for function in module.functions:
         body = function.body
-        if function.type and body and not flow.completes(body) and body.parts[-1].kind != "return":
+        if function.type and not flow.completes(body) and body.parts[-1].kind != "return":
             editor.wrap(body, "{ ", f" return {editor.render(function.type)}(); }}")
 
 
@@ -78,7 +79,7 @@ def _part_continuing_blocks(patch: Patch) -> None:
 def _put_matrix_order_in_templates(patch: Patch) -> None:
     """Earlier releases of Dawn took it as a bool, before the stride. ggml's kernels still do."""
     module, editor, resolver = patch.module, patch.editor, patch.resolver
-    for call in (node for function in module.functions for node in function.nodes):
+    for call in nodes_in(module.functions):
         count = {"subgroupMatrixLoad": 5, "subgroupMatrixStore": 6}.get(call.text)
         if call.kind == "call" and len(call.children) == count:
             callee, *_, flag, stride = call.children
@@ -99,34 +100,28 @@ def _drop_statement_attributes(patch: Patch) -> None:
 
 def _name_array_sizes(patch: Patch) -> None:
     """naga makes a nameless override of a size such as `TILE * TILE`, and aborts on the next."""
-    for each in patch.module.declarations.values():
-        for node in each.nodes if each.kind in ("var", "alias") else ():
-            if node.kind != "name" or node.text != "array" or len(node.children) != 2:
-                continue
-            if (size := node.children[1]).kind != "name" and patch.resolver.known(size) is None:
-                name, text = f"size{size.start}", patch.editor.render(size)
-                patch.editor.replace(size, patch.declare(name, f"override ${name} = {text};"))
+    declared = [d for d in patch.module.declarations.values() if d.kind in ("var", "alias")]
+    for node in nodes_in(declared):
+        if node.kind != "name" or node.text != "array" or len(node.children) != 2:
+            continue
+        if (size := node.children[1]).kind != "name" and patch.resolver.known(size) is None:
+            name, text = f"size{size.start}", patch.editor.render(size)
+            patch.editor.replace(size, patch.declare(name, f"override ${name} = {text};"))
 
 
 def _hide_known_integers(patch: Patch) -> None:
     """naga judges a shift or an index by the value of a `let`, as if that were a constant."""
     for function in patch.module.functions:
         for each in filter(None, (s.declared for s in patch.typed(function).statements)):
-            scalar = scalar_of(patch.inference.type_of(each)) if each.kind == "let" else None
-            if scalar is not None and scalar.name[0] in "iu":
+            if each.kind == "let" and intervals.is_integer(patch.inference.type_of(each)):
                 patch.editor.replace(Located(each.start, each.start + len("let")), "var")
 
 
-def _spread_heads_with_swizzles(patch: Patch) -> None:
-    assignments.spread_loop_heads(
-        patch, lambda *where: bool(assignments.swizzles_of(patch, *where))
-    )
+def _spread_heads(is_awkward: Callable[..., object]) -> Callable[[Patch], None]:
+    return lambda patch: assignments.spread_loop_heads(patch, is_awkward)
 
 
-def _spread_heads_with_divisions(patch: Patch) -> None:
-    assignments.spread_loop_heads(patch, lambda _, each: assignments.divides_at_a_call(each))
-
-
+_SWIZZLES = "assignments to swizzles", ("tint",), r"\.[xyzwrgba]{2}"
 _MISTYPED = r"\b(?:bitcast|frexp)\b"
 _NOT_EVALUATED = (
     "(?i)not implemented as constant|Cannot (apply|cast)|Abstract types may only|by zero|overflow"
@@ -144,14 +139,9 @@ _REPAIRS = (
     Repair(fold_constants, _NOT_EVALUATED),
     Repair(fold_deferred_constants, None, _NAGA, f"{DEFERRED}|{WIDE}"),
     Repair(_hide_known_integers, "Shift amount exceeds|(?i:out of .*bounds|negative index)"),
-    Repair(_spread_heads_with_swizzles, "assignments to swizzles", ("tint",), r"\.[xyzwrgba]{2}"),
-    Repair(
-        assignments.split_swizzle_assignments,
-        "assignments to swizzles",
-        ("tint",),
-        r"\.[xyzwrgba]{2}",
-    ),
-    Repair(_spread_heads_with_divisions, None, ("tint", *_NAGA), "[/%]="),
+    Repair(_spread_heads(assignments.swizzles_of), *_SWIZZLES),
+    Repair(assignments.split_swizzle_assignments, *_SWIZZLES),
+    Repair(_spread_heads(assignments.divides_at_a_call), None, ("tint", *_NAGA), "[/%]="),
     Repair(layouts.repeat_alignments, _PACKED, _NAGA, r"\balign\b"),
     Repair(layouts.store_packed_uniforms, _PACKED),
     Repair(layouts.store_copied_matrices, None, ("spirv",), r"mat\dx2"),

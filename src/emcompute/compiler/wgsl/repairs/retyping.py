@@ -60,8 +60,8 @@ def _substitute(
     editor, operand = patch.editor, call.operands[0]
     if declaration.kind == "fn" and not call.is_constant:
         name = re.sub(r"\W", "_", f"{call.text}_{given}_{result}")
-        function = f"fn ${name}(a: {given}) -> {result} {{ return {text.replace('@', 'a')}; }}"
-        editor.replace(Located(call.at, call.children[0].end), patch.declare(name, function))
+        function = patch.function(name, f"a: {given}", result, f"return {text.replace('@', 'a')};")
+        editor.replace(Located(call.at, call.children[0].end), function)
         return
     written = editor.render(operand)
     if (value := patch.resolver.known(operand)) is not None:

@@ -7,15 +7,14 @@ merging neighbouring loads, so here an index that is proved to be in range is le
 from collections.abc import Collection
 
 from ..tree import Expr
-from ..types import ArrayType, MatrixType, PointerType, VectorType
-from .locals import around_index
+from ..types import ArrayType, MatrixType, VectorType, pointee
+from .edits import around_index
 from .rewriter import Rewriter
 
 
 def indexed(access: Expr) -> ArrayType | MatrixType | VectorType | None:
     """The type that an index goes into, if it is known."""
-    kind = access.children[0].type
-    kind = kind.target if isinstance(kind, PointerType) else kind
+    kind = pointee(access.children[0].type)
     return kind if isinstance(kind, ArrayType | MatrixType | VectorType) else None
 
 
@@ -28,11 +27,8 @@ def may_stray(rewriter: Rewriter, access: Expr) -> bool:
 def clamp_indices(rewriter: Rewriter, spared: Collection[Expr]) -> bool:
     """Clamp the indices outside buffers. Returns whether all are now in range, or `spared`. If
     not, the compiler's checks have to stay."""
-    is_complete = True
-    for access in _accesses(rewriter, spared):
-        if not rewriter.is_in_buffer(access) and may_stray(rewriter, access):
-            is_complete &= _clamp(rewriter, access)
-    return is_complete
+    clamped = [_clamp(rewriter, access) for access in _unproved(rewriter, spared)]
+    return all(clamped)
 
 
 def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Expr]) -> None:
@@ -40,15 +36,16 @@ def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Expr]) -> None
     interface = rewriter.interface
     if not (interface.shared and any(each.kind == "override" for each in interface.usage.reached)):
         return
-    for access in _accesses(rewriter, spared):
+    for access in _unproved(rewriter, spared):
         low, high = rewriter.ranges[access.children[1]]
-        if low == high and not rewriter.is_in_buffer(access) and may_stray(rewriter, access):
+        if low == high:
             _clamp(rewriter, access)
 
 
-def _accesses(rewriter: Rewriter, spared: Collection[Expr]) -> list[Expr]:
-    nodes = (node for function in rewriter.interface.usage.functions for node in function.nodes)
-    return [node for node in nodes if node.kind == "index" and node not in spared]
+def _unproved(rewriter: Rewriter, spared: Collection[Expr]) -> list[Expr]:
+    """The accesses outside buffers whose index may be out of range."""
+    accesses = [node for node in rewriter.nodes if node.kind == "index" and node not in spared]
+    return [a for a in accesses if not rewriter.is_in_buffer(a) and may_stray(rewriter, a)]
 
 
 def _clamp(rewriter: Rewriter, access: Expr) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..arithmetic import COMPARISONS
 from ..inference import is_pure
 from ..parser import ParsedModule
-from ..tree import LOOPS, Declaration, Expr, Statement
+from ..tree import LOOPS, Declaration, Expr, Statement, nodes_of
 from ..types import ScalarType, VectorType, scalar_of
 
 #: How many sums deep a term is looked for, and behind how many stores a part of a variable.
@@ -44,7 +44,6 @@ class Cancellations:
         self._stores: dict[int, tuple[int, Hashable, int]] = {}
         self._variables: dict[Declaration | None, int] = {}
         self._of: dict[Expr, int] = {}
-        assert function.body is not None
         self._follow(function.body)
 
     def _number(self, key: Hashable = None) -> int:
@@ -63,7 +62,7 @@ class Cancellations:
         changed = {*map(self._module.declaration_of, written)} if statement.parts else set()
         if kind in LOOPS:
             self._forget(changed)
-        for node in [node for value in statement.values for node in value.walk()]:
+        for node in nodes_of(statement.values):
             self._of[node] = self._value(node)
         before = {each: self._variable(each) for each in changed}
         for part in statement.parts:
@@ -115,9 +114,8 @@ class Cancellations:
             return operands[0] if is_whole else self._part(operands[0], self._step(node))
         if node.kind == "call" and not is_pure(self._module, node):
             return self._number()
-        if node.kind == "binary" and is_float(
-            node.children[0] if node.text in COMPARISONS else node
-        ):
+        is_comparison = node.text in COMPARISONS
+        if node.kind == "binary" and is_float(node.children[0] if is_comparison else node):
             return self._operation(node, node.text, *node.children)
         number = self._number((node.kind, node.text, operands))
         if node.kind == "unary" and node.text == "-":

@@ -5,9 +5,9 @@ import re
 from ..analysis.flow import exits
 from ..editor import Located
 from ..parser import ParsedModule
-from ..tree import LOOPS, Declaration, Expr, Statement
+from ..tree import LOOPS, Declaration, Expr, Statement, nodes_of
 from ..types import SCALARS, WIDE, ScalarType, VectorType, concrete, scalar_of, with_scalar
-from .locals import capture_indices
+from .edits import as_call, capture_indices
 from .rewriter import Rewriter
 
 _TO_INTEGER = ("i32", "u32", *(f"vec{count}{of}" for count in "234" for of in ("", "i", "u")))
@@ -20,17 +20,19 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
     """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
     leaves undefined what a division by zero gives, and a float that its integer cannot hold, and it
     takes an unsigned operand of `abs` for a signed one."""
-    for function in rewriter.interface.usage.functions:
+    for function in rewriter.functions:
         # A quotient that is written like the remainder beside it comes from the same division.
         has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
         operators = ("%", "/") if writes_glsl or has_remainder else ("%",)
         for node in function.nodes:
             if node.kind == "binary" and node.text in operators:
-                _divide(rewriter, node, writes_glsl)
-            elif writes_glsl and node.kind == "call" and _may_convert(rewriter, node):
+                left, right = node.children
+                if divider := _divider(rewriter, node.text, left, right, writes_glsl):
+                    as_call(rewriter.editor, node, *divider)
+            elif writes_glsl and _converts(rewriter, node, _TO_INTEGER):
                 _saturate(rewriter, node)
-            elif writes_glsl and rewriter.module.is_builtin_call(node, ("abs",)):
-                _keep_unsigned(rewriter, node)
+            elif writes_glsl and _is_unsigned_abs(rewriter, node):
+                rewriter.editor.replace(node.children[0], str(node.type))
         for statement in function.statements:
             if statement.operator[:-1] in operators:
                 _divide_in_place(rewriter, statement, writes_glsl)
@@ -40,7 +42,6 @@ def _divider(
     rewriter: Rewriter, operator: str, a: Expr, b: Expr, in_glsl: bool
 ) -> tuple[str, str] | None:
     """The function that stands for a division, and its type, unless the operator is safe."""
-    rewriter.interface.infer_types()
     kinds = [kind for kind in (a.type, b.type) if isinstance(kind, ScalarType | VectorType)]
     if len(kinds) < 2 or (a.is_constant and b.is_constant):
         return None
@@ -54,59 +55,46 @@ def _divider(
     if divisor.low >= least_safe_divisor and (dividend.low >= 0 or is_plain_quotient):
         return None
     kind = with_scalar(max(kinds, key=lambda each: isinstance(each, VectorType)), SCALARS[name])
-    function = f"{'divide' if operator == '/' else 'remainder'}{getattr(kind, 'count', '')}_{name}"
     # Both work on the magnitudes, which hardware divides fastest. Dividing by 0 is dividing by 1.
     size = with_scalar(kind, SCALARS["u" + name[1:]])
     top, bottom = (f"{size}(abs({each}))" if name[0] == "i" else each for each in "ab")
     result = f"{kind}({top} {operator} max({bottom}, {size}(1)))"
     is_negative = f"{'(a ^ b)' if operator == '/' else 'a'} < {kind}()"
     signed = f"select(r, -r, {is_negative})" if name[0] == "i" else "r"
-    text = (
-        f"fn ${function}(a: {kind}, b: {kind}) -> {kind} {{ let r = {result}; return {signed}; }}"
-    )
-    return rewriter.declare(function, text), str(kind)
-
-
-def _divide(rewriter: Rewriter, node: Expr, in_glsl: bool) -> None:
-    left, right = node.children
-    if divider := _divider(rewriter, node.text, left, right, in_glsl):
-        function, kind = divider
-        rewriter.editor.replace(node.word, f"), {kind}(")
-        rewriter.editor.wrap(Located(left.start, right.end), f"{function}({kind}(", "))")
+    stem, body = "divide" if operator == "/" else "remainder", f"let r = {result}; return {signed};"
+    return rewriter.helper(stem, kind, f"a: {kind}, b: {kind}", kind, body) + "(", str(kind)
 
 
 def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) -> None:
     editor, (target, value) = rewriter.editor, statement.values
     if not (divider := _divider(rewriter, statement.operator[:-1], target, value, in_glsl)):
         return
-    function, kind = divider
+    head, kind = divider
     # The target is written out twice, so its indices must be worked out before.
     if any(node.kind == "call" for node in target.walk()):
         capture_indices(rewriter.module, editor, statement)
-    operands = f" = {function}({editor.render(target)}, {kind}("
+    operands = f" = {head}{editor.render(target)}, {kind}("
     editor.replace(Located(target.end, value.start), operands)
     editor.wrap(value, after="))")
 
 
-def _may_convert(rewriter: Rewriter, call: Expr) -> bool:
-    callee = rewriter.module.unaliased(call.children[0])
-    return callee.text in _TO_INTEGER and len(call.children) == 2
+def _converts(rewriter: Rewriter, node: Expr, types: tuple[str, ...]) -> bool:
+    """Whether the node converts a run-time value to one of `types`."""
+    if node.kind != "call" or len(node.operands) != 1 or node.operands[0].is_constant:
+        return False
+    return rewriter.module.unaliased(node.children[0]).text in types
 
 
 def _saturate(rewriter: Rewriter, call: Expr) -> None:
-    rewriter.interface.infer_types()
     value = call.children[1]
     given, wanted = concrete(value.type), scalar_of(call.type)
-    is_float = scalar_of(given) is SCALARS["f32"] and not value.is_constant
-    if is_float and wanted is not None and wanted.name in _FLOAT_LIMITS:
+    if scalar_of(given) is SCALARS["f32"] and wanted is not None and wanted.name in _FLOAT_LIMITS:
         low, high = _FLOAT_LIMITS[wanted.name]
         rewriter.editor.wrap(value, "clamp(", f", {given}({low}), {given}({high}))")
 
 
-def _keep_unsigned(rewriter: Rewriter, call: Expr) -> None:
-    rewriter.interface.infer_types()
-    if scalar_of(call.type) is SCALARS["u32"]:
-        rewriter.editor.replace(call.children[0], str(call.type))
+def _is_unsigned_abs(rewriter: Rewriter, node: Expr) -> bool:
+    return rewriter.module.is_builtin_call(node, ["abs"]) and scalar_of(node.type) is SCALARS["u32"]
 
 
 def correct_longs(rewriter: Rewriter) -> None:
@@ -115,15 +103,14 @@ def correct_longs(rewriter: Rewriter) -> None:
     NVIDIA's driver does not take the count of a shift modulo 64."""
     if not re.search(WIDE, rewriter.module.source.text):
         return
-    for function in rewriter.interface.typed_functions:
-        for call in function.nodes:
-            if call.kind == "call" and len(call.children) == 2:
-                _widen(rewriter, call)
-            elif call.kind == "binary" and call.text in ("<<", ">>"):
-                _wrap_count(rewriter, *call.children)
-        for statement in function.statements:
-            if statement.operator in ("<<=", ">>="):
-                _wrap_count(rewriter, *statement.values)
+    for node in rewriter.nodes:
+        if _converts(rewriter, node, _TO_LONG):
+            _widen(rewriter, node)
+        elif node.kind == "binary" and node.text in ("<<", ">>"):
+            _wrap_count(rewriter, *node.children)
+    for statement in rewriter.statements:
+        if statement.operator in ("<<=", ">>="):
+            _wrap_count(rewriter, *statement.values)
 
 
 def _wrap_count(rewriter: Rewriter, shifted: Expr, count: Expr) -> None:
@@ -133,46 +120,39 @@ def _wrap_count(rewriter: Rewriter, shifted: Expr, count: Expr) -> None:
 
 
 def _widen(rewriter: Rewriter, call: Expr) -> None:
-    value, callee = call.children[1], rewriter.module.unaliased(call.children[0])
+    value = call.children[1]
     given, wanted = concrete(value.type), scalar_of(call.type)
-    if (
-        callee.text not in _TO_LONG
-        or value.is_constant
-        or not isinstance(given, ScalarType | VectorType)
-    ):
+    if not isinstance(given, ScalarType | VectorType):
         return
     bits, wide = (with_scalar(given, SCALARS[name]) for name in ("u32", "u64"))
     if scalar_of(given) is SCALARS["u32"] and wanted is SCALARS["i64"]:
         rewriter.editor.wrap(value, f"{wide}(", ")")
     elif scalar_of(given) is SCALARS["i32"] and wanted in (SCALARS["i64"], SCALARS["u64"]):
-        rewriter.editor.wrap(
-            value, f"{wide}({bits}(", f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
-        )
+        sign_extension = f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
+        rewriter.editor.wrap(value, f"{wide}({bits}(", sign_extension)
 
 
 def correct_declarations(rewriter: Rewriter) -> None:
     """naga zeroes a `var` once for its function, not in each iteration. Except in SPIR-V, it also
     works a loop's `let` out anew inside `continuing`, after its operands may have changed."""
-    editor = rewriter.editor
-    for function in rewriter.interface.usage.functions:
-        carried = _used_in_continuing(function)
-        for statement in function.statements:
-            declared = statement.declared
-            if declared is None or statement.loop is None:
-                continue
-            if declared.value is None and declared.type is not None:
-                editor.wrap(declared.type, after=f" = {editor.render(declared.type)}()")
-            elif declared in carried and declared.is_pointer:
-                capture_indices(rewriter.module, editor, statement)
-            elif declared in carried:
-                editor.replace(Located(declared.start, declared.start + len("let")), "var")
+    editor, carried = rewriter.editor, _used_in_continuing(rewriter.statements)
+    for statement in rewriter.statements:
+        declared = statement.declared
+        if declared is None or statement.loop is None:
+            continue
+        if declared.value is None and declared.type is not None:
+            editor.wrap(declared.type, after=f" = {editor.render(declared.type)}()")
+        elif declared in carried and declared.is_pointer:
+            capture_indices(rewriter.module, editor, statement)
+        elif declared in carried:
+            editor.replace(Located(declared.start, declared.start + len("let")), "var")
 
 
 def correct_switches(rewriter: Rewriter) -> None:
     """In GLSL, both naga and Mesa lose a `continue` on its way out of two switches. So it sets a
     flag, and leaves one switch at a time."""
     editor, flag = rewriter.editor, f"{rewriter.prefix}continues"
-    for function in rewriter.interface.usage.functions:
+    for function in rewriter.functions:
         switches = [each for each in function.statements if each.kind == "switch"]
         outermost, inner = set(), set()
         for jump in function.statements if len(switches) > 1 else ():
@@ -199,23 +179,19 @@ def correct_loop_exits(rewriter: Rewriter) -> None:
     The wrapper sets `goes_on`. All lanes leave a loop with a barrier together.
     """
     module, editor = rewriter.module, rewriter.editor
-    for function in rewriter.interface.usage.functions:
-        for loop in function.statements:
-            if loop.kind not in LOOPS or module.synchronises(loop):
-                continue
-            is_plain = all(
-                _is_in_register(module, node) for each in loop.values for node in each.walk()
-            )
-            is_innermost = not any(each.kind in LOOPS for each in loop.parts[0].walk())
-            jumps = exits(loop.parts[0])
-            if is_plain and all(jump.kind == "continue" and is_innermost for jump in jumps):
-                continue
-            goes_on = rewriter.declare("goes_on", "var<private> $goes_on: bool;")
-            if loop.values:
-                editor.wrap(loop.values[0], f"{goes_on} && (", ")")
-            else:
-                opening = Located(loop.parts[0].start, loop.parts[0].start + 1)
-                editor.wrap(opening, after=f" if !{goes_on} {{ break; }}")
+    for loop in rewriter.statements:
+        if loop.kind not in LOOPS or module.synchronises(loop):
+            continue
+        body = loop.parts[0]
+        is_plain = all(_is_in_register(module, node) for node in nodes_of(loop.values))
+        is_innermost = not any(each.kind in LOOPS for each in body.walk())
+        if is_plain and all(jump.kind == "continue" and is_innermost for jump in exits(body)):
+            continue
+        goes_on = rewriter.declare("goes_on", "var<private> $goes_on: bool;")
+        if loop.values:
+            editor.wrap(loop.values[0], f"{goes_on} && (", ")")
+        else:
+            editor.wrap(Located(body.start, body.start + 1), after=f" if !{goes_on} {{ break; }}")
 
 
 def _is_in_register(module: ParsedModule, node: Expr) -> bool:
@@ -225,10 +201,10 @@ def _is_in_register(module: ParsedModule, node: Expr) -> bool:
     return declared.kind not in ("var", "fn")
 
 
-def _used_in_continuing(function: Declaration) -> set[Declaration]:
+def _used_in_continuing(statements: list[Statement]) -> set[Declaration]:
     """The `let`s of a loop's body that its `continuing` block needs."""
     found: set[Declaration] = set()
-    for loop in function.statements:
+    for loop in statements:
         if loop.kind != "loop" or loop.update is None:
             continue
         nodes = list(loop.update.nodes())

@@ -1,8 +1,9 @@
 """Which locals get their values from which, wherever in the functions that happens."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from ..interface import Interface
+from ..reachability import reachable
 from ..tree import Declaration, Expr
 
 
@@ -23,18 +24,6 @@ def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Expr]]
                 yield from ((local, value.walk()) for value in values)
 
 
-def reached(
-    starts: Iterable[Declaration], edges: Mapping[Declaration, Iterable[Declaration]]
-) -> dict[Declaration, None]:
-    """The starts and all that the edges lead to from them, as a set that keeps its order."""
-    found: dict[Declaration, None] = {}
-    for declaration in (waiting := [*starts]):
-        if declaration not in found:
-            found[declaration] = None
-            waiting += edges.get(declaration, ())
-    return found
-
-
 def with_callers(interface: Interface, chosen: Iterable[Declaration]) -> dict[Declaration, None]:
     """The chosen functions and all that lead to a call of one."""
     callers: dict[Declaration, list[Declaration]] = {}
@@ -42,4 +31,4 @@ def with_callers(interface: Interface, chosen: Iterable[Declaration]) -> dict[De
         for call in function.nodes:
             if call.kind == "call" and (callee := interface.module.declaration_of(call)):
                 callers.setdefault(callee, []).append(function)
-    return reached(chosen, callers)
+    return reachable(chosen, lambda callee: callers.get(callee, ()))

@@ -5,16 +5,13 @@ undefined. Drivers do all three. Only these forms are rewritten, so other arithm
 it was.
 """
 
-import functools
-
 from ..editor import Located
 from ..resolver import flattened
 from ..tree import Expr, Statement
 from ..types import SCALARS, DataType, scalar_of, with_scalar
 from .cancellation import Cancellations, is_float
-from .helpers import as_call, assign_call, components, operands, typed_helper
+from .edits import as_call, assign_call, components, is_plain, operands
 from .hidden_zero import HiddenZero
-from .locals import is_plain
 from .rewriter import Rewriter
 
 #: A function with none of these has nothing to guard.
@@ -48,20 +45,19 @@ _LEVEL_TANH = {"f32": 10.0, "f16": 5.0}
 class FloatGuards:
     def __init__(self, rewriter: Rewriter, zero: HiddenZero) -> None:
         self._rewriter, self._editor, self._zero = rewriter, rewriter.editor, zero
-        self._helper = functools.partial(typed_helper, rewriter)
+        self._helper = rewriter.helper
         #: The compound assignments that are fragile, each with the start of its helper's call.
         self._updates: dict[Statement, str] = {}
 
     def guard_expressions(self, has_fast_math: bool) -> None:
         """Each edit lies inside its own expression, and so these come before all others."""
-        for function in self._rewriter.interface.usage.functions:
+        for function in self._rewriter.functions:
             subtracts = any(each.operator == "-=" for each in function.statements)
-            if subtracts or any(node.text in _SUSPECTS for node in function.nodes):
-                self._rewriter.interface.infer_types()
-                if any(map(is_float, function.nodes)):
-                    self._function = function
-                    self._found = Cancellations(self._rewriter.module, function)
-                    self._guard_function(has_fast_math)
+            is_suspect = subtracts or any(node.text in _SUSPECTS for node in function.nodes)
+            if is_suspect and any(map(is_float, function.nodes)):
+                self._function = function
+                self._found = Cancellations(self._rewriter.module, function)
+                self._guard_function(has_fast_math)
 
     def guard_updates(self) -> None:
         """`a += b` gets a copy of `a`, and so this comes after the edits inside that."""
@@ -85,9 +81,8 @@ class FloatGuards:
                 self._level_tanh(node)
         for statement in self._function.statements:
             if statement in found.fragile and is_plain(module, target := statement.values[0]):
-                self._updates[statement] = self._as_written(
-                    statement, statement.operator[0], target
-                )
+                operator = statement.operator[0]
+                self._updates[statement] = self._as_written(statement, operator, target)
 
     def _hide(self, kind: DataType, operator: str = "|") -> str:
         """A function of a float and the zero that gives the float, but as a value unknown to the
@@ -120,7 +115,7 @@ class FloatGuards:
         if node.kind == "call":
             self._editor.replace(Located(node.at, node.children[1].start), head)
         else:
-            as_call(self._editor, node, head)
+            as_call(self._editor, node, head, node.type)
 
     def _test_for_nan(self, node: Expr) -> None:
         """By the bits, which a double has to be narrowed for. That leaves a NaN a NaN."""
@@ -134,23 +129,20 @@ class FloatGuards:
         self._editor.replace(node.word, ", ")
         self._editor.wrap(operands(node), head, ")")
 
-    def _constants(self, node: Expr) -> list[float]:
-        value = self._rewriter.interface.resolver.known(node) if node.is_constant else None
-        return [] if value is None else [number.value for number in flattened(value)]
-
     def _power(self, call: Expr) -> None:
         """The hardware's own serves for a constant exponent that is not whole. For one that is, the
         compiler leaves only the multiplications."""
-        kind, exponents = call.type, self._constants(call.children[2])
-        if (exponents and all(y % 1 for y in exponents)) or scalar_of(kind) is SCALARS["f64"]:
+        kind, exponent = call.type, call.children[2]
+        known = self._rewriter.interface.resolver.known(exponent) if exponent.is_constant else None
+        is_fractional = known and all(y.value % 1 for y in flattened(known))
+        if is_fractional or scalar_of(kind) is SCALARS["f64"]:
             return
         assert isinstance(kind, DataType)
         power = self._rewriter.declare("power", _POWER)
         results = ", ".join(f"{power}(f32(x{part}), f32(y{part}))" for part in components(kind))
         body = f"return {kind}({with_scalar(kind, SCALARS['f32'])}({results}));"
-        self._editor.replace(
-            call.word, self._helper("pow", kind, f"x: {kind}, y: {kind}", kind, body)
-        )
+        name = self._helper("pow", kind, f"x: {kind}, y: {kind}", kind, body)
+        self._editor.replace(call.word, name)
 
     def _level_tanh(self, call: Expr) -> None:
         """Metal's is a quotient of exponentials, and so NaN once those overflow."""

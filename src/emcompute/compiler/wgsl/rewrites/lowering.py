@@ -6,16 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..editor import Located
 from ..interface import Interface
 from ..text import Text
+from . import corrections
 from .bounds import clamp_constant_indices, clamp_indices
-from .corrections import (
-    correct_declarations,
-    correct_expressions,
-    correct_longs,
-    correct_loop_exits,
-    correct_switches,
-)
+from .edits import drop_pointer_types
 from .floats import FloatGuards
-from .helpers import rewritten_pieces
 from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 from .stand_ins import replace_builtins
@@ -117,12 +111,12 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
         needs_checks = target.writes_glsl or not is_complete or bool(interface.handles)
     else:
         clamp_constant_indices(rewriter, spared)
-    correct_expressions(rewriter, target.writes_glsl)
+    corrections.correct_expressions(rewriter, target.writes_glsl)
     replace_builtins(rewriter, target.writes_glsl, target.misfolds_packing)
     if target.writes_spirv:
-        correct_longs(rewriter)
+        corrections.correct_longs(rewriter)
     if target.writes_glsl:
-        correct_switches(rewriter)
+        corrections.correct_switches(rewriter)
     if target.writes_glsl and interface.handles:
         from .textures import mend_textures
 
@@ -130,9 +124,9 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
     if usage.reports:
         reporter.lower_calls()
     floats.guard_updates()
-    correct_declarations(rewriter)
+    corrections.correct_declarations(rewriter)
     if target.may_cut_loops and target.mistakes_loop_exits:
-        correct_loop_exits(rewriter)
+        corrections.correct_loop_exits(rewriter)
     if writes:
         writes.apply(reads_first=is_debug)
     if is_debug:
@@ -152,29 +146,26 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
         wrapper.hand_in_faults()
     entry_point = wrapper.finish() if wrapper.is_needed else rewriter.name_of(interface.entry)
     free = interface.free_bindings()
-    grid, status = (next(free) if used else None for used in (launch.is_split, sites or is_watched))
-    if grid is not None:
-        rewriter.declare(
-            "grid", f"@group(0) @binding({grid}) var<uniform> $grid: array<vec4<u32>, 2>;"
-        )
-    if status is not None:
-        variable = "var<storage, read_write> $status: array<atomic<u32>>"
-        rewriter.declare("status", f"@group(0) @binding({status}) {variable};")
-    placed = (next(free), tables) if tables else None
-    if placed is not None:
-        rewriter.declare(
-            "tables", f"@group(0) @binding({placed[0]}) var<storage> $tables: $Tables;"
-        )
+
+    def bind(space: str, name: str, kind: str) -> int:
+        binding = next(free)
+        rewriter.declare(name, f"@group(0) @binding({binding}) var<{space}> ${name}: {kind};")
+        return binding
+
+    grid = bind("uniform", "grid", "array<vec4<u32>, 2>") if launch.is_split else None
+    has_status = sites or is_watched
+    status = bind("storage, read_write", "status", "array<atomic<u32>>") if has_status else None
+    placed = (bind("storage", "tables", "$Tables"), tables) if tables else None
     names = {each.name: rewriter.name_of(each) for each in usage.reached}
     overrides = {names.get(key, key): value for key, value in interface.overrides.items()}
     text = None
     if target.writes_metal:
         from .metal import for_metal
 
-        source = interface.source.rewritten(rewritten_pieces(rewriter))
+        source = interface.source.rewritten(rewriter.pieces())
         text, entry_point = for_metal(source, entry_point, overrides)
     elif rewriter.editor.edit_count:
-        text = Text(interface.source.name, rewritten_pieces(rewriter))
+        text = Text(interface.source.name, rewriter.pieces())
     return Lowered(
         text, entry_point, overrides, needs_checks, narrowed, grid, status, sites, placed
     )
@@ -189,25 +180,20 @@ def _bind_immediates(rewriter: Rewriter) -> None:
 
 
 def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:
-    for function in rewriter.interface.usage.functions if padded else ():
-        for call in function.nodes:
-            is_length = rewriter.module.is_builtin_call(call, ("arrayLength",))
-            if is_length and call.children[1].root().text in padded:
-                rewriter.editor.wrap(call, "(", " - 1u)")
+    for call in rewriter.nodes if padded else ():
+        is_length = rewriter.module.is_builtin_call(call, ("arrayLength",))
+        if is_length and call.children[1].root().text in padded:
+            rewriter.editor.wrap(call, "(", " - 1u)")
 
 
 def _narrow(rewriter: Rewriter) -> frozenset[str]:
     """Many kernels declare every buffer read_write. The driver then caches and reorders no load."""
-    interface = rewriter.interface
+    interface, editor = rewriter.interface, rewriter.editor
     unwritten = [v for v in interface.variables if v.used and not v.written and not v.has_atomics]
     narrowed = frozenset(v.name for v in unwritten if v.access != "read")
     for name in narrowed:
         space, access = interface.declarations[name].qualifiers
-        rewriter.editor.replace(Located(space.start, access.end), "storage")
-    for function in interface.usage.functions:
-        for pointer in [each.declared for each in function.statements]:
-            # The type of a pointer into such a buffer still says read_write.
-            root = pointer and pointer.points_into
-            if pointer and pointer.type and root and not root.local and root.text in narrowed:
-                rewriter.editor.replace(Located(pointer.word.end, pointer.type.end), " ")
+        editor.replace(Located(space.start, access.end), "storage")
+    # The type of a pointer into such a buffer would still say read_write.
+    drop_pointer_types(editor, rewriter.functions, lambda v: not v.local and v.text in narrowed)
     return narrowed

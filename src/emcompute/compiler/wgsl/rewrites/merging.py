@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from ..editor import Editor
 from ..interface import Interface
 from ..source import Source
-from .locals import rename
+from ..tree import nodes_in
+from .edits import rename
 
 
 def with_variables_merged(interface: Interface, replacements: Mapping[str, str]) -> Source:
@@ -15,7 +16,7 @@ def with_variables_merged(interface: Interface, replacements: Mapping[str, str])
         name: rename(module, editor, interface.declarations[name], users)
         for name in dict.fromkeys(replacements.values())
     }
-    for node in (node for user in users for node in user.nodes):
+    for node in nodes_in(users):
         if node.kind == "name" and node.local is None and node.text in replacements:
             editor.replace(node.word, kept[replacements[node.text]])
     return interface.source.rewritten(editor.pieces())

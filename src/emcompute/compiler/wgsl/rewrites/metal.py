@@ -14,11 +14,10 @@ from ..interface import Interface
 from ..source import Source
 from ..text import Text
 from ..tree import Declaration, Expr, Statement
-from ..types import SCALARS, ScalarType, VectorType, scalar_of
-from .booleans import has_bool, with_shared_bools_as_words
-from .helpers import as_call, assign_call, components, rewritten_pieces, typed_helper
+from ..types import SCALARS, ScalarType, VectorType, has_bool, scalar_of
+from .booleans import with_shared_bools_as_words
+from .edits import as_call, assign_call, capture_indices, components, is_plain
 from .hidden_zero import HiddenZero
-from .locals import capture_indices, is_plain
 from .rewriter import Rewriter
 from .wrapping import Wrapper
 
@@ -76,7 +75,7 @@ def for_metal(source: Source, entry_point: str, overrides: Mapping[str, float]) 
     wrapper = Wrapper(rewriter, is_split=False)
     wrapper.pass_hidden_zero()
     entry_point = wrapper.finish()
-    return Text(source.name, rewritten_pieces(rewriter)), entry_point
+    return Text(source.name, rewriter.pieces()), entry_point
 
 
 class _Divisions:
@@ -90,7 +89,7 @@ class _Divisions:
         for node in function.nodes:
             is_division = node.kind == "binary" and node.text in "/%" and not node.is_constant
             if is_division and (head := self._head(function, node.text, node, *node.children)):
-                as_call(editor, node, head)
+                as_call(editor, node, head, node.type)
         for statement in function.statements:
             if statement.operator in ("/=", "%="):
                 target, value = statement.values
@@ -107,11 +106,8 @@ class _Divisions:
     def _head(self, function: Declaration, operator: str, result: Expr, a: Expr, b: Expr) -> str:
         """The start of the call that stands for a division, or nothing if that is safe."""
         kind, scalar = result.type, scalar_of(result.type)
-        if not isinstance(kind, ScalarType | VectorType) or str(scalar) not in (
-            "u32",
-            "u64",
-            "i64",
-        ):
+        is_affected = str(scalar) in ("u32", "u64", "i64")
+        if not (is_affected and isinstance(kind, ScalarType | VectorType)):
             return ""
         if scalar is SCALARS["u32"]:
             low, high = self._rewriter.ranges[b]
@@ -127,8 +123,7 @@ class _Divisions:
             member = "x" if operator == "/" else "y"
             parts = [f"{both}(zero, a{part}, b{part}).{member}" for part in components(kind)]
             value = f"{kind}({', '.join(parts)})"
-        stem, parameters = "quotient" if operator == "/" else "rest", f"a: {kind}, b: {kind}"
-        name = typed_helper(
-            self._rewriter, stem, kind, f"zero: u32, {parameters}", kind, f"return {value};"
-        )
+        stem = "quotient" if operator == "/" else "rest"
+        parameters = f"zero: u32, a: {kind}, b: {kind}"
+        name = self._rewriter.helper(stem, kind, parameters, kind, f"return {value};")
         return f"{name}({self._zero.within(function)}, "

@@ -13,7 +13,7 @@ from ..formats import FormatError, PrintFormat
 from ..tree import LOOPS, Expr
 from ..types import SCALARS, ArrayType, PointerType, ScalarType, VectorType, concrete, scalar_of
 from .bounds import indexed
-from .locals import around_index, as_written
+from .edits import around_index, as_written, components
 from .rewriter import Rewriter
 
 _FAULT = """var<private> $fault: vec3<u32>;
@@ -96,7 +96,6 @@ class Reporter:
         self._rewriter = rewriter
         self._editor = rewriter.editor
         self._source = rewriter.module.source
-        self._functions = rewriter.interface.typed_functions
         self.sites: list[ReportSite] = []
 
     def _site(self, site: ReportSite) -> str:
@@ -112,20 +111,17 @@ class Reporter:
             first, *values = call.children[1:]
             if call.text == "assert":
                 condition = " ".join(self._source.text[first.start : first.end].split())
-                self._editor.wrap(
-                    first, f"{self._site(ReportSite('assert', call.start, condition))}, "
-                )
+                site = self._site(ReportSite("assert", call.start, condition))
+                self._editor.wrap(first, f"{site}, ")
                 self._editor.replace(call.word, self._rewriter.declare("assert", _ASSERT))
                 continue
             kinds = [concrete(value.type) for value in values]
             try:
-                site = self._site(
-                    ReportSite("printf", call.start, format=PrintFormat(first.text, kinds))
-                )
+                parsed = PrintFormat(first.text, kinds)
             except FormatError as error:
                 culprit = first if error.argument is None else values[error.argument]
                 raise self._source.error(f"printf: {error}", culprit.start) from None
-            self._editor.replace(first, site)
+            self._editor.replace(first, self._site(ReportSite("printf", call.start, format=parsed)))
             printable = [kind for kind in kinds if isinstance(kind, ScalarType | VectorType)]
             self._editor.replace(call.word, self._printer(printable))
 
@@ -142,12 +138,11 @@ class Reporter:
         )
 
     def check_indices(self, padded: Collection[str]) -> None:
-        for function in self._functions:
-            for access in function.nodes:
-                if access.kind == "index" and (kind := indexed(access)):
-                    self._check_index(access, kind.count, padded)
-                elif access.kind == "call" and access.text in _MATRIX_ACCESSES:
-                    self._check_matrix(access, padded)
+        for access in self._rewriter.nodes:
+            if access.kind == "index" and (kind := indexed(access)):
+                self._check_index(access, kind.count, padded)
+            elif access.kind == "call" and access.text in _MATRIX_ACCESSES:
+                self._check_matrix(access, padded)
 
     def _length(self, whole: Expr, count: int | None, padded: Collection[str]) -> str:
         if count is not None:
@@ -190,7 +185,7 @@ class Reporter:
     def stop_runaway_loops(self, can_vote: bool) -> None:
         """Without room in workgroup memory for a vote, loops with barriers are left alone."""
         rewriter = self._rewriter
-        for loop in [each for function in self._functions for each in function.statements]:
+        for loop in rewriter.statements:
             votes = loop.kind in LOOPS and rewriter.module.synchronises(loop)
             if loop.kind not in LOOPS or (votes and not can_vote):
                 continue
@@ -207,9 +202,7 @@ class Reporter:
 def _words(name: str, kind: ScalarType | VectorType) -> list[str]:
     """The u32 expressions that hold a value."""
     if isinstance(kind, VectorType):
-        return [
-            word for axis in "xyzw"[: kind.count] for word in _words(f"{name}.{axis}", kind.element)
-        ]
+        return [word for part in components(kind) for word in _words(name + part, kind.element)]
     if kind.size == 8:
         bits = f"bitcast<u64>({name})"
         return [f"u32({bits})", f"u32({bits} >> 32u)"]

@@ -2,15 +2,13 @@
 
 import functools
 import re
-from typing import TYPE_CHECKING
 
-from ..editor import Editor
+from ..analysis.ranges import Ranges
 from ..interface import Interface
-from ..tree import Declaration, Expr
-from .locals import rename
-
-if TYPE_CHECKING:
-    from ..analysis.ranges import Ranges
+from ..text import Fragment
+from ..tree import Declaration, Expr, nodes_in, statements_in
+from ..types import DataType, scalar_of
+from .edits import ModuleEdits, rename
 
 _BUFFER_SPACES = ("storage", "uniform", "immediate")
 #: What rewritten code calls, and a source might declare for itself.
@@ -21,25 +19,17 @@ _RELIED_ON = re.compile(
 )
 
 
-class Rewriter:
-    """The edits so far, and the declarations that they need."""
-
+class Rewriter(ModuleEdits):
     def __init__(self, interface: Interface) -> None:
+        super().__init__(interface.module)
         self.interface = interface
-        self.module = interface.module
-        self.editor = Editor(interface.source)
-        #: By name.
-        self.helpers: dict[str, str] = {}
+        #: The functions that the entry point reaches, and all of their typed nodes and statements.
+        self.functions = interface.typed_functions
+        self.nodes, self.statements = nodes_in(self.functions), statements_in(self.functions)
         self._renamed: dict[Declaration, str] = {}
 
-    @property
-    def prefix(self) -> str:
-        return self.module.prefix
-
     @functools.cached_property
-    def ranges(self) -> "Ranges":
-        from ..analysis.ranges import Ranges
-
+    def ranges(self) -> Ranges:
         return Ranges(self.interface)
 
     def unhide_builtins(self) -> None:
@@ -55,10 +45,15 @@ class Rewriter:
     def name_of(self, declaration: Declaration) -> str:
         return self._renamed.get(declaration, declaration.name)
 
-    def declare(self, name: str, text: str) -> str:
-        """Add a declaration, in whose text `$` stands for the prefix. Returns its full name."""
-        self.helpers.setdefault(name, text.replace("$", self.prefix))
-        return self.prefix + name
+    def helper(self, stem: str, kind: DataType, parameters: str, result: object, body: str) -> str:
+        """Declare a function, once for each scalar or vector `kind`. Returns its full name."""
+        name = f"{stem}{getattr(kind, 'count', '')}_{scalar_of(kind)}"
+        return self.function(name, parameters, result, body)
+
+    def pieces(self) -> list[Fragment]:
+        """What the entry point reaches, with its edits, and then the generated declarations."""
+        pieces = self.module.part(self.editor, self.interface.usage.reached)
+        return [*pieces, self.helper_text(self.interface.entry.at)]
 
     def is_in_buffer(self, access: Expr) -> bool:
         variable = self.module.declaration_of(root := access.root())

@@ -64,27 +64,23 @@ def replace_builtins(rewriter: Rewriter, writes_glsl: bool, misfolds_packing: bo
         (_UNBRACKETED, (), writes_glsl),
     ]:
         bodies |= {name: (body, scalars) for name, body in table.items() if is_needed}
-    for function in rewriter.interface.usage.functions if bodies else ():
-        for call in function.nodes:
-            if rewriter.module.is_builtin_call(call, bodies):
-                _replace(rewriter, call, *bodies[call.text])
-            elif writes_glsl and rewriter.module.is_builtin_call(call, ("atomicSub",)):
-                _subtract_atomically(rewriter, call)
+    for call in rewriter.nodes if bodies else ():
+        if rewriter.module.is_builtin_call(call, bodies):
+            _replace(rewriter, call, *bodies[call.text])
+        elif writes_glsl and rewriter.module.is_builtin_call(call, ("atomicSub",)):
+            _subtract_atomically(rewriter, call)
 
 
 def _replace(rewriter: Rewriter, call: Expr, body: str, scalars: tuple[str, ...]) -> None:
-    rewriter.interface.infer_types()
     result = call.type
-    if not isinstance(result, ScalarType | VectorType) or (
-        scalars and str(scalar_of(result)) not in scalars
-    ):
+    is_affected = not scalars or str(scalar_of(result)) in scalars
+    if not (is_affected and isinstance(result, ScalarType | VectorType)):
         return
     types = {"T": result} | {letter: with_scalar(result, of) for letter, of in _LETTERS.items()}
     body = re.sub(r"\b[TUW]\b", lambda letter: str(types[letter[0]]), body)
     name = re.sub(r"\W", "_", f"{call.text}_{result}")
     parameters = ", ".join(map("{}: {}".format, "abcd", _parameter_types(call)))
-    function = rewriter.declare(name, f"fn ${name}({parameters}) -> {result} {{ {body} }}")
-    rewriter.editor.replace(call.word, function)
+    rewriter.editor.replace(call.word, rewriter.function(name, parameters, result, body))
 
 
 def _parameter_types(call: Expr) -> list[object]:
@@ -99,7 +95,6 @@ def _parameter_types(call: Expr) -> list[object]:
 
 def _subtract_atomically(rewriter: Rewriter, call: Expr) -> None:
     """In GLSL, naga adds the operand with a minus sign before it, which joins any that it has."""
-    rewriter.interface.infer_types()
     kind = concrete(call.type)
-    same = rewriter.declare(f"same_{kind}", f"fn $same_{kind}(a: {kind}) -> {kind} {{ return a; }}")
+    same = rewriter.function(f"same_{kind}", f"a: {kind}", kind, "return a;")
     rewriter.editor.wrap(call.operands[1], f"{same}(", ")")

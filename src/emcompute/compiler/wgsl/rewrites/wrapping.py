@@ -55,9 +55,8 @@ class Wrapper:
         ids do not always give them away, but reading a word that holds 1 does.
         """
         width = self._interface.workgroup_size[0]
-        lane, group = (
-            self._builtin(name, _VECTOR) for name in ("local_invocation_id", "workgroup_id")
-        )
+        lane = self._builtin("local_invocation_id", _VECTOR)
+        group = self._builtin("workgroup_id", _VECTOR)
         self._before.append(
             f"let $one = atomicLoad(&$status[{status.ONES}u + (({lane}.x + {group}.x) & 1u)]);"
         )

@@ -9,7 +9,7 @@ from ..editor import Located
 from ..tree import Declaration, Expr, Statement
 from ..types import DataType, PointerType, scalar_of
 from .bounds import indexed, may_stray
-from .locals import around_index, bracketed, is_plain
+from .edits import around_index, bracketed, is_plain
 from .rewriter import Rewriter
 
 _COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
@@ -28,25 +28,18 @@ class WriteGuards:
         self._pointers: dict[Expr, Statement] = {}
         #: The `let`s whose values no compiler can know.
         self._unknown: set[Declaration] = set()
-        assignments: list[Statement] = []
-        atomics: list[Expr] = []
-        for function in rewriter.interface.typed_functions:
-            atomics += [
-                n for n in function.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)
-            ]
-            for statement in function.statements:
-                if statement.declared is not None and statement.declared.is_pointer:
-                    self._pointers[statement.values[0]] = statement
-                elif statement.declared and any(map(self._reads_variable, statement.values)):
-                    self._unknown.add(statement.declared)
-                elif statement.kind == "assign":
-                    assignments.append(statement)
+        for statement in rewriter.statements:
+            if statement.declared is not None and statement.declared.is_pointer:
+                self._pointers[statement.values[0]] = statement
+            elif statement.declared and any(map(self._reads_variable, statement.values)):
+                self._unknown.add(statement.declared)
+        assignments = [each for each in rewriter.statements if each.kind == "assign"]
+        atomics = [n for n in rewriter.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)]
         self._assignments = [each for each in assignments if self._doubts(each.values[0])]
         places = [each.values[0] for each in assignments] + [call.children[1] for call in atomics]
         for access in dict.fromkeys(each for place in places for each in self._indices(place)):
-            if (far := self._far_index(access)) and not rewriter.ranges[
-                access.children[1]
-            ].is_within(0, far):
+            far = self._far_index(access)
+            if far and not rewriter.ranges[access.children[1]].is_within(0, far):
                 around_index(self._editor, access, "min(u32(", f"), {far}u)")
         doubted = {call for call in atomics if self._doubts(call.children[1])}
         # Nothing can name the type of its result, so all of its calls get a type of ours, or none.
@@ -58,15 +51,8 @@ class WriteGuards:
         #: The loops whose clauses have moved.
         self.reshaped: set[Statement] = set()
 
-    def _way(self, place: Expr) -> list[list[Expr]]:
-        """The path of each `let` pointer that leads from a variable to a place, and its own."""
-        paths = [place.path()]
-        while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
-            paths.insert(0, base.value.path())
-        return paths
-
     def _indices(self, place: Expr) -> list[Expr]:
-        return [step for path in self._way(place) for step in path if step.kind == "index"]
+        return [step for path in place.paths() for step in path if step.kind == "index"]
 
     def _doubts(self, place: Expr) -> list[Expr]:
         return [access for access in self._indices(place) if self._is_in_doubt(access)]
@@ -82,17 +68,14 @@ class WriteGuards:
         if not self._guarded_bytes or kind is None or kind.count or _is_long(access):
             return None
         far, whole = self._guarded_bytes // kind.stride + 1, access.root().type
-        return (
-            far
-            if isinstance(whole, DataType) and far * kind.stride + whole.size < 1 << 32
-            else None
-        )
+        is_addressable = isinstance(whole, DataType) and far * kind.stride + whole.size < 1 << 32
+        return far if is_addressable else None
 
     def apply(self, reads_first: bool) -> None:
         """With `reads_first`, each place is also read, where debugging then checks its indices."""
         places = [each.values[0] for each in self._assignments]
         places += [call.children[1] for call in self._atomics]
-        pointers = {self._pointers[path[-1]] for each in places for path in self._way(each)[:-1]}
+        pointers = {self._pointers[path[-1]] for each in places for path in each.paths()[:-1]}
         for call in self._atomics:  # Before any copy is made of the text around them.
             self._guard_atomic(call)
         for statement in pointers:
@@ -133,14 +116,13 @@ class WriteGuards:
         if kind is not None and kind.count is not None:
             return f"{kind.count}u"
         array = self._spelled(access.children[0])
-        name = f"length_{access.root().text}"
-        text = f"fn ${name}() -> u32 {{ return arrayLength(&{array}); }}"
-        return f"{self._rewriter.declare(name, text)}()"
+        name, body = f"length_{access.root().text}", f"return arrayLength(&{array});"
+        return self._rewriter.function(name, "", "u32", body) + "()"
 
     def _spelled(self, place: Expr) -> str:
         """A place in a variable at module scope, with a name for each index."""
         text = self._rewriter.name_of(self._rewriter.interface.declarations[place.root().text])
-        for step in [step for path in self._way(place) for step in path[1:]]:
+        for step in [step for path in place.paths() for step in path[1:]]:
             text += {"member": f".{step.text}", "index": f"[{self._name(step)}]"}.get(step.kind, "")
         return text
 
@@ -154,7 +136,8 @@ class WriteGuards:
             editor.wrap(_without_semicolon(statement), head, "; } }")
             return
         # The place is written out twice and after the value, which may change what an index reads.
-        before = self._captured([step for step in own if step in doubts or _may_vary(step)])
+        varying = [step for step in own if step in doubts or not step.children[1].is_constant]
+        before = self._captured(varying)
         place = editor.render(target)
         # A constant may be abstract, and so has to get its type from the place.
         if reads_first or statement.operator != "=" or statement.values[1].is_constant:
@@ -178,9 +161,8 @@ class WriteGuards:
         result, otherwise = scalar.name, f"{scalar.name}()"
         if call.text == _COMPARE_EXCHANGE:
             name = f"Exchange_{scalar.name}"
-            result = rewriter.declare(
-                name, f"struct ${name} {{ old_value: {scalar.name}, exchanged: bool }}"
-            )
+            members = f"old_value: {scalar.name}, exchanged: bool"
+            result = rewriter.declare(name, f"struct ${name} {{ {members} }}")
             otherwise = f"{result}($operand0, true)"
             update = f"let $r = {update}; return {result}($r.old_value, $r.exchanged)"
         elif call.text != "atomicStore":
@@ -213,10 +195,6 @@ class WriteGuards:
 
 def _without_semicolon(statement: Statement) -> Located:
     return Located(statement.start, statement.end - (statement.header_of is None))
-
-
-def _may_vary(access: Expr) -> bool:
-    return not access.children[1].is_constant
 
 
 def _is_long(access: Expr) -> bool:

@@ -58,24 +58,17 @@ class _Coverage:
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter = rewriter
         self._interface = rewriter.interface
-        x, y, z = rewriter.interface.workgroup_size
         #: The values that each term of a sum takes.
-        self._values: dict[str | Declaration, range] = {
-            "": range(1, 2),
-            "x": range(x),
-            "y": range(y),
-            "z": range(z),
-        }
+        self._values: dict[str | Declaration, range] = {"": range(1, 2)}
+        self._values |= zip("xyz", map(range, rewriter.interface.workgroup_size), strict=True)
         self._targets: set[Expr] = set()
 
     def filled(self) -> set[str]:
         module, shared = self._interface.module, self._interface.shared
-        body = self._interface.entry.body
-        assert body is not None
         #: For each array that nothing has read, a bit for each element that has been stored.
         stored = {name: 0 for name, kind in shared.items() if isinstance(kind, ArrayType)}
         filled: set[str] = set()
-        for statement in body.parts:
+        for statement in self._interface.entry.body.parts:
             if not stored or flow.exits(statement):
                 break
             call = statement.values[0] if statement.kind == "evaluate" else None

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ...analysis import flow
 from ...arithmetic import TypedNumber
 from ...editor import Located
-from ...tree import LOOPS, Declaration, Expr, Statement
+from ...tree import LOOPS, Declaration, Expr, Statement, nodes_in
 from ..dependencies import with_callers
-from ..locals import is_plain
+from ..edits import is_plain
 from ..rewriter import Rewriter
 from .known_values import KnownValues
 
@@ -61,8 +61,7 @@ class Expansion:
     def __init__(self, rewriter: Rewriter, known: KnownValues) -> None:
         self._rewriter, self._module, self._editor = rewriter, rewriter.module, rewriter.editor
         self._known = known
-        functions = rewriter.interface.usage.functions
-        with_loops = [f for f in functions if any(each.kind in LOOPS for each in f.statements)]
+        with_loops = [f for f in rewriter.functions if any(s.kind in LOOPS for s in f.statements)]
         self._functions = with_callers(rewriter.interface, with_loops)
         self._budget, self._effort = _BUDGET, _MOST_EFFORT
         #: What each mark stands for unless it is written out.
@@ -80,9 +79,8 @@ class Expansion:
         self._open_loops = self._open_calls = 0
         #: The kinds of the jumps that have been reached in the innermost loop or switch.
         self._jumps: set[str] = set()
-        for function in self._functions:
-            for call in filter(self._is_followed, function.nodes):
-                self._mark(call.word, self._editor.render(call.word))
+        for call in filter(self._is_followed, nodes_in(self._functions)):
+            self._mark(call.word, self._editor.render(call.word))
 
     def take(self, loop: Statement, before: str, parts: LoopText | None) -> None:
         """A loop without `parts` stays one."""
@@ -92,14 +90,11 @@ class Expansion:
             self._wanted[loop] = before, parts
 
     def finish(self) -> None:
-        for function in self._functions:
-            assert function.body is not None
-            self._bodies[function] = self._editor.render(function.body)
+        self._bodies = {each: self._editor.render(each.body) for each in self._functions}
         for function in self._functions:
             try:
                 self._version(function, (None,) * len(function.members))
             except RecursionError:  # Calls and blocks can nest more deeply than Python's calls.
-                assert function.body is not None
                 self._editor.replace(function.body, self._filled(self._bodies[function], {}))
 
     def _mark(self, span: Statement | Located, plain: str) -> None:
@@ -122,7 +117,6 @@ class Expansion:
         """Arguments that decide nothing are None. With only those, it keeps its name and place."""
         if (function, arguments) in self._versions:
             return self._versions[function, arguments]
-        assert function.body is not None
         for parameter, argument in zip(function.members, arguments, strict=True):
             self._known.set(parameter, argument)
         budget, texts = self._budget, dict[int, str]()
@@ -166,10 +160,8 @@ class Expansion:
             for call in calls if self._open_calls < _MOST_CALLS else ():
                 function = self._module.declarations[call.text]
                 arguments = tuple(
-                    self._known.of(given)
-                    if self._known.decides(each) and self._effort > 0
-                    else None
-                    for each, given in zip(function.members, call.children[1:], strict=True)
+                    self._known.of(given) if self._known.decides(p) and self._effort > 0 else None
+                    for p, given in zip(function.members, call.operands, strict=True)
                 )
                 if (function, arguments) not in self._versions:
                     self._effort -= len(function.nodes)
@@ -225,7 +217,7 @@ class Expansion:
         try:
             if loop in self._wanted:
                 self._open_loops += 1
-                texts[loop.start] = self._written_out(loop, self._wanted[loop], texts)
+                texts[loop.start] = self._written_out(loop, texts)
                 self._beyond_driver |= budget - self._budget > _DRIVERS_NODES
                 return
         except _StaysLoopError:
@@ -239,10 +231,8 @@ class Expansion:
         self._jumps = jumps
         self._known.restore(dict.fromkeys(before))
 
-    def _written_out(
-        self, loop: Statement, wanted: tuple[str, LoopText], outer: dict[int, str]
-    ) -> str:
-        (lets, parts), known, body = wanted, self._known, loop.parts[0]
+    def _written_out(self, loop: Statement, outer: dict[int, str]) -> str:
+        (lets, parts), known, body = self._wanted[loop], self._known, loop.parts[0]
         kinds = {jump.kind for jump in flow.exits(body)}
         step = _with_jumps(parts.body, kinds, f"{self._rewriter.prefix}left")
         iterations: list[str] = []

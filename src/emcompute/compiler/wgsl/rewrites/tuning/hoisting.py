@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 from ...analysis import flow
 from ...inference import is_pure
-from ...tree import LOOPS, Declaration, Expr, Statement
+from ...tree import LOOPS, Expr, Statement
 from ...types import ScalarType, VectorType
-from ..locals import bracketed
+from ..edits import bracketed
 from ..rewriter import Rewriter
 
 _MOST_HOISTED = 8
@@ -19,16 +19,11 @@ class Hoisting:
     def __init__(self, rewriter: Rewriter, read_only: Collection[str]) -> None:
         self._rewriter, self._module = rewriter, rewriter.module
         self._read_only = read_only
+        loops = [each for each in rewriter.statements if each.kind in LOOPS]
         #: The locals that may change through a pointer, and those that each loop assigns.
-        self.addressed: set[Declaration | None] = set()
-        self.assigned: dict[Statement, dict[Declaration, list[Statement]]] = {}
-        self._loads: dict[Statement, list[Expr]] = {}
-        for function in rewriter.interface.typed_functions:
-            self.addressed |= flow.addressed(function)
-            for loop in function.statements:
-                if loop.kind in LOOPS:
-                    self.assigned[loop] = flow.assignments(loop)
-                    self._loads[loop] = self._replace_loads(loop)
+        self.addressed = {local for each in rewriter.functions for local in flow.addressed(each)}
+        self.assigned = {loop: flow.assignments(loop) for loop in loops}
+        self._loads = {loop: self._replace_loads(loop) for loop in loops}
 
     def lets(self, loop: Statement) -> str:
         """What has to go before a loop, with all edits that have been made inside its loads."""
@@ -85,11 +80,8 @@ class Hoisting:
         nodes = value.walk()
         inside = {node.children[0] for node in nodes if node.is_access}
         for node in nodes:
-            if (
-                node.is_access
-                and node not in inside
-                and isinstance(node.type, ScalarType | VectorType)
-            ):
+            is_outermost = node.is_access and node not in inside
+            if is_outermost and isinstance(node.type, ScalarType | VectorType):
                 variable = self._module.declaration_of(node.path()[0])
                 if variable is not None and variable.address_space == "storage":
                     yield node

@@ -7,10 +7,11 @@ from ...analysis import flow
 from ...analysis.ranges import update_of
 from ...arithmetic import TypedNumber
 from ...interface import Interface
+from ...reachability import reachable
 from ...resolver import Resolver
-from ...tree import Declaration, Expr, Statement
-from ...types import DataType, PointerType, ScalarType, ValueType, scalar_of
-from ..dependencies import definitions, reached
+from ...tree import Declaration, Expr, Statement, nodes_of
+from ...types import DataType, ScalarType, ValueType, pointee, scalar_of
+from ..dependencies import definitions
 from ..rewriter import Rewriter
 
 #: A thread has at most 255 registers of 4 bytes.
@@ -29,8 +30,7 @@ class KnownValues:
         #: The locals that each expression needs, or None if they are not enough.
         self._needs: dict[Expr, list[Declaration] | None] = {}
         self._assigned: dict[Statement, list[Declaration]] = {}
-        functions = interface.typed_functions
-        accesses = [node for each in functions for node in each.nodes if node.kind == "index"]
+        accesses = [node for node in rewriter.nodes if node.kind == "index"]
         #: The indices into arrays that could be kept in registers.
         self.indices = {each.children[1] for each in accesses if _fits_registers(rewriter, each)}
         self._deciding = _deciding(interface, self.indices)
@@ -131,7 +131,7 @@ def _fits_registers(rewriter: Rewriter, access: Expr) -> bool:
     declared = rewriter.module.declaration_of(root)
     if declared is not None and declared.address_space not in ("", "function", "private"):
         return False
-    kind = root.type.target if isinstance(root.type, PointerType) else root.type
+    kind = pointee(root.type)
     return isinstance(kind, DataType) and kind.size <= _REGISTER_BYTES
 
 
@@ -140,4 +140,4 @@ def _deciding(interface: Interface, indices: Collection[Expr]) -> Collection[Dec
     sources: dict[Declaration, list[Declaration]] = {}
     for local, nodes in definitions(interface):
         sources.setdefault(local, []).extend(_counters(nodes))
-    return reached(_counters(node for index in indices for node in index.walk()), sources)
+    return reachable(_counters(nodes_of(indices)), lambda local: sources.get(local, ()))

@@ -13,7 +13,7 @@ from ...analysis import flow, intervals
 from ...analysis.ranges import MIRRORED, update_of
 from ...arithmetic import TypedNumber
 from ...editor import Located
-from ...tree import LOOPS, Declaration, Expr, Statement
+from ...tree import LOOPS, Declaration, Expr, Statement, nodes_of, statements_in
 from ...types import ScalarType
 from ..rewriter import Rewriter
 from .expansion import Expansion, LoopText
@@ -90,12 +90,15 @@ class _Unroller:
     def _size(self, statement: Statement) -> float:
         """Its nodes and its callees' once their loops are unrolled, if they can be."""
         if statement not in self._sizes:
-            nodes = [node for value in statement.values for node in value.walk()]
-            called = [self._module.declaration_of(node) for node in nodes if node.kind == "call"]
-            inner = [*statement.parts, *(each.body for each in called if each and each.body)]
+            nodes = nodes_of(statement.values)
+            inner = [*statement.parts, *(each.body for each in self._callees(nodes))]
             times = self._trips.get(statement, math.inf) if statement.kind in LOOPS else 1
             self._sizes[statement] = times * (len(nodes) + sum(map(self._size, inner)) or 1)
         return self._sizes[statement]
+
+    def _callees(self, nodes: list[Expr]) -> list[Declaration]:
+        called = [self._module.declaration_of(node) for node in nodes if node.kind == "call"]
+        return [each for each in called if each and each.kind == "fn"]
 
     def _constant(self, node: Expr) -> TypedNumber | None:
         value = self._resolver.known(node)
@@ -108,17 +111,9 @@ class _Unroller:
             return None
         target, operator, operand = update_of(change)
         variable, kind = target.local, target.type
-        if (
-            variable is None
-            or variable in self._hoisting.addressed
-            or body.contains(variable.start)
-        ):
+        if variable is None or not isinstance(kind, ScalarType) or kind.name not in ("i32", "u32"):
             return None
-        if (
-            target.kind != "name"
-            or not isinstance(kind, ScalarType)
-            or kind.name not in ("i32", "u32")
-        ):
+        if variable in self._hoisting.addressed or body.contains(variable.start):
             return None
         step = TypedNumber(1, "int") if operand is None else self._constant(operand)
         if step is None or not operator or self._hoisting.assigned[loop][variable] != [change]:
@@ -143,8 +138,10 @@ class _Unroller:
         factor = self._factor(loop, nodes)
         if abs(step) >= _STRIDED:  # The threads share the range, and more would cost occupancy.
             factor = min(factor, 4)
-        if not (factor and self._is_straight(loop, nodes) and self._spend(2 * factor * len(nodes))):
+        growth = 2 * factor * len(nodes)
+        if not (factor and self._is_straight(loop, nodes) and growth <= self._budget):
             return
+        self._budget -= growth
         self._turn_continues_into_else(loop)
         end, left = (f"{self._rewriter.prefix}{word}{loop.start}" for word in ("end", "left"))
         name, parts = self._editor.render(counter), self.parts(loop)
@@ -164,8 +161,7 @@ class _Unroller:
         self._editor.replace(loop, " ".join(["{", parts.setup, *lines, "} }"]))
 
     def _factor(self, loop: Statement, nodes: list[Expr]) -> int:
-        called = [self._module.declaration_of(node) for node in nodes if node.kind == "call"]
-        inner = [*loop.parts[0].walk(), *(s for each in called if each for s in each.statements)]
+        inner = [*loop.parts[0].walk(), *statements_in(self._callees(nodes))]
         factors, size = UNROLLINGS, float(len(nodes))
         if any(each.kind in LOOPS for each in inner):
             if size > max(_OUTER_UNROLLINGS.values()):
@@ -194,12 +190,6 @@ class _Unroller:
         for guard in _guards(loop):
             self._editor.replace(guard.parts[0].parts[-1], "")
             self._editor.wrap(Located(guard.end, body.end), " else {", "}")
-
-    def _spend(self, nodes: int) -> bool:
-        if nodes > self._budget:
-            return False
-        self._budget -= nodes
-        return True
 
 
 def _guards(loop: Statement) -> list[Statement]:

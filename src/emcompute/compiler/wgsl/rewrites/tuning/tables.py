@@ -9,10 +9,11 @@ from typing import Any
 
 from ...interface import Interface
 from ...packing import packer
+from ...reachability import reachable
+from ...resolver import mapped
 from ...tree import Declaration, Expr
-from ...types import ArrayType, DataType, StructType, concrete
-from ..booleans import has_bool
-from ..dependencies import definitions, reached
+from ...types import ArrayType, DataType, StructType, concrete, has_bool
+from ..dependencies import definitions
 from ..rewriter import Rewriter
 
 #: Threads that choose among fewer entries than this wait too little to gain.
@@ -23,27 +24,23 @@ def move_tables(rewriter: Rewriter) -> bytes:
     """Returns the contents of `$tables`, a variable of the type `$Tables` that is still to be
     declared, or nothing if no table has moved."""
     interface = rewriter.interface
-    lookups = [
-        access
-        for function in interface.typed_functions
-        for access in function.nodes
-        if access.kind == "index" and _is_long(access.children[0])
-    ]
+    lookups = [n for n in rewriter.nodes if n.kind == "index" and _is_long(n.children[0])]
     tables = {
         declared: value
-        for declared in _unchanged(interface, [access.path()[0] for access in lookups])
+        for declared in _unchanged(rewriter, [access.path()[0] for access in lookups])
         if declared.value and (value := interface.resolver.known(declared.value)) is not None
     }
     if not tables:
         return b""
-    varying = _varying(interface, tables)
+    varying = {*_varying(interface, tables)} - tables.keys()
     members: dict[str, tuple[DataType, Any]] = {}
     for access in lookups:
         name = access.path()[0]
         table, kind = interface.module.declaration_of(name), concrete(name.type)
         if table not in tables or not isinstance(kind, DataType) or has_bool(kind):
             continue
-        if any(_varies(interface, node, tables, varying) for node in access.children[1].walk()):
+        index = access.children[1].walk()
+        if any(node.local in varying or _varies(interface, node, tables) for node in index):
             members[member := f"at{table.at}"] = kind, tables[table]
             rewriter.editor.replace(name.word, f"{rewriter.prefix}tables.{member}")
     if not members:
@@ -51,36 +48,28 @@ def move_tables(rewriter: Rewriter) -> bytes:
     listed = ", ".join(f"{member}: {kind}" for member, (kind, _) in members.items())
     rewriter.declare("Tables", f"struct $Tables {{ {listed} }}")
     layout = StructType("", [(member, kind, None, None) for member, (kind, _) in members.items()])
-    return packer(layout, "a table")({name: _plain(value) for name, (_, value) in members.items()})
+    values = {member: value for member, (_, value) in members.items()}
+    return packer(layout, "a table")(mapped(lambda number: number.value, values))
 
 
 def _is_long(whole: Expr) -> bool:
     return isinstance(whole.type, ArrayType) and (whole.type.count or 0) >= _LEAST_ENTRIES
 
 
-def _unchanged(interface: Interface, names: list[Expr]) -> list[Declaration]:
-    """The declarations of those names that nothing assigns or points into."""
-    places = []
-    for function in interface.usage.functions if names else ():
-        places += [each.values[0] for each in function.statements if each.kind == "assign"]
-        places += [node for node in function.nodes if node.is_pointer]
-    changed = {interface.module.declaration_of(place.root()) for place in places}
-    declared = dict.fromkeys(map(interface.module.declaration_of, names))
+def _unchanged(rewriter: Rewriter, names: list[Expr]) -> list[Declaration]:
+    """The declarations of those names that nothing assigns to or points into."""
+    places = [each.values[0] for each in rewriter.statements if each.kind == "assign"]
+    places += [node for node in rewriter.nodes if node.is_pointer]
+    changed = {rewriter.module.declaration_of(place.root()) for place in places}
+    declared = dict.fromkeys(map(rewriter.module.declaration_of, names))
     return [each for each in declared if each is not None and each not in changed]
 
 
-def _varies(
-    interface: Interface,
-    node: Expr,
-    tables: Collection[Declaration],
-    known: Collection[Declaration],
-) -> bool:
-    """Whether it names something that may differ between threads."""
+def _varies(interface: Interface, node: Expr, tables: Collection[Declaration]) -> bool:
+    """Whether the node names a variable at module scope that may differ between threads."""
     declared = interface.module.declaration_of(node)
-    if declared is None or declared in tables:
+    if declared is None or declared in tables or node.local is not None:
         return False
-    if node.local is not None:
-        return declared in known
     return declared.kind == "var" and declared.address_space not in ("uniform", "immediate")
 
 
@@ -92,13 +81,6 @@ def _varying(interface: Interface, tables: Collection[Declaration]) -> Collectio
         for node in nodes:
             if node.local is not None:
                 users.setdefault(node.local, []).append(local)
-            elif _varies(interface, node, tables, ()):
+            elif _varies(interface, node, tables):
                 starts.append(local)
-    return reached(starts, users)
-
-
-def _plain(value: Any) -> Any:
-    """A value of the resolver's, as a packer takes it."""
-    if isinstance(value, dict):
-        return {name: _plain(member) for name, member in value.items()}
-    return [*map(_plain, value)] if isinstance(value, list) else value.value
+    return reachable(starts, lambda local: users.get(local, ()))
