@@ -1,5 +1,5 @@
-"""Reads a kernel's WGSL, and rewrites it where the compiler needs help. Needs no device.
+"""Reads a kernel's WGSL, and rewrites it where the compiler needs help. It needs no device.
 
-The compiler is the judge of validity. Only the preprocessor and the parser see a source before
-the compiler has accepted it; the rest takes for granted that names and types are right.
+The compiler decides what is valid. Only the preprocessor, the parser and the repairs see a source
+before the compiler has accepted it. The rest assumes that names and types are right.
 """

@@ -108,7 +108,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "clamp": _clamp,
     "sign": lambda x: (x > 0) - (x < 0),
 }
-#: Each takes a number and the width of its type.
+#: Each of these takes a number and the width of its type in bits.
 BIT_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
     "countOneBits": lambda x, width: (x % (1 << width)).bit_count(),
     "countLeadingZeros": lambda x, width: width - (x % (1 << width)).bit_length(),
@@ -142,13 +142,13 @@ def common_type(operands: list[TypedNumber]) -> str:
 
 
 def _word_type(operands: list[TypedNumber]) -> tuple[str, int]:
-    """That of a function on bits, for which an abstract integer is an i32, and its width."""
+    """The type and width that a bit function works in. An abstract integer counts as an i32."""
     kind = common_type(operands).replace("int", "i32")
     return kind, 8 * SCALARS[kind].size
 
 
 def apply(name: str, operands: list[TypedNumber]) -> TypedNumber:
-    """The result of an operator or built-in function. KeyError if it is not known here."""
+    """Apply an operator or a built-in function. Raises KeyError for an unknown one."""
     first = operands[0]
     if name == "select":
         chosen = operands[1] if operands[2].value else first

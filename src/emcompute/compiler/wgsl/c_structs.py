@@ -28,7 +28,7 @@ def structs_in(types: Iterable[DataType]) -> list[StructType]:
 
 
 def c_structs(types: Iterable[DataType]) -> str:
-    """C99 for those structs, with all padding written out."""
+    """C99 definitions of the structs in `types`, with all padding written out."""
     return "\n\n".join(["#include <stdint.h>", *map(_definition, structs_in(types))])
 
 
@@ -46,7 +46,7 @@ def _definition(kind: StructType) -> str:
 
     for member in kind.members:
         pad_to(member.offset)
-        # C has no struct of only a flexible array, so there it gets one element.
+        # C forbids a struct whose only member is a flexible array, so that gets one element.
         declarator = _declarator(member.type, _name(member.name), "" if end else "1")
         lines.append(f"  {declarator}; /* {member.type} */")
         end = member.offset + member.type.size

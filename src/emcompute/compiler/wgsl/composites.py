@@ -1,6 +1,6 @@
 """WGSL's compile-time arithmetic on vectors and matrices, and on the bits of values.
 
-A vector is a list of Numbers, and a matrix a list of its columns.
+A vector is a list of `TypedNumber`s, and a matrix is a list of its columns.
 """
 
 import functools
@@ -19,7 +19,7 @@ _float = functools.partial(TypedNumber, type="float")
 
 
 def apply(name: str, *operands: Any) -> Any:
-    """The result of an operator or built-in function. KeyError if it is not known here."""
+    """Apply an operator or a built-in function. Raises KeyError for an unknown one."""
     if name in _WHOLE:
         return _WHOLE[name](*operands)
     if packing := _PACKING.fullmatch(name):

@@ -45,7 +45,7 @@ def header_dtype(kind: DataType) -> np.dtype[Any] | None:
 
 
 def whole_dtype(kind: StructType, count: int) -> np.dtype[Any]:
-    """The dtype of a header together with so many elements of the run-time sized array after it."""
+    """The dtype of a header followed by `count` elements of its run-time sized array."""
     name, tail, offset = kind.members[-1]
     sized = ArrayType(element_of(tail), count)
     return _record([*kind.members[:-1], Member(name, sized, offset)], offset + sized.size)

@@ -1,4 +1,4 @@
-"""Collects edits of a text. Edits may lie inside each other, as the syntax does."""
+"""Collects edits of a text. Edits may be nested, as the syntax is."""
 
 import bisect
 from typing import NamedTuple, Protocol
@@ -19,7 +19,7 @@ class Located(NamedTuple):
 
 
 class _Edit(NamedTuple):
-    # In sorted order an edit comes before those inside it: the longer first, then the later.
+    # An edit sorts before those inside it: the longer span first, and then the later edit.
     start: int
     minus_end: int
     minus_number: int
@@ -29,7 +29,7 @@ class _Edit(NamedTuple):
 
 
 class Editor:
-    """Of two edits of the same span, the later one goes around the earlier."""
+    """When two edits have the same span, the later one goes around the earlier one."""
 
     def __init__(self, source: Text) -> None:
         self._source = source
@@ -43,7 +43,7 @@ class Editor:
         self._add(span, before, after, keeps_text=True)
 
     def replace(self, span: Span, text: str) -> None:
-        """The edits inside the span go with its text."""
+        """Replace the text of a span, which also discards the edits inside it."""
         self._add(span, text, "", keeps_text=False)
 
     def _add(self, span: Span, before: str, after: str, keeps_text: bool) -> None:

@@ -1,4 +1,4 @@
-"""printf's formats: checks one against its arguments, and fills it in from a kernel's words."""
+"""Checks a printf format against its arguments, and fills it in with what a kernel wrote."""
 
 import re
 import struct
@@ -16,7 +16,7 @@ _FOR_INTEGERS, _FOR_FLOATS = frozenset("diuxXo"), frozenset("fFeEgG")
 
 
 class FormatError(Exception):
-    """`argument` is the position of the value that does not fit, if it is about one."""
+    """`argument` is the position of the value that does not fit, if a value is at fault."""
 
     def __init__(self, message: str, argument: int | None = None) -> None:
         super().__init__(message)
@@ -24,14 +24,14 @@ class FormatError(Exception):
 
 
 class _Field(NamedTuple):
-    #: As Python's % operator takes it.
+    #: The conversion, in the syntax of Python's % operator.
     conversion: str
-    #: As the struct module reads its words.
+    #: The format with which the `struct` module reads the value.
     code: str
 
 
 class PrintFormat:
-    """A string literal, with its quotes, for arguments of these types."""
+    """A format for arguments of the given `types`. `literal` includes its quotes."""
 
     def __init__(self, literal: str, types: Sequence[ValueType | None]) -> None:
         text = re.sub(r"\\(.)", _unescaped, literal[1:-1])

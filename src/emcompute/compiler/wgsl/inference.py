@@ -1,4 +1,4 @@
-"""Gives expressions their types. One that it cannot work out keeps None."""
+"""Infers the types of expressions. A type that cannot be worked out stays None."""
 
 import contextlib
 import re
@@ -31,7 +31,7 @@ from .types import (
 
 _BOOL, _I32, _U32, _F32 = (SCALARS[name] for name in ("bool", "i32", "u32", "f32"))
 _LITERALS = {**SCALARS, "int": ABSTRACT_INT, "float": ABSTRACT_FLOAT}
-#: Built-in functions whose result has one type.
+#: The built-in functions whose result always has the same type.
 _FIXED: dict[str, DataType] = {
     r"all|any|subgroup(All|Any|Elect)": _BOOL,
     r"arrayLength|pack[24].*|dot4U8Packed|textureNum.*": _U32,
@@ -42,7 +42,7 @@ _FIXED: dict[str, DataType] = {
     r"unpack4xI8": VectorType(_I32, 4),
     r"unpack4xU8|subgroupBallot": VectorType(_U32, 4),
 }
-#: For others, how many of the first arguments have the result's type.
+#: For some other functions, the number of leading arguments that have the result's type.
 ALIKE = {"select": 2, "insertBits": 2, "extractBits": 1, "ldexp": 1}
 GEOMETRY = ("cross", "faceForward", "normalize", "reflect", "refract", "distance", "length")
 _RUNS_ON_THE_GPU = re.compile(r"atomic.+|texture.+|subgroup.+|quad.+|arrayLength|.+Barrier|.+Load")
@@ -74,7 +74,7 @@ class Inference:
                 node.type = self._type(node)
 
     def type_of(self, declaration: Declaration) -> ValueType | None:
-        """That of a variable's or a constant's value, or of a function's result."""
+        """The type of a variable's or a constant's value, or of a function's result."""
         if declaration not in self._types:
             kind = None
             if declaration.type is not None:

@@ -41,7 +41,7 @@ class Variable(NamedTuple):
 
     @property
     def buffer_space(self) -> str:
-        """The kind of buffer that holds it. Not every immediate has a uniform's layout."""
+        """The kind of buffer that holds it. Only a flat immediate has the layout of a uniform."""
         if self.address_space != "immediate":
             return "storage" if self.is_stored else self.address_space
         is_flat = isinstance(self.type, ScalarType | VectorType)
@@ -65,7 +65,7 @@ class Handle(NamedTuple):
 
     @property
     def access(self) -> str:
-        """Also "write", for a storage texture."""
+        """The access mode: "read", "read_write", or for a storage texture also "write"."""
         return self.type.access if isinstance(self.type, TextureType) else "read"
 
     @property
@@ -97,7 +97,7 @@ class Interface:
         self.variables: list[Variable] = []
         self.handles: list[Handle] = []
         try:
-            #: Override values by the key that the pipeline wants.
+            #: The overrides' values, each under its id or else its name, as the pipeline wants.
             self.overrides = self._set_overrides(constants or {})
             self.workgroup_size = self._workgroup_size()
             self._find_bindings(stored)
@@ -114,7 +114,7 @@ class Interface:
 
     @property
     def bindings(self) -> list[Variable | Handle]:
-        """In the order of positional arguments: by (group, binding), and the immediates last."""
+        """The bindings in argument order: by group and binding, with the immediates last."""
         return sorted([*self.variables, *self.handles], key=_position)
 
     @property
@@ -123,7 +123,7 @@ class Interface:
         return sum(round_up(kind.size, 16) for kind in self.shared.values())
 
     def threads_along(self, axis: str) -> int:
-        """The workgroup's size along "x", "y" or "z", or for "index" in all."""
+        """The workgroup's size along "x", "y" or "z", or its total size for "index"."""
         size = self.workgroup_size
         return math.prod(size) if axis == "index" else size["xyz".index(axis)]
 
@@ -138,7 +138,7 @@ class Interface:
         return self.usage.functions
 
     def free_bindings(self) -> Iterator[int]:
-        """The numbers in group 0 that nothing is declared with."""
+        """The binding numbers in group 0 that no declaration uses."""
         taken = {each.binding for each in self.bindings if each.group == 0}
         return (binding for binding in itertools.count() if binding not in taken)
 
@@ -158,7 +158,7 @@ class Interface:
             given[override] = value
         self.resolver.has_overrides = True
         for declaration in declared:
-            if declaration.value is None:  # Any value, so that the others' types can be inferred.
+            if declaration.value is None:  # Any value will do to infer the other overrides' types.
                 self.resolver.values[declaration] = self._number(declaration, 1)
                 if declaration.name in self.usage.used and declaration.name not in given:
                     raise ArgumentError(
@@ -180,7 +180,7 @@ class Interface:
         kind = self.resolver.type_of(override)
         assert isinstance(kind, ScalarType)
         what = f"{self.source.name}: override '{override.name}'"
-        # The pipeline takes doubles, and would turn 1.7 into 1 without a word.
+        # The pipeline takes doubles, and would silently turn 1.7 into 1.
         (exact,) = struct.unpack("<" + kind.code, packer(kind, what)(value))
         if exact - exact != 0 or float(exact) != exact or (kind.name == "bool" and exact > 1):
             raise ArgumentError(f"{what} is {kind} and cannot be {value!r}")

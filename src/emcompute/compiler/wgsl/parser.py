@@ -51,12 +51,12 @@ class ParsedModule:
 
     @functools.cached_property
     def prefix(self) -> str:
-        """What no name in the source starts with."""
+        """A prefix for generated names, with which no name in the source starts."""
         taken = set(re.findall(r"emc\d+_", self.source.text))
         return next(prefix for n in itertools.count() if (prefix := f"emc{n}_") not in taken)
 
     def declaration_of(self, node: Expr) -> Declaration | None:
-        """What a name stands for or a call calls, unless it is one of WGSL's own."""
+        """The declaration that a name or a call refers to, or None for a predeclared name."""
         if node.kind not in ("name", "call"):
             return None
         return node.local or self.declarations.get(node.text)
@@ -65,7 +65,7 @@ class ParsedModule:
         return node.kind == "call" and node.text in names and node.text not in self.declarations
 
     def unaliased(self, kind: Expr) -> Expr:
-        """The type that a name of one stands for."""
+        """The type expression that is left once aliases have been followed."""
         for _ in self.declarations:  # Aliases in a circle have not been refused yet.
             alias = self.declaration_of(kind)
             if alias is None or alias.kind != "alias" or alias.type is None:
@@ -74,7 +74,7 @@ class ParsedModule:
         return kind
 
     def with_callees(self, nodes: Iterable[Expr]) -> list[Expr]:
-        """The nodes, and once those of each function that they may call."""
+        """`nodes`, and then the nodes of each function that they may call, without repeats."""
         found, seen = list(nodes), set()
         for node in found:
             callee = self.declarations.get(node.text) if node.kind == "call" else None
@@ -123,7 +123,7 @@ class _Parser(Cursor):
         self._module = module
         self._statements: list[Statement] = []
         self._loop: Statement | None = None
-        #: For each declaration in scope: its name, and what that stood for before.
+        #: The name of each declaration in scope, with the declaration that it shadows.
         self._hidden: list[tuple[str, Declaration | None]] = []
         self._pointers = {"ptr"}
         aliases = _ALIAS.findall(module.source.text)
@@ -186,7 +186,7 @@ class _Parser(Cursor):
             start, name = self.take().start, self.name().text
             count = len(self.nodes)
             arguments = self.items(")") if self.accept("(") else ()
-            if name in ("builtin", "diagnostic", "interpolate"):  # Their words name nothing.
+            if name in ("builtin", "diagnostic", "interpolate"):  # Their arguments are keywords.
                 del self.nodes[count:]
             attributes[name] = Attribute(arguments, start, self.consumed)
         return attributes
@@ -265,7 +265,7 @@ class _Parser(Cursor):
         return statement
 
     def _simple(self) -> Statement:
-        """A statement that a semicolon ends, without that."""
+        """Parse a statement that ends in a semicolon, up to that semicolon."""
         keyword = self.token.text
         statement = self._begin(keyword)
         if keyword in ("let", "var", "const"):

@@ -31,7 +31,7 @@ _TEXTURE = re.compile(r"texture_(storage_)?(depth_)?(multisampled_)?((?:[123]d|c
 
 
 class Resolver:
-    """Evaluates on demand, so what the host need not know cannot get in the way.
+    """Evaluates on demand, so that a constant which the host never needs cannot cause an error.
 
     A value is a TypedNumber, a list (vector, array, or the columns of a matrix) or a dict (struct).
     """
@@ -41,8 +41,8 @@ class Resolver:
         self._source = module.source
         #: Known constants and overrides.
         self.values: dict[Declaration, Any] = {}
-        #: Until this is set, an override has no value, not even its default, and an array that one
-        #: sizes has no count.
+        #: Until this is set, an override has no value, not even its default, and an array whose
+        #: size is an override has no count.
         self.has_overrides = False
         self._types: dict[Declaration, DataType] = {}
 
@@ -53,7 +53,7 @@ class Resolver:
             raise self._source.error(f"this has no value: {error}", node.start) from None
 
     def known(self, node: Expr) -> Any:
-        """Like `value`, but None where that cannot be worked out."""
+        """The value of a node, or None if it cannot be worked out."""
         try:
             return self.value(node)
         except (EMComputeError, ArithmeticError, ValueError, RecursionError):
@@ -71,7 +71,7 @@ class Resolver:
         return SCALARS[{"int": "i32", "float": "f32"}.get(inferred, inferred)]
 
     def value_type(self, node: Expr) -> ValueType:
-        """Like `type`, and also for the types that memory cannot hold."""
+        """The type that a node names, which may also be a pointer, a texture or a sampler."""
         node = self._module.unaliased(node)
         name, arguments = node.text, node.children
         if name in self._module.declarations:
@@ -106,7 +106,7 @@ class Resolver:
             if count is not None and count < 1:
                 raise self._source.error(f"an array cannot have {count} elements", node.start)
             return ArrayType(self.type(arguments[0]), count)
-        if name.startswith("subgroup_matrix_"):  # Nothing can be seen of it but its name.
+        if name.startswith("subgroup_matrix_"):  # It is opaque, so only its name matters.
             component = self._module.unaliased(arguments[0]).text
             sizes = ", ".join(str(self.integer(size)) for size in arguments[1:])
             return StructType(f"{name}<{component}, {sizes}>", [("", SCALARS["u32"], None, None)])
@@ -221,7 +221,7 @@ class Resolver:
 
 
 def decides(node: Expr, left: Any) -> bool:
-    """Whether it is a && or || whose left operand, of this value, leaves the right one unused."""
+    """Whether the node is a && or || that short-circuits when its left operand is `left`."""
     return node.text in ("&&", "||") and left == TypedNumber(node.text == "||", "bool")
 
 
@@ -242,7 +242,7 @@ def mapped(function: Callable[[TypedNumber], Any], value: Any) -> Any:
 
 
 def _unified(values: list[Any]) -> list[Any]:
-    """Values in the one type that all their numbers convert to."""
+    """The values, with all of their numbers converted to a common type."""
     numbers = flattened(values)
     if isinstance(numbers[0], dict):
         return values
@@ -262,7 +262,7 @@ def _arranged(arguments: list[Any], count: int, rows: int) -> list[Any]:
 
 
 def _conform(value: Any, kind: DataType) -> Any:
-    """`value` as a value of a type. None stands for the type's zero."""
+    """`value` converted to the type `kind`. None stands for the type's zero."""
     if isinstance(kind, ScalarType):
         return arithmetic.cast(value or TypedNumber(0, "int"), kind.name)
     if isinstance(kind, StructType):

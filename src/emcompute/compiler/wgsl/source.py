@@ -112,7 +112,8 @@ class Source(Text):
         return source
 
     def _with_directives_mended(self, needs_f16: bool, anywhere: bool) -> list[Fragment] | None:
-        """Directives must come first, which those of an included file cannot see to."""
+        """Move directives to the top, which an included file cannot do itself, and drop the names
+        that naga rejects. Returns None if nothing has to change."""
         before = copy.copy(self)
         editor = Editor(before)
         head = [Fragment("enable f16; ", before, 0)] if needs_f16 else []
@@ -136,7 +137,7 @@ def open_source(
     defines: Mapping[str, object] | None,
     include_dirs: Sequence[str],
 ) -> Source:
-    """A caller's text or file. Without a `name`, a file has its own and text has `unnamed`."""
+    """Read a caller's text or file. The default name is the file's, or for text `unnamed`."""
     if isinstance(source, str):
         if source.lower().endswith(".wgsl") and "{" not in source:
             raise ArgumentError(

@@ -4,12 +4,12 @@
 #: the complement of the lowest thread with a fault, and the flags.
 PRINTED, FAULTS, LOWEST, FLAGS = range(4)
 HEADER_BYTES = 16
-#: A flag that stops all loops of a debug kernel, and one for loops that the driver cut short.
+#: STOPPED ends all loops of a debug kernel. CUT says that the driver cut a loop short.
 STOPPED, CUT = 1, 2
-#: A loop is taken for endless after so many iterations, counting those of the loops inside it.
+#: A loop counts as endless after MOST_ITERATIONS iterations, including those of its inner loops.
 MOST_ITERATIONS = 1 << 24
 
-#: Two words that always hold 1: see `wrapping`.
+#: The index of two words that always hold 1. `Wrapper.watch_loop_budget` reads them.
 ONES = 4
 
 #: A fault is a site's number, an index, a length and the thread's three ids.

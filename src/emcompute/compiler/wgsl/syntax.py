@@ -26,11 +26,11 @@ class Cursor:
         self.token = next(self._tokens)
         #: Where the last token taken ends.
         self.consumed = 0
-        #: Gains each node that is made.
+        #: Every node is appended to this list as it is made.
         self.nodes: list[Expr] = []
         #: The parameters and local declarations that are in scope.
         self.locals: dict[str, Declaration | None] = {}
-        #: The values at module scope that are named like one of WGSL's templates, and hide it.
+        #: The values at module scope that shadow one of WGSL's templates, such as `array`.
         self.hiding: set[str] = set()
 
     def take(self) -> Token:

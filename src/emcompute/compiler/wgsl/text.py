@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 class Fragment(NamedTuple):
-    """A copy of `origin`'s text from an offset on, or new text that stands for what is there."""
+    """Text that is copied from `origin` at `offset`, or new text that replaces what is there."""
 
     text: str
     origin: "Text"
@@ -41,7 +41,7 @@ class Fragment(NamedTuple):
 
 
 class Text:
-    """What the user wrote under a name, or pieces of other texts."""
+    """A named text that the user wrote, or one that is joined from fragments of other texts."""
 
     def __init__(self, name: str, content: str | Sequence[Fragment]) -> None:
         self.name = name

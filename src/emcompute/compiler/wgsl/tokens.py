@@ -59,7 +59,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def comment_end(text: str, position: int) -> int:
-    """Where the block comment ends that was opened just before `position`. They nest."""
+    """The end of the block comment that opens just before `position`. Such comments nest."""
     depth = 1
     for mark in _COMMENT_MARK.finditer(text, position):
         depth += 1 if mark.group() == "/*" else -1

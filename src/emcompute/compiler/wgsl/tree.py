@@ -47,7 +47,7 @@ class Expr:
 
     @property
     def is_access(self) -> bool:
-        """Whether it names its first child's memory, or a part of that."""
+        """Whether it refers to the memory of its first child, or to a part of that memory."""
         return self.kind in ("index", "member") or (self.kind == "unary" and self.text in "&*")
 
     @property
@@ -62,14 +62,14 @@ class Expr:
         return self.kind == "call" and self.text in _BARRIERS
 
     def walk(self) -> list["Expr"]:
-        """It and all below it, children before their parent. Chains are too deep to recurse."""
+        """The node and its descendants, children first. Chains are too deep for recursion."""
         found = [self]
         for node in found:
             found += node.children
         return found[::-1]
 
     def path(self) -> list["Expr"]:
-        """What a chain of accesses starts from, and then each access in turn."""
+        """The expression that a chain of accesses starts from, and then each access in turn."""
         steps = [self]
         while steps[-1].is_access:
             steps.append(steps[-1].children[0])
@@ -110,7 +110,7 @@ class Declaration:
         self.attributes = attributes
         #: A variable's address space and access mode, as far as given.
         self.qualifiers: tuple[Expr, ...] = ()
-        #: For a function, that of its result.
+        #: The declared type, which for a function is the type of its result.
         self.type: Expr | None = None
         self.value: Expr | None = None
         #: A struct's members or a function's parameters.
@@ -120,7 +120,7 @@ class Declaration:
         self.points_into: Expr | None = None
         #: Only a function has statements in its body.
         self.body = Statement("block", start, None)
-        #: At module scope: all nodes in it, children first, and all statements in source order.
+        #: At module scope, these are its nodes, children first, and its statements in source order.
         self.nodes: Sequence[Expr] = ()
         self.statements: Sequence[Statement] = ()
 
@@ -131,7 +131,7 @@ class Declaration:
 
     @functools.cached_property
     def uses(self) -> dict["Declaration | str", list[Expr]]:
-        """The names in it, indexed by their local declaration or else by their text."""
+        """Its names by local declaration, or else by text. The index keeps mass renaming fast."""
         uses: dict[Declaration | str, list[Expr]] = {}
         for node in self.nodes:
             if node.kind == "name":
@@ -145,7 +145,7 @@ class Declaration:
 
     @property
     def address_space(self) -> str:
-        """As a variable declares it, or empty."""
+        """The address space that a variable declares, or an empty string."""
         return self.qualifiers[0].text if self.qualifiers else ""
 
 
@@ -182,7 +182,7 @@ class Statement:
         self.header_of: Statement | None = None
 
     def walk(self) -> list["Statement"]:
-        """It and all statements in it, each before its parts."""
+        """The statement and all statements inside it, each before its own parts."""
         found = [self]
         for each in found:
             found += filter(None, (each.setup, each.update if each.kind == "for" else None))

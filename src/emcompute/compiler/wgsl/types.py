@@ -87,7 +87,8 @@ class StructType:
         self.types = {member.name: member.type for member in self.members}
         inner = [_innermost(member.type) for member in self.members]
         nested = [each for each in inner if isinstance(each, StructType)]
-        #: Its members, and theirs as often as they occur. A dtype or a packer has so many parts.
+        #: The number of members, counting nested ones each time that they occur. A dtype or a
+        #: packer for the struct has `parts` parts.
         self.parts: int = len(fields) + sum(each.parts for each in nested)
 
     def __str__(self) -> str:
@@ -108,7 +109,7 @@ class TextureType(NamedTuple):
     dimension: str
     #: What the kernel sees in a channel: "f32", "i32" or "u32"; or "depth".
     channel: str
-    #: Those of a storage texture; a sampled one has no format.
+    #: The format and access mode of a storage texture. A sampled texture has no format.
     format: str | None = None
     access: str = "read"
     multisampled: bool = False
@@ -167,7 +168,7 @@ def pointee(kind: ValueType | None) -> ValueType | None:
 
 
 def with_scalar(kind: DataType, scalar: ScalarType) -> DataType:
-    """A type of the same shape."""
+    """A type of the same shape as `kind`, made of `scalar`."""
     if isinstance(kind, VectorType):
         return VectorType(scalar, kind.count)
     if isinstance(kind, MatrixType):
@@ -220,7 +221,7 @@ def unwrapped(kind: DataType) -> DataType:
 
 
 def element_of(kind: DataType) -> DataType:
-    """What a binding of this type is a sequence of; the type itself if it is no array."""
+    """The element type of a binding of this type, or the type itself if it is not an array."""
     tail = runtime_array(kind)
     kind = tail[1] if tail else unwrapped(kind)
     return kind.element if isinstance(kind, ArrayType) else kind

@@ -29,7 +29,7 @@ def completes(statement: Statement) -> bool:
 
 
 def assignments(statement: Statement) -> dict[Declaration, list[Statement]]:
-    """The assignments to each local variable, by name. A `for` counts without its first clause."""
+    """The direct assignments to each local, leaving out the first clause of a `for` itself."""
     found: dict[Declaration, list[Statement]] = {}
     for each in statement.walk():
         is_counted = each.kind == "assign" and each is not statement.setup

@@ -10,7 +10,7 @@ _CONVERSION = re.compile(r"[iu](32|64)|vec[234][iu]?|select")
 
 
 class Interval(NamedTuple):
-    """Both ends belong to it."""
+    """A range of integers that includes both of its ends."""
 
     low: int
     high: int
@@ -37,7 +37,7 @@ def of_type(kind: ValueType | None) -> Interval:
 
 
 def fitted(exact: Interval | None, kind: ValueType | None) -> Interval:
-    """The range of a result in its type. One of literals alone may end up in any integer type."""
+    """The range of a result in its type. An abstract result may end up in any integer type."""
     whole = of_type(kind)
     safe = Interval(0, (1 << 31) - 1) if whole is _ANY else whole
     return exact if exact is not None and exact.is_within(*safe) else whole
@@ -48,7 +48,7 @@ def hull(parts: Sequence[Interval]) -> Interval:
 
 
 def narrowed(own: Interval, relation: str, other: Interval) -> Interval:
-    """What is left of a range where a comparison holds. If nothing is, that code never runs."""
+    """The part of `own` where a comparison holds, or all of it if that code can never run."""
     low, high = own
     if relation in ("<", "<=", "=="):
         high = min(high, other.high - (relation == "<"))

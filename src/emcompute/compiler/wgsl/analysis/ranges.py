@@ -29,7 +29,7 @@ class Ranges:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
         self._found: dict[Expr, Interval] = {}
-        #: What holds wherever the name is in scope.
+        #: The ranges that hold wherever the name is in scope.
         self._fixed: dict[_Component, Interval] = {}
         self._on_entry: dict[Statement, dict[Declaration, Interval | None]] = {}
         for function in interface.typed_functions:
@@ -140,7 +140,7 @@ class Ranges:
         return None if may_wrap else Interval(whole.low, first.high)
 
     def _skip_to_last_step(self, change: Statement, first: Interval, inside: _Facts) -> None:
-        """Counting from 0 by 8 and below 32, a variable gets no further than 24."""
+        """Tighten a counter's range: counting from 0 by 8 while below 32, it stops at 24."""
         target, operator, operand = update_of(change)
         key, step = self._key(target), Interval(1, 1) if operand is None else self[operand]
         if key and operator == "+" and first.low == first.high and 0 < step.low == step.high:
@@ -171,7 +171,7 @@ class Ranges:
                 facts[key] = intervals.fitted(result, target.type)
 
     def _key(self, node: Expr) -> _Component | None:
-        """Facts are kept on scalars that change only where the function's text shows it."""
+        """A node's key in the facts. Only scalars that no pointer can change have one."""
         base, component = (node.children[0], node.text) if node.kind == "member" else (node, "")
         local = base.local if base.kind == "name" else None
         if local is None or local.is_pointer or local in self._addressed or not _is_scalar(node):

@@ -26,12 +26,12 @@ _PREFIXES: dict[str, Any] = {"+": operator.pos, "-": operator.neg, "~": operator
 class _Integer(NamedTuple):
     number: Any
     is_unsigned: bool = False
-    #: Why it has no value. That is an error only if `&&`, `||` and `?:` do not pass over it.
+    #: The reason why it has no value. This is an error unless `&&`, `||` or `?:` skips it.
     problem: str = ""
 
 
 def holds(line: str, macros: Macros) -> bool:
-    """Raises MacroError."""
+    """Whether the condition in `line` is true. Raises MacroError if it is not valid."""
     parser = _ConditionParser(macros.expand(_with_defined_replaced(line, macros))[0])
     try:
         value = parser.conditional()

@@ -49,7 +49,7 @@ def check_length(length: int, name: str) -> None:
 
 
 def normalised(text: str, name: str) -> Text:
-    """naga rejects a byte-order mark, and numbers its lines by line feeds alone."""
+    """Drop a byte-order mark, which naga rejects, and use line feeds, by which it counts lines."""
     refuse_compiled(text[:4].encode(errors="replace"), name)
     check_length(len(text), name)
     return Text(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))

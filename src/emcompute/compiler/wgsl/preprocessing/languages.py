@@ -1,4 +1,4 @@
-"""Tells the other languages of GPU kernels, so that an error can say what it has been given."""
+"""Recognises other GPU languages, so that an error can say which one a source is in."""
 
 from ....errors import CompileError
 from ..text import Text
@@ -6,7 +6,7 @@ from ..tokens import outside_comments, search
 
 #: How compiled shaders start. SPIR-V may have either byte order.
 _MAGIC_NUMBERS = {b"\x03\x02#\x07": "SPIR-V", b"\x07#\x02\x03": "SPIR-V", b"DXBC": "compiled HLSL"}
-#: What no WGSL has outside comments.
+#: For each language, a pattern that WGSL never matches outside comments.
 _PATTERNS = {
     "GLSL": r"^[ \t]*#[ \t]*version\s+\d|\blayout\s*\(\s*(?:local_size_|std[14]|set\b|binding\b)",
     "HLSL": r"\[\s*(?i:numthreads)\s*\(|\bRW(?:Structured|ByteAddress)?Buffer\b|:\s*SV_[DG]\w+",
@@ -25,7 +25,7 @@ def refuse_compiled(start: bytes, name: str) -> None:
 
 
 def refuse_other_language(source: Text) -> None:
-    """Raise if a text that has failed as WGSL shows what it is."""
+    """Raise if a text that has failed as WGSL is recognisably in another language."""
     for language, pattern in _PATTERNS.items():
         if match := search(outside_comments(pattern), source.text, 0):
             start = match.end() - len(match[0].lstrip())

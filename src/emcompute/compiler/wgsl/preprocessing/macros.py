@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from ..tokens import Token, scan
 
-#: Macros can double a text at each level, so the work has a bound: this many tokens in a source.
+#: Macros can double a text at each level, so a source may expand to at most MAX_EXPANSION tokens.
 MAX_EXPANSION = 1 << 19
 
 _REST = "__VA_ARGS__"
 
 
 class MacroError(Exception):
-    """The caller knows where it happened."""
+    """A mistake in a macro or a directive. The caller adds the position."""
 
 
 class _Macro(NamedTuple):
@@ -54,7 +54,7 @@ class _TokenStream:
 class Macros:
     def __init__(self) -> None:
         self.defined: dict[str, _Macro] = {}
-        #: Those that came to their own name again.
+        #: The macros whose expansion came back to their own name.
         self.endless: set[str] = set()
         self._work = 0
 

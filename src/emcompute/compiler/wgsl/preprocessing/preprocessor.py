@@ -36,7 +36,7 @@ class _Conditional:
 
 
 class Preprocessor:
-    """Lines that it takes out stay as empty ones, so a pickled kernel keeps its line numbers."""
+    """A removed line is left empty, so that a pickled kernel keeps its line numbers."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Preprocessor:
         self._include_dirs = include_dirs
         self._macros = Macros()
         self.endless = self._macros.endless
-        #: The caller's macros win over a #define, which so gives a default.
+        #: The caller's macros win over a #define, which therefore acts as a default.
         self._given = {self._define_given(key, value) for key, value in defines.items()}
         self._pieces: list[Fragment] = []
         #: The real paths of the files that are being read, with their names.
@@ -209,7 +209,7 @@ class Preprocessor:
 
 
 def _logical_line(text: str, position: int) -> tuple[str, int]:
-    """The rest of a line and of those that backslashes join to it, less comments; and its end."""
+    """The rest of a line, with its continuation lines and without comments, and its end."""
     parts = []
     while match := _LINE_PART.match(text, position):
         parts.append(match["text"] or " ")

@@ -28,7 +28,7 @@ class Template:
         self.has_halves = False
 
     def fill(self, source: Text) -> Text:
-        """One without a value is left, since a conditional may take its line out."""
+        """A placeholder without a value stays, since a conditional may remove its line."""
         editor = Editor(source)
         for match in placeholders(source.text):
             if (name := match["name"]) in self._values:
@@ -57,7 +57,7 @@ class Template:
 
 
 def placeholders(text: str) -> Iterator[re.Match[str]]:
-    """Those outside comments and strings."""
+    """The placeholders outside comments and strings."""
     if "{{" not in text:
         return
     pattern, position = outside_comments(_PLACEHOLDER), 0

@@ -10,7 +10,8 @@ from .patch import Patch
 
 
 def spread_loop_heads(patch: Patch, is_awkward: Callable[..., object]) -> None:
-    """A clause of a `for` is one statement. So a loop with such an assignment becomes a `loop`."""
+    """Turn a `for` into a `loop` if one of its clauses will become several statements. That is so
+    where `is_awkward(patch, function, clause)` is true."""
     editor = patch.editor
     for function in patch.module.functions:
         clauses = [s for s in function.statements if s.header_of and s.kind == "assign"]
@@ -23,7 +24,7 @@ def spread_loop_heads(patch: Patch, is_awkward: Callable[..., object]) -> None:
 
 
 def divides_at_a_call(patch: Patch, function: Declaration, statement: Statement) -> bool:
-    """The correction of a division writes its target twice, and must make each call once."""
+    """Whether the target of a /= or %= has a call, which the correction would make twice."""
     is_division = statement.operator in ("/=", "%=")
     return is_division and any(node.kind == "call" for node in statement.values[0].walk())
 
@@ -40,7 +41,7 @@ def swizzles_of(patch: Patch, function: Declaration, statement: Statement) -> li
 
 
 def split_swizzle_assignments(patch: Patch) -> None:
-    """naga assigns to one component at a time."""
+    """Split assignments to swizzles, because naga assigns to only one component at a time."""
     for function in patch.module.functions:
         for statement in function.statements:
             if statement.kind == "assign" and (accesses := swizzles_of(patch, function, statement)):

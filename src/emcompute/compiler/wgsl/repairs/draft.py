@@ -1,8 +1,8 @@
-"""Gets valid WGSL past the compiler where that falls short, and hides our additions from it.
+"""Gets valid WGSL past a compiler that falls short of the standard, and hides our additions.
 
-The compiler sees the user's own text first. A repair is made for the complaint that calls for it,
-or for a sign in the text of something that the compiler accepts and gets wrong. So most kernels
-cost nothing here, and their errors are the compiler's.
+The compiler sees the user's own text first. A repair is made only if the compiler's error calls for
+it, or if the text matches a pattern for something that the compiler accepts and gets wrong. So most
+kernels cost nothing here, and their errors are the compiler's.
 """
 
 import re
@@ -29,7 +29,7 @@ _STAND_IN_BINDING = 900
 class Draft:
     """A source on its way to being accepted by a compiler.
 
-    That is "tint", or naga by what it writes: "spirv", "glsl" or "other".
+    `compiler` is "tint", or for naga the language that it writes: "spirv", "glsl" or "other".
     """
 
     def __init__(self, source: Source, entry_point: str | None, compiler: str = "other") -> None:
@@ -61,7 +61,7 @@ class Draft:
         return Text(self.source.name, module.part(editor, kept))
 
     def repair(self, report: str) -> bool:
-        """Mend what the compiler complains of. False if that is not for us to mend."""
+        """Mend what the compiler complains of. Returns False if no repair applies."""
         try:
             _ = self.module
         except CompileError:
@@ -75,23 +75,23 @@ class Draft:
             return False  # The compiler stops at its first complaint, so the rest may be nonsense.
 
     def mend(self) -> bool:
-        """Mend what the compiler has accepted, and would get wrong. False if there is none."""
+        """Mend what the compiler accepts but gets wrong. Returns whether anything changed."""
         return self._make_first(repairs.unasked(self.source.text, self._compiler))
 
     def avoid_shared_bools(self, interface: Interface) -> bool:
-        """Put u32 in place of any bool in workgroup memory. False if there is none."""
+        """Put u32 in place of bool in workgroup memory. Returns whether anything changed."""
         has_bools = any(map(has_bool, interface.shared.values()))
         return has_bools and self._rewrite(with_shared_bools_as_words(interface))
 
     def pad_structs(self) -> bool:
-        """Do without @size and @align, if the compiler ignores them. False if there is no need."""
+        """Replace @size and @align if the compiler ignores them. Returns whether it did."""
         if self._compiler != "glsl" or not re.search(r"\b(?:align|size)\b", self.source.text):
             return False
         self._make(layouts.spread_padded_stores)
         return self._make(layouts.pad_structs)
 
     def settle_overrides(self, interface: Interface) -> bool:
-        """Make constants of the overrides in use. False if there are none."""
+        """Turn the overrides in use into constants. Returns whether there were any."""
         self._made.clear()
         self.is_pruned = True
         return self._make(lambda patch: folding.settle_overrides(patch, interface))

@@ -23,7 +23,7 @@ DEFERRED = (
     "|faceForward|reflect|refract|transpose|determinant"
 )
 _INTEGERS = "int|[iu].."
-#: The types that the first operand of an operator or function may have, where not any number's.
+#: The types allowed for the first operand, for operations that do not take just any number.
 _DOMAINS = {
     r"&&|\|\||!|all|any": "bool",
     r"&|\|": f"bool|{_INTEGERS}",
@@ -32,11 +32,12 @@ _DOMAINS = {
     "|".join([*arithmetic.FLOAT_FUNCTIONS, *GEOMETRY, "ldexp|frexp|modf"]): "int|f.*",
     "sign": "[if].*",
 }
-#: How many of the first operands have one type, where not all.
+#: The number of leading operands that share a type, for operations where not all of them do.
 _ALIKE = {**ALIKE, "<<": 1, ">>": 1}
-#: The type of the operands after those, where it is not u32.
+#: The type of the remaining operands, which is u32 unless it is listed here.
 _OTHERS = {"ldexp": "i32", "select": "bool"}
-#: The scalars, vectors and matrices that each takes, where not scalars or vectors of one length.
+#: The operand shapes that each operation takes: s for a scalar, v2 to v4 for a vector and m for a
+#: matrix. The others take either scalars or vectors of one length.
 _SHAPES = {
     r"\*": ".*",
     "[-+]": "m m|[^m]*",
@@ -53,7 +54,7 @@ _NO_VALUE = (EMComputeError, ArithmeticError, ValueError, LookupError, TypeError
 
 
 def fold_constants(patch: Patch) -> None:
-    """An expression that WGSL does not allow is left for the compiler to refuse."""
+    """Fold constant expressions. One that WGSL forbids is left for the compiler to refuse."""
     module, editor = patch.module, patch.editor
     for declaration in module.declarations.values():
         values = _values_in(patch, declaration)
@@ -70,8 +71,8 @@ def fold_constants(patch: Patch) -> None:
 
 
 def fold_deferred_constants(patch: Patch) -> None:
-    """In a function, naga leaves to the driver what it cannot work out. Untyped numbers then lose
-    their 64 bits, and the corrections, which skip constants, would miss the driver's faults."""
+    """Fold the constants in functions that naga would leave to the driver. There, abstract numbers
+    would lose their 64 bits, and the corrections, which skip constants, would miss its bugs."""
     module, is_wide = patch.module, re.search(WIDE, patch.module.source.text)
     for function in module.functions:
         if not (is_wide or any(re.fullmatch(DEFERRED, node.text) for node in function.nodes)):
@@ -115,7 +116,7 @@ def _keep_in_use(patch: Patch, function: Declaration, dropped: Expr) -> None:
 
 
 def _values_in(patch: Patch, declaration: Declaration) -> dict[Expr, Any]:
-    """Those of its constant expressions, children first."""
+    """The values of a declaration's constant expressions, children first."""
     module, resolver = patch.module, patch.resolver
     values: dict[Expr, Any] = {}
     for node in patch.typed(declaration).nodes:
@@ -131,7 +132,7 @@ def _values_in(patch: Patch, declaration: Declaration) -> dict[Expr, Any]:
 
 
 def _is_allowed(module: ParsedModule, node: Expr, operands: list[Any], value: Any) -> bool:
-    """The resolver works out whatever it can, as it is meant for sources that are valid."""
+    """Whether WGSL allows the operation. The resolver assumes a valid source and does not check."""
     results = [each for each in flattened(value) if isinstance(each, TypedNumber)]
     if not all(map(_fits, results)):
         return False
@@ -175,14 +176,14 @@ def _fits(number: TypedNumber) -> bool:
 
 
 def _becomes(number: TypedNumber, kind: str) -> bool:
-    """Whether it has a type, or takes it without being asked to."""
+    """Whether the number has the type `kind`, or converts to it implicitly."""
     if number.type == "int" and kind[0] in "iu":
         return bool(arithmetic.convert(number.value, kind).value == number.value)
     return number.type == kind or (number.type in ("int", "float") and kind[0] == "f")
 
 
 def _shifts_within(name: str, operands: list[Any], results: list[TypedNumber]) -> bool:
-    """No count may reach the width, and no bit may leave at the top."""
+    """Whether each count is below the type's width, and no bit is shifted out at the top."""
     width = 8 * SCALARS[results[0].type].size if results[0].type in SCALARS else 64
     return all(
         count.value < width and (name == ">>" or result.value == number.value << count.value)
@@ -191,7 +192,7 @@ def _shifts_within(name: str, operands: list[Any], results: list[TypedNumber]) -
 
 
 def literal(value: Any) -> str:
-    """A scalar, a vector or a matrix, as an operand of anything. Infinity and NaN have none."""
+    """WGSL for a scalar, vector or matrix that is safe as any operand. It must be finite."""
     if isinstance(value, list):
         is_matrix = isinstance(value[0], list)
         shape = f"mat{len(value)}x{len(value[0])}" if is_matrix else f"vec{len(value)}"

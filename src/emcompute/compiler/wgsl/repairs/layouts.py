@@ -22,7 +22,7 @@ from .patch import Patch
 
 
 def _structs(patch: Patch) -> list[tuple[Declaration, StructType]]:
-    """Those of buffers, where their layout matters."""
+    """The structs that are stored in buffers, where their layout matters."""
     variables = _variables(patch, "storage", "uniform", "immediate").values()
     kinds = {kind for whole in variables for kind in walk(whole) if isinstance(kind, StructType)}
     return [(patch.module.declarations[kind.name], kind) for kind in kinds]
@@ -54,7 +54,7 @@ def _store(patch: Patch, uniforms: list[Declaration]) -> None:
 
 
 def _is_packed(kind: DataType) -> bool:
-    """Whether it breaks the rules for uniforms that naga has, and WGSL no longer has."""
+    """Whether it breaks the layout rules for uniforms that WGSL has dropped and naga keeps."""
     if not isinstance(kind, StructType):
         return isinstance(kind, ArrayType) and kind.stride % 16 != 0
     if any(isinstance(m.type, ArrayType | StructType) and m.offset % 16 for m in kind.members):
@@ -146,7 +146,7 @@ def _constructs(patch: Patch, node: Expr) -> bool:
 
 
 def _pad(patch: Patch, declaration: Declaration, kind: StructType) -> list[str]:
-    """Returns the type of what follows each member, or nothing."""
+    """Add padding members. Returns the type of the padding after each member, or "" for none."""
     starts = [*(member.offset for member in kind.members[1:]), kind.size]
     alignments = [*(_plain_alignment(m.type) for m in kind.members[1:]), _plain_alignment(kind)]
     gaps = []

@@ -25,7 +25,7 @@ class _PointerKind(NamedTuple):
     #: A variable at module scope, or else the type of a function's variable.
     root: str
     is_local: bool
-    #: The way from there, with `{}` for each index.
+    #: The accesses that lead from the root, with `{}` for each index.
     steps: str = ""
 
 
@@ -66,7 +66,7 @@ class _Specializations:
         self.module = module
         self.inference = inference
         self._names: dict[tuple[Declaration, tuple[_PointerKind, ...]], str] = {}
-        #: It grows while they are made.
+        #: The copies to make. Making one may add more to the list.
         self.wanted: list[tuple[Declaration, str, tuple[_PointerKind, ...]]] = [
             (each, each.name, ()) for each in module.functions if not _pointers(each)
         ]
@@ -114,7 +114,7 @@ class _Specialization:
         return editor.pieces(function)
 
     def _receive(self, parameter: Declaration, kind: _PointerKind) -> str:
-        """Put the values of a call in a parameter's place. Returns the place that they name."""
+        """Replace a pointer parameter with its root and indices. Returns the place they name."""
         stem = f"{self._module.prefix}at{parameter.at}"
         indices = [f"{stem}_{number}" for number in range(kind.steps.count("{}"))]
         root = f"{stem}__{parameter.name}"
@@ -126,7 +126,7 @@ class _Specialization:
         return (f"(*{root})" if kind.is_local else kind.root) + kind.steps.format(*indices)
 
     def _capture(self, statement: Statement) -> _Pointee:
-        """By the time of a call, an index may have changed, and the variable's name be hidden."""
+        """Save a `let` pointer's indices and root, which may be changed or hidden before a call."""
         pointer = statement.values[0]
         kind, values = self._target(pointer, capture_indices(self._module, self._editor, statement))
         if kind.is_local and pointer.path()[0].local not in self._targets:

@@ -31,14 +31,13 @@ class Repair(NamedTuple):
     make: Callable[[Patch], None]
     #: A pattern for the compiler's reports that call for it.
     complaint: str | None
-    #: The compilers that need it even for a source that they accept, and a pattern for such
-    #: sources.
+    #: The compilers that need the repair even if they accept a source that matches `pattern`.
     compilers: tuple[str, ...] = ()
     pattern: str = ""
 
 
 def called_for(report: str, text: str, compiler: str) -> list[Callable[[Patch], None]]:
-    """Where naga gives a call the wrong type, it may complain of anything."""
+    """The repairs for an error report. A call that naga has mistyped can cause any error."""
     is_mistyped = compiler in _NAGA and re.search(_MISTYPED, text)
     made = [each.make for each in _REPAIRS if each.complaint and re.search(each.complaint, report)]
     return [retyping.mend_result_types, *made] if is_mistyped else made
@@ -77,7 +76,7 @@ def _part_continuing_blocks(patch: Patch) -> None:
 
 
 def _put_matrix_order_in_templates(patch: Patch) -> None:
-    """Earlier releases of Dawn took it as a bool, before the stride. ggml's kernels still do."""
+    """Earlier releases of Dawn took the order as a bool before the stride, as ggml still does."""
     module, editor, resolver = patch.module, patch.editor, patch.resolver
     for call in nodes_in(module.functions):
         count = {"subgroupMatrixLoad": 5, "subgroupMatrixStore": 6}.get(call.text)
@@ -128,7 +127,7 @@ _NOT_EVALUATED = (
     "|out of valid range|literal is"
 )
 _PACKED = "Alignment requirements for address space Uniform"
-#: In the order in which they are tried. The later rewrites count on some, even with Tint.
+#: The repairs in the order in which they are tried. Later rewrites rely on some, even with Tint.
 _REPAIRS = (
     Repair(_drop_extensions, "unknown language extension"),
     Repair(retyping.mend_result_types, None, _NAGA, _MISTYPED),

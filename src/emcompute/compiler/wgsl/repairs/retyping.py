@@ -56,7 +56,7 @@ def mend_result_types(patch: Patch) -> None:
 def _substitute(
     patch: Patch, declaration: Declaration, call: Expr, given: DataType, result: str, text: str
 ) -> None:
-    """`text` is an expression of `@`. A function holds it where one may be called."""
+    """Replace a call with `text`, where `@` is the operand. It becomes a function if it can."""
     editor, operand = patch.editor, call.operands[0]
     if declaration.kind == "fn" and not call.is_constant:
         name = re.sub(r"\W", "_", f"{call.text}_{given}_{result}")
@@ -66,7 +66,7 @@ def _substitute(
     written = editor.render(operand)
     if (value := patch.resolver.known(operand)) is not None:
         with contextlib.suppress(ArithmeticError):
-            written = literal(value)  # Or nested calls would multiply their text.
+            written = literal(value)  # Otherwise nested calls would multiply their text.
     written = f"{given}({written})"
     check_length(len(written) * text.count("@"), patch.module.source.name)
     editor.replace(call, f"({text.replace('@', written)})")

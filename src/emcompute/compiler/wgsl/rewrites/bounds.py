@@ -19,7 +19,7 @@ def indexed(access: Expr) -> ArrayType | MatrixType | VectorType | None:
 
 
 def may_stray(rewriter: Rewriter, access: Expr) -> bool:
-    """Whether nothing proves that an index is in range. No array is empty."""
+    """Whether an index may be out of range. Index 0 never is, since no array is empty."""
     known, kind = rewriter.ranges[access.children[1]], indexed(access)
     return not known.is_within(0, ((kind and kind.count) or 1) - 1)
 
@@ -32,7 +32,7 @@ def clamp_indices(rewriter: Rewriter, spared: Collection[Expr]) -> bool:
 
 
 def clamp_constant_indices(rewriter: Rewriter, spared: Collection[Expr]) -> None:
-    """naga compares no constant with a length that is an override, even with its checks on."""
+    """Clamp constant indices, which naga never checks against a length that is an override."""
     interface = rewriter.interface
     if not (interface.shared and any(each.kind == "override" for each in interface.usage.reached)):
         return

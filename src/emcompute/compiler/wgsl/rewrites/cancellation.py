@@ -1,8 +1,8 @@
 """Finds the float arithmetic that a compiler could cancel, as if floats were real numbers.
 
 `(a + b) - a` is how a program learns what a sum has rounded away, and `x - x` how it learns whether
-x is finite. Each value of a function gets a number here, the same for those that are the same. A
-mistake costs no correctness: it only leaves a sum as the compiler has it, or slows one down.
+x is finite. They are found by value numbering, which gives equal values the same number. A mistake
+costs no correctness: it only leaves a sum as the compiler has it, or slows one down.
 """
 
 from collections.abc import Hashable, Iterator
@@ -14,12 +14,12 @@ from ..parser import ParsedModule
 from ..tree import LOOPS, Declaration, Expr, Statement, nodes_of
 from ..types import ScalarType, VectorType, scalar_of
 
-#: How many sums deep a term is looked for, and behind how many stores a part of a variable.
+#: The search for a term goes _DEPTH sums deep, and that for a part of a variable _MOST_STORES back.
 _DEPTH, _MOST_STORES = 4, 32
 
 
 class _Sum(NamedTuple):
-    """The expression, or the compound assignment, with the signs and the numbers of its terms."""
+    """A sum's expression or compound assignment, and each term's sign and value number."""
 
     site: Expr | Statement | None
     terms: tuple[tuple[int, int], ...]
@@ -47,7 +47,7 @@ class Cancellations:
         self._follow(function.body)
 
     def _number(self, key: Hashable = None) -> int:
-        """Without a key, that of a value which is like no other."""
+        """The value number for `key`. Without a key, a new number that equals no other."""
         return self._numbers.setdefault(key or object(), len(self._numbers))
 
     def _follow(self, statement: Statement) -> None:

@@ -17,9 +17,9 @@ _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)
 
 
 def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
-    """NVIDIA's Vulkan driver gives garbage for the remainder of a negative number. GLSL also
-    leaves undefined what a division by zero gives, and a float that its integer cannot hold, and it
-    takes an unsigned operand of `abs` for a signed one."""
+    """Correct divisions, conversions and `abs`. NVIDIA's Vulkan driver gives garbage for the
+    remainder of a negative number. GLSL also leaves undefined a division by zero and a conversion
+    of a float that is out of range, and it treats an unsigned operand of `abs` as signed."""
     for function in rewriter.functions:
         # A quotient that is written like the remainder beside it comes from the same division.
         has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
@@ -41,7 +41,7 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
 def _divider(
     rewriter: Rewriter, operator: str, a: Expr, b: Expr, in_glsl: bool
 ) -> tuple[str, str] | None:
-    """The function that stands for a division, and its type, unless the operator is safe."""
+    """The start of the call that replaces a division, and its type, or None if it is safe."""
     kinds = [kind for kind in (a.type, b.type) if isinstance(kind, ScalarType | VectorType)]
     if len(kinds) < 2 or (a.is_constant and b.is_constant):
         return None
@@ -98,9 +98,9 @@ def _is_unsigned_abs(rewriter: Rewriter, node: Expr) -> bool:
 
 
 def correct_longs(rewriter: Rewriter) -> None:
-    """In SPIR-V, naga widens an integer by the sign of the new type, not of the old. And Mesa 22.3
-    compares a widened i32 wrongly with a constant. So all go through u64, and arithmetic.
-    NVIDIA's driver does not take the count of a shift modulo 64."""
+    """In SPIR-V, naga widens an integer by the signedness of the new type, not of the old one, and
+    Mesa 22.3 compares a widened i32 wrongly with a constant. So widening goes through u64 and
+    extends the sign by arithmetic. NVIDIA's driver also does not take a shift count modulo 64."""
     if not re.search(WIDE, rewriter.module.source.text):
         return
     for node in rewriter.nodes:
@@ -149,8 +149,8 @@ def correct_declarations(rewriter: Rewriter) -> None:
 
 
 def correct_switches(rewriter: Rewriter) -> None:
-    """In GLSL, both naga and Mesa lose a `continue` on its way out of two switches. So it sets a
-    flag, and leaves one switch at a time."""
+    """In GLSL, both naga and Mesa lose a `continue` on its way out of two switches. So such a
+    `continue` is rewritten to set a flag and leave one switch at a time."""
     editor, flag = rewriter.editor, f"{rewriter.prefix}continues"
     for function in rewriter.functions:
         switches = [each for each in function.statements if each.kind == "switch"]

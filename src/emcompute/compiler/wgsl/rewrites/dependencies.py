@@ -1,4 +1,4 @@
-"""Which locals get their values from which, wherever in the functions that happens."""
+"""The data flow between locals, regardless of control flow, and the call graph."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,8 +8,8 @@ from ..tree import Declaration, Expr
 
 
 def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Expr]]]:
-    """Locals and parameters, each with the nodes of an expression that its value depends on. That
-    of a variable which a loop assigns also depends on the loop's condition."""
+    """Locals and parameters, each with the nodes of an expression that its value depends on. A
+    variable that is assigned in a loop also depends on the loop's condition."""
     for function in interface.typed_functions:
         for call in function.nodes:
             callee = interface.module.declaration_of(call) if call.kind == "call" else None

@@ -1,4 +1,4 @@
-"""Edits of declarations that several rewrites need."""
+"""The edits that several repairs and rewrites share."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -53,7 +53,7 @@ def as_written(name: str) -> str:
 
 
 def capture_indices(module: ParsedModule, editor: Editor, pointer: Statement) -> dict[Expr, str]:
-    """Have a `let` pointer's indices worked out into variables first. Returns those, by access."""
+    """Evaluate the indices of a statement's place into variables first. Returns their names."""
     names, lines = {}, []
     for access in pointer.values[0].path():
         if access.kind == "index":
@@ -97,7 +97,7 @@ def bracketed(editor: Editor, access: Expr) -> str:
 
 
 def is_plain(module: ParsedModule, value: Expr) -> bool:
-    """Whether working it out has no effect."""
+    """Whether evaluating it has no side effect."""
     return all(is_pure(module, node) for node in value.walk() if node.kind == "call")
 
 

@@ -38,7 +38,7 @@ _POWER = f"""fn $power(x: f32, y: f32) -> f32 {{
     let is_nan = has_no_root || (bits & 0x7fffffffu) > 0x7f800000u;
     return bitcast<f32>(select(size | select(0u, bits & 0x80000000u, is_odd), 0x7fc00000u, is_nan));
 }}"""
-#: From here on, tanh rounds to 1 in f32, and exp(2x) still fits.
+#: Beyond these magnitudes tanh rounds to 1, and at them exp(2x) does not yet overflow.
 _LEVEL_TANH = {"f32": 10.0, "f16": 5.0}
 
 
@@ -50,7 +50,7 @@ class FloatGuards:
         self._updates: dict[Statement, str] = {}
 
     def guard_expressions(self, has_fast_math: bool) -> None:
-        """Each edit lies inside its own expression, and so these come before all others."""
+        """Each edit lies inside its own expression, so this must run before the other rewrites."""
         for function in self._rewriter.functions:
             subtracts = any(each.operator == "-=" for each in function.statements)
             is_suspect = subtracts or any(node.text in _SUSPECTS for node in function.nodes)
@@ -60,7 +60,7 @@ class FloatGuards:
                 self._guard_function(has_fast_math)
 
     def guard_updates(self) -> None:
-        """`a += b` gets a copy of `a`, and so this comes after the edits inside that."""
+        """Rewriting `a += b` copies the text of `a`, so this must run after the edits in `a`."""
         for statement, head in self._updates.items():
             assign_call(self._editor, statement, head)
 
@@ -85,8 +85,8 @@ class FloatGuards:
                 self._updates[statement] = self._as_written(statement, operator, target)
 
     def _hide(self, kind: DataType, operator: str = "|") -> str:
-        """A function of a float and the zero that gives the float, but as a value unknown to the
-        compiler. Two with different operators give two such values."""
+        """Declare a function of a float and the hidden zero, which returns the float as a value
+        that the compiler does not know. Different operators give values that it cannot equate."""
         words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
         hidden = f"bitcast<{single}>(bitcast<{words}>({single}(x)) {operator} {words}(zero))"
         if scalar_of(kind) is SCALARS["f64"]:  # Its bits would need 64-bit integers.
@@ -118,7 +118,7 @@ class FloatGuards:
             as_call(self._editor, node, head, node.type)
 
     def _test_for_nan(self, node: Expr) -> None:
-        """By the bits, which a double has to be narrowed for. That leaves a NaN a NaN."""
+        """Test for NaN by the bits. A double is narrowed first, which keeps a NaN a NaN."""
         kind, result = node.children[0].type, node.type
         assert isinstance(kind, DataType)
         words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
@@ -130,8 +130,8 @@ class FloatGuards:
         self._editor.wrap(operands(node), head, ")")
 
     def _power(self, call: Expr) -> None:
-        """The hardware's own serves for a constant exponent that is not whole. For one that is, the
-        compiler leaves only the multiplications."""
+        """Replace `pow`, unless its exponent is a fractional constant, which the hardware handles.
+        For a whole constant, the compiler reduces the replacement to multiplications."""
         kind, exponent = call.type, call.children[2]
         known = self._rewriter.interface.resolver.known(exponent) if exponent.is_constant else None
         is_fractional = known and all(y.value % 1 for y in flattened(known))
@@ -145,7 +145,7 @@ class FloatGuards:
         self._editor.replace(call.word, name)
 
     def _level_tanh(self, call: Expr) -> None:
-        """Metal's is a quotient of exponentials, and so NaN once those overflow."""
+        """Metal's tanh is a quotient of exponentials, and so gives NaN once those overflow."""
         kind = call.type
         if isinstance(kind, DataType) and (level := _LEVEL_TANH.get(str(scalar_of(kind)))):
             limit = f"clamp(x, {kind}(-1), {kind}(1))"

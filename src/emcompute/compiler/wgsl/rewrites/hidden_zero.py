@@ -1,4 +1,4 @@
-"""A zero that no compiler can see is one. What is combined with it cannot be simplified away."""
+"""A value that no compiler can prove to be zero, so that nothing combined with it is simplified."""
 
 import bisect
 
@@ -9,8 +9,8 @@ from .rewriter import Rewriter
 
 
 class HiddenZero:
-    """The wrapper makes it, and it is passed down as the first argument of the functions that need
-    it. In a private variable it would be non-uniform, and could keep a barrier from compiling."""
+    """The wrapper computes the zero, and it is passed as the first argument to the functions that
+    need it. A private variable would be non-uniform, and could keep a barrier from compiling."""
 
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter = rewriter
@@ -21,7 +21,7 @@ class HiddenZero:
         return bool(self._users)
 
     def within(self, function: Declaration) -> str:
-        """Its name, a u32 in that function's body."""
+        """The name of the zero, a u32, in the body of `function`, which will now be passed it."""
         self._users[function] = None
         return f"{self._rewriter.prefix}zero"
 

@@ -29,7 +29,7 @@ class DriverTraits(NamedTuple):
     writes_glsl: bool = False
     writes_spirv: bool = False
     writes_metal: bool = False
-    #: Whether it leaves to us what `loops` does.
+    #: Whether it needs the optimisations in `tuning`, which it does not make itself.
     needs_unrolling: bool = False
     #: See `Wrapper.watch_loop_budget`.
     may_cut_loops: bool = False
@@ -47,9 +47,9 @@ class DriverTraits(NamedTuple):
 
 
 class LaunchTraits(NamedTuple):
-    """What about a launch calls for a text of its own."""
+    """The properties of a launch that need a differently lowered kernel."""
 
-    #: Whether the grid is not the dispatch's: it runs in pieces, or its size is on the device.
+    #: Whether the grid differs from the dispatch: it runs in pieces, or its size is on the device.
     is_split: bool = False
     #: The variables whose binding is one element longer than their argument.
     padded: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Lowered(NamedTuple):
     #: None if the text that the compiler has accepted serves as it is.
     text: Text | None
     entry_point: str
-    #: By the key that the pipeline wants.
+    #: The overrides' values, each under its id or else its name, as the pipeline wants.
     overrides: dict[str, float]
     #: Whether the compiler has to add its bounds checks.
     needs_checks: bool
@@ -187,7 +187,8 @@ def _shorten_lengths(rewriter: Rewriter, padded: tuple[str, ...]) -> None:
 
 
 def _narrow(rewriter: Rewriter) -> frozenset[str]:
-    """Many kernels declare every buffer read_write. The driver then caches and reorders no load."""
+    """Make unwritten buffers read-only, or the driver would neither cache nor reorder their loads.
+    Many kernels declare every buffer read_write."""
     interface, editor = rewriter.interface, rewriter.editor
     unwritten = [v for v in interface.variables if v.used and not v.written and not v.has_atomics]
     narrowed = frozenset(v.name for v in unwritten if v.access != "read")

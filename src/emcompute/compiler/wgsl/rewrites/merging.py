@@ -10,7 +10,7 @@ from .edits import rename
 
 
 def with_variables_merged(interface: Interface, replacements: Mapping[str, str]) -> Source:
-    """Each use of a key becomes one of its value, which has the same type."""
+    """Replace each variable named by a key with the one named by its value, of the same type."""
     module, editor, users = interface.module, Editor(interface.source), interface.module.functions
     kept = {
         name: rename(module, editor, interface.declarations[name], users)

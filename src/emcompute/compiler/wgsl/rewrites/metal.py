@@ -1,4 +1,4 @@
-"""Keeps from Metal what it refuses or gets wrong, in a text that is otherwise ready to run.
+"""Rewrites what Metal refuses or gets wrong, in a text that is otherwise ready to run.
 
 It is a pass of its own, so that it covers the helpers of other rewrites and the library's kernels.
 
@@ -22,8 +22,8 @@ from .rewriter import Rewriter
 from .wrapping import Wrapper
 
 _SUSPECT = re.compile(r"[/%]|bool")
-#: The fault needs a dividend with higher bits. Smaller ones are mostly the indices of unrolled
-#: loops, which have to fold to constants to keep their arrays in registers.
+#: Apple's bug needs a dividend above this. Smaller ones are mostly the indices of unrolled loops,
+#: which have to fold to constants to keep their arrays in registers.
 _LARGEST_SAFE = 0xFFFF
 
 _BOTH_UNSIGNED = """fn $divide_u64(zero: u32, a: u64, b: u64) -> vec2<u64> {
@@ -104,7 +104,7 @@ class _Divisions:
             assign_call(editor, statement, head)
 
     def _head(self, function: Declaration, operator: str, result: Expr, a: Expr, b: Expr) -> str:
-        """The start of the call that stands for a division, or nothing if that is safe."""
+        """The start of the call that replaces a division, or "" if the division is safe."""
         kind, scalar = result.type, scalar_of(result.type)
         is_affected = str(scalar) in ("u32", "u64", "i64")
         if not (is_affected and isinstance(kind, ScalarType | VectorType)):

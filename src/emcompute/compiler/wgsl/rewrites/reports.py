@@ -1,6 +1,6 @@
-"""Makes a kernel report through the status buffer: printf, assert and the checks of debugging.
+"""Makes a kernel report through the status buffer: printf, assert and the debug checks.
 
-A thread notes its first fault in private memory, and hands it in when it ends.
+A thread keeps its first fault in private memory, and writes it to the buffer when it ends.
 """
 
 import re
@@ -21,7 +21,7 @@ var<private> $is_stopped: bool;
 fn $fail(site: u32, index: u32, count: u32) {
     if $fault.x == 0u && !$is_stopped { $fault = vec3<u32>(site, index, count); }
 }"""
-# Few threads get to write a record: only one that is lower than all before it.
+# A thread writes a record only if its number is lower than all before it, so few threads do.
 _HAND_IN = f"""fn $hand_in(thread: vec3<u32>, number: u32) {{
     if $fault.x == 0u {{ return; }}
     if atomicMax(&$status[{status.LOWEST}], ~number) > ~number {{ return; }}
@@ -47,7 +47,7 @@ fn $matrix{number}(stride: u32, count: u32) -> u32 {{
 }}"""
 _MATRIX_ACCESSES = ("subgroupMatrixLoad", "subgroupMatrixStore")
 _MATRIX_TYPE = re.compile(r"subgroup_matrix_\w+<[fiu](\d+), (\d+), (\d+)>")
-# One thread's runaway stops the others, or each would take as long to find its own.
+# A runaway loop in one thread stops all threads, or each would take as long to find its own.
 _TICK = f"""var<private> $ticks: u32;
 var<private> $suspect: u32;
 fn $tick(first: u32, site: u32) -> bool {{

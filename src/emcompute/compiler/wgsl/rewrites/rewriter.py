@@ -11,7 +11,7 @@ from ..types import DataType, scalar_of
 from .edits import ModuleEdits, rename
 
 _BUFFER_SPACES = ("storage", "uniform", "immediate")
-#: What rewritten code calls, and a source might declare for itself.
+#: The predeclared names that rewritten code uses, and that a source might shadow.
 _RELIED_ON = re.compile(
     r"[fiu]32|vec[234]|array(Length)?|atomic(Add|Load|Max|Or|Store)?|bitcast|[iu]64"
     r"|abs|clamp|max|min|select|workgroup(Barrier|UniformLoad)"

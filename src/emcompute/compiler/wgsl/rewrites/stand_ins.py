@@ -31,7 +31,7 @@ _OF_LONGS = {
     + "let mask = T(select(~W() >> U((64u - count) & 63u), W(), count == 0u) << U(offset & 63u));"
     "return (a & ~mask) | ((b << U(offset & 63u)) & mask);",
 }
-#: Mesa takes 1.5 to 1, and Vulkan has no angles in f64.
+#: Mesa rounds 1.5 to 1, and Vulkan has no `degrees` or `radians` for f64.
 _OF_DOUBLES = {
     "round": "let below = floor(a); let rest = a - below;"
     "let is_odd = floor(below / 2) * 2 != below;"
@@ -84,7 +84,7 @@ def _replace(rewriter: Rewriter, call: Expr, body: str, scalars: tuple[str, ...]
 
 
 def _parameter_types(call: Expr) -> list[object]:
-    """An operand may be untyped, so they are told by the function and its result."""
+    """An operand may be abstract, so the types come from the function's name and its result."""
     count = len(call.operands)
     if call.text in ("extractBits", "insertBits"):
         return [*[call.type] * (count - 2), "u32", "u32"]
@@ -94,7 +94,7 @@ def _parameter_types(call: Expr) -> list[object]:
 
 
 def _subtract_atomically(rewriter: Rewriter, call: Expr) -> None:
-    """In GLSL, naga adds the operand with a minus sign before it, which joins any that it has."""
+    """In GLSL, naga adds the negated operand, and its minus would merge with the operand's own."""
     kind = concrete(call.type)
     same = rewriter.function(f"same_{kind}", f"a: {kind}", kind, "return a;")
     rewriter.editor.wrap(call.operands[1], f"{same}(", ")")

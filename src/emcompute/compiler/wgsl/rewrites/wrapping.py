@@ -5,9 +5,9 @@ from ..tree import Declaration
 from ..types import StructType
 from .rewriter import Rewriter
 
-#: The bytes of the hidden uniform of a split launch, two `vec4<u32>`: the first workgroup of this
-#: dispatch and the size of the whole grid. Their fourth words are 0 and 1, unless the dispatch's
-#: z axis continues its x axis: then they are the length of that, and 0.
+#: The size of the hidden uniform of a split launch. It has two `vec4<u32>`: the first workgroup of
+#: this dispatch, and the size of the whole grid. Their fourth words are 0 and 1. If the dispatch's
+#: z axis continues its x axis, they are instead the length of the x axis and 0.
 GRID_BYTES = 32
 
 _VECTOR = "vec3<u32>"

@@ -18,8 +18,9 @@ _ATOMIC_WRITES = frozenset((_COMPARE_EXCHANGE, *(f"atomic{name}" for name in _UP
 
 
 class WriteGuards:
-    """Finds the writes in doubt before any index is clamped, and guards them after all edits of
-    expressions. `guarded_bytes` is 0, or the largest binding of a device that guards buffers."""
+    """Finds the writes that may be out of range before any index is clamped, and guards them after
+    all edits of expressions. `guarded_bytes` is the largest binding of a device that guards
+    buffers, and otherwise 0."""
 
     def __init__(self, rewriter: Rewriter, guarded_bytes: int) -> None:
         self._rewriter, self._editor = rewriter, rewriter.editor
@@ -42,7 +43,7 @@ class WriteGuards:
             if far and not rewriter.ranges[access.children[1]].is_within(0, far):
                 around_index(self._editor, access, "min(u32(", f"), {far}u)")
         doubted = {call for call in atomics if self._doubts(call.children[1])}
-        # Nothing can name the type of its result, so all of its calls get a type of ours, or none.
+        # The result type of a compare-exchange has no name, so either all calls get ours or none.
         exchanges = {call for call in atomics if call.text == _COMPARE_EXCHANGE}
         doubted |= exchanges if doubted & exchanges else set()
         self._atomics = [call for call in atomics if call in doubted]
@@ -62,8 +63,8 @@ class WriteGuards:
         return is_ours and may_stray(self._rewriter, access)
 
     def _far_index(self, access: Expr) -> int | None:
-        """A device that guards buffers drops a write itself, unless its offset in bytes wraps. So
-        a clamp is enough there, to this index, which is past the end of any binding."""
+        """An index past the end of any binding, if clamping to it is enough. A device that guards
+        buffers drops such a write itself, as long as its offset in bytes does not wrap."""
         kind = indexed(access)
         if not self._guarded_bytes or kind is None or kind.count or _is_long(access):
             return None
@@ -76,7 +77,7 @@ class WriteGuards:
         places = [each.values[0] for each in self._assignments]
         places += [call.children[1] for call in self._atomics]
         pointers = {self._pointers[path[-1]] for each in places for path in each.paths()[:-1]}
-        for call in self._atomics:  # Before any copy is made of the text around them.
+        for call in self._atomics:  # These come first, before the text around them is copied.
             self._guard_atomic(call)
         for statement in pointers:
             indices = [step for step in statement.values[0].path() if step.kind == "index"]
@@ -91,8 +92,9 @@ class WriteGuards:
         return f"{self._rewriter.prefix}place{access.at}"
 
     def _captured(self, accesses: list[Expr]) -> str:
-        """Names for their indices. naga would refuse a `let` that it sees is out of range, and a
-        driver's time grows with a function's variables times its branches."""
+        """Statements that name the indices. Those that naga could evaluate become a `var`, as it
+        refuses a `let` that it sees is out of range. The rest become a `let`, because a driver's
+        compile time grows with a function's variables times its branches."""
         lines = []
         for access in accesses:
             index = access.children[1]
@@ -111,7 +113,7 @@ class WriteGuards:
         return " && ".join(tests) or "true"
 
     def _length(self, access: Expr) -> str:
-        """A function gives that of a binding, whose name a local may hide."""
+        """An array's length. A binding's comes from a function, as a local may hide its name."""
         kind = indexed(access)
         if kind is not None and kind.count is not None:
             return f"{kind.count}u"
@@ -149,7 +151,7 @@ class WriteGuards:
         editor.wrap(_without_semicolon(statement), "{ " + before, after)
 
     def _guard_atomic(self, call: Expr) -> None:
-        """Out of range, it gives zero. An exchange succeeds, so that a loop of retries ends."""
+        """An atomic that is out of range gives zero. An exchange succeeds, so that retries end."""
         rewriter, (callee, pointer, *values) = self._rewriter, call.children
         scalar = scalar_of(pointer.type.target if isinstance(pointer.type, PointerType) else None)
         assert scalar is not None

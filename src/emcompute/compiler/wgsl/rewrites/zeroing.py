@@ -29,7 +29,7 @@ def zeroing(rewriter: Rewriter, thread: str) -> list[str]:
             store = f"atomicStore(&{place}, 0);" if is_atomic else f"{place} = {leaf}();"
             if count % threads:
                 store = f"if {i} < {count}u {{ {store} }}"
-            # All threads count alike, which lets the driver unroll the loop.
+            # All threads run the same number of iterations, so the driver can unroll the loop.
             head = f"for (var {i}0 = 0u; {i}0 < {count}u; {i}0 += {threads}u)"
             first = f"{head} {{ let {i} = {i}0 +" if count > threads else f"{{ let {i} ="
             lines.append(f"{first} {thread}; {store} }}")

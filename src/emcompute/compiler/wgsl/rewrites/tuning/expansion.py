@@ -22,14 +22,14 @@ from .known_values import KnownValues
 _MOST_ITERATIONS = 256
 #: The most expression nodes that a kernel may gain, and that attempts which fail may cost.
 _BUDGET, _MOST_EFFORT = 60_000, 240_000
-#: A loop is given up after this many indices that stay unknown, if it has made none known.
+#: A loop stays a loop if more than _MOST_OPEN indices stay unknown and none has become known.
 _MOST_OPEN = 32
 #: The driver unrolls loops that count to constants by itself, up to about these sizes. If those
 #: are all that a function has, its code is better than what it makes of ours.
 _DRIVERS_ITERATIONS, _DRIVERS_NODES = 32, 2000
 #: How many calls deep the arguments are followed.
 _MOST_CALLS = 16
-#: It stands for a loop or a callee in a text, by its offset. No source holds this character.
+#: A mark stands for a loop or a callee in a text, by its offset. No source contains a NUL.
 _MARK = re.compile("\0(\\d+)\0")
 
 
@@ -56,7 +56,7 @@ class _StaysLoopError(Exception):
 
 
 class Expansion:
-    """Each loop is handed over, the inner ones first, and `finish` then puts all of them back."""
+    """`take` receives each loop, the inner ones first, and `finish` then puts them all back."""
 
     def __init__(self, rewriter: Rewriter, known: KnownValues) -> None:
         self._rewriter, self._module, self._editor = rewriter, rewriter.module, rewriter.editor
@@ -70,9 +70,9 @@ class Expansion:
         self._wanted: dict[Statement, tuple[str, LoopText]] = {}
         self._versions: dict[tuple[Declaration, tuple[TypedNumber | None, ...]], _Version] = {}
         self._bodies: dict[Declaration, str] = {}
-        #: Of each expression: its size, the calls that are followed, and the indices that vary.
+        #: For each expression: its size, the calls that are followed, and the indices that vary.
         self._contents: dict[Expr, tuple[int, list[Expr], list[Expr]]] = {}
-        #: How often such an index has been known so far, and how often open.
+        #: How often such an index has been known so far, and how often unknown.
         self._fixed = self._open = 0
         #: Whether this function has written out, or called, a loop that the driver would leave.
         self._beyond_driver = False
@@ -83,7 +83,7 @@ class Expansion:
             self._mark(call.word, self._editor.render(call.word))
 
     def take(self, loop: Statement, before: str, parts: LoopText | None) -> None:
-        """A loop without `parts` stays one."""
+        """Replace a loop with a mark. Without `parts`, the loop is never written out."""
         text = self._editor.render(loop)
         self._mark(loop, f"{{ {before}{text} }}" if before else text)
         if parts is not None:
@@ -114,7 +114,8 @@ class Expansion:
     def _version(
         self, function: Declaration, arguments: tuple[TypedNumber | None, ...]
     ) -> _Version:
-        """Arguments that decide nothing are None. With only those, it keeps its name and place."""
+        """Specialise a function. An argument on which no index depends is None. If all are None,
+        the function is rewritten in place and keeps its name."""
         if (function, arguments) in self._versions:
             return self._versions[function, arguments]
         for parameter, argument in zip(function.members, arguments, strict=True):
@@ -193,7 +194,7 @@ class Expansion:
         for number, branch in enumerate(statement.parts):
             has_condition = is_if and number < len(statement.values)
             holds = self._known.holds(statement.values[number]) if has_condition else None
-            if holds is False:  # Its text is there all the same.
+            if holds is False:  # The branch is never taken, but its text is still repeated.
                 self._spend(sum(1 for _ in branch.nodes()) if self._open_loops else 0)
                 continue
             possible.append(branch)

@@ -13,8 +13,8 @@ _MOST_HOISTED = 8
 
 
 class Hoisting:
-    """It gives each such load a name before any other edit is made, so that text which is later
-    put around the load stays in the loop. `read_only` are the buffers that cannot change."""
+    """Names each invariant load before any other edit is made, so that text which is later put
+    around the load stays in the loop. `read_only` names the buffers that cannot change."""
 
     def __init__(self, rewriter: Rewriter, read_only: Collection[str]) -> None:
         self._rewriter, self._module = rewriter, rewriter.module

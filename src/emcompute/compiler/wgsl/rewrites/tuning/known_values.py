@@ -23,11 +23,11 @@ class KnownValues:
         interface = rewriter.interface
         self._module, self._inference = interface.module, interface.inference
         self._addressed = addressed
-        # Its own resolver, since these values hold at one point only.
+        # It has a resolver of its own, since these values hold at only one point of a function.
         self._resolver = Resolver(interface.module)
         self._resolver.has_overrides = True
         self._resolver.values = self._values = dict(interface.resolver.values)
-        #: The locals that each expression needs, or None if they are not enough.
+        #: The locals that each expression needs, or None if knowing them would not give its value.
         self._needs: dict[Expr, list[Declaration] | None] = {}
         self._assigned: dict[Statement, list[Declaration]] = {}
         accesses = [node for node in rewriter.nodes if node.kind == "index"]
@@ -55,7 +55,7 @@ class KnownValues:
         return self.of(value) is None and bool(self._needs[value])
 
     def holds(self, condition: Expr) -> bool | None:
-        """None if that is not known."""
+        """Whether a condition is true, or None if that is not known."""
         terms = [self.of(term) for term in _conjunction(condition)]
         if any(term is not None and not term.value for term in terms):
             return False
@@ -102,7 +102,7 @@ class KnownValues:
         return arithmetic.apply(operator, [old, step])
 
     def _is_exact(self, node: Expr) -> bool:
-        """The device may round a float otherwise, unless it is a constant."""
+        """Whether the host gets the device's result. Run-time floats may round differently."""
         declared, scalar = self._module.declaration_of(node), scalar_of(node.type)
         if node.is_constant:
             return True

@@ -20,11 +20,11 @@ from .expansion import Expansion, LoopText
 from .hoisting import Hoisting
 from .known_values import KnownValues
 
-#: How often a body is repeated, by the most expression nodes that it may have for that.
+#: Each unroll factor, with the most expression nodes that a body may have to get it.
 UNROLLINGS = {16: 48, 8: 96, 4: 192}
-#: The same for a body that holds loops with constant counts, which the driver unrolls.
+#: The factors and limits for a body that holds loops of constant count, which the driver unrolls.
 _OUTER_UNROLLINGS = {4: 400, 2: 1500}
-#: The most nodes that a kernel may gain by that.
+#: The most nodes that unrolling may add to a kernel.
 _BUDGET = 20_000
 _STRIDED = 32
 _GEOMETRIC = ("*", "/", "<<", ">>")
@@ -77,7 +77,7 @@ class _Unroller:
         return LoopText(setup, condition, body, update, self._trips.get(loop))
 
     def _constant_trips(self, loop: Statement, count: _Count) -> int | None:
-        """To within one, since only its size depends on that."""
+        """The constant number of iterations, to within one, as it only serves to estimate size."""
         condition, first = loop.values[0], self._ranges.on_entry(loop, count.variable)
         ends = [side for side in condition.children if side.local is not count.variable]
         if count.operator not in ("+", "-") or condition.text not in MIRRORED or len(ends) != 1:
@@ -88,7 +88,7 @@ class _Unroller:
         return int(abs((end.value - first.low) // count.step.value))
 
     def _size(self, statement: Statement) -> float:
-        """Its nodes and its callees' once their loops are unrolled, if they can be."""
+        """The number of nodes with callees inlined and loops unrolled. It may be infinite."""
         if statement not in self._sizes:
             nodes = nodes_of(statement.values)
             inner = [*statement.parts, *(each.body for each in self._callees(nodes))]
