@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .types import DataType, ScalarType, StructType, VectorType, runtime_array
+from .types import DataType, ScalarType, StructType, VectorType, inner_types, runtime_array
 
 _C_TYPES = {"f16": "uint16_t", "f32": "float", "f64": "double"}
 #: The words of C and C++ that WGSL allows as names.
@@ -17,13 +17,10 @@ def structs_in(types: Iterable[DataType]) -> list[StructType]:
     found: dict[DataType, None] = {}
 
     def visit(kind: DataType) -> None:
-        if isinstance(kind, ScalarType) or kind in found:
-            return
-        for inner in (
-            [m.type for m in kind.members] if isinstance(kind, StructType) else [kind.element]
-        ):
-            visit(inner)
-        found[kind] = None
+        if kind not in found:
+            for inner in inner_types(kind):
+                visit(inner)
+            found[kind] = None
 
     for kind in types:
         visit(kind)
@@ -31,7 +28,7 @@ def structs_in(types: Iterable[DataType]) -> list[StructType]:
 
 
 def c_structs(types: Iterable[DataType]) -> str:
-    """C99 for those structs, with all padding written out."""
+    """C99 definitions of the structs in `types`, with all padding written out."""
     return "\n\n".join(["#include <stdint.h>", *map(_definition, structs_in(types))])
 
 
@@ -49,7 +46,7 @@ def _definition(kind: StructType) -> str:
 
     for member in kind.members:
         pad_to(member.offset)
-        # C has no struct of only a flexible array, so there it gets one element.
+        # C forbids a struct whose only member is a flexible array, so that gets one element.
         declarator = _declarator(member.type, _name(member.name), "" if end else "1")
         lines.append(f"  {declarator}; /* {member.type} */")
         end = member.offset + member.type.size

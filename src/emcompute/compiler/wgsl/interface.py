@@ -1,36 +1,22 @@
 """What the host must know to run one entry point."""
 
-import functools
 import itertools
 import math
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...core.geometry import round_up
 from ...errors import ArgumentError, CompileError, LimitError, UnsupportedError
-from . import arithmetic
+from . import arithmetic, types
+from .inference import Inference
 from .packing import packer
 from .parser import ParsedModule
 from .resolver import Resolver
 from .source import Source
 from .tree import Declaration
-from .types import (
-    ArrayType,
-    DataType,
-    MatrixType,
-    SamplerType,
-    ScalarType,
-    StructType,
-    TextureType,
-    has_atomics,
-    runtime_array,
-    walk,
-)
+from .types import DataType, SamplerType, ScalarType, StructType, TextureType, VectorType
 from .usage import analyse
-
-if TYPE_CHECKING:
-    from .inference import Inference
 
 
 class Variable(NamedTuple):
@@ -51,21 +37,20 @@ class Variable(NamedTuple):
 
     @property
     def has_atomics(self) -> bool:
-        return has_atomics(self.type)
+        return any(isinstance(kind, ScalarType) and kind.atomic for kind in types.walk(self.type))
 
     @property
     def buffer_space(self) -> str:
-        """The kind of buffer that holds it. Not every immediate has a uniform's layout."""
+        """The kind of buffer that holds it. Only a flat immediate has the layout of a uniform."""
         if self.address_space != "immediate":
             return "storage" if self.is_stored else self.address_space
-        inner = [kind for kind in walk(self.type) if kind is not self.type]
-        is_nested = isinstance(self.type, ArrayType | MatrixType) or any(
-            isinstance(kind, ArrayType | MatrixType | StructType) for kind in inner
-        )
-        fields = self.type.fields if isinstance(self.type, StructType) else ()
-        return (
-            "storage" if is_nested or any(field[2] or field[3] for field in fields) else "uniform"
-        )
+        is_flat = isinstance(self.type, ScalarType | VectorType)
+        if isinstance(self.type, StructType):
+            is_flat = all(
+                isinstance(kind, ScalarType | VectorType) and not (align or size)
+                for _, kind, align, size in self.type.fields
+            )
+        return "uniform" if is_flat else "storage"
 
 
 class Handle(NamedTuple):
@@ -75,23 +60,17 @@ class Handle(NamedTuple):
     group: int
     binding: int
     type: TextureType | SamplerType
-
-    @property
-    def address_space(self) -> str:
-        return "handle"
+    address_space: str = "handle"
+    used: bool = True
 
     @property
     def access(self) -> str:
-        """Also "write", for a storage texture."""
+        """The access mode: "read", "read_write", or for a storage texture also "write"."""
         return self.type.access if isinstance(self.type, TextureType) else "read"
 
     @property
     def written(self) -> bool:
         return self.access != "read"
-
-    @property
-    def used(self) -> bool:
-        return True
 
 
 class Interface:
@@ -111,13 +90,14 @@ class Interface:
         self.source = module.source
         self.declarations = module.declarations
         self.resolver = Resolver(module)
+        self.inference = Inference(module, self.resolver)
         self.entry = choose_entry(module, entry_point)
         self.usage = analyse(module, self.entry)
         #: Every buffer, and the textures and samplers in use, each in the order of `bindings`.
         self.variables: list[Variable] = []
         self.handles: list[Handle] = []
         try:
-            #: Override values by the key that the pipeline wants.
+            #: The overrides' values, each under its id or else its name, as the pipeline wants.
             self.overrides = self._set_overrides(constants or {})
             self.workgroup_size = self._workgroup_size()
             self._find_bindings(stored)
@@ -134,7 +114,7 @@ class Interface:
 
     @property
     def bindings(self) -> list[Variable | Handle]:
-        """In the order of positional arguments: by (group, binding), and the immediates last."""
+        """The bindings in argument order: by group and binding, with the immediates last."""
         return sorted([*self.variables, *self.handles], key=_position)
 
     @property
@@ -143,15 +123,9 @@ class Interface:
         return sum(round_up(kind.size, 16) for kind in self.shared.values())
 
     def threads_along(self, axis: str) -> int:
-        """The workgroup's size along "x", "y" or "z", or for "index" in all."""
+        """The workgroup's size along "x", "y" or "z", or its total size for "index"."""
         size = self.workgroup_size
         return math.prod(size) if axis == "index" else size["xyz".index(axis)]
-
-    @functools.cached_property
-    def inference(self) -> "Inference":
-        from .inference import Inference
-
-        return Inference(self.module, self.resolver)
 
     def infer_types(self) -> None:
         """Put a type on each expression of the functions in use."""
@@ -164,7 +138,7 @@ class Interface:
         return self.usage.functions
 
     def free_bindings(self) -> Iterator[int]:
-        """The numbers in group 0 that nothing is declared with."""
+        """The binding numbers in group 0 that no declaration uses."""
         taken = {each.binding for each in self.bindings if each.group == 0}
         return (binding for binding in itertools.count() if binding not in taken)
 
@@ -184,7 +158,7 @@ class Interface:
             given[override] = value
         self.resolver.has_overrides = True
         for declaration in declared:
-            if declaration.value is None:  # Any value, so that the others' types can be inferred.
+            if declaration.value is None:  # Any value will do to infer the other overrides' types.
                 self.resolver.values[declaration] = self._number(declaration, 1)
                 if declaration.name in self.usage.used and declaration.name not in given:
                     raise ArgumentError(
@@ -206,7 +180,7 @@ class Interface:
         kind = self.resolver.type_of(override)
         assert isinstance(kind, ScalarType)
         what = f"{self.source.name}: override '{override.name}'"
-        # The pipeline takes doubles, and would turn 1.7 into 1 without a word.
+        # The pipeline takes doubles, and would silently turn 1.7 into 1.
         (exact,) = struct.unpack("<" + kind.code, packer(kind, what)(value))
         if exact - exact != 0 or float(exact) != exact or (kind.name == "bool" and exact > 1):
             raise ArgumentError(f"{what} is {kind} and cannot be {value!r}")
@@ -241,12 +215,10 @@ class Interface:
         immediates = [d for d in self.declarations.values() if d.address_space == "immediate"]
         for declaration, binding in zip(immediates, self.free_bindings(), strict=False):
             name, kind = declaration.name, self.resolver.type_of(declaration)
-            if runtime_array(kind):
+            if types.runtime_array(kind):
                 raise self.source.error("an immediate must have a fixed size", declaration.at)
-            used = name in self.usage.used
-            self.variables.append(
-                Variable(name, 0, binding, "immediate", "read", kind, used, False)
-            )
+            place, used = (name, 0, binding, "immediate"), name in self.usage.used
+            self.variables.append(Variable(*place, "read", kind, used, written=False))
         self.variables.sort(key=_position)
         self.handles.sort(key=_position)
 

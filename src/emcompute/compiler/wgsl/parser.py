@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ...errors import LimitError
 from .editor import Editor
+from .reachability import reachable
 from .source import DIRECTIVES, Source
 from .syntax import Cursor
 from .text import Fragment
 from .tokens import Token
-from .tree import LOOPS, Attribute, Declaration, Expr, Statement
+from .tree import LOOPS, Attribute, Declaration, Expr, Statement, nodes_in
 
 _ASSIGNMENTS = frozenset(("=", "<<=", ">>=", *(f"{op}=" for op in "+-*/%&|^")))
 _HIDES_TEMPLATE = re.compile(
@@ -50,12 +51,12 @@ class ParsedModule:
 
     @functools.cached_property
     def prefix(self) -> str:
-        """What no name in the source starts with."""
+        """A prefix for generated names, with which no name in the source starts."""
         taken = set(re.findall(r"emc\d+_", self.source.text))
         return next(prefix for n in itertools.count() if (prefix := f"emc{n}_") not in taken)
 
     def declaration_of(self, node: Expr) -> Declaration | None:
-        """What a name stands for or a call calls, unless it is one of WGSL's own."""
+        """The declaration that a name or a call refers to, or None for a predeclared name."""
         if node.kind not in ("name", "call"):
             return None
         return node.local or self.declarations.get(node.text)
@@ -64,7 +65,7 @@ class ParsedModule:
         return node.kind == "call" and node.text in names and node.text not in self.declarations
 
     def unaliased(self, kind: Expr) -> Expr:
-        """The type that a name of one stands for."""
+        """The type expression that is left once aliases have been followed."""
         for _ in self.declarations:  # Aliases in a circle have not been refused yet.
             alias = self.declaration_of(kind)
             if alias is None or alias.kind != "alias" or alias.type is None:
@@ -73,7 +74,7 @@ class ParsedModule:
         return kind
 
     def with_callees(self, nodes: Iterable[Expr]) -> list[Expr]:
-        """The nodes, and once those of each function that they may call."""
+        """`nodes`, and then the nodes of each function that they may call, without repeats."""
         found, seen = list(nodes), set()
         for node in found:
             callee = self.declarations.get(node.text) if node.kind == "call" else None
@@ -87,14 +88,12 @@ class ParsedModule:
 
     def reached_from(self, entry: Declaration) -> list[Declaration]:
         """An entry point and all that it needs, in source order."""
-        declarations, found = self.declarations, {entry.name}
-        waiting = [entry]
-        for declaration in waiting:
-            names = {n.text for n in declaration.nodes if n.kind == "name" and n.local is None}
-            fresh = (names & declarations.keys()) - found
-            found |= fresh
-            waiting += [declarations[name] for name in fresh]
-        return [each for name, each in declarations.items() if name in found]
+        found = reachable([entry], self._named_in)
+        return [each for each in self.declarations.values() if each in found]
+
+    def _named_in(self, user: Declaration) -> list[Declaration]:
+        names = {node.text for node in user.nodes if node.kind == "name" and node.local is None}
+        return [self.declarations[name] for name in names if name in self.declarations]
 
     def part(self, editor: Editor, kept: Collection[Declaration]) -> list[Fragment]:
         """The edited text of some declarations alone, with f16 enabled only if they use it."""
@@ -113,8 +112,7 @@ class ParsedModule:
 def _use_halves(declarations: Collection[Declaration]) -> bool:
     return any(
         node.text.endswith("h") if node.kind == "number" else _HALF.fullmatch(node.text)
-        for declaration in declarations
-        for node in declaration.nodes
+        for node in nodes_in(declarations)
     )
 
 
@@ -125,7 +123,7 @@ class _Parser(Cursor):
         self._module = module
         self._statements: list[Statement] = []
         self._loop: Statement | None = None
-        #: For each declaration in scope: its name, and what that stood for before.
+        #: The name of each declaration in scope, with the declaration that it shadows.
         self._hidden: list[tuple[str, Declaration | None]] = []
         self._pointers = {"ptr"}
         aliases = _ALIAS.findall(module.source.text)
@@ -155,7 +153,7 @@ class _Parser(Cursor):
             declaration = self._variable(start, attributes)
             self.expect(";")
             return declaration
-        if self.accept("const_assert"):  # Under a name that nothing can refer to.
+        if self.accept("const_assert"):  # It gets a name that nothing can refer to.
             declaration = Declaration(keyword, f"{keyword} {start}", start, start, attributes)
             declaration.value = self.expression()
             self.expect(";")
@@ -177,9 +175,6 @@ class _Parser(Cursor):
                 self._attributes()
                 declaration.type = self.type()
             for parameter in declaration.members:
-                parameter.is_pointer = bool(
-                    parameter.type and parameter.type.text in self._pointers
-                )
                 self._declare(parameter)
             declaration.body = self._block()
             self._leave_scope(0)
@@ -191,7 +186,7 @@ class _Parser(Cursor):
             start, name = self.take().start, self.name().text
             count = len(self.nodes)
             arguments = self.items(")") if self.accept("(") else ()
-            if name in ("builtin", "diagnostic", "interpolate"):  # Their words name nothing.
+            if name in ("builtin", "diagnostic", "interpolate"):  # Their arguments are keywords.
                 del self.nodes[count:]
             attributes[name] = Attribute(arguments, start, self.consumed)
         return attributes
@@ -204,6 +199,7 @@ class _Parser(Cursor):
             members.append(member := Declaration(kind, name.text, name.start, start, attributes))
             self.expect(":")
             member.type, member.end = self.type(), self.consumed
+            member.is_pointer = kind == "parameter" and member.type.text in self._pointers
             self.accept(",")
         return members
 
@@ -269,7 +265,7 @@ class _Parser(Cursor):
         return statement
 
     def _simple(self) -> Statement:
-        """A statement that a semicolon ends, without that."""
+        """Parse a statement that ends in a semicolon, up to that semicolon."""
         keyword = self.token.text
         statement = self._begin(keyword)
         if keyword in ("let", "var", "const"):

@@ -1,17 +1,18 @@
 """The syntax tree of a source. Each part knows where its text starts and ends."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .editor import Located
-
-if TYPE_CHECKING:
-    from .types import ValueType
+from .types import ValueType
 
 LOOPS = ("for", "while", "loop")
 _BARRIERS = ("workgroupBarrier", "storageBarrier", "textureBarrier", "workgroupUniformLoad")
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Expr:
     """An expression, or a type. Its span includes any round brackets around it.
 
@@ -19,23 +20,18 @@ class Expr:
     the arguments), "member", "index" (the array, then the index), "unary" or "binary".
     """
 
-    __slots__ = ("at", "children", "end", "is_constant", "kind", "local", "start", "text", "type")
-
-    def __init__(
-        self, kind: str, text: str, at: int, start: int, end: int, children: tuple["Expr", ...]
-    ) -> None:
-        self.kind = kind
-        #: The literal, name, member or operator, and where it stands.
-        self.text = text
-        self.at = at
-        self.start = start
-        self.end = end
-        self.children = children
-        #: What a name stands for, if that is declared inside the function.
-        self.local: Declaration | None = None
-        #: Set by `infer`. The type of a place in memory is that of the value in it.
-        self.type: ValueType | None = None
-        self.is_constant = False
+    kind: str
+    #: The literal, name, member or operator, and the offset at which it stands.
+    text: str
+    at: int
+    start: int
+    end: int
+    children: tuple["Expr", ...]
+    #: The declaration that a name refers to, if that is inside the function.
+    local: "Declaration | None" = None
+    #: `Inference.infer` sets these two. A place in memory has the type of the value in it.
+    type: ValueType | None = None
+    is_constant: bool = False
 
     @property
     def word(self) -> Located:
@@ -51,7 +47,7 @@ class Expr:
 
     @property
     def is_access(self) -> bool:
-        """Whether it names its first child's memory, or a part of that."""
+        """Whether it refers to the memory of its first child, or to a part of that memory."""
         return self.kind in ("index", "member") or (self.kind == "unary" and self.text in "&*")
 
     @property
@@ -66,18 +62,25 @@ class Expr:
         return self.kind == "call" and self.text in _BARRIERS
 
     def walk(self) -> list["Expr"]:
-        """It and all below it, children before their parent. Chains are too deep to recurse."""
+        """The node and its descendants, children first. Chains are too deep for recursion."""
         found = [self]
         for node in found:
             found += node.children
         return found[::-1]
 
     def path(self) -> list["Expr"]:
-        """What a chain of accesses starts from, and then each access in turn."""
+        """The expression that a chain of accesses starts from, and then each access in turn."""
         steps = [self]
         while steps[-1].is_access:
             steps.append(steps[-1].children[0])
         return steps[::-1]
+
+    def paths(self) -> list[list["Expr"]]:
+        """The path of each `let` pointer that leads from a variable to this place, then its own."""
+        paths = [self.path()]
+        while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
+            paths.insert(0, base.value.path())
+        return paths
 
     def root(self) -> "Expr":
         """The variable or value that an access reaches into, through any `let` pointers."""
@@ -107,7 +110,7 @@ class Declaration:
         self.attributes = attributes
         #: A variable's address space and access mode, as far as given.
         self.qualifiers: tuple[Expr, ...] = ()
-        #: For a function, that of its result.
+        #: The declared type, which for a function is the type of its result.
         self.type: Expr | None = None
         self.value: Expr | None = None
         #: A struct's members or a function's parameters.
@@ -115,8 +118,9 @@ class Declaration:
         self.is_pointer = False
         #: For a `let` pointer, the root of its value.
         self.points_into: Expr | None = None
-        self.body: Statement | None = None
-        #: At module scope: all nodes in it, children first, and all statements in source order.
+        #: Only a function has statements in its body.
+        self.body = Statement("block", start, None)
+        #: At module scope, these are its nodes, children first, and its statements in source order.
         self.nodes: Sequence[Expr] = ()
         self.statements: Sequence[Statement] = ()
 
@@ -125,6 +129,15 @@ class Declaration:
         """Where its name stands."""
         return Located(self.at, self.at + len(self.name))
 
+    @functools.cached_property
+    def uses(self) -> dict["Declaration | str", list[Expr]]:
+        """Its names by local declaration, or else by text. The index keeps mass renaming fast."""
+        uses: dict[Declaration | str, list[Expr]] = {}
+        for node in self.nodes:
+            if node.kind == "name":
+                uses.setdefault(node.local or node.text, []).append(node)
+        return uses
+
     @property
     def is_binding(self) -> bool:
         """Whether the host gives it its value."""
@@ -132,7 +145,7 @@ class Declaration:
 
     @property
     def address_space(self) -> str:
-        """As a variable declares it, or empty."""
+        """The address space that a variable declares, or an empty string."""
         return self.qualifiers[0].text if self.qualifiers else ""
 
 
@@ -169,7 +182,7 @@ class Statement:
         self.header_of: Statement | None = None
 
     def walk(self) -> list["Statement"]:
-        """It and all statements in it, each before its parts."""
+        """The statement and all statements inside it, each before its own parts."""
         found = [self]
         for each in found:
             found += filter(None, (each.setup, each.update if each.kind == "for" else None))
@@ -178,9 +191,19 @@ class Statement:
 
     def nodes(self) -> Iterator[Expr]:
         """All nodes of the expressions in it, at any depth."""
-        for statement in self.walk():
-            for value in statement.values:
-                yield from value.walk()
+        return (node for statement in self.walk() for node in nodes_of(statement.values))
 
     def contains(self, offset: int) -> bool:
         return self.start <= offset < self.end
+
+
+def nodes_of(values: Iterable[Expr]) -> list[Expr]:
+    return [node for value in values for node in value.walk()]
+
+
+def nodes_in(declarations: Iterable[Declaration]) -> list[Expr]:
+    return [node for declaration in declarations for node in declaration.nodes]
+
+
+def statements_in(functions: Iterable[Declaration]) -> list[Statement]:
+    return [statement for function in functions for statement in function.statements]

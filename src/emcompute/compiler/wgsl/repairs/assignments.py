@@ -5,25 +5,26 @@ from collections.abc import Callable
 
 from ..editor import Located
 from ..tree import Declaration, Expr, Statement
-from ..types import PointerType, VectorType
+from ..types import PointerType, VectorType, pointee
 from .patch import Patch
 
 
-def spread_loop_heads(patch: Patch, is_awkward: Callable[[Declaration, Statement], bool]) -> None:
-    """A clause of a `for` is one statement. So a loop with such an assignment becomes a `loop`."""
+def spread_loop_heads(patch: Patch, is_awkward: Callable[..., object]) -> None:
+    """Turn a `for` into a `loop` if one of its clauses will become several statements. That is so
+    where `is_awkward(patch, function, clause)` is true."""
     editor = patch.editor
     for function in patch.module.functions:
         clauses = [s for s in function.statements if s.header_of and s.kind == "assign"]
-        for loop in dict.fromkeys(each.header_of for each in clauses if is_awkward(function, each)):
-            assert loop is not None
+        loops = [each.header_of for each in clauses if is_awkward(patch, function, each)]
+        for loop in dict.fromkeys(filter(None, loops)):
             setup, update = (f"{editor.render(s)};" if s else "" for s in (loop.setup, loop.update))
             test = "".join(f"if !({editor.render(each)}) {{ break; }}" for each in loop.values)
             editor.replace(Located(loop.start, loop.parts[0].start), f"{{ {setup} loop {{ {test} ")
             editor.wrap(loop, after=f" continuing {{ {update} }} }} }}")
 
 
-def divides_at_a_call(statement: Statement) -> bool:
-    """The correction of a division writes its target twice, and must make each call once."""
+def divides_at_a_call(patch: Patch, function: Declaration, statement: Statement) -> bool:
+    """Whether the target of a /= or %= has a call, which the correction would make twice."""
     is_division = statement.operator in ("/=", "%=")
     return is_division and any(node.kind == "call" for node in statement.values[0].walk())
 
@@ -34,14 +35,13 @@ def swizzles_of(patch: Patch, function: Declaration, statement: Statement) -> li
     for number, access in enumerate(path):
         if access.kind == "member" and re.fullmatch("[xyzw]{2,4}|[rgba]{2,4}", access.text):
             patch.inference.infer(function)
-            whole = access.children[0].type
-            if isinstance(whole.target if isinstance(whole, PointerType) else whole, VectorType):
+            if isinstance(pointee(access.children[0].type), VectorType):
                 return path[number:]
     return []
 
 
 def split_swizzle_assignments(patch: Patch) -> None:
-    """naga assigns to one component at a time."""
+    """Split assignments to swizzles, because naga assigns to only one component at a time."""
     for function in patch.module.functions:
         for statement in function.statements:
             if statement.kind == "assign" and (accesses := swizzles_of(patch, function, statement)):
@@ -50,8 +50,8 @@ def split_swizzle_assignments(patch: Patch) -> None:
 
 def _split(patch: Patch, statement: Statement, accesses: list[Expr]) -> None:
     editor, target, vector = patch.editor, statement.values[0], accesses[0].children[0]
-    place, value = (patch.module.prefix + name for name in ("place", "value"))
-    whole = vector.type.target if isinstance(vector.type, PointerType) else vector.type
+    place, value = (patch.prefix + name for name in ("place", "value"))
+    whole = pointee(vector.type)
     assert isinstance(whole, VectorType)
     picked = [*map(str, range(whole.count))]
     for access in accesses:
@@ -62,11 +62,7 @@ def _split(patch: Patch, statement: Statement, accesses: list[Expr]) -> None:
             picked = [picked[each] for each in places]
         elif access.kind == "index":
             picked = [f"array({', '.join(picked)})[{editor.render(access.children[1])}]"]
-    address = (
-        editor.render(vector)
-        if isinstance(vector.type, PointerType)
-        else f"&{editor.render(vector)}"
-    )
+    address = ("" if isinstance(vector.type, PointerType) else "&") + editor.render(vector)
     opening = f"{{ let {place} = {address}; "
     if len(picked) == 1:
         editor.replace(target, f"{opening}(*{place})[{picked[0]}]")

@@ -11,9 +11,9 @@ from ....errors import LimitError
 from ..editor import Editor
 from ..inference import Inference
 from ..parser import ParsedModule
-from ..rewrites.locals import capture_indices, put_before, rename
+from ..rewrites.edits import capture_indices, put_before, rename
 from ..text import Fragment
-from ..tree import Declaration, Expr, Statement
+from ..tree import Declaration, Expr, Statement, nodes_of
 from .patch import Patch
 
 MAX_COPIES = 4096
@@ -25,7 +25,7 @@ class _PointerKind(NamedTuple):
     #: A variable at module scope, or else the type of a function's variable.
     root: str
     is_local: bool
-    #: The way from there, with `{}` for each index.
+    #: The accesses that lead from the root, with `{}` for each index.
     steps: str = ""
 
 
@@ -40,13 +40,8 @@ def _passes_a_part(module: ParsedModule) -> bool:
     takers = {f.name for f in module.functions if any(each.is_pointer for each in f.members)}
     calls = [n for f in module.functions if takers for n in f.nodes if n.text in takers]
     pointers = [each for call in calls for each in call.children if each.is_pointer]
-    for pointer in pointers:
-        base, *accesses = pointer.path()
-        if any(access.kind != "unary" for access in accesses):
-            return True
-        if base.local is not None and base.local.is_pointer and base.local.value is not None:
-            pointers.append(base.local.value)
-    return False
+    paths = [path for pointer in pointers for path in pointer.paths()]
+    return any(access.kind != "unary" for _, *accesses in paths for access in accesses)
 
 
 def avoid_pointers_to_parts(patch: Patch) -> None:
@@ -63,7 +58,7 @@ def pass_whole_variables(patch: Patch) -> None:
         patch.editor.replace(function, "")
     for function, name, kinds in copies.wanted:
         text = _Specialization(copies, function).pieces(name, kinds)
-        patch.add([Fragment("\n", module.source, function.start), *text])
+        patch.appended += [Fragment("\n", module.source, function.start), *text]
 
 
 class _Specializations:
@@ -71,11 +66,9 @@ class _Specializations:
         self.module = module
         self.inference = inference
         self._names: dict[tuple[Declaration, tuple[_PointerKind, ...]], str] = {}
-        #: It grows while they are made.
+        #: The copies to make. Making one may add more to the list.
         self.wanted: list[tuple[Declaration, str, tuple[_PointerKind, ...]]] = [
-            (function, function.name, ())
-            for function in module.functions
-            if not _pointers(function)
+            (each, each.name, ()) for each in module.functions if not _pointers(each)
         ]
 
     def name(self, call: Expr, function: Declaration, kinds: tuple[_PointerKind, ...]) -> str:
@@ -100,7 +93,6 @@ class _Specialization:
 
     def pieces(self, name: str, kinds: tuple[_PointerKind, ...]) -> list[Fragment]:
         module, function, editor = self._module, self._function, self._editor
-        assert function.body is not None
         editor.replace(function.word, name)
         # A parameter with the name of a variable would hide it from the pointer into it.
         names = {
@@ -113,7 +105,7 @@ class _Specialization:
             for parameter, kind in zip(_pointers(function), kinds, strict=True)
         )
         for statement in function.statements:
-            for node in [node for value in statement.values for node in value.walk()]:
+            for node in nodes_of(statement.values):
                 self._redirect(node)
             if statement.declared is not None and statement.declared.is_pointer:
                 self._targets[statement.declared] = self._capture(statement)
@@ -122,7 +114,7 @@ class _Specialization:
         return editor.pieces(function)
 
     def _receive(self, parameter: Declaration, kind: _PointerKind) -> str:
-        """Put the values of a call in a parameter's place. Returns the place that they name."""
+        """Replace a pointer parameter with its root and indices. Returns the place they name."""
         stem = f"{self._module.prefix}at{parameter.at}"
         indices = [f"{stem}_{number}" for number in range(kind.steps.count("{}"))]
         root = f"{stem}__{parameter.name}"
@@ -134,7 +126,7 @@ class _Specialization:
         return (f"(*{root})" if kind.is_local else kind.root) + kind.steps.format(*indices)
 
     def _capture(self, statement: Statement) -> _Pointee:
-        """By the time of a call, an index may have changed, and the variable's name be hidden."""
+        """Save a `let` pointer's indices and root, which may be changed or hidden before a call."""
         pointer = statement.values[0]
         kind, values = self._target(pointer, capture_indices(self._module, self._editor, statement))
         if kind.is_local and pointer.path()[0].local not in self._targets:

@@ -1,14 +1,15 @@
-"""Which locals get their values from which, wherever in the functions that happens."""
+"""The data flow between locals, regardless of control flow, and the call graph."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from ..interface import Interface
+from ..reachability import reachable
 from ..tree import Declaration, Expr
 
 
 def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Expr]]]:
-    """Locals and parameters, each with the nodes of an expression that its value depends on. That
-    of a variable which a loop assigns also depends on the loop's condition."""
+    """Locals and parameters, each with the nodes of an expression that its value depends on. A
+    variable that is assigned in a loop also depends on the loop's condition."""
     for function in interface.typed_functions:
         for call in function.nodes:
             callee = interface.module.declaration_of(call) if call.kind == "call" else None
@@ -23,18 +24,6 @@ def definitions(interface: Interface) -> Iterator[tuple[Declaration, list[Expr]]
                 yield from ((local, value.walk()) for value in values)
 
 
-def reached(
-    starts: Iterable[Declaration], edges: Mapping[Declaration, Iterable[Declaration]]
-) -> dict[Declaration, None]:
-    """The starts and all that the edges lead to from them, as a set that keeps its order."""
-    found: dict[Declaration, None] = {}
-    for declaration in (waiting := [*starts]):
-        if declaration not in found:
-            found[declaration] = None
-            waiting += edges.get(declaration, ())
-    return found
-
-
 def with_callers(interface: Interface, chosen: Iterable[Declaration]) -> dict[Declaration, None]:
     """The chosen functions and all that lead to a call of one."""
     callers: dict[Declaration, list[Declaration]] = {}
@@ -42,4 +31,4 @@ def with_callers(interface: Interface, chosen: Iterable[Declaration]) -> dict[De
         for call in function.nodes:
             if call.kind == "call" and (callee := interface.module.declaration_of(call)):
                 callers.setdefault(callee, []).append(function)
-    return reached(chosen, callers)
+    return reachable(chosen, lambda callee: callers.get(callee, ()))

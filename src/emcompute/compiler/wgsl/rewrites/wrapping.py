@@ -5,9 +5,9 @@ from ..tree import Declaration
 from ..types import StructType
 from .rewriter import Rewriter
 
-#: The bytes of the hidden uniform of a split launch, two `vec4<u32>`: the first workgroup of this
-#: dispatch and the size of the whole grid. Their fourth words are 0 and 1, unless the dispatch's
-#: z axis continues its x axis: then they are the length of that, and 0.
+#: The size of the hidden uniform of a split launch. It has two `vec4<u32>`: the first workgroup of
+#: this dispatch, and the size of the whole grid. Their fourth words are 0 and 1. If the dispatch's
+#: z axis continues its x axis, they are instead the length of the x axis and 0.
 GRID_BYTES = 32
 
 _VECTOR = "vec3<u32>"
@@ -55,9 +55,8 @@ class Wrapper:
         ids do not always give them away, but reading a word that holds 1 does.
         """
         width = self._interface.workgroup_size[0]
-        lane, group = (
-            self._builtin(name, _VECTOR) for name in ("local_invocation_id", "workgroup_id")
-        )
+        lane = self._builtin("local_invocation_id", _VECTOR)
+        group = self._builtin("workgroup_id", _VECTOR)
         self._before.append(
             f"let $one = atomicLoad(&$status[{status.ONES}u + (({lane}.x + {group}.x) & 1u)]);"
         )

@@ -9,7 +9,7 @@ from ..editor import Located
 from ..tree import Declaration, Expr, Statement
 from ..types import DataType, PointerType, scalar_of
 from .bounds import indexed, may_stray
-from .locals import around_index, bracketed, is_plain
+from .edits import around_index, bracketed, is_plain
 from .rewriter import Rewriter
 
 _COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
@@ -18,8 +18,9 @@ _ATOMIC_WRITES = frozenset((_COMPARE_EXCHANGE, *(f"atomic{name}" for name in _UP
 
 
 class WriteGuards:
-    """Finds the writes in doubt before any index is clamped, and guards them after all edits of
-    expressions. `guarded_bytes` is 0, or the largest binding of a device that guards buffers."""
+    """Finds the writes that may be out of range before any index is clamped, and guards them after
+    all edits of expressions. `guarded_bytes` is the largest binding of a device that guards
+    buffers, and otherwise 0."""
 
     def __init__(self, rewriter: Rewriter, guarded_bytes: int) -> None:
         self._rewriter, self._editor = rewriter, rewriter.editor
@@ -28,28 +29,21 @@ class WriteGuards:
         self._pointers: dict[Expr, Statement] = {}
         #: The `let`s whose values no compiler can know.
         self._unknown: set[Declaration] = set()
-        assignments: list[Statement] = []
-        atomics: list[Expr] = []
-        for function in rewriter.interface.typed_functions:
-            atomics += [
-                n for n in function.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)
-            ]
-            for statement in function.statements:
-                if statement.declared is not None and statement.declared.is_pointer:
-                    self._pointers[statement.values[0]] = statement
-                elif statement.declared and any(map(self._reads_variable, statement.values)):
-                    self._unknown.add(statement.declared)
-                elif statement.kind == "assign":
-                    assignments.append(statement)
+        for statement in rewriter.statements:
+            if statement.declared is not None and statement.declared.is_pointer:
+                self._pointers[statement.values[0]] = statement
+            elif statement.declared and any(map(self._reads_variable, statement.values)):
+                self._unknown.add(statement.declared)
+        assignments = [each for each in rewriter.statements if each.kind == "assign"]
+        atomics = [n for n in rewriter.nodes if rewriter.module.is_builtin_call(n, _ATOMIC_WRITES)]
         self._assignments = [each for each in assignments if self._doubts(each.values[0])]
         places = [each.values[0] for each in assignments] + [call.children[1] for call in atomics]
         for access in dict.fromkeys(each for place in places for each in self._indices(place)):
-            if (far := self._far_index(access)) and not rewriter.ranges[
-                access.children[1]
-            ].is_within(0, far):
+            far = self._far_index(access)
+            if far and not rewriter.ranges[access.children[1]].is_within(0, far):
                 around_index(self._editor, access, "min(u32(", f"), {far}u)")
         doubted = {call for call in atomics if self._doubts(call.children[1])}
-        # Nothing can name the type of its result, so all of its calls get a type of ours, or none.
+        # The result type of a compare-exchange has no name, so either all calls get ours or none.
         exchanges = {call for call in atomics if call.text == _COMPARE_EXCHANGE}
         doubted |= exchanges if doubted & exchanges else set()
         self._atomics = [call for call in atomics if call in doubted]
@@ -58,15 +52,8 @@ class WriteGuards:
         #: The loops whose clauses have moved.
         self.reshaped: set[Statement] = set()
 
-    def _way(self, place: Expr) -> list[list[Expr]]:
-        """The path of each `let` pointer that leads from a variable to a place, and its own."""
-        paths = [place.path()]
-        while (base := paths[0][0].local) and base.is_pointer and base.value is not None:
-            paths.insert(0, base.value.path())
-        return paths
-
     def _indices(self, place: Expr) -> list[Expr]:
-        return [step for path in self._way(place) for step in path if step.kind == "index"]
+        return [step for path in place.paths() for step in path if step.kind == "index"]
 
     def _doubts(self, place: Expr) -> list[Expr]:
         return [access for access in self._indices(place) if self._is_in_doubt(access)]
@@ -76,24 +63,21 @@ class WriteGuards:
         return is_ours and may_stray(self._rewriter, access)
 
     def _far_index(self, access: Expr) -> int | None:
-        """A device that guards buffers drops a write itself, unless its offset in bytes wraps. So
-        a clamp is enough there, to this index, which is past the end of any binding."""
+        """An index past the end of any binding, if clamping to it is enough. A device that guards
+        buffers drops such a write itself, as long as its offset in bytes does not wrap."""
         kind = indexed(access)
         if not self._guarded_bytes or kind is None or kind.count or _is_long(access):
             return None
         far, whole = self._guarded_bytes // kind.stride + 1, access.root().type
-        return (
-            far
-            if isinstance(whole, DataType) and far * kind.stride + whole.size < 1 << 32
-            else None
-        )
+        is_addressable = isinstance(whole, DataType) and far * kind.stride + whole.size < 1 << 32
+        return far if is_addressable else None
 
     def apply(self, reads_first: bool) -> None:
         """With `reads_first`, each place is also read, where debugging then checks its indices."""
         places = [each.values[0] for each in self._assignments]
         places += [call.children[1] for call in self._atomics]
-        pointers = {self._pointers[path[-1]] for each in places for path in self._way(each)[:-1]}
-        for call in self._atomics:  # Before any copy is made of the text around them.
+        pointers = {self._pointers[path[-1]] for each in places for path in each.paths()[:-1]}
+        for call in self._atomics:  # These come first, before the text around them is copied.
             self._guard_atomic(call)
         for statement in pointers:
             indices = [step for step in statement.values[0].path() if step.kind == "index"]
@@ -108,8 +92,9 @@ class WriteGuards:
         return f"{self._rewriter.prefix}place{access.at}"
 
     def _captured(self, accesses: list[Expr]) -> str:
-        """Names for their indices. naga would refuse a `let` that it sees is out of range, and a
-        driver's time grows with a function's variables times its branches."""
+        """Statements that name the indices. Those that naga could evaluate become a `var`, as it
+        refuses a `let` that it sees is out of range. The rest become a `let`, because a driver's
+        compile time grows with a function's variables times its branches."""
         lines = []
         for access in accesses:
             index = access.children[1]
@@ -128,19 +113,18 @@ class WriteGuards:
         return " && ".join(tests) or "true"
 
     def _length(self, access: Expr) -> str:
-        """A function gives that of a binding, whose name a local may hide."""
+        """An array's length. A binding's comes from a function, as a local may hide its name."""
         kind = indexed(access)
         if kind is not None and kind.count is not None:
             return f"{kind.count}u"
         array = self._spelled(access.children[0])
-        name = f"length_{access.root().text}"
-        text = f"fn ${name}() -> u32 {{ return arrayLength(&{array}); }}"
-        return f"{self._rewriter.declare(name, text)}()"
+        name, body = f"length_{access.root().text}", f"return arrayLength(&{array});"
+        return self._rewriter.function(name, "", "u32", body) + "()"
 
     def _spelled(self, place: Expr) -> str:
         """A place in a variable at module scope, with a name for each index."""
         text = self._rewriter.name_of(self._rewriter.interface.declarations[place.root().text])
-        for step in [step for path in self._way(place) for step in path[1:]]:
+        for step in [step for path in place.paths() for step in path[1:]]:
             text += {"member": f".{step.text}", "index": f"[{self._name(step)}]"}.get(step.kind, "")
         return text
 
@@ -154,7 +138,8 @@ class WriteGuards:
             editor.wrap(_without_semicolon(statement), head, "; } }")
             return
         # The place is written out twice and after the value, which may change what an index reads.
-        before = self._captured([step for step in own if step in doubts or _may_vary(step)])
+        varying = [step for step in own if step in doubts or not step.children[1].is_constant]
+        before = self._captured(varying)
         place = editor.render(target)
         # A constant may be abstract, and so has to get its type from the place.
         if reads_first or statement.operator != "=" or statement.values[1].is_constant:
@@ -166,7 +151,7 @@ class WriteGuards:
         editor.wrap(_without_semicolon(statement), "{ " + before, after)
 
     def _guard_atomic(self, call: Expr) -> None:
-        """Out of range, it gives zero. An exchange succeeds, so that a loop of retries ends."""
+        """An atomic that is out of range gives zero. An exchange succeeds, so that retries end."""
         rewriter, (callee, pointer, *values) = self._rewriter, call.children
         scalar = scalar_of(pointer.type.target if isinstance(pointer.type, PointerType) else None)
         assert scalar is not None
@@ -178,9 +163,8 @@ class WriteGuards:
         result, otherwise = scalar.name, f"{scalar.name}()"
         if call.text == _COMPARE_EXCHANGE:
             name = f"Exchange_{scalar.name}"
-            result = rewriter.declare(
-                name, f"struct ${name} {{ old_value: {scalar.name}, exchanged: bool }}"
-            )
+            members = f"old_value: {scalar.name}, exchanged: bool"
+            result = rewriter.declare(name, f"struct ${name} {{ {members} }}")
             otherwise = f"{result}($operand0, true)"
             update = f"let $r = {update}; return {result}($r.old_value, $r.exchanged)"
         elif call.text != "atomicStore":
@@ -213,10 +197,6 @@ class WriteGuards:
 
 def _without_semicolon(statement: Statement) -> Located:
     return Located(statement.start, statement.end - (statement.header_of is None))
-
-
-def _may_vary(access: Expr) -> bool:
-    return not access.children[1].is_constant
 
 
 def _is_long(access: Expr) -> bool:

@@ -29,7 +29,7 @@ def zeroing(rewriter: Rewriter, thread: str) -> list[str]:
             store = f"atomicStore(&{place}, 0);" if is_atomic else f"{place} = {leaf}();"
             if count % threads:
                 store = f"if {i} < {count}u {{ {store} }}"
-            # All threads count alike, which lets the driver unroll the loop.
+            # All threads run the same number of iterations, so the driver can unroll the loop.
             head = f"for (var {i}0 = 0u; {i}0 < {count}u; {i}0 += {threads}u)"
             first = f"{head} {{ let {i} = {i}0 +" if count > threads else f"{{ let {i} ="
             lines.append(f"{first} {thread}; {store} }}")
@@ -58,24 +58,17 @@ class _Coverage:
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter = rewriter
         self._interface = rewriter.interface
-        x, y, z = rewriter.interface.workgroup_size
         #: The values that each term of a sum takes.
-        self._values: dict[str | Declaration, range] = {
-            "": range(1, 2),
-            "x": range(x),
-            "y": range(y),
-            "z": range(z),
-        }
+        self._values: dict[str | Declaration, range] = {"": range(1, 2)}
+        self._values |= zip("xyz", map(range, rewriter.interface.workgroup_size), strict=True)
         self._targets: set[Expr] = set()
 
     def filled(self) -> set[str]:
         module, shared = self._interface.module, self._interface.shared
-        body = self._interface.entry.body
-        assert body is not None
         #: For each array that nothing has read, a bit for each element that has been stored.
         stored = {name: 0 for name, kind in shared.items() if isinstance(kind, ArrayType)}
         filled: set[str] = set()
-        for statement in body.parts:
+        for statement in self._interface.entry.body.parts:
             if not stored or flow.exits(statement):
                 break
             call = statement.values[0] if statement.kind == "evaluate" else None

@@ -13,23 +13,23 @@ from typing import NamedTuple
 from ...analysis import flow
 from ...arithmetic import TypedNumber
 from ...editor import Located
-from ...tree import LOOPS, Declaration, Expr, Statement
+from ...tree import LOOPS, Declaration, Expr, Statement, nodes_in
 from ..dependencies import with_callers
-from ..locals import is_plain
+from ..edits import is_plain
 from ..rewriter import Rewriter
 from .known_values import KnownValues
 
 _MOST_ITERATIONS = 256
 #: The most expression nodes that a kernel may gain, and that attempts which fail may cost.
 _BUDGET, _MOST_EFFORT = 60_000, 240_000
-#: A loop is given up after this many indices that stay unknown, if it has made none known.
+#: A loop stays a loop if more than _MOST_OPEN indices stay unknown and none has become known.
 _MOST_OPEN = 32
 #: The driver unrolls loops that count to constants by itself, up to about these sizes. If those
 #: are all that a function has, its code is better than what it makes of ours.
 _DRIVERS_ITERATIONS, _DRIVERS_NODES = 32, 2000
 #: How many calls deep the arguments are followed.
 _MOST_CALLS = 16
-#: It stands for a loop or a callee in a text, by its offset. No source holds this character.
+#: A mark stands for a loop or a callee in a text, by its offset. No source contains a NUL.
 _MARK = re.compile("\0(\\d+)\0")
 
 
@@ -56,13 +56,12 @@ class _StaysLoopError(Exception):
 
 
 class Expansion:
-    """Each loop is handed over, the inner ones first, and `finish` then puts all of them back."""
+    """`take` receives each loop, the inner ones first, and `finish` then puts them all back."""
 
     def __init__(self, rewriter: Rewriter, known: KnownValues) -> None:
         self._rewriter, self._module, self._editor = rewriter, rewriter.module, rewriter.editor
         self._known = known
-        functions = rewriter.interface.usage.functions
-        with_loops = [f for f in functions if any(each.kind in LOOPS for each in f.statements)]
+        with_loops = [f for f in rewriter.functions if any(s.kind in LOOPS for s in f.statements)]
         self._functions = with_callers(rewriter.interface, with_loops)
         self._budget, self._effort = _BUDGET, _MOST_EFFORT
         #: What each mark stands for unless it is written out.
@@ -71,35 +70,31 @@ class Expansion:
         self._wanted: dict[Statement, tuple[str, LoopText]] = {}
         self._versions: dict[tuple[Declaration, tuple[TypedNumber | None, ...]], _Version] = {}
         self._bodies: dict[Declaration, str] = {}
-        #: Of each expression: its size, the calls that are followed, and the indices that vary.
+        #: For each expression: its size, the calls that are followed, and the indices that vary.
         self._contents: dict[Expr, tuple[int, list[Expr], list[Expr]]] = {}
-        #: How often such an index has been known so far, and how often open.
+        #: How often such an index has been known so far, and how often unknown.
         self._fixed = self._open = 0
         #: Whether this function has written out, or called, a loop that the driver would leave.
         self._beyond_driver = False
         self._open_loops = self._open_calls = 0
         #: The kinds of the jumps that have been reached in the innermost loop or switch.
         self._jumps: set[str] = set()
-        for function in self._functions:
-            for call in filter(self._is_followed, function.nodes):
-                self._mark(call.word, self._editor.render(call.word))
+        for call in filter(self._is_followed, nodes_in(self._functions)):
+            self._mark(call.word, self._editor.render(call.word))
 
     def take(self, loop: Statement, before: str, parts: LoopText | None) -> None:
-        """A loop without `parts` stays one."""
+        """Replace a loop with a mark. Without `parts`, the loop is never written out."""
         text = self._editor.render(loop)
         self._mark(loop, f"{{ {before}{text} }}" if before else text)
         if parts is not None:
             self._wanted[loop] = before, parts
 
     def finish(self) -> None:
-        for function in self._functions:
-            assert function.body is not None
-            self._bodies[function] = self._editor.render(function.body)
+        self._bodies = {each: self._editor.render(each.body) for each in self._functions}
         for function in self._functions:
             try:
                 self._version(function, (None,) * len(function.members))
             except RecursionError:  # Calls and blocks can nest more deeply than Python's calls.
-                assert function.body is not None
                 self._editor.replace(function.body, self._filled(self._bodies[function], {}))
 
     def _mark(self, span: Statement | Located, plain: str) -> None:
@@ -119,10 +114,10 @@ class Expansion:
     def _version(
         self, function: Declaration, arguments: tuple[TypedNumber | None, ...]
     ) -> _Version:
-        """Arguments that decide nothing are None. With only those, it keeps its name and place."""
+        """Specialise a function. An argument on which no index depends is None. If all are None,
+        the function is rewritten in place and keeps its name."""
         if (function, arguments) in self._versions:
             return self._versions[function, arguments]
-        assert function.body is not None
         for parameter, argument in zip(function.members, arguments, strict=True):
             self._known.set(parameter, argument)
         budget, texts = self._budget, dict[int, str]()
@@ -166,10 +161,8 @@ class Expansion:
             for call in calls if self._open_calls < _MOST_CALLS else ():
                 function = self._module.declarations[call.text]
                 arguments = tuple(
-                    self._known.of(given)
-                    if self._known.decides(each) and self._effort > 0
-                    else None
-                    for each, given in zip(function.members, call.children[1:], strict=True)
+                    self._known.of(given) if self._known.decides(p) and self._effort > 0 else None
+                    for p, given in zip(function.members, call.operands, strict=True)
                 )
                 if (function, arguments) not in self._versions:
                     self._effort -= len(function.nodes)
@@ -201,7 +194,7 @@ class Expansion:
         for number, branch in enumerate(statement.parts):
             has_condition = is_if and number < len(statement.values)
             holds = self._known.holds(statement.values[number]) if has_condition else None
-            if holds is False:  # Its text is there all the same.
+            if holds is False:  # The branch is never taken, but its text is still repeated.
                 self._spend(sum(1 for _ in branch.nodes()) if self._open_loops else 0)
                 continue
             possible.append(branch)
@@ -225,7 +218,7 @@ class Expansion:
         try:
             if loop in self._wanted:
                 self._open_loops += 1
-                texts[loop.start] = self._written_out(loop, self._wanted[loop], texts)
+                texts[loop.start] = self._written_out(loop, texts)
                 self._beyond_driver |= budget - self._budget > _DRIVERS_NODES
                 return
         except _StaysLoopError:
@@ -239,10 +232,8 @@ class Expansion:
         self._jumps = jumps
         self._known.restore(dict.fromkeys(before))
 
-    def _written_out(
-        self, loop: Statement, wanted: tuple[str, LoopText], outer: dict[int, str]
-    ) -> str:
-        (lets, parts), known, body = wanted, self._known, loop.parts[0]
+    def _written_out(self, loop: Statement, outer: dict[int, str]) -> str:
+        (lets, parts), known, body = self._wanted[loop], self._known, loop.parts[0]
         kinds = {jump.kind for jump in flow.exits(body)}
         step = _with_jumps(parts.body, kinds, f"{self._rewriter.prefix}left")
         iterations: list[str] = []

@@ -7,10 +7,11 @@ from ...analysis import flow
 from ...analysis.ranges import update_of
 from ...arithmetic import TypedNumber
 from ...interface import Interface
+from ...reachability import reachable
 from ...resolver import Resolver
-from ...tree import Declaration, Expr, Statement
-from ...types import DataType, PointerType, ScalarType, ValueType, scalar_of
-from ..dependencies import definitions, reached
+from ...tree import Declaration, Expr, Statement, nodes_of
+from ...types import DataType, ScalarType, ValueType, pointee, scalar_of
+from ..dependencies import definitions
 from ..rewriter import Rewriter
 
 #: A thread has at most 255 registers of 4 bytes.
@@ -22,15 +23,14 @@ class KnownValues:
         interface = rewriter.interface
         self._module, self._inference = interface.module, interface.inference
         self._addressed = addressed
-        # Its own resolver, since these values hold at one point only.
+        # It has a resolver of its own, since these values hold at only one point of a function.
         self._resolver = Resolver(interface.module)
         self._resolver.has_overrides = True
         self._resolver.values = self._values = dict(interface.resolver.values)
-        #: The locals that each expression needs, or None if they are not enough.
+        #: The locals that each expression needs, or None if knowing them would not give its value.
         self._needs: dict[Expr, list[Declaration] | None] = {}
         self._assigned: dict[Statement, list[Declaration]] = {}
-        functions = interface.typed_functions
-        accesses = [node for each in functions for node in each.nodes if node.kind == "index"]
+        accesses = [node for node in rewriter.nodes if node.kind == "index"]
         #: The indices into arrays that could be kept in registers.
         self.indices = {each.children[1] for each in accesses if _fits_registers(rewriter, each)}
         self._deciding = _deciding(interface, self.indices)
@@ -55,7 +55,7 @@ class KnownValues:
         return self.of(value) is None and bool(self._needs[value])
 
     def holds(self, condition: Expr) -> bool | None:
-        """None if that is not known."""
+        """Whether a condition is true, or None if that is not known."""
         terms = [self.of(term) for term in _conjunction(condition)]
         if any(term is not None and not term.value for term in terms):
             return False
@@ -102,7 +102,7 @@ class KnownValues:
         return arithmetic.apply(operator, [old, step])
 
     def _is_exact(self, node: Expr) -> bool:
-        """The device may round a float otherwise, unless it is a constant."""
+        """Whether the host gets the device's result. Run-time floats may round differently."""
         declared, scalar = self._module.declaration_of(node), scalar_of(node.type)
         if node.is_constant:
             return True
@@ -131,7 +131,7 @@ def _fits_registers(rewriter: Rewriter, access: Expr) -> bool:
     declared = rewriter.module.declaration_of(root)
     if declared is not None and declared.address_space not in ("", "function", "private"):
         return False
-    kind = root.type.target if isinstance(root.type, PointerType) else root.type
+    kind = pointee(root.type)
     return isinstance(kind, DataType) and kind.size <= _REGISTER_BYTES
 
 
@@ -140,4 +140,4 @@ def _deciding(interface: Interface, indices: Collection[Expr]) -> Collection[Dec
     sources: dict[Declaration, list[Declaration]] = {}
     for local, nodes in definitions(interface):
         sources.setdefault(local, []).extend(_counters(nodes))
-    return reached(_counters(node for index in indices for node in index.walk()), sources)
+    return reachable(_counters(nodes_of(indices)), lambda local: sources.get(local, ()))
