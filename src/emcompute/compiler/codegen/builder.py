@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ...core.layout import DType
 from ..ir import Memory, Type, Value, atomic, u32, vec
-from ..ir.nodes import Effect, Op
 from .bits import bits_of
 from .codecs import Codec, codec_for
 from .complexes import ComplexBuilder
@@ -38,7 +37,7 @@ class KernelBuilder(ComplexBuilder):
         self.word(FIRST_WORKGROUP)
 
     def codec(self, dtype: DType) -> Codec:
-        return codec_for(self, dtype, self.dialect)
+        return codec_for(self, dtype)
 
     def bind(
         self,
@@ -91,8 +90,7 @@ class KernelBuilder(ComplexBuilder):
 
     def agreed(self, memory: Memory, index: int) -> Value:
         """After a barrier, an element of workgroup memory that a barrier may depend on."""
-        operands = memory._name, memory._index(index)
-        return self._module.value(memory.type, Op.UNIFORM_LOAD, "", *operands, effect=Effect.ACTS)
+        return memory._call_on_element("workgroupUniformLoad", index)
 
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)

@@ -11,19 +11,18 @@ import numpy as np
 
 from ...core.layout import DType, part_dtype
 from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
-from . import bits, soft_integers
+from . import bits
 from .complexes import ComplexBuilder, complex_type
-from .dialect import Dialect
 
 
 class Codec:
-    """This one is for dtypes of one word."""
+    """The base class serves the real dtypes of 32 and 64 bits."""
 
-    def __init__(self, k: Builder, dtype: DType) -> None:
+    def __init__(self, k: ComplexBuilder, dtype: DType) -> None:
         self.k, self.dtype = k, dtype
-        #: The type in registers.
-        self.type = Type(f"{dtype.kind}32")
         self.bits = 8 * dtype.itemsize
+        #: The type in registers.
+        self.type = bool_ if dtype.kind == "b" else Type(f"{dtype.kind}{max(self.bits, 32)}")
         #: How many elements share a word, and how many words an element has.
         self.per_word, self.words = max(32 // self.bits, 1), max(self.bits // 32, 1)
 
@@ -32,11 +31,11 @@ class Codec:
 
     def decode(self, words: Sequence[Value]) -> Value:
         """The element that starts at the lowest bit, whatever the rest of its word holds."""
-        return self.k.bitcast(words[0], self.type)
+        return self.k.from_words(words, self.type)
 
     def encode(self, value: Value) -> list[Value]:
         """The reverse, with zeros in the rest of the word."""
-        return [self.k.bitcast(value, u32)]
+        return self.k.to_words(value)
 
     def unpack(self, words: Sequence[Value]) -> list[Value]:
         """All the elements in some words."""
@@ -81,10 +80,6 @@ class _SmallInteger(Codec):
 
 
 class _Bool(Codec):
-    def __init__(self, k: Builder, dtype: DType) -> None:
-        super().__init__(k, dtype)
-        self.type = bool_
-
     def decode(self, words: Sequence[Value]) -> Value:
         return (words[0] & 0xFF) != 0
 
@@ -98,7 +93,7 @@ class _Bool(Codec):
         return value
 
     def cast(self, value: Value) -> Value:
-        if isinstance(self.k, ComplexBuilder) and value.type.kind == "c":
+        if value.type.kind == "c":
             real, imag = map(self.cast, self.k.parts(value))
             return real | imag
         return (bits.size_bits(self.k, value) if value.type.kind == "f" else value) != 0
@@ -129,34 +124,11 @@ class _NativeHalf(Codec):
         return self.pack([value, self.constant(0)])
 
 
-class _Wide(Codec):
-    def __init__(self, k: Builder, dtype: DType) -> None:
-        super().__init__(k, dtype)
-        self.type = Type(f"{dtype.kind}64")
-
-    def decode(self, words: Sequence[Value]) -> Value:
-        return bits.joined(self.k, words, self.type)
-
-    def encode(self, value: Value) -> list[Value]:
-        return bits.words_of(self.k, value)
-
-
-class _Pair(_Wide):
-    """Without 64-bit integers, a value is its two words."""
-
-    def decode(self, words: Sequence[Value]) -> Value:
-        return soft_integers.whole(self.k, words[0], words[1], self.type)
-
-    def encode(self, value: Value) -> list[Value]:
-        return soft_integers.halves(self.k, value)
-
-
 class _Complex(Codec):
-    k: ComplexBuilder
-
-    def __init__(self, k: ComplexBuilder, dtype: DType, part: Codec) -> None:
+    def __init__(self, k: ComplexBuilder, dtype: DType) -> None:
         super().__init__(k, dtype)
-        self._part, self.type = part, complex_type(part.type)
+        self._part = Codec(k, part_dtype(dtype))
+        self.type = complex_type(self._part.type)
 
     def decode(self, words: Sequence[Value]) -> Value:
         return self.k.complex(*self._part.unpack(words[: self.words]))
@@ -170,19 +142,14 @@ class _Complex(Codec):
         return self.k.complex(self._part.cast(value), 0.0)
 
 
-def codec_for(k: ComplexBuilder, dtype: DType, dialect: Dialect) -> Codec:
+def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
     if dtype.kind == "c":
-        return _Complex(k, dtype, codec_for(k, part_dtype(dtype), dialect))
-    kind: type[Codec] = Codec
+        return _Complex(k, dtype)
     if dtype.kind == "b":
-        kind = _Bool
-    elif dtype == np.float16:
-        kind = _NativeHalf if dialect.converts_halves else _Half
-    elif dtype.itemsize < 4:
-        kind = _SmallInteger
-    elif dtype.itemsize == 8:
-        kind = _Wide if dialect.has_int64 else _Pair
-    return kind(k, dtype)
+        return _Bool(k, dtype)
+    if dtype == np.float16:
+        return _NativeHalf(k, dtype) if k.dialect.converts_halves else _Half(k, dtype)
+    return _SmallInteger(k, dtype) if dtype.itemsize < 4 else Codec(k, dtype)
 
 
 def _truncate(k: Builder, x: Value, kind: Type) -> Value:

@@ -31,7 +31,7 @@ class ComplexBuilder(EmulatingBuilder):
 
     def complex(self, real: ValueLike, imag: ValueLike) -> Value:
         x, y = self._alike("complex", real, imag)
-        members = [*self._words_of(x), *self._words_of(y)] if self._lacks(x.type) else [x, y]
+        members = [*self.to_words(x), *self.to_words(y)] if self._lacks(x.type) else [x, y]
         z = self._builtin(kind := complex_type(x.type), str(kind), *members)
         self._parts[z] = x, y
         return z
@@ -44,7 +44,7 @@ class ComplexBuilder(EmulatingBuilder):
             x, y = (self._module.value(kind, Op.MEMBER, name, z) for name in "xy")
         else:
             words = list(soft_integers.retyped(self, z, vec(u32, 4)))
-            x, y = (self._double(words[at : at + 2]) for at in (0, 2))
+            x, y = self.from_words(words[:2], f64), self.from_words(words[2:], f64)
         return x, y
 
     def each_part(self, function: Callable[..., Value], *values: Value) -> Value:
@@ -58,14 +58,6 @@ class ComplexBuilder(EmulatingBuilder):
             return z
         x, y = self.parts(z)
         return self.complex(x, bits.negated(self, y))
-
-    def _words_of(self, x: Value) -> list[Value]:
-        return bits.words_of(self, x) if self.dialect.has_int64 else soft_integers.halves(self, x)
-
-    def _double(self, words: list[Value]) -> Value:
-        if self.dialect.has_int64:
-            return bits.joined(self, words, f64)
-        return soft_integers.whole(self, words[0], words[1], f64)
 
     def _lacks(self, kind: Type) -> bool:
         return super()._lacks(part_type(kind))

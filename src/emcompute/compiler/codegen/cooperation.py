@@ -6,7 +6,7 @@ follow `local_id`. So threads are numbered here, and each kernel holds both ways
 
 from collections.abc import Sequence
 
-from ..ir import Memory, Register, Value, bool_, u32
+from ..ir import Register, Value, bool_, u32
 from .bits import joined, words_of
 from .builder import KernelBuilder
 from .reducers import SUM, Reducer, State, either
@@ -65,10 +65,7 @@ class _ThreadScan:
     ) -> None:
         self._k, self._thread, self._reducer, self._empty = k, thread, reducer, empty
         self._count = rounds * k.width
-        self._memory: list[Memory] = [
-            k.shared(f"scanned{index}", value.type, self._count)
-            for index, value in enumerate(empty)
-        ]
+        self._memory = [k.shared(f"scanned{n}", x.type, self._count) for n, x in enumerate(empty)]
 
     def _load(self, at: Value) -> State:
         return [memory[at] for memory in self._memory]
@@ -121,15 +118,12 @@ class _ThreadScan:
         """The exclusive and the inclusive scan of a subgroup."""
         k, lane = self._k, self._k.subgroup_lane
         if self._reducer is SUM and all(x.type.bits == 32 for x in state):
-            before: State = [
-                k.each_part(lambda x: k.subgroup("exclusive_add", x), z) for z in state
-            ]
-            return before, self._combine(before, state)
+            sums = [k.each_part(lambda x: k.subgroup("exclusive_add", x), z) for z in state]
+            return sums, self._combine(sums, state)
         total, distance = _held(k, state), k.register(u32, 1)
         with k.while_(lambda: distance.value < k.subgroup_size):
-            both = self._combine(
-                self._shuffled("shuffle_up", values(total), distance.value), values(total)
-            )
+            earlier = self._shuffled("shuffle_up", values(total), distance.value)
+            both = self._combine(earlier, values(total))
             assign(total, either(k, lane >= distance.value, both, values(total)))
             distance.value = distance.value * 2
         before = self._shuffled("shuffle_up", values(total), k.const(1, u32))
@@ -149,9 +143,8 @@ class _ThreadScan:
                 before, total = self._over_lanes(self._load(k.smaller(first + lane, count - 1)))
                 with k.when(first + lane < count):
                     self._store(first + lane, self._combine(values(carry), before))
-                assign(
-                    carry, self._combine(values(carry), self._shuffled("shuffle", total, size - 1))
-                )
+                carried, last = values(carry), self._shuffled("shuffle", total, size - 1)
+                assign(carry, self._combine(carried, last))
         k.barrier()
         return [
             self._combine(self._load(at), before)

@@ -2,13 +2,14 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from ..ir import Builder, Type, Value, f64, i32, i64, u32, u64
 from ..ir.types import SubgroupMatrix, literal
 from ..ir.values import ValueLike
 from . import fast_math, soft_floats, soft_integers
-from .bits import joined
+from .bits import joined, words_of
 from .dialect import Dialect
 
 
@@ -36,14 +37,23 @@ class EmulatingBuilder(Builder):
         self._depth -= 1
         return result
 
+    def to_words(self, x: Value) -> list[Value]:
+        """The bits of a real number, low word first. An emulated u64 is its two words already."""
+        is_pair = x.type.bits == 64 and self._lacks(u64)
+        return soft_integers.halves(self, x) if is_pair else words_of(self, x)
+
+    def from_words(self, words: Sequence[Value], kind: Type) -> Value:
+        if kind.bits == 64 and self._lacks(u64):
+            return soft_integers.whole(self, words[0], words[1], kind)
+        return joined(self, words, kind)
+
     def const(self, value: float, type: Type) -> Value:
         if not self._lacks(type):
             return super().const(value, type)
         if type == f64:
-            return self.bitcast(
-                self.const(struct.unpack("Q", struct.pack("d", value))[0], u64), f64
-            )
-        literal(value, type)
+            (bits,) = struct.unpack("Q", struct.pack("d", value))
+            return self.bitcast(self.const(bits, u64), f64)
+        literal(value, type)  # This raises if the value does not fit the type.
         return soft_integers.constant(self, int(value), type)
 
     def bitcast(self, value: Value, type: Type) -> Value:

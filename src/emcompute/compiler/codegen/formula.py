@@ -160,9 +160,8 @@ class Evaluator:
                 reported = steps[positions[1]].dtype
                 for lane, (row, given, length) in enumerate(zip(*operands, strict=True)):
                     if not lane or row is not operands[0][lane - 1]:
-                        self.checks.append(
-                            CheckedLane(index, lane, row < length, given, length, reported)
-                        )
+                        holds = row < length
+                        self.checks.append(CheckedLane(index, lane, holds, given, length, reported))
                 lanes = operands[0]
             else:
                 lanes = self._compute(index, operands, not is_stored or index in self._used)

@@ -54,7 +54,7 @@ def by_size(single: Code, double: Code) -> Code:
 
 
 def logarithm(base: float) -> Code:
-    return lambda k, x: by_size(fn.logarithm, exponentials.log)(k, x, base)
+    return lambda k, x: by_size(fn.log, exponentials.log)(k, x, base)
 
 
 def operator(symbol: str) -> Code:
@@ -78,8 +78,12 @@ def _comparison(name: str, symbol: str) -> Operation:
     return Operation(name, getattr(np, name), code, is_comparison=True, for_complex=both)
 
 
-def float_test(test: Code, otherwise: bool) -> Code:
-    return by_kind(f=test, biu=lambda k, x: (x == x) if otherwise else (x != x))
+def _float_test(name: str, test: Code, holds_for_integers: bool) -> Operation:
+    """A test such as `isnan`. One that integers pass must hold for both parts of a complex value,
+    and one that they fail for either part."""
+    code = by_kind(f=test, biu=lambda k, x: (x == x) if holds_for_integers else (x != x))
+    for_complex = cx.in_both(test) if holds_for_integers else cx.in_either(test)
+    return Operation(name, getattr(np, name), code, for_complex=for_complex)
 
 
 def ignoring_nan(operation: Operation) -> Code:
@@ -88,14 +92,6 @@ def ignoring_nan(operation: Operation) -> Code:
         return operation.code(k, first, second)
 
     return by_kind(f=on_floats, biu=operation.code)
-
-
-def _add(k: Builder, a: Value, b: Value) -> Value:
-    return a | b if a.type.kind == "b" else a + b
-
-
-def _multiply(k: Builder, a: Value, b: Value) -> Value:
-    return a & b if a.type.kind == "b" else a * b
 
 
 def _shift(symbol: str) -> Code:
@@ -126,10 +122,12 @@ def _sort_key(nan_sign: int) -> Code:
 
 def _from_sort_key(k: Builder, key: Value) -> Value:
     is_negative = (key < 0) & (key != 1 - bits.sign_mask(key))
-    return bits.negated_if(
-        k, is_negative, k.bitcast(k.unary("abs", key), Type(f"f{key.type.bits}"))
-    )
+    size = k.bitcast(k.unary("abs", key), Type(f"f{key.type.bits}"))
+    return bits.negated_if(k, is_negative, size)
 
+
+_add = by_kind(iufc=operator("+"), b=operator("|"))
+_multiply = by_kind(iufc=operator("*"), b=operator("&"))
 
 ADD = Operation("add", np.add, _add, for_complex=_add)
 SUBTRACT = Operation("subtract", np.subtract, operator("-"), for_complex=operator("-"))
@@ -180,19 +178,10 @@ XOR = Operation("bitwise_xor", np.bitwise_xor, operator("^"))
 INVERT = Operation("bitwise_invert", np.invert, lambda k, x: ~x)
 LEFT_SHIFT = Operation("bitwise_left_shift", np.left_shift, _shift("<<"))
 RIGHT_SHIFT = Operation("bitwise_right_shift", np.right_shift, _shift(">>"))
-ISNAN = Operation(
-    "isnan", np.isnan, float_test(bits.is_nan, False), for_complex=cx.in_either(bits.is_nan)
-)
-ISINF = Operation(
-    "isinf", np.isinf, float_test(bits.is_inf, False), for_complex=cx.in_either(bits.is_inf)
-)
+ISNAN = _float_test("isnan", bits.is_nan, holds_for_integers=False)
+ISINF = _float_test("isinf", bits.is_inf, holds_for_integers=False)
+ISFINITE = _float_test("isfinite", bits.is_finite, holds_for_integers=True)
 ROUND = Operation("round", np.floor, by_kind(f=fn.nearest, biu=unchanged))
-ISFINITE = Operation(
-    "isfinite",
-    np.isfinite,
-    float_test(bits.is_finite, True),
-    for_complex=cx.in_both(bits.is_finite),
-)
 CONJUGATE = Operation("conj", np.conj, unchanged, for_complex=lambda k, z: k.conjugate(z))
 
 # These have no rule of NumPy's: whoever uses one gives its dtypes.

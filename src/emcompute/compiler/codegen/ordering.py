@@ -34,9 +34,9 @@ class Order(NamedTuple):
         ones = [*[0xFFFFFFFF] * len(low), 2 * sign - 1]
         if self.kind != "f":
             words = [*low, high ^ sign if self.kind == "i" else high]
-            return (
-                [w ^ m for w, m in zip(words, ones, strict=True)] if self.is_descending else words
-            )
+            if self.is_descending:
+                return [word ^ mask for word, mask in zip(words, ones, strict=True)]
+            return words
         size = high & (sign - 1)
         sticky = size | k.cast(low[0] != 0, u32) if low else size
         is_negative = (high >= sign) & (sticky != 0)

@@ -1,8 +1,6 @@
 """float64 on its bits, rounded as IEEE 754 says, for devices that lack it. It is built on 64-bit
 integers, which may be emulated in turn."""
 
-from typing import NamedTuple
-
 from ..ir import Builder, Type, Value, bool_, f32, f64, i32, i64, u32, u64
 from . import fast_math
 from .bits import (
@@ -59,24 +57,18 @@ def cast(k: Builder, x: Value, kind: Type) -> Value:
     return k.bitcast(k.cast(signed, Type(f"u{kind.bits}")), kind)
 
 
-class _Parts(NamedTuple):
-    """The magnitude `digits * 2**exponent`."""
-
-    digits: Value
-    exponent: Value
-
-
-def _parts(k: Builder, x: Value) -> _Parts:
+def _parts(k: Builder, x: Value) -> tuple[Value, Value]:
+    """The u64 `digits` and the i32 `exponent` for which |x| is `digits * 2**exponent`."""
     size = size_bits(k, x)
     field = k.binary("max", k.cast(size >> 52, u32), 1)
-    return _Parts(size - (k.cast(field - 1, u64) << 52), k.bitcast(field, i32) - 1075)
+    return size - (k.cast(field - 1, u64) << 52), k.bitcast(field, i32) - 1075
 
 
-def _normal_parts(k: Builder, x: Value, top: int) -> _Parts:
-    """With the highest bit of the digits at `top`."""
+def _normal_parts(k: Builder, x: Value, top: int) -> tuple[Value, Value]:
+    """The result of `_parts`, shifted so that the highest set bit of the digits is bit `top`."""
     digits, exponent = _parts(k, x)
     shift = leading_zeros(k, digits | 1) - (63 - top)
-    return _Parts(digits << shift, exponent - k.bitcast(shift, i32))
+    return digits << shift, exponent - k.bitcast(shift, i32)
 
 
 def _jammed(k: Builder, digits: Value, count: Value) -> Value:
@@ -180,9 +172,8 @@ def _soft_whole(k: Builder, x: Value, outward: Value) -> Value:
     fraction = (k.const(1, u64) << k.binary("min", places, 52)) - 1
     rounded = k.select(outward, size + fraction, size) & ~fraction
     below_one = k.select(outward & (size != 0), k.const(_ONE, u64), 0)
-    return negated_if(
-        k, is_negative(k, x), k.bitcast(k.select(size < _ONE, below_one, rounded), f64)
-    )
+    negative = is_negative(k, x)
+    return negated_if(k, negative, k.bitcast(k.select(size < _ONE, below_one, rounded), f64))
 
 
 @routine

@@ -64,9 +64,8 @@ def cast(k: Builder, x: Value, kind: Type) -> Value:
         return whole(k, k.cast(x, u32) if x.type == bool_ else k.bitcast(x, u32), high, kind)
     if kind == f32:
         negative = x < 0
-        return negated_if(
-            k, negative, _pair_to_float(k, retyped(k, negated_if(k, negative, x), u64))
-        )
+        size = retyped(k, negated_if(k, negative, x), u64)
+        return negated_if(k, negative, _pair_to_float(k, size))
     if kind == bool_:
         return x != 0
     return retyped(k, x, kind) if kind.bits == 64 else k.bitcast(halves(k, x)[0], kind)

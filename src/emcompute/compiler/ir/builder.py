@@ -151,7 +151,7 @@ class Builder:
         `name` is "add", "sub", "min", "max", "and", "or", "xor" or "exchange".
         """
         checked(signatures.ATOMIC, name, _atomics(memory).type)
-        return memory._update(wgsl_name("atomic", name), index, value)
+        return memory._call_on_element(wgsl_name("atomic", name), index, value)
 
     def compare_exchange(
         self, memory: Memory, index: Value | int, expected: ValueLike, value: ValueLike
@@ -160,7 +160,7 @@ class Builder:
         whether it was stored, which may be false for no reason: try again in a loop."""
         if _atomics(memory).type.kind == "f":
             raise ArgumentError(f"ir: compare_exchange does not take {memory.type}")
-        both = memory._update("atomicCompareExchangeWeak", index, expected, value)
+        both = memory._call_on_element("atomicCompareExchangeWeak", index, expected, value)
         held = self._module.value(both.type, Op.MEMBER, "old_value", both)
         return held, self._module.value(bool_, Op.MEMBER, "exchanged", both)
 
@@ -174,7 +174,7 @@ class Builder:
             raise ArgumentError(f"ir: {name} does not take {kind}")
         operands = [value] if lane is None else [value, self._typed(lane, u32, "a lane")]
         result, function = vec(u32, 4) if name == "ballot" else kind, wgsl_name("subgroup", name)
-        return self._module.value(result, Op.SUBGROUP, function, *operands, effect=Effect.ACTS)
+        return self._module.value(result, Op.CALL, function, *operands, effect=Effect.ACTS)
 
     def load_matrix(
         self,
@@ -187,7 +187,10 @@ class Builder:
         """A subgroup matrix from a buffer or workgroup memory. All of a subgroup's threads must
         call it alike. `offset` and `stride`, from row to row, count the array's elements."""
         at, step = (self._typed(each, u32, "load_matrix") for each in (offset, stride))
-        return matrices.load(self._module, type, memory, at, step, column_major)
+        matrices.check_transfer("load_matrix", type, memory)
+        text = f"{self._module.held(type)}, {matrices.layout_name(column_major)}"
+        operands = memory._name, at, step
+        return self._module.value(type, Op.LOAD_MATRIX, text, *operands, effect=Effect.READS)
 
     def store_matrix(
         self,
@@ -199,7 +202,10 @@ class Builder:
     ) -> None:
         """The reverse of `load_matrix`."""
         at, step = (self._typed(each, u32, "store_matrix") for each in (offset, stride))
-        matrices.store(self._module, matrix, memory, at, step, column_major)
+        matrices.check_transfer("store_matrix", getattr(matrix, "type", matrix), memory)
+        memory._check_writable()
+        layout = matrices.layout_name(column_major)
+        self._module.statement(Op.STORE_MATRIX, layout, memory._name, at, matrix, step)
 
     def barrier(self) -> None:
         """Wait for the workgroup's threads, and see their stores to workgroup memory."""

@@ -22,11 +22,9 @@ class Op(enum.Enum):
     UNARY = enum.auto()
     BINARY = enum.auto()
     CALL = enum.auto()
-    #: Its first two operands are an array and an index.
-    ATOMIC = enum.auto()
-    SUBGROUP = enum.auto()
+    #: A call on a pointer to an element. Its first two operands are the array and the index.
+    ELEMENT_CALL = enum.auto()
     LOAD_MATRIX = enum.auto()
-    UNIFORM_LOAD = enum.auto()
 
     # Statements
     DECLARE = enum.auto()

@@ -55,9 +55,7 @@ class Value:
     __lt__, __le__ = _operator("<"), _operator("<=")
     __gt__, __ge__ = _operator(">"), _operator(">=")
     __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
-
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __neg__(self) -> "Value":
         return self._builder.unary("-", self)
@@ -108,19 +106,22 @@ class Memory:
 
     def __getitem__(self, index: "Value | int") -> Value:
         if self._is_atomic:
-            return self._update("atomicLoad", index)
+            return self._call_on_element("atomicLoad", index)
         operands = self._name, self._index(index)
         effect = Effect.READS if self._writable else Effect.NONE
         return self._builder._module.value(self.type, Op.INDEX, "", *operands, effect=effect)
 
-    def _update(self, function: str, index: "Value | int", *values: ValueLike) -> Value:
+    def _call_on_element(self, function: str, index: "Value | int", *values: ValueLike) -> Value:
         typed = [self._builder._typed(value, self.type, function) for value in values]
         operands, module = (self._name, self._index(index), *typed), self._builder._module
-        return module.value(self.type, Op.ATOMIC, function, *operands, effect=Effect.ACTS)
+        return module.value(self.type, Op.ELEMENT_CALL, function, *operands, effect=Effect.ACTS)
 
-    def __setitem__(self, index: "Value | int", value: ValueLike) -> None:
+    def _check_writable(self) -> None:
         if not self._writable:
             raise ArgumentError(f"ir: {self._name._text} is read-only; pass writable=True")
+
+    def __setitem__(self, index: "Value | int", value: ValueLike) -> None:
+        self._check_writable()
         stored = self._builder._typed(value, self.type, "a store")
         op = Op.ATOMIC_STORE if self._is_atomic else Op.STORE
         self._builder._module.statement(op, "", self._name, self._index(index), stored)

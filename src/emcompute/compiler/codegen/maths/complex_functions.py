@@ -55,7 +55,7 @@ is_zero = in_both(_is_zero)
 
 
 def _log(k: KernelBuilder, x: Value) -> Value:
-    return exponentials.log(k, x) if x.type.bits == 64 else fn.logarithm(k, x, math.e)
+    return exponentials.log(k, x) if x.type.bits == 64 else fn.log(k, x)
 
 
 def _sizes(k: KernelBuilder, x: Value, y: Value) -> tuple[Value, Value]:
@@ -137,9 +137,8 @@ def power(k: KernelBuilder, z: Value, w: Value) -> Value:
             result.value = reciprocal(k, result.value)
     with k.otherwise():
         result.value = exp(k, w * log(k, z))
-    of_zero = special(
-        k, ~is_negative(k, n) & ~_is_zero(k, n) & ~is_nan(k, n), 0.0, k.const(NAN, n.type)
-    )
+    is_positive = ~is_negative(k, n) & ~_is_zero(k, n) & ~is_nan(k, n)
+    of_zero = special(k, is_positive, 0.0, k.const(NAN, n.type))
     is_of_zero = is_zero(k, z) & ~is_zero(k, w)
     return k.each_part(lambda x: special(k, is_of_zero, of_zero, x), result.value)
 

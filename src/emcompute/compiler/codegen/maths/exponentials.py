@@ -23,6 +23,7 @@ from .functions import INF, NAN, absolute, divide, maximum, minimum
 from .precision import (
     Extended,
     arctangent_of_inverse,
+    clamped,
     exact_product,
     exact_sum,
     exponent_bias,
@@ -66,13 +67,9 @@ def _exp_times_octaves(k: KernelBuilder, high: Value, low: Value, more: Value) -
     return special(k, is_nan(k, high), high, scaled(k, r + 1.0, octaves + more))
 
 
-def _exp(k: KernelBuilder, high: Value, low: Value | None = None, octaves: int = 0) -> Value:
+def exp(k: KernelBuilder, high: Value, low: Value | None = None, octaves: int = 0) -> Value:
     low = k.const(0, high.type) if low is None else low
     return _exp_times_octaves(k, high, low, k.const(octaves, i32))
-
-
-def exp(k: KernelBuilder, x: Value) -> Value:
-    return _exp(k, x)
 
 
 @routine
@@ -86,8 +83,7 @@ def exp2(k: KernelBuilder, x: Value) -> Value:
 @routine
 def expm1(k: KernelBuilder, x: Value) -> Value:
     r, octaves = _reduced(k, x, k.const(0, x.type))
-    most = fraction_bits(x) + 4
-    near = k.binary("max", k.binary("min", octaves, most), -most)
+    near = clamped(k, octaves, fraction_bits(x) + 4)
     unit = scaled(k, k.const(1, x.type), near)
     result = scaled(k, k.fma(r, unit, k.opaque(unit - 1.0)), k.binary("max", octaves - near, 0))
     return special(k, is_nan(k, x) | (size_bits(k, x) == 0), x, result)
@@ -109,17 +105,15 @@ def _log_near_one(k: KernelBuilder, f: Value) -> Value:
     """`log(1 + f)` is `2 atanh(s)`, and `2 s` is `f - s f`, in which `f` has no error."""
     s = f / (f + 2.0)
     square = s * s
-    return k.opaque(
-        f - k.opaque(s * (f - square * series(k, square, 0.03, lambda n: 2 / (2 * n + 3))))
-    )
+    tail = square * series(k, square, 0.03, lambda n: 2 / (2 * n + 3))
+    return k.opaque(f - k.opaque(s * (f - tail)))
 
 
 @routine
 def _log_in_units(k: KernelBuilder, x: Value, per_octave: Value, per_nat: Value) -> Value:
     octaves, f = _octaves_and_rest(k, x)
-    result = special(
-        k, is_finite(k, x), k.fma(octaves, per_octave, _log_near_one(k, f) * per_nat), x
-    )
+    is_usual, nats = is_finite(k, x), _log_near_one(k, f)
+    result = special(k, is_usual, k.fma(octaves, per_octave, nats * per_nat), x)
     return special(k, size_bits(k, x) == 0, -INF, special(k, is_negative(k, x), NAN, result))
 
 
@@ -139,7 +133,7 @@ def log1p(k: KernelBuilder, x: Value) -> Value:
 @routine
 def logaddexp(k: KernelBuilder, a: Value, b: Value) -> Value:
     large = maximum(k, a, b)
-    result = large + log1p(k, _exp(k, minimum(k, a, b) - large))
+    result = large + log1p(k, exp(k, minimum(k, a, b) - large))
     return special(k, is_finite(k, large), result, large)
 
 
@@ -168,7 +162,7 @@ def double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
     size, count = absolute(k, x), _limited(k, y, 2.0**70)
     logarithm = _extended_log(k, size)
     product = exact_product(k, count, logarithm.high)
-    result = _exp(k, product.high, k.fma(count, logarithm.low, product.low))
+    result = exp(k, product.high, k.fma(count, logarithm.low, product.low))
     at_the_ends = special(k, is_inf(k, x) ^ is_negative(k, y), INF, k.const(0, x.type))
     result = special(k, is_finite(k, x) & (size_bits(k, x) != 0), result, at_the_ends)
 
@@ -202,13 +196,13 @@ def _with_sign_of(k: KernelBuilder, x: Value, size: Value) -> Value:
 def sinh(k: KernelBuilder, x: Value) -> Value:
     size, square = absolute(k, x), x * x
     near = k.fma(size * square, series(k, square, 1, lambda n: 1 / math.factorial(2 * n + 3)), size)
-    half = _exp(k, size, octaves=-1)
+    half = exp(k, size, octaves=-1)
     return _with_sign_of(k, x, special(k, size < 1.0, near, half - 0.25 / half))
 
 
 @routine
 def cosh(k: KernelBuilder, x: Value) -> Value:
-    half = _exp(k, absolute(k, x), octaves=-1)
+    half = exp(k, absolute(k, x), octaves=-1)
     return half + 0.25 / half
 
 
@@ -279,7 +273,7 @@ def _erfc_tail(k: KernelBuilder, size: Value) -> Value:
     x = absolute(k, _limited(k, size, 28.0 if size.type.bits == 64 else 10.2))
     fit = polynomial(k, divide(k, x - 4.0, x + 4.0), _ERFC[x.type.bits])
     square = exact_product(k, x, x)
-    decay = _exp(k, -square.high, -square.low)
+    decay = exp(k, -square.high, -square.low)
     return divide(k, k.fma(decay, fit, decay), k.fma(x, 2.0, 1.0))
 
 
@@ -295,6 +289,5 @@ def erfc(k: KernelBuilder, x: Value) -> Value:
     size = absolute(k, x)
     tail = _erfc_tail(k, size)
     far = special(k, is_negative(k, x), 2.0 - tail, tail)
-    return special(
-        k, is_nan(k, x), x, special(k, size < 0.5, 1.0 - k.opaque(_erf_near_zero(k, x)), far)
-    )
+    is_undefined, is_near, near = is_nan(k, x), size < 0.5, 1.0 - k.opaque(_erf_near_zero(k, x))
+    return special(k, is_undefined, x, special(k, is_near, near, far))

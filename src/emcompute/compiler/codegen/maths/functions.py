@@ -170,9 +170,8 @@ def power_of_two(k: Builder, x: Value) -> Value:
     # Some drivers clamp the argument, and give a finite number in place of infinity or zero.
     lessened = k.unary("exp2", x - 1.0 * k.cast(x > 64.0, f32))
     result = lessened * k.select(x > 64.0, k.const(2, f32), 1)
-    return special(
-        k, is_nan(k, x), x, special(k, x >= 128.0, INF, special(k, x < -126.0, 0.0, result))
-    )
+    is_undefined, is_huge, is_tiny = is_nan(k, x), x >= 128.0, x < -126.0
+    return special(k, is_undefined, x, special(k, is_huge, INF, special(k, is_tiny, 0.0, result)))
 
 
 def exponential(k: Builder, x: Value) -> Value:
@@ -194,7 +193,7 @@ def _logarithm(k: Builder, x: Value, per_octave: Value, per_nat: Value) -> Value
     return special(k, size == 0, -INF, special(k, is_negative(k, x), NAN, result))
 
 
-def logarithm(k: Builder, x: Value, base: float) -> Value:
+def log(k: Builder, x: Value, base: float = math.e) -> Value:
     return _logarithm(k, x, k.const(math.log(2, base), f32), k.const(1 / math.log(base), f32))
 
 
@@ -224,7 +223,7 @@ def float_power(k: Builder, x: Value, y: Value) -> Value:
     is_whole = k.unary("floor", y) == y
     is_normal = bits_of(k, x) - 0x00800000 < 0x7F000000  # And positive.
     with k.when(is_normal & is_finite(k, y) & ~is_whole):
-        result.value = power_of_two(k, y * logarithm(k, x, 2))
+        result.value = power_of_two(k, y * log(k, x, 2))
     with k.otherwise():
         with k.when(is_whole & (bits_of(k, y) - 0x3F800000 < (5 << 23))):  # From 1 to 31.
             result.value = _repeated_product(k, x, k.cast(y, u32), 5)
@@ -238,11 +237,11 @@ def _any_power(k: Builder, x: Value, y: Value) -> Value:
     size, count = absolute(k, x), absolute(k, y)
     is_whole = k.unary("floor", count) == count
     small = k.cast(special(k, count < 2.0**24, count, k.const(0, f32)), u32)
-    general = power_of_two(k, y * logarithm(k, size, 2))
+    general = power_of_two(k, y * log(k, size, 2))
     # Small whole powers are multiplied out, so that 3 ** 2 is exactly 9.
     product = _repeated_product(k, size, small, 5)
     is_plain = is_whole & (count < 32.0) & is_finite(k, product) & (product >= 2.0**-126)
-    product = k.select(is_negative(k, y), divide(k, k.const(1, f32), product), product)
+    product = k.select(is_negative(k, y), reciprocal(k, product), product)
     result = special(k, size == 1.0, 1.0, special(k, is_plain, product, general))
     result = negated_if(k, is_negative(k, x) & is_whole & ((small & 1) == 1), result)
     has_no_root = is_negative(k, x) & (size_bits(k, x) != 0) & ~is_inf(k, x) & ~is_whole

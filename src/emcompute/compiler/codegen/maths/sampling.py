@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from ...ir import Builder, Value, bool_, f32, i32, u32
 from ..builder import KernelBuilder
 from . import exponentials, philox
-from . import functions as fn
+from .functions import absolute, exponential, log
 from .precision import polynomial, series
 
 #: More than half of all attempts succeed, so this many are as good as no limit.
@@ -19,16 +19,8 @@ ATTEMPTS = 48
 _LEAST_REJECTED, MOST_INVERTED = 10.0, 64
 
 
-def _attempt(k: KernelBuilder, words: Sequence[Value], number: Value) -> list[Value]:
-    return philox.block(k, [*words[2:], number, k.const(0, u32)], words[:2])
-
-
 def _above_zero(k: Builder, word: Value) -> Value:
     return (k.cast(word, f32) + 0.5) * 2.0**-32
-
-
-def _log(k: Builder, x: Value) -> Value:
-    return fn.logarithm(k, x, math.e)
 
 
 def _until_accepted(
@@ -37,7 +29,8 @@ def _until_accepted(
     """`propose(four words)` gives a candidate and whether it stands."""
     found, is_done, number = k.register(f32), k.register(bool_), k.register(u32)
     with k.while_(lambda: ~is_done.value & (number.value < ATTEMPTS)):
-        found.value, is_done.value = propose(_attempt(k, words, number.value))
+        counter, key = [*words[2:], number.value, k.const(0, u32)], words[:2]
+        found.value, is_done.value = propose(philox.block(k, counter, key))
         number.value += 1
     return found.value
 
@@ -47,14 +40,14 @@ def gamma_step(k: KernelBuilder, level: Value, *words: Value) -> Value:
     more. By Marsaglia and Tsang, "A simple method for generating gamma variables" (2000)."""
 
     def propose(block: list[Value]) -> tuple[Value, Value]:
-        radius = k.unary("sqrt", k.binary("max", _log(k, _above_zero(k, block[0])) * -2.0, 0.0))
+        radius = k.unary("sqrt", k.binary("max", log(k, _above_zero(k, block[0])) * -2.0, 0.0))
         angle = k.cast(k.bitcast(block[1], i32), f32) * (math.pi / 2**31)
         t = radius * k.unary("cos", angle) / (k.unary("sqrt", level) * 3.0)
         # What is left of log(1 + t) after its first three terms.
         near = t * t * t * t * series(k, t, 0.25, lambda n: -((-1) ** n) / (n + 4))
-        far = _log(k, k.binary("max", t + 1.0, 1e-30)) - t * polynomial(k, t, [1, -1 / 2, 1 / 3])
-        rest = k.select(fn.absolute(k, t) < 0.25, near, far)
-        return t, (t > -1.0) & (_log(k, _above_zero(k, block[2])) < rest * level * 3.0)
+        far = log(k, k.binary("max", t + 1.0, 1e-30)) - t * polynomial(k, t, [1, -1 / 2, 1 / 3])
+        rest = k.select(absolute(k, t) < 0.25, near, far)
+        return t, (t > -1.0) & (log(k, _above_zero(k, block[2])) < rest * level * 3.0)
 
     return _until_accepted(k, words, propose)
 
@@ -63,10 +56,10 @@ def _log_chance(k: Builder, mean: Value, excess: Value) -> Value:
     """Of the count `mean + excess` in a Poisson distribution, by Stirling's series."""
     count, t = k.binary("max", mean + excess, 1.0), excess / mean
     near = excess * t * series(k, t, 0.25, lambda n: (-1) ** n / ((n + 1) * (n + 2)))
-    deviance = k.select(fn.absolute(k, t) < 0.25, near, count * _log(k, count / mean) - excess)
+    deviance = k.select(absolute(k, t) < 0.25, near, count * log(k, count / mean) - excess)
     inverse = 1.0 / count
     rest = inverse * polynomial(k, inverse * inverse, [1 / 12, -1 / 360, 1 / 1260])
-    usual = -deviance - rest - (_log(k, count) + math.log(math.tau)) * 0.5
+    usual = -deviance - rest - (log(k, count) + math.log(math.tau)) * 0.5
     return k.select(mean + excess < 0.5, -mean, usual)
 
 
@@ -87,7 +80,7 @@ def _inverted(k: KernelBuilder, mean: Value, p: Value, uniform: Value) -> Value:
     mean keeps its digits."""
     per_trial = k.select(p > 1e-10, exponentials.log1p(k, -p) / k.binary("max", p, 1e-10), -1.0)
     first_tail = -exponentials.expm1(k, mean * per_trial)
-    chance, tail = k.register(f32, fn.exponential(k, mean * per_trial)), k.register(f32, first_tail)
+    chance, tail = k.register(f32, exponential(k, mean * per_trial)), k.register(f32, first_tail)
     count = k.register(f32)
 
     def following() -> Value:
@@ -119,10 +112,10 @@ def _rejected(
 
     def propose(block: list[Value]) -> tuple[Value, Value]:
         u = k.cast(k.bitcast(block[0], i32), f32) * 2.0**-32
-        edge = k.binary("max", 0.5 - fn.absolute(k, u), 2.0**-25)
+        edge = k.binary("max", 0.5 - absolute(k, u), 2.0**-25)
         offset = k.unary("floor", (a * 2.0 / edge + b) * u + fraction + 0.5)
         exists = (mean + (offset - fraction) > -0.5) & (failures - (offset - fraction) > -0.5)
         height = _above_zero(k, block[1]) * (5.1 / b + 2.83) * spread / (a / (edge * edge) + b)
-        return offset, exists & (_log(k, height) <= log_chance(offset) - at_mode)
+        return offset, exists & (log(k, height) <= log_chance(offset) - at_mode)
 
     return _until_accepted(k, words, propose)

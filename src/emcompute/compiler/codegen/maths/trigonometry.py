@@ -205,9 +205,8 @@ def _other_side(k: KernelBuilder, x: Value) -> Value:
     size = absolute(k, x)
     gap = k.opaque(1.0 - size)
     square = special(k, size < 0.5, k.fma(-size, size, 1.0), k.fma(-gap, gap, gap * 2.0))
-    return special(
-        k, is_finite(k, x) & (size <= 1.0), k.unary("sqrt", square), k.const(NAN, x.type)
-    )
+    is_in_domain = is_finite(k, x) & (size <= 1.0)
+    return special(k, is_in_domain, k.unary("sqrt", square), k.const(NAN, x.type))
 
 
 def arcsine(k: KernelBuilder, x: Value) -> Value:
