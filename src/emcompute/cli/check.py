@@ -106,10 +106,8 @@ def _describe(interfaces: "list[Interface]") -> dict[str, Any]:
 def _show(report: dict[str, Any]) -> None:
     print(f"{report['file']}: no errors")
     for entry in report["entry_points"]:
-        size = " x ".join(map(str, entry["workgroup_size"]))
-        print(
-            f"  entry point {entry['name']}({', '.join(entry['bindings'])}), workgroups of {size}"
-        )
+        size, bindings = " x ".join(map(str, entry["workgroup_size"])), ", ".join(entry["bindings"])
+        print(f"  entry point {entry['name']}({bindings}), workgroups of {size}")
     for binding in report["bindings"]:
         line = "  group {group}, binding {binding}: {name}: {type} ({address_space}, {access})"
         print(line.format(**binding))

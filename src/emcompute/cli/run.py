@@ -83,8 +83,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"{on_gpu * 1e3:.3f} ms on the GPU, {seconds * 1e3:.3f} ms with the transfers")
     for name, target in targets.items():
         save(target, values[name])
-    for name, binding in bindings.items() if not targets else ():
-        if binding.written:
+    for name, binding in bindings.items():
+        if binding.written and not targets:
             print(f"{name} = {values[name]}")
     return 0
 

@@ -32,11 +32,9 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError(f"no check is called {options.only!r}; they are: {', '.join(CHECKS)}")
     wanted = int(options.adapter) if (options.adapter or "").isdecimal() else options.adapter
     device = Device(wanted, backend=options.backend, implementation=options.implementation)
-    info = device.info
+    info, library = device.info, device._engine.adapter.library
     model = f"{info.vendor_id:04x}:{info.device_id:04x}"
-    print(
-        f"EMCompute {__version__}, {device._engine.adapter.library.title}, NumPy {np.__version__}"
-    )
+    print(f"EMCompute {__version__}, {library.title}, NumPy {np.__version__}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(f"{info.name} ({info.backend}, {info.device_type}, {model})")
     print("Driver:", f"{info.driver} {info.driver_info}".strip())

@@ -75,7 +75,11 @@ def check_targets(targets: dict[str, str], sources: Iterable[str]) -> None:
     """Raise unless each output can be saved without replacing another, or one of the `sources`."""
     taken = {_identity(path): "is the kernel's source" for path in sources}
     for name, path in targets.items():
-        _check_target(name, path)
+        real = os.path.realpath(path)
+        if not os.path.isdir(os.path.dirname(real)) or os.path.isdir(real):
+            raise ArgumentError(f"--out {name}: {path} is a folder, or its folder does not exist")
+        if os.path.islink(real) or (os.path.exists(real) and not os.access(real, os.W_OK)):
+            raise ArgumentError(f"--out {name}: {path} is read-only, or a circle of links")
         if (identity := _identity(path)) in taken and not _is_stream(path):
             raise ArgumentError(f"--out {name}: {path} {taken[identity]}; give another file")
         taken[identity] = f"is the file of --out {name} too"
@@ -89,14 +93,6 @@ def _identity(path: str) -> object:
 
 def _is_stream(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
-
-
-def _check_target(name: str, path: str) -> None:
-    real = os.path.realpath(path)
-    if not os.path.isdir(os.path.dirname(real)) or os.path.isdir(real):
-        raise ArgumentError(f"--out {name}: {path} is a folder, or its folder does not exist")
-    if os.path.islink(real) or (os.path.exists(real) and not os.access(real, os.W_OK)):
-        raise ArgumentError(f"--out {name}: {path} is read-only, or a circle of links")
 
 
 def save(path: str, array: Any) -> None:

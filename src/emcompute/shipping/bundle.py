@@ -98,13 +98,12 @@ def _copy_interface(root: Path, source: Path) -> None:
     """What a program is built with. In a bundle, `lib` has no strangers to keep away from it."""
     library = f"{LIBRARY_FOLDER}/{_platform.library_name('EMCompute')}"
     headers = ["include/EMCompute.h", "include/EMCompute.hpp"]
-    headers += [
-        f"include/EMCompute/{path.name}" for path in (source / "include/EMCompute").iterdir()
-    ]
+    headers += [f"include/EMCompute/{name}" for name in os.listdir(source / "include/EMCompute")]
     for place in (library, *headers):
         _put(root / place, (source / place).read_bytes(), is_executable=place == library)
-    for name in ("EMCompute.lib", "EMCompute.def") if _IS_WINDOWS else ():
-        _put(root / "lib" / name, (source / "lib/emcompute" / name).read_bytes())
+    if _IS_WINDOWS:
+        for name in ("EMCompute.lib", "EMCompute.def"):
+            _put(root / "lib" / name, (source / "lib/emcompute" / name).read_bytes())
     cmake = [f"lib/cmake/EMCompute/EMCompute{name}.cmake" for name in ("Config", "ConfigVersion")]
     for place in (*cmake, "lib/pkgconfig/EMCompute.pc"):
         text = (source / place).read_bytes()

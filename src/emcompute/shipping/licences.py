@@ -19,10 +19,7 @@ _DISTRIBUTIONS = ("emcompute", "numpy", "cffi", "pycparser", "wgpu")
 def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:
     """Files by their place in a folder of licences. `libraries` came with no Python package."""
     files = {}
-    index = [
-        f"What EMCompute {__version__} is bundled with. The licences are beside this file.",
-        "",
-    ]
+    index = [f"What EMCompute {__version__} is bundled with. The licences are beside this file.\n"]
 
     def add(title: str, folder: str, paths: Iterable[tuple[str, Path]]) -> None:
         found = {f"{folder}/{name}": path.read_bytes() for name, path in paths if path.is_file()}
@@ -51,13 +48,12 @@ def _of_distribution(distribution: metadata.Distribution) -> Iterator[tuple[str,
 
 def _of_library(library: Path) -> Iterator[Path]:
     """By the records of conda, or of Debian."""
+    name = library.resolve().name
     for record in Path(sys.base_prefix, "conda-meta").glob("*.json"):
         package = json.loads(record.read_bytes())
-        if library.resolve().name in (Path(file).name for file in package.get("files", ())):
+        if name in (Path(file).name for file in package.get("files", ())):
             yield from Path(package.get("extracted_package_dir", ""), "info/licenses").rglob("*")
             return
     with contextlib.suppress(OSError):
-        owners = subprocess.run(
-            ["dpkg", "-S", f"*/{library.resolve().name}"], capture_output=True, text=True
-        )
+        owners = subprocess.run(["dpkg", "-S", f"*/{name}"], capture_output=True, text=True)
         yield Path("/usr/share/doc", owners.stdout.partition(":")[0], "copyright")

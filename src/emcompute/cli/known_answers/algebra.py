@@ -24,11 +24,7 @@ def _(device: Device) -> None:
         x = np.random.default_rng(0).normal(size=shape) + 20 * np.eye(shape[-1])[::-1]
         a = asarray(x, np.float32, device)
         expect(f"inv of {shape}", linalg.inv(a), np.linalg.inv(x), atol=1e-6)
-        expect(
-            f"cholesky of {shape}",
-            linalg.cholesky(a @ a.mT),
-            np.linalg.cholesky(x @ x.mT),
-            atol=1e-4,
-        )
+        factor = linalg.cholesky(a @ a.mT)
+        expect(f"cholesky of {shape}", factor, np.linalg.cholesky(x @ x.mT), atol=1e-4)
     with refused("a singular matrix", linalg.LinAlgError):
         linalg.inv(a * 0)

@@ -1,7 +1,6 @@
 """Users' kernels: each way of launching one, and each driver trap that has a guard."""
 
 import contextlib
-import functools
 import io
 from typing import Any
 
@@ -27,81 +26,76 @@ def _kernel(device: Device, body: str, head: str = "", size: int = 1, **options:
     return Kernel(source, device=device, **options)
 
 
-#: Kernels that find 4, -7, 0, 0 in `y`: their declarations, threads, body, and what they leave.
-_PROGRAMS: dict[str, tuple[str, int, str, list[int]]] = {
-    "a var starts at zero in each iteration": (
-        "",
-        1,
-        "for (var n = y[0] - 1; n >= 0; n--) { var s: i32; s += 5; y[n] = s; }",
-        [5] * 4,
-    ),
-    "a let keeps its value in continuing": (
-        "",
-        1,
-        "var c = 0; loop { let end = c >= y[0]; continuing { c++; break if end; } } y[1] = c;",
-        [4, 5, 0, 0],
-    ),
-    "idle lanes spend no iterations": (
-        "",
-        3,
-        "var c = 0; loop { c++; if c == y[0] { break; } } y[i + 1] = c;",
-        [4] * 4,
-    ),
-    "signed division, and division by zero": (
-        "",
-        1,
-        "y[2] = y[1] % y[0]; y[0] = y[1] / y[3]; y[3] = y[1] % y[3];",
-        [-7, -7, -3, 0],
-    ),
-    "casts saturate": (
-        "",
-        1,
-        "y[2] = i32(u32(f32(y[1]))); y[3] = i32(f32(y[1]) * 1e20);",
-        [4, -7, 0, -(2**31)],
-    ),
-    "workgroup memory starts at zero": (
-        "var<workgroup> w: array<i32, 64>;",
-        4,
-        "y[i] = w[i * 9]; workgroupBarrier(); w[i * 9] = 1;",
-        [0] * 4,
-    ),
-    "bools in workgroup memory": (
-        "var<workgroup> w: array<bool, 4>;",
-        4,
-        "w[i] = y[i] != 0; workgroupBarrier(); y[i] = i32(w[3 - i]);",
-        [0, 0, 1, 1],
-    ),
-    "an index far outside workgroup memory": (
-        "var<workgroup> w: array<i32, 4>;",
-        1,
-        "w[y[0] << 26] = 1; y[2] = 1 + w[0] / 2;",
-        [4, -7, 1, 0],
-    ),
-    "a pointer to a part of a variable": (
-        "fn bump(p: ptr<function, i32>) { *p += 3; }",
-        1,
-        "var a = array(1, 2); bump(&a[y[0] - 3]); y[2] = a[1];",
-        [4, -7, 5, 0],
-    ),
-    "atomics": (
-        "var<workgroup> n: atomic<i32>;",
-        64,
-        "atomicAdd(&n, i32(i)); workgroupBarrier(); if i == 0 { y[2] = atomicLoad(&n); }",
-        [4, -7, 2016, 0],
-    ),
-}
+def _program(name: str, body: str, expected: list[int], head: str = "", threads: int = 1) -> None:
+    """Add a check that one workgroup, which finds 4, -7, 0, 0 in `y`, leaves `expected` there."""
+
+    @check(name)
+    def _(device: Device) -> None:
+        kernel = _kernel(device, body, head, threads)
+        for y in (np.array([4, -7, 0, 0], np.int32), asarray([4, -7, 0, 0], device=device)):
+            kernel.run(threads, y)
+            expect(f"y, as {type(y).__name__}", y, expected)
 
 
-def _program(name: str, device: Device) -> None:
-    head, threads, body, expected = _PROGRAMS[name]
-    kernel = _kernel(device, body, head, threads)
-    for y in (np.int32([4, -7, 0, 0]), asarray([4, -7, 0, 0], device=device)):  # type: ignore[arg-type]
-        kernel.run(threads, y)
-        expect(f"y, as {type(y).__name__}", y, expected)
-
-
-for _name in _PROGRAMS:
-    check(_name)(functools.partial(_program, _name))
+_program(
+    "a var starts at zero in each iteration",
+    "for (var n = y[0] - 1; n >= 0; n--) { var s: i32; s += 5; y[n] = s; }",
+    [5] * 4,
+)
+_program(
+    "a let keeps its value in continuing",
+    "var c = 0; loop { let end = c >= y[0]; continuing { c++; break if end; } } y[1] = c;",
+    [4, 5, 0, 0],
+)
+_program(
+    "idle lanes spend no iterations",
+    "var c = 0; loop { c++; if c == y[0] { break; } } y[i + 1] = c;",
+    [4] * 4,
+    threads=3,
+)
+_program(
+    "signed division, and division by zero",
+    "y[2] = y[1] % y[0]; y[0] = y[1] / y[3]; y[3] = y[1] % y[3];",
+    [-7, -7, -3, 0],
+)
+_program(
+    "casts saturate",
+    "y[2] = i32(u32(f32(y[1]))); y[3] = i32(f32(y[1]) * 1e20);",
+    [4, -7, 0, -(2**31)],
+)
+_program(
+    "workgroup memory starts at zero",
+    "y[i] = w[i * 9]; workgroupBarrier(); w[i * 9] = 1;",
+    [0] * 4,
+    head="var<workgroup> w: array<i32, 64>;",
+    threads=4,
+)
+_program(
+    "bools in workgroup memory",
+    "w[i] = y[i] != 0; workgroupBarrier(); y[i] = i32(w[3 - i]);",
+    [0, 0, 1, 1],
+    head="var<workgroup> w: array<bool, 4>;",
+    threads=4,
+)
+_program(
+    "an index far outside workgroup memory",
+    "w[y[0] << 26] = 1; y[2] = 1 + w[0] / 2;",
+    [4, -7, 1, 0],
+    head="var<workgroup> w: array<i32, 4>;",
+)
+_program(
+    "a pointer to a part of a variable",
+    "var a = array(1, 2); bump(&a[y[0] - 3]); y[2] = a[1];",
+    [4, -7, 5, 0],
+    head="fn bump(p: ptr<function, i32>) { *p += 3; }",
+)
+_program(
+    "atomics",
+    "atomicAdd(&n, i32(i)); workgroupBarrier(); if i == 0 { y[2] = atomicLoad(&n); }",
+    [4, -7, 2016, 0],
+    head="var<workgroup> n: atomic<i32>;",
+    threads=64,
+)
 
 
 @check("a write past the end stays in its binding")
@@ -114,10 +108,9 @@ def _(device: Device) -> None:
 @check("long loops are right or refused")
 def _(device: Device) -> None:
     y = np.array([100_000, 0], np.int32)
+    body = "var s = 0; for (var n = 0; n < y[0]; n++) { s ^= n * n; } y[1] = s;"
     with contextlib.suppress(LimitError):
-        _kernel(device, "var s = 0; for (var n = 0; n < y[0]; n++) { s ^= n * n; } y[1] = s;").run(
-            1, y
-        )
+        _kernel(device, body).run(1, y)
         expect("the result", y[1], np.bitwise_xor.reduce(np.arange(100_000, dtype=np.int32) ** 2))
 
 
@@ -132,9 +125,8 @@ def _(device: Device) -> None:
 @check("textures and samplers")
 def _(device: Device) -> None:
     head = "@group(0) @binding(1) var t: texture_2d<f32>; @group(0) @binding(2) var s: sampler;"
-    kernel = _kernel(
-        device, "y[i] = i32(round(textureSampleLevel(t, s, vec2f(0.5), 0)[i] * 255));", head
-    )
+    body = "y[i] = i32(round(textureSampleLevel(t, s, vec2f(0.5), 0)[i] * 255));"
+    kernel = _kernel(device, body, head)
     pixels, y = np.arange(16, dtype=np.uint8).reshape(2, 2, 4) * 8, np.zeros(4, np.int32)
     kernel.run(4, y, Texture.from_array(asarray(pixels, device=device)), Sampler())
     expect("the middle", y, pixels.mean((0, 1)), atol=1)

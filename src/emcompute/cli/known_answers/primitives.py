@@ -26,9 +26,8 @@ def _(device: Device) -> None:
     x = np.random.default_rng(1).normal(size=(3, 50_001)).round(2).astype(np.float32)
     a = asarray(x, device=device)
     for length in (100, 50_001):
-        expect(
-            f"argsort of {length}", argsort(a[:, :length]), np.argsort(x[:, :length], kind="stable")
-        )
+        expected = np.argsort(x[:, :length], kind="stable")
+        expect(f"argsort of {length}", argsort(a[:, :length]), expected)
     expect("topk", topk(a, 5).values, np.sort(x)[:, :-6:-1])
 
 
