@@ -23,12 +23,12 @@ def run(options: argparse.Namespace) -> int:
     if options.cflags or both:
         flags.append(f"-I{os.path.join(root, 'include')}")
     if options.libs or both:
-        folder = os.path.join(root, "lib", "emcompute")  # It has no library that is not ours.
+        folder = os.path.join(root, "lib", "emcompute")  # It holds only our own libraries.
         rpath = [] if sys.platform == "win32" else [f"-Wl,-rpath,{folder}"]
         flags += [f"-L{folder}", *rpath, "-lEMCompute"]
     if sys.platform == "win32":  # The shells there differ over backslashes and single quotes.
         flags = [flag.replace("\\", "/") for flag in flags]
-    if flags:  # `$(...)` keeps quotes as they are, so quote only what cannot work without.
+    if flags:  # `$(...)` does not remove quotes, so quote only the flags that contain spaces.
         print(*(_quoted(flag) if len(flag.split()) > 1 else flag for flag in flags))
     return 0
 

@@ -20,8 +20,8 @@ def add_kernel_options(parser: argparse.ArgumentParser) -> None:
 
 
 def substitutions(path: Path, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
-    """The template and the macros that -D gives. A name that has a placeholder is no macro, and
-    neither is one that a source without preprocessor lines declares for itself."""
+    """The template values and the macros that -D gives. A name is not a macro if the source has a
+    placeholder for it, or if the source declares it and has no preprocessor lines."""
     from ..compiler.wgsl.preprocessing.files import read_file
     from ..compiler.wgsl.preprocessing.template import placeholders
     from ..compiler.wgsl.source import has_preprocessor_lines

@@ -90,7 +90,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _warn_of_size(threads: tuple[int, ...], workgroup: tuple[int, int, int]) -> None:
-    """4,096 is a valid grid too, but hardly what was meant for a workgroup along x alone."""
+    """Warn of an empty grid, or of one like 4,096, which is 4 x 96 but probably meant 4096."""
     text, shape = ",".join(map(str, threads)), " x ".join(map(str, threads))
     if 0 in threads:
         print(f"emcompute: --threads {text} runs nothing", file=sys.stderr)

@@ -44,9 +44,9 @@ def run(options: argparse.Namespace) -> int:
 
     outcomes, start = [], time.perf_counter()
     for name, check in checks.items():
-        print(f"{name:.<56}", end=" ", flush=True)  # First, in case the driver ends the process.
+        print(f"{name:.<56}", end=" ", flush=True)  # Flushed now, in case the driver crashes.
         try:
-            # A device of its own, since the check before may have lost one.
+            # Each check gets a new device, since an earlier check may have lost its device.
             with warnings.catch_warnings(action="ignore"), Device(info) as own:
                 check(own)
             outcome = "ok"

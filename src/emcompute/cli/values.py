@@ -24,7 +24,7 @@ from .options import literal
 
 
 def value_for(binding: Variable | Handle | None, what: str, name: str, text: str) -> Any:
-    """What NAME=VALUE gives a binding. One that the kernel may write gets an array."""
+    """The value that NAME=VALUE gives a binding. A writable binding always gets an array."""
     kind = binding and binding.type
     if isinstance(kind, types.SamplerType):
         words = text.split(",")
@@ -45,7 +45,7 @@ def value_for(binding: Variable | Handle | None, what: str, name: str, text: str
 
 
 def zeros(binding: Variable | Handle, shape: tuple[int, ...]) -> Any:
-    """Memory for a binding, with elements in this shape if its type leaves their number open."""
+    """Zeros for a binding. They have `shape` if the binding's type does not fix their number."""
     kind = binding.type
     assert not isinstance(kind, types.SamplerType)
     try:
@@ -67,7 +67,7 @@ def _load(path: str) -> Any:
             return np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
-    except Exception as error:  # NumPy lets many kinds out of its header's parser.
+    except Exception as error:  # NumPy's header parser raises many kinds of exception.
         raise ArgumentError(f"{path} is no .npy file of numbers: {error}") from None
 
 
@@ -86,7 +86,7 @@ def check_targets(targets: dict[str, str], sources: Iterable[str]) -> None:
 
 
 def _identity(path: str) -> object:
-    """The same for all spellings of a file. Windows and macOS usually ignore case."""
+    """A key that is equal for all spellings of a path. Windows and macOS usually ignore case."""
     real = os.path.realpath(path)
     return real if sys.platform == "linux" else real.casefold()
 
@@ -104,7 +104,7 @@ def save(path: str, array: Any) -> None:
         with open(path if is_stream else partial, "wb") as file:
             if os.path.isfile(real):
                 shutil.copymode(real, partial)
-            # NumPy asks a real file for its position, which a pipe has not.
+            # NumPy asks a real file for its position, which fails for a pipe.
             np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
         if not is_stream:
             os.replace(partial, real)

@@ -31,8 +31,8 @@ _LOADS_ITS_PARTS = re.compile(r"(lib)?(mkl_|flexiblas)")
 
 
 def bundle(folder: Path, with_dawn: bool = False) -> int:
-    """Write a bundle to a new or empty folder, whole or not at all. Returns its bytes."""
-    folder = Path(os.path.realpath(folder))  # `new/../mine` exists only once `new` does.
+    """Write a bundle to a new or empty folder, whole or not at all. Returns its size in bytes."""
+    folder = Path(os.path.realpath(folder))  # Unresolved, `new/../mine` would seem not to exist.
     try:
         if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
             raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
@@ -81,7 +81,7 @@ def _write(root: Path, source: Path, python: Path, dawn_files: dawn.Files | None
     runtime.add_wgpu()
     if dawn_files:
         runtime.add_dawn(dawn_files)
-    for place, content in licences.gather(runtime.others.values(), bool(dawn_files)).items():
+    for place, content in licences.gather(runtime.unpackaged.values(), bool(dawn_files)).items():
         _put(root / "share/licenses/EMCompute" / place, content)
     lines = [
         *(f"file {place}" for place in runtime.files),
@@ -95,7 +95,8 @@ def _write(root: Path, source: Path, python: Path, dawn_files: dawn.Files | None
 
 
 def _copy_interface(root: Path, source: Path) -> None:
-    """What a program is built with. In a bundle, `lib` has no strangers to keep away from it."""
+    """Copy the library, headers and build files. In a bundle, `lib` holds no other project's
+    libraries, so the build files can point at it instead of at `lib/emcompute`."""
     library = f"{LIBRARY_FOLDER}/{_platform.library_name('EMCompute')}"
     headers = ["include/EMCompute.h", "include/EMCompute.hpp"]
     headers += [f"include/EMCompute/{name}" for name in os.listdir(source / "include/EMCompute")]
@@ -118,13 +119,14 @@ def _put(path: Path, content: bytes, is_executable: bool = False) -> None:
 
 
 class _Runtime:
-    """The folder beside the library. Places in it are written with forward slashes."""
+    """The folder beside the library. A `place` is a path within it, with forward slashes."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.files: dict[str, None] = {}
-        #: The libraries that came with no package, by their place; and those that nothing finds.
-        self.others: dict[str, Path] = {}
+        #: The libraries that came with no Python package, by their place.
+        self.unpackaged: dict[str, Path] = {}
+        #: The libraries that no search path finds, and that therefore have to be loaded first.
         self.preloaded: list[str] = []
         self._package_folders: set[Path] = set()
         self._new_names: dict[str, str] = {}
@@ -161,7 +163,7 @@ class _Runtime:
         self.files[place] = None
 
     def add_wgpu(self) -> None:
-        """Only its files are used, and the package is never imported."""
+        """Add the few files of wgpu that are used. The package itself is never imported."""
         folder, text = f"{_PACKAGES}/wgpu", Path(header.resource("combined_header.h"))
         library = Path(header.resource(_platform.library_name("wgpu_native-release")))
         self._add(f"{folder}/resources/{text.name}", text.read_bytes())
@@ -169,7 +171,7 @@ class _Runtime:
         self._add_compiled(library.parents[1] / "__init__.py", f"{folder}/__init__.pyc", ["wgpu"])
 
     def add_dawn(self, files: dawn.Files) -> None:
-        """As with wgpu, the package is never imported."""
+        """Add the few files of wgpudawn that are used. The package itself is never imported."""
         folder, package = f"{_PACKAGES}/wgpudawn", Path(files.package)
         self._package_folders.add(package.parents[1])
         self._add_compiled(package, f"{folder}/__init__.pyc", ["wgpudawn"])
@@ -187,7 +189,7 @@ class _Runtime:
                     "which loads its parts as it runs; install NumPy with pip"
                 )
             if is_conda and not _IS_WINDOWS:
-                self._new_names |= elf.one_name(library)
+                self._new_names |= elf.link_renames(library)
         self._add(place, elf.portable(file.read_bytes(), self._new_names), is_executable=True)
         for library in libraries:
             name = self._new_names.get(library.name, library.name)
@@ -198,7 +200,7 @@ class _Runtime:
                 continue
             self.add_binary(library, place, is_followed=False)
             if not inside:
-                self.others[place] = library
+                self.unpackaged[place] = library
                 # conda's libraries find each other by a relative path. Those of Linux's packages
                 # do not, and on Windows only a DLL's neighbours are found.
                 if _IS_WINDOWS or not is_conda:

@@ -1,4 +1,4 @@
-"""Linux's shared libraries: what they need, and copies without what is only the developer's."""
+"""Finds the dependencies of Linux's shared libraries, and makes copies that can be moved."""
 
 import re
 import struct
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import EMComputeError
 
-#: What every manylinux system has. A GPU's driver needs the system's own copy of several.
+#: Every manylinux system has these libraries. A GPU's driver needs the system's copy of several.
 _SYSTEM = re.compile(
     r"(ld-linux[-\w]*|lib(c|m|mvec|dl|pthread|rt|util|resolv|nsl|gcc_s|stdc\+\+|z))\.so[.\d]*"
 )
@@ -20,7 +20,7 @@ _NEEDED, _STRINGS, _RPATH, _RUNPATH, _IGNORED = 1, 5, 15, 29, 21
 
 
 def dependencies(library: Path) -> list[Path]:
-    """The libraries that it needs beyond the system's, each after those that it needs itself."""
+    """The non-system libraries that `library` needs, each listed after its own dependencies."""
     try:
         lines = subprocess.run(["ldd", library], capture_output=True, text=True).stdout
     except OSError as error:
@@ -34,9 +34,9 @@ def dependencies(library: Path) -> list[Path]:
     return found[::-1]
 
 
-def one_name(library: Path) -> dict[str, str]:
-    """New names for the links to a library that stands in for others, as conda's 40 MB of OpenBLAS
-    does for three. A bundle has no links, and a new name must fit where the old one stood."""
+def link_renames(library: Path) -> dict[str, str]:
+    """Map all links to a library to one new name, so that a bundle, which has no links, holds it
+    once. conda's 40 MB OpenBLAS has three names. The new name must fit where an old one stood."""
     real = library.resolve()
     if real.name.startswith(library.name.partition(".so")[0]):
         return {}
@@ -47,7 +47,7 @@ def one_name(library: Path) -> dict[str, str]:
 
 def portable(content: bytes, new_names: Mapping[str, str]) -> bytes:
     """A library without absolute search paths, and without its debugging information, which is
-    most of libpython. That lies after all that is loaded."""
+    most of libpython. That information comes after all the segments that are loaded."""
     if content[:6] != b"\x7fELF\2\1":
         return content
     data = bytearray(content)
@@ -61,7 +61,7 @@ def portable(content: bytes, new_names: Mapping[str, str]) -> bytes:
     end = max(end, table + _SEGMENT.size * count)
     if b".debug_info\0" in data[end:]:
         del data[end:]
-        data[40:48], data[60:64] = bytes(8), bytes(4)  # The table of sections has gone too.
+        data[40:48], data[60:64] = bytes(8), bytes(4)  # The section table was cut off too.
     return bytes(data)
 
 
@@ -85,7 +85,7 @@ def _redirect(
             kept = [folder for folder in folders if folder.startswith(b"$")]
             if not kept:
                 _DYNAMIC_ENTRY.pack_into(data, at, _IGNORED, 0)
-                private = b":".join(folders).rfind(b"/") + 1  # A symbol's name may share the rest.
+                private = b":".join(folders).rfind(b"/") + 1  # A symbol's name may share the tail.
                 data[begin : begin + private] = bytes(private)
             elif kept != folders:
                 text = b":".join(kept) + b"\0"

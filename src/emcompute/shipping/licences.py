@@ -17,7 +17,7 @@ _DISTRIBUTIONS = ("emcompute", "numpy", "cffi", "pycparser", "wgpu")
 
 
 def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:
-    """Files by their place in a folder of licences. `libraries` came with no Python package."""
+    """The licence files, by relative path. `libraries` are those that no Python package brought."""
     files = {}
     index = [f"What EMCompute {__version__} is bundled with. The licences are beside this file.\n"]
 
@@ -47,7 +47,7 @@ def _of_distribution(distribution: metadata.Distribution) -> Iterator[tuple[str,
 
 
 def _of_library(library: Path) -> Iterator[Path]:
-    """By the records of conda, or of Debian."""
+    """The licence files of a library, found through conda's package records or else Debian's."""
     name = library.resolve().name
     for record in Path(sys.base_prefix, "conda-meta").glob("*.json"):
         package = json.loads(record.read_bytes())

@@ -15,15 +15,15 @@ from typing import NamedTuple
 from .._install import FOREIGN_MODULES
 from ..errors import EMComputeError
 
-#: The packages that are followed, beside the standard library. cffi's parser serves a wgpu whose
-#: header is not the one that was built against.
+#: Imports are followed into these packages and the standard library. cffi's parser is needed when
+#: wgpu's header differs from the one that emcompute was built against.
 PACKAGES = ("emcompute", "numpy", "_cffi_backend", "cffi", "pycparser")
 
 #: These are taken whole, since their modules are imported by a computed name, or from C.
 _WHOLE = ("emcompute", "numpy._core", "numpy.lib", "numpy.linalg", "pycparser")
 #: What the interpreter and the standard extension modules import from C.
 _FROM_C = ("warnings", "traceback", "linecache", "unicodedata", "copyreg", "_strptime", "zipimport")
-#: A bundle's Python is in UTF-8 mode, so no locale asks for another.
+#: A bundle's Python is in UTF-8 mode, so no locale needs a codec beyond these.
 _CODECS = ("utf_8", "utf_8_sig", "utf_16", "utf_32", "ascii", "latin_1", "mbcs", "unicode_escape")
 
 #: Tools for developers, which other modules import for their self-tests, help and builds.
@@ -37,7 +37,7 @@ _TOOLS = re.compile(
 class PythonModule(NamedTuple):
     name: str
     file: Path
-    #: Where its own modules are, if it is a package.
+    #: The folders of its submodules, if it is a package.
     folders: tuple[str, ...]
 
     @property
@@ -70,7 +70,7 @@ def needed() -> list[PythonModule]:
 
 
 def _locate(name: str, parent: PythonModule | None) -> PythonModule | None:
-    """Nothing is imported. A module that is built in, or that this system lacks, is None."""
+    """Find a module without importing it. The result is None if it is built in or missing."""
     if name in FOREIGN_MODULES or name in sys.builtin_module_names or _TOOLS.fullmatch(name):
         return None
     if "." in name:
@@ -93,7 +93,7 @@ def _standard_folders() -> list[str]:
 
 
 def _imports(module: PythonModule) -> Iterator[str]:
-    """The names of what it may import, at any depth in its code, and some that are no modules."""
+    """The names that `module` may import anywhere in its code. Some of them are not modules."""
     if any(f"{module.name}.".startswith(f"{name}.") for name in _WHOLE):
         for entry in (name for folder in module.folders for name in os.listdir(folder)):
             yield f"{module.name}.{entry.partition('.')[0]}".removesuffix(".__init__")
@@ -101,7 +101,7 @@ def _imports(module: PythonModule) -> Iterator[str]:
         return
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(module.file.read_bytes(), str(module.file))
-    if module.name == "numpy":  # It imports a part when that is named, which is looked for below.
+    if module.name == "numpy":  # It imports submodules lazily. Their uses are found below.
         tree.body = [node for node in tree.body if not isinstance(node, ast.FunctionDef)]
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and node.name == "__getattr__":

@@ -1,4 +1,4 @@
-"""Windows' DLLs: what they need."""
+"""Finds the dependencies of Windows' DLLs."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ _SYSTEM = re.compile(r"api-ms-.*|ucrtbase\.dll", re.IGNORECASE)
 
 
 def dependencies(library: Path, folders: Sequence[Path]) -> list[Path]:
-    """The DLLs that it needs, directly or not, that are beside it or in one of some folders."""
+    """The DLLs that `library` needs, directly or not, that are beside it or in `folders`."""
     found: dict[Path, None] = {}
     due = [library]
     while due:

@@ -1,4 +1,4 @@
-"""Users' kernels: each way of launching one, and each driver trap that has a guard."""
+"""Users' kernels: each way of launching one, and each driver bug that has a guard."""
 
 import contextlib
 import io
@@ -16,7 +16,7 @@ from .checking import check, expect, refused, require
 
 
 def _kernel(device: Device, body: str, head: str = "", size: int = 1, **options: Any) -> Kernel:
-    """It has `y`, and the thread's number `i`."""
+    """A kernel whose `body` can use the buffer `y` and the thread's number `i`."""
     source = f"""{head}
         @group(0) @binding(0) var<storage, read_write> y: array<i32>;
         @compute @workgroup_size({size}) fn main(@builtin(global_invocation_id) id: vec3u) {{

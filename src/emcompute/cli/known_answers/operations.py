@@ -32,7 +32,7 @@ def _pair(device: Device, dtype: Any, *shape: int) -> tuple[Any, Any]:
 def _(device: Device) -> None:
     for count in (1, 3, 4099, 1_000_001, 20_000_003):
         values, array = _pair(device, np.int8, count)
-        for _ in range(110 if count == 1 else 1):  # Many very small reads take another way.
+        for _ in range(110 if count == 1 else 1):  # Repeated tiny reads take another path.
             expect(f"{count} bytes", array, values)
 
 

@@ -70,7 +70,7 @@ def negated(k: Builder, x: Value) -> Value:
 
 
 def special(k: Builder, condition: Value, value: "float | Value", otherwise: Value) -> Value:
-    """A select that no driver can drop on the grounds that NaN and infinity do not occur."""
+    """Select on bit patterns, so that no driver drops the case by assuming finite floats."""
     chosen = value if isinstance(value, Value) else k.const(value, otherwise.type)
     return k.bitcast(k.select(condition, bits_of(k, chosen), bits_of(k, otherwise)), otherwise.type)
 
@@ -82,14 +82,14 @@ def words_of(k: Builder, x: Value) -> list[Value]:
 
 
 def joined(k: Builder, words: Sequence[Value], kind: Type) -> Value:
-    """The reverse."""
+    """The number of type `kind` whose bits are `words`, the low one first."""
     if kind.bits == 32:
         return k.bitcast(words[0], kind)
     return k.bitcast((k.cast(words[1], u64) << 32) | k.cast(words[0], u64), kind)
 
 
 def leading_zeros(k: Builder, x: Value) -> Value:
-    """Of a u64, for which Vulkan has no such instruction."""
+    """Count the leading zeros of a u64, for which Vulkan has no instruction."""
     low, high = (k.unary("countLeadingZeros", word) for word in words_of(k, x))
     return k.select(high == 32, low + 32, high)
 

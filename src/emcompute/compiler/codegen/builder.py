@@ -1,4 +1,4 @@
-"""The builder of the library's own kernels, which says by name what a launch has to give them."""
+"""The builder of the library's own kernels. It records the buffers and uniforms that they need."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from .codecs import Codec, codec_for
 from .complexes import ComplexBuilder
 from .dialect import Dialect
 
-#: The first word of every uniform, by which a launch can be run in parts.
+#: The first word of every uniform. It offsets the workgroup number, so that a launch can be split.
 FIRST_WORKGROUP = "first_workgroup"
-#: A word that every plan gives as 0.
+#: A uniform word that is always 0, which the driver's compiler cannot know.
 ZERO = "zero"
 
 
@@ -20,7 +20,7 @@ class GeneratedSource(NamedTuple):
     text: str
     #: Each buffer's name in the order of the bindings, and whether it is written.
     buffers: dict[str, bool]
-    #: The uniform has these words, and then the numbers of a call.
+    #: The uniform holds the `words` that the plan knows, then the `numbers` that each call gives.
     words: tuple[str, ...]
     numbers: tuple[str, ...]
     #: The dtypes whose arithmetic it does in software.
@@ -47,14 +47,14 @@ class KernelBuilder(ComplexBuilder):
         shared: bool = False,
         element: Type = u32,
     ) -> Memory:
-        """A buffer of vectors of so many words. Threads update `shared` ones with atomics, as
-        `element`s."""
+        """A buffer whose elements are vectors of `words` words. If it is `shared` between
+        threads, its elements are atomics of the type `element` instead."""
         self._buffers[name] = writable
         kind = atomic(element) if shared else u32 if words == 1 else vec(u32, words)
         return self.buffer(name, kind, writable)
 
     def word(self, name: str) -> Value:
-        """A uniform that the plan knows."""
+        """A u32 uniform whose value the plan knows."""
         if name not in self._words:
             self._words[name] = self.uniform(name, u32)
         return self._words[name]
@@ -63,7 +63,7 @@ class KernelBuilder(ComplexBuilder):
         return [self.word(f"{name}{index}") for index in range(count)]
 
     def scalar(self, name: str, dtype: DType, is_known: bool) -> Value:
-        """An element that the plan knows, or else that each call gives."""
+        """A uniform of any dtype. The plan gives its value if `is_known`, or else each call."""
         codec = self.codec(dtype)
         names = word_names(name, codec.words)
         words = [self.word(each) for each in names]
@@ -72,7 +72,7 @@ class KernelBuilder(ComplexBuilder):
         return codec.decode(words)
 
     def workgroup(self) -> Value:
-        """This workgroup's number, in a grid that may be folded into rows."""
+        """This workgroup's number, in a one-dimensional grid that may be wrapped into rows."""
         row = self.workgroup_id[1] * self.workgroup_count[0]
         return self.word(FIRST_WORKGROUP) + row + self.workgroup_id[0]
 
@@ -89,14 +89,14 @@ class KernelBuilder(ComplexBuilder):
         return self.bitcast(bits ^ mask, x.type)
 
     def agreed(self, memory: Memory, index: int) -> Value:
-        """After a barrier, an element of workgroup memory that a barrier may depend on."""
+        """Wait at a barrier, then load an element as a uniform value, which may guard a barrier."""
         return memory._call_on_element("workgroupUniformLoad", index)
 
     def smaller(self, a: Value, b: "Value | int") -> Value:
         return self.binary("min", a, b)
 
     def widened(self, position: Value, words: int) -> Value:
-        """A u32 as an element of a buffer of int32, or with two words of int64."""
+        """A u32 as an element of an int32 buffer, or of an int64 buffer if `words` is 2."""
         return position if words == 1 else self.vector(position, 0)
 
     def source(self) -> GeneratedSource:
@@ -114,7 +114,7 @@ def word_names(name: str, count: int) -> list[str]:
 
 
 def coordinates(index: Value, lengths: Sequence[Value]) -> list[Value]:
-    """A position in C order as one for each axis, given the lengths of all axes but the first."""
+    """Unravel a flat index in C order, given the lengths of all axes but the first."""
     found = []
     for length in reversed(lengths):
         quotient = index / length

@@ -34,7 +34,7 @@ class Codec:
         return self.k.from_words(words, self.type)
 
     def encode(self, value: Value) -> list[Value]:
-        """The reverse, with zeros in the rest of the word."""
+        """The words that store an element, with zeros in any bits that it does not fill."""
         return self.k.to_words(value)
 
     def unpack(self, words: Sequence[Value]) -> list[Value]:
@@ -57,7 +57,7 @@ class Codec:
         return value if self.per_word == 1 else self.decode(self.encode(value))
 
     def cast(self, value: Value) -> Value:
-        """An element of another dtype as this one, not yet narrowed."""
+        """Convert an element of another dtype to this one. The result is not yet narrowed."""
         k = self.k
         if value.type.kind == "b":
             return k.select(value, k.const(1, self.type), 0)
@@ -153,7 +153,7 @@ def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
 
 
 def _truncate(k: Builder, x: Value, kind: Type) -> Value:
-    """Saturating, with 0 for NaN. Drivers disagree on what lies out of range."""
+    """Cast a float to an integer, saturating and with 0 for NaN. Drivers disagree on those."""
     high = 1 << (kind.bits - (kind.kind == "i"))
     low = -high if kind.kind == "i" else 0
     whole = k.select(x >= float(high), high - 1, k.select(x <= float(low), low, k.cast(x, kind)))

@@ -18,7 +18,7 @@ def complex_type(part: Type) -> Type:
 
 
 def part_type(kind: Type) -> Type:
-    """That of a complex type's parts. A real type is its own."""
+    """The type of a complex type's real and imaginary parts. A real type is returned unchanged."""
     return Type(kind.scalar.removeprefix("c"))
 
 
@@ -48,7 +48,7 @@ class ComplexBuilder(EmulatingBuilder):
         return x, y
 
     def each_part(self, function: Callable[..., Value], *values: Value) -> Value:
-        """A function of real values, on the real parts and then on the imaginary ones."""
+        """Apply a function of real values to the real parts, and then to the imaginary parts."""
         if values[0].type.kind != "c":
             return function(*values)
         return self.complex(*map(function, *map(self.parts, values)))

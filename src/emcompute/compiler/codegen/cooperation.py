@@ -1,7 +1,7 @@
-"""What the threads of a workgroup work out together, with subgroups or without.
+"""Scans across the threads of a workgroup, with or without subgroup operations.
 
 A subgroup has 4 to 128 lanes, a number that only the running kernel knows, and its lanes need not
-follow `local_id`. So threads are numbered here, and each kernel holds both ways.
+follow `local_id`. So threads are renumbered here, and a kernel contains the code for both cases.
 """
 
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ from .bits import joined, words_of
 from .builder import KernelBuilder
 from .reducers import SUM, Reducer, State, either
 
-#: Without subgroups, a thread scans so many neighbours in workgroup memory.
+#: Without subgroups, this is how many consecutive states one thread scans in workgroup memory.
 _RUN = 16
 
 
 class Workgroup:
     def __init__(self, k: KernelBuilder) -> None:
         self._k = k
-        #: Whether it is made of full subgroups.
+        #: Whether the workgroup consists of full subgroups.
         self.has_subgroups = k.const(False, bool_)
-        #: Within a subgroup it rises with the lane.
+        #: The thread's number. Within a subgroup, it increases with the lane.
         self.thread = k.local_id[0]
         if k.dialect.has_subgroups:
             self.has_subgroups = k.subgroup_count * k.subgroup_size == k.width
@@ -30,13 +30,13 @@ class Workgroup:
     def exclusive_scan(
         self, reducer: Reducer, empty: State, rounds: Sequence[State]
     ) -> list[State]:
-        """For each of a thread's states, all that come before it, combined. The order is that of
-        the rounds, and then of the threads. A kernel can call it once."""
+        """For each of this thread's states, the combination of all earlier states. States are
+        ordered by round, and then by thread. A kernel can call this only once."""
         k = self._k
         scan = _ThreadScan(k, self.thread, reducer, empty, len(rounds))
         if not k.dialect.has_subgroups:
             return scan.in_memory(rounds)
-        found = [_held(k, empty) for _ in rounds]
+        found = [_registers_for(k, empty) for _ in rounds]
         with k.when(self.has_subgroups):
             for registers, state in zip(found, scan.in_subgroups(rounds), strict=True):
                 assign(registers, state)
@@ -46,7 +46,7 @@ class Workgroup:
         return [values(registers) for registers in found]
 
 
-def _held(k: KernelBuilder, state: State) -> list[Register]:
+def _registers_for(k: KernelBuilder, state: State) -> list[Register]:
     return [k.register(value.type, value) for value in state]
 
 
@@ -79,7 +79,7 @@ class _ThreadScan:
 
     def _serial(self, first: Value, count: int, step: int) -> None:
         """An inclusive scan in place, by one thread."""
-        total = _held(self._k, self._load(first))
+        total = _registers_for(self._k, self._load(first))
         with self._k.loop(1, count) as index:
             assign(total, self._combine(values(total), self._load(first + index * step)))
             self._store(first + index * step, values(total))
@@ -100,7 +100,7 @@ class _ThreadScan:
         def before(at: Value, is_wanted: Value) -> State:
             return either(k, is_wanted, self._load(k.binary("max", at, 1) - 1), self._empty)
 
-        starts = [at & (2**32 - run) for at in places]
+        starts = [at & (2**32 - run) for at in places]  # This rounds down to a multiple of `run`.
         return [
             self._combine(before(start, start != 0), before(at, at != start))
             for at, start in zip(places, starts, strict=True)
@@ -120,7 +120,7 @@ class _ThreadScan:
         if self._reducer is SUM and all(x.type.bits == 32 for x in state):
             sums = [k.each_part(lambda x: k.subgroup("exclusive_add", x), z) for z in state]
             return sums, self._combine(sums, state)
-        total, distance = _held(k, state), k.register(u32, 1)
+        total, distance = _registers_for(k, state), k.register(u32, 1)
         with k.while_(lambda: distance.value < k.subgroup_size):
             earlier = self._shuffled("shuffle_up", values(total), distance.value)
             both = self._combine(earlier, values(total))
@@ -138,7 +138,7 @@ class _ThreadScan:
                 self._store(at, total)
         k.barrier()
         with k.when(k.subgroup_id == 0):
-            carry, count = _held(k, self._empty), k.subgroup_count * len(rounds)
+            carry, count = _registers_for(k, self._empty), k.subgroup_count * len(rounds)
             with k.loop(0, count, size) as first:
                 before, total = self._over_lanes(self._load(k.smaller(first + lane, count - 1)))
                 with k.when(first + lane < count):

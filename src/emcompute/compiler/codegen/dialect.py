@@ -1,8 +1,8 @@
-"""What a kernel's text depends on, of all that is known of a device."""
+"""The properties of a device that the text of a kernel depends on."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
-if TYPE_CHECKING:  # The EMCompute 6 API comes through here, and loads no NumPy.
+if TYPE_CHECKING:  # The EMCompute 6 API imports this module, and must not load NumPy.
     from ...core.layout import DType
 
 
@@ -12,16 +12,16 @@ class Matrices(NamedTuple):
     m: int
     n: int
     k: int
-    #: The most lanes of a subgroup, and whether it may have fewer.
+    #: The largest size of a subgroup, and whether a subgroup may be smaller.
     lanes: int
     may_vary: bool
 
 
 class Dialect(NamedTuple):
-    #: What it lacks of these is emulated. Floats are worked on by their bits, so need both.
+    #: A missing type is emulated. Native float64 needs int64 too, since kernels work on its bits.
     has_int64: bool = False
     has_float64: bool = False
-    #: Whether its own conversions of float16 are known to round as IEEE 754 says.
+    #: Whether the device's own conversions of float16 are known to round as IEEE 754 says.
     converts_halves: bool = False
     #: Whether its compiler assumes that floats are finite.
     has_fast_math: bool = False

@@ -14,7 +14,7 @@ from .dialect import Dialect
 
 
 class EmulatingBuilder(Builder):
-    """A missing type keeps its name until the text is written. It has no vectors."""
+    """An emulated type is renamed only when the WGSL is written. There are no vectors of one."""
 
     def __init__(self, width: int, dialect: Dialect) -> None:
         super().__init__(width)
@@ -27,7 +27,7 @@ class EmulatingBuilder(Builder):
         has = self.dialect.has_float64 if kind.kind == "f" else self.dialect.has_int64
         return kind.bits == 64 and not has
 
-    def _softly(self, name: str, kind: Type, *operands: Any) -> Value:
+    def _emulate(self, name: str, kind: Type, *operands: Any) -> Value:
         module = soft_floats if kind.kind == "f" else soft_integers
         # Pairs of words take only a few instructions more, so int64 is not worth a warning.
         if not self._depth and name != "cast" and kind.kind == "f":
@@ -71,11 +71,11 @@ class EmulatingBuilder(Builder):
         missing = sorted(filter(self._lacks, (value.type, type)))
         if not missing or value.type == type:
             return super().cast(value, type)
-        return self._softly("cast", missing[0], value, type)
+        return self._emulate("cast", missing[0], value, type)
 
     def unary(self, name: str, value: Value) -> Value:
         if self._lacks(value.type):
-            return self._softly("unary", value.type, name, value)
+            return self._emulate("unary", value.type, name, value)
         return super().unary(name, value)
 
     def binary(self, name: str, left: ValueLike, right: ValueLike) -> Value:
@@ -84,7 +84,7 @@ class EmulatingBuilder(Builder):
         else:
             a, b = self._alike(name, left, right)
         if self._lacks(a.type):
-            return self._softly("binary", a.type, name, a, b)
+            return self._emulate("binary", a.type, name, a, b)
         if self.dialect.has_fast_math and a.type.kind == "f" and a.type.width == 1:
             if name == "-":
                 return fast_math.difference(self, a, b, super().binary(name, a, b))

@@ -1,5 +1,5 @@
 """Float operators for a compiler that assumes that there is no infinity and no NaN, as Metal's
-does. They go by the bits."""
+does. They look at the operands' bit patterns instead."""
 
 import math
 
@@ -10,7 +10,7 @@ ORDERING = ("<", "<=", ">", ">=", "==", "!=", "min", "max")
 
 
 def compare(k: Builder, name: str, a: Value, b: Value) -> Value:
-    """One of ORDERING. `min` and `max` drop a NaN."""
+    """Apply `name`, which is one of ORDERING. `min` and `max` ignore an operand that is NaN."""
     if name in ("min", "max"):
         is_first = compare(k, "<" if name == "min" else ">", a, b) | is_nan(k, b)
         return special(k, is_first, a, b)
@@ -25,7 +25,7 @@ def _key(k: Builder, x: Value) -> Value:
 
 
 def difference(k: Builder, a: Value, b: Value, plain: Value) -> Value:
-    """`plain` is the compiler's `a - b`, which it takes for 0 where it sees that `a` is `b`."""
+    """Correct `plain`, the compiler's `a - b`, which it replaces by 0 if `a` is `b`."""
     result = special(k, is_finite(k, b), plain, negated_if(k, ~is_nan(k, b), b))
     result = special(k, is_finite(k, a), result, a)
     is_undefined = is_nan(k, b) | (~is_finite(k, a) & (bits_of(k, a) == bits_of(k, b)))

@@ -16,7 +16,7 @@ from .reducers import Reducer
 Lanes: TypeAlias = Sequence[Value]
 
 #: An emulated float operation is hundreds of instructions, and NVIDIA's OpenGL allows a kernel
-#: 65,536. A formula with more than so many, over all its lanes, has each step once in a loop.
+#: 65,536. With more such operations than this over all lanes, each step loops over the lanes.
 _MOST_EMULATED = 16
 
 
@@ -25,18 +25,18 @@ class Kind(enum.Enum):
 
     #: An array, or a counter. `detail` is its position among the inputs.
     INPUT = enum.auto()
-    #: An input that is read as many rows further on as its operand says.
+    #: An input that is read at an offset. Its operand is that offset, in rows.
     GATHER = enum.auto()
-    #: A number that each call gives, and one that the plan knows.
+    #: Each call gives the value of a NUMBER, while the plan knows that of a CONSTANT.
     NUMBER = enum.auto()
     CONSTANT = enum.auto()
-    #: In an epilogue, the result that it starts from. `detail` is its position among those.
+    #: A result that an epilogue starts from. `detail` is its position among those results.
     RESULT = enum.auto()
     CAST = enum.auto()
     #: `detail` is an Operation.
     APPLY = enum.auto()
-    #: Its first operand, a row. Where that is not below its third, its second is reported.
-    #: `detail` says as what.
+    #: A bounds check with the operands (row, given index, length), whose value is the row. Unless
+    #: the row is below the length, the given index is reported, as `detail` describes.
     CHECK = enum.auto()
     #: `detail` is a Reducer. Its operands are a state, and it gives the reducer's result.
     REDUCE = enum.auto()
@@ -111,7 +111,7 @@ class CheckedLane(NamedTuple):
     holds: Value
     given: Value
     length: Value
-    #: Of the index that was given.
+    #: The dtype of `given`, which is the index to report.
     dtype: DType
 
 
@@ -126,7 +126,7 @@ class Evaluator:
         self._used = {operand for step in formula.steps for operand in step.operands}
         self._emulated = formula.emulated_steps(k.dialect)
         self._multiples = itertools.count(1)
-        #: What the last evaluation leaves for the kernel to report.
+        #: The bounds checks of the last evaluation, whose failures the kernel has to report.
         self.checks: list[CheckedLane] = []
 
     def __call__(
@@ -174,7 +174,7 @@ class Evaluator:
         kind, dtype, _, operation = steps[index]
         codec = k.codec(dtype)
         if not self._may_merge:
-            operands = [self._hidden(index, place, lanes) for place, lanes in enumerate(operands)]
+            operands = [self._opaque(index, place, lanes) for place, lanes in enumerate(operands)]
         if kind is Kind.APPLY:
             is_complex = operands[0][0].type.kind == "c"
             special = operation.for_halves if dtype.itemsize == 2 else None
@@ -192,8 +192,8 @@ class Evaluator:
             lanes.append(known[key])
         return lanes
 
-    def _hidden(self, index: int, place: int, lanes: Lanes) -> Lanes:
-        """A step's operand, of which the compiler knows no more than if it had been loaded.
+    def _opaque(self, index: int, place: int, lanes: Lanes) -> Lanes:
+        """A step's operand, made as opaque to the compiler as a value loaded from memory.
 
         WGSL lets every driver merge and reorder float steps and assume finite values, so `x - x`
         would lose NaN, and a result would depend on how the steps were grouped into kernels.
@@ -208,7 +208,7 @@ class Evaluator:
         return [hidden[id(x)] for x in lanes]
 
     def _in_a_loop(self, code: Code, operands: list[Lanes], kind: Type) -> Lanes:
-        """For code that is too long to repeat for each lane. The driver cannot see the bound."""
+        """Loop over the lanes, for code too long to repeat. The hidden bound prevents unrolling."""
         k, count = self._k, len(operands[0])
         given = [k.registers(lanes[0].type, count) for lanes in operands]
         for memory, lanes in zip(given, operands, strict=True):

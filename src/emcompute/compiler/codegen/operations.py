@@ -1,4 +1,4 @@
-"""What an element-wise operation is, and those that operators and planners are made of."""
+"""What an element-wise operation is, and the operations that operators and planners use."""
 
 import math
 from collections.abc import Callable
@@ -30,9 +30,9 @@ class Operation:
     #: Whether it works on truth values, whatever its operands are.
     is_logical: bool = False
     is_comparison: bool = False
-    #: For a float16 result, if `code` on its operands as float32 would not give it.
+    #: Replaces `code` for a float16 result that computing in float32 would get wrong.
     for_halves: Code | None = None
-    #: For complex operands, which a rule refuses without it.
+    #: Replaces `code` for complex operands. Without it, they are refused.
     for_complex: Code | None = None
 
     @property
@@ -188,7 +188,7 @@ CONJUGATE = Operation("conj", np.conj, unchanged, for_complex=lambda k, z: k.con
 COMPLEX = Operation("complex", None, lambda k, x, y: k.complex(x, y))
 REAL = Operation("real", None, lambda k, z: k.parts(z)[0])
 IMAG = Operation("imag", None, lambda k, z: k.parts(z)[1])
-#: Each part times the same part of another.
+#: Multiplies the real parts with each other, and the imaginary parts with each other.
 MULTIPLY_PARTS = Operation("multiply", None, cx.on_parts(_multiply))
 WHERE = Operation("where", None, lambda k, condition, a, b: k.select(condition, a, b))
 KEY_NAN_HIGH = Operation("sort_key", None, _sort_key(1))
@@ -196,5 +196,5 @@ KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))
 FROM_KEY = Operation("sort_key", None, _from_sort_key)
 SINE = Operation("sin", np.sin, trigonometry.sine, is_transcendental=True)
 COSINE = Operation("cos", np.cos, trigonometry.cosine, is_transcendental=True)
-#: Without the care that `DIVIDE` takes over the last bit and over huge divisors.
+#: Unlike `DIVIDE`, this does not correct the last bit or handle huge divisors.
 QUICK_RECIPROCAL = Operation("reciprocal", None, lambda k, x: 1.0 / x)

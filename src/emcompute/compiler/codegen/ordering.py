@@ -56,7 +56,7 @@ def precedes(a: Words, b: Words) -> Value:
 
 
 def split(value: Value) -> Words:
-    """The words of what a buffer of elements holds."""
+    """The words of an element that was loaded from a buffer as a u32 or a vector."""
     return [value] if value.type.width == 1 else list(value)
 
 

@@ -1,4 +1,4 @@
-"""How the partial results of a reduction are combined. One is a list of values: a state."""
+"""How the partial results of a reduction are combined. Each is a list of values, called a state."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,12 +23,12 @@ Combine: TypeAlias = Callable[[Builder, State, State], State]
 
 @dataclass(frozen=True, eq=False)
 class Reducer:
-    #: The state of no elements, from the kind and the ends of its first value's dtype.
+    #: Gives the state of no elements, from the lowest and highest value of the state's first dtype.
     identity: Callable[[float, float], Sequence[float]]
     combine: Combine
-    #: A quicker way for when the first state's elements all come before the second's.
+    #: A quicker `combine`, valid when the first state's elements all come before the second's.
     combine_in_order: Combine | None = None
-    #: Makes the result of a state's values, if that is not simply the last of them.
+    #: Computes the result from the final state. Without it, the result is the state's last value.
     finish: operations.Operation | None = None
 
     def result(self, k: Builder, state: State) -> Value:
@@ -46,7 +46,7 @@ def ends_of(dtype: DType) -> tuple[float, float]:
 
 
 def pairwise(combine: Callable[[T, T], T], items: Sequence[T]) -> T:
-    """Fold as a balanced tree, which keeps both rounding errors and chains of waiting short."""
+    """Reduce as a balanced tree, which keeps rounding errors small and dependency chains short."""
     middle = len(items) // 2
     if not middle:
         return items[0]
@@ -67,13 +67,13 @@ def _first_largest(k: Builder, a: State, b: State) -> State:
 
 def _merge_exponentials(k: Builder, a: State, b: State) -> State:
     (m, s), (n, t) = a, b
-    is_level = bits_of(k, m) == bits_of(k, n)  # Two infinities have no difference.
+    is_level = bits_of(k, m) == bits_of(k, n)  # The difference of two infinities would be NaN.
     factor = k.select(is_level, 1.0, k.unary("exp2", k.unary("abs", m - n) * -math.log2(math.e)))
     return [maximum(k, m, n), k.select(m > n, k.fma(t, factor, s), k.fma(s, factor, t))]
 
 
 def _merge_moments(k: Builder, a: State, b: State) -> State:
-    """By Chan, Golub and LeVeque. In this order an empty state cannot make a square overflow."""
+    """Chan, Golub and LeVeque's update, ordered so that an empty state overflows no square."""
     count, gap = a[0] + b[0], b[1] - a[1]
     step = gap * k.select(a[0] == 0.0, 1.0, b[0] / count)
     return [count, a[1] + step, a[2] + b[2] + step * (gap * a[0])]
@@ -85,7 +85,7 @@ def _multiply_scaled(k: Any, a: State, b: State) -> State:
 
 
 def square_scale(bits: int) -> float:
-    """Times this, the smallest floats have normal squares, and divided by it the largest have."""
+    """Squares stay normal if tiny floats are multiplied by this, and huge ones divided by it."""
     return 2.0 ** (600 if bits == 64 else 80)
 
 

@@ -1,4 +1,4 @@
-"""float64 on its bits, rounded as IEEE 754 says, for devices that lack it. It is built on 64-bit
+"""float64 in software, rounded as IEEE 754 says, for devices that lack it. It is built on 64-bit
 integers, which may be emulated in turn."""
 
 from ..ir import Builder, Type, Value, bool_, f32, f64, i32, i64, u32, u64
@@ -41,7 +41,7 @@ def binary(k: Builder, name: str, a: Value, b: Value) -> Value:
 
 
 def cast(k: Builder, x: Value, kind: Type) -> Value:
-    """To or from float64. What becomes an integer is in its range."""
+    """Cast to or from float64. A value that is cast to an integer must be in its range."""
     if f32 in (x.type, kind):
         return _double_to_float(k, x) if kind == f32 else _float_to_double(k, x)
     if kind == f64:
@@ -71,15 +71,15 @@ def _normal_parts(k: Builder, x: Value, top: int) -> tuple[Value, Value]:
     return digits << shift, exponent - k.bitcast(shift, i32)
 
 
-def _jammed(k: Builder, digits: Value, count: Value) -> Value:
-    """A shift to the right whose lowest bit is set if any that fell off were."""
+def _sticky_shift(k: Builder, digits: Value, count: Value) -> Value:
+    """Shift right, and set the lowest bit of the result if any set bit was shifted out."""
     count = k.binary("min", count, 63)
     kept = digits >> count
     return kept | k.cast(kept << count != digits, u64)
 
 
 def _replaced(k: Builder, result: Value, *cases: "tuple[Value, int]") -> Value:
-    """Other magnitudes in special cases. The last that holds counts."""
+    """Replace the magnitude's bits in each (condition, bits) case. The last that holds wins."""
     size = size_bits(k, result)
     for condition, other in cases:
         size = k.select(condition, other, size)
@@ -91,7 +91,7 @@ def _soft_pack(k: Builder, digits: Value, exponent: Value, negative: Value) -> V
     """The float nearest to `digits * 2**exponent`."""
     shift = leading_zeros(k, digits | 1)
     field = exponent + 1086 - k.bitcast(shift, i32)
-    top = _jammed(k, digits << shift, k.bitcast(k.binary("max", 1 - field, 0), u32))
+    top = _sticky_shift(k, digits << shift, k.bitcast(k.binary("max", 1 - field, 0), u32))
     low = k.cast(top, u32)
     goes_up = (low & 0x7FF) + ((low >> 11) & 1) > 0x400
     above = k.cast(k.bitcast(k.binary("max", field, 1) - 1, u32), u64) << 52
@@ -104,7 +104,7 @@ def _soft_sum(k: Builder, a: Value, b: Value) -> Value:
     is_first = size_bits(k, a) >= size_bits(k, b)
     large, small = k.select(is_first, a, b), k.select(is_first, b, a)
     (top, exponent), (rest, lower) = _parts(k, large), _parts(k, small)
-    rest = _jammed(k, rest << 10, k.bitcast(exponent - lower, u32))
+    rest = _sticky_shift(k, rest << 10, k.bitcast(exponent - lower, u32))
     differ = is_negative(k, a) ^ is_negative(k, b)
     digits = (top << 10) + negated_if(k, differ, rest)
     result = _soft_pack(k, digits, exponent - 10, is_negative(k, large) & ~(differ & (digits == 0)))
@@ -149,7 +149,7 @@ def _soft_quotient(k: Builder, a: Value, b: Value) -> Value:
 
 @routine
 def _soft_root(k: Builder, x: Value) -> Value:
-    """Like the division: float32 gives 27 bits, one step mends them, and two add 14 each."""
+    """A float32 root estimates 27 bits. One step corrects them, and two more add 14 bits each."""
     square, exponent = _normal_parts(k, x, 52)
     square = (square | (1 << 52)) << k.bitcast(exponent & 1, u32)
     digits = k.cast(k.cast(k.unary("sqrt", k.cast(square, f32)), u32), u64)
@@ -166,7 +166,7 @@ def _soft_root(k: Builder, x: Value) -> Value:
 
 @routine
 def _soft_whole(k: Builder, x: Value, outward: Value) -> Value:
-    """Rounded towards zero, or away from it."""
+    """Round to a whole number: away from zero if `outward`, and otherwise towards it."""
     size = size_bits(k, x)
     places = 1075 - k.binary("min", k.cast(size >> 52, u32), 1075)
     fraction = (k.const(1, u64) << k.binary("min", places, 52)) - 1

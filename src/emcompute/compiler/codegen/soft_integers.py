@@ -1,17 +1,17 @@
 """64-bit integers as pairs of words, for devices that lack them. Nothing here loops, because old
-llvmpipe gives a thread only so many iterations."""
+llvmpipe limits how many loop iterations a thread may run."""
 
 from ..ir import Builder, Type, Value, bool_, f32, i32, u32, u64, vec
 from ..ir.nodes import Op
 from ..ir.signatures import COMPARISONS
 from .bits import high_product, is_negative, negated_if, routine
 
-#: What WGSL sees. The low word is first.
+#: The WGSL type of an emulated integer. The low word is first.
 PAIR = vec(u32, 2)
 
 
 def retyped(k: Builder, x: Value, kind: Type) -> Value:
-    """Between types that are the same to WGSL."""
+    """Give a value another IR type that is written as the same type in WGSL."""
     return x if x.type == kind else k._module.value(kind, Op.LET, "", x)
 
 
@@ -56,7 +56,7 @@ def binary(k: Builder, name: str, a: Value, b: Value) -> Value:
 
 
 def cast(k: Builder, x: Value, kind: Type) -> Value:
-    """To or from a 64-bit integer. A float is a float32, and is in range."""
+    """Cast to or from a 64-bit integer. A float must be a float32 within the integer's range."""
     if x.type == f32:
         return retyped(k, _float_to_pair(k, x), kind)
     if x.type.bits < 64:
@@ -120,7 +120,7 @@ def _pair_product(k: Builder, a: Value, b: Value) -> Value:
 
 @routine
 def _pair_quotient(k: Builder, top: Value, bottom: Value) -> Value:
-    """Each round takes off a float's estimate, which is a little short and has 18 good bits."""
+    """Each round subtracts a float32 estimate, which is slightly low and has 18 correct bits."""
     scale = (1 - 2.0**-19) / _pair_to_float(k, bottom)
     quotient = k.const(0, u64)
     for _ in range(4):
@@ -140,7 +140,7 @@ def _float_to_pair(k: Builder, x: Value) -> Value:
 @routine
 def _pair_to_float(k: Builder, x: Value) -> Value:
     low, high = halves(k, x)
-    # The top 32 bits, the lowest of them set if any below are, round as the whole would.
+    # The top 32 bits, with a sticky bit for all lower ones, round as the whole number would.
     shift = k.unary("countLeadingZeros", high) & 31
     top = (high << shift) | ((low >> 1) >> (31 - shift)) | k.cast(low << shift != 0, u32)
     scale = k.bitcast((159 - shift) << 23, f32)

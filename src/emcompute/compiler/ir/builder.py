@@ -1,4 +1,4 @@
-"""Builds one kernel, checking each step's types as it is taken."""
+"""Builds one kernel, checking the types of each operation as it is added."""
 
 import contextlib
 import math
@@ -40,38 +40,40 @@ class Builder:
         """An array in global memory, as long as its argument. One of atomics is writable."""
         element, is_atomic = self._storable(type), isinstance(type, Atomic)
         access = "read_write" if writable or is_atomic else "read"
-        declaration = f"var<storage, {access}> {self._module.claim(name)}: array<{type}>;"
+        declaration = f"var<storage, {access}> {self._module.reserve_name(name)}: array<{type}>;"
         self._module.buffers.append(declaration)
         return Memory(Value(self, element, Op.NAME, name), None, access != "read", is_atomic)
 
     def uniform(self, name: str, type: Type) -> Value:
         """A member of the struct `params`, the same for all threads."""
-        kind = self._storable(self._module.noted(type))
-        self._module.uniforms[self._module.claim(name)] = kind
+        kind = self._storable(self._module.use_type(type))
+        self._module.uniforms[self._module.reserve_name(name)] = kind
         return Value(self, type, Op.NAME, f"params.{name}")
 
     def shared(self, name: str, type: Type | Atomic, count: int) -> Memory:
         """An array in workgroup memory."""
-        element, array = self._module.element(type), _array(type, count)
-        self._module.declarations.append(f"var<workgroup> {self._module.claim(name)}: {array};")
+        element, array = self._module.use_element(type), _array(type, count)
+        self._module.declarations.append(
+            f"var<workgroup> {self._module.reserve_name(name)}: {array};"
+        )
         return Memory(Value(self, element, Op.NAME, name), count, True, isinstance(type, Atomic))
 
     def register(self, type: Type, value: ValueLike | None = None) -> Register:
         """A variable of each thread, zero by default."""
-        zero = Value(self, self._module.held(type), Op.NAME, f"{type}()")
+        zero = Value(self, self._module.use_type_or_matrix(type), Op.NAME, f"{type}()")
         first = zero if value is None else self._typed(value, type, "register")
         return Register(self._declared(first))
 
     def registers(self, type: Type, count: int) -> Memory:
         """An array of each thread, all zero."""
-        zeros = Value(self, self._module.noted(type), Op.NAME, f"{_array(type, count)}()")
+        zeros = Value(self, self._module.use_type(type), Op.NAME, f"{_array(type, count)}()")
         return Memory(self._declared(zeros), count, True, False)
 
     # Values
 
     def const(self, value: float, type: Type) -> Value:
         """A constant, in every component of a vector. A float may be NaN or infinite."""
-        scalar = Type(self._module.noted(type).scalar)
+        scalar = Type(self._module.use_type(type).scalar)
         if scalar.kind == "f" and isinstance(value, numbers.Real) and not abs(value) < math.inf:
             # WGSL has no such literals, and rejects a constant expression that makes one.
             bits = 0x7FC00000 if math.isnan(value) else 0x7F800000 | ((value < 0) << 31)
@@ -90,13 +92,13 @@ class Builder:
 
     def cast(self, value: Value, type: Type) -> Value:
         """Convert each component's value."""
-        if self._alike("cast", value)[0].type.width != self._module.noted(type).width:
+        if self._alike("cast", value)[0].type.width != self._module.use_type(type).width:
             raise ArgumentError(f"ir: cannot cast {value.type} to {type}")
         return value if value.type == type else self._builtin(type, str(type), value)
 
     def bitcast(self, value: Value, type: Type) -> Value:
         """Keep each component's bits."""
-        old, new = self._alike("bitcast", value)[0].type, self._module.noted(type)
+        old, new = self._alike("bitcast", value)[0].type, self._module.use_type(type)
         if (old.width, old.bits) != (new.width, new.bits) or "b" in (old.kind, new.kind):
             raise ArgumentError(f"ir: cannot bitcast {old} to {new}")
         return value if old == new else self._builtin(new, f"bitcast<{new}>", value)
@@ -119,18 +121,18 @@ class Builder:
         kind = checked(signatures.BINARY, name, a.type)
         if name in ("/", "%") and kind.kind != "f" and b._constant == 0:
             raise ArgumentError("ir: integer division by zero")
-        if name == "%" and kind.kind == "i":  # NVIDIA's and OpenGL's drivers treat it as unsigned.
+        if name == "%" and kind.kind == "i":  # NVIDIA's and OpenGL's drivers take `%` as unsigned.
             b = self.select(b == 0, 1, b) if b._constant is None else b  # WGSL's `a % 0` is 0.
             return a - b * (a / b)
         name = "!=" if (name, kind.kind) == ("^", "b") else name
         if name in signatures.COMPARISONS:
             kind = Type("bool", kind.width)
         elif kind.kind == "b" and kind.width == 1:
-            name *= 2
+            name = {"&": "&&", "|": "||"}[name]
         return self._module.value(kind, Op.CALL if name.isalpha() else Op.BINARY, name, a, b)
 
     def select(self, condition: Value, if_true: ValueLike, if_false: ValueLike) -> Value:
-        """One of two values, both of which are worked out."""
+        """One of two values. Both are computed, whichever is chosen."""
         yes, no = self._alike("select", if_true, if_false)
         if self._alike("select", condition)[0].type not in (bool_, Type("bool", yes.type.width)):
             raise ArgumentError(f"ir: {condition.type} cannot select between {yes.type}")
@@ -156,8 +158,8 @@ class Builder:
     def compare_exchange(
         self, memory: Memory, index: Value | int, expected: ValueLike, value: ValueLike
     ) -> tuple[Value, Value]:
-        """Store `value` in an atomic integer if that holds `expected`. Gives what it held, and
-        whether it was stored, which may be false for no reason: try again in a loop."""
+        """Store `value` in an atomic integer if that holds `expected`. Returns the old value and
+        whether the store happened. It may fail spuriously, so retry it in a loop."""
         if _atomics(memory).type.kind == "f":
             raise ArgumentError(f"ir: compare_exchange does not take {memory.type}")
         both = memory._call_on_element("atomicCompareExchangeWeak", index, expected, value)
@@ -185,10 +187,10 @@ class Builder:
         column_major: bool = False,
     ) -> Value:
         """A subgroup matrix from a buffer or workgroup memory. All of a subgroup's threads must
-        call it alike. `offset` and `stride`, from row to row, count the array's elements."""
+        pass the same arguments. `offset` and the row `stride` count elements of the array."""
         at, step = (self._typed(each, u32, "load_matrix") for each in (offset, stride))
         matrices.check_transfer("load_matrix", type, memory)
-        text = f"{self._module.held(type)}, {matrices.layout_name(column_major)}"
+        text = f"{self._module.use_type_or_matrix(type)}, {matrices.layout_name(column_major)}"
         operands = memory._name, at, step
         return self._module.value(type, Op.LOAD_MATRIX, text, *operands, effect=Effect.READS)
 
@@ -200,7 +202,7 @@ class Builder:
         stride: Value | int,
         column_major: bool = False,
     ) -> None:
-        """The reverse of `load_matrix`."""
+        """Store a subgroup matrix. The other arguments are those of `load_matrix`."""
         at, step = (self._typed(each, u32, "store_matrix") for each in (offset, stride))
         matrices.check_transfer("store_matrix", getattr(matrix, "type", matrix), memory)
         memory._check_writable()
@@ -271,6 +273,7 @@ class Builder:
         if not callable(body):
             raise ArgumentError(f"ir: function takes a function, not {type(body).__name__}")
         stem = re.sub(r"[^A-Za-z0-9]+", "_", getattr(body, "__name__", "")).strip("_")
+        # An entry is None while its body is being built, which is how recursion is detected.
         made: dict[tuple[Type, ...], Callee | None] = {}
 
         def call(*arguments: Value) -> Any:
@@ -294,14 +297,14 @@ class Builder:
 
     __str__ = wgsl
 
-    # The parts that the steps above share
+    # Helpers that the methods above share
 
     def _call(self, name: str, body: Callable[..., Value], *arguments: Value) -> Value:
-        """Like `function`, for the library's routines, which are found again by their name."""
+        """Call one of the library's routines. Its first call defines a WGSL function `name`."""
         types = [self._alike(name, argument)[0].type for argument in arguments]
         code = getattr(getattr(body, "func", body), "__code__", body)
         if name not in self._routines:
-            function = self._module.define(self._module.claim(name), body, types)
+            function = self._module.define(self._module.reserve_name(name), body, types)
             self._routines[name] = code, function
         known, function = self._routines[name]
         if known is not code:
@@ -333,7 +336,7 @@ class Builder:
         self._module.statement(op, "")
 
     def _storable(self, kind: Type | Atomic) -> Type:
-        if (element := self._module.element(kind)).kind == "b":
+        if (element := self._module.use_element(kind)).kind == "b":
             raise ArgumentError("ir: buffers and uniforms cannot hold bool; use u32")
         return element
 
@@ -345,6 +348,7 @@ class Builder:
         return operand
 
     def _alike(self, what: str, *operands: ValueLike) -> list[Value]:
+        """The operands as values of one type, which the first typed operand decides."""
         first = next((operand for operand in operands if isinstance(operand, Value)), None)
         if first is None:
             raise ArgumentError(f"ir: {what} needs a typed value; use const")

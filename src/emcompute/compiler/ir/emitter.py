@@ -11,7 +11,7 @@ from .values import Value
 
 _LONGEST_INLINE = 60
 
-#: Numbers are operands; `all` is a list of them, and `rest` of those after the second.
+#: A numbered field is an operand. `all` lists every operand, and `rest` those after the second.
 _TEMPLATES = {
     Op.LET: "{0}",
     Op.LOAD: "{0}",
@@ -59,7 +59,7 @@ class _Emitter:
         self.lines: list[str] = []
         self._uses: Counter[int] = Counter()
         self._names: dict[int, str] = {}
-        #: Values that wait for their only use.
+        #: The text of values that are used once, kept until it can be inlined at that use.
         self._pending: dict[int, _Emitted] = {}
 
     def count(self, block: Body) -> None:
@@ -89,7 +89,7 @@ class _Emitter:
         self._name(id(value), text, indent)
 
     def _statement(self, statement: Line, indent: str) -> None:
-        if statement.op is Op.FOR:  # Its bounds are worked out once, before it.
+        if statement.op is Op.FOR:  # Name the bounds first, so that they are computed only once.
             self._name_pending(indent, everything=True)
         line = self._fill(statement.op, statement.text, statement.operands, False).text
         self._name_pending(indent, everything=statement.body is not None)

@@ -1,4 +1,4 @@
-"""The kernel that a Builder is making: its declarations, its functions and its open blocks."""
+"""The kernel that a Builder is making: its declarations, its functions and its open bodies."""
 
 import contextlib
 import re
@@ -14,7 +14,7 @@ from .values import Value
 if TYPE_CHECKING:
     from .builder import Builder
 
-#: The entry point's parameters. Those with an underscore leave their plain names to the user.
+#: The entry point's parameters. A leading underscore keeps the plain name free for the user.
 BUILTINS = {
     "global_id": ("global_invocation_id", vec(u32, 3)),
     "local_id": ("local_invocation_id", vec(u32, 3)),
@@ -43,12 +43,12 @@ class ModuleBuilder:
         self.uniforms: dict[str, Type] = {}
         self.buffers: list[str] = []
         self.declarations: list[str] = []
-        #: Whether the function being made does more than work out its result.
-        self.acts = False
+        #: Whether the function being defined does anything besides computing its result.
+        self._has_side_effects = False
         self._counter = 0
         self._uses_f16 = self._uses_matrices = False
 
-    def claim(self, name: str) -> str:
+    def reserve_name(self, name: str) -> str:
         is_valid = isinstance(name, str) and re.fullmatch(r"(?![vria]\d+$)[A-Za-z]\w*", name)
         if not is_valid or name in self._names:
             raise ArgumentError(f"ir: the name {name!r} is taken, or is no valid name")
@@ -58,27 +58,28 @@ class ModuleBuilder:
     def fresh_name(self, prefix: str) -> str:
         self._counter += 1
         name = f"{prefix}{self._counter}"
-        return self.fresh_name(prefix) if re.fullmatch(r"i(8|16|32|64)", name) else name  # A type.
+        is_type_name = re.fullmatch(r"i(8|16|32|64)", name)
+        return self.fresh_name(prefix) if is_type_name else name
 
     def local(self, name: str, kind: Type) -> Value:
-        """A name that is valid in the open block."""
+        """A value for a name that is valid only in the innermost open body."""
         return Value(self._builder, kind, Op.NAME, name, block=self.blocks[-1])
 
-    def noted(self, kind: Type) -> Type:
+    def use_type(self, kind: Type) -> Type:
+        """Check a type, and enable the WGSL extension that it needs."""
         self._uses_f16 |= checked_type(kind).scalar == "f16"
         return kind
 
-    def held(self, kind: Type) -> Type:
-        """Like `noted`, where a subgroup matrix may be too."""
+    def use_type_or_matrix(self, kind: Type) -> Type:
         if not isinstance(kind, SubgroupMatrix):
-            return self.noted(kind)
+            return self.use_type(kind)
         self._uses_matrices = True
-        self.noted(Type(kind.parts[1]))
+        self.use_type(Type(kind.parts[1]))
         return kind
 
-    def element(self, kind: Type | Atomic) -> Type:
+    def use_element(self, kind: Type | Atomic) -> Type:
         """The type that loads and stores of an array's elements have."""
-        return self.noted(kind.type if isinstance(kind, Atomic) else kind)
+        return self.use_type(kind.type if isinstance(kind, Atomic) else kind)
 
     def value(
         self, kind: Type, op: Op, text: str, *operands: Value, effect: Effect = Effect.NONE
@@ -86,7 +87,7 @@ class ModuleBuilder:
         self._check_scope(operands)
         if op is not Op.LET and operands and all(o._constant is not None for o in operands):
             operands = (self.value(operands[0].type, Op.LET, "", operands[0]), *operands[1:])
-        self.acts |= effect is Effect.ACTS
+        self._has_side_effects |= effect is Effect.ACTS
         value = Value(self._builder, kind, op, text, operands, self.blocks[-1], effect)
         self.blocks[-1].items.append(value)
         return value
@@ -94,7 +95,11 @@ class ModuleBuilder:
     def statement(self, op: Op, text: str, *operands: Value, body: Body | None = None) -> None:
         self._check_scope(operands)
         writes_global = op is Op.STORE and operands[0]._block is None
-        self.acts |= writes_global or op in (Op.ATOMIC_STORE, Op.STORE_MATRIX, Op.PERFORM)
+        self._has_side_effects |= writes_global or op in (
+            Op.ATOMIC_STORE,
+            Op.STORE_MATRIX,
+            Op.PERFORM,
+        )
         self.blocks[-1].items.append(Line(op, text, operands, body))
 
     @contextlib.contextmanager
@@ -115,8 +120,8 @@ class ModuleBuilder:
                 raise ArgumentError("ir: a value is used outside its block; keep it in a register")
 
     def define(self, name: str, body: Callable[..., object], types: list[Type]) -> Callee:
-        outer = self.blocks, self.acts
-        self.blocks, self.acts = [block := Body()], False
+        outer = self.blocks, self._has_side_effects
+        self.blocks, self._has_side_effects = [block := Body()], False
         try:
             parameters = [self.local(f"a{index}", kind) for index, kind in enumerate(types)]
             result = body(*parameters)
@@ -124,9 +129,9 @@ class ModuleBuilder:
                 self.statement(Op.RETURN, "", result)
             elif result is not None:
                 raise ArgumentError(f"ir: {name} returns {result!r}; return a value, or nothing")
-            effect = Effect.ACTS if self.acts else Effect.READS
+            effect = Effect.ACTS if self._has_side_effects else Effect.READS
         finally:
-            self.blocks, self.acts = outer
+            self.blocks, self._has_side_effects = outer
         kind = None if result is None else result.type
         head = ", ".join(f"{each._text}: {each.type}" for each in parameters)
         arrow = f" -> {kind}" if kind else ""
@@ -137,7 +142,7 @@ class ModuleBuilder:
         if len(self.blocks) > 1:
             raise ArgumentError("ir: a loop() or when() block is still open")
         lines = ["enable f16;"] if self._uses_f16 else []
-        if self._uses_matrices:  # The compiler cannot tell what is the same for a whole subgroup.
+        if self._uses_matrices:  # The compiler cannot prove that a value is uniform in a subgroup.
             lines.append("enable chromium_experimental_subgroup_matrix;")
             lines.append("diagnostic(off, chromium.subgroup_matrix_uniformity);")
         bindings = self.buffers

@@ -49,13 +49,13 @@ class Effect(enum.IntEnum):
     NONE = 0
     #: It reads memory that a later statement may change.
     READS = 1
-    #: It happens where it stands, whether or not it is used.
+    #: It has a side effect, so it stays in its place and is kept even if it is unused.
     ACTS = 2
 
 
 @dataclass(eq=False)
 class Body:
-    """Values where they are worked out, and statements, in order."""
+    """The contents of a function, a loop or a branch: its values and lines, in program order."""
 
     items: list["Value | Line"] = field(default_factory=list)
     is_loop: bool = False
@@ -63,7 +63,7 @@ class Body:
 
 @dataclass(eq=False)
 class Line:
-    """With a `body` it is a loop's or a branch's head."""
+    """A statement. One that has a `body` is the header of a loop or a branch."""
 
     op: Op
     text: str = ""

@@ -5,7 +5,7 @@ from typing import Any
 from ...errors import ArgumentError
 from .types import Type
 
-#: Vulkan defines these only up to f32.
+#: Vulkan does not define these for f64.
 _SINGLE_ONLY = ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "tanh")
 
 UNARY = {
@@ -28,7 +28,7 @@ ATOMIC = {
     **dict.fromkeys(("add", "sub", "exchange"), "iuf"),
     **dict.fromkeys(("min", "max", "and", "or", "xor"), "iu"),
 }
-#: These take a lane, or a distance between lanes, too.
+#: These take a second argument, which is a lane or a distance between lanes.
 SHUFFLES = ("shuffle", "shuffle_xor", "shuffle_up", "shuffle_down")
 SUBGROUP = {
     **dict.fromkeys(("add", "mul", "min", "max", "broadcast_first", *SHUFFLES), "iuf"),

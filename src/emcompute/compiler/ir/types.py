@@ -26,7 +26,7 @@ class Type(NamedTuple):
 
     @property
     def bits(self) -> int:
-        """Of one component."""
+        """The size of one component, in bits."""
         return 8 * SCALARS[self.scalar.removeprefix("c")].size
 
     def __str__(self) -> str:
@@ -104,6 +104,6 @@ def literal(value: Any, scalar: Type) -> str:
     if scalar.kind == "f":
         return f"{float(value)!r}{suffix}"
     number = int(typing.cast(int, value))
-    if number == -(1 << (scalar.bits - 1)):  # Its magnitude is no literal of the type.
+    if number == -(1 << (scalar.bits - 1)):  # Its magnitude is too large for a literal.
         return f"({number + 1}{suffix} - 1{suffix})"
     return f"{number:#x}{suffix}" if number > 0xFFFF else f"{number}{suffix}"

@@ -38,7 +38,7 @@ class Value:
         self._op = op
         self._text = text
         self._operands = operands
-        #: Where it is valid; None for a constant or a name of the whole module.
+        #: The body in which it is valid, or None for a constant or a module-scope name.
         self._block = block
         self._effect = effect
         self._constant: Any = None

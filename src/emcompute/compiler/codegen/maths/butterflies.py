@@ -17,20 +17,20 @@ def _root(k: KernelBuilder, step: Value, power: Value, period: Value) -> Value:
     quarters = k.cast(rough + 0.5, u32)
     x = k.cast(k.bitcast(power * 4 - quarters * period, i32), step.type) * step
 
-    def wave(first: int) -> Value:
+    def taylor(first: int) -> Value:
         def coefficient(n: int) -> float:
             degree = 2 * n + first
             return (-1.0) ** n * (math.pi / 2) ** degree / math.factorial(degree)
 
         return series(k, x * x, 0.251, coefficient)
 
-    cosine, sine, is_odd = wave(0), x * wave(1), (quarters & 1) == 1
+    cosine, sine, is_odd = taylor(0), x * taylor(1), (quarters & 1) == 1
     real = negated_if(k, ((quarters + 1) & 2) == 2, k.select(is_odd, sine, cosine))
     return k.complex(real, negated_if(k, (quarters & 2) == 0, k.select(is_odd, cosine, sine)))
 
 
 def root(k: KernelBuilder, power: Value, period: Value, step: Value) -> Value:
-    """`exp(-2 pi i power / period)` for u32s, with `1 / period` as the step.
+    """`exp(-2 pi i power / period)`, where `power` and `period` are u32 and `step` is `1 / period`.
 
     The angle is reduced in integers, so the error is an ulp or so whatever the length. That takes
     less time than a kernel waits for memory, and needs no table.
@@ -41,7 +41,7 @@ def root(k: KernelBuilder, power: Value, period: Value, step: Value) -> Value:
 def twiddled(
     k: KernelBuilder, values: Sequence[Value], power: Value, period: Value, step: Value
 ) -> list[Value]:
-    """Each value times a root's next power. Most of those are products of two others."""
+    """Multiply value n by `root(n * power)`. Most of the roots are products of two earlier ones."""
     roots: dict[int, Value] = {}
     for n in range(1, len(values)):
         top = 1 << (n.bit_length() - 1)
@@ -55,8 +55,8 @@ def _quarter_turn(k: KernelBuilder, z: Value) -> Value:
     return k.complex(y, -x)
 
 
-def _turned(k: KernelBuilder, z: Value, power: int, period: int) -> Value:
-    """By a root that is known now."""
+def _times_root(k: KernelBuilder, z: Value, power: int, period: int) -> Value:
+    """Multiply by `exp(-2 pi i power / period)`, which is known when the kernel is generated."""
     quarters, rest = divmod(4 * power, period)
     for _ in range(quarters):
         z = _quarter_turn(k, z)
@@ -66,7 +66,7 @@ def _turned(k: KernelBuilder, z: Value, power: int, period: int) -> Value:
 
 
 def transformed(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
-    """The forward transform. It adds negated values, since Metal's subtraction is guarded."""
+    """The forward transform. It adds negated values, since fast math makes `-` need a guard."""
     if (count := len(values)) == 1:
         return list(values)
     factor = next((n for n in (4, *range(2, count)) if n < count and not count % n), None)
@@ -74,14 +74,14 @@ def transformed(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
         return _of_prime(k, values)
     columns = [transformed(k, values[first::factor]) for first in range(factor)]
     rows = [
-        transformed(k, [_turned(k, z, at * n, count) for n, z in enumerate(row)])
+        transformed(k, [_times_root(k, z, at * n, count) for n, z in enumerate(row)])
         for at, row in enumerate(zip(*columns, strict=True))
     ]
     return [z for column in zip(*rows, strict=True) for z in column]
 
 
 def _of_prime(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
-    """Values at opposite places share their cosine and their sine."""
+    """The transform of a prime length. Values n and -n share their cosine and their sine."""
     first, count = values[0], len(values)
     if count == 2:
         return [first + values[1], first + -values[1]]
@@ -100,8 +100,8 @@ def _of_prime(k: KernelBuilder, values: Sequence[Value]) -> list[Value]:
 
 
 def combined(k: KernelBuilder, z: Value, mirror: Value, factor: Value) -> tuple[Value, Value]:
-    """A real row was transformed as a complex one of half its length. From two values at opposite
-    places of that, and the root of the first, these are those of the real row."""
+    """Values n and -n of a real row's transform, from values n and -n (`z` and `mirror`) of its
+    transform as a complex row of half the length. `factor` is the root of unity for n."""
     z, mirror = (k.each_part(k.opaque, scaled(k, each, 0.5)) for each in (z, mirror))
     other = k.conjugate(mirror)
     even, odd = z + other, _quarter_turn(k, z + -other) * factor

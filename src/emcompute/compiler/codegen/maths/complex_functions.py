@@ -59,13 +59,13 @@ def _log(k: KernelBuilder, x: Value) -> Value:
 
 
 def _sizes(k: KernelBuilder, x: Value, y: Value) -> tuple[Value, Value]:
-    """The larger magnitude and the smaller. NaN is the largest."""
+    """The larger of |x| and |y|, and then the smaller. NaN counts as the largest."""
     a, b, is_first = absolute(k, x), absolute(k, y), size_bits(k, x) >= size_bits(k, y)
     return special(k, is_first, a, b), special(k, is_first, b, a)
 
 
 def _exceeds(k: KernelBuilder, x: Value, bound: float) -> Value:
-    """Whether its magnitude does, or it is NaN."""
+    """Whether |x| is above `bound`, or `x` is NaN."""
     return size_bits(k, x) > size_bits(k, k.const(bound, x.type))
 
 
@@ -80,9 +80,9 @@ def magnitude(k: KernelBuilder, z: Value) -> Value:
 def quotient(k: KernelBuilder, top: Value, bottom: Value) -> Value:
     """Smith's method, which squares nothing."""
     (a, b), (c, d) = k.parts(top), k.parts(bottom)
-    is_turned = size_bits(k, c) < size_bits(k, d)
-    a, b = special(k, is_turned, b, a), special(k, is_turned, negated(k, a), b)
-    c, d = special(k, is_turned, d, c), special(k, is_turned, negated(k, c), d)
+    is_swapped = size_bits(k, c) < size_bits(k, d)
+    a, b = special(k, is_swapped, b, a), special(k, is_swapped, negated(k, a), b)
+    c, d = special(k, is_swapped, d, c), special(k, is_swapped, negated(k, c), d)
     ratio = special(k, _is_zero(k, d), 0.0, fn.divide(k, d, c))
     size = special(k, _is_zero(k, c), 0.0, c + d * ratio)
     x = special(k, _is_zero(k, d), a, a + b * ratio)
@@ -146,10 +146,10 @@ def power(k: KernelBuilder, z: Value, w: Value) -> Value:
 # Exponentials
 
 
-def _turned(k: KernelBuilder, z: Value, along: Code, across: Code) -> Value:
+def _from_polar(k: KernelBuilder, z: Value, along: Code, across: Code) -> Value:
     """`along(x) cos y + i across(x) sin y`, for functions that grow as `exp` does.
 
-    A large x is lessened first, since the product can be finite where the factor is not.
+    A large x is reduced first, since the product can be finite where the factor is not.
     """
     x, y = k.parts(z)
     shift = 512.0 if x.type.bits == 64 else 64.0
@@ -162,7 +162,7 @@ def _turned(k: KernelBuilder, z: Value, along: Code, across: Code) -> Value:
     q = p if across is along else across(k, less)
     real = k.opaque(p * trigonometry.cosine(k, y)) * rest
     imag = k.opaque(q * trigonometry.sine(k, y)) * rest
-    # Without an angle, a size of zero or infinity still shows.
+    # Even if the angle is not finite, a factor of zero or infinity decides the result.
     has_no_angle, is_at_end = ~is_finite(k, y), _is_zero(k, x) | is_inf(k, x)
     shows = has_no_angle & is_at_end
     real = special(k, shows & (_is_zero(k, p) | is_inf(k, x)), p, real)
@@ -173,7 +173,7 @@ def _turned(k: KernelBuilder, z: Value, along: Code, across: Code) -> Value:
 
 @routine
 def exp(k: KernelBuilder, z: Value) -> Value:
-    return _turned(k, z, _exp, _exp)
+    return _from_polar(k, z, _exp, _exp)
 
 
 def exp2(k: KernelBuilder, z: Value) -> Value:
@@ -192,12 +192,12 @@ def expm1(k: KernelBuilder, z: Value) -> Value:
 
 @routine
 def sinh(k: KernelBuilder, z: Value) -> Value:
-    return _turned(k, z, exponentials.sinh, exponentials.cosh)
+    return _from_polar(k, z, exponentials.sinh, exponentials.cosh)
 
 
 @routine
 def cosh(k: KernelBuilder, z: Value) -> Value:
-    return _turned(k, z, exponentials.cosh, exponentials.sinh)
+    return _from_polar(k, z, exponentials.cosh, exponentials.sinh)
 
 
 @routine
@@ -238,7 +238,7 @@ def cos(k: KernelBuilder, z: Value) -> Value:
 
 @routine
 def _log_of_size(k: KernelBuilder, x: Value, y: Value, excess: Value) -> Value:
-    """Of a point's magnitude. `excess` is its square less 1, which is used near the unit circle."""
+    """`log(hypot(x, y))`. `excess` is `x * x + y * y - 1`, which is used near the unit circle."""
     large, small = _sizes(k, x, y)
     ratio = special(k, _is_zero(k, small), 0.0, fn.divide(k, small, large))
     is_near = _exceeds(k, large, 0.6) & ~_exceeds(k, large, 1.5)
@@ -274,7 +274,7 @@ def log1p(k: KernelBuilder, z: Value) -> Value:
 # Inverse functions
 
 
-def _inverse_wave(k: KernelBuilder, z: Value, is_sine: bool) -> tuple[Value, Value]:
+def _asin_or_acos(k: KernelBuilder, z: Value, is_sine: bool) -> tuple[Value, Value]:
     """The real part of `asin` or `acos`, and the magnitude of their imaginary part."""
     x, y = k.parts(z)
     height = absolute(k, y)
@@ -290,13 +290,13 @@ def _inverse_wave(k: KernelBuilder, z: Value, is_sine: bool) -> tuple[Value, Val
 
 @routine
 def asin(k: KernelBuilder, z: Value) -> Value:
-    angle, size = _inverse_wave(k, z, True)
+    angle, size = _asin_or_acos(k, z, True)
     return k.complex(angle, copysign(k, size, k.parts(z)[1]))
 
 
 @routine
 def acos(k: KernelBuilder, z: Value) -> Value:
-    angle, size = _inverse_wave(k, z, False)
+    angle, size = _asin_or_acos(k, z, False)
     return k.complex(angle, negated(k, copysign(k, size, k.parts(z)[1])))
 
 
@@ -318,9 +318,9 @@ def atanh(k: KernelBuilder, z: Value) -> Value:
     is_far = _exceeds(k, _sizes(k, x, y)[0], 2.0 ** (digits + 2))
     real = special(k, is_far, k.parts(reciprocal(k, k.complex(width, height)))[0], real)
     imag = special(k, is_far, math.pi / 2, imag)
-    is_endless = is_inf(k, x) | is_inf(k, y)
-    real = special(k, is_endless | _is_zero(k, x), 0.0, real)
-    imag = special(k, is_nan(k, y) | (is_nan(k, x) & ~is_endless), NAN, imag)
+    is_infinite = is_inf(k, x) | is_inf(k, y)
+    real = special(k, is_infinite | _is_zero(k, x), 0.0, real)
+    imag = special(k, is_nan(k, y) | (is_nan(k, x) & ~is_infinite), NAN, imag)
     return k.complex(copysign(k, real, x), copysign(k, imag, y))
 
 

@@ -1,4 +1,4 @@
-"""Exponentials, logarithms and what is made of them, to a few ulp in float32 and float64.
+"""Exponentials, logarithms and functions built on them, to a few ulp in float32 and float64.
 
 Vulkan has none for float64. `functions` has quicker forms of the commonest for float32.
 """
@@ -35,9 +35,9 @@ from .precision import (
 )
 
 _LN2_DIGITS = 2 * arctangent_of_inverse(3, 128, 1)
-#: By a float's bits. The first part times any exponent is exact.
+#: log(2) in two parts, for each size of float. The first part times any exponent is exact.
 _LN2 = {32: pieces(_LN2_DIGITS, 128, (14, 24)), 64: pieces(_LN2_DIGITS, 128, (41, 53))}
-#: By a logarithm's base: those of 2 and of e.
+#: The logarithms of 2 and of e, for each base.
 _UNITS = {
     math.e: (math.log(2), 1.0),
     2: (1.0, math.log2(math.e)),
@@ -46,7 +46,7 @@ _UNITS = {
 
 
 def _limited(k: KernelBuilder, x: Value, size: float) -> Value:
-    """`x` within a size, which is also what NaN becomes."""
+    """Clamp |x| to `size`, keeping the sign. NaN becomes `size` too."""
     is_within = is_finite(k, x) & (absolute(k, x) < size)
     return special(k, is_within, x, negated_if(k, is_negative(k, x), k.const(size, x.type)))
 
@@ -138,8 +138,8 @@ def logaddexp(k: KernelBuilder, a: Value, b: Value) -> Value:
 
 
 def _extended_log(k: KernelBuilder, x: Value) -> Extended:
-    """Of a positive float64, to 63 bits: the first two terms of `2 atanh(s)` are carried twice as
-    far as the others."""
+    """The logarithm of a positive float64, to 63 bits. The first two terms of `2 atanh(s)` are
+    computed with twice the precision of the others."""
     octaves, f = _octaves_and_rest(k, x)
     bottom = exact_sum(k, f, k.const(2, x.type))
     s = k.opaque(f / bottom.high)
@@ -177,7 +177,7 @@ def double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
 
 @routine
 def cube_root(k: KernelBuilder, x: Value) -> Value:
-    """A step of Newton's method mends what the logarithm loses."""
+    """One step of Newton's method restores the precision that the logarithm loses."""
     size = absolute(k, x)
     rough = exp2(k, log(k, size, 2) * (1 / 3))
     root = rough + (divide(k, divide(k, size, rough), rough) - rough) * (1 / 3)
@@ -241,8 +241,8 @@ def atanh(k: KernelBuilder, x: Value) -> Value:
 
 # The error function
 
-#: By a float's bits: Chebyshev fits of `(1 + 2 x) exp(x * x) erfc(x) - 1` in `(x - 4) / (x + 4)`,
-#: from x = 0.45 to where erfc vanishes.
+#: For each size of float, a Chebyshev fit of `(1 + 2 x) exp(x * x) erfc(x) - 1` in
+#: `(x - 4) / (x + 4)`, from x = 0.45 to where erfc vanishes.
 _ERFC = {
     32: (
         0.232995119, -0.139621071, 0.0153795906, 0.0680943892, -0.101038694, 0.0937756493,

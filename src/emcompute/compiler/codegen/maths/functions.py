@@ -46,7 +46,8 @@ def divide(k: Builder, a: Value, b: Value) -> Value:
     scale = k.select(size_bits(k, b) > 0x7E000000, k.const(0.125, f32), 1.0)
     a, b = a * scale, b * scale
     rough = a / b
-    hidden = special(k, is_finite(k, rough), rough, k.const(0, f32))  # Or `a - b * (a / b)` folds.
+    # The select keeps the compiler from simplifying `a - b * (a / b)` to zero.
+    hidden = special(k, is_finite(k, rough), rough, k.const(0, f32))
     better = hidden + k.fma(-b, hidden, a) / b
     return special(k, is_finite(k, better) & (size_bits(k, hidden) != 0), better, rough)
 
@@ -221,7 +222,7 @@ def float_power(k: Builder, x: Value, y: Value) -> Value:
     """The usual cases take branches of their own, which have a fraction of the instructions."""
     result = k.register(f32)
     is_whole = k.unary("floor", y) == y
-    is_normal = bits_of(k, x) - 0x00800000 < 0x7F000000  # And positive.
+    is_normal = bits_of(k, x) - 0x00800000 < 0x7F000000  # This also fails for a negative `x`.
     with k.when(is_normal & is_finite(k, y) & ~is_whole):
         result.value = power_of_two(k, y * log(k, x, 2))
     with k.otherwise():
@@ -260,7 +261,7 @@ def hyperbolic_tangent(k: Builder, x: Value) -> Value:
 
 @routine
 def normal_distribution(k: Builder, x: Value) -> Value:
-    """The chance of a standard normal value below x: formula 26.2.17 of Abramowitz and Stegun,
+    """The standard normal distribution function, by formula 26.2.17 of Abramowitz and Stegun,
     whose error is below 7.5e-8."""
     t = 1.0 / k.fma(absolute(k, x), 0.2316419, 1.0)
     terms = [0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429]
@@ -276,7 +277,7 @@ def copysign(k: Builder, a: Value, b: Value) -> Value:
 
 
 def _neighbour(k: Builder, a: Value, b: Value, bits: int) -> Value:
-    """The next float from `a` towards `b`, where both are the bits of a float of some size."""
+    """The next float from `a` towards `b`, where both are the bit patterns of `bits`-bit floats."""
     top = 1 << (bits - 1)
     infinity = top - (1 << {16: 10, 32: 23, 64: 52}[bits])
     size, goal = a & (top - 1), b & (top - 1)

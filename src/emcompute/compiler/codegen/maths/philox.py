@@ -20,7 +20,7 @@ def block(k: KernelBuilder, counter: Sequence[Value], key: Sequence[Value]) -> l
 
 
 def _product(k: KernelBuilder, x: Value, multiplier: int) -> tuple[Value, Value]:
-    """Its low word and its high one."""
+    """The low word and the high word of the 64-bit product."""
     if not k.dialect.has_int64:
         return x * multiplier, high_product(k, x, k.const(multiplier, u32))
     wide = k.cast(x, u64) * multiplier

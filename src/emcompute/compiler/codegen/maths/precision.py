@@ -17,7 +17,7 @@ class Extended(NamedTuple):
 
 
 def polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant comes first."""
+    """Evaluate by Horner's rule. The constant term is the first coefficient."""
     if isinstance(k, KernelBuilder) and k._lacks(x.type):
         return _looped_polynomial(k, x, coefficients)
     total = k.const(coefficients[-1], x.type)
@@ -38,7 +38,7 @@ def _looped_polynomial(k: KernelBuilder, x: Value, coefficients: Sequence[float]
 
 
 def series(k: Builder, x: Value, bound: float, coefficient: Callable[[int], float]) -> Value:
-    """A power series, with the terms that matter in this type while |x| is within a bound."""
+    """A power series, cut off after the terms that matter in this type for |x| up to `bound`."""
     least = abs(coefficient(0)) * 2.0 ** -(fraction_bits(x) + 3)
     count = next(n for n in range(1, 64) if abs(coefficient(n)) * bound**n < least)
     return polynomial(k, x, [coefficient(n) for n in range(count)])
@@ -85,14 +85,14 @@ def clamped(k: Builder, count: Value, most: int) -> Value:
 
 
 def exponent_of(k: KernelBuilder, x: Value) -> Value:
-    """That of a float, or of a complex value's larger part, as an i32."""
+    """The binary exponent of a float, or of a complex value's larger part, as an i32."""
     parts = k.parts(x) if x.type.kind == "c" else (x,)
     size = k.binary("max", size_bits(k, parts[0]), size_bits(k, parts[-1]))
     return k.bitcast(k.cast(size >> fraction_bits(x), u32), i32) - exponent_bias(x)
 
 
 def _nearby_exponent(k: KernelBuilder, x: Value) -> Value:
-    """Its own, or the nearest for which `2**-n` is a normal float."""
+    """The exponent `n` of `x`, clamped so that `2**-n` is a normal float."""
     return clamped(k, exponent_of(k, x), exponent_bias(x) - 1)
 
 
@@ -102,13 +102,13 @@ def inverse_size(k: KernelBuilder, x: Value) -> Value:
 
 
 def normalised(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
-    """A real or complex value of a size about 1, and the power of two that it was divided by."""
+    """Split a real or complex value into `y` of magnitude about 1 and `n`, as `y * 2**n`."""
     octaves = _nearby_exponent(k, x)
     return k.each_part(lambda y: k.opaque(y * _power_of_two(k, -octaves, y)), x), octaves
 
 
 def denormalised(k: KernelBuilder, x: Value, octaves: Value) -> Value:
-    """The reverse, for any i32."""
+    """`x * 2**octaves` for any i32, which undoes `normalised`."""
     count = clamped(k, octaves, 2 * exponent_bias(x) - 2)
     return k.each_part(lambda part: scaled(k, part, count), x)
 
@@ -120,8 +120,8 @@ def nearest_count(k: Builder, x: Value) -> tuple[Value, Value]:
 
 
 def pieces(numerator: int, shift: int, bits: Sequence[int]) -> list[float]:
-    """`numerator / 2**shift` as floats of so many significant bits, which add up to it. Their
-    products with small integers are exact."""
+    """Split `numerator / 2**shift` into floats that add up to it, of which float n has `bits[n]`
+    significant bits. Their products with small integers are exact."""
     found = []
     for count in bits:
         spare = numerator.bit_length() - count

@@ -1,7 +1,7 @@
 """Draws that take a varying number of random words: rejection sampling and inversion.
 
 Each element has four random words of its own, which key a Philox stream for its attempts. Attempts
-are judged in float32, by formulas whose large terms have been cancelled on paper.
+are tested in float32, by formulas whose large terms have been cancelled algebraically.
 """
 
 import math
@@ -13,9 +13,9 @@ from . import exponentials, philox
 from .functions import absolute, exponential, log
 from .precision import polynomial, series
 
-#: More than half of all attempts succeed, so this many are as good as no limit.
+#: More than half of all attempts succeed, so in practice this limit is never reached.
 ATTEMPTS = 48
-#: Counts with a smaller mean are found by inversion, and never exceed the second.
+#: Counts with a mean below `_LEAST_REJECTED` are drawn by inversion, up to `MOST_INVERTED`.
 _LEAST_REJECTED, MOST_INVERTED = 10.0, 64
 
 
@@ -26,7 +26,7 @@ def _above_zero(k: Builder, word: Value) -> Value:
 def _until_accepted(
     k: KernelBuilder, words: Sequence[Value], propose: Callable[[list[Value]], tuple[Value, Value]]
 ) -> Value:
-    """`propose(four words)` gives a candidate and whether it stands."""
+    """Repeat `propose`, which turns four random words into a candidate and its acceptance."""
     found, is_done, number = k.register(f32), k.register(bool_), k.register(u32)
     with k.while_(lambda: ~is_done.value & (number.value < ATTEMPTS)):
         counter, key = [*words[2:], number.value, k.const(0, u32)], words[:2]
@@ -52,8 +52,8 @@ def gamma_step(k: KernelBuilder, level: Value, *words: Value) -> Value:
     return _until_accepted(k, words, propose)
 
 
-def _log_chance(k: Builder, mean: Value, excess: Value) -> Value:
-    """Of the count `mean + excess` in a Poisson distribution, by Stirling's series."""
+def _log_poisson(k: Builder, mean: Value, excess: Value) -> Value:
+    """The log of the Poisson probability of the count `mean + excess`, by Stirling's series."""
     count, t = k.binary("max", mean + excess, 1.0), excess / mean
     near = excess * t * series(k, t, 0.25, lambda n: (-1) ** n / ((n + 1) * (n + 2)))
     deviance = k.select(absolute(k, t) < 0.25, near, count * log(k, count / mean) - excess)
@@ -64,8 +64,8 @@ def _log_chance(k: Builder, mean: Value, excess: Value) -> Value:
 
 
 def count_excess(k: KernelBuilder, mean: Value, fraction: Value, p: Value, *words: Value) -> Value:
-    """A binomial count less the whole part of its mean, for a chance `p` of at most a half. With a
-    `p` of 0 it is a Poisson count. `fraction` is the rest of the mean, which float32 may lose."""
+    """A binomial count minus the integer part of its mean, for a `p` of at most 1/2. A `p` of 0
+    gives a Poisson count. `fraction` is the mean's fractional part, which float32 may lose."""
     found = k.register(f32)
     with k.when(mean < _LEAST_REJECTED):
         count = _inverted(k, mean, p, _above_zero(k, words[0]))
@@ -76,8 +76,8 @@ def count_excess(k: KernelBuilder, mean: Value, fraction: Value, p: Value, *word
 
 
 def _inverted(k: KernelBuilder, mean: Value, p: Value, uniform: Value) -> Value:
-    """It counts up while `uniform` is under the chance of a larger count. From that end, a tiny
-    mean keeps its digits."""
+    """Draw by inversion: count up while `uniform` is below the probability of a larger count.
+    Working with the upper tail keeps the precision of a tiny mean."""
     per_trial = k.select(p > 1e-10, exponentials.log1p(k, -p) / k.binary("max", p, 1e-10), -1.0)
     first_tail = -exponentials.expm1(k, mean * per_trial)
     chance, tail = k.register(f32, exponential(k, mean * per_trial)), k.register(f32, first_tail)
@@ -86,7 +86,7 @@ def _inverted(k: KernelBuilder, mean: Value, p: Value, uniform: Value) -> Value:
     def following() -> Value:
         return chance.value * (mean - count.value * p) / ((count.value + 1.0) * (1.0 - p))
 
-    # Rounding may leave a tail where no chance is left.
+    # Rounding may leave the tail positive after the terms have vanished, hence the second test.
     with k.while_(lambda: (uniform < tail.value) & (following() > first_tail * 2.0**-24)):
         chance.value = following()
         tail.value -= chance.value
@@ -97,8 +97,8 @@ def _inverted(k: KernelBuilder, mean: Value, p: Value, uniform: Value) -> Value:
 def _rejected(
     k: KernelBuilder, mean: Value, fraction: Value, p: Value, words: Sequence[Value]
 ) -> Value:
-    """BTRS, from Hörmann, "The generation of binomial random variates" (1993). A binomial chance
-    is in proportion to the Poisson chances of its successes and of its failures."""
+    """BTRS, from Hörmann, "The generation of binomial random variates" (1993). A binomial
+    probability is proportional to the Poisson probabilities of its successes and its failures."""
     failures = k.select(p * 1e30 > mean, mean * (1.0 - p) / k.binary("max", p, 1e-30), 1e30)
     spread = k.unary("sqrt", mean * (1.0 - p))
     b = spread * 2.53 + 1.15
@@ -106,7 +106,7 @@ def _rejected(
 
     def log_chance(offset: Value) -> Value:
         excess = offset - fraction
-        return _log_chance(k, mean, excess) + _log_chance(k, failures, -excess)
+        return _log_poisson(k, mean, excess) + _log_poisson(k, failures, -excess)
 
     at_mode = log_chance(k.unary("floor", fraction + p))
 

@@ -30,7 +30,7 @@ from .precision import (
     series,
 )
 
-#: Pi times two to the power of so many, by Machin's formula.
+#: `_PI` is the integer `pi * 2**_PLACES`, by Machin's formula.
 _PLACES = 1344
 _PI = 16 * arctangent_of_inverse(5, _PLACES) - 4 * arctangent_of_inverse(239, _PLACES)
 #: A word of zeros, and then the binary fraction of 2/pi.
@@ -95,7 +95,8 @@ def _sine_and_cosine(k: Builder, x: Value) -> Value:
 
 
 def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Value]:
-    """Like `_quarter_turns`, from 0.5 on, with 192 bits of 2/pi. The angle has a second part."""
+    """Reduce a float64 of at least 0.5 as `_quarter_turns` does, with 192 bits of 2/pi. Returns
+    the angle's high part, its low part, and the count of quarter turns."""
     table = k.registers(u32, len(_TWO_OVER_PI) + 1)
     for index, word in enumerate(_TWO_OVER_PI[1:], 2):
         table[index] = word
@@ -123,7 +124,7 @@ def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, 
 
 
 def _near_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Value]:
-    """The same below 2**20, with pi/2 in parts whose products with the count are exact."""
+    """Reduce a float64 below 2**20, with pi/2 in parts whose products with the count are exact."""
     count, turns = nearest_count(k, size * (2 / math.pi))
     first, second, third, last = pieces(_PI, _PLACES + 1, (33, 33, 33, 53))
     rough = exact_sum(k, k.opaque(size - count * first), k.opaque(count * -second))
@@ -135,7 +136,7 @@ def _near_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Va
 def _double_wave(k: KernelBuilder, x: Value, kind: Value) -> Value:
     """For a `kind` of 0 the sine, of 1 the cosine, and of 2 the tangent."""
     size, held = absolute(k, x), [k.register(each) for each in (f64, f64, u32)]
-    # Emulated floats cost more than the integers do.
+    # Emulated floats cost more than the reduction in integers, so that takes over from 0.5 on.
     with k.when(size_bits(k, x) < (1043 if k.dialect.has_float64 else 1022) << 52):
         near = _near_quarter_turns(k, size) if k.dialect.has_float64 else [size]
         for register, value in zip(held, near, strict=False):
