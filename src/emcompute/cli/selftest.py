@@ -32,11 +32,9 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError(f"no check is called {options.only!r}; they are: {', '.join(CHECKS)}")
     wanted = int(options.adapter) if (options.adapter or "").isdecimal() else options.adapter
     device = Device(wanted, backend=options.backend, implementation=options.implementation)
-    info = device.info
+    info, library = device.info, device._engine.adapter.library
     model = f"{info.vendor_id:04x}:{info.device_id:04x}"
-    print(
-        f"EMCompute {__version__}, {device._engine.adapter.library.title}, NumPy {np.__version__}"
-    )
+    print(f"EMCompute {__version__}, {library.title}, NumPy {np.__version__}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(f"{info.name} ({info.backend}, {info.device_type}, {model})")
     print("Driver:", f"{info.driver} {info.driver_info}".strip())
@@ -46,9 +44,9 @@ def run(options: argparse.Namespace) -> int:
 
     outcomes, start = [], time.perf_counter()
     for name, check in checks.items():
-        print(f"{name:.<56}", end=" ", flush=True)  # First, in case the driver ends the process.
+        print(f"{name:.<56}", end=" ", flush=True)  # Flushed now, in case the driver crashes.
         try:
-            # A device of its own, since the check before may have lost one.
+            # Each check gets a new device, since an earlier check may have lost its device.
             with warnings.catch_warnings(action="ignore"), Device(info) as own:
                 check(own)
             outcome = "ok"

@@ -2,18 +2,19 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from ..ir import Builder, Type, Value, f64, i32, i64, u32, u64
 from ..ir.types import SubgroupMatrix, literal
 from ..ir.values import ValueLike
 from . import fast_math, soft_floats, soft_integers
-from .bits import joined
+from .bits import joined, words_of
 from .dialect import Dialect
 
 
 class EmulatingBuilder(Builder):
-    """A missing type keeps its name until the text is written. It has no vectors."""
+    """An emulated type is renamed only when the WGSL is written. There are no vectors of one."""
 
     def __init__(self, width: int, dialect: Dialect) -> None:
         super().__init__(width)
@@ -26,7 +27,7 @@ class EmulatingBuilder(Builder):
         has = self.dialect.has_float64 if kind.kind == "f" else self.dialect.has_int64
         return kind.bits == 64 and not has
 
-    def _softly(self, name: str, kind: Type, *operands: Any) -> Value:
+    def _emulate(self, name: str, kind: Type, *operands: Any) -> Value:
         module = soft_floats if kind.kind == "f" else soft_integers
         # Pairs of words take only a few instructions more, so int64 is not worth a warning.
         if not self._depth and name != "cast" and kind.kind == "f":
@@ -36,14 +37,23 @@ class EmulatingBuilder(Builder):
         self._depth -= 1
         return result
 
+    def to_words(self, x: Value) -> list[Value]:
+        """The bits of a real number, low word first. An emulated u64 is its two words already."""
+        is_pair = x.type.bits == 64 and self._lacks(u64)
+        return soft_integers.halves(self, x) if is_pair else words_of(self, x)
+
+    def from_words(self, words: Sequence[Value], kind: Type) -> Value:
+        if kind.bits == 64 and self._lacks(u64):
+            return soft_integers.whole(self, words[0], words[1], kind)
+        return joined(self, words, kind)
+
     def const(self, value: float, type: Type) -> Value:
         if not self._lacks(type):
             return super().const(value, type)
         if type == f64:
-            return self.bitcast(
-                self.const(struct.unpack("Q", struct.pack("d", value))[0], u64), f64
-            )
-        literal(value, type)
+            (bits,) = struct.unpack("Q", struct.pack("d", value))
+            return self.bitcast(self.const(bits, u64), f64)
+        literal(value, type)  # This raises if the value does not fit the type.
         return soft_integers.constant(self, int(value), type)
 
     def bitcast(self, value: Value, type: Type) -> Value:
@@ -61,11 +71,11 @@ class EmulatingBuilder(Builder):
         missing = sorted(filter(self._lacks, (value.type, type)))
         if not missing or value.type == type:
             return super().cast(value, type)
-        return self._softly("cast", missing[0], value, type)
+        return self._emulate("cast", missing[0], value, type)
 
     def unary(self, name: str, value: Value) -> Value:
         if self._lacks(value.type):
-            return self._softly("unary", value.type, name, value)
+            return self._emulate("unary", value.type, name, value)
         return super().unary(name, value)
 
     def binary(self, name: str, left: ValueLike, right: ValueLike) -> Value:
@@ -74,7 +84,7 @@ class EmulatingBuilder(Builder):
         else:
             a, b = self._alike(name, left, right)
         if self._lacks(a.type):
-            return self._softly("binary", a.type, name, a, b)
+            return self._emulate("binary", a.type, name, a, b)
         if self.dialect.has_fast_math and a.type.kind == "f" and a.type.width == 1:
             if name == "-":
                 return fast_math.difference(self, a, b, super().binary(name, a, b))

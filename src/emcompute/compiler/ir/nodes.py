@@ -22,11 +22,9 @@ class Op(enum.Enum):
     UNARY = enum.auto()
     BINARY = enum.auto()
     CALL = enum.auto()
-    #: Its first two operands are an array and an index.
-    ATOMIC = enum.auto()
-    SUBGROUP = enum.auto()
+    #: A call on a pointer to an element. Its first two operands are the array and the index.
+    ELEMENT_CALL = enum.auto()
     LOAD_MATRIX = enum.auto()
-    UNIFORM_LOAD = enum.auto()
 
     # Statements
     DECLARE = enum.auto()
@@ -51,13 +49,13 @@ class Effect(enum.IntEnum):
     NONE = 0
     #: It reads memory that a later statement may change.
     READS = 1
-    #: It happens where it stands, whether or not it is used.
+    #: It has a side effect, so it stays in its place and is kept even if it is unused.
     ACTS = 2
 
 
 @dataclass(eq=False)
 class Body:
-    """Values where they are worked out, and statements, in order."""
+    """The contents of a function, a loop or a branch: its values and lines, in program order."""
 
     items: list["Value | Line"] = field(default_factory=list)
     is_loop: bool = False
@@ -65,7 +63,7 @@ class Body:
 
 @dataclass(eq=False)
 class Line:
-    """With a `body` it is a loop's or a branch's head."""
+    """A statement. One that has a `body` is the header of a loop or a branch."""
 
     op: Op
     text: str = ""

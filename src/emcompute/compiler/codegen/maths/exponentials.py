@@ -1,4 +1,4 @@
-"""Exponentials, logarithms and what is made of them, to a few ulp in float32 and float64.
+"""Exponentials, logarithms and functions built on them, to a few ulp in float32 and float64.
 
 Vulkan has none for float64. `functions` has quicker forms of the commonest for float32.
 """
@@ -23,6 +23,7 @@ from .functions import INF, NAN, absolute, divide, maximum, minimum
 from .precision import (
     Extended,
     arctangent_of_inverse,
+    clamped,
     exact_product,
     exact_sum,
     exponent_bias,
@@ -34,9 +35,9 @@ from .precision import (
 )
 
 _LN2_DIGITS = 2 * arctangent_of_inverse(3, 128, 1)
-#: By a float's bits. The first part times any exponent is exact.
+#: log(2) in two parts, for each size of float. The first part times any exponent is exact.
 _LN2 = {32: pieces(_LN2_DIGITS, 128, (14, 24)), 64: pieces(_LN2_DIGITS, 128, (41, 53))}
-#: By a logarithm's base: those of 2 and of e.
+#: The logarithms of 2 and of e, for each base.
 _UNITS = {
     math.e: (math.log(2), 1.0),
     2: (1.0, math.log2(math.e)),
@@ -45,7 +46,7 @@ _UNITS = {
 
 
 def _limited(k: KernelBuilder, x: Value, size: float) -> Value:
-    """`x` within a size, which is also what NaN becomes."""
+    """Clamp |x| to `size`, keeping the sign. NaN becomes `size` too."""
     is_within = is_finite(k, x) & (absolute(k, x) < size)
     return special(k, is_within, x, negated_if(k, is_negative(k, x), k.const(size, x.type)))
 
@@ -66,13 +67,9 @@ def _exp_times_octaves(k: KernelBuilder, high: Value, low: Value, more: Value) -
     return special(k, is_nan(k, high), high, scaled(k, r + 1.0, octaves + more))
 
 
-def _exp(k: KernelBuilder, high: Value, low: Value | None = None, octaves: int = 0) -> Value:
+def exp(k: KernelBuilder, high: Value, low: Value | None = None, octaves: int = 0) -> Value:
     low = k.const(0, high.type) if low is None else low
     return _exp_times_octaves(k, high, low, k.const(octaves, i32))
-
-
-def exp(k: KernelBuilder, x: Value) -> Value:
-    return _exp(k, x)
 
 
 @routine
@@ -86,8 +83,7 @@ def exp2(k: KernelBuilder, x: Value) -> Value:
 @routine
 def expm1(k: KernelBuilder, x: Value) -> Value:
     r, octaves = _reduced(k, x, k.const(0, x.type))
-    most = fraction_bits(x) + 4
-    near = k.binary("max", k.binary("min", octaves, most), -most)
+    near = clamped(k, octaves, fraction_bits(x) + 4)
     unit = scaled(k, k.const(1, x.type), near)
     result = scaled(k, k.fma(r, unit, k.opaque(unit - 1.0)), k.binary("max", octaves - near, 0))
     return special(k, is_nan(k, x) | (size_bits(k, x) == 0), x, result)
@@ -109,17 +105,15 @@ def _log_near_one(k: KernelBuilder, f: Value) -> Value:
     """`log(1 + f)` is `2 atanh(s)`, and `2 s` is `f - s f`, in which `f` has no error."""
     s = f / (f + 2.0)
     square = s * s
-    return k.opaque(
-        f - k.opaque(s * (f - square * series(k, square, 0.03, lambda n: 2 / (2 * n + 3))))
-    )
+    tail = square * series(k, square, 0.03, lambda n: 2 / (2 * n + 3))
+    return k.opaque(f - k.opaque(s * (f - tail)))
 
 
 @routine
 def _log_in_units(k: KernelBuilder, x: Value, per_octave: Value, per_nat: Value) -> Value:
     octaves, f = _octaves_and_rest(k, x)
-    result = special(
-        k, is_finite(k, x), k.fma(octaves, per_octave, _log_near_one(k, f) * per_nat), x
-    )
+    is_usual, nats = is_finite(k, x), _log_near_one(k, f)
+    result = special(k, is_usual, k.fma(octaves, per_octave, nats * per_nat), x)
     return special(k, size_bits(k, x) == 0, -INF, special(k, is_negative(k, x), NAN, result))
 
 
@@ -139,13 +133,13 @@ def log1p(k: KernelBuilder, x: Value) -> Value:
 @routine
 def logaddexp(k: KernelBuilder, a: Value, b: Value) -> Value:
     large = maximum(k, a, b)
-    result = large + log1p(k, _exp(k, minimum(k, a, b) - large))
+    result = large + log1p(k, exp(k, minimum(k, a, b) - large))
     return special(k, is_finite(k, large), result, large)
 
 
 def _extended_log(k: KernelBuilder, x: Value) -> Extended:
-    """Of a positive float64, to 63 bits: the first two terms of `2 atanh(s)` are carried twice as
-    far as the others."""
+    """The logarithm of a positive float64, to 63 bits. The first two terms of `2 atanh(s)` are
+    computed with twice the precision of the others."""
     octaves, f = _octaves_and_rest(k, x)
     bottom = exact_sum(k, f, k.const(2, x.type))
     s = k.opaque(f / bottom.high)
@@ -168,7 +162,7 @@ def double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
     size, count = absolute(k, x), _limited(k, y, 2.0**70)
     logarithm = _extended_log(k, size)
     product = exact_product(k, count, logarithm.high)
-    result = _exp(k, product.high, k.fma(count, logarithm.low, product.low))
+    result = exp(k, product.high, k.fma(count, logarithm.low, product.low))
     at_the_ends = special(k, is_inf(k, x) ^ is_negative(k, y), INF, k.const(0, x.type))
     result = special(k, is_finite(k, x) & (size_bits(k, x) != 0), result, at_the_ends)
 
@@ -183,7 +177,7 @@ def double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
 
 @routine
 def cube_root(k: KernelBuilder, x: Value) -> Value:
-    """A step of Newton's method mends what the logarithm loses."""
+    """One step of Newton's method restores the precision that the logarithm loses."""
     size = absolute(k, x)
     rough = exp2(k, log(k, size, 2) * (1 / 3))
     root = rough + (divide(k, divide(k, size, rough), rough) - rough) * (1 / 3)
@@ -202,13 +196,13 @@ def _with_sign_of(k: KernelBuilder, x: Value, size: Value) -> Value:
 def sinh(k: KernelBuilder, x: Value) -> Value:
     size, square = absolute(k, x), x * x
     near = k.fma(size * square, series(k, square, 1, lambda n: 1 / math.factorial(2 * n + 3)), size)
-    half = _exp(k, size, octaves=-1)
+    half = exp(k, size, octaves=-1)
     return _with_sign_of(k, x, special(k, size < 1.0, near, half - 0.25 / half))
 
 
 @routine
 def cosh(k: KernelBuilder, x: Value) -> Value:
-    half = _exp(k, absolute(k, x), octaves=-1)
+    half = exp(k, absolute(k, x), octaves=-1)
     return half + 0.25 / half
 
 
@@ -247,8 +241,8 @@ def atanh(k: KernelBuilder, x: Value) -> Value:
 
 # The error function
 
-#: By a float's bits: Chebyshev fits of `(1 + 2 x) exp(x * x) erfc(x) - 1` in `(x - 4) / (x + 4)`,
-#: from x = 0.45 to where erfc vanishes.
+#: For each size of float, a Chebyshev fit of `(1 + 2 x) exp(x * x) erfc(x) - 1` in
+#: `(x - 4) / (x + 4)`, from x = 0.45 to where erfc vanishes.
 _ERFC = {
     32: (
         0.232995119, -0.139621071, 0.0153795906, 0.0680943892, -0.101038694, 0.0937756493,
@@ -279,7 +273,7 @@ def _erfc_tail(k: KernelBuilder, size: Value) -> Value:
     x = absolute(k, _limited(k, size, 28.0 if size.type.bits == 64 else 10.2))
     fit = polynomial(k, divide(k, x - 4.0, x + 4.0), _ERFC[x.type.bits])
     square = exact_product(k, x, x)
-    decay = _exp(k, -square.high, -square.low)
+    decay = exp(k, -square.high, -square.low)
     return divide(k, k.fma(decay, fit, decay), k.fma(x, 2.0, 1.0))
 
 
@@ -295,6 +289,5 @@ def erfc(k: KernelBuilder, x: Value) -> Value:
     size = absolute(k, x)
     tail = _erfc_tail(k, size)
     far = special(k, is_negative(k, x), 2.0 - tail, tail)
-    return special(
-        k, is_nan(k, x), x, special(k, size < 0.5, 1.0 - k.opaque(_erf_near_zero(k, x)), far)
-    )
+    is_undefined, is_near, near = is_nan(k, x), size < 0.5, 1.0 - k.opaque(_erf_near_zero(k, x))
+    return special(k, is_undefined, x, special(k, is_near, near, far))
