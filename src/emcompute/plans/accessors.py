@@ -1,4 +1,4 @@
-"""An expression as a kernel takes it: a formula, and a window on memory for each of its inputs."""
+"""An expression as a kernel takes it: a formula, and an accessor for each of its inputs."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Accessor(NamedTuple):
 
     @classmethod
     def on(cls, operand: Operand, shape: Shape | None = None) -> "Accessor":
-        """An operand, broadcast to a shape."""
+        """The accessor of an operand, broadcast to `shape` if one is given."""
         seen = operand if shape is None else operand.broadcast(shape, "operand")
         return cls(seen.allocation, seen.offset, seen.strides, seen.dtype)
 
@@ -39,63 +39,64 @@ class Accessor(NamedTuple):
 
     @property
     def itemsize(self) -> int:
-        """What its strides count in."""
+        """The unit of its strides."""
         return 1 if self.is_counter else self.dtype.itemsize
 
     @property
     def region(self) -> Region:
-        """A gather's rows are taken for one large element."""
+        """Its place in memory, where all the rows of a gather count as one large element."""
         span = max(self.rows - 1, 0) * self.step
         return Region(self.offset + min(span, 0), self.strides, self.itemsize + abs(span))
 
     def extent(self, shape: Shape) -> Extent:
         return Extent(self.block, self.offset, *self.region.bounds(shape), self.itemsize)
 
+    def at(self, origin: Shape) -> "Accessor":
+        """The accessor of the part that starts at `origin`."""
+        return self._replace(offset=Region(self.offset, self.strides, 0).at(origin).offset)
 
-def whole_extent(operand: Operand) -> Extent:
-    return Accessor.on(operand).extent(operand.shape)
+    def leading(self, count: int) -> "Accessor":
+        """The accessor of the first `count` axes alone."""
+        return self._replace(strides=self.strides[:count])
 
 
 class Space(NamedTuple):
-    """The shape that a kernel goes over, with the windows of its outputs and inputs."""
+    """The shape that a kernel goes over, with the accessors of its outputs and inputs."""
 
     shape: Shape
-    windows: Sequence[Accessor]
+    accessors: Sequence[Accessor]
 
     def part(self, origin: Shape, shape: Shape) -> "Space":
-        offsets = [Region(w.offset, w.strides, 0).at(origin).offset for w in self.windows]
-        return Space(
-            shape, [w._replace(offset=at) for w, at in zip(self.windows, offsets, strict=True)]
-        )
+        return Space(shape, [accessor.at(origin) for accessor in self.accessors])
 
     def permuted(self, order: Sequence[int]) -> "Space":
-        windows = [w._replace(strides=tuple(w.strides[a] for a in order)) for w in self.windows]
-        return Space(tuple(self.shape[axis] for axis in order), windows)
+        moved = [x._replace(strides=tuple(x.strides[a] for a in order)) for x in self.accessors]
+        return Space(tuple(self.shape[axis] for axis in order), moved)
 
     def collapsed(self, start: int = 0, stop: int | None = None) -> "Space":
-        """The same points in the same order, with a run of axes made as few as possible, and at
-        least one."""
+        """The same points in the same order, with the axes from `start` to `stop` merged into as
+        few as possible, and at least one."""
         stop = len(self.shape) if stop is None else stop
-        regions = [Region(0, w.strides[start:stop], w.itemsize) for w in self.windows]
+        regions = [Region(0, x.strides[start:stop], x.itemsize) for x in self.accessors]
         lengths, merged = collapse(self.shape[start:stop], regions)
-        windows = [
-            w._replace(strides=w.strides[:start] + region.strides + w.strides[stop:])
-            for w, region in zip(self.windows, merged, strict=True)
+        accessors = [
+            x._replace(strides=x.strides[:start] + region.strides + x.strides[stop:])
+            for x, region in zip(self.accessors, merged, strict=True)
         ]
-        return Space(self.shape[:start] + lengths + self.shape[stop:], windows)
+        return Space(self.shape[:start] + lengths + self.shape[stop:], accessors)
 
     def collapsed_around(self, border: int) -> tuple["Space", int]:
-        """With the axes on each side of a border collapsed, and where that border then is."""
+        """Collapse the axes on each side of `border`. Returns the space and the new border."""
         before = self.collapsed(0, border)
         border += len(before.shape) - len(self.shape)
         return before.collapsed(border), border
 
     def tile(self, target: Target, whole: Sequence[int] = (), count: int = MOST_ELEMENTS) -> Shape:
-        regions = [window.region for window in self.windows if not window.is_counter]
+        regions = [accessor.region for accessor in self.accessors if not accessor.is_counter]
         return fitting_tile(self.shape, regions, target.reach, count, whole)
 
     def parts(self, target: Target, whole: Sequence[int] = ()) -> Iterator["Space"]:
-        """Parts that each fit one launch."""
+        """Parts that each fit one launch. The axes in `whole` are not cut."""
         return (self.part(*each) for each in tiles(self.shape, self.tile(target, whole)))
 
 
@@ -108,13 +109,13 @@ def scalar_words(name: str, item: bytes) -> dict[str, int]:
 class Expression(NamedTuple):
     formula: Formula
     inputs: list[Accessor]
-    #: By the position of their step.
+    #: The numbers and constants, by the position of their step in the formula.
     scalars: dict[int, Number | bytes]
 
     @classmethod
-    def of_inputs(cls, windows: Sequence[Accessor]) -> "Expression":
-        steps = tuple(Step(Kind.INPUT, w.dtype, (), index) for index, w in enumerate(windows))
-        return cls(Formula(steps, tuple(range(len(steps)))), list(windows), {})
+    def of_inputs(cls, accessors: Sequence[Accessor]) -> "Expression":
+        steps = tuple(Step(Kind.INPUT, x.dtype, (), index) for index, x in enumerate(accessors))
+        return cls(Formula(steps, tuple(range(len(steps)))), list(accessors), {})
 
     @classmethod
     def of_results(cls, dtypes: Sequence[DType]) -> "Expression":

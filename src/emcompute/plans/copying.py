@@ -22,23 +22,23 @@ def unsigned(size: int) -> DType:
 
 
 def copy(plan: Planner, target: Operand, source: Operand) -> None:
-    """Between operands of one shape and item size. They may overlap."""
+    """Copy between operands of one shape and item size. They may overlap."""
     if not target.size or target.identity == source.identity:
         return
     if target.allocation.buffer is source.allocation.buffer:
         source = clone(plan, source)
-    copy_windows(plan, Space(target.shape, [Accessor.on(target), Accessor.on(source)]))
+    copy_accessors(plan, Space(target.shape, [Accessor.on(target), Accessor.on(source)]))
 
 
-def copy_windows(plan: Planner, space: Space) -> None:
-    """From the second window to the first, in the largest unit that all addresses allow."""
-    (*lengths, last), windows = space.collapsed()
-    itemsize, most = windows[0].itemsize, 8
-    if all(window.strides[-1] == itemsize for window in windows):  # A whole row is one item.
+def copy_accessors(plan: Planner, space: Space) -> None:
+    """Copy from the second accessor to the first, in the largest unit that all addresses allow."""
+    (*lengths, last), pair = space.collapsed()
+    itemsize, most = pair[0].itemsize, 8
+    if all(x.strides[-1] == itemsize for x in pair):  # A whole row is one item.
         itemsize, last, most = itemsize * last, 1, 4
-        windows = [w._replace(strides=(*w.strides[:-1], 0)) for w in windows]
-    unit = math.gcd(most, itemsize, *(n for w in windows for n in (w.offset, *w.strides)))
-    target, source = (w._replace(strides=(*w.strides, unit), dtype=unsigned(unit)) for w in windows)
+        pair = [x._replace(strides=(*x.strides[:-1], 0)) for x in pair]
+    unit = math.gcd(most, itemsize, *(n for x in pair for n in (x.offset, *x.strides)))
+    target, source = (x._replace(strides=(*x.strides, unit), dtype=unsigned(unit)) for x in pair)
     shape = (*lengths, last, itemsize // unit)
     plan_elementwise(plan, "copy", Expression.of_inputs([source]), [target], shape)
 
@@ -51,13 +51,13 @@ def clone(plan: Planner, source: Operand) -> Operand:
 
 
 def dense(plan: Planner, source: Operand) -> Operand:
-    """It or a copy, contiguous and aligned."""
+    """`source` if it is contiguous and aligned, or else a copy that is."""
     return source if source.contiguous and source.layout.is_aligned else clone(plan, source)
 
 
 def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
-    """Operands of one item size as unsigned integers, with one more axis for an item's units. Up to
-    so many of their last axes, in which they are alike, become part of the item if they can."""
+    """View operands of one item size as unsigned integers, with a new last axis for the units of
+    an item. Up to `joinable` last axes, which they have in common, join the item if contiguous."""
     itemsize, shape = operands[0].dtype.itemsize, operands[0].shape
     joined = 0
     while joined < joinable and all(x.strides[-1 - joined] == itemsize for x in operands):
@@ -74,10 +74,8 @@ def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
 
 
 def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
-    """Set each element to an unsigned integer's bits. Unless they are zeros, each is one unit.
-
-    Missing bytes are zeros.
-    """
+    """Set each element to the bits of an unsigned integer. Missing bytes are zeros, and unless all
+    the bits are zero, an element must be a single unit."""
     (units,) = in_units([target])
     kind = Kind.CONSTANT if isinstance(bits, bytes) else Kind.NUMBER
     expression = Expression(Formula((Step(kind, units.dtype),), (0,)), [], {0: bits})
@@ -85,7 +83,7 @@ def fill(plan: Planner, target: Operand, bits: Number | bytes) -> None:
 
 
 def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:
-    """The same for any item, a unit at a time."""
+    """Set each element to an item of any size, with one launch for each of its units."""
     (units,) = in_units([target])
     size = units.dtype.itemsize
     for index in range(units.shape[-1]):
@@ -93,5 +91,5 @@ def fill_with_item(plan: Planner, target: Operand, item: bytes) -> None:
 
 
 def aligned(plan: Planner, source: Operand) -> Operand:
-    """Itself, or a copy if its elements do not start at multiples of their size."""
+    """`source`, or a copy if its elements do not start at multiples of their size."""
     return source if source.layout.is_aligned else clone(plan, source)

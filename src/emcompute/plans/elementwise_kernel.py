@@ -1,15 +1,15 @@
 """The element-wise kernels: one that goes through its output in order, and one that uses tiles."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..compiler.codegen.builder import KernelBuilder, coordinates
 from ..compiler.codegen.formula import Evaluator, Formula, Kind, Lanes
 from ..compiler.ir import Value, bool_, u32
 from . import faults
 from .access import LEAST_PACK, Access, Pattern
-from .loaders import Loader, Site, Storer, site_along, site_in_row
+from .loaders import Loader, Site, Storer, in_packs, site_along, site_in_row
+from .plan import Explainer
 from .planner import Signature
 
 
@@ -18,7 +18,7 @@ class PackBody(NamedTuple):
     rank: int
     pack: int
     outputs: tuple[Pattern, ...]
-    #: None for one that is the first output.
+    #: None stands for an input that is the first output.
     inputs: tuple[Pattern | None, ...]
 
     @property
@@ -28,15 +28,13 @@ class PackBody(NamedTuple):
 
 
 class _PackWriter:
-    """Loads, works out and stores some packs."""
+    """Emits the code that loads, computes and stores some packs."""
 
     def __init__(self, k: KernelBuilder, body: PackBody, turned: Sequence[int] = ()) -> None:
         self._k, self._body = k, body
         rank, pack = body.rank, body.pack
         self.lengths = k.words("length", rank)
-        self.outputs = [
-            Storer(k, f"out{i}", pattern, rank, pack) for i, pattern in enumerate(body.outputs)
-        ]
+        self.outputs = Storer.numbered(k, "out", body.outputs, rank, pack)
         self.inputs = [
             self.outputs[0]
             if pattern is None
@@ -53,19 +51,15 @@ class _PackWriter:
     def finish(self, sites: Sequence[Site], loaded: Mapping[int, Lanes]) -> None:
         pack = self._body.pack
 
-        def packs(lanes: Lanes) -> Iterator[tuple[Site, Lanes]]:
-            return zip(
-                sites, [lanes[at : at + pack] for at in range(0, len(lanes), pack)], strict=True
-            )
-
         def load(index: int, rows: Lanes | None) -> Lanes:
             if rows is None:
                 return loaded[index]
-            return [x for site, own in packs(rows) for x in self.inputs[index].load(site, own)]
+            packs = zip(sites, in_packs(rows, pack), strict=True)
+            return [x for site, own in packs for x in self.inputs[index].load(site, own)]
 
         evaluator = Evaluator(self._k, self._body.formula)
         for storer, lanes in zip(self.outputs, evaluator(len(sites) * pack, load), strict=True):
-            for site, values in packs(lanes):
+            for site, values in zip(sites, in_packs(lanes, pack), strict=True):
                 storer.store(site, values)
         if evaluator.checks:
             # Lanes past the end may have read anything.
@@ -73,37 +67,37 @@ class _PackWriter:
             faults.report(self._k, evaluator.checks, exists)
 
 
-@dataclass(frozen=True)
-class Linear(Signature):
-    name: str
-    width: int
+class _PackKernel(Signature):
     body: PackBody
+
+    @property
+    def explain(self) -> Explainer | None:
+        return faults.explainer(self.body.formula)
+
+
+class Linear(_PackKernel):
     unroll: int
     #: Whether packs run on from one row into the next.
     straddles: bool
 
-    @property
-    def explain(self) -> Any:
-        return faults.explainer(self.body.formula)
-
     def build(self, k: KernelBuilder) -> None:
-        worker, iterations, packs = _PackWriter(k, self.body), k.word("iterations"), k.word("packs")
+        writer, iterations, packs = _PackWriter(k, self.body), k.word("iterations"), k.word("packs")
         with k.loop(0, iterations) as iteration:
             first = (k.workgroup() * iterations + iteration) * (self.width * self.unroll)
             first += k.local_id[0]
             with k.when(first < packs):
                 numbers = [first + n * self.width if n else first for n in range(self.unroll)]
                 sites = [
-                    self._site(k, worker, k.smaller(number, packs - 1), number < packs)
+                    self._site(k, writer, k.smaller(number, packs - 1), number < packs)
                     for number in numbers
                 ]
-                worker.finish(sites, worker.load(sites))
+                writer.finish(sites, writer.load(sites))
 
-    def _site(self, k: KernelBuilder, worker: _PackWriter, number: Value, is_live: Value) -> Site:
-        lengths, pack = worker.lengths, self.body.pack
+    def _site(self, k: KernelBuilder, writer: _PackWriter, number: Value, is_live: Value) -> Site:
+        lengths, pack = writer.lengths, self.body.pack
         if not self.straddles:
             *row, column = coordinates(number, [*lengths[:-1], k.word("per_row")][1:])
-            return site_in_row(k, row, column, lengths[-1], pack, is_live, worker.outputs[0])
+            return site_in_row(k, row, column, lengths[-1], pack, is_live, writer.outputs[0])
         # Only the first element takes divisions. The others count on from it, with carries.
         size, start = k.word("size"), number * pack
         lanes = [coordinates(start, lengths[1:])]
@@ -119,31 +113,23 @@ class Linear(Signature):
         return Site(lanes[0], lanes, is_live, [start + lane < size for lane in range(pack)], flat)
 
 
-@dataclass(frozen=True)
-class Tiled(Signature):
-    """The `turned` inputs are read down the last axis but one into workgroup memory, and from there
-    along the last, so that loads and stores both touch whole cache lines."""
+class Tiled(_PackKernel):
+    """The `turned` inputs are transposed in workgroup memory: they are loaded along the last axis
+    but one and used along the last, so that loads and stores both touch whole cache lines."""
 
-    name: str
-    width: int
-    body: PackBody
     rows: int
     columns: int
     turned: tuple[int, ...]
     checked = False
 
     @property
-    def explain(self) -> Any:
-        return faults.explainer(self.body.formula)
-
-    @property
     def advance(self) -> int:
-        """Where packs can start before a tile's columns, tiles overlap by a pack."""
+        """The columns between tiles. If a pack can start before its tile, they overlap by one."""
         return self.columns - self.body.pack * self.body.has_lead
 
     def build(self, k: KernelBuilder) -> None:
-        worker, pack, thread = _PackWriter(k, self.body, self.turned), self.body.pack, k.local_id[0]
-        lengths, number, count = worker.lengths, k.workgroup(), k.word("tiles")
+        writer, pack, thread = _PackWriter(k, self.body, self.turned), self.body.pack, k.local_id[0]
+        lengths, number, count = writer.lengths, k.workgroup(), k.word("tiles")
         divisors = [*lengths[:-2], k.word("down"), k.word("across")][1:]
         *batch, down, across = coordinates(k.smaller(number, count - 1), divisors)
         top, left = down * self.rows, across * self.advance - (self.columns - self.advance)
@@ -151,49 +137,48 @@ class Tiled(Signature):
         # A thread's packs lie below each other, or side by side where a row has more than one each.
         per_row, used = self.columns // pack, self.advance // pack
         y, x = coordinates(thread, [k.const(per_row, u32)])
+        # The number of a row's last pack. The constant may be -1, and wraps as u32 does.
         last = (lengths[-1] + ((pack - 1) * self.body.has_lead - 1) % 2**32) / pack
         sites, places = [], []
         for first in range(0, self.rows * per_row, self.width):
             row, slot = y + first // per_row, x + first % per_row
             column = across * used + k.smaller(slot, used - 1)
-            is_live = (
-                (number < count) & (slot < used) & (column <= last) & (top + row < lengths[-2])
-            )
+            in_tile = (number < count) & (slot < used)
+            is_live = in_tile & (column <= last) & (top + row < lengths[-2])
             outer = [*batch, k.smaller(top + row, lengths[-2] - 1)]
             column = k.smaller(column, last)
-            sites.append(
-                site_in_row(k, outer, column, lengths[-1], pack, is_live, worker.outputs[0])
-            )
+            site = site_in_row(k, outer, column, lengths[-1], pack, is_live, writer.outputs[0])
+            sites.append(site)
             # The spare column puts the elements of a column in different banks.
-            places.append(row * (self.columns + 1) + (sites[-1].first[-1] - left))
+            places.append(row * (self.columns + 1) + (site.first[-1] - left))
 
-        turned = {i: self._load_turned(k, worker, i, batch, top, left) for i in self.turned}
-        loaded = worker.load(sites)
+        turned = {i: self._load_turned(k, writer, i, batch, top, left) for i in self.turned}
+        loaded = writer.load(sites)
         tiles = {}
         for index, packs in turned.items():
-            # NVIDIA's driver loses stores to an array of bool there.
-            kind = u32 if (own := worker.inputs[index].codec.type) == bool_ else own
+            # NVIDIA's driver loses stores to an array of bool in workgroup memory.
+            kind = u32 if (own := writer.inputs[index].codec.type) == bool_ else own
             tiles[index] = tile = k.shared(f"tile{index}", kind, self.rows * (self.columns + 1))
             for place, values in packs:
                 for lane, value in enumerate(values):
                     tile[place + lane * (self.columns + 1)] = k.cast(value, kind)
         k.barrier()
         for index, tile in tiles.items():
-            own = worker.inputs[index].codec.type
+            own = writer.inputs[index].codec.type
             loaded[index] = [k.cast(tile[at + lane], own) for at in places for lane in range(pack)]
-        worker.finish(sites, loaded)
+        writer.finish(sites, loaded)
 
     def _load_turned(
         self,
         k: KernelBuilder,
-        worker: _PackWriter,
+        writer: _PackWriter,
         index: int,
         batch: Lanes,
         top: Value,
         left: Value,
     ) -> list[tuple[Value, Lanes]]:
         """This thread's packs of an input, each with its place in the tile."""
-        *_, height, length = worker.lengths
+        *_, height, length = writer.lengths
         packs = []
         per_column = self.rows // LEAST_PACK
         start, within = coordinates(k.local_id[0], [k.const(per_column, u32)])
@@ -202,7 +187,6 @@ class Tiled(Signature):
             row = k.smaller(top + y * LEAST_PACK, (height - 1) & (2**32 - LEAST_PACK))
             place = [*batch, row, k.smaller(left + x, length - 1)]
             site = site_along(k, place, -2, height, LEAST_PACK, k.const(True, bool_))
-            packs.append(
-                (y * (LEAST_PACK * (self.columns + 1)) + x, worker.inputs[index].load(site))
-            )
+            in_tile = y * (LEAST_PACK * (self.columns + 1)) + x
+            packs.append((in_tile, writer.inputs[index].load(site)))
         return packs

@@ -1,4 +1,4 @@
-"""How a generated kernel tells of a value that it cannot use, which raises at the next wait."""
+"""How a generated kernel reports a value that it cannot use. The next wait raises the error."""
 
 import functools
 import operator
@@ -12,19 +12,20 @@ from ..compiler.codegen.reducers import either
 from ..compiler.ir import Value, u32
 from ..compiler.wgsl import status
 from ..errors import ArgumentError, BoundsError, EMComputeError
+from .plan import Explainer
 from .planner import STATUS
 
 
 class FaultMessage(NamedTuple):
-    """The detail of a CHECK."""
+    """What the error says when a CHECK step fails."""
 
     operation: str
-    #: What is wrong, unless it is an index.
+    #: What is wrong, or None for an index that is out of range.
     message: str | None = None
 
 
 def report(k: KernelBuilder, checks: Sequence[CheckedLane], exists: Lanes) -> None:
-    """The first thread with a check that fails leaves it in the status."""
+    """The first thread with a failing check describes that check in the status buffer."""
     faulty = [exists[check.lane] & ~check.holds for check in checks]
 
     def described(check: CheckedLane) -> Lanes:
@@ -41,7 +42,7 @@ def report(k: KernelBuilder, checks: Sequence[CheckedLane], exists: Lanes) -> No
 
 
 def describe(k: KernelBuilder, is_faulty: Value, details: Callable[[], Lanes]) -> None:
-    """The first faulty thread leaves up to four words."""
+    """The first faulty thread writes up to four words of details to the status buffer."""
     memory = k.bind(STATUS, 1, writable=True, shared=True)
     with k.when(is_faulty):
         words = details()
@@ -51,13 +52,13 @@ def describe(k: KernelBuilder, is_faulty: Value, details: Callable[[], Lanes]) -
 
 
 def flag(k: KernelBuilder, is_faulty: Value) -> None:
-    """For a kernel that has only one thing to report."""
+    """Report a fault without details, for a kernel that can fail in only one way."""
     memory = k.bind(STATUS, 1, writable=True, shared=True)
     with k.when(is_faulty):
         memory[status.FLAGS] = 1
 
 
-def explainer(formula: Formula) -> Callable[[bytes], EMComputeError] | None:
+def explainer(formula: Formula) -> Explainer | None:
     return functools.partial(_explained, formula) if formula.has(Kind.CHECK) else None
 
 

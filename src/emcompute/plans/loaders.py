@@ -1,16 +1,18 @@
-"""The code with which every generated kernel loads and stores its windows."""
+"""The code with which every generated kernel loads from and stores to its accessors."""
 
-import contextlib
 import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
 from ..compiler.codegen.builder import KernelBuilder, address
-from ..compiler.codegen.formula import Lanes
+from ..compiler.codegen.formula import Evaluator, Formula, Lanes
+from ..compiler.codegen.reducers import State
 from ..compiler.ir import Memory, Value, i32, u32
 from .access import Access, Pattern
+
+T = TypeVar("T")
 
 
 class Site(NamedTuple):
@@ -18,7 +20,7 @@ class Site(NamedTuple):
 
     #: The coordinates of its first element, which may lie before the start of its row.
     first: Sequence[Value]
-    #: Those of each element. One that does not exist has those of another.
+    #: The coordinates of each element. An element that does not exist has those of one that does.
     lanes: Sequence[Sequence[Value]]
     #: Whether the pack exists, and then whether each element does.
     is_live: Value
@@ -28,14 +30,14 @@ class Site(NamedTuple):
 
 
 def site_at(place: Sequence[Value], is_live: Value) -> Site:
-    """Of one element, which exists even where it is not live."""
+    """The site of one element, whose coordinates are in range even if it is not live."""
     return Site(place, [place], is_live, [is_live])
 
 
 def site_along(
     k: KernelBuilder, first: Sequence[Value], axis: int, length: Value, pack: int, is_live: Value
 ) -> Site:
-    """The pack that starts at some coordinates, and lies along an axis of a length."""
+    """The site of the pack that starts at `first` and lies along an axis of `length` elements."""
     places = [first[axis] + lane if lane else first[axis] for lane in range(pack)]
     lanes = [list(first) for _ in places]
     for lane, place in zip(lanes, places, strict=True):
@@ -52,14 +54,18 @@ def site_in_row(
     is_live: Value,
     output: "Storer",
 ) -> Site:
-    """The pack with some number in a row, placed so that it can be stored to an output."""
+    """The site of pack `number` in a row, aligned so that it can be stored to `output`."""
     column = number * pack
     if output.pattern.access is Access.RUN:
         column -= output.lead(row)
     return site_along(k, [*row, column], -1, length, pack, is_live)
 
 
-class _Addressing:
+def in_packs(lanes: Sequence[T], pack: int) -> list[list[T]]:
+    return [list(lanes[at : at + pack]) for at in range(0, len(lanes), pack)]
+
+
+class Loader:
     def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
         self._k, self._name, self.pattern, self._pack = k, name, pattern, pack
         self.codec = k.codec(pattern.dtype)
@@ -70,10 +76,21 @@ class _Addressing:
         is_vector = pattern.access is Access.VECTOR
         self._width = min(self._words, 4) if is_vector else self.codec.words
         self.vectors_per_pack = self._words // self._width
-        self.memory: Memory
+        if pattern.access is not Access.COUNTER:
+            self.memory = self._bind()
+
+    @classmethod
+    def numbered(
+        cls, k: KernelBuilder, name: str, patterns: Sequence[Pattern], rank: int, pack: int
+    ) -> list[Self]:
+        """One for each pattern, under the names that `Arguments.accessors` binds."""
+        return [cls(k, f"{name}{i}", pattern, rank, pack) for i, pattern in enumerate(patterns)]
+
+    def _bind(self) -> Memory:
+        return self._k.bind(self._name, self._width)
 
     def address(self, site: Site, lane: int | None = None) -> Value:
-        """In elements: that of the pack, or of one of its elements."""
+        """The address of the pack, or of one of its lanes, counted in elements."""
         if self.pattern.is_flat:
             return self._start + site.flat[lane or 0]
         return address(self._start, site.first if lane is None else site.lanes[lane], self._strides)
@@ -92,17 +109,13 @@ class _Addressing:
     def _joined(self, words: Sequence[Value]) -> Value:
         return words[0] if len(words) == 1 else self._k.vector(*words)
 
-    def _load_vectors(self, at: Value) -> Lanes:
-        return self.unpack(self._vectors(self._vector_at(at)))
-
     def _vectors(self, first: Value) -> Lanes:
         return [self.memory[first + n if n else first] for n in range(self.vectors_per_pack)]
 
     def fetch(self, number: Value) -> Lanes:
         """The vectors of a VECTOR pattern's pack, counting packs from the binding's start."""
-        return self._vectors(
-            number * self.vectors_per_pack if self.vectors_per_pack > 1 else number
-        )
+        count = self.vectors_per_pack
+        return self._vectors(number * count if count > 1 else number)
 
     def unpack(self, vectors: Lanes) -> Lanes:
         return self.codec.unpack([word for vector in vectors for word in self._split(vector)])
@@ -113,15 +126,15 @@ class _Addressing:
 
     def decode_element(self, fetched: Value, at: Value) -> Value:
         words = self._split(fetched)
-        return self.codec.decode(
-            [words[0] >> self._shift_of(at)] if self.codec.per_word > 1 else words
-        )
+        if self.codec.per_word > 1:
+            words = [words[0] >> self._shift_of(at)]
+        return self.codec.decode(words)
 
     def load_element(self, at: Value) -> Value:
         return self.decode_element(self.fetch_element(at), at)
 
     def _load_run(self, at: Value) -> Lanes:
-        """One word more than the pack has, shifted down. `at` may be a little below zero."""
+        """Load one more word than the pack has, and shift. `at` may be a little below zero."""
         k, shift = self._k, self._shift_of(at)
         first = k.bitcast(k.bitcast(at, i32) >> (self.codec.per_word.bit_length() - 1), u32)
         last = self.memory.length - 1
@@ -130,17 +143,17 @@ class _Addressing:
         return self.codec.unpack([(a >> shift) | ((b << 1) << (31 - shift)) for a, b in pairs])
 
     def load(self, site: Site, rows: Lanes | None = None) -> Lanes:
-        """A pack. For a gather, `rows` says how far on each of its elements is."""
+        """Load a pack. For a gather, `rows` has the row that each of its elements comes from."""
 
         def at(lane: int | None) -> Value:
             own = self.address(site, lane)
-            return (
-                own if rows is None else own + rows[lane or 0] * self._k.word(f"{self._name}_step")
-            )
+            if rows is None:
+                return own
+            return own + rows[lane or 0] * self._k.word(f"{self._name}_step")
 
         access = self.pattern.access
         if access is Access.VECTOR:
-            return self._load_vectors(at(None))
+            return self.unpack(self._vectors(self._vector_at(at(None))))
         if access is Access.RUN and self.codec.per_word > 1:
             return self._load_run(at(None))
         if access is Access.SAME:
@@ -150,28 +163,20 @@ class _Addressing:
         return [self.load_element(at(lane)) for lane in range(self._pack)]
 
 
-class Loader(_Addressing):
-    def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
-        super().__init__(k, name, pattern, rank, pack)
-        if pattern.access is not Access.COUNTER:
-            self.memory = k.bind(name, self._width)
+class Storer(Loader):
+    """It can load too, for an input that is also the output."""
 
-
-class Storer(_Addressing):
-    """It can load too, for an input that is the output."""
-
-    def __init__(self, k: KernelBuilder, name: str, pattern: Pattern, rank: int, pack: int) -> None:
-        super().__init__(k, name, pattern, rank, pack)
+    def _bind(self) -> Memory:
         # Neighbouring threads, or neighbouring elements that must be left alone, share a word.
-        self._shares_words = self.codec.per_word > 1 and pattern.access is not Access.VECTOR
-        self.memory = k.bind(name, self._width, writable=True, shared=self._shares_words)
+        self._shares_words = self.codec.per_word > 1 and self.pattern.access is not Access.VECTOR
+        return self._k.bind(self._name, self._width, writable=True, shared=self._shares_words)
 
     def lead(self, row: Sequence[Value]) -> Value:
         """For a RUN: by how many elements the first pack of a row starts before the row."""
         return address(self._start, row, self._strides[:-1]) & (self._pack - 1)
 
     def store(self, site: Site, values: Lanes, shift: Value | None = None) -> None:
-        """Store a pack, so many elements further on."""
+        """Store a pack at its site, or `shift` elements further on."""
 
         def at(lane: int | None) -> Value:
             return self.address(site, lane) if shift is None else self.address(site, lane) + shift
@@ -180,16 +185,15 @@ class Storer(_Addressing):
         with k.when(site.is_live):
             if self.pattern.access is Access.VECTOR:
                 first, words = self._vector_at(at(None)), self.codec.pack(values)
-                for n, start in enumerate(range(0, len(words), self._width)):
-                    vector = self._joined(words[start : start + self._width])
-                    self.memory[first + n if n else first] = vector
+                for n, vector in enumerate(in_packs(words, self._width)):
+                    self.memory[first + n if n else first] = self._joined(vector)
             elif self.pattern.access is Access.RUN and self._shares_words:
                 self._store_run(at(None), values, site.is_inside)
+            elif self._pack == 1:
+                self._store_element(at(0), *values)
             else:
                 for lane, value in enumerate(values):
-                    with (
-                        k.when(site.is_inside[lane]) if self._pack > 1 else contextlib.nullcontext()
-                    ):
+                    with k.when(site.is_inside[lane]):
                         self._store_element(at(lane), value)
 
     def _store_element(self, at: Value, value: Value) -> None:
@@ -218,3 +222,20 @@ class Storer(_Addressing):
         """Neither step needs the old word, so the thread does not wait for it."""
         self._k.atomic("and", self.memory, index, ~mask)
         self._k.atomic("or", self.memory, index, bits)
+
+
+def load_states(
+    k: KernelBuilder, formula: Formula, inputs: Sequence[Loader], sites: Sequence[Site], pack: int
+) -> list[list[State]]:
+    """For each site, the formula's results at each lane. The loads come first, so they overlap."""
+    loaded = [[x for site in sites for x in each.load(site)] for each in inputs]
+    results = Evaluator(k, formula)(len(sites) * pack, lambda i, _: loaded[i], is_stored=False)
+    return in_packs(list(zip(*results, strict=True)), pack)
+
+
+def apply_epilogue(
+    k: KernelBuilder, epilogue: Formula, extras: Sequence[Loader], site: Site, *results: Lanes
+) -> list[Lanes]:
+    """What to store for a kernel's `results` at a site. `extras` are the epilogue's inputs."""
+    evaluator = Evaluator(k, epilogue, "last")
+    return evaluator(len(results[0]), lambda i, _: extras[i].load(site), results)

@@ -6,11 +6,14 @@ an array's slot count from the last multiple of `layout.ALIGNMENT` at or before 
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..compiler.codegen.builder import GeneratedSource
 from ..core.layout import DType, Layout
 from ..errors import EMComputeError
+
+#: Turns the bytes of the queue's status into the error that a kernel reported there.
+Explainer: TypeAlias = Callable[[bytes], EMComputeError]
 
 
 class Number(NamedTuple):
@@ -37,19 +40,19 @@ class GeneratedKernel(NamedTuple):
     source: GeneratedSource
     #: Whether the compiler adds bounds checks.
     checked: bool
-    #: For a kernel whose last binding is the queue's status: the error that a report stands for.
-    explain: Callable[[bytes], EMComputeError] | None
+    #: It is set for a kernel that reports faults, whose last binding is the queue's status.
+    explain: Explainer | None
 
 
 class Launch(NamedTuple):
     kernel: GeneratedKernel
     workgroups: int
-    #: Roughly, in arithmetic operations.
+    #: An estimate, in arithmetic operations.
     work: int
-    #: In the kernel's order.
+    #: In the order in which the kernel declares them.
     bindings: tuple[SlotRange, ...]
     words: tuple[int, ...]
-    #: For each binding: which of the words is to say where in it the first element is.
+    #: For each binding, the index of the word that holds the offset of its first element.
     starts: tuple[int, ...]
     numbers: tuple[Number, ...]
 
@@ -61,6 +64,6 @@ class Plan:
     steps: tuple[Launch, ...]
     #: Each new array's slot, at whose start it lies.
     results: tuple[tuple[int, Layout], ...]
-    #: The slots whose old contents count, and those that are written and outlive the call.
+    #: The slots whose old contents matter, and those that are written and outlive the call.
     read: tuple[int, ...]
     written: tuple[int, ...]

@@ -1,8 +1,9 @@
 """Collects what planners ask for, and makes a Plan of it."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, dataclass_transform
 
 from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, GeneratedSource, KernelBuilder
 from ..compiler.codegen.dialect import Dialect
@@ -10,13 +11,13 @@ from ..core.geometry import Shape
 from ..core.layout import DType, Layout, Strided, dense_layout
 from ..core.sizes import check_fits
 from ..errors import LimitError
-from .plan import GeneratedKernel, Launch, Number, Plan, SlotRange
+from .plan import Explainer, GeneratedKernel, Launch, Number, Plan, SlotRange
 from .target import Target
 
 #: The most bytes of a launch's uniform.
 _MOST_UNIFORM_BYTES = 4 << 10
 
-#: GPUs large and small do about so many operations in the time that they move a byte.
+#: GPUs of all sizes do about this many operations in the time that they take to move a byte.
 _BYTE_OPERATIONS = 12
 
 #: The name under which a kernel binds the queue's status.
@@ -34,7 +35,7 @@ class Block:
 
     @property
     def buffer(self) -> "Block":
-        """The same for blocks in one buffer, which no launch can both read and write."""
+        """One block that stands for all in its buffer. No launch can read and write one buffer."""
         return self._beside or self
 
 
@@ -71,17 +72,36 @@ class Extent(NamedTuple):
     itemsize: int
 
 
-class Signature:
-    """All that decides a generated kernel's text. Subclasses are frozen dataclasses."""
+@dataclass_transform(frozen_default=True)
+class _Frozen:
+    """Every subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True)
+
+
+class Signature(_Frozen):
+    """Its fields are all that decides a generated kernel's text, so it is the kernel's key."""
 
     name: str
+    #: The threads of a workgroup.
     width: int
     #: Whether the compiler adds bounds checks. A tiled kernel's indices need none.
     checked = True
-    explain: Any = None
+
+    @property
+    def explain(self) -> Explainer | None:
+        return None
 
     def build(self, k: KernelBuilder) -> None:
         raise NotImplementedError
+
+
+class NamedValues(Protocol):
+    """What a launch gives its kernel, under the kernel's names. `access.Arguments` builds it."""
+
+    buffers: dict[str, Extent]
+    uniforms: dict[str, int | Number]
 
 
 class _Request(NamedTuple):
@@ -104,18 +124,13 @@ class Planner:
         return Operand(Block(layout.nbytes), 0, layout)
 
     def launch(
-        self,
-        signature: Signature,
-        workgroups: int,
-        buffers: Mapping[str, Extent],
-        uniforms: Mapping[str, int | Number],
-        elements: int,
-        operations: int,
+        self, signature: Signature, workgroups: int, given: NamedValues, elements: int, cost: int
     ) -> None:
-        """Buffers and uniforms go by the kernel's names. A buffer `x` brings the word `x_start`.
-        The kernel takes about so many operations for each of so many elements."""
+        """Add a launch that does about `cost` operations for each of `elements` elements. A buffer
+        `x` also sets the word `x_start`."""
+        buffers, uniforms = dict(given.buffers), dict(given.uniforms)
         moved = [min(each.high - each.low, elements * each.itemsize) for each in buffers.values()]
-        work = elements * operations + _BYTE_OPERATIONS * sum(moved)
+        work = elements * cost + _BYTE_OPERATIONS * sum(moved)
         self._requests.append(_Request(signature, workgroups, work, buffers, uniforms))
 
     def finish(
@@ -143,22 +158,21 @@ class Planner:
 
     def _launch(self, request: _Request, binding: Callable[[Extent], SlotRange]) -> Launch:
         signature, workgroups, work, buffers, uniforms = request
-        target = self.target
+        target, name = self.target, signature.name
         source = _source(signature, target.dialect)
         if len(source.buffers) > target.most_buffers:
             raise LimitError(
-                f"{signature.name} needs {len(source.buffers)} buffers, but the device's "
+                f"{name} needs {len(source.buffers)} buffers, but the device's "
                 f"max_storage_buffers_per_shader_stage is {target.most_buffers}"
             )
         if 4 * len(source.words) + 8 * len(source.numbers) > _MOST_UNIFORM_BYTES:
-            raise LimitError(f"{signature.name}: too many arrays and numbers for one kernel")
+            raise LimitError(f"{name}: too many arrays and numbers for one kernel")
         names = [name for name in source.buffers if name != STATUS]
         given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
         given[FIRST_WORKGROUP] = given[ZERO] = 0
+        kernel = GeneratedKernel(signature, name, source, signature.checked, signature.explain)
         return Launch(
-            GeneratedKernel(
-                signature, signature.name, source, signature.checked, signature.explain
-            ),
+            kernel,
             workgroups,
             work,
             tuple([binding(buffers[name]) for name in names]),

@@ -11,6 +11,12 @@ from ..errors import LimitError
 MOST_ELEMENTS = 1 << 30
 
 
+def span(region: Region, shape: Shape) -> int:
+    """The bytes from the start of a region's lowest element to the end of its highest."""
+    low, high = region.bounds(shape)
+    return high - low
+
+
 def fitting_tile(
     shape: Shape,
     regions: Sequence[Region],
@@ -24,7 +30,7 @@ def fitting_tile(
     tile = list(shape)
     while True:
         axes = [axis for axis, length in enumerate(tile) if length > 1 and axis not in whole]
-        spans = [high - low for low, high in (region.bounds(tuple(tile)) for region in regions)]
+        spans = [span(region, tuple(tile)) for region in regions]
         if (widest := max(spans, default=0)) > reach:
             strides = regions[spans.index(widest)].strides
             axes = sorted((axis for axis in axes if strides[axis]), key=lambda a: -abs(strides[a]))
@@ -43,3 +49,8 @@ def tiles(shape: Shape, tile: Shape) -> Iterator[tuple[Shape, Shape]]:
     starts = [range(0, length, step) for length, step in zip(shape, tile, strict=True)]
     for origin in itertools.product(*starts):
         yield origin, tuple(min(t, n - at) for t, n, at in zip(tile, shape, origin, strict=True))
+
+
+def intervals(length: int, most: int) -> list[tuple[int, int]]:
+    """The start and the stop of each tile of one axis."""
+    return [(start, min(start + most, length)) for start in range(0, length, most)]

@@ -28,7 +28,7 @@ class Target(NamedTuple):
 
     def workgroup_width(self, shared_bytes: int = 0) -> int:
         """The largest power of two up to 256 that is allowed as the size of a workgroup whose
-        threads each take so much workgroup memory."""
+        threads each take `shared_bytes` of workgroup memory."""
         most = min(self.most_threads, 256)
         if shared_bytes:
             most = min(most, self.shared_bytes // shared_bytes or 1)
@@ -38,7 +38,7 @@ class Target(NamedTuple):
 def usable_matrices(
     shapes: Sequence[tuple[int, int, int, str, str]], lanes: tuple[int, int]
 ) -> Matrices | None:
-    """The largest of a device's shapes that our tiles are multiples of."""
+    """The largest of a device's subgroup matrix shapes that divides our tiles."""
     fewest, most = lanes
     sizes = [(m, n, k) for m, n, k, *types in shapes if types == ["f16", "f32"]]
     usable = [(m, n, k) for m, n, k in sizes if {m, n, k} <= {8, 16} and m <= most]

@@ -30,7 +30,7 @@ class AttentionOptions(NamedTuple):
 def attention(
     options: AttentionOptions, query: Node, key: Node, value: Node, *others: Node
 ) -> Node:
-    """`others` are the mask and `key_length`, those that there are."""
+    """`others` are the mask and then `key_length`, each only if `options` says that it is given."""
     mask = others[0] if options.has_mask else None
     limit = others[-1] if options.has_limit else None
     batch, group = _checked_batch(options, query, key, value)
@@ -70,11 +70,8 @@ def _checked_batch(
     if any(x.dtype.kind != "f" for x in (query, key, value)):
         raise refusal(f"give floats, not {query.dtype}, {key.dtype} and {value.dtype}")
     shapes = [x.shape for x in (query, key, value)]
-    if (
-        min(map(len, shapes)) < 2
-        or shapes[0][-1] != shapes[1][-1]
-        or shapes[1][-2] != shapes[2][-2]
-    ):
+    has_matrices = min(map(len, shapes)) >= 2
+    if not has_matrices or query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
         raise refusal("they must be (..., queries, size), (..., keys, size) and (..., keys, any)")
     batches, group = [shape[:-2] for shape in shapes], 1
     if options.is_grouped:
@@ -100,7 +97,7 @@ def _check_mask(mask: Node, scores: Shape) -> None:
 
 
 def _checked_limit(limit: Node, batch: Shape) -> Node:
-    """Its axes are the first of the batch. It gets the others."""
+    """`key_length` has the first axes of the batch. This adds the others, with length 1."""
     shape = () if limit.size == 1 else limit.shape
     shape += (1,) * (len(batch) - len(shape))
     if limit.dtype.kind not in "iu" or not broadcasts_to(shape, batch):
@@ -112,7 +109,7 @@ def _checked_limit(limit: Node, batch: Shape) -> Node:
 
 
 def _grouped(x: Node, heads: int, group: int) -> Node:
-    """With its axis of heads, if it has one, as those of the keys and the place in a group."""
+    """Split the axis of heads, if there is one, into the key's head and the place in its group."""
     if len(x.shape) < 3:
         return x
     own = (heads // group, group) if x.shape[-3] == heads else (x.shape[-3], 1)
@@ -120,7 +117,7 @@ def _grouped(x: Node, heads: int, group: int) -> Node:
 
 
 def _with_stored_scores(job: Attention) -> Node:
-    """For float64, and sizes that the kernels cannot hold."""
+    """Attention from matmuls and reductions, for float64 and sizes that the kernels cannot hold."""
     target, rows, keys = job.key.target, job.query.shape[-2], job.key.shape[-2]
     wide = accumulator(promote(job.query.dtype, job.key.dtype, job.value.dtype))
     query, key, value = (cast(x, wide) for x in (job.query, job.key, job.value))

@@ -9,8 +9,7 @@ import functools
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from ...errors import BoundsError
 from ...plans import faults
 from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, site_along, site_at
+from ...plans.plan import Explainer
 from ...plans.planner import Signature
 
 NAME = "scaled_dot_product_attention"
@@ -34,8 +34,8 @@ PACK = 4
 LOWEST = float(np.finfo(FLOAT).min)
 
 VECTOR = vec(f32, PACK)
-#: By how much a score may exceed the top that its weight is relative to. The weight then still fits
-#: a float16.
+#: By how much a score may exceed the running maximum, `top`, that its weight is relative to. The
+#: weight then still fits a float16.
 HEADROOM = 8.0
 
 
@@ -48,7 +48,7 @@ class Limit(NamedTuple):
 
 
 class Operands(NamedTuple):
-    """Each has the axes of the batch and two more."""
+    """How a kernel reads and writes its arrays. Each has the axes of the batch and two more."""
 
     query: Pattern
     key: Pattern
@@ -57,7 +57,7 @@ class Operands(NamedTuple):
     mask: Pattern | None
     limit: Limit | None
     batch_rank: int
-    #: Of a key, and of a value.
+    #: The number of packs in a key, and in a value.
     packs: tuple[int, int]
     #: Whether some pack that is loaded of a key or of a value is short or missing.
     is_ragged: bool
@@ -84,18 +84,15 @@ def out_of_range(given: int, keys: int) -> BoundsError:
 
 
 def decay(k: Builder, score: Value, top: Value) -> Value:
-    """Subtracting comes first, as a mask may have made both as low as a float goes."""
+    """`exp(score - top)`. It subtracts first, as a mask may have made both the lowest float."""
     return k.unary("exp2", (score - top) * math.log2(math.e))
 
 
-@dataclass(frozen=True)
 class AttentionKernel(Signature):
     operands: Operands
 
-    name = NAME
-
     @property
-    def explain(self) -> Any:
+    def explain(self) -> Explainer | None:
         return _out_of_range if self.operands.limit else None
 
 
@@ -161,7 +158,8 @@ class Head:
         return loader.fetch(loader.address(site, 0 if self._is_ragged else None) / PACK)
 
     def decode(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Value:
-        """Zeros past the end of a row, and for a value past `key_length`, which may be anything."""
+        """A fetched pack as floats. It has zeros past the end of a row, and for values past
+        `key_length`, which may hold anything."""
         k, values = self._k, fetched
         if loader.pattern.access is Access.VECTOR:
             values = loader.unpack(fetched)
@@ -172,13 +170,12 @@ class Head:
         return k.select(row < self._limit, vector, 0.0) if loader is self.value else vector
 
     def words(self, loader: Loader, row: Value, pack: Value, fetched: Lanes) -> Lanes:
-        """Like `decode`, for float16 that is to stay so."""
+        """What `decode` gives, but as words of float16."""
         k = self._k
         if self._is_ragged or loader.pattern.access is not Access.VECTOR:
             return loader.codec.pack(list(self.decode(loader, row, pack, fetched)))
-        return [
-            k.select(row < self._limit, x, 0) if loader is self.value else x for x in fetched[0]
-        ]
+        words = list(fetched[0])
+        return [k.select(row < self._limit, x, 0) for x in words] if loader is self.value else words
 
     def load(self, loader: Loader, row: Value, pack: Value) -> Value:
         return self.decode(loader, row, pack, self.fetch(loader, row, pack))
@@ -204,10 +201,6 @@ class Head:
         self._output.store(site_along(k, [*row, pack * PACK], -1, size, PACK, is_live), values)
         if self._sums:
             self._sums.store(site_at([*row, k.const(0, u32)], is_live & (pack == 0)), [top, total])
-
-
-def spread(k: KernelBuilder, x: Value) -> Value:
-    return k.vector(*[x] * PACK)
 
 
 def largest(k: KernelBuilder, values: Sequence[Value]) -> Value:

@@ -14,11 +14,11 @@ from ...core.promotion import FLOAT, HALF
 from ...graph.nodes import SCALARS, Node, cast, leaf
 from ...graph.primitives import Routine, Uniform
 from ...graph.schedule import evaluate_into
-from ...plans.access import Access, Arguments, Pattern, pattern_for, single_pattern
+from ...plans.access import Access, Arguments, pattern_for, single_pattern
 from ...plans.accessors import Accessor, Space
 from ...plans.copying import clone
 from ...plans.planner import Operand, Planner, Signature
-from ...plans.splitter import fitting_tile, tiles
+from ...plans.splitter import fitting_tile, span, tiles
 from ...plans.target import Target
 from ..reduce.reductions import Axes
 from .head import LOWEST, NAME, PACK, Limit, Operands, decay
@@ -41,7 +41,7 @@ _LARGEST_HEAD = 256
 _PER_HEAD = ("key", "value", "limit")
 #: Fewer queries than this get a workgroup each.
 _LEAST_TILED = 8
-#: Keys are split until there are so many workgroups, but not in parts of fewer than so many.
+#: Keys are split until there are `_BUSY` workgroups, but a part keeps at least `_LEAST_KEYS`.
 _BUSY, _LEAST_KEYS = 256, 1024
 #: The most keys of a part, which keeps a workgroup short. Old llvmpipe also ends a thread's loops
 #: after 65,535 iterations in all.
@@ -55,17 +55,15 @@ def _merge(k: Builder, a: State, b: State) -> State:
     return [top, total, k.select(total == 0.0, 0.0, (a[2] * first + b[2] * second) / total)]
 
 
-#: Of a part of the keys: its largest score, the sum of its weights, and its result.
+#: Joins parts of the keys. A part's state is its largest score, its sum of weights and its result.
 _PARTS = Reducer(lambda low, high: [LOWEST, 0.0, 0.0], _merge)
 
 
 def _tile(target: Target, packs: tuple[int, int]) -> AttentionTile | None:
-    fitting = (
-        tile
-        for tile in _TILES
-        if tile.threads <= target.most_threads and tile.shared_bytes(packs) <= target.shared_bytes
-    )
-    return next(fitting, None)
+    for tile in _TILES:
+        if tile.threads <= target.most_threads and tile.shared_bytes(packs) <= target.shared_bytes:
+            return tile
+    return None
 
 
 class _Method(NamedTuple):
@@ -81,16 +79,16 @@ def _method(target: Target, rows: int, packs: tuple[int, int], is_half: bool) ->
     tile = _tile(target, packs)
     if rows < _LEAST_TILED or tile is None:
         width = target.workgroup_width(OneQueryKernel.BYTES)
-        return _Method(lambda x: OneQueryKernel(x, width), 1, OneQueryKernel.block(width, packs))
+        return _Method(partial(OneQueryKernel, NAME, width), 1, OneQueryKernel.block(width, packs))
     sizes = target.dialect.matrices
     if is_half and sizes and (blocks := blocks_for(target, sizes, packs)):
-        kernel = partial(MatrixAttention, width=blocks.subgroups * sizes.lanes, blocks=blocks)
+        kernel = partial(MatrixAttention, NAME, blocks.subgroups * sizes.lanes, blocks=blocks)
         return _Method(kernel, blocks.queries(sizes), blocks.keys, MULTIPLE)
-    return _Method(lambda x: TiledKernel(x, tile), tile.queries, tile.keys)
+    return _Method(partial(TiledKernel, NAME, tile.threads, tile=tile), tile.queries, tile.keys)
 
 
 class Attention(Routine):
-    """Its arrays broadcast to the batch, with two more axes."""
+    """Attention in fused kernels. Each array broadcasts to the batch, and has two more axes."""
 
     batch: Shape
     is_causal: bool
@@ -106,12 +104,9 @@ class Attention(Routine):
         return ceildiv(self.key.shape[-1], PACK), ceildiv(self.value.shape[-1], PACK)
 
     @property
-    def _has_scalar_limit(self) -> bool:
-        return self.limit is not None and self.limit.kind in SCALARS
-
-    @property
     def arrays(self) -> list[Node]:
-        others = self.mask, None if self._has_scalar_limit else self.limit
+        is_scalar = self.limit is not None and self.limit.kind in SCALARS
+        others = self.mask, None if is_scalar else self.limit
         return [self.query, self.key, self.value, *[x for x in others if x is not None]]
 
     def fits_kernels(self) -> bool:
@@ -134,15 +129,15 @@ class Attention(Routine):
         for name, x in zip(names, arrays, strict=False):
             last = (rows, keys) if name == "mask" else (1, 1) if name == "limit" else x.shape[-2:]
             inner = x.shape[-1:] if name == "mask" else x.shape[-2:]
-            low, high = Region(0, x.strides[len(x.shape) - len(inner) :], 8).bounds(inner)
-            is_usable = x.layout.is_aligned and high - low <= target.reach
+            region = Region(0, x.strides[len(x.shape) - len(inner) :], 8)
+            is_usable = x.layout.is_aligned and span(region, inner) <= target.reach
             given[name] = (x if is_usable else clone(plan, x)).broadcast((*self.batch, *last), NAME)
 
         regions = []
         for name, x in given.items():
             kept = rank if name in _PER_HEAD else rank + 1
-            low, high = Region(0, x.strides[kept:], x.dtype.itemsize).bounds(x.shape[kept:])
-            regions.append(Region(0, (*x.strides[:kept], 0)[: rank + 1], high - low))
+            inner_bytes = span(Region(0, x.strides[kept:], x.dtype.itemsize), x.shape[kept:])
+            regions.append(Region(0, (*x.strides[:kept], 0)[: rank + 1], inner_bytes))
         tile = fitting_tile(result.shape[:-1], regions, target.reach, 1 << 24)
         self._launch_tiles(plan, given, tile, 0)
 
@@ -178,29 +173,29 @@ class Attention(Routine):
             outputs["sums"] = plan.new((parts, *batch, rows, 2), FLOAT)
 
         arguments = Arguments(chunk=chunk, parts=parts, down=down, groups=groups * parts)
-        arguments.uniforms["first_query"] = first_query
+        arguments.add(first_query=first_query)
         arguments.words("size", (rows, keys, size, width))
         arguments.scalar("scale", np.float32(self.scale).tobytes())
-        windows = [Accessor.on(x) for x in given.values()]
-        windows += [Accessor.on(x.index(0)) for x in outputs.values()]
-        space = Space((*batch, 1, 1), windows).collapsed(0, len(batch))
+        accessors = [Accessor.on(x) for x in given.values()]
+        accessors += [Accessor.on(x.index(0)) for x in outputs.values()]
+        space = Space((*batch, 1, 1), accessors).collapsed(0, len(batch))
         merged, patterns = space.shape[:-2], {}
         arguments.words("length", merged)
-        for (name, x), window in zip((given | outputs).items(), space.windows, strict=True):
+        for (name, x), accessor in zip((given | outputs).items(), space.accessors, strict=True):
             shape = (*merged, *x.shape[-2:])
             if name in outputs:
                 shape = (parts, *shape)
-                window = window._replace(strides=(x.strides[0], *window.strides))
-            arguments.window(name, window, shape)
-            patterns[name] = (
-                single_pattern(window) if name == "mask" else pattern_for(window, shape, PACK)
-            )
-        is_vector = patterns["out"].access is Access.VECTOR and not width % PACK
+                accessor = accessor._replace(strides=(x.strides[0], *accessor.strides))
+            arguments.accessor(name, accessor, shape)
+            patterns[name] = pattern_for(accessor, shape, PACK)
+            is_vector = patterns[name].access is Access.VECTOR and not width % PACK
+            if name == "mask" or (name == "out" and not is_vector):
+                patterns[name] = single_pattern(accessor)
         operands = Operands(
             patterns["query"],
             patterns["key"],
             patterns["value"],
-            patterns["out"] if is_vector else Pattern(patterns["out"].dtype, Access.EACH),
+            patterns["out"],
             patterns.get("mask"),
             self._limit(arguments),
             len(merged),
@@ -209,9 +204,8 @@ class Attention(Routine):
             self.is_causal,
             parts > 1,
         )
-        signature = method.kernel(operands)
         scores, work = math.prod(batch) * rows * keys, 2 * (size + width)
-        plan.launch(signature, groups * parts, arguments.buffers, arguments.uniforms, scores, work)
+        plan.launch(method.kernel(operands), groups * parts, arguments, scores, work)
         if parts > 1:
             _join_parts(plan, result, outputs["out"], outputs["sums"])
 

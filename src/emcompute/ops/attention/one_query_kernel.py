@@ -1,28 +1,26 @@
 """The kernel of attention that gives each query a workgroup, for decoding."""
 
 import operator
-from dataclasses import dataclass
 
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.reducers import pairwise
 from ...compiler.ir import f32
 from ...core.geometry import power_of_two
+from ..matmul.share import spread
 from ..reduce.rows import RADIX
-from .head import LOWEST, VECTOR, AttentionKernel, Head, decay, largest, spread
+from .head import LOWEST, VECTOR, AttentionKernel, Head, decay, largest
 
 #: The most keys of a block that a thread has a pack of.
 _MOST_TURNS = 16
 
 
-@dataclass(frozen=True)
 class OneQueryKernel(AttentionKernel):
     """Neighbouring threads take the packs of one key and of its value, for several keys in turn.
-    All of a block's loads are under way together, as waiting for them is most of the time."""
+    All of a block's loads are issued together, because waiting for them takes most of the time."""
 
-    width: int
     checked = False
 
-    #: Of workgroup memory, for each thread.
+    #: The workgroup memory that each thread takes.
     BYTES = 4 * _MOST_TURNS + 40
 
     @staticmethod

@@ -25,8 +25,9 @@ _LARGEST_WHOLE = 2.0**30
 
 @functools.lru_cache(maxsize=32)
 def frequencies(size: int, base: float, is_interleaved: bool, is_double: bool) -> Any:
-    """For each element of a vector, in radians a position, negative for the first of a pair.
-    Unless they are float64: the steps of a turn as int32's bits, the rest, and the whole."""
+    """The frequency of each element of a vector in radians per position, negated for the first of
+    a pair. For float64 that is all. Otherwise there are three rows, stored as int32: the frequency
+    in 2**-32 turns, the bits of the float32 remainder, and the bits of the whole as a float32."""
     exact = np.outer([-1.0, 1.0], base ** (-np.arange(0, size, 2) / max(size, 1)))
     exact = np.ascontiguousarray(exact.T if is_interleaved else exact)
     if is_double:

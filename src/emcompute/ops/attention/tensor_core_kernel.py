@@ -2,12 +2,11 @@
 
 A subgroup keeps its queries and their sums in matrices. A thread cannot see their elements, so the
 scores go through workgroup memory, and come back as float16 weights. The sums have to go that way
-too, but only when a top rises.
+too, but only when a query's running maximum rises.
 """
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder
@@ -19,22 +18,12 @@ from ...core.geometry import round_up
 from ...core.promotion import HALF
 from ...plans.loaders import Loader
 from ...plans.target import Target
+from ..matmul.share import spread
 from ..matmul.tensor_core_kernel import in_first_subgroups, matrix_types
 from ..matmul.tensor_core_operands import HALVES, WORDS, row_step
-from .head import (
-    HEADROOM,
-    LOWEST,
-    PACK,
-    VECTOR,
-    AttentionKernel,
-    Head,
-    decay,
-    held_for,
-    largest,
-    spread,
-)
+from .head import HEADROOM, LOWEST, PACK, VECTOR, AttentionKernel, Head, decay, held_for, largest
 
-#: Zeros bring a head to a multiple of this, which every matrix divides.
+#: A head is padded with zeros to a multiple of this, which every matrix size divides.
 MULTIPLE = 16
 
 
@@ -50,7 +39,7 @@ class Blocks(NamedTuple):
         return self.subgroups * sizes.m
 
     def shared_packs(self, sizes: Matrices, packs: tuple[int, int]) -> int:
-        """The scores, the keys and the values. The queries pass through before any of those."""
+        """Room for the scores, the keys and the values. The queries use the same room first."""
         (key_step, value_step), queries = map(row_step, _sizes(packs)), self.queries(sizes)
         scores = queries * (self.keys // PACK + 1)
         return max(scores + self.keys * (key_step + value_step), queries * key_step)
@@ -62,16 +51,14 @@ class Blocks(NamedTuple):
 
 
 def blocks_for(target: Target, sizes: Matrices, packs: tuple[int, int]) -> Blocks | None:
-    """With as few keys as give each thread a pack of weights. On an H200, more workgroups on a core
-    gain more than fewer barriers do."""
+    """Blocks with the fewest keys that give each thread a pack of weights. On an H200, fitting
+    more workgroups on a core gains more than having fewer barriers does."""
     keys = max(sizes.n, sizes.k, sizes.lanes * HALVES // sizes.m)
     choices = Blocks(4, keys), Blocks(2, keys)
     return next((blocks for blocks in choices if blocks.fits(target, sizes, packs)), None)
 
 
-@dataclass(frozen=True)
 class MatrixAttention(AttentionKernel):
-    width: int
     blocks: Blocks
 
     def build(self, k: KernelBuilder) -> None:
@@ -112,7 +99,7 @@ class _AttentionWriter:
         self._k, self._count, packs = k, blocks.queries(sizes), kernel.operands.packs
         self._head, self._lengths = Head(k, kernel.operands, self._count), _sizes(packs)
         self._memory = k.shared("blocks", WORDS, blocks.shared_packs(sizes, packs))
-        self._told = k.shared("told", f32, k.width)
+        self._published = k.shared("told", f32, k.width)
         #: The end of the latest block in which some score outgrew its query's top.
         self._outgrown = k.shared("outgrown", atomic(u32), 1)
         self._left, self._right, self._result = matrix_types(sizes)
@@ -149,9 +136,9 @@ class _AttentionWriter:
             k.barrier()
             with in_first_subgroups(k, self._blocks.subgroups):
                 self._add_values(values_at, values.step)
-        self._told[k.local_id[0]] = self._total.value
+        self._published[k.local_id[0]] = self._total.value
         k.barrier()
-        total = pairwise(operator.add, self._heard())
+        total = pairwise(operator.add, self._gather())
         for column, sums in self._through_memory(is_changed=False):
             with k.when(column < self._lengths[1]):
                 head.store(head.top + self._row, column / PACK, sums, self._top.value, total)
@@ -179,8 +166,8 @@ class _AttentionWriter:
                 product.value = k.fma(left, right, product.value)
             k.store_matrix(product.value, self._memory, self._corner + key // PACK, self._step)
 
-    def _heard(self) -> list[Value]:
-        return [self._told[self._row + n] for n in range(0, self._k.width, self._count)]
+    def _gather(self) -> list[Value]:
+        return [self._published[self._row + n] for n in range(0, self._k.width, self._count)]
 
     def _floats(self, at: int) -> Value:
         return self._k.bitcast(self._memory[self._line + (self._first + at) / PACK], VECTOR)
@@ -193,14 +180,14 @@ class _AttentionWriter:
             for at in self._own
             for lane, product in enumerate(self._floats(at))
         ]
-        highest = self._told[k.local_id[0]] = largest(k, scores)
+        highest = self._published[k.local_id[0]] = largest(k, scores)
         with k.when(highest > top.value + HEADROOM):
             self._outgrown[0] = end
         with k.when(k.agreed(self._outgrown, 0) == end):
-            new = largest(k, [top.value, *self._heard()])
+            new = largest(k, [top.value, *self._gather()])
             factor = decay(k, top.value, new)
             top.value, self._total.value = new, self._total.value * factor
-            with k.when(start != head.begin):  # Or there are no sums yet.
+            with k.when(start != head.begin):  # The first block has no sums to scale.
                 for column, sums in self._through_memory(is_changed=True):
                     place = self._line + column % self._blocks.keys / PACK
                     self._memory[place] = k.bitcast(sums * spread(k, factor), WORDS)

@@ -4,7 +4,6 @@ import contextlib
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder
@@ -12,21 +11,11 @@ from ...compiler.codegen.cooperation import assign
 from ...compiler.codegen.formula import Lanes
 from ...compiler.codegen.reducers import pairwise
 from ...compiler.ir import Memory, Register, Value, atomic, f32, u32
-from ...plans.loaders import Loader
-from .head import (
-    HEADROOM,
-    LOWEST,
-    PACK,
-    VECTOR,
-    AttentionKernel,
-    Head,
-    decay,
-    held_for,
-    largest,
-    spread,
-)
+from ...plans.loaders import Loader, in_packs
+from ..matmul.share import spread
+from .head import HEADROOM, LOWEST, PACK, VECTOR, AttentionKernel, Head, decay, held_for, largest
 
-#: How many steps of each product the code spells out.
+#: How many steps of each product are unrolled.
 _UNROLL = 8
 
 
@@ -60,14 +49,9 @@ class AttentionTile(NamedTuple):
         return 4 * PACK * (sum(self.shared_packs(packs).values()) + 1)
 
 
-@dataclass(frozen=True)
 class TiledKernel(AttentionKernel):
     tile: AttentionTile
     checked = False
-
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        return self.tile.threads
 
     def build(self, k: KernelBuilder) -> None:
         _TiledWriter(k, self).build()
@@ -113,12 +97,12 @@ class _TiledWriter:
         shared = {name: k.shared(name, VECTOR, n) for name, n in tile.shared_packs(packs).items()}
         self._queries, self._keys = shared["queries"], shared["keys"]
         self._values = shared.get("values", self._keys)
-        self._weights, self._told = shared["weights"], shared["told"]
+        self._weights, self._published = shared["weights"], shared["told"]
         #: The end of the latest block in which some score outgrew its query's top.
         self._outgrown = k.shared("outgrown", atomic(u32), 1)
         self._group, self._lane = k.local_id[0] / tile.lanes, k.local_id[0] % tile.lanes
-        #: A thread's queries are as many apart as there are groups of lanes, and its keys and its
-        #: packs of the result as many as there are lanes. Neighbours then read neighbours.
+        #: A thread's queries are strided by the number of groups, and its keys and its packs of
+        #: the result by the number of lanes, so that neighbouring threads read neighbouring memory.
         self._rows = [self._group + n for n in range(0, tile.queries, k.width // tile.lanes)]
         self._columns = [self._lane + n for n in range(0, tile.keys, tile.lanes)]
         self._outputs = [self._lane + n for n in range(0, packs[1], tile.lanes)]
@@ -156,19 +140,18 @@ class _TiledWriter:
                 k.barrier()
                 keys.stash(following)
                 k.barrier()
-        self._tell([total.value for total in self._totals])
+        self._publish([total.value for total in self._totals])
         k.barrier()
-        told = self._heard()
-        totals = [x for each in told for x in pairwise(operator.add, each)]
+        totals = [x for each in self._gather() for x in pairwise(operator.add, each)]
         tops = [x for top in self._tops for x in top.value]
         for row, sums, top, total in zip(self._rows, self._sums, tops, totals, strict=True):
             for pack, register in zip(self._outputs, sums, strict=True):
                 head.store(head.top + row, pack, register.value, top, total)
 
     def _steps(self, count: int) -> Iterator[Value]:
-        spelled = math.gcd(count, _UNROLL)
-        with self._k.loop(0, count, spelled) as first:
-            yield from (first + n for n in range(spelled))
+        unroll = math.gcd(count, _UNROLL)
+        with self._k.loop(0, count, unroll) as first:
+            yield from (first + n for n in range(unroll))
 
     def _scores(self, start: Value) -> list[Lanes]:
         """For each four queries, a vector for each key."""
@@ -187,32 +170,30 @@ class _TiledWriter:
             ]
             for row, totals in zip(self._rows, products, strict=True)
         ]
-        return [
-            [k.vector(*four) for four in zip(*scores[at : at + PACK], strict=True)]
-            for at in range(0, len(scores), PACK)
-        ]
+        fours = in_packs(scores, PACK)
+        return [[k.vector(*column) for column in zip(*four, strict=True)] for four in fours]
 
-    def _tell(self, vectors: Lanes) -> None:
+    def _publish(self, vectors: Lanes) -> None:
         for four, vector in zip(self._fours, vectors, strict=True):
-            self._told[four * self._tile.lanes + self._lane] = vector
+            self._published[four * self._tile.lanes + self._lane] = vector
 
-    def _heard(self) -> list[Lanes]:
-        """For each four queries, the vectors that all their lanes have told."""
+    def _gather(self) -> list[Lanes]:
+        """For each four queries, the vectors that all their lanes have published."""
         lanes = self._tile.lanes
-        return [[self._told[four * lanes + n] for n in range(lanes)] for four in self._fours]
+        return [[self._published[four * lanes + n] for n in range(lanes)] for four in self._fours]
 
     def _raise_tops(self, highest: Lanes, end: Value) -> None:
         """Any top that is near the largest score will do, so most blocks leave them alone."""
         k = self._k
-        self._tell(highest)
+        self._publish(highest)
         pairs = zip(highest, self._tops, strict=True)
         are_over = [each for own, top in pairs for each in own > top.value + HEADROOM]
         with k.when(pairwise(operator.or_, are_over)):
             self._outgrown[0] = end
         k.barrier()
         with k.when(self._outgrown[0] == end):
-            for n, (top, told) in enumerate(zip(self._tops, self._heard(), strict=True)):
-                new = largest(k, [top.value, *told])
+            for n, (top, published) in enumerate(zip(self._tops, self._gather(), strict=True)):
+                new = largest(k, [top.value, *published])
                 factors = decay(k, top.value, new)
                 top.value = new
                 self._totals[n].value *= factors

@@ -1,5 +1,6 @@
 """Convolution: a matrix product that reads windows in place, or a direct kernel for thin ones."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +12,11 @@ from ...core.promotion import accumulator, check_real, promote
 from ...errors import ArgumentError
 from ...graph import views
 from ...graph.nodes import Node, cast, layer_input
-from ...plans.accessors import Accessor, Expression, Space
+from ...graph.primitives import Surroundings
+from ...plans.accessors import Accessor, Space
 from ...plans.planner import Operand, Planner
 from ..index import indexing
-from ..matmul.launches import takes_matrices
+from ..matmul.launches import takes_tensor_cores
 from ..reduce.reductions import Axes
 from .implicit_gemm import ImplicitProduct, fits_channels_last, with_channels_last
 from .sliding import (
@@ -25,30 +27,30 @@ from .sliding import (
     Stencil,
     check_image,
     checked_windows,
-    image_window,
+    image_accessor,
     padded,
-    result_window,
     windows_of,
 )
 from .stencil import Job, fits_stencil, loader_of, plan_stencil
 from .window_operands import MOST_MASKED_TAPS
 
-#: A group with at most so many outputs, or so many terms in each sum, takes the direct kernel.
+#: A group takes the direct kernel if it has at most `FEW_OUTPUTS` outputs, or `FEW_TERMS` terms in
+#: each sum.
 FEW_OUTPUTS, FEW_TERMS = 4, 9
+
+
+def weight_error(name: str, groups: int, x: Node, weight: Node) -> ArgumentError:
+    return ArgumentError(
+        f"{name}: weight of shape {weight.shape} does not suit the channels of x, "
+        f"of shape {x.shape}, in {groups} group(s)"
+    )
 
 
 def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node) -> None:
     """`rank` counts the axes that windows slide along."""
-    if (
-        len(weight.shape) != rank + 2
-        or weight.shape[1] * groups != x.shape[-1 - rank]
-        or weight.shape[0] % groups
-        or 0 in weight.shape[2:]
-    ):
-        raise ArgumentError(
-            f"{name}: weight of shape {weight.shape} does not suit the channels of x, "
-            f"of shape {x.shape}, in {groups} group(s)"
-        )
+    has_taps = len(weight.shape) == rank + 2 and 0 not in weight.shape[2:]
+    if not has_taps or weight.shape[1] * groups != x.shape[-1 - rank] or weight.shape[0] % groups:
+        raise weight_error(name, groups, x, weight)
     if bias and bias[0].shape != weight.shape[:1]:
         raise ArgumentError(
             f"{name}: bias has shape {bias[0].shape}, but weight has {weight.shape}"
@@ -59,7 +61,7 @@ def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node
 def convolution_1d(
     stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, weight: Node, *bias: Node
 ) -> Node:
-    """As one of images that have a single row."""
+    """A 2D convolution of images that have a single row."""
 
     def pair(role: str, value: Any, first: int) -> Any:
         if role == "padding" and isinstance(value, str):
@@ -94,7 +96,8 @@ def convolved(
     wide, outputs = accumulator(dtype), weight.shape[0]
     shape = (*x.shape[:-3], outputs, axes[0].windows, axes[1].windows)
     if not weight.size or target.dialect.emulates(wide):
-        sums = indexing.reshape(shape, True, _folded(name, axes, groups, x, cast(weight, wide)))
+        grouped = _as_reduction(name, axes, groups, x, cast(weight, wide))
+        sums = indexing.reshape(shape, True, grouped)
     else:
         if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
             x, axes = padded(x, axes, 0)
@@ -105,8 +108,8 @@ def convolved(
     return cast(sums, dtype)
 
 
-def _folded(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node) -> Node:
-    """As a reduction, since emulated types have no vectors for tiles."""
+def _as_reduction(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node) -> Node:
+    """A convolution as a reduction over a view, since emulated types have no vectors for tiles."""
     windows, (outputs, channels, *size) = windows_of(x, axes, 0), weight.shape
     grouped = (*x.shape[:-3], groups, 1, channels, *windows.shape[-4:])
     filters = indexing.reshape((groups, outputs // groups, channels, 1, 1, *size), True, weight)
@@ -115,34 +118,33 @@ def _folded(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node)
 
 
 class Convolve(Stencil):
+    """A convolution of images with filters, whose sums have the dtype `wide`."""
+
     groups: int
     wide: DType
 
-    def launch(
-        self, plan: Planner, epilogue: Expression, output: Accessor, x: Operand, weight: Operand
-    ) -> None:
+    def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
         name, axes, result = self.name, self.axes, self.shape
         outputs = result[1] // self.groups
-        finals = [result_window(window, outputs) for window in (output, *epilogue.inputs)]
+        epilogue, finals = self.ending(around, outputs)
+        x, weight = map(around.stored, operands)
 
         def space_of(x: Operand, weight: Operand) -> Space:
             step, *taps = weight.strides
             filters = Accessor.on(weight)._replace(strides=(step * outputs, step, 0, 0, 0, *taps))
             shape = (self.groups, outputs, result[0], *result[2:], *weight.shape[1:])
-            return Space(shape, [*finals, filters, image_window(x, self.groups, axes)])
+            return Space(shape, [*finals, filters, image_accessor(x, self.groups, axes)])
 
-        weights, pixels = (
-            loader_of(plan, each, lambda x: cast(x, self.wide)) for each in (weight, x)
-        )
+        widen = functools.partial(cast, dtype=self.wide)
+        weights, pixels = loader_of(plan, weight, widen), loader_of(plan, x, widen)
         if _is_direct(plan, space := space_of(x, weight)):
             job = Job(name, reducers.SUM, pixels.formula, weights.formula, b"", epilogue)
             plan_stencil(plan, job, space, axes)
             return
-        on_matrices = takes_matrices(plan.target, [weights.formula, pixels.formula])
-        if is_copied := on_matrices and fits_channels_last(plan.target, x, weight, axes):
-            space = space_of(
-                with_channels_last(plan, x, self.groups), with_channels_last(plan, weight, 1)
-            )
+        on_tensor_cores = takes_tensor_cores(plan.target, [weights.formula, pixels.formula])
+        if is_copied := on_tensor_cores and fits_channels_last(plan.target, x, weight, axes):
+            images = with_channels_last(plan, x, self.groups)
+            space = space_of(images, with_channels_last(plan, weight, 1))
         ImplicitProduct(plan, name, (weights, pixels), epilogue, axes, is_copied).run(space)
 
 

@@ -14,7 +14,7 @@ from ...core.promotion import UINT
 from ...graph import nodes
 from ...plans.access import Arguments
 from ...plans.accessors import Accessor, Space
-from ...plans.copying import copy, copy_windows
+from ...plans.copying import copy, copy_accessors
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from ..index.indexing import gather
@@ -28,7 +28,7 @@ from .window_operands import Unrolled
 
 @dataclass(frozen=True)
 class ImplicitProduct(ProductPlanner):
-    """Its spaces are a stencil's, and `b` is an `image_window`."""
+    """A product over a stencil's space, whose `b` is an `image_accessor`."""
 
     axes: Sequence[Axis]
     has_channels_last: bool
@@ -36,7 +36,7 @@ class ImplicitProduct(ProductPlanner):
     ranks, candidates = (3, 3), FOR_WINDOWS
 
     @property
-    def _on_matrices(self) -> bool:
+    def _on_tensor_cores(self) -> bool:
         return self.has_channels_last
 
     def _at(self, origin: Shape) -> Self:
@@ -45,13 +45,13 @@ class ImplicitProduct(ProductPlanner):
     def _copies(self, space: Space) -> list[Region]:
         if self.has_channels_last:
             return []
-        shape, itemsize = space.shape, space.windows[-2].itemsize
+        shape, itemsize = space.shape, space.accessors[-2].itemsize
         lengths = (*shape[:IMAGE], *shape[CHANNEL:-1], round_up(shape[-1], self._pack))
         strides = c_strides(lengths, itemsize)
         return [Region(0, (*strides[:IMAGE], 0, 0, 0, *strides[IMAGE:]), self._pack * itemsize)]
 
     def _sides(self, space: Space, shape: Shape, arguments: Arguments) -> tuple[Side, Side]:
-        filters, image = space.windows[-2:]
+        filters, image = space.accessors[-2:]
         is_padded = bind_image(arguments, "b", image, space.shape, self.axes)
         arguments.words("b_windows", space.shape[ROW:CHANNEL])
         arguments.words("b_slide", [axis.stride for axis in self.axes])
@@ -65,14 +65,14 @@ class ImplicitProduct(ProductPlanner):
         return self._packed(0, filters, shape, arguments), windows
 
     def _as_matrix(self, filters: Accessor, shape: Shape) -> Accessor:
-        """Over (groups, outputs, n, K)."""
+        """The filters over the axes (groups, outputs, n, K), copied if their taps do not merge."""
         taps = Region(0, filters.strides[CHANNEL:], filters.itemsize)
         merged = reshaped_strides(shape[CHANNEL:], taps, (math.prod(shape[CHANNEL:]),))
         if merged is not None:
             return filters._replace(strides=(*filters.strides[:IMAGE], 0, *merged))
         own = (*shape[:IMAGE], 1, 1, 1, *shape[CHANNEL:])
         dense = Accessor.on(self.plan.new(own, filters.dtype))
-        copy_windows(self.plan, Space(own, [dense, filters]))
+        copy_accessors(self.plan, Space(own, [dense, filters]))
         return self._as_matrix(dense, shape)
 
 
@@ -86,14 +86,13 @@ def fits_channels_last(target: Target, x: Operand, weight: Operand, axes: Sequen
 
 
 def with_channels_last(plan: Planner, x: Operand, groups: int) -> Operand:
-    """A copy of (..., channels, rows, columns) in which a pixel's channels are neighbours. Zeros
-    bring those of each group to whole packs."""
+    """A copy of (..., channels, rows, columns) in which a pixel's channels are neighbours. Each
+    group's channels are padded with zeros to whole packs."""
     *outer, channels, height, width = x.shape
     *steps, step, down, across = x.strides
     own, padded = channels // groups, round_up(channels // groups, HALVES)
-    source = x.derive(
-        (*outer, height, width, groups, own), (*steps, down, across, step * own, step)
-    )
+    shape = (*outer, height, width, groups, own)
+    source = x.derive(shape, (*steps, down, across, step * own, step))
     copied = plan.new((*source.shape[:-1], padded), x.dtype)
     if padded == own:
         copy(plan, copied, source)

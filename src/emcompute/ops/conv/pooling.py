@@ -8,36 +8,36 @@ import numpy as np
 
 from ...compiler.codegen.reducers import Reducer
 from ...graph.nodes import Node
-from ...plans.accessors import Accessor, Expression, Space
+from ...graph.primitives import Surroundings
+from ...plans.accessors import Space
 from ...plans.copying import clone
-from ...plans.planner import Operand, Planner
+from ...plans.planner import Planner
 from ..reduce.reductions import Axes
-from .sliding import Axis, Stencil, image_window, result_window, windows_of
+from .sliding import Axis, Stencil, image_accessor, windows_of
 from .stencil import Job, fits_stencil, loader_of, plan_stencil
 
-#: The most elements of a window that one thread folds, if windows overlap and if they do not.
+#: The largest window that one thread reduces, if windows overlap and if they do not.
 _MOST_SHARED, _MOST_APART = 1024, 16
 
 
 class Pooling(Stencil):
+    """Reduces what `load` makes of each window's elements. `padding` is the value outside."""
+
     reducer: Reducer
     load: Callable[[Node], Node]
     padding: float
 
-    def launch(
-        self, plan: Planner, epilogue: Expression, output: Accessor, source: Operand
-    ) -> None:
+    def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
         axes, (images, channels, *places) = self.axes, self.shape
-        finals = [result_window(window, 1) for window in (output, *epilogue.inputs)]
+        epilogue, finals = self.ending(around, 1)
+        (source,) = map(around.stored, operands)
         lengths = (channels, 1, images, *places, 1, *[axis.size for axis in axes])
-        space = Space(lengths, [*finals, image_window(source, channels, axes)])
-        if not fits_stencil(plan.target, space):
-            self.launch(plan, epilogue, output, clone(plan, source))
-            return
-        loader, fill = (
-            loader_of(plan, source, self.load).formula,
-            np.array(self.padding, source.dtype).tobytes(),
-        )
+        space = Space(lengths, [*finals, image_accessor(source, channels, axes)])
+        if not fits_stencil(plan.target, space):  # `pooled` has checked that a dense copy fits.
+            source = clone(plan, source)
+            space = Space(lengths, [*finals, image_accessor(source, channels, axes)])
+        loader = loader_of(plan, source, self.load).formula
+        fill = np.array(self.padding, source.dtype).tobytes()
         plan_stencil(plan, Job(self.name, self.reducer, loader, None, fill, epilogue), space, axes)
 
 
@@ -49,7 +49,7 @@ def pooled(
     axes: Sequence[Axis],
     x: Node,
 ) -> Node:
-    """What `load` makes of each window's elements, folded. `padding` is the value outside `x`."""
+    """Reduce what `load` makes of each window's elements. `padding` is the value outside `x`."""
     target, dtype = x.target, load(x).dtype
     overlaps = any(axis.windows > 1 and axis.stride < axis.size for axis in axes)
     if (

@@ -19,19 +19,19 @@ from ..reduce import reductions
 from ..reduce.reductions import Axes
 from .sliding import check_image
 
-#: For each mode, the count of axes that it resizes, if it needs one.
+#: For each mode, the number of axes that it resizes, or 0 if any number will do.
 MODES = {"nearest": 0, "nearest-exact": 0, "linear": 1, "bilinear": 2, "trilinear": 3}
 
 
 class _ResizedAxis(NamedTuple):
     length: int
     size: int
-    #: From one place of the result to the next, in the input.
+    #: The distance in the input between neighbouring places of the result.
     step: float
 
 
 class Interpolate(Routine):
-    """Its operand has the axes after the first two merged."""
+    """Resizes images. In its operand, the axes after the first two are merged into one."""
 
     mode: str
     aligns_corners: bool
@@ -85,20 +85,17 @@ def interpolate(
     for length, size, each in zip(lengths, wanted, given, strict=True):
         step = 1 / each if factors and not recomputes else length / size
         step = 1.0 if MODES[mode] and size == length else step
-        axes.append(
-            _ResizedAxis(length, size, (length - 1) / max(size - 1, 1) if aligns_corners else step)
-        )
-
+        step = (length - 1) / max(size - 1, 1) if aligns_corners else step
+        axes.append(_ResizedAxis(length, size, step))
     planes = indexing.reshape((*x.shape[:2], math.prod(lengths)), True, x)
-    return nodes.routine(
-        Interpolate(mode, aligns_corners, axes), planes, shape=shape, dtype=x.dtype
-    )
+    resize = Interpolate(mode, aligns_corners, axes)
+    return nodes.routine(resize, planes, shape=shape, dtype=x.dtype)
 
 
 def _taps(
     mode: str, aligns_corners: bool, axis: _ResizedAxis, spare: int, x: Node
 ) -> list[tuple[Node, Node | None]]:
-    """The places that each result reads along an axis with so many after it, and their weights."""
+    """The places that each result reads along an axis, and their weights. `spare` axes follow."""
     count = nodes.counter(x.target, (axis.size, *[1] * spare), (1, *[0] * spare))
     if not MODES[mode]:
         place = (cast(count, FLOAT) + 0.5 * (mode == "nearest-exact")) * axis.step
@@ -136,12 +133,8 @@ def adaptive_average(sizes: tuple[int | None, int | None], x: Node) -> Node:
         places = views.stored(start + nodes.counter(x.target, (most,), (1,)))
         is_own = places * size < scaled + length
         windows = indexing.take(axis, False, windows, apply(MINIMUM, places, length - 1))
-        shares.append(
-            (
-                indexing.reshape((size, most, *[1] * spare), True, is_own),
-                indexing.reshape((size, *[1] * (spare // 2)), True, stop - start),
-            )
-        )
+        mask = indexing.reshape((size, most, *[1] * spare), True, is_own)
+        shares.append((mask, indexing.reshape((size, *[1] * (spare // 2)), True, stop - start)))
     wide = accumulator(x.dtype) if x.dtype.kind == "f" else FLOAT
     windows = cast(windows, wide)
     for is_inside, _ in shares:

@@ -1,7 +1,7 @@
 """The windows that convolution and pooling slide over NCHW arrays."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from ...graph import views
 from ...graph.nodes import Node
 from ...graph.primitives import Producer, Surroundings
 from ...plans.access import Arguments
-from ...plans.accessors import Accessor
-from ...plans.planner import Operand, Planner
+from ...plans.accessors import Accessor, Expression
+from ...plans.planner import Operand
 from ..index import joining
 
 #: The axes of a stencil's space: groups of channels and the outputs of one; images and the rows and
@@ -73,18 +73,9 @@ def checked_windows(
         totals = [d * (n - 1) * (padding == "same") for d, n in zip(dilations, size, strict=True)]
     else:
         totals = [2 * each for each in checked_pair(operation, "padding", padding, 0)]
-    axes = [
-        Axis(
-            shape[i - 2],
-            size[i],
-            strides[i],
-            dilations[i],
-            totals[i] // 2,
-            ceildiv(totals[i], 2),
-            ceil_mode,
-        )
-        for i in range(2)
-    ]
+    befores, afters = [total // 2 for total in totals], [ceildiv(total, 2) for total in totals]
+    fields = zip(shape[-2:], size, strides, dilations, befores, afters, strict=True)
+    axes = [Axis(*each)._replace(ceil_mode=ceil_mode) for each in fields]
     if any(axis.windows < 1 or not axis.length for axis in axes):
         raise ArgumentError(
             f"{operation}: a window that spans {tuple(axis.span for axis in axes)} is larger than "
@@ -98,12 +89,11 @@ def padded(x: Node, axes: Sequence[Axis], value: Any) -> tuple[Node, list[Axis]]
     if any(any(axis.widths) for axis in axes):
         widths = [(0, 0)] * (len(x.shape) - 2) + [axis.widths for axis in axes]
         x = joining.pad(widths, "constant", np.array(value, x.dtype).tobytes(), x)
-    return x, [
-        axis._replace(
-            length=length, before=axis.before - axis.widths[0], after=axis.after - axis.widths[1]
-        )
-        for axis, length in zip(axes, x.shape[-2:], strict=True)
-    ]
+    moved = []
+    for axis, length in zip(axes, x.shape[-2:], strict=True):
+        before, after = axis.before - axis.widths[0], axis.after - axis.widths[1]
+        moved.append(axis._replace(length=length, before=before, after=after))
+    return x, moved
 
 
 def windows_of(x: Node, axes: Sequence[Axis], value: Any) -> Node:
@@ -120,45 +110,39 @@ def windows_of(x: Node, axes: Sequence[Axis], value: Any) -> Node:
     return views.view(x, slid)
 
 
-def image_window(x: Operand, groups: int, axes: Sequence[Axis]) -> Accessor:
-    """Images over a stencil's space, as if their padding were in memory."""
+def image_accessor(x: Operand, groups: int, axes: Sequence[Axis]) -> Accessor:
+    """The accessor of images over a stencil's space, as if their padding were in memory."""
     (images, channels, down, across), (y, z) = (0, *x.strides)[-4:], axes
     kept = (channels * (x.shape[-3] // groups), 0, images, down * y.stride, across * z.stride)
     strides = (*kept, channels, down * y.dilation, across * z.dilation)
     return Accessor(x.allocation, x.offset - y.before * down - z.before * across, strides, x.dtype)
 
 
-def result_window(window: Accessor, outputs: int) -> Accessor:
-    """A window over a result's four axes, over a stencil's space with so many outputs a group."""
-    images, channels, down, across = window.strides
-    return window._replace(strides=(channels * outputs, channels, images, down, across, 0, 0, 0))
-
-
 def moved(axes: Sequence[Axis], origin: Shape) -> list[Axis]:
-    """For the part of a stencil's space that starts at an origin."""
+    """The axes as they are for the part of a stencil's space that starts at `origin`."""
     starts = zip(axes, origin[ROW:CHANNEL], origin[TAP_ROW:], strict=True)
     return [a._replace(before=a.before - at * a.stride - tap * a.dilation) for a, at, tap in starts]
 
 
 def bind_image(
-    arguments: Arguments, name: str, window: Accessor, shape: Shape, axes: Sequence[Axis]
+    arguments: Arguments, name: str, image: Accessor, shape: Shape, axes: Sequence[Axis]
 ) -> bool:
-    """Give a launch the part of an `image_window` that exists, with the axes (groups, images,
+    """Give a launch the part of an `image_accessor` that exists, with the axes (groups, images,
     channels, rows, columns). The words `<name>_first` say where in its last two the first window
     starts, and `<name>_length` how long they are. Returns whether any window reaches outside."""
-    offset, steps, firsts, lengths, is_padded = window.offset, [], [], [], False
+    offset, steps, firsts, lengths, is_padded = image.offset, [], [], [], False
     for n, axis in enumerate(axes):
         reach = (shape[ROW + n] - 1) * axis.stride + (shape[TAP_ROW + n] - 1) * axis.dilation
         ends = [-axis.before, reach - axis.before]
         low, high = inside = [min(max(end, 0), axis.length - 1) for end in ends]
         is_padded |= inside != ends
-        steps.append(window.strides[ROW + n] // axis.stride)
+        steps.append(image.strides[ROW + n] // axis.stride)
         offset += (low - ends[0]) * steps[-1]
         firsts.append(ends[0] - low)
         lengths.append(high - low + 1)
     outer = (GROUP, IMAGE, CHANNEL)
-    part = window._replace(offset=offset, strides=(*[window.strides[a] for a in outer], *steps))
-    arguments.window(name, part, (*[shape[a] for a in outer], *lengths))
+    part = image._replace(offset=offset, strides=(*[image.strides[a] for a in outer], *steps))
+    arguments.accessor(name, part, (*[shape[a] for a in outer], *lengths))
     arguments.words(f"{name}_first", firsts)
     arguments.words(f"{name}_length", lengths)
     return is_padded
@@ -170,14 +154,19 @@ class Stencil(Producer):
     kind = Kind.STENCIL
     name: str
     axes: Sequence[Axis]
-    #: Of the result, with all four axes.
+    #: The result's shape, with all four axes.
     shape: Shape
 
-    #: `launch(self, plan, epilogue, output, *operands)`, with the operands in memory.
-    launch: ClassVar[Callable[..., None]]
-
-    def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
-        self.launch(plan, *around.epilogue(self.shape), *map(around.stored, operands))
+    def ending(self, around: Surroundings, outputs: int) -> tuple[Expression, list[Accessor]]:
+        """The epilogue, and the accessors of its output and its inputs over a stencil's space in
+        which each group has `outputs` outputs."""
+        epilogue, output = around.epilogue(self.shape)
+        finals = []
+        for accessor in (output, *epilogue.inputs):
+            images, channels, down, across = accessor.strides
+            strides = (channels * outputs, channels, images, down, across, 0, 0, 0)
+            finals.append(accessor._replace(strides=strides))
+        return epilogue, finals
 
 
 def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:

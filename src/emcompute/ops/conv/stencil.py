@@ -1,4 +1,4 @@
-"""Plans the direct kernel, in which a thread folds the windows of a few neighbouring results."""
+"""Plans the direct kernel, in which a thread reduces the windows of a few neighbouring results."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,17 +9,24 @@ from ...compiler.codegen.reducers import Reducer
 from ...core.geometry import ceildiv
 from ...graph.flattening import flatten
 from ...graph.nodes import Node, leaf
-from ...plans.access import LEAST_PACK, Access, Arguments, output_patterns, pattern_for, unaligned
+from ...plans.access import (
+    LEAST_PACK,
+    Access,
+    Arguments,
+    input_pattern,
+    output_patterns,
+    packs_in_row,
+)
 from ...plans.accessors import Expression, Space
 from ...plans.planner import Operand, Planner
-from ...plans.splitter import MOST_ELEMENTS, tiles
+from ...plans.splitter import MOST_ELEMENTS, span, tiles
 from ...plans.target import Target
 from .sliding import CHANNEL, COLUMN, OUTPUT, ROW, TAP_ROW, Axis, bind_image, moved
 from .stencil_kernel import Slide, StencilInput, StencilKernel
 
 #: The most terms of one result. Old llvmpipe ends a thread's loops after 65,535 iterations in all.
 _MOST_TERMS = 1 << 13
-#: The most terms that a thread's code spells out, and the most of them along one row of a window.
+#: The most terms that are unrolled in a thread's code, and the most along one row of a window.
 _MOST_UNROLLED, _MOST_IN_A_ROW = 600, 16
 #: A thread's results, and the most channels and rows that they lie in.
 _RESULTS, _MOST_OUTPUTS, _MOST_ROWS = 16, 4, 7
@@ -28,10 +35,10 @@ _RESULTS, _MOST_OUTPUTS, _MOST_ROWS = 16, 4, 7
 class Job(NamedTuple):
     name: str
     reducer: Reducer
-    #: From an element of the image to a term. With weights, the two are multiplied and added up.
+    #: Turns an element of the image into a term. With weights, the sum is of their products.
     loader: Formula
     weights: Formula | None
-    #: An element of the image's dtype. Missing bytes are zeros.
+    #: The value outside the image, in the image's dtype. Missing bytes are zeros.
     padding: bytes
     epilogue: Expression
 
@@ -43,13 +50,13 @@ def loader_of(plan: Planner, operand: Operand, load: Callable[[Node], Node]) -> 
 def fits_stencil(target: Target, space: Space) -> bool:
     """Whether one thread can work out a whole result."""
     one = (*[1] * CHANNEL, *space.shape[CHANNEL:])
-    spans = [high - low for low, high in (w.region.bounds(one) for w in space.windows)]
-    return math.prod(one) <= _MOST_TERMS and max(spans) <= target.reach
+    widest = max(span(accessor.region, one) for accessor in space.accessors)
+    return math.prod(one) <= _MOST_TERMS and widest <= target.reach
 
 
 def plan_stencil(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None:
-    """The space is a stencil's. Its windows are the output, the epilogue's inputs, the weights if
-    there are any, and an `image_window`."""
+    """The space is a stencil's. Its accessors are the output, the epilogue's inputs, the weights
+    if there are any, and an `image_accessor`."""
     most = MOST_ELEMENTS // LEAST_PACK * math.prod(space.shape[CHANNEL:])
     tile = space.tile(plan.target, range(CHANNEL, len(space.shape)), most)
     for origin, lengths in tiles(space.shape, tile):
@@ -58,11 +65,10 @@ def plan_stencil(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) ->
 
 def _launch(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None:
     shape, kept, arguments = space.shape, space.shape[:CHANNEL], Arguments()
-    finals = space.windows[: 1 + len(job.epilogue.inputs)]
-    output, *extras = (window._replace(strides=window.strides[:CHANNEL]) for window in finals)
+    finals = space.accessors[: 1 + len(job.epilogue.inputs)]
+    output, *extras = (accessor.leading(CHANNEL) for accessor in finals)
     pack, (store,) = output_patterns([output], kept, LEAST_PACK)
     has_lead = store.access is Access.RUN
-    loads = [pattern_for(window, kept, pack) for window in extras]
 
     # With a lead, the packs of different rows start in different columns, and share no loads.
     outputs, (height, width) = min(shape[OUTPUT], 1 if has_lead else _MOST_OUTPUTS), shape[TAP_ROW:]
@@ -73,29 +79,29 @@ def _launch(plan: Planner, job: Job, space: Space, axes: Sequence[Axis]) -> None
     rows = 1 if has_lead else min(rows, shape[ROW])
     counts = [*kept]
     counts[OUTPUT], counts[ROW] = ceildiv(kept[OUTPUT], outputs), ceildiv(kept[ROW], rows)
-    counts[COLUMN] = ceildiv(kept[COLUMN] + (pack - 1) * has_lead, pack)
+    counts[COLUMN] = packs_in_row(kept[COLUMN], pack, store)
 
     arguments.uniforms |= job.epilogue.uniforms("last") | {"threads": math.prod(counts)}
     arguments.words("length", shape)
     arguments.words("count", counts)
-    arguments.window("out", output, kept)
-    arguments.windows("extra", Space(kept, extras))
+    arguments.accessor("out", output, kept)
+    arguments.accessors("extra", extras, kept)
     arguments.scalar("padding", job.padding)
-    bind_image(arguments, "image", space.windows[-1], shape, axes)
+    bind_image(arguments, "image", space.accessors[-1], shape, axes)
     if job.weights:
-        arguments.window("weights", space.windows[-2], shape)
+        arguments.accessor("weights", space.accessors[-2], shape)
     y, z = axes
     signature = StencilKernel(
         job.name,
         plan.target.workgroup_width(),
         job.reducer,
-        StencilInput(space.windows[-1].dtype, job.loader),
-        job.weights and StencilInput(space.windows[-2].dtype, job.weights),
+        StencilInput(space.accessors[-1].dtype, job.loader),
+        job.weights and StencilInput(space.accessors[-2].dtype, job.weights),
         outputs,
         (Slide(rows, down, y.stride, y.dilation), Slide(pack, across, z.stride, z.dilation)),
         job.epilogue.formula,
-        tuple(map(unaligned, loads) if has_lead else loads),
+        tuple([input_pattern(accessor, kept, pack, store) for accessor in extras]),
         store,
     )
     workgroups = ceildiv(math.prod(counts), signature.width)
-    plan.launch(signature, workgroups, arguments.buffers, arguments.uniforms, math.prod(shape), 6)
+    plan.launch(signature, workgroups, arguments, math.prod(shape), 6)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder, address, coordinates
@@ -11,19 +10,19 @@ from ...compiler.codegen.reducers import Reducer
 from ...compiler.ir import Register, Value
 from ...core.layout import DType
 from ...plans.access import Access, Pattern
-from ...plans.loaders import Loader, Storer, site_in_row
+from ...plans.loaders import Loader, Storer, apply_epilogue, site_in_row
 from ...plans.planner import Signature
 from .sliding import CHANNEL, COLUMN, GROUP, IMAGE, OUTPUT, ROW, TAP_COLUMN, TAP_ROW
 
 
 class StencilInput(NamedTuple):
     dtype: DType
-    #: From an element in memory to a term or a factor.
+    #: Turns an element in memory into a term or a factor.
     loader: Formula
 
 
 class Slide(NamedTuple):
-    """Along the rows or the columns: a thread's results, and the taps that its code spells out."""
+    """Along the rows or the columns: a thread's results, and the taps that are unrolled."""
 
     results: int
     taps: int
@@ -34,10 +33,7 @@ class Slide(NamedTuple):
         return (result * self.stride + tap * self.dilation) % (1 << 32)
 
 
-@dataclass(frozen=True)
 class StencilKernel(Signature):
-    name: str
-    width: int
     reducer: Reducer
     image: StencilInput
     weights: StencilInput | None
@@ -73,19 +69,12 @@ class _StencilWriter:
         self._sites = {}
         for output, step in itertools.product(range(signature.outputs), range(down.results)):
             own = {OUTPUT: block * signature.outputs + output, ROW: row * down.results + step}
-            exists = (
-                is_live & (own[OUTPUT] < self._lengths[OUTPUT]) & (own[ROW] < self._lengths[ROW])
-            )
+            has_output = is_live & (own[OUTPUT] < self._lengths[OUTPUT])
+            exists = has_output & (own[ROW] < self._lengths[ROW])
             channel, y = (k.smaller(at, self._lengths[axis] - 1) for axis, at in own.items())
-            self._sites[output, step] = site_in_row(
-                k,
-                [group, channel, image, y],
-                column,
-                self._lengths[COLUMN],
-                across.results,
-                exists,
-                self._output,
-            )
+            outer, length = [group, channel, image, y], self._lengths[COLUMN]
+            site = site_in_row(k, outer, column, length, across.results, exists, self._output)
+            self._sites[output, step] = site
         (empty,) = signature.reducer.empty([k.codec(signature.image.loader.results[0])])
         self._totals = {
             key: [k.register(empty.type, empty) for _ in range(across.results)]
@@ -99,22 +88,14 @@ class _StencilWriter:
             k.loop(0, self._lengths[TAP_ROW], down.taps) as row,
             k.loop(0, self._lengths[TAP_COLUMN], across.taps) as column,
         ):
-            self._fold(channel, row, column)
-        extras = [
-            Loader(k, f"extra{i}", pattern, CHANNEL, across.results)
-            for i, pattern in enumerate(s.extras)
-        ]
-
-        def finish(key: tuple[int, int]) -> None:
-            site, totals = self._sites[key], [total.value for total in self._totals[key]]
-            evaluator = Evaluator(k, s.epilogue, "last")
-            (values,) = evaluator(len(totals), lambda i, _: extras[i].load(site), [totals])
+            self._reduce_taps(channel, row, column)
+        extras = Loader.numbered(k, "extra", s.extras, CHANNEL, across.results)
+        for key, site in self._sites.items():
+            totals = [total.value for total in self._totals[key]]
+            (values,) = apply_epilogue(k, s.epilogue, extras, site, totals)
             self._output.store(site, values)
 
-        for key in self._sites:
-            finish(key)
-
-    def _fold(self, channel: Value, *taps: Value) -> None:
+    def _reduce_taps(self, channel: Value, *taps: Value) -> None:
         """Neighbouring windows overlap, so each element is loaded once for all that hold it."""
         k, s, (down, across) = self._k, self._s, self._s.slides
         first = self._sites[0, 0].first

@@ -1,7 +1,7 @@
 """Transposed convolution, as an ordinary one for each place within a stride.
 
-The results at one such place take only every so many of a filter's taps, so no zeros have to be
-put between the inputs and multiplied.
+The results at one such place use only an evenly spaced subset of a filter's taps, so no zeros have
+to be put between the inputs and multiplied.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.planner import Operand, Planner
 from ..index import indexing
-from .convolution import convolved
+from .convolution import convolved, weight_error
 from .sliding import Axis, Sides, check_image, checked_pair
 
 _NAME = "conv_transpose2d"
@@ -61,7 +61,7 @@ class _TransposedAxis(NamedTuple):
 
 
 class ConvolveTransposed(Routine):
-    """One convolution for each phase of the strides."""
+    """A transposed convolution, as one ordinary convolution for each phase of the strides."""
 
     axes: list[_TransposedAxis]
     groups: int
@@ -71,7 +71,8 @@ class ConvolveTransposed(Routine):
     ) -> None:
         target, phases = plan.target, [axis.phases() for axis in self.axes]
         pairs = zip(self.axes, phases, strict=True)
-        if any(len(own) < min(axis.stride, axis.results) for axis, own in pairs):  # It has gaps.
+        if any(len(own) < min(axis.stride, axis.results) for axis, own in pairs):
+            # No tap reaches some results, so they are only the bias.
             level = nodes.as_node(target, _NAME, 0, result.dtype)
             level = leaf(target, bias[0].index((..., None, None))) if bias else level
             evaluate_into(plan, cast(level, result.dtype), result)
@@ -94,25 +95,17 @@ def transposed_convolution(
     x, (weight, *bias) = nodes.layer_input(x, *others), others
     check_image(_NAME, x.shape)
     channels = x.shape[-3]
-    if (
-        len(weight.shape) != 4
-        or weight.shape[0] != channels
-        or channels % groups
-        or 0 in weight.shape[2:]
-    ):
-        raise ArgumentError(
-            f"{_NAME}: weight of shape {weight.shape} does not suit the channels of x, "
-            f"of shape {x.shape}, in {groups} group(s)"
-        )
+    has_taps = len(weight.shape) == 4 and 0 not in weight.shape[2:]
+    if not has_taps or weight.shape[0] != channels or channels % groups:
+        raise weight_error(_NAME, groups, x, weight)
     outputs, dtypes = weight.shape[1] * groups, [each.dtype for each in (x, *others)]
     if bias and bias[0].shape != (outputs,):
         raise ArgumentError(f"{_NAME}: bias has shape {bias[0].shape}, for {outputs} channels")
     check_real(_NAME, *dtypes)
     options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
     pairs = [checked_pair(_NAME, n, v, int("padding" not in n)) for n, v in options.items()]
-    axes = [
-        _TransposedAxis(*each) for each in zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)
-    ]
+    fields = zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)
+    axes = [_TransposedAxis(*each) for each in fields]
     if any(axis.extra >= max(axis.stride, axis.dilation) for axis in axes):
         raise ArgumentError(f"{_NAME}: output_padding {extra} must be under stride or dilation")
     if any(axis.results < 1 or not axis.length for axis in axes):
@@ -122,7 +115,5 @@ def transposed_convolution(
     filters = indexing.reshape((groups, channels // groups, *weight.shape[1:]), True, weight)
     filters = views.moved(filters, 1, 2)
     filters = indexing.reshape((outputs, channels // groups, *weight.shape[2:]), True, filters)
-
-    return nodes.routine(
-        ConvolveTransposed(axes, groups), x, filters, *bias, shape=shape, dtype=promote(*dtypes)
-    )
+    convolve = ConvolveTransposed(axes, groups)
+    return nodes.routine(convolve, x, filters, *bias, shape=shape, dtype=promote(*dtypes))

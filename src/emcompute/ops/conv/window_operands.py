@@ -84,7 +84,7 @@ class _UnrolledStaging(SharedTiles):
         self._held = [[[*map(k.register, kinds)] for _ in range(PACK)] for _ in self._levels]
 
     def _column(self, thread: Value, value: Value) -> Value:
-        """That of one of the values which a thread multiplies."""
+        """The column of one of the values that a thread multiplies."""
         run, threads = self._run, self._across // self._packs
         return self._part.first + (value / run * threads + thread) * run + value % run
 
@@ -112,14 +112,12 @@ class _UnrolledStaging(SharedTiles):
 
 
 class _UnrolledHalves(Halves):
-    """The channels come last, so a pack is some of those of one pixel."""
+    """The channels come last, so a pack holds some of the channels of one pixel."""
 
     def __init__(self, k: KernelBuilder, part: Part, extent: int, k_length: int, side: Unrolled):
         super().__init__(k, part, extent, k_length, is_deep=True)
-        self._side, self._loader = (
-            side,
-            Loader(k, "b", Pattern(side.dtype, Access.VECTOR), 5, HALVES),
-        )
+        self._side = side
+        self._loader = Loader(k, "b", Pattern(side.dtype, Access.VECTOR), 5, HALVES)
         self._columns = [side.window(k, part, part.first + line) for line in self._lines]
 
     def fetch(self, start: Value) -> None:

@@ -47,7 +47,7 @@ _GELU_SCALE, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 
 def _widened(x: Node) -> tuple[Node, DType]:
-    """As floats of 32 bits or more, and the dtype that the result is rounded to."""
+    """`x` as floats of 32 bits or more, and the dtype that the result is rounded to."""
     dtype = (x * 1.0).dtype
     return cast(cast(x, dtype), accumulator(dtype)), dtype
 
@@ -103,7 +103,7 @@ def gelu(x: Node, approximate: str = "none") -> Node:
 
 def gelu_backward(grad: Argument, x: Node, approximate: str = "none") -> Node:
     x, dtype = _widened(x)
-    # The slope is flat from there on, and its terms overflow.
+    # Beyond 30 the slope is constant, and its terms would overflow.
     x = apply(op.MINIMUM, apply(op.MAXIMUM, x, -30), 30)
     if _is_tanh(approximate):
         inner = _gelu_argument(x)

@@ -5,8 +5,9 @@ from ...core.layout import DType
 from ...core.promotion import check_cast
 from ...graph import nodes, views
 from ...graph.functions import Function
-from ...graph.nodes import Node
+from ...graph.nodes import Node, leaf
 from ...graph.primitives import Routine
+from ...graph.schedule import evaluate
 from ...plans.copying import copy, fill, unsigned
 from ...plans.plan import Number
 from ...plans.planner import Operand, Planner
@@ -14,7 +15,7 @@ from ...plans.target import Target
 
 
 class Fill(Routine):
-    """Each element has the bits of the call's number, or is zero."""
+    """Sets each element to the bits of the call's number, or to zero."""
 
     writes_anywhere = True
     is_zero: bool
@@ -24,10 +25,17 @@ class Fill(Routine):
 
 
 class Overwrite(Routine):
+    """Copies its second operand over its first."""
+
     is_in_place = True
 
     def plan(self, plan: Planner, target: Operand, source: Operand) -> None:
         copy(plan, target, source)
+
+
+def materialized(plan: Planner, x: Node) -> Node:
+    """Compute a node into new memory now, and give a node that reads that memory."""
+    return leaf(plan.target, *evaluate(plan, [x]))
 
 
 def _filled(shape: Shape, dtype: DType, is_zero: bool, target: Target) -> Node:
@@ -35,7 +43,7 @@ def _filled(shape: Shape, dtype: DType, is_zero: bool, target: Target) -> Node:
 
 
 def _assigned(shape: Shape, dtype: DType, source: Node) -> Node:
-    """What a target of that shape and dtype is given."""
+    """The values that an assignment gives to a target of this shape and dtype."""
     if source.dtype != dtype:
         check_cast(source.dtype, dtype, "assignment", "unsafe")
     return views.view(nodes.cast(source, dtype), lambda operand: operand.fitted(shape))

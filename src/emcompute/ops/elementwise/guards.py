@@ -15,7 +15,7 @@ from ...plans.planner import Operand, Planner
 
 class Guarded(Routine):
     """`compute(*operands)` gives a condition and the result. Where the condition fails, the result
-    is 0 and the next wait raises. It is a kernel of its own, as only element-wise ones report."""
+    is 0 and the next wait raises. It takes its own kernel, as only element-wise ones report."""
 
     fault: FaultMessage
     compute: Callable[..., tuple[Node, Node]]
@@ -39,7 +39,7 @@ def required(fault: FaultMessage, condition: Node) -> Node:
 
 
 def narrowed(fault: FaultMessage, dtype: DType, x: Node) -> Node:
-    """Integers in a smaller dtype, which has to hold them."""
+    """Cast integers to a smaller dtype. A value that does not fit is a fault."""
     return guarded(fault, lambda own: (fits(dtype, own), cast(own, dtype)), x)
 
 

@@ -4,6 +4,7 @@ Each is a forward transform of complex rows between a loader and an epilogue. An
 conjugates on both sides, and one of real values takes them in pairs, for half the work.
 """
 
+import functools
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
@@ -22,7 +23,7 @@ from ...plans.planner import Operand, Planner
 from ..index import joining
 from .passes import Transform, positions, roots
 
-#: Lengths and their angles are counted in 32 bits, those of a convolution too.
+#: Lengths and angles are counted in 32 bits, and so are those of Bluestein's longer convolution.
 _LONGEST = 1 << 28
 
 _COMBINED = Operation("rfft", None, lambda k, *given: butterflies.combined(k, *given)[0])
@@ -31,7 +32,7 @@ _COMBINED = Operation("rfft", None, lambda k, *given: butterflies.combined(k, *g
 class Along(NamedTuple):
     name: str
     axis: int
-    #: That of the whole transform, to which the input is cut or padded with zeros.
+    #: The length of the whole transform, to which the input is cut or padded with zeros.
     length: int
     is_inverse: bool
     scale: float
@@ -50,7 +51,7 @@ def _times_parts(z: Node, real: float, imag: float) -> Node:
 
 
 def _rows(along: Along, x: Node, least: int, most: int) -> Node:
-    """With the axis last, and cut or padded to a range of lengths."""
+    """`x` with the axis last, and padded to `least` elements or cut to `most`."""
     check_numeric(along.name, x.dtype)
     if along.length > _LONGEST:
         raise LimitError(f"{along.name}: a length of {along.length:,} is more than {_LONGEST:,}")
@@ -62,23 +63,22 @@ def _rows(along: Along, x: Node, least: int, most: int) -> Node:
 
 
 class Fourier(Routine):
-    """Its operand has the transform's axis last, and its result has it at `axis`."""
+    """A transform. Its operand has the axis last, and its result has it at `along.axis`."""
 
     along: Along
-    axis: int
 
     #: `of_rows(self, plan, result, source)`, which gets both with that axis last.
     of_rows: ClassVar[Callable[..., None]]
 
     def of(self, rows: Node, count: int, dtype: DType) -> Node:
         """The result, which has `count` elements along the axis."""
-        *batch, _ = rows.shape
-        shape = (*batch[: self.axis], count, *batch[self.axis :])
+        batch, axis = rows.shape[:-1], self.along.axis
+        shape = (*batch[:axis], count, *batch[axis:])
         return nodes.routine(self, rows, shape=shape, dtype=dtype)
 
     def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
         order = [*range(len(result.shape))]
-        order.append(order.pop(self.axis))
+        order.append(order.pop(self.along.axis))
         rows = result.permute(order)
         if rows.strides[-1] * rows.shape[-1] <= plan.target.reach:
             self.of_rows(plan, rows, _compact(plan, source))
@@ -88,7 +88,7 @@ class Fourier(Routine):
 
 
 def _compact(plan: Planner, rows: Operand) -> Operand:
-    """They or a copy, of which a row fits a binding."""
+    """`rows`, or a copy if they are not aligned or one of them does not fit a binding."""
     is_near = abs(rows.strides[-1]) * rows.shape[-1] <= plan.target.reach
     return rows if is_near and rows.layout.is_aligned else clone(plan, rows)
 
@@ -102,10 +102,12 @@ class ComplexFourier(Fourier):
 
 def of_complex(along: Along, x: Node) -> Node:
     rows = _rows(along, x, 1, along.length)
-    return ComplexFourier(along, along.axis).of(rows, along.length, promote(x.dtype, complex))
+    return ComplexFourier(along).of(rows, along.length, promote(x.dtype, complex))
 
 
 class RealFourier(Fourier):
+    """Transforms real rows of an even length as complex rows of half the length."""
+
     def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
         along, half, dtype = self.along, self.along.length // 2, result.dtype
         transform, pairs = Transform(plan, along.name, half, dtype), _pairs(plan, source, dtype)
@@ -130,7 +132,7 @@ def of_real(along: Along, x: Node) -> Node:
     half, given = along.length // 2, min(max(x.shape[along.axis], 1), along.length)
     is_odd = along.length % 2
     rows = _rows(along, x, 1 if is_odd else given + given % 2, along.length)
-    transform = (ComplexFourier if is_odd else RealFourier)(along, along.axis)
+    transform = ComplexFourier(along) if is_odd else RealFourier(along)
     return transform.of(rows, half + 1, promote(x.dtype, complex))
 
 
@@ -149,6 +151,8 @@ def _backwards(rows: Operand) -> Operand:
 
 
 class OddHermitianFourier(Fourier):
+    """Gives real rows of an odd length, by a complex transform of the whole length."""
+
     def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
         along, half, dtype = self.along, self.along.length // 2, promote(source.dtype, complex)
         whole = along.first(cast(leaf(plan.target, source), dtype))
@@ -159,6 +163,8 @@ class OddHermitianFourier(Fourier):
 
 
 class EvenHermitianFourier(Fourier):
+    """Gives real rows of an even length, as the pairs of a complex transform of half of it."""
+
     def of_rows(self, plan: Planner, result: Operand, source: Operand) -> None:
         along, half, dtype = self.along, self.along.length // 2, promote(source.dtype, complex)
         place = positions(plan.target, half)
@@ -167,18 +173,16 @@ class EvenHermitianFourier(Fourier):
         z, mirror = (nodes.where(place > 0, each, _real(each)) for each in (z, conjugate(mirror)))
         odd = (z - mirror) * roots(place, along.length, dtype)
         pairs = z + mirror + nodes.from_parts(apply(op.NEGATIVE, nodes.imag(odd)), nodes.real(odd))
-        Transform(plan, along.name, half, dtype).run(
-            pairs, lambda z: _times_parts(z, along.scale, along.scale), result.reinterpret(dtype)
-        )
+        scaled = functools.partial(_times_parts, real=along.scale, imag=along.scale)
+        Transform(plan, along.name, half, dtype).run(pairs, scaled, result.reinterpret(dtype))
 
 
 def of_hermitian(along: Along, x: Node) -> Node:
     """The real transform of rows that are their own conjugates backwards, from their first half."""
     half = along.length // 2
     rows, dtype = _rows(along, x, half + 1, half + 1), promote(x.dtype, complex)
-
     kind = OddHermitianFourier if along.length % 2 else EvenHermitianFourier
-    found = kind(along, len(x.shape) - 1).of(rows, along.length, part_dtype(dtype))
+    found = kind(along._replace(axis=len(x.shape) - 1)).of(rows, along.length, part_dtype(dtype))
     return views.moved(found, -1, along.axis)
 
 

@@ -10,7 +10,6 @@ import contextlib
 import enum
 import functools
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
@@ -28,7 +27,7 @@ from ...plans.planner import Signature
 
 class Pass(enum.Enum):
     ONLY = enum.auto()
-    #: The only one, for a real row of twice its size.
+    #: The only pass, for a real row of twice its size.
     REAL = enum.auto()
     FIRST = enum.auto()
     LATER = enum.auto()
@@ -53,9 +52,7 @@ class Geometry(NamedTuple):
         return self.padded(self.size) | 1
 
 
-@dataclass(frozen=True)
 class Stockham(Signature):
-    name: str
     geometry: Geometry
     kind: Pass
     loader: BatchInput
@@ -65,14 +62,10 @@ class Stockham(Signature):
     is_in_columns: bool
     #: For loads, and for stores: whether neighbouring threads take neighbouring transforms.
     are_across: tuple[bool, bool]
-    #: Whether only the start of a row is loaded, with zeros for the rest; and stored.
+    #: Whether only the start of a row is loaded, with zeros for the rest, and only a start stored.
     is_padded: bool
     is_cut: bool
     checked = False
-
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        return self.geometry.threads * self.geometry.together
 
     def build(self, k: KernelBuilder) -> None:
         _PassWriter(k, self).build()
@@ -86,13 +79,13 @@ class _Role(NamedTuple):
     origin: Value
     row: list[Value]
     is_live: Value
-    #: Its number in its row, and that modulo the span of the earlier passes.
+    #: Its number in its row, and that number modulo the span of the earlier passes.
     number: Value
     phase: Value
 
 
 class _Butterfly(NamedTuple):
-    """Of one butterfly, with the position of the first value and the step to the next."""
+    """A butterfly's results, with the position of the first and the step to the next."""
 
     role: _Role
     exists: Value | None
@@ -140,9 +133,8 @@ class _PassWriter:
                 with self._where(exists):
                     assign(held, self._butterfly(role, number % inner, inner, values))
                 first = number / inner * (inner * radix) + number % inner
-                results.append(
-                    _Butterfly(role, exists, first, inner, [each.value for each in held])
-                )
+                found = [each.value for each in held]
+                results.append(_Butterfly(role, exists, first, inner, found))
             inner *= radix
         if s.kind is Pass.REAL:
             self._store_real(role_of(s.are_across[1]), results)
@@ -188,9 +180,10 @@ class _PassWriter:
     def _role(self, is_across: bool) -> _Role:
         k, s, (_, threads, together) = self._k, self._s, self._g
         own, count = k.local_id[0], k.word("count")
-        slot, thread = (
-            (own % together, own / together) if is_across else (own / threads, own % threads)
-        )
+        if is_across:
+            slot, thread = own % together, own / together
+        else:
+            slot, thread = own / threads, own % threads
         transform = k.workgroup() * together + slot
         lengths, at = k.words("batch", s.batch_rank), s.batch_rank - s.is_in_columns
         lengths.insert(at, self._per_row)

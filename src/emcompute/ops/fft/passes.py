@@ -26,15 +26,16 @@ from ...graph.schedule import as_expression, evaluate
 from ...plans.batched import BatchInput, batches
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
+from ..elementwise.copies import materialized
 from .kernel import Geometry, Pass, Stockham
 
 Epilogue: TypeAlias = Callable[[Node], Node]
 
 #: A butterfly's work grows with the square of its prime.
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
-#: A workgroup reads so many neighbouring bytes at least: where that saves a pass, and otherwise.
+#: The fewest neighbouring bytes that a workgroup reads: if that saves a pass, and usually.
 _LEAST_RUN, _USUAL_RUN = 32, 64
-#: The most that a thread holds in its registers.
+#: The most bytes that a thread holds in its registers.
 _THREAD_BYTES = 256
 
 _ROOT = Operation("root", None, butterflies.root)
@@ -52,7 +53,7 @@ def positions(target: Target, count: int) -> Node:
 
 @functools.cache
 def _factors(number: int, most: int, count: int) -> Shape | None:
-    """At most so many factors of at most such a size, as even as can be, from the largest down."""
+    """At most `count` factors of at most `most` each, as even as possible, largest first."""
     if number <= most:
         return (number,)
     if number > most**count:
@@ -77,7 +78,7 @@ class Transform(NamedTuple):
     dtype: DType
 
     def run(self, source: Node, epilogue: Epilogue, result: Operand) -> None:
-        """Along the last axis. A shorter source has zeros after it, and a shorter result is cut."""
+        """Transform the last axis. A short source is padded with zeros; a short result is cut."""
         sizes = self.sizes(result)
         if sizes is None:
             self._by_convolution(source, epilogue, result)
@@ -89,7 +90,7 @@ class Transform(NamedTuple):
         self.launch(source, epilogue, result, sizes[-1], math.prod(sizes[:-1]))
 
     def sizes(self, result: Operand) -> Shape | None:
-        """Those of the passes, if the length is smooth enough."""
+        """The size of each pass, or None if the length has too large a prime factor."""
         length = rest = self.length
         if self._is_emulated:  # Anything larger takes drivers minutes to compile.
             return None if length & (length - 1) else _fewest_factors(length, 2)
@@ -114,7 +115,7 @@ class Transform(NamedTuple):
         return self.plan.target.dialect.emulates(self.dtype)
 
     def _geometry(self, size: int, least: int) -> Geometry:
-        """With threads for at least so many transforms to a workgroup."""
+        """The geometry that leaves threads for at least `least` transforms in a workgroup."""
         target, usual = self.plan.target, 8 if is_wide(self.dtype) else 16
         radices = _fewest_factors(size, max(usual, *[p for p in _PRIMES if not size % p], 1))
         assert radices is not None
@@ -128,8 +129,8 @@ class Transform(NamedTuple):
         return Geometry(radices, threads, min(target.workgroup_width() // threads, room))
 
     def _staged(self, size: int, is_real: bool) -> Geometry:
-        """For rows of one butterfly, which a thread alone would load a few bytes at a time. Stages
-        of radix 1 move them in and out."""
+        """The geometry for rows of one butterfly, which a lone thread would load a few bytes at a
+        time. Stages of radix 1 let several threads move them in and out."""
         threads = min(size, _LEAST_RUN // 8, self.plan.target.workgroup_width())
         return self._filled((1, size) if is_real else (1, size, 1), threads)
 
@@ -139,7 +140,7 @@ class Transform(NamedTuple):
         return is_short and self._geometry(size, together).together >= together
 
     def scratch(self, like: Operand, length: int) -> Operand:
-        """Rows of another length, which lie as those of an operand do."""
+        """New memory for rows of `length` elements, with its axes in the same order as `like`."""
         *batch, _ = like.shape
         at = sum([abs(stride) > abs(like.strides[-1]) for stride in like.strides[:-1]])
         at = at if _columns(like) > 1 else len(batch)
@@ -183,6 +184,7 @@ class Transform(NamedTuple):
                 raise LimitError(f"{self.name}: the device has too little workgroup memory")
             signature = Stockham(
                 self.name,
+                geometry.threads * geometry.together,
                 geometry,
                 kind,
                 BatchInput.of(loader),
@@ -195,17 +197,11 @@ class Transform(NamedTuple):
             )
             arguments = batch.arguments
             arguments.scalar("step", step.tobytes())
-            arguments.uniforms |= {"count": count, "span": span, "per_row": per_row}
-            arguments.uniforms |= {"loaded": shape[-1], "stored": result.shape[-1]}
-            work = 8 * size.bit_length() * (16 if is_wide(self.dtype) else 1)
-            plan.launch(
-                signature,
-                ceildiv(count, geometry.together),
-                arguments.buffers,
-                arguments.uniforms,
-                count * size,
-                work + loader.formula.weight,
-            )
+            arguments.add(count=count, span=span, per_row=per_row)
+            arguments.add(loaded=shape[-1], stored=result.shape[-1])
+            butterfly_work = 8 * size.bit_length() * (16 if is_wide(self.dtype) else 1)
+            work = butterfly_work + loader.formula.weight
+            plan.launch(signature, ceildiv(count, geometry.together), arguments, count * size, work)
 
     def _by_convolution(self, source: Node, epilogue: Epilogue, result: Operand) -> None:
         plan, target, least = self.plan, self.plan.target, 2 * self.length - 1
@@ -217,9 +213,9 @@ class Transform(NamedTuple):
         place = positions(target, longer)
         distance = apply(op.MINIMUM, place, longer - place)
         mirrored = nodes.where(distance < self.length, conjugate(self._chirp(distance)), 0)
-        (wrapped,) = evaluate(plan, [mirrored * (1 / longer)])
+        wrapped = materialized(plan, mirrored * (1 / longer))
         spectrum = plan.new((longer,), self.dtype)
-        smooth.run(leaf(target, wrapped), lambda z: z, spectrum)
+        smooth.run(wrapped, lambda z: z, spectrum)
 
         def chirped(z: Node) -> Node:
             return z * leaf(target, chirp.narrow(0, 0, z.shape[-1]))
@@ -237,5 +233,5 @@ class Transform(NamedTuple):
 
 
 def _columns(rows: Operand) -> int:
-    """How many of an operand's rows lie between two elements of one."""
+    """How many rows are interleaved in memory: the elements between neighbours in one row."""
     return max(abs(rows.strides[-1]) // rows.dtype.itemsize, 1)

@@ -23,6 +23,7 @@ from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
+from ..elementwise.copies import materialized
 from ..reduce.reductions import Axes, in_range, order_keys
 from ..scan.scan import scan_into
 from ..sort import sorting
@@ -30,7 +31,8 @@ from . import indexing
 from .scatter import MOST_BINS, scatter
 from .selection import NOWHERE, Selection
 
-#: With so many values for each element, they go to copies of the target, of at most such a size.
+#: With `_CROWDED` values or more for each element, they go to several copies of the target, which
+#: together have at most `_MOST_COPIED` elements.
 _CROWDED, _MOST_COPIED = 64, 1 << 16
 
 
@@ -39,7 +41,7 @@ class Update(NamedTuple):
     reducer: Reducer
     #: The name of its atomic operation, if WGSL has one.
     atomic: str | None
-    #: The float that changes nothing.
+    #: The float identity of the operation.
     neutral: float
     #: For an extreme: what turns floats into integers in their order.
     key: Operation | None = None
@@ -61,7 +63,7 @@ UPDATES = {
 
 
 class Accumulate(Routine):
-    """What `add.at` and its kin do. The operands are those of `Scatter`."""
+    """Applies `add.at` or another ufunc's `at`. Its operands are those of `Scatter`."""
 
     is_in_place = True
     selection: Selection
@@ -76,15 +78,10 @@ class Accumulate(Routine):
         picks = [views.unit_reshaped(each, each.shape + (1,) * after) for each in indices]
         flat = selection.rows(plan, target.shape, picks)
         is_crowded = given.size >= _CROWDED * target.size and 2 * target.size <= _MOST_COPIED
-        if (
-            update.is_atomic(plan.target, target.dtype)
-            and target.layout.is_aligned
-            and not is_crowded
-        ):
+        is_atomic = update.is_atomic(plan.target, target.dtype) and target.layout.is_aligned
+        if is_atomic and not is_crowded:
             if any(each.allocation.buffer is target.allocation.buffer for each in (given, *picks)):
-                flat, values = (
-                    leaf(plan.target, evaluate(plan, [each])[0]) for each in (flat, values)
-                )
+                flat, values = materialized(plan, flat), materialized(plan, values)
             merged, row = selection.merged(target, flat)
             scatter(plan, name, merged, axis, row, values, update.atomic)
             return
@@ -92,12 +89,10 @@ class Accumulate(Routine):
             raise LimitError(f"{name}: {target.size:,} elements are more than an int32 can number")
         rows, strides = math.prod(selection.lengths(target.shape)), c_strides(target.shape, 1)
         own = (*strides[:axis], *[0] * (len(given.shape) - axis - after), *strides[selection.end :])
-        place = flat * math.prod(target.shape[selection.end :]) + nodes.counter(
-            plan.target, given.shape, own, UINT
-        )
-        found = totals(
-            plan, name, update, nodes.where(flat < rows, place, NOWHERE), values, target.size
-        )
+        row_start = flat * math.prod(target.shape[selection.end :])
+        place = row_start + nodes.counter(plan.target, given.shape, own, UINT)
+        place = nodes.where(flat < rows, place, NOWHERE)
+        found = totals(plan, name, update, place, values, target.size)
         found = indexing.reshape(target.shape, True, found)
         old = cast(leaf(plan.target, target), found.dtype)
         evaluate_into(plan, cast(apply(update.operation, old, found), target.dtype), target, name)
@@ -108,6 +103,8 @@ def accumulate(selection: Selection, update: Update, x: Node, *others: Node) -> 
 
 
 class BinCount(Routine):
+    """Counts the integers that fall in each bin, or adds up their weights."""
+
     def plan(self, plan: Planner, result: Operand, given: Operand, *others: Operand) -> None:
         place = cast(leaf(plan.target, given), UINT)
         if others:
@@ -119,13 +116,12 @@ class BinCount(Routine):
 
 
 def bin_totals(size: int, dtype: DType, bins: Node, *weights: Node) -> Node:
-    """How many of some integers fall on each of the first so many, or the sums of their weights."""
-
+    """How often each integer below `size` occurs in `bins`, or the sum of its weights."""
     return nodes.routine(BinCount(), bins, *weights, shape=(size,), dtype=dtype)
 
 
 def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, size: int) -> Node:
-    """For each of so many places, what its values come to, in a dtype of 32 bits or more."""
+    """For each of `size` places, the reduction of its values, in a dtype of 32 bits or more."""
     wide = accumulator(values.dtype)
     values = cast(values, wide)
     neutral = update.neutral if wide.kind in "fc" else update.reducer.identity(*ends_of(wide))[0]
@@ -135,17 +131,15 @@ def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, 
         values, empty = order_keys(values, key), order_keys(empty, key)
 
     is_atomic, copies = update.is_atomic(plan.target, values.dtype), 1
-    is_private = (
-        update.atomic == "add" and wide.kind != "f" and wide.itemsize == 4 and size <= MOST_BINS
-    )
+    adds_words = update.atomic == "add" and wide.kind != "f" and wide.itemsize == 4
+    is_private = adds_words and size <= MOST_BINS
     if is_atomic and not is_private:  # Copies take turns, which also keeps float sums accurate.
         copies = power_of_two_within(min(values.size // (_CROWDED * size), _MOST_COPIED // size))
     scratch = plan.new((size * copies,), values.dtype)
     evaluate_into(plan, empty, scratch, name)
     if copies > 1:
-        turn = nodes.counter(plan.target, values.shape, c_strides(values.shape, 1), UINT) & (
-            copies - 1
-        )
+        turn = nodes.counter(plan.target, values.shape, c_strides(values.shape, 1), UINT)
+        turn &= copies - 1
         place = nodes.where(place < size, place * copies + turn, NOWHERE)
     if is_atomic:
         scatter(plan, name, scratch, 0, place, values, update.atomic)
@@ -164,18 +158,13 @@ def _by_sorting(
     evaluate_into(plan, apply(op.MINIMUM, place, result.size), places, name)
     keys = leaf(target, places.as_shape((count,)))
     order = sorting.argsort_below(result.size + 1, keys)
-    keys, values = (
-        leaf(target, each)
-        for each in evaluate(
-            plan, [indexing.take(None, False, each, order) for each in (keys, values)]
-        )
-    )
+    in_order = evaluate(plan, [indexing.take(None, False, x, order) for x in (keys, values)])
+    keys, values = (leaf(target, each) for each in in_order)
     running = plan.new((count,), values.dtype)
     reducer, state = in_range(reducer, values)
     scan_into(plan, name, _of_last_run(reducer, values.dtype), [keys, *state], 0, running)
-    head, tail, last = (
-        views.narrowed(keys, 0, *span) for span in ((0, count - 1), (1, count), (count - 1, count))
-    )
+    head, tail = views.narrowed(keys, 0, 0, count - 1), views.narrowed(keys, 0, 1, count)
+    last = views.narrowed(keys, 0, count - 1, count)
     ends = nodes.where(head < tail, head, NOWHERE)
     scatter(plan, name, result, 0, ends, leaf(target, running.narrow(0, 0, count - 1)))
     scatter(plan, name, result, 0, last, leaf(target, running.narrow(0, count - 1, count)))
@@ -183,7 +172,7 @@ def _by_sorting(
 
 @functools.cache
 def _of_last_run(reducer: Reducer, dtype: DType) -> Reducer:
-    """States are a key and then the reducer's. They come to the largest key and its total."""
+    """A reducer of (key, state) that gives the largest key and the total of its states."""
 
     def combine(k: Builder, a: State, b: State) -> State:
         both = [a[0], *reducer.combine(k, a[1:], b[1:])]

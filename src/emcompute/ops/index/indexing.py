@@ -18,7 +18,7 @@ from ...plans.copying import clone, in_units
 from ...plans.elementwise import LEAST_TILED
 from ...plans.faults import FaultMessage
 from ...plans.planner import Operand, Planner
-from ...plans.splitter import fitting_tile, tiles
+from ...plans.splitter import fitting_tile, span, tiles
 
 
 def copied(x: Node) -> Node:
@@ -35,8 +35,8 @@ def reshape(shape: Shape, may_copy: bool, x: Node) -> Node:
 
 
 def _position(is_signed: bool) -> Operation:
-    """An index as a row, counting a negative one from the end. Out of range, it is at least the
-    length."""
+    """The operation that turns an index into a row, counting a negative one from the end. An index
+    that is out of range gives a row of at least the length."""
 
     def code(k: Builder, index: Value, length: Value) -> Value:
         low, *rest = words_of(k, index)
@@ -64,6 +64,8 @@ def checked_rows(name: str | None, index: Node, length: int, counts_back: bool =
 
 
 class CheckPositions(Routine):
+    """Casts indices to int32, and reports one that is negative or not below `length`."""
+
     name: str
     length: int
 
@@ -76,7 +78,6 @@ def checked_positions(name: str, index: Node, length: int) -> Node:
     """Indices as int32. One that is negative or out of range is a fault."""
     if index.dtype.kind not in "iu" or length > 1 << 31:
         raise ArgumentError(f"{name}: give integers, for a shape of at most 2**31 elements")
-
     return nodes.routine(CheckPositions(name, length), index, shape=index.shape, dtype=INT)
 
 
@@ -111,6 +112,8 @@ def embedding(is_checked: bool, weight: Node, tokens: Node) -> Node:
 
 
 class Take(Routine):
+    """Gathers whole rows along an axis. With `counts_back`, negative indices count from the end."""
+
     name: str
     axis: int
     is_checked: bool
@@ -119,9 +122,8 @@ class Take(Routine):
     def plan(self, plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
         spare = len(source.shape) - self.axis
         index = leaf(plan.target, views.unit_reshaped(picks, picks.shape + (1,) * spare))
-        row = checked_rows(
-            self.name if self.is_checked else None, index, source.shape[self.axis], self.counts_back
-        )
+        checked = self.name if self.is_checked else None
+        row = checked_rows(checked, index, source.shape[self.axis], self.counts_back)
         gather_rows(plan, self.name, result, source, self.axis, row)
 
 
@@ -130,10 +132,8 @@ def _rows(
 ) -> Node:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     _check_indices(name, x, axis, indices, shape)
-
-    return nodes.routine(
-        Take(name, axis, is_checked, counts_back), x, indices, shape=shape, dtype=x.dtype
-    )
+    routine = Take(name, axis, is_checked, counts_back)
+    return nodes.routine(routine, x, indices, shape=shape, dtype=x.dtype)
 
 
 class TakeAlongAxis(Routine):
@@ -156,7 +156,6 @@ def take_along_axis(axis: int, is_checked: bool, x: Node, indices: Node) -> Node
         )
     shape = nodes.broadcast_shape(name, [(*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape])
     _check_indices(name, x, axis, indices, shape)
-
     return nodes.routine(TakeAlongAxis(axis, is_checked), x, indices, shape=shape, dtype=x.dtype)
 
 
@@ -176,25 +175,22 @@ def _is_transposed(source: Operand, axis: int) -> bool:
 
 
 def gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
-    """`source` at the rows along an axis that a node gives, each of which must exist. In the
-    result, which has `rank` axes, that axis becomes as many as it takes."""
+    """`source` at the rows along `axis` that `row` gives, all of which must exist. That axis is
+    replaced by as many as give the result `rank` axes."""
     new = rank - len(source.shape) + 1
-    shape = (*source.shape[:axis], *[1] * new, *source.shape[axis + 1 :], source.shape[axis])
-    strides = (
-        *source.strides[:axis],
-        *[0] * new,
-        *source.strides[axis + 1 :],
-        source.strides[axis],
-    )
+
+    def arranged(own: Shape, filler: int) -> Shape:
+        return (*own[:axis], *[filler] * new, *own[axis + 1 :], own[axis])
+
+    shape, strides = arranged(source.shape, 1), arranged(source.strides, 0)
     whole = nodes.broadcast_shape("take", [shape[:-1], row.shape])
     return Node(row.target, Gather(source.derive(shape, strides)), source.dtype, whole, row)
 
 
 def row_pieces(plan: Planner, source: Operand, axis: int) -> list[tuple[int, int]]:
     """The first and the count of each run of rows along an axis that one binding can hold."""
-    low, high = source.region.bounds(source.shape)
     tile = rows = source.shape[axis : axis + 1]
-    if high - low > plan.target.reach:
+    if span(source.region, source.shape) > plan.target.reach:
         region = Region(0, source.strides[axis : axis + 1], source.dtype.itemsize)
         tile = fitting_tile(rows, [region], plan.target.reach // 2, 1 << 31)
     return [(start, count) for (start,), (count,) in tiles(rows, tile)]
@@ -211,7 +207,7 @@ def gather(
 ) -> None:
     """A row that does not exist gives zeros. A source that is too large for one binding takes
     several passes, each of which fills only its own rows. `row` has a last axis of 1 for the units
-    of an item, which so many of the last axes may become part of."""
+    of an item, and up to `joinable` of the source's last axes may become part of the item."""
     result, source = in_units([result, source], joinable)
     otherwise = nodes.as_node(plan.target, name, 0, result.dtype)
     for start, count in row_pieces(plan, source, axis):

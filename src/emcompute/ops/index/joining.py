@@ -1,5 +1,6 @@
 """Operations that put arrays side by side: concat, stack, pad and repeat."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -13,9 +14,10 @@ from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import copy, fill_with_item
 from ...plans.planner import Operand, Planner
+from ...plans.splitter import span
 from .indexing import below, gather, gathered, reshape
 
-#: Up to so many parts are joined by one kernel, if they are small or their rows are short.
+#: One kernel joins up to `_MOST_JOINED` parts, if the result is small or its rows are short.
 _MOST_JOINED, _SMALL_RESULT, _SHORT_ROW_BYTES = 4, 1 << 16, 128
 
 PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -53,40 +55,36 @@ def stack(axis: int, *parts: Node) -> Node:
 
 
 class Concat(Routine):
+    """Joins its operands along an axis, cast to the dtype of the result."""
+
     axis: int
 
     def plan(self, plan: Planner, result: Operand, *given: Operand) -> None:
         parts = [part for part in given if part.size]
-        if _is_joined(plan, result, self.axis, parts):
-            strides = tuple(int(each == self.axis) for each in range(len(result.shape)))
-            position = nodes.counter(plan.target, result.shape, strides, UINT)
-            joined, start = None, 0
-            for part in parts:
-                local, count = position - start, part.shape[self.axis]
-                values = gathered(
-                    part, self.axis, len(result.shape), apply(op.MINIMUM, local, count - 1)
-                )
-                values = cast(values, result.dtype)
-                joined = (
-                    values if joined is None else nodes.where(below(local, count), values, joined)
-                )
-                start += count
-            assert joined is not None
-            evaluate_into(plan, joined, result, "concat")
+        counts = [part.shape[self.axis] for part in parts]
+        places = zip(parts, itertools.accumulate(counts, initial=0), counts, strict=False)
+        if not _is_joined(plan, result, self.axis, parts):
+            for part, start, count in places:
+                place = result.narrow(self.axis, start, start + count)
+                evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
             return
-        start = 0
-        for part in parts:
-            place = result.narrow(self.axis, start, start := start + part.shape[self.axis])
-            evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
+        strides = tuple(int(each == self.axis) for each in range(len(result.shape)))
+        position, joined = nodes.counter(plan.target, result.shape, strides, UINT), None
+        for part, start, count in places:
+            local = position - start
+            row = apply(op.MINIMUM, local, count - 1)
+            values = cast(gathered(part, self.axis, len(result.shape), row), result.dtype)
+            joined = values if joined is None else nodes.where(below(local, count), values, joined)
+        assert joined is not None
+        evaluate_into(plan, joined, result, "concat")
 
 
 def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operand]) -> bool:
-    spans = [high - low for low, high in (part.region.bounds(part.shape) for part in parts)]
     if not (
         1 < len(parts) <= min(_MOST_JOINED, plan.target.most_buffers - 1)
         and result.dtype.kind in "biufc"
         and all(part.layout.is_aligned for part in parts)
-        and max(spans) <= plan.target.reach
+        and all(span(part.region, part.shape) <= plan.target.reach for part in parts)
     ):
         return False
     row_bytes = min(math.prod(part.shape[axis:]) for part in parts) * result.dtype.itemsize
@@ -101,9 +99,7 @@ def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operan
 def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
     """`item` is the bytes of the constant."""
     if mode == "constant":
-        shape = tuple(
-            before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)
-        )
+        shape = tuple(n + sum(both) for n, both in zip(x.shape, widths, strict=True))
         return nodes.routine(Surround(widths, item), x, shape=shape, dtype=x.dtype)
     for axis, (length, (before, after)) in enumerate(zip(x.shape, widths, strict=True)):
         if not before + after:
@@ -136,7 +132,7 @@ def _mirrored(position: Node, period: int, turn: int) -> Node:
     return apply(op.MINIMUM, phase, turn - phase)
 
 
-#: For each mode: the row that stands at a position beside so many rows.
+#: For each mode: the row that fills a position, which may lie outside an axis of `n` rows.
 _PADDED_ROWS: dict[str, Callable[[Node, int], Node]] = {
     "edge": lambda at, n: apply(op.MINIMUM, apply(op.MAXIMUM, at, 0), n - 1),
     "reflect": lambda at, n: _mirrored(at, 2 * n - 2, 2 * n - 2),
@@ -163,7 +159,7 @@ class Extend(Routine):
 
 
 class Repeat(Routine):
-    """Each axis as a whole `outer` times, and each position along it `inner` times."""
+    """Repeats each axis as a whole `outer` times, and each position along it `inner` times."""
 
     outer: Shape
     inner: Shape

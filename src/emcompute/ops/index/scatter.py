@@ -53,31 +53,26 @@ def scatter(
     if 0 in shape:
         return
     expression = as_expression(plan, [row, value], shape, target, spare=2)
-    width, inputs = plan.target.workgroup_width(), expression.inputs
+    width, formula = plan.target.workgroup_width(), expression.formula
+    patterns = tuple(map(single_pattern, expression.inputs))
     shared_words = plan.target.shared_bytes // 4
     most_bins = min(MOST_BINS, shared_words, math.prod(shape) // _ELEMENTS_PER_BIN)
     adds_words = update == "add" and value.dtype.kind in "iu" and value.dtype.itemsize == 4
     is_private = adds_words and len(target.shape) == 1 and target.size <= most_bins
     bins = min(max(power_of_two(target.size), 1024), shared_words) if is_private else 0
     iterations = max(ceildiv(bins * _ELEMENTS_PER_BIN, width * UNROLL), 1)
+    cost = formula.weight + (16 if bins else 256)  # Without bins, each takes a cache line's time.
     strides = (*target.strides[:axis], *[0] * new, *target.strides[axis + 1 :])
     for first, count in row_pieces(plan, target, axis):
         offset, step = target.narrow(axis, first, first + count).offset, target.strides[axis]
-        window = Accessor(target.allocation, offset, strides, target.dtype, count, step)
-        for part in Space(shape, [window, *inputs]).collapsed().parts(plan.target):
+        output = Accessor(target.allocation, offset, strides, target.dtype, count, step)
+        for part in Space(shape, [output, *expression.inputs]).collapsed().parts(plan.target):
             size = math.prod(part.shape)
             arguments = Arguments(size=size, iterations=iterations, first_row=first, rows=count)
             arguments.words("length", part.shape)
-            arguments.window("out", part.windows[0], part.shape)
-            arguments.windows("in", Space(part.shape, part.windows[1:]))
-            patterns = tuple(map(single_pattern, inputs))
-            plan.launch(
-                ScatterKernel(
-                    name, width, expression.formula, patterns, len(part.shape), update, bins
-                ),
-                ceildiv(size, width * UNROLL * iterations),
-                arguments.buffers,
-                arguments.uniforms | expression.uniforms(),
-                size,
-                expression.formula.weight + (16 if bins else 256),  # Or a cache line's time.
-            )
+            arguments.accessor("out", part.accessors[0], part.shape)
+            arguments.accessors("in", part.accessors[1:], part.shape)
+            arguments.uniforms |= expression.uniforms()
+            signature = ScatterKernel(name, width, formula, patterns, len(part.shape), update, bins)
+            workgroups = ceildiv(size, width * UNROLL * iterations)
+            plan.launch(signature, workgroups, arguments, size, cost)

@@ -1,66 +1,52 @@
 """The kernel that sends values to the rows that it works out for them."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from ...compiler.codegen.builder import KernelBuilder, address, coordinates
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
 from ...compiler.ir import Value, atomic, u32
 from ...plans import faults
 from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, site_along
+from ...plans.plan import Explainer
 from ...plans.planner import Signature
 
 #: The elements that a thread has under way at once.
 UNROLL = 4
 
 
-@dataclass(frozen=True)
 class ScatterKernel(Signature):
-    name: str
-    width: int
-    #: Its results are a row and a value. One for a row that does not exist is dropped.
+    #: Its results are a row and a value. A value whose row does not exist is dropped.
     formula: Formula
     inputs: tuple[Pattern, ...]
     rank: int
     #: The atomic operation, or None to store.
     update: str | None
-    #: If not 0, sums of 32-bit integers gather in so many words of workgroup memory first.
+    #: If not 0, 32-bit integers are first added up in this many words of workgroup memory.
     bins: int
 
     @property
-    def explain(self) -> Any:
+    def explain(self) -> Explainer | None:
         return faults.explainer(self.formula)
 
     def build(self, k: KernelBuilder) -> None:
         output = _Output(k, self)
-        inputs = [
-            Loader(k, f"in{i}", pattern, self.rank, 1) for i, pattern in enumerate(self.inputs)
-        ]
+        inputs = Loader.numbered(k, "in", self.inputs, self.rank, 1)
         lengths = k.words("length", self.rank)
         size, iterations = k.word("size"), k.word("iterations")
         with k.loop(0, iterations) as iteration:
             first = (k.workgroup() * iterations + iteration) * (self.width * UNROLL) + k.local_id[0]
-            sites = [
-                site_along(
-                    k,
-                    coordinates(k.smaller(n, size - 1), lengths[1:]),
-                    -1,
-                    lengths[-1],
-                    1,
-                    n < size,
-                )
-                for n in (first + index * self.width for index in range(UNROLL))
-            ]
+            sites = []
+            for index in range(UNROLL):
+                number = first + index * self.width
+                place = coordinates(k.smaller(number, size - 1), lengths[1:])
+                sites.append(site_along(k, place, -1, lengths[-1], 1, number < size))
             evaluator = Evaluator(k, self.formula)
             rows, values = evaluator(
                 UNROLL, lambda i, _: [inputs[i].load(site)[0] for site in sites], is_stored=False
             )
             for site, row, value in zip(sites, rows, values, strict=True):
                 own = row - k.word("first_row")
-                output.send(
-                    site._replace(is_live=site.is_live & (own < k.word("rows"))), own, value
-                )
+                is_live = site.is_live & (own < k.word("rows"))
+                output.send(site._replace(is_live=is_live), own, value)
             if evaluator.checks:
                 faults.report(k, evaluator.checks, [site.is_live for site in sites])
         output.finish()
@@ -89,10 +75,8 @@ class _Output:
             self._storer.store(site, [value], shift)
             return
         with k.when(site.is_live):
-            at = (
-                address(k.word("out_start"), site.first, k.words("out_stride", self._s.rank))
-                + shift
-            )
+            at = address(k.word("out_start"), site.first, k.words("out_stride", self._s.rank))
+            at += shift
             if self._s.bins:
                 k.atomic(update, self._bins, row, value)
             elif self._codec.words == 1:
@@ -114,6 +98,5 @@ class _Output:
             with k.loop(k.local_id[0], k.word("rows"), k.width) as row:
                 total = self._bins[row]
                 with k.when(total != 0):
-                    k.atomic(
-                        "add", self._memory, k.word("out_start") + row * k.word("out_step"), total
-                    )
+                    at = k.word("out_start") + row * k.word("out_step")
+                    k.atomic("add", self._memory, at, total)

@@ -1,6 +1,7 @@
 """Reading and assigning the elements that some arrays of indices select."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -17,13 +18,14 @@ from ...graph.primitives import Routine
 from ...graph.schedule import evaluate
 from ...plans.copying import fill
 from ...plans.planner import Operand, Planner
+from ..elementwise.copies import materialized
 from ..reduce.reductions import Axes
 from .indexing import checked_rows, gather, gather_rows
 from .scatter import scatter, store_rows
 
 #: The row of an index that is out of range, or is to be passed over.
 NOWHERE = 0xFFFFFFFF
-#: Up to so many indices are each compared with all the others.
+#: Up to this many indices, duplicates are found by comparing each with all the others.
 _FEW_INDICES = 1024
 
 
@@ -42,13 +44,12 @@ class Selection(NamedTuple):
         return self.axis + sum(self.spans)
 
     def lengths(self, shape: Shape) -> list[int]:
-        ends = [self.axis + sum(self.spans[: n + 1]) for n in range(len(self.spans))]
-        return [
-            math.prod(shape[end - span : end]) for end, span in zip(ends, self.spans, strict=True)
-        ]
+        """For each array, the number of positions that it chooses among."""
+        ends = itertools.accumulate(self.spans, initial=self.axis)
+        return [math.prod(shape[start:stop]) for start, stop in itertools.pairwise(ends)]
 
     def shape(self, own: Shape, indices: Sequence[Shape]) -> Shape:
-        """That of the selected elements."""
+        """The shape of the selected elements."""
         try:
             picks = nodes.broadcast_shape(self.name, indices)
         except ArgumentError:
@@ -63,12 +64,12 @@ class Selection(NamedTuple):
         return shape
 
     def beside(self, own: Shape, indices: Sequence[Operand]) -> list[Operand]:
-        """With an axis of 1 for each after the selected ones, and one for an item's units."""
+        """The indices, with an axis of 1 for each after the selection, and for an item's units."""
         spare = (1,) * (len(own) - self.end + 1)
         return [views.unit_reshaped(each, each.shape + spare) for each in indices]
 
     def rows(self, plan: Planner, own: Shape, indices: Sequence[Operand]) -> Node:
-        """The positions in C order among the axes, or more if an index is out of range."""
+        """The positions in C order among the selected axes. A bad index gives one past them all."""
         lengths = self.lengths(own)
         rows = [
             checked_rows(self.name if doubt else None, leaf(plan.target, index), length)
@@ -97,9 +98,8 @@ class Selection(NamedTuple):
                     f"{self.name}: the axes span more than an int32 can number; index a copy"
                 )
             row = nodes.as_node(flat.target, self.name, -low // step, UINT)
-            for length, stride, unit in zip(
-                lengths, region.strides, c_strides(lengths, 1), strict=True
-            ):
+            units = c_strides(lengths, 1)
+            for length, stride, unit in zip(lengths, region.strides, units, strict=True):
                 row = row + flat // unit % length * (stride // step % 2**32)
             row = nodes.where(flat < math.prod(lengths), row, NOWHERE)
         shape = (*whole.shape[: self.axis], count, *whole.shape[self.end :])
@@ -108,6 +108,8 @@ class Selection(NamedTuple):
 
 
 class Select(Routine):
+    """Reads the elements of its first operand that the others select."""
+
     selection: Selection
 
     def plan(self, plan: Planner, result: Operand, source: Operand, *picks: Operand) -> None:
@@ -118,7 +120,6 @@ class Select(Routine):
 
 def read(selection: Selection, x: Node, *indices: Node) -> Node:
     shape = selection.shape(x.shape, [index.shape for index in indices])
-
     return nodes.routine(Select(selection), x, *indices, shape=shape, dtype=x.dtype)
 
 
@@ -131,27 +132,21 @@ class Scatter(Routine):
     may_repeat: bool
 
     def plan(self, plan: Planner, target: Operand, values: Operand, *picks: Operand) -> None:
-        selection = self.selection
+        selection, axis = self.selection, self.selection.axis
         if not values.size:
             return
         flat = selection.rows(plan, target.shape, picks)
-        own = zip(
-            values.shape[selection.axis :],
-            values.strides[selection.axis :],
-            flat.shape,
-            strict=False,
-        )
+        own = zip(values.shape[axis:], values.strides[axis:], flat.shape, strict=False)
         if self.may_repeat and any(length > 1 and stride for length, stride, _ in own):
             (stored,) = evaluate(plan, [flat])
-            flat = _last_of_each(
-                plan, selection.name, stored, math.prod(selection.lengths(target.shape))
-            )
+            limit = math.prod(selection.lengths(target.shape))
+            flat = _last_of_each(plan, selection.name, stored, limit)
         elif any(each.allocation.buffer is target.allocation.buffer for each in picks):
-            flat = leaf(plan.target, evaluate(plan, [flat])[0])
+            flat = materialized(plan, flat)
         else:
             flat = selection.rows(plan, target.shape, selection.beside(target.shape, picks))
         target, row = selection.merged(target, flat)
-        store_rows(plan, selection.name, target, selection.axis, row, values)
+        store_rows(plan, selection.name, target, axis, row, values)
 
 
 def write(selection: Selection, may_repeat: bool, x: Node, *others: Node) -> Node:
@@ -159,26 +154,24 @@ def write(selection: Selection, may_repeat: bool, x: Node, *others: Node) -> Nod
 
 
 def _last_of_each(plan: Planner, name: str, given: Operand, limit: int) -> Node:
-    """Some rows below a limit, without those that come again later."""
+    """The rows in `given`, all below `limit`, with NOWHERE for each that occurs again later."""
     target, count = plan.target, given.size
     rows = leaf(target, given)
     position = nodes.counter(target, given.shape, c_strides(given.shape, 1), UINT)
     if count <= _FEW_INDICES:
         own, other = (leaf(target, given.as_shape(shape)) for shape in ((count, 1), (count,)))
-        later = nodes.where(
-            apply(op.EQUAL, own, other), nodes.counter(target, (count,), (1,), UINT), 0
-        )
-        (last,) = evaluate(
-            plan, [Axes(name, later.shape, (1,), False).reduce(reducers.MAXIMUM, later)]
-        )
-        winners = last.as_shape(given.shape)
+        numbers = nodes.counter(target, (count,), (1,), UINT)
+        later = nodes.where(apply(op.EQUAL, own, other), numbers, 0)
+        last = Axes(name, later.shape, (1,), False).reduce(reducers.MAXIMUM, later)
+        winners = evaluate(plan, [last])[0].as_shape(given.shape)
     else:
-        winners, claims = plan.new(given.shape, UINT), plan.new((limit,), UINT)
+        # `latest` gets, for each row, the last position at which it occurs.
+        winners, latest = plan.new(given.shape, UINT), plan.new((limit,), UINT)
         if limit <= 16 * count:
-            fill(plan, claims, b"")
+            fill(plan, latest, b"")
         else:
-            scatter(plan, name, claims, 0, rows, position * 0)
-        scatter(plan, name, claims, 0, rows, position, "max")
-        claimed = leaf(target, views.unit_reshaped(given, (*given.shape, 1)))
-        gather(plan, name, winners, claims, 0, claimed)
+            scatter(plan, name, latest, 0, rows, position * 0)
+        scatter(plan, name, latest, 0, rows, position, "max")
+        column = leaf(target, views.unit_reshaped(given, (*given.shape, 1)))
+        gather(plan, name, winners, latest, 0, column)
     return nodes.where(apply(op.EQUAL, leaf(target, winners), position), rows, NOWHERE)

@@ -18,12 +18,12 @@ from .elimination_kernel import RUN, Elimination, Goal
 
 #: The columns beside a matrix that one tile takes. Each further tile factors the matrix again.
 _CHUNK = 32
-#: The most columns of its row that a thread takes, where there are threads enough.
+#: The most columns of its row that a thread takes, if there are enough threads.
 _THREAD_COLUMNS = 40
 
 
 def largest_order(target: Target, dtype: DType) -> int:
-    """Of a matrix that fits a workgroup twice, beside or above itself."""
+    """The largest order of a matrix of which two fit a workgroup, side by side or stacked."""
     order = min(64, target.workgroup_width() // 2)
     while 2 * order * _pitch(order) * dtype.itemsize > _room(target):
         order //= 2
@@ -33,20 +33,18 @@ def largest_order(target: Target, dtype: DType) -> int:
 
 
 def _pitch(columns: int) -> int:
-    """An odd one spreads a column over the banks."""
+    """The elements from one row to the next. An odd pitch spreads a column over the banks."""
     return (columns + RUN - 1) | 1
 
 
 def _room(target: Target) -> int:
-    """The bytes beside the pivots' keys."""
+    """The bytes of workgroup memory that the pivots' keys leave free."""
     return target.shared_bytes - 4 * target.workgroup_width()
 
 
 class Eliminator(NamedTuple):
     plan: Planner
     name: str
-    #: Whether a matrix that is singular, or for CHOLESKY not positive definite, is a fault.
-    reports: bool
     #: Whether each pivot is the largest in its column, or the rows are in order already.
     pivots: bool
 
@@ -115,18 +113,11 @@ class Eliminator(NamedTuple):
                 result.dtype,
                 len(batch.shape),
                 min(max(power_of_two(width // team * rows * pitch), 12 * width), room),
-                self.reports,
             )
             count, arguments = math.prod(batch.shape) * chunks, batch.arguments
-            arguments.uniforms |= {**uniforms, "count": count, "pivots": self.pivots}
+            arguments.add(**uniforms, count=count, pivots=self.pivots)
             for name in ("matrix", "beside", "out"):
                 down, across = batch.strides.get(name, (0, 0))[-2:]
                 arguments.uniforms[f"{name}_is_turned"] = abs(down) < abs(across)
-            plan.launch(
-                signature,
-                ceildiv(count, width // team),
-                arguments.buffers,
-                arguments.uniforms,
-                count * rows * columns,
-                16 * matrix.shape[-1],
-            )
+            workgroups, cells = ceildiv(count, width // team), count * rows * columns
+            plan.launch(signature, workgroups, arguments, cells, 16 * matrix.shape[-1])

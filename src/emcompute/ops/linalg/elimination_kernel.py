@@ -11,8 +11,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -30,13 +28,14 @@ from ...plans import faults
 from ...plans.access import Access, Pattern
 from ...plans.batched import BatchInput, BatchReader
 from ...plans.loaders import Storer, site_at
+from ...plans.plan import Explainer
 from ...plans.planner import Signature
 
-#: A pivot's key has its row in so many low bits, below the high bits of its magnitude.
+#: A pivot's key has its row in the bits of this mask, below the high bits of its magnitude.
 _LAST_ROW = 255
 #: The step of a row that has not been a pivot yet.
 _WAITING = 0xFFFF
-#: A thread loads so many neighbours at once, since no compiler moves a load past a store to the
+#: A thread loads this many neighbours at once, since no compiler moves a load past a store to the
 #: same memory. Each row has spare cells, into which its last run may reach.
 RUN = 4
 
@@ -61,10 +60,7 @@ class Goal(enum.Enum):
     LOG_DETERMINANT = enum.auto()
 
 
-@dataclass(frozen=True)
 class Elimination(Signature):
-    name: str
-    width: int
     goal: Goal
     matrix: BatchInput
     #: B; or for PIVOTS, a column with the rows of the matrix to choose among.
@@ -74,12 +70,15 @@ class Elimination(Signature):
     batch_rank: int
     #: The elements of workgroup memory.
     capacity: int
-    #: Whether a pivot that cannot be used is a fault.
-    reports: bool
     checked = False
 
     @property
-    def explain(self) -> Any:
+    def reports(self) -> bool:
+        """Whether a pivot that cannot be used is a fault."""
+        return self.goal in (Goal.SOLUTION, Goal.CHOLESKY)
+
+    @property
+    def explain(self) -> Explainer | None:
         flaw = "not positive definite" if self.goal is Goal.CHOLESKY else "singular"
         return (lambda _: LinAlgError(f"{self.name}: a matrix is {flaw}")) if self.reports else None
 
@@ -144,8 +143,8 @@ class _EliminationWriter:
     def _each(
         self, rows: Value, columns: Value, order: str, unroll: int = 1
     ) -> Iterator[list[tuple[Value, Value]]]:
-        """The team goes over some cells, down the columns first if that word is set. The last cell
-        may come more than once."""
+        """The team loops over some cells, down the columns first if the word named `order` is set.
+        The last cell may come more than once."""
         k, count = self._k, rows * columns
         is_turned = k.word(order) != 0
         with k.loop(self._thread, count, self._team * unroll) as first:
@@ -173,15 +172,14 @@ class _EliminationWriter:
                 self._cells[self._at(*cell)] = value
         if self._beside is None or self._goal is Goal.PIVOTS:
             return
-        with self._each(
-            self._rows, self._columns - self._order, "beside_is_turned", self._unroll
-        ) as cells:
+        columns = self._columns - self._order
+        with self._each(self._rows, columns, "beside_is_turned", self._unroll) as cells:
             loaded = self._read(self._beside, [(row, self._first + c) for row, c in cells])
             for (row, column), value in zip(cells, loaded, strict=True):
                 self._cells[self._at(row, self._order + column)] = value
 
     def _offer(self, step: Value) -> None:
-        """This thread's row as the pivot of a step. It has written that cell itself."""
+        """Offer this thread's row as the pivot of a step. The thread wrote that cell itself."""
         k = self._k
         may_be = (k.word("pivots") != 0) | (self._row == step)
         with k.when((self._group == 0) & (step < self._order) & may_be):
@@ -192,7 +190,7 @@ class _EliminationWriter:
             k.atomic("max", self._keys, self._first_key + step, key)
 
     def _eliminate(self) -> None:
-        """Down, and for a solution then up again through the columns of B alone."""
+        """Eliminate downwards, and for a solution then upwards in the columns of B alone."""
         k, order, exists = self._k, self._order, self._row < self._rows
         with k.when(exists):
             self._offer(k.const(0, u32))
@@ -210,8 +208,8 @@ class _EliminationWriter:
                 self._offer(turn + 1)
 
     def _subtract(self, pivot_row: Value, step: Value, first: Value) -> None:
-        """A multiple of the pivot's row from this one. Equal rows, and equal columns, leave exact
-        zeros however the device rounds."""
+        """Subtract a multiple of the pivot's row from this one. Equal rows, and equal columns,
+        leave exact zeros however the device rounds."""
         k, cells, mine, theirs = self._k, self._cells, self._at(self._row), self._at(pivot_row)
         pivot, own = cells[theirs + step], cells[mine + step]
         if self._goal is Goal.CHOLESKY:
@@ -269,9 +267,8 @@ class _EliminationWriter:
                     root = op.SQRT.code(k, _real(k, pivot))
                     value = k.each_part(lambda x: fn.divide(k, x, root), value)
                     value = k.select(column == row, _as(k, root, value), value)
-                self._write(
-                    row, self._first + column, k.select(column < row, 0, value), self._is_live
-                )
+                at = self._first + column
+                self._write(row, at, k.select(column < row, 0, value), self._is_live)
         if self._s.reports:
             row = k.smaller(self._row, order - 1)
             pivot = self._cells[self._at(self._pivot_row(row), row)]
@@ -318,7 +315,7 @@ def _is_zero(k: KernelBuilder, x: Value) -> Value:
 
 
 def _divided(k: KernelBuilder, a: Value, b: Value) -> Value:
-    """0 for a divisor of 0, so that a singular matrix leaves finite values."""
+    """`a / b`, or 0 if `b` is 0, so that a singular matrix leaves finite values."""
     divide = complex_functions.quotient if a.type.kind == "c" else fn.divide
     return k.select(_is_zero(k, b), 0, divide(k, a, b))
 

@@ -7,6 +7,7 @@ the Schur complement, the next and smaller matrix. Cholesky looks left, and so s
 
 import math
 from collections.abc import Callable
+from operator import methodcaller
 from typing import ClassVar, NamedTuple
 
 from ...compiler.codegen import operations as op
@@ -23,6 +24,7 @@ from ...graph.schedule import evaluate, evaluate_into
 from ...plans.copying import fill
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
+from ..elementwise.copies import materialized
 from ..index import indexing
 from ..index.scatter import scatter
 from ..matmul import products
@@ -68,12 +70,12 @@ def _balancing(plan: Planner, a: Node) -> Node:
     parts = [nodes.real(a), nodes.imag(a)] if a.dtype.kind == "c" else [a]
     sizes = apply(op.MAXIMUM, apply(op.ABS, parts[0]), apply(op.ABS, parts[-1]))
     largest = reductions.largest(sizes, Axes.of("balance", sizes, -1, True))
-    return leaf(
-        plan.target, *evaluate(plan, [nodes.raw(_INVERSE_SIZE, largest.dtype, largest / _BALANCED)])
-    )
+    return materialized(plan, nodes.raw(_INVERSE_SIZE, largest.dtype, largest / _BALANCED))
 
 
 class Factorization(Routine):
+    """The base of the routines that factor square matrices."""
+
     name: str
 
     #: `factor(self, plan, result, *matrices)`, which gets nodes in the dtype that it works in.
@@ -120,7 +122,7 @@ def inverse(name: str, a: Node) -> Node:
 
 
 class Solve(Factorization):
-    """Without `b`, it gives the inverse."""
+    """Solves A X = B. Without `b`, it gives the inverse."""
 
     def factor(self, plan: Planner, result: Operand, a: Node, b: Node | None = None) -> None:
         name, target, order = self.name, plan.target, a.shape[-1]
@@ -129,12 +131,11 @@ class Solve(Factorization):
             factors = _balancing(plan, a)
             a, b = (nodes.each_part(lambda part: part * factors, each) for each in (a, b))
         if order <= largest_order(target, a.dtype):
-            Eliminator(plan, name, reports=True, pivots=True).run(Goal.SOLUTION, result, a, b)
+            Eliminator(plan, name, pivots=True).run(Goal.SOLUTION, result, a, b)
             return
         end = order + b.shape[-1]
-        both = plan.new(
-            (*result.shape[:-1], round_up(end, PACK)), a.dtype
-        )  # So matmul copies nothing.
+        # With rows of whole packs, matmul copies nothing.
+        both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)
         evaluate_into(plan, a, both.narrow(-1, 0, order))
         evaluate_into(plan, b, both.narrow(-1, order, end))
         fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
@@ -146,7 +147,7 @@ class Solve(Factorization):
             )
             if stop < order:
                 right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
-            eliminator = Eliminator(plan, name, reports=True, pivots=False)
+            eliminator = Eliminator(plan, name, pivots=False)
             eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
 
 
@@ -162,7 +163,7 @@ def _triangulated(plan: Planner, name: str, matrix: Operand) -> tuple[Operand, l
     What lies to the left of the panels is not set."""
     target, order, panels = plan.target, matrix.shape[-2], []
     most = min(largest_order(target, matrix.dtype), _PANEL)
-    blocks = Eliminator(plan, name, reports=False, pivots=False)
+    blocks = Eliminator(plan, name, pivots=False)
     upper = plan.new(matrix.shape, matrix.dtype)
     for start in range(0, order, most):
         *batch, count, columns = matrix.shape
@@ -170,7 +171,7 @@ def _triangulated(plan: Planner, name: str, matrix: Operand) -> tuple[Operand, l
         chosen = leaf(target, blocks.best_rows(views.narrowed(whole, -1, 0, width)))
         panels.append(_Panel(start, start + width, chosen))
         sources = leaf(target, _chosen_first(plan, name, chosen, count))
-        whole = leaf(target, *evaluate(plan, [indexing.take_along_axis(-2, False, whole, sources)]))
+        whole = materialized(plan, indexing.take_along_axis(-2, False, whole, sources))
         rows = upper.index((..., slice(start, start + width), slice(start, None)))
         blocks.run(Goal.UPPER, rows, *_square_and_rest(views.narrowed(whole, -2, 0, width)))
         if width < count:
@@ -189,7 +190,7 @@ def _square_and_rest(rows: Node) -> tuple[Node, Node | None]:
 
 
 def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand:
-    """A column of so many rows' numbers: the chosen ones, and then the others in their order."""
+    """A column of the numbers of `count` rows: the chosen ones, and then the others in order."""
     *batch, width, _ = chosen.shape
     row = nodes.counter(plan.target, (count,), (1,), UINT)
     rank = nodes.counter(plan.target, (width, 1), (1, 0), UINT)
@@ -204,10 +205,10 @@ def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand
 
 
 class Determinant(Factorization):
-    """Of small matrices."""
+    """The determinant of matrices that fit a workgroup."""
 
     def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
-        eliminator = Eliminator(plan, self.name, reports=False, pivots=True)
+        eliminator = Eliminator(plan, self.name, pivots=True)
         eliminator.run(Goal.DETERMINANT, result.index((..., None, None)), matrix)
 
 
@@ -217,21 +218,20 @@ def determinant(a: Node) -> Node:
     if a.shape[-1] and _is_small(a, dtype):
         return Determinant("det").of(a.shape[:-2], a)
     both = log_determinant("det", cast(a, _working_dtype(a, dtype, True)))
-    sign, logarithm = (views.view(both, lambda x, n=n: x.index(n)) for n in (0, 1))  # type: ignore[misc]
+    sign, logarithm = (views.view(both, methodcaller("index", n)) for n in (0, 1))
     size = apply(op.EXP, nodes.real(logarithm))
-    return cast(
-        nodes.each_part(lambda x: nodes.where(apply(op.EQUAL, x, 0), 0, x * size), sign), dtype
-    )
+    found = nodes.each_part(lambda x: nodes.where(apply(op.EQUAL, x, 0), 0, x * size), sign)
+    return cast(found, dtype)
 
 
 class LogDeterminant(Factorization):
+    """The signs of determinants and the logarithms of their magnitudes, along a first axis."""
+
     def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
         name, target, rank = self.name, plan.target, len(result.shape)
         if matrix.shape[-1] and _is_small(matrix, matrix.dtype):
             pairs = result.permute((*range(1, rank), 0)).index((..., None, slice(None)))
-            Eliminator(plan, name, reports=False, pivots=True).run(
-                Goal.LOG_DETERMINANT, pairs, matrix
-            )
+            Eliminator(plan, name, pivots=True).run(Goal.LOG_DETERMINANT, pairs, matrix)
             return
         shifts: Node | int = 0
         if matrix.size and not is_wide(matrix.dtype):
@@ -241,9 +241,7 @@ class LogDeterminant(Factorization):
         upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
         is_odd = nodes.as_node(target, name, False, BOOL)
         for panel in panels:
-            is_odd = leaf(
-                target, *evaluate(plan, [apply(op.XOR, is_odd, _is_odd(name, panel.chosen))])
-            )
+            is_odd = materialized(plan, apply(op.XOR, is_odd, _is_odd(name, panel.chosen)))
         pivots = leaf(target, upper.diagonal(0))
         over, sizes = Axes.of(name, pivots, -1, False), apply(op.ABS, pivots)
         sign = reductions.product(apply(op.SIGN, pivots), over)
@@ -259,7 +257,6 @@ class LogDeterminant(Factorization):
 def log_determinant(name: str, a: Node) -> Node:
     """The signs, and after them along a first axis the logarithms of the magnitudes."""
     check_square(name, a.shape)
-
     return LogDeterminant(name).of((2, *a.shape[:-2]), a)
 
 
@@ -273,36 +270,32 @@ def _is_odd(name: str, chosen: Node) -> Node:
 
 
 class Cholesky(Factorization):
+    """The lower Cholesky factor, or with `is_upper` the upper one."""
+
     pivots = False
     is_upper: bool
 
     def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
         target, order = plan.target, matrix.shape[-1]
-        eliminator = Eliminator(plan, "cholesky", reports=True, pivots=False)
-        most, lower = (
-            largest_order(target, matrix.dtype),
-            _turned(result) if self.is_upper else result,
-        )
+        eliminator = Eliminator(plan, self.name, pivots=False)
+        most = largest_order(target, matrix.dtype)
+        lower = _turned(result) if self.is_upper else result
         matrix = views.view(matrix, _turned) if self.is_upper else matrix
         if order > most:
             fill(plan, result, b"")
         for start in range(0, order, most):
             width = min(most, order - start)
-            panel = views.narrowed(
-                views.narrowed(matrix, -2, start, order), -1, start, start + width
-            )
+            below = views.narrowed(matrix, -2, start, order)
+            panel = views.narrowed(below, -1, start, start + width)
             if start:
                 known = lower.index((..., slice(start, None), slice(start)))
                 top = conjugate(leaf(target, _turned(known.narrow(-2, 0, width))))
-                panel = leaf(
-                    target, *evaluate(plan, [panel - products.matmul(leaf(target, known), top)])
-                )
+                panel = materialized(plan, panel - products.matmul(leaf(target, known), top))
             rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
             eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
 
 
 def cholesky(is_upper: bool, a: Node) -> Node:
-    """Only that triangle of the matrices is read."""
+    """Only the triangle that `is_upper` names is read."""
     check_square("cholesky", a.shape)
-
     return Cholesky("cholesky", is_upper).of(a.shape, a)

@@ -28,20 +28,17 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 class _Factor(NamedTuple):
     node: Node
-    #: One for each axis, all different.
+    #: One label for each axis, all different.
     labels: str
 
     def arranged(self, *groups: Sequence[str]) -> Node:
-        """With an axis for each group of labels."""
+        """The node, permuted and reshaped to have one axis for each group of labels."""
         order = [self.labels.index(label) for group in groups for label in group]
-        shape = tuple(
-            [math.prod([self.node.shape[self.labels.index(c)] for c in g]) for g in groups]
-        )
-        node = (
-            self.node
-            if order == sorted(order)
-            else views.view(self.node, lambda x: x.permute(order))
-        )
+        lengths = dict(zip(self.labels, self.node.shape, strict=True))
+        shape = tuple([math.prod([lengths[label] for label in group]) for group in groups])
+        node = self.node
+        if order != sorted(order):
+            node = views.view(node, lambda x: x.permute(order))
         return node if shape == node.shape else reshape(shape, True, node)
 
     def summed(self, name: str, needed: str) -> "_Factor":
@@ -61,13 +58,12 @@ def rearranged(subscripts: str, x: S) -> S | None:
     """The view that the subscripts make of one array, or None if they sum over an axis."""
     (term,), wanted = _parsed(subscripts, [x])
     is_square = all(x.shape[term.index(label)] == n for label, n in zip(term, x.shape, strict=True))
-    return (
-        _with_labels(x, term, wanted) if wanted and is_square and set(wanted) == set(term) else None
-    )
+    keeps_labels = wanted and set(wanted) == set(term)
+    return _with_labels(x, term, wanted) if is_square and keeps_labels else None
 
 
 def _with_labels(x: S, term: str, labels: str) -> S:
-    """With an axis for each label, which is the diagonal of those that have it in the term."""
+    """A view with one axis for each label: the diagonal of the axes that have it in the term."""
     pairs = list(zip(term, x.strides, strict=True))
     strides = [sum([stride for own, stride in pairs if own == label]) for label in labels]
     return x.derive(tuple([x.shape[term.index(label)] for label in labels]), tuple(strides))
@@ -84,9 +80,8 @@ def _parsed(subscripts: str, operands: Sequence[Node | Strided]) -> tuple[list[s
     counts = Counter("".join(terms))
     batch = "".join([label for label in _BROADCAST[::-1] if label in counts])
     if not arrow:
-        wanted = "..." + "".join(
-            sorted([c for c, n in counts.items() if n == 1 and c not in batch])
-        )
+        unique = [label for label, count in counts.items() if count == 1 and label not in batch]
+        wanted = "..." + "".join(sorted(unique))
     is_valid = _TERM.fullmatch(wanted) and ("..." in wanted or not batch)
     wanted = wanted.replace("...", batch)
     if not is_valid or len(set(wanted)) < len(wanted) or not set(wanted) <= set(counts):
@@ -130,18 +125,17 @@ def contract(name: str, terms: Sequence[str], wanted: str, operands: Sequence[No
     factors = [factor.summed(name, needed(n)) for n, factor in enumerate(factors)]
     while len(factors) > 1:
         first, second = min(itertools.combinations(range(len(factors)), 2), key=cost)
-        product = _product(name, factors[first], factors[second], needed(first, second), lengths)
-        factors[first] = product
+        kept = needed(first, second)
+        factors[first] = _product(name, factors[first], factors[second], kept, lengths)
         del factors[second]
     (last,) = factors
     return views.with_unit_axes(last.arranged(*[c for c in wanted if c in last.labels]), shape)
 
 
 def _factor(x: Node, term: str) -> _Factor:
-    """Without the axes of length 1, and with the diagonal of those that share a label."""
-    labels = "".join(
-        dict.fromkeys([c for c, length in zip(term, x.shape, strict=True) if length != 1])
-    )
+    """Drop the axes of length 1, and take the diagonal of those that share a label."""
+    long_axes = [label for label, length in zip(term, x.shape, strict=True) if length != 1]
+    labels = "".join(dict.fromkeys(long_axes))
     change = functools.partial(_with_labels, term=term, labels=labels)
     return _Factor(x if labels == term else views.view(x, change), labels)
 
@@ -150,8 +144,7 @@ def _product(name: str, a: _Factor, b: _Factor, needed: str, lengths: Mapping[st
     shared = [label for label in a.labels if label in b.labels]
     batch, inner = [c for c in shared if c in needed], [c for c in shared if c not in needed]
     rows, columns = ([label for label in x.labels if label not in shared] for x in (a, b))
-    node = cast(
-        *products.sums(name, a.arranged(batch, rows, inner), b.arranged(batch, inner, columns))
-    )
+    left, right = a.arranged(batch, rows, inner), b.arranged(batch, inner, columns)
+    node = cast(*products.sums(name, left, right))
     labels = "".join([*batch, *rows, *columns])
     return _Factor(reshape(tuple([lengths[label] for label in labels]), True, node), labels)

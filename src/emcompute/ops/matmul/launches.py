@@ -13,9 +13,9 @@ from ...core.layout import DType
 from ...core.promotion import FLOAT, HALF
 from ...plans.access import Access, Arguments, pattern_for, single_pattern
 from ...plans.accessors import Accessor, Expression, Space
-from ...plans.copying import copy_windows
+from ...plans.copying import copy_accessors
 from ...plans.planner import Planner, Signature
-from ...plans.splitter import MOST_ELEMENTS, fitting_tile, tiles
+from ...plans.splitter import MOST_ELEMENTS, fitting_tile, span, tiles
 from ...plans.target import Target
 from ..reduce.passes import plan_reduction
 from . import tiling
@@ -36,18 +36,18 @@ def plan_product(
     epilogue: Expression,
     output: Accessor,
 ) -> None:
-    """`shape` is (batches..., m, n, K), and all windows are over it. Each loader has one input."""
+    """All accessors are over `shape`, which is (batches..., m, n, K). A loader has one input."""
     a, b = (loader.inputs[0] for loader in loaders)
     space = Space(shape, [output, *epilogue.inputs, a, b])
     # Against a single matrix, a batch is just more rows.
     space = space.collapsed(0, len(shape) + _N)
-    if space.windows[-1].strides[_M]:
-        windows = [w._replace(strides=(*w.strides[:_N], 0, *w.strides[_N:])) for w in space.windows]
-        space = Space((*space.shape[:_N], 1, *space.shape[_N:]), windows)
+    if space.accessors[-1].strides[_M]:
+        rows = [x._replace(strides=(*x.strides[:_N], 0, *x.strides[_N:])) for x in space.accessors]
+        space = Space((*space.shape[:_N], 1, *space.shape[_N:]), rows)
     ProductPlanner(plan, "matmul", loaders, epilogue).run(space.collapsed(0, len(space.shape) + _M))
 
 
-def takes_matrices(target: Target, loaders: Sequence[Formula]) -> bool:
+def takes_tensor_cores(target: Target, loaders: Sequence[Formula]) -> bool:
     """Whether a product can use tensor cores: its factors are float16 that were only widened."""
 
     def is_widened(formula: Formula) -> bool:
@@ -56,35 +56,35 @@ def takes_matrices(target: Target, loaders: Sequence[Formula]) -> bool:
         sources += [formula.steps[at].dtype for at in last.operands]
         return last.kind is Kind.CAST and last.dtype == FLOAT and all(x == HALF for x in sources)
 
-    return all(map(is_widened, loaders)) and bool(tiling.for_matrices(target))
+    return all(map(is_widened, loaders)) and bool(tiling.for_tensor_cores(target))
 
 
 def _without(shape: Shape, axis: int) -> Shape:
     return tuple(length for a, length in enumerate(shape) if a != axis % len(shape))
 
 
-def _stored_shape(window: Accessor, shape: Shape, absent: int) -> Shape:
+def _stored_shape(accessor: Accessor, shape: Shape, absent: int) -> Shape:
     """The lengths of an operand, without the batches along which it repeats."""
-    lengths = [n if stride else 1 for n, stride in zip(shape[:_M], window.strides, strict=False)]
+    lengths = [n if stride else 1 for n, stride in zip(shape[:_M], accessor.strides, strict=False)]
     own = [*shape[_M:]]
     own[absent] = 1
     return (*lengths, *own)
 
 
-def _padded_strides(window: Accessor, shape: Shape, absent: int, pack: int) -> Shape:
-    """Those of a copy in which every row starts a pack. A row of `b` lies along n."""
-    lengths, inner = [*_stored_shape(window, shape, absent)], _K if absent == _N else _N
+def _padded_strides(accessor: Accessor, shape: Shape, absent: int, pack: int) -> Shape:
+    """The strides of a copy in which every row starts a pack. A row of `b` lies along n."""
+    lengths, inner = [*_stored_shape(accessor, shape, absent)], _K if absent == _N else _N
     order = [*range(len(shape) + _M), *((_M, _N, _K) if inner == _K else (_M, _K, _N))]
     padded = [round_up(lengths[a], pack) if a == inner else lengths[a] for a in order]
     strides = [0] * len(shape)
-    for axis, stride in zip(order, c_strides(tuple(padded), window.itemsize), strict=True):
+    for axis, stride in zip(order, c_strides(tuple(padded), accessor.itemsize), strict=True):
         strides[axis] = stride if lengths[axis] > 1 or axis == inner else 0
     return tuple(strides)
 
 
 @dataclass(frozen=True)
 class ProductPlanner:
-    """The windows of its spaces are the output, the epilogue's inputs, `a` and `b`."""
+    """The accessors of its spaces are the output, the epilogue's inputs, `a` and `b`."""
 
     plan: Planner
     name: str
@@ -97,7 +97,7 @@ class ProductPlanner:
 
     def run(self, space: Space) -> None:
         shape, target, kept = space.shape, self.plan.target, len(space.shape) - self.ranks[1]
-        regions = [window.region for window in space.windows if not window.is_counter]
+        regions = [accessor.region for accessor in space.accessors if not accessor.is_counter]
         largest = shape[:kept] + fitting_tile(shape[kept:], [], 0, tiling.most_k(target))
         reach = min(target.reach, 2 * MOST_ELEMENTS)
         tile = fitting_tile(largest, regions + self._copies(space), reach, 1 << 62)
@@ -109,26 +109,23 @@ class ProductPlanner:
                 product._accumulate(part, tile[kept:])
 
     @property
-    def _on_matrices(self) -> bool:
-        return takes_matrices(self.plan.target, [loader.formula for loader in self.loaders])
+    def _on_tensor_cores(self) -> bool:
+        return takes_tensor_cores(self.plan.target, [loader.formula for loader in self.loaders])
 
     @property
     def _pack(self) -> int:
-        return HALVES if self._on_matrices else PACK
+        return HALVES if self._on_tensor_cores else PACK
 
     def _at(self, origin: Shape) -> Self:
-        """The same for a part of its space."""
+        """The planner for the part of its space that starts at `origin`."""
         return self
 
     def _copies(self, space: Space) -> list[Region]:
-        """Those that a launch may make of its operands."""
+        """The regions of the padded copies that a launch may make of its operands."""
+        pack, operands = self._pack, zip(space.accessors[-2:], (_N, _M), strict=True)
         return [
-            Region(
-                0,
-                _padded_strides(window, space.shape, absent, self._pack),
-                self._pack * window.itemsize,
-            )
-            for window, absent in zip(space.windows[-2:], (_N, _M), strict=True)
+            Region(0, _padded_strides(x, space.shape, absent, pack), pack * x.itemsize)
+            for x, absent in operands
         ]
 
     def _accumulate(self, space: Space, k_tile: Shape) -> None:
@@ -141,7 +138,7 @@ class ProductPlanner:
             sums = self._partial(kept, 1)
             sums = sums._replace(strides=sums.strides[:-1] + (0,) * len(k_tile))
             epilogue = Expression(adding, earlier, {}) if earlier else self._plain
-            operands = space.part(origin, lengths).windows[-2:]
+            operands = space.part(origin, lengths).accessors[-2:]
             product = replace(self._at(origin), epilogue=epilogue)
             product.run(Space(lengths, [sums, *earlier, *operands]))
         assert sums is not None
@@ -156,54 +153,45 @@ class ProductPlanner:
         return Expression.of_results([self._wide])
 
     def _partial(self, kept: Shape, count: int) -> Accessor:
-        """Memory for the sums over so many parts of K, which lie along its last axis."""
+        """Memory for the sums over `count` parts of K, which lie along its last axis."""
         memory = Accessor.on(self.plan.new((count, *kept), self._wide))
         return memory._replace(strides=(*memory.strides[1:], memory.strides[0]))
 
     def _add_up(self, space: Space, partial: Accessor, count: int) -> None:
         kept = len(space.shape) - self.ranks[1]
-        output, *extras, partial = (
-            w._replace(strides=w.strides[: kept + 1]) for w in (*space.windows[:-2], partial)
-        )
-        plan_reduction(
-            self.plan,
-            f"{self.name} total",
-            reducers.SUM,
-            Expression.of_inputs([partial]),
-            (*space.shape[:kept], count),
-            [kept],
-            self.epilogue._replace(inputs=extras),
-            [output],
-        )
+        output, *extras = (accessor.leading(kept + 1) for accessor in space.accessors[:-2])
+        loader = Expression.of_inputs([partial.leading(kept + 1)])
+        name, shape = f"{self.name} total", (*space.shape[:kept], count)
+        epilogue = self.epilogue._replace(inputs=extras)
+        plan_reduction(self.plan, name, reducers.SUM, loader, shape, [kept], epilogue, [output])
 
     def _sides(self, space: Space, shape: Shape, arguments: Arguments) -> tuple[Side, Side]:
         """How the kernel reads `a` and `b`. `shape` has one axis for n and one for K."""
-        a, b = (self._packed(n, w, shape, arguments) for n, w in enumerate(space.windows[-2:]))
-        return a, b
+        a, b = space.accessors[-2:]
+        return self._packed(0, a, shape, arguments), self._packed(1, b, shape, arguments)
 
     def _packed(self, side: int, given: Accessor, shape: Shape, arguments: Arguments) -> Packed:
         name, absent, loader = "ab"[side], (_N, _M)[side], self.loaders[side]
-        window, is_deep = self._in_packs(given, shape, absent)
-        own = window._replace(strides=_without(window.strides, absent))
-        arguments.window(name, own, _without(shape, absent))
+        accessor, is_deep = self._in_packs(given, shape, absent)
+        own = accessor._replace(strides=_without(accessor.strides, absent))
+        arguments.accessor(name, own, _without(shape, absent))
         arguments.uniforms |= loader.uniforms(f"{name}_scalar")
-        return Packed(window.dtype, loader.formula, is_deep)
+        return Packed(accessor.dtype, loader.formula, is_deep)
 
-    def _in_packs(self, window: Accessor, shape: Shape, absent: int) -> tuple[Accessor, bool]:
-        """An operand with whole packs along one of its axes, and whether that is K. The copy that
-        an odd size needs is cheap beside the product."""
-        own, side = _stored_shape(window, shape, absent), _M if absent == _N else _N
+    def _in_packs(self, accessor: Accessor, shape: Shape, absent: int) -> tuple[Accessor, bool]:
+        """An operand with whole packs along one of its axes, and whether that axis is K. An odd
+        size needs a copy, which is cheap compared with the product."""
+        own, side = _stored_shape(accessor, shape, absent), _M if absent == _N else _N
         for axis in (_K, _M) if absent == _N else (_N, _K):
-            is_vector = pattern_for(window, own, self._pack, axis).access is Access.VECTOR
-            if is_vector and min(window.strides) >= 0:
-                return window, axis != side
-        strides = _padded_strides(window, shape, absent, self._pack)
-        size = round_up(
-            Region(0, strides, window.itemsize).bounds(own)[1], self._pack * window.itemsize
-        )
-        memory = self.plan.new((size // window.itemsize,), window.dtype)
+            is_vector = pattern_for(accessor, own, self._pack, axis).access is Access.VECTOR
+            if is_vector and min(accessor.strides) >= 0:
+                return accessor, axis != side
+        strides = _padded_strides(accessor, shape, absent, self._pack)
+        end = span(Region(0, strides, accessor.itemsize), own)
+        size = round_up(end, self._pack * accessor.itemsize)
+        memory = self.plan.new((size // accessor.itemsize,), accessor.dtype)
         padded = Accessor.on(memory)._replace(strides=strides)
-        copy_windows(self.plan, Space(own, [padded, window]))
+        copy_accessors(self.plan, Space(own, [padded, accessor]))
         return padded, absent == _N
 
     def _launch(self, space: Space) -> None:
@@ -211,7 +199,9 @@ class ProductPlanner:
         *batch, m = kept[: -self.ranks[0]]
         n, k_length = math.prod(kept[len(batch) + 1 :]), math.prod(space.shape[len(kept) :])
         shape, batches = (*batch, m, n, k_length), math.prod(batch)
-        candidates = tiling.for_matrices(plan.target) if self._on_matrices else self.candidates
+        candidates = self.candidates
+        if self._on_tensor_cores:
+            candidates = tiling.for_tensor_cores(plan.target)
         tile, parts = tiling.choose(plan.target, candidates, batches, m, n, k_length, wide.itemsize)
         room = plan.target.reach // (batches * m * n * wide.itemsize)
         chunk = round_up(ceildiv(k_length, max(1, min(parts, room))), tile.k)
@@ -222,15 +212,15 @@ class ProductPlanner:
         arguments.words("length", shape)
         sides = self._sides(space, shape, arguments)
 
-        epilogue, finals = self.epilogue, space.windows[:-2]
+        epilogue, finals = self.epilogue, space.accessors[:-2]
         if parts > 1:
             partial = self._partial(kept, parts)
             epilogue, finals = self._plain, [partial]
-        results = Space(kept, [w._replace(strides=w.strides[: len(kept)]) for w in finals])
+        results = Space(kept, [accessor.leading(len(kept)) for accessor in finals])
         if self.ranks[0] > 1:
             results = results.collapsed(len(batch) + 1)
         ending = _ending(epilogue, results, len(batch), arguments)
-        arguments.uniforms["part_step"] = batches * m * n
+        arguments.add(part_step=batches * m * n)
         if parts > 1:
             arguments.buffers["out"] = partial.extent((*kept, parts))
         is_ragged = k_length % tile.k != 0 or ending.output.access is not Access.VECTOR
@@ -239,11 +229,9 @@ class ProductPlanner:
             threads = tile.threads(plan.target)
             signature = MatrixKernel(self.name, threads, tile, sides, is_ragged, ending)
         else:
-            signature = ProductKernel(self.name, tile, sides, is_ragged, ending)
+            signature = ProductKernel(self.name, tile.threads, tile, sides, is_ragged, ending)
         work = 2 if wide.itemsize == 4 else 16
-        plan.launch(
-            signature, groups, arguments.buffers, arguments.uniforms, math.prod(shape), work
-        )
+        plan.launch(signature, groups, arguments, math.prod(shape), work)
         if parts > 1:
             self._add_up(space, partial, parts)
 
@@ -251,15 +239,15 @@ class ProductPlanner:
 def _ending(epilogue: Expression, results: Space, batch_rank: int, arguments: Arguments) -> Ending:
     shape, (output, *extras) = results
     columns = shape[batch_rank + 1 :]
-    arguments.windows("extra", Space(shape, extras))
-    arguments.window("out", output, shape)
+    arguments.accessors("extra", extras, shape)
+    arguments.accessor("out", output, shape)
     arguments.words("column_length", columns)
     arguments.uniforms |= epilogue.uniforms("last")
-    store, *loads = (pattern_for(window, shape, PACK) for window in results.windows)
+    store, *loads = (pattern_for(accessor, shape, PACK) for accessor in results.accessors)
     if store.access is not Access.VECTOR or shape[-1] % PACK:
         store = single_pattern(output)
         loads = [
-            single_pattern(window) if any(window.strides[batch_rank + 1 :]) else pattern
-            for window, pattern in zip(extras, loads, strict=True)
+            single_pattern(accessor) if any(accessor.strides[batch_rank + 1 :]) else pattern
+            for accessor, pattern in zip(extras, loads, strict=True)
         ]
     return Ending(epilogue.formula, tuple(loads), store, batch_rank, len(columns))

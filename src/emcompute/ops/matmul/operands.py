@@ -66,7 +66,7 @@ class SharedTiles:
         raise NotImplementedError
 
     def stash(self, start: Value, stage: Value) -> None:
-        """Decoding and masking here lets the loads stay under way during the arithmetic."""
+        """Store the fetched tile. Decoding and masking only here lets loads overlap arithmetic."""
         raise NotImplementedError
 
     def _factors(self, values: Lanes) -> Lanes:
@@ -91,13 +91,13 @@ class SharedTiles:
 
 
 class Side(Protocol):
-    """All that the kernel's text knows of an operand."""
+    """All that the kernel's text depends on about an operand."""
 
     def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
-        """A thread stores `run` neighbouring results at once."""
+        """Its tiles for the tiled kernel, where a thread stores `run` adjacent results at once."""
 
     def halves(self, k: KernelBuilder, part: Part, extent: int, k_length: int) -> Halves:
-        """For subgroup matrices, with a tile's rows or columns and its K."""
+        """Its tile for tensor cores, with `extent` rows or columns and `k_length` steps of K."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Packed:
     """A matrix with whole, aligned packs along one of its axes."""
 
     dtype: DType
-    #: From an element in memory to a factor.
+    #: The steps that turn an element in memory into a factor.
     loader: Formula
     #: Whether its packs lie along K.
     is_deep: bool

@@ -26,7 +26,7 @@ _TINY = 8
 
 
 class Product(Producer):
-    """Of matrices whose batches broadcast. Each operand is a few cheap steps on one array."""
+    """Multiplies matrices whose batches broadcast. An operand is a few cheap steps on one array."""
 
     kind = Kind.PRODUCT
 
@@ -43,8 +43,8 @@ class Product(Producer):
 
 
 def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.generic]]:
-    """The product as in NumPy, in the dtype that it is added up in; and the dtype of its result,
-    which `others` have a say in."""
+    """NumPy's matmul, left in the dtype that it is accumulated in, and the dtype of its result.
+    `others` take part in the promotion of that dtype."""
     if not a.shape or not b.shape:
         raise ArgumentError(f"{name}: shapes {a.shape} and {b.shape} include a scalar; use *")
     left = a.shape if len(a.shape) > 1 else (1, *a.shape)

@@ -25,12 +25,10 @@ def after_row_reductions(name: str, row: Node, matrix: Node, wide: DType) -> Nod
     if len(matrix.shape) != 2 or matrix.memory is None:
         return None
     shape = matrix.shape[::-1]
-    if (
-        min(shape) < 2
-        or matrix.size > _MOST_ELEMENTS
-        or matrix.memory.strides[0] != matrix.dtype.itemsize
-        or not fits_rows(row.target, shape, (1,))
-    ):
+    if min(shape) < 2 or matrix.size > _MOST_ELEMENTS:
+        return None
+    has_dense_columns = matrix.memory.strides[0] == matrix.dtype.itemsize
+    if not has_dense_columns or not fits_rows(row.target, shape, (1,)):
         return None
     body = _body(row, shape[1])
     if all(node.kind is not Kind.REDUCE for node in body):
@@ -66,8 +64,7 @@ def _for_each_output(body: list[Node], shape: Shape) -> Node:
     for node in body:
         for each in node.operands:
             if each not in new:
-                is_scalar = each.kind in SCALARS
-                new[each] = each if is_scalar else views.view(each, repeated)
+                new[each] = each if each.kind in SCALARS else views.view(each, repeated)
         new[node] = node.with_shape((shape[0], node.size), [new[x] for x in node.operands])
         if node.kind is Kind.REDUCE:
             new[node].primitive = Reduce(node.reduction.name, node.reduction.reducer, shape, (1,))

@@ -3,12 +3,17 @@
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
-from ...compiler.codegen.formula import Evaluator, Formula, Lanes
+from ...compiler.codegen.formula import Formula, Lanes
 from ...compiler.ir import Value
 from ...plans.access import Access, Pattern
-from ...plans.loaders import Loader, Site, Storer
+from ...plans.loaders import Loader, Site, Storer, apply_epilogue
 
 PACK = 4
+
+
+def spread(k: KernelBuilder, x: Value) -> Value:
+    """A pack that has `x` in every lane."""
+    return k.vector(*[x] * PACK)
 
 
 class Part(NamedTuple):
@@ -30,7 +35,7 @@ class Part(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """What becomes of the sums. Its windows have the batch's axes, m, and those that make up n."""
+    """How the sums are finished and stored. Its accessors have the batch's axes, m, and n's."""
 
     epilogue: Formula
     extras: tuple[Pattern, ...]
@@ -61,17 +66,14 @@ class Share:
         self._lengths = k.words("column_length", ending.column_rank)
         rank = rows + ending.column_rank
         output = Storer(k, "out", ending.output, rank, PACK)
-        extras = [
-            Loader(k, f"extra{i}", pattern, rank, PACK) for i, pattern in enumerate(ending.extras)
-        ]
+        extras = Loader.numbered(k, "extra", ending.extras, rank, PACK)
 
         @k.function
         def finish(sums: Value, shift: Value, is_inside: Value, *at: Value) -> None:
             lanes = [[*at[:rows], *[axis[lane] for axis in at[rows:]]] for lane in range(PACK)]
             site = Site(lanes[0], lanes, is_inside[0], list(is_inside))
             with k.when(site.is_live):
-                evaluator = Evaluator(k, ending.epilogue, "last")
-                (values,) = evaluator(PACK, lambda i, _: extras[i].load(site), [list(sums)])
+                (values,) = apply_epilogue(k, ending.epilogue, extras, site, list(sums))
                 output.store(site, values, shift)
 
         self._finish, self._is_vector = finish, ending.output.access is Access.VECTOR

@@ -9,7 +9,6 @@ them an element at a time, at less than half the speed.
 """
 
 import contextlib
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder
@@ -32,7 +31,7 @@ class MatrixTile(NamedTuple):
     across: int
 
     def scaled(self, sizes: Matrices) -> "MatrixTile":
-        """With as many matrices of these sizes as it has of 16 x 16 x 16."""
+        """The tile with as many matrices of `sizes` as this one has of 16 x 16 x 16."""
         rows, columns = self.rows * sizes.m // 16, self.columns * sizes.n // 16
         return self._replace(rows=rows, columns=columns, k=self.k * sizes.k // 16)
 
@@ -66,16 +65,14 @@ def matrix_types(sizes: Matrices) -> tuple[Type, Type, Type]:
 
 
 def in_first_subgroups(k: KernelBuilder, count: int) -> contextlib.AbstractContextManager[None]:
-    """A workgroup has room for so many of the largest subgroups, and so for more small ones."""
+    """Run a block in the first `count` subgroups. A workgroup is sized for `count` of the largest
+    subgroups, so it has more if the device chooses smaller ones."""
     assert k.dialect.matrices is not None
     may_vary = k.dialect.matrices.may_vary
     return k.when(k.subgroup_id < count) if may_vary else contextlib.nullcontext()
 
 
-@dataclass(frozen=True)
 class MatrixKernel(Signature):
-    name: str
-    width: int
     tile: MatrixTile
     sides: tuple[Side, Side]
     is_ragged: bool

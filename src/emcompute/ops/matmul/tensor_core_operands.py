@@ -1,4 +1,4 @@
-"""How the kernel of subgroup matrices loads a tile of float16, which it never has to transpose."""
+"""How the tensor-core kernel loads a tile of float16, which it never has to transpose."""
 
 from ...compiler.codegen.builder import KernelBuilder, address
 from ...compiler.codegen.formula import Evaluator, Formula
@@ -14,13 +14,13 @@ WORDS = vec(u32, 4)
 
 
 def row_step(halves: int) -> int:
-    """In packs. An odd count spreads the rows of a matrix over all banks."""
+    """The packs from one row to the next. An odd count spreads the rows over all banks."""
     return halves // HALVES | 1
 
 
 class Halves:
-    """A tile as lines of packs. If it is deep, a line is a row or a column of the operand, and else
-    it is one K."""
+    """A tile of float16 as lines of packs. If `is_deep`, packs lie along K and a line is a row or
+    a column of the operand. Otherwise a line is one step of K."""
 
     def __init__(self, k: KernelBuilder, part: Part, extent: int, k_length: int, is_deep: bool):
         self._k, self._part, self.is_deep = k, part, is_deep
@@ -90,12 +90,8 @@ class PackedHalves(Halves):
             return words
         if not self.is_deep:
             return k.select(at < part.k_length, words, 0)
-        masks = [
-            k.select(
-                at + (n + 1) < part.k_length,
-                0xFFFFFFFF,
-                k.cast(at + n < part.k_length, u32) * 0xFFFF,
-            )
-            for n in range(0, HALVES, 2)
-        ]
+        masks = []
+        for n in range(0, HALVES, 2):  # Each word holds two elements.
+            has_both, has_first = at + (n + 1) < part.k_length, at + n < part.k_length
+            masks.append(k.select(has_both, 0xFFFFFFFF, k.cast(has_first, u32) * 0xFFFF))
         return words & k.vector(*masks)

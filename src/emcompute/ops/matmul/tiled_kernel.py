@@ -5,28 +5,21 @@ thread keeps a block of the result in named vectors. The next tile is fetched in
 this one is used. Sizes are uniforms, so one kernel serves every shape.
 """
 
-from dataclasses import dataclass
-
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.ir import u32
 from ...plans.access import Access
+from ...plans.loaders import in_packs
 from ...plans.planner import Signature
 from .operands import Side, Tile
-from .share import PACK, Ending, Share
+from .share import PACK, Ending, Share, spread
 
 
-@dataclass(frozen=True)
 class ProductKernel(Signature):
-    name: str
     tile: Tile
     sides: tuple[Side, Side]
     is_ragged: bool
     ending: Ending
     checked = False
-
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        return self.tile.threads
 
     def build(self, k: KernelBuilder) -> None:
         tile = self.tile
@@ -57,14 +50,13 @@ class ProductKernel(Signature):
                 lefts = [value for pack in a.read(a_base, level) for value in pack]
                 rights = b.read(b_base, level)
                 for value, registers in zip(lefts, sums, strict=True):
-                    spread = k.vector(*[value] * PACK)
+                    repeated = spread(k, value)
                     for pack, register in zip(rights, registers, strict=True):
-                        register.value = k.fma(spread, pack, register.value)
+                        register.value = k.fma(repeated, pack, register.value)
             if tile.stages == 1:
                 k.barrier()
 
-        columns = b.positions(column)
-        packs = [columns[at : at + PACK] for at in range(0, len(columns), PACK)]
+        packs = in_packs(b.positions(column), PACK)
         located = [share.locate([j for _, _, j in pack]) for pack in packs]
         for (_, _, i), registers in zip(a.positions(row), sums, strict=True):
             with k.when(share.has_row(i)):

@@ -14,7 +14,7 @@ class Candidate(NamedTuple):
     tile: Tile | MatrixTile
     #: Its rate on a full GPU, as a share of the best tile's.
     speed: float
-    #: The share of that rate with one workgroup on a core, and how many it takes to reach all.
+    #: The share of that rate with one workgroup on a core, and how many reach the full rate.
     alone: float
     residents: int
 
@@ -27,7 +27,7 @@ CANDIDATES = [
     Candidate(Tile(32, 64, 32, 4, 4, stages=2), 0.55, 0.85, 2),
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
 ]
-#: The same for a convolution, whose columns take longer to load than its rows. From an H100.
+#: Tiles for a convolution, whose columns take longer to load than its rows. Measured on an H100.
 FOR_WINDOWS = [
     Candidate(Tile(128, 64, 16, 8, 8), 0.82, 0.7, 3),
     Candidate(Tile(64, 128, 16, 8, 8), 0.76, 0.7, 3),
@@ -54,17 +54,19 @@ _CORES = {"discrete": 132, "other": 132, "integrated": 16}
 _LAUNCH_COST, _PARTIAL_COST = 1_800_000, 0.45
 #: Old llvmpipe allows a thread 65,535 loop iterations.
 _MOST_ITERATIONS = 1 << 15
+#: The numbers of parts that K may be split into.
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
 
 
-def for_matrices(target: Target) -> list[Candidate]:
-    """Those that fit the device, which may be none."""
+def for_tensor_cores(target: Target) -> list[Candidate]:
+    """The tensor-core tiles that fit the device. There may be none."""
     sizes = target.dialect.matrices
     scaled = [Candidate(x.scaled(sizes), *rates) for x, rates in FOR_MATRICES.items() if sizes]
     return [candidate for candidate in scaled if candidate.tile.fits(target, 4)]
 
 
 def most_k(target: Target) -> int:
-    """The longest K of one launch. A workgroup cannot be cut to suit a driver's watchdog."""
+    """The longest K of one launch, as a workgroup cannot be split to avoid a driver's watchdog."""
     if target.is_software:
         return SMALLEST.k * _MOST_ITERATIONS
     return 1 << 20 if target.device_type == "discrete" else 1 << 16
@@ -100,10 +102,6 @@ def choose(
         joining = _LAUNCH_COST + _PARTIAL_COST * parts * batches * m * n if parts > 1 else 0
         return each * work / speed / busy + joining
 
-    splits = [
-        p
-        for p in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
-        if p == 1 or k_length // p >= 64
-    ]
+    splits = [parts for parts in _SPLITS if parts == 1 or k_length // parts >= 64]
     candidate, parts = min(((c, p) for c in usable for p in splits), key=lambda pair: cost(*pair))
     return candidate.tile, parts

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import methodcaller
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ...core.promotion import FLOAT, INT, LONG, accumulator
 from ...graph import nodes, views
 from ...graph.nodes import Node, apply, cast, raw
 from ...plans.copying import unsigned
+from ...plans.loaders import in_packs
 from ..scan import scan
 from ..sort import searching
 
@@ -36,7 +38,7 @@ def bits(words: Sequence[Node], dtype: DType) -> list[Node]:
 
 
 def _fractions(words: Sequence[Node], dtype: DType) -> list[Node]:
-    """From 0 up to but not including 1, in equal steps."""
+    """Evenly spaced floats from 0 up to but not including 1."""
     digits = np.finfo(dtype).nmant + 1
     tops = [apply(op.RIGHT_SHIFT, x, 8 * dtype.itemsize - digits) for x in bits(words, dtype)]
     return [cast(top, dtype) * 2.0**-digits for top in tops]
@@ -49,7 +51,7 @@ def uniform(words: Sequence[Node], dtype: DType) -> list[Node]:
 
 
 def _above_zero(word: Node, dtype: DType) -> Node:
-    """Up to 1. All the bits count near 0, where the tails of other distributions come from."""
+    """A float in (0, 1]. Near 0, which gives other distributions their tails, every bit counts."""
     return (cast(word, dtype) + 0.5) * 2.0 ** (-8 * dtype.itemsize)
 
 
@@ -74,39 +76,34 @@ _QUICK_WAVES = _quick_wave("cos"), _quick_wave("sin")
 
 
 def normal(words: Sequence[Node], dtype: DType) -> list[Node]:
-    """Box and Muller's pairs."""
+    """Pairs of values by the Box-Muller transform."""
     (mean, scale), both, found = _numbers(words[0], dtype, 2), bits(words, dtype), []
-    for size, turn in zip(both[::2], both[1::2], strict=True):
+    for size, turn in in_packs(both, 2):
         if dtype == FLOAT:
             radius = raw(_QUICK_RADIUS, dtype, _above_zero(size, dtype))
             waves = [raw(wave, dtype, turn) for wave in _QUICK_WAVES]
         else:
             radius = apply(op.SQRT, apply(op.LOG, _above_zero(size, dtype)) * -2.0)
-            waves = [
-                apply(wave, cast(turn, dtype) * (math.pi / 2**63)) for wave in (op.COSINE, op.SINE)
-            ]
+            angle = cast(turn, dtype) * (math.pi / 2**63)
+            waves = [apply(op.COSINE, angle), apply(op.SINE, angle)]
         found += [radius * scale * wave + mean for wave in waves]
     return found
 
 
 def _below(low: Node, high: Node, largest: Node) -> Node:
-    """`largest + 1` times a fraction of two integers' bits, so that no value is more likely than
-    another by more than one part in as many as an integer can count."""
+    """An integer up to `largest`: `largest + 1` times the fraction whose bits are `high` and `low`.
+    For integers of n bits, no value is likelier than another by more than one part in 2**n."""
     count = largest + 1
     carried, middle = raw(_HIGH_PRODUCT, low.dtype, low, count), high * count
-    product = raw(_HIGH_PRODUCT, low.dtype, high, count) + cast(
-        middle + carried < middle, low.dtype
-    )
+    overflow = cast(middle + carried < middle, low.dtype)
+    product = raw(_HIGH_PRODUCT, low.dtype, high, count) + overflow
     return nodes.where(count > 0, product, high)
 
 
 def integers(words: Sequence[Node], dtype: DType) -> list[Node]:
-    """From a first number, up to a second more. Both are unsigned, and wrap."""
+    """The call's numbers are the lowest value and the largest step above it, as wrapping uints."""
     (first, largest), both = _numbers(words[0], unsigned(dtype.itemsize), 2), bits(words, dtype)
-    return [
-        cast(first + _below(*pair, largest), dtype)
-        for pair in zip(both[::2], both[1::2], strict=True)
-    ]
+    return [cast(first + _below(low, high, largest), dtype) for low, high in in_packs(both, 2)]
 
 
 def widened_integers(words: Sequence[Node], dtype: DType) -> list[Node]:
@@ -115,7 +112,7 @@ def widened_integers(words: Sequence[Node], dtype: DType) -> list[Node]:
 
 
 def integers_between(low: Node, high: Node, first: Node, last: Node) -> Node:
-    """The same from arrays: two of random uint64, and the bounds."""
+    """Integers from `first` to `last`, which are arrays. `low` and `high` are random uint64."""
     start = cast(first, _WORD_PAIR)
     return start + _below(low, high, cast(last, _WORD_PAIR) - start)
 
@@ -135,12 +132,12 @@ _COUNT = Operation("count", None, sampling.count_excess, True, sampling.MOST_INV
 
 
 def _rows(words: Node) -> list[Node]:
-    return [views.view(words, lambda own, n=n: own.index(n)) for n in range(words.shape[0])]  # type: ignore[misc]
+    return [views.view(words, methodcaller("index", n)) for n in range(words.shape[0])]
 
 
 def gamma(words: Node, shape: Node, scale: Node) -> Node:
-    """From eight rows of random uint32. A value of a shape under 1 is one of the next shape up,
-    times a power of a uniform value."""
+    """Gamma values from eight rows of random uint32. For a shape below 1, it draws with the shape
+    plus 1, and multiplies by a power of a uniform value."""
     rows, dtype = _rows(words), shape.dtype
     is_small = shape < 1
     level = nodes.where(is_small, shape + 1, shape) - 1 / 3

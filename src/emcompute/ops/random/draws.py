@@ -5,7 +5,6 @@ the counters (the block's number, that count), in two words each with the low on
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from ...compiler.codegen.builder import KernelBuilder
@@ -19,11 +18,10 @@ from ...graph.flattening import flatten
 from ...graph.functions import Function
 from ...graph.nodes import Node, routine
 from ...graph.primitives import Produced, Routine
-from ...plans.access import Access, Pattern
-from ...plans.accessors import whole_extent
+from ...plans.access import Access, Arguments, Pattern
 from ...plans.loaders import Storer, site_along
 from ...plans.planner import Operand, Planner, Signature
-from ...plans.splitter import tiles
+from ...plans.splitter import intervals
 
 #: Turns a block's four words into one, two or four values of a dtype. It may use a call's numbers.
 Distribution: TypeAlias = Callable[[Sequence[Node], DType], Sequence[Node]]
@@ -33,7 +31,7 @@ _ITERATIONS = 4
 
 
 class Draw(Routine):
-    """Values of 32 bits or more, from the state of a generator."""
+    """Draws values of 32 bits or more. Its operand is the state of a generator."""
 
     distribution: Distribution
 
@@ -41,32 +39,18 @@ class Draw(Routine):
         words = [Node(plan.target, Produced(), UINT, ()) for _ in range(4)]
         values = self.distribution(words, result.dtype)
         expression = flatten(values, (), {}, lambda x: x, {word: n for n, word in enumerate(words)})
+        name = getattr(self.distribution, "__name__", "random")
         width = plan.target.workgroup_width()
-        signature = _DrawKernel(
-            getattr(self.distribution, "__name__", "random"), width, expression.formula
-        )
-        flat = result.as_shape((result.size,))
+        signature = _DrawKernel(name, width, expression.formula)
+        flat, cost = result.as_shape((result.size,)), 32 + expression.formula.weight
         most = power_of_two_within(plan.target.reach // result.dtype.itemsize)
-        for (start,), (count,) in tiles(flat.shape, (most,)):
-            first, blocks = start // len(values), ceildiv(count, len(values))
-            buffers = {
-                "state": whole_extent(state),
-                "out": whole_extent(flat.narrow(0, start, start + count)),
-            }
-            uniforms = {
-                "first": first,
-                "first_high": first >> 32,
-                "blocks": blocks,
-                "out_stride0": 1,
-            }
-            plan.launch(
-                signature,
-                ceildiv(blocks, width * _ITERATIONS),
-                buffers,
-                {**uniforms, **expression.uniforms()},
-                count,
-                32 + expression.formula.weight,
-            )
+        for start, stop in intervals(flat.size, most):
+            first, blocks = start // len(values), ceildiv(stop - start, len(values))
+            arguments = Arguments(state=state, out=flat.narrow(0, start, stop), out_stride0=1)
+            arguments.add(first=first, first_high=first >> 32, blocks=blocks)
+            arguments.uniforms |= expression.uniforms()
+            workgroups = ceildiv(blocks, width * _ITERATIONS)
+            plan.launch(signature, workgroups, arguments, stop - start, cost)
 
 
 class Advance(Routine):
@@ -75,7 +59,7 @@ class Advance(Routine):
     is_in_place = True
 
     def plan(self, plan: Planner, state: Operand) -> None:
-        plan.launch(_AdvanceKernel("next_draw", 1), 1, {"state": whole_extent(state)}, {}, 1, 1)
+        plan.launch(_AdvanceKernel("next_draw", 1), 1, Arguments(state=state), 1, 1)
 
 
 def _draw(distribution: Distribution, shape: Shape, dtype: DType, state: Node) -> tuple[Node, Node]:
@@ -86,10 +70,7 @@ def _draw(distribution: Distribution, shape: Shape, dtype: DType, state: Node) -
 DRAW = Function("draw", _draw)
 
 
-@dataclass(frozen=True)
 class _DrawKernel(Signature):
-    name: str
-    width: int
     formula: Formula
 
     def build(self, k: KernelBuilder) -> None:
@@ -99,22 +80,16 @@ class _DrawKernel(Signature):
         storer = Storer(k, "out", Pattern(dtypes[0], Access.VECTOR), 1, len(dtypes))
         with k.loop(0, _ITERATIONS) as iteration:
             number = (k.workgroup() * _ITERATIONS + iteration) * self.width + k.local_id[0]
-            words = philox.block(
-                k, [k.word("first") + number, k.word("first_high"), *state[2:]], state[:2]
-            )
+            counter = [k.word("first") + number, k.word("first_high"), *state[2:]]
+            words = philox.block(k, counter, state[:2])
             evaluate = Evaluator(k, self.formula, may_merge=True)
             values = evaluate(1, lambda *_: [], [[word] for word in words])
             first, is_live = number * len(dtypes), number < k.word("blocks")
-            storer.store(
-                site_along(k, [first], -1, first, len(dtypes), is_live), [x for (x,) in values]
-            )
+            site = site_along(k, [first], -1, first, len(dtypes), is_live)
+            storer.store(site, [x for (x,) in values])
 
 
-@dataclass(frozen=True)
 class _AdvanceKernel(Signature):
-    name: str
-    width: int
-
     def build(self, k: KernelBuilder) -> None:
         memory, at = k.bind("state", 1, writable=True), k.word("state_start") + 2
         low = memory[at] + 1

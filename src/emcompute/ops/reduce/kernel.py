@@ -1,26 +1,31 @@
 """The kernel of one pass of a reduction."""
 
 import functools
-from dataclasses import dataclass
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.cooperation import assign, values
-from ...compiler.codegen.formula import Evaluator, Formula
-from ...compiler.codegen.reducers import Reducer, State, either, pairwise
+from ...compiler.codegen.formula import Formula
+from ...compiler.codegen.reducers import Combine, Reducer, State, either, pairwise
 from ...compiler.ir import Value, u32
 from ...plans.access import Access, Pattern
-from ...plans.loaders import Loader, Storer, site_along
+from ...plans.loaders import Loader, Site, Storer, apply_epilogue, load_states, site_along
 from ...plans.planner import Signature
 
 
-@dataclass(frozen=True)
-class ReduceKernel(Signature):
-    """A row is one result, or with `across` a pack of them; `loads` is how many it takes."""
+def reduce_pack(
+    k: KernelBuilder, combine: Combine, empty: State, site: Site, pack: list[State], is_ragged: bool
+) -> State:
+    """Combine the states of a pack, with `empty` in place of those that do not exist."""
+    if is_ragged:
+        pack = [either(k, *lane, empty) for lane in zip(site.is_inside, pack, strict=True)]
+    return either(k, site.is_live, pairwise(functools.partial(combine, k), pack), empty)
 
-    name: str
-    width: int
+
+class ReduceKernel(Signature):
+    """A row gives one result, or with `across` a pack of them, and takes `loads` loads."""
+
     reducer: Reducer
-    #: Its results are a state.
+    #: Its results are the reducer's state for one element.
     loader: Formula
     inputs: tuple[Pattern, ...]
     epilogue: Formula
@@ -44,15 +49,10 @@ class _ReduceWriter:
     def __init__(self, k: KernelBuilder, signature: ReduceKernel) -> None:
         self._k, self._s = k, signature
         kept, rank = signature.ranks[0], sum(signature.ranks)
-        self._outputs = [
-            Storer(k, f"out{i}", Pattern(dtype, Access.EACH), kept, 1)
-            for i, dtype in enumerate(signature.epilogue.results)
-        ]
-        self._extras = [Loader(k, f"extra{i}", p, kept, 1) for i, p in enumerate(signature.extras)]
-        self._inputs = [
-            Loader(k, f"in{i}", pattern, rank, signature.pack)
-            for i, pattern in enumerate(signature.inputs)
-        ]
+        stores = [Pattern(dtype, Access.EACH) for dtype in signature.epilogue.results]
+        self._outputs = Storer.numbered(k, "out", stores, kept, 1)
+        self._extras = Loader.numbered(k, "extra", signature.extras, kept, 1)
+        self._inputs = Loader.numbered(k, "in", signature.inputs, rank, signature.pack)
         self._lengths = k.words("length", rank)
         self._axis = kept - 1 if signature.across else rank - 1
         #: How many loads there are along each axis.
@@ -106,41 +106,30 @@ class _ReduceWriter:
                 self._store([*place[:-1], column], part, [memory[thread] for memory in memories])
 
     def _load(self, place: list[Value], positions: list[Value]) -> list[State]:
-        """The state of some packs together, or with `across` one for each of their lanes. Nothing
-        branches, so that a thread's loads are all under way together."""
+        """The combined state of some packs, or with `across` one state for each of their lanes.
+        Nothing branches, so that a thread's loads all overlap."""
         k, s, axis = self._k, self._s, self._axis
         loads, sites = k.word("loads"), []
         for position in positions:
-            first = place + coordinates(
-                k.smaller(position, loads - 1), self._counts[len(place) + 1 :]
-            )
+            inner = coordinates(k.smaller(position, loads - 1), self._counts[len(place) + 1 :])
+            first = place + inner
             first[axis] = first[axis] * s.pack
             sites.append(site_along(k, first, axis, self._lengths[axis], s.pack, position < loads))
-        loaded = [[x for site in sites for x in each.load(site)] for each in self._inputs]
-        results = Evaluator(k, s.loader)(
-            len(sites) * s.pack, lambda i, _: loaded[i], is_stored=False
-        )
-        states = list(zip(*results, strict=True))
-        packs = [states[at : at + s.pack] for at in range(0, len(states), s.pack)]
+        packs = load_states(k, s.loader, self._inputs, sites, s.pack)
 
         empty = s.reducer.empty(self._codecs)
         in_order = s.reducer.combine_in_order if s.is_in_order else None
-        combine = functools.partial(in_order or s.reducer.combine, k)
-
-        def masked(exists: Value, state: State) -> State:
-            return either(k, exists, state, empty)
-
-        folded = []
+        combine, masked = in_order or s.reducer.combine, []
         for site, pack in zip(sites, packs, strict=True):
-            own = list(map(masked, site.is_inside, pack)) if s.is_ragged else list(pack)
-            own = own if s.across else [pairwise(combine, own)]
-            folded.append([masked(site.is_live, state) for state in own])
-        return [pairwise(combine, states) for states in zip(*folded, strict=True)]
+            if s.across:
+                masked.append([either(k, site.is_live, state, empty) for state in pack])
+            else:
+                masked.append([reduce_pack(k, combine, empty, site, pack, s.is_ragged)])
+        return [pairwise(functools.partial(combine, k), x) for x in zip(*masked, strict=True)]
 
     def _store(self, place: list[Value], part: Value, state: State) -> None:
         k, length = self._k, self._lengths[len(place) - 1]
         site = site_along(k, place, -1, length, 1, place[-1] < length)
-        evaluator = Evaluator(k, self._s.epilogue, "last")
-        results = evaluator(1, lambda i, _: self._extras[i].load(site), [[x] for x in state])
+        results = apply_epilogue(k, self._s.epilogue, self._extras, site, *[[x] for x in state])
         for index, (storer, lanes) in enumerate(zip(self._outputs, results, strict=True)):
             storer.store(site, lanes, part * k.word(f"part_step{index}"))

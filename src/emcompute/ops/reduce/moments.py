@@ -28,7 +28,7 @@ def _without_nan(x: Node, other: float) -> Node:
 
 
 def _known(x: Node, over: Axes) -> Node:
-    """How many are not NaN, in the dtype of some floats."""
+    """How many elements are not NaN, as floats of the precision of `x`."""
     return _count(apply(op.EQUAL, x, x), over, part_dtype(x.dtype))
 
 
@@ -53,7 +53,7 @@ def nanmin(x: Node, over: Axes) -> Node:
 def variance(
     x: Node, over: Axes, dtype: DType | None, correction: float, takes_root: bool, skips_nan: bool
 ) -> Node:
-    """In two passes, so that a large mean costs no digits."""
+    """It takes two passes, so that a large mean costs no digits."""
     dtype = mean_dtype(over.name, x.dtype, dtype)
     wide = cast(x, accumulator(promote(dtype, complex) if x.dtype.kind == "c" else dtype))
     mean = nanmean if skips_nan else reductions.mean

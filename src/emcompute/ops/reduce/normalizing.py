@@ -86,7 +86,7 @@ def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]
     if wide.dtype == FLOAT and x.size and not fits_rows(x.target, x.shape, over.axes):
         standardize = Standardize(over, eps, tuple(affine))
         return nodes.routine(standardize, x, *affine.values(), shape=x.shape, dtype=x.dtype)
-    # What rounding leaves of a large mean would pass for spread, so that is subtracted too.
+    # The rounding error of a large mean would look like variance, so it is subtracted too.
     near = wide - reductions.mean(wide, over)
     centred = near - reductions.mean(near, over)
     scale = _inverse_root(reductions.mean(centred * centred, over) + eps)
@@ -94,21 +94,19 @@ def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]
 
 
 class Standardize(Routine):
-    """For rows of any length. The first of two passes finds the mean and the variance together."""
+    """Normalises rows of any length. The first of two passes finds both mean and variance."""
 
     over: Axes
     eps: Argument
     roles: tuple[str, ...]
 
     def plan(self, plan: Planner, result: Operand, x: Operand, *affine: Operand) -> None:
-        target = plan.target
+        target, name = plan.target, self.over.name
         source = leaf(target, aligned(plan, x))
-        one, zero = (nodes.as_node(target, self.over.name, value, FLOAT) for value in (1.0, 0.0))
+        one, zero = (nodes.as_node(target, name, value, FLOAT) for value in (1.0, 0.0))
         state = one, cast(source, FLOAT), zero
-        _, mean, squares = reduce_to_states(
-            plan, self.over.name, reducers.MOMENTS, state, self.over.axes
-        )
+        _, mean, squares = reduce_to_states(plan, name, reducers.MOMENTS, state, self.over.axes)
         scale = _inverse_root(squares / float(self.over.elements) + self.eps)
         given = {role: leaf(target, each) for role, each in zip(self.roles, affine, strict=True)}
         node = _affine((cast(source, FLOAT) - mean) * scale, given, source)
-        evaluate_into(plan, node, result, self.over.name)
+        evaluate_into(plan, node, result, name)

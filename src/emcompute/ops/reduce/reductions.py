@@ -33,16 +33,16 @@ from ...plans.target import Target
 from .passes import plan_reduction
 from .rows import MOST_STATE_BYTES, fits_rows, plan_rows
 
-#: Many results of up to so many elements each are worked out element-wise.
+#: `_LEAST_RESULTS` or more results of at most `_MOST_UNROLLED` elements are computed element-wise.
 _MOST_UNROLLED, _LEAST_RESULTS = 9, 1024
 
 
 class Reduce(Reduction):
     def plan(self, plan: Planner, around: Surroundings, *state: Node) -> None:
         loader = around.loader(state, self.shape)
-        epilogue, output = around.epilogue(self.kept)
+        epilogue, out = around.epilogue(self.kept)
         plan_reduction(
-            plan, self.name, self.reducer, loader, self.shape, self.axes, epilogue, [output]
+            plan, self.name, self.reducer, loader, self.shape, self.axes, epilogue, [out]
         )
 
     def fits_rows(self, target: Target, state_bytes: int) -> bool:

@@ -6,12 +6,10 @@ A few threads keep each row in their registers, so that it is read once.
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
-from ...compiler.codegen.reducers import Combine, Reducer, State, either, pairwise
-from ...compiler.ir import Value
+from ...compiler.codegen.reducers import Combine, Reducer, State, pairwise
 from ...core.geometry import Shape, ceildiv, power_of_two
 from ...core.layout import DType
 from ...plans.access import (
@@ -19,15 +17,16 @@ from ...plans.access import (
     Access,
     Arguments,
     Pattern,
+    input_pattern,
     output_patterns,
-    pattern_for,
-    unaligned,
+    packs_in_row,
     widest_pack,
 )
 from ...plans.accessors import Accessor, Expression, Space
-from ...plans.loaders import Loader, Storer, site_along, site_in_row
+from ...plans.loaders import Loader, Storer, in_packs, site_along, site_in_row
 from ...plans.planner import Planner, Signature
 from ...plans.target import Target
+from .kernel import reduce_pack
 
 #: The most values of a row that one thread keeps, and the most bytes of its reductions' states.
 _MOST_VALUES, MOST_STATE_BYTES = 64, 64
@@ -35,7 +34,7 @@ _MOST_VALUES, MOST_STATE_BYTES = 64, 64
 USUAL_LOADS = 4
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
-#: Up to so many threads read each other's states at once; more take two steps.
+#: Up to this many threads read each other's states at once. More threads take two steps.
 RADIX = 16
 
 
@@ -65,59 +64,48 @@ def plan_rows(
 def _launch(
     plan: Planner, name: str, expression: Expression, count: int, space: Space, kept: int
 ) -> None:
-    shape, outputs, inputs = space.shape, space.windows[:count], space.windows[count:]
-    pack = min(max(widest_pack(space.windows), LEAST_PACK), 8)
+    shape, outputs, inputs = space.shape, space.accessors[:count], space.accessors[count:]
+    pack = min(max(widest_pack(space.accessors), LEAST_PACK), 8)
     width = plan.target.workgroup_width(MOST_STATE_BYTES)
     is_whole = any(outputs[0].strides[kept:])
-    stores = [Pattern(window.dtype, Access.EACH) for window in outputs]
+    stores = [Pattern(accessor.dtype, Access.EACH) for accessor in outputs]
     if is_whole:
         pack, stores = output_patterns(outputs, shape, pack)
-    has_lead = stores[0].access is Access.RUN
-    reads = [pattern_for(window, shape, pack) for window in inputs]
-    per_row = ceildiv(shape[-1] + (pack - 1) * has_lead, pack)
+    per_row = packs_in_row(shape[-1], pack, stores[0])
     rows, depth = math.prod(shape[:kept]), math.prod(shape[kept:-1]) * per_row
     slots, usual = power_of_two(depth), USUAL_LOADS * (2 if pack == 1 else 1)
     lanes = min(width, max(1, slots // usual, min(_LEAST_LANES, slots // 2)))
     loads = ceildiv(depth, lanes)
-    loads += -loads % (power_of_two(loads) // 4 or 1)  # Fewer lengths then need a kernel.
+    loads += -loads % (power_of_two(loads) // 4 or 1)  # Rounding up lets lengths share a kernel.
     signature = _RowKernel(
         name,
         width,
         expression.formula,
         tuple(stores),
-        tuple(map(unaligned, reads) if has_lead else reads),
-        tuple([not any(window.strides[kept:]) for window in inputs]),
+        tuple([input_pattern(accessor, shape, pack, stores[0]) for accessor in inputs]),
+        tuple([not any(accessor.strides[kept:]) for accessor in inputs]),
         (kept, len(shape) - kept),
         pack,
         lanes,
         loads,
         is_whole,
-        is_ragged=has_lead or shape[-1] % pack != 0,
+        is_ragged=stores[0].access is Access.RUN or shape[-1] % pack != 0,
     )
     arguments = Arguments(rows=rows, depth=depth, per_row=per_row)
     arguments.words("length", shape)
-    arguments.windows("out", Space(shape, outputs))
-    arguments.windows("in", Space(shape, inputs))
-    uniforms = arguments.uniforms | expression.uniforms()
-    plan.launch(
-        signature,
-        ceildiv(rows, width // lanes),
-        arguments.buffers,
-        uniforms,
-        math.prod(shape),
-        expression.formula.weight,
-    )
+    arguments.accessors("out", outputs, shape)
+    arguments.accessors("in", inputs, shape)
+    arguments.uniforms |= expression.uniforms()
+    workgroups = ceildiv(rows, width // lanes)
+    plan.launch(signature, workgroups, arguments, math.prod(shape), expression.formula.weight)
 
 
-@dataclass(frozen=True)
 class _RowKernel(Signature):
-    name: str
-    width: int
     formula: Formula
     outputs: tuple[Pattern, ...]
     inputs: tuple[Pattern, ...]
     #: For each input, whether it is the same all along a row.
-    are_level: tuple[bool, ...]
+    are_per_row: tuple[bool, ...]
     #: How many axes are kept and how many reduced, each at least one.
     ranks: tuple[int, int]
     pack: int
@@ -130,11 +118,8 @@ class _RowKernel(Signature):
 
     def build(self, k: KernelBuilder) -> None:
         rank, pack, thread = sum(self.ranks), self.pack, k.local_id[0]
-        stored = pack if self.is_whole else 1
-        outputs = [
-            Storer(k, f"out{i}", pattern, rank, stored) for i, pattern in enumerate(self.outputs)
-        ]
-        inputs = [Loader(k, f"in{i}", pattern, rank, pack) for i, pattern in enumerate(self.inputs)]
+        outputs = Storer.numbered(k, "out", self.outputs, rank, pack if self.is_whole else 1)
+        inputs = Loader.numbered(k, "in", self.inputs, rank, pack)
         lengths, rows, depth = k.words("length", rank), k.word("rows"), k.word("depth")
         row = k.workgroup() * (self.width // self.lanes) + thread / self.lanes
         place = coordinates(k.smaller(row, rows - 1), lengths[1 : self.ranks[0]])
@@ -144,29 +129,24 @@ class _RowKernel(Signature):
             divisors = [*lengths[len(place) : -1], k.word("per_row")][1:]
             *inner, column = coordinates(k.smaller(position, depth - 1), divisors)
             is_live = (position < depth) & (row < rows)
-            sites.append(
-                site_in_row(k, place + inner, column, lengths[-1], pack, is_live, outputs[0])
-            )
+            site = site_in_row(k, place + inner, column, lengths[-1], pack, is_live, outputs[0])
+            sites.append(site)
         numbers = iter(range(len(self.formula.steps)))
 
         def read(index: int, _rows: Lanes | None) -> Lanes:
-            if self.are_level[index]:
+            if self.are_per_row[index]:
                 return [*inputs[index].load(sites[0])] * self.loads
             return [x for site in sites for x in inputs[index].load(site)]
 
         def reduce(reducer: Reducer, operands: list[Lanes], dtypes: list[DType]) -> Lanes:
             empty = reducer.empty([k.codec(dtype) for dtype in dtypes])
-            combine = functools.partial(reducer.combine, k)
-
-            def masked(exists: Value, state: State) -> State:
-                return either(k, exists, state, empty)
-
-            states, folded = list(zip(*operands, strict=True)), []
-            for number, site in enumerate(sites):
-                own: Sequence[State] = states[number * pack : (number + 1) * pack]
-                own = list(map(masked, site.is_inside, own)) if self.is_ragged else own
-                folded.append(masked(site.is_live, pairwise(combine, own)))
-            return self._share(k, next(numbers), reducer.combine, pairwise(combine, folded))
+            packs: list[list[State]] = in_packs(list(zip(*operands, strict=True)), pack)
+            states = [
+                reduce_pack(k, reducer.combine, empty, site, own, self.is_ragged)
+                for site, own in zip(sites, packs, strict=True)
+            ]
+            total = pairwise(functools.partial(reducer.combine, k), states)
+            return self._share(k, next(numbers), reducer.combine, total)
 
         values = Evaluator(k, self.formula)(self.loads * pack, read, reduce=reduce)
         for storer, lanes in zip(outputs, values, strict=True):
@@ -174,8 +154,8 @@ class _RowKernel(Signature):
                 is_first = sites[0].is_live & (thread % self.lanes == 0)
                 storer.store(site_along(k, sites[0].first, -1, lengths[-1], 1, is_first), lanes[:1])
                 continue
-            for number, site in enumerate(sites):
-                storer.store(site, lanes[number * pack : (number + 1) * pack])
+            for site, own in zip(sites, in_packs(lanes, pack), strict=True):
+                storer.store(site, own)
 
     def _share(self, k: KernelBuilder, number: int, combine: Combine, state: State) -> State:
         """Combine a state over the threads of a row, for all of them, in at most two steps."""
@@ -189,7 +169,7 @@ class _RowKernel(Signature):
             for memory, value in zip(shared, state, strict=True):
                 memory[thread] = value
 
-        def folded(places: Lanes) -> State:
+        def reduced(places: Lanes) -> State:
             states = [[memory[at] for memory in shared] for at in places]
             return pairwise(functools.partial(combine, k), states)
 
@@ -197,7 +177,7 @@ class _RowKernel(Signature):
         k.barrier()
         if self.lanes > few:
             with k.when(thread % self.lanes < few):
-                put(folded([thread + n for n in range(0, self.lanes, few)]))
+                put(reduced([thread + n for n in range(0, self.lanes, few)]))
             k.barrier()
         first = thread - thread % self.lanes
-        return folded([first + n for n in range(few)])
+        return reduced([first + n for n in range(few)])

@@ -9,10 +9,11 @@ from ...core.promotion import FLOAT, accumulator
 from ...graph import nodes
 from ...graph.nodes import Node, apply, cast, leaf, raw
 from ...graph.primitives import Routine
-from ...graph.schedule import evaluate, evaluate_into
+from ...graph.schedule import evaluate_into
 from ...graph.signatures import signature
 from ...plans.copying import aligned
 from ...plans.planner import Operand, Planner
+from ..elementwise.copies import materialized
 from .passes import reduce_to_states
 from .reductions import Axes
 from .rows import fits_rows
@@ -34,13 +35,13 @@ def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
 
 
 def _factor(is_logarithm: bool, top: Node, total: Node) -> Node:
-    # The sums of long rows count two equal infinities as level.
+    # Along a long row, the sum treats two equal infinities as a difference of 0, and not of NaN.
     total = nodes.where(apply(op.ISFINITE, top), total, math.nan)
     return apply(op.LOG, total) if is_logarithm else raw(op.QUICK_RECIPROCAL, total.dtype, total)
 
 
 class Softmax(Routine):
-    """For any axis and length. The first of two passes finds the largest and the sum together."""
+    """Softmax for any axis and length. The first of two passes finds both maximum and sum."""
 
     is_logarithm: bool
     axis: int
@@ -50,6 +51,6 @@ class Softmax(Routine):
         values = cast(leaf(target, aligned(plan, x)), FLOAT)
         state = values, nodes.as_node(target, "softmax", 1.0, FLOAT)
         top, total = reduce_to_states(plan, "softmax sums", reducers.LOG_SUM, state, [self.axis])
-        factor = leaf(target, evaluate(plan, [_factor(self.is_logarithm, top, total)])[0])
+        factor = materialized(plan, _factor(self.is_logarithm, top, total))
         node = values - top - factor if self.is_logarithm else apply(op.EXP, values - top) * factor
         evaluate_into(plan, cast(node, result.dtype), result)

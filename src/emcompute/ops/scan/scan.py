@@ -1,4 +1,4 @@
-"""Cumulative sums and the like, and the positions of the elements that are not zero.
+"""Cumulative sums, products and extremes, and the positions of the elements that are not zero.
 
 No workgroup waits for another, which could hang on Apple's and Arm's GPUs. A long row is cut into
 chunks: one pass reduces each, their totals are scanned, and a last pass scans each from its carry.
@@ -30,23 +30,25 @@ from ...plans.access import (
     single_pattern,
     takes_packs,
 )
-from ...plans.accessors import Accessor, Expression, Space, whole_extent
+from ...plans.accessors import Accessor, Expression, Space
 from ...plans.copying import fill_with_item
 from ...plans.planner import Operand, Planner
-from ...plans.splitter import tiles
+from ...plans.splitter import intervals, tiles
 from ..index.indexing import reshape
 from ..reduce.passes import BUSY_THREADS, plan_reduction
 from ..reduce.reductions import from_keys, in_range, order_keys
 from .kernel import ScanBody, SerialScan, WorkgroupScan
 
-#: A row of up to so many elements goes to one thread, and a thread's chunk is within these.
+#: A row of up to `_SHORT_ROW` elements goes to one thread. A thread's chunk is between the two.
 _SHORT_ROW, _LONGEST_SERIAL = 32, 1024
-#: So many rows side by side fill a cache line.
+#: This many rows side by side fill a cache line.
 _LEAST_ACROSS = 16
 _ROUNDS, _LEAST_WIDTH = 4, 32
 
 
 class Cumulate(Routine):
+    """A cumulative sum or product along an axis."""
+
     name: str
     reducer: Reducer
     axis: int
@@ -64,17 +66,16 @@ class Cumulate(Routine):
 def cumulative(
     name: str, reducer: Reducer, axis: int, dtype: DType | None, has_initial: bool, x: Node
 ) -> Node:
-    """Sums or products. With `has_initial` they start with that of no elements."""
+    """Cumulative sums or products. With `has_initial` they start with the reducer's identity."""
     check_numeric(name, x.dtype)
     axis = checked_axis(axis, len(x.shape), name)
     dtype = total_dtype(x.dtype) if dtype is None else dtype
     shape = (*x.shape[:axis], x.shape[axis] + has_initial, *x.shape[axis + 1 :])
-
     return nodes.routine(Cumulate(name, reducer, axis, has_initial), x, shape=shape, dtype=dtype)
 
 
 class RunningExtreme(Routine):
-    """It gives keys, which order as the elements do."""
+    """A cumulative maximum or minimum, as integer keys that sort as the elements do."""
 
     name: str
     is_largest: bool
@@ -83,14 +84,8 @@ class RunningExtreme(Routine):
     def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
         nan = op.KEY_NAN_HIGH if self.is_largest else op.KEY_NAN_LOW
         reducer = reducers.MAXIMUM if self.is_largest else reducers.MINIMUM
-        scan_into(
-            plan,
-            self.name,
-            reducer,
-            [order_keys(leaf(plan.target, source), nan)],
-            self.axis,
-            result,
-        )
+        keys = order_keys(leaf(plan.target, source), nan)
+        scan_into(plan, self.name, reducer, [keys], self.axis, result)
 
 
 def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
@@ -99,55 +94,53 @@ def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
     check_real(name, x.dtype)
     axis, wide = checked_axis(axis, len(x.shape), name), accumulator(x.dtype)
     keys = np.dtype(f"i{wide.itemsize}") if wide.kind == "f" else wide
-
-    return from_keys(
-        nodes.routine(RunningExtreme(name, is_largest, axis), x, shape=x.shape, dtype=keys), x.dtype
-    )
+    found = nodes.routine(RunningExtreme(name, is_largest, axis), x, shape=x.shape, dtype=keys)
+    return from_keys(found, x.dtype)
 
 
 def scan_into(
     plan: Planner, name: str, reducer: Reducer, state: Sequence[Node], axis: int, result: Operand
 ) -> None:
-    """The reducer's result for the elements so far. The reducer has to be commutative."""
+    """Write the inclusive scan of `state` along an axis. The reducer has to be commutative."""
     if result.size:
         loader = as_expression(plan, state, result.shape, result, spare=len(state) + 1)
         others = sorted(set(range(len(result.shape))) - {axis}, key=lambda a: -result.strides[a])
-        space = Space(result.shape, [Accessor.on(result), *loader.inputs]).permuted([*others, axis])
-        _ScanPlanner(plan, name, reducer, loader, 1).run(space)
+        space = Space(result.shape, [Accessor.on(result), *loader.inputs])
+        _ScanPlanner(plan, name, reducer, loader, 1).run(space.permuted([*others, axis]))
 
 
 class NonZero(Routine):
+    """The positions of the elements of a vector that are not zero."""
+
     def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
         flags = cast(cast(leaf(plan.target, source), BOOL), UINT)
         loader = as_expression(plan, [flags], source.shape, result, spare=2)
-        _ScanPlanner(plan, "nonzero", reducers.SUM, loader, 0, result).run(
-            Space(source.shape, loader.inputs)
-        )
+        planner = _ScanPlanner(plan, "nonzero", reducers.SUM, loader, 0, result)
+        planner.run(Space(source.shape, loader.inputs))
 
 
 def positions(length: int, dtype: DType, x: Node) -> Node:
     """The positions in C order of the elements that are not zero. The rest is not set."""
     if x.size > 1 << 31:
         raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
-
     return nodes.routine(NonZero(), reshape((-1,), True, x), shape=(length,), dtype=dtype)
 
 
 class _ScanPlanner(NamedTuple):
-    """Along the last axis of a space, whose windows are the outputs and then the inputs."""
+    """Scans the last axis of a space, whose accessors are the outputs and then the inputs."""
 
     plan: Planner
     name: str
     reducer: Reducer
     loader: Expression
     outputs: int
-    #: Where there are no outputs.
+    #: With no outputs, this takes the positions of the nonzero elements.
     positions: Operand | None = None
 
     def run(self, space: Space) -> None:
         target, dtypes = self.plan.target, self.loader.formula.results
         space = space.collapsed(0, len(space.shape) - 1)
-        (*outer, length), strides = space.shape, space.windows[0].strides
+        (*outer, length), strides = space.shape, space.accessors[0].strides
         is_across = outer[-1] >= _LEAST_ACROSS and abs(strides[-2]) < abs(strides[-1])
         width = rounds = 0
         if self.outputs and (length <= _SHORT_ROW or is_across):
@@ -161,21 +154,22 @@ class _ScanPlanner(NamedTuple):
             chunk = width * rounds * LEAST_PACK
         tile = space.tile(target)
         chunk = chunk if tile[-1] == length else min(chunk, tile[-1])
-        carries = (
-            self._carries(space, chunk, is_across and chunk >= _SHORT_ROW) if length > chunk else []
-        )
+        carries = []
+        if length > chunk:
+            carries = self._carries(space, chunk, is_across and chunk >= _SHORT_ROW)
         for origin, lengths in tiles(space.shape, tile):
             first, count = origin[-1] // chunk, ceildiv(lengths[-1], chunk)
+            moved = [carry.at((*origin[:-1], first)) for carry in carries]
             own = [
-                w._replace(strides=(*w.strides[:-1], 0), rows=count, step=w.strides[-1])
-                for w in Space((), carries).part((*origin[:-1], first), ()).windows
+                x._replace(strides=(*x.strides[:-1], 0), rows=count, step=x.strides[-1])
+                for x in moved
             ]
-            whole = Space(lengths, [*space.part(origin, lengths).windows, *own])
+            whole = Space(lengths, [*space.part(origin, lengths).accessors, *own])
             for part in whole.parts(target, whole=[len(outer)]):
                 self._launch(part, len(carries), (width, rounds), chunk, origin[-1])
 
     def _carries(self, space: Space, chunk: int, is_across: bool) -> list[Accessor]:
-        """What comes before each chunk. That of a row's first is not set."""
+        """The state of the scan before each chunk. It is not set for a row's first chunk."""
         (*outer, length), dtypes = space.shape, self.loader.formula.results
         rank, full = len(outer), (length - 1) // chunk
         order = [*range(rank - 1), rank, rank - 1] if is_across else list(range(rank + 1))
@@ -185,8 +179,8 @@ class _ScanPlanner(NamedTuple):
             for _ in range(2)
         )
         inputs = [
-            w._replace(strides=(*w.strides[:-1], w.strides[-1] * chunk, w.strides[-1]))
-            for w in space.windows[self.outputs :]
+            x._replace(strides=(*x.strides[:-1], x.strides[-1] * chunk, x.strides[-1]))
+            for x in space.accessors[self.outputs :]
         ]
         plan_reduction(
             self.plan,
@@ -196,67 +190,53 @@ class _ScanPlanner(NamedTuple):
             (*outer, full, chunk),
             [rank + 1],
             Expression.of_results(dtypes),
-            [w._replace(strides=(*w.strides, 0)) for w in totals.windows],
+            [x._replace(strides=(*x.strides, 0)) for x in totals.accessors],
         )
         later = scratch.part((0,) * rank + (1,), (*outer, full))
-        second = _ScanPlanner(
-            self.plan, self.name, self.reducer, Expression.of_inputs(totals.windows), len(dtypes)
+        second = self._replace(
+            loader=Expression.of_inputs(totals.accessors), outputs=len(dtypes), positions=None
         )
-        second.run(Space(later.shape, [*later.windows, *totals.windows]))
-        return list(scratch.windows)
+        second.run(Space(later.shape, [*later.accessors, *totals.accessors]))
+        return list(scratch.accessors)
 
     def _launch(
         self, space: Space, carried: int, geometry: tuple[int, int], chunk: int, start: int
     ) -> None:
-        (shape, windows), (width, rounds) = space, geometry
-        end, chunks = len(windows) - carried, ceildiv(shape[-1], chunk)
-        outputs, inputs = windows[: self.outputs], windows[self.outputs : end]
+        (shape, accessors), (width, rounds) = space, geometry
+        end, chunks = len(accessors) - carried, ceildiv(shape[-1], chunk)
+        outputs, inputs = accessors[: self.outputs], accessors[self.outputs : end]
         count = math.prod(shape[:-1]) * chunks
         arguments = Arguments(count=count, chunk=chunk, chunks=chunks, first_chunk=start // chunk)
         arguments.words("length", shape)
-        for name, own in (("out", outputs), ("in", inputs), ("carry", windows[end:])):
-            arguments.windows(name, Space(shape, own))
+        for name, own in (("out", outputs), ("in", inputs), ("carry", accessors[end:])):
+            arguments.accessors(name, own, shape)
         arguments.uniforms |= self.loader.uniforms()
-        is_packed = bool(width) and not chunk % LEAST_PACK
-        body = ScanBody(
-            self.reducer,
-            self.loader.formula,
-            tuple(
-                [
-                    pattern_for(w, shape, LEAST_PACK) if is_packed else single_pattern(w)
-                    for w in inputs
-                ]
-            ),
-            tuple([_output_pattern(w, shape) if is_packed else single_pattern(w) for w in outputs]),
-            len(shape),
-            bool(carried),
-        )
+        loads, stores = [*map(single_pattern, inputs)], [*map(single_pattern, outputs)]
+        if width and not chunk % LEAST_PACK:
+            loads = [pattern_for(accessor, shape, LEAST_PACK) for accessor in inputs]
+            stores = [_output_pattern(accessor, shape) for accessor in outputs]
+        formula = self.loader.formula
+        body = ScanBody(self.reducer, formula, tuple(loads), tuple(stores), len(shape), carried > 0)
         words = 1 if self.positions is None else self.positions.dtype.itemsize // 4
         signature: WorkgroupScan | SerialScan = WorkgroupScan(self.name, width, body, rounds, words)
         if not width:
             signature = SerialScan(self.name, self.plan.target.workgroup_width(), body)
             count = ceildiv(count, signature.width)
-        work = math.prod(shape), self.loader.formula.weight + 4
+        work = math.prod(shape), formula.weight + 4
         if self.positions is None:
-            self.plan.launch(signature, count, arguments.buffers, arguments.uniforms, *work)
+            self.plan.launch(signature, count, arguments, *work)
             return
         # Only the device knows which part of the result these elements go to.
-        most = self.plan.target.reach // (4 * words)
-        for (first,), (places,) in tiles(self.positions.shape, (most,)):
-            extent = whole_extent(self.positions.narrow(0, first, first + places))
-            uniforms = {"first_place": first, "places": places, "first_position": start}
-            self.plan.launch(
-                signature,
-                count,
-                {**arguments.buffers, "positions": extent},
-                arguments.uniforms | uniforms,
-                *work,
-            )
+        for first, stop in intervals(self.positions.size, self.plan.target.reach // (4 * words)):
+            arguments.add(positions=self.positions.narrow(0, first, stop))
+            arguments.add(first_place=first, places=stop - first, first_position=start)
+            self.plan.launch(signature, count, arguments, *work)
 
 
-def _output_pattern(window: Accessor, shape: Shape) -> Pattern:
-    pattern = pattern_for(window, shape, LEAST_PACK)
+def _output_pattern(accessor: Accessor, shape: Shape) -> Pattern:
+    pattern = pattern_for(accessor, shape, LEAST_PACK)
+    is_one_row = math.prod(shape) == shape[-1]
     is_whole = not shape[-1] % LEAST_PACK or (
-        math.prod(shape) == shape[-1] and takes_packs(window, shape, LEAST_PACK)
+        is_one_row and takes_packs(accessor, shape, LEAST_PACK)
     )
-    return pattern if pattern.access is Access.VECTOR and is_whole else single_pattern(window)
+    return pattern if pattern.access is Access.VECTOR and is_whole else single_pattern(accessor)

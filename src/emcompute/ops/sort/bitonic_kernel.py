@@ -1,7 +1,5 @@
 """The kernel that sorts rows which fit in workgroup memory."""
 
-from dataclasses import dataclass
-
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.cooperation import assign, values
 from ...compiler.codegen.ordering import Order, precedes, split
@@ -9,18 +7,15 @@ from ...compiler.codegen.reducers import either
 from ...compiler.ir import Memory, Value, u32
 from ...plans.planner import Signature
 
-#: A thread holds two to the power of so many slots, and so does as many stages between barriers.
+#: A thread holds `2**HELD_BITS` slots, and so does `HELD_BITS` stages between barriers.
 HELD_BITS = 4
 HELD = 1 << HELD_BITS
 
 
-@dataclass(frozen=True)
 class Bitonic(Signature):
     """A row takes `2**row_bits` slots. Each holds a key and its position in the row, which breaks
     ties and so makes the sort stable. Spare slots have the largest key, and stay last."""
 
-    name: str
-    width: int
     order: Order
     #: The words of each position that it stores, or 0 if it stores the elements.
     position_words: int

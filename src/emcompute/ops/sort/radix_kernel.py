@@ -3,7 +3,6 @@
 A digit has as many values as a workgroup has threads. Counts lie by row, tile and digit.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
@@ -16,9 +15,9 @@ from ...plans.planner import Signature
 
 class Tiling(NamedTuple):
     width: int
-    #: The keys of each thread: at least as many as there are teams.
+    #: The keys of each thread, which must be at least the number of teams.
     items: int
-    #: So many threads rank their keys together, in one word of a ballot.
+    #: The threads of a team, which rank their keys together in one word of a ballot.
     team: int
 
     @property
@@ -60,10 +59,7 @@ class _RadixTile:
         return k.select(slot < self.size, bits & last, last)
 
 
-@dataclass(frozen=True)
 class CountDigits(Signature):
-    name: str
-    width: int
     order: Order
     tiling: Tiling
 
@@ -81,18 +77,15 @@ class CountDigits(Signature):
             counts[k.word("counts_start") + tile.number * self.width + thread] = own[thread]
 
 
-@dataclass(frozen=True)
 class MoveDigits(Signature):
     """It sorts the tile by digit in workgroup memory first, so that stores fall in runs."""
 
-    name: str
-    width: int
     order: Order
     tiling: Tiling
-    #: Whether a row has other tiles. Without them, it needs no counts.
+    #: Whether a row has several tiles. A single tile needs no counts from the others.
     has_sums: bool
     stores_keys: bool
-    #: Positions that it stores and does not load are those of the keys now.
+    #: If it stores positions without loading any, they are the keys' positions before this pass.
     loads_positions: bool
     #: The words of each position that it stores, or 0.
     position_words: int
@@ -210,13 +203,10 @@ class _Ranker:
             peers &= k.select(is_set, word, ~word)
         earlier, so_far = k.unary("countOneBits", peers & (self._bit - 1)), k.register(u32)
         with k.when(earlier == 0):
-            so_far.value = k.atomic(
-                "add", self.counts, self.base + digit, k.unary("countOneBits", peers)
-            )
-        return (
-            k.subgroup("shuffle", so_far.value, first + k.unary("countTrailingZeros", peers))
-            + earlier
-        )
+            at = self.base + digit
+            so_far.value = k.atomic("add", self.counts, at, k.unary("countOneBits", peers))
+        before = so_far.value
+        return k.subgroup("shuffle", before, first + k.unary("countTrailingZeros", peers)) + earlier
 
     def _in_memory(self, digits: list[Value]) -> list[Value]:
         k, (width, _, team) = self._k, self._tiling

@@ -1,7 +1,5 @@
 """Binary search in a sorted array."""
 
-from dataclasses import dataclass
-
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.ordering import Order, precedes, split
 from ...compiler.ir import u32
@@ -12,23 +10,23 @@ from ...errors import ArgumentError, LimitError
 from ...graph import nodes
 from ...graph.nodes import Node, cast
 from ...graph.primitives import Routine
-from ...plans.accessors import whole_extent
+from ...plans.access import Arguments
 from ...plans.copying import dense, fill
 from ...plans.planner import Operand, Planner, Signature
-from ...plans.splitter import tiles
+from ...plans.splitter import intervals
 
 
 class SearchSorted(Routine):
+    """Finds where each of its second operand's elements belongs in its sorted first operand."""
+
     is_right: bool
 
     def plan(self, plan: Planner, result: Operand, source: Operand, values: Operand) -> None:
         if not source.size:
             fill(plan, result, b"")
             return
-        flat = [dense(plan, each).as_shape((each.size,)) for each in (result, source, values)]
-        plan_search(
-            plan, Order.of(source.dtype), self.is_right, flat[0], flat[1], flat[2], adds=False
-        )
+        out, among, wanted = (dense(plan, x).as_shape((x.size,)) for x in (result, source, values))
+        plan_search(plan, Order.of(source.dtype), self.is_right, out, among, wanted, adds=False)
 
 
 def searchsorted(is_right: bool, among: Node, wanted: Node, result: DType = INT) -> Node:
@@ -40,14 +38,8 @@ def searchsorted(is_right: bool, among: Node, wanted: Node, result: DType = INT)
         raise LimitError(f"searchsorted: {among.size:,} elements are more than an int32 can count")
     check_real("searchsorted", among.dtype, wanted.dtype)
     dtype = accumulator(promote(among.dtype, wanted.dtype))
-
-    return nodes.routine(
-        SearchSorted(is_right),
-        cast(among, dtype),
-        cast(wanted, dtype),
-        shape=wanted.shape,
-        dtype=result,
-    )
+    operands = cast(among, dtype), cast(wanted, dtype)
+    return nodes.routine(SearchSorted(is_right), *operands, shape=wanted.shape, dtype=result)
 
 
 def plan_search(
@@ -59,28 +51,22 @@ def plan_search(
     wanted: Operand,
     adds: bool,
 ) -> None:
-    """For each wanted element, count those among some sorted ones that come before it, and with
-    `is_right` its equals too. All are dense vectors. The count is stored or added."""
+    """For each wanted element, count those of `among` that come before it, and with `is_right` its
+    equals too. All are dense vectors. The count is stored in `result`, or with `adds` added."""
     width, words = plan.target.workgroup_width(), result.dtype.itemsize // 4
-    most = (plan.target.reach // (4 * max(order.words, words)),)
-    for (first,), (length,) in tiles(among.shape, most):
+    most = plan.target.reach // (4 * max(order.words, words))
+    for first, end in intervals(among.size, most):
         signature = _Search("searchsorted", width, order, is_right, adds or first > 0, words)
-        for (start,), (count,) in tiles(wanted.shape, most):
-            buffers = {
-                "among": whole_extent(among.narrow(0, first, first + length)),
-                "wanted": whole_extent(wanted.narrow(0, start, start + count)),
-                "result": whole_extent(result.narrow(0, start, start + count)),
-            }
-            uniforms = {"length": length, "count": count, "steps": length.bit_length()}
-            plan.launch(
-                signature, ceildiv(count, width), buffers, uniforms, count, 64 * length.bit_length()
-            )
+        steps = (end - first).bit_length()
+        arguments = Arguments(among=among.narrow(0, first, end), length=end - first, steps=steps)
+        for start, stop in intervals(wanted.size, most):
+            count = stop - start
+            arguments.add(wanted=wanted.narrow(0, start, stop), count=count)
+            arguments.add(result=result.narrow(0, start, stop))
+            plan.launch(signature, ceildiv(count, width), arguments, count, 64 * steps)
 
 
-@dataclass(frozen=True)
 class _Search(Signature):
-    name: str
-    width: int
     order: Order
     is_right: bool
     adds: bool
@@ -96,9 +82,8 @@ class _Search(Signature):
             passed = k.register(u32)
             with k.loop(0, steps) as step:
                 tried = passed.value | (k.const(1, u32) << (steps - 1 - step))
-                other = self.order.key(
-                    k, split(among[k.word("among_start") + k.smaller(tried, length) - 1])
-                )
+                element = among[k.word("among_start") + k.smaller(tried, length) - 1]
+                other = self.order.key(k, split(element))
                 is_before = ~precedes(own, other) if self.is_right else precedes(other, own)
                 passed.value = k.select(is_before & (tried <= length), tried, passed.value)
             at = k.word("result_start") + number

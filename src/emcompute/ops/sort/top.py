@@ -36,7 +36,7 @@ def topk(count: int, axis: int, is_largest: bool, x: Node) -> tuple[Node, Node]:
 
 
 def _keys(is_largest: bool, x: Node) -> Node:
-    """Integers, of which the best is the smallest."""
+    """Integer keys, of which the smallest belongs to the best element."""
     keys = order_keys(x, op.KEY_NAN_HIGH)
     return raw(op.INVERT, keys.dtype, keys) if is_largest else keys
 
@@ -81,6 +81,8 @@ class _Candidates(Routine):
 
 
 class TakeCandidates(_Candidates):
+    """Gathers the candidates of each row."""
+
     def plan(self, plan: Planner, result: Operand, source: Operand, chosen: Operand) -> None:
         axis = len(source.shape) - 1
         every = nodes.counter(plan.target, (*result.shape, 1), (*[0] * axis, 1, 0))
@@ -89,6 +91,8 @@ class TakeCandidates(_Candidates):
 
 
 class LocateCandidates(_Candidates):
+    """Turns positions among the candidates into positions in the row."""
+
     def plan(self, plan: Planner, result: Operand, best: Operand, chosen: Operand) -> None:
         found = self.position(chosen, len(best.shape) - 1, leaf(plan.target, best))
         evaluate_into(plan, found, result, "topk")
