@@ -66,7 +66,7 @@ def single_pattern(accessor: Accessor) -> Pattern:
 
 
 def input_pattern(accessor: Accessor, shape: Shape, pack: int, store: Pattern) -> Pattern:
-    """The pattern of an input whose packs match an output's. Those of a RUN may start anywhere."""
+    """An input's pattern beside the output's pattern `store`. A RUN's packs may start anywhere."""
     pattern = pattern_for(accessor, shape, pack)
     if pattern.access is Access.VECTOR and store.access is Access.RUN:
         return pattern._replace(access=Access.RUN if pattern.dtype.itemsize < 4 else Access.EACH)

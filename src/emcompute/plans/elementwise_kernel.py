@@ -45,7 +45,7 @@ class _PackWriter:
         self._plain = [s.detail for s in steps if s.kind is Kind.INPUT and s.detail not in turned]
 
     def load(self, sites: Sequence[Site]) -> dict[int, Lanes]:
-        """All the loads come first, so that they are under way together."""
+        """All the loads are issued first, so that they overlap."""
         return {i: [x for site in sites for x in self.inputs[i].load(site)] for i in self._plain}
 
     def finish(self, sites: Sequence[Site], loaded: Mapping[int, Lanes]) -> None:
@@ -134,7 +134,8 @@ class Tiled(_PackKernel):
         *batch, down, across = coordinates(k.smaller(number, count - 1), divisors)
         top, left = down * self.rows, across * self.advance - (self.columns - self.advance)
 
-        # A thread's packs lie below each other, or side by side where a row has more than one each.
+        # A thread's packs lie below each other, or side by side if a row has more packs than the
+        # workgroup has threads.
         per_row, used = self.columns // pack, self.advance // pack
         y, x = coordinates(thread, [k.const(per_row, u32)])
         # The number of a row's last pack. The constant may be -1, and wraps as u32 does.

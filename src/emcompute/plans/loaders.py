@@ -219,7 +219,7 @@ class Storer(Loader):
                     self._merge(first + n, word & mask, mask)
 
     def _merge(self, index: Value, bits: Value, mask: Value) -> None:
-        """Neither step needs the old word, so the thread does not wait for it."""
+        """Replace the bits under `mask`. Neither atomic returns the old word, so nothing waits."""
         self._k.atomic("and", self.memory, index, ~mask)
         self._k.atomic("or", self.memory, index, bits)
 

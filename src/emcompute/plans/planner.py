@@ -1,4 +1,4 @@
-"""Collects what planners ask for, and makes a Plan of it."""
+"""Collects the memory and the launches that operations ask for, and turns them into a Plan."""
 
 import dataclasses
 import functools
@@ -25,7 +25,7 @@ STATUS = "status"
 
 
 class Block:
-    """Memory that a plan uses: that of the call's array at `position`, or else its own."""
+    """Memory that a plan uses: the call's array at `position`, or else the plan's own scratch."""
 
     def __init__(self, size: int, position: int | None = None, beside: "Block | None" = None):
         #: Where it ends. For one of the call's arrays that may be unknown, and is then 0.
@@ -118,7 +118,7 @@ class Planner:
         self._requests: list[_Request] = []
 
     def new(self, shape: Shape, dtype: DType) -> Operand:
-        """Contiguous memory with any contents."""
+        """New contiguous memory, which is not initialised."""
         layout = dense_layout(shape, dtype)
         check_fits(layout.nbytes, self.target.largest_buffer)
         return Operand(Block(layout.nbytes), 0, layout)

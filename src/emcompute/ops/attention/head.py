@@ -67,7 +67,7 @@ class Operands(NamedTuple):
 
 
 def held_for(k: KernelBuilder, loader: Loader) -> list[Register]:
-    """Registers for what `Head.fetch` gives."""
+    """Registers that can hold the result of `Head.fetch`."""
     is_vector = loader.pattern.access is Access.VECTOR
     return [k.register(kind) for kind in ([loader.memory.type] if is_vector else [f32] * PACK)]
 
@@ -204,5 +204,5 @@ class Head:
 
 
 def largest(k: KernelBuilder, values: Sequence[Value]) -> Value:
-    """It may drop a NaN, but that score's weight is then NaN."""
+    """The largest of some scores. It may drop a NaN, but that score's weight is NaN anyway."""
     return pairwise(functools.partial(k.binary, "max"), values)

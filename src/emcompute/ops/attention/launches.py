@@ -26,7 +26,7 @@ from .one_query_kernel import OneQueryKernel
 from .tensor_core_kernel import MULTIPLE, MatrixAttention, blocks_for
 from .tiled_kernel import AttentionTile, TiledKernel
 
-#: The first that fits the device is taken. The order is that of their speeds on an H100.
+#: The first tile that fits the device is used. They are sorted by their speed on an H100.
 _TILES = (
     AttentionTile(64, 32, 8, separates=True),
     AttentionTile(64, 16, 8),

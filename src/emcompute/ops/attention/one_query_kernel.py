@@ -10,7 +10,7 @@ from ..matmul.share import spread
 from ..reduce.rows import RADIX
 from .head import LOWEST, VECTOR, AttentionKernel, Head, decay, largest
 
-#: The most keys of a block that a thread has a pack of.
+#: In each block, a thread loads a pack of at most this many keys.
 _MOST_TURNS = 16
 
 

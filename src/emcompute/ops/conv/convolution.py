@@ -149,8 +149,8 @@ class Convolve(Stencil):
 
 
 def _is_direct(plan: Planner, space: Space) -> bool:
-    """Whether the product would leave most of a tile empty. With long sums, it is still the better
-    for few results, since it can split the sums among more threads."""
+    """Whether to use the direct kernel, because a product would leave most of a tile empty. For
+    few results with long sums the product is still faster, as it splits sums among threads."""
     terms, results = math.prod(space.shape[CHANNEL:]), math.prod(space.shape[:CHANNEL])
     is_thin = space.shape[OUTPUT] <= FEW_OUTPUTS or terms <= FEW_TERMS
     return is_thin and terms <= max(256, results // 256) and fits_stencil(plan.target, space)

@@ -53,7 +53,7 @@ class Unrolled:
     def tap(
         self, k: KernelBuilder, part: Part, at: Value, channel: Value, row: Value, column: Value
     ) -> tuple[Value, Value]:
-        """For some K: how far it is from the start of a window, and the bits that rule it out."""
+        """The offset of step `at` of K in a window, and the padding bits that would mask it."""
         *_, channel_step, down, across = k.words("b_stride", 5)
         offset = channel * channel_step + row * (down * k.word("b_dilation0"))
         offset += column * (across * k.word("b_dilation1"))

@@ -144,7 +144,7 @@ class _PassWriter:
                 self._store(role, [first + n * step for n in range(len(values))], values)
 
     def _shares(self, role: _Role, count: int) -> list[tuple[Value, Value | None]]:
-        """A thread's numbers below a count. The last may not exist, and then has a condition."""
+        """A thread's numbers below `count`. If the last may be too large, it has a condition."""
         whole, rest = divmod(count, self._g.threads)
         *numbers, last = (role.thread + n * self._g.threads for n in range(whole + 1))
         shares: list[tuple[Value, Value | None]] = [(number, None) for number in numbers]

@@ -133,7 +133,7 @@ def totals(plan: Planner, name: str, update: Update, place: Node, values: Node, 
     is_atomic, copies = update.is_atomic(plan.target, values.dtype), 1
     adds_words = update.atomic == "add" and wide.kind != "f" and wide.itemsize == 4
     is_private = adds_words and size <= MOST_BINS
-    if is_atomic and not is_private:  # Copies take turns, which also keeps float sums accurate.
+    if is_atomic and not is_private:  # Copies cut contention and keep float sums accurate.
         copies = power_of_two_within(min(values.size // (_CROWDED * size), _MOST_COPIED // size))
     scratch = plan.new((size * copies,), values.dtype)
     evaluate_into(plan, empty, scratch, name)

@@ -162,7 +162,7 @@ def take_along_axis(axis: int, is_checked: bool, x: Node, indices: Node) -> Node
 def gather_rows(
     plan: Planner, name: str, result: Operand, source: Operand, axis: int, row: Node
 ) -> None:
-    """`gather` where `row` is the same along all the axes that follow."""
+    """A `gather` of whole rows: `row` does not vary along the axes after `axis`."""
     if _is_transposed(source, axis) and 4 * result.size >= source.size >= LEAST_TILED:
         source = clone(plan, source)
     gather(plan, name, result, source, axis, row, len(source.shape) - axis - 1)

@@ -13,7 +13,7 @@ from ...plans.planner import Operand, Planner
 from .indexing import row_pieces
 from .scatter_kernel import UNROLL, ScatterKernel
 
-#: The most sums that a workgroup keeps to itself, and how many elements it takes for each.
+#: The most bins that a workgroup sums in its own memory, and the elements it takes for each bin.
 MOST_BINS, _ELEMENTS_PER_BIN = 4096, 16
 
 
@@ -21,8 +21,8 @@ def store_rows(
     plan: Planner, name: str, target: Operand, axis: int, row: Node, values: Operand
 ) -> None:
     """Store values of any dtype at rows along an axis. `values` has the target's shape, with that
-    axis replaced by those of `row`, which may also have an axis of 1 for each that follows and one
-    more. Rows that repeat must be given the same value."""
+    axis replaced by the axes of `row`. `row` may end in an axis of 1 for each later axis of the
+    target, and one more for an item's units. Rows that repeat must be given the same value."""
     if values.allocation.buffer is target.allocation.buffer:
         values = clone(plan, values)
     missing = len(values.shape) + 1 - axis - len(row.shape)

@@ -9,7 +9,7 @@ from ...plans.loaders import Loader, Site, Storer, site_along
 from ...plans.plan import Explainer
 from ...plans.planner import Signature
 
-#: The elements that a thread has under way at once.
+#: The number of elements whose loads a thread issues together.
 UNROLL = 4
 
 

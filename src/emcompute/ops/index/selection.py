@@ -86,7 +86,7 @@ class Selection(NamedTuple):
     def merged(self, whole: Operand, flat: Node) -> tuple[Operand, Node]:
         """An operand with one axis in place of the selected ones, and some positions as its rows.
 
-        Where their strides do not merge, that axis takes every step that they have in common.
+        If their strides do not merge, the new axis has their greatest common divisor as its stride.
         """
         span = slice(self.axis, self.end)
         lengths, (region,) = collapse(whole.shape[span], [Region(0, whole.strides[span], 0)])

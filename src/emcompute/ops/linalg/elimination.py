@@ -55,7 +55,7 @@ class Eliminator(NamedTuple):
         self._launch(goal, result, matrix, beside, (order, order + chunk), length, chunk)
 
     def multipliers(self, result: Operand, panel: Node) -> None:
-        """L below the square at the top of a tall matrix, whose rows are in order."""
+        """Compute the rows of L below the top square of a tall matrix that needs no pivoting."""
         length, order = result.shape[-2:]
         chunk = min(length, order)
         self._launch(Goal.LOWER, result, panel, None, (order + chunk, order), length, chunk)

@@ -55,7 +55,7 @@ def check_square(name: str, shape: Shape) -> None:
 
 def _working_dtype(a: Node, dtype: DType, pivots: bool) -> DType:
     """NumPy works in 64 bits, which makes up for pivots chosen among rows of unequal size. For a
-    large matrix, emulating those would take too long, so there the rows are balanced instead."""
+    large matrix, emulating 64 bits would take too long, so its rows are balanced instead."""
     is_worth_it = _is_small(a, dtype) or (pivots and a.target.dialect.has_float64)
     return promote(dtype, DOUBLE) if is_worth_it else accumulator(dtype)
 
@@ -65,8 +65,8 @@ def _is_small(a: Node, dtype: DType) -> bool:
 
 
 def _balancing(plan: Planner, a: Node) -> Node:
-    """As a column: the power of two that brings each row to the same size. The largest element of
-    a column is a good pivot only among such rows, and their sums do not overflow."""
+    """A column of the powers of two that scale all rows to the same size. Only among such rows is
+    a column's largest element a good pivot, and their sums do not overflow."""
     parts = [nodes.real(a), nodes.imag(a)] if a.dtype.kind == "c" else [a]
     sizes = apply(op.MAXIMUM, apply(op.ABS, parts[0]), apply(op.ABS, parts[-1]))
     largest = reductions.largest(sizes, Axes.of("balance", sizes, -1, True))

@@ -129,7 +129,7 @@ class ProductPlanner:
         ]
 
     def _accumulate(self, space: Space, k_tile: Shape) -> None:
-        """One product for each part of K, whose epilogue adds the sums so far."""
+        """Plan one product for each part of K, whose epilogue adds the sums of earlier parts."""
         kept, sums, wide = space.shape[: -len(k_tile)], None, self._wide
         steps = (Step(Kind.RESULT, wide, (), 0), Step(Kind.INPUT, wide, (), 0))
         adding = Formula((*steps, Step(Kind.APPLY, wide, (0, 1), ADD)), (2,))

@@ -21,7 +21,8 @@ _MOST_ELEMENTS, _MOST_STEPS = 1 << 22, 32
 
 
 def after_row_reductions(name: str, row: Node, matrix: Node, wide: DType) -> Node | None:
-    """The sums, if the row is a few steps around reductions of itself, and the matrix suits."""
+    """The product as one reduction. It is None unless the row comes from a few element-wise steps
+    and whole-row reductions, and the matrix is small and has contiguous columns."""
     if len(matrix.shape) != 2 or matrix.memory is None:
         return None
     shape = matrix.shape[::-1]

@@ -79,7 +79,7 @@ class Share:
         self._finish, self._is_vector = finish, ending.output.access is Access.VECTOR
 
     def locate(self, columns: Lanes) -> Lanes:
-        """For a pack, as vectors: whether each lane exists, and its place along each axis of n."""
+        """Vectors that say whether each column of a pack exists, and its coordinates within n."""
         k, is_inside = self._k, self._k.vector(*[column < self._n for column in columns])
         if self._is_vector:
             *outer, last = coordinates(columns[0], self._lengths[1:])

@@ -40,7 +40,7 @@ class MatrixTile(NamedTuple):
         return self.down * self.across * target.dialect.matrices.lanes
 
     def room(self, extent: int) -> int:
-        """The packs of one operand's tile, whichever way it lies."""
+        """The packs that one operand's tile takes, whether or not it is transposed."""
         return max(extent * row_step(self.k), self.k * row_step(extent))
 
     def shared_packs(self, sizes: Matrices) -> int:
@@ -148,7 +148,7 @@ class _ProductWriter:
                     register.value = self._k.fma(left, right, register.value)
 
     def _finish(self) -> None:
-        """One row of each subgroup's matrices at a time."""
+        """Store the sums through workgroup memory, a row of each subgroup's matrices at a time."""
         k, tile, share, height = self._k, self._tile, self._share, self._sizes.m
         packs, (rows, columns) = tile.columns // PACK, share.parts
         step, together, lines = packs + 1, k.width // packs, tile.down * height

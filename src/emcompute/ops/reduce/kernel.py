@@ -33,7 +33,7 @@ class ReduceKernel(Signature):
     #: How many axes are kept and how many reduced, each at least one.
     ranks: tuple[int, int]
     pack: int
-    #: The loads that a thread has under way at once.
+    #: The number of loads that a thread issues together.
     unroll: int
     #: Whether packs, and neighbouring threads, lie along the last kept axis or the last reduced.
     across: bool

@@ -123,7 +123,7 @@ class Axes(NamedTuple):
 
 @functools.cache
 def _step(name: str, reducer: Reducer, index: int, size: int) -> Operation:
-    """One value of the state that two others combine to."""
+    """The operation that combines two states of `size` values, and gives value `index`."""
     combine = reducer.combine_in_order or reducer.combine
     return Operation(name, None, lambda k, *both: combine(k, both[:size], both[size:])[index])
 

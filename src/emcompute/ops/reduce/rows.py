@@ -54,7 +54,7 @@ def plan_rows(
     shape: Shape,
     kept: int,
 ) -> None:
-    """The axes from `kept` on are reduced. The outputs are over all of `shape`, or one a row."""
+    """Reduce the axes from `kept` on. The outputs cover `shape`, or have one element per row."""
     expression.check_iterations(plan.target, _MOST_VALUES)
     space, kept = Space(shape, [*outputs, *expression.inputs]).collapsed_around(kept)
     for part in space.parts(plan.target, whole=range(kept, len(space.shape))):

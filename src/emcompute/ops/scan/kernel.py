@@ -11,7 +11,7 @@ from ...plans.access import LEAST_PACK, Access, Pattern
 from ...plans.loaders import Loader, Site, Storer, load_states, site_along
 from ...plans.planner import Signature
 
-#: The loads that a thread of the serial kernel has under way at once.
+#: The number of loads that a thread of the serial kernel issues together.
 _UNROLL = 4
 
 

@@ -55,7 +55,7 @@ class Bitonic(Signature):
                 result[k.word("result_start") + start + column] = found
 
     def _stages(self, k: KernelBuilder, memory: list[Memory], end: Value, falling: Value) -> None:
-        """The next few of the stages below `end`. Slots that have the bit `falling` descend."""
+        """Run up to `HELD_BITS` stages below `end`. Slots with the bit `falling` sort downwards."""
         thread, low = k.local_id[0], k.binary("max", end, HELD_BITS) - HELD_BITS
         first = ((thread >> low) << (low + HELD_BITS)) | (thread & ((k.const(1, u32) << low) - 1))
         slots = [first | (k.const(n, u32) << low) for n in range(HELD)]
