@@ -53,7 +53,7 @@ class Unrolled:
     def tap(
         self, k: KernelBuilder, part: Part, at: Value, channel: Value, row: Value, column: Value
     ) -> tuple[Value, Value]:
-        """For some K: how far it is from the start of a window, and the bits that rule it out."""
+        """The offset of step `at` of K in a window, and the padding bits that would mask it."""
         *_, channel_step, down, across = k.words("b_stride", 5)
         offset = channel * channel_step + row * (down * k.word("b_dilation0"))
         offset += column * (across * k.word("b_dilation1"))
@@ -84,7 +84,7 @@ class _UnrolledStaging(SharedTiles):
         self._held = [[[*map(k.register, kinds)] for _ in range(PACK)] for _ in self._levels]
 
     def _column(self, thread: Value, value: Value) -> Value:
-        """That of one of the values which a thread multiplies."""
+        """The column of one of the values that a thread multiplies."""
         run, threads = self._run, self._across // self._packs
         return self._part.first + (value / run * threads + thread) * run + value % run
 
@@ -112,14 +112,12 @@ class _UnrolledStaging(SharedTiles):
 
 
 class _UnrolledHalves(Halves):
-    """The channels come last, so a pack is some of those of one pixel."""
+    """The channels come last, so a pack holds some of the channels of one pixel."""
 
     def __init__(self, k: KernelBuilder, part: Part, extent: int, k_length: int, side: Unrolled):
         super().__init__(k, part, extent, k_length, is_deep=True)
-        self._side, self._loader = (
-            side,
-            Loader(k, "b", Pattern(side.dtype, Access.VECTOR), 5, HALVES),
-        )
+        self._side = side
+        self._loader = Loader(k, "b", Pattern(side.dtype, Access.VECTOR), 5, HALVES)
         self._columns = [side.window(k, part, part.first + line) for line in self._lines]
 
     def fetch(self, start: Value) -> None:

@@ -21,16 +21,15 @@ _MOST_ELEMENTS, _MOST_STEPS = 1 << 22, 32
 
 
 def after_row_reductions(name: str, row: Node, matrix: Node, wide: DType) -> Node | None:
-    """The sums, if the row is a few steps around reductions of itself, and the matrix suits."""
+    """The product as one reduction. It is None unless the row comes from a few element-wise steps
+    and whole-row reductions, and the matrix is small and has contiguous columns."""
     if len(matrix.shape) != 2 or matrix.memory is None:
         return None
     shape = matrix.shape[::-1]
-    if (
-        min(shape) < 2
-        or matrix.size > _MOST_ELEMENTS
-        or matrix.memory.strides[0] != matrix.dtype.itemsize
-        or not fits_rows(row.target, shape, (1,))
-    ):
+    if min(shape) < 2 or matrix.size > _MOST_ELEMENTS:
+        return None
+    has_dense_columns = matrix.memory.strides[0] == matrix.dtype.itemsize
+    if not has_dense_columns or not fits_rows(row.target, shape, (1,)):
         return None
     body = _body(row, shape[1])
     if all(node.kind is not Kind.REDUCE for node in body):
@@ -66,8 +65,7 @@ def _for_each_output(body: list[Node], shape: Shape) -> Node:
     for node in body:
         for each in node.operands:
             if each not in new:
-                is_scalar = each.kind in SCALARS
-                new[each] = each if is_scalar else views.view(each, repeated)
+                new[each] = each if each.kind in SCALARS else views.view(each, repeated)
         new[node] = node.with_shape((shape[0], node.size), [new[x] for x in node.operands])
         if node.kind is Kind.REDUCE:
             new[node].primitive = Reduce(node.reduction.name, node.reduction.reducer, shape, (1,))

@@ -9,7 +9,6 @@ them an element at a time, at less than half the speed.
 """
 
 import contextlib
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...compiler.codegen.builder import KernelBuilder
@@ -32,7 +31,7 @@ class MatrixTile(NamedTuple):
     across: int
 
     def scaled(self, sizes: Matrices) -> "MatrixTile":
-        """With as many matrices of these sizes as it has of 16 x 16 x 16."""
+        """The tile with as many matrices of `sizes` as this one has of 16 x 16 x 16."""
         rows, columns = self.rows * sizes.m // 16, self.columns * sizes.n // 16
         return self._replace(rows=rows, columns=columns, k=self.k * sizes.k // 16)
 
@@ -41,7 +40,7 @@ class MatrixTile(NamedTuple):
         return self.down * self.across * target.dialect.matrices.lanes
 
     def room(self, extent: int) -> int:
-        """The packs of one operand's tile, whichever way it lies."""
+        """The packs that one operand's tile takes, whether or not it is transposed."""
         return max(extent * row_step(self.k), self.k * row_step(extent))
 
     def shared_packs(self, sizes: Matrices) -> int:
@@ -66,16 +65,14 @@ def matrix_types(sizes: Matrices) -> tuple[Type, Type, Type]:
 
 
 def in_first_subgroups(k: KernelBuilder, count: int) -> contextlib.AbstractContextManager[None]:
-    """A workgroup has room for so many of the largest subgroups, and so for more small ones."""
+    """Run a block in the first `count` subgroups. A workgroup is sized for `count` of the largest
+    subgroups, so it has more if the device chooses smaller ones."""
     assert k.dialect.matrices is not None
     may_vary = k.dialect.matrices.may_vary
     return k.when(k.subgroup_id < count) if may_vary else contextlib.nullcontext()
 
 
-@dataclass(frozen=True)
 class MatrixKernel(Signature):
-    name: str
-    width: int
     tile: MatrixTile
     sides: tuple[Side, Side]
     is_ragged: bool
@@ -151,7 +148,7 @@ class _ProductWriter:
                     register.value = self._k.fma(left, right, register.value)
 
     def _finish(self) -> None:
-        """One row of each subgroup's matrices at a time."""
+        """Store the sums through workgroup memory, a row of each subgroup's matrices at a time."""
         k, tile, share, height = self._k, self._tile, self._share, self._sizes.m
         packs, (rows, columns) = tile.columns // PACK, share.parts
         step, together, lines = packs + 1, k.width // packs, tile.down * height
