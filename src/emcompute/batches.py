@@ -91,7 +91,6 @@ class _Sizer:
 
     def __init__(self, engine: Engine, budget: int, sources: list[Any]) -> None:
         self._engine = engine
-        self._budget = budget
         row_bytes = sum(np.dtype(a.dtype).itemsize * int(np.prod(a.shape[1:])) for a in sources)
         if row_bytes > budget:
             raise OutOfMemoryError(
@@ -125,9 +124,8 @@ class _Results:
         """Queue the download of a batch's results. Returns the function that completes it."""
         self.is_tuple = isinstance(returned, tuple | list)
         arrays = list(returned) if self.is_tuple else [returned]
-        if not arrays or not all(
-            isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays
-        ):
+        have_rows = [isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays]
+        if not arrays or not all(have_rows):
             found = [a.shape if isinstance(a, Array) else type(a).__name__ for a in arrays]
             raise ArgumentError(
                 f"map_batches: fn must return Arrays with the batch's {stop - start} rows, "

@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
+from ..arrays.ufuncs.docstrings import documented
 from ..core.geometry import Shape, checked_axis, integers
 from ..core.promotion import HALF, check_numeric, promote
 from ..errors import ArgumentError
@@ -27,7 +28,7 @@ Args:
     out: An Array of the result's shape to write it to.
 
 Example:
-    emc.fft.{name}({example}
+    emc.fft.{name}({arguments})  # {result}
 """
 _OF_ONE = "n: The length of the transform, to which `x` is cut or padded with zeros."
 _OF_SEVERAL = """s: The lengths, to which `x` is cut or padded with zeros. -1 keeps one.
@@ -103,14 +104,6 @@ def _power(name: str, norm: Any) -> float:
     return _NORMS[norm or "backward"]
 
 
-def _declared(function: Any, name: str, summary: str, lengths: str, example: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = _DOCSTRING.format(
-        summary=summary, lengths=lengths, name=name, example=example.replace(" -> ", ")  # ")
-    )
-    return function
-
-
 def _of_one(name: str, family: _Transformer, summary: str, example: str) -> OneAxis:
     call = Function(name, _transformed), name, family, name.startswith("i")
 
@@ -126,7 +119,7 @@ def _of_one(name: str, family: _Transformer, summary: str, example: str) -> OneA
         axes = (calls.whole(axis, f"{name}: axis"),)
         return dispatch((*call, (length,), axes, _power(name, norm)), (x,), out)
 
-    return _declared(function, name, summary, _OF_ONE, example)  # type: ignore[no-any-return]
+    return documented(function, name, _DOCSTRING, example, summary=summary, lengths=_OF_ONE)
 
 
 def _of_several(name: str, family: _Transformer, summary: str, example: str) -> SeveralAxes:
@@ -145,7 +138,7 @@ def _of_several(name: str, family: _Transformer, summary: str, example: str) -> 
         axes = None if axes is None else integers(axes, f"{name}: axes")
         return dispatch((*call, lengths, axes, _power(name, norm)), (x,), out)
 
-    return _declared(function, name, summary, _OF_SEVERAL, example)  # type: ignore[no-any-return]
+    return documented(function, name, _DOCSTRING, example, summary=summary, lengths=_OF_SEVERAL)
 
 
 fft = _of_one("fft", of_complex, "The transform along an axis.", "[1, 2] -> [3 + 0j, -1]")

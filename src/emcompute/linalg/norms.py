@@ -45,11 +45,10 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
     else:
         # In units of the term that counts most, no power overflows.
         sizes, rows = apply(op.ABS, wide), over._replace(keepdims=True)
-        unit = (
-            _extreme(power, sizes, rows)
-            if over.elements
-            else nodes.as_node(x.target, name, 1, sizes.dtype)
-        )
+        if over.elements:
+            unit = _extreme(power, sizes, rows)
+        else:
+            unit = nodes.as_node(x.target, name, 1, sizes.dtype)
         unit = nodes.where(apply(op.ISFINITE, unit) & (unit > 0), unit, 1.0)
         total = reductions.total(apply(op.POW, sizes / unit, power), rows)
         found = views.with_unit_axes(apply(op.POW, total, 1 / power) * unit, over.result)

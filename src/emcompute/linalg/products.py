@@ -64,11 +64,8 @@ def matrix_power(x: Any, n: int, /) -> Array:
     x, power = asarray(x), calls.whole(n, "matrix_power: n")
     check_square("matrix_power", x.shape)
     if not power:
-        return (
-            special_arrays.identity(x.shape[-1], x.dtype, device=x.device)
-            ._broadcast(x.shape)
-            .copy()
-        )
+        identity = special_arrays.identity(x.shape[-1], x.dtype, device=x.device)
+        return identity._broadcast(x.shape).copy()
     base = result = inv(x) if power < 0 else x
     for bit in f"{abs(power):b}"[1:]:
         result = result @ result

@@ -4,11 +4,12 @@
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from ..arrays.array import Array, dispatch
+from ..arrays.ufuncs.docstrings import documented
 from ..graph.functions import Function, strong_among
-from ..graph.nodes import Node
+from ..graph.nodes import Given, Node
 from ..ops.elementwise import activations
 
 __all__ = [
@@ -26,53 +27,73 @@ __all__ = [
     "tanh_backward",
 ]
 
+_DOCSTRING = """{summary}
 
-def _function(build: Callable[..., Node], *arrays: int, text: bool = False) -> Function:
-    """The operands at the positions in `arrays` get a dtype of their own if they are numbers. With
-    `text`, the call's one parameter goes last."""
+Example:
+    nn.{name}({arguments})  # {result}
+"""
 
-    def ordered(*given: Any, **named: str) -> Node:
+
+class Forward(Protocol):
+    def __call__(self, x: Any) -> Array: ...
+
+
+class Backward(Protocol):
+    def __call__(self, grad: Any, x: Any) -> Array: ...
+
+
+def _function(build: Callable[..., Node], *arrays: int) -> Function:
+    """`arrays` has the positions of the operands that `build` needs as arrays, even if the caller
+    gives numbers."""
+
+    def with_arrays(*given: Any) -> Node:
         operands = list(given)
         for position in arrays:
             operands[position] = strong_among(build.__name__, operands[position], operands)
-        return build(*operands, *named.values())
+        return build(*operands)
 
-    def with_text(approximate: str, *operands: Any) -> Node:
-        return ordered(*operands, approximate=approximate)
-
-    return Function(build.__name__, with_text if text else ordered, is_elementwise=True)
+    return Function(build.__name__, with_arrays, is_elementwise=True)
 
 
-_RELU = (_function(activations.relu),)
-_RELU_BACKWARD = (_function(activations.relu_backward, 1),)
+def _forward(build: Callable[..., Node], summary: str, example: str) -> Forward:
+    call = (_function(build),)
+
+    def function(x: Any) -> Array:
+        return dispatch(call, (x,))
+
+    return documented(function, build.__name__, _DOCSTRING, example, summary=summary)
+
+
+def _backward(build: Callable[..., Node], example: str) -> Backward:
+    call, forward = (_function(build, 1),), build.__name__.removesuffix("_backward")
+
+    def function(grad: Any, x: Any) -> Array:
+        return dispatch(call, (grad, x))
+
+    summary = f"The gradient for the input `x` of `{forward}`, from the gradient for its result."
+    return documented(function, build.__name__, _DOCSTRING, example, summary=summary)
+
+
+relu = _forward(
+    activations.relu,
+    "`x` where it is positive, and 0 elsewhere. NaN stays.",
+    "[-1.0, 2.0] -> [0.0, 2.0]",
+)
+sigmoid = _forward(
+    activations.sigmoid, "`1 / (1 + exp(-x))`, without overflow.", "[0.0, 200.0] -> [0.5, 1.0]"
+)
+silu = _forward(
+    activations.silu, "`x * sigmoid(x)`, which is also called swish.", "[0.0, 1.0] -> [0.0, 0.731]"
+)
+tanh = _forward(activations.tanh, "The hyperbolic tangent.", "[1.0] -> [0.762]")
+
+relu_backward = _backward(activations.relu_backward, "[5.0, 5.0], [-1.0, 2.0] -> [0.0, 5.0]")
+sigmoid_backward = _backward(activations.sigmoid_backward, "[4.0], [0.0] -> [1.0]")
+silu_backward = _backward(activations.silu_backward, "[4.0], [0.0] -> [2.0]")
+tanh_backward = _backward(activations.tanh_backward, "[4.0], [0.0] -> [4.0]")
+
 _LEAKY_RELU = (_function(activations.leaky_relu, 0),)
 _LEAKY_RELU_BACKWARD = (_function(activations.leaky_relu_backward, 0, 1),)
-_SIGMOID = (_function(activations.sigmoid),)
-_SIGMOID_BACKWARD = (_function(activations.sigmoid_backward, 1),)
-_SILU = (_function(activations.silu),)
-_SILU_BACKWARD = (_function(activations.silu_backward, 1),)
-_TANH = (_function(activations.tanh),)
-_TANH_BACKWARD = (_function(activations.tanh_backward, 1),)
-_GELU = _function(activations.gelu, text=True)
-_GELU_BACKWARD = _function(activations.gelu_backward, 1, text=True)
-
-
-def relu(x: Any) -> Array:
-    """`x` where it is positive, and 0 elsewhere. NaN stays.
-
-    Example:
-        nn.relu([-1.0, 2.0])  # [0.0, 2.0]
-    """
-    return dispatch(_RELU, (x,))
-
-
-def relu_backward(grad: Any, x: Any) -> Array:
-    """The gradient for the input `x` of `relu`, from the gradient for its result.
-
-    Example:
-        nn.relu_backward([5.0, 5.0], [-1.0, 2.0])  # [0.0, 5.0]
-    """
-    return dispatch(_RELU_BACKWARD, (grad, x))
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.01) -> Array:
@@ -93,58 +114,16 @@ def leaky_relu_backward(grad: Any, x: Any, negative_slope: float = 0.01) -> Arra
     return dispatch(_LEAKY_RELU_BACKWARD, (grad, x, negative_slope))
 
 
-def sigmoid(x: Any) -> Array:
-    """`1 / (1 + exp(-x))`, without overflow.
-
-    Example:
-        nn.sigmoid([0.0, 200.0])  # [0.5, 1.0]
-    """
-    return dispatch(_SIGMOID, (x,))
+def _gelu(approximate: str, x: Node) -> Node:
+    return activations.gelu(x, approximate)
 
 
-def sigmoid_backward(grad: Any, x: Any) -> Array:
-    """The gradient for the input `x` of `sigmoid`, from the gradient for its result.
-
-    Example:
-        nn.sigmoid_backward([4.0], [0.0])  # [1.0]
-    """
-    return dispatch(_SIGMOID_BACKWARD, (grad, x))
+def _gelu_backward(approximate: str, grad: Node | Given, x: Node | Given) -> Node:
+    return activations.gelu_backward(grad, strong_among("gelu_backward", x, (grad, x)), approximate)
 
 
-def silu(x: Any) -> Array:
-    """`x * sigmoid(x)`, which is also called swish.
-
-    Example:
-        nn.silu([0.0, 1.0])  # [0.0, 0.731]
-    """
-    return dispatch(_SILU, (x,))
-
-
-def silu_backward(grad: Any, x: Any) -> Array:
-    """The gradient for the input `x` of `silu`, from the gradient for its result.
-
-    Example:
-        nn.silu_backward([4.0], [0.0])  # [2.0]
-    """
-    return dispatch(_SILU_BACKWARD, (grad, x))
-
-
-def tanh(x: Any) -> Array:
-    """The hyperbolic tangent.
-
-    Example:
-        nn.tanh([1.0])  # [0.762]
-    """
-    return dispatch(_TANH, (x,))
-
-
-def tanh_backward(grad: Any, x: Any) -> Array:
-    """The gradient for the input `x` of `tanh`, from the gradient for its result.
-
-    Example:
-        nn.tanh_backward([4.0], [0.0])  # [4.0]
-    """
-    return dispatch(_TANH_BACKWARD, (grad, x))
+_GELU = Function("gelu", _gelu, is_elementwise=True)
+_GELU_BACKWARD = Function("gelu_backward", _gelu_backward, is_elementwise=True)
 
 
 def gelu(x: Any, approximate: str = "none") -> Array:

@@ -55,6 +55,5 @@ def scaled_dot_product_attention(
         if rows and not 0 <= values[-1] <= rows[0]:
             raise out_of_range(values[-1], rows[0])
     given = attn_mask is not None, key_length is not None
-    return dispatch(
-        (_ATTENTION, AttentionOptions(bool(is_causal), scale, bool(enable_gqa), *given)), values
-    )
+    options = AttentionOptions(bool(is_causal), scale, bool(enable_gqa), *given)
+    return dispatch((_ATTENTION, options), values)

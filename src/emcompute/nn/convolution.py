@@ -18,6 +18,7 @@ _TRANSPOSED = Function("conv_transpose2d", transposed_convolution)
 
 
 def _convolved(function: Function, x: Any, weight: Any, bias: Any, **options: Any) -> Array:
+    """The options come in the order in which the function takes its parameters."""
     count = whole_number(options["groups"]) or 0
     if count < 1:
         raise ArgumentError(f"{function.name}: groups is {options['groups']!r}; give a count")

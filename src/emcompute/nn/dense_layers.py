@@ -1,5 +1,6 @@
 """The dense layer, with its weights either way round, and its gradients."""
 
+import functools
 import math
 from typing import Any
 
@@ -17,11 +18,14 @@ from ..ops.reduce.reductions import Axes
 from .keywords import takes_input
 
 
-def _checked_name(operation: str, name: Any) -> str | None:
-    if name is not None and not (isinstance(name, str) and name in activations.BY_NAME):
+def _run(function: Function, activation: Any, arrays: tuple[Any, ...], bias: Any) -> Array:
+    is_known = isinstance(activation, str) and activation in activations.BY_NAME
+    if activation is not None and not is_known:
         known = ", ".join(activations.BY_NAME)
-        raise ArgumentError(f"{operation}: activation is {name!r}; use None or one of {known}")
-    return name
+        raise ArgumentError(
+            f"{function.name}: activation is {activation!r}; use None or one of {known}"
+        )
+    return dispatch((function, activation), arrays if bias is None else (*arrays, bias))
 
 
 def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
@@ -38,17 +42,9 @@ def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
         )
 
 
-def _dense(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
-    _check_shapes("dense", x, weight, *bias)
-    return _layer("dense", activation, x, weight, *bias)
-
-
-def _linear(activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
-    _check_shapes("linear", x, weight, *bias)
-    return _layer("linear", activation, x, _transposed(weight), *bias)
-
-
 def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
+    _check_shapes(name, x, weight, *bias)
+    weight = _transposed(weight) if name == "linear" else weight
     sums, dtype = products.sums(name, layer_input(x, weight, *bias), weight, *bias)
     for each in bias:
         sums = sums + cast(each, sums.dtype)
@@ -68,7 +64,8 @@ def _dense_backward(
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
     grad, x = layer_input(grad, weight, *bias), layer_input(x, weight, *bias)
     if activation is not None:
-        grad = activations.BY_NAME[activation].backward(grad, _dense(None, x, weight, *bias))
+        sums = _layer("dense", None, x, weight, *bias)
+        grad = activations.BY_NAME[activation].backward(grad, sums)
     grad = views.stored(grad)
     count = math.prod(x.shape[:-1])
     rows, inputs = (indexing.reshape((count, each.shape[-1]), True, each) for each in (grad, x))
@@ -83,8 +80,9 @@ def _transposed(x: Node) -> Node:
     return views.view(x, lambda operand: operand.permute((1, 0)))
 
 
-_DENSE, _DENSE_BACKWARD = Function("dense", _dense), Function("dense_backward", _dense_backward)
-_LINEAR = Function("linear", _linear)
+_DENSE = Function("dense", functools.partial(_layer, "dense"))
+_LINEAR = Function("linear", functools.partial(_layer, "linear"))
+_DENSE_BACKWARD = Function("dense_backward", _dense_backward)
 
 
 def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
@@ -99,8 +97,7 @@ def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) 
     Example:
         nn.dense([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], [1.0, 1.0], "relu")  # [[4.0, 0.0]]
     """
-    arrays = (x, weight) if bias is None else (x, weight, bias)
-    return dispatch((_DENSE, _checked_name("dense", activation)), arrays)
+    return _run(_DENSE, activation, (x, weight), bias)
 
 
 @takes_input
@@ -110,8 +107,7 @@ def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None)
     Example:
         nn.linear([1.0, 2.0], [[1.0, 1.0], [0.0, -1.0]], [1.0, 1.0])  # [4.0, -1.0]
     """
-    arrays = (x, weight) if bias is None else (x, weight, bias)
-    return dispatch((_LINEAR, _checked_name("linear", activation)), arrays)
+    return _run(_LINEAR, activation, (x, weight), bias)
 
 
 def dense_backward(
@@ -124,6 +120,4 @@ def dense_backward(
     Example:
         nn.dense_backward([[1.0]], [[2.0, 3.0]], [[4.0], [5.0]])[1]  # [[2.0], [3.0]]
     """
-    arrays = (grad, x, weight) if bias is None else (grad, x, weight, bias)
-    call = _DENSE_BACKWARD, _checked_name("dense_backward", activation)
-    return dispatch(call, arrays)  # type: ignore[return-value]
+    return _run(_DENSE_BACKWARD, activation, (grad, x, weight), bias)  # type: ignore[return-value]

@@ -52,9 +52,8 @@ def _norm(build: Callable[..., Node]) -> Function:
         x: Node,
         *affine: Node,
     ) -> Node:
-        return build(
-            extent, eps, nodes.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
-        )
+        by_role = dict(zip(roles, affine, strict=True))
+        return build(extent, eps, nodes.layer_input(x, *affine), by_role)
 
     return Function(build.__name__, ordered)
 
@@ -185,14 +184,11 @@ def batch_norm(
     Example:
         nn.batch_norm([[3.0], [5.0]], [1.0], [4.0])  # [[1.0], [2.0]]
     """
-    named = zip(
-        (*_RUNNING, "weight", "bias"), (running_mean, running_var, weight, bias), strict=True
-    )
+    arrays = running_mean, running_var, weight, bias
+    named = zip((*_RUNNING, "weight", "bias"), arrays, strict=True)
     given = {name: value for name, value in named if value is not None}
-    if not all(
-        type(n) is float or isinstance(n, numbers.Real)
-        for n in (eps, momentum if training else 0.0)
-    ):
+    needed = eps, momentum if training else 0.0
+    if not all(type(n) is float or isinstance(n, numbers.Real) for n in needed):
         raise ArgumentError(f"batch_norm: momentum is {momentum!r} and eps {eps!r}; give numbers")
     if not training and (running_mean is None or running_var is None):
         raise ArgumentError("batch_norm: without training, give running_mean and running_var")

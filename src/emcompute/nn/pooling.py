@@ -58,20 +58,18 @@ def _avg_pool(
     axes = _axes("avg_pool2d", x, size, stride, padding, 1, ceil)
     wide = x.dtype if x.dtype == np.float64 else FLOAT
     sums = pooled("avg_pool2d", reducers.SUM, lambda x: cast(x, wide), 0, axes, x)
-    down, across = (
-        _counts(x, axis, spare, counts_pad) for axis, spare in zip(axes, (1, 0), strict=True)
-    )
+    down, across = _counts(x, axes[0], 1, counts_pad), _counts(x, axes[1], 0, counts_pad)
     count = divisor or down * across
     average = sums / (cast(count, wide) if isinstance(count, Node) else float(count))
     return cast(average, x.dtype if x.dtype.kind == "f" else wide)
 
 
-def _counts(x: Node, axis: Axis, spare: int, counts_pad: bool) -> Any:
-    """How many elements each window has along an axis, with so many axes after it."""
+def _counts(x: Node, axis: Axis, later: int, counts_pad: bool) -> Any:
+    """How many elements each window has along an axis. `later` is the count of axes after it."""
     margin, last = axis.before if counts_pad else 0, (axis.windows - 1) * axis.stride - axis.before
     if margin == axis.before and last + axis.size <= axis.length + margin:
         return axis.size
-    starts = nodes.counter(x.target, (axis.windows, *[1] * spare), (axis.stride, *[0] * spare))
+    starts = nodes.counter(x.target, (axis.windows, *[1] * later), (axis.stride, *[0] * later))
     starts = starts - axis.before
     ends = apply(MINIMUM, starts + axis.size, axis.length + margin)
     return ends - apply(MAXIMUM, starts, -margin)

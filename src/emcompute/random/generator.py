@@ -136,9 +136,8 @@ class Generator:
         lengths = _result_shape("gamma", size, shape, scale)
         given = [_parameter("gamma", x) for x in (shape, scale)]
         for x in given:
-            _require(
-                "gamma", ((x >= 0) & (x < math.inf)).all(), "a parameter is negative or not finite"
-            )
+            is_valid = ((x >= 0) & (x < math.inf)).all()
+            _require("gamma", is_valid, "a parameter is negative or not finite")
         arrays = [self._here("gamma", x, wanted) for x in given]
         return dispatch((_GAMMA,), (self._draw(distributions.bits, (8, *lengths), UINT), *arrays))
 
@@ -160,9 +159,8 @@ class Generator:
             trials, chance = self._here(name, trials), self._here(name, chance)
         rarer = np.minimum(chance, 1 - chance)
         rare = self._counts(name, shape, trials * rarer.astype(DOUBLE), rarer)
-        found: Array = where(
-            self._here(name, chance > 0.5), self._here(name, trials, LONG) - rare, rare
-        )
+        is_likely = self._here(name, chance > 0.5)
+        found: Array = where(is_likely, self._here(name, trials, LONG) - rare, rare)
         return found
 
     def _counts(self, name: str, shape: Shape, mean: Any, chance: Any) -> Array:
@@ -187,17 +185,14 @@ class Generator:
         """
         low, high = (0, low) if high is None else (low, high)
         shape = _result_shape("integers", size, low, high)
-        wanted = None if dtype is None else storable(dtype)
-        if wanted is not None and wanted.kind == "f":
+        wanted = LONG if dtype is None else storable(dtype)
+        if wanted.kind == "f":
             raise ArgumentError(f"integers: dtype is {wanted}; give one of integers")
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
-            return self._integers_between(
-                low, high, shape, LONG if wanted is None else wanted, endpoint
-            )
+            return self._integers_between(low, high, shape, wanted, endpoint)
         first = calls.whole(low, "integers: low")
         last = calls.whole(high, "integers: high") - (not endpoint)
-        is_narrow = wanted is None and first >= -(2**31) and last < 2**31
-        wanted = LONG if wanted is None else wanted
+        is_narrow = dtype is None and first >= -(2**31) and last < 2**31
         least, most = _ends(wanted)
         if 0 not in shape and not least <= first <= last <= most:
             raise ArgumentError(f"integers: {wanted} has no values from {low} up to {high}")
@@ -233,9 +228,8 @@ class Generator:
 
     def _chances(self, p: Any, count: int, needed: int) -> Array:
         """Probabilities, of which so many must be above 0."""
-        chances = (
-            p if isinstance(p, Array) else host_array(p, DOUBLE if is_python_data(p) else None)
-        )
+        is_python = is_python_data(p)
+        chances = p if isinstance(p, Array) else host_array(p, DOUBLE if is_python else None)
         if chances.shape != (count,):
             raise ArgumentError(f"choice: p has shape {chances.shape}, for {count} items")
         check_real("choice", chances.dtype)
@@ -244,10 +238,9 @@ class Generator:
         is_valid = (chances >= 0).all() & (abs(chances.sum(dtype=accumulator(dtype)) - 1) <= slack)
         _require("choice", is_valid, "p must have no negative value or NaN, and add up to 1")
         if needed > 1:
-            _require(
-                "choice", (chances > 0).sum() >= needed, f"p has fewer than {needed} values above 0"
-            )
-        return self._here("choice", chances, FLOAT if is_python_data(p) else accumulator(dtype))
+            has_enough = (chances > 0).sum() >= needed
+            _require("choice", has_enough, f"p has fewer than {needed} values above 0")
+        return self._here("choice", chances, FLOAT if is_python else accumulator(dtype))
 
     def choice(
         self,

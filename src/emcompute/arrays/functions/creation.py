@@ -196,9 +196,8 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
     if copy is False:
         raise BufferError("from_dlpack: this takes a copy, and copy is False")
     is_on_host = x.__dlpack_device__()[0] == 1
-    return asarray(
-        np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu"), None, device
-    )
+    values = np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu")
+    return asarray(values, None, device)
 
 
 def constant(values: HostArray, device: Device | None) -> Array:

@@ -20,11 +20,9 @@ from .creation import asarray
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
-_SUM = Function(
-    "cumulative_sum", functools.partial(scan.cumulative, "cumulative_sum", reducers.SUM)
-)
-_PROD = Function(
-    "cumulative_prod", functools.partial(scan.cumulative, "cumulative_prod", reducers.PRODUCT)
+_SUM, _PROD = (
+    Function(name, functools.partial(scan.cumulative, name, reducer))
+    for name, reducer in (("cumulative_sum", reducers.SUM), ("cumulative_prod", reducers.PRODUCT))
 )
 
 
@@ -37,9 +35,8 @@ def _running(
             raise ArgumentError(f"{function.name}: shape {x.shape} has several axes; give one")
         x = x if x.shape else x[None]
     wanted = None if dtype is None else storable(dtype)
-    return dispatch(
-        (function, calls.one_axis(axis, function.name), wanted, bool(has_initial)), (x,), out
-    )
+    axis = calls.one_axis(axis, function.name)
+    return dispatch((function, axis, wanted, bool(has_initial)), (x,), out)
 
 
 def _flattening(function: Function, x: Any, axis: Any, dtype: Any, out: Array | None) -> Array:
@@ -142,6 +139,5 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     if (count := calls.whole(n, "diff: n")) < 0:
         raise ArgumentError(f"diff: n is {n}; give 0 or more")
     parts = [joinable(part) for part in (prepend, x, append) if part is not None]
-    return dispatch(
-        (_DIFF, count, calls.whole(axis, "diff: axis"), int(prepend is not None)), parts
-    )
+    axis, place = calls.whole(axis, "diff: axis"), int(prepend is not None)
+    return dispatch((_DIFF, count, axis, place), parts)

@@ -72,12 +72,8 @@ globals().update({name: getattr(np, name) for name in _OTHER_NAMES})
 __all__ += _OTHER_NAMES
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
 #: NumPy's own serve for these: devices never warn, and printing follows its options.
-errstate, isscalar, printoptions, set_printoptions = (
-    np.errstate,
-    np.isscalar,
-    np.printoptions,
-    np.set_printoptions,
-)
+errstate, isscalar = np.errstate, np.isscalar
+printoptions, set_printoptions = np.printoptions, np.set_printoptions
 
 
 def _dtype_of(value: Any) -> DType:

@@ -15,11 +15,14 @@ from ...compiler.codegen.maths import exponentials, trigonometry
 from ...compiler.codegen.maths import functions as fn
 from ...compiler.codegen.operations import Operation, by_kind, by_size, operator, unchanged
 from ...compiler.ir import Builder, Value
-from ..ufuncs.declaring import CALLS, binary, unary
+from ..ufuncs.declaring import CALLS, Unary, binary, unary
 
 
-def _transcendental(rule: np.ufunc, code: op.Code, for_complex: op.Code | None = None) -> Operation:
-    return Operation(rule.__name__.replace("arc", "a"), rule, code, True, for_complex=for_complex)
+def _transcendental(
+    rule: np.ufunc, code: op.Code, for_complex: op.Code, summary: str, example: str
+) -> Unary:
+    name = rule.__name__.replace("arc", "a")  # The standard's `asin` is NumPy's `arcsin`.
+    return unary(Operation(name, rule, code, True, for_complex=for_complex), summary, example)
 
 
 def _logical(rule: np.ufunc, code: op.Code) -> Operation:
@@ -66,9 +69,11 @@ sqrt = unary(
     op.SQRT, "The square root, which for a real `x` below zero is NaN.", "[4.0, 9.0] -> [2.0, 3.0]"
 )
 
-cbrt = unary(_transcendental(np.cbrt, exponentials.cube_root), "The cube root.", "[-8.0] -> [-2.0]")
+cbrt = unary(
+    Operation("cbrt", np.cbrt, exponentials.cube_root, True), "The cube root.", "[-8.0] -> [-2.0]"
+)
 hypot = binary(
-    _transcendental(np.hypot, fn.hypotenuse),
+    Operation("hypot", np.hypot, fn.hypotenuse, True),
     "`sqrt(x1**2 + x2**2)`, without overflow.",
     "[3.0], 4 -> [5.0]",
 )
@@ -107,38 +112,32 @@ nextafter = binary(
 # Exponentials and logarithms
 
 exp = unary(op.EXP, "e to the power of `x`.", "[0.0, 1.0] -> [1.0, 2.718]")
-exp2 = unary(
-    _transcendental(np.exp2, by_size(fn.power_of_two, exponentials.exp2), cx.exp2),
+exp2 = _transcendental(
+    np.exp2,
+    by_size(fn.power_of_two, exponentials.exp2),
+    cx.exp2,
     "2 to the power of `x`.",
     "[3.0] -> [8.0]",
 )
-expm1 = unary(
-    _transcendental(np.expm1, exponentials.expm1, cx.expm1),
-    "`exp(x) - 1`, accurate near zero.",
-    "[1.0] -> [1.718]",
+expm1 = _transcendental(
+    np.expm1, exponentials.expm1, cx.expm1, "`exp(x) - 1`, accurate near zero.", "[1.0] -> [1.718]"
 )
 log = unary(
     op.LOG,
     "The natural logarithm: -inf at zero, and NaN for a real `x` below.",
     "[10.0] -> [2.303]",
 )
-log2 = unary(
-    _transcendental(np.log2, op.logarithm(2), cx.logarithm(2)),
-    "The binary logarithm.",
-    "[8.0] -> [3.0]",
+log2 = _transcendental(
+    np.log2, op.logarithm(2), cx.logarithm(2), "The binary logarithm.", "[8.0] -> [3.0]"
 )
-log10 = unary(
-    _transcendental(np.log10, op.logarithm(10), cx.logarithm(10)),
-    "The decimal logarithm.",
-    "[100.0] -> [2.0]",
+log10 = _transcendental(
+    np.log10, op.logarithm(10), cx.logarithm(10), "The decimal logarithm.", "[100.0] -> [2.0]"
 )
-log1p = unary(
-    _transcendental(np.log1p, exponentials.log1p, cx.log1p),
-    "`log(1 + x)`, accurate near zero.",
-    "[1.0] -> [0.693]",
+log1p = _transcendental(
+    np.log1p, exponentials.log1p, cx.log1p, "`log(1 + x)`, accurate near zero.", "[1.0] -> [0.693]"
 )
 logaddexp = binary(
-    _transcendental(np.logaddexp, exponentials.logaddexp),
+    Operation("logaddexp", np.logaddexp, exponentials.logaddexp, True),
     "`log(exp(x1) + exp(x2))`, without overflow.",
     "[100.0], 100 -> [100.693]",
 )
@@ -153,35 +152,27 @@ erfc = unary(
 
 # Angles, in radians
 
-sin = unary(
-    _transcendental(np.sin, trigonometry.sine, cx.sin),
-    "The sine of any angle, in radians.",
-    "[1.0] -> [0.841]",
+sin = _transcendental(
+    np.sin, trigonometry.sine, cx.sin, "The sine of any angle, in radians.", "[1.0] -> [0.841]"
 )
-cos = unary(
-    _transcendental(np.cos, trigonometry.cosine, cx.cos),
-    "The cosine of any angle, in radians.",
-    "[1.0] -> [0.540]",
+cos = _transcendental(
+    np.cos, trigonometry.cosine, cx.cos, "The cosine of any angle, in radians.", "[1.0] -> [0.540]"
 )
-tan = unary(
-    _transcendental(np.tan, trigonometry.tangent, cx.tan),
+tan = _transcendental(
+    np.tan,
+    trigonometry.tangent,
+    cx.tan,
     "The tangent of any angle, in radians.",
     "[1.0] -> [1.557]",
 )
-asin = unary(
-    _transcendental(np.asin, trigonometry.arcsine, cx.asin),
-    "The angle with this sine.",
-    "[1.0] -> [1.571]",
+asin = _transcendental(
+    np.asin, trigonometry.arcsine, cx.asin, "The angle with this sine.", "[1.0] -> [1.571]"
 )
-acos = unary(
-    _transcendental(np.acos, trigonometry.arccosine, cx.acos),
-    "The angle with this cosine.",
-    "[-1.0] -> [3.142]",
+acos = _transcendental(
+    np.acos, trigonometry.arccosine, cx.acos, "The angle with this cosine.", "[-1.0] -> [3.142]"
 )
-atan = unary(
-    _transcendental(np.atan, trigonometry.arctangent, cx.atan),
-    "The angle with this tangent.",
-    "[1.0] -> [0.785]",
+atan = _transcendental(
+    np.atan, trigonometry.arctangent, cx.atan, "The angle with this tangent.", "[1.0] -> [0.785]"
 )
 atan2 = binary(
     op.ATAN2, "The angle of the point (`x2`, `x1`), from -pi to pi.", "[1.0], -1 -> [2.356]"
@@ -199,29 +190,21 @@ degrees = unary(
 
 # Hyperbolic functions
 
-sinh = unary(
-    _transcendental(np.sinh, exponentials.sinh, cx.sinh), "The hyperbolic sine.", "[1.0] -> [1.175]"
+sinh = _transcendental(
+    np.sinh, exponentials.sinh, cx.sinh, "The hyperbolic sine.", "[1.0] -> [1.175]"
 )
-cosh = unary(
-    _transcendental(np.cosh, exponentials.cosh, cx.cosh),
-    "The hyperbolic cosine.",
-    "[1.0] -> [1.543]",
+cosh = _transcendental(
+    np.cosh, exponentials.cosh, cx.cosh, "The hyperbolic cosine.", "[1.0] -> [1.543]"
 )
 tanh = unary(op.TANH, "The hyperbolic tangent.", "[1.0, 99.0] -> [0.762, 1.0]")
-asinh = unary(
-    _transcendental(np.asinh, exponentials.asinh, cx.asinh),
-    "The inverse of `sinh`.",
-    "[1.0] -> [0.881]",
+asinh = _transcendental(
+    np.asinh, exponentials.asinh, cx.asinh, "The inverse of `sinh`.", "[1.0] -> [0.881]"
 )
-acosh = unary(
-    _transcendental(np.acosh, exponentials.acosh, cx.acosh),
-    "The inverse of `cosh`.",
-    "[2.0] -> [1.317]",
+acosh = _transcendental(
+    np.acosh, exponentials.acosh, cx.acosh, "The inverse of `cosh`.", "[2.0] -> [1.317]"
 )
-atanh = unary(
-    _transcendental(np.atanh, exponentials.atanh, cx.atanh),
-    "The inverse of `tanh`.",
-    "[0.5] -> [0.549]",
+atanh = _transcendental(
+    np.atanh, exponentials.atanh, cx.atanh, "The inverse of `tanh`.", "[0.5] -> [0.549]"
 )
 
 # Rounding and choosing
@@ -298,13 +281,7 @@ ALIASES = {
     "true_divide": "divide",
 }
 globals().update({alias: globals()[name] for alias, name in ALIASES.items()})
-CALLS.update(
-    {
-        (alias, count): CALLS[name, count]
-        for alias, own in ALIASES.items()
-        for name, count in CALLS
-        if name == own
-    }
-)
+for (_name, _count), _call in list(CALLS.items()):
+    CALLS.update({(alias, _count): _call for alias, own in ALIASES.items() if own == _name})
 
 __all__: list[str] = [name for name, _ in CALLS]

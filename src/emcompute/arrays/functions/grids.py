@@ -117,9 +117,8 @@ class _GridMaker:
 
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        if not parts or not all(
-            isinstance(part, slice) and part.stop is not None for part in parts
-        ):
+        have_ends = [isinstance(part, slice) and part.stop is not None for part in parts]
+        if not parts or not all(have_ends):
             raise ArgumentError("a grid's axes are slices that have an end")
         axes = [spaced(part) for part in parts]
         if floats := [x.dtype for x in axes if x.dtype.kind != "i"]:

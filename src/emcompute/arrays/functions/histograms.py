@@ -74,9 +74,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
 def _bins(edges: Node, x: Node) -> Node:
     """The number of each value's bin, which is out of range if it has none."""
     count, common = edges.size - 1, promote(edges.dtype, x.dtype)
-    is_on_end = apply(
-        op.EQUAL, cast(x, common), cast(views.narrowed(edges, 0, count, count + 1), common)
-    )
+    last_edge = views.narrowed(edges, 0, count, count + 1)
+    is_on_end = apply(op.EQUAL, cast(x, common), cast(last_edge, common))
     return nodes.where(is_on_end, count, searching.searchsorted(True, edges, x)) - 1
 
 
@@ -102,12 +101,9 @@ def _edges(name: str, x: Array, bins: Any, limits: Any) -> Array:
     _check_count(name, count or 0)
     needs_ends = limits is None and x.size and count is not None
     sample = _ends(name, x) if needs_ends else np.empty(0, x.dtype)
+    sample = sample.astype(np.uint8) if x.dtype.kind == "b" else sample
     try:
-        found = np.histogram_bin_edges(
-            sample.astype(np.uint8) if x.dtype.kind == "b" else sample,
-            _on_host(bins),
-            _on_host(limits),
-        )
+        found = np.histogram_bin_edges(sample, _on_host(bins), _on_host(limits))
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name}: {error}") from None
     if len(found) < 2:
@@ -134,9 +130,8 @@ def histogram(
     Example:
         emc.histogram([1.0, 2.0, 2.5, 9.0], 2, (0, 4))[0]  # [1, 2]
     """
-    arrays, dtype = _given(
-        "histogram", [unrounded(x) if whole_number(bins) is None else x], weights
-    )
+    has_edges = whole_number(bins) is None
+    arrays, dtype = _given("histogram", [unrounded(x) if has_edges else x], weights)
     edges = _edges("histogram", arrays[0], bins, range)
     totals = dispatch((_HISTOGRAM, dtype), (edges, *(each.reshape(-1) for each in arrays)))
     if density:
@@ -168,11 +163,10 @@ def histogram2d(
     if arrays[0].ndim != 1 or not hasattr(limits, "__len__") or len(limits) != 2:
         raise ArgumentError(f"{name}: give two vectors, and a range for each or for neither")
     common = promote(arrays[0].dtype, arrays[1].dtype)
+    bins = bins if is_pair else (bins, bins)
     down, across = (
         _edges(name, values.astype(common, copy=False), own, ends)
-        for values, own, ends in zip(
-            arrays, bins if is_pair else (bins, bins), limits, strict=False
-        )
+        for values, own, ends in zip(arrays, bins, limits, strict=False)
     )
     shape = len(down) - 1, len(across) - 1
     _check_count(name, shape[0] * shape[1])

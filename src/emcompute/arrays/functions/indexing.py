@@ -35,17 +35,22 @@ _TAKE = Function("take", indexing.take)
 _TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis)
 
 
+def _positions(name: str, indices: Any) -> Any:
+    """Integer indices, which stay on the device or on the host."""
+    found: Any = indices if isinstance(indices, Operators) else host_array(indices)
+    if found.dtype.kind not in "iu" and found.size:
+        raise ArgumentError(f"{name}: indices are {found.dtype}; give integers")
+    return found
+
+
 def _picked(function: Function, x: Any, indices: Any, axis: int | None) -> Array:
-    """Host indices are checked now, and a recording keeps them."""
+    """Indices on the host are checked now, and a recording keeps them."""
     if isinstance(indices, Operators):
         return dispatch((function, axis, True), (x, indices))
-    x, positions, name = asarray(x), host_array(indices), function.name
-    if positions.dtype.kind not in "iu" and positions.size:
-        raise ArgumentError(f"{name}: indices are {positions.dtype}; give integers")
-    along = 0 if axis is None else checked_axis(axis, x.ndim, name)
-    picks = subscripts.frozen_indices(
-        name, x, positions, along, x.size if axis is None else x.shape[along]
-    )
+    x, positions = asarray(x), _positions(function.name, indices)
+    along = 0 if axis is None else checked_axis(axis, x.ndim, function.name)
+    length = x.size if axis is None else x.shape[along]
+    picks = subscripts.frozen_indices(function.name, x, positions, along, length)
     return dispatch((function, axis, False), (x, picks))
 
 
@@ -99,9 +104,7 @@ def put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
     _check_target("put", x)
     if mode not in ("raise", "wrap", "clip"):
         raise ArgumentError(f"put: mode is {mode!r}; use raise, wrap or clip")
-    places: Any = indices if isinstance(indices, Operators) else host_array(indices)
-    if places.dtype.kind not in "iu" and places.size:
-        raise ArgumentError(f"put: indices are {places.dtype}; give integers")
+    places = _positions("put", indices)
     if mode != "raise" and x.size:
         places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
     x.flat[places.reshape(-1)] = values
@@ -228,11 +231,9 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
     x = asarray(x)
     if not x.shape:
         raise ArgumentError("nonzero: an array of no dimensions has no coordinates")
-    return (
-        (flatnonzero(x),)
-        if x.ndim == 1
-        else _coordinates(x.shape, False, subscripts.flat_positions("nonzero", x, INT))
-    )
+    if x.ndim == 1:
+        return (flatnonzero(x),)
+    return _coordinates(x.shape, False, subscripts.flat_positions("nonzero", x, INT))
 
 
 def argwhere(x: Any, /) -> Array:

@@ -120,9 +120,8 @@ def column_stack(arrays: Sequence[Any], /) -> Array:
     Example:
         emc.column_stack([[1, 2], [3, 4]])  # [[1, 3], [2, 4]]
     """
-    return concat(
-        [x[(..., *[None] * (2 - x.ndim))] for x in together(*_parts("column_stack", arrays))], 1
-    )
+    parts = together(*_parts("column_stack", arrays))
+    return concat([x[(..., *[None] * (2 - x.ndim))] for x in parts], 1)
 
 
 def _rolled(shifts: Shape, axes: Shape | None, x: Node) -> Node:

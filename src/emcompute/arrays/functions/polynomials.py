@@ -72,7 +72,7 @@ def polyfit(
         emc.polyfit([0, 1, 2], [1, 3, 5], 1)  # [2.0, 1.0]
     """
     refuse_in_recording("polyfit, which runs on the host,")
-    arrays = together(*[unrounded(each) for each in (x, y, *[w][: w is not None])])
+    arrays = together(*map(unrounded, (x, y) if w is None else (x, y, w)))
     x, y, *weights = (each.numpy() for each in arrays)
     if not 0 <= calls.whole(deg, "polyfit: deg") < _MOST_DEGREE:
         raise ArgumentError(f"polyfit: deg is {deg}; give one from 0 to {_MOST_DEGREE - 1:,}")

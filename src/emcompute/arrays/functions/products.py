@@ -51,24 +51,25 @@ def _tensordot(name: str, mine: Shape, theirs: Shape, a: Node, b: Node) -> Node:
     return contraction.contract(name, [left, "".join(right)], wanted, [a, b])
 
 
+def _moved_last(name: str, axis: int, *operands: Node) -> list[Node]:
+    return [views.moved(x, checked_axis(axis, len(x.shape), name), -1) for x in operands]
+
+
 def _vecdot(axis: int, a: Node, b: Node) -> Node:
-    a, b = (views.moved(x, checked_axis(axis, len(x.shape), "vecdot"), -1) for x in (a, b))
+    a, b = _moved_last("vecdot", axis, a, b)
     if a.shape[-1] != b.shape[-1]:
         raise ArgumentError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     dtype = promote(a.dtype, b.dtype)
     terms = conjugate(cast(a, accumulator(dtype))) * cast(b, accumulator(dtype))
-    return cast(
-        reductions.total(terms, reductions.Axes.of("vecdot", terms, -1, False), terms.dtype), dtype
-    )
+    over = reductions.Axes.of("vecdot", terms, -1, False)
+    return cast(reductions.total(terms, over, terms.dtype), dtype)
 
 
-def _cross(axis: int, *both: Node) -> Node:
-    both = tuple([views.moved(x, checked_axis(axis, len(x.shape), "cross"), -1) for x in both])
-    if any(x.shape[-1] != 3 for x in both):
-        raise ArgumentError(
-            f"cross: the vectors have lengths {both[0].shape[-1]} and {both[1].shape[-1]}"
-        )
-    a, b = ([views.narrowed(x, -1, n, n + 1) for n in range(3)] for x in both)
+def _cross(axis: int, u: Node, v: Node) -> Node:
+    u, v = _moved_last("cross", axis, u, v)
+    if (u.shape[-1], v.shape[-1]) != (3, 3):
+        raise ArgumentError(f"cross: the vectors have lengths {u.shape[-1]} and {v.shape[-1]}")
+    a, b = ([views.narrowed(x, -1, n, n + 1) for n in range(3)] for x in (u, v))
     parts = [a[n - 2] * b[n - 1] - a[n - 1] * b[n - 2] for n in range(3)]
     return views.moved(joining.concat(-1, *parts), -1, axis)
 

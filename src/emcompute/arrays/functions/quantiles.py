@@ -68,9 +68,8 @@ def _quantiles(axes: Shape, dtype: DType | None, x: Node, below: Node, fraction:
 def _known_quantiles(axes: Shape, dtype: DType | None, method: str, x: Node, parts: Node) -> Node:
     """Of the elements that are not NaN, which sort first. Each row has its own count of them."""
     ordered = views.stored(_ordered(axes, x))
-    known = moments.count_nonzero(
-        apply(op.EQUAL, ordered, ordered), Axes.of(method, ordered, 0, True)
-    )
+    is_known = apply(op.EQUAL, ordered, ordered)
+    known = moments.count_nonzero(is_known, Axes.of(method, ordered, 0, True))
     last = apply(op.MAXIMUM, known - 1, 0)
     parts = views.with_unit_axes(parts, (*parts.shape, *[1] * (len(ordered.shape) - 1)))
     at = _METHODS[method](
@@ -113,10 +112,9 @@ def _quantile(
     else:
         at = _METHODS[method](parts * (over.elements - 1), np.floor, np.rint)
         fraction, below = np.modf(at)
-        positions = below.astype(INT), fraction.astype(accumulator(dtype))
-        found = dispatch(
-            (_QUANTILES, axes, mixed), (x, *[constant(p, x.device) for p in positions])
-        )
+        positions = constant(below.astype(INT), x.device)
+        weights = constant(fraction.astype(accumulator(dtype)), x.device)
+        found = dispatch((_QUANTILES, axes, mixed), (x, positions, weights))
     return found.reshape(shape)
 
 

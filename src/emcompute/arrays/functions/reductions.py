@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from ...graph.functions import Function
 from .. import calls, partial_reductions
 from ..array import Array, dispatch
+from ..ufuncs.docstrings import documented
 
 #: It gains each function that is declared.
 __all__: list[str] = list()  # noqa: C408 (a type checker would take it for empty)
@@ -60,10 +61,8 @@ def _reduction(reduce: Function, summary: str, result: str) -> ReductionFunction
             return dispatch(call, (x,), out)
         return dispatch(*partial_reductions.restricted(call, x, initial, where), out)
 
-    function.__name__ = function.__qualname__ = reduce.name
-    function.__doc__ = _DOCSTRING.format(summary=summary, name=reduce.name, result=result)
     __all__.append(reduce.name)
-    return function
+    return documented(function, reduce.name, _DOCSTRING, summary=summary, result=result)
 
 
 sum = _reduction(

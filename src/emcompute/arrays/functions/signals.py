@@ -46,9 +46,8 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
     slope = (y1 - y0) / (x1 - x0)
     found = slope * (at - x0) + y0
     found = where(apply(op.ISNAN, found), slope * (at - x1) + y1, found)  # Beside an infinity.
-    found = where(
-        apply(op.EQUAL, *rows) | apply(op.EQUAL, at, x0) | apply(op.EQUAL, y0, y1), y0, found
-    )
+    is_exact = apply(op.EQUAL, *rows) | apply(op.EQUAL, at, x0) | apply(op.EQUAL, y0, y1)
+    found = where(is_exact, y0, found)
     if has_left:
         found = where(at < x0, outside[0], found)
     if has_right:
@@ -199,9 +198,8 @@ def unwrap(
     if not (is_whole and period % 2):  # A step of just half a period keeps its sign.
         wrapped = chosen((wrapped == -half) & (steps > 0), half, wrapped)
     turns = cumsum(chosen(abs(steps) < least, 0, wrapped - steps), -1, wrapped.dtype)
-    return moveaxis(
-        concat([values[..., :1].astype(turns.dtype), values[..., 1:] + turns], -1), -1, axis
-    )
+    parts = values[..., :1].astype(turns.dtype), values[..., 1:] + turns
+    return moveaxis(concat(parts, -1), -1, axis)
 
 
 def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:

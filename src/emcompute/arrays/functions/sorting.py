@@ -31,10 +31,8 @@ __all__ = [
     "topk",
 ]
 
-_SORT, _ARGSORT = (
-    Function("sort", sorting.sort),
-    Function("argsort", functools.partial(sorting.argsort, dtype=LONG)),
-)
+_SORT = Function("sort", sorting.sort)
+_ARGSORT = Function("argsort", functools.partial(sorting.argsort, dtype=LONG))
 _TOPK = Function("topk", top.topk)
 _SEARCHSORTED = Function("searchsorted", functools.partial(searching.searchsorted, result=LONG))
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")

@@ -50,11 +50,8 @@ _FINEST_GAPS = 1 << 20
 
 def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, Any, Device]:
     x = x if isinstance(x, Operators) else asarray(x)
-    return (
-        x.shape if shape is None else shape,
-        x.dtype if dtype is None else dtype,
-        device or x.device,
-    )
+    shape = x.shape if shape is None else shape
+    return shape, x.dtype if dtype is None else dtype, device or x.device
 
 
 def zeros_like(
@@ -250,6 +247,11 @@ def triu(x: Any, /, k: int = 0) -> Array:
     return dispatch((_TRIANGLE, "triu", calls.whole(k, "triu: k")), (x,))
 
 
+def _end(name: str, value: Any) -> Any:
+    is_complex = np.iscomplexobj(value) and not np.ndim(value)
+    return complex(value) if is_complex else calls.real(value, f"linspace: {name}")
+
+
 def linspace(
     start: float,
     stop: float,
@@ -270,12 +272,7 @@ def linspace(
         emc.linspace(0, 1, 3)  # [0.0, 0.5, 1.0]
     """
     (count,) = checked_shape(calls.whole(num, "linspace: num"))
-    first, last = (
-        complex(end)
-        if np.iscomplexobj(end) and not np.ndim(end)
-        else calls.real(end, f"linspace: {name}")
-        for name, end in (("start", start), ("stop", stop))
-    )
+    first, last = _end("start", start), _end("stop", stop)
     kind = complex if complex in (type(first), type(last)) else float
     dtypes = [end.dtype for end in (start, stop) if hasattr(end, "dtype")]
     own = promote(*dtypes, kind) if dtypes else default_dtype(kind)

@@ -15,6 +15,7 @@ from ...plans.faults import FaultMessage
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
+from ..ufuncs.docstrings import documented
 from .creation import asarray, full, together
 from .elementwise import sqrt
 from .manipulation import vstack
@@ -75,9 +76,7 @@ def _dispersion(name: str, summary: str, result: str) -> Dispersion:
         lost = calls.real(ddof if correction is None else correction, f"{name}: ddof")
         return dispatch((*calls.reducing(reduce, axis, keepdims, dtype), lost), (x,), out)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = _DOCSTRING.format(summary=summary, name=name, result=result)
-    return function
+    return documented(function, name, _DOCSTRING, summary=summary, result=result)
 
 
 var = _dispersion("var", "The variance.", "4.0")

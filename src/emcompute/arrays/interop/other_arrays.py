@@ -38,7 +38,8 @@ def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
 def introduce(*arrays: Any) -> None:
     """Dask declines every operand whose type it has not been told can be a chunk."""
     dask = sys.modules.get("dask.array.chunk_types")
-    for array in arrays if hasattr(dask, "is_valid_chunk_type") else ():
-        assert dask is not None
+    if dask is None or not hasattr(dask, "is_valid_chunk_type"):
+        return
+    for array in arrays:
         if not dask.is_valid_chunk_type(type(array)):
             dask.register_chunk_type(type(array))

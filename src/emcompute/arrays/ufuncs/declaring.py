@@ -7,6 +7,7 @@ from ...compiler.codegen.operations import Operation
 from ...graph.functions import Call
 from .. import calls
 from ..array import Array, dispatch
+from .docstrings import documented
 from .methods import methods_of
 from .options import UfuncOptions, with_options
 
@@ -25,7 +26,7 @@ Returns:
     A new Array, or `out`. Numbers alone give a NumPy scalar.
 
 Example:
-    emc.{name}({example})  # {result}
+    emc.{name}({arguments})  # {result}
 """
 
 
@@ -48,15 +49,12 @@ class Binary(Protocol):
 
 
 def _declared(function: Any, operation: Operation, names: str, summary: str, example: str) -> Any:
-    name, (given, result) = operation.name, example.split(" -> ")
     dtypes = "Their dtypes are promoted as in NumPy."
     dtypes = "Any that is not zero is true." if operation.is_logical else dtypes
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = _DOCSTRING.format(
-        summary=summary, names=names, dtypes=dtypes, name=name, example=given, result=result
+    CALLS[operation.name, names.count("x")] = calls.applying(operation)
+    return documented(
+        function, operation.name, _DOCSTRING, example, summary=summary, names=names, dtypes=dtypes
     )
-    CALLS[name, names.count("x")] = calls.applying(operation)
-    return function
 
 
 def unary(operation: Operation, summary: str, example: str) -> Unary:

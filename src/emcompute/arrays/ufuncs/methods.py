@@ -20,6 +20,7 @@ from ...ops.reduce.reductions import Axes
 from ...ops.scan import scan
 from .. import calls, partial_reductions, subscripts
 from ..array import Array, dispatch
+from ..functions import reductions
 from ..functions.creation import asarray, full, together
 from ..functions.cumulative import cumprod, cumsum
 from ..functions.manipulation import stack
@@ -34,11 +35,11 @@ def _running_extreme(is_largest: bool, x: Any, axis: int, dtype: Any, out: Array
 
 
 #: The functions that have a reduction and a scan of their own.
-_OWN: dict[str, tuple[Function, Callable[..., Array]]] = {
-    "add": (calls.SUM, cumsum),
-    "multiply": (calls.PROD, cumprod),
-    "maximum": (calls.MAX, functools.partial(_running_extreme, True)),
-    "minimum": (calls.MIN, functools.partial(_running_extreme, False)),
+_OWN: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
+    "add": (reductions.sum, cumsum),
+    "multiply": (reductions.prod, cumprod),
+    "maximum": (reductions.max, functools.partial(_running_extreme, True)),
+    "minimum": (reductions.min, functools.partial(_running_extreme, False)),
 }
 #: The others that may combine their elements in any order, each with the one that changes nothing.
 _NEUTRAL: dict[str, float] = {
@@ -72,9 +73,8 @@ def _reduced(operation: Operation, axes: Any, keepdims: bool, x: Node, *mask: No
         over.check_not_empty()
     reducer = _reducer(operation, terms.dtype)
     for each in mask:
-        terms = nodes.where(
-            partial_reductions.mask_for(operation.name, each, x), terms, reducer.identity(0, 0)[0]
-        )
+        is_counted = partial_reductions.mask_for(operation.name, each, x)
+        terms = nodes.where(is_counted, terms, reducer.identity(0, 0)[0])
     return cast(over.reduce(reducer, terms), result)
 
 
@@ -109,7 +109,7 @@ def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str
     """Those of an element-wise function of two operands."""
     name = operation.name
 
-    def own_methods(x: Array) -> tuple[Function, Callable[..., Array]] | None:
+    def own_methods(x: Array) -> tuple[Callable[..., Array], Callable[..., Array]] | None:
         """Without NaN, `fmax` and `fmin` are the plain ones."""
         plain = {"fmax": "maximum", "fmin": "minimum"}
         return _OWN.get(name if x.dtype.kind == "f" else plain.get(name, name))
@@ -140,10 +140,9 @@ def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str
         """Combine all the elements along some axes, after `initial`, where a mask holds."""
         x = asarray(x)
         if own := own_methods(x):
-            call = calls.reducing(own[0], axis, keepdims, dtype)
-            if initial is None and where is True:
-                return dispatch(call, (x,), out)
-            return dispatch(*partial_reductions.restricted(call, x, initial, where), out)
+            return own[0](
+                x, axis, keepdims=keepdims, dtype=dtype, out=out, initial=initial, where=where
+            )
         x = x if dtype is None else x.astype(dtype, copy=False)
         axes = tuple(range(x.ndim)) if axis is None else checked_axes(axis, x.ndim, name)
         if name in _NEUTRAL:

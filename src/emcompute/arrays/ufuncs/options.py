@@ -46,12 +46,9 @@ def _applied(
     if dtype is not None or casting != "same_kind":
         # A cast that the rule forbids raises NumPy's own TypeError.
         kinds = (*map(nodes.kind_of, operands), None)
-        loop = operation.rule.resolve_dtypes(
-            kinds, signature=(*[None] * count, dtype), casting=casting
-        )
-        operands = [
-            nodes.as_node(target, name, *pair) for pair in zip(operands, loop, strict=False)
-        ]
+        signature = (*[None] * count, dtype)
+        loop = operation.rule.resolve_dtypes(kinds, signature=signature, casting=casting)
+        operands = [nodes.as_node(target, name, x, loop[n]) for n, x in enumerate(operands)]
     result: Node = calls.applying(operation)[0].expand((), operands)
     if stored is not None:
         check_cast(result.dtype, stored, name, casting)
