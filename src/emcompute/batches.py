@@ -58,7 +58,7 @@ def map_batches(
                 batch = [asarray(a[start:stop], device=device_of(engine)) for a in sources]
                 reading.append(results.fetch(fn(*batch), start, stop, advance))
                 del batch
-            # The last batch's results are copied out while the GPU works on this one.
+            # The previous batch's results are copied out while the GPU works on this one.
             if len(reading) > 1:
                 reading.popleft()()
             start = stop
@@ -105,7 +105,8 @@ class _Sizer:
         with self._engine.lock:
             before = self._engine.pool.restart_watch()
         yield
-        # Two batches can be alive at once, and buffers come in steps of an eighth.
+        # Two batches can be alive at once, and a buffer's size is rounded up by as much as an
+        # eighth, so a batch gets a little under half of the room.
         fitting = int(0.44 * self._room * rows / max(self._engine.pool.watched - before, 1))
         if rows == self.rows and not rows <= fitting < 1.5 * rows:
             self.rows = max(1, min(fitting, 16 * rows))

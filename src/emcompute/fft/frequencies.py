@@ -43,7 +43,7 @@ def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Device | No
 def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: Any = None, device: Device | None = None
 ) -> Array:
-    """The same for `rfft`.
+    """The frequency of each value of `rfft`, for `n` samples `d` apart; float32 by default.
 
     Example:
         emc.fft.rfftfreq(4, 0.5)  # [0.0, 0.5, 1.0]

@@ -23,16 +23,16 @@ _DOCSTRING = """{summary}
 Args:
     x: An Array or host data. The result is complex64 for float16, float32 and complex64.
     {lengths}
-    norm: Which direction is divided by the length: "backward", "forward", or with "ortho" each by
-        its root.
+    norm: Which direction is divided by the length: "backward", "forward", or "ortho", which
+        divides both by its square root.
     out: An Array of the result's shape to write it to.
 
 Example:
     emc.fft.{name}({arguments})  # {result}
 """
 _OF_ONE = "n: The length of the transform, to which `x` is cut or padded with zeros."
-_OF_SEVERAL = """s: The lengths, to which `x` is cut or padded with zeros. -1 keeps one.
-    axes: Without any, all axes or as many of the last as `s` has."""
+_OF_SEVERAL = """s: The lengths, to which `x` is cut or padded with zeros. -1 keeps a length.
+    axes: None means all axes, or the last `len(s)` of them."""
 
 
 class OneAxis(Protocol):
@@ -68,7 +68,7 @@ def _transformed(
     power: float,
     x: Node,
 ) -> Node:
-    """The last of the axes is the family's, and the others are complex."""
+    """`family` transforms the last of the axes, and the complex transform does the others."""
     check_numeric(name, x.dtype)
     if axes is None:
         axes = tuple(range(-len(x.shape if lengths is None else lengths), 0))

@@ -1,4 +1,4 @@
-"""What NumPy's LAPACK works out on the host. Results go back to the operands' device."""
+"""Functions that run NumPy's LAPACK on the host. Results go back to the operands' device."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -27,14 +27,15 @@ def _on_host(function: F) -> F:
 
 
 def _run(name: str, *given: Any, triangle: str | None = None, **options: Any) -> Any:
-    """NumPy's function of that name, on float arrays. `triangle` is the one that it reads."""
+    """Run `numpy.linalg`'s function of that name on floats. `triangle` is its `UPLO`."""
     refuse_in_recording(f"{name}, which runs on the host,")
     arrays = together(*given)
     dtype = float_dtype(name, *[each.dtype for each in arrays])
     if (options.get("full_matrices") or options.get("mode") == "complete") and arrays[0].ndim > 1:
         *batch, rows, columns = arrays[0].shape
         side = rows if name == "qr" else max(rows, columns)
-        empty((*batch, side, side), dtype, arrays[0].device)  # It is refused before the host fills.
+        # A result too large for the device raises here, before it can fill the host's memory.
+        empty((*batch, side, side), dtype, arrays[0].device)
     values = [each.numpy().astype(accumulator(dtype), copy=False) for each in arrays]
     if triangle is not None:
         if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
@@ -42,7 +43,7 @@ def _run(name: str, *given: Any, triangle: str | None = None, **options: Any) ->
         options["UPLO"] = triangle = triangle.upper()
         if values[0].ndim > 1:
             values[0] = np.tril(values[0]) if triangle == "L" else np.triu(values[0])
-    # LAPACK's iterations may never end on these.
+    # LAPACK's iterations may never end on NaN or an infinity.
     if name != "qr" and not all(np.isfinite(each).all() for each in values):
         raise LinAlgError(f"{name}: a matrix has NaN or an infinity")
     options = {k: v.numpy() if isinstance(v, Array) else v for k, v in options.items()}

@@ -43,7 +43,7 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
         terms = apply(op.ABS, wide) if power else cast(cast(x, BOOL), part_dtype(wide.dtype))
         found = reductions.total(terms, over)
     else:
-        # In units of the term that counts most, no power overflows.
+        # Dividing by the dominant term first keeps every power from overflowing.
         sizes, rows = apply(op.ABS, wide), over._replace(keepdims=True)
         if over.elements:
             unit = _extreme(power, sizes, rows)
@@ -56,7 +56,7 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
 
 
 def _extreme_sum(name: str, axes: Shape, keepdims: bool, power: float, x: Node) -> Node:
-    """Of the magnitudes in each column for a power of 1, or in each row for an infinite one."""
+    """The largest or smallest sum of magnitudes: of columns for a power of ±1, rows for ±inf."""
     sizes = apply(op.ABS, _widened(name, x))
     sums = reductions.total(sizes, Axes.of(name, x, axes[math.isinf(power)], True))
     found = _extreme(power, sums, Axes.of(name, sums, axes, True))
@@ -116,7 +116,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
 
 
 def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    """NumPy's: `vector_norm` for one axis, `matrix_norm` for two, or without `ord` that of all.
+    """`vector_norm` for one axis and `matrix_norm` for two. The default is the 2-norm of all.
 
     Example:
         emc.linalg.norm([3, 4])  # 5.0

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _alias(function: F) -> F:
-    """A function of the top level, as an object that can be published here too."""
+    """Wraps a top-level function, so that publishing it here leaves its own `__module__` alone."""
     return functools.wraps(function)(lambda *args, **options: function(*args, **options))  # type: ignore[return-value]
 
 
@@ -56,7 +56,7 @@ def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
 
 
 def matrix_power(x: Any, n: int, /) -> Array:
-    """Each matrix to a whole power, by repeated squaring. A negative one is of the inverse.
+    """Each matrix to a whole power, by repeated squaring. A negative power inverts it first.
 
     Example:
         emc.linalg.matrix_power([[1, 1], [0, 1]], 5)  # [[1, 5], [0, 1]]

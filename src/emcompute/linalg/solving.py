@@ -1,4 +1,4 @@
-"""What follows from LU and Cholesky factors, on the device."""
+"""Solutions, inverses and determinants from LU and Cholesky factors, on the device."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ _CHOLESKY = Function("cholesky", factoring.cholesky)
 
 
 def _checked(result: Array) -> Array:
-    """Programs catch LinAlgError around the call itself, so it waits wherever it can."""
+    """Wait for the result where possible, as programs catch LinAlgError around the call itself."""
     if type(result) is Array and recorder() is None:
         result._view.engine.synchronize()
     return result
@@ -52,7 +52,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
         upper: Whether to read the upper triangle, and give `L.mT.conj()`.
 
     Raises:
-        LinAlgError: If a matrix is not positive definite, at the same time as `solve` would.
+        LinAlgError: If a matrix is not positive definite. It is raised when `solve`'s would be.
 
     Example:
         emc.linalg.cholesky([[4, 2], [2, 10]])  # [[2.0, 0.0], [1.0, 3.0]]

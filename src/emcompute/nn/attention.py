@@ -37,8 +37,8 @@ def scaled_dot_product_attention(
         is_causal: Whether query `i` sees only keys 0 to `i`.
         scale: By default `1 / sqrt(size)`.
         enable_gqa: Whether neighbouring heads of `query`, along axis -3, share one of `key`.
-        key_length: How many of the keys and values count: an integer, or an Array of one, or of
-            one for each sequence along the first axes. The others may hold anything.
+        key_length: How many of the keys and values count: an integer, or an Array with one count
+            or a count for each sequence along the first axes. The others may hold anything.
 
     Example:
         q, v = [[0.0], [0.0]], [[2.0], [4.0]]

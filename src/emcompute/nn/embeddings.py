@@ -23,7 +23,7 @@ _EMBEDDING, _ROPE = Function("embedding", indexing.embedding), Function("rope", 
 
 
 def _beside(array: Array, values: Any) -> Any:
-    """Host values on an array's device. A recording keeps them."""
+    """Upload host values to an array's device. A recording keeps them."""
     return host.frozen(engine_of(array.device), values)
 
 

@@ -27,7 +27,7 @@ _RUNNING = ("running_mean", "running_var")
 def softmax(x: Any, axis: int = -1) -> Array:
     """`exp(x)` over its sum along an axis, stable for any values.
 
-    Entries of -inf get 0. A row of nothing else gets NaN, as in PyTorch.
+    Entries of -inf get 0. A row that is all -inf gets NaN, as in PyTorch.
 
     Example:
         nn.softmax([0.0, 0.0, -np.inf])  # [0.5, 0.5, 0.0]
@@ -122,7 +122,7 @@ def group_norm(
 def _batch_norm(
     names: tuple[str, ...], training: bool, eps: Given, kept: Given, momentum: Given, *values: Any
 ) -> Node | tuple[Node, ...]:
-    """In training, the result and then the new running statistics."""
+    """In training, this returns the new running statistics after the result."""
     target = next(v.target for v in (*values, eps, kept, momentum) if isinstance(v, Node))
     x, *arrays = (nodes.strong(target, "batch_norm", value) for value in values)
     if len(x.shape) < 2 or x.dtype.kind != "f":
@@ -202,6 +202,6 @@ def batch_norm(
     result: Any = dispatch((_BATCH_NORM, tuple(given), bool(training)), values)
     if not targets:
         return result
-    # Only now that all else has been accepted.
+    # The running statistics are written last, so that a call that raises leaves them unchanged.
     dispatch((OVERWRITE,), [x for pair in zip(targets, result[1:], strict=True) for x in pair])
     return result[0]

@@ -1,4 +1,4 @@
-"""Makes the forms of the library's functions in which floats that have no dtype are float64."""
+"""Wraps the library's functions so that floats that are given no dtype are float64."""
 
 import contextvars
 import functools
@@ -11,11 +11,11 @@ from ..core.promotion import DOUBLE
 
 
 def with_doubles(function: Callable[..., Any], module: str) -> Any:
-    """The function, with any methods that it has as a ufunc."""
+    """Wrap a function, and any methods that it has as a ufunc."""
 
     @functools.wraps(function)
     def wide(*args: Any, **options: Any) -> Any:
-        # The change is made in a copy, so that not even Ctrl-C can leave it behind.
+        # The default is set in a copy of the context, so not even Ctrl-C can leave it changed.
         context = contextvars.copy_context()
         context.run(default_float.set, DOUBLE)
         return context.run(function, *args, **options)
@@ -27,7 +27,7 @@ def with_doubles(function: Callable[..., Any], module: str) -> Any:
 
 
 class _Subscripted:
-    """For an object such as `mgrid`."""
+    """Wraps an object that is used through subscripts, such as `mgrid`."""
 
     def __init__(self, item: Any, module: str) -> None:
         self.__doc__, self._get = item.__doc__, with_doubles(type(item).__getitem__, module)
@@ -38,12 +38,12 @@ class _Subscripted:
 
 
 def mirror(source: object, names: Iterable[str], namespace: dict[str, Any]) -> None:
-    """Give a module those of another's names that it does not define itself."""
+    """Add the `names` of `source` to `namespace`, wrapped, unless it defines them itself."""
     module, made = namespace["__name__"], dict[Any, Any]()
     for name in set(names) - set(namespace):
         item = getattr(source, name)
         is_ours = str(getattr(item, "__module__", "")).startswith("emcompute")
-        if is_ours and inspect.isfunction(item):  # Names of one function stay names of one.
+        if is_ours and inspect.isfunction(item):  # Aliases of a function share one wrapper.
             item = made.get(item) or made.setdefault(item, with_doubles(item, module))
         elif is_ours and not inspect.isclass(item):
             item = _Subscripted(item, module)

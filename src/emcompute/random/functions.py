@@ -39,7 +39,7 @@ class _Shared:
 
 
 def seed(seed: Any = None) -> None:
-    """Start this module's functions again from a seed, in recordings of them too."""
+    """Seed the generator behind this module's functions. Recordings of them follow it too."""
     _Shared.get()._state.write(first_state(seed))
 
 

@@ -70,7 +70,7 @@ class Generator:
         return wrap(planning.run(state.engine, call, [state], numbers))
 
     def _here(self, name: str, value: Any, dtype: DType | None = None) -> Array:
-        """A parameter on this device. A recording keeps one from the host."""
+        """A parameter as an array on this device. A recording keeps one that was host data."""
         if not isinstance(value, Array):
             return constant(host_array(value, dtype), self.device)
         if value._view.engine is not self._state._view.engine:
@@ -80,7 +80,7 @@ class Generator:
     def _floats(
         self, distribution: draws.Distribution, offset: Any, scale: Any, size: Any, dtype: Any
     ) -> Array:
-        """A distribution moved and stretched."""
+        """Draw from a distribution, multiply by `scale` and add `offset`."""
         name = distribution.__name__
         wanted = _float_dtype(name, dtype, offset, scale)
         shape = _result_shape(name, size, offset, scale)
@@ -101,7 +101,7 @@ class Generator:
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
-        """Uniform values from `low` to `high`, which only rounding can give."""
+        """Uniform values from `low` up to `high`. Only rounding can give `high` itself."""
         name, wanted = "uniform", _float_dtype("uniform", dtype, low, high)
         shape = _result_shape(name, size, low, high)
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
@@ -177,7 +177,7 @@ class Generator:
         dtype: Any = None,
         endpoint: bool = False,
     ) -> Array:
-        """Integers from `low` up to `high`, or from 0 up to `low`. Every device draws the same.
+        """Integers from `low` up to `high`, or from 0 up to `low`. They do not vary by device.
 
         Args:
             dtype: int64 by default.
@@ -218,7 +218,7 @@ class Generator:
         return dispatch((_BETWEEN,), (words[0], words[1], first, last)).astype(dtype)
 
     def _items(self, name: str, a: Any, axis: int) -> tuple[Array | None, int]:
-        """The items, unless they are the integers below a count; and how many there are."""
+        """The items as an array, or None if `a` is a count, and how many items there are."""
         if not shape_of(a):
             if not 0 <= (count := calls.whole(a, f"{name}: the count")) <= 1 << 31:
                 raise ArgumentError(f"{name}: the count is {count}; give one from 0 to 2**31")
@@ -227,7 +227,7 @@ class Generator:
         return items, items.shape[checked_axis(axis, items.ndim, name)]
 
     def _chances(self, p: Any, count: int, needed: int) -> Array:
-        """Probabilities, of which so many must be above 0."""
+        """Check and upload `count` probabilities, of which at least `needed` must be above 0."""
         is_python = is_python_data(p)
         chances = p if isinstance(p, Array) else host_array(p, DOUBLE if is_python else None)
         if chances.shape != (count,):
@@ -255,8 +255,8 @@ class Generator:
 
         Args:
             replace: Whether an item can be chosen again.
-            p: Each item's probability. To check those on the device this waits, or in a recording
-                leaves the error to the replay.
+            p: Each item's probability. If `p` is on the device, this waits to check it. In a
+                recording, the replay raises the error instead.
             shuffle: It changes nothing: the order is always random.
         """
         (items, count), shape = self._items("choice", a, axis), _result_shape("choice", size)
@@ -270,7 +270,7 @@ class Generator:
             picks = dispatch((_WEIGHTED,), (chances, self._draw(distributions.bits, shape, _BITS)))
         elif chances is None:
             picks = topk(self._draw(distributions.bits, (count,), _BITS), wanted).indices
-        else:  # The first to ring of clocks with these rates.
+        else:  # Each item waits an exponential time at its own rate, and the earliest are chosen.
             times = self.exponential(1.0, count, chances.dtype)
             picks = topk(where(chances > 0, chances / times, -1), wanted).indices
         picks = picks.reshape(shape).astype(LONG, copy=False)
@@ -303,14 +303,14 @@ def _float_dtype(name: str, dtype: Any, *parameters: Any) -> DType:
 
 
 def _parameter(name: str, value: Any) -> Any:
-    """Floats on the device, or host values with all their digits."""
+    """A parameter as floats, left on the device or the host. Host values become float64."""
     found = value if isinstance(value, Array) else host_array(unrounded(value))
     check_real(name, found.dtype)
     return found if isinstance(found, Array) and found.dtype == FLOAT else found.astype(DOUBLE)
 
 
 def with_state(state: Array, kind: type[Generator] = Generator) -> Generator:
-    """The generator that draws from, and moves on, an existing state."""
+    """A generator that draws from an existing state, and advances it in place."""
     if not (
         isinstance(state, Array)
         and state.shape == (4,)
@@ -339,7 +339,7 @@ def _result_shape(name: str, size: Any, *parameters: Any) -> Shape:
 
 
 def _require(name: str, holds: Any, message: str) -> None:
-    """A recording cannot wait for a condition on the device, so there its replay raises."""
+    """Raise unless a condition holds. A recording cannot wait for it, so the replay raises."""
     if isinstance(holds, Array) and recorder() is not None:
         dispatch((_REQUIRED, FaultMessage(name, message)), (holds,))
     elif not holds:

@@ -76,7 +76,7 @@ class _Joiner:
         items = [spaced(x, device) if isinstance(x, slice) else x for x in items]
         parts = together(*items)
         weak = [type(x) for x in items if is_number(x) and not hasattr(x, "dtype")]
-        if weak and len(weak) < len(items):  # Python's numbers take the others' dtype.
+        if weak and len(weak) < len(items):  # Python's numbers take the arrays' dtype.
             strong = [p.dtype for p, x in zip(parts, items, strict=True) if type(x) not in weak]
             dtype = promote(*strong, *weak)
             parts = [

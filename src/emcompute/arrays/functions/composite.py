@@ -61,7 +61,7 @@ def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Gi
     x = strong_among("clip", x, (x, *limits))
     for operation, limit in zip(operations, limits, strict=True):
         if isinstance(limit, Given) and type(limit.value) is int and x.dtype.kind in "iu":
-            ends = np.iinfo(x.dtype)  # As in NumPy, it may lie out of range.
+            ends = np.iinfo(x.dtype)  # As in NumPy, a limit may lie outside the dtype's range.
             is_idle = limit.value < ends.min if operation is op.MAXIMUM else limit.value > ends.max
             if is_idle:
                 continue
@@ -116,7 +116,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Device | None = 
 
     Args:
         copy: If False, an array that has the dtype already is returned as it is.
-        device: Where the result is to be, if not beside `x`.
+        device: Where the result is to be, if not on the device of `x`.
 
     Example:
         emc.astype([1.9, -1.9], np.int32)  # [1, -1]
@@ -134,7 +134,7 @@ def _round(decimals: int, x: Node) -> Node:
     wide = x if x.dtype.kind == "f" else nodes.cast(x, np.dtype(np.float64))
     if decimals < 0:
         return nodes.cast(apply(op.ROUND, wide / scale) * scale, x.dtype)
-    scaled = x * scale  # Where that overflows, there are no such digits to drop.
+    scaled = x * scale  # A value for which this overflows has no digits there, and stays as it is.
     return nodes.where(apply(op.ISFINITE, scaled), apply(op.ROUND, scaled) / scale, x)
 
 
@@ -142,7 +142,7 @@ _ROUND = Function("round", _round, True, lambda decimals, x: np.round(x, decimal
 
 
 def round(x: Any, /, decimals: int = 0, *, out: Array | None = None) -> Array:
-    """The nearest number with so many decimals; of two, the even one.
+    """The nearest number with `decimals` decimal places. A tie goes to the even one.
 
     Args:
         decimals: A negative count rounds to tens, hundreds and so on.
@@ -174,7 +174,7 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
 
 
 def _select(count: int, *given: Node | Given) -> Node:
-    """So many conditions are followed by their choices, and then the default."""
+    """`given` has `count` conditions, then their choices, and then the default."""
     target = next(each for each in given if isinstance(each, Node)).target
     check_numeric("select", *[each.dtype for each in given if isinstance(each, Node)])
     dtype = promote(*map(nodes.kind_of, given[count:]))

@@ -85,7 +85,8 @@ def asarray(
     if isinstance(data, Operators):
         given: Any = data
         if type(data) is Array and isinstance(data._view, Scalar) and copy is not False:
-            return asarray(data.copy(), dtype, device)  # It never changes, and an array may.
+            # A scalar such as `a[0]` is immutable, but the caller may write to the result.
+            return asarray(data.copy(), dtype, device)
         if dtype is None and device is None and not copy and type(data) is Array:
             data._view.engine.check()
             return data
@@ -102,7 +103,7 @@ def asarray(
 
 
 def _are_alike(data: Any, device: Device | None) -> bool:
-    """Whether it is a list of arrays that can be joined where they are."""
+    """Whether `data` lists arrays of one shape and dtype on `device`, to be stacked there."""
     if type(data) not in (list, tuple) or not (data and isinstance(data[0], Operators)):
         return False
     wanted = data[0].shape, data[0].dtype, engine_of(device)  # type: ignore[attr-defined]
@@ -120,7 +121,7 @@ def array(
     ndmin: int = 0,
     device: Device | None = None,
 ) -> Array:
-    """`asarray`, which copies by default, with axes in front until there are `ndmin`.
+    """Like `asarray`, but it copies by default, and adds leading axes until there are `ndmin`.
 
     Example:
         emc.array([1, 2], ndmin=2)  # [[1, 2]]
@@ -159,7 +160,7 @@ def copy(x: Any, /, order: str = "K") -> Array:
 
 
 def ascontiguousarray(x: Any, dtype: Any = None) -> Array:
-    """`x` with at least one axis, and its elements in C order: itself if it has them so.
+    """`x` with at least one axis, and its elements in C order. It copies only if it must.
 
     Example:
         emc.ascontiguousarray(emc.asarray([[1, 2]]).T)  # [[1], [2]]
@@ -201,14 +202,14 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
 
 
 def constant(values: HostArray, device: Device | None) -> Array:
-    """Host values that follow from a call's arguments, which a recording can therefore keep."""
+    """Upload values that depend only on a call's arguments, so that a recording can keep them."""
     view = host.frozen(engine_of(device), values)
     # A replay has to start from these values again, whatever it did to the array last time.
     return wrap(view if recorder() is None else clone(view))
 
 
 def together(*data: Any) -> list[Array]:
-    """Each as an array. Host data goes to the device of the first that is an array already."""
+    """Make an array of each argument. Host data goes to the device of the first Array given."""
     arrays: list[Any] = [each for each in data if isinstance(each, Operators)]
     device = arrays[0].device if arrays else None
     return [
@@ -231,7 +232,7 @@ def zeros(
     Example:
         emc.zeros((1, 2), np.int32)  # [[0, 0]]
     """
-    return _filled(device, *_unfolded(shape, dtype), b"", order)
+    return _filled(device, *_shape_and_dtype(shape, dtype), b"", order)
 
 
 def empty(
@@ -251,7 +252,7 @@ def ones(shape: Any, dtype: Any = None, device: Device | None = None, *, order: 
     Example:
         emc.ones(2)  # [1.0, 1.0]
     """
-    shape, dtype = _unfolded(shape, dtype)
+    shape, dtype = _shape_and_dtype(shape, dtype)
     one = np.ones((), dtype).tobytes() if dtype.names else item_bytes(True, dtype, "ones")
     return _filled(device, shape, dtype, one, order)
 
@@ -317,8 +318,8 @@ def arange(
             check_fits(count * wanted.itemsize, engine.pool.largest)
             check_spacing("arange", wanted, bounds[0], bounds[2], count)
         is_plain = set(map(type, bounds)) <= _PLAIN
-        if is_plain and (way := _on_device(bounds[0], bounds[2], count, wanted)):
-            return wrap(planning.run(engine, *way))
+        if is_plain and (call := _on_device(bounds[0], bounds[2], count, wanted)):
+            return wrap(planning.run(engine, *call))
         check_fits(count * wanted.itemsize, engine.pool.largest)
         wide = np.arange(*bounds)
     except ArgumentError:
@@ -331,7 +332,7 @@ def arange(
 def check_spacing(name: str, dtype: DType, start: complex, step: complex, count: int) -> None:
     """Raise if the default float32 would make neighbours among evenly spaced values equal."""
     largest = max(abs(start), abs(start + (count - 1) * step))
-    # `frexp` gives the octave of a number, in which float32 has 2**23 values.
+    # `frexp` gives a number's binary exponent, and float32 has 2**23 values for each exponent.
     if dtype.char in "fF" and count > 1 and 0 < abs(step) < 2.0 ** (math.frexp(largest)[1] - 24):
         raise ArgumentError(
             f"{name}: float32 cannot tell values {abs(step):g} apart near {largest:g}; "
@@ -348,8 +349,8 @@ def _count(start: Any, stop: Any, step: Any) -> int:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any, ...] | None:
-    """The call, its arrays and its numbers, if a device can give NumPy's very values."""
-    step = (start + step) - start
+    """The arguments of `planning.run`, or None if a device cannot match NumPy's values exactly."""
+    step = (start + step) - start  # NumPy's step is the difference of the first two values.
     last = start + (count - 1) * step
     largest = max(abs(start), abs(last), abs(step))
     if not 0 < count < 1 << 32 or dtype.kind not in "iuf" or not largest < 2**53:
@@ -363,7 +364,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
     return (ranges.ARANGE, count, work, dtype), (), numbers
 
 
-def _unfolded(shape: Any, dtype: Any) -> tuple[Shape, DType]:
+def _shape_and_dtype(shape: Any, dtype: Any) -> tuple[Shape, DType]:
     """As in NumPy, a dtype such as that of a `vec4f` binding adds its own axes."""
     if dtype is None:
         return checked_shape(shape), default_float.get()

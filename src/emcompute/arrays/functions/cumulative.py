@@ -58,7 +58,7 @@ def cumulative_sum(
 
     Args:
         axis: A vector needs none.
-        dtype: That of the result. By default it is that of `x`, or for integers has 64 bits.
+        dtype: The result's dtype. By default it is that of `x`, with integers widened to 64 bits.
         include_initial: Whether the result starts with 0, and so is one longer.
         out: An Array of the result's shape to write it to.
 
@@ -108,7 +108,7 @@ def cumprod(
 
 
 def _differences(count: int, axis: int, place: int, *parts: Node) -> Node:
-    """`place` is that of the array among the parts, which are joined first."""
+    """`parts[place]` is the array, and the other parts are joined to it first."""
     x = parts[place]
     check_numeric("diff", x.dtype)
     axis = checked_axis(axis, len(x.shape), "diff")

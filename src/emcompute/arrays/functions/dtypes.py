@@ -71,7 +71,7 @@ _OTHER_NAMES = """
 globals().update({name: getattr(np, name) for name in _OTHER_NAMES})
 __all__ += _OTHER_NAMES
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
-#: NumPy's own serve for these: devices never warn, and printing follows its options.
+#: These are NumPy's own, because devices never warn, and arrays print by NumPy's options.
 errstate, isscalar = np.errstate, np.isscalar
 printoptions, set_printoptions = np.printoptions, np.set_printoptions
 
@@ -174,7 +174,7 @@ class NamespaceInfo:
         }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
-        """Those that the standard names, which float16 is not among."""
+        """The dtypes that the standard names, which leaves out float16."""
         standard = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]  # noqa: SIM905
         return {each.name: each for each in standard if kind is None or isdtype(each, kind)}
 

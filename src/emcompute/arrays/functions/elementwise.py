@@ -82,7 +82,7 @@ positive = unary(
     "`+x`: a copy.",
     "[1, -2] -> [1, -2]",
 )
-conj = unary(op.CONJUGATE, "The conjugate: of a real value, a copy.", "[1 + 2j] -> [1 - 2j]")
+conj = unary(op.CONJUGATE, "The complex conjugate. Reals are copied.", "[1 + 2j] -> [1 - 2j]")
 fmod = binary(
     Operation(
         "fmod", np.fmod, by_kind(f=fn.truncated_remainder, iu=fn.integer_fmod), iterations=190
@@ -146,7 +146,7 @@ erf = unary(
 )
 erfc = unary(
     Operation("erfc", np.exp, exponentials.erfc, True),
-    "`1 - erf(x)`, accurate far out.",
+    "`1 - erf(x)`, accurate for large `x`.",
     "[1.0] -> [0.157]",
 )
 
@@ -218,7 +218,7 @@ trunc = unary(
 )
 rint = unary(
     Operation("rint", np.rint, fn.nearest, for_complex=cx.on_parts(fn.nearest)),
-    "The nearest whole number, as a float; of two, the even one.",
+    "The nearest whole number, as a float. A tie goes to the even one.",
     "[1.5, 2.5] -> [2.0, 2.0]",
 )
 fmax = binary(
@@ -248,10 +248,16 @@ isfinite = unary(op.ISFINITE, "Whether it is neither NaN nor infinite.", "[np.in
 
 # Logic and bits
 
-logical_and = binary(_logical(np.logical_and, operator("&")), "Both.", "[2, 0], 1 -> [True, False]")
-logical_or = binary(_logical(np.logical_or, operator("|")), "Either.", "[2, 0], 0 -> [True, False]")
+logical_and = binary(
+    _logical(np.logical_and, operator("&")), "Whether both are true.", "[2, 0], 1 -> [True, False]"
+)
+logical_or = binary(
+    _logical(np.logical_or, operator("|")), "Whether either is true.", "[2, 0], 0 -> [True, False]"
+)
 logical_xor = binary(
-    _logical(np.logical_xor, operator("^")), "One but not both.", "[2, 0], 1 -> [False, True]"
+    _logical(np.logical_xor, operator("^")),
+    "Whether just one is true.",
+    "[2, 0], 1 -> [False, True]",
 )
 logical_not = unary(
     _logical(np.logical_not, lambda k, x: ~x), "Whether it is zero.", "[2, 0] -> [False, True]"

@@ -33,7 +33,7 @@ def meshgrid(
 
     Args:
         indexing: With "ij" the axes are in the vectors' order; with "xy" the first two swap.
-        sparse: Whether each keeps a length of 1 along the others' axes.
+        sparse: Whether each result has a length of 1 along the other vectors' axes.
         copy: If False they are views, which are far smaller and cannot be written.
 
     Example:
@@ -99,7 +99,7 @@ def ix_(*vectors: Any) -> tuple[Array, ...]:
 
 
 def spaced(part: slice, device: Device | None = None) -> Array:
-    """The values of a slice. A step with a `j` is a count of points, which reach the end."""
+    """The values of a slice. A complex step such as `5j` counts points that include the end."""
     if part.stop is None:
         raise ArgumentError("a slice of evenly spaced values needs an end")
     start, step = part.start or 0, 1 if part.step is None else part.step

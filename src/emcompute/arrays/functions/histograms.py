@@ -23,15 +23,15 @@ from .manipulation import stack
 
 __all__ = ["bincount", "histogram", "histogram2d"]
 
-#: Their edges are made on the host.
+#: The count of bins is limited because their edges are made on the host.
 _MOST_BINS = 1 << 27
 
 _BINCOUNT = Function("bincount", accumulation.bin_totals)
 
 
 def _given(name: str, values: list[Any], weights: Any) -> tuple[list[Array], DType]:
-    """The values and any weights, and the dtype of the totals. As in NumPy that has 64 bits, since
-    a float32 total stops growing at 2**24 times its terms."""
+    """The values and any weights as arrays, and the dtype of the totals. As in NumPy, totals have
+    64 bits, because a float32 total stops growing once it is 2**24 times as large as its terms."""
     arrays = together(*values, *([] if weights is None else [unrounded(weights)]))
     check_real(name, *(each.dtype for each in arrays))
     if len({each.shape for each in arrays}) > 1:
@@ -94,7 +94,7 @@ _HISTOGRAM, _IN_PLANE = Function("histogram", _binned), Function("histogram2d", 
 
 
 def _edges(name: str, x: Array, bins: Any, limits: Any) -> Array:
-    """NumPy's very ones."""
+    """The edges of the bins. NumPy computes them, so that they match its own exactly."""
     if isinstance(bins, str):
         raise ArgumentError(f"{name}: bins is {bins!r}; give a count or the edges")
     count = whole_number(bins)
@@ -119,11 +119,11 @@ def _check_count(name: str, count: int) -> None:
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = False, weights: Any = None
 ) -> tuple[Array, Array]:
-    """How many elements lie in each bin, and the bins' edges, which are NumPy's very ones.
+    """How many elements lie in each bin, and the bins' edges, which match NumPy's exactly.
 
     Args:
-        bins: A count of equal bins, or their rising edges. Only the last has its right edge.
-        range: Where equal bins start and end. Without it, this waits for the data's own ends.
+        bins: A count of equal bins, or rising edges. Only the last bin includes its right edge.
+        range: Where equal bins start and end. Without it, this waits for the data's extremes.
         density: Whether to scale the counts so that their integral is 1.
         weights: What each element adds in place of 1.
 

@@ -147,7 +147,7 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> None:
-    """Assign to the elements that `take_along_axis` would give. Of several values, the last stays.
+    """Assign to the elements that `take_along_axis` gives. If an index repeats, the last wins.
 
     Example:
         x = emc.zeros((2, 2), int)

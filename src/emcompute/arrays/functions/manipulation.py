@@ -138,7 +138,7 @@ _ROLL = Function("roll", _rolled)
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
-    """The elements moved further along some axes. Those that pass the end start again.
+    """The elements moved further along some axes. Those that pass the end wrap around.
 
     Args:
         shift: One count for all the axes, or one for each.
@@ -172,7 +172,7 @@ _REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly)
 
 
 def tile(x: Any, /, reps: Any) -> Array:
-    """`x` repeated as a whole, so many times along each of the last axes.
+    """`x` repeated as a whole. `reps` has the count for each of the last axes.
 
     Example:
         emc.tile([1, 2], (2, 2))  # [[1, 2, 1, 2], [1, 2, 1, 2]]

@@ -18,7 +18,7 @@ from .manipulation import concat
 
 __all__ = ["polyfit", "polyval", "vander"]
 
-#: The host holds so many powers of each point.
+#: The degree is limited because the host holds every power of every point.
 _MOST_DEGREE = 1024
 
 
@@ -76,8 +76,8 @@ def polyfit(
     x, y, *weights = (each.numpy() for each in arrays)
     if not 0 <= calls.whole(deg, "polyfit: deg") < _MOST_DEGREE:
         raise ArgumentError(f"polyfit: deg is {deg}; give one from 0 to {_MOST_DEGREE - 1:,}")
-    # LAPACK's iterations may never end on these.
     check_numeric("polyfit", *[each.dtype for each in arrays])
+    # LAPACK's iterations may never end on NaN or an infinity.
     if not all(np.isfinite(each).all() for each in (x, y, *weights)):
         raise ArgumentError("polyfit: the points have NaN or an infinity")
     try:

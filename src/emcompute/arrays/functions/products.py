@@ -108,7 +108,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
-    """The sums of products over the last axis of `a`, and the last but one of `b` or its only one.
+    """The sums of products over the last axis of `a`, and the second last or only axis of `b`.
 
     Example:
         emc.dot([1, 2], [3, 4])  # 11
@@ -173,7 +173,7 @@ def einsum(
 
     Args:
         optimize: It changes nothing: the pair with the smallest product always goes first.
-        dtype: That to which the operands are cast first.
+        dtype: The operands are cast to it first.
 
     Example:
         emc.einsum("ij,kj->ik", [[1, 2]], [[1, 0], [1, 1]])  # [[1, 3]]

@@ -24,8 +24,8 @@ from .creation import asarray, constant, full
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 
-#: For each method: the position among the sorted elements, from the one that "linear" takes and
-#: the functions that round down and to the nearest. They serve host arrays and nodes alike.
+#: Each method maps `at`, the fractional position that "linear" takes among the sorted elements, to
+#: its own. The rounding functions are passed in, so that it serves both host arrays and nodes.
 _METHODS: dict[str, Any] = {
     "linear": lambda at, down, nearest: at,
     "lower": lambda at, down, nearest: down(at),
@@ -36,7 +36,7 @@ _METHODS: dict[str, Any] = {
 
 
 def _ordered(axes: Shape, x: Node) -> Node:
-    """Sorted along a first axis that holds all the elements of some axes."""
+    """`x` with `axes` merged into one first axis, and sorted along that axis."""
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     length = math.prod([x.shape[axis] for axis in axes])
     rows = views.view(x, lambda own: own.permute((*kept, *axes)))
@@ -45,6 +45,7 @@ def _ordered(axes: Shape, x: Node) -> Node:
 
 
 def _between(low: Node, high: Node, part: Node) -> Node:
+    """Interpolates from the nearer end, as NumPy does, or by weights if the gap is not finite."""
     low, high = cast(low, part.dtype), cast(high, part.dtype)
     gap = high - low
     found = where(part < 0.5, low + gap * part, high - gap * (1 - part))
@@ -53,7 +54,7 @@ def _between(low: Node, high: Node, part: Node) -> Node:
 
 
 def _quantiles(axes: Shape, dtype: DType | None, x: Node, below: Node, fraction: Node) -> Node:
-    """The positions have a first axis, and the result too. With a dtype, it interpolates."""
+    """The result has a row for each position in `below`. Given a dtype, it interpolates."""
     ordered = _ordered(axes, x)
     length, found = ordered.shape[0], indexing.take(0, False, ordered, below)
     if dtype is not None:
@@ -66,7 +67,7 @@ def _quantiles(axes: Shape, dtype: DType | None, x: Node, below: Node, fraction:
 
 
 def _known_quantiles(axes: Shape, dtype: DType | None, method: str, x: Node, parts: Node) -> Node:
-    """Of the elements that are not NaN, which sort first. Each row has its own count of them."""
+    """The quantiles that skip NaN. NaN sorts last, and each row has its own count of the rest."""
     ordered = views.stored(_ordered(axes, x))
     is_known = apply(op.EQUAL, ordered, ordered)
     known = moments.count_nonzero(is_known, Axes.of(method, ordered, 0, True))
@@ -121,12 +122,12 @@ def _quantile(
 def quantile(
     x: Any, /, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Array:
-    """The values below which some fractions of the elements lie, or NaN if one is.
+    """The values below which some fractions of the elements lie, or NaN if any element is NaN.
 
     Args:
         q: Numbers from 0 to 1. Their axes come first in the result.
         axis: One axis, a tuple of them, or None for all.
-        method: Between two elements: "linear", "lower", "higher", "nearest" or "midpoint".
+        method: How to interpolate: "linear", "lower", "higher", "nearest" or "midpoint".
 
     Example:
         emc.quantile([4, 1, 3, 2], [0.5, 1])  # [2.5, 4.0]
@@ -146,7 +147,7 @@ def percentile(
 
 
 def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The middle element, or the mean of the two; NaN if one is.
+    """The middle element, or the mean of the middle two, or NaN if any element is NaN.
 
     Example:
         emc.median([[4, 1, 3], [2, 2, 9]], axis=1)  # [3.0, 2.0]

@@ -7,7 +7,7 @@ from .. import calls, partial_reductions
 from ..array import Array, dispatch
 from ..ufuncs.docstrings import documented
 
-#: It gains each function that is declared.
+#: `_reduction` adds the name of each function that it makes.
 __all__: list[str] = list()  # noqa: C408 (a type checker would take it for empty)
 
 _DOCSTRING = """{summary}
@@ -16,9 +16,9 @@ Args:
     x: An Array, or host data.
     axis: One axis, a tuple of them, or None for all.
     keepdims: Whether those axes stay, with a length of 1.
-    dtype: For sums, products and means: that of the result.
+    dtype: The result's dtype. Only sums, products and means take it.
     out: An Array of the result's shape to write it to.
-    initial: For sums, products and extremes: one more element.
+    initial: One more element to reduce. Only sums, products and extremes take it.
     where: Bools that broadcast to `x`, and say which elements count.
 
 Returns:

@@ -111,7 +111,7 @@ class UniqueInverse(NamedTuple):
 
 
 def unique_all(x: Any, /) -> UniqueAll:
-    """`unique`'s `values`, `indices`, `inverse_indices` and `counts`, with each NaN on its own.
+    """`unique`'s `values`, `indices`, `inverse_indices` and `counts`, with each NaN distinct.
 
     Example:
         emc.unique_all([3, 1, 3]).indices  # [1, 0]
@@ -120,7 +120,7 @@ def unique_all(x: Any, /) -> UniqueAll:
 
 
 def unique_counts(x: Any, /) -> UniqueCounts:
-    """`unique`'s `values` and `counts`, with each NaN on its own.
+    """`unique`'s `values` and `counts`, with each NaN distinct.
 
     Example:
         emc.unique_counts([3, 1, 3]).counts  # [1, 2]
@@ -129,7 +129,7 @@ def unique_counts(x: Any, /) -> UniqueCounts:
 
 
 def unique_inverse(x: Any, /) -> UniqueInverse:
-    """`unique`'s `values` and `inverse_indices`, with each NaN on its own.
+    """`unique`'s `values` and `inverse_indices`, with each NaN distinct.
 
     Example:
         emc.unique_inverse([3, 1, 3]).inverse_indices  # [1, 0, 1]
@@ -138,7 +138,7 @@ def unique_inverse(x: Any, /) -> UniqueInverse:
 
 
 def unique_values(x: Any, /) -> Array:
-    """`unique`, with each NaN on its own.
+    """`unique`, with each NaN distinct.
 
     Example:
         emc.unique_values([3, 1, 3])  # [1, 3]
@@ -156,7 +156,8 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
         found = _is_among_complex(cast(x, dtype), cast(others, dtype))
         return ~found if invert else found
     if {x.dtype.kind, others.dtype.kind} == {"i", "u"} and dtype.kind == "f":
-        # In uint64, where a negative value is told from its alias by the exact comparison below.
+        # A float would round, so search in uint64. A negative value wraps to a large one there,
+        # and the exact comparison below tells the two apart.
         dtype = np.dtype(np.uint64)
     ordered = indexing.take(0, False, others, sorting.argsort(0, False, cast(others, dtype)))
     place = searching.searchsorted(False, cast(ordered, dtype), cast(x, dtype))
@@ -167,7 +168,7 @@ def _is_in(invert: bool, x: Node, others: Node) -> Node:
 
 
 def _is_among_complex(z: Node, others: Node) -> Node:
-    """The ranks of an element's parts among those of the others make one integer of it."""
+    """Compares integer keys, made of the ranks of the real and imaginary parts among `others`."""
     exists, keys = [], []
     for part in (nodes.real, nodes.imag):
         ordered = sorting.sort(0, False, part(others))

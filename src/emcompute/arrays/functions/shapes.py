@@ -261,7 +261,7 @@ def fliplr(x: Any, /) -> Array:
 
 
 def rot90(x: Any, /, k: int = 1, axes: Any = (0, 1)) -> Array:
-    """A view turned by so many quarters, from the first of two axes towards the second.
+    """A view rotated by `k` quarter turns, from the first of two axes towards the second.
 
     Example:
         emc.rot90([[1, 2], [3, 4]])  # [[2, 4], [1, 3]]
@@ -305,7 +305,7 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 
 def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views of the parts between some positions, or of so many parts of nearly one length.
+    """Views of the parts between some positions, or of a count of nearly equal parts.
 
     Example:
         emc.array_split([1, 2, 3], 2)[0]  # [1, 2]
@@ -325,7 +325,7 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Arra
 
 
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views of the parts between some positions, or of so many parts of one length.
+    """Views of the parts between some positions, or of a count of equal parts.
 
     Example:
         emc.split([1, 2, 3, 4], [1])[1]  # [2, 3, 4]
@@ -358,10 +358,10 @@ _WINDOWS = ViewFunction("sliding_window_view", _windows, _windows_of_stored)
 
 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
-    """A read-only view of every window of a shape, whose axes come after those of its position.
+    """A read-only view of every window of a shape, with the window's own axes last.
 
     Args:
-        axis: One for each length of the window. By default that has one for each axis of `x`.
+        axis: The axis of `x` for each length in `window_shape`. By default, every axis in order.
 
     Example:
         emc.sliding_window_view([1, 2, 3], 2)  # [[1, 2], [2, 3]]
@@ -377,7 +377,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:
-    """Whether two arrays have an element's memory in common. Host data has none with an Array.
+    """Whether two arrays share the memory of any element. Host data shares none with an Array.
 
     Example:
         x = emc.arange(4)

@@ -45,7 +45,8 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
     x0, x1, y0, y1 = (indexing.take(0, False, each, row) for each in (xs, ys) for row in rows)
     slope = (y1 - y0) / (x1 - x0)
     found = slope * (at - x0) + y0
-    found = where(apply(op.ISNAN, found), slope * (at - x1) + y1, found)  # Beside an infinity.
+    # Next to an infinity that gives NaN, so start from the interval's other end there.
+    found = where(apply(op.ISNAN, found), slope * (at - x1) + y1, found)
     is_exact = apply(op.EQUAL, *rows) | apply(op.EQUAL, at, x0) | apply(op.EQUAL, y0, y1)
     found = where(is_exact, y0, found)
     if has_left:
@@ -64,9 +65,9 @@ def interp(
     """The values at `x` of the straight lines between the points (`xp`, `fp`), in float64.
 
     Args:
-        xp: They must rise, unless there is a period.
+        xp: These must increase, unless there is a period.
         left, right: The values beyond the ends. By default they are those at the ends.
-        period: That of `x`, if it is an angle or the like.
+        period: The period of `x`, if it wraps around as an angle does.
 
     Example:
         emc.interp([1.5, 9], [1, 2], [10, 20])  # [15.0, 20.0]
@@ -109,7 +110,7 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
         steps, spacing = None, nodes.as_node(f.target, "gradient", spacing, wide)
 
     def slopes(start: int, stop: int) -> tuple[Node, Node]:
-        """Of some intervals, and their widths."""
+        """The slopes of the intervals from `start` to `stop`, and their widths."""
         width = spacing if steps is None else part(steps, start, stop)
         return (part(y, start + 1, stop + 1) - part(y, start, stop)) / width, width
 
@@ -181,7 +182,7 @@ def unwrap(
     """Angles with whole periods added, so that no step between neighbours is over half a period.
 
     Args:
-        discont: Steps smaller than this stay, if it is more than half the period.
+        discont: Steps smaller than this are kept. It matters only above half the period.
 
     Example:
         emc.unwrap([0, 3, 1, 3], period=3)  # [0, 0, 1, 0]

@@ -61,7 +61,7 @@ def sort(
 
     Args:
         axis: None sorts the flattened array.
-        kind, stable: They change nothing.
+        kind, stable: They change nothing, because every sort is stable.
 
     Example:
         emc.sort([3, 1, 2], descending=True)  # [3, 2, 1]
@@ -189,7 +189,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
 
     Args:
         bins: Edges that rise or fall.
-        right: Whether a bin has its right edge, and not its left.
+        right: Whether a bin includes its right edge instead of its left one.
 
     Example:
         emc.digitize([0.5, 2.0, 9.0], [1, 2, 3])  # [0, 2, 3]

@@ -1,4 +1,4 @@
-"""Functions that make arrays in the likeness of others, or with a pattern."""
+"""Functions that make arrays shaped like others, or with a pattern."""
 
 import cmath
 import math
@@ -42,9 +42,10 @@ __all__ = [
     "zeros_like",
 ]
 
-#: Up to so many evenly spaced values are made on the host.
+#: `linspace` makes up to this many values on the host.
 _FEW_VALUES = 1 << 14
-#: If float32 resolves this many steps of a range, the repeats among more are only rounding.
+#: If float32 can split a range into this many steps, `linspace` accepts any count for that range.
+#: Values that then repeat are ordinary rounding.
 _FINEST_GAPS = 1 << 20
 
 
@@ -265,7 +266,7 @@ def linspace(
     """`num` evenly spaced values, worked out in float64 as in NumPy; float32 by default.
 
     Args:
-        endpoint: Whether the last is `stop`, or the one after the last would be.
+        endpoint: Whether `stop` is the last value. If False, the values end one step before it.
         retstep: Whether to give the step as well.
 
     Example:

@@ -28,9 +28,9 @@ _DOCSTRING = """{summary}
 
 Args:
     axis: One axis, a tuple of them, or None for all.
-    dtype: That of the result; float64 for integers.
+    dtype: The result's dtype. For integers it is float64 by default.
     out: An Array of the result's shape to write it to.
-    ddof, correction: Either one is taken from the count that divides the sum of squares.
+    ddof, correction: The sum of squares is divided by the count minus this. Give only one.
     keepdims: Whether those axes stay, with a length of 1.
 
 Example:
@@ -140,7 +140,7 @@ def cov(
 
     Args:
         rowvar: If False, each variable is a column.
-        bias, ddof: The count is lessened by `ddof`, which is 1 by default, or 0 with `bias`.
+        bias, ddof: The divisor is the count minus `ddof`, which is 1 by default, or 0 with `bias`.
 
     Example:
         emc.cov([0, 1, 2], [2, 1, 0])  # [[1.0, -1.0], [-1.0, 1.0]]

@@ -11,7 +11,8 @@ import numpy as np
 from ...resident.view import Resident
 from . import other_arrays
 
-#: We have none of these, but they use only an array's attributes, methods and subscripts.
+#: We lack these functions, but NumPy's own work on an Array, because they use only its attributes,
+#: methods and subscripts.
 _KEEP_ARRAYS = (
     *(np.common_type, np.iscomplexobj, np.isrealobj, np.trim_zeros, np.apply_over_axes),
     *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
@@ -29,7 +30,7 @@ def _counterpart(module: str, name: str) -> Any:
 
 
 def run_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
-    """The function of the same name, on the device."""
+    """Run our function of the ufunc's name, on the device."""
     outputs = options.get("out", ())
     if other_arrays.are_among((*inputs, *outputs)):
         other_arrays.introduce(*[x for x in inputs if isinstance(x, Resident)])
@@ -46,7 +47,7 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict
             raise TypeError(
                 f"{name}: the result is on the device; for a NumPy out, use the array's .numpy()"
             )
-    # A NumPy scalar's comparisons turn it into an array first.
+    # In a comparison, NumPy turns its scalar into an array of no axes. This turns it back.
     return function(
         *[x[()] if type(x) is np.ndarray and not x.shape else x for x in inputs], **options
     )
@@ -59,12 +60,12 @@ def run_function(
     args: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Any:
-    """Our function of the same name if it takes these arguments, or else NumPy's on the host."""
+    """Run our function of that name if it takes these arguments, or else NumPy's on the host."""
     other_arrays.introduce(array)
     plain = np.ndarray.__array_function__
     if not all(issubclass(t, Resident) or t.__array_function__ is plain for t in types):  # type: ignore[attr-defined]
         return NotImplemented
-    # Only functions that make arrays, and are given `like=`, have no other form.
+    # Only the creation functions, which come here through `like=`, have no `_implementation`.
     implementation = getattr(function, "_implementation", None)
     if function in _KEEP_ARRAYS and implementation is not None:
         return implementation(*args, **options)
@@ -83,8 +84,8 @@ _signature = functools.cache(inspect.signature)
 def _translated(
     theirs: Callable[..., Any], ours: Any, args: Sequence[Any], options: Mapping[str, Any]
 ) -> tuple[list[Any], dict[str, Any]] | None:
-    """The arguments for our function, or None if it lacks one. Those that NumPy requires go by
-    position, since the standard has other names for them, and the others by NumPy's names."""
+    """The arguments for our function, or None if it does not take them all. Required arguments go
+    by position, because the standard names them differently. The others go by NumPy's names."""
     try:
         given = _signature(theirs).bind(*args, **options).arguments
     except (TypeError, ValueError):  # An older NumPy has no signatures for its functions in C.
@@ -120,7 +121,7 @@ def _writes_to_host(function: Any, positional: list[Any], named: dict[str, Any])
 
 
 def _on_host(value: Any) -> Any:
-    """Copies that cannot be written, so that no write to them or to a view of them is lost."""
+    """Replace Arrays with host copies. These are read-only, so a write raises and is not lost."""
     if type(value) in (list, tuple):
         return type(value)(map(_on_host, value))
     if not isinstance(value, Resident):

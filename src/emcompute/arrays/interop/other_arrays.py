@@ -15,7 +15,7 @@ _PLAIN = np.ndarray.__array_ufunc__
 
 
 class Declined(TypeError):
-    """An operand takes no part in ufuncs, so its own operators are to be asked."""
+    """An operand has opted out of ufuncs, so Python should try that operand's own operator."""
 
 
 def are_among(values: Iterable[Any]) -> bool:
@@ -27,7 +27,7 @@ def are_among(values: Iterable[Any]) -> bool:
 
 
 def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
-    """As NumPy's own operators do: the ufunc asks each operand in turn, and ours declines."""
+    """Call the ufunc, as NumPy's operators do. It asks each operand in turn, and ours declines."""
     for value in values:
         if getattr(type(value), "__array_ufunc__", _PLAIN) is None:
             raise Declined(f"{ufunc.__name__}: a {type(value).__name__} takes no part in ufuncs")
@@ -36,7 +36,7 @@ def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
 
 
 def introduce(*arrays: Any) -> None:
-    """Dask declines every operand whose type it has not been told can be a chunk."""
+    """Register the arrays' types as Dask chunk types, because Dask declines any other operand."""
     dask = sys.modules.get("dask.array.chunk_types")
     if dask is None or not hasattr(dask, "is_valid_chunk_type"):
         return

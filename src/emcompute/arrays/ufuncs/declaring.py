@@ -11,8 +11,8 @@ from .docstrings import documented
 from .methods import methods_of
 from .options import UfuncOptions, with_options
 
-#: Each function's call by its name and its count of operands, for callers that need no function
-#: between.
+#: Each function's call by its name and its count of operands, for callers that dispatch it
+#: directly.
 CALLS: dict[tuple[str, int], Call] = {}
 
 _DOCSTRING = """{summary}
@@ -50,7 +50,7 @@ class Binary(Protocol):
 
 def _declared(function: Any, operation: Operation, names: str, summary: str, example: str) -> Any:
     dtypes = "Their dtypes are promoted as in NumPy."
-    dtypes = "Any that is not zero is true." if operation.is_logical else dtypes
+    dtypes = "A value that is not zero is true." if operation.is_logical else dtypes
     CALLS[operation.name, names.count("x")] = calls.applying(operation)
     return documented(
         function, operation.name, _DOCSTRING, example, summary=summary, names=names, dtypes=dtypes

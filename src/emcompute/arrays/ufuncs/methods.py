@@ -41,7 +41,7 @@ _OWN: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
     "maximum": (reductions.max, functools.partial(_running_extreme, True)),
     "minimum": (reductions.min, functools.partial(_running_extreme, False)),
 }
-#: The others that may combine their elements in any order, each with the one that changes nothing.
+#: The identity element of each other function that may combine its elements in any order.
 _NEUTRAL: dict[str, float] = {
     **dict.fromkeys(("logical_or", "logical_xor", "bitwise_or", "bitwise_xor", "hypot"), 0),
     **dict.fromkeys(("fmax", "fmin"), math.nan),
@@ -60,7 +60,7 @@ def _reducer(operation: Operation, dtype: DType) -> Reducer:
 
 
 def _terms(operation: Operation, x: Node) -> tuple[Node, DType]:
-    """In a dtype that a reduction can hold, and the dtype of the result."""
+    """`x` cast to a dtype that a reduction can accumulate in, and the dtype of the result."""
     check_real(operation.name, x.dtype)
     result = signature(operation, x.dtype, x.dtype)[-1]
     return cast(cast(x, result), accumulator(result)), result
@@ -89,7 +89,7 @@ _REDUCE, _SCAN = Function("reduce", _reduced), Function("accumulate", _scanned)
 
 
 def _in_turn(name: str, function: Any, x: Array, axis: int, first: Any) -> list[Array]:
-    """The partial results of a function whose order matters, which takes a launch for each."""
+    """The running results of a function whose order matters. Each one takes a launch."""
     rows = moveaxis(x, axis, 0)
     dtype = function(rows[:0], rows[:0]).dtype
     found = [] if first is None else [full(rows.shape[1:], first, dtype, x.device)]
@@ -106,11 +106,11 @@ def _stored(result: Array, out: Array | None) -> Array:
 
 
 def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str, Any]:
-    """Those of an element-wise function of two operands."""
+    """The ufunc methods of an element-wise function of two operands, by name."""
     name = operation.name
 
     def own_methods(x: Array) -> tuple[Callable[..., Array], Callable[..., Array]] | None:
-        """Without NaN, `fmax` and `fmin` are the plain ones."""
+        """For a dtype that has no NaN, `fmax` and `fmin` use those of `maximum` and `minimum`."""
         plain = {"fmax": "maximum", "fmin": "minimum"}
         return _OWN.get(name if x.dtype.kind == "f" else plain.get(name, name))
 

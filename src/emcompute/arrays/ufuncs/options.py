@@ -22,9 +22,9 @@ _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 class UfuncOptions(TypedDict, total=False):
     #: Where this mask is false, `out` keeps its values, and a new result has zeros.
     where: Any
-    #: That of the result, for which the operands are cast first.
+    #: The result's dtype. The operands are first cast to suit it.
     dtype: Any
-    #: The rule for those casts, and for that to `out`.
+    #: The rule for those casts, and for the cast to `out`.
     casting: str
     order: str
 
@@ -37,7 +37,7 @@ def _applied(
     has_mask: bool,
     *given: Node | Given,
 ) -> Node:
-    """After the operands come any mask, and with it the old values of an `out`."""
+    """`given` has the operands. With a mask, that comes next, and then any `out`'s old values."""
     name, target = operation.name, next(x.target for x in given if isinstance(x, Node))
     count = operation.rule.nin
     operands, rest = list(given[:count]), given[count:]
