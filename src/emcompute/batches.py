@@ -58,7 +58,7 @@ def map_batches(
                 batch = [asarray(a[start:stop], device=device_of(engine)) for a in sources]
                 reading.append(results.fetch(fn(*batch), start, stop, advance))
                 del batch
-            # The last batch's results are copied out while the GPU works on this one.
+            # The previous batch's results are copied out while the GPU works on this one.
             if len(reading) > 1:
                 reading.popleft()()
             start = stop
@@ -91,7 +91,6 @@ class _Sizer:
 
     def __init__(self, engine: Engine, budget: int, sources: list[Any]) -> None:
         self._engine = engine
-        self._budget = budget
         row_bytes = sum(np.dtype(a.dtype).itemsize * int(np.prod(a.shape[1:])) for a in sources)
         if row_bytes > budget:
             raise OutOfMemoryError(
@@ -106,7 +105,8 @@ class _Sizer:
         with self._engine.lock:
             before = self._engine.pool.restart_watch()
         yield
-        # Two batches can be alive at once, and buffers come in steps of an eighth.
+        # Two batches can be alive at once, and a buffer's size is rounded up by as much as an
+        # eighth, so a batch gets a little under half of the room.
         fitting = int(0.44 * self._room * rows / max(self._engine.pool.watched - before, 1))
         if rows == self.rows and not rows <= fitting < 1.5 * rows:
             self.rows = max(1, min(fitting, 16 * rows))
@@ -125,9 +125,8 @@ class _Results:
         """Queue the download of a batch's results. Returns the function that completes it."""
         self.is_tuple = isinstance(returned, tuple | list)
         arrays = list(returned) if self.is_tuple else [returned]
-        if not arrays or not all(
-            isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays
-        ):
+        have_rows = [isinstance(a, Array) and a.shape[:1] == (stop - start,) for a in arrays]
+        if not arrays or not all(have_rows):
             found = [a.shape if isinstance(a, Array) else type(a).__name__ for a in arrays]
             raise ArgumentError(
                 f"map_batches: fn must return Arrays with the batch's {stop - start} rows, "

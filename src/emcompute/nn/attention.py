@@ -37,8 +37,8 @@ def scaled_dot_product_attention(
         is_causal: Whether query `i` sees only keys 0 to `i`.
         scale: By default `1 / sqrt(size)`.
         enable_gqa: Whether neighbouring heads of `query`, along axis -3, share one of `key`.
-        key_length: How many of the keys and values count: an integer, or an Array of one, or of
-            one for each sequence along the first axes. The others may hold anything.
+        key_length: How many of the keys and values count: an integer, or an Array with one count
+            or a count for each sequence along the first axes. The others may hold anything.
 
     Example:
         q, v = [[0.0], [0.0]], [[2.0], [4.0]]
@@ -55,6 +55,5 @@ def scaled_dot_product_attention(
         if rows and not 0 <= values[-1] <= rows[0]:
             raise out_of_range(values[-1], rows[0])
     given = attn_mask is not None, key_length is not None
-    return dispatch(
-        (_ATTENTION, AttentionOptions(bool(is_causal), scale, bool(enable_gqa), *given)), values
-    )
+    options = AttentionOptions(bool(is_causal), scale, bool(enable_gqa), *given)
+    return dispatch((_ATTENTION, options), values)

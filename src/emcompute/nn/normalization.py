@@ -27,7 +27,7 @@ _RUNNING = ("running_mean", "running_var")
 def softmax(x: Any, axis: int = -1) -> Array:
     """`exp(x)` over its sum along an axis, stable for any values.
 
-    Entries of -inf get 0. A row of nothing else gets NaN, as in PyTorch.
+    Entries of -inf get 0. A row that is all -inf gets NaN, as in PyTorch.
 
     Example:
         nn.softmax([0.0, 0.0, -np.inf])  # [0.5, 0.5, 0.0]
@@ -52,9 +52,8 @@ def _norm(build: Callable[..., Node]) -> Function:
         x: Node,
         *affine: Node,
     ) -> Node:
-        return build(
-            extent, eps, nodes.layer_input(x, *affine), dict(zip(roles, affine, strict=True))
-        )
+        by_role = dict(zip(roles, affine, strict=True))
+        return build(extent, eps, nodes.layer_input(x, *affine), by_role)
 
     return Function(build.__name__, ordered)
 
@@ -123,7 +122,7 @@ def group_norm(
 def _batch_norm(
     names: tuple[str, ...], training: bool, eps: Given, kept: Given, momentum: Given, *values: Any
 ) -> Node | tuple[Node, ...]:
-    """In training, the result and then the new running statistics."""
+    """In training, this returns the new running statistics after the result."""
     target = next(v.target for v in (*values, eps, kept, momentum) if isinstance(v, Node))
     x, *arrays = (nodes.strong(target, "batch_norm", value) for value in values)
     if len(x.shape) < 2 or x.dtype.kind != "f":
@@ -185,14 +184,11 @@ def batch_norm(
     Example:
         nn.batch_norm([[3.0], [5.0]], [1.0], [4.0])  # [[1.0], [2.0]]
     """
-    named = zip(
-        (*_RUNNING, "weight", "bias"), (running_mean, running_var, weight, bias), strict=True
-    )
+    arrays = running_mean, running_var, weight, bias
+    named = zip((*_RUNNING, "weight", "bias"), arrays, strict=True)
     given = {name: value for name, value in named if value is not None}
-    if not all(
-        type(n) is float or isinstance(n, numbers.Real)
-        for n in (eps, momentum if training else 0.0)
-    ):
+    needed = eps, momentum if training else 0.0
+    if not all(type(n) is float or isinstance(n, numbers.Real) for n in needed):
         raise ArgumentError(f"batch_norm: momentum is {momentum!r} and eps {eps!r}; give numbers")
     if not training and (running_mean is None or running_var is None):
         raise ArgumentError("batch_norm: without training, give running_mean and running_var")
@@ -206,6 +202,6 @@ def batch_norm(
     result: Any = dispatch((_BATCH_NORM, tuple(given), bool(training)), values)
     if not targets:
         return result
-    # Only now that all else has been accepted.
+    # The running statistics are written last, so that a call that raises leaves them unchanged.
     dispatch((OVERWRITE,), [x for pair in zip(targets, result[1:], strict=True) for x in pair])
     return result[0]

@@ -23,15 +23,15 @@ from .manipulation import stack
 
 __all__ = ["bincount", "histogram", "histogram2d"]
 
-#: Their edges are made on the host.
+#: The count of bins is limited because their edges are made on the host.
 _MOST_BINS = 1 << 27
 
 _BINCOUNT = Function("bincount", accumulation.bin_totals)
 
 
 def _given(name: str, values: list[Any], weights: Any) -> tuple[list[Array], DType]:
-    """The values and any weights, and the dtype of the totals. As in NumPy that has 64 bits, since
-    a float32 total stops growing at 2**24 times its terms."""
+    """The values and any weights as arrays, and the dtype of the totals. As in NumPy, totals have
+    64 bits, because a float32 total stops growing once it is 2**24 times as large as its terms."""
     arrays = together(*values, *([] if weights is None else [unrounded(weights)]))
     check_real(name, *(each.dtype for each in arrays))
     if len({each.shape for each in arrays}) > 1:
@@ -74,9 +74,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
 def _bins(edges: Node, x: Node) -> Node:
     """The number of each value's bin, which is out of range if it has none."""
     count, common = edges.size - 1, promote(edges.dtype, x.dtype)
-    is_on_end = apply(
-        op.EQUAL, cast(x, common), cast(views.narrowed(edges, 0, count, count + 1), common)
-    )
+    last_edge = views.narrowed(edges, 0, count, count + 1)
+    is_on_end = apply(op.EQUAL, cast(x, common), cast(last_edge, common))
     return nodes.where(is_on_end, count, searching.searchsorted(True, edges, x)) - 1
 
 
@@ -95,19 +94,16 @@ _HISTOGRAM, _IN_PLANE = Function("histogram", _binned), Function("histogram2d", 
 
 
 def _edges(name: str, x: Array, bins: Any, limits: Any) -> Array:
-    """NumPy's very ones."""
+    """The edges of the bins. NumPy computes them, so that they match its own exactly."""
     if isinstance(bins, str):
         raise ArgumentError(f"{name}: bins is {bins!r}; give a count or the edges")
     count = whole_number(bins)
     _check_count(name, count or 0)
     needs_ends = limits is None and x.size and count is not None
     sample = _ends(name, x) if needs_ends else np.empty(0, x.dtype)
+    sample = sample.astype(np.uint8) if x.dtype.kind == "b" else sample
     try:
-        found = np.histogram_bin_edges(
-            sample.astype(np.uint8) if x.dtype.kind == "b" else sample,
-            _on_host(bins),
-            _on_host(limits),
-        )
+        found = np.histogram_bin_edges(sample, _on_host(bins), _on_host(limits))
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name}: {error}") from None
     if len(found) < 2:
@@ -123,20 +119,19 @@ def _check_count(name: str, count: int) -> None:
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = False, weights: Any = None
 ) -> tuple[Array, Array]:
-    """How many elements lie in each bin, and the bins' edges, which are NumPy's very ones.
+    """How many elements lie in each bin, and the bins' edges, which match NumPy's exactly.
 
     Args:
-        bins: A count of equal bins, or their rising edges. Only the last has its right edge.
-        range: Where equal bins start and end. Without it, this waits for the data's own ends.
+        bins: A count of equal bins, or rising edges. Only the last bin includes its right edge.
+        range: Where equal bins start and end. Without it, this waits for the data's extremes.
         density: Whether to scale the counts so that their integral is 1.
         weights: What each element adds in place of 1.
 
     Example:
         emc.histogram([1.0, 2.0, 2.5, 9.0], 2, (0, 4))[0]  # [1, 2]
     """
-    arrays, dtype = _given(
-        "histogram", [unrounded(x) if whole_number(bins) is None else x], weights
-    )
+    has_edges = whole_number(bins) is None
+    arrays, dtype = _given("histogram", [unrounded(x) if has_edges else x], weights)
     edges = _edges("histogram", arrays[0], bins, range)
     totals = dispatch((_HISTOGRAM, dtype), (edges, *(each.reshape(-1) for each in arrays)))
     if density:
@@ -168,11 +163,10 @@ def histogram2d(
     if arrays[0].ndim != 1 or not hasattr(limits, "__len__") or len(limits) != 2:
         raise ArgumentError(f"{name}: give two vectors, and a range for each or for neither")
     common = promote(arrays[0].dtype, arrays[1].dtype)
+    bins = bins if is_pair else (bins, bins)
     down, across = (
         _edges(name, values.astype(common, copy=False), own, ends)
-        for values, own, ends in zip(
-            arrays, bins if is_pair else (bins, bins), limits, strict=False
-        )
+        for values, own, ends in zip(arrays, bins, limits, strict=False)
     )
     shape = len(down) - 1, len(across) - 1
     _check_count(name, shape[0] * shape[1])

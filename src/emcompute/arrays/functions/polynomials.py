@@ -18,7 +18,7 @@ from .manipulation import concat
 
 __all__ = ["polyfit", "polyval", "vander"]
 
-#: The host holds so many powers of each point.
+#: The degree is limited because the host holds every power of every point.
 _MOST_DEGREE = 1024
 
 
@@ -72,12 +72,12 @@ def polyfit(
         emc.polyfit([0, 1, 2], [1, 3, 5], 1)  # [2.0, 1.0]
     """
     refuse_in_recording("polyfit, which runs on the host,")
-    arrays = together(*[unrounded(each) for each in (x, y, *[w][: w is not None])])
+    arrays = together(*map(unrounded, (x, y) if w is None else (x, y, w)))
     x, y, *weights = (each.numpy() for each in arrays)
     if not 0 <= calls.whole(deg, "polyfit: deg") < _MOST_DEGREE:
         raise ArgumentError(f"polyfit: deg is {deg}; give one from 0 to {_MOST_DEGREE - 1:,}")
-    # LAPACK's iterations may never end on these.
     check_numeric("polyfit", *[each.dtype for each in arrays])
+    # LAPACK's iterations may never end on NaN or an infinity.
     if not all(np.isfinite(each).all() for each in (x, y, *weights)):
         raise ArgumentError("polyfit: the points have NaN or an infinity")
     try:

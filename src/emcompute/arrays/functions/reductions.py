@@ -5,8 +5,9 @@ from typing import Any, Protocol
 from ...graph.functions import Function
 from .. import calls, partial_reductions
 from ..array import Array, dispatch
+from ..ufuncs.docstrings import documented
 
-#: It gains each function that is declared.
+#: `_reduction` adds the name of each function that it makes.
 __all__: list[str] = list()  # noqa: C408 (a type checker would take it for empty)
 
 _DOCSTRING = """{summary}
@@ -15,9 +16,9 @@ Args:
     x: An Array, or host data.
     axis: One axis, a tuple of them, or None for all.
     keepdims: Whether those axes stay, with a length of 1.
-    dtype: For sums, products and means: that of the result.
+    dtype: The result's dtype. Only sums, products and means take it.
     out: An Array of the result's shape to write it to.
-    initial: For sums, products and extremes: one more element.
+    initial: One more element to reduce. Only sums, products and extremes take it.
     where: Bools that broadcast to `x`, and say which elements count.
 
 Returns:
@@ -60,10 +61,8 @@ def _reduction(reduce: Function, summary: str, result: str) -> ReductionFunction
             return dispatch(call, (x,), out)
         return dispatch(*partial_reductions.restricted(call, x, initial, where), out)
 
-    function.__name__ = function.__qualname__ = reduce.name
-    function.__doc__ = _DOCSTRING.format(summary=summary, name=reduce.name, result=result)
     __all__.append(reduce.name)
-    return function
+    return documented(function, reduce.name, _DOCSTRING, summary=summary, result=result)
 
 
 sum = _reduction(

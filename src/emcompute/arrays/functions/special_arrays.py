@@ -1,4 +1,4 @@
-"""Functions that make arrays in the likeness of others, or with a pattern."""
+"""Functions that make arrays shaped like others, or with a pattern."""
 
 import cmath
 import math
@@ -42,19 +42,17 @@ __all__ = [
     "zeros_like",
 ]
 
-#: Up to so many evenly spaced values are made on the host.
+#: `linspace` makes up to this many values on the host.
 _FEW_VALUES = 1 << 14
-#: If float32 resolves this many steps of a range, the repeats among more are only rounding.
+#: If float32 can split a range into this many steps, `linspace` accepts any count for that range.
+#: Values that then repeat are ordinary rounding.
 _FINEST_GAPS = 1 << 20
 
 
 def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, Any, Device]:
     x = x if isinstance(x, Operators) else asarray(x)
-    return (
-        x.shape if shape is None else shape,
-        x.dtype if dtype is None else dtype,
-        device or x.device,
-    )
+    shape = x.shape if shape is None else shape
+    return shape, x.dtype if dtype is None else dtype, device or x.device
 
 
 def zeros_like(
@@ -250,6 +248,11 @@ def triu(x: Any, /, k: int = 0) -> Array:
     return dispatch((_TRIANGLE, "triu", calls.whole(k, "triu: k")), (x,))
 
 
+def _end(name: str, value: Any) -> Any:
+    is_complex = np.iscomplexobj(value) and not np.ndim(value)
+    return complex(value) if is_complex else calls.real(value, f"linspace: {name}")
+
+
 def linspace(
     start: float,
     stop: float,
@@ -263,19 +266,14 @@ def linspace(
     """`num` evenly spaced values, worked out in float64 as in NumPy; float32 by default.
 
     Args:
-        endpoint: Whether the last is `stop`, or the one after the last would be.
+        endpoint: Whether `stop` is the last value. If False, the values end one step before it.
         retstep: Whether to give the step as well.
 
     Example:
         emc.linspace(0, 1, 3)  # [0.0, 0.5, 1.0]
     """
     (count,) = checked_shape(calls.whole(num, "linspace: num"))
-    first, last = (
-        complex(end)
-        if np.iscomplexobj(end) and not np.ndim(end)
-        else calls.real(end, f"linspace: {name}")
-        for name, end in (("start", start), ("stop", stop))
-    )
+    first, last = _end("start", start), _end("stop", stop)
     kind = complex if complex in (type(first), type(last)) else float
     dtypes = [end.dtype for end in (start, stop) if hasattr(end, "dtype")]
     own = promote(*dtypes, kind) if dtypes else default_dtype(kind)

@@ -15,6 +15,7 @@ from ...plans.faults import FaultMessage
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
+from ..ufuncs.docstrings import documented
 from .creation import asarray, full, together
 from .elementwise import sqrt
 from .manipulation import vstack
@@ -27,9 +28,9 @@ _DOCSTRING = """{summary}
 
 Args:
     axis: One axis, a tuple of them, or None for all.
-    dtype: That of the result; float64 for integers.
+    dtype: The result's dtype. For integers it is float64 by default.
     out: An Array of the result's shape to write it to.
-    ddof, correction: Either one is taken from the count that divides the sum of squares.
+    ddof, correction: The sum of squares is divided by the count minus this. Give only one.
     keepdims: Whether those axes stay, with a length of 1.
 
 Example:
@@ -75,9 +76,7 @@ def _dispersion(name: str, summary: str, result: str) -> Dispersion:
         lost = calls.real(ddof if correction is None else correction, f"{name}: ddof")
         return dispatch((*calls.reducing(reduce, axis, keepdims, dtype), lost), (x,), out)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = _DOCSTRING.format(summary=summary, name=name, result=result)
-    return function
+    return documented(function, name, _DOCSTRING, summary=summary, result=result)
 
 
 var = _dispersion("var", "The variance.", "4.0")
@@ -141,7 +140,7 @@ def cov(
 
     Args:
         rowvar: If False, each variable is a column.
-        bias, ddof: The count is lessened by `ddof`, which is 1 by default, or 0 with `bias`.
+        bias, ddof: The divisor is the count minus `ddof`, which is 1 by default, or 0 with `bias`.
 
     Example:
         emc.cov([0, 1, 2], [2, 1, 0])  # [[1.0, -1.0], [-1.0, 1.0]]
