@@ -40,12 +40,11 @@ class Adapter:
     def __init__(self, library: Library, handle: CData, raw: CData, backend: str, index: int):
         self.library, self.handle, ffi, lib = library, handle, library.ffi, library.lib
         driver, driver_info = library.driver_of(raw)
+        device_type = enum_name(library, "AdapterType", raw.adapterType)
         self.info: AdapterInfo = AdapterInfo(
             name=library.text_of(raw.device),
             vendor=_VENDORS.get(raw.vendorID, f"{raw.vendorID:#06x}"),
-            device_type=_DEVICE_TYPES.get(
-                enum_name(library, "AdapterType", raw.adapterType), "other"
-            ),
+            device_type=_DEVICE_TYPES.get(device_type, "other"),
             driver=driver,
             backend=backend,
             driver_info=driver_info,

@@ -26,10 +26,7 @@ class Buffer(Resource):
     def __init__(
         self, context: Context, size: int, usage: int = DEVICE_USAGE, chain: CData = NULL
     ) -> None:
-        lib, fields = context.lib, {"nextInChain": chain, "usage": usage, "size": size}
-        descriptor = context.ffi.new("WGPUBufferDescriptor *", fields)
-        handle = lib.wgpuDeviceCreateBuffer(context.device, descriptor)
-        super().__init__(context, handle, lib.wgpuBufferRelease)
+        super().__init__(context, "Buffer", nextInChain=chain, usage=usage, size=size)
         self.size = size
 
 
@@ -50,14 +47,9 @@ class Stage(Buffer):
         self.answered: list[int] = []
         self._mode = lib.WGPUMapMode_Write if upload else lib.WGPUMapMode_Read
         self._range = lib.wgpuBufferGetMappedRange if upload else lib.wgpuBufferGetConstMappedRange
-        note = self.answered.append
-        pointer, self._callback = context.library.quiet_callback(
-            "WGPUBufferMapCallback", "int", note
+        self._info, self._callback = context.library.callback_info(
+            "WGPUBufferMapCallback", "int", self.answered.append
         )
-        self._info = context.ffi.new(
-            "WGPUBufferMapCallbackInfo *",
-            {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
-        )[0]
 
     def mapping(self) -> list[Action]:
         """Asks for the memory once the submitted work has done with it."""

@@ -108,20 +108,12 @@ class Submitter:
         #: The token of each `notifying`, until the work before it has finished.
         self.running: deque[object] = deque()
         finish = partial(self.running.__delitem__, 0)
-        pointer, callback = context.library.quiet_callback(
-            "WGPUQueueWorkDoneCallback", "void", finish
-        )
+        info, callback = context.library.callback_info("WGPUQueueWorkDoneCallback", "void", finish)
         context.callbacks.append(callback)
-        info = ffi.new(
-            "WGPUQueueWorkDoneCallbackInfo *",
-            {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
-        )[0]
         self._notify = partial(lib.wgpuQueueOnSubmittedWorkDone, context.queue, info)
         self._create_encoder = partial(lib.wgpuDeviceCreateCommandEncoder, context.device, NULL)
-        self._finish, self._release_encoder = (
-            lib.wgpuCommandEncoderFinish,
-            lib.wgpuCommandEncoderRelease,
-        )
+        self._finish = lib.wgpuCommandEncoderFinish
+        self._release_encoder = lib.wgpuCommandEncoderRelease
         self._submit, self._release_finished = lib.wgpuQueueSubmit, lib.wgpuCommandBufferRelease
         steps = "SetPipeline", "SetBindGroup", "DispatchWorkgroups", "End", "Release"
         self._encoding = ffi, lib, *[getattr(lib, f"wgpuComputePassEncoder{n}") for n in steps]

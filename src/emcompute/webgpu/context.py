@@ -70,13 +70,11 @@ class Context:
         descriptor.requiredFeatureCount = len(features)
         descriptor.requiredFeatures = features
         descriptor.requiredLimits = self.adapter.native_limits
-        descriptor.deviceLostCallbackInfo.mode = lib.WGPUCallbackMode_AllowSpontaneous
-        descriptor.deviceLostCallbackInfo.callback = self._on_lost
+        mode = lib.WGPUCallbackMode_AllowSpontaneous
+        descriptor.deviceLostCallbackInfo = {"mode": mode, "callback": self._on_lost}
         descriptor.uncapturedErrorCallbackInfo.callback = self._on_error
         callback = ffi.callback("WGPURequestDeviceCallback", reply)
-        info = ffi.new("WGPURequestDeviceCallbackInfo *")
-        info.mode = lib.WGPUCallbackMode_AllowSpontaneous
-        info.callback = callback
+        info = ffi.new("WGPURequestDeviceCallbackInfo *", {"mode": mode, "callback": callback})
         lib.wgpuAdapterRequestDevice(self.adapter.handle, descriptor, info[0])
         status, device, message = replies[0]  # Both libraries answer before they return.
         if status != lib.WGPURequestDeviceStatus_Success:
@@ -151,9 +149,8 @@ class Context:
             return on_deep_stack(collected)
         if _thread.get_ident() in self._compile_errors:  # A finalizer, in the middle of a compile.
             return locked()
-        return on_deep_stack(
-            unlocked if self.library.compiles_unlocked(self.adapter.info) else locked
-        )
+        needs_lock = not self.library.compiles_unlocked(self.adapter.info)
+        return on_deep_stack(locked if needs_lock else unlocked)
 
     def check_submittable(self) -> None:
         """An invalid batch may hold the work of other callers, who must not go on without it."""
@@ -190,8 +187,14 @@ class Resource:
 
     __slots__ = ("context", "handle")
 
-    def __init__(self, context: Context, handle: CData, release: Callable[[CData], None]) -> None:
-        self.context = context
+    def __init__(self, context: Context, kind: str, handle: CData = None, **fields: object) -> None:
+        """Create an object of a `kind` that webgpu.h names, such as "Buffer", from the `fields` of
+        its descriptor. Given a `handle`, take that over instead."""
+        self.context, lib = context, context.lib
+        release = getattr(lib, f"wgpu{kind}Release")
+        if handle is None:
+            descriptor = context.ffi.new(f"WGPU{kind}Descriptor *", fields)
+            handle = getattr(lib, f"wgpuDeviceCreate{kind}")(context.device, descriptor)
         # Unlike `__del__`, this finalizer runs no bytecode, and so cannot swallow a Ctrl-C.
         finalizer = partial(context.garbage.setdefault, partial(release, handle))
         self.handle = context.ffi.gc(handle, finalizer)

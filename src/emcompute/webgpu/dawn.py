@@ -126,10 +126,8 @@ class _Dawn(Library):
         )
         descriptor = ffi.new("WGPUInstanceDescriptor *", (toggles, len(features), features))
         self._instance = lib.wgpuCreateInstance(descriptor)
-        options, handles = (
-            ffi.new("WGPURequestAdapterOptions *", [toggles]),
-            ffi.new("WGPUAdapter[1024]"),
-        )
+        options = ffi.new("WGPURequestAdapterOptions *", [toggles])
+        handles = ffi.new("WGPUAdapter[1024]")
         count = lib.wgpu_dawn_enumerate_adapters(self._instance, options, handles, len(handles))
         return [*handles[0 : min(count, len(handles))]]
 

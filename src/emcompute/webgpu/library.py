@@ -158,3 +158,11 @@ class Library:
         """
         callback = self.ffi.callback(f"void({takes})", function)
         return self.ffi.cast(c_type, callback), callback
+
+    def callback_info(
+        self, c_type: str, takes: str, function: Callable[..., object]
+    ) -> tuple[CData, CData]:
+        """Like `quiet_callback`, but gives the struct that registers the callback for polling."""
+        pointer, callback = self.quiet_callback(c_type, takes, function)
+        fields = {"mode": self.lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer}
+        return self.ffi.new(f"{c_type}Info *", fields)[0], callback

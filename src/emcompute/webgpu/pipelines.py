@@ -36,7 +36,7 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
 
     def work() -> Resource:
         handle = context.library.create_module(context.device, source, checked)
-        return Resource(context, handle, context.lib.wgpuShaderModuleRelease)
+        return Resource(context, "ShaderModule", handle)
 
     return context.compile(work)
 
@@ -65,41 +65,27 @@ class Pipeline:
 
     def _create(self, module: Resource, entry: str, overrides: Mapping[str, float]) -> Resource:
         context, string_view = self.context, self.context.library.string_view
-        ffi, lib = context.ffi, context.lib
         keep: list[CData] = []
-        constants = ffi.new(
+        constants = context.ffi.new(
             "WGPUConstantEntry[]",
             [{"key": string_view(key, keep), "value": value} for key, value in overrides.items()],
         )
-        descriptor = ffi.new("WGPUComputePipelineDescriptor *")
-        descriptor.compute.module = module.handle
-        descriptor.compute.entryPoint = string_view(entry, keep)
-        descriptor.compute.constantCount = len(constants)
-        descriptor.compute.constants = constants
+        stage = {"module": module.handle, "entryPoint": string_view(entry, keep)}
+        stage |= {"constantCount": len(constants), "constants": constants}
         layout = self._create_layout()
-        descriptor.layout = layout.handle
-        handle = lib.wgpuDeviceCreateComputePipeline(context.device, descriptor)
-        return Resource(context, handle, lib.wgpuComputePipelineRelease)
+        return Resource(context, "ComputePipeline", layout=layout.handle, compute=stage)
 
     def _create_layout(self) -> Resource:
-        context, ffi, lib = self.context, self.context.ffi, self.context.lib
+        context, ffi = self.context, self.context.ffi
         for group in range(self.slots[-1].group + 1 if self.slots else 0):
-            entries = ffi.new(
-                "WGPUBindGroupLayoutEntry[]",
-                [_layout_entry(context, slot) for slot in self.slots if slot.group == group],
-            )
-            descriptor = ffi.new(
-                "WGPUBindGroupLayoutDescriptor *", {"entryCount": len(entries), "entries": entries}
-            )
-            handle = lib.wgpuDeviceCreateBindGroupLayout(context.device, descriptor)
-            self.layouts.append(Resource(context, handle, lib.wgpuBindGroupLayoutRelease))
+            fields = [_layout_entry(context, slot) for slot in self.slots if slot.group == group]
+            entries = ffi.new("WGPUBindGroupLayoutEntry[]", fields)
+            layout = Resource(context, "BindGroupLayout", entryCount=len(entries), entries=entries)
+            self.layouts.append(layout)
         handles = ffi.new("WGPUBindGroupLayout[]", [layout.handle for layout in self.layouts])
-        descriptor = ffi.new(
-            "WGPUPipelineLayoutDescriptor *",
-            {"bindGroupLayoutCount": len(handles), "bindGroupLayouts": handles},
+        return Resource(
+            context, "PipelineLayout", bindGroupLayoutCount=len(handles), bindGroupLayouts=handles
         )
-        handle = lib.wgpuDeviceCreatePipelineLayout(context.device, descriptor)
-        return Resource(context, handle, lib.wgpuPipelineLayoutRelease)
 
 
 def _layout_entry(context: Context, slot: Slot) -> dict[str, object]:
@@ -125,7 +111,7 @@ class BindGroups:
     __slots__ = ("groups", "pipeline")
 
     def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
-        context, ffi, lib = pipeline.context, pipeline.context.ffi, pipeline.context.lib
+        context, ffi = pipeline.context, pipeline.context.ffi
         self.pipeline: CData = pipeline.native.handle
         #: For each group: its index, its handle, and which of a dispatch's offsets are its own.
         self.groups: list[tuple[int, CData, int, slice]] = []
@@ -133,12 +119,9 @@ class BindGroups:
         for group, layout in enumerate(pipeline.layouts):
             pairs = [p for p in zip(pipeline.slots, ranges, strict=True) if p[0].group == group]
             entries = ffi.new("WGPUBindGroupEntry[]", [_entry(*pair) for pair in pairs])
-            descriptor = ffi.new(
-                "WGPUBindGroupDescriptor *",
-                {"layout": layout.handle, "entryCount": len(entries), "entries": entries},
-            )
-            handle = lib.wgpuDeviceCreateBindGroup(context.device, descriptor)
-            handle = Resource(context, handle, lib.wgpuBindGroupRelease).handle
+            handle = Resource(
+                context, "BindGroup", layout=layout.handle, entryCount=len(entries), entries=entries
+            ).handle
             count = sum(slot.dynamic for slot, _ in pairs)
             self.groups.append((group, handle, count, slice(first, first + count)))
             first += count

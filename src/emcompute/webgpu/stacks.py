@@ -5,13 +5,12 @@ addresses only: its pages are not touched unless a source needs them.
 """
 
 import _thread
-import functools
 import mmap
 import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from operator import call
 from typing import Any
@@ -35,7 +34,7 @@ def _no_room(reason: object) -> OutOfMemoryError:
     )
 
 
-@functools.cache
+@cache
 def _function(name: str, signature: str) -> Any:
     return ffi.cast(signature, libc.dlsym(NULL, name.encode()))
 

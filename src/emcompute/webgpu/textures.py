@@ -30,6 +30,10 @@ def native_dimension(context: Context, dimension: str) -> str:
     return "2d" if dimension == "1d" and context.adapter.info.backend == "opengl" else dimension
 
 
+def _view_dimension(context: Context, dimension: str) -> int:
+    return _code(context.library, "TextureViewDimension", native_dimension(context, dimension))
+
+
 class Image(Resource):
     """A texture on the device. Hold the context's lock."""
 
@@ -44,22 +48,18 @@ class Image(Resource):
         levels: int,
         is_storage: bool,
     ) -> None:
-        ffi, lib, dimension = context.ffi, context.lib, native_dimension(context, dimension)
-        descriptor = {
-            "usage": _USAGE | (_STORAGE_USAGE if is_storage else 0),
-            "dimension": _code(
-                context.library,
-                "TextureDimension",
-                dimension if dimension in ("1d", "3d") else "2d",
-            ),
-            "size": extent,
-            "format": _code(context.library, "TextureFormat", format),
-            "mipLevelCount": levels,
-            "sampleCount": 1,
-        }
-        pointer = ffi.new("WGPUTextureDescriptor *", descriptor)
-        handle = lib.wgpuDeviceCreateTexture(context.device, pointer)
-        super().__init__(context, handle, lib.wgpuTextureRelease)
+        library, dimension = context.library, native_dimension(context, dimension)
+        stored_as = dimension if dimension in ("1d", "3d") else "2d"
+        super().__init__(
+            context,
+            "Texture",
+            usage=_USAGE | (_STORAGE_USAGE if is_storage else 0),
+            dimension=_code(library, "TextureDimension", stored_as),
+            size=extent,
+            format=_code(library, "TextureFormat", format),
+            mipLevelCount=levels,
+            sampleCount=1,
+        )
         self.is_storage = is_storage
         self._views: dict[tuple[str, range], Resource] = {}
 
@@ -67,9 +67,7 @@ class Image(Resource):
         context, ffi, lib = self.context, self.context.ffi, self.context.lib
         if (dimension, levels) not in self._views:
             descriptor = {
-                "dimension": _code(
-                    context.library, "TextureViewDimension", native_dimension(context, dimension)
-                ),
+                "dimension": _view_dimension(context, dimension),
                 "baseMipLevel": levels.start,
                 "mipLevelCount": len(levels),
                 "arrayLayerCount": 0xFFFFFFFF,  # All of them.
@@ -77,8 +75,7 @@ class Image(Resource):
             }
             pointer = ffi.new("WGPUTextureViewDescriptor *", descriptor)
             handle = lib.wgpuTextureCreateView(self.handle, pointer)
-            view = Resource(context, handle, lib.wgpuTextureViewRelease)
-            self._views[dimension, levels] = view
+            self._views[dimension, levels] = Resource(context, "TextureView", handle)
         return self._views[dimension, levels]
 
     def release(self) -> None:
@@ -88,21 +85,11 @@ class Image(Resource):
 
 def create_sampler(context: Context, filter: str, address: str) -> Resource:
     """Hold the context's lock."""
-    descriptor = {
-        **{
-            f"addressMode{axis}": _code(context.library, "AddressMode", _ADDRESS_MODES[address])
-            for axis in "UVW"
-        },
-        **{
-            f"{size}Filter": _code(context.library, "FilterMode", filter) for size in ("mag", "min")
-        },
-        "mipmapFilter": _code(context.library, "MipmapFilterMode", filter),
-        "lodMaxClamp": 32,
-        "maxAnisotropy": 1,
-    }
-    lib, pointer = context.lib, context.ffi.new("WGPUSamplerDescriptor *", descriptor)
-    handle = lib.wgpuDeviceCreateSampler(context.device, pointer)
-    return Resource(context, handle, lib.wgpuSamplerRelease)
+    code = functools.partial(_code, context.library)
+    fields = {f"addressMode{axis}": code("AddressMode", _ADDRESS_MODES[address]) for axis in "UVW"}
+    fields["magFilter"] = fields["minFilter"] = code("FilterMode", filter)
+    fields["mipmapFilter"] = code("MipmapFilterMode", filter)
+    return Resource(context, "Sampler", lodMaxClamp=32, maxAnisotropy=1, **fields)
 
 
 class HandleLayout(NamedTuple):
@@ -117,18 +104,12 @@ class HandleLayout(NamedTuple):
 
     def entry(self, context: Context) -> dict[str, Any]:
         """Its part of a WGPUBindGroupLayoutEntry."""
+        code = functools.partial(_code, context.library)
         if self.dimension is None:
-            return {"sampler": {"type": _code(context.library, "SamplerBindingType", self.type)}}
-        shared = {
-            "viewDimension": _code(
-                context.library, "TextureViewDimension", native_dimension(context, self.dimension)
-            )
-        }
+            return {"sampler": {"type": code("SamplerBindingType", self.type)}}
+        shared = {"viewDimension": _view_dimension(context, self.dimension)}
         if self.format is None:
-            kind = _code(context.library, "TextureSampleType", self.type)
+            kind = code("TextureSampleType", self.type)
             return {"texture": {"sampleType": kind, "multisampled": self.multisampled, **shared}}
-        access, format = (
-            _code(context.library, "StorageTextureAccess", self.type),
-            _code(context.library, "TextureFormat", self.format),
-        )
+        access, format = code("StorageTextureAccess", self.type), code("TextureFormat", self.format)
         return {"storageTexture": {"access": access, "format": format, **shared}}

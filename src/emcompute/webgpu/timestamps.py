@@ -10,11 +10,6 @@ class Timestamps(Resource):
     __slots__ = ("buffer", "seconds_per_tick")
 
     def __init__(self, context: Context, count: int) -> None:
-        ffi, lib = context.ffi, context.lib
-        descriptor = ffi.new(
-            "WGPUQuerySetDescriptor *", {"type": lib.WGPUQueryType_Timestamp, "count": count}
-        )
-        handle = lib.wgpuDeviceCreateQuerySet(context.device, descriptor)
-        super().__init__(context, handle, lib.wgpuQuerySetRelease)
+        super().__init__(context, "QuerySet", type=context.lib.WGPUQueryType_Timestamp, count=count)
         self.buffer = Buffer(context, 8 * count, TIMESTAMP_USAGE)
         self.seconds_per_tick = context.library.seconds_per_tick(context.queue)

@@ -52,9 +52,8 @@ def complaint(source: str, report: str, lines_before: int) -> Complaint:
     starts = [0, *[match.end() for match in _BREAK.finditer(source)]]
     if found[1] and 0 < (line := int(found[1]) - lines_before) <= len(starts):
         start, column = starts[line - 1], int(found[2]) - 1  # It counts bytes.
-        offset = start + len(
-            source[start : start + column].encode()[:column].decode(errors="ignore")
-        )
+        before = source[start : start + column].encode()[:column].decode(errors="ignore")
+        offset = start + len(before)
     lacking = next((name for name, sign in _NEEDS.items() if re.search(sign, message)), None)
     message += next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, message)), "")
     if offset is not None and _CHOICE.match(source, offset):
