@@ -14,8 +14,7 @@ from ..runtime.capture import refuse_in_recording
 from ..runtime.device import engine_of
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES, dtype_for
-from .handles import result
-from .pointers import ffi, items, memory
+from .pointers import ffi, items, memory, result, store
 from .tables import arrays, deliveries, devices, events
 
 
@@ -56,8 +55,7 @@ def emc_array_layout(handle: CData, out: CData) -> int:
     array = arrays[handle]
     spare = (0,) * (MAX_RANK - array.ndim)
     shape, strides = array.shape + spare, array.strides + spare
-    result(out)[0] = (DTYPE_CODES[array.dtype], array.ndim, shape, strides, array.nbytes)
-    return 0
+    return store(out, (DTYPE_CODES[array.dtype], array.ndim, shape, strides, array.nbytes))
 
 
 def emc_array_device(handle: CData, out: CData) -> int:
@@ -147,7 +145,4 @@ def emc_array_view(handle: CData, code: int, out: CData) -> int:
     return arrays.put(result(out), wrap(arrays[handle]._view.reinterpret(dtype_for(code))))
 
 
-def emc_array_free(handle: CData) -> int:
-    if arrays.objects.pop(handle, None) is None:
-        arrays.free(handle)
-    return 0
+emc_array_free = arrays.free

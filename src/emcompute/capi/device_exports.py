@@ -10,8 +10,7 @@ from ..runtime.registry import release_dropped
 from ..webgpu.library import AdapterInfo, MatrixShape
 from ..webgpu.native import CData
 from . import legacy
-from .handles import result
-from .pointers import ffi, fill_struct, items, lasting, optional_text, options, text
+from .pointers import ffi, items, lasting, optional_text, options, result, store, struct_array, text
 from .tables import deliveries, devices
 
 
@@ -43,19 +42,15 @@ def emc_device_from_index(index: int, out: CData) -> int:
 
 @functools.cache
 def _described(info: AdapterInfo) -> list[CData]:
-    keep = [ffi.new("GPUDeviceInfo *")]
-    fill_struct(keep[0][0], legacy.describe(info), keep)
-    return keep
+    return struct_array("GPUDeviceInfo", [legacy.describe(info)])
 
 
 def emc_device_info(device: CData, out: CData) -> int:
-    result(out)[0] = _described(devices[device].info)[0][0]
-    return 0
+    return store(out, _described(devices[device].info)[0][0])
 
 
 def emc_device_implementation(device: CData, out: CData) -> int:
-    result(out)[0] = lasting(devices[device].info.implementation)
-    return 0
+    return store(out, lasting(devices[device].info.implementation))
 
 
 @functools.cache
@@ -74,18 +69,15 @@ def emc_device_limit(device: CData, name: CData, out: CData) -> int:
     limits, key = devices[device].limits, text(name, "name")
     if key not in limits:
         raise ArgumentError(f"there is no limit '{key}'; `emcompute info` lists them")
-    result(out)[0] = limits[key]
-    return 0
+    return store(out, limits[key])
 
 
 def emc_device_has_feature(device: CData, name: CData, out: CData) -> int:
-    result(out)[0] = text(name, "name") in devices[device].features
-    return 0
+    return store(out, text(name, "name") in devices[device].features)
 
 
 def emc_device_memory(device: CData, out: CData) -> int:
-    result(out)[0] = tuple(devices[device].memory())
-    return 0
+    return store(out, tuple(devices[device].memory()))
 
 
 def emc_device_flush(device: CData) -> int:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -18,9 +19,8 @@ from ..runtime.queue.queue import Grid
 from ..webgpu.native import CData
 from . import legacy, pointees
 from .arguments import read_arguments
-from .handles import result
 from .kernel_options import KernelOptions
-from .pointers import ffi, fill_struct
+from .pointers import ffi, result, struct_array
 from .tables import arrays, devices, events, kernels
 
 _string, _buffer, _cast = ffi.string, ffi.buffer, ffi.cast
@@ -54,17 +54,14 @@ def emc_kernel_create(
     device: CData, code: CData, pointer: CData, out: CData, is_path: bool = False
 ) -> int:
     result(out)
-    given = KernelOptions.at(pointer)
+    given = KernelOptions(pointer)
     source = given.source(code, is_path, given.entry_point)
-    engine = engine_of(devices[device])
-    compiled = Compiled(
-        engine, source, given.entry_point, given.constants, given.checks or "bounds"
-    )
+    engine, checks = engine_of(devices[device]), given.checks or "bounds"
+    compiled = Compiled(engine, source, given.entry_point, given.constants, checks)
     return kernels.put(out, Binder(compiled, in_python=False))
 
 
-def emc_kernel_load(device: CData, path: CData, pointer: CData, out: CData) -> int:
-    return emc_kernel_create(device, path, pointer, out, is_path=True)
+emc_kernel_load = partial(emc_kernel_create, is_path=True)
 
 
 def emc_kernel_from_index(device: int, index: int, out: CData) -> int:
@@ -79,9 +76,7 @@ def emc_kernel_workgroup_size(kernel: CData, out: CData) -> int:
 def emc_kernel_bindings(kernel: CData, out: CData, count: CData) -> int:
     bindings = kernels[kernel].kernel.interface.bindings
     result(out), result(count)
-    keep = [ffi.new("emc_binding[]", len(bindings))]
-    for target, binding in zip(keep[0], bindings, strict=True):
-        fill_struct(target, _description(binding), keep)
+    keep = struct_array("emc_binding", [_description(binding) for binding in bindings])
     out[0], count[0] = _described.setdefault(kernel, keep)[0], len(bindings)
     return 0
 
@@ -121,10 +116,7 @@ def emc_kernel_run_indirect(
     return events.put(out, event) if out else 0
 
 
-def emc_kernel_dispatch_indirect(
-    kernel: CData, counts: CData, arguments: CData, count: int, out: CData
-) -> int:
-    return emc_kernel_run_indirect(kernel, counts, arguments, count, out, are_threads=False)
+emc_kernel_dispatch_indirect = partial(emc_kernel_run_indirect, are_threads=False)
 
 
 def _signed(*counts: int) -> tuple[int, ...]:
@@ -190,6 +182,5 @@ def _check_pointee(
 
 
 def emc_kernel_free(kernel: CData) -> int:
-    kernels.free(kernel)
     _described.pop(kernel, None)
-    return 0
+    return kernels.free(kernel)

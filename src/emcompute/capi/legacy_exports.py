@@ -4,27 +4,24 @@ from ..compiler.wgsl.preprocessing.files import decode
 from ..errors import ArgumentError
 from ..webgpu.native import CData
 from . import legacy
-from .pointers import ffi, fill_struct, items, memory, raw_text, required, text
+from .pointers import ffi, items, memory, raw_text, required, store, struct_array, text
 
 #: The lists that C holds, by address, so that freeing one twice through a copy does no harm.
 _lists: dict[int, list[CData]] = {}
 
 
 def create_computing_gpu_resources(config: CData, customize: CData, result: CData) -> int:
-    result[0] = legacy.create_computing_gpu_resources(config, customize)
-    return 0
+    return store(result, legacy.create_computing_gpu_resources(config, customize))
 
 
 def set_kernel_default_config(kernel: CData, result: CData) -> int:
-    result[0] = legacy.set_kernel_default_config(required(kernel, "kernel"))
-    return 0
+    return store(result, legacy.set_kernel_default_config(required(kernel, "kernel")))
 
 
 def register_computing_kernel_code(device: int, code: CData, entry: CData, result: CData) -> int:
     name = text(entry, "entry_point")
     source = decode(raw_text(code, "code"), name)
-    result[0] = legacy.register_computing_kernel_code(device, source, name)
-    return 0
+    return store(result, legacy.register_computing_kernel_code(device, source, name))
 
 
 def compute(kernel: CData, groups: CData, count: int) -> int:
@@ -52,12 +49,9 @@ def free_compute_cache() -> int:
 def get_computing_gpu_infos(backend: int, result: CData) -> int:
     infos = legacy.get_computing_gpu_infos(backend).infos
     if infos:
-        array = ffi.new("GPUDeviceInfo[]", len(infos))
-        keep = [array]
-        for target, info in zip(array, infos, strict=True):
-            fill_struct(target, info, keep)
-        _lists[int(ffi.cast("uintptr_t", array))] = keep
-        result.len, result.infos = len(infos), array
+        keep = struct_array("GPUDeviceInfo", infos)
+        _lists[int(ffi.cast("uintptr_t", keep[0]))] = keep
+        result.len, result.infos = len(infos), keep[0]
     return 0
 
 

@@ -22,15 +22,13 @@ Operation = Callable[..., Any]
 
 #: What an expression may call.
 FUSIBLE: dict[str, Operation] = {
-    **{
-        name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
-    },
-    **{
-        name: getattr(composite, name)
-        for name in "angle astype clip imag isclose nan_to_num real round where".split()  # noqa: SIM905
-    },
-    **{name: getattr(statistics, name) for name in ("std", "var")},
+    name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
 }
+FUSIBLE |= {
+    name: getattr(composite, name)
+    for name in "angle astype clip imag isclose nan_to_num real round where".split()  # noqa: SIM905
+}
+FUSIBLE |= {"std": statistics.std, "var": statistics.var}
 #: These write to their first array, and give nothing.
 IN_PLACE = {
     "copyto",

@@ -1,8 +1,9 @@
 """Reads what C callers pass, checking all that can be checked."""
 
 import functools
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import ArgumentError, LimitError, UnsupportedError
@@ -21,9 +22,19 @@ def required(pointer: CData, name: str) -> CData:
     return pointer
 
 
+def result(pointer: CData) -> CData:
+    """An out-parameter, checked before any work is done."""
+    return required(pointer, "the pointer for the result")
+
+
+def store(out: CData, value: object) -> int:
+    """Set an out-parameter. Returns the status of success."""
+    (out or result(out))[0] = value
+    return 0
+
+
 def raw_text(pointer: CData, name: str) -> bytes:
-    text: bytes = ffi.string(required(pointer, name))
-    return text
+    return _string(required(pointer, name))
 
 
 def text(pointer: CData, name: str) -> str:
@@ -31,6 +42,10 @@ def text(pointer: CData, name: str) -> str:
         return (_string(pointer) if pointer else raw_text(pointer, name)).decode()
     except UnicodeDecodeError:
         raise ArgumentError(f"{name} is not valid UTF-8") from None
+
+
+def path(pointer: CData, name: str) -> str:
+    return os.fsdecode(raw_text(pointer, name))
 
 
 def items(pointer: CData, count: int, name: str) -> CData:
@@ -73,11 +88,15 @@ def lasting(text: str) -> CData:
     return ffi.new("char[]", text.encode())
 
 
-def fill_struct(target: CData, values: object, keep: list[CData]) -> None:
-    """Set a struct's fields from an object's attributes; its strings live as long as `keep`."""
-    for field, _ in ffi.typeof(target).fields:
-        value = getattr(values, field)
-        if isinstance(value, str):
-            value = ffi.new("char[]", value.encode())
-            keep.append(value)
-        setattr(target, field, value)
+def struct_array(c_type: str, objects: Sequence[object]) -> list[CData]:
+    """An array of structs, each filled from the attributes of an object, followed by the strings
+    that it points to. Keep the whole list for as long as C may read the array."""
+    keep = [ffi.new(f"{c_type}[]", len(objects))]
+    for target, source in zip(keep[0], objects, strict=True):
+        for field, _ in ffi.typeof(c_type).fields:
+            value = getattr(source, field)
+            if isinstance(value, str):
+                value = ffi.new("char[]", value.encode())
+                keep.append(value)
+            setattr(target, field, value)
+    return keep

@@ -1,9 +1,12 @@
-"""What each kind of handle stands for."""
+"""The tables that map the handles of the C interface to Python objects."""
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from ..arrays.array import Array
 from ..arrays.texture import Texture
+from ..errors import ArgumentError
 from ..kernels.binder import Binder
 from ..kernels.entry_points import EntryPoints
 from ..resident.sampler import Sampler
@@ -13,32 +16,70 @@ from ..runtime.event import Delivery, Event
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
 from ..webgpu.native import CData
-from .handles import Table, new_table
+from .pointers import ffi
+
+T = TypeVar("T")
+
+_cast = ffi.cast
+
+# A handle is a number cast to a pointer. One counter serves every kind and never repeats, so a
+# freed or foreign handle cannot name another object. No real address is this high.
+_numbers = itertools.count(0xE3C0_0000_0000_0001)
+_tables: "list[Table[Any]]" = []
+
+
+class Table(Generic[T]):
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._type = ffi.typeof(kind)
+        #: The objects by their handles. cffi pointers compare by their value.
+        self.objects: dict[CData, T] = {}
+        _tables.append(self)
+
+    def put(self, target: CData, value: T) -> int:
+        """Give the caller a new handle. Returns the status of success."""
+        target[0] = handle = _cast(self._type, next(_numbers))
+        self.objects[handle] = value
+        return 0
+
+    def __getitem__(self, handle: CData) -> T:
+        try:
+            return self.objects[handle]
+        except KeyError:
+            raise self._error(handle) from None
+
+    def free(self, handle: CData) -> int:
+        """Forget a handle, unless it is NULL. Returns the status of success."""
+        if handle and self.objects.pop(handle, None) is None:
+            raise self._error(handle)
+        return 0
+
+    def _error(self, handle: CData) -> ArgumentError:
+        if not handle:
+            return ArgumentError(f"the {self._kind} is NULL")
+        for table in _tables:
+            if handle in table.objects:
+                return ArgumentError(f"an {table._kind} was given in place of an {self._kind}")
+        return ArgumentError(f"the {self._kind} has been freed, or was never made")
 
 
 @dataclass
-class HeldProfile:
-    profile: Profile
-    #: What C has been given pointers into.
-    keep: list[CData] = field(default_factory=list)
+class Held(Generic[T]):
+    """An object, and the memory that C has been given pointers into, which lives as long as it."""
+
+    value: T
+    keep: list[CData]
 
 
-@dataclass
-class HeldModule:
-    whole: EntryPoints
-    #: The list of its entry points' names, and then those strings.
-    names: list[CData]
-
-
-devices: Table[Device] = new_table("emc_device")
-arrays: Table[Array] = new_table("emc_array")
-textures: Table[Texture] = new_table("emc_texture")
-samplers: Table[Sampler] = new_table("emc_sampler")
-kernels: Table[Binder] = new_table("emc_kernel")
-modules: Table[HeldModule] = new_table("emc_module")
-events: Table[Event] = new_table("emc_event")
-recordings: Table[Recording] = new_table("emc_recording")
-profiles: Table[HeldProfile] = new_table("emc_profile")
+devices: Table[Device] = Table("emc_device")
+arrays: Table[Array] = Table("emc_array")
+textures: Table[Texture] = Table("emc_texture")
+samplers: Table[Sampler] = Table("emc_sampler")
+kernels: Table[Binder] = Table("emc_kernel")
+modules: Table[Held[EntryPoints]] = Table("emc_module")
+events: Table[Event] = Table("emc_event")
+recordings: Table[Recording] = Table("emc_recording")
+profiles: Table[Held[Profile]] = Table("emc_profile")
 
 #: Asynchronous reads that emc_device_synchronize completes, each under the handle of its event,
 #: or under a new object if it has none.

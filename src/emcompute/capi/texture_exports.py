@@ -10,8 +10,7 @@ from ..runtime.capture import refuse_in_recording
 from ..webgpu.native import CData
 from .arguments import DTYPE_CODES
 from .array_exports import integers_at, sized
-from .handles import result
-from .pointers import lasting, optional_text, options, text
+from .pointers import lasting, optional_text, options, result, text
 from .tables import arrays, devices, samplers, textures
 
 
@@ -86,20 +85,11 @@ def emc_texture_level(handle: CData, number: int, out: CData) -> int:
     return textures.put(result(out), textures[handle].level(number))
 
 
-def emc_texture_free(handle: CData) -> int:
-    textures.free(handle)
-    return 0
-
-
 def emc_sampler_create(filter: CData, address: CData, out: CData) -> int:
-    given = {
-        "filter": optional_text(filter, "filter"),
-        "address": optional_text(address, "address"),
-    }
-    sampler = Sampler(**{name: value for name, value in given.items() if value is not None})
+    given = {"filter": filter, "address": address}
+    sampler = Sampler(**{name: text(pointer, name) for name, pointer in given.items() if pointer})
     return samplers.put(result(out), sampler)
 
 
-def emc_sampler_free(handle: CData) -> int:
-    samplers.free(handle)
-    return 0
+emc_texture_free = textures.free
+emc_sampler_free = samplers.free
