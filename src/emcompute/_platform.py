@@ -4,12 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-if sys.platform == "darwin":
-    _LIBRARY_PATTERN = "lib{}.dylib"
-elif sys.platform == "win32":
-    _LIBRARY_PATTERN = "{}.dll"
-else:
-    _LIBRARY_PATTERN = "lib{}.so"
+_LIBRARY_PATTERN = {"darwin": "lib{}.dylib", "win32": "{}.dll"}.get(sys.platform, "lib{}.so")
 
 #: The library that has `memcpy`; None stands for the process itself.
 C_LIBRARY = "msvcrt" if sys.platform == "win32" else None

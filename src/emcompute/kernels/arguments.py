@@ -68,11 +68,6 @@ class Converter:
         """The bytes that the kernel will see of an array or of memory."""
         return getattr(value, "nbytes", 0) // (1 if self.narrower(value) is None else 2)
 
-    def _check_array(self, array: Any) -> None:
-        own = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-        narrow = self.narrower(array)
-        self.check_layout(own if narrow is None else narrow, array.shape, self.bound_size(array))
-
     def convert(self, value: Any) -> "bytes | memoryview | View | np.ndarray[Any, Any]":
         """Packed bytes, raw memory, or an array whose dtype and shape suit the declaration."""
         if isinstance(value, Resident):
@@ -93,9 +88,8 @@ class Converter:
         if isinstance(value, Items):
             self._check_items(value)
             value = value.memory
-        if isinstance(value, complex | np.complexfloating) and not isinstance(
-            self._type, ScalarType
-        ):
+        is_complex = isinstance(value, complex | np.complexfloating)
+        if is_complex and not isinstance(self._type, ScalarType):
             value = float(value.real), float(value.imag)
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
@@ -109,9 +103,8 @@ class Converter:
         if is_array:
             self._check_array(memory)
         self._check_room(self.bound_size(memory))
-        if self.parameter.variable.written and (
-            not memory.flags.writeable if is_array else memory.readonly
-        ):
+        is_writable = memory.flags.writeable if is_array else not memory.readonly
+        if self.parameter.variable.written and not is_writable:
             raise ArgumentError(
                 f"{self._what} is written by the kernel but got read-only memory; "
                 "pass a writable copy"
@@ -144,19 +137,20 @@ class Converter:
             return view.cast("B") if view.nbytes else memoryview(bytearray())
         return np.asarray(value)
 
-    def check_layout(self, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> None:
-        """Raise unless an array of this dtype and shape, in C order, is the declared type."""
-        wanted = self._element.base
+    def _check_array(self, array: Any) -> None:
+        """Raise unless the array's elements, in C order, have the layout of the declared type."""
+        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        if (narrow := self.narrower(array)) is not None:
+            dtype = narrow
+        wanted, size = self._element.base, self.bound_size(array)
         if dtype.kind == "c":
             self._check_complex(dtype)
         elif self._header is not None:
             self._check_with_header(dtype, size)
         elif dtype == wanted:
-            self._check_shape(shape, size)
+            self._check_shape(array.shape, size)
         elif dtype != BYTE or wanted != np.uint32:
-            raise ArgumentError(
-                f"{self._what} is declared {self._type} but got {dtype}; {self._remedy(wanted)}"
-            )
+            raise self._dtype_error(dtype)
 
     def _check_items(self, items: Items) -> None:
         scalars = self._scalars
@@ -166,15 +160,12 @@ class Converter:
         elif items.dtype.kind == "c":
             self._check_complex(items.dtype)
         elif items.dtype not in (*scalars, BYTE) and not (is_packed and items.size <= 4):
-            raise ArgumentError(
-                f"{self._what} is declared {self._type} but got {items.dtype}; "
-                f"{self._remedy(self._element.base)}"
-            )
+            raise self._dtype_error(items.dtype)
 
     def _check_complex(self, dtype: np.dtype[Any]) -> None:
         """A complex element is a struct of two floats. C may also see their bits as integers."""
-        scalars = self._scalars
-        if any(x != part_dtype(dtype) and (x.kind == "f" or self._in_python) for x in scalars):
+        part = part_dtype(dtype)
+        if any(x != part and (x.kind == "f" or self._in_python) for x in self._scalars):
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {dtype}, which binds to "
                 f"array<vec2<f{4 * dtype.itemsize}>>"
@@ -192,8 +183,12 @@ class Converter:
         if not (is_plain and (not element.shape or not size % kind.stride or packs)):
             raise self.parameter.stride_error(kind.stride, size)
 
-    def _remedy(self, wanted: np.dtype[Any]) -> str:
-        name = self.parameter.variable.name
+    def _dtype_error(self, given: np.dtype[Any]) -> ArgumentError:
+        problem = f"{self._what} is declared {self._type} but got {given}"
+        return ArgumentError(f"{problem}; {self._remedy()}")
+
+    def _remedy(self) -> str:
+        name, wanted = self.parameter.variable.name, self._element.base
         if not self._in_python:
             return "pass structs of its layout" if wanted.names else f"pass {wanted} values"
         if wanted.names:
@@ -231,7 +226,6 @@ class Converter:
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:
         assert isinstance(self._type, StructType)
         assert self._header is not None
-        scalars = self._scalars
         header: Any = self._header.fields
         fields: Any = dtype.fields or {}
         name, _, offset = self._type.members[-1]
@@ -241,7 +235,7 @@ class Converter:
             and all(fields.get(member) == header[member] for member in header)
             and (fields[name][0].base, fields[name][1]) == (self._element.base, offset)
         )
-        if not (is_whole or dtype == BYTE or scalars == {dtype}):
+        if not (is_whole or dtype == BYTE or self._scalars == {dtype}):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, a header and an array, but got {dtype}; "
                 "pass uint8 memory and fill it through views of .header_dtype and .dtype"

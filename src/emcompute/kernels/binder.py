@@ -1,6 +1,5 @@
 """Matches a call's values to a kernel's parameters, and makes each one bindable."""
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,14 +17,12 @@ from ..resident.view import Resident, View
 from ..runtime.capture import current
 from ..runtime.event import Event
 from ..runtime.queue.queue import Grid
-from ..webgpu.commands import (
-    Dispatch,
-)
+from ..webgpu.commands import Dispatch
 from . import narrowing
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
-from .launch import DeviceSpan, enqueue_split, launch, overlap_error
+from .launch import DeviceSpan, enqueue, launch, overlap_error
 from .parameter import Parameter
 
 if TYPE_CHECKING:
@@ -91,14 +88,14 @@ class Binder:
             count = grid[0] * grid[1] * grid[2]
             is_whole = count <= kernel.grid_limit or fits(grid, kernel.grid_limit)
         engine, key = kernel.engine, tuple(keys) if is_whole else (*keys, type(grid))
-        known = kernel.plain.program.cache.get(key)
-        if known is None or not count or engine.context.lost is not None or current.fusing:
+        prepared = kernel.plain.program.cache.get(key)
+        if prepared is None or not count or engine.context.lost is not None or current.fusing:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if count else None)
         if not (is_whole and isinstance(grid, tuple)):
             with engine.lock:
-                return Event(engine, enqueue_split(kernel, known, constants, allocations, grid))
-        program, bound, written, _ = known
+                return Event(engine, enqueue(kernel, prepared, constants, allocations, grid))
+        program, bound, written, _ = prepared
         command = Dispatch(bound, tuple(constants), grid, program)
         with engine.lock:
             ticket = engine.enqueue(
@@ -185,18 +182,16 @@ class Binder:
     def _narrow(self, arguments: list[Any]) -> list[tuple[Any, Any]]:
         """Turn int64 arrays into the 32-bit ones that are declared. Returns the (array, copy) pairs
         to copy back."""
-        kernel, wide = self.kernel, {}
-        for index, (converter, value) in enumerate(zip(self._converters, arguments, strict=True)):
-            if (dtype := converter.narrower(value)) is not None:
-                wide[index] = value, dtype
+        kernel, given, wide = self.kernel, list(arguments), set()
         copies: dict[object, Any] = {}
-        given = list(arguments)
-        for index, (value, dtype) in wide.items():
-            if (key := (narrowing.identity(value), dtype)) not in copies:
-                copies[key] = narrowing.narrowed(kernel.parameters[index].what, value, dtype)
-            arguments[index] = copies[key]
-        for first, second in self._writable_pairs() if wide else ():
-            are_apart = arguments[first] is not arguments[second] and wide.keys() & {first, second}
+        for index, (converter, value) in enumerate(zip(self._converters, given, strict=True)):
+            if (dtype := converter.narrower(value)) is not None:
+                wide.add(index)
+                if (key := (narrowing.identity(value), dtype)) not in copies:
+                    copies[key] = narrowing.narrowed(converter.parameter.what, value, dtype)
+                arguments[index] = copies[key]
+        for first, second in kernel.exclusive_pairs if wide else ():
+            are_apart = arguments[first] is not arguments[second] and wide & {first, second}
             if are_apart and narrowing.overlap(given[first], given[second]):
                 raise overlap_error(kernel, first, second)
         return [(given[index], arguments[index]) for index in kernel.written if index in wide]
@@ -210,7 +205,7 @@ class Binder:
             for index, array in arrays.items()
             if not (array.flags.c_contiguous and array.dtype.isnative)
         }
-        for first, second in self._writable_pairs() if copies else ():
+        for first, second in kernel.exclusive_pairs if copies else ():
             pair = arguments[first], arguments[second]
             # The launch compares addresses, which a copy hides.
             if (first in copies or second in copies) and View not in map(type, pair):
@@ -228,7 +223,7 @@ class Binder:
         kernel = self.kernel
         views = {i: a for i, a in enumerate(arguments) if isinstance(a, View)}
         aliases: dict[int, int] = {}
-        for first, second in self._writable_pairs():
+        for first, second in kernel.exclusive_pairs:
             if first in views and second in views and views[first].overlaps(views[second]):
                 if not _same_range(views[first], views[second]):
                     raise overlap_error(kernel, first, second)
@@ -251,11 +246,6 @@ class Binder:
             arguments[index] = DeviceSpan(flat[index].allocation, flat[index].offset, view.nbytes)
         written = {aliases.get(index, index) for index in kernel.written if index in views}
         return [(views[i], flat[i]) for i in written if flat[i] is not views[i]]
-
-    def _writable_pairs(self) -> list[tuple[int, int]]:
-        """The pairs of parameters that must not overlap in part."""
-        pairs = itertools.combinations(self.kernel.writable, 2)
-        return [(a, b) for a, b in pairs if a in self.kernel.written or b in self.kernel.written]
 
 
 def _same_range(a: View, b: View) -> bool:

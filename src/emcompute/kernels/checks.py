@@ -6,9 +6,14 @@ from collections.abc import Mapping
 
 from ..compiler.wgsl.interface import Interface, Variable
 from ..compiler.wgsl.types import SCALARS, TextureType, scalar_of
-from ..errors import LimitError, UnsupportedError
+from ..errors import ArgumentError, LimitError, UnsupportedError
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow")
+
+
+def check_mode(checks: object) -> None:
+    if not isinstance(checks, str) or checks not in ("bounds", "debug", "none"):
+        raise ArgumentError(f"checks is {checks!r}; use one of bounds, debug, none")
 
 
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:

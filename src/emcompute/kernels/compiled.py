@@ -1,5 +1,6 @@
 """A user's WGSL, compiled for one device."""
 
+import itertools
 import math
 import os
 import re
@@ -15,7 +16,7 @@ from ..compiler.wgsl.source import Source
 from ..compiler.wgsl.status import HEADER_BYTES
 from ..compiler.wgsl.text import Text
 from ..core.geometry import round_up
-from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, UnsupportedError
+from ..errors import CompileError, EMComputeError, LimitError, UnsupportedError
 from ..runtime.engine import Engine
 from ..runtime.program import Program
 from ..runtime.queue.submission import LARGEST_CONSTANT
@@ -32,7 +33,6 @@ from .parameter import Parameter
 #: What `Variant.order` has in place of a position for a hidden slot.
 GRID, STATUS, TABLES = -1, -2, -3
 
-CHECKS = ("bounds", "debug", "none")
 PLAIN = LaunchTraits()
 
 _OVERRIDES_FAILED = re.compile("Pipeline constant error")
@@ -65,8 +65,7 @@ class Compiled:
         checks: str = "bounds",
     ) -> None:
         engine.check()
-        if not isinstance(checks, str) or checks not in CHECKS:
-            raise ArgumentError(f"checks is {checks!r}; use one of {', '.join(CHECKS)}")
+        refusals.check_mode(checks)
         self.engine = engine
         self.name = source.name
         self._options = entry_point, constants, checks
@@ -99,6 +98,9 @@ class Compiled:
                 self.parameters.append(Parameter(self.name, variable, dynamic, engine.limits))
         self.writable = [i for i, p in enumerate(self.parameters) if p.slot.kind == "read_write"]
         self.written = [i for i in self.writable if self.parameters[i].variable.written]
+        pairs = itertools.combinations(self.writable, 2)
+        #: The pairs of parameters whose arguments must not overlap in part.
+        self.exclusive_pairs = [(a, b) for a, b in pairs if a in self.written or b in self.written]
         self.places = [parameter.slot[:2] for parameter in self.parameters]
         self.grids = Grids(self.name, interface.workgroup_size)
         self.grid_limit = engine.limits["max_compute_workgroups_per_dimension"]
@@ -219,9 +221,9 @@ class Compiled:
             raise self._pipeline_error(one_line(str(error))) from None
         monitor = None
         if lowered.status_binding is not None:
-            from .monitor import monitor_for
+            from .monitor import StatusReader
 
-            monitor = monitor_for(interface.source, lowered.sites, engine.info.name)
+            monitor = StatusReader(interface.source, lowered.sites, engine.info.name).monitor()
         program = engine.program(pipeline, self.name, monitor)
         tables = lowered.tables and _uploaded(engine, lowered.tables[1])
         return Variant(program, tuple(index for _, index in placed), narrowed, tables)
@@ -239,10 +241,9 @@ class Compiled:
                 "texture once for each sampler, and pass it for both"
             )
         if "Unknown config" in reason:
-            shapes = [
-                "{} x {} x {} of {} to {}".format(*s) for s in self.engine.adapter.matrix_shapes
-            ]
-            reason += f"; its matrix_shapes are {', '.join(shapes)}"
+            shapes = self.engine.adapter.matrix_shapes
+            listed = ", ".join("{} x {} x {} of {} to {}".format(*shape) for shape in shapes)
+            reason += f"; its matrix_shapes are {listed}"
         if re.search("(doesn't|not) support|Unknown config|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")

@@ -18,10 +18,7 @@ from ..runtime.executor import own_pipeline, window
 from ..runtime.program import Monitor, Program
 from ..runtime.queue.queue import INDIRECT_BYTES, INDIRECT_GRID, Grid
 from ..runtime.queue.submission import SLOT_BYTES
-from ..webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ..webgpu.commands import Command, Dispatch
 from ..webgpu.pipelines import Slot
 from . import grid as grids
 from .compiled import Compiled
@@ -42,9 +39,8 @@ def grid_from(kernel: Compiled, counts: View, are_threads: bool) -> "Grid | Devi
         )
     if counts.engine is kernel.engine:
         size, step = counts.dtype.itemsize, (*counts.strides, 0)[0]
-        is_awkward = (
-            counts.offset % size or step % size or abs(step) > kernel.engine.target.reach // 4
-        )
+        is_misaligned = counts.offset % size or step % size
+        is_awkward = is_misaligned or abs(step) > kernel.engine.target.reach // 4
         return DeviceCounts(kernel, clone(counts) if is_awkward else counts, are_threads)
     values = np.empty(counts.shape, counts.dtype)
     host.read(counts, host.bytes_of(values))

@@ -11,7 +11,8 @@ from ..errors import ArgumentError, CompileError, LimitError, UnsupportedError
 from ..runtime.engine import Engine
 from ..webgpu.context import NativeError
 from ..webgpu.pipelines import compile_module
-from .compiled import CHECKS, Compiled
+from .checks import check_mode
+from .compiled import Compiled
 
 Constants = Mapping[str | int, object]
 
@@ -27,13 +28,16 @@ class EntryPoints:
         self, engine: Engine, source: Source, constants: Constants | None, checks: str
     ) -> None:
         engine.check()
-        if not isinstance(checks, str) or checks not in CHECKS:
-            raise ArgumentError(f"checks is {checks!r}; use one of {', '.join(CHECKS)}")
+        check_mode(checks)
         self.engine, self.source, self.checks = engine, source, checks
         self.constants = dict(constants or {})
-        draft = Draft(source, next(iter(source.entry_points), None))
-        if not (source.entry_points and self._is_accepted(draft)):
-            self._find_mistake()
+        first = next(iter(source.entry_points), None)
+        draft = Draft(source, first)
+        if first is None or not self._is_accepted(draft):
+            # Compiling a kernel repairs what it can, and raises for a mistake in the whole source.
+            # An error that concerns only one entry point waits until that one is asked for.
+            with contextlib.suppress(ArgumentError, LimitError, UnsupportedError):
+                Compiled(engine, source, first, self.constants, checks)
         self._module = module = draft.module
         # A kernel lists every binding and takes every override, used or not.
         waiting = [d for d in module.declarations.values() if d.is_binding or d.kind == "override"]
@@ -49,13 +53,6 @@ class EntryPoints:
         except (NativeError, CompileError):
             return False
         return True
-
-    def _find_mistake(self) -> None:
-        """Raise what any kernel of the whole source would, once all that can be is repaired. What
-        concerns only one entry point is left until that is asked for."""
-        first = next(iter(self.source.entry_points), None)
-        with contextlib.suppress(ArgumentError, LimitError, UnsupportedError):
-            Compiled(self.engine, self.source, first, self.constants, self.checks)
 
     def compile(
         self, entry_point: str | None, constants: Constants | None, name: str | None

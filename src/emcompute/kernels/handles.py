@@ -15,14 +15,12 @@ def slot_of(interface: Interface, handle: Handle, filters: bool) -> Slot:
     """A pipeline that `filters` takes linear samplers, and so only formats that can be filtered."""
     kind = handle.type
     if isinstance(kind, SamplerType):
-        layout = HandleLayout(
-            "comparison" if kind.compares else "filtering" if filters else "non-filtering"
-        )
+        filtering = "filtering" if filters else "non-filtering"
+        layout = HandleLayout("comparison" if kind.compares else filtering)
     elif kind.format is None:
         is_filtered = filters and handle.name in interface.usage.sampled and not kind.multisampled
-        sample_type = _SAMPLE_TYPES.get(
-            kind.channel, "float" if is_filtered else "unfilterable-float"
-        )
+        float_type = "float" if is_filtered else "unfilterable-float"
+        sample_type = _SAMPLE_TYPES.get(kind.channel, float_type)
         layout = HandleLayout(sample_type, kind.dimension, multisampled=kind.multisampled)
     elif kind.access in _ACCESSES and kind.format in FORMATS:
         layout = HandleLayout(_ACCESSES[kind.access], kind.dimension, kind.format)

@@ -151,8 +151,7 @@ class Module:
 
     def __reduce__(self) -> tuple[Any, ...]:
         whole = self._whole
-        recipe = whole.source.text, whole.constants, self.name, whole.checks
-        return module_v1, recipe
+        return module_v1, (whole.source.text, whole.constants, self.name, whole.checks)
 
     def __deepcopy__(self, _memo: object = None) -> Self:
         return self  # As a Kernel does.
@@ -193,10 +192,9 @@ def _check_kinds(kind: type, wanted: str, **options: object) -> None:
 
 
 def _folders(given: Any) -> list[str]:
+    folders = [given] if isinstance(given, str | os.PathLike) else given
     try:
-        return list(
-            map(os.fsdecode, [given] if isinstance(given, str | os.PathLike) else given or ())
-        )
+        return [os.fsdecode(folder) for folder in folders or ()]
     except TypeError:
         raise ArgumentError(f"include_dirs is {given!r}; give a list of folders") from None
 

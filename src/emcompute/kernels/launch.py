@@ -1,7 +1,7 @@
 """The one path from checked arguments to the queue."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..compiler.wgsl.rewrites.lowering import LaunchTraits
@@ -16,10 +16,7 @@ from ..runtime.program import Program
 from ..runtime.queue.queue import INDIRECT_GRID, Grid
 from ..runtime.queue.transfer import Piece
 from ..runtime.queue.zero_copy import ALIGNMENT, ZERO_COPY_BYTES
-from ..webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ..webgpu.commands import Dispatch
 from ..webgpu.native import address_of
 from ..webgpu.pipelines import BindGroups, Range
 from . import grid as grids
@@ -30,15 +27,13 @@ if TYPE_CHECKING:
     from .textures import Handles
 
 
+@dataclass(eq=False, slots=True)
 class DeviceSpan:
     """Device memory that can be bound as it lies. `size` may stop short of a whole word."""
 
-    __slots__ = ("allocation", "offset", "size")
-
-    def __init__(self, allocation: Allocation, offset: int, size: int) -> None:
-        self.allocation = allocation
-        self.offset = offset
-        self.size = size
+    allocation: Allocation
+    offset: int
+    size: int
 
     def __len__(self) -> int:
         return self.size
@@ -55,8 +50,8 @@ class PreparedLaunch(NamedTuple):
     bound: BindGroups
     #: The positions among its allocations of those that it may write.
     written: list[int]
-    #: Where the hidden uniform of a split launch stands among the dynamic slots.
-    grid_slot: int
+    #: The position of a split launch's hidden uniform among the dynamic slots. None if not split.
+    grid_slot: int | None
 
 
 def launch(
@@ -114,26 +109,27 @@ def launch(
     return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)
 
 
-def enqueue_split(
+def enqueue(
     kernel: Compiled,
-    known: PreparedLaunch,
+    prepared: PreparedLaunch,
     constants: list[bytes],
     allocations: Allocations,
     grid: "Grid | DeviceCounts",
 ) -> Ticket:
-    """Queue a launch in pieces, or one whose size is on the device. Hold the queue's lock."""
-    engine, (program, bound, written, grid_slot) = kernel.engine, known
+    """Queue a launch: whole, in pieces, or with its size on the device. Hold the queue's lock."""
+    engine, (program, bound, written, grid_slot) = kernel.engine, prepared
+    is_watched = program.monitor is not None
+    if grid_slot is None and isinstance(grid, tuple):
+        command = Dispatch(bound, tuple(constants), grid, program)
+        return engine.enqueue([command], allocations, None, written, is_watched)
     before, after = constants[:grid_slot], constants[grid_slot:]
     if isinstance(grid, tuple):
-        commands: list[Command] = [
-            Dispatch(bound, (*before, position, *after), counts, program)
-            for counts, position in grids.pieces(kernel.name, grid, kernel.grid_limit)
-        ]
-        return engine.enqueue(commands, allocations, None, written, program.monitor is not None)
+        pieces = grids.pieces(kernel.name, grid, kernel.grid_limit)
+        commands = [Dispatch(bound, (*before, at, *after), size, program) for size, at in pieces]
+        return engine.enqueue(commands, allocations, None, written, is_watched)
     command = Dispatch(bound, (*before, b"", *after), engine.queue.indirect, program)
-    return engine.enqueue(
-        [grid.command(), command], [*allocations, grid.allocation], None, written, True
-    )
+    used = [*allocations, grid.allocation]
+    return engine.enqueue([grid.command(), command], used, None, written, True)
 
 
 def _shares_buffer(kernel: Compiled, arguments: Sequence[BoundArgument]) -> bool:
@@ -170,8 +166,9 @@ def _aliases(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, 
             start = address_of(memory)
             spans[index] = start, start + len(memory)
     aliases: dict[int, int] = {}
-    for (first, a), (second, b) in itertools.combinations(spans.items(), 2):
-        if a[0] < b[1] and b[0] < a[1] and (first in kernel.written or second in kernel.written):
+    for first, second in kernel.exclusive_pairs:
+        a, b = spans.get(first), spans.get(second)
+        if a and b and a[0] < b[1] and b[0] < a[1]:
             if a != b:
                 raise overlap_error(kernel, first, second)
             aliases.setdefault(second, aliases.get(first, first))
@@ -190,13 +187,12 @@ class Placement:
         handles: "Handles | None",
     ) -> None:
         self._kernel, self._variant, self._handles = kernel, variant, handles
-        self._engine = engine = kernel.engine
+        self._engine, queue = kernel.engine, kernel.engine.queue
         #: The memory of the arguments in their order, and which of it the kernel may write.
         self._allocations: list[Allocation | ImageAllocation] = []
         self._written: list[int] = []
         self._uploads: list[Piece] = []
         self._downloads: list[Piece] = []
-        queue = engine.queue
         self._ranges: dict[int, Range] = {GRID: (queue.constants, 0, GRID_BYTES)}
         if STATUS in variant.order:
             self._ranges[STATUS] = (queue.status, 0, STATUS_BYTES)
@@ -222,12 +218,12 @@ class Placement:
                     refuse_in_recording(f"{parameter.what} is host memory, and writing it")
                 self._ranges[index] = self._stage(memoryview(data), index in written)
 
-        for loan, is_written in handles.allocations() if handles else ():
-            self._use(loan, is_written)
+        for image, is_written in handles.allocations() if handles else ():
+            self._use(image, is_written)
 
-    def _use(self, loan: Allocation | ImageAllocation, is_written: bool) -> None:
+    def _use(self, allocation: Allocation | ImageAllocation, is_written: bool) -> None:
         self._written += [len(self._allocations)] * is_written
-        self._allocations.append(loan)
+        self._allocations.append(allocation)
 
     def _stage(self, memory: memoryview, written: bool) -> Range:
         size = round_up(len(memory), 4)
@@ -237,13 +233,6 @@ class Placement:
         if written:
             self._downloads.append(piece)
         return piece.buffer, 0, size
-
-    def _bind(self) -> BindGroups:
-        self._engine.check()
-        if self._handles is not None:
-            self._ranges.update(enumerate(self._handles.ranges(), len(self._kernel.parameters)))
-        program, order, *_ = self._variant
-        return program.bind(tuple([self._ranges[index] for index in order]))
 
     def run(
         self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
@@ -256,19 +245,16 @@ class Placement:
         dynamic = [index for index in order if index in self._constants or index == GRID]
         constants = [self._constants[index] for index in dynamic if index != GRID]
         with engine.lock:
-            bound, grid_slot = self._bind(), dynamic.index(GRID) if is_split else 0
-            known = PreparedLaunch(program, bound, self._written, grid_slot)
+            engine.check()
+            if self._handles is not None:
+                self._ranges.update(enumerate(self._handles.ranges(), len(kernel.parameters)))
+            bound = program.bind(tuple([self._ranges[index] for index in order]))
+            grid_slot = dynamic.index(GRID) if is_split else None
+            prepared = PreparedLaunch(program, bound, self._written, grid_slot)
             engine.upload(self._uploads)
-            if is_split or not isinstance(grid, tuple):
-                ticket = enqueue_split(kernel, known, constants, self._allocations, grid)
-            else:
-                command = Dispatch(bound, tuple(constants), grid, program)
-                is_watched = program.monitor is not None
-                ticket = engine.enqueue(
-                    [command], self._allocations, None, self._written, is_watched
-                )
+            ticket = enqueue(kernel, prepared, constants, self._allocations, grid)
             if key is not None:
-                kernel.plain.program.remember(key, known)
+                kernel.plain.program.remember(key, prepared)
         if not self._downloads:
             return ticket
         engine.read(self._downloads)

@@ -14,25 +14,19 @@ if TYPE_CHECKING:
     from ..compiler.wgsl.rewrites.reports import ReportSite
 
 
-def monitor_for(source: Text, sites: "Sequence[ReportSite]", adapter: str) -> Monitor:
-    reader = _StatusReader(source, sites, adapter)
-    if any(site.kind == "printf" for site in sites):
-        return Monitor(reader.explain, status.STATUS_BYTES, reader.show)
-    return Monitor(reader.explain, status.FAULTS_BYTES if sites else status.HEADER_BYTES)
-
-
-class _StatusReader:
+class StatusReader:
     def __init__(self, source: Text, sites: "Sequence[ReportSite]", adapter: str) -> None:
-        self._source = source
-        self._sites = sites
-        self._adapter = adapter
+        self._source, self._sites, self._adapter = source, sites, adapter
+
+    def monitor(self) -> Monitor:
+        if any(site.kind == "printf" for site in self._sites):
+            return Monitor(self.explain, status.STATUS_BYTES, self.show)
+        return Monitor(self.explain, status.FAULTS_BYTES if self._sites else status.HEADER_BYTES)
 
     def show(self, memory: memoryview) -> None:
         words, lines = memory.cast("I"), []
-        at, end = (
-            status.FIRST_LINE,
-            status.FIRST_LINE + min(words[status.PRINTED], status.PRINT_WORDS),
-        )
+        at = status.FIRST_LINE
+        end = at + min(words[status.PRINTED], status.PRINT_WORDS)
         while at < end and 0 < words[at] <= len(self._sites):
             format = self._sites[words[at] - 1].format
             if format is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.wgsl.interface import Handle
-from ..compiler.wgsl.types import TextureType
+from ..compiler.wgsl.types import SamplerType, TextureType
 from ..core.geometry import Shape, repeats
 from ..errors import ArgumentError, UnsupportedError
 from ..memory.pool import ImageAllocation
@@ -21,6 +21,8 @@ from ..runtime.capture import is_fusing, recorder, refuse_in_recording
 from ..webgpu.pipelines import Range
 from .compiled import Compiled
 
+_TEXTURE_VALUES = (ResidentTexture, Resident, np.ndarray, memoryview)
+
 
 class Handles:
     """The textures and samplers of one launch. `spares` holds, by binding, a texture that an array
@@ -32,12 +34,10 @@ class Handles:
         #: The arrays and textures that cannot be bound as they are, and what stands in for each.
         self.converted: list[tuple[Handle, Any, Surface]] = []
         handles = kernel.interface.handles
-        self._pairs = [
-            (h, self._checked(h, value)) for h, value in zip(handles, values, strict=True)
-        ]
-        self._check_conflicts(values)
-        substitutes = {handle: surface for handle, _, surface in self.converted}
-        self._pairs = [(handle, substitutes.get(handle, value)) for handle, value in self._pairs]
+        checked = {h: self._checked(h, value) for h, value in zip(handles, values, strict=True)}
+        self._check_conflicts(checked, values)
+        #: What is bound to each handle.
+        self._bound = checked | {handle: surface for handle, _, surface in self.converted}
         self.filters = self._may_filter()
         self.is_copied_in = False
 
@@ -46,28 +46,24 @@ class Handles:
 
     def _checked(self, handle: Handle, value: Any) -> Surface | Sampler:
         kind, what = handle.type, f"{self._what(handle)} is declared {handle.type}"
-        is_texture = isinstance(kind, TextureType)
-        if (
-            kind.channel == "depth" or kind.multisampled
-            if isinstance(kind, TextureType)
-            else kind.compares
-        ):
-            raise UnsupportedError(f"{what}, which only drawing can fill; use a colour format")
-        if not is_texture and isinstance(value, Sampler):
+        only_drawn = f"{what}, which only drawing can fill; use a colour format"
+        if isinstance(kind, SamplerType):
+            if kind.compares:
+                raise UnsupportedError(only_drawn)
+            if not isinstance(value, Sampler):
+                raise ArgumentError(f"{what} but got {type(value).__name__}; pass a Sampler")
             return value
-        is_array = isinstance(value, Resident | np.ndarray | memoryview) or hasattr(
-            value, "__array__"
-        )
-        if not (isinstance(kind, TextureType) and (is_array or isinstance(value, ResidentTexture))):
-            wanted = "a Texture or an array" if is_texture else "a Sampler"
-            raise ArgumentError(f"{what} but got {type(value).__name__}; pass {wanted}")
+        if kind.channel == "depth" or kind.multisampled:
+            raise UnsupportedError(only_drawn)
+        if not (isinstance(value, _TEXTURE_VALUES) or hasattr(value, "__array__")):
+            given = type(value).__name__
+            raise ArgumentError(f"{what} but got {given}; pass a Texture or an array")
         resident = getattr(value, "_view", None) or getattr(value, "_surface", None)
         if isinstance(resident, View | Surface) and resident.engine is not self._kernel.engine:
             raise ArgumentError(f"{self._what(handle)} is on another Device than the kernel")
         if not isinstance(value, ResidentTexture):
-            return self._substitute(
-                handle, kind, value._view if isinstance(value, Resident) else value
-            )
+            array = value._view if isinstance(value, Resident) else value
+            return self._substitute(handle, kind, array)
         surface = value._surface
         format, dimension = surface.format, surface.dimension
         if format.name != kind.format if kind.format else format.seen_as != kind.channel:
@@ -90,10 +86,8 @@ class Handles:
     def _writable(self, handle: Handle, surface: Surface) -> Surface:
         info = self._kernel.engine.info
         # On OpenGL wgpu binds only the first slice of a 3D storage texture.
-        if not surface.allocation.image.is_storage or (info.backend, surface.dimension) == (
-            "opengl",
-            "3d",
-        ):
+        is_partial = info.backend == "opengl" and surface.dimension == "3d"
+        if is_partial or not surface.allocation.image.is_storage:
             where = f"{info.name} ({info.backend})"
             raise UnsupportedError(f"{self._what(handle)}: {where} has no {handle.type}")
         if handle.written and is_fusing():
@@ -125,15 +119,11 @@ class Handles:
         del surface
         return Surface.new(self._kernel.engine, shape, format, handle.type.dimension, 1)
 
-    def _check_conflicts(self, values: Sequence[Any]) -> None:
-        for ((first, a), x), ((second, b), y) in itertools.combinations(
-            zip(self._pairs, values, strict=True), 2
-        ):
-            if not (
-                isinstance(a, Surface)
-                and isinstance(b, Surface)
-                and (first.written or second.written)
-            ):
+    def _check_conflicts(self, checked: dict[Handle, Any], values: Sequence[Any]) -> None:
+        given = zip(checked, checked.values(), values, strict=True)
+        textures = [(handle, each, x) for handle, each, x in given if isinstance(each, Surface)]
+        for (first, a, x), (second, b, y) in itertools.combinations(textures, 2):
+            if not (first.written or second.written):
                 continue
             if (a.allocation is b.allocation and set(a.levels) & set(b.levels)) or _overlap(x, y):
                 raise ArgumentError(
@@ -147,14 +137,14 @@ class Handles:
         filters_wide = "float32-filterable" in kernel.engine.adapter.features
         unfilterable = [
             f"'{handle.name}' is {value.format.name}"
-            for handle, value in self._pairs
+            for handle, value in self._bound.items()
             if isinstance(value, Surface)
             and handle.name in kernel.interface.usage.sampled
             and (value.format.dtype == "float32" and not filters_wide)
         ]
         if kernel.filters and not unfilterable:
             return True
-        if any(isinstance(value, Sampler) and value.filter == "linear" for _, value in self._pairs):
+        if any(isinstance(v, Sampler) and v.filter == "linear" for v in self._bound.values()):
             raise UnsupportedError(
                 f"{kernel.name}: {(unfilterable or ['a texture holds integers'])[0]}, which "
                 f"{kernel.engine.info.name} cannot filter; use Sampler('nearest'), or float16"
@@ -163,7 +153,7 @@ class Handles:
 
     def allocations(self) -> list[tuple[ImageAllocation, bool]]:
         """Each texture's memory, and whether the kernel may write it."""
-        return [(v.allocation, h.written) for h, v in self._pairs if isinstance(v, Surface)]
+        return [(v.allocation, h.written) for h, v in self._bound.items() if isinstance(v, Surface)]
 
     def ranges(self) -> list[Range]:
         """Hold the queue's lock."""
@@ -172,7 +162,7 @@ class Handles:
             (queue.sampler(value.filter, value.address), 0, 0)
             if isinstance(value, Sampler)
             else (value.allocation.image.view(handle.type.dimension, value.levels), 0, 0)  # type: ignore[union-attr]
-            for handle, value in self._pairs
+            for handle, value in self._bound.items()
         ]
 
     def copy_in(self) -> None:
@@ -180,8 +170,8 @@ class Handles:
         for _, array, surface in self.converted:
             source = array.read() if isinstance(array, Surface) else array
             if not isinstance(source, View):
-                source = View.new(surface.engine, array.shape, array.dtype.newbyteorder("="))
-                host.freeze(source, host.bytes_of(array.astype(source.dtype, copy=False)))
+                native = array.astype(array.dtype.newbyteorder("="), copy=False)
+                source = host.frozen(surface.engine, native)
             surface.write(source)
             self.is_copied_in = True
 
