@@ -4,21 +4,32 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from .. import __version__, _output, _platform, errors
+from .. import __version__, _output, _platform
+from ..errors import (
+    ArgumentError,
+    CompileError,
+    DeviceLostError,
+    EMComputeError,
+    KernelAssertionError,
+    LimitError,
+    NoDeviceError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 
 _INTERNAL = -9
 _INTERRUPTED = 1  # EMC_INTERRUPTED of csrc/internal.h
 _STATUSES: dict[type[BaseException], int] = {
-    errors.ArgumentError: -1,
-    errors.NoDeviceError: -2,
-    errors.CompileError: -3,
-    errors.LimitError: -4,
-    errors.UnsupportedError: -5,
-    errors.OutOfMemoryError: -6,
+    ArgumentError: -1,
+    NoDeviceError: -2,
+    CompileError: -3,
+    LimitError: -4,
+    UnsupportedError: -5,
+    OutOfMemoryError: -6,
     MemoryError: -6,
-    errors.DeviceLostError: -7,
+    DeviceLostError: -7,
     TimeoutError: -8,
-    errors.KernelAssertionError: -10,
+    KernelAssertionError: -10,
     KeyboardInterrupt: _INTERRUPTED,
 }
 #: `emc_<object>_<verb>` is in the module `<object>_exports`, or else in the one named here.
@@ -28,7 +39,7 @@ _MODULES = {"event": "queue", "recording": "queue", "profile": "queue", "sampler
 def attach(ffi: Any, lib: Any, version: str) -> None:
     """Define every `core_<name>` of the module as the function `<name>` of its implementation."""
     if version != __version__:
-        raise errors.EMComputeError(
+        raise EMComputeError(
             f"broken installation: libEMCompute.so is version {version}, but the Python package "
             f"is {__version__}; reinstall emcompute"
         )
@@ -38,7 +49,7 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
     def report(error: BaseException) -> int:
         status = next((_STATUSES[k] for k in type(error).__mro__ if k in _STATUSES), _INTERNAL)
         message = str(error)
-        if not isinstance(error, errors.EMComputeError | TimeoutError):
+        if not isinstance(error, EMComputeError | TimeoutError):
             message = f"{type(error).__name__}: {message}".removesuffix(": ")
         lib.emc_core_set_error(message.replace("\0", "\\0").encode(errors="replace"))
         return status
