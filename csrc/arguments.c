@@ -1,4 +1,4 @@
-/* The header's inline functions once more, as symbols that other languages can call. */
+/* Exports the header's inline functions as symbols, so that other languages can call them. */
 
 #define EMC_INLINE
 #include "EMCompute.h"

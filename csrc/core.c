@@ -47,7 +47,7 @@ static PyObject *call(const char *name, PyObject *arguments) {
 
 /* ---- A host that starts Python after this library has ---- */
 
-/* It expects to come out of its start holding the GIL, which a second start would not give it. */
+/* The host expects to hold the GIL after starting Python, but a second start would not take it. */
 static PyObject *hand_over(void) {
   if (!owns_python) return NULL;
   owns_python = false;
@@ -89,7 +89,7 @@ static int adopt_as_main(int count, char **arguments) {
   return Py_RunMain();
 }
 
-/* A host that was told yes would skip its start, and go on without the GIL. */
+/* If Py_IsInitialized said yes, the host would skip its start and go on without the GIL. */
 static int has_host_started(void) { return !owns_python && Py_IsInitialized(); }
 
 /* ---- Starting Python ---- */
@@ -209,7 +209,7 @@ static int32_t check_python(void) {
                 "call it from the main interpreter, or from a thread that runs no Python");
 }
 
-/* Each call of the one is followed by a call of the other. */
+/* Each call of emc_core_enter is followed by a call of emc_core_leave. */
 CFFI_DLLEXPORT int32_t emc_core_enter(void) {
   calls++;
   const unsigned long closing = closing_thread;

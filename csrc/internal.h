@@ -16,8 +16,8 @@
 #define EMC_CORE "core.so"
 #endif
 
-/* What stands in place of a status: Ctrl-C interrupted the core under ctypes; the process is
- * exiting; the host has shut its Python down. */
+/* Values returned in place of a status. They mean, in order, that Ctrl-C interrupted the core under
+ * ctypes, that the process is exiting, and that the host has shut its Python down. */
 enum { EMC_INTERRUPTED = 1, EMC_EXITING, EMC_FINALIZED };
 
 /* What the loader hands to the core. */
@@ -36,8 +36,9 @@ typedef struct emc_host {
   const struct emc_host *next;
 } emc_host;
 
-/* What all copies of the loader in a process share, as those of two plug-ins' bundles. Python can
- * hold only one core. Other versions read this and emc_host, so both may only grow at their end. */
+/* The state that all copies of the loader in a process share, such as those in the bundles of two
+ * plug-ins. Python can hold only one core. Other versions read this struct and emc_host, so both
+ * may only grow at their end. */
 typedef struct emc_shared {
   void *core;
   const char *version;
@@ -58,7 +59,7 @@ bool emc_read_line(const char *file, const char *start, char *rest);
 /* bundle.c: checks a bundle's files, fills `host`, and loads Python unless the host has. */
 int32_t emc_open_bundle(const char *runtime, emc_host *host);
 
-/* <system>/environment.c: the same for the environment that pip installed into. */
+/* <system>/environment.c: like emc_open_bundle, for the environment that pip installed into. */
 int32_t emc_open_environment(const char *prefix, emc_host *host);
 
 /* <system>/system.c */
@@ -81,10 +82,10 @@ void emc_unlock_start(void);
 /* A leak checker cannot see what Python's objects point to, and Python is never shut down. So it
  * is told to ignore what this thread allocates between a call with true and one with false. */
 void emc_ignore_leaks(bool from_now_on);
-/* Turns floating-point traps off, and returns what turns them on again if it is not 0. */
+/* Turns floating-point traps off. A result other than 0 is the argument for emc_restore_traps. */
 unsigned emc_mask_traps(void);
 void emc_restore_traps(unsigned traps);
-/* From the first call of the one on, the other tells of a fork or the exit. */
+/* Once emc_watch_process has been called, emc_process_state reports a fork or the exit. */
 void emc_watch_process(void);
 enum emc_process { EMC_PROCESS_RUNS, EMC_PROCESS_FORKED, EMC_PROCESS_EXITS };
 enum emc_process emc_process_state(void);

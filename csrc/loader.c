@@ -17,7 +17,7 @@ static void (*leave_core)(void);
 static void (*drain)(void);
 
 static _Thread_local struct {
-  /* How many calls it is in, and how many of those have reached the core. */
+  /* How many calls the thread is in, and how many of those have reached the core. */
   int depth, depth_in_core;
   unsigned traps;
 } this_thread;

@@ -14,7 +14,7 @@ def prepare(is_bundled):
     # A full collection stops a frame for 10 to 20 ms. Younger ones go on, and so does the one that
     # the pool asks for before it runs out of memory.
     gc.set_threshold(*_thresholds[:2], 10_000)
-    # A call waits this long for another thread that is running Python, as one that compiles does.
+    # A call waits this long for the GIL while another thread runs Python, for example to compile.
     sys.setswitchinterval(0.0001)
     if is_bundled:
         sys.dont_write_bytecode = True

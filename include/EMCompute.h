@@ -536,7 +536,7 @@ emc_status emc_texture_from_array(emc_array array, const char *format, const cha
                                   emc_texture *texture);
 EMC_MUST_CHECK
 emc_status emc_texture_describe(emc_texture texture, emc_texture_info *info);
-/* These four are of the first mip level. Host data has no gaps between its rows. */
+/* These four work on the first mip level. Host data has no gaps between its rows. */
 EMC_MUST_CHECK
 emc_status emc_texture_write(emc_texture texture, const void *data, size_t size);
 EMC_MUST_CHECK
@@ -611,7 +611,7 @@ typedef enum emc_argument_kind {
   /* Host bytes in WGSL's layout, copied before the call returns. `integer` is 0, or the size of the
    * type that `data` points to; `number` is then 1 if that type is float or double. */
   EMC_ARGUMENT_VALUE = 3,
-  /* The same, and if the kernel writes them the call waits and updates them. */
+  /* Like VALUE, but if the kernel writes the bytes, the call waits and updates them. */
   EMC_ARGUMENT_MEMORY = 4,
   /* Like a number, but exact in 64 bits, and an integer to an operation's dtype rule. */
   EMC_ARGUMENT_INTEGER = 5,
@@ -631,7 +631,7 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_COMPLEX = 12
 } emc_argument_kind;
 
-/* What one binding gets; emc_argument_array and its kin make one. Arguments whose name is NULL
+/* What one binding gets; the emc_argument_* functions make one. Arguments whose name is NULL
  * come first, and go to the bindings in use in the order of emc_kernel_bindings. */
 typedef struct emc_argument {
   const char *name;
@@ -647,8 +647,8 @@ typedef struct emc_argument {
 EMC_MUST_CHECK
 emc_status emc_kernel_create(emc_device device, const char *source,
                              const emc_kernel_options *options, emc_kernel *kernel);
-/* The same from a file, whose folder is the first where #include looks. On Windows, `path` is in
- * UTF-8. */
+/* Like emc_kernel_create, from a file, whose folder is the first where #include looks. On Windows,
+ * `path` is in UTF-8. */
 EMC_MUST_CHECK
 emc_status emc_kernel_load(emc_device device, const char *path, const emc_kernel_options *options,
                            emc_kernel *kernel);
@@ -666,11 +666,11 @@ emc_status emc_kernel_bindings(emc_kernel kernel, const emc_binding **bindings, 
 EMC_MUST_CHECK
 emc_status emc_kernel_run(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
                           const emc_argument *arguments, size_t count, emc_event *event);
-/* The same with counts of workgroups. */
+/* Like emc_kernel_run, with counts of workgroups. */
 EMC_MUST_CHECK
 emc_status emc_kernel_dispatch(emc_kernel kernel, uint64_t x, uint64_t y, uint64_t z,
                                const emc_argument *arguments, size_t count, emc_event *event);
-/* The same two with one to three integers in an array, which is read when the launch runs. */
+/* These take the counts from an array of one to three integers, read when the launch runs. */
 EMC_MUST_CHECK
 emc_status emc_kernel_run_indirect(emc_kernel kernel, emc_array threads,
                                    const emc_argument *arguments, size_t count, emc_event *event);
@@ -813,7 +813,8 @@ EMC_INLINE emc_argument emc_argument_memory(const char *name, void *data, size_t
   return argument;
 }
 
-/* The same two for `count` items of `item_size` bytes, which must suit the binding's stride.
+/* Like emc_argument_value and emc_argument_memory, for `count` items of `item_size` bytes. That
+ * size must suit the binding's stride.
  * `dtype` is that of an item, or EMC_RAW for structs and rows. */
 EMC_INLINE emc_argument emc_argument_value_items(const char *name, const void *data, size_t count,
                                                  size_t item_size, emc_dtype dtype) {

@@ -63,7 +63,7 @@ static int redirect_in(struct dl_phdr_info *object, size_t size, void *data) {
   return 0;
 }
 
-/* In every object that is loaded now, apart from the core and the one that defines it. */
+/* Redirects a function in every object now loaded, but the core and the one that defines it. */
 void emc_redirect(const char *name, void (*replacement)(void)) {
   dl_iterate_phdr(redirect_in, &(redirection){name, replacement});
 }

@@ -20,7 +20,7 @@ static bool is_installation(const char *folder) {
          : emc_has(folder, "emcompute/" EMC_CORE) && emc_has(folder, "../bin/emcompute");
 }
 
-/* At load time, because the name may be relative to a folder that the host then leaves.
+/* This runs at load time, since the name may be relative to a folder that the host then leaves.
  * Links are followed only as far as an installation: an installer may have made each of its files
  * a link into a cache. */
 __attribute__((constructor)) static void note_own_folder(void) {

@@ -49,13 +49,13 @@ bool emc_exists(const char *path) {
 
 FILE *emc_read_file(const char *path) { return _wfopen(WIDE(path), L"rbN"); }
 
-/* Not getenv, since the host may have set it through another C runtime. */
+/* getenv would miss a variable that the host has set through another C runtime. */
 bool emc_is_set_to(const char *variable, const char *value) {
   char setting[32] = "";
   return GetEnvironmentVariableA(variable, setting, sizeof setting) && !_stricmp(setting, value);
 }
 
-/* What it needs is looked for beside it and in the system, and never along PATH. */
+/* A library's dependencies are looked for beside it and in the system, never along PATH. */
 void *emc_load_library(const char *path, bool is_python) {
   (void)is_python;
   const DWORD beside = strchr(path, '/') ? LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR : 0;

@@ -29,7 +29,7 @@ class Argument {
       : name_(std::make_shared<std::string>(name)), raw_(take(std::forward<T>(value))) {
     raw_.name = name_->c_str();
   }
-  /// A positional one.
+  /// A positional argument.
   template <class T, class = std::enable_if_t<!std::is_same_v<std::decay_t<T>, Argument>>>
   Argument(T &&value) : raw_(take(std::forward<T>(value))) {}
   const emc_argument &raw() const noexcept { return raw_; }
@@ -96,7 +96,7 @@ class Argument {
       argument.kind = is_const ? EMC_ARGUMENT_VALUE : EMC_ARGUMENT_MEMORY;
       if constexpr (dtype_of<Item>() == EMC_RAW || std::is_array_v<T>) {
         argument.kind = is_const ? EMC_ARGUMENT_VALUE_ITEMS : EMC_ARGUMENT_MEMORY_ITEMS;
-        using Inner = std::remove_all_extents_t<Item>;  // A grid of structs has those for items.
+        using Inner = std::remove_all_extents_t<Item>;  // In a grid of structs, each struct is an item.
         argument.integer = dtype_of<Inner>() == EMC_RAW ? sizeof(Inner) : sizeof(Item);
       }
       return argument;

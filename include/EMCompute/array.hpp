@@ -72,7 +72,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   template <class T>
   Array(const Device &device, const T *data, const Integers &shape)
       : Owner(create(device, data, shape.list)) {}
-  /// From a std::vector, a plain array, an Eigen matrix, a std::mdspan or their like, in its shape.
+  /// From a std::vector, a plain array, an Eigen matrix, a std::mdspan or a similar container, in its shape.
   template <class Values, class = detail::item_of<const Values>>
   Array(const Device &device, const Values &values) : Owner(create(device, detail::elements_of(values))) {}
   template <class Values, class = std::enable_if_t<std::is_class_v<Values>>, class = detail::item_of<const Values>>
@@ -139,7 +139,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class Values>
   void write(const Values &values) const {
-    elements_of(values).lend([this](auto *data, std::size_t count) { this->write(data, count); });
+    elements_of(values).with_contiguous([this](auto *data, std::size_t count) { this->write(data, count); });
   }
   template <class T>
   void write(std::initializer_list<T> values) const {
@@ -240,7 +240,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class T>
   static emc_array create(const Device &device, const detail::Elements<T> &elements) {
-    return elements.lend([&](auto *data, std::size_t) { return create(device, data, elements.shape()); });
+    return elements.with_contiguous([&](auto *data, std::size_t) { return create(device, data, elements.shape()); });
   }
   /// Raises unless the container can pair with this array.
   template <class Values>

@@ -109,7 +109,7 @@ class Elements {
 
   /// Calls `take(pointer, count)` on the elements in C order.
   template <class Take>
-  auto lend(Take take) const {
+  auto with_contiguous(Take take) const {
     if (is_dense()) return take(static_cast<const T *>(first_), size_);
     const auto packed = buffer();
     visit([&](T *element, std::size_t at) { std::memcpy(packed.get() + at * sizeof(T), element, sizeof(T)); });

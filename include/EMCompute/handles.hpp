@@ -30,7 +30,7 @@ namespace detail {
 template <class Handle, emc_status (*Free)(Handle)>
 class Owner {
  public:
-  /// An empty one, to be assigned to.
+  /// An empty handle, to be assigned to.
   Owner() noexcept = default;
   /// Takes over a handle of the C interface.
   explicit Owner(Handle handle) noexcept : handle_(handle) {}

@@ -60,7 +60,7 @@ Result compiled(Function function, Handle handle, const char *text, const Kernel
   return get<Result>(function, handle, text, &options);
 }
 
-/// A NUL would end the source without a word. The library itself names one that is SPIR-V.
+/// A NUL would silently end the source. The library itself reports a source that is SPIR-V.
 inline const char *whole(const Text &source) {
   const bool is_spirv = source.compare(0, 4, "\x03\x02#\x07") == 0;
   if (!is_spirv && source.find('\0') != std::string::npos)
@@ -110,14 +110,14 @@ class Kernel : public detail::Owner<emc_kernel, emc_kernel_free> {
     const auto count = detail::get<std::size_t>(emc_kernel_bindings, handle(), &first);
     return std::vector<emc_binding>(first, first + count);
   }
-  /// Launches so many threads, rounded up to whole workgroups.
+  /// Launches `threads` threads, rounded up to whole workgroups.
   Event run(Grid threads, const ArgumentList &arguments = {}) const {
     return launch(emc_kernel_run, threads, arguments);
   }
   Event dispatch(Grid workgroups, const ArgumentList &arguments = {}) const {
     return launch(emc_kernel_dispatch, workgroups, arguments);
   }
-  /// The same two with one to three integers in an Array, which is read when the launch runs.
+  /// These take the counts from an Array of one to three integers, read when the launch runs.
   template <class Counts, class = std::enable_if_t<std::is_same_v<Counts, Array>>>
   Event run(const Counts &threads, const ArgumentList &arguments = {}) const {
     return launch_indirect(emc_kernel_run_indirect, threads, arguments);

@@ -35,7 +35,7 @@ using Operands = std::enable_if_t<(std::is_same_v<A, Array> && (std::is_same_v<B
 inline Array call(const Text &name, const ArgumentList &arguments) {
   return std::move(detail::results(emc_array_apply, name, arguments, 1)[0]);
 }
-/// The same, for one with several results.
+/// Like `call`, for an operation with several results.
 inline std::vector<Array> call(const Text &name, const ArgumentList &arguments, std::size_t results) {
   return detail::results(emc_array_apply, name, arguments, results);
 }

@@ -51,7 +51,7 @@ class Texture : public detail::Owner<emc_texture, emc_texture_free> {
   }
   template <class Values>
   void write(const Values &values) const {
-    elements_of(values).lend([this](auto *data, std::size_t count) { this->write(data, count); });
+    elements_of(values).with_contiguous([this](auto *data, std::size_t count) { this->write(data, count); });
   }
   void write(const Array &array) const { check(emc_texture_write_array(handle(), array.handle())); }
   template <class T>
