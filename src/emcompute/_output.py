@@ -4,12 +4,12 @@ import contextlib
 import sys
 from collections.abc import Callable
 
-#: Called first. A C host's own output waits in another buffer, and came earlier.
+#: These run before each write, to flush a C host's earlier output, which has a buffer of its own.
 before_output: list[Callable[[], None]] = []
 
 
 def write(text: str, is_error: bool = False) -> None:
-    """It is called in the middle of any wait, so a closed stream must not raise."""
+    """Any wait for the device may call this, so a closed stream must not raise."""
     for flush in before_output:
         flush()
     stream = sys.stderr if is_error else sys.stdout

@@ -68,7 +68,7 @@ def leave_signals_to_other_threads() -> None:
 
 def import_numpy_sparingly() -> None:
     """NumPy's BLAS maps 40 MiB for each core that it may use, which `mlockall` would fill and pin.
-    In such a process it is shown one core. That changes only this thread, and only meanwhile."""
+    In such a process, this thread is limited to one core for the duration of the import."""
     if sys.platform != "linux" or "numpy" in sys.modules or not _is_memory_locked():
         return
     cores = os.sched_getaffinity(0)
@@ -80,7 +80,7 @@ def import_numpy_sparingly() -> None:
 
 
 def _is_memory_locked() -> bool:
-    """Whether most of it is, and not just a few buffers."""
+    """Whether most of the process's memory is locked, and not just a few buffers."""
     try:
         with open("/proc/self/status", "rb") as status:
             rows = {line.split()[0]: line.split()[1:] for line in status}

@@ -40,7 +40,7 @@ class BoundsError(ArgumentError, IndexError):
     #: The name of the variable.
     binding: str | None = None
     index: int | None = None
-    #: Of the array that was indexed, which may be a part of the variable.
+    #: The length of the array that was indexed, which may be a part of the variable.
     length: int | None = None
     file: str | None = None
     line: int | None = None

@@ -64,7 +64,7 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
 
 
 def _pointee_dtype(argument: CData) -> DType:
-    """An operation would take raw bytes for uint8. The header notes only floats and doubles."""
+    """An operation would read raw bytes as uint8, so use the float type that the header noted."""
     if argument.kind in (_VALUE, _MEMORY) and argument.number and argument.integer in (4, 8):
         return np.dtype(f"f{argument.integer}")
     raise ArgumentError(
@@ -75,7 +75,7 @@ def _pointee_dtype(argument: CData) -> DType:
 def read_arguments(
     arguments: CData, count: int, what: str, is_for_kernel: bool = False
 ) -> tuple[list[Any], list[str]]:
-    """All values, and the names of those at the end that have one."""
+    """The values of all arguments, and the names of the named ones, which come last."""
     if not arguments or count > 64:
         items(arguments, count, "arguments")
     values, names, known = [], [], arrays.objects

@@ -31,7 +31,7 @@ def sized(data: CData, size: int, wanted: int, what: str = "the array") -> memor
 
 
 def _axis(array: Array, axis: int, operation: str) -> tuple[tuple[slice, ...], int]:
-    """The index that skips the axes before one, and its length."""
+    """The slices that skip the axes before `axis`, and the length of `axis`."""
     axis = checked_axis(axis, array.ndim, operation)
     return (slice(None),) * axis, array.shape[axis]
 

@@ -72,7 +72,7 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
 
 
 def _implementation(name: str) -> Callable[..., int]:
-    """Loaded late, so that a program which never makes an array never imports NumPy."""
+    """Import a function on its first call, so that a program without arrays never loads NumPy."""
     kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
     kind = "operation" if name in ("emc_array_apply", "emc_array_evaluate") else kind
     if kind != "legacy":

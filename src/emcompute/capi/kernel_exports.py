@@ -34,7 +34,7 @@ _HOST_MEMORY = (bytes, memoryview, Items)
 
 
 class _CallFacts(NamedTuple):
-    """What follows from the names and kinds of some arguments that are all numbers or arrays."""
+    """How to read a list of arguments that are all numbers or arrays, given names and kinds."""
 
     pointers: list[CData]
     names: list[bytes]
@@ -46,7 +46,7 @@ class _CallFacts(NamedTuple):
 
 _read_before: dict[tuple[int, ...], _CallFacts] = {}
 _signature_readers = [struct.Struct("=" + _SIGNATURE * n).unpack for n in range(_MOST_ARGUMENTS)]
-#: By kernel handle: its list of bindings, and the strings that this points to.
+#: For each kernel handle, its array of bindings and the strings that the array points to.
 _described: dict[CData, list[CData]] = {}
 
 
@@ -120,7 +120,7 @@ emc_kernel_dispatch_indirect = partial(emc_kernel_run_indirect, are_threads=Fals
 
 
 def _signed(*counts: int) -> tuple[int, ...]:
-    """A negative count arrives as a huge one."""
+    """Read the counts as signed: a negative count arrives as a huge unsigned one."""
     return tuple([count - 2 * (count & _NEGATIVE) for count in counts])
 
 
@@ -145,7 +145,7 @@ def _launch(
 
 
 def _rounded_up_to(binder: Binder, grid: Grid) -> range:
-    """The counts of threads that need this many workgroups."""
+    """The counts of threads that round up to the number of workgroups in `grid`."""
     size = math.prod(binder.kernel.interface.workgroup_size)
     most = math.prod(grid) * size
     return range(most - size + 1, most + 1)

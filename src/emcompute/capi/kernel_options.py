@@ -1,4 +1,4 @@
-"""Reads emc_kernel_options, and the source that they go with."""
+"""Reads emc_kernel_options, and the source that the options apply to."""
 
 import os
 

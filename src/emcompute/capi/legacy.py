@@ -189,7 +189,7 @@ def run(call: CKernel, binders: Sequence[tuple[int, int, memoryview]]) -> int:
             raise ArgumentError(f"{kernel.parameters[index].what} is written, but is read-only")
     batch = launch(kernel, arguments, kernel.grids.for_workgroups((call.x, call.y, call.z)))
     engine = kernel.engine
-    if batch is not None:  # The kernel writes nothing, but this call still waits.
+    if batch is not None:  # The kernel writes no memory, but `compute` must still wait for it.
         engine.synchronize()
     if engine.pool.keep is not None:
         with engine.lock:

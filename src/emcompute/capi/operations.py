@@ -20,7 +20,7 @@ from ..random.seeds import first_state
 
 Operation = Callable[..., Any]
 
-#: What an expression may call.
+#: The functions that an expression may call.
 FUSIBLE: dict[str, Operation] = {
     name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
 }
@@ -40,7 +40,7 @@ IN_PLACE = {
     "random.shuffle",
     *(f"{name}.at" for name in UPDATES),
 }
-#: These give no arrays, or take what C has none of.
+#: These return no arrays, or take arguments that C cannot express.
 _PYTHON_ONLY = {
     "select",
     "asnumpy",
@@ -67,12 +67,12 @@ def _array(name: str, value: Any, role: str = "the first argument") -> Array:
 
 
 def _one_by_one(function: Operation) -> Operation:
-    """For a function of a sequence of arrays."""
+    """Adapt a function of a sequence of arrays to take the arrays as separate arguments."""
     return lambda *arrays, **options: function(arrays, **options)
 
 
 def _beside(function: Operation) -> Operation:
-    """For a function that takes no array. `like` is any array on the device that is wanted."""
+    """Adapt a function that takes no array, so that it uses the device of the array `like`."""
 
     def operation(*args: Any, like: Any = None, **options: Any) -> Any:
         return function(*args, **options, device=_array(function.__name__, like, "`like`").device)
@@ -81,7 +81,7 @@ def _beside(function: Operation) -> Operation:
 
 
 def _as_array(function: Operation) -> Operation:
-    """For a function that gives a bool."""
+    """Adapt a function that returns a bool to return an array."""
 
     def operation(a: Any, *args: Any, **options: Any) -> Array:
         device = _array(function.__name__, a).device
@@ -91,7 +91,7 @@ def _as_array(function: Operation) -> Operation:
 
 
 def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    """A flat list may have a pair for each axis."""
+    """`pad`, where `pad_width` may be a flat list with a pair of widths for each axis."""
     widths = np.reshape(pad_width, (-1, 2)) if np.size(pad_width) % 2 == 0 else pad_width
     return manipulation.pad(x, widths, mode, constant_values=constant_values)
 
@@ -115,7 +115,7 @@ def _key(parts: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _indexed(name: str, function: Operation) -> Operation:
-    """For a function of an array, a key and values. The key's parts come one by one."""
+    """Adapt a function of an array, a key and values to take the key's parts separately."""
 
     def operation(x: Any, first: Any, second: Any, /, *rest: Any) -> None:
         *parts, given = first, second, *rest
@@ -175,7 +175,7 @@ def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
         return function(*args, **named)
     except TypeError as error:
         reason = str(error)
-        try:  # This words a wrong count or name without the function's Python name.
+        try:  # `bind` reports a wrong count or keyword without the function's Python name.
             inspect.signature(function).bind(*args, **named)
         except TypeError as mismatch:
             reason = str(mismatch)

@@ -1,7 +1,7 @@
 """Refuses host memory from C whose type shows that a kernel would read it scrambled.
 
 The header notes the type that a pointer points to. That is no promise about the layout, since C
-programs also hold raw memory as words or as one large struct, so whatever can be right is taken.
+programs also hold raw memory as words or as one large struct, so all that could be right passes.
 """
 
 from ..compiler.wgsl.types import (
@@ -29,8 +29,8 @@ def check_floats(parameter: Parameter, size: int) -> None:
 
 
 def check_items(parameter: Parameter, size: int, total: int, threads: range) -> None:
-    """Check `total` bytes of items of `size` bytes. `threads` has the counts of elements that the
-    launch gives one thread each."""
+    """Check `total` bytes of items of `size` bytes. `threads` holds the counts of elements for
+    which the launch would have one thread for each element."""
     kind = parameter.variable.type
     array = unwrapped(kind)
     if not isinstance(array, ArrayType) or size in (1, array.stride):

@@ -70,7 +70,7 @@ def optional_text(pointer: CData, name: str) -> str | None:
 
 
 def options(pointer: CData, c_type: str) -> CData:
-    """A copy of an options struct, with zeros for what an older caller's lacks."""
+    """A copy of an options struct, with zeros in the fields that an older caller's lacks."""
     copy = ffi.new(f"{c_type} *")
     if pointer:
         given, known = pointer.size, ffi.sizeof(c_type)

@@ -119,7 +119,7 @@ class CKernel:
 
 @dataclass
 class DataBinder:
-    """A contiguous buffer, as raw memory. `data_len` limits it to so many bytes."""
+    """A contiguous buffer, as raw memory. `data_len` is how many of its bytes to use."""
 
     bind: int
     data: Any

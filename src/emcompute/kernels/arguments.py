@@ -28,7 +28,7 @@ _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
 
 
 class Items(NamedTuple):
-    """Host memory from C, whose type tells the size of its items, and their dtype or RAW."""
+    """Host memory from C, with the size of its items and their dtype, which may be RAW."""
 
     memory: memoryview
     size: int
@@ -57,7 +57,7 @@ class Converter:
         return packer(self._type, self._what)
 
     def narrower(self, value: Any) -> np.dtype[Any] | None:
-        """The 32-bit dtype that an argument is converted to for a launch, if it is of int64."""
+        """The 32-bit dtype that an int64 argument is converted to, or None for no conversion."""
         dtype = getattr(value, "dtype", RAW)
         if (dtype.kind, dtype.itemsize, len(self._scalars)) != ("i", 8, 1):
             return None
@@ -65,7 +65,7 @@ class Converter:
         return own if own.kind in "iu" and own.itemsize == 4 else None
 
     def bound_size(self, value: Any) -> int:
-        """The bytes that the kernel will see of an array or of memory."""
+        """The size in bytes of an array or of memory as the kernel will see it."""
         return getattr(value, "nbytes", 0) // (1 if self.narrower(value) is None else 2)
 
     def convert(self, value: Any) -> "bytes | memoryview | View | np.ndarray[Any, Any]":
@@ -173,8 +173,9 @@ class Converter:
         self._check_stride(dtype.itemsize)
 
     def _check_stride(self, size: int) -> None:
-        """Raise if structs of a size would be scrambled. Bytes tell no size. Scalars can take any
-        struct apart, whole vectors can be several to one, and integer ones can pack some."""
+        """Raise if the kernel would misread structs of `size` bytes. A size of 1 is untyped memory.
+        An array of scalars takes any struct. An array of unpadded vectors takes a struct of several
+        whole vectors, and if they are of integers, several structs packed into one vector."""
         kind, element = unwrapped(self._type), self._element
         if not isinstance(kind, ArrayType) or size in (1, kind.stride):
             return
@@ -193,7 +194,7 @@ class Converter:
             return "pass structs of its layout" if wanted.names else f"pass {wanted} values"
         if wanted.names:
             return f"make it with dtype=kernel.bindings['{name}'].dtype, which is {wanted}"
-        if self.parameter.variable.written:  # A cast in the call would take the results with it.
+        if self.parameter.variable.written:  # The results would go to the cast's temporary copy.
             return f"make it with dtype=np.{wanted}, since the kernel writes to it"
         return f"pass {name}.astype(np.{wanted})"
 

@@ -32,14 +32,14 @@ _PLAIN = frozenset((int, float, dict, tuple, list, np.float32, np.float64, np.in
 
 #: How many of a call's values are positional, and then the names of the others.
 CallShape: TypeAlias = tuple[Any, ...]
-#: For each parameter, and then each handle: where its value is among a call's, and if it is a
-#: dynamic uniform, its packer, its size and its padded size.
+#: One entry for each parameter and then each handle: the position of its value in the call and,
+#: for a dynamic uniform, its packer, its size and its padded size.
 _BindingOrder: TypeAlias = list[tuple[int, Packer | None, int, int]]
 
 
 class Binder:
-    """Launches a compiled kernel on Python values. `in_python` is false if they came from C, whose
-    errors then give no advice on NumPy."""
+    """Launches a compiled kernel on Python values. `in_python` is false if the values came from
+    C, and errors then give no advice about NumPy."""
 
     def __init__(self, kernel: Compiled, in_python: bool = True) -> None:
         self.kernel = kernel
@@ -50,7 +50,7 @@ class Binder:
     def launch_counted(
         self, counts: View, are_threads: bool, call: CallShape, values: Sequence[Any]
     ) -> Event:
-        """Launch as many threads, or workgroups, as an array says."""
+        """Launch the number of threads, or of workgroups, that the array `counts` holds."""
         from .counts import grid_from
 
         return self.launch(grid_from(self.kernel, counts, are_threads), call, values)
@@ -104,7 +104,7 @@ class Binder:
         return Event(engine, ticket)
 
     def parameter_at(self, call: CallShape, position: int) -> Parameter | None:
-        """The parameter that gets one of a call's values, unless that is unused or no buffer."""
+        """The parameter that gets the value at `position`, or None if it is unused or no buffer."""
         plan = self._plans.get(call) or self._plan(call)
         pairs = zip(plan, self.kernel.parameters, strict=False)
         return next((parameter for step, parameter in pairs if step[0] == position), None)
@@ -151,7 +151,7 @@ class Binder:
                     f"{parameter.what} is on another Device than the kernel; "
                     "make the Kernel with device=array.device, or move the array with to_device"
                 )
-            if (size := converter.bound_size(value)) > parameter.most:  # Before it is copied.
+            if (size := converter.bound_size(value)) > parameter.most:  # Check before copying.
                 raise parameter.size_error(size)
         handles = None
         if kernel.interface.handles:
@@ -219,7 +219,7 @@ class Binder:
         return [(arrays[index], copies[index]) for index in kernel.written if index in copies]
 
     def _flatten_device(self, arguments: list[Any]) -> list[tuple[View, View]]:
-        """Turn views into spans. Returns the (view, copy) pairs to copy back."""
+        """Turn views into `DeviceSpan`s. Returns the (view, copy) pairs to copy back."""
         kernel = self.kernel
         views = {i: a for i, a in enumerate(arguments) if isinstance(a, View)}
         aliases: dict[int, int] = {}
@@ -237,7 +237,7 @@ class Binder:
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
             if index in kernel.writable and not kernel.engine.adapter.library.binds_aliases:
-                # Even two that it never writes must not overlap.
+                # Two writable bindings must not overlap, even if the kernel writes neither.
                 is_shared = any(i in kernel.writable and view.overlaps(x) for i, x in flat.items())
             if index in aliases:
                 flat[index] = flat[aliases[index]]

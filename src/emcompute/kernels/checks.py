@@ -1,4 +1,4 @@
-"""Refuses kernels that a device would reject late, or run wrongly without a word."""
+"""Refuses kernels that a device would reject late, or run wrongly without reporting it."""
 
 import math
 import re
@@ -17,7 +17,7 @@ def check_mode(checks: object) -> None:
 
 
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
-    """Lowered limits are ours to enforce, and llvmpipe enforces not even its own."""
+    """The driver does not know of lowered limits, and llvmpipe does not enforce even its own."""
     used = [variable for variable in interface.variables if variable.used]
     uniforms = sum(variable.buffer_space == "uniform" for variable in used)
     textures = [each.type for each in interface.handles if isinstance(each.type, TextureType)]
@@ -53,8 +53,8 @@ def size_limit(variable: Variable) -> str:
 
 
 def check_double_precision(interface: Interface) -> None:
-    """The compiler accepts `exp` and its kin on f64, which Vulkan does not define: drivers return
-    garbage."""
+    """The compiler accepts `exp` and similar functions on f64, but Vulkan does not define them,
+    and drivers return garbage."""
     source = interface.source
     if not re.search(r"f64|[\d.]lf\b", source.text):
         return

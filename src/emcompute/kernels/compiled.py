@@ -30,7 +30,7 @@ from . import targets
 from .grid import Grids
 from .parameter import Parameter
 
-#: What `Variant.order` has in place of a position for a hidden slot.
+#: In `Variant.order`, these stand for the slots that the library adds to a kernel.
 GRID, STATUS, TABLES = -1, -2, -3
 
 PLAIN = LaunchTraits()
@@ -44,8 +44,8 @@ _FILTERS_INTEGERS = re.compile(
 
 class Variant(NamedTuple):
     program: Program
-    #: For each slot of the program: its position among the parameters and, after those, the
-    #: interface's handles; or GRID, STATUS or TABLES.
+    #: What each slot of the program binds: a position in the list of the parameters followed by
+    #: the interface's handles, or else GRID, STATUS or TABLES.
     order: tuple[int, ...]
     #: The positions of the read_write parameters that it binds as read-only.
     narrowed: frozenset[int]
@@ -54,7 +54,7 @@ class Variant(NamedTuple):
 
 
 class Compiled:
-    """What `Kernel` and the C interface both launch. It does not need NumPy."""
+    """The compiled kernel that both `Kernel` and the C interface launch. It needs no NumPy."""
 
     def __init__(
         self,
@@ -74,9 +74,9 @@ class Compiled:
         self._checks = "debug" if is_debug else checks
         self._target = targets.target_of(engine.adapter)
         self._draft = draft = Draft(source, entry_point, _compiler_of(engine))
-        #: The module that the compiler accepted, by whether it has the compiler's checks.
+        #: The module that the compiler accepted, keyed by whether it has bounds checks.
         self._accepted: dict[bool, Resource] = {}
-        #: What the caller sees, and what is lowered, whose types and overrides may be others.
+        #: The caller sees `interface`. `_running` is lowered; its types and overrides may differ.
         self.interface = self._running = interface = self._accept(constants)
         if self._target.loses_shared_bools and draft.avoid_shared_bools(interface):
             self.interface = self._running = interface = self._accept(constants)
@@ -104,9 +104,9 @@ class Compiled:
         self.places = [parameter.slot[:2] for parameter in self.parameters]
         self.grids = Grids(self.name, interface.workgroup_size)
         self.grid_limit = engine.limits["max_compute_workgroups_per_dimension"]
-        #: The programs that read a launch size on the device, by its kind.
+        #: The programs that read a launch size on the device, by (dtype, rank, are_threads).
         self.counters: dict[tuple[object, ...], Program] = {}
-        #: False if it gathers from a texture of integers, which no linear sampler may be near.
+        #: False if the kernel gathers from an integer texture, which rules out linear samplers.
         self.filters = True
 
         self._variants: dict[tuple[LaunchTraits, bool], Variant] = {}
@@ -124,7 +124,7 @@ class Compiled:
         return self.interface.usage.loops or any(p.variable.has_atomics for p in self.parameters)
 
     def _accept(self, constants: Mapping[str | int, object] | None) -> Interface:
-        """Have the compiler judge the source, with the checks that it will most likely run with."""
+        """Repair the source until it compiles, with the checks that it will probably run with."""
         is_checked = self._checks != "none" and not self._target.guards_buffers
         draft = self._draft
         while True:
@@ -154,7 +154,7 @@ class Compiled:
         return text.error(message, offset)
 
     def merged(self, aliases: Mapping[int, int]) -> "Compiled":
-        """The kernel without some parameters, whose uses are those of earlier ones."""
+        """The kernel with each parameter in `aliases` replaced by the earlier one it maps to."""
         from ..compiler.wgsl.rewrites.merging import with_variables_merged
 
         if (key := tuple(aliases.items())) not in self._merged:
@@ -208,7 +208,7 @@ class Compiled:
             if filters and _FILTERS_INTEGERS.search(str(error)):
                 self.filters = False
                 return self._build(launch, False)
-            # naga works out less with overrides than with constants, and no repair reaches there.
+            # naga evaluates less with overrides than with constants, and no repair applies here.
             if _OVERRIDES_FAILED.search(str(error)) and self._draft.settle_overrides(interface):
                 self._running = self._accept(None)
                 return self._build(launch, filters)

@@ -48,7 +48,7 @@ def grid_from(kernel: Compiled, counts: View, are_threads: bool) -> "Grid | Devi
 
 
 class DeviceCounts:
-    """A small kernel checks them and writes the queue's indirect dispatch, just before each use."""
+    """Before each launch, a small kernel checks the counts and writes the indirect dispatch."""
 
     def __init__(self, kernel: Compiled, counts: View, are_threads: bool) -> None:
         self._engine, self._counts, self.allocation = kernel.engine, counts, counts.allocation
@@ -56,7 +56,7 @@ class DeviceCounts:
         self._program = kernel.counters.get(kind) or _counter(kernel, *kind)
 
     def command(self) -> Command:
-        """It goes straight before the launch that uses them. Hold the queue's lock."""
+        """The command to queue directly before the launch. Hold the queue's lock."""
         key = self.allocation.buffer, self._counts.offset, self._counts.layout
         command: Command | None = self._program.cache.get(key)
         if command is None:
@@ -75,7 +75,7 @@ class DeviceCounts:
 
 
 def _counter(kernel: Compiled, dtype: "np.dtype[Any]", rank: int, are_threads: bool) -> Program:
-    """The launch waits for it, and with these as constants it is a few instructions."""
+    """The program that checks counts. The launch waits for it, so constants keep it short."""
     engine, path = kernel.engine, Path(__file__).with_suffix(".wgsl")
     template = {
         "rank": rank,

@@ -18,7 +18,7 @@ Constants = Mapping[str | int, object]
 
 
 class EntryPoints:
-    """What `Module` and the C interface share. It does not need NumPy.
+    """The source behind both `Module` and `emc_module`. It does not need NumPy.
 
     Each kernel is compiled from just the declarations that it needs, so it costs what a file of its
     own would. It has its own syntax tree too, since types depend on its overrides.

@@ -75,7 +75,7 @@ def pieces(kernel: str, grid: Grid, limit: int) -> Iterator[tuple[Grid, bytes]]:
     """Dispatches that cover a grid, each with the hidden uniform that says where it lies."""
     folds = ceildiv(grid[0], limit)
     width = ceildiv(grid[0], folds)
-    if grid[2] == 1 and fits((width, grid[1], folds), limit):  # One, whose z continues its x.
+    if grid[2] == 1 and fits((width, grid[1], folds), limit):  # One dispatch: z continues x.
         return iter([((width, grid[1], folds), struct.pack("<8I", 0, 0, 0, width, *grid, 0))])
     steps: list[int] = []
     for count in grid:

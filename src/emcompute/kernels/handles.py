@@ -12,7 +12,7 @@ _SAMPLE_TYPES = {"u32": "uint", "i32": "sint", "depth": "depth"}
 
 
 def slot_of(interface: Interface, handle: Handle, filters: bool) -> Slot:
-    """A pipeline that `filters` takes linear samplers, and so only formats that can be filtered."""
+    """With `filters`, the pipeline takes linear samplers, and so only filterable formats."""
     kind = handle.type
     if isinstance(kind, SamplerType):
         filtering = "filtering" if filters else "non-filtering"

@@ -154,7 +154,7 @@ class Module:
         return module_v1, (whole.source.text, whole.constants, self.name, whole.checks)
 
     def __deepcopy__(self, _memo: object = None) -> Self:
-        return self  # As a Kernel does.
+        return self  # For the same reasons as in `Kernel`.
 
     __copy__ = __deepcopy__
 
@@ -218,7 +218,7 @@ def kernel_v1(text: str, entry_point: str, template: Any, constants: Any, name: 
 
 @pickle_format(Kernel)
 def kernel_v2(text: str, entry_point: str, constants: Any, name: str, checks: str) -> Kernel:
-    """From a text whose placeholders, macros and includes have been expanded."""
+    """Rebuild a kernel from text whose placeholders, macros and includes are already expanded."""
     return Kernel(text, entry_point, constants=constants, name=name, checks=checks)
 
 

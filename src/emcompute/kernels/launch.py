@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, slots=True)
 class DeviceSpan:
-    """Device memory that can be bound as it lies. `size` may stop short of a whole word."""
+    """Device memory that can be bound without a copy. `size` need not be a multiple of 4."""
 
     allocation: Allocation
     offset: int
@@ -44,11 +44,11 @@ BoundArgument: TypeAlias = bytes | memoryview | DeviceSpan
 
 
 class PreparedLaunch(NamedTuple):
-    """What a launch has worked out, and the next one on the same memory can use."""
+    """The results of preparing a launch, which the next launch on the same memory can reuse."""
 
     program: Program
     bound: BindGroups
-    #: The positions among its allocations of those that it may write.
+    #: The positions, in the launch's list of allocations, of those that the kernel may write.
     written: list[int]
     #: The position of a split launch's hidden uniform among the dynamic slots. None if not split.
     grid_slot: int | None
@@ -63,7 +63,7 @@ def launch(
 ) -> Ticket | None:
     """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
 
-    Under `key`, the plain program's cache gets what is `PreparedLaunch` of the launch.
+    If `key` is given, the `PreparedLaunch` is stored under it in the plain program's cache.
     """
     engine = kernel.engine
     engine.check()
@@ -159,7 +159,7 @@ def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
 
 
 def _aliases(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, int]:
-    """The writable arguments that are the same memory as an earlier one, and which."""
+    """Map each writable host argument that is the same memory as an earlier one to that one."""
     spans = {}
     for index in kernel.writable:
         if isinstance(memory := arguments[index], memoryview) and memory:

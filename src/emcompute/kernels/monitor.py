@@ -1,4 +1,4 @@
-"""Reads what a user's kernel has left in the status: its printed lines and its faults."""
+"""Reads what a user's kernel has left in the status buffer: its printed lines and its faults."""
 
 import struct
 from collections.abc import Sequence

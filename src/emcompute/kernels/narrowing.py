@@ -29,7 +29,7 @@ def narrowed(what: str, wide: Any, dtype: DType) -> Any:
 
 
 def widen(wide: Any, copy: Any) -> None:
-    """Bring back what a kernel has written to such a copy."""
+    """Copy what a kernel has written to a narrowed copy back to the int64 argument."""
     if isinstance(wide, np.ndarray):
         wide[...] = copy
     else:
@@ -37,7 +37,7 @@ def widen(wide: Any, copy: Any) -> None:
 
 
 def identity(wide: Any) -> object:
-    """Equal for arguments that are the same elements, and so get one copy."""
+    """A key that is equal for arguments with the same elements, so that they share one copy."""
     return wide.identity if isinstance(wide, View) else repr(wide.__array_interface__)
 
 
@@ -48,7 +48,7 @@ def overlap(a: Any, b: Any) -> bool:
 
 
 def _widened(copy: Node, old: Node) -> Node:
-    """A value that did not fit is kept."""
+    """The copy as int64, but the old value wherever that did not fit in the copy."""
     return where(guards.fits(copy.dtype, old), cast(copy, old.dtype), old)
 
 

@@ -17,7 +17,7 @@ class Parameter:
         self, kernel: str, variable: Variable, dynamic: bool, limits: Mapping[str, int]
     ) -> None:
         self.variable = variable
-        #: How errors name it.
+        #: The parameter's name in error messages.
         self.what = f"{kernel}: '{variable.name}'"
         kind = variable.type
         is_uniform = variable.buffer_space == "uniform"
@@ -39,7 +39,7 @@ class Parameter:
 
     @property
     def layout(self) -> str:
-        """The end of an error about the size of a struct, which padding alone would not mend."""
+        """The offsets of a struct's members, for size errors that padding alone would not fix."""
         kind = self.variable.type
         if not isinstance(kind, StructType):
             return ""
@@ -47,7 +47,7 @@ class Parameter:
         return f". It has {offsets}; `emcompute check --c-structs` writes it in C"
 
     def require(self, size: int) -> None:
-        """Take no argument of fewer bytes, though its type allows one."""
+        """Refuse arguments of fewer than `size` bytes, even if the declared type allows them."""
         self.least, self.slot = size, self.slot._replace(size=size)
 
     def stride_error(self, stride: int, size: int) -> ArgumentError:

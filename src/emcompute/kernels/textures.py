@@ -25,8 +25,8 @@ _TEXTURE_VALUES = (ResidentTexture, Resident, np.ndarray, memoryview)
 
 
 class Handles:
-    """The textures and samplers of one launch. `spares` holds, by binding, a texture that an array
-    was converted to before and that no launch is being queued with."""
+    """The textures and samplers of one launch. `spares` holds, by binding name, a texture that
+    an earlier launch converted an array to, and that no launch is using while it is queued."""
 
     def __init__(self, kernel: Compiled, values: Sequence[Any], spares: dict[str, Surface]) -> None:
         self._kernel = kernel
@@ -156,7 +156,7 @@ class Handles:
         return [(v.allocation, h.written) for h, v in self._bound.items() if isinstance(v, Surface)]
 
     def ranges(self) -> list[Range]:
-        """Hold the queue's lock."""
+        """The range to bind for each handle. Hold the queue's lock."""
         queue = self._kernel.engine.queue
         return [
             (queue.sampler(value.filter, value.address), 0, 0)
@@ -166,7 +166,7 @@ class Handles:
         ]
 
     def copy_in(self) -> None:
-        """Also into one that the kernel writes, since it may write only a part."""
+        """Fill the substitute textures, even written ones, since a kernel may write only a part."""
         for _, array, surface in self.converted:
             source = array.read() if isinstance(array, Surface) else array
             if not isinstance(source, View):

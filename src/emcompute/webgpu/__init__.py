@@ -1,1 +1,1 @@
-"""The only code that calls wgpu-native. It trusts its callers to have validated their input."""
+"""The only code that calls wgpu-native or Dawn. Its callers must have validated their input."""

@@ -6,7 +6,7 @@ import re
 from .library import AdapterInfo, Library, is_nvidia
 from .native import CData
 
-#: Either shows the Vulkan drivers that have not passed Khronos' tests. The second is wgpu's name.
+#: Either variable allows Vulkan drivers that have not passed Khronos' tests. The second is wgpu's.
 NONCONFORMANT_SETTINGS = (
     "EMCOMPUTE_ALLOW_NONCONFORMANT",
     "WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER",
@@ -15,10 +15,10 @@ NONCONFORMANT_SETTINGS = (
 #: Metal has 31 slots for storage buffers, uniforms and a buffer of sizes that wgpu adds. wgpu
 #: reports each kind's limit as if it had them all, and loses the device when they run out.
 _METAL_BUFFERS = 30
-#: OpenGL reports the first for a limit that it does not have. Asked for, it gives the second.
+#: OpenGL reports its limit on bindings as undefined, and a device that asks for that gets 1000.
 _UNDEFINED, _DEFAULT_BINDINGS = (1 << 32) - 1, 1000
 
-#: By the ends of the header's names.
+#: The keys are the suffixes of the WGPUAdapterType names.
 _DEVICE_TYPES = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _VENDORS = {
     0x1002: "AMD",

@@ -33,8 +33,8 @@ class Buffer(Resource):
 class Stage(Buffer):
     """A buffer that the host and the GPU take turns to use, for one direction of transfer.
 
-    The cycle is `mapping`, polls until `answered`, `memory`, `unmapping`, a submit. Whoever has
-    asked for the mapping must keep the stage until it is answered.
+    To use it, take the actions of `mapping`, poll until `answered` is set, use `memory`, take those
+    of `unmapping`, and submit. Whoever asks for a mapping must keep the stage until it is answered.
     """
 
     __slots__ = ("_callback", "_info", "_mode", "_range", "answered", "upload")
@@ -52,12 +52,12 @@ class Stage(Buffer):
         )
 
     def mapping(self) -> list[Action]:
-        """Asks for the memory once the submitted work has done with it."""
+        """The actions that ask to map the buffer once the submitted work has finished with it."""
         ask = self.context.lib.wgpuBufferMapAsync
         return [partial(ask, self.handle, self._mode, 0, self.size, self._info)]
 
     def unmapping(self) -> list[Action]:
-        """Hands a mapped buffer to the GPU."""
+        """The actions that hand a mapped buffer back to the GPU."""
         return [self.answered.clear, partial(self.context.lib.wgpuBufferUnmap, self.handle)]
 
     def map_now(self) -> None:
@@ -80,7 +80,7 @@ class Stage(Buffer):
 
 
 class HostBuffer:
-    """Memory that the host uses without mapping it, and that kernels can bind."""
+    """A host-visible buffer: kernels can bind it, and the host uses it without mapping it."""
 
     __slots__ = ("_memory", "_owner", "handle", "size")
 

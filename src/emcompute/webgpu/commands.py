@@ -29,7 +29,7 @@ class Command:
 
 @dataclass_transform(eq_default=False)
 def command(cls: type[T]) -> type[T]:
-    """Slots, because thousands of commands are made each millisecond."""
+    """Make a dataclass with slots, because thousands of commands are made each millisecond."""
     return dataclass(cls, eq=False, repr=False, slots=True)
 
 
@@ -49,7 +49,7 @@ class Dispatch(Command):
 
 @command
 class CopyBytes(Command):
-    """Between two different buffers."""
+    """Copies bytes between two different buffers."""
 
     source: Buffer
     start: int
@@ -60,7 +60,7 @@ class CopyBytes(Command):
 
 @command
 class Clear(Command):
-    """The first `size` bytes."""
+    """Sets the first `size` bytes of a buffer to zero."""
 
     buffer: Buffer
     size: int
@@ -68,7 +68,7 @@ class Clear(Command):
 
 @command
 class CopyImage(Command):
-    """From a buffer to a mip level of an image, or back."""
+    """Copies from a buffer to a mip level of an image, or back."""
 
     is_to_image: bool
     buffer: Buffer
@@ -81,7 +81,7 @@ class CopyImage(Command):
 
 @command
 class TimedPass(Command):
-    """Starts a compute pass, whose start and end are written to those timestamps."""
+    """Starts a compute pass, and writes its times to the timestamps `start` and `end`."""
 
     stamps: Timestamps
     start: int | None
@@ -105,7 +105,7 @@ class Submitter:
 
     def __init__(self, context: Context) -> None:
         self._context, ffi, lib = context, context.ffi, context.lib
-        #: The token of each `notifying`, until the work before it has finished.
+        #: The tokens given to `notifying`. Each stays until the work submitted before it finishes.
         self.running: deque[object] = deque()
         finish = partial(self.running.__delitem__, 0)
         info, callback = context.library.callback_info("WGPUQueueWorkDoneCallback", "void", finish)
@@ -121,7 +121,7 @@ class Submitter:
     # Encoders and command buffers are bare handles, because thousands are made each second.
 
     def begin(self) -> CData:
-        """An encoder for `record`. Raises if the device is lost, when a submit would abort."""
+        """An encoder for `record`. Raises if the device is lost, since a submit would abort."""
         context = self._context
         if context.errors and context.lost is None:  # Left by a call that was interrupted.
             context.errors.clear()
@@ -131,7 +131,7 @@ class Submitter:
         return encoder
 
     def record(self, encoder: CData, commands: Sequence[Command], offsets: Iterable[Any]) -> CData:
-        """A command buffer for `sending`. Raises if it is invalid, when a submit would abort.
+        """A command buffer for `sending`. Raises if it is invalid, since a submit would abort.
         `offsets` has the dynamic offsets of each dispatch that has constants."""
         try:
             self._encode(encoder, commands, iter(offsets))
@@ -143,7 +143,7 @@ class Submitter:
             self._release_encoder(encoder)
 
     def sending(self, finished: CData) -> list[Action]:
-        """Submits what `record` made, once. Call `begin` just before, to check the device."""
+        """Actions that submit a command buffer once. Call `begin` just before to check for loss."""
         submit = partial(self._submit, self._context.queue, 1, (finished,))
         return [submit, partial(self._release_finished, finished)]
 

@@ -32,17 +32,17 @@ class Context:
         self.lock = library.lock_for(adapter.info)
         feature = library.host_buffer_feature(adapter.info)
         self._extra_features = [feature] if feature and adapter.has(feature) else []
-        #: Whether there are mailboxes: memory that kernels bind while the host keeps its pointer.
+        #: Whether `HostBuffer` works: kernels can bind memory that the host keeps a pointer to.
         self.has_host_buffers = bool(self._extra_features)
         #: Why the device is gone, once it is.
         self.lost: str | None = None
-        #: A failed call returns an invalid handle, not NULL; only this list tells.
+        #: Reported errors. Only they reveal a failed call, whose handle is invalid but not NULL.
         self.errors: list[tuple[int, str]] = []
-        #: The same for each thread that is compiling without the lock, by its id.
+        #: A separate list of errors for each thread that is compiling without the lock, by its id.
         self._compile_errors: dict[int, list[tuple[int, str]]] = {}
         #: Calls that release handles. Finalizers run at any moment, so they only queue.
         self.garbage: dict[Action, CData] = {}
-        #: Stages that may still be called back about, and so must not be freed.
+        #: The stages whose map callback may still run, and which therefore must not be freed.
         self.mapping: set[Resource] = set()
         #: Keeps alive the callbacks that last as long as the device.
         self.callbacks: list[CData] = []
@@ -84,7 +84,7 @@ class Context:
     def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
         # NVIDIA's OpenGL goes on with megabytes of assembly.
         text = self.library.text_of(message).partition("-- internal assembly")[0]
-        if "Parent device is lost" in text:  # Making a buffer says so only this way.
+        if "Parent device is lost" in text:  # Creating a buffer reports a loss only this way.
             self.lost = self.lost or one_line(text)
         self._own_errors().append((kind, text))
 
@@ -125,8 +125,8 @@ class Context:
 
     def compile(self, work: Callable[[], T]) -> T:
         """Run `work` where a compiler has room to recurse, and with the lock if the library needs
-        that. A caller that holds the lock, as a signal handler can without knowing it, lends it by
-        waiting."""
+        that. If the caller holds the lock, as a signal handler can without knowing it, `work` does
+        not take it: the caller keeps other threads out while it waits."""
 
         def collected() -> T:
             self.collect()
@@ -153,14 +153,15 @@ class Context:
         return on_deep_stack(locked if needs_lock else unlocked)
 
     def check_submittable(self) -> None:
-        """An invalid batch may hold the work of other callers, who must not go on without it."""
+        """Treat any error as a lost device: other callers must not go on without their work,
+        which the invalid batch may hold."""
         if self.errors:
             self.lost = self.lost or one_line(self.errors[0][1])
         if self.lost is not None:
             self.check()
 
     def poll(self) -> None:
-        """Run the callbacks that are due, without blocking. Only they tell what has finished."""
+        """Run the callbacks that are due, without blocking. Nothing else reports finished work."""
         if self.lost is not None:  # Polling a lost device aborts.
             self.check()
         self._poll()
@@ -179,7 +180,7 @@ _platform.after_fork(_abandon_all)
 
 
 class Resource:
-    """Owns one native handle, together with whatever else keeps its `handle`.
+    """Owns one native handle, which lives for as long as anything refers to `handle`.
 
     It is released, never destroyed: wgpu keeps a released object until the GPU has done with it,
     but aborts on a submit that names a destroyed one.

@@ -35,8 +35,8 @@ _FEATURES = {
     "texture-formats-tier2": "TextureFormatsTier2",
 }
 _ADAPTER_TOGGLES = ("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia")
-#: Users' kernels get their workgroup memory zeroed by us, and only where they need it. Bounds
-#: checks are for a whole device, and so stay on.
+#: The library zeroes the workgroup memory of users' kernels itself, and only where they need it.
+#: Bounds checks can be set only for a whole device, so they stay on.
 _DEVICE_TOGGLES = ("disable_workgroup_init", "enable_integer_range_analysis_in_robustness")
 
 _TOO_SMALL = re.compile(
@@ -48,7 +48,7 @@ _SETS_UNIFORMITY = re.compile(r"(?:^|;)\s*diagnostic\s*\(\s*\w+\s*,\s*subgroup_u
 
 
 class Files(NamedTuple):
-    """All that is used of the package."""
+    """The paths of the only files of the package that are used."""
 
     package: str
     version: str
@@ -73,7 +73,7 @@ def files() -> Files:
 
 
 def load() -> Library:
-    """Without its package, whose Python API is slow to import and is not needed."""
+    """Load the extension without its package, whose Python API is slow to import and not needed."""
     path = files().extension
     if (extension := sys.modules.get(_EXTENSION)) is None:
         spec = ModuleSpec(_EXTENSION, ExtensionFileLoader(_EXTENSION, path), origin=path)
@@ -97,12 +97,12 @@ class _Dawn(Library):
     def __init__(self, ffi: Any, lib: Any) -> None:
         super().__init__(ffi, lib)
         self.features = {n: getattr(lib, f"WGPUFeatureName_{c}") for n, c in _FEATURES.items()}
-        #: Polling the instance works on all of its devices, none of which locks itself.
+        #: All devices share one lock: polling the instance touches each, and none locks itself.
         self._lock = threading.RLock()
-        #: The memory of each mailbox, until Dawn has done with it.
-        self._lent: dict[CData, mmap.mmap] = {}
+        #: The memory of each `HostBuffer`, kept until Dawn has finished with it.
+        self._imported: dict[CData, mmap.mmap] = {}
         self._dispose, self._kept = self.quiet_callback(
-            "WGPUCallback", "void *", self._lent.__delitem__
+            "WGPUCallback", "void *", self._imported.__delitem__
         )
 
     def _toggles(self, on: Sequence[str], off: Sequence[str], keep: list[CData]) -> CData:
@@ -163,10 +163,10 @@ class _Dawn(Library):
     def host_memory(self, size: int) -> tuple[CData, memoryview]:
         ffi, memory = self.ffi, mmap.mmap(-1, size + -size % mmap.PAGESIZE)
         address = ffi.cast("void *", ffi.from_buffer(memory))
-        self._lent[address] = memory
+        self._imported[address] = memory
         chain = ffi.NULL, self.lib.WGPUSType_BufferHostMappedPointer
-        lent = ffi.new("WGPUBufferHostMappedPointer *", (chain, address, self._dispose, address))
-        return lent, memoryview(memory)
+        pointer = ffi.new("WGPUBufferHostMappedPointer *", (chain, address, self._dispose, address))
+        return pointer, memoryview(memory)
 
     def device_options(self, keep: list[CData]) -> CData:
         return self._toggles(_DEVICE_TOGGLES, ("timestamp_quantization",), keep)
@@ -176,7 +176,7 @@ class _Dawn(Library):
 
     def create_module(self, device: CData, source: str, checked: bool) -> CData:
         """A source that was written for wgpu has neither of the directives that subgroups need.
-        The first line is ours in any case, so that reports count lines alike."""
+        They go on an added first line, which is always there so that line numbers shift alike."""
         keep: list[CData] = []
         first = ""
         has_subgroups = self.lib.wgpuDeviceHasFeature(device, self.features["subgroups"])

@@ -9,7 +9,7 @@ from .threads import on_deep_stack, refuse_after_fork
 
 IMPLEMENTATIONS = ("wgpu", "dawn")
 
-#: By the ends of the header's names.
+#: The keys are the suffixes of the WGPUBackendType names.
 _BACKENDS = {"Vulkan": "vulkan", "Metal": "metal", "D3D12": "dx12"}
 _BACKENDS |= {"OpenGL": "opengl", "OpenGLES": "opengl"}
 

@@ -18,7 +18,7 @@ _callbacks: list[CData] = []  # wgpu keeps the pointer for as long as its instan
 
 
 def compute_capable_context(library: str) -> AbstractContextManager[None]:
-    """Create the OpenGL instance inside this."""
+    """A context manager to create the OpenGL instance in."""
     return redirected_lookup(library, b"eglCreateContext", _raise_version)
 
 

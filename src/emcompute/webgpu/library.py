@@ -53,7 +53,7 @@ class Complaint(NamedTuple):
 
     message: str
     offset: int | None
-    #: The feature whose absence is the cause, if that is it.
+    #: The feature that the device lacks, if that is the cause of the error.
     lacking: str | None = None
 
 
@@ -61,7 +61,7 @@ class Library:
     """Every handle, struct and constant belongs to one library's `ffi` and `lib`."""
 
     name: str
-    #: For people: what it is, with its version.
+    #: The library's name and version, as shown to users.
     title: str
     #: Whether its compiler keeps to the standard. If not, kernels are corrected on their way to it.
     is_standard: bool
@@ -76,7 +76,7 @@ class Library:
         self.ffi, self.lib = ffi, lib
 
     def search(self, family: Family) -> Sequence[CData]:
-        """Adapters' handles. It is called once for each family."""
+        """The handles of a family's adapters. This is called once for each family."""
         raise NotImplementedError
 
     def driver_of(self, info: CData) -> tuple[str, str]:
@@ -87,7 +87,7 @@ class Library:
         return ()
 
     def lock_for(self, info: AdapterInfo) -> threading.RLock:
-        """For all calls on a new device."""
+        """The lock that guards all calls on a new device."""
         raise NotImplementedError
 
     def compiles_unlocked(self, info: AdapterInfo) -> bool:
@@ -125,7 +125,7 @@ class Library:
         return None
 
     def seconds_per_tick(self, queue: CData) -> float:
-        """Of resolved timestamps."""
+        """The unit of resolved timestamps."""
         return 1e-9
 
     def module_descriptor(self, source: str, keep: list[CData]) -> CData:
@@ -151,7 +151,7 @@ class Library:
     def quiet_callback(
         self, c_type: str, takes: str, function: Callable[..., object]
     ) -> tuple[CData, CData]:
-        """A callback that passes its first arguments to a C function, and what keeps it alive.
+        """A callback that passes its first arguments to a C function, and the object to keep.
 
         It runs no bytecode. A Python function could be hit by Ctrl-C inside the native call, where
         the exception would be swallowed and the status lost.

@@ -12,7 +12,7 @@ _HEADLINE = re.compile(r"Shader (?:'.*?' parsing|validation) error: ?(.*)")
 _FILLER = re.compile(r"(Entry point|Expression|Function|Global variable|Type) .* is invalid$")
 #: The compiler's number for an expression or a variable. The caret shows which it is.
 _HANDLE = re.compile(r"( (?:of|for|by|with|and))? \[\d+\]")
-#: The way out of common mistakes, whose reports speak only of the compiler's own structures.
+#: Advice for common mistakes, whose reports speak only of the compiler's own structures.
 _HINTS = {
     r"^Loading of": "index a run-time sized array, or write arrayLength(&name)",
     r"valid destination for a store": "only var<storage, read_write> bindings can be written",
@@ -50,7 +50,7 @@ def complaint(source: str, report: str) -> Complaint:
     if "naga::" not in label and not any(label in reason for reason in reasons):
         reasons.append(label)
     message = in_wgsl(": ".join(reasons) or " ".join(report.split()))
-    lacking = next((name for name, sign in _NEEDS.items() if re.search(sign, message)), None)
+    lacking = next((name for name, pattern in _NEEDS.items() if re.search(pattern, message)), None)
     message = _HANDLE.sub(lambda match: f"{match[1]} this" if match[1] else "", message)
     message += next((f"; {hint}" for p, hint in _HINTS.items() if re.search(p, message)), "")
     return Complaint(message, offset, lacking)

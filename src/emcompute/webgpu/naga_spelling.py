@@ -39,7 +39,7 @@ def _shaped(shape: str, scalar: str) -> str:
     return shape + (suffix or f"<{scalar}>")
 
 
-#: In order, inner structures first. The compiler names an inner type only by its number.
+#: These apply in order, inner structures first. The compiler names an inner type only by number.
 _SPELLINGS: dict[str, Callable[..., str]] = {
     r"Scalar \{ kind: (\w+), width: (\d) \}": _scalar,
     r"\{non-WGSL Naga scalar (\w+)\}": str,

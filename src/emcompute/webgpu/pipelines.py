@@ -113,7 +113,7 @@ class BindGroups:
     def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
         context, ffi = pipeline.context, pipeline.context.ffi
         self.pipeline: CData = pipeline.native.handle
-        #: For each group: its index, its handle, and which of a dispatch's offsets are its own.
+        #: For each group: its index, its handle, and the count and slice of its dynamic offsets.
         self.groups: list[tuple[int, CData, int, slice]] = []
         first = 0
         for group, layout in enumerate(pipeline.layouts):

@@ -48,7 +48,7 @@ class _PythonThread:
         self.join: Action = tuple
 
     def start(self, note: Action) -> None:
-        """Start, and take the step `note`, which gives None, with nothing in between."""
+        """Start the thread and take the action `note`, which returns None, without interruption."""
         with _stack_size_lock:
             previous = _thread.stack_size()  # Asking also resets it.
             restore = partial(_thread.stack_size, previous)
@@ -70,7 +70,7 @@ class _LinuxThread:
 
     def __init__(self, run: Callable[[], None]) -> None:
         def enter(_: object) -> Any:
-            # What a driver leaks here is not the host's to hear of from AddressSanitizer.
+            # AddressSanitizer must not report to the host what a driver leaks on this thread.
             if ignore_leaks := _function("__lsan_disable", "void (*)(void)"):
                 ignore_leaks()
             run()
@@ -105,8 +105,8 @@ class _LinuxThread:
 
     @property
     def join(self) -> Action:
-        """It also waits for the drivers' thread-local destructors. If the process exited meanwhile,
-        they and the drivers' exit handlers would free the same memory."""
+        """Joining also waits for the drivers' thread-local destructors. If the process exited while
+        they ran, they and the drivers' exit handlers would free the same memory."""
         return partial(_function("pthread_join", "int (*)(uintptr_t, void *)"), self._id[0], NULL)
 
 

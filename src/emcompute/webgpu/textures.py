@@ -26,7 +26,7 @@ def _code(library: Library, enum: str, name: str) -> int:
 
 
 def native_dimension(context: Context, dimension: str) -> str:
-    """See `wgsl.rewrites.textures`."""
+    """On OpenGL a 1D texture is stored as a 2D one. See `compiler.wgsl.rewrites.textures`."""
     return "2d" if dimension == "1d" and context.adapter.info.backend == "opengl" else dimension
 
 
@@ -103,7 +103,7 @@ class HandleLayout(NamedTuple):
     multisampled: bool = False
 
     def entry(self, context: Context) -> dict[str, Any]:
-        """Its part of a WGPUBindGroupLayoutEntry."""
+        """The fields of a WGPUBindGroupLayoutEntry that describe the texture or the sampler."""
         code = functools.partial(_code, context.library)
         if self.dimension is None:
             return {"sampler": {"type": code("SamplerBindingType", self.type)}}

@@ -19,7 +19,7 @@ FORK_MESSAGE = (
     "fork before the first use, or start the child with exec (multiprocessing's 'spawn')"
 )
 
-#: The ids of the deep threads.
+#: The ids of the threads that run on a deep stack.
 _deep: set[int] = set()
 #: The threads that nobody has joined, each with the lock that it holds until it is done.
 _started: dict[DeepThread, _thread.LockType] = {}

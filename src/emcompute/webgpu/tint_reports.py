@@ -7,7 +7,7 @@ from .library import Complaint
 _ERROR = re.compile(r"(?:^|WGSL: )(?::?(\d+):(\d+) )?error: (.*)", re.MULTILINE)
 #: WGSL's line breaks.
 _BREAK = re.compile("\r\n|[\n\v\f\r\x85\u2028\u2029]")
-#: The way out of common mistakes.
+#: Advice for common mistakes, by a pattern in Tint's message.
 _HINTS = {
     "uniform control flow": "every thread must reach it, whatever its id and its data",
     r"^no matching call to 'arrayLength": "write arrayLength(&name)",
@@ -32,7 +32,7 @@ _HINTS = {
         "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)"
     ),
 }
-#: For mistakes that it has no words for, by the text at the place of its complaint.
+#: Tint has no message for these mistakes, so they are found in the source where it points.
 _CHOICE, _WIDE_LITERAL = re.compile(r"\?"), re.compile(r"(?<=[\d.])l[fiu]\b")
 _NEEDS = {
     "shader-f16": r"extension 'f16' is not allowed",
@@ -54,8 +54,10 @@ def complaint(source: str, report: str, lines_before: int) -> Complaint:
         start, column = starts[line - 1], int(found[2]) - 1  # It counts bytes.
         before = source[start : start + column].encode()[:column].decode(errors="ignore")
         offset = start + len(before)
-    lacking = next((name for name, sign in _NEEDS.items() if re.search(sign, message)), None)
-    message += next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, message)), "")
+    lacking = next((name for name, pattern in _NEEDS.items() if re.search(pattern, message)), None)
+    message += next(
+        (f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, message)), ""
+    )
     if offset is not None and _CHOICE.match(source, offset):
         message += "; for a choice, write select(if_false, if_true, condition)"
     if offset is not None and (suffix := _WIDE_LITERAL.match(source, offset)):

@@ -91,12 +91,12 @@ class _Wgpu(Library):
         return self.lib.WGPUNativeFeature_MappablePrimaryBuffers if is_known else None
 
     def poller(self, device: CData) -> Callable[[], object]:
-        """Its result is no use: it says that the queue is empty while work is still running."""
+        """Ignore the poll's result, which says that the queue is empty while work still runs."""
         return partial(self.lib.wgpuDevicePoll, device, False, ffi.NULL)
 
     def create_module(self, device: CData, source: str, checked: bool) -> CData:
-        """Loop bounding is never asked for. That counts each loop's iterations in 64 bits, so that
-        none is endless in theory. It ends none in practice, and keeps drivers from unrolling."""
+        """Loop bounding is never requested. It counts iterations in 64 bits, so that in theory no
+        loop is endless, but in practice it ends none, and it keeps drivers from unrolling."""
         keep: list[CData] = []
         checks = self.lib.WGPUShaderRuntimeChecks_BoundsChecks if checked else 0
         descriptor = self.module_descriptor(source, keep)
