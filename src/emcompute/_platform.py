@@ -4,12 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-if sys.platform == "darwin":
-    _LIBRARY_PATTERN = "lib{}.dylib"
-elif sys.platform == "win32":
-    _LIBRARY_PATTERN = "{}.dll"
-else:
-    _LIBRARY_PATTERN = "lib{}.so"
+_LIBRARY_PATTERN = {"darwin": "lib{}.dylib", "win32": "{}.dll"}.get(sys.platform, "lib{}.so")
 
 #: The library that has `memcpy`; None stands for the process itself.
 C_LIBRARY = "msvcrt" if sys.platform == "win32" else None
@@ -73,7 +68,7 @@ def leave_signals_to_other_threads() -> None:
 
 def import_numpy_sparingly() -> None:
     """NumPy's BLAS maps 40 MiB for each core that it may use, which `mlockall` would fill and pin.
-    In such a process it is shown one core. That changes only this thread, and only meanwhile."""
+    In such a process, this thread is limited to one core for the duration of the import."""
     if sys.platform != "linux" or "numpy" in sys.modules or not _is_memory_locked():
         return
     cores = os.sched_getaffinity(0)
@@ -85,7 +80,7 @@ def import_numpy_sparingly() -> None:
 
 
 def _is_memory_locked() -> bool:
-    """Whether most of it is, and not just a few buffers."""
+    """Whether most of the process's memory is locked, and not just a few buffers."""
     try:
         with open("/proc/self/status", "rb") as status:
             rows = {line.split()[0]: line.split()[1:] for line in status}

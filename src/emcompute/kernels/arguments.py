@@ -28,7 +28,7 @@ _VALUES = (int, float, dict, list, tuple, str, np.number, np.bool_)
 
 
 class Items(NamedTuple):
-    """Host memory from C, whose type tells the size of its items, and their dtype or RAW."""
+    """Host memory from C, with the size of its items and their dtype, which may be RAW."""
 
     memory: memoryview
     size: int
@@ -57,7 +57,7 @@ class Converter:
         return packer(self._type, self._what)
 
     def narrower(self, value: Any) -> np.dtype[Any] | None:
-        """The 32-bit dtype that an argument is converted to for a launch, if it is of int64."""
+        """The 32-bit dtype that an int64 argument is converted to, or None for no conversion."""
         dtype = getattr(value, "dtype", RAW)
         if (dtype.kind, dtype.itemsize, len(self._scalars)) != ("i", 8, 1):
             return None
@@ -65,13 +65,8 @@ class Converter:
         return own if own.kind in "iu" and own.itemsize == 4 else None
 
     def bound_size(self, value: Any) -> int:
-        """The bytes that the kernel will see of an array or of memory."""
+        """The size in bytes of an array or of memory as the kernel will see it."""
         return getattr(value, "nbytes", 0) // (1 if self.narrower(value) is None else 2)
-
-    def _check_array(self, array: Any) -> None:
-        own = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-        narrow = self.narrower(array)
-        self.check_layout(own if narrow is None else narrow, array.shape, self.bound_size(array))
 
     def convert(self, value: Any) -> "bytes | memoryview | View | np.ndarray[Any, Any]":
         """Packed bytes, raw memory, or an array whose dtype and shape suit the declaration."""
@@ -93,9 +88,8 @@ class Converter:
         if isinstance(value, Items):
             self._check_items(value)
             value = value.memory
-        if isinstance(value, complex | np.complexfloating) and not isinstance(
-            self._type, ScalarType
-        ):
+        is_complex = isinstance(value, complex | np.complexfloating)
+        if is_complex and not isinstance(self._type, ScalarType):
             value = float(value.real), float(value.imag)
         memory = None if isinstance(value, _VALUES) else self._memory_of(value)
         if memory is None:
@@ -109,9 +103,8 @@ class Converter:
         if is_array:
             self._check_array(memory)
         self._check_room(self.bound_size(memory))
-        if self.parameter.variable.written and (
-            not memory.flags.writeable if is_array else memory.readonly
-        ):
+        is_writable = memory.flags.writeable if is_array else not memory.readonly
+        if self.parameter.variable.written and not is_writable:
             raise ArgumentError(
                 f"{self._what} is written by the kernel but got read-only memory; "
                 "pass a writable copy"
@@ -144,19 +137,20 @@ class Converter:
             return view.cast("B") if view.nbytes else memoryview(bytearray())
         return np.asarray(value)
 
-    def check_layout(self, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> None:
-        """Raise unless an array of this dtype and shape, in C order, is the declared type."""
-        wanted = self._element.base
+    def _check_array(self, array: Any) -> None:
+        """Raise unless the array's elements, in C order, have the layout of the declared type."""
+        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        if (narrow := self.narrower(array)) is not None:
+            dtype = narrow
+        wanted, size = self._element.base, self.bound_size(array)
         if dtype.kind == "c":
             self._check_complex(dtype)
         elif self._header is not None:
             self._check_with_header(dtype, size)
         elif dtype == wanted:
-            self._check_shape(shape, size)
+            self._check_shape(array.shape, size)
         elif dtype != BYTE or wanted != np.uint32:
-            raise ArgumentError(
-                f"{self._what} is declared {self._type} but got {dtype}; {self._remedy(wanted)}"
-            )
+            raise self._dtype_error(dtype)
 
     def _check_items(self, items: Items) -> None:
         scalars = self._scalars
@@ -166,15 +160,12 @@ class Converter:
         elif items.dtype.kind == "c":
             self._check_complex(items.dtype)
         elif items.dtype not in (*scalars, BYTE) and not (is_packed and items.size <= 4):
-            raise ArgumentError(
-                f"{self._what} is declared {self._type} but got {items.dtype}; "
-                f"{self._remedy(self._element.base)}"
-            )
+            raise self._dtype_error(items.dtype)
 
     def _check_complex(self, dtype: np.dtype[Any]) -> None:
         """A complex element is a struct of two floats. C may also see their bits as integers."""
-        scalars = self._scalars
-        if any(x != part_dtype(dtype) and (x.kind == "f" or self._in_python) for x in scalars):
+        part = part_dtype(dtype)
+        if any(x != part and (x.kind == "f" or self._in_python) for x in self._scalars):
             raise ArgumentError(
                 f"{self._what} is declared {self._type} but got {dtype}, which binds to "
                 f"array<vec2<f{4 * dtype.itemsize}>>"
@@ -182,8 +173,9 @@ class Converter:
         self._check_stride(dtype.itemsize)
 
     def _check_stride(self, size: int) -> None:
-        """Raise if structs of a size would be scrambled. Bytes tell no size. Scalars can take any
-        struct apart, whole vectors can be several to one, and integer ones can pack some."""
+        """Raise if the kernel would misread structs of `size` bytes. A size of 1 is untyped memory.
+        An array of scalars takes any struct. An array of unpadded vectors takes a struct of several
+        whole vectors, and if they are of integers, several structs packed into one vector."""
         kind, element = unwrapped(self._type), self._element
         if not isinstance(kind, ArrayType) or size in (1, kind.stride):
             return
@@ -192,13 +184,17 @@ class Converter:
         if not (is_plain and (not element.shape or not size % kind.stride or packs)):
             raise self.parameter.stride_error(kind.stride, size)
 
-    def _remedy(self, wanted: np.dtype[Any]) -> str:
-        name = self.parameter.variable.name
+    def _dtype_error(self, given: np.dtype[Any]) -> ArgumentError:
+        problem = f"{self._what} is declared {self._type} but got {given}"
+        return ArgumentError(f"{problem}; {self._remedy()}")
+
+    def _remedy(self) -> str:
+        name, wanted = self.parameter.variable.name, self._element.base
         if not self._in_python:
             return "pass structs of its layout" if wanted.names else f"pass {wanted} values"
         if wanted.names:
             return f"make it with dtype=kernel.bindings['{name}'].dtype, which is {wanted}"
-        if self.parameter.variable.written:  # A cast in the call would take the results with it.
+        if self.parameter.variable.written:  # The results would go to the cast's temporary copy.
             return f"make it with dtype=np.{wanted}, since the kernel writes to it"
         return f"pass {name}.astype(np.{wanted})"
 
@@ -231,7 +227,6 @@ class Converter:
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:
         assert isinstance(self._type, StructType)
         assert self._header is not None
-        scalars = self._scalars
         header: Any = self._header.fields
         fields: Any = dtype.fields or {}
         name, _, offset = self._type.members[-1]
@@ -241,7 +236,7 @@ class Converter:
             and all(fields.get(member) == header[member] for member in header)
             and (fields[name][0].base, fields[name][1]) == (self._element.base, offset)
         )
-        if not (is_whole or dtype == BYTE or scalars == {dtype}):
+        if not (is_whole or dtype == BYTE or self._scalars == {dtype}):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, a header and an array, but got {dtype}; "
                 "pass uint8 memory and fill it through views of .header_dtype and .dtype"

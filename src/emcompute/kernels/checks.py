@@ -1,4 +1,4 @@
-"""Refuses kernels that a device would reject late, or run wrongly without a word."""
+"""Refuses kernels that a device would reject late, or run wrongly without reporting it."""
 
 import math
 import re
@@ -6,13 +6,18 @@ from collections.abc import Mapping
 
 from ..compiler.wgsl.interface import Interface, Variable
 from ..compiler.wgsl.types import SCALARS, TextureType, scalar_of
-from ..errors import LimitError, UnsupportedError
+from ..errors import ArgumentError, LimitError, UnsupportedError
 
 _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow")
 
 
+def check_mode(checks: object) -> None:
+    if not isinstance(checks, str) or checks not in ("bounds", "debug", "none"):
+        raise ArgumentError(f"checks is {checks!r}; use one of bounds, debug, none")
+
+
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:
-    """Lowered limits are ours to enforce, and llvmpipe enforces not even its own."""
+    """The driver does not know of lowered limits, and llvmpipe does not enforce even its own."""
     used = [variable for variable in interface.variables if variable.used]
     uniforms = sum(variable.buffer_space == "uniform" for variable in used)
     textures = [each.type for each in interface.handles if isinstance(each.type, TextureType)]
@@ -48,8 +53,8 @@ def size_limit(variable: Variable) -> str:
 
 
 def check_double_precision(interface: Interface) -> None:
-    """The compiler accepts `exp` and its kin on f64, which Vulkan does not define: drivers return
-    garbage."""
+    """The compiler accepts `exp` and similar functions on f64, but Vulkan does not define them,
+    and drivers return garbage."""
     source = interface.source
     if not re.search(r"f64|[\d.]lf\b", source.text):
         return

@@ -1,5 +1,6 @@
 """A user's WGSL, compiled for one device."""
 
+import itertools
 import math
 import os
 import re
@@ -15,7 +16,7 @@ from ..compiler.wgsl.source import Source
 from ..compiler.wgsl.status import HEADER_BYTES
 from ..compiler.wgsl.text import Text
 from ..core.geometry import round_up
-from ..errors import ArgumentError, CompileError, EMComputeError, LimitError, UnsupportedError
+from ..errors import CompileError, EMComputeError, LimitError, UnsupportedError
 from ..runtime.engine import Engine
 from ..runtime.program import Program
 from ..runtime.queue.submission import LARGEST_CONSTANT
@@ -29,10 +30,9 @@ from . import targets
 from .grid import Grids
 from .parameter import Parameter
 
-#: What `Variant.order` has in place of a position for a hidden slot.
+#: In `Variant.order`, these stand for the slots that the library adds to a kernel.
 GRID, STATUS, TABLES = -1, -2, -3
 
-CHECKS = ("bounds", "debug", "none")
 PLAIN = LaunchTraits()
 
 _OVERRIDES_FAILED = re.compile("Pipeline constant error")
@@ -44,8 +44,8 @@ _FILTERS_INTEGERS = re.compile(
 
 class Variant(NamedTuple):
     program: Program
-    #: For each slot of the program: its position among the parameters and, after those, the
-    #: interface's handles; or GRID, STATUS or TABLES.
+    #: What each slot of the program binds: a position in the list of the parameters followed by
+    #: the interface's handles, or else GRID, STATUS or TABLES.
     order: tuple[int, ...]
     #: The positions of the read_write parameters that it binds as read-only.
     narrowed: frozenset[int]
@@ -54,7 +54,7 @@ class Variant(NamedTuple):
 
 
 class Compiled:
-    """What `Kernel` and the C interface both launch. It does not need NumPy."""
+    """The compiled kernel that both `Kernel` and the C interface launch. It needs no NumPy."""
 
     def __init__(
         self,
@@ -65,8 +65,7 @@ class Compiled:
         checks: str = "bounds",
     ) -> None:
         engine.check()
-        if not isinstance(checks, str) or checks not in CHECKS:
-            raise ArgumentError(f"checks is {checks!r}; use one of {', '.join(CHECKS)}")
+        refusals.check_mode(checks)
         self.engine = engine
         self.name = source.name
         self._options = entry_point, constants, checks
@@ -75,9 +74,9 @@ class Compiled:
         self._checks = "debug" if is_debug else checks
         self._target = targets.target_of(engine.adapter)
         self._draft = draft = Draft(source, entry_point, _compiler_of(engine))
-        #: The module that the compiler accepted, by whether it has the compiler's checks.
+        #: The module that the compiler accepted, keyed by whether it has bounds checks.
         self._accepted: dict[bool, Resource] = {}
-        #: What the caller sees, and what is lowered, whose types and overrides may be others.
+        #: The caller sees `interface`. `_running` is lowered; its types and overrides may differ.
         self.interface = self._running = interface = self._accept(constants)
         if self._target.loses_shared_bools and draft.avoid_shared_bools(interface):
             self.interface = self._running = interface = self._accept(constants)
@@ -99,12 +98,15 @@ class Compiled:
                 self.parameters.append(Parameter(self.name, variable, dynamic, engine.limits))
         self.writable = [i for i, p in enumerate(self.parameters) if p.slot.kind == "read_write"]
         self.written = [i for i in self.writable if self.parameters[i].variable.written]
+        pairs = itertools.combinations(self.writable, 2)
+        #: The pairs of parameters whose arguments must not overlap in part.
+        self.exclusive_pairs = [(a, b) for a, b in pairs if a in self.written or b in self.written]
         self.places = [parameter.slot[:2] for parameter in self.parameters]
         self.grids = Grids(self.name, interface.workgroup_size)
         self.grid_limit = engine.limits["max_compute_workgroups_per_dimension"]
-        #: The programs that read a launch size on the device, by its kind.
+        #: The programs that read a launch size on the device, by (dtype, rank, are_threads).
         self.counters: dict[tuple[object, ...], Program] = {}
-        #: False if it gathers from a texture of integers, which no linear sampler may be near.
+        #: False if the kernel gathers from an integer texture, which rules out linear samplers.
         self.filters = True
 
         self._variants: dict[tuple[LaunchTraits, bool], Variant] = {}
@@ -122,7 +124,7 @@ class Compiled:
         return self.interface.usage.loops or any(p.variable.has_atomics for p in self.parameters)
 
     def _accept(self, constants: Mapping[str | int, object] | None) -> Interface:
-        """Have the compiler judge the source, with the checks that it will most likely run with."""
+        """Repair the source until it compiles, with the checks that it will probably run with."""
         is_checked = self._checks != "none" and not self._target.guards_buffers
         draft = self._draft
         while True:
@@ -152,7 +154,7 @@ class Compiled:
         return text.error(message, offset)
 
     def merged(self, aliases: Mapping[int, int]) -> "Compiled":
-        """The kernel without some parameters, whose uses are those of earlier ones."""
+        """The kernel with each parameter in `aliases` replaced by the earlier one it maps to."""
         from ..compiler.wgsl.rewrites.merging import with_variables_merged
 
         if (key := tuple(aliases.items())) not in self._merged:
@@ -206,7 +208,7 @@ class Compiled:
             if filters and _FILTERS_INTEGERS.search(str(error)):
                 self.filters = False
                 return self._build(launch, False)
-            # naga works out less with overrides than with constants, and no repair reaches there.
+            # naga evaluates less with overrides than with constants, and no repair applies here.
             if _OVERRIDES_FAILED.search(str(error)) and self._draft.settle_overrides(interface):
                 self._running = self._accept(None)
                 return self._build(launch, filters)
@@ -219,9 +221,9 @@ class Compiled:
             raise self._pipeline_error(one_line(str(error))) from None
         monitor = None
         if lowered.status_binding is not None:
-            from .monitor import monitor_for
+            from .monitor import StatusReader
 
-            monitor = monitor_for(interface.source, lowered.sites, engine.info.name)
+            monitor = StatusReader(interface.source, lowered.sites, engine.info.name).monitor()
         program = engine.program(pipeline, self.name, monitor)
         tables = lowered.tables and _uploaded(engine, lowered.tables[1])
         return Variant(program, tuple(index for _, index in placed), narrowed, tables)
@@ -239,10 +241,9 @@ class Compiled:
                 "texture once for each sampler, and pass it for both"
             )
         if "Unknown config" in reason:
-            shapes = [
-                "{} x {} x {} of {} to {}".format(*s) for s in self.engine.adapter.matrix_shapes
-            ]
-            reason += f"; its matrix_shapes are {', '.join(shapes)}"
+            shapes = self.engine.adapter.matrix_shapes
+            listed = ", ".join("{} x {} x {} of {} to {}".format(*shape) for shape in shapes)
+            reason += f"; its matrix_shapes are {listed}"
         if re.search("(doesn't|not) support|Unknown config|not enabled|not allowed", reason):
             return UnsupportedError(f"{self.name}: {adapter} cannot run this kernel: {reason}")
         return CompileError(f"{self.name}: {reason}")

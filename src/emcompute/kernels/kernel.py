@@ -151,11 +151,10 @@ class Module:
 
     def __reduce__(self) -> tuple[Any, ...]:
         whole = self._whole
-        recipe = whole.source.text, whole.constants, self.name, whole.checks
-        return module_v1, recipe
+        return module_v1, (whole.source.text, whole.constants, self.name, whole.checks)
 
     def __deepcopy__(self, _memo: object = None) -> Self:
-        return self  # As a Kernel does.
+        return self  # For the same reasons as in `Kernel`.
 
     __copy__ = __deepcopy__
 
@@ -193,10 +192,9 @@ def _check_kinds(kind: type, wanted: str, **options: object) -> None:
 
 
 def _folders(given: Any) -> list[str]:
+    folders = [given] if isinstance(given, str | os.PathLike) else given
     try:
-        return list(
-            map(os.fsdecode, [given] if isinstance(given, str | os.PathLike) else given or ())
-        )
+        return [os.fsdecode(folder) for folder in folders or ()]
     except TypeError:
         raise ArgumentError(f"include_dirs is {given!r}; give a list of folders") from None
 
@@ -220,7 +218,7 @@ def kernel_v1(text: str, entry_point: str, template: Any, constants: Any, name: 
 
 @pickle_format(Kernel)
 def kernel_v2(text: str, entry_point: str, constants: Any, name: str, checks: str) -> Kernel:
-    """From a text whose placeholders, macros and includes have been expanded."""
+    """Rebuild a kernel from text whose placeholders, macros and includes are already expanded."""
     return Kernel(text, entry_point, constants=constants, name=name, checks=checks)
 
 

@@ -26,18 +26,15 @@ class Buffer(Resource):
     def __init__(
         self, context: Context, size: int, usage: int = DEVICE_USAGE, chain: CData = NULL
     ) -> None:
-        lib, fields = context.lib, {"nextInChain": chain, "usage": usage, "size": size}
-        descriptor = context.ffi.new("WGPUBufferDescriptor *", fields)
-        handle = lib.wgpuDeviceCreateBuffer(context.device, descriptor)
-        super().__init__(context, handle, lib.wgpuBufferRelease)
+        super().__init__(context, "Buffer", nextInChain=chain, usage=usage, size=size)
         self.size = size
 
 
 class Stage(Buffer):
     """A buffer that the host and the GPU take turns to use, for one direction of transfer.
 
-    The cycle is `mapping`, polls until `answered`, `memory`, `unmapping`, a submit. Whoever has
-    asked for the mapping must keep the stage until it is answered.
+    To use it, take the actions of `mapping`, poll until `answered` is set, use `memory`, take those
+    of `unmapping`, and submit. Whoever asks for a mapping must keep the stage until it is answered.
     """
 
     __slots__ = ("_callback", "_info", "_mode", "_range", "answered", "upload")
@@ -50,22 +47,17 @@ class Stage(Buffer):
         self.answered: list[int] = []
         self._mode = lib.WGPUMapMode_Write if upload else lib.WGPUMapMode_Read
         self._range = lib.wgpuBufferGetMappedRange if upload else lib.wgpuBufferGetConstMappedRange
-        note = self.answered.append
-        pointer, self._callback = context.library.quiet_callback(
-            "WGPUBufferMapCallback", "int", note
+        self._info, self._callback = context.library.callback_info(
+            "WGPUBufferMapCallback", "int", self.answered.append
         )
-        self._info = context.ffi.new(
-            "WGPUBufferMapCallbackInfo *",
-            {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": pointer},
-        )[0]
 
     def mapping(self) -> list[Action]:
-        """Asks for the memory once the submitted work has done with it."""
+        """The actions that ask to map the buffer once the submitted work has finished with it."""
         ask = self.context.lib.wgpuBufferMapAsync
         return [partial(ask, self.handle, self._mode, 0, self.size, self._info)]
 
     def unmapping(self) -> list[Action]:
-        """Hands a mapped buffer to the GPU."""
+        """The actions that hand a mapped buffer back to the GPU."""
         return [self.answered.clear, partial(self.context.lib.wgpuBufferUnmap, self.handle)]
 
     def map_now(self) -> None:
@@ -88,7 +80,7 @@ class Stage(Buffer):
 
 
 class HostBuffer:
-    """Memory that the host uses without mapping it, and that kernels can bind."""
+    """A host-visible buffer: kernels can bind it, and the host uses it without mapping it."""
 
     __slots__ = ("_memory", "_owner", "handle", "size")
 
