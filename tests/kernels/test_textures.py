@@ -305,3 +305,15 @@ def test_what_opengl_would_get_wrong_is_refused():
             emc.Texture(shape, "r32float", dimension="2d-array", device=device)
     with pytest.raises(emc.ArgumentError, match="filter is 'cubic'"):
         emc.Sampler("cubic")
+
+
+def test_dividing_in_place_by_the_size_of_a_texture(device):
+    source = """
+        @group(0) @binding(0) var t: texture_1d<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: u32;
+        @compute @workgroup_size(1) fn main() { y /= textureDimensions(t); }
+    """
+    y = np.uint32([35])
+    texture = emc.Texture((5,), "r32float", dimension="1d", device=device)
+    emc.Kernel(source, device=device).run(1, texture, y)
+    assert y.tolist() == [7]

@@ -214,4 +214,5 @@ def _described(what: str, kind: TextureType, shape: Shape, dtype: str) -> tuple[
 def _overlap(a: Any, b: Any) -> bool:
     if isinstance(a, Resident) and isinstance(b, Resident):
         return a._view.overlaps(b._view)
-    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and bool(np.shares_memory(a, b))
+    on_host = np.ndarray | memoryview
+    return isinstance(a, on_host) and isinstance(b, on_host) and bool(np.shares_memory(a, b))

@@ -1,1 +1,1 @@
-"""Where elements lie in memory, and the device and staging buffers that are kept for reuse."""
+"""The device and staging buffers that are kept for reuse."""

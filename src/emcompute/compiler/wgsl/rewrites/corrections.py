@@ -75,7 +75,7 @@ def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) ->
         capture_indices(rewriter.module, editor, statement)
     operands = f" = {head}{editor.render(target)}, {kind}("
     editor.replace(Located(target.end, value.start), operands)
-    editor.wrap(value, after="))")
+    editor.wrap(Located(target.end, value.end), after="))")
 
 
 def _converts(rewriter: Rewriter, node: Expr, types: tuple[str, ...]) -> bool:
