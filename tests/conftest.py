@@ -12,7 +12,7 @@ from emcompute.graph.schedule import Scheduler
 from emcompute.kernels import targets
 from emcompute.ops.reduce import reductions
 from emcompute.plans import elementwise
-from emcompute.resident import planning
+from emcompute.resident import rules
 from emcompute.runtime import executor
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def verified_graphs():
     """Each call is verified as it is made, and each expansion as it is scheduled."""
-    make, schedule = planning.called, Scheduler.__init__
+    make, schedule = rules.called, Scheduler.__init__
 
     def called(*arguments):
         verify(results := make(*arguments))
@@ -67,7 +67,7 @@ def verified_graphs():
         schedule(self, plan, roots, name)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planning, "called", called)
+        patch.setattr(rules, "called", called)
         patch.setattr(Scheduler, "__init__", scheduled)
         yield
 

@@ -3,7 +3,7 @@
 from ._install import library_path
 from ._names import publish
 from .arrays.array import Array
-from .arrays.fusion import fuse
+from .arrays.fusion import eval, fuse
 from .arrays.namespace import MODULES
 from .arrays.texture import Texture
 from .batches import map_batches
@@ -49,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "adapters",
     "default_device",
+    "eval",
     "fuse",
     "library_path",
     "map_batches",
@@ -69,6 +70,7 @@ for _name in (
     "bool",
     "copy",
     "divmod",
+    "eval",
     "__array_api_version__",
     "__array_namespace_info__",
 ):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from emcompute.compiler.codegen.formula import Kind
+from emcompute.core.symbols import Symbol
 from emcompute.graph.functions import Called
 from emcompute.graph.nodes import Node, in_order
 from emcompute.graph.primitives import Primitive, Routine
@@ -88,5 +89,7 @@ def problems(node):
 
 def verify(roots):
     for node in in_order(roots):
+        if any(isinstance(length, Symbol) for length in node.shape):
+            return  # The same graph has just been verified with real lengths.
         for problem in problems(node):
             raise AssertionError(f"{describe([node])}\nIn the last node, {problem}.")

@@ -14,7 +14,7 @@ from ..ops.elementwise.copies import ASSIGN
 from ..resident import host
 from ..resident.copying import clone, copy, fill
 from ..resident.view import Element, Resident, Scalar, Selected, View
-from ..runtime.capture import recorder
+from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
 from . import calls, subscripts
@@ -250,7 +250,7 @@ class Array(Resident, Operators):
         if type(view) is not View:
             tape = recorder()
             # A recording carries state from one replay to the next in what was made before it.
-            is_state = tape is not None and not hasattr(view.allocation, "parent")
+            is_state = tape is not None and not tape.has_made(view.allocation)
             if isinstance(view, Scalar) and not view.shape and not is_state:
                 return dispatch(call, (self, other))
             if type(view) is Selected and tape is not None:  # `a[i] += b` assigns it next.
@@ -280,7 +280,12 @@ class Array(Resident, Operators):
         target = out._view
         target.check_writable("the target of an assignment")
         if isinstance(value, Array):
-            dispatch((ASSIGN, target.layout.shape, target.layout.dtype), (value,), out)
+            source, layout = value._view, target.layout
+            is_itself = source.allocation is target.allocation and source.offset == target.offset
+            if not (is_itself and source.layout is layout):  # As at the end of `a[i:] += b`.
+                if len(source.layout.shape) > len(layout.shape):
+                    value = wrap(source.fitted(layout.shape))
+                dispatch((ASSIGN, layout.dtype), (value,), out)
             return
         if type(value) in (int, float):
             fill(target, item_bytes(value, target.dtype, "assignment", "unsafe"))
@@ -291,7 +296,8 @@ class Array(Resident, Operators):
             return
         source = View.new(target.engine, values.shape, values.dtype)
         fitted = source.fitted(target.shape)
-        host.write(source, host.bytes_of(values))
+        refuse_in_recording("writing host data to an array")
+        host.freeze(source, host.bytes_of(values))
         copy(target, fitted)
 
     def fill(self, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""Takes a call from Python values to its plan, or hands it to a fused function's trace."""
+"""Takes a call from Python's values to the layouts and numbers that its rule is found by."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -10,23 +10,14 @@ from ..errors import ArgumentError
 from ..graph.functions import Call
 from ..graph.nodes import LARGEST_HALF
 from ..resident.copying import filled
-from ..resident.planning import launch
+from ..resident.deferral import make_call
+from ..resident.rules import OUT
 from ..resident.view import Resident, View, different_devices
-from ..runtime.capture import current, recorder
+from ..runtime.capture import recorder
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from .conversion import NUMERIC, host_array, operand_dtype, unrounded, uploaded
 from .interop import other_arrays
-
-
-class Deferred:
-    """An array that has no values yet, and takes over any call that it is part of."""
-
-    __slots__ = ()
-
-    def _dispatch(self, call: Call, values: Sequence[Any], out: Any = None) -> Any:
-        raise NotImplementedError
-
 
 #: Every integer dtype holds all of the integers between two of these, or none.
 _ENDS = [
@@ -54,52 +45,56 @@ def number_kind(value: Any) -> object:
 def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
     """Queue a call on some values. `cls` is the class of arrays."""
     key: list[object] = [call]
-    views: list[View] = []
+    operands = []
     numbers = []
     engine: Any = None
     for value in values:
         if type(value) is cls:
-            views.append(view := value._view)
-            key.append(view.layout)
-            if view.allocation.engine is not engine:
+            view = value._view
+            memory = view.allocation
+            key.append(layout := view.layout)
+            operands.append((memory.step or memory, view.offset, layout))
+            if memory.engine is not engine:
                 if engine is not None:
                     raise different_devices(call[0].name)
-                engine = view.allocation.engine
+                engine = memory.engine
         elif (kind := number_kind(value)) is not None:
             key.append(kind)
             numbers.append(value.item() if type(value) in NUMPY_SCALARS else value)
-        elif isinstance(value, Deferred):
-            return value._dispatch(call, values, out)
         else:
             return _run_on_others(cls, call, values, out)
     if engine is None:
         return _run_on_others(cls, call, values, out)
-    if out is None:
-        results: list[Any] = launch(engine, key, views, numbers, None)
-        for position, view in enumerate(results):
-            results[position] = array = _new(cls)
-            array._view = view
-        return results[0] if len(results) == 1 else tuple(results)
-    if type(out) is not cls or out._view.allocation.engine is not engine:
-        return _run_into_other(call, values, out)
-    if current.fusing is not None or type(out._view) is not View:
-        out._view.check_writable(f"{call[0].name}: out")
-    launch(engine, key, views, numbers, out._view)
-    return out
+    if out is not None:
+        if type(out) is not cls or (view := out._view).allocation.engine is not engine:
+            return _run_into_other(call, out)
+        if type(view) is not View:
+            view.check_writable(f"{call[0].name}: out")
+        key += OUT, view.layout
+        operands.append((view.allocation.step or view.allocation, view.offset, view.layout))
+        make_call(engine, key, operands, numbers)
+        return out
+    found = make_call(engine, key, operands, numbers)
+    if type(found) is list:
+        return tuple([_wrapped(cls, view) for view in found])
+    array = _new(cls)
+    array._view = found
+    return array
 
 
-def _run_into_other(call: Call, values: Sequence[Any], out: Any) -> Any:
-    if isinstance(out, Deferred):
-        return out._dispatch(call, values, out)
+def _wrapped(cls: Any, view: View) -> Any:
+    array = _new(cls)
+    array._view = view
+    return array
+
+
+def _run_into_other(call: Call, out: Any) -> Any:
     if isinstance(out, Resident) and out._view:
         raise different_devices(call[0].name)
     raise ArgumentError(f"{call[0].name}: out is a {type(out).__name__}; give an Array")
 
 
 def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any:
-    for value in (*values, out):
-        if isinstance(value, Deferred):
-            return value._dispatch(call, values, out)
     homes = [value._view.engine for value in (*values, out) if isinstance(value, Resident)]
     function = call[0]
     if homes and isinstance(function.on_host, np.ufunc) and other_arrays.are_among(values):
@@ -113,10 +108,7 @@ def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any
         place = max(range(len(found)), key=lambda index: isinstance(found[index], np.generic))
         first = host_array(unrounded(found[place]))
         found[place] = filled(engine, (), first.dtype, first.tobytes())
-    for index, value in enumerate(found):
-        if isinstance(value, View):
-            found[index] = _new(cls)
-            found[index]._view = value
+    found = [_wrapped(cls, value) if isinstance(value, View) else value for value in found]
     result = run(cls, call, found, out)
     gives_scalar = is_of_numbers and out is None and type(result) is cls and not result.shape
     return result.numpy()[()] if gives_scalar and recorder() is None else result

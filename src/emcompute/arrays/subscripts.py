@@ -8,19 +8,18 @@ from ..compiler.codegen import operations as op
 from ..core.geometry import power_of_two, round_up
 from ..core.layout import DType
 from ..core.promotion import INT, LONG, check_cast, check_numeric, check_real
-from ..errors import ArgumentError, BoundsError
+from ..errors import BoundsError
 from ..graph.functions import Function
 from ..ops.index import accumulation, selection
 from ..ops.index.selection import Selection
 from ..ops.scan import scan
-from ..resident import host, planning
+from ..resident import deferral, host
 from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.device import engine_of
 from . import calls
 from .conversion import assignable, item_bytes, uploaded
-from .dispatch import Deferred
 
 _READ = Function("index", selection.read)
 _SCATTER = Function("assignment", selection.write)
@@ -35,7 +34,7 @@ _MOST_CAST_IN_PLACE = 1 << 16
 def is_advanced(key: Any) -> bool:
     """An integer on the device is read, and gives a view, unless it cannot be read now."""
     return any(
-        isinstance(item, list | tuple | range | bool | Deferred)
+        isinstance(item, list | tuple | range | bool)
         or getattr(item, "shape", ()) != ()
         or getattr(item, "dtype", None) == np.bool_
         or (isinstance(item, Resident) and recorder() is not None)
@@ -57,11 +56,6 @@ def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
     """The positions followed by padding, and their count. Counts differ from call to call, and
     planning takes longer than most kernels, so lengths are rounded up to eight per doubling."""
     refuse_to_count(name)
-    if isinstance(x, Deferred):
-        raise ArgumentError(
-            f"fuse: {name} gives a length that depends on the values; use emcompute.where(), or "
-            "do it outside"
-        )
     count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
     length = round_up(count, max(power_of_two(count) // 16, 1))
     return x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,)), count
@@ -92,7 +86,7 @@ class _Pick(NamedTuple):
 
 def _as_array(name: str, item: Any) -> Any:
     """An item of a key as an array, or None if it is a part of basic indexing."""
-    if not isinstance(item, Resident | Deferred):
+    if not isinstance(item, Resident):
         if item is None or item is ... or isinstance(item, slice) or type(item) is int:
             return None
         try:
@@ -265,4 +259,4 @@ def _update(parts: _ParsedKey, values: View, function: Function, option: Any) ->
     if any(view.engine is not target.engine for view in views):
         raise different_devices(found.name)
     values = values.fitted(found.shape(target.shape, [view.shape for view in views]))
-    planning.run(target.engine, (function, found, option), [target, values, *views], out=target)
+    deferral.run(target.engine, (function, found, option), [target, values, *views], out=target)

@@ -23,15 +23,12 @@ def leaves(tree: Any) -> list[Any]:
     return [tree] if inner is None else [leaf for item in inner for leaf in leaves(item)]
 
 
-def mapped(
-    change: Callable[[Any], Any], tree: Any, copies: list[tuple[Any, list[Any]]] | None = None
-) -> Any:
-    """A tree with its leaves changed. A container in which none changes is not copied; each that is
-    goes in `copies`, with its state for `holds`."""
+def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A tree with its leaves changed. A container in which none changes is not copied."""
     old = items(tree)
     if old is None:
         return change(tree)
-    new = [mapped(change, item, copies) for item in old]
+    new = [mapped(change, item) for item in old]
     if all(map(operator.is_, old, new)):
         return tree
     made: Any
@@ -45,17 +42,4 @@ def mapped(
         made = copy.copy(tree)
         for field, item in zip(dataclasses.fields(tree), new, strict=True):
             object.__setattr__(made, field.name, item)
-    if copies is not None and not isinstance(made, tuple):
-        copies.append((made, _state(made)))
     return made
-
-
-def holds(container: Any, state: list[Any]) -> bool:
-    """Whether a container is as it was."""
-    now = _state(container)
-    return len(now) == len(state) and all(map(operator.is_, now, state))
-
-
-def _state(container: Any) -> list[Any]:
-    named = container if isinstance(container, dict) else getattr(container, "__dict__", {})
-    return [*(items(container) or ()), *named, *named.values()]

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 from ..arrays.array import Array, dispatch
 from ..arrays.fusion import fuse
-from ..arrays.tracing import Tracer
 from ..errors import ArgumentError, LimitError
 from ..graph.functions import Function
 from ..webgpu.threads import on_deep_stack
@@ -40,7 +39,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 #: No dtype holds a number of more bits, and Python could take for ever to work one out.
 _MOST_BITS = 1024
-_OPERANDS = (Tracer, float, int, complex)
+_OPERANDS = (Array, float, int, complex)
 #: These mean something to an operation, so a caller may expect an expression to heed them too.
 _KEYWORDS = frozenset(("axis", "keepdims", "dtype", "where", "initial", "ddof", "correction"))
 _STORE = (Function("expression", lambda x: x, is_elementwise=True),)
@@ -137,7 +136,7 @@ def _binary(where: str, sign: ast.AST, left: _Evaluation, right: _Evaluation) ->
 
     def part(values: Sequence[Any]) -> Any:
         a, b = left(values), right(values)
-        if type(a) is Tracer and type(b) in _OPERANDS:
+        if type(a) is Array and type(b) in _OPERANDS:
             return function(a, b)
         return _operate(where, sign, [a, b])
 

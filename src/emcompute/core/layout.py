@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ..errors import ArgumentError, BoundsError
+from .caches import Cache
 from .geometry import (
     MAX_RANK,
     Region,
@@ -28,7 +29,7 @@ BYTE = np.dtype(np.uint8)
 #: No kernel loads or stores more bytes at once, so none can tell offsets apart by more than this.
 ALIGNMENT = 32
 
-_CACHED_LAYOUTS = 1 << 14
+_CACHED_LAYOUTS = 1 << 16
 
 
 def part_dtype(dtype: DType) -> DType:
@@ -45,7 +46,10 @@ class Layout:
     """All that a plan may know of an operand. Get one from `layout_of`, which gives equal layouts
     the same object for as long as it can, so that they are quick keys. Strides are in bytes."""
 
-    __slots__ = ("contiguous", "dtype", "is_aligned", "nbytes", "phase", "shape", "size", "strides")
+    __slots__ = (
+        *("contiguous", "dtype", "family", "high", "is_aligned", "low", "nbytes", "phase"),
+        *("shape", "size", "strides"),
+    )
 
     def __init__(self, shape: Shape, strides: Shape, dtype: DType, phase: int) -> None:
         self.shape = shape
@@ -53,25 +57,42 @@ class Layout:
         self.dtype = dtype
         #: The offset, modulo ALIGNMENT.
         self.phase = phase
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
+        #: Equal for layouts that differ only in their lengths and strides.
+        self.family = dtype, len(shape), phase
+        itemsize = high = nbytes = dtype.itemsize
+        low, is_dense, is_aligned = 0, True, not phase % itemsize
+        for axis in range(len(shape) - 1, -1, -1):
+            length, stride = shape[axis], strides[axis]
+            is_dense = is_dense and (stride == nbytes or length == 1)
+            is_aligned = is_aligned and not stride % itemsize
+            nbytes *= length
+            if stride < 0:
+                low += (length - 1) * stride
+            else:
+                high += (length - 1) * stride
+        self.nbytes, self.size = nbytes, nbytes // itemsize
+        #: From its first element: the first byte that it touches, and the end of the last.
+        self.low, self.high = low, high
         #: Whether its elements lie at multiples of their size, unlike a packed struct's fields.
-        self.is_aligned = not any(n % dtype.itemsize for n in (phase, *strides))
-        steps = zip(shape, strides, c_strides(shape, dtype.itemsize), strict=True)
-        self.contiguous = not self.size or all(n == 1 or a == b for n, a, b in steps)
+        self.is_aligned = is_aligned
+        self.contiguous = is_dense or not nbytes
 
 
-_layouts: dict[tuple[Shape, Shape, DType, int], Layout] = {}
+_layouts: Cache[tuple[Shape, Shape, DType, int], Layout] = Cache(_CACHED_LAYOUTS)
 
 
 def layout_of(shape: Shape, strides: Shape, dtype: DType, offset: int = 0) -> Layout:
     key = shape, strides, dtype, offset % ALIGNMENT
-    layout = _layouts.get(key)
-    if layout is None:
-        if len(_layouts) >= _CACHED_LAYOUTS:
-            _layouts.clear()
-        layout = _layouts[key] = Layout(*key)
-    return layout
+    return _layouts.get(key) or _layouts.keep(key, Layout(*key))
+
+
+def are_apart(a: Layout, b: Layout, distance: int) -> bool:
+    """Whether two arrays, of which `b` starts `distance` bytes after `a`, are easily seen to share
+    no byte: one ends before the other starts, or they take turns, as two columns do."""
+    if a.high <= distance + b.low or distance + b.high <= a.low:
+        return True
+    period = math.gcd(*a.strides, *b.strides)
+    return bool(period) and a.dtype.itemsize <= distance % period <= period - b.dtype.itemsize
 
 
 def dense_layout(shape: Shape, dtype: DType) -> Layout:

@@ -27,7 +27,7 @@ def flatten(
     places: dict[Node, int] = {}
     inputs: dict[object, int] = {}
     windows: list[Accessor] = []
-    scalars: dict[int, Number | bytes] = {}
+    scalars: dict[int, Number | bytes | int] = {}
 
     def position(node: Node, operand: Operand) -> int:
         if (key := (operand.identity, node.dtype)) not in inputs:

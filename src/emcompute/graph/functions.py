@@ -15,7 +15,7 @@ from .primitives import Primitive
 class Function:
     """`build(*parameters, *operands)` gives the node of its result, or a tuple of them, and so is
     also the rule for their shapes and dtypes. Its signature has the parameters' names and types.
-    A function of no arrays gets the Target in their place."""
+    A function of no arrays gets the Target first, and takes its numbers as element-wise ones do."""
 
     def __init__(
         self,
@@ -23,6 +23,7 @@ class Function:
         build: Callable[..., Any],
         is_elementwise: bool = False,
         on_host: Callable[..., Any] | None = None,
+        keeps_order: bool = True,
     ) -> None:
         self.name = name
         self.build = build
@@ -31,6 +32,8 @@ class Function:
         #: NumPy's form of it, `on_host(*parameters, *operands)`. That answers a call on numbers
         #: alone, and if it is a ufunc, asks another library's array to take a call over.
         self.on_host = on_host
+        #: Whether an element-wise result lies in memory as its operands do, and not in C order.
+        self.keeps_order = keeps_order
 
     @property
     def declared(self) -> list[inspect.Parameter]:
@@ -80,8 +83,8 @@ class Called(Primitive):
 def called(target: Target, call: Call, arguments: Sequence[Node | Given]) -> list[Node]:
     """The results of a call."""
     expansions = [expanded(each) if isinstance(each, Node) else each for each in arguments]
-    found = call[0].expand(call[1:], expansions) if arguments else call[0].build(*call[1:], target)
     operands = [each for each in arguments if isinstance(each, Node)]
+    found = call[0].expand(call[1:], expansions if operands else [target, *expansions])
     return [
         Node(target, Called(call, arguments, body), body.dtype, body.shape, *operands)
         for body in (found if isinstance(found, tuple) else (found,))

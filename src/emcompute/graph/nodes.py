@@ -18,6 +18,7 @@ from ..core.promotion import (
     COMPLEX,
     FLOAT,
     INT,
+    UINT,
     check_keeps_parts,
     check_numeric,
     layer_dtype,
@@ -72,6 +73,10 @@ class Node:
         return self.primitive.operand if isinstance(self.primitive, InMemory) else None
 
     @property
+    def is_in_place(self) -> bool:
+        return isinstance(self.primitive, Routine) and self.primitive.is_in_place
+
+    @property
     def reduction(self) -> Reduction:
         assert isinstance(self.primitive, Reduction)
         return self.primitive
@@ -110,6 +115,13 @@ def counter(target: Target, shape: Shape, strides: Shape, dtype: DType = INT) ->
 def number(target: Target, position: int, dtype: DType, may_overflow: bool = False) -> Node:
     """One of the call's numbers."""
     return Node(target, Uniform(Number(position, dtype, may_overflow)), dtype, ())
+
+
+def count(target: Target, value: int, dtype: DType) -> Node:
+    """A length, or a product of some, as a constant that follows them from plan to plan."""
+    if value >= 1 << 32:
+        return as_node(target, "count", value, dtype)
+    return cast(Node(target, Uniform(value), UINT, ()), dtype)
 
 
 def routine(primitive: Routine, *operands: Node, shape: Shape, dtype: DType) -> Node:
@@ -229,13 +241,16 @@ def squared_size(x: Node) -> Node:
 
 
 def broadcast_shape(operation: str, shapes: Sequence[Shape]) -> Shape:
-    if all(shape in ((), shapes[0]) for shape in shapes):
-        return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise ArgumentError(f"{operation}: shapes {listed} do not broadcast") from None
+    whole = shapes[0]
+    for shape in shapes[1:]:
+        if shape and shape != whole:
+            rank = max(len(shape), len(whole))
+            a, b = ((1,) * (rank - len(each)) + each for each in (whole, shape))
+            if any(m != n and m != 1 and n != 1 for m, n in zip(a, b, strict=True)):
+                listed = " and ".join(map(str, shapes))
+                raise ArgumentError(f"{operation}: shapes {listed} do not broadcast")
+            whole = tuple([n if m == 1 else m for m, n in zip(a, b, strict=True)])
+    return whole
 
 
 def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:

@@ -46,13 +46,13 @@ class Alias(InMemory):
 
 
 class Uniform(Primitive):
-    """One of a call's numbers, or the bytes of a constant."""
+    """One of a call's numbers, the bytes of a constant, or a constant of one word."""
 
-    value: Number | bytes
+    value: Number | bytes | int
 
     @property
     def kind(self) -> Kind:  # type: ignore[override]
-        return Kind.CONSTANT if isinstance(self.value, bytes) else Kind.NUMBER
+        return Kind.NUMBER if isinstance(self.value, Number) else Kind.CONSTANT
 
 
 class Produced(Primitive):
@@ -138,11 +138,26 @@ class Routine(Primitive):
     is_in_place: ClassVar[bool] = False
     #: Whether it can write to any view, and not only to new, contiguous memory.
     writes_anywhere: ClassVar[bool] = False
+    #: Whether it never faults and is quickly planned, so that it can wait among other steps.
+    can_wait: ClassVar[bool] = False
 
     #: `plan(self, plan, result, *operands)`
     plan: ClassVar[Callable[..., None]]
 
 
+class Assembly(Routine):
+    """Its operands become parts of its result, so the kernels that make them can write there."""
+
+    can_wait = True
+
+    def places(self, plan: Planner, result: Operand, *parts: Any) -> list[Operand] | None:
+        """Where each operand's node goes, once the rest of the result has been planned. With None,
+        `plan` gets the operands in memory."""
+        raise NotImplementedError
+
+
 class Copy(Routine):
+    can_wait = True
+
     def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
         copy(plan, result, source)

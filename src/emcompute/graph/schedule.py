@@ -20,10 +20,12 @@ from ..plans.planner import COUNTING, Operand, Planner
 from . import views
 from .flattening import flatten
 from .nodes import SCALARS, Node, in_order, leaf
-from .primitives import Alias, Apply, Input, Producer, Reduction, Routine, Surroundings
+from .primitives import Alias, Apply, Assembly, Input, Producer, Reduction, Routine, Surroundings
 
 #: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
 _MOST_STEPS, _MOST_SCALARS = 768, 256
+#: More results in one kernel would save few launches, and make many different kernels.
+_MOST_RESULTS = 8
 #: A step on an emulated float counts as several. A workgroup reduces only short rows of them, since
 #: the code of each addition is written out.
 _EMULATED_STEPS, _LONGEST_EMULATED_ROW = 8, 2048
@@ -36,17 +38,28 @@ _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 
 def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
     """New, contiguous memory with the values of some nodes, but for those that work in place."""
-    new = [x for x in roots if not (isinstance(x.primitive, Routine) and x.primitive.is_in_place)]
-    return Scheduler(plan, roots, None).results(new)
+    return Scheduler(plan, roots, None).results([root for root in roots if not root.is_in_place])
+
+
+def evaluate_and_write(
+    plan: Planner, roots: Sequence[Node], value: Node, output: Operand
+) -> list[Operand]:
+    """`evaluate`, and after that `evaluate_into`, which share what they have in common."""
+    if isinstance(value.primitive, Routine) and value.primitive.writes_anywhere:
+        scheduler = Scheduler(plan, [*roots, *value.operands], None)
+        results = scheduler.results(roots)
+        value.primitive.plan(plan, output, *scheduler.operands(value))
+        return results
+    scheduler = Scheduler(plan, [*roots, value], None)
+    results = scheduler.results(roots)
+    scheduler.write(value, output)
+    return results
 
 
 def evaluate_into(plan: Planner, root: Node, output: Operand, name: str | None = None) -> None:
     """Write a node to memory of its dtype, to whose shape it broadcasts. The memory may be among
     its inputs."""
-    if isinstance(root.primitive, Routine) and root.primitive.writes_anywhere:
-        root.primitive.plan(plan, output, *Scheduler(plan, root.operands, name).operands(root))
-    else:
-        Scheduler(plan, [root], name).compute([root], [output])
+    Scheduler(plan, [root], name).compute([root], [output])
 
 
 def as_expression(
@@ -105,7 +118,13 @@ class Scheduler:
             result, *others = self.operands(node)
             routine.plan(self._plan, result, *others)
         elif (result := self._plan.new(node.shape, node.dtype)).size:
-            routine.plan(self._plan, result, *self.operands(node))
+            parts = node.operands
+            is_assembly = isinstance(routine, Assembly)
+            if is_assembly and (places := routine.places(self._plan, result, *parts)):  # type: ignore[attr-defined]
+                for part, place in zip(parts, places, strict=True):
+                    self.compute([part], [place])
+            else:
+                routine.plan(self._plan, result, *self.operands(node))
         self._stored[node] = result
 
     def results(self, roots: Sequence[Node]) -> list[Operand]:
@@ -122,6 +141,15 @@ class Scheduler:
             is_whole = found.contiguous and not found.offset and found.nbytes == block.size
             results.append(found if is_own and is_whole else clone(self._plan, found))
         return [result.as_shape(result.shape) for result in results]
+
+    def write(self, value: Node, output: Operand) -> None:
+        """Inputs that may overlap the output have to be copied, unless the value is smaller."""
+        inputs = [self._stored[x] for x in in_order([value], self._stored) if x in self._stored]
+        beside = {x.identity: x.size for x in inputs if x.allocation.buffer is output.allocation}
+        beside.pop(output.identity, None)
+        if sum(beside.values()) > output.size:
+            self._store(value)
+        self.compute([value], [output])
 
     def expression(
         self, roots: Sequence[Node], shape: Shape, output: Operand, spare: int
@@ -154,7 +182,8 @@ class Scheduler:
         if roots and outputs[0].size:
             needs = self._cut(roots)
             is_joint = _joins(roots[0], needs.producers) and not self._sole_producer(roots, needs)
-            if len(roots) > 1 and not (self._fits(needs, len(roots)) and is_joint):
+            is_joint &= len(roots) <= _MOST_RESULTS
+            if len(roots) > 1 and not (is_joint and self._fits(needs, len(roots))):
                 middle = len(roots) // 2
                 self.compute(roots[:middle], outputs[:middle])
                 self.compute(roots[middle:], outputs[middle:])
@@ -285,7 +314,16 @@ class Scheduler:
 
         prepare, stored = self._apart(output), self._stored
         last = len(producer.operands) - 1 if producer.kind is Kind.REDUCE else 0
-        epilogue = flatten([root], root.shape, stored, prepare, {producer: last})
+
+        def prepare_last(operand: Operand) -> Operand:
+            """A reduction's epilogue reads each element just before it writes that element."""
+            is_output = isinstance(primitive, Reduction) and operand.identity == output.identity
+            is_given = output.allocation.position is not None
+            if is_output and self._plan.target.shares_buffers and is_given:
+                return Operand(output.allocation.twin(), operand.offset, operand.layout)
+            return prepare(operand)
+
+        epilogue = flatten([root], root.shape, stored, prepare_last, {producer: last})
 
         def over(kept: Shape) -> tuple[Expression, Accessor]:
             windows = [

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 from ..compiler.codegen.formula import PRODUCERS, Kind
 from ..core.geometry import Shape
-from ..core.layout import DType, dense_layout
+from ..core.layout import DType, Strided, dense_layout
 from ..plans.planner import Operand
-from .nodes import SCALARS, Node
-from .primitives import Alias, Input
+from .nodes import SCALARS, Node, routine
+from .primitives import Alias, Copy, Input
 
 #: Makes a view of a view, or gives None if that takes a copy.
 Change: TypeAlias = Callable[[Operand], Operand | None]
@@ -60,6 +60,48 @@ def stored(node: Node) -> Node:
     found = stored_view(node, lambda operand: operand)
     assert found is not None
     return found
+
+
+def part_of(node: Node, seen: Strided, is_stored: bool) -> Node:
+    """The view of a node that `seen` would be of its elements, were they in memory in C order.
+    Unless the node is to be stored anyway, that is worked out from views of its operands."""
+    change = _change_between(_dense(node), seen)
+    if change and (found := (stored_view if is_stored else viewed)(node, change)):
+        return found
+    if node.memory is not None:  # Its own memory lies in some other way.
+        node = routine(Copy(), node, shape=node.shape, dtype=node.dtype)
+    alias = Alias(Operand(None, seen.offset, seen.layout))
+    return Node(node.target, alias, seen.dtype, seen.shape, node)
+
+
+def _change_between(own: Operand, seen: Strided) -> Change | None:
+    """The reshape, or the slices and transposes, that make one of the other."""
+    if seen.dtype != own.dtype or not seen.size or not seen.layout.is_aligned:
+        return None
+    if seen.contiguous and seen.size == own.size:
+        return lambda operand: operand.reshaped(seen.shape)
+    axes = [axis for axis, length in enumerate(own.shape) if length > 1]
+    first = {axis: seen.offset // own.strides[axis] % own.shape[axis] for axis in axes}
+    low, high = dict(first), dict(first)
+    moves = []  # For each axis of the view: the axis that it moves along, and by how many elements.
+    for length, stride in zip(seen.shape, seen.strides, strict=True):
+        if length == 1 or not stride:
+            moves.append((0, 0))
+            continue
+        axis = next(axis for axis in axes if own.strides[axis] <= abs(stride))
+        if stride % own.strides[axis]:
+            return None
+        moves.append((axis, step := stride // own.strides[axis]))
+        (high if step > 0 else low)[axis] += step * (length - 1)
+    if any(low[axis] < 0 or high[axis] >= own.shape[axis] for axis in axes):
+        return None
+
+    def change(operand: Operand) -> Operand:
+        strides = tuple([step and step * operand.strides[axis] for axis, step in moves])
+        shift = sum([place * operand.strides[axis] for axis, place in first.items()])
+        return operand.derive(seen.shape, strides, shift)
+
+    return change
 
 
 def with_unit_axes(node: Node, shape: Shape) -> Node:

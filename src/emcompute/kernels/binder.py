@@ -14,7 +14,6 @@ from ..resident.host import bytes_of
 from ..resident.sampler import Sampler
 from ..resident.surface import ResidentTexture, Surface
 from ..resident.view import Resident, View
-from ..runtime.capture import current
 from ..runtime.event import Event
 from ..runtime.queue.queue import Grid
 from ..webgpu.commands import Dispatch
@@ -89,7 +88,7 @@ class Binder:
             is_whole = count <= kernel.grid_limit or fits(grid, kernel.grid_limit)
         engine, key = kernel.engine, tuple(keys) if is_whole else (*keys, type(grid))
         prepared = kernel.plain.program.cache.get(key)
-        if prepared is None or not count or engine.context.lost is not None or current.fusing:
+        if prepared is None or not count or engine.context.lost is not None:
             ordered = [values[step[0]] for step in plan]
             return self._check_and_launch(grid, ordered, key if count else None)
         if not (is_whole and isinstance(grid, tuple)):

@@ -60,7 +60,7 @@ class DeviceCounts:
         key = self.allocation.buffer, self._counts.offset, self._counts.layout
         command: Command | None = self._program.cache.get(key)
         if command is None:
-            self._program.remember(key, command := self._new_command())
+            self._program.cache.keep(key, command := self._new_command())
         return command
 
     def _new_command(self) -> Command:
@@ -91,7 +91,7 @@ def _counter(kernel: Compiled, dtype: "np.dtype[Any]", rank: int, are_threads: b
     key = path, *template.values()
     if (shared := engine.builtins.get(key)) is None:
         pipeline = own_pipeline(engine, Source(read_file(path), path.name, template).text, _SLOTS)
-        shared = engine.builtins[key] = engine.program(pipeline, path.stem)
+        shared = engine.builtins.keep(key, engine.program(pipeline, path.stem))
     monitor = Monitor(functools.partial(_explain, kernel.name, kernel.grid_limit), None)
     program = engine.program(shared.pipeline, path.stem, monitor)
     return kernel.counters.setdefault((dtype, rank, are_threads), program)

@@ -254,7 +254,7 @@ class Placement:
             engine.upload(self._uploads)
             ticket = enqueue(kernel, prepared, constants, self._allocations, grid)
             if key is not None:
-                kernel.plain.program.remember(key, prepared)
+                kernel.plain.program.cache.keep(key, prepared)
         if not self._downloads:
             return ticket
         engine.read(self._downloads)

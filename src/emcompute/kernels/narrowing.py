@@ -11,7 +11,7 @@ from ..graph.functions import Function
 from ..graph.nodes import Node, cast, where
 from ..ops.elementwise import guards
 from ..plans.faults import FaultMessage
-from ..resident import planning
+from ..resident import deferral
 from ..resident.view import View
 
 
@@ -21,7 +21,7 @@ def narrowed(what: str, wide: Any, dtype: DType) -> Any:
     problem = f"is declared with {dtype}, which cannot hold"
     if isinstance(wide, View):
         fault = FaultMessage(what, f"it {problem} one of its int64 values")
-        return planning.run(wide.engine, (_NARROW, fault, dtype), [wide])
+        return deferral.run(wide.engine, (_NARROW, fault, dtype), [wide])
     copy = wide.astype(dtype)
     if (wrong := wide[copy != wide]).size:
         raise ArgumentError(f"{what} {problem} the value {wrong[0]}")
@@ -33,7 +33,7 @@ def widen(wide: Any, copy: Any) -> None:
     if isinstance(wide, np.ndarray):
         wide[...] = copy
     else:
-        planning.run(wide.engine, (_WIDEN,), [copy, wide], out=wide)
+        deferral.run(wide.engine, (_WIDEN,), [copy, wide], out=wide)
 
 
 def identity(wide: Any) -> object:

@@ -17,7 +17,7 @@ from ..resident.sampler import Sampler
 from ..resident.surface import AXES, ResidentTexture, Surface
 from ..resident.texels import FORMATS, TexelFormat, format_for
 from ..resident.view import Resident, View
-from ..runtime.capture import is_fusing, recorder, refuse_in_recording
+from ..runtime.capture import recorder, refuse_in_recording
 from ..webgpu.pipelines import Range
 from .compiled import Compiled
 
@@ -90,8 +90,6 @@ class Handles:
         if is_partial or not surface.allocation.image.is_storage:
             where = f"{info.name} ({info.backend})"
             raise UnsupportedError(f"{self._what(handle)}: {where} has no {handle.type}")
-        if handle.written and is_fusing():
-            raise ArgumentError(f"{self._what(handle)} cannot be written inside a fused function")
         return surface
 
     def _substitute(self, handle: Handle, kind: TextureType, given: Any) -> Surface:

@@ -33,14 +33,17 @@ class Allocation:
     That is safe while commands still use the buffer: the next user's come after them.
     """
 
-    __slots__ = ("__weakref__", "buffer", "engine", "parent", "size")
+    __slots__ = ("__weakref__", "buffer", "engine", "parent", "size", "step")
 
     buffer: Buffer
     #: The bytes that were asked for. The buffer may be larger, and may hold older data.
     size: int
     #: Its Engine, for the layers above.
     engine: Any
-    #: Only for one that a recording has made: the allocation that the recording itself holds.
+    #: The step that is to fill it, while that waits and it has no buffer yet.
+    step: Any
+    #: For the result of such a step, or one that a recording has made: the one that owns the
+    #: buffer.
     parent: "Allocation"
 
 
@@ -124,7 +127,7 @@ class Pool:
         else:
             buffer = self._create(rounded, functools.partial(self._new_buffer, rounded))
         allocation = Allocation()
-        allocation.buffer, allocation.size = buffer, size
+        allocation.buffer, allocation.size, allocation.step = buffer, size, None
         self._in_use += rounded
         self._taken[weakref.ref(allocation, self._note_return)] = buffer
         if self._in_use > self.watched:

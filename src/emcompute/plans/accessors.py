@@ -110,7 +110,7 @@ class Expression(NamedTuple):
     formula: Formula
     inputs: list[Accessor]
     #: The numbers and constants, by the position of their step in the formula.
-    scalars: dict[int, Number | bytes]
+    scalars: dict[int, Number | bytes | int]
 
     @classmethod
     def of_inputs(cls, accessors: Sequence[Accessor]) -> "Expression":
@@ -126,10 +126,10 @@ class Expression(NamedTuple):
     def uniforms(self, prefix: str = "scalar") -> dict[str, int | Number]:
         found: dict[str, int | Number] = {}
         for position, value in self.scalars.items():
-            if isinstance(value, Number):
-                found[f"{prefix}{position}"] = value
-            else:
+            if isinstance(value, bytes):
                 found |= scalar_words(f"{prefix}{position}", value)
+            else:
+                found[f"{prefix}{position}"] = value
         return found
 
     def check_iterations(self, target: Target, elements_per_thread: int) -> None:

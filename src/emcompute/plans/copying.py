@@ -4,7 +4,6 @@ Kernels do both. The queue's own copies and clears end a compute pass, which cos
 and NVIDIA's driver copies at a tenth of the speed unless sizes and offsets are multiples of 16.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +18,13 @@ from .planner import Operand, Planner
 
 def unsigned(size: int) -> DType:
     return np.dtype(f"u{size}")
+
+
+def _unit(most: int, *sizes: int) -> int:
+    """The largest power of two up to `most` that divides them all."""
+    while any(size % most for size in sizes):
+        most //= 2
+    return most
 
 
 def copy(plan: Planner, target: Operand, source: Operand) -> None:
@@ -37,7 +43,7 @@ def copy_accessors(plan: Planner, space: Space) -> None:
     if all(x.strides[-1] == itemsize for x in pair):  # A whole row is one item.
         itemsize, last, most = itemsize * last, 1, 4
         pair = [x._replace(strides=(*x.strides[:-1], 0)) for x in pair]
-    unit = math.gcd(most, itemsize, *(n for x in pair for n in (x.offset, *x.strides)))
+    unit = _unit(most, itemsize, *(n for x in pair for n in (x.offset, *x.strides)))
     target, source = (x._replace(strides=(*x.strides, unit), dtype=unsigned(unit)) for x in pair)
     shape = (*lengths, last, itemsize // unit)
     plan_elementwise(plan, "copy", Expression.of_inputs([source]), [target], shape)
@@ -65,7 +71,7 @@ def in_units(operands: Sequence[Operand], joinable: int = 0) -> list[Operand]:
     kept = [
         (x, x.shape[: len(x.shape) - joined], x.strides[: len(x.shape) - joined]) for x in operands
     ]
-    unit = math.gcd(4 if joined else 8, itemsize, *(n for x, _, s in kept for n in (x.offset, *s)))
+    unit = _unit(4 if joined else 8, itemsize, *(n for x, _, s in kept for n in (x.offset, *s)))
     lengths = (*[1] * joined, itemsize // unit)
     return [
         x.derive(own + lengths, strides + (unit,) * len(lengths), 0, unsigned(unit))

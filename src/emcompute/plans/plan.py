@@ -4,16 +4,21 @@ Memory is numbered by slot: first the call's arrays, and then what the plan allo
 an array's slot count from the last multiple of `layout.ALIGNMENT` at or before the array's start.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..compiler.codegen.builder import GeneratedSource
-from ..core.layout import DType, Layout
+from ..core.geometry import ceildiv
+from ..core.layout import DType
 from ..errors import EMComputeError
 
 #: Turns the bytes of the queue's status into the error that a kernel reported there.
 Explainer: TypeAlias = Callable[[bytes], EMComputeError]
+
+
+#: Every device has at least this many workgroups along a dimension.
+GRID_WIDTH = 65535
 
 
 class Number(NamedTuple):
@@ -27,15 +32,20 @@ class Number(NamedTuple):
 
 class SlotRange(NamedTuple):
     slot: int
-    #: In bytes: the first element, and the range that the kernel touches.
-    offset: int
+    #: The bytes that the kernel touches, and those of one element.
     low: int
     high: int
     itemsize: int
+    #: Which of the launch's words says where the first element is, counting from the buffer's
+    #: start.
+    start_word: int
 
 
-class GeneratedKernel(NamedTuple):
-    key: Hashable
+@dataclass(frozen=True, eq=False)
+class GeneratedKernel:
+    """There is one object for each text, so that it is a quick key."""
+
+    signature: Hashable
     name: str
     source: GeneratedSource
     #: Whether the compiler adds bounds checks.
@@ -46,24 +56,38 @@ class GeneratedKernel(NamedTuple):
 
 class Launch(NamedTuple):
     kernel: GeneratedKernel
+    grid: tuple[int, int, int]
     workgroups: int
     #: An estimate, in arithmetic operations.
     work: int
+    #: Picks the buffers of `bindings` from those of all slots.
+    pick: Callable[[Sequence[Any]], Hashable]
+    words: tuple[int, ...]
+    #: The words that depend on where an input starts. Each is given by its position, the input's
+    #: slot, an offset in that, and the bytes of an element.
+    starts: tuple[tuple[int, int, int, int], ...]
+    #: Makes the uniform of the words and the plan's numbers.
+    pack: Callable[[Sequence[int], Sequence[Any]], bytes]
     #: In the order in which the kernel declares them.
     bindings: tuple[SlotRange, ...]
-    words: tuple[int, ...]
-    #: For each binding, the index of the word that holds the offset of its first element.
-    starts: tuple[int, ...]
-    numbers: tuple[Number, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Plan:
+class Plan(NamedTuple):
     #: The bytes of each slot to allocate.
     sizes: tuple[int, ...]
     steps: tuple[Launch, ...]
-    #: Each new array's slot, at whose start it lies.
-    results: tuple[tuple[int, Layout], ...]
+    #: Each new array's slot, which it fills in C order.
+    results: tuple[int, ...]
     #: The slots whose old contents matter, and those that are written and outlive the call.
     read: tuple[int, ...]
     written: tuple[int, ...]
+    #: Whether any of its kernels can report a fault.
+    is_watched: bool
+
+
+def grid_for(workgroups: int) -> tuple[int, int, int]:
+    """A grid with at least `workgroups` places, numbered `y * width + x`."""
+    if workgroups <= GRID_WIDTH:
+        return workgroups, 1, 1
+    rows = ceildiv(workgroups, GRID_WIDTH)
+    return ceildiv(workgroups, rows), rows, 1

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, dataclass_transform
 
 from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, GeneratedSource, KernelBuilder
@@ -11,8 +12,9 @@ from ..core.geometry import Shape
 from ..core.layout import DType, Layout, Strided, dense_layout
 from ..core.sizes import check_fits
 from ..errors import LimitError
-from .plan import Explainer, GeneratedKernel, Launch, Number, Plan, SlotRange
+from .plan import Explainer, GeneratedKernel, Launch, Number, Plan, SlotRange, grid_for
 from .target import Target
+from .uniforms import packer
 
 #: The most bytes of a launch's uniform.
 _MOST_UNIFORM_BYTES = 4 << 10
@@ -27,16 +29,29 @@ STATUS = "status"
 class Block:
     """Memory that a plan uses: the call's array at `position`, or else the plan's own scratch."""
 
-    def __init__(self, size: int, position: int | None = None, beside: "Block | None" = None):
+    def __init__(self, size: int, position: int | None = None) -> None:
         #: Where it ends. For one of the call's arrays that may be unknown, and is then 0.
         self.size = size
         self.position = position
-        self._beside = beside
+        #: The block that is written in its buffer, if that is another, and whether the two are
+        #: apart.
+        self._written: Block | None = None
+        self._is_apart = False
+
+    def share(self, written: "Block", is_apart: bool) -> "Block":
+        """Note that it lies in the buffer of a block that is written."""
+        self._written, self._is_apart = written, is_apart
+        return self
+
+    def twin(self) -> "Block":
+        """The same memory, for a kernel that is known to read each element before it writes it."""
+        return Block(self.size, self.position).share(self, True)
 
     @property
     def buffer(self) -> "Block":
-        """One block that stands for all in its buffer. No launch can read and write one buffer."""
-        return self._beside or self
+        """One block that stands for all that may overlap. No launch reads one and writes
+        another."""
+        return self if self._is_apart else self._written or self
 
 
 #: What a counter is a view of: memory in which each byte holds its own address.
@@ -51,14 +66,9 @@ class Operand(Strided):
     allocation: Block
 
     @classmethod
-    def given(
-        cls, position: int, layout: Layout, is_last: bool = False, beside: "Operand | None" = None
-    ) -> "Operand":
-        """One of a call's arrays. `is_last` says that it ends where its allocation does."""
-        size = layout.phase + layout.nbytes if is_last else 0
-        return cls(
-            Block(size, position, beside.allocation if beside else None), layout.phase, layout
-        )
+    def given(cls, position: int, layout: Layout) -> "Operand":
+        """One of a call's arrays."""
+        return cls(Block(0, position), layout.phase, layout)
 
 
 class Extent(NamedTuple):
@@ -134,32 +144,27 @@ class Planner:
         self._requests.append(_Request(signature, workgroups, work, buffers, uniforms))
 
     def finish(
-        self, arrays: int, results: Sequence[Operand] = (), replaced: Sequence[int] = ()
+        self, arrays: int, results: Sequence[Operand] = (), replaced: int | None = None
     ) -> Plan:
         """The plan of a call that has `arrays` arrays, and whose `results` come from `new`. The
-        arrays that are `replaced` keep nothing of what their memory held."""
+        array that is `replaced` keeps nothing of what its memory held."""
         slots, sizes = self._assign_slots(arrays, [result.allocation for result in results])
+        steps = tuple([self._launch(request, slots) for request in self._requests])
+        new = tuple([slots[result.allocation] for result in results])
+        read, written = set(), set()
+        for step in steps:
+            for each, is_written in zip(step.bindings, step.kernel.source.buffers.values()):  # noqa: B905
+                if each.slot < arrays:
+                    read.add(each.slot)
+                    written.update([each.slot] * is_written)
+        is_watched = any(step.kernel.explain for step in steps)
+        return Plan(tuple(sizes), steps, new, (*read - {replaced},), (*written, *new), is_watched)
 
-        def binding(extent: Extent) -> SlotRange:
-            slot = slots.get(extent.block, extent.block.position)
-            assert slot is not None
-            return SlotRange(slot, *extent[1:])
-
-        steps = tuple(self._launch(request, binding) for request in self._requests)
-        new = tuple((slots[result.allocation], result.layout) for result in results)
-        read = tuple(position for position in range(arrays) if position not in replaced)
-        written = {
-            each.slot
-            for step in steps
-            for each, is_written in zip(step.bindings, step.kernel.source.buffers.values())  # noqa: B905
-            if is_written and each.slot < arrays
-        }
-        return Plan(tuple(sizes), steps, new, read, (*written, *(slot for slot, _ in new)))
-
-    def _launch(self, request: _Request, binding: Callable[[Extent], SlotRange]) -> Launch:
+    def _launch(self, request: _Request, slots: Mapping[Block, int]) -> Launch:
         signature, workgroups, work, buffers, uniforms = request
         target, name = self.target, signature.name
-        source = _source(signature, target.dialect)
+        kernel = generated(signature, target.dialect)
+        source = kernel.source
         if len(source.buffers) > target.most_buffers:
             raise LimitError(
                 f"{name} needs {len(source.buffers)} buffers, but the device's "
@@ -167,19 +172,31 @@ class Planner:
             )
         if 4 * len(source.words) + 8 * len(source.numbers) > _MOST_UNIFORM_BYTES:
             raise LimitError(f"{name}: too many arrays and numbers for one kernel")
-        names = [name for name in source.buffers if name != STATUS]
-        given: dict[str, Any] = {**uniforms, **{f"{name}_start": 0 for name in names}}
-        given[FIRST_WORKGROUP] = given[ZERO] = 0
-        kernel = GeneratedKernel(signature, name, source, signature.checked, signature.explain)
+        extents = {name: buffers[name] for name in source.buffers if name != STATUS}
+        written = [each.block for name, each in extents.items() if source.buffers[name]]
+        # A buffer that is bound as writable once must be bound so throughout.
+        if beside := [name for name, each in extents.items() if each.block._written in written]:
+            kernel = with_writable(kernel, tuple(beside))
+        given: dict[str, Any] = {**uniforms, FIRST_WORKGROUP: 0, ZERO: 0}
+        bindings, starts = [], []
+        for name, (block, offset, low, high, itemsize) in extents.items():
+            slot, word = slots.get(block, block.position), source.words.index(f"{name}_start")
+            assert slot is not None
+            bindings.append(SlotRange(slot, low, high, itemsize, word))
+            given[f"{name}_start"] = offset // itemsize
+            if block.position is not None:
+                starts.append((word, slot, offset, itemsize))
         return Launch(
             kernel,
+            grid_for(workgroups),
             workgroups,
             work,
-            tuple([binding(buffers[name]) for name in names]),
+            _picker(*[each.slot for each in bindings]),
             # Negative words wrap, as the kernel's arithmetic does.
             tuple([given[name] % (1 << 32) for name in source.words]),
-            tuple([source.words.index(f"{name}_start") for name in names]),
-            tuple([given[name] for name in source.numbers]),
+            tuple(starts),
+            packer(len(source.words), tuple([given[name] for name in source.numbers])),
+            tuple(bindings),
         )
 
     def _assign_slots(self, first: int, results: list[Block]) -> tuple[dict[Block, int], list[int]]:
@@ -210,8 +227,24 @@ class Planner:
         return slots, sizes
 
 
+_picker = functools.lru_cache(maxsize=4096)(itemgetter)
+
+
+@functools.lru_cache(maxsize=4096)
+def generated(signature: Signature, dialect: Dialect) -> GeneratedKernel:
+    def build() -> GeneratedSource:
+        k = KernelBuilder(signature.width, dialect)
+        signature.build(k)
+        return k.source()
+
+    source = build()
+    return GeneratedKernel(signature, signature.name, source, signature.checked, signature.explain)
+
+
 @functools.lru_cache(maxsize=1024)
-def _source(signature: Signature, dialect: Dialect) -> GeneratedSource:
-    k = KernelBuilder(signature.width, dialect)
-    signature.build(k)
-    return k.source()
+def with_writable(kernel: GeneratedKernel, names: tuple[str, ...]) -> GeneratedKernel:
+    """The kernel with some of the buffers that it only reads declared as writable."""
+    text, buffers = kernel.source.text, kernel.source.buffers | dict.fromkeys(names, True)
+    for name in names:
+        text = text.replace(f"<storage, read> {name}:", f"<storage, read_write> {name}:")
+    return dataclasses.replace(kernel, source=kernel.source._replace(text=text, buffers=buffers))

@@ -46,6 +46,9 @@ def fitting_tile(
 
 def tiles(shape: Shape, tile: Shape) -> Iterator[tuple[Shape, Shape]]:
     """The origin and the shape of each tile, in C order."""
+    if tile == shape:  # Counting would pin lengths that are Symbols.
+        yield (0,) * len(shape), shape
+        return
     starts = [range(0, length, step) for length, step in zip(shape, tile, strict=True)]
     for origin in itertools.product(*starts):
         yield origin, tuple(min(t, n - at) for t, n, at in zip(tile, shape, origin, strict=True))

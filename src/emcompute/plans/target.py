@@ -21,10 +21,16 @@ class Target(NamedTuple):
     most_buffers: int
     most_threads: int
     shared_bytes: int
+    #: Whether a kernel can read one part of a buffer and write another, through two bindings.
+    shares_buffers: bool = False
 
     @property
     def is_software(self) -> bool:
         return self.device_type == "software"
+
+    def may_refuse(self, span: int) -> bool:
+        """Whether an ordinary operation on arrays that span `span` bytes can be over a limit."""
+        return span > self.reach // 4 or self.most_buffers < 8 or self.most_threads < 128
 
     def workgroup_width(self, shared_bytes: int = 0) -> int:
         """The largest power of two up to 256 that is allowed as the size of a workgroup whose

@@ -22,7 +22,7 @@ from ..graph.functions import Function
 from ..ops.elementwise import guards
 from ..ops.random import distributions, draws
 from ..plans.faults import FaultMessage
-from ..resident import host, planning
+from ..resident import deferral, host
 from ..resident.view import different_devices
 from ..runtime.capture import recorder
 from ..runtime.device import Device, engine_of
@@ -67,7 +67,7 @@ class Generator:
     ) -> Array:
         state = self._state._view
         call = draws.DRAW, distribution, shape, dtype
-        return wrap(planning.run(state.engine, call, [state], numbers))
+        return wrap(deferral.run(state.engine, call, [state], numbers))
 
     def _here(self, name: str, value: Any, dtype: DType | None = None) -> Array:
         """A parameter as an array on this device. A recording keeps one that was host data."""

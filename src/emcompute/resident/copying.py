@@ -1,11 +1,13 @@
 """Copies and fills of views."""
 
+import struct
+
 from ..core.geometry import Shape
 from ..core.layout import DType
-from ..ops.elementwise.copies import COPY, FILL
+from ..ops.elementwise.copies import COPY, FILL, SET
 from ..runtime.engine import Engine
 from ..runtime.queue.transfer import Piece
-from .planning import run
+from .deferral import run
 from .view import View
 
 _UNITS = (1, 2, 4, 8)
@@ -29,9 +31,12 @@ def contiguous(view: View) -> View:
 def fill(target: View, item: bytes) -> None:
     """Queue setting every element to the bytes of one item."""
     engine, is_zero, size = target.allocation.engine, not any(item), len(item)
-    if is_zero or (size in _UNITS and target.layout.is_aligned):
-        call = (FILL, target.layout.shape, target.layout.dtype, is_zero)
-        run(engine, call, (), [int.from_bytes(item, "little")], target)
+    layout = target.layout
+    if not layout.shape and layout.dtype.kind in "biuf":  # It can join other steps on elements.
+        run(engine, (SET, layout.dtype), (), struct.unpack(layout.dtype.char, item), target)
+    elif is_zero or (size in _UNITS and target.layout.is_aligned):
+        call = (FILL, (), target.layout.dtype)
+        run(engine, call, (), _bits(item), target)
     else:
         copy(target, _uploaded(engine, item, target.dtype).broadcast(target.shape, "fill"))
 
@@ -40,9 +45,13 @@ def filled(engine: Engine, shape: Shape, dtype: DType, item: bytes = b"") -> Vie
     """A new array of one item, by default of zeros."""
     is_zero = not any(item)
     if is_zero or len(item) in _UNITS:
-        call = (FILL, shape, dtype, is_zero)
-        return run(engine, call, (), () if is_zero else (int.from_bytes(item, "little"),))
+        call = (FILL, shape, dtype)
+        return run(engine, call, (), _bits(item))
     return clone(_uploaded(engine, item, dtype).broadcast(shape, "fill"))
+
+
+def _bits(item: bytes) -> list[int]:
+    return [int.from_bytes(item, "little")] if any(item) else []
 
 
 def _uploaded(engine: Engine, item: bytes, dtype: DType) -> View:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..memory.pool import Allocation
+from ..ops.elementwise.copies import COPY
 from ..runtime.capture import current, refuse_in_recording
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
@@ -20,6 +22,7 @@ def bytes_of(array: "np.ndarray[Any, Any]") -> memoryview:
 def write(target: View, data: memoryview) -> None:
     """Queue an upload. `data` is free again on return."""
     refuse_in_recording("writing host data to an array")
+    target.engine.catch_up()
     freeze(target, data)
 
 
@@ -32,7 +35,8 @@ def freeze(target: View, data: memoryview) -> None:
         copy(target, direct)
     elif target.nbytes == target.allocation.size:
         engine.faults.marks.pop(target.allocation.buffer, None)
-    engine.settle()
+    with engine.lock:
+        engine.queue.settle()
 
 
 def frozen(engine: Engine, values: "np.ndarray[Any, Any]") -> View:
@@ -48,13 +52,26 @@ def read(source: View, memory: memoryview) -> None:
         refuse_in_recording("reading an array")
     if not source.layout.contiguous:
         source = clone(source)
+    elif (step := source.allocation.step) is not None and step.rule.key[0] == (COPY,):
+        source = _original(source, step)
     source.allocation.engine.read([Piece(source.allocation.buffer, source.offset, memory)])
+
+
+def _original(copy: View, step: Any) -> View:
+    """`a[i].item()` needs no kernel: a copy that still waits is read where it comes from, if
+    nothing has been written since."""
+    memory, offset, layout = step.operands[0]
+    is_plain = type(memory) is Allocation and layout.contiguous and not step.backlog.has_writes
+    if is_plain and step.stored is None and step.backlog is copy.engine.backlog:
+        return View(memory, offset + copy.offset, copy.layout)
+    return copy
 
 
 def read_later(source: View, memory: memoryview) -> tuple[Event, Delivery]:
     """Take the values at this point of the queue. The delivery fills `memory` with them."""
     refuse_in_recording("reading an array")
     engine = source.engine
+    engine.catch_up()
     # Staging is bounded, so a very large read waits in device memory.
     source = contiguous(source) if LargeReadback.takes(_piece(source, memory)) else clone(source)
     piece = _piece(source, memory)

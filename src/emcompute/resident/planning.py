@@ -1,134 +1,187 @@
-"""The path that every operation takes: look its plan up, or make it, and run it."""
+"""Finds the rule of a call and the plan of a segment: in the device's caches, by a shortcut that
+serves many lengths, or from the graph."""
 
 import logging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ..core.layout import Layout
-from ..core.promotion import check_cast
-from ..errors import ArgumentError
-from ..graph import nodes
+from ..core.generalizing import pinned
+from ..core.geometry import Shape
+from ..core.layout import DType, Layout, Strided, layout_of
+from ..graph import nodes, views
 from ..graph.functions import Call, Function, called, expanded
-from ..graph.nodes import Given, Node
+from ..graph.nodes import Node, leaf
+from ..graph.primitives import Copy, Routine
 from ..graph.printing import describe
-from ..graph.schedule import evaluate, evaluate_into
+from ..graph.schedule import evaluate, evaluate_and_write
 from ..plans.plan import Plan
-from ..plans.planner import Operand, Planner
+from ..plans.planner import Block, Operand, Planner, Signature
+from ..plans.target import Target
 from ..runtime.engine import Engine
-from ..runtime.executor import execute, remember
-from .view import Scalar, View, refuse_broadcast
-
-#: How an input lies to the output.
-_APART, _SAME, _BESIDE = range(3)
+from .rules import OUT, Outcome, Rule, arguments_of, outcome_of, with_layouts
+from .segments import Placement, Segment
 
 _log = logging.getLogger("emcompute.graphs")
 
 
-def launch(
-    engine: Engine, key: list[Any], views: list[View], numbers: Sequence[Any], out: View | None
-) -> list[View]:
-    """Queue a call, and give its new results. The key is the call, and then each argument's layout
-    or kind of number. With `out`, the call's one result is written there.
+def new_rule(engine: Engine, key: tuple[Any, ...], numbers: Sequence[Any]) -> Rule:
+    engine.check()
+    family = tuple([each.family if type(each) is Layout else each for each in key])
+    layouts = [each for each in key if type(each) is Layout]
 
-    A fused function gives the count of its arrays and its results' nodes in place of a call.
-    """
-    count = len(key)
-    if out is not None:
-        key += _placement(out, views)
-        views.append(out)
-    plan: Plan | None = engine.plans.get(whole := tuple(key))
-    if plan is None:
-        engine.check()
-        made = _plan(Planner(engine.target), key[0], key[1:count], key[count:], len(views), numbers)
-        plan = remember(engine, whole, made)
-    memory = execute(engine, plan, views, numbers)
-    results = []
-    for slot, layout in plan.results:
-        results.append((View if layout.shape else Scalar)(memory[slot], 0, layout))
-    return results
+    def work_out(others: Sequence[Layout]) -> Outcome:
+        general = with_layouts(key, others)
+        outcome = outcome_of(engine.target, general, numbers)
+        spans = [each.high - each.low for each in (*others, *outcome.results)]
+        if outcome.weight and engine.target.may_refuse(max(spans, default=0)):
+            _check_limits(engine.target, general, outcome, numbers)
+        return outcome
+
+    outcome = engine.general_rules.answer(family, layouts, work_out)
+    rule: Rule = engine.rules.keep(key, Rule(key, family, outcome))
+    return rule
 
 
-def run(
-    engine: Engine,
-    call: Call,
-    inputs: Sequence[View] = (),
-    numbers: Sequence[Any] = (),
-    out: View | None = None,
-) -> View:
-    """`launch` for a function that takes only arrays, and finds its numbers by their positions.
-    It gives the first new result if there is one, and else `out`."""
-    results = launch(engine, [call, *[view.layout for view in inputs]], [*inputs], numbers, out)
-    first = results[0] if results else out or inputs[0]
-    return first if first.layout.shape else first.retyped(View)
+def _check_limits(target: Target, key: list[Any], outcome: Outcome, numbers: Sequence[Any]) -> None:
+    """Plan a call by itself, so that a refusal is raised on the call's own line."""
+    count, graph = len(outcome.planned), _Graph(target, (True,), Placement(True, True, ()))
+    graph.add(key, outcome, range(count), numbers)
+    graph.plan(_DryPlanner(target))
 
 
-def _placement(out: View, inputs: Sequence[View]) -> list[Any]:
-    """All that a plan depends on, beside the inputs' layouts, when it writes an existing view."""
-    memory, layout = out.allocation, out.layout
-    is_last = out.offset + layout.nbytes == memory.size
-    facts = [layout, is_last, layout.nbytes == memory.size]
-    for view in inputs:
-        if view.allocation is not memory:
-            facts.append(_APART)
+def new_plan(engine: Engine, segment: Segment) -> Plan:
+    engine.check()
+    steps, key = segment.steps, segment.key
+    family = tuple([each.family if type(each) is Rule else each for each in key])
+    layouts = [each for step in steps for each in step.rule.key if type(each) is Layout]
+
+    def work_out(others: Sequence[Layout]) -> Plan:
+        kept, placement = key[-2:]
+        graph = _Graph(engine.target, kept, placement)
+        references = (each for each in key if type(each) is not Rule)
+        remaining = iter(others)
+        for step in steps:
+            rule, outcome = step.rule, step.rule.outcome
+            own = with_layouts(rule.key, [next(remaining) for _ in step.operands])
+            if others is not layouts:
+                outcome = outcome_of(engine.target, own, step.numbers)
+            graph.add(own, outcome, [next(references) for _ in step.operands], step.numbers)
+        if others is layouts and _log.level == logging.DEBUG:  # The parent's level shows kernels.
+            _log.debug("planning\n%s", describe(graph.calls))
+        return graph.plan((Planner if others is layouts else _GeneralPlanner)(engine.target))
+
+    plan: Plan = engine.plans.keep(key, engine.general_plans.answer(family, layouts, work_out))
+    return plan
+
+
+class _GeneralPlanner(Planner):
+    """For lengths that are Symbols, of which a kernel's text must know nothing."""
+
+    def launch(self, signature: Signature, *others: Any, **named: Any) -> None:
+        super().launch(pinned(signature), *others, **named)
+
+
+class _DryPlanner(Planner):
+    """It generates no kernels."""
+
+    def launch(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+class _Graph:
+    """The steps of a segment as nodes. `kept` says of each whether its results are stored."""
+
+    def __init__(self, target: Target, kept: Sequence[bool], placement: Placement | None) -> None:
+        self._target, self._kept, self._placement = target, kept, placement
+        #: The calls as the program made them.
+        self.calls: list[Node] = []
+        #: Each step's first result as it stands after the latest write to it, and its others.
+        self._results: list[list[Node]] = []
+        self._inputs: list[Block] = []
+        self._written: tuple[Node, Operand] | None = None
+        self._numbers = 0
+        self._known: dict[tuple[Any, ...], list[Node]] = {}
+
+    def add(
+        self, key: Sequence[Any], outcome: Outcome, references: Any, numbers: Sequence[Any]
+    ) -> None:
+        arrays = list(map(self._operand, references, outcome.planned))
+        arguments = arguments_of(key, arrays, numbers, self._numbers)
+        self._numbers += len(numbers)
+        self.calls += (results := self._called(key[0], arguments, not numbers))
+        position = len(self._results)
+        if len(key) > 2 and key[-2] is OUT:
+            self._results.append([])
+            self._write(results[0], arrays[-1], references[-1])
         else:
-            facts.append(_SAME if view.offset == out.offset and view.layout is layout else _BESIDE)
-    return facts
+            self._results.append([self._own(position, each) for each in results])
+
+    def _own(self, position: int, result: Node) -> Node:
+        """A result that is only its operand has memory of its own if it is kept, which later steps
+        read. A stencil on a copy can then write the original."""
+        if self._kept[position] and expanded(result).memory is not None:
+            return _copied(expanded(result))
+        return result
+
+    def _write(self, result: Node, out: Node, reference: int) -> None:
+        value = nodes.cast(expanded(result), out.dtype)
+        if isinstance(value.primitive, Routine) and value.primitive.writes_anywhere:
+            value = value.with_shape(out.shape)
+        elif value.shape != out.shape:
+            value = views.view(value, lambda operand: operand.broadcast(out.shape))
+        if reference >= 0:
+            assert out.memory is not None
+            self._written = value, out.memory
+        else:  # The whole of an earlier result, which so far has no memory.
+            self._results[~reference] = [self._own(~reference, value)]
+
+    def _operand(self, reference: Any, layout: Layout) -> Node:
+        if type(reference) is int and reference >= 0:
+            if reference == len(self._inputs):
+                self._inputs.append(Block(0, reference))
+            operand = Operand(self._inputs[reference], layout.phase, layout)
+            return self._known.setdefault((reference, layout), [leaf(self._target, operand)])[0]
+        position, offset = (~reference, 0) if type(reference) is int else reference
+        whole = self._results[position][0]
+        if layout.contiguous and (layout.shape, layout.dtype) == (whole.shape, whole.dtype):
+            return whole
+        call = _VIEW, offset, layout.shape, layout.strides, layout.dtype, self._kept[position]
+        return self._called(call, [whole], True)[0]
+
+    def _called(self, call: Call, arguments: Sequence[Any], may_share: bool) -> list[Node]:
+        """A call that the program has made twice is worked out once."""
+        key = (call, *arguments) if may_share else (len(self._results),)
+        if key not in self._known:
+            self._known[key] = called(self._target, call, arguments)
+        return self._known[key]
+
+    def plan(self, plan: Planner) -> Plan:
+        pairs = zip(self._results, self._kept, strict=True)
+        roots = [expanded(each) for results, is_kept in pairs if is_kept for each in results]
+        if self._written is None or self._placement is None:
+            return plan.finish(len(self._inputs), evaluate(plan, roots))
+        (value, out), (is_last, is_whole, neighbours) = self._written, self._placement
+        block = out.allocation
+        block.size = out.offset + out.nbytes if is_last else 0
+        for position, is_apart in neighbours:
+            self._inputs[position].share(block, is_apart)
+        results = evaluate_and_write(plan, roots, value, out)
+        inputs = [node.memory for node in nodes.in_order([*roots, value]) if node.memory]
+        is_replaced = is_whole and all(each.allocation is not block for each in inputs)
+        return plan.finish(len(self._inputs), results, block.position if is_replaced else None)
 
 
-def _plan(
-    plan: Planner,
-    call: Call,
-    kinds: list[Any],
-    placement: list[Any],
-    count: int,
-    numbers: Sequence[Any],
-) -> Plan:
-    layouts = [each for each in kinds if isinstance(each, Layout)]
-    operands = [Operand.given(position, layout) for position, layout in enumerate(layouts)]
-    if placement:
-        layout, is_last, is_whole, *relations = placement
-        out = Operand.given(count - 1, layout, is_last)
-        for position, relation in enumerate(relations):
-            if relation != _APART:
-                beside = Operand.given(position, layouts[position], beside=out)
-                operands[position] = out if relation == _SAME else beside
-    arrays, given = iter(operands), enumerate(numbers)
-    arguments = [
-        nodes.leaf(plan.target, next(arrays))
-        if isinstance(kind, Layout)
-        else _given(kind, *next(given))
-        for kind in kinds
-    ]
-    is_traced = not isinstance(call[0], Function)
-    results = list(call[1:]) if is_traced else called(plan.target, call, arguments)
-    if _log.level == logging.DEBUG:  # Its own level: the parent's is for seeing the kernels.
-        _log.debug("planning\n%s", describe(results))
-    roots = [expanded(each) for each in results]
-    if not placement:
-        return plan.finish(count, evaluate(plan, roots))
-    (root,) = roots
-    check_out(call[0], root, out)
-    evaluate_into(plan, nodes.cast(root, out.dtype), out)
-    return plan.finish(count, replaced=[count - 1] if is_whole else [])
+def _copied(node: Node) -> Node:
+    return nodes.routine(Copy(), node, shape=node.shape, dtype=node.dtype)
 
 
-def _given(kind: Any, position: int, number: Any) -> Given:
-    """Kernels are given Python's numbers, but a graph has to know a NumPy scalar's type."""
-    own = kind[0] if isinstance(kind, tuple) else kind
-    is_numpys = isinstance(own, type) and issubclass(own, np.generic)
-    return Given(position, own(number) if is_numpys else number)
+def _view(
+    offset: int, shape: Shape, strides: Shape, dtype: DType, is_stored: bool, x: Node
+) -> Node:
+    return views.part_of(
+        x, Strided(None, offset, layout_of(shape, strides, dtype, offset)), is_stored
+    )
 
 
-def check_out(function: Function, result: Node, out: Node | Operand) -> None:
-    """A result must cast to `out` as in NumPy. An element-wise one may broadcast to it."""
-    name, shape = function.name, result.shape
-    if isinstance(out, Operand):
-        refuse_broadcast(f"{name}: out", out.layout)
-    if result.dtype != out.dtype:
-        check_cast(result.dtype, out.dtype, name, "same_kind")
-    if function.is_elementwise and isinstance(out, Operand):
-        shape = nodes.broadcast_shape(name, (out.shape, shape))
-    if shape != out.shape:
-        raise ArgumentError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
+#: Whatever slices, transposes and reshapes a program has taken of a result that has no memory yet.
+_VIEW = Function("view", _view)

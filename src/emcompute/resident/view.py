@@ -8,7 +8,6 @@ from ..core.geometry import Shape, repeats
 from ..core.layout import DType, Layout, Strided, dense_layout
 from ..errors import ArgumentError
 from ..memory.pool import Allocation
-from ..runtime.capture import current, is_fusing
 from ..runtime.engine import Engine
 
 
@@ -30,11 +29,12 @@ class View(Strided):
         engine: Engine = self.allocation.engine
         return engine
 
+    @property
+    def reference(self) -> tuple[Any, int, Layout]:
+        """It as a waiting step holds it, which keeps no other step's result alive."""
+        return self.allocation.step or self.allocation, self.offset, self.layout
+
     def check_writable(self, what: str) -> None:
-        if current.fusing is not None and is_fusing():
-            raise ArgumentError(
-                f"{what} cannot be written inside a fused function; return a result"
-            )
         refuse_broadcast(what, self.layout)
 
     def retyped(self, kind: type["View"]) -> "View":

@@ -3,7 +3,6 @@
 import contextvars
 import threading
 from collections.abc import Sequence
-from types import CodeType
 from typing import Any, TypeAlias
 
 from .. import _interruptions
@@ -17,8 +16,8 @@ class _Current(threading.local):
     #: A recording's `Tape` and a profile's `Clock`. They use the Engine, which consults them.
     recorder: Any = None
     timer: Any = None
-    #: The code that calls a fused function, if one may be running. Its reads are put off.
-    fusing: CodeType | None = None
+    #: Whether it is in a fused function, whose steps stay together for as long as they can.
+    is_fusing = False
 
 
 current = _Current()
@@ -33,16 +32,6 @@ def recorder() -> Any:
     if found is None or found.mark is not recording_mark.get():
         return None
     return found if found.depth == _interruptions.depth() else None
-
-
-def is_fusing() -> bool:
-    """Whether this call comes from a fused function, and not from what interrupts one."""
-    if current.fusing is not None:
-        for code, is_interruption in _interruptions.stack():
-            if is_interruption or code is current.fusing:
-                return not is_interruption
-        current.fusing = None  # An interruption has left it behind.
-    return False
 
 
 def refuse_in_recording(action: str) -> None:

@@ -61,6 +61,7 @@ class Device:
     def memory(self) -> MemoryUsage:
         """Bytes of device memory: `.in_use`, `.cached` and `.peak`."""
         self._engine.check()
+        self._engine.catch_up()
         with self._engine.lock:
             return self._engine.pool.usage()
 

@@ -1,15 +1,20 @@
 """The inside of a Device: its limits and memory, over the queue of its adapter."""
 
+import math
 import operator
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
 
-from .._interruptions import uninterrupted
+from .._interruptions import if_permitted
+from ..core.caches import Cache
+from ..core.generalizing import Generalizer
 from ..errors import DeviceLostError
 from ..memory.pool import Allocation, ImageAllocation, Pool
+from ..plans.plan import Plan
 from ..plans.target import target_for, usable_matrices
 from ..webgpu.adapters import Adapter
 from ..webgpu.commands import (
@@ -40,15 +45,31 @@ Ticket: TypeAlias = Batch | Origin
 _READS_WITHOUT_KERNEL = 100
 
 _paths: dict[Queue, ZeroCopyPath] = {}
-#: Assigning to it extends a list.
-_END = slice(sys.maxsize, None)
+#: Assigning to the first extends a list, without a call.
+_END, _ALL = slice(sys.maxsize, None), slice(None)
 _has_bytes = operator.attrgetter("host")
 
 
-def _forget_bind_groups(programs: "weakref.WeakSet[Program]", bound: dict[Hashable, Any]) -> None:
-    bound.clear()
+#: How many of the library's kernels a device keeps, and how many rules and plans.
+_CACHED_PROGRAMS, _CACHED_PLANS = 1024, 1 << 14
+#: Before an allocation of this size, the steps that wait are queued, as they may hold dropped
+#: arrays.
+_LARGE_BYTES = 1 << 16
+#: What stands for a backlog until the first step needs one.
+NO_BACKLOG = SimpleNamespace(steps=(), weight=math.inf)
+
+
+def _forget_bind_groups(programs: "weakref.WeakSet[Program]") -> None:
     for program in programs:
         program.cache.clear()
+
+
+class MemoryUse(NamedTuple):
+    """What a Plan says of its commands too."""
+
+    read: Iterable[int]
+    written: Iterable[int]
+    is_watched: bool
 
 
 class Engine:
@@ -67,7 +88,7 @@ class Engine:
             adapter.is_nvidia,
             adapter.buffer_slots,
             usable_matrices(adapter.matrix_shapes, adapter.subgroup_sizes),
-        )
+        )._replace(shares_buffers=adapter.library.binds_aliases)
         self.queue = queue_for(adapter)
         self.context = self.queue.context
         self.lock = self.queue.lock
@@ -75,18 +96,20 @@ class Engine:
         self.closed = False
         #: The public face of this engine, held weakly so that dropping it frees the memory at once.
         self.device: Callable[[], Any] = lambda: None
-        #: The library's own kernels by signature, and how many of them have been compiled.
-        self.builtins: dict[Hashable, Program] = {}
+        #: The library's own kernels, and how many of them have been compiled.
+        self.builtins: Cache[Hashable, Program] = Cache(_CACHED_PROGRAMS)
         self.compilations = 0
         self.has_emulated = False
-        #: All that has been worked out from layouts alone: see `executor.remember`.
-        self.plans: dict[Hashable, Any] = {}
-        #: The commands of a plan on certain buffers. They hold bind groups, and so memory.
-        self.bound: dict[Hashable, Any] = {}
+        #: The calls that wait, and what `resident.planning` has worked out for earlier ones.
+        self.backlog: Any = NO_BACKLOG
+        self.rules: Cache[Hashable, Any] = Cache(2 * _CACHED_PLANS)
+        self.plans: Cache[Hashable, Plan] = Cache(_CACHED_PLANS)
+        self.general_rules: Generalizer[Any] = Generalizer(_CACHED_PLANS // 4)
+        self.general_plans: Generalizer[Plan] = Generalizer(_CACHED_PLANS // 4)
         self._read_kernel: Program | None = None
         self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
-        forget = partial(_forget_bind_groups, self._programs, self.bound)
+        forget = partial(_forget_bind_groups, self._programs)
         largest = limits["max_buffer_size"]
         self.pool = Pool(self.queue, largest, memory_limit, self.faults.marks, forget)
 
@@ -107,13 +130,34 @@ class Engine:
             self._programs.add(program)
         return program
 
+    def note_compilation(self, name: str, seconds: float) -> None:
+        self.compilations += 1
+        if current.timer is not None:
+            current.timer.note_compilation(name, seconds)
+
+    def catch_up(self) -> None:
+        """Queue the steps that wait, or in a recording those of that. Whatever else goes into the
+        queue calls this first, so calls take effect in order."""
+        tape = None if current.recorder is None else recorder()
+        if (backlog := (tape or self).backlog).steps:
+            backlog.flush()
+
+    def make_room(self, size: int) -> None:
+        """Before an allocation, let go of the dropped arrays that waiting steps still hold."""
+        if size >= _LARGE_BYTES or self.pool.limit is not None:
+            self.catch_up()
+
     def allocate(self, size: int) -> Allocation:
         """Memory with any contents, so the caller must fill it."""
         self.check()
+        self.make_room(size)
+        return self.new_memory(size, recorder() is not None)
+
+    def new_memory(self, size: int, is_recorded: bool = True) -> Allocation:
         with self.lock:
             allocation = self.pool.allocate(size)
             allocation.engine = self
-            if recorder() is not None:  # Nothing fills it until a replay, if there is one.
+            if is_recorded:  # Nothing fills it until a replay, if there is one.
                 self.queue.pending.append(Clear(allocation.buffer, allocation.buffer.size))
         return allocation
 
@@ -130,48 +174,60 @@ class Engine:
         They use `allocations`. `read` has the positions in it of what they read or write only in
         part, or is None for all. `is_watched` says that some program has a monitor.
         """
-        if current.recorder is not None and (tape := recorder()) is not None:
-            tape.add(
-                self,
-                commands,
-                allocations,
-                range(len(allocations)) if read is None else read,
-                written,
-            )
+        tape = None if current.recorder is None else recorder()
+        if (tape or self).backlog.steps:
+            self.catch_up()
+        uses = MemoryUse(range(len(allocations)) if read is None else read, written, is_watched)
+        return self.submit([*commands], allocations, uses, tape, current.timer)
+
+    def submit(
+        self,
+        commands: list[Command],
+        allocations: Allocations,
+        uses: MemoryUse | Plan,
+        tape: Any,
+        timer: Any,
+    ) -> Ticket:
+        """`enqueue`, ahead of the steps that wait. The commands are moved out of their list, so a
+        second call with it, after an interruption, adds nothing."""
+        if tape is not None:
+            tape.add(self, commands, allocations, uses.read, uses.written)
+            commands.clear()
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
-        queue, marks = self.queue, self.faults.marks
-        if not (is_watched or marks or current.timer is not None):
-            queue.pending += commands
+        queue, marks, is_watched = self.queue, self.faults.marks, uses.is_watched
+        if not (is_watched or marks or timer is not None):
+            queue.pending[_END], commands[_ALL] = commands, ()
             return queue.settle()
         sources: list[Origin] = []
-        for each in allocations if read is None else map(allocations.__getitem__, read):
-            if (source := marks.get(each.buffer)) is not None and source not in sources:
+        for position in uses.read:
+            if (source := marks.get(allocations[position].buffer)) and source not in sources:
                 sources.append(source)
-        changed = [allocations[position].buffer for position in written]
-        if not is_watched and current.timer is None and len(sources) == len(changed) == 1:
-            (source,), (buffer,) = sources, changed
-            if not source.is_settled:  # One statement, so that nothing comes between.
-                queue.pending[_END], source.written[_END], marks[buffer] = commands, changed, source
-                return queue.settle()
-        return self._enqueue_observed(commands, sources, changed, is_watched)
+        changed = [allocations[position].buffer for position in uses.written]
+        if not is_watched and timer is None and len(sources) == 1 and not sources[0].is_settled:
+            # The results can share the mark of their inputs. Marking them too early does no harm.
+            sources[0].written += changed
+            marks.update(dict.fromkeys(changed, sources[0]))
+            queue.pending[_END], commands[_ALL] = commands, ()
+            return queue.settle()
+        return self._enqueue_observed(commands, sources, changed, is_watched, timer)
 
     def _enqueue_observed(
         self,
-        commands: Sequence[Command],
+        commands: list[Command],
         sources: list[Origin],
         written: list[Resource],
         is_watched: bool,
+        timer: Any,
     ) -> Ticket:
         """`enqueue` where it has to add timestamps, watch for faults, or mark the results."""
         queue, marks = self.queue, self.faults.marks
         origin = Origin(self.faults, sources, written)
         launcher = callers()[0] if is_watched else None
         observed: list[Command] = []
-        steps: list[Any] = [partial(queue.pending.extend, observed)]
+        steps: list[Any] = [partial(queue.pending.extend, observed), commands.clear]
         prints = False
-        timer = current.timer
         for command in commands:
             if type(command) is not Dispatch or (timer is None and command.program.monitor is None):
                 observed.append(command)
@@ -192,7 +248,7 @@ class Engine:
             steps.append(partial(marks.update, dict.fromkeys(origin.written, origin)))
         else:
             steps += [partial(marks.pop, buffer, None) for buffer in origin.written]
-        uninterrupted(steps)
+        if_permitted(commands.__len__, steps)
         # What is printed then appears even if nobody ever waits.
         origin.batch = queue.flush() if prints else queue.settle()
         return origin if is_watched else origin.batch
@@ -209,14 +265,18 @@ class Engine:
             self.enqueue([command], (source, target), None, (1,))
 
     def upload(self, pieces: Sequence[transfer.Piece]) -> None:
-        """Queue uploads, also while recording. The host memory is free again on return."""
+        """Queue uploads, also while recording, ahead of the steps that wait. The host memory is
+        free again on return."""
         self.check()
+        if current.timer is not None:
+            current.timer.note_transfers("upload", pieces)
         with self.lock:
             self.check()
             transfer.upload(self.queue, pieces)
 
     def settle(self) -> Batch:
         """The batch to wait for, to wait for all that this thread has queued."""
+        self.catch_up()
         with self.lock:
             return self.queue.settle() if recorder() is None else RECORDED
 
@@ -247,6 +307,10 @@ class Engine:
         wanted = [*filter(_has_bytes, pieces)]
         if self.context.lost is not None:
             self.check()
+        if (backlog := self.backlog).steps and (not pieces or backlog.has_writes):
+            backlog.flush()
+        if current.timer is not None:
+            current.timer.note_transfers("download", wanted)
         with self.lock:
             if self.closed:
                 self.check()
@@ -281,6 +345,7 @@ class Engine:
 
     def flush(self) -> Batch:
         self.check()
+        self.catch_up()
         with self.lock:
             return self.queue.flush()
 
@@ -299,11 +364,10 @@ class Engine:
     def close(self) -> None:
         if self.usable:
             with self.lock:  # Throughout, so that no other thread queues more in between.
-                self.closed = True
+                self.closed, self.backlog = True, NO_BACKLOG  # Nobody can read their results now.
                 self.queue.wait(self.queue.flush())
                 self.pool.close()
                 self.builtins.clear()
-                self.plans.clear()
                 self._give_back()
             self.faults.check(is_device_wide=True)
         self.closed = True

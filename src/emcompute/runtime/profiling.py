@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from .._interruptions import Action, Scope, closes_scope
@@ -30,12 +31,37 @@ class Timing(NamedTuple):
     device: int
 
 
+class Transfer(NamedTuple):
+    """Data that crossed the bus."""
+
+    #: "upload" or "download".
+    direction: str
+    bytes: int
+
+
+class Compilation(NamedTuple):
+    """A kernel that was compiled, with the time that the host spent on it."""
+
+    name: str
+    seconds: float
+
+
 class Clock:
     def __init__(self) -> None:
         self._sets: dict[Engine, list[tuple[Timestamps, list[str | None]]]] = {}
+        #: The devices on which the thread has left steps to wait.
+        self.engines: set[Engine] = set()
+        self.transfers: list[Transfer] = []
+        self.compilations: list[Compilation] = []
 
     def clear(self) -> None:
-        self._sets = {}
+        self._sets, self.engines, self.transfers, self.compilations = {}, set(), [], []
+
+    def note_transfers(self, direction: str, pieces: Sequence[Piece]) -> None:
+        self.transfers += [Transfer(direction, len(piece.host)) for piece in pieces if piece.host]
+
+    def note_compilation(self, name: str, seconds: float) -> None:
+        self.compilations.append(Compilation(name, seconds))
 
     def stamp(self, engine: Engine, name: str) -> tuple[TimedPass, Action]:
         """A pair of timestamps, and the step to take when their launch is queued."""
@@ -84,7 +110,7 @@ class Profile:
     def __init__(self) -> None:
         self._clock = Clock()
         self._scope = Scope(current, "timer", self._clock)
-        self._launches: list[Timing] | None = None
+        self._results: tuple[list[Timing], list[Transfer], list[Compilation]] | None = None
 
     def __enter__(self) -> Self:
         if current.timer is not None:
@@ -97,21 +123,38 @@ class Profile:
     def __exit__(self, failure: object, *_: object) -> None:
         if current.timer is not self._clock:
             raise ArgumentError("this thread is not making that profile")
+        clock = self._clock
+        for engine in [*clock.engines] if failure is None else ():
+            if engine.usable and engine.backlog.timer is clock:
+                engine.backlog.flush()
         self._scope.close()
         if failure is None:
-            self._launches = self._clock.timings()
-        self._clock.clear()
+            self._results = clock.timings(), clock.transfers, clock.compilations
+        clock.clear()
 
     def _abandon(self) -> None:
         """End it, whichever thread is still making it."""
         self._scope.close()
 
+    def _ended(self) -> tuple[list[Timing], list[Transfer], list[Compilation]]:
+        if self._results is None:
+            raise ArgumentError("a profile has its results only after it has ended without error")
+        return self._results
+
     @property
     def launches(self) -> list[Timing]:
         """Each launch in order, with its `name`, `start`, `seconds` and `device`."""
-        if self._launches is None:
-            raise ArgumentError("a profile has its results only after it has ended without error")
-        return self._launches
+        return self._ended()[0]
+
+    @property
+    def transfers(self) -> list[Transfer]:
+        """What crossed the bus, in order: `direction` is "upload" or "download", with `bytes`."""
+        return self._ended()[1]
+
+    @property
+    def compilations(self) -> list[Compilation]:
+        """Each kernel that was compiled, with its `name` and the host's `seconds`."""
+        return self._ended()[2]
 
     def __str__(self) -> str:
         times: dict[str, list[float]] = {}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from ..compiler.wgsl.status import HEADER_BYTES
+from ..core.caches import Cache
 from ..errors import EMComputeError
 from ..webgpu.pipelines import BindGroups, Pipeline, Range
 
@@ -30,16 +31,10 @@ class Program:
         #: For a program that binds the queue's status.
         self.monitor = monitor
         #: Whatever holds bind groups. They hold buffers, so the pool empties this to free one.
-        self.cache: dict[Hashable, Any] = {}
+        self.cache: Cache[Hashable, Any] = Cache(_CACHE_ENTRIES)
 
     def bind(self, ranges: tuple[Range, ...]) -> BindGroups:
         bound: BindGroups | None = self.cache.get(ranges)
         if bound is None:
-            bound = BindGroups(self.pipeline, ranges)
-            self.remember(ranges, bound)
+            self.cache.keep(ranges, bound := BindGroups(self.pipeline, ranges))
         return bound
-
-    def remember(self, key: Hashable, value: object) -> None:
-        if len(self.cache) >= _CACHE_ENTRIES:
-            self.cache.clear()
-        self.cache[key] = value

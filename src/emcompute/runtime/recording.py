@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from .. import _interruptions
 from .._interruptions import Scope, closes_scope
@@ -14,9 +14,9 @@ from ..webgpu.commands import (
     Dispatch,
 )
 from ..webgpu.context import Resource
-from .capture import Allocations, current, is_fusing, recorder, recording_mark
+from .capture import Allocations, current, recorder, recording_mark
 from .device import engine_of
-from .engine import Engine, Ticket
+from .engine import NO_BACKLOG, Engine, Ticket
 from .event import Event
 from .queue.queue import BATCH_COMMANDS
 
@@ -44,13 +44,20 @@ class Tape:
         #: Copies that have been updated in place, and not yet assigned to where they came from.
         self.unassigned: set[Allocation] = set()
         self.engine: Engine | None = None
+        self.backlog: Any = NO_BACKLOG
         self.parts: list[_RecordedCalls] = []
         #: The memory of the operations' results, and those uses of it that have ended.
         self._own: dict[Resource, Allocation] = {}
         self._parents: dict[weakref.ref[Allocation], Allocation] = {}
         self._returned: list[weakref.ref[Allocation]] = []
+        self._idle: dict[int, list[Allocation]] = {}
 
-    def _check(self, engine: Engine) -> None:
+    def has_made(self, allocation: Allocation) -> bool:
+        """Whether it holds the result of a recorded operation."""
+        step = allocation.step
+        return step.backlog is self.backlog if step else allocation.buffer in self._own
+
+    def use(self, engine: Engine) -> None:
         if self.engine not in (None, engine):
             raise ArgumentError("a recording holds the work of one Device; make one for each")
         self.engine = engine
@@ -63,7 +70,7 @@ class Tape:
         read: Iterable[int],
         written: Iterable[int],
     ) -> None:
-        self._check(engine)
+        self.use(engine)
         full = min(_FIRST_COMMANDS << len(self.parts) >> 1, BATCH_COMMANDS)
         if not self.parts or len(self.parts[-1].commands) >= full:
             self.parts.append(_RecordedCalls())
@@ -82,18 +89,19 @@ class Tape:
     def allocate(self, engine: Engine, size: int) -> Allocation:
         """Memory that the recorded commands fill, which may be that of an array dropped earlier in
         this recording: at each replay, that array's life is over by then too."""
-        self._check(engine)
-        room = {each: self._parents[each].buffer.size for each in self._returned[:]}
-        fitting = [each for each in room if size <= room[each] <= max(2 * size, 4096)]
+        self.use(engine)
+        while self._returned:
+            parent = self._parents.pop(self._returned.pop())
+            self._idle.setdefault(parent.buffer.size, []).append(parent)
+        fitting = [n for n, idle in self._idle.items() if idle and size <= n <= max(2 * size, 4096)]
         if fitting:
-            self._returned.remove(best := min(fitting, key=room.__getitem__))
-            parent = self._parents.pop(best)
+            parent = self._idle[min(fitting)].pop()
         else:
-            parent = engine.allocate(size)
+            parent = engine.new_memory(size)
             self._own[parent.buffer] = parent
         allocation = Allocation()
         allocation.buffer, allocation.size = parent.buffer, size
-        allocation.engine, allocation.parent = engine, parent
+        allocation.engine, allocation.parent, allocation.step = engine, parent, None
         self._parents[weakref.ref(allocation, self._returned.append)] = parent
         return allocation
 
@@ -120,6 +128,8 @@ class Recording:
         if current.recorder is not self._tape:
             raise ArgumentError("this thread is not making that recording")
         self._scope.close()
+        if failure is None and self._tape.backlog.steps:
+            self._tape.backlog.flush()
         if failure is None and self._tape.unassigned:
             raise ArgumentError(
                 "record: an array that came from an index on the device was updated in place, but "
@@ -138,8 +148,6 @@ class Recording:
             raise ArgumentError(
                 f"replay: the recording {state if self._has_begun else 'has not been made yet'}"
             )
-        if is_fusing():
-            raise ArgumentError("replay: a fused function cannot write arrays; replay outside it")
         count = whole_number(times)
         if count is None or count < 0:
             raise ArgumentError(f"replay: times is {times!r}; give a count")

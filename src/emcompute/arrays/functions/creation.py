@@ -13,7 +13,7 @@ from ...core.promotion import DOUBLE, FLOAT, INT, LONG, promote
 from ...core.sizes import check_fits
 from ...errors import ArgumentError
 from ...ops.elementwise import ranges
-from ...resident import host, planning
+from ...resident import deferral, host
 from ...resident.copying import clone, filled
 from ...resident.view import Scalar
 from ...runtime.capture import recorder
@@ -319,7 +319,7 @@ def arange(
             check_spacing("arange", wanted, bounds[0], bounds[2], count)
         is_plain = set(map(type, bounds)) <= _PLAIN
         if is_plain and (call := _on_device(bounds[0], bounds[2], count, wanted)):
-            return wrap(planning.run(engine, *call))
+            return wrap(deferral.run(engine, *call))
         check_fits(count * wanted.itemsize, engine.pool.largest)
         wide = np.arange(*bounds)
     except ArgumentError:
@@ -349,7 +349,7 @@ def _count(start: Any, stop: Any, step: Any) -> int:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any, ...] | None:
-    """The arguments of `planning.run`, or None if a device cannot match NumPy's values exactly."""
+    """The arguments of `deferral.run`, or None if a device cannot match NumPy's values exactly."""
     step = (start + step) - start  # NumPy's step is the difference of the first two values.
     last = start + (count - 1) * step
     largest = max(abs(start), abs(last), abs(step))

@@ -18,7 +18,7 @@ from ...graph.primitives import Routine
 from ...ops.elementwise import ranges
 from ...plans.copying import copy, fill
 from ...plans.planner import Operand, Planner
-from ...resident import copying, planning
+from ...resident import copying, deferral
 from ...runtime.device import Device, engine_of
 from .. import calls
 from ..array import Array, dispatch, wrap
@@ -284,7 +284,7 @@ def linspace(
         check_spacing("linspace", own, first, (last - first) / gaps, gaps + 1)
     if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
         call = ranges.ARANGE, count, DOUBLE, wanted
-        values = wrap(planning.run(engine_of(device), call, (), (first, step)))
+        values = wrap(deferral.run(engine_of(device), call, (), (first, step)))
         if endpoint:
             copying.fill(values[-1:]._view, item_bytes(last, wanted, "linspace"))
     else:

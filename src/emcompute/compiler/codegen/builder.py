@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...core.layout import DType
 from ..ir import Memory, Type, Value, atomic, u32, vec
+from ..ir.nodes import Op
 from .bits import bits_of
 from .codecs import Codec, codec_for
 from .complexes import ComplexBuilder
@@ -61,6 +62,11 @@ class KernelBuilder(ComplexBuilder):
 
     def words(self, name: str, count: int) -> list[Value]:
         return [self.word(f"{name}{index}") for index in range(count)]
+
+    def table(self, name: str, count: int) -> Memory:
+        """Vectors of four words at the end of the uniform. Declare all other words first."""
+        self._module.uniforms[name] = f"array<vec4<u32>, {count}>"  # type: ignore[assignment]
+        return Memory(Value(self, vec(u32, 4), Op.NAME, f"params.{name}"), count, False, False)
 
     def scalar(self, name: str, dtype: DType, is_known: bool) -> Value:
         """A uniform of any dtype. The plan gives its value if `is_known`, or else each call."""

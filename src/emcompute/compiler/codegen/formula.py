@@ -83,6 +83,10 @@ class Formula(NamedTuple):
         return [self.steps[index].dtype for index in self.outputs]
 
     @property
+    def input_dtypes(self) -> dict[int, DType]:
+        return {step.detail: step.dtype for step in self.steps if step.kind is Kind.INPUT}
+
+    @property
     def weight(self) -> int:
         """Roughly how much code one element takes."""
         return len(self.steps) + 16 * sum([each.is_expensive for each in self.operations])

@@ -3,9 +3,9 @@
 from ...core.geometry import Shape
 from ...core.layout import DType
 from ...core.promotion import check_cast
-from ...graph import nodes, views
+from ...graph import nodes
 from ...graph.functions import Function
-from ...graph.nodes import Node, leaf
+from ...graph.nodes import Given, Node, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate
 from ...plans.copying import copy, fill, unsigned
@@ -17,11 +17,11 @@ from ...plans.target import Target
 class Fill(Routine):
     """Sets each element to the bits of the call's number, or to zero."""
 
-    writes_anywhere = True
-    is_zero: bool
+    writes_anywhere = can_wait = True
+    bits: Number | bytes
 
     def plan(self, plan: Planner, result: Operand) -> None:
-        fill(plan, result, b"" if self.is_zero else Number(0, unsigned(result.dtype.itemsize)))
+        fill(plan, result, self.bits)
 
 
 class Overwrite(Routine):
@@ -38,15 +38,20 @@ def materialized(plan: Planner, x: Node) -> Node:
     return leaf(plan.target, *evaluate(plan, [x]))
 
 
-def _filled(shape: Shape, dtype: DType, is_zero: bool, target: Target) -> Node:
-    return Node(target, Fill(is_zero), dtype, shape)
+def _filled(shape: Shape, dtype: DType, target: Target, bits: Given | None = None) -> Node:
+    number = b"" if bits is None else Number(bits.position, unsigned(dtype.itemsize))
+    return Node(target, Fill(number), dtype, shape)
 
 
-def _assigned(shape: Shape, dtype: DType, source: Node) -> Node:
-    """The values that an assignment gives to a target of this shape and dtype."""
+def _element(dtype: DType, target: Target, value: Given) -> Node:
+    return nodes.number(target, value.position, dtype)
+
+
+def _assigned(dtype: DType, source: Node) -> Node:
+    """The values that an assignment gives to a target of this dtype."""
     if source.dtype != dtype:
         check_cast(source.dtype, dtype, "assignment", "unsafe")
-    return views.view(nodes.cast(source, dtype), lambda operand: operand.fitted(shape))
+    return nodes.cast(source, dtype)
 
 
 def _overwritten(*pairs: Node) -> tuple[Node, ...]:
@@ -58,7 +63,9 @@ def _overwritten(*pairs: Node) -> tuple[Node, ...]:
     )
 
 
-COPY = Function("copy", lambda x: x)
-FILL = Function("fill", _filled)
-ASSIGN = Function("assignment", _assigned)
+COPY = Function("copy", lambda x: x, keeps_order=False)
+FILL = Function("fill", _filled, is_elementwise=True)
+#: A fill of one element, with the call's number itself.
+SET = Function("fill", _element, is_elementwise=True)
+ASSIGN = Function("assignment", _assigned, is_elementwise=True)
 OVERWRITE = Function("overwrite", _overwritten)

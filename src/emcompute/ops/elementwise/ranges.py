@@ -5,15 +5,15 @@ from ...core.layout import DType
 from ...core.promotion import UINT
 from ...graph import nodes
 from ...graph.functions import Function
-from ...graph.nodes import Node, cast, raw
+from ...graph.nodes import Given, Node, cast, raw
 from ...plans.target import Target
 
 
-def arange(count: int, work: DType, dtype: DType, target: Target) -> Node:
+def arange(count: int, work: DType, dtype: DType, target: Target, *numbers: Given) -> Node:
     """The call's first number plus multiples of its second, worked out in `work` as NumPy does."""
-    start, step = (nodes.number(target, position, work) for position in range(2))
+    start, step = (nodes.number(target, each.position, work) for each in numbers)
     steps = raw(MULTIPLY, work, cast(nodes.counter(target, (count,), (1,), UINT), work), step)
     return cast(raw(ADD, work, start, steps), dtype)
 
 
-ARANGE = Function("arange", arange)
+ARANGE = Function("arange", arange, is_elementwise=True)

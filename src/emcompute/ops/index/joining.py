@@ -9,8 +9,8 @@ from ...core.geometry import Shape, check_rank, checked_axis, checked_shape
 from ...core.promotion import UINT, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
-from ...graph.nodes import Node, apply, cast, leaf
-from ...graph.primitives import Routine
+from ...graph.nodes import Node, apply, cast
+from ...graph.primitives import Assembly, Routine
 from ...graph.schedule import evaluate_into
 from ...plans.copying import copy, fill_with_item
 from ...plans.planner import Operand, Planner
@@ -39,8 +39,7 @@ def concat(axis: int | None, *parts: Node) -> Node:
     if len(dtypes) > 1:
         check_numeric("concat", *dtypes)
     dtype = promote(*dtypes) if len(dtypes) > 1 else parts[0].dtype
-    for part in parts:
-        cast(part, dtype)
+    parts = tuple([cast(part, dtype) for part in parts])
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     return nodes.routine(Concat(axis), *parts, shape=shape, dtype=dtype)
 
@@ -54,26 +53,29 @@ def stack(axis: int, *parts: Node) -> Node:
     return concat(axis, *[views.with_unit_axes(part, shape) for part in parts])
 
 
-class Concat(Routine):
-    """Joins its operands along an axis, cast to the dtype of the result."""
+class Concat(Assembly):
+    """Joins its operands along an axis."""
 
     axis: int
 
+    def places(self, plan: Planner, result: Operand, *parts: Node) -> list[Operand] | None:
+        given = [part.memory for part in parts if part.size]
+        if all(given) and _is_joined(plan, result, self.axis, given):  # type: ignore[arg-type]
+            return None
+        ends = itertools.accumulate([part.shape[self.axis] for part in parts], initial=0)
+        return [result.narrow(self.axis, *span) for span in itertools.pairwise(ends)]
+
     def plan(self, plan: Planner, result: Operand, *given: Operand) -> None:
+        """As one kernel, which picks each element from its part."""
         parts = [part for part in given if part.size]
         counts = [part.shape[self.axis] for part in parts]
         places = zip(parts, itertools.accumulate(counts, initial=0), counts, strict=False)
-        if not _is_joined(plan, result, self.axis, parts):
-            for part, start, count in places:
-                place = result.narrow(self.axis, start, start + count)
-                evaluate_into(plan, cast(leaf(plan.target, part), result.dtype), place)
-            return
         strides = tuple(int(each == self.axis) for each in range(len(result.shape)))
         position, joined = nodes.counter(plan.target, result.shape, strides, UINT), None
         for part, start, count in places:
             local = position - start
             row = apply(op.MINIMUM, local, count - 1)
-            values = cast(gathered(part, self.axis, len(result.shape), row), result.dtype)
+            values = gathered(part, self.axis, len(result.shape), row)
             joined = values if joined is None else nodes.where(below(local, count), values, joined)
         assert joined is not None
         evaluate_into(plan, joined, result, "concat")
@@ -112,19 +114,19 @@ def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
     return x
 
 
-class Surround(Routine):
+class Surround(Assembly):
     """Pads with a constant."""
 
     widths: Sequence[Shape]
     item: bytes
 
-    def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
-        inside = result
+    def places(self, plan: Planner, result: Operand, *parts: Node) -> list[Operand]:
+        (source,), inside = parts, result
         for axis, (length, (before, _)) in enumerate(zip(source.shape, self.widths, strict=True)):
             inside = inside.narrow(axis, before, before + length)
         if inside.shape != result.shape:
             fill_with_item(plan, result, self.item)
-        copy(plan, inside, source)
+        return [inside]
 
 
 def _mirrored(position: Node, period: int, turn: int) -> Node:
@@ -144,6 +146,7 @@ _PADDED_ROWS: dict[str, Callable[[Node, int], Node]] = {
 class Extend(Routine):
     """Pads one axis with its own elements."""
 
+    can_wait = True
     axis: int
     before: int
     mode: str
@@ -161,6 +164,7 @@ class Extend(Routine):
 class Repeat(Routine):
     """Repeats each axis as a whole `outer` times, and each position along it `inner` times."""
 
+    can_wait = True
     outer: Shape
     inner: Shape
 

@@ -5,7 +5,7 @@ the counters (the block's number, that count), in two words each with the low on
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.formula import Evaluator, Formula
@@ -62,12 +62,14 @@ class Advance(Routine):
         plan.launch(_AdvanceKernel("next_draw", 1), 1, Arguments(state=state), 1, 1)
 
 
-def _draw(distribution: Distribution, shape: Shape, dtype: DType, state: Node) -> tuple[Node, Node]:
+def _draw(
+    distribution: Distribution, shape: Shape, dtype: DType, state: Node, *_numbers: Any
+) -> tuple[Node, Node]:
     values = routine(Draw(distribution), state, shape=shape, dtype=dtype)
     return values, routine(Advance(), state, shape=state.shape, dtype=state.dtype)
 
 
-DRAW = Function("draw", _draw)
+DRAW = Function("draw", _draw, is_elementwise=True)
 
 
 class _DrawKernel(Signature):

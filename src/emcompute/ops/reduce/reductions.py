@@ -12,7 +12,7 @@ from ...compiler.codegen import reducers
 from ...compiler.codegen.operations import Operation
 from ...compiler.codegen.reducers import Reducer, pairwise
 from ...core.geometry import Shape, c_strides, checked_axes
-from ...core.layout import DType
+from ...core.layout import DType, part_dtype
 from ...core.promotion import (
     BOOL,
     DOUBLE,
@@ -163,7 +163,7 @@ def mean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
         sums = cast(total(x, over), accumulator(dtype))  # Exact, and quicker than float64.
     else:
         sums = over.reduce(reducers.SUM, cast(cast(x, dtype), accumulator(dtype)))
-    return cast(sums / float(over.elements), dtype)
+    return cast(sums / nodes.count(x.target, over.elements, part_dtype(sums.dtype)), dtype)
 
 
 def _keys(x: Node, over: Axes, nan: Operation) -> Node:

@@ -7,7 +7,7 @@ sooner raise the budget. Work is counted as `Planner.launch` says.
 
 import math
 
-from ...core.geometry import ceildiv
+from ...plans.plan import GRID_WIDTH, grid_for
 from ...webgpu.commands import (
     Command,
     Dispatch,
@@ -21,9 +21,6 @@ SUBMIT_SECONDS = 0.05
 #: A fifth of a second on the slowest GPUs of each type.
 FIRST_BUDGETS = {"discrete": 5e10, "integrated": 2e9, "other": 2e9, "software": math.inf}
 
-#: Every device has at least this many workgroups along a dimension.
-_GRID_WIDTH = 65535
-
 
 def _part(whole: Dispatch, skipped: int, count: int) -> Dispatch:
     """Some of a launch's workgroups. Its uniform starts with the number of the first."""
@@ -32,12 +29,6 @@ def _part(whole: Dispatch, skipped: int, count: int) -> Dispatch:
     constants = (first.to_bytes(4, "little") + uniform[4:], *others)
     work = whole.work * count / whole.workgroups
     return Dispatch(whole.bound, constants, grid_for(count), whole.program, work, count)
-
-
-def grid_for(workgroups: int) -> tuple[int, int, int]:
-    """A grid with at least `workgroups` places, numbered `y * width + x`."""
-    rows = ceildiv(workgroups, _GRID_WIDTH)
-    return ceildiv(workgroups, rows), rows, 1
 
 
 def first_submit(
@@ -57,9 +48,9 @@ def first_submit(
             return commands[:end], total, commands[end:]
         count = max(1, int(command.workgroups * budget / command.work))
         if (
-            count > _GRID_WIDTH
+            count > GRID_WIDTH
         ):  # Spare workgroups in a grid of several rows would do the next part's work.
-            count -= count % _GRID_WIDTH
+            count -= count % GRID_WIDTH
         part, after = _part(command, 0, count), commands[index + 1 :]
         own_slot = [each for each in after[:1] if isinstance(each, Watch) and each.size is None]
         head = [*commands[:index], part, *own_slot]

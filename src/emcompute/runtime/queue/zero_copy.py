@@ -124,5 +124,5 @@ class ZeroCopyPath:
             used[side] += round_up(size, ALIGNMENT)
         constants = (b"",) * sum(slot.dynamic for slot in slots)
         plan = _StagedCall(Dispatch(program.bind(tuple(ranges)), constants, grid), places, paddings)
-        program.remember(key, plan)
+        program.cache.keep(key, plan)
         return plan

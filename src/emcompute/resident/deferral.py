@@ -1,0 +1,259 @@
+"""The path that every operation takes. A call is checked, and then waits in its device's backlog,
+so that the calls after it can share its kernel, and a result that nobody keeps is never stored."""
+
+import math
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import EMComputeError, OutOfMemoryError
+from ..graph.functions import Call
+from ..memory.pool import Allocation
+from ..plans.plan import Plan
+from ..runtime.capture import current, recorder
+from ..runtime.engine import Engine
+from ..runtime.executor import compile_missing, prepare
+from . import scalar_runs
+from .planning import new_plan, new_rule
+from .rules import OUT, Rule
+from .segments import Reference, Segment, Step, memory_of
+from .view import Scalar, View
+
+#: From the first weight on, a backlog is queued when the kind of call that it started with comes
+#: again, so that a loop is cut at the same place each time. From the second on, it is queued
+#: anyway.
+_LONG, _TOO_LONG = 256, 2048
+#: A write is queued by the next call, when the value that was assigned has been dropped. A write of
+#: one element may wait for more like it.
+_WRITE_WEIGHT, _SCALAR_WRITE_WEIGHT = _TOO_LONG, 12
+
+_new = object.__new__
+_writes = operator.attrgetter("rule.writes")
+_is_heavy = operator.attrgetter("rule.is_heavy")
+_NO_STEPS, _END = slice(0), slice(1 << 62, None)
+
+
+class Pending(Allocation):
+    """The memory of a result that is still to be queued. It then becomes a plain Allocation."""
+
+    __slots__ = ()
+
+    @property
+    def buffer(self) -> Any:  # type: ignore[override]
+        if (step := self.step) is not None:
+            memory_of(step)
+        return self.buffer
+
+
+def _nobody() -> None:
+    """The `result` of a step that only writes."""
+
+
+class Queued:
+    """A segment whose memory and commands have been made. Each part of `finish` can be repeated,
+    so after an interruption the next caller finishes it."""
+
+    __slots__ = ("commands", "memory", "plan", "segment", "span")
+
+    def finish(self, engine: Engine, backlog: "Backlog") -> None:
+        plan, memory, (steps, held) = self.plan, self.memory, self.segment
+        engine.submit(self.commands, memory, plan, backlog.tape(), backlog.timer)
+        results = iter(plan.results)
+        for step, own in zip(steps, held, strict=True):
+            if own is not None:
+                own.parent = parent = memory[next(results)]
+                own.engine, own.size, step.stored = engine, parent.size, own
+                own.__class__, own.buffer, own.step = Allocation, parent.buffer, None
+        backlog.steps[self.span], self.span, steps[0].queued = (), _NO_STEPS, _DONE
+
+    commands: list[Any]
+    memory: list[Allocation]
+    plan: Plan
+    #: Its steps, and the allocations that get their results.
+    segment: tuple[list[Step], list[Any]]
+    #: Where those steps are in the backlog, until they have been removed.
+    span: slice
+
+
+_DONE = Queued()
+
+
+class Backlog:
+    """The steps that wait on a device, in the order of their calls from all threads; or those of
+    one recording."""
+
+    def __init__(self, engine: Engine, tape: Any = None) -> None:
+        # Neither is held, or a Device that is dropped would keep its memory.
+        self._engine, self.tape = weakref.ref(engine), weakref.ref(tape) if tape else _nobody
+        self.steps: list[Step] = []
+        #: These two only decide when the steps are queued, and which profile times them.
+        self.weight: float = 0
+        self.timer: Any = None
+
+    @property
+    def has_writes(self) -> bool:
+        return any(map(_writes, self.steps))
+
+    def flush(self) -> None:
+        """Queue all the steps. If memory runs out, those that remain can be tried again."""
+        engine, steps, most = self._engine(), self.steps, _TOO_LONG
+        assert engine is not None
+        self.weight = math.inf if engine.closed else 0
+        while first := steps[:1]:
+            try:
+                self._queue_start(engine, first[0], most)
+            except EMComputeError as error:
+                if first[0].queued is not None and engine.usable:
+                    continue  # Somebody else has queued it meanwhile.
+                if most > 1 and engine.usable:
+                    most = 1  # One step alone needs less memory, and a shorter kernel.
+                    continue
+                if not isinstance(error, OutOfMemoryError) and engine.usable:
+                    first[0].stored, steps[: steps[:1] == first] = error, ()
+                raise
+
+    def _queue_start(self, engine: Engine, first: Step, most: int) -> None:
+        """Queue the first segment, or at least compile what it needs. If another caller gets there
+        first, the segment that this one has made is dropped."""
+        if first.queued is None:
+            segment: Any
+            if first.rule.scalar and most > 1 and (run := scalar_runs.leading(engine, self.steps)):
+                segment, plan = run
+            else:
+                segment = Segment(self.steps, most, engine.target.shares_buffers)
+                if not segment.steps:
+                    return
+                plan = engine.plans.get(segment.key) or new_plan(engine, segment)
+        with engine.lock:
+            if first.queued is None:
+                made = _new(Queued)
+                found = prepare(engine, plan, segment.inputs, segment.numbers, self.tape())
+                if found is not None:
+                    made.memory, made.commands = found
+                    made.plan, made.segment = plan, (segment.steps, segment.held)
+                    made.span = slice(len(segment.steps))
+                    first.queued = first.queued or made
+            if (queued := first.queued) is not None:
+                if queued is not _DONE:
+                    queued.finish(engine, self)
+                return
+        compile_missing(engine, plan)
+
+
+def make_call(
+    engine: Engine, key: list[Any], operands: list[Reference], numbers: Sequence[Any]
+) -> Any:
+    """Check a call, and queue it or let it wait. Gives its new View, or a list of them.
+
+    The key is the call, and then each argument's layout or kind of number. If the call writes an
+    array, the key ends with OUT and that array's layout, and the array is the last operand.
+    """
+    rule: Rule = engine.rules.get(whole := tuple(key)) or new_rule(engine, whole, numbers)
+    step = _new(Step)
+    step.rule, step.operands, step.numbers = rule, operands, numbers
+    step.stored = step.queued = None
+    if not rule.weight:
+        return _run_now(engine, step)
+    backlog = engine.backlog
+    if (
+        backlog.weight >= _LONG
+        or rule.is_heavy
+        or backlog.timer is not current.timer
+        or current.recorder is not None
+        or engine.context.lost is not None
+    ):
+        backlog = _backlog_with_room(engine, rule)
+    step.backlog = backlog
+    if rule.writes:
+        step.result = _nobody
+        backlog.steps.append(step)
+        source, _, layout = operands[-1]
+        if type(source) is Step and source.stored is None and layout is source.rule.layout:
+            backlog.weight += rule.weight  # It only replaces a result that has no memory yet.
+        elif rule.scalar and backlog.steps[:1] and backlog.steps[0].rule.scalar:
+            backlog.weight += _SCALAR_WRITE_WEIGHT
+        else:
+            backlog.weight += _WRITE_WEIGHT
+        return []
+    layout, memory = rule.layout, _new(Pending)
+    memory.engine, memory.step, memory.size = engine, step, layout.nbytes
+    step.result = weakref.ref(memory)
+    backlog.steps.append(step)
+    backlog.weight += rule.weight
+    view = _new(View if layout.shape else Scalar)
+    view.allocation, view.offset, view.layout = memory, 0, layout
+    return view
+
+
+def _backlog_with_room(engine: Engine, rule: Rule) -> Backlog:
+    """The backlog for this caller, emptied if the step should not join those in it."""
+    engine.check()
+    tape, timer = recorder(), current.timer
+    if tape is not None:
+        tape.use(engine)
+    owner = tape or engine
+    if not isinstance(owner.backlog, Backlog):
+        made = Backlog(engine, tape)
+        owner.backlog = owner.backlog if type(owner.backlog) is Backlog else made
+    backlog: Backlog = owner.backlog
+    steps = backlog.steps[:]
+    is_repeat = bool(steps) and steps[0].rule.key[0] == rule.key[0] and not current.is_fusing
+    if (
+        backlog.weight >= (_LONG if is_repeat else _TOO_LONG)
+        or (rule.is_heavy and any(map(_is_heavy, steps)))
+        or (backlog.timer is not timer and tape is None)
+    ):
+        backlog.flush()
+    if tape is None:
+        backlog.timer = timer
+        if timer is not None:
+            timer.engines.add(engine)
+    return backlog
+
+
+def _run_now(engine: Engine, step: Step) -> Any:
+    """For a call that can fault, or that has kernels of its own, which nothing else could join."""
+    rule, tape = step.rule, None if current.recorder is None else recorder()
+    if step.operands:
+        engine.catch_up()
+    elif rule.layout is not None:
+        engine.make_room(rule.layout.nbytes)
+    step.result = _everybody
+    segment = Segment([step], 1, False)
+    plan = engine.plans.get(segment.key) or new_plan(engine, segment)
+    while True:
+        with engine.lock:
+            if found := prepare(engine, plan, segment.inputs, segment.numbers, tape):
+                memory, commands = found
+                engine.submit(commands, memory, plan, tape, current.timer)
+                break
+        compile_missing(engine, plan)
+    results = [
+        (View if layout.shape else Scalar)(memory[slot], 0, layout)
+        for slot, layout in zip(plan.results, rule.outcome.results, strict=True)
+    ]
+    return results[0] if len(results) == 1 else results
+
+
+def _everybody() -> Any:
+    """The `result` of a step whose results are all kept."""
+    return True
+
+
+def run(
+    engine: Engine,
+    call: Call,
+    inputs: Sequence[View] = (),
+    numbers: Sequence[Any] = (),
+    out: View | None = None,
+) -> View:
+    """`make_call` for a function that takes arrays, and then numbers whose kind it knows.
+    It gives the new result if there is one, and else `out`."""
+    key: list[Any] = [call, *[view.layout for view in inputs], *[object] * len(numbers)]
+    if out is not None:
+        key += OUT, out.layout
+        inputs = [*inputs, out]
+    found = make_call(engine, key, [view.reference for view in inputs], numbers)
+    result: View = found or inputs[-1]
+    return result if result.layout.shape or not found else result.retyped(View)
