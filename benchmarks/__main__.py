@@ -18,6 +18,7 @@ GROUPS = (
     "broad",
     "primitives",
     "programs",
+    "npbench",
     "fourier",
     "linalg",
     "networks",

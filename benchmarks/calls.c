@@ -1,4 +1,4 @@
-/* Seconds for a warm operation on small arrays, with the freeing of its result. */
+/* Seconds for a warm operation on small arrays, with the evaluation and the freeing of its result. */
 
 #include "measure.h"
 
@@ -47,7 +47,7 @@ static emc_array (*job)(void);
 static void repeat(void) {
   for (int i = 0; i < CALLS; i++) {
     emc_array result = job();
-    REQUIRE(!result || !emc_array_free(result));
+    REQUIRE(!result || !(emc_array_eval(&result, 1) || emc_array_free(result)));
   }
   REQUIRE(!emc_device_synchronize(device));
 }

@@ -13,6 +13,7 @@ import emcompute as emc
 
 HERE = Path(__file__).parent
 MIB = 1 << 20
+PEERS = ("torch", "cupy", "tinygrad")
 
 try:
     import torch
@@ -109,11 +110,13 @@ def synchronized(work, library="ours"):
 
 
 def queued_time(work, library="ours", calls=None):
-    """The median seconds of a call, among enough calls in a row to take about 20 ms."""
+    """The median seconds of a call, among enough calls in a row to take about 20 ms. Each of our
+    results is evaluated, since one that is only dropped would never be computed."""
+    is_deferred = isinstance(work(), emc.Array | tuple | list | dict) and library not in PEERS
 
     def several(count):
         for _ in range(count):
-            work()
+            emc.eval(work()) if is_deferred else work()
 
     synchronized(lambda: several(2), library)()
     once = median_time(synchronized(work, library), 1)

@@ -97,12 +97,13 @@ def compilations():
             start = time.perf_counter()
             (a @ a).numpy()
             print(f"first matmul, compilation included: {as_time(time.perf_counter() - start)}")
-        a @ a
-        before = device._engine.compilations
-        for more in range(1, 201):
-            m, k, n = (size + more * (axis == grows) for axis in range(3))
-            big[:m, :k].copy() @ big[:k, :n].copy()
-        count = device._engine.compilations - before
+        emc.eval(a @ a)
+        with emc.profile() as profile:
+            for more in range(1, 201):
+                m, k, n = (size + more * (axis == grows) for axis in range(3))
+                emc.eval(operands := (big[:m, :k].copy(), big[:k, :n].copy()))
+                emc.eval(operands[0] @ operands[1])
+        count = len(profile.compilations)
         print(f"  200 more as {'mkn'[grows]} grows from {size}: {count} more kernels")
 
 

@@ -17,7 +17,7 @@ def prepare(is_bundled):
     # A call waits this long for the GIL while another thread runs Python, for example to compile.
     sys.setswitchinterval(0.0001)
     if is_bundled:
-        sys.dont_write_bytecode = True
+        sys.dont_write_bytecode = sys.frozen = True
     else:
         import site
 

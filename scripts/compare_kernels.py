@@ -70,6 +70,7 @@ def programs(emc) -> Iterator[list[str]]:
 
 def record() -> None:
     """Print what the `emcompute` on the path does."""
+    os.environ["EMCOMPUTE_CACHE"] = "off"
     import emcompute as emc
 
     logging.basicConfig(stream=sys.stdout, format="%(message)s")

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from support import BACKENDS, METAL, ON_DAWN
 
 import emcompute as emc
+from emcompute.core import generalizing
 from emcompute.graph.schedule import Scheduler
 from emcompute.kernels import targets
 from emcompute.ops.reduce import reductions
@@ -16,6 +17,7 @@ from emcompute.resident import rules
 from emcompute.runtime import executor
 
 os.environ.setdefault("EMCOMPUTE_LOG", "off")
+os.environ["EMCOMPUTE_CACHE"] = "off"  # Some tests change how kernels are generated.
 
 #: The folders that `--sample` thins out.
 SAMPLED = ("ops", "graph", "plans", "nn")
@@ -55,7 +57,8 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True, scope="session")
 def verified_graphs():
-    """Each call is verified as it is made, and each expansion as it is scheduled."""
+    """Each call is verified as it is made, each expansion as it is scheduled, and each shortcut's
+    answer against the planner's own."""
     make, schedule = rules.called, Scheduler.__init__
 
     def called(*arguments):
@@ -66,7 +69,15 @@ def verified_graphs():
         verify(roots)
         schedule(self, plan, roots, name)
 
+    def answer(self, family, layouts, work_out):
+        found = generalize(self, family, layouts, work_out)
+        if self._families[family].shortcuts:
+            assert generalizing._contents(found) == generalizing._contents(work_out(layouts))
+        return found
+
+    generalize = generalizing.Generalizer.answer
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(generalizing.Generalizer, "answer", answer)
         patch.setattr(rules, "called", called)
         patch.setattr(Scheduler, "__init__", scheduled)
         yield

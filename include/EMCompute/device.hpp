@@ -69,14 +69,20 @@ Recording record(Work &&work) {
 class Profile : public detail::Owner<emc_profile, emc_profile_free> {
  public:
   using Owner::Owner;
-  /// The names last as long as the profile.
-  std::vector<emc_timing> timings() const {
-    const emc_timing *first = nullptr;
-    const auto count = detail::get<std::size_t>(emc_profile_timings, handle(), &first);
-    return std::vector<emc_timing>(first, first + count);
-  }
+  /// The names in these lists last as long as the profile.
+  std::vector<emc_timing> timings() const { return list(emc_profile_timings); }
+  std::vector<emc_transfer> transfers() const { return list(emc_profile_transfers); }
+  std::vector<emc_compilation> compilations() const { return list(emc_profile_compilations); }
   std::string table() const { return detail::get<const char *>(emc_profile_table, handle()); }
   void save(const Text &path) const { check(emc_profile_save(handle(), path.c_str())); }
+
+ private:
+  template <class Item>
+  std::vector<Item> list(emc_status (*get)(emc_profile, const Item **, std::size_t *)) const {
+    const Item *first = nullptr;
+    const auto count = detail::get<std::size_t>(get, handle(), &first);
+    return std::vector<Item>(first, first + count);
+  }
 };
 
 /// Times the launches of `work()` by the GPU's clock.

@@ -39,6 +39,13 @@ inline Array call(const Text &name, const ArgumentList &arguments) {
 inline std::vector<Array> call(const Text &name, const ArgumentList &arguments, std::size_t results) {
   return detail::results(emc_array_apply, name, arguments, results);
 }
+/// Queues the work that some arrays are waiting for, and does not wait for it.
+template <class... Arrays>
+void eval(const Array &first, const Arrays &...others) {
+  const emc_array handles[] = {first.handle(), others.handle()...};
+  check(emc_array_eval(handles, 1 + sizeof...(others)));
+}
+
 /// An expression as few kernels, and often one: `emc::evaluate("relu(a * b + 1)", {{"a", a}, {"b", b}})`.
 inline Array evaluate(const Text &expression, const ArgumentList &arguments) {
   return std::move(detail::results(emc_array_evaluate, expression, arguments, 1)[0]);

@@ -156,7 +156,5 @@ def test_fused_functions_write_as_eager_ones_do():
     assert emc.fuse(lambda d: d["w"] + d["x"])(collections.Counter(w=a)).tolist() == [1, 2]
     with emc.record() as steps:
         a += 1
-    with pytest.raises(emc.ArgumentError, match="replay outside"):
-        emc.fuse(lambda x: (x + 1, steps.replay())[0])(a)
-    with pytest.raises(emc.ArgumentError, match="cannot write"):
-        emc.fuse(lambda x, i: (x * 2)[None][i].__iadd__(1))(a, emc.asarray(0))
+    assert emc.fuse(lambda x: (x + 1, steps.replay())[0])(a).tolist() == [2, 3]
+    assert emc.fuse(lambda x, i: (x * 2)[None][i].__iadd__(1))(a, emc.asarray(0)).tolist() == [5, 7]

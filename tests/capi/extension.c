@@ -379,7 +379,7 @@ CASE(operations) {
   BAD(emc_array_apply("abs", a, 1, results, 2), "1 result");
   BAD(emc_array_apply("abs", a, 1, NULL, 1), "results is NULL");
   BAD(emc_array_evaluate("x + z", arguments, 3, results, 1), "column 5: there is no argument 'z'");
-  BAD(emc_array_evaluate("x.sum()", arguments, 3, results, 1), "cannot be in an expression");
+  BAD(emc_array_evaluate("x if x else x", arguments, 3, results, 1), "cannot be in an expression");
   BAD(emc_array_evaluate("x +", arguments, 3, results, 1), "syntax");
 }
 

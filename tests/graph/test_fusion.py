@@ -133,7 +133,7 @@ BOUNDARIES = {
     "a copying reshape": lambda xp, u: (u.T + 1).reshape(-1)[5:] * 2,
     "joins": lambda xp, u: xp.pad(xp.concat([u, u * 2], axis=1) + 1, 1).sum(1),
     "picks": lambda xp, u: xp.take(u + 1, u.argmin(0), axis=0) * xp.take(u, [2], axis=0),
-    "its input": lambda xp, u: (u, u.T, u[1]),
+    "copies of its input": lambda xp, u: (u.copy(), u.T.copy(), u[1].copy()),
 }
 
 
@@ -181,57 +181,39 @@ class Holder:
 
 
 @pytest.mark.parametrize("kind", [Moments, Holder])
-def test_state_in_an_argument_is_refused_and_stays_as_it_was(vulkan, kind):
+def test_a_fused_function_can_keep_state(vulkan, kind):
     @emc.fuse
     def step(state, g):
         state.mean = state.mean + g
-        return state.mean * 1
+        return state.mean * 2
 
     state = kind(first := emc.ones(1, device=vulkan))
-    with pytest.raises(emc.ArgumentError, match="fuse: the function has .* return the new state"):
-        step(state, first)
-    assert state.mean is first
-
-
-def test_other_state_is_refused(vulkan):
-    x, kept = emc.ones(1, device=vulkan), []
-    for function, given in [
-        (lambda state: state.update(steps=2), {"m": x, "steps": 1}),
-        (lambda state: state.append(0), [x]),
-        (lambda v: kept.append(v + 1), x),
-    ]:
-        with pytest.raises(emc.ArgumentError, match="return the new state"):
-            emc.fuse(function)(given)
-    for use in (lambda v: v + 1, lambda v: x + v, lambda v: v.numpy(), emc.fuse(lambda v: v * 2)):
-        with pytest.raises(emc.ArgumentError, match="kept from a fused function"):
-            use(kept[0])
-
-
-def test_garbage_that_holds_a_tracer_is_no_state(vulkan):
-    @emc.fuse
-    def power(x):
-        def times(n):
-            return x if n == 1 else x * times(n - 1)
-
-        return times(3)
-
-    assert power(emc.full(1, 2, device=vulkan)).item() == 8
+    assert [step(state, first).item() for _ in range(2)] == [4, 6]
+    assert (state.mean.item(), first.item()) == (3, 1)
 
 
 @pytest.mark.parametrize(
-    ("function", "message"),
+    "function",
     [
-        (lambda x: x if x > 0 else -x, r"fuse: an array of shape \(3,\) .* branched on"),
-        (lambda x: x.__setitem__(0, 1), "assigned to"),
-        (lambda x: emc.ones(1).__imul__(2), "out cannot be written inside a fused function"),
-        (lambda x: x.numpy(), "fuse: "),
-        (lambda x: (x + 1)[1:].__iadd__(1), "add: .* that it has taken a view of"),
-        (lambda x: x.__iadd__(1), "add: a fused function cannot write to its arrays"),
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: (x.__setitem__(0, 5), x)[1],
+        lambda x: x * x.tolist()[1],
+        lambda x: (x + 1)[1:].__iadd__(1),
+        lambda x: x.__iadd__(1),
+        lambda x: x[x > 1],
     ],
 )
-def test_what_cannot_be_fused(vulkan, function, message):
-    with pytest.raises(emc.ArgumentError, match=message):
-        emc.fuse(function)(emc.ones(3, device=vulkan))
+@pytest.mark.parametrize("is_host", [False, True])
+def test_a_fused_function_refuses_nothing_that_works_outside_it(function, is_host):
+    expected, given = np.float32([1, 2, 3]), np.float32([1, 2, 3])
+    given = given if is_host else emc.asarray(given)
+    assert_close(emc.fuse(function)(given), function(expected))
+    np.testing.assert_array_equal(np.asarray(given), expected)
+
+
+def test_a_fused_function_cannot_write_read_only_host_data():
+    with pytest.raises(emc.ArgumentError, match="read-only"):
+        emc.fuse(lambda x: x.__iadd__(1))(np.broadcast_to(np.float32(1), 3))
 
 
 def test_several_reductions_are_planned_alike_every_time(vulkan):

@@ -30,12 +30,14 @@ def planned(caplog):
 
 def test_views_stay_in_a_graph_beside_its_operations(vulkan, planned):
     x = emc.asarray(np.arange(6, dtype=FLOAT).reshape(2, 3), device=vulkan)
-    assert emc.fuse(lambda x: (x.T * 2.5).sum(1))(x).tolist() == [7.5, 12.5, 17.5]
+    total = (x * 2.5)[:, ::2].sum(1)
+    assert total.tolist() == [5, 20]
     assert planned()[0].splitlines()[1:] == [
         "%0 = Input(operand=<offset 0, strides (12, 4)>): float32[2, 3]",
-        "%1 = permute_dims(%0, order=(1, 0)): float32[3, 2]",
-        "%2 = multiply(%1, number 0): float32[3, 2]",
-        "%3 = sum(%2, axis=1, keepdims=False, dtype=None): float32[3]",
+        "%1 = multiply(%0, number 0): float32[2, 3]",
+        "%2 = view(%1, offset=0, shape=(2, 2), strides=(12, 8), dtype=float32, is_stored=False): "
+        "float32[2, 2]",
+        "%3 = sum(%2, axis=1, keepdims=False, dtype=None): float32[2]",
     ]
 
 
@@ -52,7 +54,7 @@ def test_views_stay_in_a_graph_beside_its_operations(vulkan, planned):
     ],
 )
 def test_copies_and_assignments_are_primitives(vulkan, planned, name, action):
-    action(emc.asarray(np.ones(3, FLOAT), device=vulkan))
+    emc.eval(action(x := emc.asarray(np.ones(3, FLOAT), device=vulkan)), x)
     assert any(f" = {name}(" in graph for graph in planned())
 
 

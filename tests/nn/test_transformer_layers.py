@@ -13,7 +13,7 @@ TOLERANCES = {np.float16: 2e-3, np.float32: 1e-5, np.float64: 1e-12}
 
 def launches(function, *args, **options):
     with emc.profile() as profile:
-        function(*args, **options)
+        emc.eval(function(*args, **options))
     return len(profile.launches)
 
 

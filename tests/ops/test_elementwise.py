@@ -8,7 +8,6 @@ import pytest
 from ops.samples import DTYPES, assert_bits, assert_close, edges, random, random_shape, scattered
 
 import emcompute as emc
-from emcompute.runtime import executor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -276,7 +275,7 @@ def test_new_lengths_and_numbers_do_not_recompile(vulkan, caplog):
 
 
 def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
-    monkeypatch.setattr(executor, "CACHED_PROGRAMS", 2)
+    monkeypatch.setattr(vulkan._engine.builtins, "size", 2)
     x = emc.asarray([4.0], device=vulkan)
     assert [f(x).item() for f in (emc.sqrt, emc.abs, emc.sign, emc.sqrt)] == [2, 4, 1, 2]
     assert len(vulkan._engine.builtins) == 2
@@ -301,7 +300,6 @@ def test_the_cache_of_kernels_is_bounded(vulkan, monkeypatch):
         (lambda x: x + emc.ones(1, device=emc.Device(0)), emc.ArgumentError, "different Devices"),
         (lambda x: -emc.zeros(1, "i4,i4", x.device), emc.UnsupportedError, "negative: there is no"),
         (lambda x: bool(x > 0), emc.ArgumentError, "not a single value.*any"),
-        (emc.fuse(lambda x: x[x > 0]), emc.ArgumentError, "by a mask gives a length that depends"),
     ],
 )
 def test_bad_input(vulkan, use, error, message):

@@ -245,7 +245,6 @@ def test_what_runs_on_the_host_comes_back_to_the_device(vulkan):
         (lambda x: linalg.outer(x, x), "not both vectors"),
         (linalg.eigh, "square"),
         (lambda x: linalg.qr(x, "raw"), "mode is 'raw'"),
-        (emc.fuse(linalg.svdvals), "no values yet"),
     ],
 )
 def test_refusals(vulkan, call, message):

@@ -58,7 +58,7 @@ def test_a_long_expression_is_planned_in_kernels_that_repeat():
         return a
 
     plan = plan_of(chain, (8,))
-    assert len({step.kernel.key for step in plan.steps}) <= 3
+    assert len({step.kernel.signature for step in plan.steps}) <= 3
     assert len(plan.steps) <= 41
 
 

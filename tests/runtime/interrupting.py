@@ -19,6 +19,7 @@ import emcompute as emc
 PACKAGE = str(Path(emc.__file__).parent)
 #: Planning changes nothing that is shared, and has a hundred times as many points as the rest.
 PURE = tuple(f"{PACKAGE}/{name}/" for name in ("ops", "graph", "plans", "compiler"))
+PURE += tuple(f"{PACKAGE}/{name}.py" for name in ("core/symbols", "resident/rules"))
 #: How often a place in the code is interrupted within one piece of work.
 VISITS = 2 * STRESS
 

@@ -19,6 +19,7 @@ from emcompute.compiler.wgsl.interface import Interface
 from emcompute.compiler.wgsl.rewrites.booleans import has_bool
 from emcompute.compiler.wgsl.source import Source
 from emcompute.compiler.wgsl.text import joined
+from emcompute.core import geometry
 from emcompute.plans import planner
 from emcompute.runtime import selection
 from emcompute.runtime.queue import pacing, queue
@@ -88,9 +89,9 @@ def careless_compiler(monkeypatch):
         return k.select(bits.is_finite(k, a) & bits.is_finite(k, b), result, nonsense)
 
     monkeypatch.setattr(Builder, "binary", binary)
-    planner._source.cache_clear()
+    planner.generated.cache_clear()
     yield
-    planner._source.cache_clear()
+    planner.generated.cache_clear()
 
 
 def check_infinities(device):
@@ -295,7 +296,8 @@ def slow(monkeypatch, device):
 
 
 def test_large_work_is_cut_to_a_slow_gpus_budget(slow, monkeypatch):
-    monkeypatch.setattr(pacing, "_GRID_WIDTH", 7)
+    monkeypatch.setattr(pacing, "GRID_WIDTH", 7)
+    monkeypatch.setattr(geometry, "GRID_WIDTH", 7)
     x = whole_numbers((600, 512)) % 5
     a = emc.asarray(x, device=slow)
     for work, expected in [

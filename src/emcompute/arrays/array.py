@@ -283,7 +283,7 @@ class Array(Resident, Operators):
             source, layout = value._view, target.layout
             is_itself = source.allocation is target.allocation and source.offset == target.offset
             if not (is_itself and source.layout is layout):  # As at the end of `a[i:] += b`.
-                if len(source.layout.shape) > len(layout.shape):
+                if source.layout.shape and source.layout.shape != layout.shape:
                     value = wrap(source.fitted(layout.shape))
                 dispatch((ASSIGN, layout.dtype), (value,), out)
             return

@@ -3,17 +3,21 @@
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from ..errors import ArgumentError
+from ..memory.pool import Allocation
+from ..resident.segments import memory_of
+from ..resident.view import View
 from ..runtime.capture import current
 from ..runtime.device import engine_of
 from . import trees
 from .array import Array, wrap
-from .conversion import uploaded
+from .conversion import HostArray, uploaded
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,7 +38,10 @@ def eval(*arrays: Any) -> None:
     """
     for array in arrays:
         if type(array) is Array:
-            array._view.allocation.engine.catch_up()
+            memory = array._view.allocation
+            memory.engine.catch_up()
+            if memory.step is not None:  # It got no memory, which is raised here.
+                memory_of(memory.step)
         elif (items := trees.items(array)) is not None:
             eval(*items)
 
@@ -58,15 +65,28 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
     return _Fused(function)
 
 
-def _on_device(arguments: Any) -> Any:
+class _Mirror(View):
+    """The device's copy of a NumPy argument. If it is written, the argument is updated in the
+    end."""
+
+    __slots__ = ()
+
+    def check_writable(self, what: str) -> None:
+        super().check_writable(what)
+        _written.add(self.allocation)
+
+
+_written: weakref.WeakSet[Allocation] = weakref.WeakSet()
+
+
+def _on_device(arguments: Any, mirrors: list[tuple[HostArray, Array]]) -> Any:
     """With each NumPy array uploaded, beside the first Array if there is one."""
     leaves = trees.leaves(arguments)
-    if not any(isinstance(leaf, np.ndarray) for leaf in leaves):
-        return arguments
-    home = next((x._view.engine for x in leaves if isinstance(x, Array)), None) or engine_of(None)
-    return trees.mapped(
-        lambda leaf: wrap(uploaded(home, leaf)) if isinstance(leaf, np.ndarray) else leaf, arguments
-    )
+    home = next((x._view.engine for x in leaves if isinstance(x, Array)), None)
+    for host in {id(x): x for x in leaves if isinstance(x, np.ndarray)}.values():
+        mirrors.append((host, wrap(uploaded(home or engine_of(None), host).retyped(_Mirror))))
+    copies = {id(host): array for host, array in mirrors}
+    return trees.mapped(lambda x: copies.get(id(x), x), arguments) if mirrors else arguments
 
 
 class _Fused:
@@ -75,17 +95,22 @@ class _Fused:
         self.__wrapped__ = function
 
     def __call__(self, *args: Any, **named: Any) -> Any:
+        mirrors: list[tuple[HostArray, Array]] = []
         if named or not _PLAIN.issuperset(map(type, args)):
-            args, named = _on_device((args, named))
-        if current.is_fusing:  # It is a part of a larger fused function.
-            return self.__wrapped__(*args, **named)
+            args, named = _on_device((args, named), mirrors)
+        is_inner = current.is_fusing  # It may be a part of a larger fused function.
         try:
             current.is_fusing = True
             result = self.__wrapped__(*args, **named)
         finally:
-            current.is_fusing = False
-        del args, named  # What only they hold need not be stored.
-        eval(result)
+            current.is_fusing = is_inner
+        for host, array in mirrors:
+            if array._view.allocation in _written:
+                if not host.flags.writeable:
+                    raise ArgumentError("fuse: the function writes to host data that is read-only")
+                host[...] = array.numpy()
+        if not is_inner:
+            eval(result)
         return result
 
     def __get__(self, instance: object, _owner: object = None) -> Any:

@@ -1,4 +1,4 @@
-"""Python's operators and the methods, for arrays and for their tracers inside `@fuse`."""
+"""Python's operators and the methods of an array."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -247,4 +247,5 @@ class Operators:
             return self.T.astype(wanted, "C", copy=copy).T
         if wanted == self.dtype and not copy and (order not in ("C", "c") or self._is_dense()):
             return self
-        return self._dispatch((calls.ASTYPE, wanted), (self,))._like(self)
+        result = self._dispatch((calls.ASTYPE, wanted), (self,))._like(self)
+        return result if order not in ("C", "c") or result._is_dense() else result.copy()

@@ -74,7 +74,9 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
 def _implementation(name: str) -> Callable[..., int]:
     """Import a function on its first call, so that a program without arrays never loads NumPy."""
     kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
-    kind = "operation" if name in ("emc_array_apply", "emc_array_evaluate") else kind
+    kind = (
+        "operation" if name in ("emc_array_apply", "emc_array_eval", "emc_array_evaluate") else kind
+    )
     if kind != "legacy":
         _platform.import_numpy_sparingly()
     module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import fusion
 from ..arrays.array import Array
 from ..arrays.functions.creation import constant
 from ..errors import ArgumentError
@@ -30,7 +31,7 @@ def emc_array_apply(name: CData, arguments: CData, count: int, out: CData, wante
             raise _count_error(operation, int("out" in named), wanted)
         operations.apply(operation, values, named)
         return 0
-    result = operations.apply(operation, values, named)
+    result = operations.in_c_order(operations.apply(operation, values, named))
     if wanted == 1 and type(result) is Array:
         return arrays.put(out, result)
     return _hand_over(operation, result, out, wanted)
@@ -44,7 +45,11 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
         raise ArgumentError("expression: every argument needs a name")
     variables = dict(zip(names, values, strict=True))
     # An expression that reads `out` and asks for its results uses it as any other variable.
-    if "out" not in variables or (wanted and expressions.reads(expression, "out")):
+    if not expressions.has_result(expression):
+        if wanted:  # Found before anything is written.
+            raise _count_error("statements alone", 0, wanted)
+        result = expressions.evaluate(expression, variables)
+    elif "out" not in variables or (wanted and expressions.reads(expression, "out")):
         result = expressions.evaluate(expression, variables)
     elif wanted > 1:
         raise _count_error("an expression with `out`", 1, wanted)
@@ -55,8 +60,13 @@ def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, 
     return _hand_over("expression", result, out, wanted)
 
 
+def emc_array_eval(handles: CData, count: int) -> int:
+    fusion.eval(*[arrays[handle] for handle in items(handles, count, "arrays")])
+    return 0
+
+
 def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
-    results = result if isinstance(result, tuple | list) else (result,)
+    results = result if isinstance(result, tuple | list) else () if result is None else (result,)
     results = [constant(np.array(x), None) if isinstance(x, np.generic) else x for x in results]
     if not all(isinstance(array, Array) for array in results):
         raise ArgumentError(f"{what}: a result is no array")

@@ -8,27 +8,17 @@ import numpy as np
 
 from .. import fft, linalg, nn
 from ..arrays.array import Array, dispatch
-from ..arrays.functions import composite, elementwise, manipulation, reductions, statistics
+from ..arrays.functions import manipulation
 from ..arrays.functions.creation import constant
 from ..arrays.namespace import MODULES
 from ..arrays.ufuncs.declaring import CALLS
 from ..errors import ArgumentError
-from ..nn import activations
 from ..ops.index.accumulation import UPDATES
 from ..random.generator import Generator, with_state
 from ..random.seeds import first_state
 
 Operation = Callable[..., Any]
 
-#: The functions that an expression may call.
-FUSIBLE: dict[str, Operation] = {
-    name: getattr(m, name) for m in (elementwise, reductions, activations) for name in m.__all__
-}
-FUSIBLE |= {
-    name: getattr(composite, name)
-    for name in "angle astype clip imag isclose nan_to_num real round where".split()  # noqa: SIM905
-}
-FUSIBLE |= {"std": statistics.std, "var": statistics.var}
 #: These write to their first array, and give nothing.
 IN_PLACE = {
     "copyto",
@@ -40,6 +30,8 @@ IN_PLACE = {
     "random.shuffle",
     *(f"{name}.at" for name in UPDATES),
 }
+#: These take a sequence of arrays, which C gives one by one.
+ONE_BY_ONE = "column_stack concat concatenate dstack hstack lexsort stack vstack".split()  # noqa: SIM905
 #: These return no arrays, or take arguments that C cannot express.
 _PYTHON_ONLY = {
     "select",
@@ -141,7 +133,7 @@ ALL |= {
     if name.islower()
 }
 for _adapter, _names in (
-    (_one_by_one, "column_stack concat concatenate dstack hstack lexsort stack vstack"),
+    (_one_by_one, " ".join(ONE_BY_ONE)),
     (_beside, "arange empty eye full identity indices linspace logspace ones zeros"),
     (_beside, "tril_indices triu_indices fft.fftfreq fft.rfftfreq"),
     (_as_array, "allclose array_equal"),
@@ -162,6 +154,16 @@ ALL |= {
         if inspect.isfunction(method) and not name.startswith("_")
     },
 }
+
+
+def in_c_order(result: Any) -> Any:
+    """C is given every new array in C order, whatever the order of its operands. The copy joins the
+    kernel that is still to make the result."""
+    if type(result) is not Array:
+        return tuple(map(in_c_order, result)) if isinstance(result, tuple | list) else result
+    view = result._view
+    step = None if view.layout.contiguous else view.allocation.step
+    return result.copy() if step and view.layout is step.rule.layout else result
 
 
 def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """emc_event_*, emc_recording_* and emc_profile_*: each function returns 0 or raises."""
 
+from functools import partial
 from pathlib import Path
 
 from ..runtime.profiling import profile
@@ -54,13 +55,18 @@ def emc_profile_end(handle: CData) -> int:
     return 0
 
 
-def emc_profile_timings(handle: CData, out: CData, count: CData) -> int:
+def _list(c_type: str, attribute: str, handle: CData, out: CData, count: CData) -> int:
     result(out), result(count)
     held = profiles[handle]
-    keep = struct_array("emc_timing", held.value.launches)
+    keep = struct_array(c_type, getattr(held.value, attribute))
     held.keep += keep
     out[0], count[0] = keep[0], len(keep[0])
     return 0
+
+
+emc_profile_timings = partial(_list, "emc_timing", "launches")
+emc_profile_transfers = partial(_list, "emc_transfer", "transfers")
+emc_profile_compilations = partial(_list, "emc_compilation", "compilations")
 
 
 def emc_profile_table(handle: CData, out: CData) -> int:

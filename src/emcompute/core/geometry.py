@@ -11,6 +11,8 @@ from ..errors import ArgumentError, LimitError
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 8
+#: Every device has at least this many workgroups along a dimension.
+GRID_WIDTH = 65535
 
 
 class Region(NamedTuple):
@@ -42,6 +44,14 @@ def round_up(size: int, multiple: int) -> int:
 
 def ceildiv(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def grid_for(workgroups: int) -> tuple[int, int, int]:
+    """A grid with at least `workgroups` places, numbered `y * width + x`."""
+    if workgroups <= GRID_WIDTH:
+        return workgroups, 1, 1
+    rows = ceildiv(workgroups, GRID_WIDTH)
+    return ceildiv(workgroups, rows), rows, 1
 
 
 def power_of_two(count: int) -> int:

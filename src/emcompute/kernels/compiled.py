@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from time import perf_counter
 from typing import NamedTuple
 
 from ..compiler.wgsl.analysis.atomics import check_atomic_updates
@@ -126,11 +127,12 @@ class Compiled:
     def _accept(self, constants: Mapping[str | int, object] | None) -> Interface:
         """Repair the source until it compiles, with the checks that it will probably run with."""
         is_checked = self._checks != "none" and not self._target.guards_buffers
-        draft = self._draft
+        draft, start = self._draft, perf_counter()
         while True:
             self._shown = shown = draft.shown()
             try:
                 module = compile_module(self.engine.context, shown.text, is_checked)
+                self._accepting = perf_counter() - start  # It counts towards the first variant.
             except NativeError as error:
                 if draft.repair(str(error)):
                     continue
@@ -173,7 +175,10 @@ class Compiled:
         """The program for one kind of launch. Do not hold the queue's lock."""
         key = launch, filters and self.filters
         if key not in self._variants:
+            start = perf_counter()
             self._variants[key] = self._build(*key)
+            self.engine.note_compilation(self.name, self._accepting + perf_counter() - start)
+            self._accepting = 0.0
         return self._variants[key]
 
     def _build(self, launch: LaunchTraits, filters: bool) -> Variant:

@@ -4,12 +4,11 @@ Memory is numbered by slot: first the call's arrays, and then what the plan allo
 an array's slot count from the last multiple of `layout.ALIGNMENT` at or before the array's start.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..compiler.codegen.builder import GeneratedSource
-from ..core.geometry import ceildiv
 from ..core.layout import DType
 from ..errors import EMComputeError
 
@@ -17,8 +16,8 @@ from ..errors import EMComputeError
 Explainer: TypeAlias = Callable[[bytes], EMComputeError]
 
 
-#: Every device has at least this many workgroups along a dimension.
-GRID_WIDTH = 65535
+#: Some slots whose old contents matter, and those that are written from them and outlive the call.
+Flow: TypeAlias = tuple[Iterable[int], Iterable[int]]
 
 
 class Number(NamedTuple):
@@ -78,16 +77,8 @@ class Plan(NamedTuple):
     steps: tuple[Launch, ...]
     #: Each new array's slot, which it fills in C order.
     results: tuple[int, ...]
-    #: The slots whose old contents matter, and those that are written and outlive the call.
-    read: tuple[int, ...]
-    written: tuple[int, ...]
+    #: Which slots the contents of which others come from, so that a fault spoils only its own
+    #: results.
+    flows: tuple[Flow, ...]
     #: Whether any of its kernels can report a fault.
     is_watched: bool
-
-
-def grid_for(workgroups: int) -> tuple[int, int, int]:
-    """A grid with at least `workgroups` places, numbered `y * width + x`."""
-    if workgroups <= GRID_WIDTH:
-        return workgroups, 1, 1
-    rows = ceildiv(workgroups, GRID_WIDTH)
-    return ceildiv(workgroups, rows), rows, 1

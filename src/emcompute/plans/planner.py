@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol, dataclass_transform
 
 from ..compiler.codegen.builder import FIRST_WORKGROUP, ZERO, GeneratedSource, KernelBuilder
 from ..compiler.codegen.dialect import Dialect
-from ..core.geometry import Shape
+from ..core.geometry import Shape, grid_for
 from ..core.layout import DType, Layout, Strided, dense_layout
 from ..core.sizes import check_fits
 from ..errors import LimitError
-from .plan import Explainer, GeneratedKernel, Launch, Number, Plan, SlotRange, grid_for
+from . import disk_cache
+from .plan import Explainer, GeneratedKernel, Launch, Number, Plan, SlotRange
 from .target import Target
 from .uniforms import packer
 
@@ -143,22 +144,19 @@ class Planner:
         work = elements * cost + _BYTE_OPERATIONS * sum(moved)
         self._requests.append(_Request(signature, workgroups, work, buffers, uniforms))
 
-    def finish(
-        self, arrays: int, results: Sequence[Operand] = (), replaced: int | None = None
-    ) -> Plan:
-        """The plan of a call that has `arrays` arrays, and whose `results` come from `new`. The
-        array that is `replaced` keeps nothing of what its memory held."""
+    def finish(self, arrays: int, results: Sequence[Operand] = ()) -> Plan:
+        """The plan of a call that has `arrays` arrays, and whose `results` come from `new`."""
         slots, sizes = self._assign_slots(arrays, [result.allocation for result in results])
         steps = tuple([self._launch(request, slots) for request in self._requests])
         new = tuple([slots[result.allocation] for result in results])
-        read, written = set(), set()
-        for step in steps:
-            for each, is_written in zip(step.bindings, step.kernel.source.buffers.values()):  # noqa: B905
-                if each.slot < arrays:
-                    read.add(each.slot)
-                    written.update([each.slot] * is_written)
+        written = {
+            each.slot
+            for step in steps
+            for each, is_written in zip(step.bindings, step.kernel.source.buffers.values())  # noqa: B905
+            if is_written and each.slot < arrays
+        }
         is_watched = any(step.kernel.explain for step in steps)
-        return Plan(tuple(sizes), steps, new, (*read - {replaced},), (*written, *new), is_watched)
+        return Plan(tuple(sizes), steps, new, ((range(arrays), (*written, *new)),), is_watched)
 
     def _launch(self, request: _Request, slots: Mapping[Block, int]) -> Launch:
         signature, workgroups, work, buffers, uniforms = request
@@ -237,7 +235,7 @@ def generated(signature: Signature, dialect: Dialect) -> GeneratedKernel:
         signature.build(k)
         return k.source()
 
-    source = build()
+    source = disk_cache.cached((signature, dialect), build)
     return GeneratedKernel(signature, signature.name, source, signature.checked, signature.explain)
 
 

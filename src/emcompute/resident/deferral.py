@@ -1,7 +1,7 @@
 """The path that every operation takes. A call is checked, and then waits in its device's backlog,
 so that the calls after it can share its kernel, and a result that nobody keeps is never stored."""
 
-import math
+import contextlib
 import operator
 import weakref
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from ..graph.functions import Call
 from ..memory.pool import Allocation
 from ..plans.plan import Plan
 from ..runtime.capture import current, recorder
-from ..runtime.engine import Engine
+from ..runtime.engine import NO_BACKLOG, Engine
 from ..runtime.executor import compile_missing, prepare
 from . import scalar_runs
 from .planning import new_plan, new_rule
 from .rules import OUT, Rule
-from .segments import Reference, Segment, Step, memory_of
+from .segments import PendingCall, Reference, Segment, memory_of
 from .view import Scalar, View
 
 #: From the first weight on, a backlog is queued when the kind of call that it started with comes
@@ -58,7 +58,9 @@ class Queued:
 
     def finish(self, engine: Engine, backlog: "Backlog") -> None:
         plan, memory, (steps, held) = self.plan, self.memory, self.segment
-        engine.submit(self.commands, memory, plan, backlog.tape(), backlog.timer)
+        engine.submit(
+            self.commands, memory, plan.flows, plan.is_watched, backlog.tape(), backlog.timer
+        )
         results = iter(plan.results)
         for step, own in zip(steps, held, strict=True):
             if own is not None:
@@ -71,7 +73,7 @@ class Queued:
     memory: list[Allocation]
     plan: Plan
     #: Its steps, and the allocations that get their results.
-    segment: tuple[list[Step], list[Any]]
+    segment: tuple[list[PendingCall], list[Any]]
     #: Where those steps are in the backlog, until they have been removed.
     span: slice
 
@@ -86,7 +88,7 @@ class Backlog:
     def __init__(self, engine: Engine, tape: Any = None) -> None:
         # Neither is held, or a Device that is dropped would keep its memory.
         self._engine, self.tape = weakref.ref(engine), weakref.ref(tape) if tape else _nobody
-        self.steps: list[Step] = []
+        self.steps: list[PendingCall] = []
         #: These two only decide when the steps are queued, and which profile times them.
         self.weight: float = 0
         self.timer: Any = None
@@ -96,32 +98,49 @@ class Backlog:
         return any(map(_writes, self.steps))
 
     def flush(self) -> None:
-        """Queue all the steps. If memory runs out, those that remain can be tried again."""
+        """Queue all the steps, but for those that get no memory."""
         engine, steps, most = self._engine(), self.steps, _TOO_LONG
         assert engine is not None
-        self.weight = math.inf if engine.closed else 0
+        self.weight = 0
+        if self is engine.stalled:
+            most = 1
+        elif engine.stalled.steps and not any(step.result() for step in engine.stalled.steps):
+            with contextlib.suppress(OutOfMemoryError):  # They may have been dropped.
+                engine.stalled.flush()
         while first := steps[:1]:
             try:
                 self._queue_start(engine, first[0], most)
             except EMComputeError as error:
-                if first[0].queued is not None and engine.usable:
-                    continue  # Somebody else has queued it meanwhile.
-                if most > 1 and engine.usable:
-                    most = 1  # One step alone needs less memory, and a shorter kernel.
-                    continue
-                if not isinstance(error, OutOfMemoryError) and engine.usable:
-                    first[0].stored, steps[: steps[:1] == first] = error, ()
-                raise
+                if not engine.usable:
+                    raise
+                if first[0].queued is None and most == 1:
+                    self._set_aside(engine, first[0], error)
+                most = 1  # One step alone needs less memory, and a shorter kernel.
 
-    def _queue_start(self, engine: Engine, first: Step, most: int) -> None:
+    def _set_aside(self, engine: Engine, step: PendingCall, error: EMComputeError) -> None:
+        """Let the steps after one that has failed go on. Whoever needs its result gets the
+        error."""
+        steps, can_stall = self.steps, self is engine.backlog and not step.rule.writes
+        if not isinstance(error, OutOfMemoryError):
+            step.stored, steps[: steps[:1] == [step]] = error, ()
+        elif can_stall:
+            stalled = engine.stalled
+            with engine.lock:
+                moved = [step] * (steps[:1] == [step] and step.queued is None)
+                step.backlog, stalled.steps[_END], steps[: len(moved)] = stalled, moved, ()
+        if not can_stall:
+            raise error
+
+    def _queue_start(self, engine: Engine, first: PendingCall, most: int) -> None:
         """Queue the first segment, or at least compile what it needs. If another caller gets there
         first, the segment that this one has made is dropped."""
         if first.queued is None:
             segment: Any
-            if first.rule.scalar and most > 1 and (run := scalar_runs.leading(engine, self.steps)):
+            steps = self.steps + engine.backlog.steps if self is engine.stalled else self.steps
+            if first.rule.scalar and most > 1 and (run := scalar_runs.leading(engine, steps)):
                 segment, plan = run
             else:
-                segment = Segment(self.steps, most, engine.target.shares_buffers)
+                segment = Segment(steps, most, engine.target.shares_buffers)
                 if not segment.steps:
                     return
                 plan = engine.plans.get(segment.key) or new_plan(engine, segment)
@@ -150,7 +169,7 @@ def make_call(
     array, the key ends with OUT and that array's layout, and the array is the last operand.
     """
     rule: Rule = engine.rules.get(whole := tuple(key)) or new_rule(engine, whole, numbers)
-    step = _new(Step)
+    step = _new(PendingCall)
     step.rule, step.operands, step.numbers = rule, operands, numbers
     step.stored = step.queued = None
     if not rule.weight:
@@ -169,7 +188,7 @@ def make_call(
         step.result = _nobody
         backlog.steps.append(step)
         source, _, layout = operands[-1]
-        if type(source) is Step and source.stored is None and layout is source.rule.layout:
+        if type(source) is PendingCall and source.stored is None and layout is source.rule.layout:
             backlog.weight += rule.weight  # It only replaces a result that has no memory yet.
         elif rule.scalar and backlog.steps[:1] and backlog.steps[0].rule.scalar:
             backlog.weight += _SCALAR_WRITE_WEIGHT
@@ -193,9 +212,10 @@ def _backlog_with_room(engine: Engine, rule: Rule) -> Backlog:
     if tape is not None:
         tape.use(engine)
     owner = tape or engine
-    if not isinstance(owner.backlog, Backlog):
-        made = Backlog(engine, tape)
-        owner.backlog = owner.backlog if type(owner.backlog) is Backlog else made
+    if owner.backlog is NO_BACKLOG:  # The first caller's are kept.
+        made, stalled = Backlog(engine, tape), Backlog(engine)
+        engine.stalled = stalled if engine.stalled is NO_BACKLOG else engine.stalled
+        owner.backlog = made if owner.backlog is NO_BACKLOG else owner.backlog
     backlog: Backlog = owner.backlog
     steps = backlog.steps[:]
     is_repeat = bool(steps) and steps[0].rule.key[0] == rule.key[0] and not current.is_fusing
@@ -212,7 +232,7 @@ def _backlog_with_room(engine: Engine, rule: Rule) -> Backlog:
     return backlog
 
 
-def _run_now(engine: Engine, step: Step) -> Any:
+def _run_now(engine: Engine, step: PendingCall) -> Any:
     """For a call that can fault, or that has kernels of its own, which nothing else could join."""
     rule, tape = step.rule, None if current.recorder is None else recorder()
     if step.operands:
@@ -226,7 +246,7 @@ def _run_now(engine: Engine, step: Step) -> Any:
         with engine.lock:
             if found := prepare(engine, plan, segment.inputs, segment.numbers, tape):
                 memory, commands = found
-                engine.submit(commands, memory, plan, tape, current.timer)
+                engine.submit(commands, memory, plan.flows, plan.is_watched, tape, current.timer)
                 break
         compile_missing(engine, plan)
     results = [

@@ -23,6 +23,7 @@ def write(target: View, data: memoryview) -> None:
     """Queue an upload. `data` is free again on return."""
     refuse_in_recording("writing host data to an array")
     target.engine.catch_up()
+    target.engine.protect([target.allocation])
     freeze(target, data)
 
 

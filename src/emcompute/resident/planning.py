@@ -2,10 +2,11 @@
 serves many lengths, or from the graph."""
 
 import logging
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.generalizing import pinned
+from ..core.generalizing import Generalizer, pinned
 from ..core.geometry import Shape
 from ..core.layout import DType, Layout, Strided, layout_of
 from ..graph import nodes, views
@@ -14,14 +15,22 @@ from ..graph.nodes import Node, leaf
 from ..graph.primitives import Copy, Routine
 from ..graph.printing import describe
 from ..graph.schedule import evaluate, evaluate_and_write
-from ..plans.plan import Plan
+from ..plans.plan import Flow, Plan
 from ..plans.planner import Block, Operand, Planner, Signature
 from ..plans.target import Target
 from ..runtime.engine import Engine
 from .rules import OUT, Outcome, Rule, arguments_of, outcome_of, with_layouts
-from .segments import Placement, Segment
+from .segments import Segment, WritePlace
 
 _log = logging.getLogger("emcompute.graphs")
+
+
+_generalizers: weakref.WeakKeyDictionary[Engine, Generalizer[Any]] = weakref.WeakKeyDictionary()
+
+
+def _generalizer(engine: Engine) -> Generalizer[Any]:
+    """For both rules and plans, whose families never look alike."""
+    return _generalizers.get(engine) or _generalizers.setdefault(engine, Generalizer(1 << 13))
 
 
 def new_rule(engine: Engine, key: tuple[Any, ...], numbers: Sequence[Any]) -> Rule:
@@ -37,14 +46,14 @@ def new_rule(engine: Engine, key: tuple[Any, ...], numbers: Sequence[Any]) -> Ru
             _check_limits(engine.target, general, outcome, numbers)
         return outcome
 
-    outcome = engine.general_rules.answer(family, layouts, work_out)
+    outcome = _generalizer(engine).answer(family, layouts, work_out)
     rule: Rule = engine.rules.keep(key, Rule(key, family, outcome))
     return rule
 
 
 def _check_limits(target: Target, key: list[Any], outcome: Outcome, numbers: Sequence[Any]) -> None:
     """Plan a call by itself, so that a refusal is raised on the call's own line."""
-    count, graph = len(outcome.planned), _Graph(target, (True,), Placement(True, True, ()))
+    count, graph = len(outcome.planned), _Graph(target, (True,), WritePlace(True, True, ()))
     graph.add(key, outcome, range(count), numbers)
     graph.plan(_DryPlanner(target))
 
@@ -70,7 +79,7 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
             _log.debug("planning\n%s", describe(graph.calls))
         return graph.plan((Planner if others is layouts else _GeneralPlanner)(engine.target))
 
-    plan: Plan = engine.plans.keep(key, engine.general_plans.answer(family, layouts, work_out))
+    plan: Plan = engine.plans.keep(key, _generalizer(engine).answer(family, layouts, work_out))
     return plan
 
 
@@ -91,7 +100,7 @@ class _DryPlanner(Planner):
 class _Graph:
     """The steps of a segment as nodes. `kept` says of each whether its results are stored."""
 
-    def __init__(self, target: Target, kept: Sequence[bool], placement: Placement | None) -> None:
+    def __init__(self, target: Target, kept: Sequence[bool], placement: WritePlace | None) -> None:
         self._target, self._kept, self._placement = target, kept, placement
         #: The calls as the program made them.
         self.calls: list[Node] = []
@@ -114,13 +123,15 @@ class _Graph:
             self._results.append([])
             self._write(results[0], arrays[-1], references[-1])
         else:
-            self._results.append([self._own(position, each) for each in results])
+            self._results.append([self._own(position, each, arrays) for each in results])
 
-    def _own(self, position: int, result: Node) -> Node:
+    def _own(self, position: int, result: Node, operands: Sequence[Node]) -> Node:
         """A result that is only its operand has memory of its own if it is kept, which later steps
         read. A stencil on a copy can then write the original."""
-        if self._kept[position] and expanded(result).memory is not None:
-            return _copied(expanded(result))
+        node = expanded(result)
+        is_operand = node.memory and (not node.operands or node in map(expanded, operands))
+        if self._kept[position] and is_operand:
+            return _copied(node)
         return result
 
     def _write(self, result: Node, out: Node, reference: int) -> None:
@@ -133,7 +144,7 @@ class _Graph:
             assert out.memory is not None
             self._written = value, out.memory
         else:  # The whole of an earlier result, which so far has no memory.
-            self._results[~reference] = [self._own(~reference, value)]
+            self._results[~reference] = [self._own(~reference, value, ())]
 
     def _operand(self, reference: Any, layout: Layout) -> Node:
         if type(reference) is int and reference >= 0:
@@ -159,16 +170,30 @@ class _Graph:
         pairs = zip(self._results, self._kept, strict=True)
         roots = [expanded(each) for results, is_kept in pairs if is_kept for each in results]
         if self._written is None or self._placement is None:
-            return plan.finish(len(self._inputs), evaluate(plan, roots))
+            found = plan.finish(len(self._inputs), evaluate(plan, roots))
+            is_one = len(self._results) == 1  # It may also write its operands.
+            return found if is_one else found._replace(flows=_flows(roots, found.results))
         (value, out), (is_last, is_whole, neighbours) = self._written, self._placement
         block = out.allocation
         block.size = out.offset + out.nbytes if is_last else 0
         for position, is_apart in neighbours:
             self._inputs[position].share(block, is_apart)
-        results = evaluate_and_write(plan, roots, value, out)
-        inputs = [node.memory for node in nodes.in_order([*roots, value]) if node.memory]
-        is_replaced = is_whole and all(each.allocation is not block for each in inputs)
-        return plan.finish(len(self._inputs), results, block.position if is_replaced else None)
+        found = plan.finish(len(self._inputs), evaluate_and_write(plan, roots, value, out))
+        assert block.position is not None
+        ((read, written),) = _flows([value], [block.position])
+        own = (read if is_whole else (*read, *written), written)
+        return found._replace(flows=(*_flows(roots, found.results), own))
+
+
+def _flows(roots: Sequence[Node], slots: Sequence[int]) -> tuple[Flow, ...]:
+    written: dict[tuple[int, ...], tuple[int, ...]] = {}
+    for root, slot in zip(roots, slots, strict=True):
+        blocks = [
+            x.memory.allocation for x in nodes.in_order([root]) if x.memory and not x.operands
+        ]
+        read = tuple(sorted({block.position for block in blocks if block.position is not None}))
+        written[read] = (*written.get(read, ()), slot)
+    return tuple(written.items())
 
 
 def _copied(node: Node) -> Node:

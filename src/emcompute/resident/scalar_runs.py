@@ -19,7 +19,7 @@ from ..plans.planner import Operand, Planner
 from ..plans.uniforms import packer
 from ..runtime.engine import Engine
 from .rules import arguments_of
-from .segments import Reference, Step, held_results, memory_of
+from .segments import PendingCall, Reference, held_results, memory_of
 
 #: Fewer steps with at most one write are one ordinary kernel anyway.
 _LEAST_STEPS = 24
@@ -43,12 +43,12 @@ class _Opcode(NamedTuple):
 class ScalarRun:
     """It stands in for a Segment. Its one number is the kernel's list of instructions."""
 
-    def __init__(self, engine: Engine, steps: list[Step]) -> None:
+    def __init__(self, engine: Engine, steps: list[PendingCall]) -> None:
         self._engine, self._buffers = engine, dict[Allocation, int]()
-        self._registers: dict[Step, int] = {}
+        self._registers: dict[PendingCall, int] = {}
         self._program: list[bytes] = []
         self._definitions: dict[int, tuple[int, Formula, int]] = {}
-        self.steps: list[Step] = []
+        self.steps: list[PendingCall] = []
         most, kept = min(engine.target.most_buffers, _MOST_BUFFERS), 0
         for step in steps:
             kept += step.result() is not None
@@ -56,7 +56,7 @@ class ScalarRun:
             if is_full or not self._add(step, kept):
                 break
 
-    def _add(self, step: Step, kept: int) -> bool:
+    def _add(self, step: PendingCall, kept: int) -> bool:
         rule, engine = step.rule, self._engine
         key = ScalarRun, rule.family
         opcode: Any = engine.rules.get(key) or engine.rules.keep(key, _opcode(engine, step))
@@ -84,13 +84,16 @@ class ScalarRun:
         source, offset, layout = operand
         if source in self._registers:
             return self._registers[source] if layout.dtype == source.rule.layout.dtype else None
-        memory = memory_of(source) if type(source) is Step else source
-        if memory.buffer.size > self._engine.target.reach:
+        memory = memory_of(source) if type(source) is PendingCall else source
+        if (
+            memory.buffer.size > self._engine.target.reach
+            or memory.buffer in self._engine.faults.marks
+        ):
             return None
         number = self._buffers.setdefault(memory, len(self._buffers))
         return number | layout.nbytes << 8, offset
 
-    def finish(self, waiting: list[Step]) -> Plan | None:
+    def finish(self, waiting: list[PendingCall]) -> Plan | None:
         """Store the results that are kept. None if there are too many."""
         engine, self.held = self._engine, held_results(self.steps, waiting, len(self.steps))
         kept = [step for step, held in zip(self.steps, self.held, strict=True) if held]
@@ -105,10 +108,11 @@ class ScalarRun:
         codes = sorted(self._definitions)
         key = (ScalarRun, count, *codes, None, *dtypes)
         steps = tuple([self._definitions[code] for code in codes])
-        return engine.plans.get(key) or engine.plans.keep(key, _plan(engine, steps, count, dtypes))
+        plan: Plan | None = engine.plans.get(key)
+        return plan or engine.plans.keep(key, _plan(engine, steps, count, dtypes))
 
 
-def leading(engine: Engine, steps: list[Step]) -> tuple[ScalarRun, Plan] | None:
+def leading(engine: Engine, steps: list[PendingCall]) -> tuple[ScalarRun, Plan] | None:
     """The run that some steps start with, if it is worth more than an ordinary segment."""
     scalars = list(itertools.takewhile(lambda step: step.rule.scalar, steps[: isa.REGISTERS]))
     writes = [position for position, step in enumerate(scalars) if step.rule.writes]
@@ -121,7 +125,7 @@ def leading(engine: Engine, steps: list[Step]) -> tuple[ScalarRun, Plan] | None:
     return plan and (run, plan)
 
 
-def _opcode(engine: Engine, step: Step) -> _Opcode:
+def _opcode(engine: Engine, step: PendingCall) -> _Opcode:
     rule, target = step.rule, engine.target
     layouts = rule.outcome.planned[: -1 if rule.writes else None]
     operands = [Operand.given(*each) for each in enumerate(layouts)]

@@ -19,7 +19,7 @@ Reference: TypeAlias = tuple[Any, int, Layout]
 _result = attrgetter("result")
 
 
-class Step:
+class PendingCall:
     """It names no other step by position, so it stays right whatever is queued meanwhile."""
 
     __slots__ = ("backlog", "numbers", "operands", "queued", "result", "rule", "stored")
@@ -38,7 +38,7 @@ class Step:
     queued: Any
 
 
-class Placement(NamedTuple):
+class WritePlace(NamedTuple):
     """How the array that a segment writes lies in its allocation."""
 
     #: Whether it ends where that does, and whether it fills it.
@@ -54,7 +54,7 @@ class Segment:
 
     __slots__ = ("held", "inputs", "key", "numbers", "steps")
 
-    def __init__(self, steps: list[Step], most: int, shares_buffers: bool) -> None:
+    def __init__(self, steps: list[PendingCall], most: int, shares_buffers: bool) -> None:
         """`shares_buffers` says whether a kernel can read one part of a buffer and write
         another."""
         key: list[Any] = []
@@ -86,7 +86,7 @@ class Segment:
 
     def _place(self, operand: Reference, known: dict[Reference, Any]) -> Any:
         source, offset, layout = operand
-        if type(source) is Step:
+        if type(source) is PendingCall:
             if (whole := known.get((source, 0, source.rule.layout), 0)) < 0:
                 return ~whole, offset
             operand = memory_of(source), offset, layout
@@ -107,7 +107,7 @@ class Segment:
         return is_last, layout.nbytes == memory.size, neighbours
 
 
-def held_results(own: list[Step], steps: list[Step], first: int) -> list[Any]:
+def held_results(own: list[PendingCall], steps: list[PendingCall], first: int) -> list[Any]:
     """For each of some steps, the allocation that is to get its result, or None if neither the
     program nor any of `steps[first:]` needs it."""
     held = list(map(call, map(_result, own)))
@@ -117,9 +117,11 @@ def held_results(own: list[Step], steps: list[Step], first: int) -> list[Any]:
     return held
 
 
-def memory_of(step: Step) -> Allocation:
+def memory_of(step: PendingCall) -> Allocation:
     """That of an earlier step's result. It may still be waiting, in or outside a recording."""
     if step.stored is None:
+        step.backlog.flush()
+    if step.stored is None:  # It has stalled, and this raises unless there is room by now.
         step.backlog.flush()
     if isinstance(step.stored, Exception):
         raise step.stored

@@ -7,21 +7,18 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from .._interruptions import if_permitted
 from ..core.caches import Cache
-from ..core.generalizing import Generalizer
 from ..errors import DeviceLostError
 from ..memory.pool import Allocation, ImageAllocation, Pool
-from ..plans.plan import Plan
 from ..plans.target import target_for, usable_matrices
 from ..webgpu.adapters import Adapter
 from ..webgpu.commands import (
     Clear,
     Command,
     Dispatch,
-    EndPass,
 )
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
@@ -47,7 +44,7 @@ _READS_WITHOUT_KERNEL = 100
 _paths: dict[Queue, ZeroCopyPath] = {}
 #: Assigning to the first extends a list, without a call.
 _END, _ALL = slice(sys.maxsize, None), slice(None)
-_has_bytes = operator.attrgetter("host")
+_has_bytes, _buffer_of = operator.attrgetter("host"), operator.attrgetter("buffer")
 
 
 #: How many of the library's kernels a device keeps, and how many rules and plans.
@@ -64,12 +61,16 @@ def _forget_bind_groups(programs: "weakref.WeakSet[Program]") -> None:
         program.cache.clear()
 
 
-class MemoryUse(NamedTuple):
-    """What a Plan says of its commands too."""
-
-    read: Iterable[int]
-    written: Iterable[int]
-    is_watched: bool
+def _watched(commands: list[Command], origin: Origin) -> tuple[list[Command], bool]:
+    """With a Watch after each launch that can report, and whether any of them prints."""
+    found: list[Command] = []
+    launcher, prints = callers()[0], False
+    for command in commands:
+        found.append(command)
+        if type(command) is Dispatch and (monitor := command.program.monitor) is not None:
+            found.append(Watch(monitor.size, partial(origin.receive, monitor, launcher, [])))
+            prints |= monitor.show is not None
+    return found, prints
 
 
 class Engine:
@@ -96,16 +97,16 @@ class Engine:
         self.closed = False
         #: The public face of this engine, held weakly so that dropping it frees the memory at once.
         self.device: Callable[[], Any] = lambda: None
-        #: The library's own kernels, and how many of them have been compiled.
+        #: The library's own kernels.
         self.builtins: Cache[Hashable, Program] = Cache(_CACHED_PROGRAMS)
-        self.compilations = 0
         self.has_emulated = False
-        #: The calls that wait, and what `resident.planning` has worked out for earlier ones.
+        #: The calls that wait.
         self.backlog: Any = NO_BACKLOG
+        #: Those of them that got no memory. They are tried again when their results are needed.
+        self.stalled: Any = NO_BACKLOG
+        #: What `resident.planning` has worked out.
         self.rules: Cache[Hashable, Any] = Cache(2 * _CACHED_PLANS)
-        self.plans: Cache[Hashable, Plan] = Cache(_CACHED_PLANS)
-        self.general_rules: Generalizer[Any] = Generalizer(_CACHED_PLANS // 4)
-        self.general_plans: Generalizer[Plan] = Generalizer(_CACHED_PLANS // 4)
+        self.plans: Cache[Hashable, Any] = Cache(_CACHED_PLANS)
         self._read_kernel: Program | None = None
         self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
@@ -131,7 +132,6 @@ class Engine:
         return program
 
     def note_compilation(self, name: str, seconds: float) -> None:
-        self.compilations += 1
         if current.timer is not None:
             current.timer.note_compilation(name, seconds)
 
@@ -141,6 +141,11 @@ class Engine:
         tape = None if current.recorder is None else recorder()
         if (backlog := (tape or self).backlog).steps:
             backlog.flush()
+
+    def protect(self, written: Sequence[Any]) -> None:
+        """Before some allocations are written, queue the stalled calls if they read any of them."""
+        if any(source in written for step in self.stalled.steps for source, _, _ in step.operands):
+            self.stalled.flush()
 
     def make_room(self, size: int) -> None:
         """Before an allocation, let go of the dropped arrays that waiting steps still hold."""
@@ -177,81 +182,60 @@ class Engine:
         tape = None if current.recorder is None else recorder()
         if (tape or self).backlog.steps:
             self.catch_up()
-        uses = MemoryUse(range(len(allocations)) if read is None else read, written, is_watched)
-        return self.submit([*commands], allocations, uses, tape, current.timer)
+        if self.stalled.steps:
+            self.protect([allocations[position] for position in written])
+        flows = ((range(len(allocations)) if read is None else read, written),)
+        return self.submit([*commands], allocations, flows, is_watched, tape, current.timer)
 
     def submit(
         self,
         commands: list[Command],
         allocations: Allocations,
-        uses: MemoryUse | Plan,
+        flows: Sequence[tuple[Iterable[int], Iterable[int]]],
+        is_watched: bool,
         tape: Any,
         timer: Any,
     ) -> Ticket:
-        """`enqueue`, ahead of the steps that wait. The commands are moved out of their list, so a
+        """`enqueue`, ahead of the calls that wait. Each flow is the positions of some allocations,
+        and of those that are written from them. The commands are moved out of their list, so that a
         second call with it, after an interruption, adds nothing."""
         if tape is not None:
-            tape.add(self, commands, allocations, uses.read, uses.written)
+            tape.add(self, commands, allocations, flows)
             commands.clear()
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
-        queue, marks, is_watched = self.queue, self.faults.marks, uses.is_watched
+        queue, marks = self.queue, self.faults.marks
         if not (is_watched or marks or timer is not None):
             queue.pending[_END], commands[_ALL] = commands, ()
             return queue.settle()
-        sources: list[Origin] = []
-        for position in uses.read:
-            if (source := marks.get(allocations[position].buffer)) and source not in sources:
-                sources.append(source)
-        changed = [allocations[position].buffer for position in uses.written]
-        if not is_watched and timer is None and len(sources) == 1 and not sources[0].is_settled:
-            # The results can share the mark of their inputs. Marking them too early does no harm.
-            sources[0].written += changed
-            marks.update(dict.fromkeys(changed, sources[0]))
-            queue.pending[_END], commands[_ALL] = commands, ()
-            return queue.settle()
-        return self._enqueue_observed(commands, sources, changed, is_watched, timer)
-
-    def _enqueue_observed(
-        self,
-        commands: list[Command],
-        sources: list[Origin],
-        written: list[Resource],
-        is_watched: bool,
-        timer: Any,
-    ) -> Ticket:
-        """`enqueue` where it has to add timestamps, watch for faults, or mark the results."""
-        queue, marks = self.queue, self.faults.marks
-        origin = Origin(self.faults, sources, written)
-        launcher = callers()[0] if is_watched else None
-        observed: list[Command] = []
-        steps: list[Any] = [partial(queue.pending.extend, observed), commands.clear]
-        prints = False
-        for command in commands:
-            if type(command) is not Dispatch or (timer is None and command.program.monitor is None):
-                observed.append(command)
-                continue
-            if timer is not None:  # It gets a pass of its own.
-                stamp, confirm = timer.stamp(self, command.program.name)
-                steps.append(confirm)
-                observed.append(stamp)
-            observed.append(command)
-            if (monitor := command.program.monitor) is not None:
-                watcher = partial(origin.receive, monitor, launcher, [])  # type: ignore[arg-type]
-                observed.append(Watch(monitor.size, watcher))
-                prints |= monitor.show is not None
-            if timer is not None:
-                observed.append(EndPass())
-        if is_watched or sources:
-            observed.append(Watch(0, origin.settle))
-            steps.append(partial(marks.update, dict.fromkeys(origin.written, origin)))
-        else:
-            steps += [partial(marks.pop, buffer, None) for buffer in origin.written]
-        if_permitted(commands.__len__, steps)
+        buffers = list(map(_buffer_of, allocations))
+        observed = commands[:]
+        actions: list[Any] = [partial(queue.pending.extend, observed), commands.clear]
+        origin, prints = None, False
+        for read, written in flows:
+            sources = [*filter(None, dict.fromkeys(map(marks.get, map(buffers.__getitem__, read))))]
+            changed: list[Resource] = list(map(buffers.__getitem__, written))
+            if is_watched or len(sources) > 1 or (sources and sources[0].is_settled):
+                origin = Origin(self.faults, sources, changed)
+                if is_watched:
+                    observed[:], prints = _watched(observed, origin)
+                observed.append(Watch(0, origin.settle))
+                actions.append(partial(marks.update, dict.fromkeys(changed, origin)))
+            elif sources:  # The results can share the mark of their inputs.
+                actions.append(partial(sources[0].written.extend, changed))
+                actions.append(partial(marks.update, dict.fromkeys(changed, sources[0])))
+            else:
+                actions += [partial(marks.pop, buffer, None) for buffer in marks.keys() & changed]
+        if timer is not None:
+            observed[:] = timer.timed(self, observed, actions)
+        if_permitted(commands.__len__, actions)
         # What is printed then appears even if nobody ever waits.
-        origin.batch = queue.flush() if prints else queue.settle()
-        return origin if is_watched else origin.batch
+        batch = queue.flush() if prints else queue.settle()
+        if origin is None or not is_watched:
+            return batch
+        origin.batch = batch
+        return origin
 
     def command(
         self,
@@ -364,7 +348,7 @@ class Engine:
     def close(self) -> None:
         if self.usable:
             with self.lock:  # Throughout, so that no other thread queues more in between.
-                self.closed, self.backlog = True, NO_BACKLOG  # Nobody can read their results now.
+                self.closed, self.backlog, self.stalled = True, NO_BACKLOG, NO_BACKLOG
                 self.queue.wait(self.queue.flush())
                 self.pool.close()
                 self.builtins.clear()

@@ -25,6 +25,10 @@ def prepare(
     input is an allocation, an offset and a layout. Nothing has been queued yet. Hold the lock."""
     if engine.closed or engine.context.lost is not None:
         engine.check()
+    if engine.stalled.steps and tape is None:
+        engine.protect(
+            [inputs[n][0] for _, written in plan.flows for n in written if n < len(inputs)]
+        )
     memory, buffers = [], []
     for allocation, _, _ in inputs:
         memory.append(allocation)

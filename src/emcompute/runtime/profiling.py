@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 from .._interruptions import Action, Scope, closes_scope
 from ..errors import ArgumentError, UnsupportedError
 from ..webgpu.commands import (
+    Command,
+    Dispatch,
     EndPass,
     Resolve,
     TimedPass,
@@ -16,6 +18,7 @@ from ..webgpu.commands import (
 from ..webgpu.timestamps import Timestamps
 from .capture import current
 from .engine import Engine
+from .queue.submission import Watch
 from .queue.transfer import Piece
 
 _LAUNCHES_PER_SET = 1024
@@ -63,7 +66,22 @@ class Clock:
     def note_compilation(self, name: str, seconds: float) -> None:
         self.compilations.append(Compilation(name, seconds))
 
-    def stamp(self, engine: Engine, name: str) -> tuple[TimedPass, Action]:
+    def timed(
+        self, engine: Engine, commands: list[Command], actions: list[Action]
+    ) -> list[Command]:
+        """With a pass of its own for each launch. `actions` gets what goes with queueing them."""
+        found: list[Command] = []
+        for command in commands:
+            if type(command) is Dispatch:
+                stamp, confirm = self._stamp(engine, command.program.name)
+                found += stamp, command, EndPass()
+                actions.append(confirm)
+            else:  # A launch's slot is watched before its pass ends.
+                is_slot = isinstance(command, Watch) and command.size is None
+                found.insert(len(found) - is_slot, command)
+        return found
+
+    def _stamp(self, engine: Engine, name: str) -> tuple[TimedPass, Action]:
         """A pair of timestamps, and the step to take when their launch is queued."""
         if "timestamp-query" not in engine.adapter.features:
             raise UnsupportedError(f"profile: {engine.info.name} has no timestamp-query feature")

@@ -67,10 +67,10 @@ class Tape:
         engine: Engine,
         commands: Sequence[Command],
         allocations: Allocations,
-        read: Iterable[int],
-        written: Iterable[int],
+        flows: Sequence[tuple[Iterable[int], Iterable[int]]],
     ) -> None:
         self.use(engine)
+        read, written = ([n for flow in flows for n in flow[side]] for side in range(2))
         full = min(_FIRST_COMMANDS << len(self.parts) >> 1, BATCH_COMMANDS)
         if not self.parts or len(self.parts[-1].commands) >= full:
             self.parts.append(_RecordedCalls())

@@ -79,4 +79,5 @@ def with_options(
     wanted, stored = None if dtype is None else storable(dtype), getattr(out, "dtype", None)
     call = _APPLIED, operation, wanted, casting, stored, bool(masked)
     result = dispatch(call, (*operands, *masked), out)
-    return asarray(result, order="F") if is_fortran and out is None else result
+    is_ordered = out is None and (is_fortran or order in ("C", "c"))
+    return asarray(result, order=order.upper()) if is_ordered else result

@@ -5,7 +5,7 @@ import math
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...core.geometry import checked_axis
-from ...core.promotion import FLOAT, accumulator
+from ...core.promotion import FLOAT, accumulator, check_real
 from ...graph import nodes
 from ...graph.nodes import Node, apply, cast, leaf, raw
 from ...graph.primitives import Routine
@@ -22,6 +22,7 @@ from .rows import fits_rows
 def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     name = "log_softmax" if is_logarithm else "softmax"
     axis = checked_axis(axis, len(x.shape), name)
+    check_real(name, x.dtype)
     dtype = signature(op.EXP, x.dtype)[-1]
     wide = accumulator(dtype)
     if wide == FLOAT and (0 in x.shape or not fits_rows(x.target, x.shape, [axis])):

@@ -7,7 +7,7 @@ sooner raise the budget. Work is counted as `Planner.launch` says.
 
 import math
 
-from ...plans.plan import GRID_WIDTH, grid_for
+from ...core.geometry import GRID_WIDTH, grid_for
 from ...webgpu.commands import (
     Command,
     Dispatch,
