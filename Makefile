@@ -91,6 +91,7 @@ stress: setup
 	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/compiler/wgsl/test_fuzz.py \
 		tests/compiler/wgsl/test_programs.py tests/compiler/wgsl/test_specification.py \
 		tests/capi/test_expressions.py tests/graph/test_random_graphs.py \
+		tests/graph/test_deferral.py tests/core/test_symbols.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
 		tests/ops/test_fft.py $(IN_PARALLEL)
 

@@ -1,4 +1,5 @@
 import collections
+import functools
 import os
 import random
 
@@ -69,13 +70,15 @@ def verified_graphs():
         verify(roots)
         schedule(self, plan, roots, name)
 
+    generalize = generalizing.Generalizer.answer
+
+    @functools.wraps(generalize)
     def answer(self, family, layouts, work_out):
         found = generalize(self, family, layouts, work_out)
         if self._families[family].shortcuts:
             assert generalizing._contents(found) == generalizing._contents(work_out(layouts))
         return found
 
-    generalize = generalizing.Generalizer.answer
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generalizing.Generalizer, "answer", answer)
         patch.setattr(rules, "called", called)

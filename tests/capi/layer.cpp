@@ -91,6 +91,20 @@ CASE(kernels) {
   CHECK(y.to_vector<float>() == (Floats{-7.5, -12.5}));
 }
 
+CASE(deferred) {
+  emc::Device device;
+  const emc::Array a(device, Floats{1, 2, 3, 4}, {2, 2});
+  Floats host(4);
+  const auto fused = emc::profile([&] { ((a * 2 + 1) * a).read(host); });
+  CHECK(host == (Floats{3, 10, 21, 36}) && fused.timings().size() == 1);
+  CHECK(fused.compilations().size() == 1 && fused.compilations()[0].seconds > 0);
+  CHECK(fused.transfers().size() == 1 && fused.transfers()[0].bytes == 16);
+  CHECK(emc::profile([&] { a * 2; }).timings().empty());
+  CHECK(emc::profile([&] { emc::eval(a * 2, a); }).timings().size() == 1);
+  emc::evaluate("a[0] += a[1] @ a; a[1, 1] = 0", {{"a", a}}, 0);
+  CHECK(a.to_vector<float>() == (Floats{16, 24, 3, 0}));
+}
+
 CASE(operations) {
   emc::Device device;
   const emc::Array a(device, Floats{1, 2, 3, 4}, {2, 2}), n(device, std::vector<int>{7, -7});

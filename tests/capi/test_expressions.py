@@ -10,6 +10,8 @@ from support import STRESS, assert_same, mutated
 import emcompute as emc
 from emcompute.capi import expressions, operations
 
+REFUSALS = emc.ArgumentError, emc.BoundsError, emc.UnsupportedError, emc.LimitError
+
 
 def random_expression(rng, depth=0):
     if depth == 4 or (depth and rng.random() < 0.3):
@@ -59,7 +61,7 @@ def test_expressions_mean_what_they_mean_to_numpy(vulkan):
             expected = eval(text, {"maximum": np.maximum, "where": np.where}, host)
         np.testing.assert_array_equal(expressions.evaluate(text, arrays).numpy(), expected, text)
         for _ in range(15):
-            with contextlib.suppress(emc.ArgumentError, emc.UnsupportedError, emc.LimitError):
+            with contextlib.suppress(*REFUSALS):
                 expressions.evaluate(mutated(rng, text.replace("(", " ( ").split(), others), arrays)
 
 
@@ -92,3 +94,57 @@ def test_huge_expressions_are_refused(text):
 def test_a_keyword_given_twice_is_refused():
     with pytest.raises(emc.ArgumentError, match="keyword twice"):
         expressions.evaluate("sum(a, axis=1, axis=0)", {"a": emc.ones((2, 3))})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[1:, ::-1] @ b[:2].T + a[0, ..., None][:2]",
+        "x += a[0] * 2; a[1:] -= b[:-1] * x",
+        "t = a + b; a[t > 9] = 0; b[0, 1] = t.sum(); b[[0, 2]] *= 2; t.reshape(-1)[::2], x @ x",
+        "concatenate([a, b], 1).mean(axis=0) / a.shape[0]",
+        "linalg.norm(a.T * 2 + 1, axis=0)",
+    ],
+)
+def test_slices_products_and_statements(vulkan, text):
+    host = {"a": np.arange(9.0).reshape(3, 3), "b": np.full((3, 3), 4.0), "x": np.ones(3)}
+    arrays = {name: emc.asarray(values, device=vulkan) for name, values in host.items()}
+    found = expressions.evaluate(text, arrays)
+    *first, last = text.split("; ")
+    scope = {**vars(np), **host}
+    exec("; ".join([*first, f"result = {last}" if found is not None else last]), scope)
+    for name, array in arrays.items():
+        assert_same(array, host[name])
+    if found is not None:
+        pairs = (
+            zip(found, scope["result"], strict=True)
+            if "t =" in text
+            else [(found, scope["result"])]
+        )
+        for pair in pairs:
+            np.testing.assert_allclose(*pair)
+
+
+def test_layers_and_the_order_of_results(vulkan):
+    a = emc.ones((2, 3), device=vulkan)
+    assert (
+        expressions.evaluate("nn.softmax(linear(a, a), -1)", {"a": a}).tolist() == [[0.5] * 2] * 2
+    )
+    assert expressions.evaluate("a.T + 1", {"a": a}).strides == (8, 4)
+    assert operations.in_c_order(operations.apply("exp", [a.T], {})).strides == (8, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = a + 1", r"write a\[...\] ="),
+        ("n += 1", "takes an array"),
+        ("a.__class__", "cannot be in an expression"),
+        ("a.tolist()", "is no operation"),
+        ("import os", "cannot be in an expression"),
+        ("", "empty"),
+    ],
+)
+def test_what_a_statement_cannot_do(text, message):
+    with pytest.raises(emc.ArgumentError, match=message):
+        expressions.evaluate(text, {"a": emc.ones(2), "n": 3})

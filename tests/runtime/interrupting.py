@@ -81,12 +81,26 @@ class Scene:
         self.fused = emc.fuse(lambda x: x - x.mean(keepdims=True) + 1)
         self.numbers = iter(range(1, 10**6))
         self.handled = 0
+        self.counts = emc.zeros(2, np.int64, device)
+        self.least = self.most = [0, 0]
 
     def operations(self):
         number = next(self.numbers)  # A new one each time needs a page for its uniform.
         self.pair += number
         assert (self.ones * number).sum().item() == 4 * number
         assert self.fused(self.ones).numpy().tolist() == [1] * 4
+
+    def deferred(self):
+        """Each write takes effect once, or if it is interrupted at most once."""
+        before = self.counts.tolist()
+        self.least, self.most = before, before
+        for key in (0, 0, 1, slice(None), slice(1, None)):
+            self.most = np.add(self.most, np.isin(range(2), np.arange(2)[key])).tolist()
+            self.counts[key] += self.picks[1] * 1
+            self.least = self.most
+        kept = self.counts * 2
+        kept += 1
+        assert (self.counts.tolist(), kept.tolist()) == (self.most, [2 * n + 1 for n in self.most])
 
     def transfers(self, count=150_000):
         values = np.full(count, next(self.numbers), np.float32)
@@ -110,7 +124,7 @@ class Scene:
         with emc.profile() as profile:
             steps.replay()
         assert result.numpy().tolist() == [3] * 4
-        assert len(profile.launches) >= 3
+        assert len(profile.launches) >= 2
         self.device.trim()
 
     def use(self):
@@ -123,6 +137,7 @@ class Scene:
 
     def check(self):
         assert len(np.unique(self.pair.numpy())) == 1  # An operation is whole or absent.
+        assert self.counts.tolist() in (self.least, self.most)
         self.operations()
         self.transfers()
         results = []

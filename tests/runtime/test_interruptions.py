@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, on_wgpu, run, run_python
 
-WORK = ["operations", "transfers", "large_transfers", "kernels", "captures"]
+WORK = ["operations", "deferred", "transfers", "large_transfers", "kernels", "captures"]
 
 
 @pytest.mark.slow

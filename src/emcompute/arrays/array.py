@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Coroutine
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from ..core.geometry import Shape
 from ..core.layout import DType, resolved_shape
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
 from ..graph.functions import Call, ViewFunction
-from ..ops.elementwise.copies import ASSIGN
+from ..ops.elementwise.copies import ASSIGN, COPY
 from ..resident import host
 from ..resident.copying import clone, copy, fill
+from ..resident.deferral import make_call
 from ..resident.view import Element, Resident, Scalar, Selected, View
-from ..runtime.capture import recorder, refuse_in_recording
+from ..runtime.capture import current, recorder, refuse_in_recording
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
 from . import calls, subscripts
@@ -24,7 +26,9 @@ from .dispatch import run
 from .interop import numpy_protocols
 from .operators import Operators
 
-_new = object.__new__
+_new, _index = object.__new__, calls.INDEX.change
+_COPY = (COPY,)
+_PLAIN_KEYS = frozenset((int, slice, EllipsisType, type(None)))
 
 
 class Array(Resident, Operators):
@@ -233,12 +237,14 @@ class Array(Resident, Operators):
 
     def __getitem__(self, key: Any) -> "Array":
         try:
-            array = self._viewed(calls.INDEX, key)
+            view = _index(self._view, key)
         except EMComputeError:
             if not subscripts.is_advanced(key):
                 raise
         else:
-            return array if array._view.layout.shape else wrap(_element(array._view, key))
+            array: Array = _new(Array)
+            array._view = view if view.layout.shape else _element(view, key)
+            return array
         return subscripts.read(self, key)  # type: ignore[no-any-return]
 
     def _window(self, key: Any) -> "Array":
@@ -248,10 +254,10 @@ class Array(Resident, Operators):
     def _update(self, call: Call, other: Any) -> "Array":
         view = self._view
         if type(view) is not View:
-            tape = recorder()
+            tape = None if current.recorder is None else recorder()
             # A recording carries state from one replay to the next in what was made before it.
             is_state = tape is not None and not tape.has_made(view.allocation)
-            if isinstance(view, Scalar) and not view.shape and not is_state:
+            if isinstance(view, Scalar) and not view.layout.shape and not is_state:
                 return dispatch(call, (self, other))
             if type(view) is Selected and tape is not None:  # `a[i] += b` assigns it next.
                 dispatch(call, (self, other), wrap(view.retyped(View)))
@@ -273,12 +279,14 @@ class Array(Resident, Operators):
         return self._view.layout.contiguous
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key is not ... and type(key) not in (int, slice) and subscripts.is_advanced(key):
+        is_plain = _PLAIN_KEYS.issuperset(map(type, key) if type(key) is tuple else (type(key),))
+        if not is_plain and subscripts.is_advanced(key):
             subscripts.write(self, key, value)
             return
-        out = self if key is ... else self._window(key)
-        target = out._view
-        target.check_writable("the target of an assignment")
+        out: Array = _new(Array)
+        out._view = target = self._view if key is ... else _index(self._view, key)
+        if type(target) is not View or 0 in target.layout.strides:
+            target.check_writable("the target of an assignment")
         if isinstance(value, Array):
             source, layout = value._view, target.layout
             is_itself = source.allocation is target.allocation and source.offset == target.offset
@@ -375,10 +383,16 @@ def _element(view: View, key: Any) -> View:
     if isinstance(key, str):
         is_value = isinstance(view, Scalar)
     else:
-        is_value = not any(item is ... for item in (key if isinstance(key, tuple) else (key,)))
+        is_value = EllipsisType not in map(type, key) if isinstance(key, tuple) else key is not ...
     if not is_value:
         return view
-    return view.retyped(Scalar) if view.dtype.names else clone(view).retyped(Element)
+    layout, memory = view.layout, view.allocation
+    if layout.dtype.names:
+        return view.retyped(Scalar)
+    operand = memory.step or memory, view.offset, layout
+    element: View = make_call(memory.engine, [_COPY, layout], [operand], ())
+    element.__class__ = Element
+    return element
 
 
 #: Queues a call: `dispatch(call, values, out=None)`.

@@ -25,6 +25,7 @@ _READ = Function("index", selection.read)
 _SCATTER = Function("assignment", selection.write)
 _ACCUMULATE = Function("at", accumulation.accumulate)
 _POSITIONS = Function("nonzero", scan.positions)
+_NUMBERS = (int, float, bool, complex)
 _BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
 #: The kernel that stores fewer values casts them too. More are quicker moved as whole words.
@@ -185,8 +186,15 @@ def read(x: Any, key: Any) -> Any:
 def write(x: Any, key: Any, value: Any) -> None:
     parts, name = _ParsedKey("assignment", x, key), "assignment"
     may_repeat = not all(pick.is_mask for pick in parts.picks)
+    if type(value) in _NUMBERS and _is_one_mask(parts):
+        parts.view._view.check_writable(f"{name}: the target")
+        item = item_bytes(value, parts.view.dtype, name, "unsafe")
+        _write_where(parts, np.frombuffer(item, parts.view.dtype)[0])
+        return
     values = _values(name, parts.view, value, "unsafe", _MOST_CAST_IN_PLACE * may_repeat)
-    if not _write_where(parts, values):
+    if _is_one_mask(parts) and (same := _for_every_pick(parts, values)):
+        _write_where(parts, same)
+    else:
         _update(parts, values, _SCATTER, may_repeat)
     if isinstance(value, Resident) and (tape := recorder()) is not None:
         tape.unassigned.discard(value._view.allocation)
@@ -227,7 +235,7 @@ def _values(
             return value._view
         converted: Resident = value.astype(dtype, copy=False)  # type: ignore[attr-defined]
         return converted._view
-    if type(value) in (int, float, bool, complex):
+    if type(value) in _NUMBERS:
         return filled(engine, (), dtype, item_bytes(value, dtype, name, casting))
     values = assignable(value, dtype, name, casting)
     return (
@@ -237,20 +245,27 @@ def _values(
     )
 
 
-def _write_where(parts: _ParsedKey, values: View) -> bool:
-    """Assign through one mask without counting it, if all that it selects gets the same."""
-    view, (pick, *others) = parts.view, parts.picks
-    is_device_mask = pick.is_mask and not isinstance(pick.array, np.ndarray)
-    if others or not is_device_mask or view.dtype.kind not in "biufc":
-        return False
-    after = view.shape[parts.axis + pick.span :]
-    values_vary = len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1
-    if values_vary or not pick.array.size:
-        return False
+def _is_one_mask(parts: _ParsedKey) -> bool:
+    """Whether `where` can assign through the key, so that nothing has to be counted."""
+    pick, *others = parts.picks
+    is_device_mask = pick.is_mask and not isinstance(pick.array, np.ndarray) and pick.array.size
+    return bool(is_device_mask) and not others and parts.view.dtype.kind in "biufc"
+
+
+def _for_every_pick(parts: _ParsedKey, values: View) -> View | None:
+    """The values in the shape of the target, if all that the mask selects gets the same."""
+    view, span = parts.view, parts.picks[0].span
+    after = view.shape[parts.axis + span :]
+    if len(values.shape) > len(after) and values.shape[-1 - len(after)] != 1:
+        return None
     values = values.fitted((*view.shape[: parts.axis], 1, *after))
-    values = values.index((*[slice(None)] * parts.axis, *[None] * (pick.span - 1)))
-    view._dispatch(_WHERE, (pick.array[(..., *[None] * len(after))], values, view), view)
-    return True
+    return values.index((*[slice(None)] * parts.axis, *[None] * (span - 1)))
+
+
+def _write_where(parts: _ParsedKey, values: Any) -> None:
+    view, (pick,) = parts.view, parts.picks
+    mask = pick.array[(..., *[None] * (view.ndim - parts.axis - pick.span))]
+    view._dispatch(_WHERE, (mask, values, view), view)
 
 
 def _update(parts: _ParsedKey, values: View, function: Function, option: Any) -> None:

@@ -29,6 +29,7 @@ BYTE = np.dtype(np.uint8)
 #: No kernel loads or stores more bytes at once, so none can tell offsets apart by more than this.
 ALIGNMENT = 32
 
+_new = object.__new__
 _CACHED_LAYOUTS = 1 << 16
 
 
@@ -164,37 +165,50 @@ class Strided:
         shape: Shape = ()
         strides: Shape = ()
         axis = shift = 0
+        rank = len(lengths)
         for item in keys:
-            if item is None:
+            kind = type(item)
+            if kind is slice and axis < rank:
+                try:
+                    start, stop, step = item.indices(lengths[axis])
+                except (TypeError, ValueError) as error:
+                    raise ArgumentError(f"{item} is no valid slice: {error}") from None
+                stride = steps[axis]
+                if step == 1:
+                    shape += (stop - start if stop > start else 0,)
+                    strides += (stride,)
+                else:
+                    shape += (length := len(range(start, stop, step)),)
+                    strides += (stride * step if length > 1 else stride,)
+                shift += start * stride
+                axis += 1
+            elif kind is int and axis < rank and 0 <= item < lengths[axis]:
+                shift += item * steps[axis]
+                axis += 1
+            elif item is None:
                 shape, strides = (*shape, 1), (*strides, 0)
             elif isinstance(key, str):
                 return self.field(key)
             elif item is ...:
                 end = axis + self._skipped(key, keys)
                 shape, strides, axis = shape + lengths[axis:end], strides + steps[axis:end], end
-            elif axis == len(lengths):
+            elif axis == rank:
                 raise self._too_many_parts(key)
-            elif type(item) is slice:
-                try:
-                    start, stop, step = item.indices(lengths[axis])
-                except (TypeError, ValueError) as error:
-                    raise ArgumentError(f"{item} is no valid slice: {error}") from None
-                length, stride = len(range(start, stop, step)), steps[axis]
-                shape += (length,)
-                strides += (stride * step if length > 1 else stride,)
-                shift += start * stride
-                axis += 1
             else:
-                if type(item) is not int or not 0 <= item < lengths[axis]:
-                    item = _position(item, lengths[axis], lengths)
-                shift += item * steps[axis]
+                shift += _position(item, lengths[axis], lengths) * steps[axis]
                 axis += 1
-        shape += lengths[axis:]
-        if len(shape) > MAX_RANK >= len(lengths):
+        if axis < rank:
+            shape, strides = shape + lengths[axis:], strides + steps[axis:]
+        if len(shape) > MAX_RANK >= rank:
             check_rank(shape)
-        offset = self.offset if 0 in shape else self.offset + shift
-        found = layout_of(shape, strides + steps[axis:], layout.dtype, offset)
-        return type(self)(self.allocation, offset, found)
+        view = _new(
+            type(self)
+        )  # Slices are taken as often as operations are, so this is spelt out.
+        view.allocation = self.allocation
+        view.offset = offset = self.offset if 0 in shape else self.offset + shift
+        facts = shape, strides, layout.dtype, offset % ALIGNMENT
+        view.layout = _layouts.get(facts) or _layouts.keep(facts, Layout(*facts))
+        return view
 
     def _skipped(self, key: Any, keys: tuple[Any, ...]) -> int:
         """How many axes the `...` among some keys stands for."""

@@ -1,6 +1,6 @@
 """Copies and fills of views."""
 
-import struct
+import numpy as np
 
 from ..core.geometry import Shape
 from ..core.layout import DType
@@ -32,8 +32,8 @@ def fill(target: View, item: bytes) -> None:
     """Queue setting every element to the bytes of one item."""
     engine, is_zero, size = target.allocation.engine, not any(item), len(item)
     layout = target.layout
-    if not layout.shape and layout.dtype.kind in "biuf":  # It can join other steps on elements.
-        run(engine, (SET, layout.dtype), (), struct.unpack(layout.dtype.char, item), target)
+    if not layout.shape and layout.dtype.kind in "biufc":  # It can join other steps on elements.
+        run(engine, (SET, layout.dtype), (), np.frombuffer(item, layout.dtype).tolist(), target)
     elif is_zero or (size in _UNITS and target.layout.is_aligned):
         call = (FILL, (), target.layout.dtype)
         run(engine, call, (), _bits(item), target)

@@ -31,7 +31,7 @@ _WRITE_WEIGHT, _SCALAR_WRITE_WEIGHT = _TOO_LONG, 12
 _new = object.__new__
 _writes = operator.attrgetter("rule.writes")
 _is_heavy = operator.attrgetter("rule.is_heavy")
-_NO_STEPS, _END = slice(0), slice(1 << 62, None)
+_NO_STEPS, _FIRST, _END = slice(0), slice(1), slice(1 << 62, None)
 
 
 class Pending(Allocation):
@@ -54,26 +54,25 @@ class Queued:
     """A segment whose memory and commands have been made. Each part of `finish` can be repeated,
     so after an interruption the next caller finishes it."""
 
-    __slots__ = ("commands", "memory", "plan", "segment", "span")
+    __slots__ = ("commands", "kept", "memory", "plan", "span", "steps")
 
-    def finish(self, engine: Engine, backlog: "Backlog") -> None:
-        plan, memory, (steps, held) = self.plan, self.memory, self.segment
-        engine.submit(
-            self.commands, memory, plan.flows, plan.is_watched, backlog.tape(), backlog.timer
-        )
-        results = iter(plan.results)
-        for step, own in zip(steps, held, strict=True):
-            if own is not None:
-                own.parent = parent = memory[next(results)]
-                own.engine, own.size, step.stored = engine, parent.size, own
-                own.__class__, own.buffer, own.step = Allocation, parent.buffer, None
+    def finish(self, engine: Engine, backlog: "Backlog", tape: Any) -> None:
+        plan, memory, steps = self.plan, self.memory, self.steps
+        engine.submit(self.commands, memory, plan.flows, plan.is_watched, tape, backlog.timer)
+        for position, slot in enumerate(plan.results):
+            step, own = self.kept[position]
+            own.parent = parent = memory[slot]
+            # A later step may hold this one, but must not hold all those before it.
+            own.engine, own.size, step.stored, step.operands = engine, parent.size, own, ()
+            own.__class__, own.buffer, own.step = Allocation, parent.buffer, None
         backlog.steps[self.span], self.span, steps[0].queued = (), _NO_STEPS, _DONE
 
     commands: list[Any]
     memory: list[Allocation]
     plan: Plan
-    #: Its steps, and the allocations that get their results.
-    segment: tuple[list[PendingCall], list[Any]]
+    steps: list[PendingCall]
+    #: Those whose results are stored, each with the allocation that gets it.
+    kept: list[tuple[PendingCall, Any]]
     #: Where those steps are in the backlog, until they have been removed.
     span: slice
 
@@ -97,6 +96,12 @@ class Backlog:
     def has_writes(self) -> bool:
         return any(map(_writes, self.steps))
 
+    def forget_dropped(self) -> None:
+        """For stalled steps, which hold their operands: remove them once nothing needs any."""
+        if not any(step.result() for step in self.steps):
+            with contextlib.suppress(OutOfMemoryError):
+                self.flush()
+
     def flush(self) -> None:
         """Queue all the steps, but for those that get no memory."""
         engine, steps, most = self._engine(), self.steps, _TOO_LONG
@@ -104,32 +109,30 @@ class Backlog:
         self.weight = 0
         if self is engine.stalled:
             most = 1
-        elif engine.stalled.steps and not any(step.result() for step in engine.stalled.steps):
-            with contextlib.suppress(OutOfMemoryError):  # They may have been dropped.
-                engine.stalled.flush()
         while first := steps[:1]:
             try:
                 self._queue_start(engine, first[0], most)
             except EMComputeError as error:
                 if not engine.usable:
                     raise
-                if first[0].queued is None and most == 1:
-                    self._set_aside(engine, first[0], error)
+                is_its_own = first[0].queued is None and most == 1
+                if is_its_own and not self._set_aside(engine, first[0], error):
+                    raise
                 most = 1  # One step alone needs less memory, and a shorter kernel.
 
-    def _set_aside(self, engine: Engine, step: PendingCall, error: EMComputeError) -> None:
+    def _set_aside(self, engine: Engine, step: PendingCall, error: EMComputeError) -> bool:
         """Let the steps after one that has failed go on. Whoever needs its result gets the
-        error."""
+        error.
+        False if the caller has to be told now."""
         steps, can_stall = self.steps, self is engine.backlog and not step.rule.writes
-        if not isinstance(error, OutOfMemoryError):
-            step.stored, steps[: steps[:1] == [step]] = error, ()
-        elif can_stall:
-            stalled = engine.stalled
-            with engine.lock:
-                moved = [step] * (steps[:1] == [step] and step.queued is None)
-                step.backlog, stalled.steps[_END], steps[: len(moved)] = stalled, moved, ()
-        if not can_stall:
-            raise error
+        with engine.lock:
+            if steps[:1] != [step] or step.queued is not None:
+                return True  # Another thread has dealt with it.
+            if not isinstance(error, OutOfMemoryError):
+                step.stored, steps[_FIRST] = error, ()
+            elif can_stall:
+                step.backlog, engine.stalled.steps[_END], steps[_FIRST] = engine.stalled, [step], ()
+        return can_stall
 
     def _queue_start(self, engine: Engine, first: PendingCall, most: int) -> None:
         """Queue the first segment, or at least compile what it needs. If another caller gets there
@@ -141,21 +144,23 @@ class Backlog:
                 segment, plan = run
             else:
                 segment = Segment(steps, most, engine.target.shares_buffers)
-                if not segment.steps:
+                if first.queued is not None or not segment.steps:
                     return
                 plan = engine.plans.get(segment.key) or new_plan(engine, segment)
+        tape = self.tape()
         with engine.lock:
-            if first.queued is None:
+            if first.queued is None and (first.backlog is not self or first.stored is not None):
+                return  # It has been set aside meanwhile.
+            found = first.queued or prepare(engine, plan, segment.inputs, segment.numbers, tape)
+            if type(found) is tuple:
                 made = _new(Queued)
-                found = prepare(engine, plan, segment.inputs, segment.numbers, self.tape())
-                if found is not None:
-                    made.memory, made.commands = found
-                    made.plan, made.segment = plan, (segment.steps, segment.held)
-                    made.span = slice(len(segment.steps))
-                    first.queued = first.queued or made
+                made.memory, made.commands = found
+                made.plan, made.steps, made.kept = plan, segment.steps, segment.kept
+                made.span = slice(len(segment.steps))
+                first.queued = first.queued or made
             if (queued := first.queued) is not None:
                 if queued is not _DONE:
-                    queued.finish(engine, self)
+                    queued.finish(engine, self, tape)
                 return
         compile_missing(engine, plan)
 

@@ -61,10 +61,10 @@ def read(source: View, memory: memoryview) -> None:
 def _original(copy: View, step: Any) -> View:
     """`a[i].item()` needs no kernel: a copy that still waits is read where it comes from, if
     nothing has been written since."""
-    memory, offset, layout = step.operands[0]
-    is_plain = type(memory) is Allocation and layout.contiguous and not step.backlog.has_writes
-    if is_plain and step.stored is None and step.backlog is copy.engine.backlog:
-        return View(memory, offset + copy.offset, copy.layout)
+    for memory, offset, layout in step.operands[:1]:
+        is_plain = type(memory) is Allocation and layout.contiguous and not step.backlog.has_writes
+        if is_plain and step.stored is None and step.backlog is copy.engine.backlog:
+            return View(memory, offset + copy.offset, copy.layout)
     return copy
 
 

@@ -65,16 +65,16 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
     layouts = [each for step in steps for each in step.rule.key if type(each) is Layout]
 
     def work_out(others: Sequence[Layout]) -> Plan:
-        kept, placement = key[-2:]
+        kept, placement = key[-1 - len(steps) : -1], key[-1]
         graph = _Graph(engine.target, kept, placement)
         references = (each for each in key if type(each) is not Rule)
         remaining = iter(others)
         for step in steps:
             rule, outcome = step.rule, step.rule.outcome
-            own = with_layouts(rule.key, [next(remaining) for _ in step.operands])
+            own = with_layouts(rule.key, [next(remaining) for _ in outcome.planned])
             if others is not layouts:
                 outcome = outcome_of(engine.target, own, step.numbers)
-            graph.add(own, outcome, [next(references) for _ in step.operands], step.numbers)
+            graph.add(own, outcome, [next(references) for _ in outcome.planned], step.numbers)
         if others is layouts and _log.level == logging.DEBUG:  # The parent's level shows kernels.
             _log.debug("planning\n%s", describe(graph.calls))
         return graph.plan((Planner if others is layouts else _GeneralPlanner)(engine.target))

@@ -19,7 +19,7 @@ from ..plans.planner import Operand, Planner
 from ..plans.uniforms import packer
 from ..runtime.engine import Engine
 from .rules import arguments_of
-from .segments import PendingCall, Reference, held_results, memory_of
+from .segments import PendingCall, Reference, kept_results, memory_of
 
 #: Fewer steps with at most one write are one ordinary kernel anyway.
 _LEAST_STEPS = 24
@@ -95,8 +95,8 @@ class ScalarRun:
 
     def finish(self, waiting: list[PendingCall]) -> Plan | None:
         """Store the results that are kept. None if there are too many."""
-        engine, self.held = self._engine, held_results(self.steps, waiting, len(self.steps))
-        kept = [step for step, held in zip(self.steps, self.held, strict=True) if held]
+        engine, self.kept = self._engine, kept_results(self.steps, waiting, [])
+        kept = [step for step, _ in self.kept]
         dtypes, count = [step.rule.layout.dtype for step in kept], len(self._buffers)
         for number, (step, dtype) in enumerate(zip(kept, dtypes, strict=True), count):
             place = number | dtype.itemsize << 8

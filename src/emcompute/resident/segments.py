@@ -6,7 +6,6 @@ inputs.
 """
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter, call, truth
 from typing import Any, NamedTuple, TypeAlias
 
 from ..core.layout import Layout, are_apart
@@ -15,8 +14,6 @@ from .rules import Rule
 
 #: An array as a step holds it: its Allocation, or the Step that makes it; its offset; its layout.
 Reference: TypeAlias = tuple[Any, int, Layout]
-
-_result = attrgetter("result")
 
 
 class PendingCall:
@@ -52,25 +49,29 @@ class Segment:
     """The start of some steps. In its key, an operand is an input's position, the complement of the
     position of the step that makes it, or that position with the offset of a view."""
 
-    __slots__ = ("held", "inputs", "key", "numbers", "steps")
+    __slots__ = ("inputs", "kept", "key", "numbers", "steps")
 
     def __init__(self, steps: list[PendingCall], most: int, shares_buffers: bool) -> None:
         """`shares_buffers` says whether a kernel can read one part of a buffer and write
         another."""
         key: list[Any] = []
         known: dict[Reference, Any] = {}
-        self.inputs: list[Reference] = []
-        self.numbers: list[Any] = []
-        self.steps = own = steps[:most]
-        placement = None
+        inputs: list[Reference] = []
+        numbers: list[Any] = []
         place: Any
+        placement, own = None, steps[:most]
+        self.steps, self.inputs, self.numbers = own, inputs, numbers
         for position, step in enumerate(own):
             key.append(rule := step.rule)
             for operand in step.operands:
-                if (place := known.get(operand)) is None:
-                    place = known[operand] = self._place(operand, known)
-                key.append(place)
-            self.numbers += step.numbers
+                if operand in known:
+                    key.append(place := known[operand])
+                elif type(operand[0]) is PendingCall:
+                    key.append(place := self._place(operand, known))
+                else:
+                    key.append(place := known.setdefault(operand, len(inputs)))
+                    inputs.append(operand)
+            numbers += step.numbers
             if not rule.writes:
                 known[step, 0, rule.layout] = ~position
             elif type(place) is int and place >= 0:
@@ -81,20 +82,19 @@ class Segment:
                 count = 1 + (place[0] if type(place) is tuple else ~place)
                 self.__init__(steps, count, shares_buffers)  # type: ignore[misc]
                 return
-        self.held = held_results(own, steps, len(own))
-        self.key: tuple[Any, ...] = (*key, tuple(map(truth, self.held)), placement)
+        self.kept = kept_results(own, steps, key)
+        key.append(placement)
+        self.key = tuple(key)
 
     def _place(self, operand: Reference, known: dict[Reference, Any]) -> Any:
+        """That of a view of a result, or of a result that has been queued since it was used."""
         source, offset, layout = operand
-        if type(source) is PendingCall:
-            if (whole := known.get((source, 0, source.rule.layout), 0)) < 0:
-                return ~whole, offset
-            operand = memory_of(source), offset, layout
-            if operand in known:
-                return known[operand]
-        known[operand] = position = len(self.inputs)
-        self.inputs.append(operand)
-        return position
+        if (whole := known.get((source, 0, source.rule.layout), 0)) < 0:
+            return ~whole, offset
+        if (stored := (memory_of(source), offset, layout)) not in known:
+            known[stored] = len(self.inputs)
+            self.inputs.append(stored)
+        return known[stored]
 
     def _placement(self, position: int, shares_buffers: bool) -> tuple[Any, ...]:
         memory, offset, layout = self.inputs[position]
@@ -107,14 +107,20 @@ class Segment:
         return is_last, layout.nbytes == memory.size, neighbours
 
 
-def held_results(own: list[PendingCall], steps: list[PendingCall], first: int) -> list[Any]:
-    """For each of some steps, the allocation that is to get its result, or None if neither the
-    program nor any of `steps[first:]` needs it."""
-    held = list(map(call, map(_result, own)))
-    if later := steps[first:]:  # Looked at last, since whoever adds a step holds its operands.
-        needed = {source for step in later for source, _, _ in step.operands}
-        held = [x or (Allocation() if step in needed else None) for x, step in zip(held, own)]  # noqa: B905
-    return held
+def kept_results(own: list[PendingCall], steps: list[PendingCall], flags: list[Any]) -> list[Any]:
+    """Those of the first steps whose results the program or a later step still needs, each with the
+    allocation that is to get it. `flags` gets whether each of `own` is among them."""
+    kept, first = [], len(flags)
+    for step in own:
+        if held := step.result():
+            kept.append((step, held))
+        flags.append(held is not None)
+    if len(steps) == len(own):  # Looked at last, since whoever adds a step holds its operands.
+        return kept
+    found = dict(kept)
+    needed = {source for step in steps[len(own) :] for source, _, _ in step.operands}
+    flags[first:] = [step in found or step in needed for step in own]
+    return [(x, found.get(x) or Allocation()) for x in own if x in found or x in needed]
 
 
 def memory_of(step: PendingCall) -> Allocation:

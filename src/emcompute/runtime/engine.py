@@ -141,6 +141,8 @@ class Engine:
         tape = None if current.recorder is None else recorder()
         if (backlog := (tape or self).backlog).steps:
             backlog.flush()
+        if self.stalled.steps:
+            self.stalled.forget_dropped()
 
     def protect(self, written: Sequence[Any]) -> None:
         """Before some allocations are written, queue the stalled calls if they read any of them."""
