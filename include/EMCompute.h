@@ -709,13 +709,17 @@ emc_status emc_module_free(emc_module module);
  * is positional, and one with a name is a keyword, such as "axis" or "out". `result_count` must be
  * the number of results; each is a new handle. With "out", it may be 0. */
 
+/* Operations wait until something needs their results, so that they can share kernels. This queues
+ * the work behind some arrays, and does not wait for it. */
+EMC_MUST_CHECK
+emc_status emc_array_eval(const emc_array *arrays, size_t count);
 /* One operation by its name: "add", "sum", "astype", "concat", "matmul", "dense"... */
 EMC_MUST_CHECK
 emc_status emc_array_apply(const char *name, const emc_argument *arguments, size_t count,
                            emc_array *results, size_t result_count);
-/* An element-wise expression in Python's syntax, such as "relu(a * b + c)", as one kernel. Its
- * variables are the arguments' names. It may end in a reduction, "sum(a * b, axis=0)", and commas
- * separate several results. It is checked against the table of operations, never run as Python.
+/* An expression in Python's syntax, such as "relu(a[1:] @ b + c)", as few kernels. Its variables are
+ * the arguments' names, and commas separate several results. Statements such as "x += a * p;" may
+ * come before it, or stand alone. It is checked against the table of operations, never run as Python.
  * An argument "out" takes the result. If the expression reads "out", that is so only with a
  * `result_count` of 0. */
 EMC_MUST_CHECK
@@ -758,14 +762,29 @@ typedef struct emc_timing {
   double seconds;
 } emc_timing;
 
+typedef struct emc_transfer {
+  const char *direction; /* "upload" or "download". */
+  uint64_t bytes;
+} emc_transfer;
+
+typedef struct emc_compilation {
+  const char *name;
+  double seconds; /* On the host. */
+} emc_compilation;
+
 EMC_MUST_CHECK
 emc_status emc_profile_begin(emc_profile *profile);
 /* Waits for the launches. */
 EMC_MUST_CHECK
 emc_status emc_profile_end(emc_profile profile);
-/* The list and the table last until the profile is freed. */
+/* The lists and the table last until the profile is freed. */
 EMC_MUST_CHECK
 emc_status emc_profile_timings(emc_profile profile, const emc_timing **timings, size_t *count);
+EMC_MUST_CHECK
+emc_status emc_profile_transfers(emc_profile profile, const emc_transfer **transfers, size_t *count);
+EMC_MUST_CHECK
+emc_status emc_profile_compilations(emc_profile profile, const emc_compilation **compilations,
+                                    size_t *count);
 EMC_MUST_CHECK
 emc_status emc_profile_table(emc_profile profile, const char **table);
 /* Writes a trace in Chrome's format. */

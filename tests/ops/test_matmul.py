@@ -126,7 +126,7 @@ def test_growing_sizes_compile_few_kernels(vulkan):
         assert (emc.ones((50, size), device=vulkan) @ emc.ones((size, size), device=vulkan))[
             -1, -1
         ].item() == size
-    assert vulkan._engine.compilations <= 10
+    assert len(vulkan._engine.builtins) <= 10
 
 
 @pytest.mark.parametrize(
