@@ -287,3 +287,27 @@ def test_a_profile_times_only_its_own_thread(vulkan):
         emc.eval(other)
     assert [launch.name for launch in profile.launches] == ["sqrt"]
     np.testing.assert_allclose(other, np.exp(np.sqrt(2)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.__iadd__(1),
+        lambda x: x.write(np.arange(1, 2001, dtype="f4")),
+        lambda x: emc.add.at(x, np.arange(2000), 1),
+        lambda x: emc.Kernel(BUMP, device=x.device).run(2000, x),
+        lambda x: [x.__setitem__(i, x[i] + 1) for i in range(2000)],
+    ],
+)
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_what_has_been_read_is_remembered_only_until_it_is_written(vulkan, write, is_replayed):
+    x = emc.arange(2000, dtype="f4", device=vulkan)
+    with emc.record() as steps:
+        x += 1
+    with emc.profile() as profile:
+        before = [x[i].item() for i in range(2000)], [len(emc.flatnonzero(x)) for _ in range(3)]
+    assert before == (list(range(2000)), [1999] * 3)
+    assert len(profile.transfers) < 6
+    assert x[1999].item() == x[1999].item() == 1999
+    steps.replay() if is_replayed else write(x)
+    assert (x[1999].item(), x[0].item(), len(emc.flatnonzero(x))) == (2000, 1, 2000)

@@ -49,6 +49,7 @@ def test_long_rows(device, dtype, is_descending):
 def test_ranking_by_ballots_with_any_subgroup(vulkan, monkeypatch, dtype):
     monkeypatch.setattr(sorting, "TILINGS", [Tiling(32, 8, 4)])
     monkeypatch.setattr(sorting, "LONG_ROW", 0)
+    monkeypatch.setattr(sorting, "MANY_ELEMENTS", 100)
     a = with_ties(np.random.default_rng(2), 5003, np.dtype(dtype))
     check(emc.asarray(a, device=vulkan), a)
 

@@ -57,7 +57,12 @@ def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
     """The positions followed by padding, and their count. Counts differ from call to call, and
     planning takes longer than most kernels, so lengths are rounded up to eight per doubling."""
     refuse_to_count(name)
-    count = x._dispatch(calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)).item()
+    facts, key = host.facts_about(x._view), (x._view.offset, x._view.layout)
+    if (count := facts.get(key)) is None:
+        facts.clear()
+        count = facts[key] = x._dispatch(
+            calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)
+        ).item()
     length = round_up(count, max(power_of_two(count) // 16, 1))
     return x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,)), count
 

@@ -13,6 +13,8 @@ from ..runtime.queue.transfer import LargeReadback, Piece, Readback
 from .copying import clone, contiguous, copy
 from .view import View
 
+_ELEMENT_BYTES, _PAGE_BYTES = 16, 4096
+
 
 def bytes_of(array: "np.ndarray[Any, Any]") -> memoryview:
     """The elements in C order; the array's own memory if they lie so."""
@@ -55,7 +57,35 @@ def read(source: View, memory: memoryview) -> None:
         source = clone(source)
     elif (step := source.allocation.step) is not None and step.rule.key[0] == (COPY,):
         source = _original(source, step)
-    source.allocation.engine.read([Piece(source.allocation.buffer, source.offset, memory)])
+    if not (0 < len(memory) <= _ELEMENT_BYTES < source.allocation.size and _recall(source, memory)):
+        source.allocation.engine.read([Piece(source.allocation.buffer, source.offset, memory)])
+
+
+def facts_about(view: View) -> dict[Any, Any]:
+    """What is known of its allocation's contents. With faults about, each read has to check."""
+    engine = view.engine
+    engine.check()
+    if engine.backlog.steps and engine.backlog.has_writes:
+        engine.catch_up()
+    return (
+        {} if engine.faults.marks or engine.faults.held else engine.contents.facts(view.allocation)
+    )
+
+
+def _recall(source: View, memory: memoryview) -> bool:
+    """From the second element that is read of an array which has not changed, read a whole page."""
+    allocation, facts = source.allocation, facts_about(source)
+    start, page = facts.get("page", (None, b""))
+    if start is None:
+        facts["page"] = 0, b""
+        return False
+    if not start <= source.offset <= start + len(page) - len(memory):
+        start = source.offset & -_PAGE_BYTES
+        page = bytearray(min(_PAGE_BYTES + _ELEMENT_BYTES, allocation.size - start))
+        allocation.engine.read([Piece(allocation.buffer, start, memoryview(page))])
+        facts["page"] = start, page
+    memory[:] = page[source.offset - start : source.offset - start + len(memory)]
+    return True
 
 
 def _original(copy: View, step: Any) -> View:

@@ -48,6 +48,7 @@ class ScalarRun:
         self._registers: dict[PendingCall, int] = {}
         self._program: list[bytes] = []
         self._definitions: dict[int, tuple[int, Formula, int]] = {}
+        self._written: set[int] = set()
         self.steps: list[PendingCall] = []
         most, kept = min(engine.target.most_buffers, _MOST_BUFFERS), 0
         for step in steps:
@@ -75,6 +76,7 @@ class ScalarRun:
         self._program += [pack((), step.numbers) for pack in opcode.numbers]
         if rule.writes and type(places[-1]) is tuple:
             self._program.append(_instruction(isa.STORE, target, *places[-1]))
+            self._written.add(places[-1][0] & 0xFF)
         self._registers[step], self._definitions[code] = target, opcode.definition
         self.steps.append(step)
         return True
@@ -105,11 +107,13 @@ class ScalarRun:
             return None
         self.inputs = [(memory, 0, None) for memory in self._buffers]
         self.numbers = [b"".join(self._program).ljust(16 * isa.INSTRUCTIONS, b"\0")]
-        codes = sorted(self._definitions)
-        key = (ScalarRun, count, *codes, None, *dtypes)
+        codes, written = sorted(self._definitions), sorted(self._written)
+        if not (written or kept):
+            return Plan((), (), (), (), False)
+        key = (ScalarRun, count, *codes, None, *written, None, *dtypes)
         steps = tuple([self._definitions[code] for code in codes])
         plan: Plan | None = engine.plans.get(key)
-        return plan or engine.plans.keep(key, _plan(engine, steps, count, dtypes))
+        return plan or engine.plans.keep(key, _plan(engine, steps, count, written, dtypes))
 
 
 def leading(engine: Engine, steps: list[PendingCall]) -> tuple[ScalarRun, Plan] | None:
@@ -154,17 +158,16 @@ def _number_packer(value: Number | bytes | int) -> Callable[[Any, Sequence[Any]]
     return lambda *_: data.ljust(16, b"\0")
 
 
-def _plan(engine: Engine, steps: Any, inputs: int, dtypes: list[Any]) -> Plan:
+def _plan(engine: Engine, steps: Any, inputs: int, written: list[int], dtypes: list[Any]) -> Plan:
     planner, arguments, word = Planner(engine.target), Arguments(), dense_layout((), UINT)
     results = [planner.new((), dtype) for dtype in dtypes]
     for number, each in enumerate([Operand.given(n, word) for n in range(inputs)] + results):
         arguments.add(**{f"memory{number}": each})
-    if inputs + len(results):
-        kernel = isa.ScalarKernel("elements", 1, steps, inputs + len(results))
-        planner.launch(kernel, 1, arguments, 1, isa.INSTRUCTIONS)
+    kernel = isa.ScalarKernel("elements", 1, steps, inputs + len(results))
+    planner.launch(kernel, 1, arguments, 1, isa.INSTRUCTIONS)
     plan = planner.finish(inputs, results)
     launches = [each._replace(pack=_with_program(each.pack)) for each in plan.steps]
-    return plan._replace(steps=tuple(launches))
+    return plan._replace(steps=tuple(launches), flows=((range(inputs), (*written, *plan.results)),))
 
 
 def _with_program(pack: Callable[..., bytes]) -> Callable[..., bytes]:

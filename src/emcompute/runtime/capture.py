@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from .. import _interruptions
@@ -10,6 +10,8 @@ from ..errors import ArgumentError
 from ..memory.pool import Allocation, ImageAllocation
 
 Allocations: TypeAlias = Sequence[Allocation | ImageAllocation]
+#: Each is the positions of some allocations, and of those that are written from them.
+Flows: TypeAlias = Sequence[tuple[Iterable[int], Iterable[int]]]
 
 
 class _Current(threading.local):

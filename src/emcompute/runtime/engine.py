@@ -22,7 +22,8 @@ from ..webgpu.commands import (
 )
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
-from .capture import Allocations, current, recorder
+from .capture import Allocations, Flows, current, recorder
+from .contents import Contents
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
 from .queue import transfer
@@ -56,7 +57,8 @@ _LARGE_BYTES = 1 << 16
 NO_BACKLOG = SimpleNamespace(steps=(), weight=math.inf)
 
 
-def _forget_bind_groups(programs: "weakref.WeakSet[Program]") -> None:
+def _forget_buffers(programs: "weakref.WeakSet[Program]", contents: Contents) -> None:
+    contents.clear()
     for program in programs:
         program.cache.clear()
 
@@ -94,6 +96,7 @@ class Engine:
         self.context = self.queue.context
         self.lock = self.queue.lock
         self.faults = Faults()
+        self.contents = Contents()
         self.closed = False
         #: The public face of this engine, held weakly so that dropping it frees the memory at once.
         self.device: Callable[[], Any] = lambda: None
@@ -110,7 +113,7 @@ class Engine:
         self._read_kernel: Program | None = None
         self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
-        forget = partial(_forget_bind_groups, self._programs)
+        forget = partial(_forget_buffers, self._programs, self.contents)
         largest = limits["max_buffer_size"]
         self.pool = Pool(self.queue, largest, memory_limit, self.faults.marks, forget)
 
@@ -193,24 +196,40 @@ class Engine:
         self,
         commands: list[Command],
         allocations: Allocations,
-        flows: Sequence[tuple[Iterable[int], Iterable[int]]],
+        flows: Flows,
         is_watched: bool,
         tape: Any,
         timer: Any,
     ) -> Ticket:
-        """`enqueue`, ahead of the calls that wait. Each flow is the positions of some allocations,
-        and of those that are written from them. The commands are moved out of their list, so that a
-        second call with it, after an interruption, adds nothing."""
+        """`enqueue`, ahead of the calls that wait. The commands are moved out of their list, so
+        that a second call with it, after an interruption, adds nothing."""
         if tape is not None:
             tape.add(self, commands, allocations, flows)
             commands.clear()
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
+        if self.contents:
+            self.contents.forget(allocations, flows)
+        if is_watched or self.faults.marks or timer is not None:
+            ticket = self._submit_observed(commands, allocations, flows, is_watched, timer)
+        else:
+            self.queue.pending[_END], commands[_ALL] = commands, ()
+            ticket = self.queue.settle()
+        if self.contents:
+            self.contents.forget(allocations, flows)
+        return ticket
+
+    def _submit_observed(
+        self,
+        commands: list[Command],
+        allocations: Allocations,
+        flows: Flows,
+        is_watched: bool,
+        timer: Any,
+    ) -> Ticket:
+        """With timestamps, with watches for faults, or with marks for the results."""
         queue, marks = self.queue, self.faults.marks
-        if not (is_watched or marks or timer is not None):
-            queue.pending[_END], commands[_ALL] = commands, ()
-            return queue.settle()
         buffers = list(map(_buffer_of, allocations))
         observed = commands[:]
         actions: list[Any] = [partial(queue.pending.extend, observed), commands.clear]
@@ -258,7 +277,10 @@ class Engine:
             current.timer.note_transfers("upload", pieces)
         with self.lock:
             self.check()
-            transfer.upload(self.queue, pieces)
+            try:
+                transfer.upload(self.queue, pieces)
+            finally:
+                self.contents.forget(pieces, [((), range(len(pieces)))])
 
     def settle(self) -> Batch:
         """The batch to wait for, to wait for all that this thread has queued."""

@@ -1,7 +1,7 @@
 """Captures work once, to run it many times."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from .. import _interruptions
@@ -14,7 +14,7 @@ from ..webgpu.commands import (
     Dispatch,
 )
 from ..webgpu.context import Resource
-from .capture import Allocations, current, recorder, recording_mark
+from .capture import Allocations, Flows, current, recorder, recording_mark
 from .device import engine_of
 from .engine import NO_BACKLOG, Engine, Ticket
 from .event import Event
@@ -67,7 +67,7 @@ class Tape:
         engine: Engine,
         commands: Sequence[Command],
         allocations: Allocations,
-        flows: Sequence[tuple[Iterable[int], Iterable[int]]],
+        flows: Flows,
     ) -> None:
         self.use(engine)
         read, written = ([n for flow in flows for n in flow[side]] for side in range(2))

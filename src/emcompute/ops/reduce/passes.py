@@ -24,6 +24,7 @@ from .kernel import ReduceKernel
 MOST_ITERATIONS = 8
 #: How many threads fill a large GPU, and how many workgroups keep it evenly busy.
 BUSY_THREADS, _BUSY = 1 << 17, 2048
+_MANY_ROWS = 32
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
 #: Across rows, a job of up to `_MOST_NARROWED` rounds lets as few as `_LEAST_NEIGHBOURS` threads
@@ -213,7 +214,8 @@ def _geometry(rows: int, rounds: int, width: int, across: bool) -> tuple[int, in
         room = max(room, narrowest)
     lanes = min(room, power_of_two(min(wanted, rounds)))
     needed = ceildiv(rounds, lanes)
-    if needed <= most:
+    # With enough rows to occupy a GPU, longer ones still take less than a second launch would.
+    if needed <= most or (needed <= 2 * MOST_ITERATIONS and rows >= _MANY_ROWS):
         return lanes, needed
     workgroups = ceildiv(rows, width // lanes) * needed
     return lanes, min(max(workgroups // _BUSY, 2), MOST_ITERATIONS)

@@ -19,6 +19,8 @@ class Tiling(NamedTuple):
     items: int
     #: The threads of a team, which rank their keys together in one word of a ballot.
     team: int
+    #: Ranking by ballots is quicker than through workgroup memory, but is five times the code.
+    has_ballots: bool = True
 
     @property
     def size(self) -> int:
@@ -91,7 +93,7 @@ class MoveDigits(Signature):
     position_words: int
 
     def build(self, k: KernelBuilder) -> None:
-        width, items, team = self.tiling
+        width, items, team, _ = self.tiling
         tile, group = _RadixTile(k, self.order, self.tiling), Workgroup(k)
         thread = group.thread
         # A team's keys are one run of the tile, so that ranks follow the order of positions.
@@ -165,7 +167,7 @@ class _Ranker:
     def __init__(self, k: KernelBuilder, group: Workgroup, tiling: Tiling, spare: Memory) -> None:
         """`spare` is a tile of workgroup memory, which is free again when the ranks are known."""
         self._k, self._group, self._tiling = k, group, tiling
-        width, _, team = tiling
+        width, _, team, _ = tiling
         #: For each team and digit: its keys so far, and the threads that have it now.
         self.counts = k.shared("counts", atomic(u32), width // team * width)
         self._masks = spare
@@ -173,11 +175,11 @@ class _Ranker:
         self._bit = k.const(1, u32) << (group.thread & (team - 1))
 
     def ranks(self, digits: list[Value]) -> list[Value]:
-        k, (width, _, team) = self._k, self._tiling
+        k, (width, _, team, _) = self._k, self._tiling
         for index in range(width // team):
             self.counts[self._group.thread + index * width] = 0
         k.barrier()
-        if not k.dialect.has_subgroups:
+        if not (k.dialect.has_subgroups and self._tiling.has_ballots):
             return self._in_memory(digits)
         ranks = [k.register(u32) for _ in digits]
         with k.when(self._group.has_subgroups & (k.subgroup_size >= team)):
@@ -209,7 +211,7 @@ class _Ranker:
         return k.subgroup("shuffle", before, first + k.unary("countTrailingZeros", peers)) + earlier
 
     def _in_memory(self, digits: list[Value]) -> list[Value]:
-        k, (width, _, team) = self._k, self._tiling
+        k, (width, _, team, _) = self._k, self._tiling
         for index in range(width // team):
             self._masks[self._group.thread + index * width] = 0
         held = k.registers(u32, len(digits))

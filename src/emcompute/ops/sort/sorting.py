@@ -39,7 +39,7 @@ TILINGS = [
     Tiling(64, 8, 32),
     Tiling(32, 4, 32),
 ]
-_LEAST_WIDTH = 64
+_LEAST_WIDTH, _FEW_ITEMS = 64, 8
 LONG_ROW = 1 << 22
 #: A bitonic network's work for each element grows with the row. A radix sort is quicker for rows
 #: longer than `_LONGEST_NETWORK`, if there are `MANY_ELEMENTS` in all to pay for its launches.
@@ -148,6 +148,10 @@ class _Sorter(NamedTuple):
     def _radix(self, result: Operand, source: Operand) -> None:
         plan, target, (rows, length) = self.plan, self.plan.target, source.shape
         tilings = TILINGS[1:] if length < LONG_ROW else TILINGS
+        if (
+            source.size < MANY_ELEMENTS
+        ):  # Its launches take longer than its work, and compiling too.
+            tilings = [x._replace(has_ballots=False) for x in TILINGS if x.items <= _FEW_ITEMS]
         narrow = [each for each in tilings if each.width <= target.most_threads]
         tiling = next((each for each in narrow if each.shared_bytes <= target.shared_bytes), None)
         if tiling is None:
