@@ -1,8 +1,8 @@
 """Other people's NumPy programs: those of spcl/npbench, in the checkout that EMCOMPUTE_NPBENCH
 names.
 
-Each is checked against NumPy at the preset S, and then timed warm beside NPBench's own version for
-CuPy. `python -m benchmarks.npbench --help` shows how to choose programs, a preset or JAX.
+Each is checked against NumPy at the preset S, and then timed warm beside CuPy.
+`python -m benchmarks.npbench --help` shows how to choose programs, a preset or JAX.
 """
 
 import argparse
@@ -69,15 +69,18 @@ class Program:
             is_near = error <= 1e-5 * numpy.linalg.norm(expected)
             assert is_near or numpy.allclose(expected, numpy.asarray(found)), self.name
 
-    def seconds(self, function, arguments, upload, wait):
-        """The median of the runs after the first. Each has its own copy of the data."""
+    def seconds(self, function, arguments, upload, wait, runs=8):
+        """The median of the runs after the first, or the first if it takes seconds. Each has its
+        own copy of the data."""
         kept, times = self.uploaded(arguments, upload), []
-        while len(times) < 2 or (len(times) < 8 and sum(times[1:]) < 0.2):
+        while len(times) < 2 or (len(times) < runs and sum(times[1:]) < 0.2):
             given = self.uploaded(kept, lambda x: x.copy())
             wait(given)
             start = time.perf_counter()
             wait(function(*given.values()))
             times.append(time.perf_counter() - start)
+            if times[0] > 3 or runs == 1:
+                return times[0]
         return statistics.median(times[1:])
 
     def ours(self, arguments):
@@ -86,11 +89,13 @@ class Program:
         device.trim()
         return seconds
 
-    def on_cupy(self, arguments):
-        has_own = Path(f"{self.stem}_cupy.py").exists()
-        function = self.function("_cupy") if has_own else self.function("_numpy", cupy)
-        wait = cupy.cuda.runtime.deviceSynchronize
-        seconds = self.seconds(function, arguments, cupy.asarray, lambda _: wait())
+    def on_cupy(self, arguments, runs=8):
+        """With only the import changed, or else in NPBench's own version for CuPy."""
+        rest = arguments, cupy.asarray, lambda _: cupy.cuda.runtime.deviceSynchronize(), runs
+        try:
+            seconds = self.seconds(self.function("_numpy", cupy), *rest)
+        except (AttributeError, TypeError, NotImplementedError):
+            seconds = self.seconds(self.function("_cupy"), *rest)
         cupy.get_default_memory_pool().free_all_blocks()
         return seconds
 
@@ -113,6 +118,8 @@ def main(names=(), preset=None, with_jax=False):
     for name in names or sorted(path.stem for path in Path(checkout).glob("bench_info/*.json")):
         program = Program(Path(checkout), name)
         program.check()
+        if cupy:  # It too has then compiled its kernels.
+            program.on_cupy(program.arguments("S"), runs=1)
         own = preset or ("S" if name in SMALL or on_software() else "L")
         arguments = program.arguments(own)
         ours, peers = program.ours(arguments), {"CuPy": cupy and program.on_cupy(arguments)}

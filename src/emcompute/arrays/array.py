@@ -390,7 +390,7 @@ def _element(view: View, key: Any) -> View:
     if layout.dtype.names:
         return view.retyped(Scalar)
     operand = memory.step or memory, view.offset, layout
-    element: View = make_call(memory.engine, [_COPY, layout], [operand], ())
+    element: View = make_call(memory.engine, (_COPY, layout), (operand,), ())
     element.__class__ = Element
     return element
 

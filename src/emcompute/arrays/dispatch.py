@@ -1,7 +1,7 @@
 """Takes a call from Python's values to the layouts and numbers that its rule is found by."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,14 +72,43 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
             view.check_writable(f"{call[0].name}: out")
         key += OUT, view.layout
         operands.append((view.allocation.step or view.allocation, view.offset, view.layout))
-        make_call(engine, key, operands, numbers)
+        make_call(engine, tuple(key), operands, numbers)
         return out
-    found = make_call(engine, key, operands, numbers)
+    found = make_call(engine, tuple(key), operands, numbers)
     if type(found) is list:
         return tuple([_wrapped(cls, view) for view in found])
     array = _new(cls)
     array._view = found
     return array
+
+
+def operator_for(call: Call, is_reflected: bool = False) -> Callable[[Any, Any], Any]:
+    """`run` as a method of two operands. Whole programs are bound by what these cost the host, so
+    an array with another or with a Python number is spelt out."""
+
+    def method(self: Any, other: Any) -> Any:
+        view, kind = self._view, type(other)
+        memory, layout = view.allocation, view.layout
+        operands: Any = ((memory.step or memory, view.offset, layout),)
+        if kind is float or kind is int:
+            second, numbers = number_kind(other), (other,)
+        elif kind is type(self) and (theirs := other._view).allocation.engine is memory.engine:
+            second, numbers, own = theirs.layout, (), theirs.allocation  # type: ignore[assignment]
+            operands += ((own.step or own, theirs.offset, second),)
+            operands = operands[::-1] if is_reflected else operands
+        else:
+            try:
+                return self._dispatch(call, (other, self) if is_reflected else (self, other))
+            except other_arrays.Declined:
+                if is_reflected:
+                    raise
+                return NotImplemented
+        key = (call, second, layout) if is_reflected else (call, layout, second)
+        array = _new(type(self))
+        array._view = make_call(memory.engine, key, operands, numbers)
+        return array
+
+    return method
 
 
 def _wrapped(cls: Any, view: View) -> Any:

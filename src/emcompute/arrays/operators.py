@@ -15,9 +15,9 @@ from ..graph.functions import Call, Function
 from . import calls, partial_reductions
 from .calls import applying
 from .conversion import storable
+from .dispatch import operator_for
 from .flat import Flat
 from .interop.numpy_protocols import run_ufunc
-from .interop.other_arrays import Declined
 
 if TYPE_CHECKING:
     from .array import Array
@@ -33,27 +33,17 @@ def _unary(operation: Operation) -> Callable[[Any], "Array"]:
     return lambda self: self._dispatch(call, (self,))
 
 
-def _forward(call: Call) -> BinaryMethod:
-    def method(self: Any, other: Any) -> Any:
-        try:
-            return self._dispatch(call, (self, other))
-        except Declined:
-            return NotImplemented
-
-    return method
-
-
 def _forms(call: Call) -> tuple[BinaryMethod, BinaryMethod, BinaryMethod]:
     """The plain, the reflected and the in-place method."""
     return (
-        _forward(call),
-        lambda self, other: self._dispatch(call, (other, self)),
+        operator_for(call),
+        operator_for(call, is_reflected=True),
         lambda self, other: self._update(call, other),
     )
 
 
 def _equality(call: Call) -> BinaryMethod:
-    compare = _forward(call)
+    compare = operator_for(call)
     return lambda self, other: (
         NotImplemented if other is None or isinstance(other, str) else compare(self, other)
     )
@@ -150,8 +140,8 @@ class Operators:
     __lshift__, __rlshift__, __ilshift__ = _forms(applying(op.LEFT_SHIFT))
     __rshift__, __rrshift__, __irshift__ = _forms(applying(op.RIGHT_SHIFT))
     __matmul__, __rmatmul__, __imatmul__ = _forms(calls.MATMUL)
-    __lt__, __le__ = _forward(applying(op.LESS)), _forward(applying(op.LESS_EQUAL))
-    __gt__, __ge__ = _forward(applying(op.GREATER)), _forward(applying(op.GREATER_EQUAL))
+    __lt__, __le__ = operator_for(applying(op.LESS)), operator_for(applying(op.LESS_EQUAL))
+    __gt__, __ge__ = operator_for(applying(op.GREATER)), operator_for(applying(op.GREATER_EQUAL))
     __eq__, __ne__ = _equality(applying(op.EQUAL)), _equality(applying(op.NOT_EQUAL))  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _unary(op.NEGATIVE), _unary(op.ABS), _unary(op.INVERT)

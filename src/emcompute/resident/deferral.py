@@ -59,8 +59,7 @@ class Queued:
     def finish(self, engine: Engine, backlog: "Backlog", tape: Any) -> None:
         plan, memory, steps = self.plan, self.memory, self.steps
         engine.submit(self.commands, memory, plan.flows, plan.is_watched, tape, backlog.timer)
-        for position, slot in enumerate(plan.results):
-            step, own = self.kept[position]
+        for (step, own), slot in zip(self.kept, plan.results, strict=True) if self.kept else ():
             own.parent = parent = memory[slot]
             # A later step may hold this one, but must not hold all those before it.
             own.engine, own.size, step.stored, step.operands = engine, parent.size, own, ()
@@ -109,7 +108,7 @@ class Backlog:
         self.weight = 0
         if self is engine.stalled:
             most = 1
-        while first := steps[:1]:
+        while steps and (first := steps[:1]):
             try:
                 self._queue_start(engine, first[0], most)
             except EMComputeError as error:
@@ -122,8 +121,7 @@ class Backlog:
 
     def _set_aside(self, engine: Engine, step: PendingCall, error: EMComputeError) -> bool:
         """Let the steps after one that has failed go on. Whoever needs its result gets the
-        error.
-        False if the caller has to be told now."""
+        error. False if the caller has to be told now."""
         steps, can_stall = self.steps, self is engine.backlog and not step.rule.writes
         with engine.lock:
             if steps[:1] != [step] or step.queued is not None:
@@ -166,20 +164,22 @@ class Backlog:
 
 
 def make_call(
-    engine: Engine, key: list[Any], operands: list[Reference], numbers: Sequence[Any]
+    engine: Engine, key: tuple[Any, ...], operands: Sequence[Reference], numbers: Sequence[Any]
 ) -> Any:
     """Check a call, and queue it or let it wait. Gives its new View, or a list of them.
 
     The key is the call, and then each argument's layout or kind of number. If the call writes an
     array, the key ends with OUT and that array's layout, and the array is the last operand.
     """
-    rule: Rule = engine.rules.get(whole := tuple(key)) or new_rule(engine, whole, numbers)
+    rule: Rule = engine.rules.get(key) or new_rule(engine, key, numbers)
     step = _new(PendingCall)
     step.rule, step.operands, step.numbers = rule, operands, numbers
     step.stored = step.queued = None
     if not rule.weight:
         return _run_now(engine, step)
     backlog = engine.backlog
+    if backlog.weight >= _TOO_LONG and backlog.steps and current.recorder is None:
+        backlog.flush()
     if (
         backlog.weight >= _LONG
         or rule.is_heavy
@@ -279,6 +279,6 @@ def run(
     if out is not None:
         key += OUT, out.layout
         inputs = [*inputs, out]
-    found = make_call(engine, key, [view.reference for view in inputs], numbers)
+    found = make_call(engine, tuple(key), [view.reference for view in inputs], numbers)
     result: View = found or inputs[-1]
     return result if result.layout.shape or not found else result.retyped(View)

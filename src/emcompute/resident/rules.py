@@ -48,7 +48,17 @@ class Outcome(NamedTuple):
 class Rule:
     """One for each key, which is a call and then each argument's layout or kind of number."""
 
-    __slots__ = ("family", "is_heavy", "key", "layout", "outcome", "scalar", "weight", "writes")
+    __slots__ = (
+        "family",
+        "is_heavy",
+        "key",
+        "layout",
+        "opcode",
+        "outcome",
+        "scalar",
+        "weight",
+        "writes",
+    )
 
     def __init__(self, key: tuple[Any, ...], family: tuple[Any, ...], outcome: Outcome) -> None:
         self.key, self.outcome = key, outcome
@@ -56,6 +66,8 @@ class Rule:
         self.family = family
         self.writes = len(key) > 2 and key[-2] is OUT
         self.weight, self.is_heavy, self.scalar = outcome[2:]
+        #: For `scalar_runs` to fill in.
+        self.opcode: Any = None
         #: That of its first result.
         self.layout: Any = outcome.results[0] if outcome.results else None
 

@@ -1,12 +1,13 @@
 """Makes one launch of a run of steps on single elements, such as a loop of `a[i] += a[i - 1]`."""
 
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..compiler.codegen.formula import Formula, Kind
-from ..core.layout import dense_layout
+from ..core.layout import Layout, dense_layout
 from ..core.promotion import UINT
 from ..graph import nodes
 from ..graph.flattening import flatten
@@ -19,14 +20,16 @@ from ..plans.planner import Operand, Planner
 from ..plans.uniforms import packer
 from ..runtime.engine import Engine
 from .rules import arguments_of
-from .segments import PendingCall, Reference, kept_results, memory_of
+from .segments import PendingCall, kept_results, memory_of
 
 #: Fewer steps with at most one write are one ordinary kernel anyway.
 _LEAST_STEPS = 24
-_MOST_BUFFERS = 12
-#: What has to be left for storing the results that are kept, in buffers and in instructions.
-_SPARE = 3
+_MOST_STEPS, _MOST_BUFFERS = isa.REGISTERS - isa.OPERAND_REGISTERS, 12
+#: The most numbers of a step, and the length of program after which the next might not fit.
+_MOST_NUMBERS = 16
+_FULL = isa.INSTRUCTIONS - _MOST_NUMBERS - _MOST_BUFFERS - 8
 
+_is_scalar = operator.attrgetter("rule.scalar")
 _instruction = struct.Struct("<4I").pack
 #: The code of each formula, which is the same on every device.
 _codes: dict[tuple[Formula, int], int] = {}
@@ -38,6 +41,8 @@ class _Opcode(NamedTuple):
 
     definition: tuple[int, Formula, int]
     numbers: list[Callable[[Any, Sequence[Any]], bytes]]
+    #: Whether it only hands its operand on.
+    is_copy: bool
 
 
 class ScalarRun:
@@ -50,50 +55,49 @@ class ScalarRun:
         self._definitions: dict[int, tuple[int, Formula, int]] = {}
         self._written: set[int] = set()
         self.steps: list[PendingCall] = []
-        most, kept = min(engine.target.most_buffers, _MOST_BUFFERS), 0
+        room = min(engine.target.most_buffers, _MOST_BUFFERS)
         for step in steps:
-            kept += step.result() is not None
-            is_full = len(self._buffers) + len(step.operands) + kept > most - 1
-            if is_full or not self._add(step, kept):
+            if step.result() is not None:  # It will take a buffer, and an instruction to store it.
+                room -= 1
+            is_full = len(self._buffers) + len(step.operands) >= room
+            if is_full or len(self._program) > _FULL or not self._add(step):
                 break
 
-    def _add(self, step: PendingCall, kept: int) -> bool:
-        rule, engine = step.rule, self._engine
-        key = ScalarRun, rule.family
-        opcode: Any = engine.rules.get(key) or engine.rules.keep(key, _opcode(engine, step))
-        code, _, arrays = opcode.definition
-        target = isa.OPERAND_REGISTERS + len(self.steps)
-        places = [self._place(operand) for operand in step.operands]
-        size = len(self._program) + len(places) + len(opcode.numbers) + kept + _SPARE
-        if None in places or size >= isa.INSTRUCTIONS or target == isa.REGISTERS:
+    def _add(self, step: PendingCall) -> bool:
+        rule, program = step.rule, self._program
+        definition, packers, is_copy = rule.opcode or _opcode(self._engine, step)
+        places = [self._place(*operand) for operand in step.operands]
+        if None in places or len(packers) > _MOST_NUMBERS:
             return False
-        for register, place in enumerate(places[:arrays]):
-            kind, place = (isa.MOVE, (place, 0)) if type(place) is int else (isa.LOAD, place)
-            self._program.append(_instruction(kind, register, *place))
-        if rule.writes and type(places[-1]) is int:
-            target = places[-1]
-        self._program.append(_instruction(code, target, len(opcode.numbers), 0))
-        self._program += [pack((), step.numbers) for pack in opcode.numbers]
-        if rule.writes and type(places[-1]) is tuple:
-            self._program.append(_instruction(isa.STORE, target, *places[-1]))
-            self._written.add(places[-1][0] & 0xFF)
-        self._registers[step], self._definitions[code] = target, opcode.definition
+        out = places.pop() if rule.writes else None
+        target = out[1] if out and out[0] == isa.MOVE else isa.OPERAND_REGISTERS + len(self.steps)
+        for register, (kind, source, offset) in enumerate(places):
+            program.append(_instruction(kind, target if is_copy else register, source, offset))
+        if not is_copy:
+            program.append(_instruction(definition[0], target, len(packers), 0))
+            for pack in packers:
+                program.append(pack((), step.numbers))
+            self._definitions[definition[0]] = definition
+        if out and out[0] == isa.LOAD:
+            program.append(_instruction(isa.STORE, target, out[1], out[2]))
+            self._written.add(out[1] & 0xFF)
+        self._registers[step] = target
         self.steps.append(step)
         return True
 
-    def _place(self, operand: Reference) -> Any:
-        """A register; an instruction's words for an element in memory; or None if it is neither."""
-        source, offset, layout = operand
-        if source in self._registers:
-            return self._registers[source] if layout.dtype == source.rule.layout.dtype else None
-        memory = memory_of(source) if type(source) is PendingCall else source
-        if (
-            memory.buffer.size > self._engine.target.reach
-            or memory.buffer in self._engine.faults.marks
-        ):
-            return None
-        number = self._buffers.setdefault(memory, len(self._buffers))
-        return number | layout.nbytes << 8, offset
+    def _place(self, source: Any, offset: int, layout: Layout) -> Any:
+        """How an instruction fetches an operand, or None if none can."""
+        if type(source) is PendingCall:
+            if source in self._registers:
+                is_whole = layout.dtype == source.rule.layout.dtype
+                return (isa.MOVE, self._registers[source], 0) if is_whole else None
+            source = memory_of(source)
+        if source not in self._buffers:
+            engine, buffer = self._engine, source.buffer
+            if buffer.size > engine.target.reach or buffer in engine.faults.marks:
+                return None
+            self._buffers[source] = len(self._buffers)
+        return isa.LOAD, self._buffers[source] | layout.nbytes << 8, offset
 
     def finish(self, waiting: list[PendingCall]) -> Plan | None:
         """Store the results that are kept. None if there are too many."""
@@ -118,7 +122,7 @@ class ScalarRun:
 
 def leading(engine: Engine, steps: list[PendingCall]) -> tuple[ScalarRun, Plan] | None:
     """The run that some steps start with, if it is worth more than an ordinary segment."""
-    scalars = list(itertools.takewhile(lambda step: step.rule.scalar, steps[: isa.REGISTERS]))
+    scalars = list(itertools.takewhile(_is_scalar, steps[:_MOST_STEPS]))
     writes = [position for position, step in enumerate(scalars) if step.rule.writes]
     if len(writes) < 2 and len(scalars) < _LEAST_STEPS:
         return None
@@ -148,7 +152,9 @@ def _opcode(engine: Engine, step: PendingCall) -> _Opcode:
     ]
     definition = formula._replace(steps=tuple(steps)), len(layouts)
     code = _codes.setdefault(definition, next(_new_codes))
-    return _Opcode((code, *definition), list(map(_number_packer, scalars.values())))
+    packers = list(map(_number_packer, scalars.values()))
+    rule.opcode = found = _Opcode((code, *definition), packers, leaves == [value])
+    return found
 
 
 def _number_packer(value: Number | bytes | int) -> Callable[[Any, Sequence[Any]], bytes]:

@@ -55,7 +55,7 @@ class Segment:
         """`shares_buffers` says whether a kernel can read one part of a buffer and write
         another."""
         key: list[Any] = []
-        known: dict[Reference, Any] = {}
+        known: dict[Any, Any] = {}
         inputs: list[Reference] = []
         numbers: list[Any] = []
         place: Any
@@ -64,16 +64,16 @@ class Segment:
         for position, step in enumerate(own):
             key.append(rule := step.rule)
             for operand in step.operands:
-                if operand in known:
-                    key.append(place := known[operand])
-                elif type(operand[0]) is PendingCall:
-                    key.append(place := self._place(operand, known))
-                else:
-                    key.append(place := known.setdefault(operand, len(inputs)))
-                    inputs.append(operand)
+                if type(source := operand[0]) is not PendingCall:
+                    place = known.setdefault(operand, count := len(inputs))
+                    if place == count:
+                        inputs.append(operand)
+                elif operand[2] is not source.rule.layout or (place := known.get(source)) is None:
+                    place = self._place(operand, known)
+                key.append(place)
             numbers += step.numbers
             if not rule.writes:
-                known[step, 0, rule.layout] = ~position
+                known[step] = ~position
             elif type(place) is int and place >= 0:
                 placement = self._placement(place, shares_buffers and rule.weight > 0)
                 del own[position + 1 :]
@@ -86,11 +86,11 @@ class Segment:
         key.append(placement)
         self.key = tuple(key)
 
-    def _place(self, operand: Reference, known: dict[Reference, Any]) -> Any:
+    def _place(self, operand: Reference, known: dict[Any, Any]) -> Any:
         """That of a view of a result, or of a result that has been queued since it was used."""
         source, offset, layout = operand
-        if (whole := known.get((source, 0, source.rule.layout), 0)) < 0:
-            return ~whole, offset
+        if source in known:
+            return ~known[source], offset
         if (stored := (memory_of(source), offset, layout)) not in known:
             known[stored] = len(self.inputs)
             self.inputs.append(stored)
@@ -99,9 +99,9 @@ class Segment:
     def _placement(self, position: int, shares_buffers: bool) -> tuple[Any, ...]:
         memory, offset, layout = self.inputs[position]
         neighbours: tuple[tuple[int, bool], ...] = ()
-        for other, (allocation, start, own) in enumerate(self.inputs):
-            if allocation is memory and other != position:
-                is_apart = shares_buffers and are_apart(own, layout, offset - start)
+        for other, each in enumerate(self.inputs):
+            if each[0] is memory and other != position:
+                is_apart = shares_buffers and are_apart(each[2], layout, offset - each[1])
                 neighbours += ((other, is_apart),)
         is_last = offset + layout.nbytes == memory.size
         return is_last, layout.nbytes == memory.size, neighbours

@@ -27,6 +27,12 @@ CANDIDATES = [
     Candidate(Tile(32, 64, 32, 4, 4, stages=2), 0.55, 0.85, 2),
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
 ]
+#: For 64-bit dtypes, whose sums take twice the registers. Measured on an H200.
+FOR_DOUBLES = [
+    Candidate(Tile(128, 128, 16, 8, 8), 0.5, 0.95, 2),
+    Candidate(Tile(64, 64, 16, 8, 4), 0.42, 0.6, 3),
+    Candidate(Tile(32, 32, 16, 4, 4), 0.25, 0.45, 6),
+]
 #: Tiles for a convolution, whose columns take longer to load than its rows. Measured on an H100.
 FOR_WINDOWS = [
     Candidate(Tile(128, 64, 16, 8, 8), 0.82, 0.7, 3),
@@ -82,6 +88,7 @@ def choose(
     itemsize: int,
 ) -> tuple[Tile | MatrixTile, int]:
     """The tile and the count of parts with the least estimated time."""
+    candidates = FOR_DOUBLES if itemsize == 8 and candidates is CANDIDATES else candidates
     usable = [candidate for candidate in candidates if candidate.tile.fits(target, itemsize)]
     cores = _CORES.get(target.device_type)
     if cores is None or not usable:
