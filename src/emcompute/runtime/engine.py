@@ -275,12 +275,12 @@ class Engine:
         self.check()
         if current.timer is not None:
             current.timer.note_transfers("upload", pieces)
+        flows = [((), range(len(pieces)))]
         with self.lock:
             self.check()
-            try:
-                transfer.upload(self.queue, pieces)
-            finally:
-                self.contents.forget(pieces, [((), range(len(pieces)))])
+            self.contents.forget(pieces, flows)
+            transfer.upload(self.queue, pieces)
+            self.contents.forget(pieces, flows)
 
     def settle(self) -> Batch:
         """The batch to wait for, to wait for all that this thread has queued."""
