@@ -6,7 +6,11 @@ import emcompute as emc
 from emcompute.ops.matmul import tiling
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 31, 33, 64, 65, 129, 200]
-TILES = [*(c.tile for c in tiling.CANDIDATES), tiling.SMALL, tiling.SMALLEST]
+TILES = [
+    *((c.tile, np.float32) for c in tiling.CANDIDATES),
+    *((c.tile, np.float64) for c in tiling.FOR_DOUBLES),
+    *((tile, np.float32) for tile in (tiling.SMALL, tiling.SMALLEST)),
+]
 
 
 def assert_product(found, a, b, dtype=np.float32):
@@ -38,16 +42,16 @@ def test_random_shapes_and_layouts(backend, limits):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("checked", [False, True])
-@pytest.mark.parametrize("tile", TILES, ids=lambda tile: "x".join(map(str, tile)))
+@pytest.mark.parametrize(("tile", "dtype"), TILES, ids=str)
 def test_every_tile_with_and_without_bounds_checks(
-    vulkan, monkeypatch, bounds_checks, tile, checked
+    vulkan, monkeypatch, bounds_checks, tile, dtype, checked
 ):
     bounds_checks(checked)
     rng = np.random.default_rng(0)
     for m, k, n, turned, parts in [(132, 48, 260, False, 1), (131, 75, 129, True, 2)]:
         monkeypatch.setattr(tiling, "choose", lambda *_, parts=parts: (tile, parts))
         # NaN all around, so that a value from outside the operands shows.
-        a, b = (np.full((2, 400, 400), np.nan, np.float32) for _ in range(2))
+        a, b = (np.full((2, 400, 400), np.nan, dtype) for _ in range(2))
         keys = [
             np.s_[:, 4 : 4 + r, 8 : 8 + c]
             for r, c in ([(k, m), (n, k)] if turned else [(m, k), (k, n)])
@@ -58,7 +62,7 @@ def test_every_tile_with_and_without_bounds_checks(
             pair = emc.asarray(whole, device=vulkan)[key], whole[key]
             views.append([side.mT if turned else side for side in pair])
         (x, a), (y, b) = views
-        assert_product(x @ y, a, b)
+        assert_product(x @ y, a, b, dtype)
 
 
 @pytest.mark.parametrize("parts", [3, 40])

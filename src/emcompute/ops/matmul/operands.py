@@ -8,15 +8,13 @@ from typing import NamedTuple, Protocol
 from ...compiler.codegen.builder import KernelBuilder, address
 from ...compiler.codegen.cooperation import assign
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
-from ...compiler.ir import Register, Type, Value, vec
+from ...compiler.ir import Register, Value, vec
 from ...core.layout import DType
 from ...plans.access import Access, Pattern
 from ...plans.loaders import Loader
 from ...plans.target import Target
 from .share import PACK, Part
 from .tensor_core_operands import Halves, PackedHalves
-
-SPLITS = True
 
 
 class Tile(NamedTuple):
@@ -51,22 +49,6 @@ def _stage_packs(extent: int, k_length: int) -> int:
     return k_length // PACK * (extent + 2)
 
 
-class _SplitPacks:
-    """Packs of 64-bit values as two arrays of halves. A thread loads 16 bytes at a time, and
-    neighbouring threads' loads would otherwise meet in the same banks."""
-
-    def __init__(self, k: KernelBuilder, name: str, kind: Type, count: int) -> None:
-        self._k = k
-        self._halves = [k.shared(f"{name}{n}", vec(kind, 2), count) for n in range(2)]
-
-    def __getitem__(self, index: Value) -> Value:
-        return self._k.vector(*[lane for half in self._halves for lane in half[index]])
-
-    def __setitem__(self, index: Value, pack: Value) -> None:
-        for number, half in enumerate(self._halves):
-            half[index] = self._k.vector(pack[2 * number], pack[2 * number + 1])
-
-
 class SharedTiles:
     """An operand's tiles in workgroup memory: for each K, packs that lie across the tile."""
 
@@ -76,12 +58,8 @@ class SharedTiles:
         #: The packs that one thread multiplies at each K.
         self._packs = (tile.thread_rows, tile.thread_columns)[part.side] // PACK
         self._evaluator = Evaluator(k, loader, f"{self._name}_scalar")
-        codec, count = k.codec(loader.results[0]), tile.stages * self._stage
-        self.type, name = vec(codec.type, PACK), f"{self._name}_tile"
-        is_wide = codec.words == 2 and SPLITS
-        self._shared = (
-            _SplitPacks(k, name, codec.type, count) if is_wide else k.shared(name, self.type, count)
-        )
+        self.type = vec(k.codec(loader.results[0]).type, PACK)
+        self._shared = k.shared(f"{self._name}_tile", self.type, tile.stages * self._stage)
 
     def fetch(self, start: Value) -> None:
         """Begin to load the tile that starts at some K."""

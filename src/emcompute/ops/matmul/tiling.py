@@ -26,12 +26,12 @@ CANDIDATES = [
     Candidate(Tile(64, 64, 16, 8, 4), 0.81, 0.56, 3),
     Candidate(Tile(32, 64, 32, 4, 4, stages=2), 0.55, 0.85, 2),
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
+    Candidate(Tile(16, 128, 16, 8, 4), 0.5, 0.45, 6),
 ]
-#: For 64-bit dtypes, whose sums take twice the registers. Measured on an H200.
+#: For 64-bit dtypes, whose sums take twice the registers. On an H200, larger tiles gain nothing.
 FOR_DOUBLES = [
-    Candidate(Tile(128, 128, 16, 8, 8), 0.5, 0.95, 2),
     Candidate(Tile(64, 64, 16, 8, 4), 0.42, 0.6, 3),
-    Candidate(Tile(32, 32, 16, 4, 4), 0.25, 0.45, 6),
+    Candidate(Tile(32, 32, 16, 4, 4), 0.31, 0.45, 6),
 ]
 #: Tiles for a convolution, whose columns take longer to load than its rows. Measured on an H100.
 FOR_WINDOWS = [
