@@ -311,3 +311,21 @@ def test_what_has_been_read_is_remembered_only_until_it_is_written(vulkan, write
     assert x[1999].item() == x[1999].item() == 1999
     steps.replay() if is_replayed else write(x)
     assert (x[1999].item(), x[0].item(), len(emc.flatnonzero(x))) == (2000, 1, 2000)
+
+
+def test_a_mask_is_scanned_once_for_several_arrays_and_keeps_no_memory_after_it(vulkan):
+    values = whole_numbers(3000)
+    x = emc.asarray(values, device=vulkan)
+    before, mask, launches = vulkan.memory().in_use, x > 0, []
+    for _ in range(2):
+        with emc.profile() as profile:
+            assert_same(x[mask], values[values > 0])
+        launches.append(len(profile.launches))
+    assert launches[0] > launches[1] == 1
+    emc.flatnonzero(mask)[:] = 0
+    assert_same(x[mask], values[values > 0])
+    assert_same(x[::-1][mask[::-1]], values[values > 0][::-1])
+    emc.logical_not(mask, out=mask)
+    assert_same(x[mask], values[values <= 0])
+    del mask
+    assert vulkan.memory().in_use == before

@@ -17,6 +17,7 @@ from ..resident import deferral, host
 from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import recorder, refuse_in_recording
+from ..runtime.contents import ON_DEVICE
 from ..runtime.device import engine_of
 from . import calls
 from .conversion import assignable, item_bytes, uploaded
@@ -30,6 +31,8 @@ _BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
 #: The kernel that stores fewer values casts them too. More are quicker moved as whole words.
 _MOST_CAST_IN_PLACE = 1 << 16
+#: A mask often picks from several arrays, so up to this many of its positions are kept with it.
+_MOST_KEPT = 1 << 18
 
 
 def is_advanced(key: Any) -> bool:
@@ -63,8 +66,14 @@ def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
         count = facts[key] = x._dispatch(
             calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)
         ).item()
-    length = round_up(count, max(power_of_two(count) // 16, 1))
-    return x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,)), count
+    may_share = name == _BY_MASK and count <= _MOST_KEPT  # No caller gets these to write to.
+    mask, padded = facts.get(ON_DEVICE, (None, None))
+    if not may_share or mask != key:
+        length = round_up(count, max(power_of_two(count) // 16, 1))
+        padded = x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,))
+        if may_share:
+            facts[ON_DEVICE] = key, padded
+    return padded, count
 
 
 def frozen_indices(name: str, x: Any, indices: Any, axis: int, length: int) -> View:

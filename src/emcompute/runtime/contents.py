@@ -6,6 +6,7 @@ A wait for the GPU costs as much as ten launches, and programs often wait twice 
 
 import weakref
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ..core.caches import Cache
@@ -13,6 +14,8 @@ from ..memory.pool import Allocation
 from .capture import Flows
 
 _MOST_BUFFERS = 8
+#: The key of the one fact that may hold memory on the device. It goes when its array does.
+ON_DEVICE = "on device"
 
 
 class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
@@ -23,7 +26,9 @@ class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
         """Take it before finding a fact out, so that a write meanwhile leaves nothing stale."""
         owner, facts = self.get(allocation.buffer) or (None, {})
         if owner is None or owner() is not allocation:
-            _, facts = self.keep(allocation.buffer, (weakref.ref(allocation), {}))
+            facts = {}
+            owner = weakref.ref(allocation, partial(facts.pop, ON_DEVICE))
+            self.keep(allocation.buffer, (owner, facts))
         return facts
 
     def forget(self, memory: Sequence[Any], flows: Flows) -> None:
