@@ -125,11 +125,24 @@ class Solve(Factorization):
     """Solves A X = B. Without `b`, it gives the inverse."""
 
     def factor(self, plan: Planner, result: Operand, a: Node, b: Node | None = None) -> None:
-        name, target, order = self.name, plan.target, a.shape[-1]
-        b = _identity(target, order, a.dtype) if b is None else b
+        is_inverse = b is None
+        b = _identity(plan.target, a.shape[-1], a.dtype) if b is None else b
         if not is_wide(a.dtype):
             factors = _balancing(plan, a)
             a, b = (nodes.each_part(lambda part: part * factors, each) for each in (a, b))
+        if is_inverse or is_wide(a.dtype):
+            self._eliminate(plan, result, a, b)
+            return
+        # In 32 bits, no choice of pivots suits every scaling of the unknowns. One step of iterative
+        # refinement makes up for a poor one (Skeel, 1980).
+        first, second = (plan.new(result.shape, a.dtype) for _ in range(2))
+        x, change = leaf(plan.target, first), leaf(plan.target, second)
+        self._eliminate(plan, first, a, b)
+        self._eliminate(plan, second, a, materialized(plan, b - products.matmul(a, x)))
+        evaluate_into(plan, nodes.where(apply(op.ISFINITE, change), x + change, x), result)
+
+    def _eliminate(self, plan: Planner, result: Operand, a: Node, b: Node) -> None:
+        name, target, order = self.name, plan.target, a.shape[-1]
         if order <= largest_order(target, a.dtype):
             Eliminator(plan, name, pivots=True).run(Goal.SOLUTION, result, a, b)
             return
