@@ -17,6 +17,8 @@ if ! "$emcompute" info >/dev/null 2>&1; then
             --prefix "$folder" "mesa-lavapipe>=26"
     fi
     VK_DRIVER_FILES=$(ls "$drivers"/lvp_icd*.json)
+    # The system's OpenGL driver would load an X library that is too old for this Mesa.
+    export __EGL_VENDOR_LIBRARY_FILENAMES=/nonexistent.json
     export VK_DRIVER_FILES VK_ICD_FILENAMES="$VK_DRIVER_FILES"
 fi
 exec "$@"

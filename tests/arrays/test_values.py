@@ -43,6 +43,7 @@ import emcompute as emc
         "p = np.zeros(2, 'f4,i4'); p[0]['f0'] = 7; s = p[0]['f0']; s += 1; r = p['f0']",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")  # From NumPy 2.5 on.
 def test_writes_as_in_numpy(program):
     def run(library):
         scope = {"np": library, "numpy": np, "random": random, "r": 0}
