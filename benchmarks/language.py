@@ -96,7 +96,8 @@ def generated_time():
     # It is handed each token on the host.
     clock = SimpleNamespace(put=lambda _: times.append(time.perf_counter()), end=lambda: None)
     options = {"max_new_tokens": 2 * SAMPLED, "min_new_tokens": 2 * SAMPLED, "pad_token_id": 0}
-    model.generate(prompt, do_sample=True, streamer=clock, **options)
+    for _ in range(2):  # The first run prepares kernels for each length.
+        model.generate(prompt, do_sample=True, streamer=clock, **options)
     return float(np.median(np.diff(times[-SAMPLED:])))
 
 

@@ -111,6 +111,17 @@ def test_the_extensions_that_work_may_be_required(device):
         emc.Kernel(wgsl("", head="requires linear_indexing, time_travel;"), device=device)
 
 
+def test_bools_keep_their_swizzle_under_a_negation(device):
+    head = "fn turned(p: ptr<function, vec3<bool>>) -> vec2<bool> { return !p.zx; }"
+    body = """var less = x.xyz < vec3(2); let own = &less;
+        y[0] = vec4u(!(x < vec4(2)).wzyx); y[1] = vec4u(vec4(turned(own), !(*own).xy.yx));
+        less.zx = !(&less).xz.yx; y[2] = vec4u(less.xyzz);"""
+    y = np.zeros((3, 4), np.uint32)
+    source = wgsl(body, head=head, x="r vec4i", y="w array<vec4u>")
+    emc.Kernel(source, device=device).run(1, np.int32([1, 2, 3, 4]), y)
+    assert y.tolist() == [[1, 1, 1, 0], [1, 0, 1, 0], [0, 0, 1, 1]]
+
+
 @pytest.mark.parametrize("limit", [65535, 2])
 def test_linear_indices_count_the_whole_grid(backend, limit):
     source = """

@@ -17,9 +17,9 @@ _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)
 
 
 def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
-    """Correct divisions, conversions and `abs`. NVIDIA's Vulkan driver gives garbage for the
-    remainder of a negative number. GLSL also leaves undefined a division by zero and a conversion
-    of a float that is out of range, and it treats an unsigned operand of `abs` as signed."""
+    """Correct divisions, conversions, `abs` and swizzles. NVIDIA's Vulkan driver gives garbage for
+    the remainder of a negative number. GLSL also leaves undefined a division by zero and a
+    conversion of a float that is out of range, and takes an unsigned operand of `abs` as signed."""
     for function in rewriter.functions:
         # A quotient that is written like the remainder beside it comes from the same division.
         has_remainder = any(node.kind == "binary" and node.text == "%" for node in function.nodes)
@@ -33,6 +33,8 @@ def correct_expressions(rewriter: Rewriter, writes_glsl: bool) -> None:
                 _saturate(rewriter, node)
             elif writes_glsl and _is_unsigned_abs(rewriter, node):
                 rewriter.editor.replace(node.children[0], str(node.type))
+            elif writes_glsl and node.kind == "member":
+                _swizzle_bools_as_words(rewriter, node)
         for statement in function.statements:
             if statement.operator[:-1] in operators:
                 _divide_in_place(rewriter, statement, writes_glsl)
@@ -95,6 +97,17 @@ def _saturate(rewriter: Rewriter, call: Expr) -> None:
 
 def _is_unsigned_abs(rewriter: Rewriter, node: Expr) -> bool:
     return rewriter.module.is_builtin_call(node, ["abs"]) and scalar_of(node.type) is SCALARS["u32"]
+
+
+def _swizzle_bools_as_words(rewriter: Rewriter, node: Expr) -> None:
+    """NVIDIA's OpenGL driver loses the swizzle in `!(a < b).yx`, but not that of integers."""
+    source, kind = node.children[0], node.type
+    if not (isinstance(source.type, VectorType) and isinstance(kind, VectorType)):
+        return
+    if scalar_of(kind) is SCALARS["bool"] and not node.is_constant:
+        words = with_scalar(source.type, SCALARS["u32"])
+        rewriter.editor.wrap(source, f"{words}({'*' * source.is_pointer}", ")")
+        rewriter.editor.wrap(node, f"{kind}(", ")")
 
 
 def correct_longs(rewriter: Rewriter) -> None:
