@@ -14,7 +14,7 @@ from compiler.wgsl.specification import copies, expressions, statements, texture
 from compiler.wgsl.specification.model import bitcasts
 from compiler.wgsl.specification.running import REWRITES, Child, Setting
 from compiler.wgsl.specification.values import FEATURES
-from support import STRESS, slow, wgsl
+from support import STRESS, run_python, slow, wgsl
 
 import emcompute as emc
 
@@ -153,6 +153,25 @@ def test_subgroup_ids_in_a_workgroup_of_several_rows(vulkan, size):
     own, first, itself, zero = y.T
     assert own.tolist() == np.unique(first, return_inverse=True)[1].tolist()
     assert (itself.tolist(), zero.max()) == ([*range(len(y))], 0)
+
+
+def test_a_shuffle_may_reach_before_the_first_lane():
+    """Mesa's software driver compiles for the host's CPU, and the risk is one without AVX-512."""
+    head = "fn up(v: vec2<f64>, n: u32) -> vec2<f64> { return subgroupShuffleUp(v, n); }"
+    body = """lanes[i] = lane;
+        y[0][i] = subgroupShuffleUp(x[i], 2);
+        y[1][i] = subgroupShuffle(x[i], lane - 2u);
+        y[2][i] = subgroupShuffle(x[i], (i32(lane) - 2) % 1000);
+        y[3][i] = up(vec2(x[i]), 2u).y;"""
+    bindings = {"x": "r array<f64>", "y": "w array<array<f64, 32>>", "lanes": "w array<u32>"}
+    source = wgsl(body, size=32, head=head, **bindings)
+    source = source.replace("main(", "main(@builtin(subgroup_invocation_id) lane: u32, ")
+    code = f"""
+        x, y, lanes = np.arange(32.0), np.zeros((4, 32)), np.zeros(32, np.uint32)
+        emc.Kernel({source!r}, device=emc.Device(backend="vulkan")).run(32, x, y, lanes)
+        defined = lanes >= 2
+        assert defined.sum() >= 16 and (y[:, defined] == x[defined] - 2).all()"""
+    run_python(code, env={"GALLIUM_OVERRIDE_CPU_CAPS": "avx"})
 
 
 @pytest.mark.parametrize("comment", ["// enable subgroups;", "/* subgroup_uniformity */"])

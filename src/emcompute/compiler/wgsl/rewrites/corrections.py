@@ -8,10 +8,12 @@ from ..parser import ParsedModule
 from ..tree import LOOPS, Declaration, Expr, Statement, nodes_of
 from ..types import SCALARS, WIDE, ScalarType, VectorType, concrete, scalar_of, with_scalar
 from .edits import as_call, capture_indices
+from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 
 _TO_INTEGER = ("i32", "u32", *(f"vec{count}{of}" for count in "234" for of in ("", "i", "u")))
 _TO_LONG = ("i64", "u64", "vec2", "vec3", "vec4")
+_SHUFFLES = tuple(f"subgroupShuffle{kind}" for kind in ("", "Up", "Down", "Xor"))
 #: The least and the greatest f32 that each type holds.
 _FLOAT_LIMITS = {"i32": (-(2.0**31), 2.0**31 - 128), "u32": (0.0, 2.0**32 - 256)}
 
@@ -143,6 +145,18 @@ def _widen(rewriter: Rewriter, call: Expr) -> None:
     elif scalar_of(given) is SCALARS["i32"] and wanted in (SCALARS["i64"], SCALARS["u64"]):
         sign_extension = f") ^ {bits}(0x80000000u)) - {wide}(0x80000000)"
         rewriter.editor.wrap(value, f"{wide}({bits}(", sign_extension)
+
+
+def hide_lanes(rewriter: Rewriter, zero: HiddenZero) -> None:
+    """Old llvmpipe crashes on a CPU without AVX-512 when it works out that a shuffle reads a
+    negative lane, as the first lanes of any `subgroupShuffleUp` by a constant do."""
+    for function in rewriter.functions:
+        for call in function.nodes:
+            if rewriter.module.is_builtin_call(call, _SHUFFLES):
+                # The text goes beside the operand, so later edits of the operand stay inside it.
+                value, lane = call.operands
+                rewriter.editor.wrap(Located(value.end, lane.start), after="u32(")
+                rewriter.editor.wrap(Located(lane.end, call.end), f") | {zero.within(function)}")
 
 
 def correct_declarations(rewriter: Rewriter) -> None:

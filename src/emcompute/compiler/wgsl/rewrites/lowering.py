@@ -36,6 +36,8 @@ class DriverTraits(NamedTuple):
     has_idle_lanes: bool = False
     #: See `correct_loop_exits`.
     mistakes_loop_exits: bool = False
+    #: See `hide_lanes`.
+    misfolds_lanes: bool = False
     #: See `stand_ins`.
     misfolds_packing: bool = False
     #: See `booleans`.
@@ -93,6 +95,8 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
     zero = HiddenZero(rewriter)
     floats = FloatGuards(rewriter, zero)
     floats.guard_expressions(target.has_fast_math)
+    if target.misfolds_lanes:
+        corrections.hide_lanes(rewriter, zero)
     zero.pass_down()
     if is_debug or usage.reports:
         from .reports import Reporter
