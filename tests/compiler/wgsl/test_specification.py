@@ -137,17 +137,19 @@ def test_linear_indices_count_the_whole_grid(backend, limit):
     np.testing.assert_array_equal(found, np.stack([x, y, z, (z * 2 + y // 3) * 5 + x // 2], -1))
 
 
-@pytest.mark.parametrize("size", [(16, 6), (5, 3), (4, "rows")])
+@pytest.mark.parametrize("size", [(16, 6), (5, 3), (1, 24), (4, "rows"), ("rows", 3)])
 def test_subgroup_ids_in_a_workgroup_of_several_rows(vulkan, size):
     source = f"""
-        override rows = 20;
+        override rows = 1;
+        var<workgroup> seen: array<u32, rows * 2>;
         @group(0) @binding(0) var<storage, read_write> y: array<vec4u>;
         @compute @workgroup_size({size[0]}, {size[1]})
         fn main(@builtin(local_invocation_index) i: u32, @builtin(subgroup_id) own: u32,
                 @builtin(subgroup_invocation_id) lane: u32) {{
             y[i] = vec4(own, subgroupMin(i), subgroupShuffle(i, lane), subgroupBroadcast(lane, 0));
+            y[i].w += seen[0];
         }}"""
-    kernel = emc.Kernel(source, device=vulkan)
+    kernel = emc.Kernel(source, constants={"rows": 20}, device=vulkan)
     y = np.zeros((np.prod(kernel.workgroup_size), 4), np.uint32)
     kernel.dispatch(1, y)
     own, first, itself, zero = y.T
