@@ -17,8 +17,10 @@ if ! "$emcompute" info >/dev/null 2>&1; then
             --prefix "$folder" "mesa-lavapipe>=26"
     fi
     VK_DRIVER_FILES=$(ls "$drivers"/lvp_icd*.json)
-    # The system's OpenGL driver would load an X library that is too old for this Mesa.
-    export __EGL_VENDOR_LIBRARY_FILENAMES=/nonexistent.json
+    # A process that loads OpenGL first would get the system's XCB, which is too old for this Mesa.
+    mkdir -p "$folder/xcb"
+    ln -sf "$folder"/lib/libxcb*.so.* "$folder/xcb"
+    export LD_LIBRARY_PATH="$folder/xcb${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
     export VK_DRIVER_FILES VK_ICD_FILENAMES="$VK_DRIVER_FILES"
 fi
 exec "$@"

@@ -157,6 +157,7 @@ def test_subgroup_ids_in_a_workgroup_of_several_rows(vulkan, size):
     assert (itself.tolist(), zero.max()) == ([*range(len(y))], 0)
 
 
+@pytest.mark.wgpu  # Dawn has no f64.
 def test_a_shuffle_may_reach_before_the_first_lane():
     """Mesa's software driver compiles for the host's CPU, and the risk is one without AVX-512."""
     head = "fn up(v: vec2<f64>, n: u32) -> vec2<f64> { return subgroupShuffleUp(v, n); }"
