@@ -173,6 +173,8 @@ SHARED = wgsl("w[i].x = 1.0;", head="var<workgroup> w: array<vec4f, 25000>;")
     ("source", "options", "error", "message"),
     [
         ("", {}, emc.CompileError, "no @compute function"),
+        ("@compute const a = 1;", {}, emc.CompileError, ":1:1: @compute belongs on a function"),
+        (f"@compute struct S {{ a: u32 }}{wgsl('')}", {}, emc.CompileError, "belongs on a"),
         (TWO, {}, emc.ArgumentError, "name one of the entry points: main, other"),
         (TWO, {"entry_point": "x"}, emc.CompileError, "no entry point 'x'; the source has main"),
         (b"fn", {}, emc.ArgumentError, "give WGSL text or a Path"),

@@ -149,6 +149,8 @@ class _Parser(Cursor):
 
     def _global(self, start: int, attributes: dict[str, Attribute]) -> Declaration:
         keyword = self.token.text
+        if keyword != "fn" and "compute" in attributes:  # naga ignores it there.
+            raise self.source.error("@compute belongs on a function", attributes["compute"].start)
         if keyword in ("var", "const", "override"):
             declaration = self._variable(start, attributes)
             self.expect(";")
