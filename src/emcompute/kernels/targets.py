@@ -14,7 +14,8 @@ def _is_recent_mesa(driver: str) -> bool:
 def target_of(adapter: Adapter) -> DriverTraits:
     info = adapter.info
     is_llvmpipe, is_vulkan = "llvmpipe" in info.name, info.backend == "vulkan"
-    is_old_mesa = "Mesa" in info.driver_info and not _is_recent_mesa(info.driver_info)
+    is_recent_mesa = _is_recent_mesa(info.driver_info)
+    is_old_llvmpipe = is_llvmpipe and not is_recent_mesa
     needs_help = not adapter.library.is_standard
     return DriverTraits(
         # wgpu turns robustBufferAccess2 on where it exists, but does not tell where that is.
@@ -25,9 +26,9 @@ def target_of(adapter: Adapter) -> DriverTraits:
         needs_unrolling=is_vulkan and adapter.is_nvidia,
         may_cut_loops=info.device_type == "software",
         loses_shared_bools=info.backend == "metal" or (is_vulkan and adapter.is_nvidia),
-        has_idle_lanes=is_llvmpipe and not _is_recent_mesa(info.driver_info),
-        misfolds_lanes=is_llvmpipe and is_old_mesa,
-        misfolds_packing=is_old_mesa,
+        has_idle_lanes=is_old_llvmpipe,
+        misfolds_lanes=is_old_llvmpipe,
+        misfolds_packing="Mesa" in info.driver_info and not is_recent_mesa,
         mistakes_loop_exits=is_llvmpipe,
         has_fast_math=info.backend in ("metal", "dx12"),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],

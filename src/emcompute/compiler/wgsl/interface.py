@@ -228,7 +228,7 @@ def _position(binding: Variable | Handle) -> tuple[bool, int, int]:
 
 
 def choose_entry(module: ParsedModule, wanted: str | None) -> Declaration:
-    entries = [name for name, d in module.declarations.items() if "compute" in d.attributes]
+    entries = [each.name for each in module.entry_points]
     if wanted in entries or (wanted is None and len(entries) == 1):
         return module.declarations[wanted or entries[0]]
     name, listed = module.source.name, ", ".join(entries)

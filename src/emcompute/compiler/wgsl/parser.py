@@ -49,6 +49,10 @@ class ParsedModule:
     def functions(self) -> list[Declaration]:
         return [each for each in self.declarations.values() if each.kind == "fn"]
 
+    @property
+    def entry_points(self) -> list[Declaration]:
+        return [each for each in self.functions if "compute" in each.attributes]
+
     @functools.cached_property
     def prefix(self) -> str:
         """A prefix for generated names, with which no name in the source starts."""

@@ -29,22 +29,18 @@ _NUMBERS = ("local_invocation_index", "subgroup_size", "num_subgroups", *_OF_SUB
 
 
 def derive_linear_indices(patch: Patch) -> None:
-    if any(_OF_THE_GRID.keys() & _taken(patch, entry) for entry in _entries(patch)):
+    if any(_OF_THE_GRID.keys() & _taken(patch, entry) for entry in patch.module.entry_points):
         _derive(patch, _OF_THE_GRID)
 
 
 def derive_subgroup_ids(patch: Patch) -> None:
     """naga takes a size that is an override for 1, until the entry wrapper writes its value out."""
-    for entry in _entries(patch):
+    for entry in patch.module.entry_points:
         sizes = map(patch.resolver.known, entry.attributes["workgroup_size"].arguments[1:])
         may_have_rows = any(size is None or size.value != 1 for size in sizes)
         if may_have_rows and _OF_SUBGROUPS.keys() & _taken(patch, entry):
             _derive(patch, _OF_SUBGROUPS)
             return
-
-
-def _entries(patch: Patch) -> list[Declaration]:
-    return [each for each in patch.module.functions if "compute" in each.attributes]
 
 
 def _taken(patch: Patch, taker: Declaration) -> set[str]:
@@ -66,7 +62,7 @@ def _struct_of(patch: Patch, parameter: Declaration) -> Declaration:
 def _derive(patch: Patch, derived: dict[str, str]) -> None:
     """Each entry point becomes a plain function, which a new one of its name calls. They may share
     a struct of inputs, so all of them change."""
-    for entry in _entries(patch):
+    for entry in patch.module.entry_points:
         editor, size = patch.editor, entry.attributes["workgroup_size"]
         sizes = [*(f"u32({editor.render(each)})" for each in size.arguments), "1u", "1u"][:3]
         arguments = ", ".join(_argument(patch, each, derived) for each in entry.members)
