@@ -167,14 +167,16 @@ TWO = wgsl("") + "@compute @workgroup_size(1) fn other() {}"
 SIZED = wgsl("", size="n", head="override n: u32;")
 TEXTURE = "@group(0) @binding(0) var t: texture_storage_2d<r32uint, atomic>;"
 SHARED = wgsl("w[i].x = 1.0;", head="var<workgroup> w: array<vec4f, 25000>;")
+#: Tint finds this mistake by itself, and naga does not.
+MISPLACED = ":1:.* attributes" if ON_DAWN else ":1:1: @compute belongs on a function"
 
 
 @pytest.mark.parametrize(
     ("source", "options", "error", "message"),
     [
         ("", {}, emc.CompileError, "no @compute function"),
-        ("@compute const a = 1;", {}, emc.CompileError, ":1:1: @compute belongs on a function"),
-        (f"@compute struct S {{ a: u32 }}{wgsl('')}", {}, emc.CompileError, "belongs on a"),
+        ("@compute const a = 1;", {}, emc.CompileError, MISPLACED),
+        (f"@compute struct S {{ a: u32 }}{wgsl('')}", {}, emc.CompileError, MISPLACED),
         (TWO, {}, emc.ArgumentError, "name one of the entry points: main, other"),
         (TWO, {"entry_point": "x"}, emc.CompileError, "no entry point 'x'; the source has main"),
         (b"fn", {}, emc.ArgumentError, "give WGSL text or a Path"),
