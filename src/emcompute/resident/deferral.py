@@ -10,14 +10,13 @@ from typing import Any
 from ..errors import EMComputeError, OutOfMemoryError
 from ..graph.functions import Call
 from ..memory.pool import Allocation
-from ..plans.plan import Plan
 from ..runtime.capture import current, recorder
 from ..runtime.engine import NO_BACKLOG, Engine
 from ..runtime.executor import compile_missing, prepare
 from . import scalar_runs
-from .planning import new_plan, new_rule
+from .planning import lone_plan, new_plan, new_rule
 from .rules import OUT, Rule
-from .segments import PendingCall, Reference, Segment, memory_of
+from .segments import DONE, PendingCall, Reference, Work, first_segment, memory_of
 from .view import Scalar, View
 
 #: From the first weight on, a backlog is queued when the kind of call that it started with comes
@@ -27,11 +26,14 @@ _LONG, _TOO_LONG = 256, 2048
 #: A write is queued by the next call, when the value that was assigned has been dropped. A write of
 #: one element may wait for more like it.
 _WRITE_WEIGHT, _SCALAR_WRITE_WEIGHT = _TOO_LONG, 12
+#: It does so if the backlog's first step, and this many of its last, are on single elements too.
+_STATEMENT = 5
 
 _new = object.__new__
 _writes = operator.attrgetter("rule.writes")
 _is_heavy = operator.attrgetter("rule.is_heavy")
-_NO_STEPS, _FIRST, _END = slice(0), slice(1), slice(1 << 62, None)
+_is_scalar = operator.attrgetter("rule.scalar")
+_FIRST, _END = slice(1), slice(1 << 62, None)
 
 
 class Pending(Allocation):
@@ -48,35 +50,6 @@ class Pending(Allocation):
 
 def _nobody() -> None:
     """The `result` of a step that only writes."""
-
-
-class Queued:
-    """A segment whose memory and commands have been made. Each part of `finish` can be repeated,
-    so after an interruption the next caller finishes it."""
-
-    __slots__ = ("commands", "kept", "memory", "plan", "span", "steps")
-
-    def finish(self, engine: Engine, backlog: "Backlog", tape: Any) -> None:
-        plan, memory, steps = self.plan, self.memory, self.steps
-        engine.submit(self.commands, memory, plan.flows, plan.is_watched, tape, backlog.timer)
-        for (step, own), slot in zip(self.kept, plan.results, strict=True) if self.kept else ():
-            own.parent = parent = memory[slot]
-            # A later step may hold this one, but must not hold all those before it.
-            own.engine, own.size, step.stored, step.operands = engine, parent.size, own, ()
-            own.__class__, own.buffer, own.step = Allocation, parent.buffer, None
-        backlog.steps[self.span], self.span, steps[0].queued = (), _NO_STEPS, _DONE
-
-    commands: list[Any]
-    memory: list[Allocation]
-    plan: Plan
-    steps: list[PendingCall]
-    #: Those whose results are stored, each with the allocation that gets it.
-    kept: list[tuple[PendingCall, Any]]
-    #: Where those steps are in the backlog, until they have been removed.
-    span: slice
-
-
-_DONE = Queued()
 
 
 class Backlog:
@@ -136,31 +109,32 @@ class Backlog:
         """Queue the first segment, or at least compile what it needs. If another caller gets there
         first, the segment that this one has made is dropped."""
         if first.queued is None:
-            segment: Any
             steps = self.steps + engine.backlog.steps if self is engine.stalled else self.steps
-            if first.rule.scalar and most > 1 and (run := scalar_runs.leading(engine, steps)):
-                segment, plan = run
-            else:
-                segment = Segment(steps, most, engine.target.shares_buffers)
-                if first.queued is not None or not segment.steps:
+            work: Any = None
+            if len(steps) == 1 and (held := first.result()) and (plan := lone_plan(first)):
+                work = Work()
+                work.steps, work.kept, work.plan = [first], [(first, held)], plan
+                work.inputs, work.numbers = first.operands, first.numbers
+            elif first.rule.scalar and most > 1:
+                work = scalar_runs.leading(engine, steps)
+            if work is None:
+                work = first_segment(steps, most, engine.target.shares_buffers)
+                if first.queued is not None or not work.steps:
                     return
-                plan = engine.plans.get(segment.key) or new_plan(engine, segment)
+                work.plan = engine.plans.get(work.key) or new_plan(engine, work)
         tape = self.tape()
         with engine.lock:
-            if first.queued is None and (first.backlog is not self or first.stored is not None):
-                return  # It has been set aside meanwhile.
-            found = first.queued or prepare(engine, plan, segment.inputs, segment.numbers, tape)
-            if type(found) is tuple:
-                made = _new(Queued)
-                made.memory, made.commands = found
-                made.plan, made.steps, made.kept = plan, segment.steps, segment.kept
-                made.span = slice(len(segment.steps))
-                first.queued = first.queued or made
+            if first.queued is None:
+                if first.backlog is not self or first.stored is not None:
+                    return  # It has been set aside meanwhile.
+                if found := prepare(engine, work.plan, work.inputs, work.numbers, tape):
+                    (work.memory, work.commands), work.count = found, len(work.steps)
+                    first.queued = first.queued or work
             if (queued := first.queued) is not None:
-                if queued is not _DONE:
+                if queued is not DONE:
                     queued.finish(engine, self, tape)
                 return
-        compile_missing(engine, plan)
+        compile_missing(engine, work.plan)
 
 
 def make_call(
@@ -172,7 +146,7 @@ def make_call(
     array, the key ends with OUT and that array's layout, and the array is the last operand.
     """
     rule: Rule = engine.rules.get(key) or new_rule(engine, key, numbers)
-    step = _new(PendingCall)
+    step = PendingCall()
     step.rule, step.operands, step.numbers = rule, operands, numbers
     step.stored = step.queued = None
     if not rule.weight:
@@ -190,17 +164,19 @@ def make_call(
         backlog = _backlog_with_room(engine, rule)
     step.backlog = backlog
     if rule.writes:
+        if not (backlog.steps or rule.scalar):
+            return _run_now(engine, step)
         step.result = _nobody
         backlog.steps.append(step)
         source, _, layout = operands[-1]
         if type(source) is PendingCall and source.stored is None and layout is source.rule.layout:
             backlog.weight += rule.weight  # It only replaces a result that has no memory yet.
-        elif rule.scalar and backlog.steps[:1] and backlog.steps[0].rule.scalar:
+        elif rule.scalar and all(map(_is_scalar, backlog.steps[:1] + backlog.steps[-_STATEMENT:])):
             backlog.weight += _SCALAR_WRITE_WEIGHT
         else:
             backlog.weight += _WRITE_WEIGHT
         return []
-    layout, memory = rule.layout, _new(Pending)
+    layout, memory = rule.layout, Pending()
     memory.engine, memory.step, memory.size = engine, step, layout.nbytes
     step.result = weakref.ref(memory)
     backlog.steps.append(step)
@@ -238,26 +214,29 @@ def _backlog_with_room(engine: Engine, rule: Rule) -> Backlog:
 
 
 def _run_now(engine: Engine, step: PendingCall) -> Any:
-    """For a call that can fault, or that has kernels of its own, which nothing else could join."""
+    """For a call that nothing else could join: one that can fault, one with kernels of its own, or
+    a write with no steps before it."""
     rule, tape = step.rule, None if current.recorder is None else recorder()
-    if step.operands:
+    inputs = step.operands
+    if not inputs:
+        engine.make_room(rule.layout.nbytes if rule.layout else 0)
+    elif (tape or engine).backlog.steps or engine.stalled.steps:
         engine.catch_up()
-    elif rule.layout is not None:
-        engine.make_room(rule.layout.nbytes)
-    step.result = _everybody
-    segment = Segment([step], 1, False)
-    plan = engine.plans.get(segment.key) or new_plan(engine, segment)
+    if (plan := lone_plan(step)) is None:
+        step.result = _everybody
+        segment = first_segment([step], 1, engine.target.shares_buffers)
+        plan, inputs = engine.plans.get(segment.key) or new_plan(engine, segment), segment.inputs
     while True:
         with engine.lock:
-            if found := prepare(engine, plan, segment.inputs, segment.numbers, tape):
+            if found := prepare(engine, plan, inputs, step.numbers, tape):
                 memory, commands = found
                 engine.submit(commands, memory, plan.flows, plan.is_watched, tape, current.timer)
                 break
         compile_missing(engine, plan)
-    results = [
-        (View if layout.shape else Scalar)(memory[slot], 0, layout)
-        for slot, layout in zip(plan.results, rule.outcome.results, strict=True)
-    ]
+    results: list[View] = []
+    for layout in rule.outcome.results:
+        slot = plan.results[len(results)]
+        results.append((View if layout.shape else Scalar)(memory[slot], 0, layout))
     return results[0] if len(results) == 1 else results
 
 

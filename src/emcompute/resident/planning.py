@@ -20,7 +20,7 @@ from ..plans.planner import Block, Operand, Planner, Signature
 from ..plans.target import Target
 from ..runtime.engine import Engine
 from .rules import OUT, Outcome, Rule, arguments_of, outcome_of, with_layouts
-from .segments import Segment, WritePlace
+from .segments import PendingCall, Segment, WritePlace
 
 _log = logging.getLogger("emcompute.graphs")
 
@@ -65,8 +65,8 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
     layouts = [each for step in steps for each in step.rule.key if type(each) is Layout]
 
     def work_out(others: Sequence[Layout]) -> Plan:
-        kept, placement = key[-1 - len(steps) : -1], key[-1]
-        graph = _Graph(engine.target, kept, placement)
+        kept = [bool(key[-2] >> position & 1) for position in range(len(steps))]
+        graph = _Graph(engine.target, kept, key[-1])
         references = (each for each in key if type(each) is not Rule)
         remaining = iter(others)
         for step in steps:
@@ -80,7 +80,20 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
         return graph.plan((Planner if others is layouts else _GeneralPlanner)(engine.target))
 
     plan: Plan = engine.plans.keep(key, _generalizer(engine).answer(family, layouts, work_out))
+    if len(steps) == 1 and key[-2] and len(segment.inputs) == len(key) - 3:
+        steps[0].rule.plan = plan
     return plan
+
+
+def lone_plan(step: PendingCall) -> Plan | None:
+    """The plan of a step that runs by itself, if it can be told without a segment's key."""
+    operands = step.operands
+    if (plan := step.rule.plan) is None:
+        return None
+    for source, _, _ in operands:
+        if type(source) is PendingCall:
+            return None
+    return plan if len(operands) < 2 or len({*operands}) == len(operands) else None
 
 
 class _GeneralPlanner(Planner):

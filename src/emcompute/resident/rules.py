@@ -15,6 +15,7 @@ from ..graph import nodes
 from ..graph.functions import Call, Function, called, expanded
 from ..graph.nodes import SCALARS, Given, Node, in_order
 from ..graph.primitives import Apply, Routine
+from ..plans.plan import Plan
 from ..plans.planner import Operand
 from ..plans.target import Target
 from .view import refuse_broadcast
@@ -55,6 +56,7 @@ class Rule:
         "layout",
         "opcode",
         "outcome",
+        "plan",
         "scalar",
         "weight",
         "writes",
@@ -68,6 +70,8 @@ class Rule:
         self.weight, self.is_heavy, self.scalar = outcome[2:]
         #: For `scalar_runs` to fill in.
         self.opcode: Any = None
+        #: That of a call which writes no array, when it runs alone on different arrays.
+        self.plan: Plan | None = None
         #: That of its first result.
         self.layout: Any = outcome.results[0] if outcome.results else None
 

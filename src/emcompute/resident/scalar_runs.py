@@ -20,7 +20,7 @@ from ..plans.planner import Operand, Planner
 from ..plans.uniforms import packer
 from ..runtime.engine import Engine
 from .rules import arguments_of
-from .segments import PendingCall, kept_results, memory_of
+from .segments import PendingCall, Work, memory_of, with_needed
 
 #: Fewer steps with at most one write are one ordinary kernel anyway.
 _LEAST_STEPS = 24
@@ -45,8 +45,8 @@ class _Opcode(NamedTuple):
     is_copy: bool
 
 
-class ScalarRun:
-    """It stands in for a Segment. Its one number is the kernel's list of instructions."""
+class ScalarRun(Work):
+    """Its one number is the kernel's list of instructions."""
 
     def __init__(self, engine: Engine, steps: list[PendingCall]) -> None:
         self._engine, self._buffers = engine, dict[Allocation, int]()
@@ -54,7 +54,7 @@ class ScalarRun:
         self._program: list[bytes] = []
         self._definitions: dict[int, tuple[int, Formula, int]] = {}
         self._written: set[int] = set()
-        self.steps: list[PendingCall] = []
+        self.steps = []
         room = min(engine.target.most_buffers, _MOST_BUFFERS)
         for step in steps:
             if step.result() is not None:  # It will take a buffer, and an instruction to store it.
@@ -99,9 +99,10 @@ class ScalarRun:
             self._buffers[source] = len(self._buffers)
         return isa.LOAD, self._buffers[source] | layout.nbytes << 8, offset
 
-    def finish(self, waiting: list[PendingCall]) -> Plan | None:
+    def planned(self, waiting: list[PendingCall]) -> Plan | None:
         """Store the results that are kept. None if there are too many."""
-        engine, self.kept = self._engine, kept_results(self.steps, waiting, [])
+        held = [(step, own) for step in self.steps if (own := step.result())]
+        engine, self.kept = self._engine, with_needed(held, self.steps, waiting)
         kept = [step for step, _ in self.kept]
         dtypes, count = [step.rule.layout.dtype for step in kept], len(self._buffers)
         for number, (step, dtype) in enumerate(zip(kept, dtypes, strict=True), count):
@@ -120,7 +121,7 @@ class ScalarRun:
         return plan or engine.plans.keep(key, _plan(engine, steps, count, written, dtypes))
 
 
-def leading(engine: Engine, steps: list[PendingCall]) -> tuple[ScalarRun, Plan] | None:
+def leading(engine: Engine, steps: list[PendingCall]) -> ScalarRun | None:
     """The run that some steps start with, if it is worth more than an ordinary segment."""
     scalars = list(itertools.takewhile(_is_scalar, steps[:_MOST_STEPS]))
     writes = [position for position, step in enumerate(scalars) if step.rule.writes]
@@ -129,8 +130,10 @@ def leading(engine: Engine, steps: list[PendingCall]) -> tuple[ScalarRun, Plan] 
     if writes and len(scalars) < len(steps):  # What follows can join the kernel that needs it.
         del scalars[writes[-1] + 1 :]
     run = ScalarRun(engine, scalars)
-    plan = run.finish(steps) if len(run.steps) > 1 else None
-    return plan and (run, plan)
+    if len(run.steps) < 2 or (plan := run.planned(steps)) is None:
+        return None
+    run.plan = plan
+    return run
 
 
 def _opcode(engine: Engine, step: PendingCall) -> _Opcode:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..core.layout import Layout, are_apart
 from ..memory.pool import Allocation
+from ..plans.plan import Plan
+from ..runtime.engine import Engine
 from .rules import Rule
 
 #: An array as a step holds it: its Allocation, or the Step that makes it; its offset; its layout.
@@ -31,7 +33,7 @@ class PendingCall:
     backlog: Any
     #: Once it has been queued: its result's memory. If it could not be planned: the error.
     stored: Allocation | Exception | None
-    #: If it is the first of a segment that is being queued, or has been: see `backlog.Queued`.
+    #: If it is the first of some steps that are being queued, or have been: their `Work`.
     queued: Any
 
 
@@ -45,81 +47,116 @@ class WritePlace(NamedTuple):
     neighbours: tuple[tuple[int, bool], ...]
 
 
-class Segment:
-    """The start of some steps. In its key, an operand is an input's position, the complement of the
-    position of the step that makes it, or that position with the offset of a view."""
+class Work:
+    """Some steps that are queued together. Each part of `finish` can be repeated, so after an
+    interruption the next caller finishes it."""
 
-    __slots__ = ("inputs", "kept", "key", "numbers", "steps")
+    __slots__ = ("commands", "count", "inputs", "kept", "memory", "numbers", "plan", "steps")
 
-    def __init__(self, steps: list[PendingCall], most: int, shares_buffers: bool) -> None:
-        """`shares_buffers` says whether a kernel can read one part of a buffer and write
-        another."""
-        key: list[Any] = []
-        known: dict[Any, Any] = {}
-        inputs: list[Reference] = []
-        numbers: list[Any] = []
-        place: Any
-        placement, own = None, steps[:most]
-        self.steps, self.inputs, self.numbers = own, inputs, numbers
-        for position, step in enumerate(own):
-            key.append(rule := step.rule)
-            for operand in step.operands:
-                if type(source := operand[0]) is not PendingCall:
-                    place = known.setdefault(operand, count := len(inputs))
-                    if place == count:
-                        inputs.append(operand)
-                elif operand[2] is not source.rule.layout or (place := known.get(source)) is None:
-                    place = self._place(operand, known)
-                key.append(place)
-            numbers += step.numbers
-            if not rule.writes:
-                known[step] = ~position
-            elif type(place) is int and place >= 0:
-                placement = self._placement(place, shares_buffers and rule.weight > 0)
-                del own[position + 1 :]
-            elif type(place) is tuple or not rule.outcome.planned[-1].contiguous:
-                # It does not simply replace an earlier result, so that needs its memory first.
-                count = 1 + (place[0] if type(place) is tuple else ~place)
-                self.__init__(steps, count, shares_buffers)  # type: ignore[misc]
-                return
-        self.kept = kept_results(own, steps, key)
-        key.append(placement)
-        self.key = tuple(key)
+    steps: list[PendingCall]
+    #: Those whose results are stored, each with the allocation that gets it.
+    kept: list[tuple[PendingCall, Any]]
+    #: What the plan runs on.
+    inputs: list[Any]
+    numbers: list[Any]
+    plan: Plan
+    #: What the executor has made of those.
+    memory: list[Allocation]
+    commands: list[Any]
+    #: How many of the backlog's first steps are still to be removed.
+    count: int
 
-    def _place(self, operand: Reference, known: dict[Any, Any]) -> Any:
-        """That of a view of a result, or of a result that has been queued since it was used."""
-        source, offset, layout = operand
-        if source in known:
-            return ~known[source], offset
-        if (stored := (memory_of(source), offset, layout)) not in known:
-            known[stored] = len(self.inputs)
-            self.inputs.append(stored)
-        return known[stored]
-
-    def _placement(self, position: int, shares_buffers: bool) -> tuple[Any, ...]:
-        memory, offset, layout = self.inputs[position]
-        neighbours: tuple[tuple[int, bool], ...] = ()
-        for other, each in enumerate(self.inputs):
-            if each[0] is memory and other != position:
-                is_apart = shares_buffers and are_apart(each[2], layout, offset - each[1])
-                neighbours += ((other, is_apart),)
-        is_last = offset + layout.nbytes == memory.size
-        return is_last, layout.nbytes == memory.size, neighbours
+    def finish(self, engine: Engine, backlog: Any, tape: Any) -> None:
+        plan, memory = self.plan, self.memory
+        engine.submit(self.commands, memory, plan.flows, plan.is_watched, tape, backlog.timer)
+        for position, (step, own) in enumerate(self.kept):
+            own.parent = parent = memory[plan.results[position]]
+            # A later step may hold this one, but must not hold all those before it.
+            own.engine, own.size, step.stored, step.operands = engine, parent.size, own, ()
+            own.__class__, own.buffer, own.step = Allocation, parent.buffer, None
+        backlog.steps[: self.count], self.count, self.steps[0].queued = (), 0, DONE
 
 
-def kept_results(own: list[PendingCall], steps: list[PendingCall], flags: list[Any]) -> list[Any]:
-    """Those of the first steps whose results the program or a later step still needs, each with the
-    allocation that is to get it. `flags` gets whether each of `own` is among them."""
-    kept, first = [], len(flags)
+DONE = Work()
+
+
+class Segment(Work):
+    """Its key has each step's rule and operands, then the positions of the steps that are kept as
+    the bits of an integer, and then the fields of a `WritePlace`, or None. An operand is an input's
+    position, the complement of the position of the step that makes it, or that position with the
+    offset of a view."""
+
+    __slots__ = ("key",)
+
+    key: tuple[Any, ...]
+
+
+def first_segment(steps: list[PendingCall], most: int, shares_buffers: bool) -> Segment:
+    """`shares_buffers` says whether a kernel can read one part of a buffer and write another."""
+    segment, key, placement, bits, position = Segment(), [], None, 0, 0
+    known: dict[Any, Any] = {}
+    inputs: list[Reference] = []
+    numbers: list[Any] = []
+    own, kept = steps[:most], []
     for step in own:
-        if held := step.result():
-            kept.append((step, held))
-        flags.append(held is not None)
-    if len(steps) == len(own):  # Looked at last, since whoever adds a step holds its operands.
-        return kept
+        key.append(rule := step.rule)
+        for operand in step.operands:
+            if operand in known:
+                place = known[operand]
+            elif type(operand[0]) is not PendingCall:
+                known[operand] = place = len(inputs)
+                inputs.append(operand)
+            else:
+                place = _place(operand, known, inputs)
+            key.append(place)
+        numbers += step.numbers
+        if not rule.writes:
+            known[step, 0, rule.layout] = ~position
+            if held := step.result():
+                kept.append((step, held))
+                bits |= 1 << position
+        elif type(place) is int and place >= 0:
+            placement = _placement(inputs, place, shares_buffers and rule.weight > 0)
+            del own[position + 1 :]
+        elif type(place) is tuple or not rule.outcome.planned[-1].contiguous:
+            # It does not simply replace an earlier result, so that needs its memory first.
+            count = 1 + (place[0] if type(place) is tuple else ~place)
+            return first_segment(steps, count, shares_buffers)
+        position += 1
+    if len(steps) != position:  # Looked at last, since whoever adds a step holds its operands.
+        kept = with_needed(kept, own, steps)
+        bits = sum([1 << ~known[step, 0, step.rule.layout] for step, _ in kept])
+    segment.steps, segment.kept = own, kept
+    segment.inputs, segment.numbers = inputs, numbers
+    segment.key = (*key, bits, placement)
+    return segment
+
+
+def _place(operand: Reference, known: dict[Any, Any], inputs: list[Reference]) -> Any:
+    """That of a view of a result, or of a result that has been queued since it was used."""
+    source, offset, layout = operand
+    if (whole := known.get((source, 0, source.rule.layout))) is not None:
+        return ~whole, offset
+    if (stored := (memory_of(source), offset, layout)) not in known:
+        known[stored] = len(inputs)
+        inputs.append(stored)
+    return known[stored]
+
+
+def _placement(inputs: list[Reference], position: int, shares_buffers: bool) -> tuple[Any, ...]:
+    memory, offset, layout = written = inputs[position]
+    neighbours: tuple[tuple[int, bool], ...] = ()
+    for other, each in enumerate(inputs):
+        if each[0] is memory and each is not written:
+            is_apart = shares_buffers and are_apart(each[2], layout, offset - each[1])
+            neighbours += ((other, is_apart),)
+    return offset + layout.nbytes == memory.size, layout.nbytes == memory.size, neighbours
+
+
+def with_needed(kept: list[Any], own: list[PendingCall], steps: list[PendingCall]) -> list[Any]:
+    """The `kept` of the first steps, and those whose results a later step needs."""
     found = dict(kept)
     needed = {source for step in steps[len(own) :] for source, _, _ in step.operands}
-    flags[first:] = [step in found or step in needed for step in own]
     return [(x, found.get(x) or Allocation()) for x in own if x in found or x in needed]
 
 

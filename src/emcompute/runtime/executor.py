@@ -17,6 +17,8 @@ from .program import Monitor, Program
 from .queue.submission import SLOT_BYTES
 from .selection import is_silent
 
+_BLOCK = -ALIGNMENT
+
 
 def prepare(
     engine: Engine, plan: Plan, inputs: Sequence[Any], numbers: Sequence[Any], tape: Any
@@ -29,8 +31,9 @@ def prepare(
         engine.protect(
             [inputs[n][0] for _, written in plan.flows for n in written if n < len(inputs)]
         )
-    memory, buffers = [], []
-    for allocation, _, _ in inputs:
+    memory, buffers, offsets = [], [], 0
+    for allocation, offset, _ in inputs:
+        offsets |= offset
         memory.append(allocation)
         buffers.append(allocation.buffer)
     for size in plan.sizes:
@@ -41,14 +44,13 @@ def prepare(
     commands: list[Command] = []
     for launch in plan.steps:
         kernel, grid, workgroups, work, pick, words, starts, pack, _ = launch
-        program = engine.builtins.get(kernel)
-        if program is None:
+        if (program := engine.builtins.get(kernel)) is None:
             return None
-        bound = program.cache.get(pick(buffers))
         own = [*words]
-        for position, slot, offset, itemsize in starts:
-            own[position] = ((inputs[slot][1] & -ALIGNMENT) + offset) // itemsize
-        if bound is None:
+        if offsets >= ALIGNMENT:
+            for position, slot, offset, itemsize in starts:
+                own[position] = ((inputs[slot][1] & _BLOCK) + offset) // itemsize
+        if (bound := program.cache.get(pick(buffers))) is None:
             bound = _bind(engine, program, launch, inputs, buffers, own, len(pack(own, numbers)))
         uniform = pack(own, numbers)
         constants = (uniform,) if program.monitor is None else (uniform, b"")
@@ -69,7 +71,7 @@ def _bind(
     """Where only a part of a buffer can be bound, it also moves the start among the words."""
     ranges = []
     for slot, low, high, itemsize, position in launch.bindings:
-        origin = inputs[slot][1] & -ALIGNMENT if slot < len(inputs) else 0
+        origin = inputs[slot][1] & _BLOCK if slot < len(inputs) else 0
         ranges.append(window(engine, buffers[slot], origin + low, origin + high))
         words[position] -= ranges[-1][1] // itemsize
     is_whole = all(buffers[each.slot].size <= engine.target.reach for each in launch.bindings)
