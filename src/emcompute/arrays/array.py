@@ -15,7 +15,8 @@ from ..ops.elementwise.copies import ASSIGN, COPY
 from ..resident import host
 from ..resident.copying import clone, copy, fill
 from ..resident.deferral import make_call
-from ..resident.view import Element, Resident, Scalar, Selected, View
+from ..resident.rules import OUT
+from ..resident.view import Element, Resident, Scalar, Selected, View, different_devices
 from ..runtime.capture import current, recorder, refuse_in_recording
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
@@ -283,17 +284,23 @@ class Array(Resident, Operators):
         if not is_plain and subscripts.is_advanced(key):
             subscripts.write(self, key, value)
             return
-        out: Array = _new(Array)
-        out._view = target = self._view if key is ... else _index(self._view, key)
-        if type(target) is not View or 0 in target.layout.strides:
+        target = self._view if key is ... else _index(self._view, key)
+        layout = target.layout
+        if type(target) is not View or 0 in layout.strides:
             target.check_writable("the target of an assignment")
         if isinstance(value, Array):
-            source, layout = value._view, target.layout
-            is_itself = source.allocation is target.allocation and source.offset == target.offset
-            if not (is_itself and source.layout is layout):  # As at the end of `a[i:] += b`.
-                if source.layout.shape and source.layout.shape != layout.shape:
-                    value = wrap(source.fitted(layout.shape))
-                dispatch((ASSIGN, layout.dtype), (value,), out)
+            source, memory = value._view, target.allocation
+            own = source.allocation
+            if own is memory and source.offset == target.offset and source.layout is layout:
+                return  # As at the end of `a[i:] += b`.
+            if own.engine is not memory.engine:
+                raise different_devices("assignment")
+            if source.layout.shape and source.layout.shape != layout.shape:
+                source = source.fitted(layout.shape)
+            call = (ASSIGN, layout.dtype), source.layout, OUT, layout
+            written = memory.step or memory, target.offset, layout
+            operands = (own.step or own, source.offset, source.layout), written
+            make_call(memory.engine, call, operands, ())
             return
         if type(value) in (int, float):
             fill(target, item_bytes(value, target.dtype, "assignment", "unsafe"))

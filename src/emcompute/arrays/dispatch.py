@@ -26,6 +26,8 @@ _ENDS = [
     *(2**b for b in (7, 8, 15, 16, 31, 32, 63, 64)),
 ]
 NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t) in NUMERIC}
+#: What makes Python's number of each kind, which is much quicker than `item`.
+_AS_PYTHONS = {t: type(np.zeros((), t).item()) for t in (*NUMPY_SCALARS, bool, int, float, complex)}  # type: ignore[call-overload]
 _new = object.__new__
 
 
@@ -60,7 +62,7 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
                 engine = memory.engine
         elif (kind := number_kind(value)) is not None:
             key.append(kind)
-            numbers.append(value.item() if type(value) in NUMPY_SCALARS else value)
+            numbers.append(_AS_PYTHONS[type(value)](value))
         else:
             return _run_on_others(cls, call, values, out)
     if engine is None:

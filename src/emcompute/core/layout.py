@@ -160,13 +160,11 @@ class Strided:
     def index(self, key: Any) -> Self:
         """NumPy's basic indexing, or a field by its name."""
         layout = self.layout
-        lengths, steps = layout.shape, layout.strides
-        keys = key if isinstance(key, tuple) else (key,)
+        lengths, steps, offset, axis = layout.shape, layout.strides, self.offset, 0
         shape: Shape = ()
         strides: Shape = ()
-        axis = shift = 0
         rank = len(lengths)
-        for item in keys:
+        for item in key if isinstance(key, tuple) else (key,):
             kind = type(item)
             if kind is slice and axis < rank:
                 try:
@@ -180,38 +178,38 @@ class Strided:
                 else:
                     shape += (length := len(range(start, stop, step)),)
                     strides += (stride * step if length > 1 else stride,)
-                shift += start * stride
+                offset += start * stride
                 axis += 1
             elif kind is int and axis < rank and 0 <= item < lengths[axis]:
-                shift += item * steps[axis]
+                offset += item * steps[axis]
                 axis += 1
             elif item is None:
                 shape, strides = (*shape, 1), (*strides, 0)
             elif isinstance(key, str):
                 return self.field(key)
             elif item is ...:
-                end = axis + self._skipped(key, keys)
+                end = axis + self._skipped(key)
                 shape, strides, axis = shape + lengths[axis:end], strides + steps[axis:end], end
             elif axis == rank:
                 raise self._too_many_parts(key)
             else:
-                shift += _position(item, lengths[axis], lengths) * steps[axis]
+                offset += _position(item, lengths[axis], lengths) * steps[axis]
                 axis += 1
         if axis < rank:
             shape, strides = shape + lengths[axis:], strides + steps[axis:]
         if len(shape) > MAX_RANK >= rank:
             check_rank(shape)
-        view = _new(
-            type(self)
-        )  # Slices are taken as often as operations are, so this is spelt out.
+        # Slices are taken as often as operations are, so `derive` is spelt out.
+        view = _new(type(self))
         view.allocation = self.allocation
-        view.offset = offset = self.offset if 0 in shape else self.offset + shift
+        view.offset = offset = self.offset if 0 in shape else offset
         facts = shape, strides, layout.dtype, offset % ALIGNMENT
         view.layout = _layouts.get(facts) or _layouts.keep(facts, Layout(*facts))
         return view
 
-    def _skipped(self, key: Any, keys: tuple[Any, ...]) -> int:
-        """How many axes the `...` among some keys stands for."""
+    def _skipped(self, key: Any) -> int:
+        """How many axes the `...` in a key stands for."""
+        keys = key if isinstance(key, tuple) else (key,)
         spare = len(self.shape) - sum([item is not None and item is not ... for item in keys])
         if spare < 0 or sum([item is ... for item in keys]) > 1:
             raise self._too_many_parts(key)

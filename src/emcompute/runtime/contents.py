@@ -14,7 +14,7 @@ from ..memory.pool import Allocation
 from .capture import Flows
 
 _MOST_BUFFERS = 8
-#: The key of the one fact that may hold memory on the device. It goes when its array does.
+#: The key of the one fact that may hold memory on the device. Facts go when their array does.
 ON_DEVICE = "on device"
 
 
@@ -27,7 +27,7 @@ class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
         owner, facts = self.get(allocation.buffer) or (None, {})
         if owner is None or owner() is not allocation:
             facts = {}
-            owner = weakref.ref(allocation, partial(facts.pop, ON_DEVICE))
+            owner = weakref.ref(allocation, partial(self.pop, allocation.buffer))
             self.keep(allocation.buffer, (owner, facts))
         return facts
 

@@ -114,10 +114,9 @@ def dot(a: Any, b: Any, out: Array | None = None) -> Array:
         emc.dot([1, 2], [3, 4])  # 11
     """
     ranks = ndim(a), ndim(b)
-    if is_number(a) and is_number(b):
-        return multiply(a, b, out=out)
     if 0 in ranks:
-        a, b = together(a, b)
+        if not (is_number(a) and is_number(b)):
+            a, b = together(a, b)
         return multiply(a, b, out=out)
     return dispatch(MATMUL if ranks[1] <= 2 else (_TENSORDOT, "dot", (-1,), (-2,)), (a, b), out)
 

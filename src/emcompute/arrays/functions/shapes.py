@@ -75,7 +75,7 @@ def ndim(x: Any, /) -> int:
     Example:
         emc.ndim([[1, 2]])  # 2
     """
-    return len(shape(x))
+    return x.ndim if type(x) is Array else len(shape(x))
 
 
 def size(x: Any, /, axis: int | None = None) -> int:

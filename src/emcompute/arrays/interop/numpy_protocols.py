@@ -20,6 +20,7 @@ _KEEP_ARRAYS = (
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
+@functools.lru_cache(maxsize=1024)
 def _counterpart(module: str, name: str) -> Any:
     """What `emcompute.numpy` has in the place of one of NumPy's names, or None."""
     found: Any = sys.modules["emcompute"]

@@ -12,6 +12,7 @@ import numpy as np
 from ...resident.view import Resident
 
 _PLAIN = np.ndarray.__array_ufunc__
+_SCALARS = frozenset(np.sctypeDict.values())
 
 
 class Declined(TypeError):
@@ -19,11 +20,11 @@ class Declined(TypeError):
 
 
 def are_among(values: Iterable[Any]) -> bool:
-    return any(
-        getattr(type(value), "__array_ufunc__", _PLAIN) is not _PLAIN
-        and not hasattr(value, "_dispatch")
-        for value in values
-    )
+    for value in values:
+        is_known = type(value) in _SCALARS or isinstance(value, Resident)
+        if not is_known and getattr(type(value), "__array_ufunc__", _PLAIN) is not _PLAIN:
+            return True
+    return False
 
 
 def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
