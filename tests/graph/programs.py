@@ -88,6 +88,8 @@ class Program:
             forms += [
                 f"{new} = {target}[{target} != 1].sum() * np.ones(3, 'i1')",
                 f"bump({target})",
+                f"{new} = {target}[{target} != 1] * 2",
+                f"{target}[{target} != 1] += {target}[{target} != 1]",
             ]
         return self.pick(forms)
 

@@ -251,6 +251,17 @@ def test_a_temporary_that_is_fused_needs_no_memory():
     assert total.item() == 16e6
 
 
+def test_a_result_that_is_dropped_still_serves_steps_that_wait_elsewhere(vulkan):
+    x = emc.ones(4, device=vulkan)
+    before = x * 2
+    with ThreadPoolExecutor(1) as pool, emc.record() as steps:
+        result, inner = before + 1, x * 5
+        outside = pool.submit(inner.__mul__, 0).result()
+        del before, inner
+    steps.replay()
+    assert (result.tolist(), outside.tolist()) == ([3] * 4, [0] * 4)
+
+
 def test_a_loop_that_never_reads_stays_bounded(vulkan):
     total, values = emc.zeros(1 << 16, device=vulkan), np.ones(1 << 16, np.float32)
     for _ in range(100):
@@ -317,6 +328,7 @@ def test_a_mask_is_scanned_once_for_several_arrays_and_keeps_no_memory_after_it(
     values = whole_numbers(3000)
     x = emc.asarray(values, device=vulkan)
     before, mask, launches = vulkan.memory().in_use, x > 0, []
+    emc.eval(mask)
     for _ in range(2):
         with emc.profile() as profile:
             assert_same(x[mask], values[values > 0])
@@ -329,3 +341,25 @@ def test_a_mask_is_scanned_once_for_several_arrays_and_keeps_no_memory_after_it(
     assert_same(x[mask], values[values <= 0])
     del mask
     assert vulkan.memory().in_use == before
+
+
+@pytest.mark.parametrize(
+    "gather", [lambda x, i: x[i], emc.take, lambda x, i: emc.take_along_axis(x, i, 0)]
+)
+def test_indices_that_are_used_again_and_again_are_checked_once(vulkan, gather):
+    x, picks = emc.arange(10, 20, device=vulkan), emc.asarray([9, -10, 3], device=vulkan)
+    marks, faulty = vulkan._engine.faults.marks, gather(x, picks + 1)
+    results = [gather(x, picks) for _ in range(40)]  # None of them raises the earlier fault.
+    with pytest.raises(emc.BoundsError):
+        faulty.numpy()
+    assert [each.tolist() for each in results] == [[19, 10, 13]] * 40
+    result = gather(x, picks[:2])
+    assert (result._view.allocation.buffer in marks, result.tolist()) == (False, [19, 10])
+    with pytest.raises(emc.BoundsError, match="axis of 9"):
+        gather(x[1:], picks).numpy()
+    with emc.record() as steps:
+        recorded = gather(x, picks)
+    picks[2] = 10
+    for work in (lambda: gather(x, picks), lambda: steps.replay() and recorded):
+        with pytest.raises(emc.BoundsError, match="index 10"):
+            work().numpy()

@@ -237,6 +237,8 @@ class Array(Resident, Operators):
         return array
 
     def __getitem__(self, key: Any) -> "Array":
+        if type(key) is Array and key._view.layout.shape:
+            return subscripts.read(self, key)  # type: ignore[no-any-return]
         try:
             view = _index(self._view, key)
         except EMComputeError:

@@ -15,7 +15,7 @@ from ..graph import nodes
 from ..graph.functions import Call, Function, ViewFunction
 from ..graph.nodes import Node
 from ..ops.elementwise import guards
-from ..ops.index import indexing, joining
+from ..ops.index import indexing, joining, selection
 from ..ops.matmul import products
 from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes
@@ -23,6 +23,7 @@ from .conversion import storable
 
 MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
 STACK = Function("stack", joining.stack)
+SELECT = Function("index", selection.read)
 INDEX = ViewFunction("index", Strided.index)
 PERMUTE = ViewFunction("permute_dims", Strided.permute)
 BROADCAST = ViewFunction("broadcast_to", Strided.broadcast)

@@ -20,6 +20,7 @@ HostArray: TypeAlias = np.ndarray[Any, Any]
 WIDER_ADVICE = "; pass dtype= to choose a wider type"
 
 NUMERIC = [np.dtype(code) for code in "?bBhHiIlLqQefdFD"]
+NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t) in NUMERIC}
 _TYPES: dict[object, DType] = {dtype.type: dtype for dtype in NUMERIC}
 _TYPES |= {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
 
@@ -213,3 +214,7 @@ def _as_objects(dtype: DType) -> DType:
     if not dtype.names:
         return np.dtype(object)
     return np.dtype([(n, _as_objects(dtype[n].base), dtype[n].shape) for n in dtype.names])
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | complex) or type(value) in NUMPY_SCALARS

@@ -16,8 +16,9 @@ from ..resident.view import Resident, View, different_devices
 from ..runtime.capture import recorder
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
-from .conversion import NUMERIC, host_array, operand_dtype, unrounded, uploaded
+from .conversion import NUMPY_SCALARS, host_array, is_number, operand_dtype, unrounded, uploaded
 from .interop import other_arrays
+from .masked import Masked, run_on_wholes
 
 #: Every integer dtype holds all of the integers between two of these, or none.
 _ENDS = [
@@ -25,7 +26,6 @@ _ENDS = [
     0,
     *(2**b for b in (7, 8, 15, 16, 31, 32, 63, 64)),
 ]
-NUMPY_SCALARS: set[object] = {t for t in np.sctypeDict.values() if np.dtype(t) in NUMERIC}
 #: What makes Python's number of each kind, which is much quicker than `item`.
 _AS_PYTHONS = {t: type(np.zeros((), t).item()) for t in (*NUMPY_SCALARS, bool, int, float, complex)}  # type: ignore[call-overload]
 _new = object.__new__
@@ -53,6 +53,8 @@ def run(cls: Any, call: Call, values: Sequence[Any], out: Any = None) -> Any:
     for value in values:
         if type(value) is cls:
             view = value._view
+            if type(view) is Masked and (found := run_on_wholes(call, values, out)) is not None:
+                return found
             memory = view.allocation
             key.append(layout := view.layout)
             operands.append((memory.step or memory, view.offset, layout))
@@ -88,8 +90,18 @@ def operator_for(call: Call, is_reflected: bool = False) -> Callable[[Any, Any],
     """`run` as a method of two operands. Whole programs are bound by what these cost the host, so
     an array with another or with a Python number is spelt out."""
 
+    def in_general(self: Any, other: Any) -> Any:
+        try:
+            return self._dispatch(call, (other, self) if is_reflected else (self, other))
+        except other_arrays.Declined:
+            if is_reflected:
+                raise
+            return NotImplemented
+
     def method(self: Any, other: Any) -> Any:
         view, kind = self._view, type(other)
+        if type(view) is Masked or (kind is type(self) and type(other._view) is Masked):
+            return in_general(self, other)
         memory, layout = view.allocation, view.layout
         operands: Any = ((memory.step or memory, view.offset, layout),)
         if kind is float or kind is int:
@@ -99,12 +111,7 @@ def operator_for(call: Call, is_reflected: bool = False) -> Callable[[Any, Any],
             operands += ((own.step or own, theirs.offset, second),)
             operands = operands[::-1] if is_reflected else operands
         else:
-            try:
-                return self._dispatch(call, (other, self) if is_reflected else (self, other))
-            except other_arrays.Declined:
-                if is_reflected:
-                    raise
-                return NotImplemented
+            return in_general(self, other)
         key = (call, second, layout) if is_reflected else (call, layout, second)
         array = _new(type(self))
         array._view = make_call(memory.engine, key, operands, numbers)
@@ -143,10 +150,6 @@ def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any
     result = run(cls, call, found, out)
     gives_scalar = is_of_numbers and out is None and type(result) is cls and not result.shape
     return result.numpy()[()] if gives_scalar and recorder() is None else result
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | complex) or type(value) in NUMPY_SCALARS
 
 
 def _on_host(call: Call, numbers: Sequence[Any]) -> Any:

@@ -5,34 +5,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.codegen import operations as op
-from ..core.geometry import power_of_two, round_up
-from ..core.layout import DType
-from ..core.promotion import INT, LONG, check_cast, check_numeric, check_real
+from ..core.promotion import INT, check_cast, check_numeric, check_real
 from ..errors import BoundsError
 from ..graph.functions import Function
 from ..ops.index import accumulation, selection
 from ..ops.index.selection import Selection
-from ..ops.scan import scan
 from ..resident import deferral, host
 from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
-from ..runtime.capture import recorder, refuse_in_recording
-from ..runtime.contents import ON_DEVICE
+from ..runtime.capture import recorder
 from ..runtime.device import engine_of
-from . import calls
+from . import calls, masked
 from .conversion import assignable, item_bytes, uploaded
+from .positions import BY_MASK, flat_positions
 
-_READ = Function("index", selection.read)
 _SCATTER = Function("assignment", selection.write)
 _ACCUMULATE = Function("at", accumulation.accumulate)
-_POSITIONS = Function("nonzero", scan.positions)
+_ALL = slice(None)
 _NUMBERS = (int, float, bool, complex)
-_BY_MASK = "indexing by a mask"
 _WHERE = calls.applying(op.WHERE)
 #: The kernel that stores fewer values casts them too. More are quicker moved as whole words.
 _MOST_CAST_IN_PLACE = 1 << 16
-#: A mask often picks from several arrays, so up to this many of its positions are kept with it.
-_MOST_KEPT = 1 << 18
 
 
 def is_advanced(key: Any) -> bool:
@@ -46,34 +39,9 @@ def is_advanced(key: Any) -> bool:
     )
 
 
-def refuse_to_count(name: str) -> None:
-    refuse_in_recording(f"{name}, whose result's shape depends on the data,")
-
-
-def flat_positions(name: str, x: Any, dtype: DType = LONG) -> Any:
-    """Those of an array's elements that are not zero, in C order. It waits for their count."""
-    padded, count = _padded_positions(name, x, dtype)
-    return padded[:count]
-
-
-def _padded_positions(name: str, x: Any, dtype: DType) -> tuple[Any, int]:
-    """The positions followed by padding, and their count. Counts differ from call to call, and
-    planning takes longer than most kernels, so lengths are rounded up to eight per doubling."""
-    refuse_to_count(name)
-    facts, key = host.facts_about(x._view), (x._view.offset, x._view.layout)
-    if (count := facts.get(key)) is None:
-        facts.clear()
-        count = facts[key] = x._dispatch(
-            calls.reducing(calls.COUNT_NONZERO, None, False, None), (x,)
-        ).item()
-    may_share = name == _BY_MASK and count <= _MOST_KEPT  # No caller gets these to write to.
-    mask, padded = facts.get(ON_DEVICE, (None, None))
-    if not may_share or mask != key:
-        length = round_up(count, max(power_of_two(count) // 16, 1))
-        padded = x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,))
-        if may_share:
-            facts[ON_DEVICE] = key, padded
-    return padded, count
+def in_range(indices: Any, length: int) -> bool:
+    """Whether integers on the device are known to suit an axis."""
+    return host.lies_within(indices._view, -length, length)
 
 
 def frozen_indices(name: str, x: Any, indices: Any, axis: int, length: int) -> View:
@@ -148,10 +116,10 @@ class _ParsedKey:
                         f"at axis {axis}"
                     )
                 self.picks.append(_Pick(array, axis, place, span or 1))
-                basic += [slice(None)] * span or [None]
+                basic += [_ALL] * span or [None]
                 place += span or 1
             axis += span
-        self.view = x[tuple(basic)]
+        self.view = x if basic.count(_ALL) == len(basic) else x[tuple(basic)]
         self.axis = self.picks[0].place
         # Beside arrays, integers count as arrays. If anything else is between them, they go first.
         chosen = [n for n, item in enumerate(items) if arrays[n] is not None or type(item) is int]
@@ -169,7 +137,7 @@ class _ParsedKey:
             is_host = isinstance(pick.array, np.ndarray)
             if not is_host:
                 indices.append(
-                    flat_positions(_BY_MASK, pick.array, INT) if pick.is_mask else pick.array
+                    flat_positions(BY_MASK, pick.array, INT) if pick.is_mask else pick.array
                 )
             elif pick.is_mask:
                 indices.append(
@@ -179,20 +147,24 @@ class _ParsedKey:
                 indices.append(
                     frozen_indices(self._name, x, pick.array, pick.axis, x.shape[pick.axis])
                 )
-            doubts.append(not (is_host or pick.is_mask))
+            doubts.append(not (is_host or pick.is_mask or in_range(pick.array, x.shape[pick.axis])))
         spans = tuple([pick.span for pick in self.picks])
         return Selection(self._name, self.axis, spans, tuple(doubts)), indices
 
 
 def read(x: Any, key: Any) -> Any:
+    if type(key) is type(x) and key.ndim and x.ndim:  # The commonest keys need no parsing.
+        if key.dtype.kind in "iu":
+            rows = Selection("index", 0, (1,), (not in_range(key, x.shape[0]),))
+            return x._dispatch((calls.SELECT, rows), (x, key))
+        if key.dtype.kind == "b" and key.shape == x.shape[: key.ndim]:
+            return masked.read(x, key)
     parts = _ParsedKey("index", x, key)
     pick, *others = parts.picks
     if pick.is_mask and not (others or parts.axis or isinstance(pick.array, np.ndarray)):
-        padded, count = _padded_positions(_BY_MASK, pick.array, INT)
-        rows = Selection("index", 0, (pick.span,), (False,))
-        return x._dispatch((_READ, rows), (parts.view, padded))[:count]
+        return masked.read(parts.view, pick.array)
     found, indices = parts.resolved()
-    result = x._dispatch((_READ, found), (parts.view, *indices))
+    result = x._dispatch((calls.SELECT, found), (parts.view, *indices))
     are_integers = not any(pick.is_mask or pick.array.shape for pick in parts.picks)
     return result._selected() if are_integers else result
 
@@ -205,6 +177,11 @@ def write(x: Any, key: Any, value: Any) -> None:
         item = item_bytes(value, parts.view.dtype, name, "unsafe")
         _write_where(parts, np.frombuffer(item, parts.view.dtype)[0])
         return
+    if _is_one_mask(parts) and not parts.axis:
+        whole = masked.whole_to_assign(parts.view, parts.picks[0].array, value)
+        if whole is not None:
+            _write_where(parts, _values(name, parts.view, whole, "unsafe"))
+            return
     values = _values(name, parts.view, value, "unsafe", _MOST_CAST_IN_PLACE * may_repeat)
     if _is_one_mask(parts) and (same := _for_every_pick(parts, values)):
         _write_where(parts, same)

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.layout import Layout
 from ..errors import EMComputeError, OutOfMemoryError
 from ..graph.functions import Call
 from ..memory.pool import Allocation
@@ -109,16 +110,16 @@ class Backlog:
         """Queue the first segment, or at least compile what it needs. If another caller gets there
         first, the segment that this one has made is dropped."""
         if first.queued is None:
-            steps = self.steps + engine.backlog.steps if self is engine.stalled else self.steps
+            steps, others = self.steps, () if self is engine.backlog else engine.backlog.steps
             work: Any = None
             if len(steps) == 1 and (held := first.result()) and (plan := lone_plan(first)):
                 work = Work()
                 work.steps, work.kept, work.plan = [first], [(first, held)], plan
                 work.inputs, work.numbers = first.operands, first.numbers
             elif first.rule.scalar and most > 1:
-                work = scalar_runs.leading(engine, steps)
+                work = scalar_runs.leading(engine, steps, others)
             if work is None:
-                work = first_segment(steps, most, engine.target.shares_buffers)
+                work = first_segment(steps, others, most, engine.target.shares_buffers)
                 if first.queued is not None or not work.steps:
                     return
                 work.plan = engine.plans.get(work.key) or new_plan(engine, work)
@@ -162,6 +163,8 @@ def make_call(
         or engine.context.lost is not None
     ):
         backlog = _backlog_with_room(engine, rule)
+        if backlog is not engine.backlog:
+            step.operands = operands = [_within(backlog, *each) for each in operands]
     step.backlog = backlog
     if rule.writes:
         if not (backlog.steps or rule.scalar):
@@ -184,6 +187,13 @@ def make_call(
     view = _new(View if layout.shape else Scalar)
     view.allocation, view.offset, view.layout = memory, 0, layout
     return view
+
+
+def _within(backlog: Backlog, source: Any, offset: int, layout: Layout) -> Reference:
+    """A recorded step's operand. Other backlogs do not know that the recording needs their results,
+    so those are stored now, while the caller holds them."""
+    is_foreign = type(source) is PendingCall and source.backlog is not backlog
+    return memory_of(source) if is_foreign else source, offset, layout
 
 
 def _backlog_with_room(engine: Engine, rule: Rule) -> Backlog:
@@ -224,7 +234,7 @@ def _run_now(engine: Engine, step: PendingCall) -> Any:
         engine.catch_up()
     if (plan := lone_plan(step)) is None:
         step.result = _everybody
-        segment = first_segment([step], 1, engine.target.shares_buffers)
+        segment = first_segment([step], (), 1, engine.target.shares_buffers)
         plan, inputs = engine.plans.get(segment.key) or new_plan(engine, segment), segment.inputs
     while True:
         with engine.lock:

@@ -14,6 +14,7 @@ from .copying import clone, contiguous, copy
 from .view import View
 
 _ELEMENT_BYTES, _PAGE_BYTES = 16, 4096
+_MOST_INDEX_BYTES, _CHECKED_USES, _BYTES_PER_USE = 64 << 20, 16, 32 << 10
 
 
 def bytes_of(array: "np.ndarray[Any, Any]") -> memoryview:
@@ -62,19 +63,40 @@ def read(source: View, memory: memoryview) -> None:
 
 
 def facts_about(view: View) -> dict[Any, Any]:
-    """What is known of its allocation's contents. With faults about, each read has to check."""
+    """What is known of its allocation's contents. Nothing is, if a fault may have spoiled them."""
     engine = view.engine
     engine.check()
     if engine.backlog.steps and engine.backlog.has_writes:
         engine.catch_up()
-    return (
-        {} if engine.faults.marks or engine.faults.held else engine.contents.facts(view.allocation)
-    )
+    is_marked = view.allocation.buffer in engine.faults.marks
+    return {} if is_marked else engine.contents.facts(view.allocation)
+
+
+def lies_within(indices: View, low: int, high: int) -> bool:
+    """Whether some indices are known to be from `low` and below `high`, so that a kernel need not
+    report on them. That is found out for an array that is used again and again unchanged, such as
+    a mesh's, once the reports have cost as much as downloading it does."""
+    allocation, layout = indices.allocation, indices.layout
+    engine, size, dtype = allocation.engine, allocation.size, layout.dtype
+    is_plain = dtype.kind in "iu" and layout.is_aligned and layout.size > 0
+    if not is_plain or size > _MOST_INDEX_BYTES or allocation.step or current.recorder is not None:
+        return False
+    facts = facts_about(indices)
+    if type(known := facts.get(dtype, 0)) is int:
+        facts[dtype] = known + 1
+        if known < _CHECKED_USES + size // _BYTES_PER_USE:
+            return False
+        values = np.empty(size // dtype.itemsize, dtype)
+        engine.read([Piece(allocation.buffer, 0, bytes_of(values))], raises_faults=False)
+        known = facts[dtype] = int(values.min()), int(values.max())
+    return bool(low <= known[0] and known[1] < high)
 
 
 def _recall(source: View, memory: memoryview) -> bool:
     """From the second element that is read of an array which has not changed, read a whole page."""
     allocation, facts = source.allocation, facts_about(source)
+    if allocation.engine.faults.marks or allocation.engine.faults.held:
+        return False  # Each read has to raise a fault that came before it.
     start, page = facts.get("page", (None, b""))
     if start is None:
         facts["page"] = 0, b""

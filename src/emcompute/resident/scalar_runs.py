@@ -99,10 +99,10 @@ class ScalarRun(Work):
             self._buffers[source] = len(self._buffers)
         return isa.LOAD, self._buffers[source] | layout.nbytes << 8, offset
 
-    def planned(self, waiting: list[PendingCall]) -> Plan | None:
+    def planned(self, steps: list[PendingCall], others: Sequence[PendingCall]) -> Plan | None:
         """Store the results that are kept. None if there are too many."""
         held = [(step, own) for step in self.steps if (own := step.result())]
-        engine, self.kept = self._engine, with_needed(held, self.steps, waiting)
+        engine, self.kept = self._engine, with_needed(held, self.steps, [*steps, *others])
         kept = [step for step, _ in self.kept]
         dtypes, count = [step.rule.layout.dtype for step in kept], len(self._buffers)
         for number, (step, dtype) in enumerate(zip(kept, dtypes, strict=True), count):
@@ -116,13 +116,16 @@ class ScalarRun(Work):
         if not (written or kept):
             return Plan((), (), (), (), False)
         key = (ScalarRun, count, *codes, None, *written, None, *dtypes)
-        steps = tuple([self._definitions[code] for code in codes])
+        kinds = tuple([self._definitions[code] for code in codes])
         plan: Plan | None = engine.plans.get(key)
-        return plan or engine.plans.keep(key, _plan(engine, steps, count, written, dtypes))
+        return plan or engine.plans.keep(key, _plan(engine, kinds, count, written, dtypes))
 
 
-def leading(engine: Engine, steps: list[PendingCall]) -> ScalarRun | None:
-    """The run that some steps start with, if it is worth more than an ordinary segment."""
+def leading(
+    engine: Engine, steps: list[PendingCall], others: Sequence[PendingCall]
+) -> ScalarRun | None:
+    """The run that some steps start with, if it is worth more than an ordinary segment. `others`
+    wait elsewhere, and may need its results too."""
     scalars = list(itertools.takewhile(_is_scalar, steps[:_MOST_STEPS]))
     writes = [position for position, step in enumerate(scalars) if step.rule.writes]
     if len(writes) < 2 and len(scalars) < _LEAST_STEPS:
@@ -130,7 +133,7 @@ def leading(engine: Engine, steps: list[PendingCall]) -> ScalarRun | None:
     if writes and len(scalars) < len(steps):  # What follows can join the kernel that needs it.
         del scalars[writes[-1] + 1 :]
     run = ScalarRun(engine, scalars)
-    if len(run.steps) < 2 or (plan := run.planned(steps)) is None:
+    if len(run.steps) < 2 or (plan := run.planned(steps, others)) is None:
         return None
     run.plan = plan
     return run

@@ -91,8 +91,11 @@ class Segment(Work):
     key: tuple[Any, ...]
 
 
-def first_segment(steps: list[PendingCall], most: int, shares_buffers: bool) -> Segment:
-    """`shares_buffers` says whether a kernel can read one part of a buffer and write another."""
+def first_segment(
+    steps: list[PendingCall], others: Sequence[PendingCall], most: int, shares_buffers: bool
+) -> Segment:
+    """`others` wait elsewhere, and may need its results too. `shares_buffers` says whether a kernel
+    can read one part of a buffer and write another."""
     segment, key, placement, bits, position = Segment(), [], None, 0, 0
     known: dict[Any, Any] = {}
     inputs: list[Reference] = []
@@ -121,10 +124,11 @@ def first_segment(steps: list[PendingCall], most: int, shares_buffers: bool) -> 
         elif type(place) is tuple or not rule.outcome.planned[-1].contiguous:
             # It does not simply replace an earlier result, so that needs its memory first.
             count = 1 + (place[0] if type(place) is tuple else ~place)
-            return first_segment(steps, count, shares_buffers)
+            return first_segment(steps, others, count, shares_buffers)
         position += 1
-    if len(steps) != position:  # Looked at last, since whoever adds a step holds its operands.
-        kept = with_needed(kept, own, steps)
+    # These are looked at last, since whoever adds a step holds its operands.
+    if len(steps) != position or others:
+        kept = with_needed(kept, own, [*steps, *others])
         bits = sum([1 << ~known[step, 0, step.rule.layout] for step, _ in kept])
     segment.steps, segment.kept = own, kept
     segment.inputs, segment.numbers = inputs, numbers
@@ -170,3 +174,16 @@ def memory_of(step: PendingCall) -> Allocation:
         raise step.stored
     assert step.stored is not None
     return step.stored
+
+
+def are_same(a: Reference, b: Reference, depth: int = 4) -> bool:
+    """Whether two arrays are one, or wait for the same calls on the same arrays. They then have the
+    same values, unless a write has come between those calls."""
+    x, y = ((each.stored or each) if type(each) is PendingCall else each for each in (a[0], b[0]))
+    if a[1:] != b[1:] or x is y:
+        return a[1:] == b[1:]
+    if not (depth and type(x) is PendingCall is type(y) and x.backlog is y.backlog):
+        return False
+    is_alike = x.rule is y.rule and repr(x.numbers) == repr(y.numbers)  # 0.0 equals -0.0.
+    pairs = [*zip(x.operands, y.operands, strict=False)]  # A step that is queued loses them.
+    return is_alike and bool(pairs) and all(are_same(*pair, depth - 1) for pair in pairs)

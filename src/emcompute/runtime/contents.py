@@ -14,8 +14,6 @@ from ..memory.pool import Allocation
 from .capture import Flows
 
 _MOST_BUFFERS = 8
-#: The key of the one fact that may hold memory on the device. Facts go when their array does.
-ON_DEVICE = "on device"
 
 
 class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
@@ -23,7 +21,8 @@ class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
         super().__init__(_MOST_BUFFERS)
 
     def facts(self, allocation: Allocation) -> dict[Any, Any]:
-        """Take it before finding a fact out, so that a write meanwhile leaves nothing stale."""
+        """Take it before finding a fact out, so that a write meanwhile leaves nothing stale. A fact
+        may hold memory on the device, so they all go when their array does."""
         owner, facts = self.get(allocation.buffer) or (None, {})
         if owner is None or owner() is not allocation:
             facts = {}

@@ -309,9 +309,9 @@ class Engine:
             _paths[queue] = path
         return True
 
-    def read(self, pieces: Sequence[transfer.Piece]) -> None:
+    def read(self, pieces: Sequence[transfer.Piece], raises_faults: bool = True) -> None:
         """Wait for all queued work, and then fill host memory. Without pieces it is a wait for the
-        whole device."""
+        whole device. A wait that the program did not ask for leaves faults to the next one."""
         wanted = [*filter(_has_bytes, pieces)]
         if self.context.lost is not None:
             self.check()
@@ -332,7 +332,7 @@ class Engine:
             self.queue.wait(batch)
         else:
             self.queue.wait_for_arrival(batch, readback.has_arrived)
-        if origins or faults.held:
+        if (origins or faults.held) and raises_faults:
             faults.check(origins, is_device_wide=not pieces)
         if readback is not None:
             readback.deliver()

@@ -6,7 +6,7 @@ from ...core.geometry import MAX_RANK
 from ...core.promotion import promote
 from ...errors import ArgumentError
 from ..array import Array
-from ..dispatch import is_number
+from ..conversion import is_number
 from ..operators import Operators
 from .creation import asarray, together
 from .grids import spaced

@@ -17,8 +17,7 @@ from ...graph.nodes import Given, Node, apply
 from ...runtime.device import Device
 from .. import calls
 from ..array import Array, dispatch
-from ..conversion import unrounded
-from ..dispatch import is_number
+from ..conversion import is_number, unrounded
 from .creation import asarray, together, zeros
 
 __all__ = [

@@ -14,9 +14,10 @@ from ...graph.functions import Function
 from ...graph.nodes import Node, apply, cast
 from ...ops.index import accumulation
 from ...ops.sort import searching
-from .. import calls, subscripts
+from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
+from ..positions import refuse_to_count
 from .creation import constant, together
 from .cumulative import diff
 from .manipulation import stack
@@ -42,7 +43,7 @@ def _given(name: str, values: list[Any], weights: Any) -> tuple[list[Array], DTy
 
 
 def _ends(name: str, x: Array) -> Any:
-    subscripts.refuse_to_count(name)
+    refuse_to_count(name)
     return stack([x.min(), x.max()]).numpy()
 
 

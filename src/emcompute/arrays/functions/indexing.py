@@ -14,6 +14,7 @@ from .. import calls, subscripts
 from ..array import Array, dispatch
 from ..conversion import host_array, unrounded
 from ..operators import Operators
+from ..positions import flat_positions
 from .creation import arange, asarray, ones, together
 from .manipulation import resize, stack
 
@@ -46,7 +47,10 @@ def _positions(name: str, indices: Any) -> Any:
 def _picked(function: Function, x: Any, indices: Any, axis: int | None) -> Array:
     """Indices on the host are checked now, and a recording keeps them."""
     if isinstance(indices, Operators):
-        return dispatch((function, axis, True), (x, indices))
+        shape = x.shape if type(x) is Array else ()
+        has_axis = shape and (axis is None or -len(shape) <= axis < len(shape))
+        is_safe = has_axis and subscripts.in_range(indices, x.size if axis is None else shape[axis])
+        return dispatch((function, axis, not is_safe), (x, indices))
     x, positions = asarray(x), _positions(function.name, indices)
     along = 0 if axis is None else checked_axis(axis, x.ndim, function.name)
     length = x.size if axis is None else x.shape[along]
@@ -217,7 +221,7 @@ def flatnonzero(x: Any, /) -> Array:
     Example:
         emc.flatnonzero([[0, 5], [7, 0]])  # [1, 2]
     """
-    found: Array = subscripts.flat_positions("nonzero", asarray(x))
+    found: Array = flat_positions("nonzero", asarray(x))
     return found
 
 
@@ -233,7 +237,7 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
         raise ArgumentError("nonzero: an array of no dimensions has no coordinates")
     if x.ndim == 1:
         return (flatnonzero(x),)
-    return _coordinates(x.shape, False, subscripts.flat_positions("nonzero", x, INT))
+    return _coordinates(x.shape, False, flat_positions("nonzero", x, INT))
 
 
 def argwhere(x: Any, /) -> Array:

@@ -17,10 +17,11 @@ from ...graph.nodes import Node
 from ...ops.index import indexing, joining
 from ...ops.scan import scan
 from ...ops.sort import searching
-from .. import calls, subscripts
+from .. import calls
 from ..array import Array, dispatch
 from ..conversion import host_array, item_bytes, joinable
 from ..operators import Operators
+from ..positions import refuse_to_count
 from .creation import asarray, constant, together, zeros
 
 __all__ = [
@@ -218,7 +219,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
             f"give one count or {x.shape[axis]}"
         )
     if isinstance(counts, Operators):
-        subscripts.refuse_to_count("repeat")
+        refuse_to_count("repeat")
     total = int(counts.sum()) if counts.size else 0
     for end in (counts.min(), counts.max()) if counts.size else ():
         if not 0 <= int(end) < 1 << 31:

@@ -10,8 +10,7 @@ from ...errors import ArgumentError
 from ...runtime.capture import refuse_in_recording
 from .. import calls
 from ..array import Array
-from ..conversion import is_python_data, unrounded
-from ..dispatch import is_number
+from ..conversion import is_number, is_python_data, unrounded
 from .creation import asarray, ones, together, zeros
 from .cumulative import cumprod
 from .manipulation import concat

@@ -16,7 +16,7 @@ from ...ops.reduce import reductions
 from .. import calls
 from ..array import Array, dispatch, wrap
 from ..calls import MATMUL
-from ..dispatch import is_number
+from ..conversion import is_number
 from .creation import together
 from .elementwise import multiply
 from .shapes import ndim

@@ -13,9 +13,9 @@ from ...graph.functions import Function
 from ...graph.nodes import Node, apply, cast
 from ...ops.index import indexing
 from ...ops.sort import searching, sorting
-from .. import subscripts
 from ..array import Array, dispatch
 from ..conversion import unrounded
+from ..positions import flat_positions, refuse_to_count
 from .creation import asarray, full, together, zeros
 from .cumulative import cumsum, diff
 from .indexing import take
@@ -63,7 +63,7 @@ def unique(
     """
     x = asarray(x)
     check_numeric("unique", x.dtype)
-    subscripts.refuse_to_count("unique")
+    refuse_to_count("unique")
     items = x.reshape(-1) if axis is None else moveaxis(x, checked_axis(axis, x.ndim, "unique"), 0)
     count, order = len(items), None
     if axis is not None:
@@ -79,7 +79,7 @@ def unique(
     if differs.ndim > 1:
         differs = differs.any(tuple(range(1, differs.ndim)))
     is_first = concat([full(min(count, 1), True, device=x.device), differs])
-    starts = subscripts.flat_positions("unique", is_first)
+    starts = flat_positions("unique", is_first)
     values = take(ordered, starts, axis=0)
     found = [values if axis is None else moveaxis(values, 0, axis)]
     if return_index:

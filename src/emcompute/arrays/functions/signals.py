@@ -16,8 +16,7 @@ from ...ops.reduce.reductions import mean_dtype
 from ...ops.sort import searching
 from .. import calls
 from ..array import Array, dispatch
-from ..conversion import unrounded
-from ..dispatch import is_number
+from ..conversion import is_number, unrounded
 from .composite import where as chosen
 from .creation import asarray, together
 from .cumulative import cumsum, diff

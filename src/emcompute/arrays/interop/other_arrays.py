@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...resident.view import Resident
+from ..conversion import NUMPY_SCALARS
 
 _PLAIN = np.ndarray.__array_ufunc__
-_SCALARS = frozenset(np.sctypeDict.values())
 
 
 class Declined(TypeError):
@@ -21,7 +21,7 @@ class Declined(TypeError):
 
 def are_among(values: Iterable[Any]) -> bool:
     for value in values:
-        is_known = type(value) in _SCALARS or isinstance(value, Resident)
+        is_known = type(value) in NUMPY_SCALARS or isinstance(value, Resident)
         if not is_known and getattr(type(value), "__array_ufunc__", _PLAIN) is not _PLAIN:
             return True
     return False
