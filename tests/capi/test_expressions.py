@@ -131,7 +131,8 @@ def test_layers_and_the_order_of_results(vulkan):
         expressions.evaluate("nn.softmax(linear(a, a), -1)", {"a": a}).tolist() == [[0.5] * 2] * 2
     )
     assert expressions.evaluate("a.T + 1", {"a": a}).strides == (8, 4)
-    assert operations.in_c_order(operations.apply("exp", [a.T], {})).strides == (8, 4)
+    for name in ("exp", "copy", "positive", "zeros_like"):
+        assert operations.in_c_order(operations.apply(name, [a.T], {})).strides == (8, 4)
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,16 @@ def test_results_keep_the_order_of_their_operands(vulkan, order):
         found, expected = work(x / 999), work(host / 999)
         assert found.strides == expected.strides
         np.testing.assert_allclose(pickle.loads(pickle.dumps(found)), expected, 1e-5, 1e-6)
+    for work in [
+        lambda xp, v: xp.zeros_like(v[::-1, :, 1:]),
+        lambda xp, v: xp.ones_like(v, "i2", shape=(4, 3, 2)),
+        lambda xp, v: xp.full_like(v, 7, order="A"),
+        lambda xp, v: xp.full_like(v, v[0, 0]),
+        lambda xp, v: v[:, ::2].copy("K"),
+        lambda xp, v: xp.copy(v),
+    ]:
+        found, expected = work(emc, x), work(np, host)
+        assert (found.strides, found.tolist()) == (expected.strides, expected.tolist())
     for found in (x.copy(), x.astype("f8", order="C"), emc.add(x, 1, order="C")):
         assert found.strides == np.empty(x.shape, found.dtype).strides
     emc.Kernel(NUMBER, device=vulkan).run(60, result := x * 2)

@@ -21,7 +21,7 @@ from ..runtime.capture import current, recorder, refuse_in_recording
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
 from . import calls, subscripts
-from .calls import is_fortran, whole
+from .calls import whole
 from .conversion import HostArray, assignable, item_bytes, storable, uploaded
 from .dispatch import run
 from .interop import numpy_protocols
@@ -339,10 +339,11 @@ class Array(Resident, Operators):
         return self._viewed(calls.REINTERPRET, storable(dtype))
 
     def copy(self, order: str = "C") -> "Array":
-        """A contiguous copy on the same device, in C order or with "F" in Fortran's."""
-        if order != "C" and is_fortran(order, "copy"):
-            return self.T.copy().T
-        return wrap(clone(self._view))
+        """A contiguous copy on the same device, in C order unless `order` is another of NumPy's."""
+        if order == "C":
+            return wrap(clone(self._view))
+        axes = calls.axes_in_order(order, "copy", self._view)
+        return self._permuted(axes).copy()._unpermuted(axes)
 
     __copy__ = copy
 

@@ -61,6 +61,20 @@ def is_fortran(order: Any, operation: str, may_follow: bool = True) -> bool:
     return order in ("F", "f")
 
 
+def axes_in_order(order: Any, operation: str, like: Strided) -> Shape:
+    """The axes of a new array from the slowest in memory to the fastest, by NumPy's rules. With
+    "K" they are as in `like`, and with "A" too if that is in Fortran's order."""
+    axes = tuple(range(len(like.shape)))
+    if is_fortran(order, operation):
+        return axes[::-1]
+    if order in (None, "C", "c") or like.contiguous:
+        return axes
+    if like.permute(axes[::-1]).contiguous:
+        return axes[::-1]
+    by_stride = sorted(axes, key=lambda axis: -abs(like.strides[axis]))
+    return axes if order in ("A", "a") else tuple(by_stride)
+
+
 def parameter(value: Any, what: str) -> Any:
     """None, text, an integer or a tuple of them, for a call, in whose key 1.0 would pass for 1."""
     if value is None or type(value) in (int, str):

@@ -174,6 +174,9 @@ class Operators:
     def _permuted(self: Any, axes: Any) -> "Array":
         return self._viewed(calls.PERMUTE, integers(axes, "permute_dims: axis"))
 
+    def _unpermuted(self: Any, axes: Shape) -> "Array":
+        return self._permuted(sorted(range(len(axes)), key=axes.__getitem__))
+
     def _broadcast(self: Any, shape: Shape) -> "Array":
         return self._viewed(calls.BROADCAST, shape)
 

@@ -1,5 +1,6 @@
 """The operations that C can name."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -116,6 +117,10 @@ def _indexed(name: str, function: Operation) -> Operation:
     return operation
 
 
+def _ordered(function: Operation) -> Operation:
+    return functools.partial(function, order="C")
+
+
 def _drawing(method: Operation) -> Operation:
     return lambda state, /, *args, **options: method(with_state(state), *args, **options)
 
@@ -137,6 +142,7 @@ for _adapter, _names in (
     (_beside, "arange empty eye full identity indices linspace logspace ones zeros"),
     (_beside, "tril_indices triu_indices fft.fftfreq fft.rfftfreq"),
     (_as_array, "allclose array_equal"),
+    (_ordered, "empty_like full_like ones_like zeros_like"),
 ):
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}
 ALL |= {

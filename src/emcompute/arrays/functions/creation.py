@@ -151,7 +151,7 @@ def _leaves(data: Any, depth: int) -> Iterator[Any]:
 
 
 def copy(x: Any, /, order: str = "K") -> Array:
-    """A contiguous copy, in C order unless `order` is "F".
+    """A contiguous copy, whose axes lie in memory as those of `x` do, unless `order` is "C" or "F".
 
     Example:
         emc.copy([1, 2])  # [1, 2]

@@ -1,7 +1,9 @@
 """Functions that make arrays shaped like others, or with a pattern."""
 
 import cmath
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,10 +51,16 @@ _FEW_VALUES = 1 << 14
 _FINEST_GAPS = 1 << 20
 
 
-def _like(x: Any, dtype: Any, device: Device | None, shape: Any) -> tuple[Any, Any, Device]:
-    x = x if isinstance(x, Operators) else asarray(x)
-    shape = x.shape if shape is None else shape
-    return shape, x.dtype if dtype is None else dtype, device or x.device
+def _like(
+    make: Callable[..., Array], x: Any, dtype: Any, device: Device | None, shape: Any, order: str
+) -> Array:
+    x = x if isinstance(x, Array) else asarray(x)
+    shape = x.shape if shape is None else checked_shape(shape)
+    options = {"dtype": x.dtype if dtype is None else dtype, "device": device or x.device}
+    if len(shape) != x.ndim or x._is_dense():
+        return make(shape, **options, order=order)
+    axes = calls.axes_in_order(order, "a new array", x._view)
+    return make([shape[axis] for axis in axes], **options)._unpermuted(axes)
 
 
 def zeros_like(
@@ -69,7 +77,7 @@ def zeros_like(
     Example:
         emc.zeros_like([1, 2])  # [0, 0]
     """
-    return zeros(*_like(x, dtype, device, shape), order=order)
+    return _like(zeros, x, dtype, device, shape, order)
 
 
 def empty_like(
@@ -86,7 +94,7 @@ def empty_like(
     Example:
         emc.negative([1, 2], out=emc.empty_like([1, 2]))  # [-1, -2]
     """
-    return zeros(*_like(x, dtype, device, shape), order=order)
+    return _like(zeros, x, dtype, device, shape, order)
 
 
 def ones_like(
@@ -103,7 +111,7 @@ def ones_like(
     Example:
         emc.ones_like([1, 2], emc.float32)  # [1.0, 1.0]
     """
-    return ones(*_like(x, dtype, device, shape), order=order)
+    return _like(ones, x, dtype, device, shape, order)
 
 
 def full_like(
@@ -121,8 +129,11 @@ def full_like(
     Example:
         emc.full_like([1, 2], 7)  # [7, 7]
     """
-    shape, dtype, device = _like(x, dtype, device, shape)
-    return full(shape, fill_value, dtype, device, order=order)
+    if isinstance(fill_value, Operators):  # It broadcasts to the axes as the caller sees them.
+        found = _like(zeros, x, dtype, device, shape, order)
+        found[...] = asarray(fill_value, found.dtype, found.device)
+        return found
+    return _like(functools.partial(full, fill_value=fill_value), x, dtype, device, shape, order)
 
 
 class _OnDiagonal(Routine):
