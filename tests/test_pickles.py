@@ -54,6 +54,18 @@ def test_a_kernel_of_format_2_and_a_texture_of_format_1_open():
     assert_same(pickle.loads(texture), np.uint8([4, 5]))
 
 
+def test_a_python_kernel_of_format_1_opens():
+    source = rb"def k(x, a=0):\u000a x[lang.thread_id()] += f(a) * c\u000a"
+    helper = rb"def f(a):\u000a return a + 1\u000a"
+    stored = (
+        b"cemcompute._pickles\npython_kernel_v1\n((((Vk.py\nI3\nV%s\nt((I2\ntN(dt"
+        b"(Vlang\nVemcompute.lang\nd(Vf\nI1\nd(Vc\nI5\ndt((Vk.py\nI9\nV%s\nt(NN(dt(d(d(dtl"
+        b"(I64\ntVbounds\ntR." % (source, helper)
+    )
+    pickle.loads(stored).run(2, x := np.ones(2, np.int32))
+    assert x.tolist() == [16, 16]
+
+
 def test_an_array_of_format_1_opens():
     stored = (
         b"cemcompute._pickles\narray_v1\n(cnumpy._core.multiarray\n_reconstruct\n(cnumpy\nndarray\n"
@@ -80,6 +92,7 @@ def test_every_format_is_stored_under_the_one_address():
         "texture_v1": emc.Texture((2,), "r8uint", dimension="1d"),
         "generator_v1": emc.random.default_rng(0),
         "fused_v1": emc.fuse(double),
+        "python_kernel_v1": emc.kernel(double),
     }
     for name, thing in things.items():
         assert pickle.dumps(thing, 0).startswith(f"cemcompute._pickles\n{name}\n".encode())

@@ -22,7 +22,7 @@ LAYERS = [
     {"resident"},
     {"kernels"},
     {"arrays"},
-    {"nn", "fft", "linalg", "random", "ir", "batches", "shipping"},
+    {"nn", "fft", "linalg", "random", "ir", "lang", "batches", "shipping"},
     {"capi", "cli", "numpy"},
     {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},

@@ -20,6 +20,7 @@ from .errors import (
     UnsupportedError,
 )
 from .kernels.kernel import Kernel, Module
+from .lang.decorator import kernel
 from .resident.sampler import Sampler
 from .runtime.device import Device, default_device
 from .runtime.event import Event
@@ -51,6 +52,7 @@ __all__ = [
     "default_device",
     "eval",
     "fuse",
+    "kernel",
     "library_path",
     "map_batches",
     "profile",

@@ -36,6 +36,22 @@ def test_check_shows_the_interface(command):
     assert "    64  lights: array<Light, 2>" in text
 
 
+def test_check_takes_the_kernels_of_a_python_file(command, tmp_path):
+    (tmp_path / "moves.py").write_text(
+        "import emcompute as emc\nfrom emcompute import lang\n"
+        "@emc.kernel\ndef move(points, order, steps, dt=0.5):\n"
+        "    for _ in range(steps):\n"
+        "        points[order[lang.thread_id()]] += lang.vec(0, dt)\n"
+        "@emc.kernel\ndef clear(records):\n    records[0]['a'] = 0\n"
+    )
+    found = command("check", "moves.py", "--entry", "move")
+    assert "kernel move(float32[:, 2], int32[:], int, float)" in found
+    assert command("check", "moves.py", status=1).startswith("moves.py:9:5: ")
+    given = "--arguments", "np.zeros(9, [('a', 'f4')])"
+    assert "no errors" in command("check", "moves.py", "--entry", "clear", *given)
+    assert "FileNotFoundError" in command("check", "none.py", status=1)
+
+
 def test_check_goes_on_after_an_error(command, tmp_path):
     (tmp_path / "bad.wgsl").write_text("\n  fn {")
     assert command("check", "bad.wgsl", status=1).startswith("bad.wgsl:2:6: expected")

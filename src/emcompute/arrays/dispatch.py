@@ -31,6 +31,15 @@ _AS_PYTHONS = {t: type(np.zeros((), t).item()) for t in (*NUMPY_SCALARS, bool, i
 _new = object.__new__
 
 
+class StandIn:
+    """An operand that answers a call by itself: a number in a kernel that is being compiled."""
+
+    dtype: Any
+
+    def answer(self, call: Call, values: Sequence[Any], out: Any) -> Any:
+        raise NotImplementedError
+
+
 def number_kind(value: Any) -> object:
     """All that a graph may know of a number, or None if it is none. 2 is a square's power."""
     kind = type(value)
@@ -133,6 +142,9 @@ def _run_into_other(call: Call, out: Any) -> Any:
 
 
 def _run_on_others(cls: Any, call: Call, values: Sequence[Any], out: Any) -> Any:
+    for value in values:
+        if isinstance(value, StandIn):
+            return value.answer(call, values, out)
     homes = [value._view.engine for value in (*values, out) if isinstance(value, Resident)]
     function = call[0]
     if homes and isinstance(function.on_host, np.ufunc) and other_arrays.are_among(values):

@@ -1,4 +1,4 @@
-"""Compile WGSL files, and show their errors or their interface."""
+"""Compile WGSL files or the kernels of Python files, and show their errors or their interface."""
 
 import argparse
 import json
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--c-structs", action="store_true", help="print the structs as C")
     form.add_argument("--json", action="store_true", help="print JSON")
     shared.add_kernel_options(parser)
+    parser.add_argument("--arguments", metavar="PYTHON", help="examples of a Python kernel's")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -35,7 +36,13 @@ def run(options: argparse.Namespace) -> int:
         report: dict[str, Any] = {"file": str(path)}
         reports.append(report)
         try:
-            interfaces = _compile(engine, path, options)
+            if path.suffix == ".py":
+                from .python_kernels import compiled
+
+                kernels = dict(compiled(engine, path, options.entry, options.arguments))
+                report["kernels"], interfaces = [*kernels], [*kernels.values()]
+            else:
+                interfaces = _compile(engine, path, options)
         except NoDeviceError:
             raise
         except EMComputeError as error:
@@ -105,6 +112,9 @@ def _describe(interfaces: "list[Interface]") -> dict[str, Any]:
 
 def _show(report: dict[str, Any]) -> None:
     print(f"{report['file']}: no errors")
+    if "kernels" in report:
+        print("\n".join([f"  kernel {call}" for call in report["kernels"]]))
+        return
     for entry in report["entry_points"]:
         size, bindings = " x ".join(map(str, entry["workgroup_size"])), ", ".join(entry["bindings"])
         print(f"  entry point {entry['name']}({bindings}), workgroups of {size}")

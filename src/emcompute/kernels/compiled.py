@@ -4,9 +4,9 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..compiler.wgsl.analysis.atomics import check_atomic_updates
 from ..compiler.wgsl.interface import Interface
@@ -64,8 +64,11 @@ class Compiled:
         entry_point: str | None,
         constants: Mapping[str | int, object] | None = None,
         checks: str = "bounds",
+        reader: Callable[..., Any] | None = None,
     ) -> None:
+        """`reader` stands in for `StatusReader`, for a source that was made from another."""
         engine.check()
+        self._reader = reader
         refusals.check_mode(checks)
         self.engine = engine
         self.name = source.name
@@ -228,7 +231,8 @@ class Compiled:
         if lowered.status_binding is not None:
             from .monitor import StatusReader
 
-            monitor = StatusReader(interface.source, lowered.sites, engine.info.name).monitor()
+            reader = self._reader or StatusReader
+            monitor = reader(interface.source, lowered.sites, engine.info.name).monitor()
         program = engine.program(pipeline, self.name, monitor)
         tables = lowered.tables and _uploaded(engine, lowered.tables[1])
         return Variant(program, tuple(index for _, index in placed), narrowed, tables)

@@ -51,19 +51,28 @@ class StatusReader:
             return self._cut(self._source.name)
         number, index, length, x, y, z = min(records, key=lambda record: record[:2:-1])
         site = self._sites[number - 1]
-        place, thread = self._source.locate(site.offset), (x, y, z)
+        if site.kind == "loop" and is_cut:
+            place = self._source.locate(site.offset)
+            return self._cut(
+                str(place), "this loop ran away or is too long: ", f"\n{place.excerpt()}"
+            )
+        return self._error(site, index, length, (x, y, z))
+
+    def _error(
+        self, site: "ReportSite", index: int, length: int, thread: tuple[int, int, int]
+    ) -> EMComputeError:
+        place = self._source.locate(site.offset)
         excerpt = f"\n{place.excerpt()}"
         error: BoundsError | KernelAssertionError
-        if site.kind == "loop" and is_cut:
-            return self._cut(str(place), "this loop ran away or is too long: ", excerpt)
         if site.kind == "loop":
             return LimitError(
                 f"{place}: this loop was stopped after {status.MOST_ITERATIONS:,} iterations in "
                 f"thread {thread}, as one that never ends{excerpt}"
             )
         if site.kind == "assert":
+            values = f", with {index} and {length}" * site.has_values
             error = KernelAssertionError(
-                f"{place}: assert({site.text}) failed in thread {thread}{excerpt}"
+                f"{place}: assert({site.text}) failed in thread {thread}{values}{excerpt}"
             )
         else:
             index -= (1 << 32) * (site.is_signed and index >= 1 << 31)

@@ -110,6 +110,8 @@ class Engine:
         #: What `resident.planning` has worked out.
         self.rules: Cache[Hashable, Any] = Cache(2 * _CACHED_PLANS)
         self.plans: Cache[Hashable, Any] = Cache(_CACHED_PLANS)
+        #: What each kernel that is written in Python has been compiled to.
+        self.python_kernels: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._read_kernel: Program | None = None
         self._tiny_reads = 0
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
@@ -376,6 +378,7 @@ class Engine:
                 self.queue.wait(self.queue.flush())
                 self.pool.close()
                 self.builtins.clear()
+                self.python_kernels.clear()
                 self._give_back()
             self.faults.check(is_device_wide=True)
         self.closed = True

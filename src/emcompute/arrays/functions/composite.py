@@ -18,6 +18,7 @@ from ...runtime.device import Device
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import is_number, unrounded
+from ..dispatch import StandIn
 from .creation import asarray, together, zeros
 
 __all__ = [
@@ -268,8 +269,9 @@ def nan_to_num(
     """
     if is_number(x):
         return np.nan_to_num(x, True, nan, posinf, neginf)  # type: ignore[no-any-return]
-    if (x := asarray(x)).dtype.kind not in "fc":
-        return asarray(x, copy=copy or None)
+    x = x if isinstance(x, StandIn) else asarray(x)
+    if x.dtype.kind not in "fc":
+        return x if isinstance(x, StandIn) else asarray(x, copy=copy or None)  # type: ignore[return-value]
     most = float(np.finfo(x.dtype).max)
     ends = most if posinf is None else posinf, -most if neginf is None else neginf
     return dispatch((_NAN_TO_NUM,), (x, nan, *ends), None if copy else x)

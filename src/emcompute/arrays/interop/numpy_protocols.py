@@ -21,7 +21,7 @@ _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR
 
 
 @functools.lru_cache(maxsize=1024)
-def _counterpart(module: str, name: str) -> Any:
+def counterpart(module: str, name: str) -> Any:
     """What `emcompute.numpy` has in the place of one of NumPy's names, or None."""
     found: Any = sys.modules["emcompute"]
     path = [*module.split("."), name]
@@ -37,7 +37,7 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict
         other_arrays.introduce(*[x for x in inputs if isinstance(x, Resident)])
         return NotImplemented
     name = ufunc.__name__
-    function = _counterpart("numpy", name)
+    function = counterpart("numpy", name)
     function = function if method == "__call__" else getattr(function, method, None)
     if function is None:
         what = name if method == "__call__" else f"{name}.{method}"
@@ -70,7 +70,7 @@ def run_function(
     implementation = getattr(function, "_implementation", None)
     if function in _KEEP_ARRAYS and implementation is not None:
         return implementation(*args, **options)
-    if own := _counterpart(function.__module__, function.__name__):
+    if own := counterpart(function.__module__, function.__name__):
         call = _translated(function, own, args, options)
         if call is not None and not _writes_to_host(function, *call):
             return own(*call[0], **call[1], **({} if implementation else {"device": array.device}))

@@ -181,8 +181,7 @@ class Evaluator:
             operands = [self._opaque(index, place, lanes) for place, lanes in enumerate(operands)]
         if kind is Kind.APPLY:
             is_complex = operands[0][0].type.kind == "c"
-            special = operation.for_halves if dtype.itemsize == 2 else None
-            code = (operation.for_complex if is_complex else special) or operation.code
+            code = operation.code_for(is_complex, dtype.itemsize)
             is_emulated = k.dialect.emulates_floats(dtype)
             is_long = operation.is_expensive and (is_complex or k._lacks(codec.type))
             if is_long or (is_emulated and self._emulated * len(operands[0]) > _MOST_EMULATED):

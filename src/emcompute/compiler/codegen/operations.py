@@ -39,6 +39,10 @@ class Operation:
     def is_expensive(self) -> bool:
         return self.is_transcendental or self.iterations > 0
 
+    def code_for(self, is_complex: bool, result_bytes: int) -> Code:
+        special = self.for_halves if result_bytes == 2 else None
+        return (self.for_complex if is_complex else special) or self.code
+
 
 def by_kind(**codes: Code) -> Code:
     """Code for each kind of scalar; a key such as `iu` serves several."""

@@ -30,12 +30,14 @@ _TEMPLATES = {
     Op.ATOMIC_STORE: "atomicStore(&{0}[{1}], {2});",
     Op.PERFORM: "{text}({all});",
     Op.FOR: "for (var {text} = {0}; {text} < {1}; {text} += {2})",
+    Op.FOR_DOWN: "for (var {text} = {0}; {text} > {1}; {text} -= {2})",
     Op.LOOP: "loop",
     Op.IF: "if {0}",
     Op.ELSE: "else",
     Op.BREAK: "break;",
     Op.CONTINUE: "continue;",
-    Op.RETURN: "return {0};",
+    Op.RETURN: "return {all};",
+    Op.COMMENT: "// {text}",
 }
 _OPERATORS = (Op.UNARY, Op.BINARY)
 
@@ -83,13 +85,13 @@ class _Emitter:
         is_short = self._uses[id(value)] == 1 and len(text.text) <= _LONGEST_INLINE
         if value._effect is Effect.ACTS:
             self._name_pending(indent, everything=False)
-        elif is_short and value._op is not Op.LET:
+        elif is_short and value._op is not Op.LET and not value._label:
             self._pending[id(value)] = text
             return
-        self._name(id(value), text, indent)
+        self._name(id(value), text, indent, value._label)
 
     def _statement(self, statement: Line, indent: str) -> None:
-        if statement.op is Op.FOR:  # Name the bounds first, so that they are computed only once.
+        if statement.op in (Op.FOR, Op.FOR_DOWN):  # Named bounds are computed only once.
             self._name_pending(indent, everything=True)
         line = self._fill(statement.op, statement.text, statement.operands, False).text
         self._name_pending(indent, everything=statement.body is not None)
@@ -105,8 +107,8 @@ class _Emitter:
         for key in [key for key, text in self._pending.items() if everything or text.reads]:
             self._name(key, self._pending.pop(key), indent)
 
-    def _name(self, key: int, text: _Emitted, indent: str) -> None:
-        self._names[key] = name = f"v{len(self._names)}"
+    def _name(self, key: int, text: _Emitted, indent: str, label: str = "") -> None:
+        self._names[key] = name = label or f"v{len(self._names)}"
         self.lines.append(f"{indent}let {name} = {text.text};")
 
     def _fill(self, op: Op, word: str, operands: tuple[Value, ...], reads: bool) -> _Emitted:

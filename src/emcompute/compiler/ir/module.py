@@ -104,7 +104,7 @@ class ModuleBuilder:
 
     @contextlib.contextmanager
     def nested(self, op: Op, text: str, *operands: Value) -> Iterator[None]:
-        body = Body(is_loop=op in (Op.FOR, Op.LOOP))
+        body = Body(is_loop=op in (Op.FOR, Op.FOR_DOWN, Op.LOOP))
         self.statement(op, text, *operands, body=body)
         self.blocks.append(body)
         try:

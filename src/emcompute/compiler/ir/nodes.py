@@ -35,12 +35,14 @@ class Op(enum.Enum):
     #: A call without a result, such as a barrier.
     PERFORM = enum.auto()
     FOR = enum.auto()
+    FOR_DOWN = enum.auto()
     LOOP = enum.auto()
     IF = enum.auto()
     ELSE = enum.auto()
     BREAK = enum.auto()
     CONTINUE = enum.auto()
     RETURN = enum.auto()
+    COMMENT = enum.auto()
 
 
 class Effect(enum.IntEnum):

@@ -42,6 +42,8 @@ class Value:
         self._block = block
         self._effect = effect
         self._constant: Any = None
+        #: The name to give it in the text, if it has one of its own.
+        self._label = ""
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
     __sub__, __rsub__ = _operator("-"), _operator("-", True)

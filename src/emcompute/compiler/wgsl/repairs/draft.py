@@ -24,6 +24,7 @@ _ADDITIONS = re.compile(r"\b(?:printf|assert|immediate)\b")
 _LACKS_FEATURE = re.compile(r"Capabilities\W|extension is not supported")
 #: A binding for immediates while they are checked, which few sources use.
 _STAND_IN_BINDING = 900
+_ASSERTED = "{ let condition: bool = ", "} { let shown: u32 = ", "} { let shown: u32 = "
 
 
 class Draft:
@@ -123,16 +124,21 @@ def _hide_additions(module: ParsedModule, editor: Editor) -> None:
             if call is None or not is_report(module, call) or call.start != statement.start:
                 continue
             values = call.children[1:]
-            if call.text == "assert" and (len(values) != 1 or values[0].kind == "string"):
-                raise module.source.error("assert takes one condition", call.start)
-            if call.text == "printf" and not (values and values[0].kind == "string"):
+            kinds = [value.kind for value in values]
+            if call.text == "assert" and (len(values) not in (1, 3) or "string" in kinds):
+                raise module.source.error(
+                    "assert takes one condition, and may take two u32", call.start
+                )
+            if call.text == "printf" and kinds[:1] != ["string"]:
                 raise module.source.error('printf takes a format first, as in "x = %f"', call.start)
             if statement.header_of is not None:
                 editor.replace(call, "_ = 0")
                 continue
-            opening = "let condition: bool = " if call.text == "assert" else "_ = "
+            openings = iter(_ASSERTED if call.text == "assert" else ())
             position, text = call.start, "{ "
             for value in values[1:] if call.text == "printf" else values:
-                editor.replace(Located(position, value.start), text + opening)
+                editor.replace(Located(position, value.start), text + next(openings, "_ = "))
                 position, text = value.end, "; "
-            editor.replace(Located(position, statement.end), text + "}")
+            editor.replace(
+                Located(position, statement.end), text + "}" * (1 + (call.text == "assert"))
+            )

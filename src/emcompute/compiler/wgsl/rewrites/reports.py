@@ -31,7 +31,7 @@ _HAND_IN = f"""fn $hand_in(thread: vec3<u32>, number: u32) {{
     {" ".join(f"atomicStore(&$status[at + {i}u], $fault[{i}]);" for i in range(3))}
     {" ".join(f"atomicStore(&$status[at + {3 + i}u], thread[{i}]);" for i in range(3))}
 }}"""
-_ASSERT = "fn $assert(site: u32, holds: bool) { if !holds { $fail(site, 0u, 0u); } }"
+_ASSERT = "fn $assert(site: u32, holds: bool, a: u32, b: u32) { if !holds { $fail(site, a, b); } }"
 _CHECK = """fn $check(index: u32, count: u32, site: u32) -> u32 {
     if index >= count { $fail(site, index, count); }
     return index;
@@ -89,6 +89,8 @@ class ReportSite(NamedTuple):
     text: str = ""
     is_signed: bool = False
     format: PrintFormat | None = None
+    #: Whether an assertion has values to show.
+    has_values: bool = False
 
 
 class Reporter:
@@ -111,8 +113,10 @@ class Reporter:
             first, *values = call.children[1:]
             if call.text == "assert":
                 condition = " ".join(self._source.text[first.start : first.end].split())
-                site = self._site(ReportSite("assert", call.start, condition))
-                self._editor.wrap(first, f"{site}, ")
+                site = self._site(
+                    ReportSite("assert", call.start, condition, has_values=bool(values))
+                )
+                self._editor.wrap(first, f"{site}, ", "" if values else ", 0u, 0u")
                 self._editor.replace(call.word, self._rewriter.declare("assert", _ASSERT))
                 continue
             kinds = [concrete(value.type) for value in values]

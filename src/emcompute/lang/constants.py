@@ -1,0 +1,66 @@
+"""What a kernel took from outside when it was compiled, to tell whether that has changed."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+#: A table is compared at each launch, and is a part of the kernel's text.
+LARGEST_TABLE = 1 << 16
+
+
+def _frozen(value: Any) -> Any:
+    """Equal for values that compile to the same code."""
+    if isinstance(value, np.ndarray) and value.nbytes <= LARGEST_TABLE:
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, tuple | list):
+        return type(value), *map(_frozen, value)
+    if isinstance(value, dict):
+        return _frozen([*value.items()])
+    return (
+        (type(value), repr(value))
+        if isinstance(value, int | float | complex | str | np.generic)
+        else id(value)
+    )
+
+
+def _can_change(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_can_change, value))
+    return isinstance(value, np.ndarray | list | dict)
+
+
+class Constants:
+    def __init__(self) -> None:
+        self._getters: list[Callable[[], Any]] = []
+        self._values: list[Any] = []
+        self._frozen: list[Any] = []
+        #: The positions of the values that can change and remain the same object.
+        self._mutable: list[int] = []
+        self._known: dict[object, Any] = {}
+        #: Whatever `_frozen` knows by its address, which no other object may get meanwhile.
+        self._held: list[Any] = []
+
+    def read(self, key: object, get: Callable[[], Any]) -> Any:
+        """The value of a name or an attribute, which `key` tells from the others."""
+        if key not in self._known:
+            self._known[key] = value = get()
+            self._mutable += [len(self._values)] * _can_change(value)
+            self._getters.append(get)
+            self._values.append(value)
+            self._frozen.append(_frozen(value))
+            self._hold(value)
+        return self._known[key]
+
+    def _hold(self, value: Any) -> None:
+        self._held.append(value)
+        if isinstance(value, tuple | list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._hold(item)
+
+    def are_current(self) -> bool:
+        now = [*map(operator.call, self._getters)]
+        if not all(map(operator.is_, now, self._values)):
+            return [*map(_frozen, now)] == self._frozen
+        return not self._mutable or all(_frozen(now[n]) == self._frozen[n] for n in self._mutable)

@@ -1,0 +1,1 @@
+"""Compiles a Python function to WGSL, through the IR."""
