@@ -17,6 +17,7 @@ def _atomic(combine):
 
 
 _STAND_INS = {
+    "vec": lambda *parts: np.float32(parts),
     "local": lambda shape, dtype=np.float32: np.zeros(shape, dtype),
     "atomic_add": _atomic(np.add),
     "atomic_min": _atomic(np.minimum),
