@@ -1,12 +1,14 @@
-"""Kernels as users write them, each beside the same code in CUDA."""
+"""Kernels as users write them, in WGSL and in Python, each beside the same code in CUDA."""
 
 import statistics
+import time
+from functools import partial
 
 import numpy as np
 
 import emcompute as emc
 
-from . import kernel_cases
+from . import kernel_cases, python_kernels
 from .harness import HERE, cupy, on_software, queued_time, report
 
 SHADERS = HERE / "shaders"
@@ -16,7 +18,10 @@ NAMES = sorted(path.stem for path in SHADERS.glob("*.wgsl"))
 def ours(kernel, case):
     """A launch on resident copies of the case's arrays, and the array for its result."""
     values = {k: v if type(v) is int else emc.asarray(v) for k, v in case.arguments.items()}
-    return lambda: kernel.run(case.threads, **values), values["out"]
+    if isinstance(kernel, emc.Kernel):
+        return lambda: kernel.run(case.threads, **values), values["out"]
+    threads = case.threads[::-1] if len(case.threads) > 1 else case.threads[0]
+    return lambda: kernel.run(threads, *values.values()), values["out"]
 
 
 def cuda(name, block, case):
@@ -65,12 +70,31 @@ def wrapper_costs():
     report("saxpy, size on the device", times[1], {"plain": times[2]})
 
 
+def first_call(make, case):
+    start = time.perf_counter()
+    ours(make(), case)[0]().wait()
+    return time.perf_counter() - start
+
+
+def launch_costs():
+    case = kernel_cases.saxpy(np.random.default_rng(1), large=False)._replace(threads=(256,))
+    kernels = python_kernels.saxpy, emc.Kernel(SHADERS / "saxpy.wgsl")
+    times = [queued_time(ours(kernel, case)[0], calls=2000) for kernel in kernels]
+    report("a launch of a kernel in Python", times[0], {"WGSL": times[1]})
+
+
 def main():
     wrapper_costs()
-    ratios = {}
+    ratios, delays = {"WGSL against CUDA": {}, "Python against WGSL": {}}, {}
     for name in NAMES:
-        kernel = emc.Kernel(SHADERS / f"{name}.wgsl")
-        check_against_numpy(name, kernel)
+        make, in_python = (
+            partial(emc.Kernel, SHADERS / f"{name}.wgsl"),
+            getattr(python_kernels, name),
+        )
+        small = getattr(kernel_cases, name)(np.random.default_rng(0), large=False)
+        delays[name] = first_call(lambda: in_python, small) - first_call(make, small)
+        check_against_numpy(name, kernel := make())
+        check_against_numpy(name, in_python)
         case = getattr(kernel_cases, name)(np.random.default_rng(1), large=not on_software())
         launch, out = ours(kernel, case)
         peer = None
@@ -80,11 +104,19 @@ def main():
             check(name, out.numpy(), their_out.get(), case.strays)
             peer = queued_time(theirs, "cupy")
         seconds = queued_time(launch)
-        unchecked = ours(emc.Kernel(SHADERS / f"{name}.wgsl", checks="none"), case)[0]
+        unchecked = ours(make(checks="none"), case)[0]
         report(name, seconds, {"CUDA": peer, 'ours with checks="none"': queued_time(unchecked)})
+        translated = queued_time(ours(in_python, case)[0])
+        report(f"{name}, in Python", translated, {"WGSL": seconds, "CUDA": peer})
+        ratios["Python against WGSL"][name] = seconds / translated
         if peer:
-            ratios[name] = peer / seconds
-    if ratios:
-        worst = min(ratios, key=ratios.get)
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"against CUDA: geometric mean {mean:.2f}x; lowest {ratios[worst]:.2f}x, {worst}")
+            ratios["WGSL against CUDA"][name] = peer / seconds
+    for title, found in ratios.items():
+        if found:
+            worst, mean = min(found, key=found.get), statistics.geometric_mean(found.values())
+            print(f"{title}: geometric mean {mean:.2f}x; lowest {found[worst]:.2f}x, {worst}")
+    worst, usual = max(delays, key=delays.get), statistics.median(delays.values())
+    print(
+        f"a first call in Python takes {usual * 1e3:.0f} ms more; {worst} {delays[worst] * 1e3:.0f}"
+    )
+    launch_costs()

@@ -9,7 +9,7 @@ from support import ROOT, build, run
 
 import emcompute as emc
 from benchmarks import programs
-from examples import digits, particles, reaction_diffusion, work_list
+from examples import digits, fluid, particles, path_tracer, reaction_diffusion, work_list
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -66,6 +66,37 @@ def test_nbody(backend, tmp_path):
         velocity += dt * np.einsum("ijk,ij->ik", offset, mass / ((offset**2).sum(2) + 0.01) ** 1.5)
         position += dt / 2 * velocity
     np.testing.assert_allclose(last, first, atol=2e-5)
+
+
+def test_the_fluid_falls_freely_until_it_lands(tmp_path):
+    start = fluid.scene(600)
+    start["place"][:, 1] += 0.2
+    end, time = fluid.simulate(start, 200), 200 * fluid.STEP
+    np.testing.assert_allclose(end["velocity"], [(0, -fluid.GRAVITY * time)] * 600, atol=2e-3)
+    fallen = start["place"] - (0, fluid.GRAVITY * time * (time + fluid.STEP) / 2)
+    np.testing.assert_allclose(end["place"], fallen, atol=1e-4)
+    start["velocity"] = (0.5 - start["place"]) * 4
+    end = fluid.simulate(start, 200)  # It is squeezed, pushes back, and keeps its momentum.
+    gained = end["velocity"].mean(0) - start["velocity"].mean(0)
+    np.testing.assert_allclose(gained, (0, -fluid.GRAVITY * time), atol=2e-3)
+    assert np.median(np.linalg.det(end["strain"])) > 0.9
+    run([*example("python", "fluid", tmp_path), tmp_path / "fluid.ppm", 20])
+    with Image.open(tmp_path / "fluid.ppm") as picture:
+        assert len(picture.getcolors()) == 3
+
+
+def test_the_path_tracer_loses_no_light(tmp_path, monkeypatch):
+    """Under an even sky, what absorbs nothing cannot be seen, and a lone ball has its colour."""
+    monkeypatch.setattr(path_tracer, "HORIZON", np.ones(3, np.float32))
+    monkeypatch.setattr(path_tracer, "ZENITH", np.ones(3, np.float32))
+    balls = path_tracer.SCENE[1:4].copy()
+    np.testing.assert_allclose(path_tracer.render(balls[:1], 27, 48, 4)[14, 10], (0.8, 0.25, 0.2))
+    balls["colour"] = 1
+    assert 0.99 < path_tracer.render(balls, 27, 48, 8).mean() <= 1
+    run([*example("python", "path_tracer", tmp_path), tmp_path / "spheres.ppm", 1])
+    with Image.open(tmp_path / "spheres.ppm") as picture:
+        red, green, _ = np.asarray(picture)[125:145, 90:110].mean((0, 1))
+    assert red > 1.2 * green
 
 
 def test_reaction_diffusion(tmp_path):

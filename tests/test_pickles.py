@@ -118,7 +118,7 @@ def test_a_fused_method():
 
 
 @pytest.mark.parametrize(
-    "module", [emc, emc.nn, emc.ir, emc.compat, emc.random], ids=lambda m: m.__name__
+    "module", [emc, emc.nn, emc.ir, emc.lang, emc.compat, emc.random], ids=lambda m: m.__name__
 )
 def test_public_names_are_pickled_by_their_public_address(module):
     def address(name):

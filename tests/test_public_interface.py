@@ -90,12 +90,13 @@ def current():
         *fields("Kernel.bindings[]", emc.Kernel(SAXPY).bindings["x"]),
         *fields("profile().launches[]", Timing),
         *fields("ir.Builder", emc.ir.Builder()),
+        *python_lines("kernel()", type(emc.kernel(signature))),
         *python_lines("record()", type(emc.record())),
         *python_lines("profile()", type(emc.profile())),
     ]
     for name in NAMES:
         lines += python_lines(name, getattr(emc, name))
-    for prefix in ("compat", "fft", "ir", "linalg", "nn", "random"):
+    for prefix in ("compat", "fft", "ir", "lang", "linalg", "nn", "random"):
         for name in (module := getattr(emc, prefix)).__all__:
             lines += python_lines(f"{prefix}.{name}", getattr(module, name))
     lines += [f"numpy.{name}" for name in emc.numpy.__all__]

@@ -3,7 +3,9 @@ order of their arithmetic can round."""
 
 import random
 
-HEAD = "import math\nimport numpy as np\nfrom emcompute import lang\nTABLE = 3, -1, 4, 1, -5, 9, 2\n"
+HEAD = (
+    "import math\nimport numpy as np\nfrom emcompute import lang\nTABLE = 3, -1, 4, 1, -5, 9, 2\n"
+)
 #: `x`, `u` and `f` have this many elements of int32, uint32 and float32.
 LENGTH = 12
 INTEGERS, FLOATS, WORDS = ("p", "q", "r"), ("g", "h"), ("w",)
@@ -65,7 +67,15 @@ class KernelWriter:
     def real(self, depth):
         if depth <= 0:
             return self.pick(*FLOATS, "0.25", "f[i]", "v[1]", "(-1.5)")
-        forms = ["F + F", "F - F", "F * (I % 5)", "I % 64 / 4", "F // 0.5 % 32", "F % 2.5", "abs(F)"]
+        forms = [
+            "F + F",
+            "F - F",
+            "F * (I % 5)",
+            "I % 64 / 4",
+            "F // 0.5 % 32",
+            "F % 2.5",
+            "abs(F)",
+        ]
         forms += ["min(F, F)", "F if B else F", "f[I % 12]", "v[I % 3]", "np.floor(f[i] + F)"]
         return f"({self.fill(*forms, depth=depth)})"
 

@@ -8,7 +8,9 @@ from support import STRESS, slow
 
 
 @pytest.mark.parametrize("seed", [*range(6), *map(slow, range(6, 30 * STRESS))])
-def test_random_kernels(device, seed, tmp_path):
+def test_random_kernels(device, seed, tmp_path, request):
+    if seed % 2:
+        request.getfixturevalue("tuned")
     (path := tmp_path / "random_kernel.py").write_text(source := KernelWriter(seed).source)
     exec(compile(source, path, "exec"), scope := {})
     rng = np.random.default_rng(seed)

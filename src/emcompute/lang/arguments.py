@@ -131,7 +131,7 @@ def windows(
     return found
 
 
-class HostCopies:
+class UploadedArguments:
     """The device's copies of the NumPy arrays and lists among the arguments."""
 
     def __init__(self, engine: Engine, what: str, names: Sequence[str], values: list[Any]) -> None:

@@ -22,7 +22,7 @@ from ..runtime.pickling import pickle_format
 from . import arguments, sources
 
 if TYPE_CHECKING:  # The compiler is imported when a kernel is first run.
-    from .translation.translating import Request, Translation
+    from .translation.translating import Translation, TranslationRequest
 
 #: By the count of axes. The last is the fastest, and a whole subgroup should lie along it.
 _WORKGROUPS = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
@@ -121,7 +121,7 @@ class PythonKernel:
 
     def _placed(
         self, given: Any, engine: Engine | None = None
-    ) -> tuple[Engine, list[str], list[Any], arguments.HostCopies]:
+    ) -> tuple[Engine, list[str], list[Any], arguments.UploadedArguments]:
         """The device, and the arguments there, with the items of tuples among them."""
         pairs = arguments.flattened(self._names, given)
         names, values = [name for name, _ in pairs], [value for _, value in pairs]
@@ -132,13 +132,13 @@ class PythonKernel:
                 f"{self.name}: the arguments are on different Devices; move one with to_device"
             )
         (engine := homes.pop() if homes else engine or engine_of(None)).check()
-        return engine, names, values, arguments.HostCopies(engine, self.name, names, values)
+        return engine, names, values, arguments.UploadedArguments(engine, self.name, names, values)
 
     def _request(
         self, engine: Engine, threads: Any, names: list[str], values: list[Any]
-    ) -> "tuple[Request, tuple[int, ...], tuple[Any, ...]]":
+    ) -> "tuple[TranslationRequest, tuple[int, ...], tuple[Any, ...]]":
         """What to translate, the shape of the threads, and what tells it from other requests."""
-        from .translation.translating import Request
+        from .translation.translating import TranslationRequest
 
         shape = _shape(self.name, "the launch size", threads, 0)
         size = self._workgroup or _WORKGROUPS[len(shape)]
@@ -161,13 +161,13 @@ class PythonKernel:
             self._checks != "none",
         )
         shapes = [x.shape if isinstance(x, Array | Texture) else () for x in values]
-        request = Request(
+        request = TranslationRequest(
             self._function, engine.target, *traits, names, [kind for _, kind in kinds], shapes
         )
         return request, shape, ("text", traits, kinds)
 
     def _run_anew(self, threads: Any, given: Any, key: tuple[Any, ...] | None) -> Event:
-        from .launching import BoundKernel, Specialization
+        from .launching import PlacedKernel, Specialization
         from .translation.translating import translate
 
         engine, names, values, copies = self._placed(given)
@@ -180,7 +180,7 @@ class PythonKernel:
             made = Specialization(engine, self.name, translate(request), len(shape), self._checks)
             alike[:] = [made, *alike[: _MOST_ALIKE - 1]]
         copies.check_writable(made.translation.written)
-        bound = BoundKernel(made, shape, request.kinds, values, request.shapes)
+        bound = PlacedKernel(made, shape, request.kinds, values, request.shapes)
         if key is not None:
             cache.keep(key, bound)
         kinds = zip(request.kinds, values, strict=True)

@@ -88,7 +88,7 @@ class Specialization:
         return is_alike and self.are_current()
 
 
-class BoundKernel:
+class PlacedKernel:
     """A specialization with all that the layouts and offsets of some arguments decide."""
 
     def __init__(

@@ -86,6 +86,14 @@ def test_idioms_in_other_widths(vulkan, kind):
             check_idioms(vulkan, kind)
 
 
+@pytest.mark.wgpu
+def test_large_doubles_are_truncated(vulkan):
+    x = np.array([2**32 + 0.5, -(2**40) - 0.5, -0.5, 1.5])
+    expected = np.trunc(x)
+    emc.Kernel(wgsl("x[id.x] = trunc(x[id.x]);", x="w array<f64>"), device=vulkan).run(4, x)
+    assert x.tolist() == expected.tolist()
+
+
 #: Each adds `v` to the sum `s`, and keeps in `c` what has been lost.
 SUMS = {
     "kahan": "let d = v + c; let t = s + d; c = d - (t - s); s = t;",

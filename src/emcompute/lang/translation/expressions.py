@@ -253,7 +253,7 @@ class Expressions:
         if isinstance(owner, ArrayPart) and name == "dtype":
             return owner.dtype
         if isinstance(owner, Texels) and name == "sample":
-            return Method(owner.sample)
+            return KernelMethod(owner.sample)
         if isinstance(owner, ArrayPart) or (isinstance(owner, np.ndarray) and name in COMPONENTS):
             owner = operand(k, owner)
         if isinstance(owner, Vec | Traced):
@@ -284,9 +284,9 @@ class Expressions:
         if name == "dtype":
             return k.type_of(next(leaves(x))).dtype
         if name == "copy":
-            return Method(lambda: each(lambda number: number, x))
+            return KernelMethod(lambda: each(lambda number: number, x))
         if name == "conjugate":
-            return Method(lambda: each(functools.partial(operated, k, op.CONJUGATE), x))
+            return KernelMethod(lambda: each(functools.partial(operated, k, op.CONJUGATE), x))
         functions = {
             "sum": sum,
             "min": min,
@@ -298,7 +298,9 @@ class Expressions:
         if name not in functions:
             raise ArgumentError(f"{described(x)} has no attribute '{name}' in a kernel")
         own, site = x if name == "astype" else Vec(leaves(x)), CallSite(None, "", True)
-        return Method(lambda *args: library.called(k, functions[name], [own, *args], {}, site))
+        return KernelMethod(
+            lambda *args: library.called(k, functions[name], [own, *args], {}, site)
+        )
 
     def subscript(self, whole: Any, key: Any, name: str) -> Any:
         k = self.k
@@ -324,7 +326,7 @@ class Expressions:
                 raise ArgumentError("a kernel has no ** in a call; name each argument")
             named: Any = {each.arg: self.value(each.value) for each in node.keywords}
             key = node.lineno, node.col_offset, node.end_col_offset
-            if isinstance(function, Method):
+            if isinstance(function, KernelMethod):
                 return function.run(*[operand(self.k, x) for x in args], **named)
             if sources.is_users(function):
                 return self.inlined(function, args, named, key)
@@ -415,7 +417,7 @@ class Expressions:
         return "".join([format(convert(x) if convert else x, form) for x, convert, form in found])
 
 
-class Method:
+class KernelMethod:
     """A method of a value in the kernel, with that value."""
 
     description = "a method"

@@ -23,7 +23,7 @@ from .writer import Writer, both
 _LARGEST_LOCAL = 16 << 10
 
 
-class Axis(NamedTuple):
+class PartAxis(NamedTuple):
     length: int | Traced
     #: In the units of the storage.
     stride: int | Value
@@ -38,7 +38,7 @@ class ArrayPart:
     name: str
     storage: Storage
     dtype: DType
-    axes: tuple[Axis, ...]
+    axes: tuple[PartAxis, ...]
     start: int | Value
     #: The bytes, up to a word, that its elements are aligned to.
     grain: int
@@ -67,8 +67,8 @@ def times(a: Any, b: Any) -> int | Value:
     return a * b  # type: ignore[no-any-return]
 
 
-def _dense(shape: Sequence[int], itemsize: int, storage: Storage) -> tuple[Axis, ...]:
-    return tuple(map(Axis, shape, c_strides(tuple(shape), itemsize // storage.unit)))
+def _dense(shape: Sequence[int], itemsize: int, storage: Storage) -> tuple[PartAxis, ...]:
+    return tuple(map(PartAxis, shape, c_strides(tuple(shape), itemsize // storage.unit)))
 
 
 def declared(
@@ -151,7 +151,7 @@ def _narrowed(k: Writer, index: Traced) -> Value:
     return k.codec(INT).cast(value)
 
 
-def short_length(k: Writer, axis: Axis) -> int | None:
+def short_length(k: Writer, axis: PartAxis) -> int | None:
     """Its length if that is a vector's. The kernel then serves only that length."""
     length = axis.length
     if axis.example is not None:
@@ -178,7 +178,7 @@ def subscripted(k: Writer, array: ArrayPart, key: Any) -> ArrayPart:
         elif length := axis.length if isinstance(axis.length, int) else short_length(k, axis):
             places = range(length)[item]
             start = _sum(start, times(places.start, axis.stride))
-            kept.append(Axis(len(places), times(places.step, axis.stride)))
+            kept.append(PartAxis(len(places), times(places.step, axis.stride)))
         else:
             raise ArgumentError(
                 f"this axis of '{array.name}' is too long to slice; add to the index"

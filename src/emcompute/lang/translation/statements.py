@@ -24,6 +24,7 @@ from .library import operand
 from .memory import ArrayPart
 from .textures import Texels
 from .values import (
+    LONGEST_VECTOR,
     RowCopy,
     Traced,
     Vec,
@@ -154,6 +155,8 @@ class Statements(Expressions):
     # Assignments
 
     def _bind(self, name: str, value: Any) -> None:
+        if isinstance(value, np.ndarray) and max(value.shape, default=0) <= LONGEST_VECTOR:
+            value = operand(self.k, value)
         if isinstance(value, RowCopy):
             self.variables.note_row(name)
         self.variables.assign(name, value)

@@ -15,7 +15,7 @@ from ...resident.sampler import Sampler
 from .. import sources
 from ..arguments import USUAL_LENGTH, ArrayKind, ConstantKind, NumberKind, TextureKind, TupleKind
 from ..constants import Constants
-from .memory import ArrayPart, Axis, times
+from .memory import ArrayPart, PartAxis, times
 from .statements import Statements
 from .storage import BUFFER, Storage, fields_of, grain_of
 from .textures import SamplerName, Texels
@@ -27,7 +27,7 @@ from .writer import Findings, Report, Spot, Writer
 _MOST_PASSES = 100
 
 
-class Request(NamedTuple):
+class TranslationRequest(NamedTuple):
     """What to translate. The sequences follow the arguments, with each tuple before its items."""
 
     function: Any
@@ -61,7 +61,7 @@ def vector_length(length: int) -> int:
     return length if length <= LONGEST_VECTOR else 0
 
 
-def translate(request: Request) -> Translation:
+def translate(request: TranslationRequest) -> Translation:
     definition = sources.definition_of(request.function)
     spot, assumed = Spot(definition.text, definition.offset(definition.tree)), Findings()
     dtypes = [kind.dtype for kind in request.kinds if isinstance(kind, ArrayKind)]
@@ -69,7 +69,7 @@ def translate(request: Request) -> Translation:
     for _ in range(_MOST_PASSES):
         options = DOUBLE if is_wide else FLOAT, request.is_checked, assumed, spot
         k = Writer(request.target, request.workgroup, *options)
-        entry = _Entry(k, request)
+        entry = _Prologue(k, request)
         try:
             Statements(k, request.function).run(entry.arguments())
         except CompileError as error:  # It may come of a type that this pass has corrected.
@@ -82,7 +82,7 @@ def translate(request: Request) -> Translation:
         if (after := next_assumptions(assumed, k.found)) is None:
             if k.doubt is not None:
                 k.doubt.progress = k.progress  # type: ignore[attr-defined]
-                raise k.doubt
+                raise k.doubt.with_traceback(None)  # The message has the user's own calls.
             return entry.translation()
         assumed = after
     raise k.doubt or spot.text.error(
@@ -90,10 +90,10 @@ def translate(request: Request) -> Translation:
     )
 
 
-class _Entry:
+class _Prologue:
     """The start of the entry point: the thread's ids, and the arguments."""
 
-    def __init__(self, k: Writer, request: Request) -> None:
+    def __init__(self, k: Writer, request: TranslationRequest) -> None:
         self._k, self._request = k, request
         self._bindings: dict[str, int] = {}
         self._storages: dict[int, Storage] = {}
@@ -178,7 +178,7 @@ class _Entry:
         for axis, length in reversed([*enumerate(lengths)]):
             if not kind.is_plain:
                 stride = k.length(f"{name}_stride{axis}", ("stride", position, axis, storage.unit))
-            axes.append(Axis(length, stride, (("pinned", position, axis), shape[axis])))
+            axes.append(PartAxis(length, stride, (("pinned", position, axis), shape[axis])))
             stride = times(stride, getattr(length, "value", length))
         start = 0 if kind.is_plain else k.length(f"{name}_start", ("start", position, storage.unit))
         grain = math.gcd(4, kind.grain)

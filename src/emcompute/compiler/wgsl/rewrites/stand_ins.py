@@ -31,11 +31,13 @@ _OF_LONGS = {
     + "let mask = T(select(~W() >> U((64u - count) & 63u), W(), count == 0u) << U(offset & 63u));"
     "return (a & ~mask) | ((b << U(offset & 63u)) & mask);",
 }
-#: Mesa rounds 1.5 to 1, and Vulkan has no `degrees` or `radians` for f64.
+#: Mesa rounds 1.5 to 1 and leaves 2**32 + 0.5 untruncated, and Vulkan has no `degrees` or `radians`
+#: for f64.
 _OF_DOUBLES = {
     "round": "let below = floor(a); let rest = a - below;"
     "let is_odd = floor(below / 2) * 2 != below;"
     "return below + T((rest > T(0.5)) | ((rest == T(0.5)) & is_odd));",
+    "trunc": "return select(floor(a), -floor(-a), a < T());",
     "degrees": "return a * 57.295779513082322865;",
     "radians": "return a * 0.017453292519943295474;",
 }
