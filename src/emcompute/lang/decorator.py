@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # The compiler is imported when a kernel is first run.
 
 #: By the count of axes. The last is the fastest, and a whole subgroup should lie along it.
 _WORKGROUPS = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
-#: How many specializations and launches a kernel keeps for a device, and how many of the first may
+#: How many translations and launches a kernel keeps for a device, and how many of the first may
 #: differ only in their constants.
 _CACHED, _MOST_ALIKE = 1024, 16
 _NUMBERS = {float, bool, complex}
@@ -104,9 +104,9 @@ class PythonKernel:
         ), rank
 
     def _compiled(self, engine: Engine, given: Any) -> Compiled:
-        from .launching import Specialization
+        from .launching import TranslatedKernel
 
-        return Specialization(
+        return TranslatedKernel(
             engine, self.name, *self._translated(engine, given), self._checks
         ).kernel
 
@@ -167,7 +167,7 @@ class PythonKernel:
         return request, shape, ("text", traits, kinds)
 
     def _run_anew(self, threads: Any, given: Any, key: tuple[Any, ...] | None) -> Event:
-        from .launching import PlacedKernel, Specialization
+        from .launching import PlacedKernel, TranslatedKernel
         from .translation.translating import translate
 
         engine, names, values, copies = self._placed(given)
@@ -177,7 +177,7 @@ class PythonKernel:
         cache.keep(identity, alike)
         made = next((each for each in alike if each.serves(request.shapes)), None)
         if made is None:
-            made = Specialization(engine, self.name, translate(request), len(shape), self._checks)
+            made = TranslatedKernel(engine, self.name, translate(request), len(shape), self._checks)
             alike[:] = [made, *alike[: _MOST_ALIKE - 1]]
         copies.check_writable(made.translation.written)
         bound = PlacedKernel(made, shape, request.kinds, values, request.shapes)

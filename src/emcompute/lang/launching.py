@@ -63,7 +63,7 @@ class _PythonReader(StatusReader):
         return error  # type: ignore[no-any-return]
 
 
-class Specialization:
+class TranslatedKernel:
     def __init__(
         self,
         engine: Engine,
@@ -89,11 +89,11 @@ class Specialization:
 
 
 class PlacedKernel:
-    """A specialization with all that the layouts and offsets of some arguments decide."""
+    """A translated kernel with all that the layouts and offsets of some arguments decide."""
 
     def __init__(
         self,
-        made: Specialization,
+        made: TranslatedKernel,
         threads: tuple[int, ...],
         kinds: Sequence[Any],
         values: Sequence[Any],
