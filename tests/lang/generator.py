@@ -123,3 +123,36 @@ class KernelWriter:
             self.names.append(counter)
             self.block(level + 1, 3, True)
             self.names.pop()
+
+
+def indexing_kernel(seed):
+    """Its indices follow the launch's sizes, under conditions that may or may not keep them in
+    range."""
+    rng, names, lines = random.Random(seed), ["i", "i", "n", "len(x)", "len(y)"], []
+
+    def integer(depth=2):
+        if not depth or rng.random() < 0.3:
+            return rng.choice(names)
+        a, b, c = integer(depth - 1), integer(depth - 1), rng.randrange(-3, 4)
+        forms = [f"{a} + {c}", f"{a} - {c}", f"min({a}, {b})", f"max({a}, {c})", f"{a} - {b}"]
+        return f"({rng.choice([*forms, *forms[:2], f'{a} % len(y)', f'{a} // 2', str(c)])})"
+
+    def test():
+        a, b = (
+            f"{rng.choice(names)} {rng.choice(['<', '<=', '>', '>='])} {integer(1)}" for _ in "ab"
+        )
+        return rng.choice([a, a, f"{a} and {b}", f"{a} or {b}", f"not ({a})", f"0 < {a}"])
+
+    indent = "    "
+    for number in range(rng.randrange(4)):
+        bounds = rng.choice([integer(1), f"{integer(1)}, {integer(1)}, {rng.choice([1, -1])}"])
+        heads = [
+            f"if {test()}:",
+            f"if {test()}: pass\n{indent}else:",
+            f"for k{number} in range({bounds}):",
+        ]
+        lines.append(indent + (head := rng.choice([*heads, f"if {test()}: return"])))
+        names += [f"k{number}"] * 3 * head.startswith("for")
+        indent += "    " * head.endswith(":")
+    lines.append(f"{indent}out[i] += {rng.choice('xy')}[{integer()}]")
+    return HEAD + "def k(x, y, n, out):\n    i = lang.thread_id()\n" + "\n".join(lines) + "\n"

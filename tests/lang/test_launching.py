@@ -34,6 +34,37 @@ def test_new_values_and_lengths_compile_nothing(vulkan):
     assert [each.name for each in profile.compilations].count("saxpy") == 2
 
 
+def shifted(x, out, n):
+    i = lang.thread_id()
+    if 0 < i < n - 1:
+        out[i] = x[i - 1] + x[i + 1] + x[2]
+
+
+def test_a_check_that_a_launchs_sizes_make_needless_is_made_on_the_host(vulkan):
+    kernel, x, out = emc.kernel(shifted), emc.ones(9, device=vulkan), emc.zeros(9, device=vulkan)
+    with emc.profile() as profile:
+        for n in (9, 5, -7):
+            kernel.run(20, x, out, n)
+            assert not vulkan._engine.faults.marks
+        for arguments in [(x, out, 10), (x[:2], out, 3), (x, out[:7], 9), (x, out, 2**31 - 1)]:
+            with pytest.raises(emc.BoundsError):
+                kernel.run(20, *arguments).wait()
+        kernel.run(3, x, out, 2**31 - 1).wait()
+        kernel.run(20, x, out, 9).wait()
+    assert out[:8].tolist() == [0] + [3] * 7
+    assert [each.name for each in profile.compilations].count("shifted") == 2
+
+
+@pytest.mark.parametrize("checks", ["bounds", "debug"])
+def test_surplus_threads_raise_nothing(device, checks):
+    @emc.kernel(checks=checks)
+    def total(x, out):
+        out[0] = lang.workgroup_sum(x[lang.thread_id() * 100])
+
+    total.run(3, emc.ones(201, device=device), out := emc.zeros(1, device=device))
+    assert out.item() == 3
+
+
 def test_a_constant_that_has_changed_is_never_stale(vulkan, monkeypatch):
     step = 0
 

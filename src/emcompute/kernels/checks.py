@@ -1,6 +1,7 @@
 """Refuses kernels that a device would reject late, or run wrongly without reporting it."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 
@@ -14,6 +15,11 @@ _SINGLE_PRECISION_ONLY = re.compile(r"a?(sin|cos|tan)h?|atan2|(exp|log)2?|pow")
 def check_mode(checks: object) -> None:
     if not isinstance(checks, str) or checks not in ("bounds", "debug", "none"):
         raise ArgumentError(f"checks is {checks!r}; use one of bounds, debug, none")
+
+
+def effective_mode(checks: str) -> str:
+    is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in ("", "0", "off", "false", "no")
+    return "debug" if is_debug else checks
 
 
 def check_limits(interface: Interface, limits: Mapping[str, int]) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import re
 from collections.abc import Callable, Mapping
 from time import perf_counter
@@ -37,7 +36,7 @@ GRID, STATUS, TABLES = -1, -2, -3
 PLAIN = LaunchTraits()
 
 _OVERRIDES_FAILED = re.compile("Pipeline constant error")
-_OFF = ("", "0", "off", "false", "no")
+
 _FILTERS_INTEGERS = re.compile(
     r"(Integer textures can't be sampled with|::[SU]int but used).*[fF]iltering"
 )
@@ -74,8 +73,7 @@ class Compiled:
         self.name = source.name
         self._options = entry_point, constants, checks
         self._merged: dict[tuple[tuple[int, int], ...], Compiled] = {}
-        is_debug = os.environ.get("EMCOMPUTE_DEBUG", "").lower() not in _OFF
-        self._checks = "debug" if is_debug else checks
+        self._checks = refusals.effective_mode(checks)
         self._target = targets.target_of(engine.adapter)
         self._draft = draft = Draft(source, entry_point, _compiler_of(engine))
         #: The module that the compiler accepted, keyed by whether it has bounds checks.

@@ -13,7 +13,7 @@ from ..arrays.conversion import NUMPY_SCALARS
 from ..arrays.texture import Texture
 from ..core.caches import Cache
 from ..errors import ArgumentError, LimitError
-from ..kernels.checks import check_mode
+from ..kernels.checks import check_mode, effective_mode
 from ..kernels.compiled import Compiled
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
@@ -84,7 +84,8 @@ class PythonKernel:
         key += map(_size_of, buffers)
         cache = engine.python_kernels.get(self)
         bound = cache and cache.get(tuple(key))
-        if not (bound and bound.made.are_current()):
+        numbers.append(0)
+        if not (bound and bound.takes(numbers)):
             return self._run_anew(threads, values, tuple(key))
         return Event(engine, bound.launch(values, numbers))
 
@@ -158,7 +159,7 @@ class PythonKernel:
             size,
             isinstance(threads, tuple | list),
             max(shape) <= arguments.USUAL_LENGTH,
-            self._checks != "none",
+            effective_mode(self._checks),
         )
         shapes = [x.shape if isinstance(x, Array | Texture) else () for x in values]
         request = TranslationRequest(
@@ -175,20 +176,22 @@ class PythonKernel:
         cache = engine.python_kernels.setdefault(self, Cache(_CACHED))
         alike = cache.pop(identity, [])  # It is kept anew, so that no launch makes it go.
         cache.keep(identity, alike)
-        made = next((each for each in alike if each.serves(request.shapes)), None)
-        if made is None:
+        kinds = zip(request.kinds, values, strict=True)
+        given = [x for kind, x in kinds if isinstance(kind, arguments.NumberKind)]
+        numbers = [x.item() if type(x) in NUMPY_SCALARS else x for x in given]
+        sizes = arguments.sizes_of(shape, request.shapes, numbers)
+        suited = [each for each in alike if each.suits(request.shapes)]
+        made = next(
+            (x for x in suited if all(p.holds(sizes) for p in x.translation.premises)), None
+        )
+        if made is None:  # Once a premise has failed, the next kernel has none, and is the last.
+            request = request._replace(sizes=None if suited or request.checks == "debug" else sizes)
             made = TranslatedKernel(engine, self.name, translate(request), len(shape), self._checks)
-            alike[:] = [made, *alike[: _MOST_ALIKE - 1]]
+            alike[:] = [*alike[1 - _MOST_ALIKE :], made]
         copies.check_writable(made.translation.written)
-        bound = PlacedKernel(made, shape, request.kinds, values, request.shapes)
+        bound = PlacedKernel(made, shape, request.kinds, values, sizes)
         if key is not None:
             cache.keep(key, bound)
-        kinds = zip(request.kinds, values, strict=True)
-        numbers = [
-            getattr(x, "item", lambda x=x: x)()
-            for kind, x in kinds
-            if isinstance(kind, arguments.NumberKind)
-        ]
         ticket = bound.launch(values, numbers)
         copies.copy_back(made.translation.written)
         return Event(engine, ticket)

@@ -17,7 +17,9 @@ from ..resident.view import Resident, View
 from ..runtime.engine import Engine, Ticket
 from ..runtime.queue.queue import Grid
 from .arguments import ArrayKind, windows
+from .translation.proofs import Premise
 from .translation.translating import Translation, vector_length
+from .translation.values import Size
 from .translation.writer import Report
 
 _COMMENT = re.compile(r"^(?= *// \d+: )", re.MULTILINE)
@@ -82,10 +84,20 @@ class TranslatedKernel:
         self.pack = packer(len(translation.words), translation.numbers)
         self._spares: dict[str, Any] = {}
 
-    def serves(self, shapes: Sequence[tuple[int, ...]]) -> bool:
+    def suits(self, shapes: Sequence[tuple[int, ...]]) -> bool:
         pinned = self.translation.pinned.items()
         is_alike = all(vector_length(shapes[at][axis]) == length for (at, axis), length in pinned)
         return is_alike and self.are_current()
+
+
+def _on_numbers(premise: Premise, sizes: dict[Size, int]) -> tuple[int, int, int]:
+    """With the other sizes moved into its constant. A position of -1 stands for 0."""
+    positions, offset = [], premise.offset
+    for size, sign in ((premise.smaller, 1), (premise.larger, -1)):
+        is_number = size is not None and size[0] == "number"
+        positions.append(size[1] if size and is_number else -1)
+        offset += sign * sizes[size] if size and not is_number else 0
+    return positions[0], positions[1], offset
 
 
 class PlacedKernel:
@@ -97,7 +109,7 @@ class PlacedKernel:
         threads: tuple[int, ...],
         kinds: Sequence[Any],
         values: Sequence[Any],
-        shapes: Sequence[tuple[int, ...]],
+        sizes: dict[Size, int],
     ) -> None:
         self.made, self._kernel = made, made.kernel
         kernel, translation = made.kernel, made.translation
@@ -108,10 +120,8 @@ class PlacedKernel:
         spans = windows(kernel.engine, kernel.name, views, owners)
 
         def word(source: str, position: int = 0, *rest: int) -> int:
-            if source in ("zero", "threads"):
-                return threads[position] if source == "threads" else 0
-            if source == "shape":
-                return shapes[position][rest[0]]
+            if source not in ("start", "stride"):
+                return sizes.get((source, position, *rest), 0)
             view = views[position]
             size = (
                 view.strides[rest[0]]
@@ -127,11 +137,20 @@ class PlacedKernel:
         self._buffers = [translation.bindings[each.variable.name] for each in kernel.parameters[1:]]
         self._handles = [translation.bindings[each.name] for each in kernel.interface.handles]
         self._spans = tuple([spans[position] for position in self._buffers])
-        self._size = kernel.parameters[0].uniform_size
+        #: The premises that each launch's numbers decide.
+        self.limits = [_on_numbers(each, sizes) for each in translation.premises]
+        self.limits = [each for each in self.limits if each[:2] != (-1, -1)]
         #: The arguments whose views have a say in whether they are written.
         self._guarded = [n for n in translation.written if type(views[n]) is not View]
         for position in translation.written:
             views[position].check_writable(f"{kernel.name}: an argument that the kernel writes")
+
+    def takes(self, numbers: list[Any]) -> bool:
+        """Whether it still serves, with these numbers, which are followed by a 0."""
+        for smaller, larger, offset in self.limits:
+            if numbers[smaller] + offset >= numbers[larger]:
+                return False
+        return self.made.are_current()
 
     def launch(self, values: Sequence[Any], numbers: Sequence[Any]) -> Ticket | None:
         kernel, engine = self._kernel, self._kernel.engine

@@ -80,9 +80,7 @@ def cast(k: Writer, x: Any, dtype: DType, is_weak: bool = False) -> Traced:
         return k.literal(x, kind)
     codec = k.codec(dtype)
     value = codec.cast(own.value)
-    return Traced(
-        value if is_exact else codec.narrowed(value), kind, own.most if is_exact else None
-    )
+    return Traced(value if is_exact else codec.narrowed(value), kind, own.most if is_exact else {})
 
 
 def converted(k: Writer, x: Any, dtype: DType, is_weak: bool = False) -> Traced:
@@ -234,7 +232,10 @@ def _compared(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
         return _through_graph(k, applying(operation), operation, strong, False)
     x, y = (_as_integer(k, each, dtype) for each in (a, b))
     kind = NumberType.whole(BOOL, True, any_varies(a, b))
-    return Traced(k.binary(_SYMBOLS[operation], x, y), kind)
+    result = Traced(k.binary(symbol := _SYMBOLS[operation], x, y), kind)
+    if symbol[0] in "<>":
+        k.prover.compare(result, *((a, b) if symbol[0] == "<" else (b, a)), "=" not in symbol)
+    return result
 
 
 def _as_integer(k: Writer, x: Traced, dtype: DType) -> Value:

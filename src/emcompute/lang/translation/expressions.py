@@ -21,6 +21,7 @@ from .arithmetic import each, operated, truth
 from .library import CallSite, operand
 from .memory import ArrayPart
 from .printing import Message, Shown
+from .proofs import together
 from .textures import Texels
 from .values import NumberType, Traced, Vec, described, is_traced, leaves
 from .variables import Variables
@@ -144,10 +145,11 @@ class Expressions:
             (then if test else other or (lambda: None))()
             return
         before, was_divergent, ends = variables.now, k.is_divergent, []
-        for opening, body in ((lambda: k.when(test.value), then), (k.otherwise, other)):
+        for outcome, body in ((True, then), (False, other)):
             variables.now, k.is_divergent = dict(before), was_divergent or test.type.varies
+            variables.learn(k.prover.given(test, outcome))
             if body is not None:
-                with opening():
+                with k.when(test.value) if outcome else k.otherwise():
                     body()
             ends.append(variables.now)
         variables.meet(before, ends)
@@ -169,8 +171,17 @@ class Expressions:
         found = first()
         if not rest:
             return found
-        arms = (lambda: found), functools.partial(self._either, node, is_or, rest)
-        return self._chosen(node, truth(self.k, found), *(arms if is_or else arms[::-1]))
+        tests = [truth(self.k, found)]
+
+        def later() -> Any:
+            tests.append(other := self._either(node, is_or, rest))
+            return other
+
+        result = self._chosen(node, tests[0], *((lambda: found), later)[:: 1 if is_or else -1])
+        if all(isinstance(each, Traced) for each in (result, *tests)):
+            facts = functools.reduce(together, [self.k.prover.given(x, not is_or) for x in tests])  # type: ignore[arg-type]
+            self.k.prover.implied.setdefault(result.value, (facts, {}) if is_or else ({}, facts))
+        return result
 
     def items(self, nodes: list[Any]) -> list[Any]:
         found = []
@@ -427,11 +438,11 @@ class KernelMethod:
 
 
 def negated(k: Writer, test: Traced | bool) -> Traced | bool:
-    return (
-        Traced(~test.value, NumberType.whole(test.type.dtype, True, test.type.varies))
-        if isinstance(test, Traced)
-        else not test
-    )
+    if not isinstance(test, Traced):
+        return not test
+    found = Traced(~test.value, NumberType.whole(test.type.dtype, True, test.type.varies))
+    k.prover.implied[found.value] = k.prover.given(test, True), k.prover.given(test, False)
+    return found
 
 
 def name_of(node: Any) -> str:

@@ -15,7 +15,8 @@ from ...compiler.codegen.maths import functions as fn
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Value, f32, u32
 from ...core.promotion import INT, LONG
-from .values import NumberType, Traced, python_int, range_of
+from .proofs import least_of
+from .values import NumberType, Size, Traced, python_int, range_of
 from .writer import Writer
 
 #: A product with a constant of this size is probably a hash, and gets 64 bits.
@@ -75,6 +76,7 @@ def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
     result = _quick(k, operation, x, y, a.type, b.type)
     result = operation.code(k, x, y) if result is None else result
     if not exact.fits(dtype):
+        k.notes("may overflow")
         advice = "np.int64" if dtype == INT else "floats"
         problem = (
             f"an integer does not fit {8 * dtype.itemsize} bits; use {advice}, or np.uint32 to wrap"
@@ -83,7 +85,7 @@ def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
     least, most = range_of(dtype)
     low, high = (min(max(end, least), most) for end in (exact.low, exact.high))
     kind = python_int(low, high, is_varying)
-    return Traced(k.codec(kind.dtype).cast(result), kind, _most(operation, a, b))
+    return Traced(k.codec(kind.dtype).cast(result), kind, _most(k, operation, a, b))
 
 
 def _held(k: Writer, x: Traced, dtype: Any) -> Value:
@@ -139,15 +141,17 @@ def _is_exact(k: Writer, operation: Operation, x: Value, y: Value, result: Value
     return k.unary("abs", estimate - found) < math.ldexp(1, x.type.bits - 1)
 
 
-def _most(operation: Operation, a: Traced, b: Traced) -> tuple[Value, int] | None:
-    """A bound that follows an array's length through the usual steps of an index."""
-    if a.most is None and operation in (op.ADD, op.MINIMUM, op.MAXIMUM):
-        a, b = b, a
+def _most(k: Writer, operation: Operation, a: Traced, b: Traced) -> dict[Size, int]:
+    """The bounds that follow a launch's sizes through the usual steps of an index."""
+    if operation is op.MINIMUM:
+        return least_of(a.most, b.most)
     if operation is op.REMAINDER:
-        return b.most and (b.most[0], b.most[1] - 1) if b.type.low > 0 else None
-    if a.most is None or operation is op.MINIMUM:
-        return a.most
-    length, offset = a.most
-    if operation in (op.ADD, op.SUBTRACT):
-        return length, offset + (b.type.high if operation is op.ADD else -b.type.low)
-    return (length, max(offset, b.type.high - 1)) if operation is op.MAXIMUM else None
+        return {size: offset - 1 for size, offset in b.most.items() if b.type.low > 0}
+    found: dict[Size, int] = {}
+    for own, other in [(a, b.type), (b, a.type)][: 2 if operation in (op.ADD, op.MAXIMUM) else 1]:
+        for size, offset in own.most.items():
+            if operation in (op.ADD, op.SUBTRACT):
+                found[size] = offset + (other.high if operation is op.ADD else -other.low)
+            elif operation is op.MAXIMUM:
+                found[size] = max(offset, other.high - k.prover.least[size])
+    return found

@@ -115,11 +115,11 @@ def position(
     kind = k.type_of(index)
     if kind.dtype.kind not in "iu":
         raise ArgumentError(f"an index is an integer, but this is {kind}; use // or int()")
-    least, size = (length, length) if isinstance(length, int) else (length.type.low, length.value)
+    size = length if isinstance(length, int) else length.value
     if not isinstance(index, Traced):
         if isinstance(length, int) and not -length <= int(index) < length:
             raise ArgumentError(f"index {index} is out of range for '{name}', of length {length}")
-        if -least <= int(index) < least:
+        if k.prover.is_in_range(k.traced(int(index)), length):
             return int(index) if index >= 0 else size + int(index), None
         index = k.traced(int(index))
 
@@ -127,8 +127,7 @@ def position(
         given = _narrowed(k, index)
         is_negative = kind.low < 0
         found = k.select(given < 0, given + size, given) if is_negative else given
-        is_below = kind.high < least or (index.most and index.most[0] is size and index.most[1] < 0)
-        if is_below and kind.low >= -least:
+        if k.prover.is_in_range(index, length):
             return found, None
         limit = k.const(size, u32) if isinstance(size, int) else k.cast(size, u32)
         holds, what = (
@@ -136,9 +135,11 @@ def position(
             "unsigned index" if kind.dtype == UINT else "index",
         )
         k.check(holds, kind.varies, what, name, k.cast(given, u32), limit)
+        if k.is_debug:  # The WGSL's own checks must find nothing.
+            found = k.select(holds, found, 0)
         return found, holds if k.is_checked else None
 
-    key = "index", index.value, size if isinstance(size, int) else id(size)
+    key = "index", index.value, kind, size if isinstance(size, int) else id(size)
     return k.once(key, find)  # type: ignore[no-any-return]
 
 

@@ -430,13 +430,8 @@ class Statements(Expressions):
             else (min(a, c + 1), max(b, d - 1))
         )
         kind = python_int(min(low, most), min(max(low, high), most), is_varying)
-        limit = (
-            last.most and (last.most[0], last.most[1] - 1)
-            if slowest > 0
-            else first.most
-            if fastest < 0
-            else None
-        )
+        ceiling, gap = (last, 1) if slowest > 0 else (first, 0)
+        limit = {size: n - gap for size, n in ceiling.most.items() if slowest > 0 or fastest < 0}
         counter = k.names.fresh(name)
         if slowest > 0 and d - 1 + fastest <= most:
             header = Op.FOR, first.value, end, stride.value

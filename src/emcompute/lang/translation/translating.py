@@ -16,10 +16,11 @@ from .. import sources
 from ..arguments import USUAL_LENGTH, ArrayKind, ConstantKind, NumberKind, TextureKind, TupleKind
 from ..constants import Constants
 from .memory import ArrayPart, PartAxis, times
+from .proofs import Premise, Prover
 from .statements import Statements
 from .storage import BUFFER, Storage, fields_of, grain_of
 from .textures import SamplerName, Texels
-from .values import LONGEST_VECTOR, NumberType, Traced, python_int
+from .values import LONGEST_VECTOR, NumberType, Size, Traced, python_int
 from .variables import next_assumptions
 from .writer import Findings, Report, Spot, Writer
 
@@ -36,10 +37,12 @@ class TranslationRequest(NamedTuple):
     #: Whether the threads were given as a shape, and whether no length of it is unusually large.
     is_shape: bool
     is_usual: bool
-    is_checked: bool
+    checks: str
     names: Sequence[str]
     kinds: Sequence[Any]
     shapes: Sequence[tuple[int, ...]]
+    #: Those of the launch, or None for a kernel that is to serve any.
+    sizes: dict[Size, int] | None = None
 
 
 class Translation(NamedTuple):
@@ -55,6 +58,8 @@ class Translation(NamedTuple):
     numbers: tuple[Number, ...]
     #: It serves only arguments with these lengths, as `vector_length` gives them.
     pinned: dict[tuple[int, int], int]
+    #: Nor does it serve a launch for which one of these fails.
+    premises: set[Premise]
 
 
 def vector_length(length: int) -> int:
@@ -67,7 +72,7 @@ def translate(request: TranslationRequest) -> Translation:
     dtypes = [kind.dtype for kind in request.kinds if isinstance(kind, ArrayKind)]
     is_wide = any(field.char in "dD" for dtype in dtypes for field, _ in fields_of(dtype))
     for _ in range(_MOST_PASSES):
-        options = DOUBLE if is_wide else FLOAT, request.is_checked, assumed, spot
+        options = DOUBLE if is_wide else FLOAT, request.checks, Prover(request.sizes), assumed, spot
         k = Writer(request.target, request.workgroup, *options)
         entry = _Prologue(k, request)
         try:
@@ -108,9 +113,11 @@ class _Prologue:
             is_live = is_inside if is_live is None else is_live & is_inside
             groups = -(-most // width)
             highs = min(groups * width, (1 << 31) - 1) - 1, width - 1, groups - 1
+            k.prover.least[size := ("threads", axis)] = 1
             for name, value, high in zip(ids, own, highs, strict=True):
+                kind, limit = python_int(0, high, name != "workgroup_id"), {size: -1}
                 ids[name].append(
-                    Traced(k.cast(value, i32), python_int(0, high, name != "workgroup_id"))
+                    Traced(k.cast(value, i32), kind, limit if name == "thread_id" else {})
                 )
         k.ids = {name: tuple(each) if request.is_shape else each[0] for name, each in ids.items()}
         assert is_live is not None
@@ -135,8 +142,7 @@ class _Prologue:
             case ConstantKind(value):
                 return value
             case NumberKind(cls):
-                self._numbers += 1
-                return k.number(name, self._numbers - 1, _number_type(k, cls))
+                return self._number(name, cls)
             case ArrayKind():
                 return self._array(position, name, kind)
             case TextureKind(format, dimension, rank):
@@ -148,13 +154,25 @@ class _Prologue:
         self._bindings[found.name] = position
         return found
 
+    def _number(self, name: str, cls: Any) -> Traced:
+        k, size = self._k, ("number", self._numbers)
+        self._numbers += 1
+        found = k.number(name, size[1], kind := _number_type(k, cls))
+        if cls != 32:
+            return found
+        ends = Premise(size, -USUAL_LENGTH, None), Premise(None, -USUAL_LENGTH, size)
+        k.prover.least[size] = kind.low
+        if k.assumes("may overflow") and all(k.prover.grants([each]) for each in ends):
+            kind = python_int(-USUAL_LENGTH, USUAL_LENGTH)
+        return Traced(found.value, kind, {size: 0})
+
     def _length(self, position: int, axis: int, is_usual: bool) -> Traced:
-        value = self._k.length(
-            f"{self._request.names[position]}_shape{axis}", ("shape", position, axis)
+        k, size = self._k, ("shape", position, axis)
+        kind = python_int(1, USUAL_LENGTH) if is_usual else python_int(0, (1 << 31) - 1)
+        k.prover.least[size] = kind.low
+        return Traced(
+            k.length(f"{self._request.names[position]}_shape{axis}", size), kind, {size: 0}
         )
-        if is_usual:
-            return Traced(value, python_int(1, USUAL_LENGTH), (value, 0))
-        return Traced(value, python_int(0, (1 << 31) - 1))
 
     def _array(self, position: int, name: str, kind: ArrayKind) -> ArrayPart:
         k, shape = self._k, self._request.shapes[position]
@@ -200,6 +218,7 @@ class _Prologue:
             words,
             tuple(k.numbers.values()),
             {(f[1], f[2]): vector_length(shapes[f[1]][f[2]]) for f in flags if f[0] == "pinned"},
+            k.prover.premises,
         )
 
 

@@ -4,8 +4,8 @@ A value that is known then is the Python object itself. A number that only the G
 `Traced`. Tuples and vectors hold either kind. Arrays are in `memory`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ...graph.functions import Call
 
 #: The longest row of an array that is a vector.
 LONGEST_VECTOR = 4
+#: A number of a launch: ("threads", axis), ("shape", argument, axis) or ("number", position).
+Size: TypeAlias = tuple[Any, ...]
 
 
 class NumberType(NamedTuple):
@@ -66,9 +68,9 @@ def python_int(low: int, high: int, varies: bool = False) -> NumberType:
 
 
 class Traced(StandIn):
-    def __init__(self, value: Value, type: NumberType, most: tuple[Value, int] | None = None):
+    def __init__(self, value: Value, type: NumberType, most: Mapping[Size, int] = {}) -> None:
         self.value, self.type, self.dtype = value, type, type.dtype
-        #: An integer is at most this length of an array, which is not 0, plus this constant.
+        #: An integer is at most each of these sizes plus its constant.
         self.most = most
 
     def answer(self, call: Call, values: Sequence[Any], out: Any) -> Any:

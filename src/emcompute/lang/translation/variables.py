@@ -13,6 +13,7 @@ from ...compiler.ir.nodes import Op
 from ...core.promotion import INT, LONG, UINT
 from ...errors import ArgumentError
 from . import arithmetic
+from .proofs import Facts, tightened, together
 from .values import (
     NumberType,
     RowCopy,
@@ -33,6 +34,8 @@ from .writer import Findings, Writer
 _IN_REGISTERS, _UNSURE = object(), object()
 #: The type of a variable that is given what registers cannot hold, such as an array.
 _STATIC = object()
+#: Under this name, what the conditions so far have shown.
+_FACTS = "@facts"
 
 #: Each name's value at a point of the code, or None if no thread gets there.
 Bindings: TypeAlias = dict[str, Any] | None
@@ -95,7 +98,7 @@ class Variables:
                 f"'{name}' may be read here before it is set; give it a first value"
             )
         if value is not _IN_REGISTERS:
-            return value
+            return self._tightened(value)
         kind = k.assumed.types[key] if name in self._registers else k.found.types[key]
         k.notes(("register", *key))
         if _STATIC in (kind, k.found.types[key]):
@@ -109,6 +112,13 @@ class Variables:
             lambda own, register: Traced(register.value, own), kind, self._registers[name]
         )
         return RowCopy(found) if k.assumes(("row", *key)) else found
+
+    def _tightened(self, x: Any) -> Any:
+        return tightened(x, self.now.get(_FACTS, {}).get(x.value)) if isinstance(x, Traced) else x
+
+    def learn(self, facts: Facts) -> None:
+        """They hold on this path, until it meets another."""
+        self.now[_FACTS] = together(self.now.get(_FACTS, {}), facts)
 
     def is_vector(self, name: str) -> bool:
         value = self.now.get(name)
@@ -127,7 +137,9 @@ class Variables:
         """After a branch or a loop, which began with `before`."""
         live = [each for each in paths if each is not None]
         self.now = {} if live else None
-        for name in {name: None for each in live for name in each}:
+        if live:
+            self.now[_FACTS] = (live[0] if len(live) == 1 else before).get(_FACTS, {})
+        for name in {name: None for each in live for name in each if name != _FACTS}:
             values = [each.get(name, _UNSURE) for each in live]
             first = values[0]
             is_outer = first is before.get(name) or isinstance(first, int | float | np.generic)

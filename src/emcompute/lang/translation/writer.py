@@ -22,6 +22,7 @@ from ...plans.plan import Number
 from ...plans.target import Target
 from ..constants import Constants
 from .names import Names
+from .proofs import Prover
 from .values import NumberType, Traced, described, is_number, python_int
 
 #: Helpers are inlined, so a few lines can make any number of statements.
@@ -61,14 +62,16 @@ class Writer(KernelBuilder):
         target: Target,
         size: tuple[int, ...],
         floats: DType,
-        is_checked: bool,
+        checks: str,
+        prover: Prover,
         assumed: Findings,
         spot: Spot,
     ) -> None:
         """`size` is the workgroup's shape, and `floats` holds Python's floats."""
         super().__init__([*size[::-1]], target.dialect)  # type: ignore[arg-type]
         del self._words[FIRST_WORKGROUP], self._module.uniforms[FIRST_WORKGROUP]
-        self.target, self.size, self.floats, self.is_checked = target, size, floats, is_checked
+        self.target, self.size, self.floats, self.prover = target, size, floats, prover
+        self.is_checked, self.is_debug = checks != "none", checks == "debug"
         self.assumed, self.found = assumed, Findings(assumed)
         self.constants, self.names, self._members = Constants(), Names(), Names()
         self.spot = spot
