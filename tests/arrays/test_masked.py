@@ -45,6 +45,7 @@ WITH_A_WAIT = [
     "r = a[rows].sum(1)",
     "r = a[rows].sum(0, keepdims=True)",
     "r = a[m].max()",
+    "r = divmod(a[m], 2)[1]",
     "r = a[m][b[m] > 0]",
     "r = np.add(a[m], 1, out=b[m])",
     "r = a[m]; r += b.astype('f8')[m]",
@@ -112,6 +113,28 @@ def test_a_selection_serves_in_a_recording_and_as_a_kernels_argument(vulkan):
     steps.replay(2)
     emc.Kernel(SAXPY, device=vulkan).run(len(host["a"][host["m"]]), x, y, 2)
     assert_same(y, (2 * (host["a"] + 2) + host["b"])[host["m"]])
+
+
+def test_a_step_that_is_too_large_for_the_whole_array_runs_on_the_selection():
+    device = emc.Device(backend="vulkan", limits={"max_buffer_size": 1 << 20})
+    column = emc.ones((1 << 16, 1), device=device)
+    rows = column[emc.arange(1 << 16, device=device) < 3] * emc.ones(200, device=device)
+    assert_same(rows, np.ones((3, 200), np.float32))
+
+
+def test_what_a_mask_leaves_out_keeps_its_bits(vulkan):
+    bits = np.uint16([0x7C01, 0x3C00, 0xFE05])
+    x, mask = emc.asarray(bits.view("f2"), device=vulkan), emc.asarray([0, 1, 0], bool, vulkan)
+    x[mask] = 2
+    x[mask] *= 0.5
+    assert x.tobytes() == bits.tobytes()
+
+
+def test_a_selection_is_shown_after_its_device_has_closed(vulkan):
+    x = emc.ones(3, device=vulkan)
+    selection = x[x > 0]
+    vulkan.close()
+    assert repr(selection).startswith("Array(<device closed>, shape=unknown, dtype=float32")
 
 
 def test_selections_that_are_kept_hold_only_a_few_whole_copies(vulkan):

@@ -25,6 +25,7 @@ from .calls import whole
 from .conversion import HostArray, assignable, item_bytes, storable, uploaded
 from .dispatch import run
 from .interop import numpy_protocols
+from .masked import Masked
 from .operators import Operators
 
 _new, _index = object.__new__, calls.INDEX.change
@@ -61,7 +62,7 @@ class Array(Resident, Operators):
 
     @property
     def dtype(self) -> DType:
-        return self._view.layout.dtype
+        return self._view.dtype
 
     @property
     def strides(self) -> Shape:
@@ -370,7 +371,8 @@ class Array(Resident, Operators):
 
     def __repr__(self) -> str:
         engine = self._view.engine
-        facts = f"shape={self.shape}, dtype={self.dtype}, device={engine.info.name!r}"
+        shape = self.shape if engine.usable or type(self._view) is not Masked else "unknown"
+        facts = f"shape={shape}, dtype={self.dtype}, device={engine.info.name!r}"
         if not self._is_readable():
             return f"Array(<{'recording' if engine.usable else 'device closed'}>, {facts})"
         return f"Array({self._text(separator=', ', prefix='Array(')}, {facts})"

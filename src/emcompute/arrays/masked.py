@@ -13,7 +13,7 @@ from typing import Any
 
 from ..compiler.codegen import operations as op
 from ..core.layout import Strided
-from ..errors import ArgumentError
+from ..errors import ArgumentError, LimitError
 from ..graph.functions import Call
 from ..resident.segments import are_same
 from ..resident.view import Resident, View
@@ -23,7 +23,7 @@ from .conversion import is_number
 from .positions import MaskFacts
 
 #: A selection that outlives its statement keeps its whole copy in memory, so that is bounded.
-_LARGEST_BYTES, _MOST_ALIVE = 16 << 20, 8
+_LARGEST_BYTES, _MOST_BYTES, _MOST_ALIVE = 16 << 20, 48 << 20, 8
 _REDUCTIONS = calls.SUM, calls.MEAN, calls.ANY, calls.ALL
 _POWER = calls.applying(op.POW)
 
@@ -68,6 +68,10 @@ def _once_gathered(name: str) -> Any:
     return property(get)
 
 
+def _without_gathering(name: str) -> Any:
+    return property(lambda view: getattr(w.array._view if (w := _whole_of(view)) else view, name))
+
+
 class Masked(View):
     """A selection that has not been gathered. Using any field turns it into a plain View."""
 
@@ -76,6 +80,7 @@ class Masked(View):
     #: Its `_Whole` lies in the slot of the allocation, since its class must have no other slots.
     whole: Any = vars(Strided)["allocation"]
     allocation, offset, layout = map(_once_gathered, ("allocation", "offset", "layout"))
+    dtype, engine = map(_without_gathering, ("dtype", "engine"))
 
 
 def _whole_of(view: Any) -> _Whole | None:
@@ -89,7 +94,8 @@ def _wrapped(whole: _Whole) -> Any:
 
 
 def _has_room(x: Any) -> bool:
-    return bool(0 < x.nbytes <= _LARGEST_BYTES) and len(_alive) < _MOST_ALIVE
+    held = [whole.array.nbytes for reference in [*_alive] if (whole := reference())]
+    return 0 < x.nbytes <= min(_LARGEST_BYTES, _MOST_BYTES - sum(held)) and len(held) < _MOST_ALIVE
 
 
 def read(x: Any, mask: Any) -> Any:
@@ -128,7 +134,7 @@ def run_on_wholes(call: Call, values: Sequence[Any], out: Any) -> Any:
         if call[0] in _REDUCTIONS and wholes[0] and out is None:
             return _reduced(call, wholes[0])
         found = _applied(call, values, wholes[:-1], *kinds.pop())
-    except ArgumentError:  # The message should name the selection's shape, not the whole's.
+    except (ArgumentError, LimitError):  # Only the selection's own shape can tell.
         return None
     if found is None or (old := wholes[-1]) is None:
         return found and _wrapped(found)
@@ -152,7 +158,7 @@ def _applied(
     if call == _POWER and not is_number(given[1]) and given[1].dtype.kind == "i":
         return None  # A negative exponent is a fault, even where the mask leaves it out.
     result = mask.array._dispatch(call, given)
-    return _Whole(result, mask) if _has_room(result) else None
+    return _Whole(result, mask) if isinstance(result, Resident) and _has_room(result) else None
 
 
 def _reduced(call: Call, whole: _Whole) -> Any:

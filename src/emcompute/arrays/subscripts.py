@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.codegen import operations as op
-from ..core.promotion import INT, check_cast, check_numeric, check_real
+from ..core.promotion import HALF, INT, check_cast, check_numeric, check_real
 from ..errors import BoundsError
 from ..graph.functions import Function
 from ..ops.index import accumulation, selection
@@ -256,6 +256,9 @@ def _for_every_pick(parts: _ParsedKey, values: View) -> View | None:
 def _write_where(parts: _ParsedKey, values: Any) -> None:
     view, (pick,) = parts.view, parts.picks
     mask = pick.array[(..., *[None] * (view.ndim - parts.axis - pick.span))]
+    if view.dtype == HALF:  # Computing would change the bits of a NaN that the mask leaves out.
+        view = view.view(np.uint16)
+        values = values.reinterpret(view.dtype) if isinstance(values, View) else values.view("u2")
     view._dispatch(_WHERE, (mask, values, view), view)
 
 

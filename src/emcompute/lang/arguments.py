@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import NUMPY_SCALARS, host_array
-from ..core.geometry import Shape, repeats
+from ..core.geometry import Shape, ceildiv, repeats
 from ..core.layout import DType
 from ..errors import ArgumentError, LimitError
 from ..resident import host
@@ -113,9 +113,12 @@ def kinds_of(what: str, names: Sequence[str], values: Sequence[Any]) -> tuple[An
     return tuple([(type(kind), kind) for kind in kinds])
 
 
-def sizes_of(threads: Shape, shapes: Sequence[Shape], numbers: Sequence[Any]) -> dict[Any, int]:
+def sizes_of(
+    threads: Shape, workgroup: Shape, shapes: Sequence[Shape], numbers: Sequence[Any]
+) -> dict[Any, int]:
     """The lengths and the numbers of a launch, under the names that a translation knows."""
     found: dict[Any, int] = {("threads", axis): n for axis, n in enumerate(threads)}
+    found |= {("workgroups", axis): ceildiv(n, workgroup[axis]) for axis, n in enumerate(threads)}
     found |= {("number", position): x for position, x in enumerate(numbers)}
     return found | {
         ("shape", at, axis): n for at, x in enumerate(shapes) for axis, n in enumerate(x)

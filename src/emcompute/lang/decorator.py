@@ -179,7 +179,7 @@ class PythonKernel:
         kinds = zip(request.kinds, values, strict=True)
         given = [x for kind, x in kinds if isinstance(kind, arguments.NumberKind)]
         numbers = [x.item() if type(x) in NUMPY_SCALARS else x for x in given]
-        sizes = arguments.sizes_of(shape, request.shapes, numbers)
+        sizes = arguments.sizes_of(shape, request.workgroup, request.shapes, numbers)
         suited = [each for each in alike if each.suits(request.shapes)]
         made = next(
             (x for x in suited if all(p.holds(sizes) for p in x.translation.premises)), None

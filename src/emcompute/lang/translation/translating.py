@@ -113,12 +113,12 @@ class _Prologue:
             is_live = is_inside if is_live is None else is_live & is_inside
             groups = -(-most // width)
             highs = min(groups * width, (1 << 31) - 1) - 1, width - 1, groups - 1
-            k.prover.least[size := ("threads", axis)] = 1
+            sizes = {"thread_id": ("threads", axis), "workgroup_id": ("workgroups", axis)}
+            k.prover.least |= dict.fromkeys(sizes.values(), 1)
             for name, value, high in zip(ids, own, highs, strict=True):
-                kind, limit = python_int(0, high, name != "workgroup_id"), {size: -1}
-                ids[name].append(
-                    Traced(k.cast(value, i32), kind, limit if name == "thread_id" else {})
-                )
+                kind = python_int(0, high, name != "workgroup_id")
+                limit = {sizes[name]: -1} if name in sizes else {}
+                ids[name].append(Traced(k.cast(value, i32), kind, limit))
         k.ids = {name: tuple(each) if request.is_shape else each[0] for name, each in ids.items()}
         assert is_live is not None
         if k.assumes("barrier"):
