@@ -17,6 +17,7 @@ INTEGERS = RNG.integers(-20, 20, 40).astype(np.int32)
 FLOATS = RNG.normal(size=40).astype(np.float32)
 NEIGHBOURS = (0, 1), (1, 0), (0, -1), (-1, 0)
 PRIMES, WEIGHTS = [2, 3, 5, 7, 11, 13, 17], np.float32([[1, 2, 3, 4, 5], [6, 7, 8, 9, 10]])
+SQUARES = {1, 4, 9}
 SETTINGS = SimpleNamespace(scale=3, table={"shift": 2})
 
 
@@ -111,7 +112,40 @@ def local_arrays(x, out, n):
         out[i, turn] = row[n] + small[-1][0]
 
 
-@pytest.mark.parametrize("function", [operators, loops, functions, hashes, local_arrays])
+def first_even(values, start):
+    for turn in range(3):
+        k = start + turn
+        while True:
+            if values[k % 40] % 2 == 0:
+                return k
+            k += 1
+    return -1
+
+
+def applied(function, x, *more):
+    return function(*more, x)
+
+
+class Pair(NamedTuple):
+    low: int
+    high: int
+
+
+def corners(x, out, n):
+    i = lang.thread_id()
+    out[i, 0], out[i, 1] = first_even(x, i), applied(applied, x[i], halved) + applied(abs, n)
+    narrow = np.int8(x[i])
+    for k, each in enumerate(PRIMES, n):
+        wide = narrow
+        wide = int(wide)
+        if each > i:
+            wide *= 100
+        out[i, 2] += wide * k
+    out[i, 3] = sum((i > 3,)) + int(np.uint32(x[i])) // 1000 + (i in SQUARES)
+    out[i, 4] = Pair(i, high=n).high
+
+
+@pytest.mark.parametrize("function", [operators, loops, functions, hashes, local_arrays, corners])
 def test_integers(device, function):
     assert_as_in_python(device, function, 40, INTEGERS, np.zeros((40, 12), np.int32), -2)
 
@@ -178,6 +212,16 @@ def test_vectors_and_matrices(device):
     points, frames = RNG.random((9, 3), np.float32), RNG.random((9, 3, 3), np.float32)
     arguments = points, frames, points * 2, (1, 0.5, 0)
     assert_as_in_python(device, geometry, 9, *arguments, rtol=1e-5)
+
+
+def test_sums_and_norms_of_narrow_vectors_do_not_wrap(vulkan):
+    def sizes(pixels, out):
+        p = pixels[i := lang.thread_id()]
+        out[i, 0], out[i, 1], out[i, 2] = p.sum(), np.sum(p > 9), np.linalg.norm(p)
+        out[i, 3] = (p / 2).dot(p)
+
+    pixels = RNG.integers(0, 256, (9, 3), np.uint8)
+    assert_as_in_python(vulkan, sizes, 9, pixels, np.zeros((9, 4), np.float32), rtol=1e-6)
 
 
 def test_a_row_is_a_vector_as_it_was_when_it_was_read(vulkan):

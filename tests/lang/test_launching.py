@@ -66,10 +66,10 @@ def test_surplus_threads_raise_nothing(device, checks):
 
 
 def test_a_constant_that_has_changed_is_never_stale(vulkan, monkeypatch):
-    step = 0
+    step, chosen = 0, set()
 
-    def helper(i, more=0):
-        return OFFSETS[i] * FACTOR + more
+    def helper(i, more=0, *, last=0):
+        return OFFSETS[i] * FACTOR + more + last + (i in chosen)
 
     @emc.kernel
     def fill(out):
@@ -95,6 +95,10 @@ def test_a_constant_that_has_changed_is_never_stale(vulkan, monkeypatch):
     assert found()[4] == 1131
     monkeypatch.setitem(globals(), "abs", math.exp)
     assert found()[4] == 1132
+    helper.__kwdefaults__["last"] = 10
+    assert found()[4] == 1142
+    chosen.add(4)
+    assert found()[4] == 1143
 
 
 def test_in_a_recording_and_between_deferred_steps(device):

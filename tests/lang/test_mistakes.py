@@ -1,5 +1,6 @@
 """What is outside the language, or goes wrong as it runs, is an error on its line of Python."""
 
+import collections
 import inspect
 import itertools
 import linecache
@@ -32,6 +33,7 @@ def kernel_of(body, device, **options):
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     scope = {"lang": lang, "np": np, "math": math, "emc": emc, "TABLE": np.arange(9)}
     scope |= {"RESIDENT": emc.ones(2, device=device), "unnamed": lambda x: x}
+    scope |= {"LONG_TABLE": np.arange(9000.0), "QUEUE": collections.deque([1])}
     exec(compile(source, name, "exec"), scope)
     arrays = [emc.zeros(*each, device) for each in ((8, "f4"), (8, "i4"), ((8, 3), "f4"))]
     return emc.kernel(scope["k"], **options), (*arrays, 2)
@@ -84,7 +86,16 @@ def kernel_of(body, device, **options):
         ("while a:\n    v = lang.shared(4)", 4, "before the loop"),
         ("TABLE[i] = 1", 3, "cannot change; pass an array"),
         ("x[i] = RESIDENT[0]", 3, "pass it as an argument"),
-        ("x[i] = np.sum(x)", 3, "cannot call sum"),
+        ("x[i] = np.sum(x)", 3, "takes a tuple or a vector.*write a loop"),
+        ("x[i] = np.mean(x)", 3, "cannot call mean"),
+        ("x[i] = LONG_TABLE[0]", 3, "could change unseen; pass it as an array"),
+        ("x[i] = QUEUE[0]", 3, "could change unseen"),
+        ("x[i] = getattr(math, 'nope')", 3, "'nope' is not defined"),
+        ("x[i] = min(lang.vec(1, 5), lang.vec(2, 0))[1]", 3, "needs a number"),
+        ("v = m[i]\nv += 1", 4, "'v' is a copy, and nothing reads this change"),
+        ("v = m[i][:2]\nv[0] = 1", 4, "NumPy would change too"),
+        ("v = m[i]\nx[i] = v[:0].sum()", 4, "empty"),
+        ("x[i] = (i + 2**63) // 2", 3, "may not fit int64.*np.uint64"),
         ("x[i] = np.random.rand()", 3, "cannot call"),
         ("x[i] = math.gamma(a)", 3, "cannot call gamma"),
         ("x[i] = math.sqrt(1, i)", 3, "sqrt"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from types import FunctionType
+from inspect import isroutine
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +102,9 @@ def kinds_of(what: str, names: Sequence[str], values: Sequence[Any]) -> tuple[An
             kinds.append(TextureKind(surface.format, surface.dimension, len(surface.shape)))
         elif isinstance(value, Sampler | TupleKind):
             kinds.append(Sampler if isinstance(value, Sampler) else value)
-        elif value is None or isinstance(value, str | type | np.dtype | FunctionType | np.ufunc):
+        elif (
+            value is None or isinstance(value, str | type | np.dtype | np.ufunc) or isroutine(value)
+        ):
             kinds.append(ConstantKind(value))
         else:
             raise ArgumentError(

@@ -1,7 +1,7 @@
 """What a kernel took from outside when it was compiled, to tell whether that has changed."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ def _frozen(value: Any) -> Any:
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple | list):
         return type(value), *map(_frozen, value)
-    if isinstance(value, dict):
-        return _frozen([*value.items()])
+    if isinstance(value, dict | set):
+        return _frozen([*(value.items() if isinstance(value, dict) else value)])
     return (
         (type(value), repr(value))
         if isinstance(value, int | float | complex | str | np.generic)
@@ -25,10 +25,20 @@ def _frozen(value: Any) -> Any:
     )
 
 
+def is_watched(value: Any) -> bool:
+    """Whether a change to its items would be seen. An object's attributes are read one by one."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes <= LARGEST_TABLE and not value.dtype.hasobject
+    if isinstance(value, tuple | list | set | dict):
+        return all(map(is_watched, value.values() if isinstance(value, dict) else value))
+    is_fixed = isinstance(value, str | bytes | range | frozenset | type | np.dtype | np.generic)
+    return is_fixed or not isinstance(value, Sized)
+
+
 def _can_change(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_can_change, value))
-    return isinstance(value, np.ndarray | list | dict)
+    return isinstance(value, np.ndarray | list | dict | set)
 
 
 class Constants:
@@ -55,7 +65,7 @@ class Constants:
 
     def _hold(self, value: Any) -> None:
         self._held.append(value)
-        if isinstance(value, tuple | list | dict):
+        if isinstance(value, tuple | list | set | dict):
             for item in value.values() if isinstance(value, dict) else value:
                 self._hold(item)
 

@@ -140,7 +140,7 @@ def restored(records: list[tuple[Any, ...]]) -> FunctionType:
 def annotations_of(function: FunctionType) -> dict[str, Any]:
     try:
         return inspect.get_annotations(function, eval_str=True)
-    except NameError as error:
+    except Exception as error:  # An annotation is any expression.
         definition = definition_of(function)
         offset = definition.offset(definition.tree)
         raise definition.text.error(f"an annotation cannot be read: {error}", offset) from None

@@ -16,6 +16,7 @@ from ...errors import ArgumentError, LimitError, UnsupportedError
 from ...resident.surface import ResidentTexture
 from ...resident.view import Resident
 from .. import sources
+from ..constants import LARGEST_TABLE, is_watched
 from . import arithmetic, library, memory, vectors
 from .arithmetic import each, operated, truth
 from .library import CallSite, operand
@@ -206,6 +207,11 @@ class Expressions:
             raise ArgumentError(
                 f"'{name}' is no constant, as it is on the device; pass it as an argument"
             )
+        if not is_watched(found):
+            raise ArgumentError(
+                f"'{name}' could change unseen; pass it as an array, or make it a tuple, a list, "
+                f"a dict, a set or a NumPy array of up to {LARGEST_TABLE:,} bytes"
+            )
         return found
 
     def combined(self, operator: ast.AST, a: Any, b: Any) -> Any:
@@ -239,7 +245,10 @@ class Expressions:
                 else arithmetic.PYTHONS[_OPERATORS[type(operator)]](a, b)
             )
         if isinstance(operator, ast.In | ast.NotIn):
-            tests = [truth(k, self._compared(ast.Eq(), a, item)) for item in self.unpacked(b)]
+            tests = [
+                truth(k, self._compared(ast.Eq(), a, item))
+                for item in self.unpacked(tuple(b) if isinstance(b, set | frozenset) else b)
+            ]
             found = vectors.folded(k, op.OR, [False, *tests])
         elif is_equality and type(a) is type(b) is tuple:
             tests = [truth(k, self._compared(ast.Eq(), x, y)) for x, y in zip(a, b, strict=False)]
@@ -299,7 +308,8 @@ class Expressions:
         if name == "conjugate":
             return KernelMethod(lambda: each(functools.partial(operated, k, op.CONJUGATE), x))
         functions = {
-            "sum": sum,
+            "sum": np.sum,
+            "dot": np.dot,
             "min": min,
             "max": max,
             "any": any,
@@ -308,7 +318,7 @@ class Expressions:
         }
         if name not in functions:
             raise ArgumentError(f"{described(x)} has no attribute '{name}' in a kernel")
-        own, site = x if name == "astype" else Vec(leaves(x)), CallSite(None, "", True)
+        own, site = x if name in ("astype", "dot") else Vec(leaves(x)), CallSite(None, "", True)
         return KernelMethod(
             lambda *args: library.called(k, functions[name], [own, *args], {}, site)
         )
@@ -339,6 +349,8 @@ class Expressions:
             key = node.lineno, node.col_offset, node.end_col_offset
             if isinstance(function, KernelMethod):
                 return function.run(*[operand(self.k, x) for x in args], **named)
+            if function is getattr and len(args) == 2 and isinstance(args[1], str):
+                return self.attribute(*args)
             if sources.is_users(function):
                 return self.inlined(function, args, named, key)
             return library.called(

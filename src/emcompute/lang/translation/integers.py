@@ -15,6 +15,7 @@ from ...compiler.codegen.maths import functions as fn
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Value, f32, u32
 from ...core.promotion import INT, LONG
+from ...errors import ArgumentError
 from .proofs import least_of
 from .values import NumberType, Size, Traced, python_int, range_of
 from .writer import Writer
@@ -58,6 +59,10 @@ def bounds(operation: Operation, a: NumberType, b: NumberType) -> tuple[int, int
 
 def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
     """One of OPERATIONS on two of Python's integers or bools."""
+    if not (a.type.fits(LONG) and b.type.fits(LONG)):
+        raise ArgumentError(
+            "this integer may not fit int64; cast it with np.uint64(x), which wraps"
+        )
     is_varying = a.type.varies or b.type.varies
     is_shift = operation in (op.LEFT_SHIFT, op.RIGHT_SHIFT)
     if operation in (op.FLOOR_DIVIDE, op.REMAINDER) and b.type.low <= 0 <= b.type.high:

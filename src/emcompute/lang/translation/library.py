@@ -79,7 +79,7 @@ def to_float(k: Writer, x: Any = 0.0) -> Any:
 def to_int(k: Writer, x: Any = 0) -> Any:
     if not isinstance(x, Traced):
         return int(x)
-    is_long = x.type.dtype.kind in "iu" and x.type.dtype.itemsize == 8 and not x.type.fits(INT)
+    is_long = x.type.is_integer and not x.type.fits(INT)
     return arithmetic.fitted(k, x, LONG if is_long else INT, True)
 
 
@@ -139,9 +139,10 @@ def _extreme(is_least: bool, k: Writer, *values: Any) -> Any:
     """As in Python, a later value wins only if it compares so, which NaN never does."""
 
     def better(a: Any, b: Any) -> Any:
+        kinds = [k.type_of(x) for x in (a, b)]
         if not is_traced(a, b):
             return (min if is_least else max)(a, b)
-        if all(k.type_of(x).is_integer for x in (a, b)):
+        if all(kind.is_integer for kind in kinds):
             return operated(k, op.MINIMUM if is_least else op.MAXIMUM, a, b)
         return arithmetic.chosen(k, operated(k, op.LESS if is_least else op.GREATER, b, a), b, a)
 
@@ -201,7 +202,7 @@ _ON_OPERANDS: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, False),
     any: functools.partial(_truths, op.OR),
     all: functools.partial(_truths, op.AND),
-    sum: lambda k, x: vectors.folded(k, op.ADD, _items(x)),
+    sum: lambda k, x, start=0: vectors.folded(k, op.ADD, [start, *_items(x)]),
     bool: arithmetic.truth,
     int: to_int,
     float: to_float,
@@ -224,6 +225,7 @@ _ON_OPERANDS: dict[Any, Callable[..., Any]] = {
     lang.dot: vectors.product,
     lang.cross: vectors.cross,
     lang.norm: vectors.norm,
+    np.sum: lambda k, a: vectors.total(k, _items(a)),
     np.dot: vectors.product,
     np.cross: vectors.cross,
     np.linalg.norm: vectors.norm,
@@ -256,6 +258,8 @@ _IMPURE = {
     globals,
     locals,
     vars,
+    getattr,
+    hasattr,
     setattr,
     list,
     dict,
@@ -276,11 +280,13 @@ def called(k: Writer, function: Any, args: list[Any], named: dict[str, Any], sit
         array, *others = _bound(function, args, named)
         index, *values = [operand(k, each) for each in others]
         return cooperation.atomic(k, _ATOMICS[function], array, index, values, site.is_used)
+    if isinstance(function, type) and hasattr(function, "_fields"):
+        return function(*args, **named)
     if function is len and len(args) == 1 and not named:
         return length(args[0])
     is_constant = not any(
         isinstance(x, Traced) or hasattr(x, "description") for x in leaves((*args, *named.values()))
-    )
+    ) and not any(isinstance(x, Vec) for x in args)
     if is_constant and _is_pure(function):
         with np.errstate(all="ignore"):
             return function(*args, **named)

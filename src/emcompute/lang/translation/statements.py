@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
 from typing import Any
@@ -30,6 +31,7 @@ from .values import (
     Vec,
     described,
     is_traced,
+    leaves,
     python_int,
     range_of,
     varies,
@@ -58,7 +60,7 @@ class Statements(Expressions):
         callers: tuple[Any, ...] = (),
     ) -> None:
         super().__init__(k, function, path)
-        self._callers = (*callers, function)
+        self._callers = callers
         self._loops: list[_OpenLoop] = []
         self._block = k._module.blocks[-1]
         #: The variables at each `return` so far, and whether this thread has passed one.
@@ -101,12 +103,14 @@ class Statements(Expressions):
             return variables.read(_RESULT)
 
     def inlined(self, function: FunctionType, args: list[Any], named: Any, key: Hashable) -> Any:
-        if any(function.__code__ is each.__code__ for each in self._callers):
+        # One function may rightly run inside itself, on another function or in another closure.
+        call = function, [x for x in leaves((*args, *named.values())) if inspect.isroutine(x)]
+        if call in self._callers:
             raise ArgumentError(
                 f"{function.__name__} calls itself, and a GPU has no stack; use a loop, and keep "
                 "what is still to do in lang.local(n, dtype)"
             )
-        for name in ("__code__", "__defaults__"):
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self.k.constants.read((id(function), name), functools.partial(getattr, function, name))
         try:
             given = inspect.signature(function, follow_wrapped=False).bind(*args, **named)
@@ -115,7 +119,7 @@ class Statements(Expressions):
         given.apply_defaults()
         caller = self.k.spot
         try:
-            found = Statements(self.k, function, (*self.path, key), self._callers).run(
+            found = Statements(self.k, function, (*self.path, key), (*self._callers, call)).run(
                 given.arguments
             )
         except CompileError as error:
@@ -139,13 +143,13 @@ class Statements(Expressions):
                 ):
                     k.comment(k.spot)
                     method(statement)
-            if len(self._returns) == count or self._has_returned is None or variables.now is None:
+            if len(self._returns) == count or self._has_returned is None:
                 continue
             # WGSL has no jump out of a function that is written in line.
             if self._loops and isinstance(statement, ast.For | ast.While):
                 with k.when(self._has_returned.value):
                     k.break_()
-            elif not self._loops:
+            elif not self._loops and variables.now is not None:
                 before = dict(variables.now)
                 with k.when(~self._has_returned.value):
                     self.block(statements[position + 1 :])
@@ -202,9 +206,27 @@ class Statements(Expressions):
                 f"'{name}' was read from an array, which NumPy would change too, and a kernel "
                 "would not; assign to the array with all its indices, or take a .copy()"
             )
+        self._check_is_read(target, whole)
         return (
             lambda: vectors.item(k, whole, tuple(path), name),
             lambda value: self._bind(name, vectors.with_item(k, whole, path, value, name)),
+        )
+
+    def _check_is_read(self, target: Any, old: Any) -> None:
+        """A vector is a value, so a change that is meant for an array or a caller would be lost."""
+        name, tree = name_of(target), self.definition.tree
+        is_given = name in [each.arg for each in ast.walk(tree.args) if isinstance(each, ast.arg)]
+        if not isinstance(old, Vec if is_given else RowCopy):
+            return
+        for node in {*ast.walk(tree)} - {*ast.walk(target)}:
+            is_read = getattr(node, "id", None) == name and isinstance(node.ctx, ast.Load)  # type: ignore[attr-defined]
+            if is_read and (
+                self._loops or self.definition.offset(node) > self.definition.offset(target)
+            ):
+                return
+        raise ArgumentError(
+            f"'{name}' is a copy, and nothing reads this change to it; assign to the array, or "
+            "return the vector"
         )
 
     def _assign(self, target: Any, value: Any) -> None:
@@ -246,6 +268,7 @@ class Statements(Expressions):
                 raise ArgumentError(
                     f"'{node.target.id}' is a constant, which this would change; write a = a + b"
                 )
+            self._check_is_read(node.target, old)
             self._bind(node.target.id, self.combined(node.op, old, self.operand(node.value)))
         else:
             read, write = self._place(node.target)
@@ -322,7 +345,7 @@ class Statements(Expressions):
             for each in stored
             if isinstance(each, ast.Name) or variables.is_vector(name_of(each))
         }
-        variables.unsettle(changed)
+        carried = variables.unsettle(changed)
         before = dict(variables.now)
         self._loops.append(loop)
         k.loops += 1
@@ -330,6 +353,8 @@ class Statements(Expressions):
         yield loop
         self._loops.pop()
         k.loops -= 1
+        for end, name in itertools.product(filter(None, loop.repeats), carried):
+            variables.hold(name, end)
         variables.meet(before, loop.exits)
         k.is_divergent = loop.was_divergent or self.has_diverged
 
@@ -345,6 +370,7 @@ class Statements(Expressions):
                 k.notes(loop.key)
             k.leave_if_failed()
             self.block(node.body)
+            loop.repeats.append(variables.now)
 
     def _For(self, node: ast.For) -> None:
         k, variables = self.k, self.variables
@@ -359,7 +385,8 @@ class Statements(Expressions):
             with self._counting(name_of(node.target), start, stop, step) as counter:
                 self._assign(node.target, item(counter))
                 self.block(node.body)
-            loop.exits += [*loop.repeats, variables.now]
+            loop.repeats.append(variables.now)
+            loop.exits += loop.repeats
 
     def _sequence(self, node: Any) -> tuple[tuple[Any, ...], Callable[[Any], Any]]:
         """The range of a loop's counter, and what gives the item at a value of the counter."""
@@ -367,12 +394,14 @@ class Statements(Expressions):
         function = (
             self.value(node.func) if isinstance(node, ast.Call) and not node.keywords else None
         )
-        if function is enumerate and len(node.args) == 1:
+        if function is enumerate and len(node.args) in (1, 2):
             (start, stop, step), item = self._sequence(node.args[0])
+            first = [self._bound(self.operand(each)) for each in node.args[1:]]
 
             def numbered(n: Any) -> tuple[Any, Any]:
                 passed = operated(k, op.SUBTRACT, n, start)
-                return operated(k, op.FLOOR_DIVIDE, passed, step), item(n)
+                count = operated(k, op.FLOOR_DIVIDE, passed, step)
+                return vectors.folded(k, op.ADD, [count, *first]), item(n)
 
             return (start, stop, step), numbered
         if function is reversed and len(node.args) == 1:

@@ -1,7 +1,8 @@
 """A function's variables.
 
 In straight code a name stands for the value that it was last given. Where paths meet that gave it
-different ones, it is read from registers, whose type the pass before has found.
+different ones, it is read from registers. Only the assignments that reach such a read write them
+and decide their type, as the pass before has found.
 """
 
 from collections.abc import Collection, Hashable, Sequence
@@ -34,8 +35,9 @@ from .writer import Findings, Writer
 _IN_REGISTERS, _UNSURE = object(), object()
 #: The type of a variable that is given what registers cannot hold, such as an array.
 _STATIC = object()
-#: Under this name, what the conditions so far have shown.
-_FACTS = "@facts"
+#: Under these names, what the conditions so far have shown, and for each variable the offsets of
+#: the assignments that may have been its last.
+_FACTS, _SITES = "@facts", "@sites"
 
 #: Each name's value at a point of the code, or None if no thread gets there.
 Bindings: TypeAlias = dict[str, Any] | None
@@ -45,7 +47,9 @@ class Variables:
     def __init__(self, k: Writer, path: Hashable) -> None:
         """`path` tells this call of a function from the others."""
         self._k, self._path = k, path
-        self.now: Any = {}
+        self.now: Any = {_SITES: {}}
+        #: For each variable, the type at each of its assignments, and of them all under None.
+        self._kinds: dict[str, dict[int | None, Any]] = {}
         self._registers: dict[str, Any] = {}
         for (owner, name), kind in k.assumed.types.items():
             if owner == path and kind is not _STATIC and k.assumes(("register", path, name)):
@@ -55,21 +59,17 @@ class Variables:
                 )
 
     def assign(self, name: str, value: Any) -> None:
-        k, key = self._k, (self._path, name)
-        self.now[name] = value
-        if not all(map(is_number, leaves(value))):
-            k.found.types[key] = _STATIC
+        k, key, site, kind = self._k, (self._path, name), self._k.spot.offset, _STATIC
+        self.now |= {name: value, _SITES: self.now[_SITES] | {name: {site}}}
+        if all(map(is_number, leaves(value))):
+            kind = mapped(
+                lambda x: (own := k.type_of(x))._replace(varies=own.varies or k.is_divergent), value
+            )
+        for where in (None, site):
+            self._widen(self._kinds.setdefault(name, {}), where, name, kind)
+        if kind is _STATIC:
             return
-        kind = mapped(
-            lambda x: (own := k.type_of(x))._replace(varies=own.varies or k.is_divergent), value
-        )
-        before = k.found.types.setdefault(key, kind)
-        whole = before if before is _STATIC else _join(before, kind)
-        if whole is None:
-            self._refuse(name, before, kind)
-        else:
-            k.found.types[key] = whole
-        if name not in self._registers:
+        if name not in self._registers or not k.assumes(("reaches", *key, site)):
             for x in leaves(value):
                 if isinstance(x, Traced) and x.value._op is not Op.NAME and not x.value._label:
                     x.value._label = k.names.fresh(name.partition("@")[0])
@@ -80,14 +80,27 @@ class Variables:
             for register, x in zip(leaves(self._registers[name]), leaves(values), strict=True):
                 register.value = x.value
 
+    def _widen(self, types: dict[Any, Any], key: Hashable, name: str, kind: Any) -> None:
+        before = types.setdefault(key, kind)
+        whole = _STATIC if _STATIC in (before, kind) else _join(before, kind)
+        if whole is None:
+            self._refuse(name, before, kind)
+        else:
+            types[key] = whole
+
+    def hold(self, name: str, bindings: dict[str, Any]) -> None:
+        """Its value at that point of the code has to be in its registers."""
+        for site in sorted(bindings[_SITES].get(name, ())):
+            self._k.notes(("reaches", self._path, name, site))
+            self._widen(self._k.found.types, (self._path, name), name, self._kinds[name][site])
+
     def _refuse(self, name: str, before: Any, kind: Any) -> None:
-        what = f"'{name}'" if "@" not in name else f"this {name.partition('@')[0]}"
         first, second = described(before), described(kind)
         if first == second:
             first, second = (f"{first} {described(next(leaves(each)))}" for each in (before, kind))
         self._k.doubt = self._k.doubt or self._k.spot.text.error(
-            f"{what} is {second} here, but {first} elsewhere, and a variable has one type; cast "
-            "one, as with np.float32(x), or use two names",
+            f"{_named(name)} is {second} here, but {first} elsewhere, and a variable has one "
+            "type; cast one, as with np.float32(x), or use two names",
             self._k.spot.offset,
         )
 
@@ -99,11 +112,12 @@ class Variables:
             )
         if value is not _IN_REGISTERS:
             return self._tightened(value)
+        self.hold(name, self.now)
         kind = k.assumed.types[key] if name in self._registers else k.found.types[key]
         k.notes(("register", *key))
         if _STATIC in (kind, k.found.types[key]):
             raise ArgumentError(
-                f"'{name.partition('@')[0]}' is decided as the kernel runs, and only numbers, "
+                f"{_named(name)} is decided as the kernel runs, and only numbers, "
                 "vectors and tuples can be; for arrays, choose an index instead"
             )
         if name not in self._registers:  # Any value serves, as there will be another pass.
@@ -121,25 +135,26 @@ class Variables:
         self.now[_FACTS] = together(self.now.get(_FACTS, {}), facts)
 
     def is_vector(self, name: str) -> bool:
-        value = self.now.get(name)
-        return isinstance(
-            self._k.found.types[self._path, name] if value is _IN_REGISTERS else value, Vec
-        )
+        sites = self.now[_SITES].get(name, ())
+        return any(isinstance(self._kinds[name][site], Vec) for site in sites)
 
     def note_row(self, name: str) -> None:
         self._k.notes(("row", self._path, name))
 
-    def unsettle(self, names: Collection[str]) -> None:
-        """At the head of a loop that assigns them."""
-        self.now |= {n: _IN_REGISTERS for n in names if self.now.get(n, _UNSURE) is not _UNSURE}
+    def unsettle(self, names: Collection[str]) -> list[str]:
+        """At the head of a loop that assigns them. Gives those that have a value by then."""
+        carried = sorted(name for name in names if self.now.get(name, _UNSURE) is not _UNSURE)
+        self.now |= dict.fromkeys(carried, _IN_REGISTERS)
+        return carried
 
     def meet(self, before: dict[str, Any], paths: Sequence[Bindings]) -> None:
         """After a branch or a loop, which began with `before`."""
         live = [each for each in paths if each is not None]
-        self.now = {} if live else None
+        self.now = {_SITES: {}} if live else None
         if live:
             self.now[_FACTS] = (live[0] if len(live) == 1 else before).get(_FACTS, {})
-        for name in {name: None for each in live for name in each if name != _FACTS}:
+        for name in {name: None for each in live for name in each[_SITES]}:
+            self.now[_SITES][name] = set().union(*[each[_SITES].get(name, ()) for each in live])
             values = [each.get(name, _UNSURE) for each in live]
             first = values[0]
             is_outer = first is before.get(name) or isinstance(first, int | float | np.generic)
@@ -148,6 +163,10 @@ class Variables:
             elif not is_outer or any(value is not first for value in values):
                 first = _IN_REGISTERS
             self.now[name] = first
+
+
+def _named(name: str) -> str:
+    return f"this {name.partition('@')[0]}" if "@" in name else f"'{name}'"
 
 
 def _dtypes(kind: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.operations import Operation
-from ...core.promotion import BOOL
+from ...core.promotion import BOOL, total_dtype
 from ...errors import ArgumentError
 from . import arithmetic, memory
 from .arithmetic import depth, each, operated
@@ -62,7 +62,15 @@ def norm(k: Writer, v: Any) -> Any:
     if not depth(v):
         raise ArgumentError(f"norm takes a vector, not {described(v)}")
     sizes = [operated(k, op.ABS, x) if k.type_of(x).dtype.kind == "c" else x for x in leaves(v)]
+    sizes = [operated(k, op.MULTIPLY, x, 1.0) if k.type_of(x).is_integer else x for x in sizes]
     return operated(k, op.SQRT, dot(k, Vec(sizes), Vec(sizes)))
+
+
+def total(k: Writer, v: Any) -> Any:
+    """As in NumPy, narrow integers are summed in 64 bits."""
+    kinds = [(x, k.type_of(x)) for x in leaves(v)]
+    wide = [x if own.is_weak else arithmetic.cast(k, x, total_dtype(own.dtype)) for x, own in kinds]
+    return folded(k, op.ADD, [0, *wide] if kinds[0][1].dtype == BOOL else wide)
 
 
 def transposed(m: Vec) -> Vec:
@@ -80,13 +88,17 @@ def item(k: Writer, items: Any, key: Any, name: str) -> Any:
     """A subscript of a tuple, a vector or a matrix."""
     if isinstance(key, tuple) and isinstance(items, Vec) and key:
         if isinstance(key[0], slice):
-            return Vec([item(k, row, key[1:], name) for row in items[key[0]]])
+            return type(items)(
+                [item(k, row, key[1:], name) for row in item(k, items, key[0], name)]
+            )
         found = item(k, items, key[0], name)
         return item(k, found, key[1:], name) if key[1:] else found
     if not isinstance(items, tuple):
         raise ArgumentError(f"{described(items)} has no items")
     if isinstance(key, slice):
-        return Vec(items[key]) if isinstance(items, Vec) else items[key]
+        if not items[key] and isinstance(items, Vec):
+            raise ArgumentError(f"this slice of '{name}' is empty, which a vector cannot be")
+        return type(items)(items[key]) if isinstance(items, Vec) else items[key]
     if not isinstance(key, Traced):
         return items[memory.position(k, key, len(items), name)[0]]  # type: ignore[index]
     if any(structure(each) != structure(items[0]) for each in items) or not items:
