@@ -224,6 +224,18 @@ def test_sums_and_norms_of_narrow_vectors_do_not_wrap(vulkan):
     assert_as_in_python(vulkan, sizes, 9, pixels, np.zeros((9, 4), np.float32), rtol=1e-6)
 
 
+@pytest.mark.parametrize("checks", ["none", "debug"])
+def test_a_long_table(device, checks):
+    table = RNG.integers(0, 99, 1 << 10, np.int32)
+
+    def look_up(out, n):
+        i = lang.thread_id()
+        for k in range(n):
+            out[i] += table[k] * table[-1 - 7 * i] + table[3]
+
+    assert_as_in_python(device, look_up, 40, np.zeros(40, np.int32), 5, checks=checks)
+
+
 def test_a_row_is_a_vector_as_it_was_when_it_was_read(vulkan):
     @emc.kernel
     def swap(points):

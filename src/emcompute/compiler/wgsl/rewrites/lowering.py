@@ -40,6 +40,8 @@ class DriverTraits(NamedTuple):
     misfolds_lanes: bool = False
     #: See `stand_ins`.
     misfolds_packing: bool = False
+    #: See `tuning.tables`.
+    copies_tables: bool = False
     #: See `booleans`.
     loses_shared_bools: bool = False
     #: Whether its built-in functions assume that no step overflows.
@@ -86,7 +88,7 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
     is_debug, sites = checks == "debug", []
     is_tuned = target.needs_unrolling and not is_debug
     narrowed = _narrow(rewriter) if is_tuned and not launch.is_aliased else frozenset[str]()
-    tables = move_tables(rewriter) if is_tuned else b""
+    tables = move_tables(rewriter, is_tuned) if is_tuned or target.copies_tables else b""
     if is_tuned and usage.loops:
         from .tuning.hoisting import Hoisting
 

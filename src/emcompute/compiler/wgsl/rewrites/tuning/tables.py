@@ -1,7 +1,9 @@
-"""Moves the constant tables that threads index by their own data into a hidden buffer.
+"""Moves constant tables that are indexed as the kernel runs into a hidden buffer.
 
 NVIDIA's driver keeps such a table in constant memory, which serves one address at a time. A cipher
 whose threads each look up another entry then runs 14 times slower than it does from a buffer.
+llvmpipe copies a table for each thread, in code that takes 6 seconds to compile for 512 entries
+and four times as long for twice as many.
 """
 
 from collections.abc import Collection
@@ -18,13 +20,15 @@ from ..rewriter import Rewriter
 
 #: Threads that choose among fewer entries than this wait too little to gain.
 _LEAST_ENTRIES = 8
+#: With fewer than this, a copy compiles quickly.
+_LEAST_COPIED = 128
 
 
-def move_tables(rewriter: Rewriter) -> bytes:
+def move_tables(rewriter: Rewriter, only_varying: bool) -> bytes:
     """Returns the contents of `$tables`, a variable of the type `$Tables` that is still to be
     declared, or nothing if no table has moved."""
-    interface = rewriter.interface
-    lookups = [n for n in rewriter.nodes if n.kind == "index" and _is_long(n.children[0])]
+    interface, least = rewriter.interface, _LEAST_ENTRIES if only_varying else _LEAST_COPIED
+    lookups = [n for n in rewriter.nodes if n.kind == "index" and _length(n.children[0]) >= least]
     tables = {
         declared: value
         for declared in _unchanged(rewriter, [access.path()[0] for access in lookups])
@@ -39,8 +43,12 @@ def move_tables(rewriter: Rewriter) -> bytes:
         table, kind = interface.module.declaration_of(name), concrete(name.type)
         if table not in tables or not isinstance(kind, DataType) or has_bool(kind):
             continue
-        index = access.children[1].walk()
-        if any(node.local in varying or _varies(interface, node, tables) for node in index):
+        index = access.children[1]
+        if (
+            any(node.local in varying or _varies(interface, node, tables) for node in index.walk())
+            if only_varying
+            else interface.resolver.known(index) is None
+        ):
             members[member := f"at{table.at}"] = kind, tables[table]
             rewriter.editor.replace(name.word, f"{rewriter.prefix}tables.{member}")
     if not members:
@@ -52,8 +60,8 @@ def move_tables(rewriter: Rewriter) -> bytes:
     return packer(layout, "a table")(mapped(lambda number: number.value, values))
 
 
-def _is_long(whole: Expr) -> bool:
-    return isinstance(whole.type, ArrayType) and (whole.type.count or 0) >= _LEAST_ENTRIES
+def _length(whole: Expr) -> int:
+    return (isinstance(whole.type, ArrayType) and whole.type.count) or 0
 
 
 def _unchanged(rewriter: Rewriter, names: list[Expr]) -> list[Declaration]:
