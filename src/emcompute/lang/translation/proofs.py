@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from .values import Size, Traced
 
 #: By the `Value` that they are about: integers with tighter bounds than they were made with.
-Facts: TypeAlias = dict[Any, Traced]
+Narrowings: TypeAlias = dict[Any, Traced]
 
 
 class Premise(NamedTuple):
@@ -37,7 +37,7 @@ class Prover:
         #: The least that each size can be.
         self.least: dict[Size, int] = {}
         #: For a bool's `Value`: what follows if it is false, and if it is true.
-        self.implied: dict[Any, tuple[Facts, Facts]] = {}
+        self.implied: dict[Any, tuple[Narrowings, Narrowings]] = {}
 
     def grants(self, options: Iterable[Premise]) -> bool:
         """Whether one of them is sure, or else holds for this launch, and is then relied on."""
@@ -69,11 +69,11 @@ class Prover:
         """`result` says whether `a < b`, or if it is not strict `a <= b`."""
         self.implied[result.value] = _ordered(b, a, 1 - is_strict), _ordered(a, b, is_strict)
 
-    def given(self, test: Traced, outcome: bool) -> Facts:
+    def given(self, test: Traced, outcome: bool) -> Narrowings:
         return self.implied.get(test.value, ({}, {}))[outcome]
 
 
-def _ordered(a: Traced, b: Traced, gap: int) -> Facts:
+def _ordered(a: Traced, b: Traced, gap: int) -> Narrowings:
     most = {size: offset - gap for size, offset in b.most.items()}
     below = Traced(a.value, a.type._replace(high=b.type.high - gap), most)
     above = Traced(b.value, b.type._replace(low=a.type.low + gap))
@@ -93,5 +93,5 @@ def least_of(a: Mapping[Size, int], b: Mapping[Size, int]) -> dict[Size, int]:
     return {size: min(a.get(size, offset), offset) for size, offset in {**a, **b}.items()}
 
 
-def together(known: Facts, more: Facts) -> Facts:
+def together(known: Narrowings, more: Narrowings) -> Narrowings:
     return known | {value: tightened(x, known.get(value)) for value, x in more.items()}

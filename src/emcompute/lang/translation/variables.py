@@ -14,7 +14,7 @@ from ...compiler.ir.nodes import Op
 from ...core.promotion import INT, LONG, UINT
 from ...errors import ArgumentError
 from . import arithmetic
-from .proofs import Facts, tightened, together
+from .proofs import Narrowings, tightened, together
 from .values import (
     NumberType,
     RowCopy,
@@ -130,7 +130,7 @@ class Variables:
     def _tightened(self, x: Any) -> Any:
         return tightened(x, self.now.get(_FACTS, {}).get(x.value)) if isinstance(x, Traced) else x
 
-    def learn(self, facts: Facts) -> None:
+    def learn(self, facts: Narrowings) -> None:
         """They hold on this path, until it meets another."""
         self.now[_FACTS] = together(self.now.get(_FACTS, {}), facts)
 
