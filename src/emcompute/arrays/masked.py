@@ -54,6 +54,10 @@ class _Whole:
 _alive: dict[weakref.ref[_Whole], None] = {}
 
 
+def _living() -> list[_Whole]:
+    return [whole for reference in [*_alive] if (whole := reference())]
+
+
 def _once_gathered(name: str) -> Any:
     def get(view: Any) -> Any:
         while (whole := _whole_of(view)) is not None:
@@ -94,7 +98,7 @@ def _wrapped(whole: _Whole) -> Any:
 
 
 def _has_room(x: Any) -> bool:
-    held = [whole.array.nbytes for reference in [*_alive] if (whole := reference())]
+    held = [whole.array.nbytes for whole in _living()]
     return 0 < x.nbytes <= min(_LARGEST_BYTES, _MOST_BYTES - sum(held)) and len(held) < _MOST_ALIVE
 
 
@@ -110,8 +114,7 @@ def read(x: Any, mask: Any) -> Any:
     known = MaskFacts.of(view) if view.allocation.step is None else MaskFacts({}, (0, view.layout))
     if known.key in known.facts:
         return positions.selected(x, mask, known)
-    earlier = [whole.mask for reference in [*_alive] if (whole := reference())]
-    same = next((each for each in earlier if each.is_of(mask)), None)
+    same = next((whole.mask for whole in _living() if whole.mask.is_of(mask)), None)
     return _wrapped(_Whole(x.copy(), same or _MaskCopy(mask, known)))
 
 
