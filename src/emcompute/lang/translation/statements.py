@@ -12,12 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...compiler.codegen import operations as op
-from ...compiler.ir import Register, bool_, i32, u32
-from ...compiler.ir.nodes import Op
-from ...core.promotion import INT
+from ...compiler.ir import Register, bool_
 from ...errors import ArgumentError, CompileError
 from .. import sources
-from . import arithmetic, library, memory, vectors
+from . import counting, library, memory, vectors
 from .annotations import annotated
 from .arithmetic import operated
 from .expressions import COMPONENTS, Expressions, name_of, negated, refusal
@@ -27,13 +25,10 @@ from .textures import Texels
 from .values import (
     LONGEST_VECTOR,
     RowCopy,
-    Traced,
     Vec,
     described,
     is_traced,
     leaves,
-    python_int,
-    range_of,
     varies,
 )
 from .variables import Bindings
@@ -43,9 +38,9 @@ _RESULT = "result@"
 
 
 class _OpenLoop:
-    def __init__(self, key: Hashable, was_divergent: bool) -> None:
+    def __init__(self, key: Hashable) -> None:
         #: The flag that says that its threads do not all take the same steps.
-        self.key, self.was_divergent = key, was_divergent
+        self.key = key
         #: The variables at each `break`, and at each `continue` and the end of the body.
         self.exits: list[Bindings] = []
         self.repeats: list[Bindings] = []
@@ -338,7 +333,7 @@ class Statements(Expressions):
         k, variables = self.k, self.variables
         if node.orelse:
             raise ArgumentError("a loop in a kernel has no else; set a flag before break")
-        loop = _OpenLoop(("divergent", self.path, node.lineno, node.col_offset), k.is_divergent)
+        loop = _OpenLoop(("divergent", self.path, node.lineno, node.col_offset))
         stored = [each for each in ast.walk(node) if isinstance(getattr(each, "ctx", 0), ast.Store)]
         changed = {
             name_of(each)
@@ -346,7 +341,7 @@ class Statements(Expressions):
             if isinstance(each, ast.Name) or variables.is_vector(name_of(each))
         }
         carried = variables.unsettle(changed)
-        before = dict(variables.now)
+        before, was_divergent = dict(variables.now), k.is_divergent
         self._loops.append(loop)
         k.loops += 1
         k.is_divergent |= is_varying or k.assumes(loop.key)
@@ -356,7 +351,7 @@ class Statements(Expressions):
         for end, name in itertools.product(filter(None, loop.repeats), carried):
             variables.hold(name, end)
         variables.meet(before, loop.exits)
-        k.is_divergent = loop.was_divergent or self.has_diverged
+        k.is_divergent = was_divergent or self.has_diverged
 
     def _While(self, node: ast.While) -> None:
         k, variables = self.k, self.variables
@@ -382,7 +377,7 @@ class Statements(Expressions):
         )
         with self._loop(node, varies(start, stop, step)) as loop:
             loop.exits += [] if always_runs else [dict(variables.now)]
-            with self._counting(name_of(node.target), start, stop, step) as counter:
+            with counting.counted(k, name_of(node.target), start, stop, step) as counter:
                 self._assign(node.target, item(counter))
                 self.block(node.body)
             loop.repeats.append(variables.now)
@@ -390,13 +385,13 @@ class Statements(Expressions):
 
     def _sequence(self, node: Any) -> tuple[tuple[Any, ...], Callable[[Any], Any]]:
         """The range of a loop's counter, and what gives the item at a value of the counter."""
-        k = self.k
+        k, bound = self.k, functools.partial(counting.bound, self.k)
         function = (
             self.value(node.func) if isinstance(node, ast.Call) and not node.keywords else None
         )
         if function is enumerate and len(node.args) in (1, 2):
             (start, stop, step), item = self._sequence(node.args[0])
-            first = [self._bound(self.operand(each)) for each in node.args[1:]]
+            first = [bound(self.operand(each)) for each in node.args[1:]]
 
             def numbered(n: Any) -> tuple[Any, Any]:
                 passed = operated(k, op.SUBTRACT, n, start)
@@ -416,11 +411,11 @@ class Statements(Expressions):
             and 1 <= len(bounds := [operand(k, x) for x in self.items(node.args)]) <= 3
         ):
             return tuple(
-                map(self._bound, [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3])
+                map(bound, [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3])
             ), lambda n: n
         items = self.value(node)
         if isinstance(items, range):
-            return tuple(map(self._bound, (items.start, items.stop, items.step))), lambda n: n
+            return tuple(map(bound, (items.start, items.stop, items.step))), lambda n: n
         if not isinstance(items, ArrayPart | tuple | list | np.ndarray):
             raise ArgumentError(
                 f"a loop is over a range, a tuple or an array, not {described(items)}"
@@ -431,51 +426,3 @@ class Statements(Expressions):
             return memory.loaded(k, found) if isinstance(found, ArrayPart) else found
 
         return (0, library.length(items), 1), at
-
-    def _bound(self, x: Any) -> Any:
-        if not self.k.type_of(x).is_integer:
-            raise ArgumentError(f"range takes integers, but got {described(x)}; use // or int()")
-        found = arithmetic.converted(self.k, x, INT, True)
-        return found if isinstance(x, Traced) else int(x)
-
-    @contextlib.contextmanager
-    def _counting(self, name: str, start: Any, stop: Any, step: Any) -> Iterator[Traced]:
-        k = self.k
-        first, last, stride = map(k.traced, (start, stop, step))
-        (least, most), is_varying = range_of(INT), varies(start, stop, step)
-        (a, b), (c, d), (slowest, fastest) = (each.type[3:] for each in (first, last, stride))
-        if slowest <= 0 <= fastest:
-            if slowest == fastest:
-                raise ArgumentError("a range's step is not 0")
-            k.check(stride.value != 0, stride.type.varies, "argument", "a range's step is 0")
-        end = last.value
-        if k.is_live is not None and is_varying:  # A surplus thread's bounds may be anything.
-            end = k.select(k.is_live, end, first.value)
-        low, high = (
-            (a, d - 1)
-            if slowest > 0
-            else (c + 1, b)
-            if fastest < 0
-            else (min(a, c + 1), max(b, d - 1))
-        )
-        kind = python_int(min(low, most), min(max(low, high), most), is_varying)
-        ceiling, gap = (last, 1) if slowest > 0 else (first, 0)
-        limit = {size: n - gap for size, n in ceiling.most.items() if slowest > 0 or fastest < 0}
-        counter = k.names.fresh(name)
-        if slowest > 0 and d - 1 + fastest <= most:
-            header = Op.FOR, first.value, end, stride.value
-        elif fastest < 0 and c + 1 + slowest >= least:
-            header = Op.FOR_DOWN, first.value, end, k.traced(operated(k, op.NEGATIVE, step)).value
-        else:  # The counter could wrap, or count either way, so the iterations are counted.
-            with k.loop(0, _iterations(k, first.value, end, stride.value)) as done:
-                yield Traced(first.value + k.cast(done, i32) * stride.value, kind, limit)
-            return
-        with k._module.nested(header[0], counter, *header[1:]):
-            yield Traced(k._module.local(counter, i32), kind, limit)
-
-
-def _iterations(k: Writer, start: Any, stop: Any, step: Any) -> Any:
-    is_up = step > 0
-    gap, size = (k.bitcast(k.select(is_up, x, 0 - x), u32) for x in (stop - start, step))
-    has_any = (is_up & (start < stop)) | ((step < 0) & (start > stop))
-    return k.select(has_any, (gap - 1) / k.binary("max", size, 1) + 1, 0)
