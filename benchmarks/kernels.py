@@ -1,4 +1,4 @@
-"""Kernels as users write them, in WGSL and in Python, each beside the same code in CUDA."""
+"""Kernels as users write them, in WGSL and in Python, each beside the same in CUDA and in Numba."""
 
 import statistics
 import time
@@ -8,7 +8,7 @@ import numpy as np
 
 import emcompute as emc
 
-from . import kernel_cases, python_kernels
+from . import kernel_cases, numba_kernels, python_kernels
 from .harness import HERE, cupy, on_software, queued_time, report
 
 SHADERS = HERE / "shaders"
@@ -85,7 +85,8 @@ def launch_costs():
 
 def main():
     wrapper_costs()
-    ratios, delays = {"WGSL against CUDA": {}, "Python against WGSL": {}}, {}
+    ratios = {"WGSL against CUDA": {}, "Python against WGSL": {}, "Python against Numba": {}}
+    delays = {}
     for name in NAMES:
         make, in_python = (
             partial(emc.Kernel, SHADERS / f"{name}.wgsl"),
@@ -97,20 +98,28 @@ def main():
         check_against_numpy(name, in_python)
         case = getattr(kernel_cases, name)(np.random.default_rng(1), large=not on_software())
         launch, out = ours(kernel, case)
-        peer = None
+        peer = numba = None
         if cupy:
             theirs, their_out = cuda(name, kernel.workgroup_size, case)
             launch(), theirs()
             check(name, out.numpy(), their_out.get(), case.strays)
             peer = queued_time(theirs, "cupy")
+        # Numba shares CuPy's context, so the same call waits for both.
+        if cupy and numba_kernels.cuda:
+            theirs, their_out = numba_kernels.prepared(name, kernel.workgroup_size, case)
+            theirs()
+            check(f"{name}, in Numba", out.numpy(), their_out.copy_to_host(), case.strays)
+            numba = queued_time(theirs, "cupy")
         seconds = queued_time(launch)
         unchecked = ours(make(checks="none"), case)[0]
         report(name, seconds, {"CUDA": peer, 'ours with checks="none"': queued_time(unchecked)})
         translated = queued_time(ours(in_python, case)[0])
-        report(f"{name}, in Python", translated, {"WGSL": seconds, "CUDA": peer})
+        report(f"{name}, in Python", translated, {"WGSL": seconds, "CUDA": peer, "Numba": numba})
         ratios["Python against WGSL"][name] = seconds / translated
         if peer:
             ratios["WGSL against CUDA"][name] = peer / seconds
+        if numba:
+            ratios["Python against Numba"][name] = numba / translated
     for title, found in ratios.items():
         if found:
             worst, mean = min(found, key=found.get), statistics.geometric_mean(found.values())
