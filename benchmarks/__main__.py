@@ -14,6 +14,7 @@ GROUPS = (
     "frames",
     "arrays",
     "calls",
+    "planning",
     "operations",
     "broad",
     "primitives",

@@ -79,7 +79,7 @@ class Program:
             start = time.perf_counter()
             wait(function(*given.values()))
             times.append(time.perf_counter() - start)
-            if times[0] > 3 or runs == 1:
+            if times[0] > 5 or runs == 1:
                 return times[0]
         return statistics.median(times[1:])
 

@@ -52,6 +52,22 @@ def main():
         lambda: t_bins.bincount(),
     )
 
+    logits, chosen = rng.random((64, 50257), np.float32), picks[:2048] % len(rows)
+    on_logits, on_chosen = emc.asarray(logits), emc.asarray(chosen)
+    t_logits, t_chosen = (torch and torch.from_numpy(v).cuda() for v in (logits, chosen))
+    beside_torch(
+        "argmax of 64 rows of 50,257",
+        lambda: on_logits.argmax(1),
+        logits.argmax(1),
+        lambda: t_logits.argmax(1),
+    )
+    beside_torch(
+        "take of 2,048 rows of 4,096",
+        lambda: emc.take(on_rows, on_chosen, axis=0),
+        rows[chosen],
+        lambda: t_rows.index_select(0, t_chosen),
+    )
+
     def added(length, indices):
         emc.add.at(total := emc.zeros(length), indices, x)
         return total

@@ -12,6 +12,7 @@ import emcompute as emc
 from emcompute.core import generalizing
 from emcompute.graph.schedule import Scheduler
 from emcompute.kernels import targets
+from emcompute.ops.matmul import products
 from emcompute.ops.reduce import reductions
 from emcompute.plans import elementwise
 from emcompute.resident import rules
@@ -112,6 +113,7 @@ def sizes(request, monkeypatch):
         monkeypatch.setattr(elementwise, "LARGE_JOB", 0)
         monkeypatch.setattr(elementwise, "LEAST_TILED", 0)
         monkeypatch.setattr(reductions, "_LEAST_RESULTS", 2)
+        monkeypatch.setattr(products, "_FEW_COMPLEX_TERMS", 0)
 
 
 @pytest.fixture

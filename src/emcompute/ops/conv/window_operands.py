@@ -108,7 +108,7 @@ class _UnrolledStaging(SharedTiles):
         for level, held in zip(self._levels, self._held, strict=True):
             values = [self._loader.decode_element(words.value, at.value) for words, at in held]
             pack = self._k.vector(*self._factors(values))
-            self._shared[self._slot(stage, level, self._place)] = pack
+            self._put(self._slot(stage, level, self._place), pack)
 
 
 class _UnrolledHalves(Halves):

@@ -11,7 +11,7 @@ from ...compiler.codegen.formula import Evaluator, Formula, Lanes
 from ...compiler.ir import Register, Value, vec
 from ...core.layout import DType
 from ...plans.access import Access, Pattern
-from ...plans.loaders import Loader
+from ...plans.loaders import Loader, in_packs
 from ...plans.target import Target
 from .share import PACK, Part
 from .tensor_core_operands import Halves, PackedHalves
@@ -59,7 +59,12 @@ class SharedTiles:
         self._packs = (tile.thread_rows, tile.thread_columns)[part.side] // PACK
         self._evaluator = Evaluator(k, loader, f"{self._name}_scalar")
         self.type = vec(k.codec(loader.results[0]).type, PACK)
-        self._shared = k.shared(f"{self._name}_tile", self.type, tile.stages * self._stage)
+        # Workgroup memory serves 16 bytes to a thread at once, and fastest if neighbours read
+        # adjacent ones. So the halves of 64-bit packs lie in two planes.
+        self._lanes, plane = min(PACK, 128 // self.type.bits), tile.stages * self._stage
+        self._planes = range(0, plane * PACK // self._lanes, plane)
+        kind = vec(k.codec(loader.results[0]).type, self._lanes)
+        self._shared = k.shared(f"{self._name}_tile", kind, self._planes.stop)
 
     def fetch(self, start: Value) -> None:
         """Begin to load the tile that starts at some K."""
@@ -75,6 +80,13 @@ class SharedTiles:
     def _slot(self, stage: Value, level: Value, place: Value) -> Value:
         return stage * self._stage + level * self._across + (level >> 2) * 2 + place
 
+    def _put(self, slot: Value, pack: Value) -> None:
+        for plane, lanes in zip(self._planes, in_packs([*pack], self._lanes), strict=True):
+            self._shared[slot + plane] = self._k.vector(*lanes)
+
+    def _get(self, slot: Value) -> Value:
+        return self._k.vector(*[x for plane in self._planes for x in self._shared[slot + plane]])
+
     def base(self, stage: Value, thread: Value) -> Value:
         return stage * self._stage + thread
 
@@ -82,7 +94,7 @@ class SharedTiles:
         """A thread's packs at one K. They are spread, so that neighbours read neighbours."""
         offset = level * self._across + level // PACK * 2
         spread = range(0, self._across, self._across // self._packs)
-        return [self._shared[base + (offset + each)] for each in spread]
+        return [self._get(base + (offset + each)) for each in spread]
 
     def positions(self, thread: Value) -> list[tuple[int, int, Value]]:
         """For each of a thread's values, rising: its pack, its lane, and its row or column."""
@@ -171,4 +183,4 @@ class _PackedStaging(SharedTiles):
                 pack = k.vector(*values)
                 if self._part.is_ragged:
                     pack = k.select(start + level + step < self._part.k_length, pack, 0)
-                self._shared[at + step * self._across] = pack
+                self._put(at + step * self._across, pack)

@@ -23,6 +23,8 @@ from .row_products import after_row_reductions
 
 #: A product with an inner size and a side of at most this would leave most of a tile empty.
 _TINY = 8
+#: With no more terms, a complex product takes less time than the launches that rearrange it.
+_FEW_COMPLEX_TERMS = 1 << 21
 
 
 class Product(Producer):
@@ -68,6 +70,7 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
 
     rows = math.prod(left[:-1]) if len(right) == 2 else m
     is_tiny = max(k, min(rows, n)) <= _TINY and math.prod(shape) >= 1024
+    is_tiny |= wide.kind == "c" and math.prod(shape) * k <= _FEW_COMPLEX_TERMS
     if rows == 1 and len(right) == 2 and (joined := after_row_reductions(name, a, b, wide)):
         return with_unit_axes(joined, shape), dtype
     # A fused reduction is fastest for these, and emulated types have no vectors for tiles.

@@ -94,15 +94,23 @@ def _sine_and_cosine(k: Builder, x: Value) -> Value:
     return k.vector(*(special(k, ~is_finite(k, x), NAN, part) for part in (sine, cosine)))
 
 
-def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Value]:
-    """Reduce a float64 of at least 0.5 as `_quarter_turns` does, with 192 bits of 2/pi. Returns
-    the angle's high part, its low part, and the count of quarter turns."""
+@routine
+def _digits_of_two_over_pi(k: Builder, first: Value) -> Value:
+    """Four words. A local array is zeroed where its function starts, so the table has a function
+    of its own, and small angles never pay for it."""
     table = k.registers(u32, len(_TWO_OVER_PI) + 1)
     for index, word in enumerate(_TWO_OVER_PI[1:], 2):
         table[index] = word
+    return k.vector(*[table[first + n] for n in range(4)])
+
+
+def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Value]:
+    """Reduce a float64 of at least 0.5 as `_quarter_turns` does, with 192 bits of 2/pi. Returns
+    the angle's high part, its low part, and the count of quarter turns."""
     bits = bits_of(k, size)
     position = k.binary("min", k.cast(bits >> 52, u32), 2046) - 1013
-    words, shift = [table[(position >> 5) + n] for n in range(7)], position & 31
+    early, late = (_digits_of_two_over_pi(k, (position >> 5) + n) for n in (0, 3))
+    words, shift = [*early, *list(late)[1:]], position & 31
     words = [(words[n] << shift) | ((words[n + 1] >> 1) >> (31 - shift)) for n in range(6)]
     w0, w1, w2 = (joined(k, [words[n + 1], words[n]], u64) for n in (0, 2, 4))
     m = (bits & (2**52 - 1)) | 2**52
