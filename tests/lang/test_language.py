@@ -169,6 +169,24 @@ def test_floats(vulkan, dtype, rtol):
     assert_as_in_python(vulkan, mathematics, 40, x, out, 0.7, rtol=rtol)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_each_comparison_with_nan_is_false(device, dtype):
+    def compared(x, out):
+        i, j = lang.thread_id()
+        a, b = x[i], x[j]
+        out[i, j, 0], out[i, j, 1] = min(a, b), max(a, b)
+        out[i, j, 2], out[i, j, 3] = a if a <= b else b, a if not a >= b else b
+        out[i, j, 4] = (a < b) + 2 * (a <= b) + 4 * (not a > b) + 8 * (a < b or a >= b)
+        if a > b:
+            a, b = b, a
+        out[i, j, 5], out[i, j, 6] = a, max(min(b, 1.0), 0.0)
+        out[i, j, 7], out[i, j, 8] = 1 / np.sqrt(b), a / 4 + 1 / b
+
+    x = np.array([np.nan, np.inf, -np.inf, 0.25, -1, 4], dtype)
+    with np.errstate(all="ignore"):
+        assert_as_in_python(device, compared, (6, 6), x, np.zeros((6, 6, 9), dtype))
+
+
 def test_nan_takes_pythons_branch(device):
     def branches(x, out):
         i = lang.thread_id()

@@ -216,3 +216,39 @@ def test_limits_are_refused_on_their_line(vulkan, body):
     kernel, arguments = kernel_of(body, vulkan)
     with pytest.raises((emc.LimitError, emc.CompileError), match=":3:"):
         kernel.run(8, *arguments)
+
+
+def test_tiles_that_fitted_one_launch_are_checked_in_the_next(vulkan):
+    @emc.kernel(workgroup_size=8)
+    def summed(x, out):
+        group, t, tile = lang.workgroup_id(), lang.local_id(), lang.shared(8)
+        for first in range(0, len(x), 8):
+            tile[t] += x[first + t]
+        lang.barrier()
+        out[group * 8 + t] = tile[7 - t]
+
+    def run(threads, length, room):
+        out = emc.zeros(room, device=vulkan)
+        summed.run(threads, emc.ones(length, device=vulkan), out)
+        return out.tolist()
+
+    assert run(16, 24, 16) == [3] * 16
+    assert run(14, 24, 16) == [3] * 8 + [0, 0, 3, 3, 3, 3, 0, 0]
+    for length, room, name in ((23, 16, "'x'"), (24, 15, "'out'")):
+        vulkan._engine.python_kernels.clear()
+        assert run(16, 24, 16) == [3] * 16
+        with pytest.raises(emc.BoundsError, match=name):
+            run(16, length, room)
+
+
+def test_a_product_that_fitted_one_launch_overflows_in_the_next(vulkan):
+    @emc.kernel
+    def scaled(out):
+        i = lang.thread_id()
+        out[i] = i * 50_000 // 50_000
+
+    out = emc.zeros(50_000, np.int32, vulkan)
+    scaled.run(42_950, out)
+    assert out[42_949].item() == 42_949
+    with pytest.raises(emc.LimitError, match="does not fit 32 bits"):
+        scaled.run(42_951, out).wait()

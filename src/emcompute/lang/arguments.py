@@ -121,6 +121,7 @@ def sizes_of(
     """The lengths and the numbers of a launch, under the names that a translation knows."""
     found: dict[Any, int] = {("threads", axis): n for axis, n in enumerate(threads)}
     found |= {("workgroups", axis): ceildiv(n, workgroup[axis]) for axis, n in enumerate(threads)}
+    found |= {("surplus", axis): -n % workgroup[axis] for axis, n in enumerate(threads)}
     found |= {("number", position): x for position, x in enumerate(numbers)}
     return found | {
         ("shape", at, axis): n for at, x in enumerate(shapes) for axis, n in enumerate(x)

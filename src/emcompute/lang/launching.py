@@ -17,7 +17,7 @@ from ..resident.view import Resident, View
 from ..runtime.engine import Engine, Ticket
 from ..runtime.queue.queue import Grid
 from .arguments import ArrayKind, windows
-from .translation.proofs import Premise
+from .translation.proofs import Premise, size_of
 from .translation.translating import Translation, vector_length
 from .translation.values import Size
 from .translation.writer import Report
@@ -96,7 +96,7 @@ def _on_numbers(premise: Premise, sizes: dict[Size, int]) -> tuple[int, int, int
     for size, sign in ((premise.smaller, 1), (premise.larger, -1)):
         is_number = size is not None and size[0] == "number"
         positions.append(size[1] if size and is_number else -1)
-        offset += sign * sizes[size] if size and not is_number else 0
+        offset += sign * size_of(size, sizes) if size and not is_number else 0
     return positions[0], positions[1], offset
 
 

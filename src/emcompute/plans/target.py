@@ -73,6 +73,7 @@ def target_for(
             has_subgroups="subgroups" in features,
             has_float_atomics="shader-float32-atomic" in features,
             matrices=matrices,
+            keeps_nan=backend == "vulkan" and is_nvidia,
         ),
         alignment,
         min(limits["max_storage_buffer_binding_size"], 1 << 31) - alignment - 32,

@@ -61,6 +61,7 @@ PYTHONS: dict[Operation | None, Any] = {
     op.GREATER_EQUAL: operator.ge,
     op.NOT_EQUAL: operator.ne,
 }
+_POWERS_OF_TWO = {2.0**n for n in range(-126, 127)}
 _TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
 
 
@@ -282,6 +283,24 @@ def _needs_floats(k: Writer, x: Any, is_first: bool) -> bool:
     return kind in "biu" if isinstance(x, Traced) else is_first and kind != "c"
 
 
+def _plain(k: Writer, operation: Operation, a: Value, *others: Value) -> Value | None:
+    """The GPU's own instruction, where it is as accurate as the general code for these operands. A
+    kernel's loops are often bound by arithmetic, where arrays are bound by memory."""
+    if a.type.kind != "f":
+        return None
+    if operation is op.DIVIDE and a._constant == 1:  # Only powers of two have exact reciprocals.
+        return a / others[0]
+    if operation is op.DIVIDE and abs(others[0]._constant or 0) in _POWERS_OF_TWO:
+        return a * (1 / float(others[0]._constant or 0))
+    if k.dialect.keeps_nan and operation is op.SQRT:
+        return k.unary("sqrt", a)
+    if k.dialect.keeps_nan and _SYMBOLS.get(operation, "=")[0] in "<>":
+        # With one operand hidden, the driver cannot make a `min` of it, which would skip a NaN.
+        pair = (k.opaque(a), *others) if a._constant is None else (a, k.opaque(others[0]))
+        return k.binary(_SYMBOLS[operation], *pair)
+    return None
+
+
 def evaluated(k: Writer, root: Node, known: dict[Node, Value], numbers: Sequence[Any]) -> Value:
     """The code of an element-wise graph, whose inputs are `known`."""
     for node in nodes.in_order([root], known):
@@ -297,7 +316,8 @@ def evaluated(k: Writer, root: Node, known: dict[Node, Value], numbers: Sequence
                 known[node] = codec.narrowed(codec.cast(operands[0]))
             case Apply(operation):
                 code = operation.code_for(operands[0].type.kind == "c", node.dtype.itemsize)
-                known[node] = codec.narrowed(code(k, *operands))
+                found = _plain(k, operation, *operands)
+                known[node] = codec.narrowed(code(k, *operands) if found is None else found)
             case _:
                 raise ArgumentError("this function takes arrays; a kernel has element-wise ones")
     return known[root]

@@ -11,6 +11,7 @@ from ...core.promotion import INT
 from ...errors import ArgumentError
 from . import arithmetic
 from .arithmetic import operated
+from .proofs import is_fixed
 from .values import Traced, described, python_int, range_of, varies
 from .writer import Writer
 
@@ -37,9 +38,13 @@ def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[
     low, high = (
         (a, d - 1) if slowest > 0 else (c + 1, b) if fastest < 0 else (min(a, c + 1), max(b, d - 1))
     )
+    if a == b and 0 < slowest == fastest:
+        high -= (high - low) % fastest
     kind = python_int(min(low, most), min(max(low, high), most), is_varying)
     ceiling, gap = (last, 1) if slowest > 0 else (first, 0)
     limit = {size: n - gap for size, n in ceiling.most.items() if slowest > 0 or fastest < 0}
+    if a == b == 0 and 1 < slowest == fastest:  # A loop over tiles stops a whole tile short.
+        limit |= {("last", size, n, fastest): 0 for size, n in limit.items() if is_fixed(size)}
     counter = k.names.fresh(name)
     if slowest > 0 and d - 1 + fastest <= most:
         header = Op.FOR, first.value, end, stride.value

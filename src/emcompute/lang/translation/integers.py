@@ -16,7 +16,7 @@ from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Value, f32, u32
 from ...core.promotion import INT, LONG
 from ...errors import ArgumentError
-from .proofs import least_of
+from .proofs import Premise, is_fixed, least_of
 from .values import NumberType, Size, Traced, python_int, range_of
 from .writer import Writer
 
@@ -80,17 +80,28 @@ def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
     x, y = _held(k, a, dtype), _held(k, b, dtype)
     result = _quick(k, operation, x, y, a.type, b.type)
     result = operation.code(k, x, y) if result is None else result
-    if not exact.fits(dtype):
+    ceilings = _most(k, operation, a, b)
+    if not exact.fits(dtype) and not _stays_within(k, exact, ceilings):
         k.notes("may overflow")
         advice = "np.int64" if dtype == INT else "floats"
         problem = (
             f"an integer does not fit {8 * dtype.itemsize} bits; use {advice}, or np.uint32 to wrap"
         )
-        k.check(_is_exact(k, operation, x, y, result), is_varying, "limit", problem)
+        is_sum = operation is op.ADD and min(a.type.low, b.type.low) >= 0
+        holds = result >= 0 if is_sum else _is_exact(k, operation, x, y, result)
+        k.check(holds, is_varying, "limit", problem)
     least, most = range_of(dtype)
     low, high = (min(max(end, least), most) for end in (exact.low, exact.high))
     kind = python_int(low, high, is_varying)
-    return Traced(k.codec(kind.dtype).cast(result), kind, _most(k, operation, a, b))
+    return Traced(k.codec(kind.dtype).cast(result), kind, ceilings)
+
+
+def _stays_within(k: Writer, exact: NumberType, ceilings: dict[Size, int]) -> bool:
+    """Whether the launch's shapes keep a result in an int32."""
+    premises = [
+        Premise(size, n - (1 << 31), None) for size, n in ceilings.items() if is_fixed(size)
+    ]
+    return exact.low >= 0 and k.prover.grants(premises)
 
 
 def _held(k: Writer, x: Traced, dtype: Any) -> Value:
@@ -152,11 +163,18 @@ def _most(k: Writer, operation: Operation, a: Traced, b: Traced) -> dict[Size, i
         return least_of(a.most, b.most)
     if operation is op.REMAINDER:
         return {size: offset - 1 for size, offset in b.most.items() if b.type.low > 0}
+    if operation is op.MULTIPLY:
+        return {
+            ("times", size, factor.low): offset * factor.low
+            for own, factor in ((a, b.type), (b, a.type))
+            for size, offset in own.most.items()
+            if is_fixed(size) and 0 < factor.low == factor.high
+        }
     found: dict[Size, int] = {}
     for own, other in [(a, b.type), (b, a.type)][: 2 if operation in (op.ADD, op.MAXIMUM) else 1]:
         for size, offset in own.most.items():
             if operation in (op.ADD, op.SUBTRACT):
                 found[size] = offset + (other.high if operation is op.ADD else -other.low)
             elif operation is op.MAXIMUM:
-                found[size] = max(offset, other.high - k.prover.least[size])
+                found[size] = max(offset, other.high - k.prover.least.get(size, -_HUGE))
     return found

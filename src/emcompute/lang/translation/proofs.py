@@ -15,6 +15,21 @@ from .values import Size, Traced
 Narrowings: TypeAlias = dict[Any, Traced]
 
 
+def size_of(size: Size, sizes: Mapping[Size, int]) -> int:
+    match size:
+        case ("times", other, factor):
+            return size_of(other, sizes) * int(factor)
+        case ("last", other, shift, step):  # The last multiple of the step up to other + shift.
+            return int((size_of(other, sizes) + shift) // step * step)
+    return sizes[size]
+
+
+def is_fixed(size: Size) -> bool:
+    """Whether shapes alone decide it. Others are derived only from those, so that a launch has no
+    more to test for its numbers than a comparison."""
+    return bool(size[0] != "number")
+
+
 class Premise(NamedTuple):
     """One size plus a constant is below another. None stands for 0."""
 
@@ -24,7 +39,7 @@ class Premise(NamedTuple):
 
     def holds(self, sizes: Mapping[Size, int]) -> bool:
         smaller, larger = (
-            0 if each is None else sizes[each] for each in (self.smaller, self.larger)
+            0 if each is None else size_of(each, sizes) for each in (self.smaller, self.larger)
         )
         return smaller + self.offset < larger
 
@@ -51,7 +66,7 @@ class Prover:
     def _is_sure(self, premise: Premise) -> bool:
         smaller, offset, larger = premise
         if smaller is None and larger is not None:
-            return offset < self.least[larger]
+            return offset < self.least.get(larger, 0)
         return smaller == larger and offset < 0
 
     def is_in_range(self, index: Traced, length: int | Traced) -> bool:

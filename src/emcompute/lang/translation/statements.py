@@ -25,6 +25,7 @@ from .textures import Texels
 from .values import (
     LONGEST_VECTOR,
     RowCopy,
+    Traced,
     Vec,
     described,
     is_traced,
@@ -361,6 +362,8 @@ class Statements(Expressions):
                 with k.when(k.traced(negated(k, test)).value):
                     k.break_()
                 loop.exits.append(dict(variables.now))
+            if isinstance(test, Traced):
+                variables.learn(k.prover.given(test, True))
             if varies(test):
                 k.notes(loop.key)
             k.leave_if_failed()

@@ -121,11 +121,13 @@ class _Prologue:
                 ids[name].append(Traced(k.cast(value, i32), kind, limit))
         k.ids = {name: tuple(each) if request.is_shape else each[0] for name, each in ids.items()}
         assert is_live is not None
-        if k.assumes("barrier"):
-            k.is_live, is_live._label = is_live, k.names.fresh("is_live")
-        else:
+        if not k.assumes("barrier"):
             with k.when(~is_live):
                 k.leave()
+        elif not all(k.prover.grants([Premise(("surplus", n), -1, None)]) for n in range(rank)):
+            k.is_live, is_live._label = is_live, k.names.fresh("is_live")
+        else:  # A kernel that did not use its uniform would not take it as its first argument.
+            k.variable("is_live", is_live)
         k.watch_faults()
 
     def arguments(self) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from ...graph.functions import Call
 
 #: The longest row of an array that is a vector.
 LONGEST_VECTOR = 4
-#: A number of a launch: ("threads", axis), ("workgroups", axis), ("shape", argument, axis) or
-#: ("number", position).
+#: A number of a launch: ("threads", axis), ("workgroups", axis), ("surplus", axis), ("shape",
+#: argument, axis) or ("number", position); or one that `proofs.size_of` derives from another.
 Size: TypeAlias = tuple[Any, ...]
 
 

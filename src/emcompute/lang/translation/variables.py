@@ -125,7 +125,9 @@ class Variables:
         found = mapped(
             lambda own, register: Traced(register.value, own), kind, self._registers[name]
         )
-        return RowCopy(found) if k.assumes(("row", *key)) else found
+        # Later reads share this one, and so what a condition shows of it.
+        self.now[name] = found = RowCopy(found) if k.assumes(("row", *key)) else found
+        return found
 
     def _tightened(self, x: Any) -> Any:
         return tightened(x, self.now.get(_FACTS, {}).get(x.value)) if isinstance(x, Traced) else x

@@ -28,8 +28,9 @@ CANDIDATES = [
     Candidate(Tile(32, 32, 16, 4, 4), 0.61, 0.45, 6),
     Candidate(Tile(16, 128, 16, 8, 4), 0.5, 0.45, 6),
 ]
-#: For 64-bit dtypes, whose sums take twice the registers. On an H200, larger tiles gain nothing.
+#: For 64-bit dtypes, whose sums take twice the registers. Measured on an H100.
 FOR_DOUBLES = [
+    Candidate(Tile(128, 128, 16, 8, 8), 0.45, 1.0, 2),
     Candidate(Tile(64, 64, 16, 8, 4), 0.42, 0.6, 3),
     Candidate(Tile(32, 32, 16, 4, 4), 0.31, 0.45, 6),
 ]
