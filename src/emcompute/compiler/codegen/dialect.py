@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
     has_subgroups: bool = False
     has_float_atomics: bool = False
     matrices: Matrices | None = None
-    #: Whether its instructions for comparisons and square roots are known to treat NaN as IEEE 754 says.
+    #: Whether its comparisons and square roots are known to treat NaN as IEEE 754 says.
     keeps_nan: bool = False
 
     def emulates(self, dtype: "DType") -> bool:
