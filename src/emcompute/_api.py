@@ -19,6 +19,14 @@ from .errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from .gradients.transformations import (
+    checkpoint,
+    custom_vjp,
+    grad,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from .kernels.kernel import Kernel, Module
 from .lang.decorator import kernel
 from .resident.sampler import Sampler
@@ -49,14 +57,20 @@ __all__ = [
     "Texture",
     "UnsupportedError",
     "adapters",
+    "checkpoint",
+    "custom_vjp",
     "default_device",
     "eval",
     "fuse",
+    "grad",
     "kernel",
     "library_path",
     "map_batches",
     "profile",
     "record",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
 ]
 for _module in MODULES:
     globals().update({name: getattr(_module, name) for name in _module.__all__})

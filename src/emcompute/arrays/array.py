@@ -11,13 +11,13 @@ from ..core.geometry import Shape
 from ..core.layout import DType, resolved_shape
 from ..errors import ArgumentError, EMComputeError, OutOfMemoryError
 from ..graph.functions import Call, ViewFunction
-from ..ops.elementwise.copies import ASSIGN, COPY
+from ..ops.elementwise.copies import ASSIGN, COPY, STOP
 from ..resident import host
 from ..resident.copying import clone, copy, fill
 from ..resident.deferral import make_call
 from ..resident.rules import OUT
 from ..resident.view import Element, Resident, Scalar, Selected, View, different_devices
-from ..runtime.capture import current, recorder, refuse_in_recording
+from ..runtime.capture import current, recorder, refuse_in_recording, tapes
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
 from . import calls, subscripts
@@ -186,16 +186,20 @@ class Array(Resident, Operators):
             return np.frombuffer(memory, dtype).item()
         return struct.unpack(dtype.char, memory)[0]
 
+    def _shown(self) -> "Array":
+        """For text, truth values and whole numbers, which have no gradient to lose."""
+        return dispatch((STOP,), (self,)) if tapes else self
+
     def __bool__(self) -> bool:
         if self._view.layout.size != 1:
             raise ArgumentError(
                 f"an array of shape {self.shape} is not a single value, so it is neither true nor "
                 "false; use &, | and ~ for and, or and not, or else any() or all()"
             )
-        return bool(self.item())
+        return bool(self._shown().item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._shown().item())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -209,10 +213,10 @@ class Array(Resident, Operators):
         return int(self)
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        return round(self._shown().item(), digits)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        return format(self._shown().item(), spec) if spec else str(self)
 
     def write(self, data: Any) -> None:
         """Queue replacing the values with host data of the same shape, which is copied now."""
@@ -361,13 +365,13 @@ class Array(Resident, Operators):
         """It downloads only the corners that will be shown."""
         options = np.get_printoptions()
         edge, is_long = options["edgeitems"], self.size > options["threshold"]
-        values = _corners(self, edge, 0) if is_long else self.numpy()
+        values = _corners(self._shown(), edge, 0) if is_long else self._shown().numpy()
         return np.array2string(values, threshold=0 if is_long else None, **style)  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         if not self._is_readable():
             return repr(self)
-        return self._text() if self.shape else str(self.numpy()[()])
+        return self._text() if self.shape else str(self._shown().numpy()[()])
 
     def __repr__(self) -> str:
         engine = self._view.engine

@@ -17,7 +17,7 @@ from ..errors import ArgumentError, LimitError
 from ..graph.functions import Call
 from ..resident.segments import are_same
 from ..resident.view import Resident, View
-from ..runtime.capture import current
+from ..runtime.capture import current, tapes
 from . import calls, partial_reductions, positions
 from .conversion import is_number
 from .positions import MaskFacts
@@ -106,7 +106,8 @@ def read(x: Any, mask: Any) -> Any:
     """`x[mask]`, for a mask on the device that has the shape of the first axes."""
     view, engine = mask._view, x._view.engine
     is_plain = x.dtype.kind in "biufc" and view.shape and view.size and view.engine is engine
-    is_bound = engine.pool.limit is not None or current.recorder is not None
+    # Under a gradient, a NaN from an element that the mask leaves out would spread.
+    is_bound = engine.pool.limit is not None or current.recorder is not None or bool(tapes)
     if not is_plain or is_bound or not _has_room(x):
         return positions.selected(x, mask)
     if engine.backlog.steps and engine.backlog.has_writes:
@@ -131,7 +132,12 @@ def run_on_wholes(call: Call, values: Sequence[Any], out: Any) -> Any:
     """The result of a call on selections, or None if they have to be gathered for it."""
     wholes = [_whole_of(x._view) if isinstance(x, Resident) else None for x in (*values, out)]
     kinds = {(whole.mask, whole.other_axes) for whole in wholes if whole}
-    if len(kinds) != 1 or current.recorder is not None or (out is not None and not wholes[-1]):
+    if (
+        len(kinds) != 1
+        or current.recorder is not None
+        or tapes
+        or (out is not None and not wholes[-1])
+    ):
         return None
     try:
         if call[0] in _REDUCTIONS and wholes[0] and out is None:

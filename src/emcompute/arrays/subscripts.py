@@ -13,7 +13,7 @@ from ..ops.index.selection import Selection
 from ..resident import deferral, host
 from ..resident.copying import filled
 from ..resident.view import Resident, View, different_devices
-from ..runtime.capture import recorder
+from ..runtime.capture import recorder, tapes
 from ..runtime.device import engine_of
 from . import calls, masked
 from .conversion import assignable, item_bytes, uploaded
@@ -256,7 +256,9 @@ def _for_every_pick(parts: _ParsedKey, values: View) -> View | None:
 def _write_where(parts: _ParsedKey, values: Any) -> None:
     view, (pick,) = parts.view, parts.picks
     mask = pick.array[(..., *[None] * (view.ndim - parts.axis - pick.span))]
-    if view.dtype == HALF:  # Computing would change the bits of a NaN that the mask leaves out.
+    if (
+        view.dtype == HALF and not tapes
+    ):  # Computing would change the bits of a NaN that the mask leaves out.
         view = view.view(np.uint16)
         values = values.reinterpret(view.dtype) if isinstance(values, View) else values.view("u2")
     view._dispatch(_WHERE, (mask, values, view), view)

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ..errors import ArgumentError
+
 
 def items(tree: Any) -> list[Any] | None:
     """What a container holds, or None for anything else."""
@@ -21,6 +23,23 @@ def items(tree: Any) -> list[Any] | None:
 def leaves(tree: Any) -> list[Any]:
     inner = items(tree)
     return [tree] if inner is None else [leaf for item in inner for leaf in leaves(item)]
+
+
+def paired(pattern: Any, tree: Any, what: str) -> list[tuple[Any, Any]]:
+    """Each leaf of `pattern`, with what another tree has in its place. Dicts are matched by their
+    keys, and a None stands for all that it replaces."""
+    if (own := items(pattern)) is None:
+        return [(pattern, tree)]
+    others = [None] * len(own) if tree is None else items(tree)
+    if isinstance(pattern, dict) and tree is not None:
+        is_alike = isinstance(tree, dict) and tree.keys() == pattern.keys()
+        others = [tree[key] for key in pattern] if is_alike else None
+    if others is None or len(others) != len(own):
+        wanted = f"the keys {[*pattern]}" if isinstance(pattern, dict) else f"{len(own)} items"
+        raise ArgumentError(
+            f"{what} has a {type(tree).__name__} where a container of {wanted} belongs"
+        )
+    return [pair for both in zip(own, others, strict=True) for pair in paired(*both, what)]
 
 
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:

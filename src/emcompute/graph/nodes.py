@@ -112,6 +112,12 @@ def counter(target: Target, shape: Shape, strides: Shape, dtype: DType = INT) ->
     return Node(target, Input(operand), dtype, shape)
 
 
+def position(x: Node, axis: int) -> Node:
+    """Each element's index along an axis, in a shape that broadcasts against the node's."""
+    spare = len(x.shape) - 1 - axis % len(x.shape)
+    return counter(x.target, (x.shape[axis], *[1] * spare), (1, *[0] * spare))
+
+
 def number(target: Target, position: int, dtype: DType, may_overflow: bool = False) -> Node:
     """One of the call's numbers."""
     return Node(target, Uniform(Number(position, dtype, may_overflow)), dtype, ())

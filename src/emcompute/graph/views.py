@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..compiler.codegen.formula import PRODUCERS, Kind
 from ..core.geometry import Shape
@@ -111,6 +111,10 @@ def with_unit_axes(node: Node, shape: Shape) -> Node:
 
 def narrowed(node: Node, axis: int, start: int, stop: int) -> Node:
     return view(node, lambda x: x.narrow(axis, start, stop))
+
+
+def indexed(node: Node, key: Any) -> Node:
+    return view(node, lambda x: x.index(key))
 
 
 def moved(node: Node, source: int, destination: int) -> Node:

@@ -10,7 +10,7 @@ from ..compiler.wgsl.status import STATUS_BYTES
 from ..core.geometry import round_up
 from ..errors import ArgumentError
 from ..memory.pool import Allocation, ImageAllocation
-from ..runtime.capture import Allocations, refuse_in_recording
+from ..runtime.capture import Allocations, living_tapes, refuse_in_recording
 from ..runtime.engine import Ticket
 from ..runtime.program import Program
 from ..runtime.queue.queue import INDIRECT_GRID, Grid
@@ -240,6 +240,8 @@ class Placement:
         kernel, engine, (program, order, *_) = self._kernel, self._engine, self._variant
         if not isinstance(grid, tuple):
             self._ranges[GRID] = (engine.queue.indirect, INDIRECT_GRID, GRID_BYTES)
+        for tape in living_tapes() if self._downloads else ():
+            tape.before_download(self._allocations)
         if self._handles is not None:
             self._handles.copy_in()
         dynamic = [index for index in order if index in self._constants or index == GRID]

@@ -13,10 +13,11 @@ from ..core.layout import part_dtype
 from ..core.promotion import BOOL, accumulator
 from ..errors import ArgumentError
 from ..graph import nodes, views
+from ..graph.derivatives import stopped
 from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
 from ..ops.linalg.factoring import float_dtype
-from ..ops.reduce import reductions
+from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes
 from .lapack import svdvals
 
@@ -49,9 +50,9 @@ def _vector_norm(name: str, axis: Shape | None, keepdims: bool, power: float, x:
             unit = _extreme(power, sizes, rows)
         else:
             unit = nodes.as_node(x.target, name, 1, sizes.dtype)
-        unit = nodes.where(apply(op.ISFINITE, unit) & (unit > 0), unit, 1.0)
+        unit = nodes.where(apply(op.ISFINITE, unit) & (unit > 0), stopped(unit), 1.0)
         total = reductions.total(apply(op.POW, sizes / unit, power), rows)
-        found = views.with_unit_axes(apply(op.POW, total, 1 / power) * unit, over.result)
+        found = views.with_unit_axes(moments.root(total, power) * unit, over.result)
     return cast(found, part_dtype(float_dtype(name, x.dtype)))
 
 

@@ -1,4 +1,4 @@
-"""Neural-network layers and their gradients. A model is a plain function of these."""
+"""Neural-network layers and losses. A model is a plain function of these."""
 
 from .._names import publish as _publish
 from .activations import (
@@ -19,6 +19,7 @@ from .attention import scaled_dot_product_attention
 from .convolution import conv1d, conv2d, conv_transpose2d
 from .dense_layers import dense, dense_backward, linear
 from .embeddings import embedding, rope
+from .losses import binary_cross_entropy_with_logits, cross_entropy, dropout, mse_loss
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, rms_norm, softmax
 from .pooling import avg_pool2d, max_pool2d
 from .resizing import adaptive_avg_pool2d, interpolate
@@ -27,11 +28,14 @@ __all__ = [
     "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv_transpose2d",
+    "cross_entropy",
     "dense",
     "dense_backward",
+    "dropout",
     "embedding",
     "gelu",
     "gelu_backward",
@@ -43,6 +47,7 @@ __all__ = [
     "linear",
     "log_softmax",
     "max_pool2d",
+    "mse_loss",
     "relu",
     "relu_backward",
     "rms_norm",

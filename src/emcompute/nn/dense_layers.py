@@ -1,20 +1,17 @@
 """The dense layer, with its weights either way round, and its gradients."""
 
 import functools
-import math
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..core.promotion import check_real
+from ..core.promotion import check_real, promote
 from ..errors import ArgumentError
 from ..graph import views
 from ..graph.functions import Function
-from ..graph.nodes import Node, cast, layer_input
+from ..graph.nodes import Node, as_node, cast, layer_input
 from ..ops.elementwise import activations
-from ..ops.index import indexing
 from ..ops.matmul import products
-from ..ops.reduce import reductions
-from ..ops.reduce.reductions import Axes
+from ..runtime.capture import tapes
 from .keywords import takes_input
 
 
@@ -25,7 +22,11 @@ def _run(function: Function, activation: Any, arrays: tuple[Any, ...], bias: Any
         raise ArgumentError(
             f"{function.name}: activation is {activation!r}; use None or one of {known}"
         )
-    return dispatch((function, activation), arrays if bias is None else (*arrays, bias))
+    values = arrays if bias is None else (*arrays, bias)
+    if tapes and activation and function is not _DENSE_BACKWARD:
+        # The backward pass would else repeat the product, to learn what the activation was given.
+        return dispatch((_ACTIVATION, activation), (dispatch((function, None), values),))
+    return dispatch((function, activation), values)
 
 
 def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
@@ -50,36 +51,37 @@ def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node
         sums = sums + cast(each, sums.dtype)
     if activation is None:
         return cast(sums, dtype)
-    function = activations.BY_NAME[activation].forward
+    function = activations.BY_NAME[activation]
     return cast(function(sums), dtype) if dtype.kind == "f" else function(cast(sums, dtype))
 
 
 def _dense_backward(
     activation: str | None, grad: Node, x: Node, weight: Node, *bias: Node
-) -> tuple[Node, Node, Node]:
+) -> tuple[Node, ...]:
+    from ..ops.gradients.pullbacks import through  # It brings all the rules.
+
     _check_shapes("dense_backward", x, weight, *bias)
     check_real("dense_backward", *[each.dtype for each in (grad, x, weight, *bias)])
     wanted = x.shape[:-1] + weight.shape[1:]
     if grad.shape != wanted:
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
     grad, x = layer_input(grad, weight, *bias), layer_input(x, weight, *bias)
-    if activation is not None:
-        sums = _layer("dense", None, x, weight, *bias)
-        grad = activations.BY_NAME[activation].backward(grad, sums)
-    grad = views.stored(grad)
-    count = math.prod(x.shape[:-1])
-    rows, inputs = (indexing.reshape((count, each.shape[-1]), True, each) for each in (grad, x))
-    return (
-        products.matmul(grad, _transposed(weight)),
-        products.matmul(_transposed(inputs), rows),
-        reductions.total(rows, Axes.of("sum", rows, 0, False)),
-    )
+    # Each gradient has the dtype that they all promote to, and there is one for a missing bias.
+    dtype = promote(*[each.dtype for each in (grad, x, weight, *bias)], float)
+    bias = bias or (as_node(x.target, "dense_backward", 0, dtype).with_shape(wanted[-1:]),)
+    given = [views.stored(cast(each, dtype)) for each in (grad, x, weight, *bias)]
+    return tuple(through(functools.partial(_layer, "dense", activation), *given))  # type: ignore[arg-type]
 
 
 def _transposed(x: Node) -> Node:
     return views.view(x, lambda operand: operand.permute((1, 0)))
 
 
+def _activation(name: str, x: Node) -> Node:
+    return activations.BY_NAME[name](x)
+
+
+_ACTIVATION = Function("activation", _activation)
 _DENSE = Function("dense", functools.partial(_layer, "dense"))
 _LINEAR = Function("linear", functools.partial(_layer, "linear"))
 _DENSE_BACKWARD = Function("dense_backward", _dense_backward)

@@ -34,15 +34,17 @@ def embedding(x: Any, weight: Any, padding_idx: int | None = None) -> Array:
     Args:
         x: Integers of any shape, from 0 up. Host tokens are checked now. One on the device that is
             out of range raises BoundsError at the next wait or read.
-        padding_idx: It changes nothing, as PyTorch uses it only for gradients.
+        padding_idx: A token whose row gets no gradient.
 
     Example:
         nn.embedding([1, 1, 0], [[1.0, 2.0], [3.0, 4.0]])  # [[3.0, 4.0], [3.0, 4.0], [1.0, 2.0]]
     """
     if padding_idx is not None:
-        whole(padding_idx, "embedding: padding_idx")
+        rows = np.shape(weight)[:1]
+        padding_idx = whole(padding_idx, "embedding: padding_idx")
+        padding_idx += rows[0] if rows and padding_idx < 0 else 0
     if isinstance(x, Operators):
-        return dispatch((_EMBEDDING, True), together(weight, x))
+        return dispatch((_EMBEDDING, True, padding_idx), together(weight, x))
     weight, tokens = asarray(weight), host_array(x)
     indexing.check_embedding(weight, tokens)
     if (wrong := tokens[(tokens < 0) | (tokens >= len(weight))]).size:
@@ -51,7 +53,7 @@ def embedding(x: Any, weight: Any, padding_idx: int | None = None) -> Array:
         )
         error.index, error.length = int(wrong[0]), len(weight)
         raise error
-    return dispatch((_EMBEDDING, False), (weight, _beside(weight, tokens.astype(INT))))
+    return dispatch((_EMBEDDING, False, padding_idx), (weight, _beside(weight, tokens.astype(INT))))
 
 
 @takes_input

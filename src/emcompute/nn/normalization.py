@@ -12,6 +12,7 @@ from ..core.geometry import Shape, integers
 from ..core.promotion import accumulator, check_cast
 from ..errors import ArgumentError
 from ..graph import nodes, views
+from ..graph.derivatives import stopped
 from ..graph.functions import Function
 from ..graph.nodes import Given, Node, cast
 from ..ops.elementwise.copies import OVERWRITE
@@ -151,7 +152,7 @@ def _batch_norm(
             if name in given:
                 new = given[name] * kept + views.with_unit_axes(value, x.shape[1:2]) * momentum
                 check_cast(new.dtype, given[name].dtype, f"batch_norm: {name}", "same_kind")
-                updates.append(cast(new, given[name].dtype))
+                updates.append(stopped(cast(new, given[name].dtype)))
     else:
         mean, variance = each["running_mean"], each["running_var"]
     deviation = nodes.apply(SQRT, cast(variance, accumulator(variance.dtype)) + eps)

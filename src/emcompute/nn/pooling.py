@@ -1,24 +1,20 @@
 """Pooling. Its arguments are PyTorch's."""
 
-import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import parameter
-from ..compiler.codegen import reducers
-from ..compiler.codegen.operations import KEY_NAN_HIGH, MAXIMUM, MINIMUM
+from ..compiler.codegen.operations import MAXIMUM, MINIMUM
 from ..core.geometry import whole_number
 from ..core.promotion import FLOAT, check_real
 from ..errors import ArgumentError
 from ..graph import nodes
 from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
-from ..ops.conv.pooling import pooled
+from ..ops.conv import pooling
 from ..ops.conv.sliding import Axis, Sides, check_image, checked_pair, checked_windows
-from ..ops.reduce import reductions
 from .keywords import takes_input
 
 
@@ -38,12 +34,7 @@ def _axes(
 def _max_pool(
     size: Sides, stride: Sides, padding: Sides, dilation: Sides, ceil: bool, x: Node
 ) -> Node:
-    axes = _axes("max_pool2d", x, size, stride, padding, dilation, ceil)
-    kind = x.dtype.kind
-    lowest = -math.inf if kind == "f" else np.iinfo(x.dtype).min if kind == "i" else 0
-    keys = functools.partial(reductions.order_keys, nan=KEY_NAN_HIGH)
-    largest = pooled("max_pool2d", reducers.MAXIMUM, keys, lowest, axes, x)
-    return reductions.from_keys(largest, x.dtype)
+    return pooling.largest(_axes("max_pool2d", x, size, stride, padding, dilation, ceil), x)
 
 
 def _avg_pool(
@@ -57,7 +48,7 @@ def _avg_pool(
 ) -> Node:
     axes = _axes("avg_pool2d", x, size, stride, padding, 1, ceil)
     wide = x.dtype if x.dtype == np.float64 else FLOAT
-    sums = pooled("avg_pool2d", reducers.SUM, lambda x: cast(x, wide), 0, axes, x)
+    sums = pooling.window_sums(axes, wide, x)
     down, across = _counts(x, axes[0], 1, counts_pad), _counts(x, axes[1], 0, counts_pad)
     count = divisor or down * across
     average = sums / (cast(count, wide) if isinstance(count, Node) else float(count))

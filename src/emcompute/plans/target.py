@@ -23,6 +23,8 @@ class Target(NamedTuple):
     shared_bytes: int
     #: Whether a kernel can read one part of a buffer and write another, through two bindings.
     shares_buffers: bool = False
+    #: Whether its graph is to be differentiated, and not planned: see `ops.gradients.reverse`.
+    is_abstract: bool = False
 
     @property
     def is_software(self) -> bool:

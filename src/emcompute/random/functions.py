@@ -38,6 +38,11 @@ class _Shared:
             return cls.generator
 
 
+def shared_generator(device: Device) -> Generator:
+    """Only the default device has one that lasts."""
+    return _Shared.get() if device is default_device() else Generator(None, device)
+
+
 def seed(seed: Any = None) -> None:
     """Seed the generator behind this module's functions. Recordings of them follow it too."""
     _Shared.get()._state.write(first_state(seed))

@@ -11,7 +11,7 @@ from ..core.layout import Layout
 from ..errors import EMComputeError, OutOfMemoryError
 from ..graph.functions import Call
 from ..memory.pool import Allocation
-from ..runtime.capture import current, recorder
+from ..runtime.capture import current, living_tapes, recorder, tapes
 from ..runtime.engine import NO_BACKLOG, Engine
 from ..runtime.executor import compile_missing, prepare
 from . import scalar_runs
@@ -139,7 +139,11 @@ class Backlog:
 
 
 def make_call(
-    engine: Engine, key: tuple[Any, ...], operands: Sequence[Reference], numbers: Sequence[Any]
+    engine: Engine,
+    key: tuple[Any, ...],
+    operands: Sequence[Reference],
+    numbers: Sequence[Any],
+    is_on_tape: bool = False,
 ) -> Any:
     """Check a call, and queue it or let it wait. Gives its new View, or a list of them.
 
@@ -147,6 +151,8 @@ def make_call(
     array, the key ends with OUT and that array's layout, and the array is the last operand.
     """
     rule: Rule = engine.rules.get(key) or new_rule(engine, key, numbers)
+    if tapes and not is_on_tape:
+        return _taped(engine, rule, operands, numbers)
     step = PendingCall()
     step.rule, step.operands, step.numbers = rule, operands, numbers
     step.stored = step.queued = None
@@ -187,6 +193,16 @@ def make_call(
     view = _new(View if layout.shape else Scalar)
     view.allocation, view.offset, view.layout = memory, 0, layout
     return view
+
+
+def _taped(
+    engine: Engine, rule: Rule, operands: Sequence[Reference], numbers: Sequence[Any]
+) -> Any:
+    listeners = [tape.before_call(engine, rule, operands, numbers) for tape in living_tapes()]
+    found = make_call(engine, rule.key, operands, numbers, True)
+    for finish in filter(None, listeners):
+        finish(found if type(found) is list else [found])
+    return found
 
 
 def _within(backlog: Backlog, source: Any, offset: int, layout: Layout) -> Reference:

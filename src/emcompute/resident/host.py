@@ -6,7 +6,7 @@ import numpy as np
 
 from ..memory.pool import Allocation
 from ..ops.elementwise.copies import COPY
-from ..runtime.capture import current, refuse_in_recording
+from ..runtime.capture import current, living_tapes, refuse_in_recording, tapes
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.queue.transfer import LargeReadback, Piece, Readback
@@ -25,6 +25,8 @@ def bytes_of(array: "np.ndarray[Any, Any]") -> memoryview:
 def write(target: View, data: memoryview) -> None:
     """Queue an upload. `data` is free again on return."""
     refuse_in_recording("writing host data to an array")
+    for tape in living_tapes():
+        tape.before_upload(target)
     target.engine.catch_up()
     target.engine.protect([target.allocation])
     freeze(target, data)
@@ -54,12 +56,19 @@ def read(source: View, memory: memoryview) -> None:
     """Wait for the queued work, and fill `memory`."""
     if current.recorder is not None:
         refuse_in_recording("reading an array")
+    if tapes:
+        _check_leaving(source)
     if not source.layout.contiguous:
         source = clone(source)
     elif (step := source.allocation.step) is not None and step.rule.key[0] == (COPY,):
         source = _original(source, step)
     if not (0 < len(memory) <= _ELEMENT_BYTES < source.allocation.size and _recall(source, memory)):
         source.allocation.engine.read([Piece(source.allocation.buffer, source.offset, memory)])
+
+
+def _check_leaving(source: View) -> None:
+    for tape in living_tapes() if source.dtype.kind in "fcV" else ():
+        tape.before_download([source.allocation])
 
 
 def facts_about(view: View) -> dict[Any, Any]:
@@ -123,6 +132,7 @@ def _original(copy: View, step: Any) -> View:
 def read_later(source: View, memory: memoryview) -> tuple[Event, Delivery]:
     """Take the values at this point of the queue. The delivery fills `memory` with them."""
     refuse_in_recording("reading an array")
+    _check_leaving(source)
     engine = source.engine
     engine.catch_up()
     # Staging is bounded, so a very large read waits in device memory.

@@ -1,6 +1,6 @@
 """What a call gives for some layouts, and whether it can wait. Finding that checks the call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ _EXPENSIVE_WEIGHT = 16
 #: A product with a result of this size ends the fusion before it, which bounds the temporaries.
 _HEAVY_BYTES = 1 << 20
 _MOST_SCALAR_OPERANDS = 4
+_NONE: Mapping[Any, Any] = {}
 _ELEMENTWISE = (Kind.APPLY, Kind.CAST, *SCALARS)
 
 
@@ -44,12 +45,15 @@ class Outcome(NamedTuple):
     is_heavy: bool
     #: Whether it is element-wise work on single elements.
     is_scalar: bool
+    #: The positions of the arrays that it writes.
+    changed: tuple[int, ...]
 
 
 class Rule:
     """One for each key, which is a call and then each argument's layout or kind of number."""
 
     __slots__ = (
+        "derivations",
         "family",
         "is_heavy",
         "key",
@@ -67,11 +71,13 @@ class Rule:
         #: The key without its lengths and strides.
         self.family = family
         self.writes = len(key) > 2 and key[-2] is OUT
-        self.weight, self.is_heavy, self.scalar = outcome[2:]
+        self.weight, self.is_heavy, self.scalar = outcome[2:5]
         #: For `scalar_runs` to fill in.
         self.opcode: Any = None
         #: That of a call which writes no array, when it runs alone on different arrays.
         self.plan: Plan | None = None
+        #: For a gradient's tape to fill in.
+        self.derivations: Mapping[Any, Any] = _NONE
         #: That of its first result.
         self.layout: Any = outcome.results[0] if outcome.results else None
 
@@ -83,7 +89,7 @@ def with_layouts(key: Sequence[Any], layouts: Sequence[Layout]) -> list[Any]:
 
 
 def arguments_of(
-    key: Sequence[Any], arrays: Sequence[Node], numbers: Sequence[Any], first: int = 0
+    key: Sequence[Any], arrays: Sequence[Any], numbers: Sequence[Any], first: int = 0
 ) -> list[Node | Given]:
     """What a call's function is given. Its numbers' positions count from `first`."""
     remaining, given = iter(arrays), enumerate(numbers, first)
@@ -108,6 +114,8 @@ def outcome_of(target: Target, key: Sequence[Any], numbers: Sequence[Any]) -> Ou
     new = [root for root in roots if not root.is_in_place]
     if out is not None:
         check_out(call[0], new.pop() if new else roots[0], out)
+    changed = tuple([leaves.index(root.operands[0]) for root in roots if root.is_in_place])
+    changed = changed if out is None else (len(leaves) - 1,)
     results = tuple([dense_layout(root.shape, root.dtype) for root in new])
     for result in results:
         check_fits(result.nbytes, target.largest_buffer)
@@ -133,6 +141,7 @@ def outcome_of(target: Target, key: Sequence[Any], numbers: Sequence[Any]) -> Ou
         and len(leaves) <= _MOST_SCALAR_OPERANDS
         and all(map(_is_one_element, (*layouts, *results)))
         and not any(target.dialect.emulates_floats(node.dtype) for node in body),
+        changed,
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextvars
 import threading
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -20,9 +21,14 @@ class _Current(threading.local):
     timer: Any = None
     #: Whether it is in a fused function, whose steps stay together for as long as they can.
     is_fusing = False
+    #: Whether the tapes know the launch that it is queueing.
+    is_on_tape = False
 
 
 current = _Current()
+#: The tapes of the gradients that are being taken, in any thread. Each is told of every call, and
+#: of every write to memory.
+tapes: list[weakref.ref[Any]] = []
 #: Tells the asyncio task that records, and those that it starts, from the thread's other tasks.
 recording_mark: contextvars.ContextVar[object] = contextvars.ContextVar("recording", default=None)
 
@@ -34,6 +40,10 @@ def recorder() -> Any:
     if found is None or found.mark is not recording_mark.get():
         return None
     return found if found.depth == _interruptions.depth() else None
+
+
+def living_tapes() -> list[Any]:
+    return [tape for reference in tapes if (tape := reference())]
 
 
 def refuse_in_recording(action: str) -> None:

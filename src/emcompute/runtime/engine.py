@@ -22,7 +22,7 @@ from ..webgpu.commands import (
 )
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
-from .capture import Allocations, Flows, current, recorder
+from .capture import Allocations, Flows, current, living_tapes, recorder, tapes
 from .contents import Contents
 from .faults import Faults, Origin, callers
 from .program import Monitor, Program
@@ -186,6 +186,11 @@ class Engine:
         They use `allocations`. `read` has the positions in it of what they read or write only in
         part, or is None for all. `is_watched` says that some program has a monitor.
         """
+        if tapes and not current.is_on_tape:
+            names = [each.program.name for each in commands if type(each) is Dispatch]
+            name = f"the kernel {names[-1]}" if names else "a texture"
+            for each in living_tapes():
+                each.before_launch(name, allocations, [allocations[n] for n in written])
         tape = None if current.recorder is None else recorder()
         if (tape or self).backlog.steps:
             self.catch_up()

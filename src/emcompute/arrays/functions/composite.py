@@ -65,7 +65,10 @@ def _clip(operations: tuple[Operation, ...], x: Node | Given, *limits: Node | Gi
             is_idle = limit.value < ends.min if operation is op.MAXIMUM else limit.value > ends.max
             if is_idle:
                 continue
-        x = nodes.apply(operation, x, limit)
+        if x.target.is_abstract:  # At a tie `x` gets the whole gradient, as in PyTorch.
+            x = nodes.where(x < limit if operation is op.MAXIMUM else x > limit, limit, x)
+        else:
+            x = nodes.apply(operation, x, limit)
     return x
 
 

@@ -1,7 +1,7 @@
 """The element-wise functions.
 
-To add one, declare it here, and give its name to tests/ops/test_elementwise.py. The package, fusion
-and the C interface then have it too.
+To add one, declare it here, give its derivative in ops/gradients/slopes.py, and give its name to
+tests/ops/test_elementwise.py. The package, fusion and the C interface then have it too.
 """
 
 import math
@@ -152,12 +152,8 @@ erfc = unary(
 
 # Angles, in radians
 
-sin = _transcendental(
-    np.sin, trigonometry.sine, cx.sin, "The sine of any angle, in radians.", "[1.0] -> [0.841]"
-)
-cos = _transcendental(
-    np.cos, trigonometry.cosine, cx.cos, "The cosine of any angle, in radians.", "[1.0] -> [0.540]"
-)
+sin = unary(op.SINE, "The sine of any angle, in radians.", "[1.0] -> [0.841]")
+cos = unary(op.COSINE, "The cosine of any angle, in radians.", "[1.0] -> [0.540]")
 tan = _transcendental(
     np.tan,
     trigonometry.tangent,
@@ -190,12 +186,8 @@ degrees = unary(
 
 # Hyperbolic functions
 
-sinh = _transcendental(
-    np.sinh, exponentials.sinh, cx.sinh, "The hyperbolic sine.", "[1.0] -> [1.175]"
-)
-cosh = _transcendental(
-    np.cosh, exponentials.cosh, cx.cosh, "The hyperbolic cosine.", "[1.0] -> [1.543]"
-)
+sinh = unary(op.SINH, "The hyperbolic sine.", "[1.0] -> [1.175]")
+cosh = unary(op.COSH, "The hyperbolic cosine.", "[1.0] -> [1.543]")
 tanh = unary(op.TANH, "The hyperbolic tangent.", "[1.0, 99.0] -> [0.762, 1.0]")
 asinh = _transcendental(
     np.asinh, exponentials.asinh, cx.asinh, "The inverse of `sinh`.", "[1.0] -> [0.881]"

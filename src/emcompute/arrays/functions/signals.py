@@ -42,7 +42,8 @@ def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node
     passed = searching.searchsorted(True, xs, at)
     rows = apply(op.MAXIMUM, passed - 1, 0), apply(op.MINIMUM, passed, xs.size - 1)
     x0, x1, y0, y1 = (indexing.take(0, False, each, row) for each in (xs, ys) for row in rows)
-    slope = (y1 - y0) / (x1 - x0)
+    # Beyond the ends there is no slope, and a NaN in its place would spoil a gradient.
+    slope = (y1 - y0) / where(apply(op.EQUAL, *rows), 1, x1 - x0)
     found = slope * (at - x0) + y0
     # Next to an infinity that gives NaN, so start from the interval's other end there.
     found = where(apply(op.ISNAN, found), slope * (at - x1) + y1, found)

@@ -13,7 +13,8 @@ from ...core.layout import Strided
 from ...core.promotion import DOUBLE, check_keeps_parts, check_numeric, promote
 from ...core.sizes import check_fits
 from ...errors import ArgumentError
-from ...graph import nodes
+from ...graph import nodes, views
+from ...graph.derivatives import Cotangents, derivative
 from ...graph.functions import Function, ViewFunction
 from ...graph.nodes import Node
 from ...graph.primitives import Routine
@@ -143,6 +144,11 @@ class _OnDiagonal(Routine):
         line = result.diagonal(self.offset)
         fill(plan, result, b"")
         copy(plan, line, source.broadcast(line.shape, "diag"))
+
+
+@derivative(_OnDiagonal)
+def _from_diagonal(g: Node, y: Node, line: _OnDiagonal, x: Node) -> Cotangents:
+    return [views.view(g, lambda own: own.diagonal(line.offset))]
 
 
 def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:

@@ -166,6 +166,10 @@ LOG = Operation("log", np.log, logarithm(math.e), True, for_complex=cx.log)
 TANH = Operation(
     "tanh", np.tanh, by_size(fn.hyperbolic_tangent, exponentials.tanh), True, for_complex=cx.tanh
 )
+SINE = Operation("sin", np.sin, trigonometry.sine, True, for_complex=cx.sin)
+COSINE = Operation("cos", np.cos, trigonometry.cosine, True, for_complex=cx.cos)
+SINH = Operation("sinh", np.sinh, exponentials.sinh, True, for_complex=cx.sinh)
+COSH = Operation("cosh", np.cosh, exponentials.cosh, True, for_complex=cx.cosh)
 ATAN2 = Operation("atan2", np.atan2, trigonometry.angle_of, True)
 MAXIMUM = Operation(
     "maximum", np.maximum, by_kind(f=fn.maximum, iu=operator("max"), b=operator("|"))
@@ -198,7 +202,5 @@ WHERE = Operation("where", None, lambda k, condition, a, b: k.select(condition, 
 KEY_NAN_HIGH = Operation("sort_key", None, _sort_key(1))
 KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))
 FROM_KEY = Operation("sort_key", None, _from_sort_key)
-SINE = Operation("sin", np.sin, trigonometry.sine, is_transcendental=True)
-COSINE = Operation("cos", np.cos, trigonometry.cosine, is_transcendental=True)
 #: Unlike `DIVIDE`, this does not correct the last bit or handle huge divisors.
 QUICK_RECIPROCAL = Operation("reciprocal", None, lambda k, x: 1.0 / x)

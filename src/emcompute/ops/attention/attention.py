@@ -1,6 +1,7 @@
 """Scaled dot-product attention, as a node of a graph."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...core.geometry import Shape, broadcasts_to, check_rank
+from ...core.layout import DType
 from ...core.promotion import FLOAT, accumulator, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.derivatives import stopped
 from ...graph.nodes import Node, apply, cast, where
 from ..index.indexing import checked_positions, reshape
 from ..matmul import products
@@ -52,7 +55,7 @@ def attention(
         job.mask = mask if mask is None or mask.dtype.itemsize <= 4 else cast(mask, FLOAT)
         result = nodes.routine(job, *job.arrays, shape=(*batch, rows, width), dtype=dtype)
     else:
-        result = cast(_with_stored_scores(job), dtype)
+        result = cast(with_stored_scores(job), dtype)
     return reshape(shape, True, views.stored(result)) if group > 1 else result
 
 
@@ -116,25 +119,36 @@ def _grouped(x: Node, heads: int, group: int) -> Node:
     return reshape((*x.shape[:-3], *own, *x.shape[-2:]), True, x)
 
 
-def _with_stored_scores(job: Attention) -> Node:
+def masked_scores(
+    query: Node, key: Node, wide: DType, scale: float, is_causal: bool, masks: Sequence[Node]
+) -> Node:
+    scores = products.matmul(cast(query, wide), products.transposed(cast(key, wide))) * scale
+    for mask in masks:
+        is_bool = mask.dtype.kind == "b"
+        scores = where(mask, scores, -math.inf) if is_bool else scores + cast(mask, wide)
+    if is_causal:
+        scores = where(nodes.position(scores, -1) <= nodes.position(scores, -2), scores, -math.inf)
+    return scores
+
+
+def within_limit(job: Attention) -> Node:
+    """A mask of one row, for the keys that `key_length` counts."""
+    assert job.limit is not None
+    keys = job.key.shape[-2]
+    limit = checked_positions(f"{NAME}: key_length", job.limit, keys + 1)
+    return nodes.counter(limit.target, (1, keys), (0, 1)) < limit
+
+
+def with_stored_scores(job: Attention) -> Node:
     """Attention from matmuls and reductions, for float64 and sizes that the kernels cannot hold."""
-    target, rows, keys = job.key.target, job.query.shape[-2], job.key.shape[-2]
     wide = accumulator(promote(job.query.dtype, job.key.dtype, job.value.dtype))
-    query, key, value = (cast(x, wide) for x in (job.query, job.key, job.value))
-    scores = products.matmul(query, views.moved(key, -1, -2)) * job.scale
-    column = nodes.counter(target, (keys,), (1,))
-    if job.mask is not None and job.mask.dtype.kind == "b":
-        scores = where(job.mask, scores, -math.inf)
-    elif job.mask is not None:
-        scores = scores + cast(job.mask, wide)
-    if job.is_causal:
-        scores = where(column <= nodes.counter(target, (rows, 1), (1, 0)), scores, -math.inf)
+    key, value, masks = job.key, cast(job.value, wide), [] if job.mask is None else [job.mask]
     if job.limit is not None:
-        limit = checked_positions(f"{NAME}: key_length", job.limit, keys + 1)
-        scores = where(column < limit, scores, -math.inf)
-        value = where(nodes.counter(target, (keys, 1), (1, 0)) < limit, value, 0)
+        masks.append(within_limit(job))
+        key, value = (where(products.transposed(masks[-1]), x, 0) for x in (key, value))
+    scores = masked_scores(job.query, key, wide, job.scale, job.is_causal, masks)
     over = Axes(NAME, scores.shape, (len(scores.shape) - 1,), True)
     top = apply(op.MAXIMUM, over.reduce(reducers.MAXIMUM, scores), float(np.finfo(wide).min))
-    weights = apply(op.EXP, scores - top)
+    weights = apply(op.EXP, scores - stopped(top))
     total = over.reduce(reducers.SUM, weights)
-    return products.matmul(where(apply(op.EQUAL, total, 0), 0, weights / total), value)
+    return products.matmul(weights / where(apply(op.EQUAL, total, 0), 1, total), value)

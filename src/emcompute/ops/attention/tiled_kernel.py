@@ -57,7 +57,14 @@ class TiledKernel(AttentionKernel):
         _TiledWriter(k, self).build()
 
 
-def _add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None:
+def unrolled(k: KernelBuilder, count: int) -> Iterator[Value]:
+    """The steps of a loop, a few to each iteration."""
+    unroll = math.gcd(count, _UNROLL)
+    with k.loop(0, count, unroll) as first:
+        yield from (first + n for n in range(unroll))
+
+
+def add_products(k: KernelBuilder, total: Register, a: Value, b: Value) -> None:
     result = total.value
     for x, y in zip(a, b, strict=True):
         result = k.fma(x, y, result)
@@ -148,21 +155,16 @@ class _TiledWriter:
             for pack, register in zip(self._outputs, sums, strict=True):
                 head.store(head.top + row, pack, register.value, top, total)
 
-    def _steps(self, count: int) -> Iterator[Value]:
-        unroll = math.gcd(count, _UNROLL)
-        with self._k.loop(0, count, unroll) as first:
-            yield from (first + n for n in range(unroll))
-
     def _scores(self, start: Value) -> list[Lanes]:
         """For each four queries, a vector for each key."""
         k, head, step = self._k, self._head, self._packs[0] | 1
         products = [[k.register(f32, 0.0) for _ in self._columns] for _ in self._rows]
-        for pack in self._steps(self._packs[0]):
+        for pack in unrolled(k, self._packs[0]):
             keys = [self._keys[column * step + pack] for column in self._columns]
             for row, totals in zip(self._rows, products, strict=True):
                 query = self._queries[row * step + pack]
                 for key, total in zip(keys, totals, strict=True):
-                    _add_products(k, total, query, key)
+                    add_products(k, total, query, key)
         scores = [
             [
                 head.score(total.value, head.top + row, start + column)
@@ -212,7 +214,7 @@ class _TiledWriter:
     def _add_values(self) -> None:
         k, packs, step = self._k, self._packs[1], self._tile.queries // PACK | 1
         places = [k.smaller(pack, packs - 1) for pack in self._outputs]
-        for key in self._steps(self._tile.keys):
+        for key in unrolled(k, self._tile.keys):
             values = [self._values[key * (packs | 1) + place] for place in places]
             weights = [x for four in self._fours for x in self._weights[key * step + four]]
             for weight, sums in zip(weights, self._sums, strict=True):

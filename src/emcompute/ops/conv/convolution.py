@@ -11,6 +11,7 @@ from ...core.layout import DType
 from ...core.promotion import accumulator, check_real, promote
 from ...errors import ArgumentError
 from ...graph import views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, cast, layer_input
 from ...graph.primitives import Surroundings
 from ...plans.accessors import Accessor, Space
@@ -92,20 +93,27 @@ def convolution(
 def convolved(
     name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node, *bias: Node
 ) -> Node:
-    dtype, target = promote(*[node.dtype for node in (x, weight, *bias)]), x.target
-    wide, outputs = accumulator(dtype), weight.shape[0]
+    dtype = promote(*[node.dtype for node in (x, weight, *bias)])
+    sums = correlated(name, axes, groups, wide := accumulator(dtype), x, weight)
+    for each in bias:
+        sums = sums + cast(views.with_unit_axes(each, (*each.shape, 1, 1)), wide)
+    return cast(sums, dtype)
+
+
+@composite
+def correlated(
+    name: str, axes: Sequence[Axis], groups: int, wide: DType, x: Node, weight: Node
+) -> Node:
+    target, outputs = x.target, weight.shape[0]
     shape = (*x.shape[:-3], outputs, axes[0].windows, axes[1].windows)
     if not weight.size or target.dialect.emulates(wide):
         grouped = _as_reduction(name, axes, groups, x, cast(weight, wide))
-        sums = indexing.reshape(shape, True, grouped)
-    else:
-        if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
-            x, axes = padded(x, axes, 0)
-        convolve = Convolve(name, axes, (1, *shape)[-4:], groups, wide)
-        sums = Node(target, convolve, wide, shape, x, weight)
-    for each in bias:
-        sums = sums + cast(views.with_unit_axes(each, (outputs, 1, 1)), wide)
-    return cast(sums, dtype)
+        return indexing.reshape(shape, True, grouped)
+    if sum(weight.shape[2:]) > MOST_MASKED_TAPS:
+        x, axes = padded(x, axes, 0)
+    return Node(
+        target, Convolve(name, axes, (1, *shape)[-4:], groups, wide), wide, shape, x, weight
+    )
 
 
 def _as_reduction(name: str, axes: Sequence[Axis], groups: int, x: Node, weight: Node) -> Node:

@@ -1,18 +1,23 @@
 """Pooling: the direct kernel for small windows, and a reduction over a view for large ones."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...compiler.codegen import reducers
+from ...compiler.codegen.operations import KEY_NAN_HIGH
 from ...compiler.codegen.reducers import Reducer
-from ...graph.nodes import Node
+from ...core.layout import DType
+from ...graph.derivatives import composite
+from ...graph.nodes import Node, cast
 from ...graph.primitives import Surroundings
 from ...plans.accessors import Space
 from ...plans.copying import clone
 from ...plans.planner import Planner
-from ..reduce.reductions import Axes
+from ..reduce.reductions import Axes, from_keys, order_keys
 from .sliding import Axis, Stencil, image_accessor, windows_of
 from .stencil import Job, fits_stencil, loader_of, plan_stencil
 
@@ -41,7 +46,20 @@ class Pooling(Stencil):
         plan_stencil(plan, Job(self.name, self.reducer, loader, None, fill, epilogue), space, axes)
 
 
-def pooled(
+@composite
+def largest(axes: Sequence[Axis], x: Node) -> Node:
+    kind = x.dtype.kind
+    lowest = -math.inf if kind == "f" else np.iinfo(x.dtype).min if kind == "i" else 0
+    keys = functools.partial(order_keys, nan=KEY_NAN_HIGH)
+    return from_keys(_pooled("max_pool2d", reducers.MAXIMUM, keys, lowest, axes, x), x.dtype)
+
+
+@composite
+def window_sums(axes: Sequence[Axis], wide: DType, x: Node) -> Node:
+    return _pooled("avg_pool2d", reducers.SUM, functools.partial(cast, dtype=wide), 0, axes, x)
+
+
+def _pooled(
     name: str,
     reducer: Reducer,
     load: Callable[[Node], Node],

@@ -54,6 +54,21 @@ class Interpolate(Routine):
             terms.append(value)
         evaluate_into(plan, cast(sum(terms[1:], terms[0]), result.dtype), result, "interpolate")
 
+    def axis_by_axis(self, planes: Node) -> Node:
+        """The same result from gathers along one axis at a time."""
+        x = indexing.reshape(
+            (*planes.shape[:2], *[axis.length for axis in self.axes]), True, planes
+        )
+        for n, axis in enumerate(self.axes):
+            terms = []
+            for place, weight in _taps(
+                self.mode, self.aligns_corners, axis, len(self.axes) - 1 - n, planes
+            ):
+                value = indexing.take(2 + n, False, x, views.with_unit_axes(place, (axis.size,)))
+                terms.append(value if weight is None else value * weight)
+            x = sum(terms[1:], terms[0])
+        return cast(x, planes.dtype)
+
 
 def interpolate(
     mode: str,

@@ -12,6 +12,7 @@ from ...core.geometry import ceildiv, checked_shape
 from ...core.promotion import check_real, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, cast, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
@@ -31,7 +32,7 @@ class _Phase(NamedTuple):
     windows: Axis
 
 
-class _TransposedAxis(NamedTuple):
+class TransposedAxis(NamedTuple):
     length: int
     size: int
     stride: int
@@ -63,7 +64,7 @@ class _TransposedAxis(NamedTuple):
 class ConvolveTransposed(Routine):
     """A transposed convolution, as one ordinary convolution for each phase of the strides."""
 
-    axes: list[_TransposedAxis]
+    axes: list[TransposedAxis]
     groups: int
 
     def plan(
@@ -105,15 +106,25 @@ def transposed_convolution(
     options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
     pairs = [checked_pair(_NAME, n, v, int("padding" not in n)) for n, v in options.items()]
     fields = zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)
-    axes = [_TransposedAxis(*each) for each in fields]
+    axes = [TransposedAxis(*each) for each in fields]
     if any(axis.extra >= max(axis.stride, axis.dilation) for axis in axes):
         raise ArgumentError(f"{_NAME}: output_padding {extra} must be under stride or dilation")
     if any(axis.results < 1 or not axis.length for axis in axes):
         raise ArgumentError(f"{_NAME}: x of shape {x.shape} with padding {padding} gives nothing")
+    return spread_over_windows(axes, groups, x, weight, *bias)
+
+
+@composite
+def spread_over_windows(
+    axes: list[TransposedAxis], groups: int, x: Node, weight: Node, *bias: Node
+) -> Node:
+    channels, outputs = x.shape[-3], weight.shape[1] * groups
     shape = checked_shape((*x.shape[:-3], outputs, *[axis.results for axis in axes]))
 
     filters = indexing.reshape((groups, channels // groups, *weight.shape[1:]), True, weight)
     filters = views.moved(filters, 1, 2)
     filters = indexing.reshape((outputs, channels // groups, *weight.shape[2:]), True, filters)
-    convolve = ConvolveTransposed(axes, groups)
-    return nodes.routine(convolve, x, filters, *bias, shape=shape, dtype=promote(*dtypes))
+    dtype = promote(*[each.dtype for each in (x, weight, *bias)])
+    return nodes.routine(
+        ConvolveTransposed(axes, groups), x, filters, *bias, shape=shape, dtype=dtype
+    )

@@ -1,8 +1,7 @@
-"""Activations and their gradients, as nodes of a graph."""
+"""Activations, and the rules for their gradients, as nodes of a graph."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from ...compiler.ir import Builder, Value
 from ...core.layout import DType
 from ...core.promotion import accumulator
 from ...errors import ArgumentError
+from ...graph.derivatives import composite
 from ...graph.nodes import Argument, Node, apply, cast, where
+from ..gradients import slopes
 
 _RELU = Operation("relu", np.positive, lambda k, x: op.MAXIMUM.code(k, x, k.const(0, x.type)))
 
@@ -76,6 +77,7 @@ def sigmoid_backward(grad: Argument, x: Node) -> Node:
     return sigmoid(x) * sigmoid(x * -1.0) * grad
 
 
+@composite
 def silu(x: Node) -> Node:
     x, dtype = _widened(x)
     return cast(sigmoid(x) * x, dtype)
@@ -91,10 +93,10 @@ def tanh(x: Node) -> Node:
 
 
 def tanh_backward(grad: Argument, x: Node) -> Node:
-    value = tanh(x)
-    return (1 - value * value) * grad
+    return slopes.of_tanh(grad, tanh(x), x)
 
 
+@composite
 def gelu(x: Node, approximate: str = "none") -> Node:
     x, dtype = _widened(x)
     gate = sigmoid(_gelu_argument(x)) if _is_tanh(approximate) else apply(_NORMAL_CDF, x)
@@ -110,8 +112,12 @@ def gelu_backward(grad: Argument, x: Node, approximate: str = "none") -> Node:
         steepness = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)
         slope = sigmoid(inner) * (1 + sigmoid(apply(op.NEGATIVE, inner)) * steepness * x)
     else:
-        slope = apply(_NORMAL_CDF, x) + apply(_NORMAL_PDF, x) * x
+        slope = apply(_NORMAL_CDF, x) + density(x) * x
     return cast(slope, dtype) * grad
+
+
+def density(x: Node) -> Node:
+    return apply(_NORMAL_PDF, x)
 
 
 def _gelu_argument(x: Node) -> Node:
@@ -125,17 +131,12 @@ def _is_tanh(approximate: str) -> bool:
     return approximate == "tanh"
 
 
-class Activation(NamedTuple):
-    forward: Callable[[Node], Node]
-    backward: Callable[[Node, Node], Node]
-
-
-BY_NAME = {
-    "gelu": Activation(gelu, gelu_backward),
-    "gelu_tanh": Activation(lambda x: gelu(x, "tanh"), lambda g, x: gelu_backward(g, x, "tanh")),
-    "leaky_relu": Activation(leaky_relu, leaky_relu_backward),
-    "relu": Activation(relu, relu_backward),
-    "sigmoid": Activation(sigmoid, sigmoid_backward),
-    "silu": Activation(silu, silu_backward),
-    "tanh": Activation(tanh, tanh_backward),
+BY_NAME: dict[str, Callable[[Node], Node]] = {
+    "gelu": gelu,
+    "gelu_tanh": lambda x: gelu(x, "tanh"),
+    "leaky_relu": leaky_relu,
+    "relu": relu,
+    "sigmoid": sigmoid,
+    "silu": silu,
+    "tanh": tanh,
 }

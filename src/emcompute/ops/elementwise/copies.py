@@ -4,6 +4,7 @@ from ...core.geometry import Shape
 from ...core.layout import DType
 from ...core.promotion import check_cast
 from ...graph import nodes
+from ...graph.derivatives import stopped
 from ...graph.functions import Function
 from ...graph.nodes import Given, Node, leaf
 from ...graph.primitives import Routine
@@ -43,6 +44,10 @@ def _filled(shape: Shape, dtype: DType, target: Target, bits: Given | None = Non
     return Node(target, Fill(number), dtype, shape)
 
 
+def zeros(target: Target, shape: Shape, dtype: DType) -> Node:
+    return _filled(shape, dtype, target)
+
+
 def _element(dtype: DType, target: Target, value: Given) -> Node:
     return nodes.number(target, value.position, dtype)
 
@@ -64,6 +69,7 @@ def _overwritten(*pairs: Node) -> tuple[Node, ...]:
 
 
 COPY = Function("copy", lambda x: x, keeps_order=False)
+STOP = Function("stop_gradient", stopped, keeps_order=False)
 FILL = Function("fill", _filled, is_elementwise=True)
 #: A fill of one element, with the call's number itself.
 SET = Function("fill", _element, is_elementwise=True)

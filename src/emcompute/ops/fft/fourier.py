@@ -15,6 +15,7 @@ from ...core.layout import DType, part_dtype
 from ...core.promotion import check_numeric, check_real, promote
 from ...errors import LimitError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, conjugate, leaf, raw
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
@@ -58,7 +59,7 @@ def _rows(along: Along, x: Node, least: int, most: int) -> Node:
     x = views.moved(x, along.axis, -1)
     if x.shape[-1] < least:
         widths = [*[(0, 0)] * (len(x.shape) - 1), (0, least - x.shape[-1])]
-        return joining.pad(widths, "constant", bytes(x.dtype.itemsize), x)
+        return joining.zero_padded(widths, x)
     return views.narrowed(x, -1, 0, most) if x.shape[-1] > most else x
 
 
@@ -100,6 +101,7 @@ class ComplexFourier(Fourier):
         Transform(plan, along.name, along.length, dtype).run(loader, along.last, result)
 
 
+@composite
 def of_complex(along: Along, x: Node) -> Node:
     rows = _rows(along, x, 1, along.length)
     return ComplexFourier(along).of(rows, along.length, promote(x.dtype, complex))
@@ -126,6 +128,7 @@ class RealFourier(Fourier):
             evaluate_into(plan, along.last(found), result.index((..., places)), along.name)
 
 
+@composite
 def of_real(along: Along, x: Node) -> Node:
     """The first half of the transform, from which the rest follows."""
     check_real(along.name, x.dtype)
@@ -177,6 +180,7 @@ class EvenHermitianFourier(Fourier):
         Transform(plan, along.name, half, dtype).run(pairs, scaled, result.reinterpret(dtype))
 
 
+@composite
 def of_hermitian(along: Along, x: Node) -> Node:
     """The real transform of rows that are their own conjugates backwards, from their first half."""
     half = along.length // 2

@@ -95,7 +95,9 @@ def take(axis: int | None, is_checked: bool, x: Node, indices: Node) -> Node:
     """Indices may count from the end. With `is_checked`, one out of range is a fault."""
     if axis is None:
         x, axis = reshape((-1,), True, x), 0
-    return _rows("take", checked_axis(axis, len(x.shape), "take"), is_checked, True, x, indices)
+    return _rows(
+        Take("take", checked_axis(axis, len(x.shape), "take"), is_checked, True), x, indices
+    )
 
 
 def check_embedding(weight: Any, tokens: Any) -> None:
@@ -106,9 +108,9 @@ def check_embedding(weight: Any, tokens: Any) -> None:
         )
 
 
-def embedding(is_checked: bool, weight: Node, tokens: Node) -> Node:
+def embedding(is_checked: bool, padding: int | None, weight: Node, tokens: Node) -> Node:
     check_embedding(weight, tokens)
-    return _rows("embedding", 0, is_checked, False, weight, tokens)
+    return _rows(Take("embedding", 0, is_checked, False, padding), weight, tokens)
 
 
 class Take(Routine):
@@ -118,6 +120,8 @@ class Take(Routine):
     axis: int
     is_checked: bool
     counts_back: bool
+    #: A row that gets no gradient.
+    constant_row: int | None = None
 
     def plan(self, plan: Planner, result: Operand, source: Operand, picks: Operand) -> None:
         spare = len(source.shape) - self.axis
@@ -127,13 +131,10 @@ class Take(Routine):
         gather_rows(plan, self.name, result, source, self.axis, row)
 
 
-def _rows(
-    name: str, axis: int, is_checked: bool, counts_back: bool, x: Node, indices: Node
-) -> Node:
-    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    _check_indices(name, x, axis, indices, shape)
-    routine = Take(name, axis, is_checked, counts_back)
-    return nodes.routine(routine, x, indices, shape=shape, dtype=x.dtype)
+def _rows(take: Take, x: Node, indices: Node) -> Node:
+    shape = (*x.shape[: take.axis], *indices.shape, *x.shape[take.axis + 1 :])
+    _check_indices(take.name, x, take.axis, indices, shape)
+    return nodes.routine(take, x, indices, shape=shape, dtype=x.dtype)
 
 
 class TakeAlongAxis(Routine):

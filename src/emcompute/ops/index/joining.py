@@ -114,6 +114,10 @@ def pad(widths: Sequence[Shape], mode: str, item: bytes, x: Node) -> Node:
     return x
 
 
+def zero_padded(widths: Sequence[Shape], x: Node) -> Node:
+    return pad(widths, "constant", bytes(x.dtype.itemsize), x)
+
+
 class Surround(Assembly):
     """Pads with a constant."""
 
@@ -151,10 +155,14 @@ class Extend(Routine):
     before: int
     mode: str
 
+    def rows(self, position: Node, length: int) -> Node:
+        """Those of the operand that some positions of the result repeat."""
+        return cast(_PADDED_ROWS[self.mode](position - self.before, length), UINT)
+
     def plan(self, plan: Planner, result: Operand, source: Operand) -> None:
         shape = (result.shape[self.axis], *[1] * (len(result.shape) - self.axis))
-        position = nodes.counter(plan.target, shape, (1, *[0] * (len(shape) - 1))) - self.before
-        row = cast(_PADDED_ROWS[self.mode](position, source.shape[self.axis]), UINT)
+        position = nodes.counter(plan.target, shape, (1, *[0] * (len(shape) - 1)))
+        row = self.rows(position, source.shape[self.axis])
         gather(plan, "pad", result, source, self.axis, row, len(source.shape) - self.axis - 1)
 
 

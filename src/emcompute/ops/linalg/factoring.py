@@ -18,6 +18,7 @@ from ...core.layout import DType, is_wide
 from ...core.promotion import BOOL, DOUBLE, INT, UINT, accumulator, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, conjugate, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
@@ -82,6 +83,7 @@ class Factorization(Routine):
     factor: ClassVar[Callable[..., None]]
     pivots: ClassVar[bool] = True
 
+    @composite
     def of(self, shape: Shape, *matrices: Node) -> Node:
         dtype = float_dtype(self.name, *[each.dtype for each in matrices])
         is_small = _is_small(matrices[0], dtype)

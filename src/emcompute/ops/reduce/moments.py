@@ -6,6 +6,7 @@ from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...core.layout import DType, part_dtype
 from ...core.promotion import BOOL, UINT, accumulator, promote, total_dtype
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, squared_size, where
 from . import reductions
 from .reductions import Axes, mean_dtype
@@ -50,6 +51,12 @@ def nanmin(x: Node, over: Axes) -> Node:
     return reductions.extreme(reducers.MINIMUM, op.KEY_NAN_HIGH, x, over)
 
 
+@composite
+def root(x: Node, power: float) -> Node:
+    """Of a sum of powers. Where that is 0 its gradient is 0, as in PyTorch's norms."""
+    return apply(op.SQRT, x) if power == 2 else apply(op.POW, x, 1 / power)
+
+
 def variance(
     x: Node, over: Axes, dtype: DType | None, correction: float, takes_root: bool, skips_nan: bool
 ) -> Node:
@@ -58,11 +65,10 @@ def variance(
     wide = cast(x, accumulator(promote(dtype, complex) if x.dtype.kind == "c" else dtype))
     mean = nanmean if skips_nan else reductions.mean
     centred = wide - mean(wide, over._replace(keepdims=True))
-    squares = squared_size(centred)
     if skips_nan:
         freedom = _known(wide, over) - correction
-        total = reductions.total(where(apply(op.ISNAN, wide), 0, squares), over)
+        total = reductions.total(squared_size(where(apply(op.ISNAN, wide), 0, centred)), over)
         found = where(freedom > 0, total / freedom, math.nan)
     else:
-        found = reductions.total(squares, over) / max(over.elements - correction, 0.0)
-    return cast(apply(op.SQRT, found) if takes_root else found, part_dtype(dtype))
+        found = reductions.total(squared_size(centred), over) / max(over.elements - correction, 0.0)
+    return cast(root(found, 2) if takes_root else found, part_dtype(dtype))

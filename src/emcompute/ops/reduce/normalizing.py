@@ -83,7 +83,8 @@ def _inverse_root(x: Node) -> Node:
 
 def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]) -> Node:
     wide = cast(x, accumulator(x.dtype))
-    if wide.dtype == FLOAT and x.size and not fits_rows(x.target, x.shape, over.axes):
+    is_long = wide.dtype == FLOAT and x.size and not fits_rows(x.target, x.shape, over.axes)
+    if is_long and not x.target.is_abstract:
         standardize = Standardize(over, eps, tuple(affine))
         return nodes.routine(standardize, x, *affine.values(), shape=x.shape, dtype=x.dtype)
     # The rounding error of a large mean would look like variance, so it is subtracted too.

@@ -25,6 +25,7 @@ from ...core.promotion import (
 )
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import SCALARS, Node, cast, raw
 from ...graph.primitives import Reduction, Surroundings
 from ...plans.accessors import Accessor, Expression
@@ -78,6 +79,7 @@ class Axes(NamedTuple):
         lengths = [(axis in self.axes, length) for axis, length in enumerate(self.shape)]
         return tuple(1 if gone else n for gone, n in lengths if self.keepdims or not gone)
 
+    @composite
     def reduce(self, reducer: Reducer, *state: Node) -> Node:
         """The reducer's result. The state's last value has its dtype."""
         last = state[-1]
@@ -182,6 +184,7 @@ def from_keys(keys: Node, dtype: DType) -> Node:
     return cast(raw(op.FROM_KEY, accumulator(dtype), keys) if dtype.kind == "f" else keys, dtype)
 
 
+@composite
 def extreme(reducer: Reducer, nan: Operation, x: Node, over: Axes) -> Node:
     return from_keys(over.reduce(reducer, _keys(x, over, nan)), x.dtype)
 

@@ -7,6 +7,7 @@ from ...compiler.codegen import reducers
 from ...core.geometry import checked_axis
 from ...core.promotion import FLOAT, accumulator, check_real
 from ...graph import nodes
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, leaf, raw
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
@@ -19,6 +20,7 @@ from .reductions import Axes
 from .rows import fits_rows
 
 
+@composite
 def softmax(is_logarithm: bool, axis: int, x: Node) -> Node:
     name = "log_softmax" if is_logarithm else "softmax"
     axis = checked_axis(axis, len(x.shape), name)

@@ -18,6 +18,7 @@ from ...core.layout import DType
 from ...core.promotion import BOOL, UINT, accumulator, check_numeric, check_real, total_dtype
 from ...errors import LimitError
 from ...graph import nodes
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, cast, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import as_expression
@@ -88,6 +89,7 @@ class RunningExtreme(Routine):
         scan_into(plan, self.name, reducer, [keys], self.axis, result)
 
 
+@composite
 def running_extreme(is_largest: bool, axis: int, x: Node) -> Node:
     """The largest or the smallest element so far, or NaN from the first one on."""
     name = "maximum" if is_largest else "minimum"

@@ -14,6 +14,7 @@ from ...core.layout import DType
 from ...core.promotion import INT, UINT, check_numeric
 from ...errors import LimitError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, cast, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
@@ -46,6 +47,7 @@ LONG_ROW = 1 << 22
 _LONGEST_NETWORK, MANY_ELEMENTS = 2048, 1 << 20
 
 
+@composite
 def sort(axis: int, is_descending: bool, x: Node) -> Node:
     return _along("sort", axis, Order.of(x.dtype, is_descending), None, x)
 

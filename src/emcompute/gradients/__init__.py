@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation of programs: the tape, and the public functions on it."""
