@@ -13,7 +13,6 @@ from ..resident.copying import clone, fill, filled
 from ..resident.deferral import run
 from ..resident.view import View
 
-
 _ADD, _CONJUGATE = applying(op.ADD), applying(op.CONJUGATE)
 #: Parts that wait hold memory. A view of this share of its array or less is added in place, so
 #: that a loop over rows takes linear time, and its plans serve every offset.

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import NUMPY_SCALARS, host_array
 from ..core.geometry import Shape, ceildiv, repeats
-from ..core.layout import DType
+from ..core.layout import DType, Strided
 from ..errors import ArgumentError, LimitError
 from ..resident import host
 from ..resident.sampler import Sampler
@@ -75,6 +75,26 @@ def flattened(names: Sequence[str], values: Sequence[Any]) -> list[tuple[str, An
     return found
 
 
+def nested(values: Sequence[Any]) -> list[Any]:
+    """The reverse of `flattened`."""
+    later = iter(values)
+
+    def whole(x: Any) -> Any:
+        if not isinstance(x, TupleKind):
+            return x
+        return tuple.__new__(x.type, [whole(next(later)) for _ in range(x.length)])
+
+    return [whole(each) for each in later]
+
+
+def array_kind(view: Strided, owner: int) -> ArrayKind:
+    steps = [step for step, n in zip(view.strides, view.shape, strict=True) if n > 1]
+    is_plain = view.contiguous and not view.offset
+    grain = math.gcd(view.dtype.itemsize, view.offset, *steps)
+    is_usual = all(0 < n <= USUAL_LENGTH for n in view.shape)
+    return ArrayKind(view.dtype, len(view.shape), owner, is_plain, grain, is_usual)
+
+
 def kinds_of(what: str, names: Sequence[str], values: Sequence[Any]) -> tuple[Any, ...]:
     """`values` has no tuples and no host arrays."""
     kinds: list[Any] = []
@@ -82,17 +102,9 @@ def kinds_of(what: str, names: Sequence[str], values: Sequence[Any]) -> tuple[An
     for position, (name, value) in enumerate(zip(names, values, strict=True)):
         if isinstance(value, Array):
             view = value._view
-            size = view.dtype.itemsize
-            steps = [step for step, n in zip(view.strides, view.shape, strict=True) if n > 1]
             if max(view.shape, default=0) >= 1 << 31:
                 raise LimitError(f"{what}: '{name}' has an axis that is too long for an int32")
-            owner = owners.setdefault(view.allocation.buffer, position)
-            is_plain, grain = (
-                view.contiguous and not view.offset,
-                math.gcd(size, view.offset, *steps),
-            )
-            is_usual = all(0 < n <= USUAL_LENGTH for n in view.shape)
-            kinds.append(ArrayKind(view.dtype, len(view.shape), owner, is_plain, grain, is_usual))
+            kinds.append(array_kind(view, owners.setdefault(view.allocation.buffer, position)))
         elif type(value) is int and not -(1 << 63) <= value < 1 << 64:
             raise ArgumentError(f"{what}: '{name}' is an integer of more than 64 bits")
         elif type(value) in (int, bool, float, complex) or type(value) in NUMPY_SCALARS:

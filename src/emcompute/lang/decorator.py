@@ -15,6 +15,7 @@ from ..core.caches import Cache
 from ..errors import ArgumentError, LimitError
 from ..kernels.checks import check_mode, effective_mode
 from ..kernels.compiled import Compiled
+from ..runtime.capture import tapes
 from ..runtime.device import engine_of
 from ..runtime.engine import Engine
 from ..runtime.event import Event
@@ -26,9 +27,8 @@ if TYPE_CHECKING:  # The compiler is imported when a kernel is first run.
 
 #: By the count of axes. The last is the fastest, and a whole subgroup should lie along it.
 _WORKGROUPS = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
-#: How many translations and launches a kernel keeps for a device, and how many of the first may
-#: differ only in their constants.
-_CACHED, _MOST_ALIKE = 1024, 16
+#: How many translations and launches a kernel keeps for a device.
+_CACHED = 1024
 _NUMBERS = {float, bool, complex}
 _size_of = operator.attrgetter("size")
 
@@ -78,7 +78,7 @@ class PythonKernel:
         is_exact = type(threads) is int or (
             type(threads) is tuple and {*map(type, threads)} == {int}
         )
-        if not (buffers and is_exact):
+        if tapes or not (buffers and is_exact):
             return self._run_anew(threads, values, None)
         key += map(buffers.index, buffers)
         key += map(_size_of, buffers)
@@ -168,7 +168,7 @@ class PythonKernel:
         return request, shape, ("text", traits, kinds)
 
     def _run_anew(self, threads: Any, given: Any, key: tuple[Any, ...] | None) -> Event:
-        from .launching import PlacedKernel, TranslatedKernel
+        from .launching import KernelCall, PlacedKernel, TranslatedKernel, suited
         from .translation.translating import translate
 
         engine, names, values, copies = self._placed(given)
@@ -179,20 +179,27 @@ class PythonKernel:
         kinds = zip(request.kinds, values, strict=True)
         given = [x for kind, x in kinds if isinstance(kind, arguments.NumberKind)]
         numbers = [x.item() if type(x) in NUMPY_SCALARS else x for x in given]
-        sizes = arguments.sizes_of(shape, request.workgroup, request.shapes, numbers)
-        suited = [each for each in alike if each.suits(request.shapes)]
-        made = next(
-            (x for x in suited if all(p.holds(sizes) for p in x.translation.premises)), None
+        call = KernelCall(request, shape, numbers)
+        made = suited(
+            alike,
+            call,
+            lambda own: TranslatedKernel(
+                engine, self.name, translate(own), len(shape), self._checks
+            ),
         )
-        if made is None:  # Once a premise has failed, the next kernel has none, and is the last.
-            request = request._replace(sizes=None if suited or request.checks == "debug" else sizes)
-            made = TranslatedKernel(engine, self.name, translate(request), len(shape), self._checks)
-            alike[:] = [*alike[1 - _MOST_ALIKE :], made]
         copies.check_writable(made.translation.written)
-        bound = PlacedKernel(made, shape, request.kinds, values, sizes)
+        bound = PlacedKernel(made, call, values)
         if key is not None:
             cache.keep(key, bound)
-        ticket = bound.launch(values, numbers)
+        if tapes and not any(isinstance(x, Texture) for x in values):
+            from .reversing.taping import launch_on_tapes
+
+            def again(flat: list[Any]) -> None:
+                self._run_anew(threads, arguments.nested(flat), None)
+
+            ticket = launch_on_tapes(call, bound, values, again)
+        else:
+            ticket = bound.launch(values, numbers)
         copies.copy_back(made.translation.written)
         return Event(engine, ticket)
 

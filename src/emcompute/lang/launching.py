@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ..compiler.wgsl.source import Source
 from ..compiler.wgsl.text import Fragment, Text
@@ -16,13 +16,15 @@ from ..plans.uniforms import packer
 from ..resident.view import Resident, View
 from ..runtime.engine import Engine, Ticket
 from ..runtime.queue.queue import Grid
-from .arguments import ArrayKind, windows
+from .arguments import ArrayKind, sizes_of, windows
 from .translation.proofs import Premise, size_of
-from .translation.translating import Translation, vector_length
+from .translation.translating import Translation, TranslationRequest, vector_length
 from .translation.values import Size
 from .translation.writer import Report
 
 _COMMENT = re.compile(r"^(?= *// \d+: )", re.MULTILINE)
+#: How many of a kernel's translations may differ only in their constants and premises.
+_MOST_ALIKE = 16
 _ERRORS = {"assert": KernelAssertionError, "limit": LimitError, "argument": ArgumentError}
 
 
@@ -83,11 +85,43 @@ class TranslatedKernel:
         self.kernel = Compiled(engine, source, "main", None, checks, reader)
         self.pack = packer(len(translation.words), translation.numbers)
         self._spares: dict[str, Any] = {}
+        #: Its backward kernels by their kinds of array; and if it is one, what it needs.
+        self.backward: dict[Any, Any] = {}
+        self.needs: Any = None
 
     def suits(self, shapes: Sequence[tuple[int, ...]]) -> bool:
         pinned = self.translation.pinned.items()
         is_alike = all(vector_length(shapes[at][axis]) == length for (at, axis), length in pinned)
         return is_alike and self.are_current()
+
+
+class KernelCall(NamedTuple):
+    """All of a launch but its memory."""
+
+    request: TranslationRequest
+    threads: tuple[int, ...]
+    numbers: list[Any]
+
+    def sizes(self) -> dict[Size, int]:
+        return sizes_of(self.threads, self.request.workgroup, self.request.shapes, self.numbers)
+
+
+def suited(
+    alike: list[TranslatedKernel],
+    call: KernelCall,
+    translated: Callable[[TranslationRequest], TranslatedKernel],
+) -> TranslatedKernel:
+    """One of some kernels for the same kinds of argument, or else a new one, which joins them."""
+    request, sizes = call.request, call.sizes()
+    options = [each for each in alike if each.suits(request.shapes)]
+    for each in options:
+        if all(premise.holds(sizes) for premise in each.translation.premises):
+            return each
+    # Once a premise has failed, the next kernel has none, and is the last.
+    is_general = options or request.checks == "debug"
+    made = translated(request._replace(sizes=None if is_general else sizes))
+    alike[:] = [*alike[1 - _MOST_ALIKE :], made]
+    return made
 
 
 def _on_numbers(premise: Premise, sizes: dict[Size, int]) -> tuple[int, int, int]:
@@ -103,15 +137,9 @@ def _on_numbers(premise: Premise, sizes: dict[Size, int]) -> tuple[int, int, int
 class PlacedKernel:
     """A translated kernel with all that the layouts and offsets of some arguments decide."""
 
-    def __init__(
-        self,
-        made: TranslatedKernel,
-        threads: tuple[int, ...],
-        kinds: Sequence[Any],
-        values: Sequence[Any],
-        sizes: dict[Size, int],
-    ) -> None:
+    def __init__(self, made: TranslatedKernel, call: KernelCall, values: Sequence[Any]) -> None:
         self.made, self._kernel = made, made.kernel
+        threads, kinds, sizes = call.threads, call.request.kinds, call.sizes()
         kernel, translation = made.kernel, made.translation
         views: dict[int, View] = {
             n: x._view for n, x in enumerate(values) if isinstance(x, Resident)

@@ -20,9 +20,10 @@ from ...core.layout import DType
 from ...core.promotion import BOOL, INT, check_keeps_parts, promote
 from ...errors import ArgumentError
 from ...graph import nodes
+from ...graph.derivatives import Composite
 from ...graph.functions import Call
 from ...graph.nodes import Given, Node
-from ...graph.primitives import Apply, Cast, Produced, Uniform
+from ...graph.primitives import Apply, Cast, Primitive, Produced, Uniform
 from ...plans.plan import Number
 from . import integers
 from .values import NumberType, Traced, Vec, described, is_traced, joined, leaves, mapped, range_of
@@ -65,6 +66,19 @@ _POWERS_OF_TWO = {2.0**n for n in range(-126, 127)}
 _TYPES = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
 
 
+def stand_in(k: Writer, dtype: DType) -> Node:
+    """For a value of the kernel, in a graph."""
+    return Node(k.target, Produced(), dtype, ())
+
+
+def noted(k: Writer, value: Value, step: Primitive, dtype: DType, *operands: Traced) -> Value:
+    """Say, for the sake of a gradient, which step has given a value."""
+    if k.marks is None:
+        return value
+    node = Node(k.target, step, dtype, (), *[stand_in(k, x.dtype) for x in operands])
+    return k.marked(value, node, *[x.value for x in operands])
+
+
 def cast(k: Writer, x: Any, dtype: DType, is_weak: bool = False) -> Traced:
     """As `astype`: integers wrap."""
     if isinstance(x, int | float) and dtype.kind in "fc":  # It is rounded only once.
@@ -81,7 +95,9 @@ def cast(k: Writer, x: Any, dtype: DType, is_weak: bool = False) -> Traced:
         return k.literal(x, kind)
     codec = k.codec(dtype)
     value = codec.cast(own.value)
-    return Traced(value if is_exact else codec.narrowed(value), kind, own.most if is_exact else {})
+    if is_exact:
+        return Traced(value, kind, own.most)
+    return Traced(noted(k, codec.narrowed(value), Cast(), dtype, own), kind)
 
 
 def converted(k: Writer, x: Any, dtype: DType, is_weak: bool = False) -> Traced:
@@ -175,7 +191,9 @@ def chosen(k: Writer, condition: Traced, a: Any, b: Any) -> Traced:
     kind: Any = joined(x.type, y.type)
     x, y = (cast(k, each, kind.dtype) for each in (x, y))
     is_varying = kind.varies or condition.type.varies
-    return Traced(k.select(condition.value, x.value, y.value), kind._replace(varies=is_varying))
+    value = k.select(condition.value, x.value, y.value)
+    value = noted(k, value, Apply(op.WHERE), kind.dtype, condition, x, y)
+    return Traced(value, kind._replace(varies=is_varying))
 
 
 def operated(k: Writer, operation: Operation, *values: Any) -> Any:
@@ -252,7 +270,7 @@ def _through_graph(
         for position, x in enumerate(operands):
             kind = k.type_of(x)
             if not kind.is_weak or (isinstance(x, Traced) and (are_weak or kind.dtype == BOOL)):
-                arguments.append(Node(k.target, Produced(), kind.dtype, ()))
+                arguments.append(stand_in(k, kind.dtype))
                 known[arguments[-1]] = k.traced(x).value
             else:  # The graph may know a constant, and of any other number only its kind.
                 python: Any = _TYPES[kind.dtype.kind]
@@ -318,6 +336,15 @@ def evaluated(k: Writer, root: Node, known: dict[Node, Value], numbers: Sequence
                 code = operation.code_for(operands[0].type.kind == "c", node.dtype.itemsize)
                 found = _plain(k, operation, *operands)
                 known[node] = codec.narrowed(code(k, *operands) if found is None else found)
+            case Composite(function) as whole:
+                plain = k.target._replace(is_abstract=False)
+                own = [Node(plain, Produced(), each.dtype, ()) for each in node.operands]
+                given = dict(zip(own, operands, strict=True))
+                known[node] = evaluated(k, function(*whole.on(own)), given, numbers)
             case _:
                 raise ArgumentError("this function takes arrays; a kernel has element-wise ones")
+        if operands and k.marks is not None:
+            pairs = zip(operands, node.operands, strict=True)
+            inputs = [Traced(x, NumberType(each.dtype)) for x, each in pairs]
+            known[node] = noted(k, known[node], node.primitive, node.dtype, *inputs)
     return known[root]

@@ -31,19 +31,22 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     if len(part.axes) > 1 or part.dtype.names or (part.axes and name == "compare_exchange"):
         raise ArgumentError(f"atomic_{name}: give all the indices of '{array.name}', as a tuple")
     k.notes(("written", part.storage.key))
+    if name != "add" and part.source is not None:
+        k.notes(("argument contested", part.source))
     found = []
     for at, value in memory.elements(k, part, values[-1]):
         given = [arithmetic.converted(k, x, at.dtype).value for x in (*values[:-1], value)]
         old = k.register(given[0].type) if is_used else None
         with memory.writing(k, at):
-            result = _updated(k, name, at, given, is_used)
+            k.marked(given[-1], name, given[-1], element=at)
+            result = updated(k, name, at, given, is_used)
             if old is not None:
                 old.value = result
         found.append(old and Traced(old.value, NumberType.whole(at.dtype, varies=True)))
     return Vec(found) if part.axes else found[0]
 
 
-def _updated(k: Writer, name: str, at: ArrayPart, given: list[Value], is_used: bool) -> Value:
+def updated(k: Writer, name: str, at: ArrayPart, given: list[Value], is_used: bool) -> Value:
     storage, dtype, address = at.storage, at.dtype, memory.address(k, at)
     is_long_sum = name == "add" and dtype.kind in "iu"
     if (dtype.itemsize > 4 and not is_long_sum) or at.grain < min(dtype.itemsize, 4):

@@ -51,14 +51,14 @@ def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[
     elif fastest < 0 and c + 1 + slowest >= least:
         header = Op.FOR_DOWN, first.value, end, k.traced(operated(k, op.NEGATIVE, step)).value
     else:  # The counter could wrap, or count either way, so the iterations are counted.
-        with k.loop(0, _iterations(k, first.value, end, stride.value)) as done:
+        with k.loop(0, iterations(k, first.value, end, stride.value)) as done:
             yield Traced(first.value + k.cast(done, i32) * stride.value, kind, limit)
         return
     with k._module.nested(header[0], counter, *header[1:]):
         yield Traced(k._module.local(counter, i32), kind, limit)
 
 
-def _iterations(k: Writer, start: Any, stop: Any, step: Any) -> Any:
+def iterations(k: Writer, start: Any, stop: Any, step: Any) -> Any:
     is_up = step > 0
     gap, size = (k.bitcast(k.select(is_up, x, 0 - x), u32) for x in (stop - start, step))
     has_any = (is_up & (start < stop)) | ((step < 0) & (start > stop))

@@ -21,8 +21,7 @@ from ...core.geometry import checked_shape
 from ...core.layout import part_dtype
 from ...core.promotion import INT, LONG, UINT
 from ...errors import ArgumentError
-from ...graph.nodes import Node
-from ...graph.primitives import Produced
+from ...graph.primitives import Apply
 from ...ops.random import distributions
 from .. import functions as lang
 from . import arithmetic, cooperation, memory, printing, vectors
@@ -84,8 +83,10 @@ def to_int(k: Writer, x: Any = 0) -> Any:
 
 
 def _to_complex(k: Writer, real: Any = 0.0, imag: Any = 0.0) -> Any:
-    parts = [cast(k, x, k.floats).value for x in (real, imag)]
-    return Traced(k.complex(*parts), k.type_of(0j)._replace(varies=varies(real, imag)))
+    x, y = (cast(k, each, k.floats) for each in (real, imag))
+    kind = k.type_of(0j)._replace(varies=varies(x, y))
+    value = k.complex(x.value, y.value)
+    return Traced(arithmetic.noted(k, value, Apply(op.COMPLEX), kind.dtype, x, y), kind)
 
 
 def _to_dtype(dtype: np.dtype[Any], k: Writer, x: Any = 0) -> Any:
@@ -100,7 +101,9 @@ def part(k: Writer, index: int, z: Any) -> Any:
     kind = k.type_of(z)
     if kind.dtype.kind != "c" or not isinstance(z, Traced):
         return (z.imag if index else z.real) if not isinstance(z, Traced) else 0 if index else z
-    return Traced(k.parts(z.value)[index], kind._replace(dtype=part_dtype(kind.dtype)))
+    step, dtype = Apply(op.IMAG if index else op.REAL), part_dtype(kind.dtype)
+    value = arithmetic.noted(k, k.parts(z.value)[index], step, dtype, z)
+    return Traced(value, kind._replace(dtype=dtype))
 
 
 def _of_floats(function: Any) -> Callable[..., Any]:
@@ -185,7 +188,7 @@ def _drawn(
     places = [words(x, 1)[0] for x in counter] if isinstance(counter, tuple) else words(counter, 2)
     given = k.vector(*places, *[k.const(0, u32)] * (4 - len(places))), k.vector(*words(seed, 2))
     block = k._call("philox_u32", functools.partial(_philox, k), *given)
-    inputs = {Node(k.target, Produced(), UINT, ()): word for word in block}
+    inputs = {arithmetic.stand_in(k, UINT): word for word in block}
     value = arithmetic.evaluated(k, distribution([*inputs], k.floats)[0], inputs, numbers)
     return Traced(value, NumberType(k.floats, True, varies(seed, counter)))
 

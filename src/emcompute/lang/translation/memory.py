@@ -232,6 +232,7 @@ def loaded(k: Writer, array: ArrayPart) -> Any:
     k.notes(("read", storage.key))
     kind = array.element or NumberType.whole(array.dtype)
     value = storage.load(address(k, array), array.dtype, array.grain)
+    value = k.marked(value, "load", element=array)
     return Traced(value, kind._replace(varies=array.varies or storage.is_written))
 
 
@@ -283,4 +284,5 @@ def store(k: Writer, array: ArrayPart, value: Any) -> None:
     pairs = [(at, arithmetic.converted(k, x, at.dtype)) for at, x in elements(k, array, value)]
     with writing(k, array):
         for at, x in pairs:
+            k.marked(x.value, "store", x.value, element=at)
             at.storage.store(address(k, at), at.dtype, at.grain, x.value)

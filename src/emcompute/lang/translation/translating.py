@@ -1,7 +1,7 @@
 """Translates a kernel for one combination of kinds of argument."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,8 @@ class Translation(NamedTuple):
     #: What fills the uniform.
     words: list[tuple[Any, ...]]
     numbers: tuple[Number, ...]
+    #: The arguments for which threads compete, in atomics other than sums.
+    contested: list[int]
     #: It serves only arguments with these lengths, as `vector_length` gives them.
     pinned: dict[tuple[int, int], int]
     #: Nor does it serve a launch for which one of these fails.
@@ -67,16 +69,24 @@ def vector_length(length: int) -> int:
 
 
 def translate(request: TranslationRequest) -> Translation:
+    return last_pass(request).translation()
+
+
+def last_pass(request: TranslationRequest, flags: Iterable[Hashable] = ()) -> "Prologue":
+    """Its writer holds the whole kernel. `flags` are assumed from the first pass on."""
     definition = sources.definition_of(request.function)
     spot, assumed = Spot(definition.text, definition.offset(definition.tree)), Findings()
+    assumed.flags.update(flags)
+    # A kernel that is to be differentiated goes on after it returns, as a called function does.
+    path = ("kernel",) if request.target.is_abstract else ()
     dtypes = [kind.dtype for kind in request.kinds if isinstance(kind, ArrayKind)]
     is_wide = any(field.char in "dD" for dtype in dtypes for field, _ in fields_of(dtype))
     for _ in range(_MOST_PASSES):
         options = DOUBLE if is_wide else FLOAT, request.checks, Prover(request.sizes), assumed, spot
         k = Writer(request.target, request.workgroup, *options)
-        entry = _Prologue(k, request)
+        entry = Prologue(k, request)
         try:
-            Statements(k, request.function).run(entry.arguments())
+            Statements(k, request.function, path).run(entry.arguments())
         except CompileError as error:  # It may come of a type that this pass has corrected.
             k.doubt = k.doubt or error
             k.found.types = assumed.types | k.found.types
@@ -88,18 +98,20 @@ def translate(request: TranslationRequest) -> Translation:
             if k.doubt is not None:
                 k.doubt.progress = k.progress  # type: ignore[attr-defined]
                 raise k.doubt.with_traceback(None)  # The message has the user's own calls.
-            return entry.translation()
+            return entry
         assumed = after
     raise k.doubt or spot.text.error(
         "the variables' types never settle; annotate them", spot.offset
     )
 
 
-class _Prologue:
+class Prologue:
     """The start of the entry point: the thread's ids, and the arguments."""
 
     def __init__(self, k: Writer, request: TranslationRequest) -> None:
-        self._k, self._request = k, request
+        self.k, self._request = k, request
+        #: By the positions of the arguments.
+        self.arrays: dict[int, ArrayPart] = {}
         self._bindings: dict[str, int] = {}
         self._storages: dict[int, Storage] = {}
         self._numbers = 0
@@ -135,7 +147,7 @@ class _Prologue:
         return {self._request.names[at]: self._argument(at, positions) for at in positions}
 
     def _argument(self, position: int, later: Iterator[int]) -> Any:
-        k, name, kind = self._k, self._request.names[position], self._request.kinds[position]
+        k, name, kind = self.k, self._request.names[position], self._request.kinds[position]
         match kind:
             case TupleKind(cls, count):
                 return tuple.__new__(
@@ -146,7 +158,7 @@ class _Prologue:
             case NumberKind(cls):
                 return self._number(name, cls)
             case ArrayKind():
-                return self._array(position, name, kind)
+                return self.arrays.setdefault(position, self._array(position, name, kind))
             case TextureKind(format, dimension, rank):
                 shape = tuple([self._length(position, axis, True) for axis in range(rank)])
                 found: Any = Texels(k, position, name, format, dimension, shape)
@@ -157,7 +169,7 @@ class _Prologue:
         return found
 
     def _number(self, name: str, cls: Any) -> Traced:
-        k, size = self._k, ("number", self._numbers)
+        k, size = self.k, ("number", self._numbers)
         self._numbers += 1
         found = k.number(name, size[1], kind := _number_type(k, cls))
         if cls != 32:
@@ -169,7 +181,7 @@ class _Prologue:
         return Traced(found.value, kind, {size: 0})
 
     def _length(self, position: int, axis: int, is_usual: bool) -> Traced:
-        k, size = self._k, ("shape", position, axis)
+        k, size = self.k, ("shape", position, axis)
         kind = python_int(1, USUAL_LENGTH) if is_usual else python_int(0, (1 << 31) - 1)
         k.prover.least[size] = kind.low
         return Traced(
@@ -177,7 +189,7 @@ class _Prologue:
         )
 
     def _array(self, position: int, name: str, kind: ArrayKind) -> ArrayPart:
-        k, shape = self._k, self._request.shapes[position]
+        k, shape = self.k, self._request.shapes[position]
         if kind.owner == position:
             members = [
                 x for x in self._request.kinds if isinstance(x, ArrayKind) and x.owner == position
@@ -207,7 +219,7 @@ class _Prologue:
         )
 
     def translation(self) -> Translation:
-        k, shapes = self._k, self._request.shapes
+        k, shapes = self.k, self._request.shapes
         text, words = k.finish()
         flags: Any = [flag for flag in k.found.flags if isinstance(flag, tuple)]
         return Translation(
@@ -219,6 +231,7 @@ class _Prologue:
             sorted(flag[1] for flag in flags if flag[0] == "argument written"),
             words,
             tuple(k.numbers.values()),
+            sorted(flag[1] for flag in flags if flag[0] == "argument contested"),
             {(f[1], f[2]): vector_length(shapes[f[1]][f[2]]) for f in flags if f[0] == "pinned"},
             k.prover.premises,
         )

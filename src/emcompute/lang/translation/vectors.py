@@ -63,7 +63,11 @@ def norm(k: Writer, v: Any) -> Any:
         raise ArgumentError(f"norm takes a vector, not {described(v)}")
     sizes = [operated(k, op.ABS, x) if k.type_of(x).dtype.kind == "c" else x for x in leaves(v)]
     sizes = [operated(k, op.MULTIPLY, x, 1.0) if k.type_of(x).is_integer else x for x in sizes]
-    return operated(k, op.SQRT, dot(k, Vec(sizes), Vec(sizes)))
+    root = operated(k, op.SQRT, squares := dot(k, Vec(sizes), Vec(sizes)))
+    if k.marks is None or not is_traced(root):
+        return root
+    # As for arrays, the gradient at 0 is 0.
+    return arithmetic.chosen(k, operated(k, op.EQUAL, squares, 0), 0.0, root)
 
 
 def total(k: Writer, v: Any) -> Any:

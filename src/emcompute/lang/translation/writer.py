@@ -47,6 +47,15 @@ class Report(NamedTuple):
     detail: Any
 
 
+class Mark(NamedTuple):
+    """What a value stands for, in a kernel that is to be differentiated."""
+
+    #: An element-wise Node; or "load", "store" or "add", which have an ArrayPart.
+    step: Any
+    operands: tuple[Value, ...]
+    element: Any = None
+
+
 class Findings:
     """What a pass finds. Flags stay set from pass to pass."""
 
@@ -92,6 +101,8 @@ class Writer(KernelBuilder):
         self.loops = 0
         #: How many nodes of the syntax tree have been translated.
         self.progress = 0
+        #: Only a kernel that is to be differentiated has these, and its graphs are abstract.
+        self.marks: dict[Value, Mark] | None = {} if target.is_abstract else None
         #: The keys of the arguments' memory, and the workgroup memory of sums by its key.
         self.buffer_keys: list[Hashable] = []
         self.scratch: dict[Hashable, Any] = {}
@@ -113,6 +124,14 @@ class Writer(KernelBuilder):
         if block not in self._module.blocks:
             self._cache[key] = self._module.blocks[-1], (found := make())
         return found
+
+    def marked(self, value: Value, step: Any, *operands: Value, element: Any = None) -> Value:
+        """The same value, perhaps as a new one that is known to be the result of a step."""
+        if self.marks is None or all(x.type.kind not in "fc" for x in (value, *operands)):
+            return value
+        value = self._module.value(value.type, Op.LET, "", value)
+        self.marks[value] = Mark(step, operands, element)
+        return value
 
     def comment(self, spot: Spot) -> None:
         if len(self.spots) > _MOST_STATEMENTS:
