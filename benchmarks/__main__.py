@@ -24,6 +24,7 @@ GROUPS = (
     "linalg",
     "networks",
     "layers",
+    "training",
     "language",
     "float16",
 )

@@ -1,4 +1,4 @@
-"""Trains a small network on scikit-learn's handwritten digits, each step a replayed recording.
+"""Trains a convolutional network on scikit-learn's handwritten digits.
 
 It needs `pip install ".[examples]"`.
 """
@@ -9,49 +9,34 @@ from sklearn.datasets import load_digits
 import emcompute as emc
 from emcompute import nn
 
-BATCH, HIDDEN, EPOCHS = 64, 48, 12
+
+def logits(params, x):
+    for filters, bias in params["convolutions"]:
+        x = nn.max_pool2d(nn.relu(nn.conv2d(x, filters, bias, padding=1)), 2)
+    return nn.linear(x.reshape(len(x), -1), *params["last"])
 
 
-@emc.fuse
-def momentum_step(velocity, gradient):
-    return 0.9 * velocity - 0.1 * gradient
+def loss(params, images, labels):
+    return nn.cross_entropy(logits(params, images), labels)
 
 
-def accuracy():
-    """Train on three quarters of the rows, and return the share of the rest that is right."""
-    rng = np.random.default_rng(0)
-    images, labels = load_digits(return_X_y=True)
-    images = (images / 16).astype(np.float32)
-    held_out, training = np.split(rng.permutation(len(images)), [len(images) // 4])
+def accuracy(epochs=6):
+    """Train on three quarters of the digits, and return the share of the rest that is right."""
+    digits, rng = load_digits(), emc.random.default_rng(0)
+    images, labels = emc.asarray(digits.images[:, None] / 16, "f4"), emc.asarray(digits.target)
+    held_out, training = emc.split(rng.permutation(len(images)), [len(images) - 21 * 64])
 
-    all_images, all_targets = emc.asarray(images), emc.asarray(np.eye(10, dtype=np.float32)[labels])
-    w1 = emc.asarray(rng.normal(0, (2 / 64) ** 0.5, (64, HIDDEN)), np.float32)
-    w2 = emc.asarray(rng.normal(0, HIDDEN**-0.5, (HIDDEN, 10)), np.float32)
-    parameters = [w1, b1 := emc.zeros(HIDDEN), w2, b2 := emc.zeros(10)]
-    velocities = [emc.zeros(parameter.shape) for parameter in parameters]
-    rows = emc.zeros(BATCH, np.int32)
+    def layer(*shape):
+        return rng.normal(0, (2 / np.prod(shape[1:])) ** 0.5, shape).astype("f4"), emc.zeros(
+            shape[0]
+        )
 
-    with emc.record() as step:
-        x, targets = emc.take(all_images, rows, axis=0), emc.take(all_targets, rows, axis=0)
-        hidden = nn.dense(x, w1, b1, "relu")
-        # The gradient of the mean cross-entropy, for the logits.
-        error = (nn.softmax(nn.dense(hidden, w2, b2)) - targets) / BATCH
-        back, *second = nn.dense_backward(error, hidden, w2)
-        _, *first = nn.dense_backward(back, x, w1, b1, "relu")
-        for parameter, velocity, gradient in zip(
-            parameters, velocities, first + second, strict=True
-        ):
-            velocity[...] = momentum_step(velocity, gradient)
-            parameter += velocity
-
-    for _ in range(EPOCHS):
-        order = rng.permutation(training).astype(np.int32)
-        for start in range(0, len(order) - BATCH + 1, BATCH):
-            rows.write(order[start : start + BATCH])
-            step.replay()
-
-    guesses = nn.dense(nn.dense(images[held_out], w1, b1, "relu"), w2, b2).argmax(1)
-    return float(np.mean(guesses.numpy() == labels[held_out]))
+    params = {"convolutions": [layer(16, 1, 3, 3), layer(32, 16, 3, 3)], "last": layer(10, 128)}
+    optimizer = emc.optim.AdamW(params, lr=0.01)
+    for _ in range(epochs):
+        for batch in rng.permutation(training).reshape(-1, 64):
+            optimizer.step(emc.grad(loss)(params, images[batch], labels[batch]))
+    return (logits(params, images[held_out]).argmax(1) == labels[held_out]).mean().item()
 
 
 if __name__ == "__main__":

@@ -348,6 +348,7 @@ typedef struct emc_module_handle *emc_module;
 typedef struct emc_event_handle *emc_event;
 typedef struct emc_recording_handle *emc_recording;
 typedef struct emc_profile_handle *emc_profile;
+typedef struct emc_gradient_handle *emc_gradient;
 
 /* -- Devices -- */
 
@@ -751,6 +752,23 @@ emc_status emc_recording_replay(emc_recording recording, uint64_t times, emc_eve
 /* Also ends a recording that this thread is still making. */
 EMC_MUST_CHECK
 emc_status emc_recording_free(emc_recording recording);
+
+/* -- Gradients --
+ *
+ * Between begin and end, the operations on some arrays are noted, to be differentiated in reverse. */
+
+/* Gives `count` copies of arrays of floats, which are the caller's to compute with and to free.
+ * Whatever follows from those cannot be read before the end, unless through "stop_gradient". */
+EMC_MUST_CHECK
+emc_status emc_gradient_begin(const emc_array *arrays, size_t count, emc_array *copies,
+                              emc_gradient *gradient);
+/* `result` is one real number. Gives its gradient by each of the copies, as `count` new arrays. */
+EMC_MUST_CHECK
+emc_status emc_gradient_end(emc_gradient gradient, emc_array result, emc_array *gradients,
+                            size_t count);
+/* Also ends one that has not ended. */
+EMC_MUST_CHECK
+emc_status emc_gradient_free(emc_gradient gradient);
 
 /* -- Profiles --
  *

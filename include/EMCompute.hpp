@@ -17,6 +17,7 @@
 // MSVC gives the true standard only in a macro of its own.
 #if __cplusplus >= 201703L || (defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
 #include "EMCompute/functions.hpp"
+#include "EMCompute/gradients.hpp"
 #include "EMCompute/kernel.hpp"
 #endif
 

@@ -9,7 +9,16 @@ from support import ROOT, build, run
 
 import emcompute as emc
 from benchmarks import programs
-from examples import digits, fluid, particles, path_tracer, reaction_diffusion, work_list
+from examples import (
+    digits,
+    flock,
+    fluid,
+    particles,
+    path_tracer,
+    reaction_diffusion,
+    small_gpt,
+    work_list,
+)
 
 CALLERS = ["c", "python", "ctypes"]
 
@@ -203,5 +212,26 @@ def test_libraries_that_speak_the_array_api(name, last):
     assert run([sys.executable, ROOT / f"examples/{name}.py"]).stdout.splitlines()[-1] == last
 
 
+@pytest.mark.slow
 def test_digits_are_learned():
-    assert digits.accuracy() > 0.95
+    assert digits.accuracy() > 0.96
+
+
+@pytest.mark.slow
+def test_a_small_gpt_learns_a_text_by_heart():
+    text = b"one two three four five " * 3
+    model = small_gpt.train(text, 250, layers=1, width=32, context=8, batch=8)
+    assert small_gpt.continued(model, text[:4], 40) == text[:44]
+
+
+@pytest.mark.slow
+def test_the_flock_finds_its_places():
+    start = emc.asarray(np.random.default_rng(0).normal(0, 0.06, (30, 2)), "f4")
+    thrown = flock.aim(start, goal := flock.heart(30), 25, 120)
+    np.testing.assert_allclose(flock.simulate(start, thrown, 25), goal, atol=0.01)
+
+
+@pytest.mark.slow
+def test_training_in_cpp(tmp_path):
+    done = run([build(tmp_path / "training", ROOT / "c_examples/training.cpp")])
+    assert done.stdout.splitlines()[-1] == "512 of 512 points are right"

@@ -381,3 +381,31 @@ CASE(complex_numbers_transforms_and_solutions) {
   CHECK(emc::call("linalg.svd", {a}, 3)[1].to_vector<float>() == (Floats{4, 2}));
   CHECK(throws(EMC_ERROR_ARGUMENT, "singular", [&] { emc::call("linalg.inv", {a * 0}); }));
 }
+
+CASE(gradients) {
+  emc::Device device;
+  const emc::Array x(device, Floats{1, 2}), y(device, Floats{3, 5});
+  const auto product = [](std::vector<emc::Array> &given) {
+    given[0] *= given[0];
+    CHECK(emc::stop_gradient(given[0]).to_vector<float>() == (Floats{1, 4}));
+    CHECK(throws(EMC_ERROR_ARGUMENT, "stop_gradient", [&] { given[0].to_vector<float>(); }));
+    return emc::sum(given[0] * given[1]);
+  };
+  const auto [value, slopes] = emc::grad(product, {x, y});
+  CHECK(value.item<float>() == 23 && x.to_vector<float>() == (Floats{1, 2}));
+  CHECK(slopes[0].to_vector<float>() == (Floats{6, 20}) && slopes[1].to_vector<float>() == (Floats{1, 4}));
+  const auto first = [](const std::vector<emc::Array> &given) { return given[0] * 1; };
+  CHECK(throws(EMC_ERROR_ARGUMENT, "of one real number", [&] { emc::grad(first, slopes); }));
+  const emc::Array whole = emc::astype<int>(x);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "argument 1 holds int32", [&] { emc::grad(first, {x, whole}); }));
+
+  emc_array given = value.handle(), copy, found;
+  emc_gradient tape;
+  emc::check(emc_gradient_begin(&given, 1, &copy, &tape));
+  const emc::Array owned(copy);
+  CHECK(emc_gradient_end(tape, copy, &found, 2) == EMC_ERROR_ARGUMENT);
+  emc::check(emc_gradient_end(tape, copy, &found, 1));
+  CHECK(emc::Array(found).item<float>() == 1);
+  CHECK(emc_gradient_end(tape, copy, &found, 1) == EMC_ERROR_ARGUMENT);
+  emc::check(emc_gradient_free(tape));
+}

@@ -5,8 +5,10 @@ import math
 import numpy as np
 import pytest
 from gradients.differences import differences, inputs, weighted
+from lang.generator import LENGTH, KernelWriter
+from lang.model import in_python
 from ops.samples import noise
-from support import slow
+from support import STRESS, slow
 
 import emcompute as emc
 import emcompute.numpy as enp
@@ -156,32 +158,16 @@ CASES = {
 QUICK = "branches", "recurrence"
 
 
-def by_python(monkeypatch, function, threads, *arrays):
-    """The function's own globals see a `lang` that works on the host."""
-
-    class OnHost:
-        vec = staticmethod(lambda *x: np.array(x))
-        mat, cross, norm, local = vec, *map(staticmethod, (np.cross, np.linalg.norm, np.zeros))
-        atomic_add = staticmethod(np.add.at)
-
-    with monkeypatch.context() as patch:
-        patch.setitem(function.__globals__, "lang", OnHost)
-        for number in range(threads):
-            OnHost.thread_id = staticmethod(lambda number=number: number)
-            function(*arrays)
-    return arrays
-
-
-def assert_like_python(monkeypatch, device, function, arrays, dtype, seen=lambda *x: x):
+def assert_like_python(device, function, arrays, dtype, seen=lambda *x: x, threads=N):
     """`seen` makes the kernel's arguments of the arrays."""
 
     def on_host(*given):
         own = [x.copy() for x in given]
-        by_python(monkeypatch, function, N, *seen(*own))
+        in_python(function, threads, *seen(*own), vec=lambda *parts: np.array(parts))
         return weighted(np, own)
 
     def on_device(given):
-        emc.kernel(function).run(N, *seen(*given))
+        emc.kernel(function).run(threads, *seen(*given))
         return weighted(enp, given)
 
     found = emc.grad(on_device)([emc.asarray(x, dtype, device) for x in arrays])
@@ -196,10 +182,10 @@ def assert_like_python(monkeypatch, device, function, arrays, dtype, seen=lambda
     [(x, "f4") if x in QUICK else slow(x, "f4") for x in CASES]
     + [slow(x, "f8") for x in CASES if x != "scatter"],  # There are no float64 atomics.
 )
-def test_kernels_have_the_gradients_of_their_python(monkeypatch, vulkan, name, dtype):
+def test_kernels_have_the_gradients_of_their_python(vulkan, name, dtype):
     wide, dtype = ("c16", f"c{2 * int(dtype[1])}") if name == "waves" else ("f8", dtype)
     arrays = inputs(*[(N, 3) if name == "springs" else (N,)] * 3, dtype=wide)
-    assert_like_python(monkeypatch, vulkan, CASES[name], arrays, dtype)
+    assert_like_python(vulkan, CASES[name], arrays, dtype)
 
 
 @pytest.mark.slow
@@ -213,8 +199,23 @@ def test_kernels_have_the_gradients_of_their_python(monkeypatch, vulkan, name, d
     ],
 )
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_arguments_may_share_memory(monkeypatch, vulkan, seen, dtype):
-    assert_like_python(monkeypatch, vulkan, in_place, inputs((N, N)), dtype, seen)
+def test_arguments_may_share_memory(vulkan, seen, dtype):
+    assert_like_python(vulkan, in_place, inputs((N, N)), dtype, seen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12 * STRESS))
+def test_random_kernels(vulkan, seed, tmp_path):
+    (path := tmp_path / "random_kernel.py").write_text(source := KernelWriter(seed).source)
+    exec(compile(source, path, "exec"), scope := {})
+    rng = np.random.default_rng(seed)
+    x, u = rng.integers(-50, 50, LENGTH, np.int32), rng.integers(2**32, size=LENGTH, dtype="u4")
+    arrays = [rng.uniform(-9, 9, LENGTH), np.zeros((LENGTH, 5))]
+
+    def seen(f, out):
+        return x, u, f, seed % 7 - 3, out
+
+    assert_like_python(vulkan, scope["k"], arrays, "f8", seen, LENGTH)
 
 
 @pytest.mark.slow

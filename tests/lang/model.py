@@ -18,6 +18,9 @@ def _atomic(combine):
 
 _STAND_INS = {
     "vec": lambda *parts: np.float32(parts),
+    "mat": lambda *rows: np.array(rows),
+    "cross": np.cross,
+    "norm": np.linalg.norm,
     "local": lambda shape, dtype=np.float32: np.zeros(shape, dtype),
     "atomic_add": _atomic(np.add),
     "atomic_min": _atomic(np.minimum),
@@ -26,9 +29,9 @@ _STAND_INS = {
 }
 
 
-def in_python(function, threads, *arguments):
+def in_python(function, threads, *arguments, **stand_ins):
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        for name, stand_in in _STAND_INS.items():
+        for name, stand_in in (_STAND_INS | stand_ins).items():
             patch.setattr(lang, name, stand_in)
         for index in np.ndindex(threads):
             own = index if isinstance(threads, tuple) else index[0]

@@ -14,6 +14,7 @@ from ..arrays.functions.creation import constant
 from ..arrays.namespace import MODULES
 from ..arrays.ufuncs.declaring import CALLS
 from ..errors import ArgumentError
+from ..gradients.transformations import stop_gradient
 from ..ops.index.accumulation import UPDATES
 from ..random.generator import Generator, with_state
 from ..random.seeds import first_state
@@ -89,6 +90,11 @@ def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: A
     return manipulation.pad(x, widths, mode, constant_values=constant_values)
 
 
+def _dropout(x: Array, p: float = 0.5, training: bool = True, *, state: Any = None) -> Array:
+    """`dropout`, with an array from "random.state" for its generator."""
+    return nn.dropout(x, p, training, generator=None if state is None else with_state(state))
+
+
 def _key(parts: tuple[Any, ...]) -> tuple[Any, ...]:
     """Text stands for a slice such as "1:-1" or "::2", for "..." or for "None"."""
 
@@ -147,6 +153,8 @@ for _adapter, _names in (
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}
 ALL |= {
     "pad": _pad,
+    "dropout": _dropout,
+    "stop_gradient": lambda x: stop_gradient(_array("stop_gradient", x)),
     "getitem": lambda x, /, *parts: _array("getitem", x)[_key(parts)],
     "setitem": _indexed("setitem", Array.__setitem__),
     **{f"{name}.at": _indexed(f"{name}.at", ALL[name].at) for name in UPDATES},  # type: ignore[attr-defined]

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from ..arrays.array import Array
 from ..arrays.texture import Texture
 from ..errors import ArgumentError
+from ..gradients.transformations import Differentiation
 from ..kernels.binder import Binder
 from ..kernels.entry_points import EntryPoints
 from ..resident.sampler import Sampler
@@ -80,6 +81,7 @@ modules: Table[Held[EntryPoints]] = Table("emc_module")
 events: Table[Event] = Table("emc_event")
 recordings: Table[Recording] = Table("emc_recording")
 profiles: Table[Held[Profile]] = Table("emc_profile")
+gradients: Table[Differentiation] = Table("emc_gradient")
 
 #: Asynchronous reads that emc_device_synchronize completes, each under the handle of its event,
 #: or under a new object if it has none.

@@ -67,7 +67,7 @@ class Differentiation:
     def __init__(self, name: str, primals: Sequence[Any], numbers: Sequence[int]) -> None:
         from .tape import GradientTape
 
-        self._name = name
+        self._name, self.count = name, len(primals)
         device = next((each.device for each in _arrays(primals)), None)
         self.arguments = [
             trees.mapped(functools.partial(self._copied, number, device), tree)
@@ -98,7 +98,7 @@ class Differentiation:
     def run(self, function: Callable[..., Any], has_aux: bool) -> tuple[Any, Any]:
         """Gives the result, and what the function returned beside it."""
         try:
-            found = function(*self._take_arguments())
+            found = function(*self.take_arguments())
             if has_aux and not (isinstance(found, tuple | list) and len(found) == 2):
                 raise ArgumentError(f"{self._name}: with has_aux, return a pair (result, aux)")
             result, aux = found if has_aux else (found, None)
@@ -107,7 +107,12 @@ class Differentiation:
             self.discard()
             raise
 
-    def _take_arguments(self) -> list[Any]:
+    @property
+    def is_open(self) -> bool:
+        return self._tape.is_open
+
+    def take_arguments(self) -> list[Any]:
+        """It keeps no hold on them."""
         arguments, self.arguments = self.arguments, []
         return arguments
 

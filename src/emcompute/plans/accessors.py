@@ -134,10 +134,11 @@ class Expression(NamedTuple):
 
     def check_iterations(self, target: Target, elements_per_thread: int) -> None:
         """Old llvmpipe cuts a thread's loops short after 65,535 iterations in all."""
-        each = sum([operation.iterations for operation in self.formula.operations])
-        each += self.formula.emulated_steps(target.dialect)
-        for step in self.formula.steps:  # Emulated series are loops too.
-            if step.kind is Kind.APPLY and target.dialect.emulates(step.dtype):
+        each = self.formula.emulated_steps(target.dialect)
+        for step in [step for step in self.formula.steps if step.kind is Kind.APPLY]:
+            if step.dtype.kind in "fc" or step.detail.is_transcendental:  # Not integer division.
+                each += step.detail.iterations
+            if target.dialect.emulates(step.dtype):  # Emulated series are loops too.
                 each += _SERIES_ITERATIONS * step.detail.is_expensive
         if target.is_software and each * elements_per_thread > 60_000:
             raise LimitError(

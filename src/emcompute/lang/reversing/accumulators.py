@@ -42,13 +42,14 @@ def new_accumulator(like: Any, first: View | None, copies: int, device: Any) -> 
     count, dtype = like.size * (1 + (like.dtype.kind == "c")), accumulator_dtype(like.dtype)
     if first is None:
         return zeros((count, copies, LIMBS if dtype == UINT else 1), dtype, device)
-    rest, limbs = wrap(conjugated(first)).ravel().view(part_dtype(like.dtype)), []
+    rest: Array = wrap(conjugated(first)).ravel().view(part_dtype(like.dtype))
+    limbs = []
     if dtype == FLOAT:
         return rest.astype(FLOAT).reshape(count, 1, 1)
     for _ in range(LIMBS):
         limbs.append((rest.view(_WORDS) >> 32).astype(UINT))
         rest = where(isfinite(rest), rest - _widened(limbs[-1]), 0)
-    return stack(limbs, axis=-1).reshape(count, 1, LIMBS)
+    return stack([each[:, None] for each in limbs], axis=-1)
 
 
 def _widened(limbs: Array) -> Array:

@@ -1,0 +1,294 @@
+"""What `grad` and its kin do with ordinary programs, and what they refuse."""
+
+import dataclasses
+import gc
+import inspect
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from gradients.differences import assert_gradient
+from ops.samples import noise
+from support import STRESS, slow
+
+import emcompute as emc
+from emcompute.runtime.capture import tapes
+
+DOUBLE = """
+@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+@compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) { x[id.x] *= 2; }
+"""
+
+
+@pytest.fixture
+def x(vulkan):
+    yield emc.asarray([1.0, 2.0, 3.0], device=vulkan)
+    gc.collect()
+    assert not tapes
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
+def test_gradients_have_the_containers_of_their_arguments(x):
+    def value(tree, scale, other):
+        return (tree["a"][0] * tree["b"].first).sum() * scale + other.sum(), {"seen": other + 1}
+
+    tree = {"a": [x, x], "b": Pair(x * 2, None)}
+    (result, aux), (by_tree, by_scale) = emc.value_and_grad(value, (0, -2), True)(tree, 2.0, x)
+    assert (result.item(), by_scale.item(), aux["seen"].tolist()) == (62, 28, [2, 3, 4])
+    assert [each.tolist() for each in by_tree["a"]] == [[4, 8, 12], [0, 0, 0]]
+    assert (by_tree["b"].first.tolist(), by_tree["b"].second) == ([2, 4, 6], None)
+
+
+def test_python_may_branch_and_loop_on_values(x):
+    def value(y):
+        while y.sum() < 20:
+            y = y * y if y[1] > 1.5 else y + 1
+        return y[int(y.argmax())]
+
+    assert emc.grad(value)(x).tolist() == [0, 0, 108]
+
+
+def test_the_callers_array_is_neither_changed_nor_followed(x):
+    def value(y):
+        y *= x
+        return y.sum()
+
+    assert emc.grad(value)(x).tolist() == x.tolist() == [1, 2, 3]
+
+
+def test_a_saved_value_outlasts_writes(x):
+    factor, doubler = x * 10, emc.Kernel(DOUBLE, device=x.device)
+    result, pull_back = emc.vjp(lambda y: emc.exp(y - y) * y * factor, x)
+    for change in (
+        lambda: factor.write(np.zeros(3, "f4")),
+        lambda: doubler.run(3, result),
+        lambda: factor.fill(7),
+    ):
+        change()
+        assert pull_back([1.0, 1.0, 2.0])[0].tolist() == [10, 20, 60]
+
+
+def random_program(seed):
+    def program(xp, *given):
+        rng, arrays = np.random.default_rng(seed), [each * 1 for each in given]
+
+        def part():
+            whole, (top, left) = arrays[rng.integers(len(arrays))], rng.integers(3, size=2)
+            found = whole[top : top + 2, left : left + 2] if top + left else whole[::2, ::-3]
+            return found.T if rng.random() < 0.3 else found
+
+        for kind in rng.integers(8, size=14):
+            a, b, c = part(), part(), part()
+            if kind == 0:
+                a[...] = xp.tanh(b * c)
+            elif kind == 1:
+                a *= b
+            elif kind == 2:
+                a[...] = b
+            elif kind == 3:
+                a[0] = rng.random(2)
+            elif kind == 4:
+                xp.matmul(b, c, out=a)
+            elif kind == 5:
+                a[1, 0] -= b.sum() * c[0, 1]
+            elif kind == 6:
+                a[[1, 1], [0, 1]] = b[0] * 0.5
+            else:
+                arrays.append(xp.tanh(arrays[-1]) * a.mean())
+        return arrays
+
+    return program
+
+
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 8 * STRESS))])
+def test_random_programs_that_write_in_place(vulkan, seed):
+    def checkpointed(xp, *given):
+        return (program if xp is np else emc.checkpoint(program))(xp, *given)
+
+    program = random_program(seed)
+    for each in (program, checkpointed):
+        assert_gradient(vulkan, each, (4, 4), (4, 4), seed=seed, twice=seed % 4 == 1)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_keeps_less_and_repeats_its_random_draws(vulkan):
+    def steps(y, rng):
+        for _ in range(10):
+            y = emc.tanh(y * rng.random(y.shape, "f4") + 0.1)
+        return y
+
+    def value(y, stage):
+        rng = emc.random.default_rng(0, device=vulkan)
+        for _ in range(10):
+            y = stage(y, rng)
+        return (y * 1e30).sum()
+
+    y, found, peaks = emc.asarray(noise((50_000,), "f4"), device=vulkan), [], []
+    for stage in (emc.checkpoint(steps), steps):
+        found.append(emc.grad(value)(y, stage).numpy())
+        peaks.append(vulkan.memory().peak)
+    assert found[0].any()
+    np.testing.assert_allclose(*found, 1e-4, 1e-30)
+    assert peaks[0] < peaks[1] / 3
+
+
+def test_a_wgsl_kernel_needs_a_rule(x):
+    doubler = emc.Kernel(DOUBLE, device=x.device)
+
+    def doubled(y):
+        doubler.run(3, y := y.copy())
+        return y
+
+    with pytest.raises(emc.UnsupportedError, match=r"the kernel main .* custom_vjp"):
+        emc.grad(lambda y: doubled(y).sum())(x)
+    assert emc.grad(lambda y: (doubled(emc.stop_gradient(y)) * y).sum())(x).tolist() == [2, 4, 6]
+    own = emc.custom_vjp(doubled)
+    with pytest.raises(emc.ArgumentError, match="doubled has no derivative yet"):
+        emc.grad(lambda y: own(y).sum())(x)
+    own.defvjp(lambda y: (doubled(y), None), lambda _, g: (doubled(g),))
+    assert emc.grad(lambda y: (own(y) * y).sum())(x).tolist() == [4, 8, 12]
+
+
+@pytest.mark.slow
+def test_mistakes_in_rules(x):
+    def with_rules(forward, backward):
+        (own := emc.custom_vjp(lambda y: y)).defvjp(forward, backward)
+        return own
+
+    for value, message in [
+        (lambda y: with_rules(lambda z: z * 1, print)(y), r"return \(result, residuals\)"),
+        (lambda y: with_rules(lambda z: (z * y, 0), print)(y), "not among its arguments"),
+        (lambda y: with_rules(lambda z: (z, 0), lambda _, g: g)(y), "its backward rule returns"),
+        (lambda y: with_rules(lambda z: (z, 0), lambda _, g: (g[:1],))(y), r"has shape \(1,\)"),
+    ]:
+        with pytest.raises(emc.ArgumentError, match=message):
+            emc.grad(lambda y, value=value: value(y).sum())(x)
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda y: y.numpy(),
+        lambda y: float(y[0]),
+        lambda y: (y * 2).tolist(),
+        np.asarray,
+        lambda y: np.unwrap(np.array([y[0], y[1]])),
+        lambda y: emc.linalg.svd(emc.outer(y, y)),
+        lambda y: y.to_device(emc.Device(backend="vulkan")),
+    ],
+)
+def test_a_value_does_not_leave_with_its_gradient(x, leave):
+    def value(y, seen):
+        leave(seen(y))
+        return y.sum()
+
+    with pytest.raises(emc.ArgumentError, match="stop_gradient"):
+        emc.grad(value)(x, lambda y: y)
+    assert emc.grad(value)(x, emc.stop_gradient).tolist() == [1, 1, 1]
+
+
+def test_a_value_that_carries_a_gradient_can_be_printed(x):
+    shown = []
+    emc.grad(lambda y: shown.extend([repr(y), f"{y.sum():.1f}"]) or y.sum())(x)
+    assert shown == [repr(x), "6.0"]
+
+
+def test_bad_arguments(x):
+    for call, message in [
+        (lambda: emc.grad(emc.square)(x), r"the result is float32 of shape \(3,\)"),
+        (lambda: emc.grad(emc.argmax)(x), "the result is int64"),
+        (lambda: emc.grad(emc.sum)(x.astype(int)), "argument 0 holds int64"),
+        (lambda: emc.grad(emc.sum)({"name": "text"}), "argument 0 holds str"),
+        (lambda: emc.grad(emc.sum, 1)(x), "argnums is 1"),
+        (lambda: emc.grad(emc.sum, has_aux=True)(x), "return a pair"),
+        (lambda: emc.grad(x), "takes a function"),
+        (lambda: emc.vjp(emc.square, x)[1](x[:2]), r"a cotangent has shape \(2,\)"),
+    ]:
+        with pytest.raises(emc.ArgumentError, match=message):
+            call()
+
+
+def test_a_whole_gradient_can_be_recorded(x):
+    with emc.record() as step:
+        x -= 0.25 * emc.grad(lambda y: (y * y).sum())(x)
+    for _ in range(2):
+        step.replay()
+    assert x.tolist() == [0.25, 0.5, 0.75]
+
+    def partly(y):
+        with emc.record():
+            return y.sum()
+
+    with pytest.raises(emc.ArgumentError, match="recorded in part"):
+        emc.grad(partly)(x)
+
+
+@pytest.mark.slow
+def test_threads_take_gradients_at_once_and_share_one(x):
+    together = threading.Barrier(4)
+
+    def power(n):
+        def value(y):
+            together.wait()
+            return (y**n * x).sum()
+
+        return emc.grad(value)(x).tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(power, range(4))] == [[n, n * 2**n, n * 3**n] for n in range(4)]
+        found = emc.grad(lambda y: sum(pool.map(lambda n: y[n] * y[n], range(3))))(x)
+    assert found.tolist() == [2, 4, 6]
+
+
+def attempts(function, a, b):
+    for given in ((a,), (a, b), (a[0], b[0]), (a, 1), ([a, b],), (a[0],), (a, b, b)):
+        try:
+            found = function(*given)
+        except (TypeError, ValueError, IndexError, AttributeError) as error:
+            if "stop_gradient" in str(error):
+                raise
+            continue
+        found = found if isinstance(found, tuple | list) else [found]
+        return [y for y in found if isinstance(y, emc.Array) and y.dtype.kind in "fc"]
+    return []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "function",
+    [
+        pytest.param(each, id=f"{module.__name__}.{name}")
+        for module in (emc, emc.linalg, emc.fft)
+        for name in module.__all__
+        if callable(each := getattr(module, name)) and not inspect.isclass(each)
+        if name not in ("nextafter", "set_printoptions", "empty_like", "stop_gradient")
+        if not isinstance(each, np.ufunc) and name not in ("sin", "cos", "tan")
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_no_function_loses_a_gradient_silently(vulkan, function):
+    """Whichever floats it gives have the right slope, unless it says that it has none."""
+    rng = np.random.default_rng(3)
+    start, way = rng.uniform(0.1, 0.3, (2, 3, 3)) + 0.6 * np.eye(3), rng.normal(size=(2, 3, 3))
+    start, way = (each + each.swapaxes(1, 2) for each in (start / 2, way))
+
+    def value(both):
+        found = attempts(function, *[each.copy() for each in both])
+        weights = [1 + np.arange(y.size).reshape(y.shape) % 5 for y in found]
+        return sum([(y * w).real.sum() for y, w in zip(found, weights, strict=True)], both[0, 0, 0])
+
+    ahead, behind = (
+        value(emc.asarray(start + h * way, device=vulkan)).item() for h in (1e-7, -1e-7)
+    )
+    try:
+        found = emc.grad(value)(emc.asarray(start, device=vulkan)).numpy()
+    except (emc.UnsupportedError, emc.ArgumentError) as error:
+        assert "gradient" in str(error)  # noqa: PT017
+    else:
+        assert (found * way).sum() == pytest.approx((ahead - behind) / 2e-7, 1e-5, nan_ok=True)
