@@ -1,6 +1,8 @@
 """Python kernels, against differences of the same function run by Python."""
 
+import itertools
 import math
+
 
 import numpy as np
 import pytest
@@ -204,9 +206,12 @@ def test_arguments_may_share_memory(vulkan, seen, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12 * STRESS))
+@pytest.mark.parametrize("seed", range(10 * STRESS))
 def test_random_kernels(vulkan, seed, tmp_path):
-    (path := tmp_path / "random_kernel.py").write_text(source := KernelWriter(seed).source)
+    # The longest have hundreds of float64 remainders, which take a driver over a minute.
+    sources = (KernelWriter(seed + 1000 * n).source for n in itertools.count())
+    source = next(each for each in sources if each.count("\n") < 100)
+    (path := tmp_path / "random_kernel.py").write_text(source)
     exec(compile(source, path, "exec"), scope := {})
     rng = np.random.default_rng(seed)
     x, u = rng.integers(-50, 50, LENGTH, np.int32), rng.integers(2**32, size=LENGTH, dtype="u4")

@@ -267,8 +267,8 @@ def attempts(function, a, b):
         for module in (emc, emc.linalg, emc.fft)
         for name in module.__all__
         if callable(each := getattr(module, name)) and not inspect.isclass(each)
-        if name not in ("nextafter", "set_printoptions", "empty_like", "stop_gradient")
-        if not isinstance(each, np.ufunc) and name not in ("sin", "cos", "tan")
+        if name not in ("empty_like", "isdtype", "set_printoptions", "stop_gradient")
+        if not hasattr(each, "nin")  # The element-wise functions have a test of their own.
     ],
 )
 @pytest.mark.filterwarnings("ignore")

@@ -8,14 +8,16 @@ from typing import Any
 
 from ..errors import ArgumentError
 
+_SEQUENCES = tuple, list
+
 
 def items(tree: Any) -> list[Any] | None:
     """What a container holds, or None for anything else."""
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _SEQUENCES):
         return list(tree)
     if isinstance(tree, dict):
         return list(tree.values())
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+    if hasattr(type(tree), "__dataclass_fields__"):
         return [getattr(tree, field.name) for field in dataclasses.fields(tree)]
     return None
 

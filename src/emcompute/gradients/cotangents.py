@@ -1,6 +1,6 @@
 """The cotangent of an allocation, which the backward pass reads and adds to through views."""
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from ..arrays.calls import applying
 from ..compiler.codegen import operations as op
@@ -31,20 +31,14 @@ class Variable:
 
     __slots__ = ("dtype", "engine", "size")
 
-    def __init__(self, memory: Any, dtype: DType | None) -> None:
-        """`memory` may be a texture's, which has neither a gradient nor a size."""
-        self.engine: Any = getattr(memory, "engine", None)
-        self.size: int = getattr(memory, "size", 0)
-        #: That of its real numbers, or None if something without a gradient has written it.
-        self.dtype: Any = dtype
+    def __init__(self, engine: Any, size: int, dtype: Any) -> None:
+        """`dtype` is that of its real numbers, or None if something without a gradient has written
+        it. It may then be a texture."""
+        self.engine, self.size, self.dtype = engine, size, dtype
 
 
-class Place(NamedTuple):
-    """A view of a variable."""
-
-    variable: Variable
-    offset: int
-    layout: Layout
+#: A view of a variable, with its offset.
+Place: TypeAlias = tuple[Variable, int, Layout]
 
 
 def conjugated(view: View) -> View:

@@ -40,7 +40,7 @@ class Keeper:
     def keep(self, view: View, depth: int | None = None) -> Saved:
         """`depth` is how many of the open checkpoints may compute it again."""
         saved = Saved()
-        for checkpoint in reversed(self.checkpoints[:depth]):
+        for checkpoint in reversed(self.checkpoints[:depth]) if self.checkpoints else ():
             if checkpoint.takes(saved, view):
                 return saved
         self.hold(saved, view)

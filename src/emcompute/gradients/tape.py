@@ -8,33 +8,28 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from ..core.layout import BYTE, Layout, dense_layout, part_dtype
 from ..errors import ArgumentError, UnsupportedError
 from ..memory.pool import Allocation
-from ..ops.gradients.pullbacks import Derivation, derivation
+from ..ops.gradients.pullbacks import Derivation
 from ..ops.gradients.reverse import NoRule
-from ..resident.copying import clone, filled
+from ..resident.copying import clone
 from ..resident.deferral import make_call
 from ..resident.rules import OUT, Rule, arguments_of, with_layouts
-from ..resident.segments import PendingCall
+from ..resident.segments import PendingCall, Reference
 from ..resident.view import View
 from ..runtime.capture import current, tapes
 from ..runtime.engine import Engine
 from .cotangents import Cotangent, Place, Variable
-from .saving import Keeper, MemoryKey, Redo, Saved
+from .saving import Keeper, Redo, Saved
 
-#: From the cotangents of an entry's outputs, those of its inputs.
-Backward = Callable[[list[View]], Iterable[View | None]]
-
-
-class TapeEntry(NamedTuple):
-    #: Each with whether it replaced a part of a variable, whose older contents so get nothing.
-    outputs: list[tuple[Place, bool]]
-    inputs: list[Place]
-    #: Or the error to raise if a cotangent reaches an output.
-    backward: Backward | Exception
+#: From the cotangents of an entry's outputs, those of its inputs. None stands for zeros.
+Backward = Callable[[list[Any]], Iterable[View | None]]
+#: Its outputs, each with whether it replaced a part of a variable, whose older contents so get
+#: nothing; its inputs; and its backward step, or the error to raise if a cotangent reaches it.
+TapeEntry: TypeAlias = tuple[list[tuple[Place, bool]], list[Place], Backward | Exception]
 
 
 def carries_floats(layout: Layout) -> bool:
@@ -43,7 +38,8 @@ def carries_floats(layout: Layout) -> bool:
 
 class GradientTape:
     def __init__(self) -> None:
-        self._variables: dict[MemoryKey, Variable] = {}
+        #: By weak references to allocations.
+        self._variables: dict[Any, Variable] = {}
         self._entries: list[TapeEntry] = []
         self.keeper = Keeper()
         #: Once it is closed, it only guards what it has saved.
@@ -72,15 +68,18 @@ class GradientTape:
     def place_of(self, view: View) -> Place | None:
         """None unless the view carries a gradient."""
         variable = self._variables.get(weakref.ref(view.allocation))
-        is_active = variable is not None and carries_floats(view.layout)
-        return Place(variable, view.offset, view.layout) if is_active else None  # type: ignore[arg-type]
+        return (
+            (variable, view.offset, view.layout)
+            if variable and carries_floats(view.layout)
+            else None
+        )
 
     def watch(self, view: View) -> Place:
         """Start to follow a view, which fills its memory or is all of it that varies."""
         memory = view.allocation
-        variable = Variable(memory, part_dtype(view.layout.dtype))
+        variable = Variable(memory.engine, memory.size, part_dtype(view.layout.dtype))
         self._variables[weakref.ref(memory)] = variable
-        return Place(variable, view.offset, view.layout)
+        return variable, view.offset, view.layout
 
     def append(
         self,
@@ -102,16 +101,13 @@ class GradientTape:
             if variable is None or view.layout.nbytes == variable.size:
                 places.append((self.watch(view), False))
             else:
-                places.append((Place(variable, view.offset, view.layout), True))
-        for variable, _, layout in (*inputs, *[place for place, _ in places]):
-            own, wanted = layout.dtype, variable.dtype
-            if own.kind == "V" or (wanted is not None and own != wanted != part_dtype(own)):
-                backward = UnsupportedError(
-                    f"there is no gradient through {wanted} values that are seen as {own}; "
-                    "use astype, and one field of a structured array at a time"
-                )
+                places.append(((variable, view.offset, view.layout), True))
+            backward = _mismatch(*places[-1][0]) or backward
+        for variable, offset, layout in inputs:
+            if layout.dtype is not variable.dtype:
+                backward = _mismatch(variable, offset, layout) or backward
         if places:
-            self._entries.append(TapeEntry(places, inputs, backward))
+            self._entries.append((places, inputs, backward))
 
     # What the library tells it
 
@@ -128,45 +124,49 @@ class GradientTape:
 
     def before_call(
         self, engine: Engine, rule: Rule, operands: Sequence[Any], numbers: Sequence[Any]
-    ) -> Callable[[list[View]], None] | None:
-        """Gives what is to be told the call's new results."""
-        changed, keeper = rule.outcome.changed, self.keeper
+    ) -> tuple[Any, ...] | None:
+        """Gives what `after_call` is to be told. Whole programs are bound by what these two cost
+        the host, so a view is made only where one is needed."""
+        changed, keeper, variables = rule.outcome.changed, self.keeper, self._variables
         if not (self.is_open or changed):
             return None
-        views = [View(x.result() if type(x) is PendingCall else x, *rest) for x, *rest in operands]
-        if self.is_beside(views):
+        if current.recorder is not self._recorder and self.is_beside(map(_view_of, operands)):
             return None
-        places = [*map(self.place_of, views[: len(views) - rule.writes])]
-        active = tuple([position for position, place in enumerate(places) if place])
-        found = _derivation(engine, rule, numbers, active) if active else _CONSTANT
-        error = found if isinstance(found, Exception) else None
-        own = found if isinstance(found, Derivation) else _CONSTANT
-        saved = [keeper.keep(views[n]) for n in own.saved if n < len(views)]
-        logs = (
-            keeper.note(_redo(engine, rule, numbers), views, changed) if keeper.checkpoints else []
-        )
-        for position in changed:
-            keeper.before_write(views[position].allocation)
-        if not (active or changed or logs):
+        places: dict[int, Place] = {}
+        for n, (source, offset, layout) in enumerate(operands[:-1] if rule.writes else operands):
+            variable = variables.get(source.result if type(source) is PendingCall else _key(source))
+            if variable and layout.dtype.kind in "fcV":
+                places[n] = variable, offset, layout
+        if not (places or changed or keeper.checkpoints):
             return None
-
-        def finish(results: list[View]) -> None:
-            keeper.made(logs, results)
-            arrays, made = (
-                views + results,
-                (*changed, *range(len(views), len(views) + len(results))),
+        own, saved, logs = None, [], []
+        if places:
+            own = rule.derivations.get(active := (*places,)) or _derived(
+                engine, rule, numbers, active
             )
-            saved.extend([keeper.keep(arrays[n]) for n in own.saved if n >= len(views)])
-            outputs = (
-                [n for n in made if carries_floats(arrays[n].layout)] if error else own.outputs
-            )
-            inputs: Any = [places[n] for each in own.pullbacks for n in each.gives]
-            kinds = [each for each in rule.key[1:] if type(each) is not Layout and each is not OUT]
-            backward = error or functools.partial(_pull, engine, own, saved, kinds, numbers)
-            constants = [arrays[n] for n in changed if n not in outputs]
-            self.append([arrays[n] for n in outputs], inputs, backward, constants)
+            if type(own) is Derivation and own.saved:
+                saved = [keeper.keep(_view_of(operands[n])) for n in own.saved if n < len(operands)]
+        if keeper.checkpoints:
+            logs = keeper.note(_redo(engine, rule, numbers), [*map(_view_of, operands)], changed)
+        written = {n: _view_of(operands[n]) for n in changed} if changed else {}
+        for view in written.values():
+            keeper.before_write(view.allocation)
+        return rule, numbers, len(operands), places, own, saved, written, logs
 
-        return finish
+    def after_call(self, results: list[View], rule: Rule, numbers: Any, *note: Any) -> None:
+        first, places, own, saved, made, logs = note
+        if logs:
+            self.keeper.made(logs, results)
+        made.update(enumerate(results, first))
+        if type(own) is Derivation:
+            if len(saved) < len(own.saved):
+                saved += [self.keeper.keep(made[n]) for n in own.saved[len(saved) :]]
+            outputs, inputs = [*map(made.pop, own.outputs)], [*map(places.get, own.inputs)]
+            own = functools.partial(_pull, own, rule.key, saved, numbers)
+        else:
+            floats = [n for n, view in made.items() if own and carries_floats(view.layout)]
+            outputs, inputs = [*map(made.pop, floats)], []
+        self.append(outputs, inputs, own, made.values())
 
     def before_upload(self, view: View) -> None:
         self.keeper.forget(view.allocation)
@@ -180,14 +180,11 @@ class GradientTape:
         for each in written:
             self.keeper.forget(each)
         if not self._variables.keys().isdisjoint(keys):
-            variables = [
-                self._variables.setdefault(weakref.ref(x), Variable(x, None)) for x in written
-            ]
+            variables = [self._variables.setdefault(weakref.ref(x), _spoiled(x)) for x in written]
             error = UnsupportedError(
                 f"{name} has no gradient; give it one with custom_vjp, or pass it stop_gradient(x)"
             )
-            outputs: Any = [(Place(each, 0, _ANYWHERE), True) for each in variables]
-            self._entries.append(TapeEntry(outputs, [], error))
+            self._entries.append(([((each, 0, _ANYWHERE), True) for each in variables], [], error))
 
     def before_download(self, allocations: Sequence[Allocation]) -> None:
         if any(weakref.ref(each) in self._variables for each in allocations):
@@ -213,10 +210,30 @@ class GradientTape:
         return [x.read(*place[1:]) if (x := cotangents.get(place[0])) else None for place in wanted]
 
 
+def _view_of(operand: Reference) -> View:
+    source, offset, layout = operand
+    return View(source.result() if type(source) is PendingCall else source, offset, layout)
+
+
+def _spoiled(memory: Any) -> Variable:
+    return Variable(getattr(memory, "engine", None), getattr(memory, "size", 0), None)
+
+
+def _mismatch(variable: Variable, _: int, layout: Layout) -> Exception | None:
+    own, wanted = layout.dtype, variable.dtype
+    if own.kind != "V" and (wanted is None or own is wanted or wanted == part_dtype(own)):
+        return None
+    return UnsupportedError(
+        f"there is no gradient through {wanted} values that are seen as {own}; use astype, and one "
+        "field of a structured array at a time"
+    )
+
+
 def _add(cotangents: dict[Variable, Cotangent], parts: Iterable[tuple[Place, View | None]]) -> None:
     for (variable, offset, layout), value in parts:
         if value is not None:
-            own = cotangents.get(variable) or cotangents.setdefault(variable, Cotangent(variable))
+            if (own := cotangents.get(variable)) is None:
+                cotangents[variable] = own = Cotangent(variable)
             if variable.dtype is not None:
                 own.add(offset, layout, value)
 
@@ -227,68 +244,67 @@ def _step(
     inputs: list[Place],
     backward: Backward | Exception,
 ) -> None:
-    if cotangents.keys().isdisjoint([place.variable for place, _ in outputs]):
-        return
-    if isinstance(backward, Exception):
-        raise backward.with_traceback(None)
-    given = []
+    given: list[View | None] = []
     for (variable, offset, layout), is_part in reversed(outputs):
-        if (own := cotangents.get(variable)) is None or variable.dtype is None:
-            given.append(filled(variable.engine, layout.shape, layout.dtype))
+        if (own := cotangents.get(variable)) is not None and isinstance(backward, Exception):
+            raise backward.with_traceback(None)
+        if own is None or variable.dtype is None:
+            given.append(None)
         elif is_part:
             given.append(own.take(offset, layout))
         else:
             given.append(cotangents.pop(variable).read(offset, layout))
-    _add(cotangents, zip(inputs, backward(given[::-1]), strict=True))
+    if any(given):
+        _add(cotangents, zip(inputs, backward(given[::-1]), strict=False))  # type: ignore[operator]
 
 
 def _pull(
-    engine: Engine,
-    found: Derivation,
-    saved: list[Saved],
-    kinds: list[Any],
-    numbers: Sequence[Any],
-    cotangents: list[View],
-) -> list[View]:
-    values, results = cotangents + [each.value() for each in saved], []
-    for call, takes, _ in found.pullbacks:
-        views = [values[n] for n in takes]
-        if call is not None:
-            key = (call, *[view.layout for view in views], *kinds)
-            made = make_call(engine, key, [view.reference for view in views], numbers)
-            views = made if type(made) is list else [made]
-        results += views
+    found: Derivation, key: Any, saved: list[Saved], numbers: Sequence[Any], values: list[Any]
+) -> list[View | None]:
+    """`values` starts as the cotangents."""
+    absent = () if all(values) else tuple([n for n, g in enumerate(values) if g is None])
+    values += map(Saved.value, saved)
+    kinds = [x for x in key[1:] if type(x) is not Layout and x is not OUT] if numbers else ()
+    results: list[View | None] = [None] * len(found.inputs)
+    for call, takes, gives in found.pullbacks(absent):
+        if call is None:
+            results[gives[0]] = values[takes[0]]
+            continue
+        own, operands = [call], []
+        for view in map(values.__getitem__, takes):
+            own.append(layout := view.layout)
+            operands.append(((memory := view.allocation).step or memory, view.offset, layout))
+        made = make_call(memory.engine, (*own, *kinds), operands, numbers)
+        for position, view in zip(gives, made if type(made) is list else [made], strict=False):
+            results[position] = view
     return results
 
 
-_CONSTANT, _ANYWHERE = Derivation((), (), ()), dense_layout((), BYTE)
+_ANYWHERE, _key = dense_layout((), BYTE), weakref.ref
 
 
 def _nothing(_: list[View]) -> tuple[()]:
     return ()
 
 
-def _derivation(
+def _derived(
     engine: Engine, rule: Rule, numbers: Sequence[Any], active: tuple[int, ...]
 ) -> Derivation | Exception:
     """Calls that differ only in their strides and offsets share one."""
-    if (found := rule.derivations.get(active)) is None:
-        key = rule.key
-        shared = active, *[(x.shape, x.dtype) if type(x) is Layout else x for x in key]
-        if (found := engine.rules.get(shared)) is None:
-            layouts = [each for each in key if type(each) is Layout]
-            arguments: Any = arguments_of(key, layouts, numbers)
-            try:
-                found = derivation(
-                    engine.target, key[0], arguments, key[-1] if rule.writes else None, active
-                )
-            except NoRule:
-                found = UnsupportedError(
-                    f"{key[0][0].name} has no gradient; give it one with custom_vjp, or pass it "
-                    "stop_gradient(x)"
-                )
-            engine.rules.keep(shared, found)
-        rule.derivations = {**rule.derivations, active: found}
+    key = rule.key
+    shared = active, *[(x.shape, x.dtype) if type(x) is Layout else x for x in key]
+    if (found := engine.rules.get(shared)) is None:
+        arguments: Any = arguments_of(key, [x for x in key if type(x) is Layout], numbers)
+        out = key[-1] if rule.writes else None
+        try:
+            found = Derivation(engine.target, key[0], arguments, out, active)
+        except NoRule:
+            found = UnsupportedError(
+                f"{key[0][0].name} has no gradient; give it one with custom_vjp, or pass it "
+                "stop_gradient(x)"
+            )
+        engine.rules.keep(shared, found)
+    rule.derivations = {**rule.derivations, active: found}
     return found
 
 

@@ -362,10 +362,14 @@ class custom_vjp:
         shells = [*map(_shell, (*found, args))]
         facts = [(x.shape, x.dtype, x.device) for x in arrays]
         are_floats = [x.dtype.kind in "fc" for x in results]
+        likes = [(x.shape, x.dtype, x.device) for x in results if x.dtype.kind in "fc"]
 
-        def pull(cotangents: list[View]) -> list[View | None]:
-            given = iter(cotangents)  # The rule gets copies, since it may write to them.
-            wholes = [wrap(clone(next(given))) if is_float else None for is_float in are_floats]
+        def pull(cotangents: list[View | None]) -> list[View | None]:
+            given = (  # The rule gets copies, since it may write to them.
+                wrap(clone(g)) if g else zeros(*own)
+                for g, own in zip(cotangents, likes, strict=True)
+            )
+            wholes = [next(given) if is_float else None for is_float in are_floats]
             residuals = _fill(shells[1], [wrap(clone(each.value())) for each in saved])
             made = backward(residuals, _fill(shells[0], wholes))
             pairs = trees.paired(shells[2], made, f"{name}: what its backward rule returns")

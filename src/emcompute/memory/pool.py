@@ -1,5 +1,6 @@
 """Allocates device buffers, and keeps those that are freed for the next allocation."""
 
+import bisect
 import functools
 import gc
 import weakref
@@ -108,7 +109,9 @@ class Pool:
         self._note_return = self._returned.setdefault
         self._images: dict[weakref.ref[ImageAllocation], tuple[Image, int]] = {}
         self._dropped: dict[weakref.ref[ImageAllocation], None] = {}
-        #: Idle buffers by size; the size that was wanted longest ago comes first.
+        #: Idle buffers by size; the size that was wanted longest ago comes first. Those of a size
+        #: are in a fixed order, so that each round of a loop gets the same ones for the same
+        #: kernels, and finds their bind groups made.
         self._idle: dict[int, list[Buffer]] = {}
 
     def allocate(self, size: int) -> Allocation:
@@ -208,7 +211,7 @@ class Pool:
                     self._notes.pop(buffer, None)
                 size = buffer.size
                 self._cached += size
-                idle.setdefault(size, []).append(buffer)
+                bisect.insort(idle.setdefault(size, []), buffer, key=id)
                 self._in_use -= size
         if self.keep is not None:
             if self._cached > self.keep[1]:

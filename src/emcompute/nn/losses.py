@@ -6,12 +6,12 @@ from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.functions.composite import where
 from ..arrays.functions.creation import together
-from ..arrays.functions.elementwise import log, logaddexp
+from ..arrays.functions.elementwise import logaddexp
 from ..compiler.codegen import operations as op
 from ..core.geometry import broadcasts_to
-from ..core.promotion import FLOAT, accumulator, check_real
+from ..core.promotion import FLOAT, INT, accumulator, check_real
 from ..errors import ArgumentError
-from ..graph import nodes
+from ..graph import nodes, views
 from ..graph.derivatives import Cotangents, composite, derivative, stopped
 from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
@@ -39,13 +39,15 @@ def _like(x: Array, other: Array | None) -> Any:
     return other if other is None else other.astype(accumulator(x.dtype), copy=False)
 
 
-def _reduced(name: str, losses: Array, reduction: Any, like: Array, count: Any = None) -> Array:
+def _checked(name: str, reduction: Any) -> str:
     if not isinstance(reduction, str) or reduction not in ("none", "mean", "sum"):
         raise ArgumentError(f"{name}: reduction is {reduction!r}; use mean, sum or none")
-    if reduction != "none":
-        is_mean = reduction == "mean"
-        losses = losses.mean() if is_mean and count is None else losses.sum()
-        losses = losses / count if is_mean and count is not None else losses
+    return reduction
+
+
+def _reduced(name: str, losses: Array, reduction: Any, like: Array) -> Array:
+    if _checked(name, reduction) != "none":
+        losses = losses.sum() if reduction == "sum" else losses.mean()
     return losses.astype(like.dtype, copy=False)
 
 
@@ -91,32 +93,56 @@ def binary_cross_entropy_with_logits(
     return _reduced(name, losses if weight is None else losses * weight, reduction, x)
 
 
-# These are separate calls so that the backward pass is one launch, and only the logits are saved.
-
-
-def _largest(axis: int, x: Node) -> Node:
-    top = reductions.largest(x, Axes.of("cross_entropy", x, axis, True))
-    return stopped(cast(top, accumulator(x.dtype)))
-
-
-def _total(axis: int, x: Node, top: Node) -> Node:
-    return reductions.total(apply(op.EXP, x - top), Axes.of("cross_entropy", x, axis, True))
+def _statistics(axis: int, x: Node) -> tuple[Node, Node]:
+    """The largest logit, and the sum of the exponentials of the others less that."""
+    over = Axes.of("cross_entropy", x, axis, True)
+    top = stopped(cast(reductions.largest(x, over), accumulator(x.dtype)))
+    return top, reductions.total(apply(op.EXP, x - views.stored(top)), over)
 
 
 @composite
-def _picked(axis: int, x: Node, classes: Node) -> Node:
+def _surprise(axis: int, x: Node, classes: Node, top: Node, total: Node) -> Node:
+    """`-log_softmax(x)` at some classes, from the statistics of `x`."""
     checked = indexing.checked_positions("cross_entropy", classes, x.shape[axis])
-    return indexing.take_along_axis(axis, False, x, checked)
+    return apply(op.LOG, total) - (indexing.take_along_axis(axis, False, x, checked) - top)
 
 
-@derivative(_picked)
-def _one_hot(g: Node, y: Node, axis: int, x: Node, classes: Node) -> Cotangents:
-    return [nodes.where(apply(op.EQUAL, nodes.position(x, axis), classes), g, 0)]
+@derivative(_surprise)
+def _chances(
+    g: Node, y: Node, axis: int, x: Node, classes: Node, top: Node, total: Node
+) -> Cotangents:
+    is_picked = apply(op.EQUAL, nodes.position(x, axis), cast(classes, INT))
+    return [apply(op.EXP, x - top) * (g / total) - nodes.where(is_picked, g, 0)]
 
 
-_LARGEST, _TOTAL, _PICKED = (
-    Function("cross_entropy", each) for each in (_largest, _total, _picked)
-)
+def _of_classes(
+    reduction: str, ignored: int, smoothing: float, x: Node, target: Node, *weight: Node
+) -> tuple[Node, ...]:
+    """The loss, and then what its gradient needs. That so takes one pass over the logits."""
+    axis = int(len(x.shape) > 1)
+    top, total = statistics = _statistics(axis, x)
+    top, total, given = *map(views.stored, statistics), views.with_unit_axes(target, top.shape)
+    counts = apply(op.NOT_EQUAL, given, ignored)
+    classes, shares = nodes.where(counts, given, 0), cast(counts, top.dtype)
+    losses, factors = _surprise(axis, x, classes, top, total), shares
+    for each in weight:
+        shares = nodes.where(counts, cast(indexing.take(0, False, each, classes), top.dtype), 0)
+        factors = views.with_unit_axes(each, (*each.shape, *[1] * (len(x.shape) - 1 - axis)))
+        losses = losses * shares
+    if smoothing:
+        others = (apply(op.LOG, total) - (x - top)) * cast(factors, top.dtype)
+        spread = reductions.mean(others, Axes.of("cross_entropy", x, axis, True))
+        losses = losses * (1 - smoothing) + spread * smoothing
+    losses = nodes.where(counts, losses, 0)
+    whole = Axes.of("cross_entropy", losses, None, False)
+    found = views.with_unit_axes(losses, target.shape)
+    if reduction != "none":
+        found = reductions.total(losses, whole)
+        found = found / reductions.total(shares, whole) if reduction == "mean" else found
+    return cast(found, x.dtype), *statistics
+
+
+_OF_CLASSES = Function("cross_entropy", _of_classes)
 
 
 @takes_input
@@ -154,25 +180,19 @@ def cross_entropy(
             f"{name}: x has shape {x.shape}, and target is {target.dtype} of shape {target.shape}; "
             "give (N, C, ...), and integers (N, ...) or floats like x"
         )
-    count, weight = x.shape[axis], _like(x, weight)
+    count = x.shape[axis]
     if weight is not None and weight.shape != (count,):
         raise ArgumentError(f"{name}: weight has shape {weight.shape}, for {count} classes")
-    factors = 1 if weight is None else weight[(..., *[None] * (x.ndim - 1 - axis))]
-    if has_chances:
-        chances = _like(x, target) * (1 - smoothing) + smoothing / count
-        losses = -(log_softmax(_like(x, x), axis) * chances * factors).sum(axis)
-        return _reduced(name, losses, reduction, x)
-
-    counts = target != whole(ignore_index, f"{name}: ignore_index")
-    classes, each = where(counts, target, 0), (*[slice(None)] * axis, 0, ...)
-    top = dispatch((_LARGEST, axis), (x,))
-    spread = log(dispatch((_TOTAL, axis), (x, top)))
-    losses = (spread - (dispatch((_PICKED, axis), (x, classes[(*each[:-2], None)])) - top))[each]
-    shares = _like(x, counts) if weight is None else where(counts, weight[classes], 0)
-    losses = losses if weight is None else losses * shares
-    if smoothing:
-        losses = losses * (1 - smoothing) + ((spread - (x - top)) * factors).mean(axis) * smoothing
-    return _reduced(name, where(counts, losses, 0), reduction, x, shares.sum())
+    if not has_chances:
+        options = _checked(name, reduction), whole(ignore_index, f"{name}: ignore_index"), smoothing
+        found: Any = dispatch(
+            (_OF_CLASSES, *options), (x, target, *[weight] * (weight is not None))
+        )
+        return found[0]
+    factors = 1 if weight is None else _like(x, weight)[(..., *[None] * (x.ndim - 1 - axis))]
+    chances = _like(x, target) * (1 - smoothing) + smoothing / count
+    losses = -(log_softmax(_like(x, x), axis) * chances * factors).sum(axis)
+    return _reduced(name, losses, reduction, x)
 
 
 @takes_input

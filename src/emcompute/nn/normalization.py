@@ -123,7 +123,8 @@ def group_norm(
 def _batch_norm(
     names: tuple[str, ...], training: bool, eps: Given, kept: Given, momentum: Given, *values: Any
 ) -> Node | tuple[Node, ...]:
-    """In training, this returns the new running statistics after the result."""
+    """In training, the result is followed by the new running statistics, and then by the batch's
+    own, which a gradient needs."""
     target = next(v.target for v in (*values, eps, kept, momentum) if isinstance(v, Node))
     x, *arrays = (nodes.strong(target, "batch_norm", value) for value in values)
     if len(x.shape) < 2 or x.dtype.kind != "f":
@@ -136,29 +137,36 @@ def _batch_norm(
             raise ArgumentError(f"batch_norm: {name} has shape {array.shape}, but x has {x.shape}")
     channels = (x.shape[1], *[1] * (len(x.shape) - 2))
     each = {name: views.with_unit_axes(array, channels) for name, array in given.items()}
-    wide, updates = cast(x, accumulator(x.dtype)), []
-    if training:
-        count = math.prod(x.shape) // (x.shape[1] or 1)
-        if count < 2:
-            raise ArgumentError(
-                f"batch_norm: training needs several values a channel, not {x.shape}"
-            )
-        over = Axes("batch_norm", x.shape, (0, *range(2, len(x.shape))), False)
-        mean = views.with_unit_axes(views.stored(reductions.mean(wide, over)), channels)
-        centred = wide - mean
-        variance = views.stored(reductions.mean(centred * centred, over))
-        variance = views.with_unit_axes(variance, channels)
-        for name, value in zip(_RUNNING, (mean, variance * (count / (count - 1))), strict=True):
-            if name in given:
-                new = given[name] * kept + views.with_unit_axes(value, x.shape[1:2]) * momentum
-                check_cast(new.dtype, given[name].dtype, f"batch_norm: {name}", "same_kind")
-                updates.append(stopped(cast(new, given[name].dtype)))
-    else:
-        mean, variance = each["running_mean"], each["running_var"]
-    deviation = nodes.apply(SQRT, cast(variance, accumulator(variance.dtype)) + eps)
-    result = (wide - mean) * (each.get("weight", 1.0) / deviation)
-    result = cast(result + each["bias"] if "bias" in each else result, x.dtype)
-    return (result, *updates) if updates else result
+    wide = cast(x, accumulator(x.dtype))
+    if not training:
+        variance = cast(each["running_var"], accumulator(each["running_var"].dtype))
+        factor = each.get("weight", 1.0) / nodes.apply(SQRT, variance + eps)
+        result = (wide - each["running_mean"]) * factor
+        return cast(result + each["bias"] if "bias" in each else result, x.dtype)
+    count = math.prod(x.shape) // (x.shape[1] or 1)
+    if count < 2:
+        raise ArgumentError(f"batch_norm: training needs several values a channel, not {x.shape}")
+
+    def for_channels(statistic: Node) -> Node:
+        return views.with_unit_axes(views.stored(statistic), channels)
+
+    over = Axes("batch_norm", x.shape, (0, *range(2, len(x.shape))), False)
+    mean = reductions.mean(wide, over)
+    centred = wide - for_channels(mean)
+    variance, updates = reductions.mean(centred * centred, over), []
+    for name, value in zip(_RUNNING, (mean, variance), strict=True):
+        if name in given:
+            unbiased = views.stored(value) * (count / (count - 1) if value is variance else 1)
+            new = given[name] * kept + unbiased * momentum
+            check_cast(new.dtype, given[name].dtype, f"batch_norm: {name}", "same_kind")
+            updates.append(stopped(cast(new, given[name].dtype)))
+    affine = [
+        each.get(name) or nodes.as_node(target, "batch_norm", neutral, wide.dtype)
+        for name, neutral in (("weight", 1.0), ("bias", 0.0))
+    ]
+    deviation = nodes.apply(SQRT, for_channels(variance) + eps)
+    result = normalizing.by_statistics(over.axes, wide, for_channels(mean), deviation, *affine)
+    return cast(result, x.dtype), *updates, mean, variance
 
 
 _BATCH_NORM = Function("batch_norm", _batch_norm, is_elementwise=True)
@@ -201,8 +209,6 @@ def batch_norm(
     share = float(momentum) if training else 0.0
     values = (float(eps), 1 - share, share, x, *given.values())
     result: Any = dispatch((_BATCH_NORM, tuple(given), bool(training)), values)
-    if not targets:
-        return result
-    # The running statistics are written last, so that a call that raises leaves them unchanged.
-    dispatch((OVERWRITE,), [x for pair in zip(targets, result[1:], strict=True) for x in pair])
-    return result[0]
+    if targets:  # They are written last, so that a call that raises leaves them unchanged.
+        dispatch((OVERWRITE,), [x for pair in zip(targets, result[1:], strict=False) for x in pair])
+    return result[0] if training else result

@@ -155,8 +155,9 @@ class Optimizer:
         for (x, given), number in zip(pairs, self._places, strict=True):
             if number is None:
                 continue
-            if given is None or np.shape(given) != x.shape:
-                what = "None" if given is None else f"of shape {np.shape(given)}"
+            shape = given.shape if type(given) is Array else np.shape(given)
+            if given is None or shape != x.shape:
+                what = "None" if given is None else f"of shape {shape}"
                 raise ArgumentError(
                     f"{self._name}: a gradient is {what}, for a parameter of {x.shape}"
                 )

@@ -11,7 +11,7 @@ from ..core.layout import Layout
 from ..errors import EMComputeError, OutOfMemoryError
 from ..graph.functions import Call
 from ..memory.pool import Allocation
-from ..runtime.capture import current, living_tapes, recorder, tapes
+from ..runtime.capture import current, recorder, tapes
 from ..runtime.engine import NO_BACKLOG, Engine
 from ..runtime.executor import compile_missing, prepare
 from . import scalar_runs
@@ -198,10 +198,13 @@ def make_call(
 def _taped(
     engine: Engine, rule: Rule, operands: Sequence[Reference], numbers: Sequence[Any]
 ) -> Any:
-    listeners = [tape.before_call(engine, rule, operands, numbers) for tape in living_tapes()]
+    notes = []
+    for reference in tapes:
+        if (tape := reference()) and (note := tape.before_call(engine, rule, operands, numbers)):
+            notes.append((tape, note))
     found = make_call(engine, rule.key, operands, numbers, True)
-    for finish in filter(None, listeners):
-        finish(found if type(found) is list else [found])
+    for tape, note in notes:
+        tape.after_call(found if type(found) is list else [found], *note)
     return found
 
 

@@ -214,7 +214,7 @@ class _BackwardLaunch(NamedTuple):
         readers = 0 if bundle.is_written else threads if is_popular else threads // size
         return power_of_two(max(min(readers // 8, _MOST_NUMBERS // size, _MOST_COPIES), 1))
 
-    def run(self, saved: dict[int, Saved], inputs: list[int], cotangents: list[View]) -> list[View]:
+    def run(self, saved: dict[int, Saved], inputs: list[int], cotangents: list[Any]) -> list[View]:
         engine, given = self.made.kernel.engine, iter(cotangents)
         sums = {
             n: new_accumulator(
@@ -238,7 +238,9 @@ class _BackwardLaunch(NamedTuple):
         call = self.call._replace(request=self.call.request._replace(shapes=shapes))
         PlacedKernel(self.made, call, values).launch(values, call.numbers)
         found = [accumulated(sums[n], self.bundles[n].layout) for n in inputs]
-        _refuse_second_order(self.made.kernel.name, [*cotangents, *olds.values()], found)
+        _refuse_second_order(
+            self.made.kernel.name, [*filter(None, cotangents), *olds.values()], found
+        )
         return found
 
 

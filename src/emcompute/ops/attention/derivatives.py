@@ -31,7 +31,7 @@ from .launches import Attention
 
 _NAME = "gradient of attention"
 #: The first that fits the device is used.
-TILES = [GradientTile(*each) for each in ((32, 32, 8), (16, 16, 16), (8, 8, 8), (4, 4, 4))]
+TILES = [GradientTile(*each) for each in ((32, 32, 16), (16, 16, 16), (8, 8, 8), (4, 4, 4))]
 #: A workgroup goes through all the keys or queries, which a driver must not take for a hang.
 _MOST_ROWS, _MOST_ROWS_IN_SOFTWARE = 1 << 18, 1 << 12
 

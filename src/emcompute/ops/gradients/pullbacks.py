@@ -10,7 +10,7 @@ from ...graph import views
 from ...graph.functions import Call, Function
 from ...graph.nodes import Given, Node, cast, in_order
 from ...plans.target import Target
-from .reverse import block_of, placeholder, pulled_back, substituted
+from .reverse import block_of, placeholder, pulled_back, replaced, substituted
 from .reverse import through as through
 from .shapes import spread
 
@@ -34,60 +34,82 @@ class Pullback(NamedTuple):
     call: Call | None
     #: Positions among the cotangents of the outputs, followed by the arrays that are saved.
     takes: tuple[int, ...]
-    #: The positions of the operands whose cotangents it gives.
+    #: Positions among the derivation's `inputs`.
     gives: tuple[int, ...]
 
 
-class Derivation(NamedTuple):
+class Derivation:
     """A call's *arrays* are its operands, then the one that it writes, and then its new results."""
 
-    #: The positions among those of the outputs that carry gradients, and of the arrays to save.
-    outputs: tuple[int, ...]
-    saved: tuple[int, ...]
-    pullbacks: tuple[Pullback, ...]
+    def __init__(
+        self,
+        target: Target,
+        call: Call,
+        arguments: Sequence[Layout | Given],
+        out: Layout | None,
+        active: Sequence[int],
+    ) -> None:
+        """`active` has the positions of the operands that carry gradients. It may raise NoRule."""
+        given = [
+            placeholder(target, x.shape, x.dtype) if type(x) is Layout else x for x in arguments
+        ]
+        self._name = f"gradient of {call[0].name}"
+        self._arrays = arrays = [each for each in given if isinstance(each, Node)]
+        found = call[0].expand(call[1:], given)
+        self._roots: dict[int, Node] = {}
+        #: The nodes that need not be computed again, as they are among the results.
+        self._results: dict[Node, Node] = {}
+        for root in found if isinstance(found, tuple) else (found,):
+            if root.is_in_place:
+                self._roots[len(arrays) if out else arrays.index(root.operands[0])] = root
+            elif out is not None:
+                self._roots[len(arrays)] = spread(cast(root, out.dtype), out.shape)
+            else:
+                self._add_result(root)
+        self._cotangents = {
+            n: placeholder(target, x.shape, x.dtype) for n, x in self._roots.items()
+        }
 
+        gradients = self._gradients([*self._roots], active)
+        used = {*map(block_of, in_order([*gradients.values()]))}
+        #: Positions among the arrays: of the operands that get cotangents, of the outputs that
+        #: carry gradients, and of the arrays to save.
+        self.inputs = tuple(gradients)
+        self.outputs = tuple([n for n, g in self._cotangents.items() if block_of(g) in used])
+        self.saved = tuple([n for n, x in enumerate(arrays) if block_of(x) in used])
+        self._pullbacks: dict[tuple[int, ...], list[Pullback]] = {(): self._calls(gradients)}
 
-def derivation(
-    target: Target,
-    call: Call,
-    arguments: Sequence[Layout | Given],
-    out: Layout | None,
-    active: Sequence[int],
-) -> Derivation:
-    """`active` has the positions of the operands that carry gradients. It may raise NoRule."""
-    given = [placeholder(target, x.shape, x.dtype) if type(x) is Layout else x for x in arguments]
-    arrays: list[Node] = [each for each in given if isinstance(each, Node)]
-    found = call[0].expand(call[1:], given)
-    roots: dict[int, Node] = {}
-    saved: dict[Node, Node] = {}
-    for root in found if isinstance(found, tuple) else (found,):
-        if root.is_in_place:
-            roots[len(arrays) if out else arrays.index(root.operands[0])] = root
-        elif out is not None:
-            roots[len(arrays)] = spread(cast(root, out.dtype), out.shape)
-        else:
-            roots[len(arrays)] = root
-            arrays.append(result := placeholder(target, root.shape, root.dtype))
-            saved[root] = result
-            if root.kind is Kind.VIEW and _is_reshape(root):
-                inner = root.operands[0]
-                saved[inner] = views.view(result, lambda x, s=inner.shape: x.as_shape(s))  # type: ignore[misc]
+    def _add_result(self, root: Node) -> None:
+        self._roots[len(self._arrays)] = root
+        self._arrays.append(result := placeholder(root.target, root.shape, root.dtype))
+        if root.operands:
+            self._results[root] = result
+        if root.kind is Kind.VIEW and _is_reshape(root):
+            (inner,) = root.operands
+            self._results[inner] = views.view(result, lambda x: x.as_shape(inner.shape))
 
-    cotangents = {place: placeholder(target, x.shape, x.dtype) for place, x in roots.items()}
-    wanted = [arrays[position] for position in active]
-    gradients = pulled_back([*roots.values()], [*cotangents.values()], wanted, saved)
-    groups = _grouped({n: g for n, g in zip(active, gradients, strict=True) if g is not None})
-    uses = [{*map(block_of, in_order([*group.values()]))} for group in groups]
-    outputs = [place for place, g in cotangents.items() if any(block_of(g) in x for x in uses)]
-    kept = [place for place, x in enumerate(arrays) if any(block_of(x) in each for each in uses)]
-    values = [*map(cotangents.__getitem__, outputs), *map(arrays.__getitem__, kept)]
-    pullbacks = []
-    for group, used in zip(groups, uses, strict=True):
-        takes = [n for n, value in enumerate(values) if block_of(value) in used]
-        taken = [values[n] for n in takes]
-        own = _call(f"gradient of {call[0].name}", [*group.values()], taken)
-        pullbacks.append(Pullback(own, tuple(takes), tuple(group)))
-    return Derivation(tuple(outputs), tuple(kept), tuple(pullbacks))
+    def _gradients(self, outputs: Sequence[int], inputs: Sequence[int]) -> dict[int, Node]:
+        roots, cotangents = ([own[n] for n in outputs] for own in (self._roots, self._cotangents))
+        found = pulled_back(roots, cotangents, [self._arrays[n] for n in inputs])
+        gradients = {n: g for n, g in zip(inputs, found, strict=True) if g is not None}
+        return dict(zip(gradients, replaced([*gradients.values()], self._results), strict=True))
+
+    def _calls(self, gradients: dict[int, Node]) -> list[Pullback]:
+        values = [self._cotangents[n] for n in self.outputs] + [self._arrays[n] for n in self.saved]
+        found = []
+        for group in _grouped(gradients):
+            used = {*map(block_of, in_order([*group.values()]))}
+            takes = tuple([n for n, value in enumerate(values) if block_of(value) in used])
+            own = _call(self._name, [*group.values()], [values[n] for n in takes])
+            found.append(Pullback(own, takes, tuple(map(self.inputs.index, group))))
+        return found
+
+    def pullbacks(self, absent: tuple[int, ...]) -> list[Pullback]:
+        """For when some of the `outputs`, by their positions there, have got no cotangents."""
+        if absent not in self._pullbacks:
+            outputs = [each for n, each in enumerate(self.outputs) if n not in absent]
+            self._pullbacks[absent] = self._calls(self._gradients(outputs, self.inputs))
+        return self._pullbacks[absent]
 
 
 def _is_reshape(view: Node) -> bool:

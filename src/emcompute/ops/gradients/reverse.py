@@ -4,6 +4,7 @@ An abstract graph is built on placeholders, which are dense, so its views have k
 whatever the layouts of the real operands are. Its composite functions are single nodes.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -71,13 +72,9 @@ def _active(order: Sequence[Node], wanted: Sequence[Node]) -> set[Node]:
 
 
 def pulled_back(
-    results: Sequence[Node],
-    cotangents: Sequence[Node],
-    wanted: Sequence[Node],
-    saved: Mapping[Node, Node] = {},
+    results: Sequence[Node], cotangents: Sequence[Node], wanted: Sequence[Node]
 ) -> list[Node | None]:
-    """The cotangent of each wanted placeholder, or None if it is zero. The nodes in `saved` are not
-    computed again, where a rule needs their values."""
+    """The cotangent of each wanted placeholder, or None if it is zero."""
     order = in_order(results)
     active = _active(order, wanted)
     #: By the node or the placeholder's block: the cotangents of it and of views of it.
@@ -104,11 +101,22 @@ def pulled_back(
             add(result, cotangent)
     for node in reversed(order):
         if node in active and node.memory is None and (g := total(node)):
-            found = operand_cotangents(node, g, saved.get(node, node))
+            found = operand_cotangents(node, g, node)
             for operand, each in zip(node.operands, found, strict=False):
                 if each is not None and operand in active:
                     add(operand, each)
     return [total(each) for each in wanted]
+
+
+def replaced(roots: Sequence[Node], others: Mapping[Node, Node]) -> list[Node]:
+    """With some nodes in the place of others of the same values."""
+    new = dict(others)
+    for node in in_order(roots, others):
+        if node not in new:
+            operands = [new[each] for each in node.operands]
+            is_same = all(map(operator.is_, operands, node.operands))
+            new[node] = node if is_same else node.with_shape(node.shape, operands)
+    return [new[root] for root in roots]
 
 
 def substituted(

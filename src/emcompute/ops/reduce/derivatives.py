@@ -1,9 +1,12 @@
 """The derivatives of the reductions and of softmax."""
 
+import math
+
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...compiler.codegen.operations import Operation
 from ...compiler.codegen.reducers import Reducer
+from ...core.geometry import Shape
 from ...core.promotion import accumulator
 from ...graph import views
 from ...graph.derivatives import Cotangents, derivative
@@ -14,6 +17,7 @@ from ..gradients.slopes import is_zero
 from ..index.indexing import reshape
 from ..scan.scan import cumulative
 from . import moments, reductions
+from .normalizing import by_statistics
 from .reductions import Axes
 from .softmax import softmax
 
@@ -71,6 +75,18 @@ def _extreme(g: Node, y: Node, _: Reducer, nan: Operation, x: Node, over: Axes) 
 @derivative(moments.root)
 def _root(g: Node, y: Node, x: Node, power: float) -> Cotangents:
     return [where(is_zero(x), 0, g * y / (x * power))]
+
+
+@derivative(by_statistics)
+def _standardized(
+    g: Node, y: Node, axes: Shape, x: Node, mean: Node, deviation: Node, weight: Node, bias: Node
+) -> Cotangents:
+    """What reaches `x` through its statistics is counted here, so that there are only two sums."""
+    centred, count = x - mean, math.prod([x.shape[axis] for axis in axes])
+    for_bias = views.stored(summed(g, axes))
+    for_weight = views.stored(summed(g * centred, axes) / deviation)
+    rest = g - for_bias / count - centred * (for_weight / (deviation * count))
+    return rest * (weight / deviation), None, None, for_weight, for_bias
 
 
 @derivative(softmax)

@@ -11,6 +11,7 @@ from ...core.geometry import Shape
 from ...core.promotion import FLOAT, accumulator, check_real
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Argument, Node, apply, cast, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate_into
@@ -92,6 +93,14 @@ def _standardized(over: Axes, eps: Argument, x: Node, affine: Mapping[str, Node]
     centred = near - reductions.mean(near, over)
     scale = _inverse_root(reductions.mean(centred * centred, over) + eps)
     return _affine(centred * scale, affine, x)
+
+
+@composite
+def by_statistics(
+    axes: Shape, x: Node, mean: Node, deviation: Node, weight: Node, bias: Node
+) -> Node:
+    """`mean` and `deviation` are those of `x` itself over some axes, which its rule relies on."""
+    return (x - mean) * (weight / deviation) + bias
 
 
 class Standardize(Routine):
