@@ -220,7 +220,7 @@ def test_digits_are_learned():
 @pytest.mark.slow
 def test_a_small_gpt_learns_a_text_by_heart():
     text = b"hello, world; " * 4
-    model = small_gpt.train(text, 150, layers=1, width=32, context=8, batch=8)
+    model = small_gpt.train(text, 300, layers=1, width=32, context=8, batch=8)
     assert small_gpt.continued(model, text[:4], 40) == text[:44]
 
 

@@ -11,7 +11,17 @@ from emcompute._api import NAMES
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (emc, emc.nn, emc.ir, emc.lang, emc.compat, emc.random, emc.fft, emc.linalg)
+    for module in (
+        emc,
+        emc.nn,
+        emc.ir,
+        emc.lang,
+        emc.compat,
+        emc.random,
+        emc.fft,
+        emc.linalg,
+        emc.optim,
+    )
     for name in (NAMES if module is emc else module.__all__)
     if getattr(getattr(module, name), "__module__", "").startswith("emcompute")
 }

@@ -3,7 +3,6 @@
 import itertools
 import math
 
-
 import numpy as np
 import pytest
 from gradients.differences import differences, inputs, weighted

@@ -13,6 +13,7 @@ from ops.samples import noise
 from support import STRESS, slow
 
 import emcompute as emc
+from emcompute.arrays.ufuncs.declaring import CALLS
 from emcompute.runtime.capture import tapes
 
 DOUBLE = """
@@ -268,7 +269,9 @@ def attempts(function, a, b):
         for name in module.__all__
         if callable(each := getattr(module, name)) and not inspect.isclass(each)
         if name not in ("empty_like", "isdtype", "set_printoptions", "stop_gradient")
-        if not hasattr(each, "nin")  # The element-wise functions have a test of their own.
+        if not any(
+            name == key[0] for key in CALLS
+        )  # The element-wise functions have a test of their own.
     ],
 )
 @pytest.mark.filterwarnings("ignore")

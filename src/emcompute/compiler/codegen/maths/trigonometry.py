@@ -1,5 +1,6 @@
 """Sines of any angle, and the inverse functions."""
 
+import itertools
 import math
 
 from ...ir import Builder, Value, f32, f64, u32, u64, vec
@@ -94,14 +95,15 @@ def _sine_and_cosine(k: Builder, x: Value) -> Value:
     return k.vector(*(special(k, ~is_finite(k, x), NAN, part) for part in (sine, cosine)))
 
 
-@routine
-def _digits_of_two_over_pi(k: Builder, first: Value) -> Value:
-    """Four words. A local array is zeroed where its function starts, so the table has a function
-    of its own, and small angles never pay for it."""
-    table = k.registers(u32, len(_TWO_OVER_PI) + 1)
-    for index, word in enumerate(_TWO_OVER_PI[1:], 2):
-        table[index] = word
-    return k.vector(*[table[first + n] for n in range(4)])
+def _digits_of_two_over_pi(k: Builder, first: Value) -> list[Value]:
+    """Seven words, from a `first` of up to 32. They are shifted into place by each of its bits: a
+    local array would be filled for small angles too, and takes Mesa seconds to compile."""
+    words = [k.const(word, u32) for word in (0, *_TWO_OVER_PI)]
+    for step in (32, 16, 8, 4, 2, 1):
+        is_set, later = (first & step) != 0, words[step : step + step + 6]
+        pairs = itertools.zip_longest(later, words[: step + 6])
+        words = [own if moved is None else k.select(is_set, moved, own) for moved, own in pairs]
+    return words
 
 
 def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, Value]:
@@ -109,8 +111,7 @@ def _double_quarter_turns(k: KernelBuilder, size: Value) -> tuple[Value, Value, 
     the angle's high part, its low part, and the count of quarter turns."""
     bits = bits_of(k, size)
     position = k.binary("min", k.cast(bits >> 52, u32), 2046) - 1013
-    early, late = (_digits_of_two_over_pi(k, (position >> 5) + n) for n in (0, 3))
-    words, shift = [*early, *list(late)[1:]], position & 31
+    words, shift = _digits_of_two_over_pi(k, position >> 5), position & 31
     words = [(words[n] << shift) | ((words[n + 1] >> 1) >> (31 - shift)) for n in range(6)]
     w0, w1, w2 = (joined(k, [words[n + 1], words[n]], u64) for n in (0, 2, 4))
     m = (bits & (2**52 - 1)) | 2**52
