@@ -15,7 +15,7 @@ import numpy as np
 import emcompute as emc
 from emcompute import lang
 
-STEP, REACH = 0.02, 0.08
+STEP, REACH = 0.02, 0.05
 
 
 def wind(place):
@@ -30,7 +30,7 @@ def push(places, velocities):
         way = places[i] - places[j]
         distance = lang.norm(way)
         if j != i and distance < REACH:
-            force += way * (1 - distance / REACH) ** 2 * 40
+            force += way * (1 - distance / REACH) ** 2 * 20
     velocities[i] += STEP * force
 
 
@@ -69,8 +69,8 @@ def aim(start, goal, steps=40, rounds=150):
 
 
 if __name__ == "__main__":
-    start = emc.asarray(np.random.default_rng(0).normal((0, -0.6), 0.12, (400, 2)), "f4")
-    thrown, picture = aim(start, heart(400)), np.full((256, 1024, 3), (16, 24, 40), np.uint8)
+    start = emc.asarray(np.random.default_rng(0).normal((0, -0.6), 0.12, (150, 2)), "f4")
+    thrown, picture = aim(start, heart(150)), np.full((256, 1024, 3), (16, 24, 40), np.uint8)
     for panel, steps in enumerate((0, 15, 40, 55)):
         x, y = np.clip(simulate(start, thrown, steps).numpy() * 128 + 128, 1, 254).astype(int).T
         picture[255 - y, 256 * panel + x] = picture[254 - y, 256 * panel + x] = 255, 120, 140
