@@ -93,7 +93,8 @@ stress: setup
 		tests/capi/test_expressions.py tests/graph/test_random_graphs.py \
 		tests/graph/test_deferral.py tests/core/test_symbols.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
-		tests/ops/test_fft.py tests/lang/test_random_kernels.py $(IN_PARALLEL)
+		tests/ops/test_fft.py tests/lang/test_random_kernels.py \
+		tests/gradients/test_kernels.py tests/gradients/test_tape.py $(IN_PARALLEL)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

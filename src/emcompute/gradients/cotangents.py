@@ -26,7 +26,7 @@ def _unviewed(shape: Shape, dtype: DType, windows: tuple[Window, ...], *parts: N
 _UNVIEWED = Function("gradient of a view", _unviewed)
 
 
-class Variable:
+class TapeVariable:
     """An allocation whose contents carry a gradient. It does not keep that memory alive."""
 
     __slots__ = ("dtype", "engine", "size")
@@ -38,7 +38,7 @@ class Variable:
 
 
 #: A view of a variable, with its offset.
-Place: TypeAlias = tuple[Variable, int, Layout]
+TapePlace: TypeAlias = tuple[TapeVariable, int, Layout]
 
 
 def conjugated(view: View) -> View:
@@ -52,7 +52,7 @@ class Cotangent:
 
     __slots__ = ("_parts", "_variable", "_whole")
 
-    def __init__(self, variable: Variable) -> None:
+    def __init__(self, variable: TapeVariable) -> None:
         self._variable = variable
         self._parts: dict[tuple[int, Layout], View] = {}
         self._whole: View | None = None

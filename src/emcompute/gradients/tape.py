@@ -22,14 +22,14 @@ from ..resident.segments import PendingCall, Reference
 from ..resident.view import View
 from ..runtime.capture import current, tapes
 from ..runtime.engine import Engine
-from .cotangents import Cotangent, Place, Variable
+from .cotangents import Cotangent, TapePlace, TapeVariable
 from .saving import Keeper, Redo, Saved
 
 #: From the cotangents of an entry's outputs, those of its inputs. None stands for zeros.
 Backward = Callable[[list[Any]], Iterable[View | None]]
 #: Its outputs, each with whether it replaced a part of a variable, whose older contents so get
 #: nothing; its inputs; and its backward step, or the error to raise if a cotangent reaches it.
-TapeEntry: TypeAlias = tuple[list[tuple[Place, bool]], list[Place], Backward | Exception]
+TapeEntry: TypeAlias = tuple[list[tuple[TapePlace, bool]], list[TapePlace], Backward | Exception]
 
 
 def carries_floats(layout: Layout) -> bool:
@@ -39,7 +39,7 @@ def carries_floats(layout: Layout) -> bool:
 class GradientTape:
     def __init__(self) -> None:
         #: By weak references to allocations.
-        self._variables: dict[Any, Variable] = {}
+        self._variables: dict[Any, TapeVariable] = {}
         self._entries: list[TapeEntry] = []
         self.keeper = Keeper()
         #: Once it is closed, it only guards what it has saved.
@@ -65,7 +65,7 @@ class GradientTape:
         self._variables.pop(weakref.ref((copy := clone(view)).allocation), None)
         return copy
 
-    def place_of(self, view: View) -> Place | None:
+    def place_of(self, view: View) -> TapePlace | None:
         """None unless the view carries a gradient."""
         variable = self._variables.get(weakref.ref(view.allocation))
         return (
@@ -74,17 +74,17 @@ class GradientTape:
             else None
         )
 
-    def watch(self, view: View) -> Place:
+    def watch(self, view: View) -> TapePlace:
         """Start to follow a view, which fills its memory or is all of it that varies."""
         memory = view.allocation
-        variable = Variable(memory.engine, memory.size, part_dtype(view.layout.dtype))
+        variable = TapeVariable(memory.engine, memory.size, part_dtype(view.layout.dtype))
         self._variables[weakref.ref(memory)] = variable
         return variable, view.offset, view.layout
 
     def append(
         self,
         outputs: Iterable[View],
-        inputs: list[Place],
+        inputs: list[TapePlace],
         backward: Backward | Exception,
         constants: Iterable[View] = (),
     ) -> None:
@@ -132,7 +132,7 @@ class GradientTape:
             return None
         if current.recorder is not self._recorder and self.is_beside(map(_view_of, operands)):
             return None
-        places: dict[int, Place] = {}
+        places: dict[int, TapePlace] = {}
         for n, (source, offset, layout) in enumerate(operands[:-1] if rule.writes else operands):
             variable = variables.get(source.result if type(source) is PendingCall else _key(source))
             if variable and layout.dtype.kind in "fcV":
@@ -197,12 +197,12 @@ class GradientTape:
     # The backward pass
 
     def pull_back(
-        self, seeds: Iterable[tuple[Place, View]], wanted: Sequence[Place], is_last: bool
+        self, seeds: Iterable[tuple[TapePlace, View]], wanted: Sequence[TapePlace], is_last: bool
     ) -> list[View | None]:
         """If it `is_last`, each entry goes once it is done, and with it what it has saved."""
         if current.recorder is not self._recorder:
             raise ArgumentError("a backward pass belongs in the same record() as its forward pass")
-        cotangents: dict[Variable, Cotangent] = {}
+        cotangents: dict[TapeVariable, Cotangent] = {}
         _add(cotangents, seeds)
         entries = self._entries if is_last else self._entries[:]
         while entries:
@@ -215,11 +215,11 @@ def _view_of(operand: Reference) -> View:
     return View(source.result() if type(source) is PendingCall else source, offset, layout)
 
 
-def _spoiled(memory: Any) -> Variable:
-    return Variable(getattr(memory, "engine", None), getattr(memory, "size", 0), None)
+def _spoiled(memory: Any) -> TapeVariable:
+    return TapeVariable(getattr(memory, "engine", None), getattr(memory, "size", 0), None)
 
 
-def _mismatch(variable: Variable, _: int, layout: Layout) -> Exception | None:
+def _mismatch(variable: TapeVariable, _: int, layout: Layout) -> Exception | None:
     own, wanted = layout.dtype, variable.dtype
     if own.kind != "V" and (wanted is None or own is wanted or wanted == part_dtype(own)):
         return None
@@ -229,7 +229,9 @@ def _mismatch(variable: Variable, _: int, layout: Layout) -> Exception | None:
     )
 
 
-def _add(cotangents: dict[Variable, Cotangent], parts: Iterable[tuple[Place, View | None]]) -> None:
+def _add(
+    cotangents: dict[TapeVariable, Cotangent], parts: Iterable[tuple[TapePlace, View | None]]
+) -> None:
     for (variable, offset, layout), value in parts:
         if value is not None:
             if (own := cotangents.get(variable)) is None:
@@ -239,9 +241,9 @@ def _add(cotangents: dict[Variable, Cotangent], parts: Iterable[tuple[Place, Vie
 
 
 def _step(
-    cotangents: dict[Variable, Cotangent],
-    outputs: list[tuple[Place, bool]],
-    inputs: list[Place],
+    cotangents: dict[TapeVariable, Cotangent],
+    outputs: list[tuple[TapePlace, bool]],
+    inputs: list[TapePlace],
     backward: Backward | Exception,
 ) -> None:
     given: list[View | None] = []

@@ -21,7 +21,7 @@ from ..resident.view import View
 from ..runtime.capture import living_tapes
 
 if TYPE_CHECKING:  # The rules are imported when a gradient is first taken.
-    from .cotangents import Place
+    from .cotangents import TapePlace
     from .tape import GradientTape
 
 __all__ = ["checkpoint", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"]
@@ -78,7 +78,7 @@ class Differentiation:
         self._devices = [each.device for each in _arrays(self.arguments)]
         # The gradients' containers, without the memory of the arguments.
         self._containers = _shell(self.arguments)
-        self._results: list[tuple[Place | None, Any, Any, Any]] = []
+        self._results: list[tuple[TapePlace | None, Any, Any, Any]] = []
 
     def _copied(self, number: int, device: Any, leaf: Any) -> Array | None:
         if leaf is None:

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..core.promotion import check_real, promote
+from ..core.promotion import check_real, promote, total_dtype
 from ..errors import ArgumentError
 from ..graph import views
 from ..graph.functions import Function
@@ -67,10 +67,12 @@ def _dense_backward(
         raise ArgumentError(f"dense_backward: grad has shape {grad.shape}, but the result {wanted}")
     grad, x = layer_input(grad, weight, *bias), layer_input(x, weight, *bias)
     # Each gradient has the dtype that they all promote to, and there is one for a missing bias.
-    dtype = promote(*[each.dtype for each in (grad, x, weight, *bias)], float)
+    own_bias, dtype = bias, promote(*[each.dtype for each in (grad, x, weight, *bias)], float)
     bias = bias or (as_node(x.target, "dense_backward", 0, dtype).with_shape(wanted[-1:]),)
     given = [views.stored(cast(each, dtype)) for each in (grad, x, weight, *bias)]
-    return tuple(through(functools.partial(_layer, "dense", activation), *given))  # type: ignore[arg-type]
+    found: Any = through(functools.partial(_layer, "dense", activation), *given)
+    own = promote(grad.dtype, _layer("dense", activation, x, weight, *own_bias).dtype)
+    return cast(found[0], own), cast(found[1], own), cast(found[2], total_dtype(own))
 
 
 def _transposed(x: Node) -> Node:
