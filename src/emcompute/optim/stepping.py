@@ -20,7 +20,7 @@ from ..plans.splitter import intervals
 _MOST_ARRAYS = 12
 
 
-class _Span(NamedTuple):
+class _Stretch(NamedTuple):
     #: Which parameter it is a part of, and its range among that one's real numbers.
     parameter: int
     start: int
@@ -64,7 +64,7 @@ class Optimizer:
             raise ArgumentError(f"{name}: there are no parameters")
 
         self._scalars: dict[Any, _Scalars] = {}
-        self._batches: list[tuple[list[_Span], list[Array], _Scalars]] = []
+        self._batches: list[tuple[list[_Stretch], list[Array], _Scalars]] = []
         for pieces in self._grouped(states):
             first = self._arrays[pieces[0].parameter]
             dtype, device = accumulator(part_dtype(first.dtype)), first.device
@@ -85,10 +85,10 @@ class Optimizer:
             )
         leaf._view.check_writable(f"{self._name}: a parameter")
 
-    def _grouped(self, states: int) -> list[list[_Span]]:
+    def _grouped(self, states: int) -> list[list[_Stretch]]:
         """A launch's have one dtype and separate buffers, and their state fits a binding."""
-        batches: list[list[_Span]] = []
-        filling: dict[Any, list[_Span]] = {}
+        batches: list[list[_Stretch]] = []
+        filling: dict[Any, list[_Stretch]] = {}
         for number, x in enumerate(self._arrays):
             target, dtype = x._view.engine.target, part_dtype(x.dtype)
             most = min(target.reach, target.largest_buffer) // accumulator(dtype).itemsize & -256
@@ -102,7 +102,7 @@ class Optimizer:
                 if not 0 < len(batch) < room or length > most or x._view.allocation in memory:
                     filling[key] = batch = []
                     batches.append(batch)
-                batch.append(_Span(number, start, stop))
+                batch.append(_Stretch(number, start, stop))
         return batches
 
     @property
