@@ -6,61 +6,35 @@
 
 #include <EMCompute.hpp>
 
-#include <fstream>
 #include <iostream>
 #include <map>
-#include <sstream>
 
 using emc::Array;
 using emc::call;
 
-// Reads float32 tensors from a safetensors file as they are first asked for.
+// Loads each tensor when it is first asked for: in float16, and a matrix as `linear` takes it.
 class Weights {
  public:
-  explicit Weights(const char *path) : file_(path, std::ios::binary) {
-    std::uint64_t size = 0;
-    if (!file_.read(reinterpret_cast<char *>(&size), 8) || size > (1u << 24))
-      throw std::runtime_error(std::string(path) + " is no safetensors file");
-    file_.exceptions(std::ios::failbit | std::ios::badbit);
-    header_.resize(size);
-    file_.read(header_.data(), std::streamsize(size));
+  explicit Weights(const char *path) : path_(path) {
+    if (!has("wpe.weight")) prefix_ = "transformer.";
   }
 
-  bool has(const std::string &name) const { return entry(name) != std::string::npos; }
-
-  // In float16, with the matrices as `linear` takes them.
   const Array &operator[](const std::string &name) {
     if (loaded_.count(name)) return loaded_[name];
-    if (!has(name) || header_.compare(field(name, "dtype"), 5, "\"F32\""))
-      throw std::runtime_error("the file has no float32 tensor " + name);
-    const auto shape = list(name, "shape"), range = list(name, "data_offsets");
-    std::vector<float> values(std::size_t(range.at(1) - range[0]) / 4);
-    file_.seekg(8 + std::streamoff(header_.size()) + range[0]);
-    file_.read(reinterpret_cast<char *>(values.data()), std::streamsize(4 * values.size()));
-    Array tensor(emc::Device(), values, shape);
-    if (shape.size() == 2 && name.find(".c_") != name.npos) tensor = tensor.permute({1, 0});
+    Array tensor = emc::load(emc::Device(), path_, prefix_ + name);
+    if (tensor.ndim() == 2 && name.find(".c_") != name.npos) tensor = tensor.permute({1, 0});
     return loaded_[name] = emc::astype<emc::half>(tensor);
   }
 
+  bool has(const std::string &name) try {
+    return (*this)[name].handle();
+  } catch (const emc::Error &error) {
+    if (error.status() != EMC_ERROR_ARGUMENT) throw;
+    return false;
+  }
+
  private:
-  std::size_t entry(const std::string &name) const {
-    return std::min(header_.find('"' + name + '"'), header_.find("\"transformer." + name + '"'));
-  }
-
-  std::size_t field(const std::string &name, const std::string &key) const {
-    return header_.find(':', header_.find('"' + key + '"', entry(name))) + 1;
-  }
-
-  std::vector<std::int64_t> list(const std::string &name, const std::string &key) const {
-    std::istringstream text(header_.substr(field(name, key)));
-    std::vector<std::int64_t> numbers;
-    char mark;
-    for (std::int64_t number; text >> mark && mark != ']' && text >> number;) numbers.push_back(number);
-    return numbers;
-  }
-
-  std::ifstream file_;
-  std::string header_;
+  std::string path_, prefix_;
   std::map<std::string, Array> loaded_;
 };
 

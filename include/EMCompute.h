@@ -443,7 +443,9 @@ typedef enum emc_dtype {
   EMC_FLOAT64 = 13,
   /* Two floats or two doubles, the real part first, as in C99's _Complex and std::complex. */
   EMC_COMPLEX64 = 14,
-  EMC_COMPLEX128 = 15
+  EMC_COMPLEX128 = 15,
+  /* The high half of a float. Operations compute it in float32. */
+  EMC_BFLOAT16 = 16
 } emc_dtype;
 
 typedef struct emc_layout {
@@ -482,6 +484,9 @@ emc_status emc_array_copy(emc_array target, emc_array source);
 /* A contiguous copy, on this or another device. */
 EMC_MUST_CHECK
 emc_status emc_array_clone(emc_array array, emc_device device, emc_array *clone);
+/* One array of a .npz or .safetensors file, or with a NULL `name`, that of a .npy file. */
+EMC_MUST_CHECK
+emc_status emc_array_load(emc_device device, const char *path, const char *name, emc_array *array);
 
 /* Views share the array's memory. Axes may count from the end, as -1.
  * A slice has the elements start, start + step, ... short of stop, which must all exist. */
@@ -714,6 +719,9 @@ emc_status emc_module_free(emc_module module);
  * the work behind some arrays, and does not wait for it. */
 EMC_MUST_CHECK
 emc_status emc_array_eval(const emc_array *arrays, size_t count);
+/* Writes named arrays to a .npz or .safetensors file, or one without a name to a .npy file. */
+EMC_MUST_CHECK
+emc_status emc_array_save(const char *path, const emc_argument *arrays, size_t count);
 /* One operation by its name: "add", "sum", "astype", "concat", "matmul", "dense"... */
 EMC_MUST_CHECK
 emc_status emc_array_apply(const char *name, const emc_argument *arguments, size_t count,

@@ -48,7 +48,8 @@ def test_every_function_on_arrays_has_an_example():
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_gives_what_it_says(name):
+def test_an_example_gives_what_it_says(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     *setup, last = map(str.strip, EXAMPLES[name])
     scope, (code, result) = {"emc": emc, "nn": emc.nn, "np": np}, last.split("  # ")
     exec("\n".join(setup), scope)

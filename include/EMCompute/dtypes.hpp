@@ -65,8 +65,9 @@ constexpr bool is_number = std::is_arithmetic_v<T> || is_complex<T>;
 inline std::string name_of(emc_dtype dtype) {
   static const char *const names[] = {"raw bytes", "bool",  "int8",   "uint8",   "int16",
                                       "uint16",    "int32", "uint32", "int64",   "uint64",
-                                      "float16",   "float32", "float64", "complex64", "complex128"};
-  return dtype >= EMC_RAW && dtype <= EMC_COMPLEX128 ? names[dtype - EMC_RAW] : "an unknown dtype";
+                                      "float16",   "float32", "float64", "complex64", "complex128",
+                                      "bfloat16"};
+  return dtype >= EMC_RAW && dtype <= EMC_BFLOAT16 ? names[dtype - EMC_RAW] : "an unknown dtype";
 }
 
 }  // namespace detail

@@ -46,6 +46,21 @@ void eval(const Array &first, const Arrays &...others) {
   check(emc_array_eval(handles, 1 + sizeof...(others)));
 }
 
+/// The array of a .npy file, or one of a .npz or .safetensors file by its name.
+template <class = void>
+Array load(const Device &device, const Text &path) {
+  return Array(detail::get<emc_array>(emc_array_load, device.handle(), path.c_str(), nullptr));
+}
+template <class = void>
+Array load(const Device &device, const Text &path, const Text &name) {
+  return Array(detail::get<emc_array>(emc_array_load, device.handle(), path.c_str(), name.c_str()));
+}
+/// `emc::save("a.npy", {a})`, or `emc::save("both.safetensors", {{"a", a}, {"b", b}})`.
+template <class = void>
+void save(const Text &path, const ArgumentList &arrays) {
+  check(emc_array_save(path.c_str(), arrays.data(), arrays.size()));
+}
+
 /// An expression as few kernels, and often one: `emc::evaluate("relu(a * b + 1)", {{"a", a}, {"b", b}})`.
 inline Array evaluate(const Text &expression, const ArgumentList &arguments) {
   return std::move(detail::results(emc_array_evaluate, expression, arguments, 1)[0]);

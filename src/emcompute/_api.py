@@ -3,6 +3,7 @@
 from ._install import library_path
 from ._names import publish
 from .arrays.array import Array
+from .arrays.files import load, save
 from .arrays.fusion import eval, fuse
 from .arrays.namespace import MODULES
 from .arrays.texture import Texture
@@ -65,9 +66,11 @@ __all__ = [
     "grad",
     "kernel",
     "library_path",
+    "load",
     "map_batches",
     "profile",
     "record",
+    "save",
     "stop_gradient",
     "value_and_grad",
     "vjp",

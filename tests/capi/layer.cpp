@@ -1,6 +1,8 @@
 // The C++ layer. It is linked with second_file.cpp, which includes the headers too.
 
 #include <filesystem>
+#include <random>
+#include <filesystem>
 #include <fstream>
 
 #include "EMCompute.hpp"
@@ -408,4 +410,20 @@ CASE(gradients) {
   CHECK(emc::Array(found).item<float>() == 1);
   CHECK(emc_gradient_end(tape, copy, &found, 1) == EMC_ERROR_ARGUMENT);
   emc::check(emc_gradient_free(tape));
+}
+
+CASE(files) {
+  emc::Device device;
+  const auto folder = std::filesystem::temp_directory_path() / std::to_string(std::random_device()());
+  std::filesystem::create_directory(folder);
+  const std::string one = (folder / "x.npy").string(), both = (folder / "both.safetensors").string();
+  const emc::Array x(device, Floats{1, 2.5f});
+  emc::save(one, {x});
+  emc::save(both, {{"x", x}, {"narrow", emc::call("astype", {x, "bfloat16"})}});
+  CHECK(emc::load(device, one).to_vector<float>() == (Floats{1, 2.5f}));
+  const emc::Array narrow = emc::load(device, both, "narrow");
+  CHECK(narrow.dtype() == EMC_BFLOAT16 && (narrow * x).to_vector<float>() == (Floats{1, 6.25f}));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "it has narrow, x", [&] { emc::load(device, both, "y"); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "give each array a name", [&] { emc::save(both, {x, x}); }));
+  std::filesystem::remove_all(folder);
 }

@@ -39,6 +39,15 @@ OTHERS = {
         lambda x, w, b: nn.conv_transpose2d(x, w, b, (2, 3), 1, (1, 0), 2, (2, 1)),
         *(IMAGES, (4, 3, 2, 3), (6,)),
     ),
+    "conv3d": (lambda x, w: nn.conv3d(x, w, None, (2, 1, 1), 1), (2, 2, 4, 3, 3), (3, 2, 3, 2, 2)),
+    "grid_sample": (
+        lambda x, grid: (nn.grid_sample(x, grid), nn.grid_sample(x, grid, "bicubic", "border")),
+        *((2, 2, 4, 5), (2, 3, 2, 2)),
+    ),
+    "smooth resizing": (
+        lambda x: [nn.interpolate(x, (3, 8), mode="bicubic", antialias=n) for n in (False, True)],
+        IMAGES,
+    ),
     "max_pool2d": (
         lambda x: (nn.max_pool2d(x, 3, 2, 1), nn.max_pool2d(x, 2, 1, 0, 2), nn.max_pool2d(x, 5, 1)),
         IMAGES,

@@ -5,6 +5,7 @@ import gc
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,7 +111,8 @@ def random_program(seed):
 @pytest.mark.parametrize("seed", [0, *map(slow, range(1, 8 * STRESS))])
 def test_random_programs_that_write_in_place(vulkan, seed):
     def checkpointed(xp, *given):
-        return (program if xp is np else emc.checkpoint(program))(xp, *given)
+        own = emc.checkpoint(emc.checkpoint(program) if seed % 3 else program)
+        return (program if xp is np else own)(xp, *given)
 
     program = random_program(seed)
     for each in (program, checkpointed):
@@ -139,6 +141,47 @@ def test_a_checkpoint_keeps_less_and_repeats_its_random_draws(vulkan):
     assert peaks[0] < peaks[1] / 3
 
 
+def test_checkpoints_see_values_from_before_a_write(x):
+    def bumped(y):
+        y += 1
+        return (y * y).sum()
+
+    def penalty(y):
+        return (emc.grad(lambda z: z.__imul__(z * 1).sum())(y) ** 2).sum()
+
+    assert emc.grad(emc.checkpoint(emc.checkpoint(bumped)))(x).tolist() == [4, 6, 8]
+    assert emc.grad(emc.checkpoint(lambda y: penalty(y * 1)))(x).tolist() == [8, 16, 24]
+    rng = emc.random.default_rng(0, device=x.device)
+    dropped = emc.checkpoint(emc.checkpoint(lambda y: emc.nn.dropout(y, generator=rng)))
+    result, pull_back = emc.vjp(dropped, ones := emc.ones(30, device=x.device))
+    assert pull_back(ones)[0].tolist() == result.tolist()
+
+
+def test_records_carry_gradients_only_in_their_fields(x):
+    def value(y, moved):
+        records = emc.zeros(3, [("a", "f4"), ("n", "i4")], y.device)
+        records["a"], records["n"] = y, 7
+        return (moved(records)["a"] ** 2).sum()
+
+    assert emc.grad(value)(x, lambda records: records).tolist() == [2, 4, 6]
+    for moved in (emc.Array.copy, lambda records: records[[1, 0]]):
+        with pytest.raises(emc.UnsupportedError, match="one field of a structured array"):
+            emc.grad(value)(x, moved)
+
+
+def test_what_a_mask_leaves_out_has_no_slope(x):
+    found = emc.grad(lambda y: emc.divide(1, y, out=y * 0, where=y != 0).sum())(x - 1)
+    assert found.tolist() == [0, -1, -0.25]
+
+
+def test_a_rule_keeps_its_own_copy_of_host_data(x):
+    scratch, own = np.float32([1, 2, 4]), emc.custom_vjp(lambda y: y * scratch)
+    own.defvjp(lambda y: (y * scratch, scratch), lambda kept, g: (g * kept,))
+    pull_back = emc.vjp(own, x)[1]
+    scratch[:] = 9
+    assert pull_back(x)[0].tolist() == [1, 4, 12]
+
+
 def test_a_wgsl_kernel_needs_a_rule(x):
     doubler = emc.Kernel(DOUBLE, device=x.device)
 
@@ -165,6 +208,7 @@ def test_mistakes_in_rules(x):
     for value, message in [
         (lambda y: with_rules(lambda z: z * 1, print)(y), r"return \(result, residuals\)"),
         (lambda y: with_rules(lambda z: (z * y, 0), print)(y), "not among its arguments"),
+        (lambda y: with_rules(lambda z: (z.__imul__(3), 0), print)(y), "writes to an argument"),
         (lambda y: with_rules(lambda z: (z, 0), lambda _, g: g)(y), "its backward rule returns"),
         (lambda y: with_rules(lambda z: (z, 0), lambda _, g: (g[:1],))(y), r"has shape \(1,\)"),
     ]:
@@ -201,6 +245,7 @@ def test_a_value_that_carries_a_gradient_can_be_printed(x):
 
 
 def test_bad_arguments(x):
+    (derived := Pair(x, x)).turned = x.T
     for call, message in [
         (lambda: emc.grad(emc.square)(x), r"the result is float32 of shape \(3,\)"),
         (lambda: emc.grad(emc.argmax)(x), "the result is int64"),
@@ -209,6 +254,9 @@ def test_bad_arguments(x):
         (lambda: emc.grad(emc.sum, 1)(x), "argnums is 1"),
         (lambda: emc.grad(emc.sum, has_aux=True)(x), "return a pair"),
         (lambda: emc.grad(x), "takes a function"),
+        (lambda: emc.vjp(lambda y: SimpleNamespace(y=y), x), "the result holds SimpleNamespace"),
+        (lambda: emc.stop_gradient(SimpleNamespace(y=x)), "x holds SimpleNamespace"),
+        (lambda: emc.vjp(print, derived), "'turned', which is no field of Pair"),
         (lambda: emc.vjp(emc.square, x)[1](x[:2]), r"a cotangent has shape \(2,\)"),
     ]:
         with pytest.raises(emc.ArgumentError, match=message):

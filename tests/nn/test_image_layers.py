@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from nn import reference
 from nn.reference import assert_near, normal
-from ops.samples import scattered
-from scipy.ndimage import zoom
+from ops.samples import narrow_device, scattered
+from PIL import Image
+from scipy.ndimage import map_coordinates, zoom
 
 import emcompute as emc
 from emcompute import nn
@@ -16,6 +17,94 @@ def test_conv1d(device):
     assert_near(nn.conv1d(array, weight, bias, 2, [3], 2, 2), expected)
     expected = reference.conv2d(*as_images, padding=(0, 1), groups=2)[1, :, 0]
     assert_near(nn.conv1d(array[1], weight, bias, padding="same", groups=2), expected)
+
+
+@pytest.mark.slow
+def test_conv3d(device):
+    x, weight, bias = normal(0, 2, 4, 7, 5, 6), normal(1, 6, 2, 3, 2, 3), normal(2, 6)
+    tall = np.pad(x, [(0, 0), (0, 0), (2, 2), (0, 0), (0, 0)])
+    planes = [
+        sum(
+            reference.conv2d(tall[:, :, top + 2 * n], weight[:, :, n], None, (1, 2), (0, 1), 1, 2)
+            for n in range(3)
+        )
+        for top in range(0, 7, 3)
+    ]
+    expected, array = np.stack(planes, 2) + bias[:, None, None, None], emc.asarray(x, device=device)
+    options = (3, 1, 2), (2, 0, 1), (2, 1, 1), 2
+    assert_near(nn.conv3d(array, weight, bias, *options), expected)
+    assert_near(nn.conv3d(array[1], weight, bias, *options), expected[1])
+    assert nn.conv3d(array[:0], weight, padding="same", groups=2).shape == (0, 6, 7, 5, 6)
+
+
+@pytest.mark.slow
+def test_conv_transpose1d(device):
+    x, weight, bias = normal(0, 2, 4, 9), normal(1, 4, 3, 4), normal(2, 6)
+    options = (1, 3), (0, 2), (0, 1), 2, (1, 2)
+    expected = reference.conv_transpose2d(x[:, :, None], weight[:, :, None], bias, *options)
+    found = nn.conv_transpose1d(emc.asarray(x, device=device), weight, bias, 3, 2, 1, 2, 2)
+    assert_near(found, expected[:, :, 0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [(5, 60), (1, 3), (31, 17)])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_antialiasing_is_pillows(vulkan, mode, size):
+    x, kind = normal(0, 1, 2, 31, 40), Image.Resampling[mode.upper()]
+    expected = [[np.asarray(Image.fromarray(each).resize(size[::-1], kind)) for each in x[0]]]
+    found = nn.interpolate(emc.asarray(x, device=vulkan), size, mode=mode, antialias=True)
+    assert_near(found, np.float64(expected))
+
+
+def cubic_matrix(places, length):
+    """A row of weights for each place, with the outer elements repeated."""
+    found = np.zeros((len(places), length))
+    for row, place in enumerate(places):
+        for near in range(int(np.floor(place)) - 1, int(np.floor(place)) + 3):
+            d = abs(place - near)
+            terms = [1.25, -2.25, 0, 1] if d < 1 else [-0.75, 3.75, -6, 3]
+            found[row, np.clip(near, 0, length - 1)] += np.polyval(terms, d)
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [4096, 1 << 27])
+def test_bicubic_and_planes_larger_than_a_binding(backend, limit):
+    x, middles = normal(0, 1, 2, 40, 45), [(np.arange(n) * 2 + 1) / n - 1 for n in (13, 70)]
+    down, across = (
+        cubic_matrix((each + 1) * n / 2 - 0.5, n) for each, n in zip(middles, (40, 45), strict=True)
+    )
+    grid = np.stack(np.meshgrid(*middles[::-1]), -1)[None]
+    with narrow_device(backend, limit) as device:
+        array, expected = emc.asarray(x, device=device), down @ x @ across.T
+        assert_near(
+            nn.interpolate(array, (13, 70), mode="bicubic"), expected, 4e-5
+        )  # Places are float32.
+        assert_near(nn.grid_sample(array, grid, "bicubic", "border"), expected)
+        assert_near(nn.interpolate(array, scale_factor=2), x.repeat(2, 2).repeat(2, 3), 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "mode", "padding", "aligns", "outside"),
+    [
+        ((5, 7), "bilinear", "zeros", False, "grid-constant"),
+        ((5, 7), "bilinear", "reflection", True, "mirror"),
+        ((5, 7), "nearest", "reflection", False, "reflect"),
+        ((1, 7), "nearest", "zeros", True, "grid-constant"),
+        ((4, 5, 3), "bilinear", "border", True, "nearest"),
+    ],
+)
+def test_grid_sample(device, shape, mode, padding, aligns, outside):
+    x, grid = normal(0, 2, 3, *shape), normal(1, 2, *[6] * len(shape), len(shape))
+    places = (np.float64(grid[..., ::-1]) + 1) * np.subtract(shape, aligns) / 2 - 0.5 * (not aligns)
+    options = {"order": int(mode == "bilinear"), "mode": outside}
+    expected = [
+        [map_coordinates(plane, np.moveaxis(own, -1, 0), **options) for plane in image]
+        for image, own in zip(x, places, strict=True)
+    ]
+    array = scattered(np.random.default_rng(0), x, device)
+    assert_near(nn.grid_sample(array, grid, mode, padding, aligns), np.float64(expected))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -98,14 +187,19 @@ def test_adaptive_avg_pool2d(device, sizes):
         (lambda x: nn.conv_transpose2d(x[:, :1], x, output_padding=1), "must be under stride"),
         (lambda x: nn.conv_transpose2d(x[:, :1], x, padding=4), "gives nothing"),
         (lambda x: nn.interpolate(x), "either size or scale_factor"),
-        (lambda x: nn.interpolate(x, 2, mode="bicubic"), "mode is 'bicubic'"),
+        (lambda x: nn.interpolate(x, 2, mode="lanczos"), "mode is 'lanczos'"),
         (lambda x: nn.interpolate(x[0], 2, mode="bilinear"), r"x has shape \(2, 4, 4\)"),
         (lambda x: nn.interpolate(x > 0, 2, mode="bilinear"), "needs floats"),
         (lambda x: nn.interpolate(x, (2, 2, 2)), r"size is \(2, 2, 2\)"),
         (lambda x: nn.interpolate(x, scale_factor=0.1), "does not suit shape"),
         (lambda x: nn.interpolate(x, scale_factor=np.nan), "scale_factor is nan"),
         (lambda x: nn.interpolate(x, 2, align_corners=True), "takes no align_corners"),
-        (lambda x: nn.interpolate(x, 2, mode="bilinear", antialias=True), "antialias"),
+        (lambda x: nn.interpolate(x, 2, antialias=True), "antialias is for bilinear and bicubic"),
+        (lambda x: nn.grid_sample(x, x), r"grid \(1, 2, 4, 4\)"),
+        (lambda x: nn.grid_sample(x, x[..., :2] > 0), "give floats"),
+        (lambda x: nn.grid_sample(x, x[..., :2], padding_mode="wrap"), "padding_mode is 'wrap'"),
+        (lambda x: nn.conv3d(x, x[None], stride=(1, 1)), "give one or three"),
+        (lambda x: nn.conv_transpose1d(x, x[0]), r"give \(N, C, L\)"),
         (lambda x: nn.adaptive_avg_pool2d(x, 0), "output_size is 0"),
         (lambda x: nn.adaptive_avg_pool2d(x[..., :0], 1), "nothing to average"),
     ],

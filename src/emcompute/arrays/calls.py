@@ -22,8 +22,8 @@ from ..ops.reduce.reductions import Axes
 from .conversion import storable
 
 MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
-STACK = Function("stack", joining.stack)
-SELECT = Function("index", selection.read)
+STACK = Function("stack", joining.stack, only_moves=True)
+SELECT = Function("index", selection.read, only_moves=True)
 INDEX = ViewFunction("index", Strided.index)
 PERMUTE = ViewFunction("permute_dims", Strided.permute)
 BROADCAST = ViewFunction("broadcast_to", Strided.broadcast)
@@ -36,7 +36,7 @@ def _cast(dtype: DType, x: Node) -> Node:
     return nodes.cast(x, dtype)
 
 
-ASTYPE = Function("astype", _cast)
+ASTYPE = Function("astype", _cast, only_moves=True)
 
 
 @functools.cache

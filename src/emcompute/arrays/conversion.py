@@ -2,6 +2,7 @@
 
 import contextvars
 import struct
+import sys
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -9,7 +10,16 @@ import numpy as np
 
 from ..core.geometry import MAX_RANK, check_rank
 from ..core.layout import DType
-from ..core.promotion import FLOAT, LONG, check_cast, check_keeps_parts, keeps_all_digits, promote
+from ..core.promotion import (
+    BFLOAT,
+    FLOAT,
+    LONG,
+    check_cast,
+    check_keeps_parts,
+    computed,
+    keeps_all_digits,
+    promote,
+)
 from ..errors import ArgumentError, UnsupportedError
 from ..resident import host
 from ..resident.view import View
@@ -53,10 +63,10 @@ def storable(dtype: Any) -> DType:
         found: DType = np.dtype(dtype)
     except (TypeError, ValueError):
         raise ArgumentError(f"{dtype!r} is no dtype") from None
-    if not _is_storable(found):
+    if found != BFLOAT and not _is_storable(found):
         raise UnsupportedError(
-            f"arrays cannot hold {found}; they hold bool, integers, float16, float32, float64, "
-            "complex64, complex128 and structured dtypes of those"
+            f"arrays cannot hold {found}; they hold bool, integers, float16, bfloat16, float32, "
+            "float64, complex64, complex128 and structured dtypes of those"
         )
     return found if found.isnative else found.newbyteorder("=")
 
@@ -86,9 +96,11 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
     try:
         if isinstance(data, bytes):
             array = np.frombuffer(data, np.uint8)
+        elif type(data) is not np.ndarray and str(getattr(data, "dtype", "")) == "torch.bfloat16":
+            array = np.asarray(data.view(sys.modules["torch"].int16)).view(BFLOAT)
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             array = np.from_dlpack(data)
-        elif is_python and wanted is not None and wanted.kind not in "fc":
+        elif is_python and wanted is not None and computed(wanted).kind not in "fc":
             if not wanted.names:
                 np.asarray(data)  # Raises for ragged data, which objects would hide.
             array = np.asarray(data, _as_objects(wanted))  # Python's own numbers, to check exactly.

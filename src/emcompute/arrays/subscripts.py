@@ -19,7 +19,7 @@ from . import calls, masked
 from .conversion import assignable, item_bytes, uploaded
 from .positions import BY_MASK, flat_positions
 
-_SCATTER = Function("assignment", selection.write)
+_SCATTER = Function("assignment", selection.write, only_moves=True)
 _ACCUMULATE = Function("at", accumulation.accumulate)
 _ALL = slice(None)
 _NUMBERS = (int, float, bool, complex)

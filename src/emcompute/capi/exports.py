@@ -34,6 +34,8 @@ _STATUSES: dict[type[BaseException], int] = {
 }
 #: `emc_<object>_<verb>` is in the module `<object>_exports`, or else in the one named here.
 _MODULES = {"event": "queue", "recording": "queue", "profile": "queue", "sampler": "texture"}
+_MODULES |= {f"emc_array_{verb}": "operation" for verb in ("apply", "eval", "evaluate")}
+_MODULES |= {f"emc_array_{verb}": "file" for verb in ("load", "save")}
 
 
 def attach(ffi: Any, lib: Any, version: str) -> None:
@@ -74,9 +76,7 @@ def attach(ffi: Any, lib: Any, version: str) -> None:
 def _implementation(name: str) -> Callable[..., int]:
     """Import a function on its first call, so that a program without arrays never loads NumPy."""
     kind = name.split("_")[1] if name.startswith("emc_") else "legacy"
-    kind = (
-        "operation" if name in ("emc_array_apply", "emc_array_eval", "emc_array_evaluate") else kind
-    )
+    kind = _MODULES.get(name, kind)
     if kind != "legacy":
         _platform.import_numpy_sparingly()
     module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
@@ -11,6 +12,8 @@ from .layout import DType
 BOOL, INT, UINT, LONG = map(np.dtype, (np.bool_, np.int32, np.uint32, np.int64))
 FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 HALF: DType = np.dtype(np.float16)
+#: Its kind is "V", like a record's. Only casts and functions that move elements ever see it.
+BFLOAT: DType = np.dtype(ml_dtypes.bfloat16)
 COMPLEX: DType = np.dtype(np.complex64)
 
 TAKE_A_PART = "take .real, .imag or abs()"
@@ -19,9 +22,13 @@ TAKE_A_PART = "take .real, .imag or abs()"
 def check_numeric(operation: str, *dtypes: DType) -> None:
     for dtype in dtypes:
         if dtype.kind not in "biufc":
-            raise UnsupportedError(
-                f"{operation}: there is no arithmetic on {dtype}; use a field or a view of it"
-            )
+            advice = "cast it to float32" if dtype == BFLOAT else "use a field or a view of it"
+            raise UnsupportedError(f"{operation}: there is no arithmetic on {dtype}; {advice}")
+
+
+def computed(dtype: DType) -> DType:
+    """The dtype that functions see in its place."""
+    return FLOAT if dtype == BFLOAT else dtype
 
 
 def check_real(operation: str, *dtypes: DType) -> None:
@@ -62,7 +69,7 @@ def promote(*kinds: Any) -> DType:
 def keeps_all_digits(*dtypes: DType) -> bool:
     """Whether floats that have no dtype become float64 beside these. They stay float32 only alone
     or among narrow floats, so that a float64 result is never made of rounded values."""
-    numeric = [dtype for dtype in dtypes if dtype.kind in "biufc"]
+    numeric = [dtype for dtype in map(computed, dtypes) if dtype.kind in "biufc"]
     return bool(numeric) and promote(*numeric, float).char in "dD"
 
 

@@ -62,7 +62,8 @@ class Keeper:
     def note(self, redo: Redo, views: Sequence[View], written: Sequence[int]) -> list[list[Any]]:
         """Before a call that writes some of its views: tell each open checkpoint. Gives the lists
         for `made` to fill."""
-        return [each.note(redo, views, written) for each in self.checkpoints]
+        # An inner one may ask an outer one for the old contents, so it has to come first.
+        return [each.note(redo, views, written) for each in self.checkpoints[::-1]][::-1]
 
     def made(self, lists: list[list[Any]], results: Sequence[View]) -> None:
         for checkpoint, slots in zip(self.checkpoints, lists, strict=False):

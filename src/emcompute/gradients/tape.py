@@ -102,7 +102,8 @@ class GradientTape:
                 places.append((self.watch(view), False))
             else:
                 places.append(((variable, view.offset, view.layout), True))
-            backward = _mismatch(*places[-1][0]) or backward
+            if backward is not _nothing:  # An integer field of a record may be set freely.
+                backward = _mismatch(*places[-1][0]) or backward
         for variable, offset, layout in inputs:
             if layout.dtype is not variable.dtype:
                 backward = _mismatch(variable, offset, layout) or backward
@@ -191,7 +192,7 @@ class GradientTape:
             raise ArgumentError(
                 "a value that carries a gradient would lose it by leaving the device, through "
                 "numpy(), item(), float(), NumPy, or a function that runs on the host; if that is "
-                "meant, take stop_gradient(x) first"
+                "meant, take stop_gradient(x) first. To make one array of several, use stack"
             )
 
     # The backward pass
@@ -223,9 +224,14 @@ def _mismatch(variable: TapeVariable, _: int, layout: Layout) -> Exception | Non
     own, wanted = layout.dtype, variable.dtype
     if own.kind != "V" and (wanted is None or own is wanted or wanted == part_dtype(own)):
         return None
+    return _no_gradient(wanted, own)
+
+
+def _no_gradient(wanted: Any, own: Any) -> Exception:
+    seen = "" if own == wanted else f" that are seen as {own}"
     return UnsupportedError(
-        f"there is no gradient through {wanted} values that are seen as {own}; use astype, and one "
-        "field of a structured array at a time"
+        f"there is no gradient through {wanted} values{seen}; keep them in a float dtype of "
+        "NumPy's own, and take one field of a structured array at a time"
     )
 
 
@@ -294,6 +300,9 @@ def _derived(
 ) -> Derivation | Exception:
     """Calls that differ only in their strides and offsets share one."""
     key = rule.key
+    for layout in map([x for x in key if type(x) is Layout].__getitem__, active):
+        if layout.dtype.kind == "V":
+            return _no_gradient(layout.dtype, layout.dtype)
     shared = active, *[(x.shape, x.dtype) if type(x) is Layout else x for x in key]
     if (found := engine.rules.get(shared)) is None:
         arguments: Any = arguments_of(key, [x for x in key if type(x) is Layout], numbers)

@@ -19,6 +19,7 @@ from ..ops.elementwise.copies import STOP
 from ..resident.copying import clone
 from ..resident.view import View
 from ..runtime.capture import living_tapes
+from .saving import Checkpoint, Saved
 
 if TYPE_CHECKING:  # The rules are imported when a gradient is first taken.
     from .cotangents import TapePlace
@@ -34,6 +35,25 @@ def _check_callable(name: str, function: Any) -> None:
 
 def _is_data(x: Any) -> bool:
     return isinstance(x, np.ndarray) or is_number(x)
+
+
+def _check_containers(what: str, tree: Any) -> None:
+    """An array in any other place would silently keep or lose its gradient."""
+    inner = trees.items(tree)
+    if inner is None and not (_is_data(tree) or isinstance(tree, Array | str | None)):
+        raise ArgumentError(
+            f"{what} holds {type(tree).__name__}; keep arrays in tuples, lists, dicts and "
+            "dataclasses"
+        )
+    fields = getattr(tree, "__dataclass_fields__", ())
+    for name, value in getattr(tree, "__dict__", {}).items() if fields else ():
+        if name not in fields and _arrays(value):
+            raise ArgumentError(
+                f"{what} holds arrays in '{name}', which is no field of {type(tree).__name__}; "
+                "make it one, or a property"
+            )
+    for each in inner or ():
+        _check_containers(what, each)
 
 
 def _arrays(tree: Any) -> list[Array]:
@@ -68,6 +88,8 @@ class Differentiation:
         from .tape import GradientTape
 
         self._name, self.count = name, len(primals)
+        for number, tree in zip(numbers, primals, strict=True):
+            _check_containers(f"{name}: argument {number}", tree)
         device = next((each.device for each in _arrays(primals)), None)
         self.arguments = [
             trees.mapped(functools.partial(self._copied, number, device), tree)
@@ -118,6 +140,7 @@ class Differentiation:
 
     def finish(self, result: Any) -> Any:
         """End the forward pass. Numbers and host data in its result become arrays."""
+        _check_containers(f"{self._name}: the result", result)
         device = next(iter(self._devices), None)
         result = trees.mapped(lambda x: asarray(x, None, device) if _is_data(x) else x, result)
         for x in _arrays(result):
@@ -260,6 +283,7 @@ def stop_gradient(x: Any) -> Any:
     Example:
         emc.grad(lambda x: x * emc.stop_gradient(x))(3.0)  # 3.0
     """
+    _check_containers("stop_gradient: x", x)
     return _with_arrays(x, [dispatch((STOP,), (each,)) for each in _arrays(x)])
 
 
@@ -269,7 +293,6 @@ def _open_tapes() -> "list[GradientTape]":
 
 @contextmanager
 def _checkpoints() -> Iterator[None]:
-    from .saving import Checkpoint
 
     opened = [(tape.keeper, Checkpoint(tape.keeper)) for tape in _open_tapes() if tape.is_own()]
     try:
@@ -295,6 +318,10 @@ def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **named)
 
     return recomputed
+
+
+def _frozen(x: Any) -> Any:
+    return x.copy() if isinstance(x, np.ndarray) else x
 
 
 class custom_vjp:
@@ -340,7 +367,7 @@ class custom_vjp:
             if bound.kwargs:
                 raise ArgumentError(f"{self._name}: a custom_vjp has no keyword-only arguments")
             args = bound.args
-        return self._on(tapes[-1], args)
+        return self._on(tapes[0], args)
 
     def _on(self, tape: "GradientTape", args: tuple[Any, ...]) -> Any:
         """The tapes of outer gradients see both rules as ordinary code."""
@@ -349,7 +376,17 @@ class custom_vjp:
         own = [
             wrap(tape.unwatched(x._view)) if at else x for x, at in zip(arrays, places, strict=True)
         ]
+        floats = [x._view for x in own if x.dtype.kind in "fcV"]
+        guards = [Saved() for _ in floats]
+        for guard, view in zip(guards, floats, strict=True):
+            tape.keeper.hold(guard, view)  # A write replaces its view with a copy.
         found = forward(*_with_arrays(args, own))
+        if any(guard.view is not view for guard, view in zip(guards, floats, strict=True)):
+            raise ArgumentError(
+                f"{name} writes to an argument, which its rules cannot describe; write to a copy, "
+                "and return that"
+            )
+        del guards, floats
         if not (isinstance(found, tuple | list) and len(found) == 2):
             raise ArgumentError(f"{name}: its forward rule must return (result, residuals)")
         if any(tape.place_of(each._view) for each in _arrays(found)):
@@ -359,7 +396,7 @@ class custom_vjp:
             )
         results = [each.copy() for each in _arrays(found[0])]
         saved = [tape.keeper.keep(each._view) for each in _arrays(found[1])]
-        shells = [*map(_shell, (*found, args))]
+        shells = [*map(_shell, (found[0], trees.mapped(_frozen, found[1]), args))]
         facts = [(x.shape, x.dtype, x.device) for x in arrays]
         are_floats = [x.dtype.kind in "fc" for x in results]
         likes = [(x.shape, x.dtype, x.device) for x in results if x.dtype.kind in "fc"]

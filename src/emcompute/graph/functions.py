@@ -4,8 +4,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ..compiler.codegen.formula import Kind
-from ..core.promotion import keeps_all_digits
+from ..core.promotion import BFLOAT, BOOL, FLOAT, check_numeric, computed, keeps_all_digits, promote
 from ..plans.target import Target
 from . import nodes, views
 from .nodes import Given, Node
@@ -24,6 +26,7 @@ class Function:
         is_elementwise: bool = False,
         on_host: Callable[..., Any] | None = None,
         keeps_order: bool = True,
+        only_moves: bool = False,
     ) -> None:
         self.name = name
         self.build = build
@@ -34,6 +37,8 @@ class Function:
         self.on_host = on_host
         #: Whether an element-wise result lies in memory as its operands do, and not in C order.
         self.keeps_order = keeps_order
+        #: Whether it does no arithmetic on elements, and so takes bfloat16 ones as they are.
+        self.only_moves = only_moves
 
     @property
     def declared(self) -> list[inspect.Parameter]:
@@ -41,9 +46,36 @@ class Function:
         return list(inspect.signature(self.build).parameters.values())
 
     def expand(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
+        if not self.only_moves and BFLOAT in [x.dtype for x in operands if isinstance(x, Node)]:
+            return _in_float32(self, parameters, operands)
         if not self.is_elementwise:
             operands = [strong_among(self.name, each, operands) for each in operands]
         return self.build(*parameters, *operands)
+
+
+def _in_float32(function: Function, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
+    """A call on bfloat16. A float32 result is rounded to that again, unless a float32 was given."""
+    arrays = [x for x in operands if isinstance(x, Node)]
+    wide = {x: nodes.cast(x, computed(x.dtype)) for x in arrays}
+    given = [wide[x] if isinstance(x, Node) else x for x in operands]
+    found = function.expand(parameters, given)
+    roots = found if isinstance(found, tuple) else (found,)
+    if any(x.is_in_place and x.operands[0] not in arrays for x in roots):
+        check_numeric(function.name, BFLOAT)  # It would write to the float32 copy.
+    kinds = [nodes.kind_of(x) for x in operands]
+    dtypes = [each for each in kinds if isinstance(each, np.dtype)]
+    is_asked = any(isinstance(each, np.dtype) for each in parameters)
+    if is_asked or promote(*dtypes) == FLOAT or any(each.kind == "f" for each in dtypes):
+        return found
+    if function.is_elementwise and getattr(found, "dtype", None) == BOOL:
+        # In a comparison, as in NumPy, a Python number is first rounded to the array's dtype.
+        for at in [at for at, kind in enumerate(kinds) if isinstance(kind, type)]:
+            number = nodes.as_node(arrays[0].target, function.name, given[at], FLOAT)
+            given[at] = nodes.cast(nodes.cast(number, BFLOAT), FLOAT)
+        return function.expand(parameters, given)
+
+    roots = tuple([nodes.cast(x, BFLOAT) if x.dtype == FLOAT else x for x in roots])
+    return roots if isinstance(found, tuple) else roots[0]
 
 
 class ViewFunction(Function):
@@ -56,7 +88,7 @@ class ViewFunction(Function):
         def of_node(*given: Any) -> Node:
             return views.view(given[-1], lambda operand: change(operand, *given[:-1]))
 
-        super().__init__(name, build or of_node)
+        super().__init__(name, build or of_node, only_moves=True)
         self.change = change
 
     @property

@@ -21,6 +21,7 @@ from ..core.promotion import (
     UINT,
     check_keeps_parts,
     check_numeric,
+    computed,
     layer_dtype,
     promote,
 )
@@ -206,7 +207,7 @@ def strong(target: Target, operation: str, argument: Node | Given, is_wide: bool
 def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
-    check_numeric("astype", node.dtype, dtype)
+    check_numeric("astype", computed(node.dtype), computed(dtype))
     check_keeps_parts("astype", node.dtype, dtype)
     return Node(node.target, Cast(), dtype, node.shape, node)
 

@@ -16,13 +16,13 @@ from .activations import (
     tanh_backward,
 )
 from .attention import scaled_dot_product_attention
-from .convolution import conv1d, conv2d, conv_transpose2d
+from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
 from .dense_layers import dense, dense_backward, linear
 from .embeddings import embedding, rope
 from .losses import binary_cross_entropy_with_logits, cross_entropy, dropout, mse_loss
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, rms_norm, softmax
 from .pooling import avg_pool2d, max_pool2d
-from .resizing import adaptive_avg_pool2d, interpolate
+from .resizing import adaptive_avg_pool2d, grid_sample, interpolate
 
 __all__ = [
     "adaptive_avg_pool2d",
@@ -31,6 +31,8 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
+    "conv3d",
+    "conv_transpose1d",
     "conv_transpose2d",
     "cross_entropy",
     "dense",
@@ -39,6 +41,7 @@ __all__ = [
     "embedding",
     "gelu",
     "gelu_backward",
+    "grid_sample",
     "group_norm",
     "interpolate",
     "layer_norm",

@@ -8,13 +8,17 @@ from ..arrays.calls import parameter
 from ..core.geometry import whole_number
 from ..errors import ArgumentError
 from ..graph.functions import Function
-from ..ops.conv.convolution import convolution, convolution_1d
+from ..ops.conv.convolution import convolution
 from ..ops.conv.transposed_convolution import transposed_convolution
 from .keywords import takes_input
 
-_CONV1D = Function("conv1d", convolution_1d)
-_CONV2D = Function("conv2d", functools.partial(convolution, "conv2d"))
-_TRANSPOSED = Function("conv_transpose2d", transposed_convolution)
+_CONV1D, _CONV2D, _CONV3D = (
+    Function(f"conv{rank}d", functools.partial(convolution, rank)) for rank in (1, 2, 3)
+)
+_TRANSPOSED_1D, _TRANSPOSED_2D = (
+    Function(f"conv_transpose{rank}d", functools.partial(transposed_convolution, rank))
+    for rank in (1, 2)
+)
 
 
 def _convolved(function: Function, x: Any, weight: Any, bias: Any, **options: Any) -> Array:
@@ -74,6 +78,46 @@ def conv2d(
 
 
 @takes_input
+def conv3d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Array:
+    """`conv2d` for (N, C, D, H, W) or (C, D, H, W), with a weight that has a depth too.
+
+    Example:
+        nn.conv3d(emc.ones((1, 3, 2, 2)), emc.ones((1, 1, 2, 2, 2)))  # [[[[8.0]], [[8.0]]]]
+    """
+    return _convolved(
+        _CONV3D, x, weight, bias, stride=stride, padding=padding, dilation=dilation, groups=groups
+    )
+
+
+@takes_input
+def conv_transpose1d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Array:
+    """`conv_transpose2d` for (N, C, L) or (C, L), with a weight of (C, outputs / groups, size).
+
+    Example:
+        nn.conv_transpose1d([[1.0, 2.0]], [[[1.0, 3.0]]], stride=2)  # [[1.0, 3.0, 2.0, 6.0]]
+    """
+    options = {"stride": stride, "padding": padding, "output_padding": output_padding}
+    return _convolved(_TRANSPOSED_1D, x, weight, bias, **options, groups=groups, dilation=dilation)
+
+
+@takes_input
 def conv_transpose2d(
     x: Any,
     weight: Any,
@@ -95,4 +139,4 @@ def conv_transpose2d(
         nn.conv_transpose2d([[[1.0, 2.0]]], [[[[1.0, 3.0]]]], stride=2)  # [[[1.0, 3.0, 2.0, 6.0]]]
     """
     options = {"stride": stride, "padding": padding, "output_padding": output_padding}
-    return _convolved(_TRANSPOSED, x, weight, bias, **options, groups=groups, dilation=dilation)
+    return _convolved(_TRANSPOSED_2D, x, weight, bias, **options, groups=groups, dilation=dilation)

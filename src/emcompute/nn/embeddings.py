@@ -19,7 +19,8 @@ from ..resident import host
 from ..runtime.device import engine_of
 from .keywords import takes_input
 
-_EMBEDDING, _ROPE = Function("embedding", indexing.embedding), Function("rope", rotary.rope)
+_EMBEDDING = Function("embedding", indexing.embedding, only_moves=True)
+_ROPE = Function("rope", rotary.rope)
 
 
 def _beside(array: Array, values: Any) -> Any:

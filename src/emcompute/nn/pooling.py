@@ -14,7 +14,7 @@ from ..graph import nodes
 from ..graph.functions import Function
 from ..graph.nodes import Node, apply, cast
 from ..ops.conv import pooling
-from ..ops.conv.sliding import Axis, Sides, check_image, checked_pair, checked_windows
+from ..ops.conv.sliding import Axis, Sides, check_image, checked_sides, checked_windows
 from .keywords import takes_input
 
 
@@ -23,7 +23,7 @@ def _axes(
 ) -> list[Axis]:
     check_image(operation, x.shape)
     check_real(operation, x.dtype)
-    size = checked_pair(operation, "kernel_size", size, 1)
+    size = checked_sides(operation, "kernel_size", size, 1)
     stride = size if stride is None else stride
     axes = checked_windows(operation, x.shape, size, stride, padding, dilation, ceil_mode)
     if any(2 * axis.before > axis.size for axis in axes):

@@ -199,7 +199,7 @@ def _taped(
     engine: Engine, rule: Rule, operands: Sequence[Reference], numbers: Sequence[Any]
 ) -> Any:
     notes = []
-    for reference in tapes:
+    for reference in tapes[::-1]:  # As `living_tapes` gives them.
         if (tape := reference()) and (note := tape.before_call(engine, rule, operands, numbers)):
             notes.append((tape, note))
     found = make_call(engine, rule.key, operands, numbers, True)

@@ -222,4 +222,4 @@ def _view(
 
 
 #: Whatever slices, transposes and reshapes a program has taken of a result that has no memory yet.
-_VIEW = Function("view", _view)
+_VIEW = Function("view", _view, only_moves=True)

@@ -43,7 +43,9 @@ def recorder() -> Any:
 
 
 def living_tapes() -> list[Any]:
-    return [tape for reference in tapes if (tape := reference())]
+    """The innermost comes first. What it copies before a write is then logged before that write by
+    the checkpoints of the others."""
+    return [tape for reference in tapes[::-1] if (tape := reference())]
 
 
 def refuse_in_recording(action: str) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from .. import __version__
 
 _LICENCE = re.compile(r"LICEN[CS]E|COPYING|NOTICE", re.IGNORECASE)
-_DISTRIBUTIONS = ("emcompute", "numpy", "cffi", "pycparser", "wgpu")
+_DISTRIBUTIONS = ("emcompute", "numpy", "ml_dtypes", "safetensors", "cffi", "pycparser", "wgpu")
 
 
 def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:

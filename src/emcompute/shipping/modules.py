@@ -17,7 +17,7 @@ from ..errors import EMComputeError
 
 #: Imports are followed into these packages and the standard library. cffi's parser is needed when
 #: wgpu's header differs from the one that emcompute was built against.
-PACKAGES = ("emcompute", "numpy", "_cffi_backend", "cffi", "pycparser")
+PACKAGES = ("emcompute", "numpy", "ml_dtypes", "safetensors", "_cffi_backend", "cffi", "pycparser")
 
 #: These are taken whole, since their modules are imported by a computed name, or from C.
 _WHOLE = ("emcompute", "numpy._core", "numpy.lib", "numpy.linalg", "pycparser")

@@ -201,9 +201,7 @@ atanh = _transcendental(
 
 # Rounding and choosing
 
-floor = unary(
-    _rounding("floor", lambda k, x: k.unary("floor", x)), "Rounded down.", "[-1.5] -> [-2.0]"
-)
+floor = unary(op.FLOOR, "Rounded down.", "[-1.5] -> [-2.0]")
 ceil = unary(_rounding("ceil", lambda k, x: k.unary("ceil", x)), "Rounded up.", "[-1.5] -> [-1.0]")
 trunc = unary(
     _rounding("trunc", fn.truncated), "Rounded towards zero.", "[-1.5, 1.5] -> [-1.0, 1.0]"

@@ -32,8 +32,8 @@ __all__ = [
     "unravel_index",
 ]
 
-_TAKE = Function("take", indexing.take)
-_TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis)
+_TAKE = Function("take", indexing.take, only_moves=True)
+_TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis, only_moves=True)
 
 
 def _positions(name: str, indices: Any) -> Any:

@@ -40,8 +40,8 @@ __all__ = [
     "vstack",
 ]
 
-_CONCAT = Function("concat", joining.concat)
-_PAD = Function("pad", joining.pad)
+_CONCAT = Function("concat", joining.concat, only_moves=True)
+_PAD = Function("pad", joining.pad, only_moves=True)
 
 
 def _parts(name: str, arrays: Any) -> list[Any]:
@@ -135,7 +135,7 @@ def _rolled(shifts: Shape, axes: Shape | None, x: Node) -> Node:
     return whole if axes is not None else indexing.reshape(x.shape, True, whole)
 
 
-_ROLL = Function("roll", _rolled)
+_ROLL = Function("roll", _rolled, only_moves=True)
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
@@ -168,8 +168,8 @@ def _repeated_unevenly(axis: int, total: int, x: Node, counts: Node) -> Node:
     return indexing.take(axis, False, x, rows)
 
 
-_REPEAT = Function("repeat", joining.repeated)
-_REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly)
+_REPEAT = Function("repeat", joining.repeated, only_moves=True)
+_REPEAT_UNEVENLY = Function("repeat", _repeated_unevenly, only_moves=True)
 
 
 def tile(x: Any, /, reps: Any) -> Array:

@@ -8,6 +8,7 @@ from ...core.layout import DType
 from ...core.promotion import check_cast
 from ...errors import ArgumentError
 from ...graph import nodes
+from ...graph.derivatives import stopped
 from ...graph.functions import Function
 from ...graph.nodes import Given, Node, cast
 from .. import calls
@@ -49,14 +50,16 @@ def _applied(
         signature = (*[None] * count, dtype)
         loop = operation.rule.resolve_dtypes(kinds, signature=signature, casting=casting)
         operands = [nodes.as_node(target, name, x, loop[n]) for n, x in enumerate(operands)]
+    mask = checked_mask(name, nodes.strong(target, name, rest[0])) if has_mask else None
+    if mask and target.is_abstract:  # What is not computed may have an infinite slope.
+        operands = [
+            nodes.where(mask, x, stopped(x)) if isinstance(x, Node) else x for x in operands
+        ]
     result: Node = calls.applying(operation)[0].expand((), operands)
     if stored is not None:
         check_cast(result.dtype, stored, name, casting)
         result = cast(result, stored)
-    if not has_mask:
-        return result
-    mask = checked_mask(name, nodes.strong(target, name, rest[0]))
-    return nodes.where(mask, result, rest[1] if len(rest) > 1 else False)
+    return nodes.where(mask, result, rest[1] if len(rest) > 1 else False) if mask else result
 
 
 _APPLIED = Function("ufunc", _applied, is_elementwise=True)

@@ -1,7 +1,7 @@
 """One codec for each dtype: how it is held in registers, packed into words, and cast.
 
-Small integers compute as 32-bit ones and float16 as float32, and each result is brought back into
-its dtype's range. The 64-bit types that a device lacks are left to `emulation`.
+Small integers compute as 32-bit ones and 16-bit floats as float32, and each result is brought back
+into its dtype's range. The 64-bit types that a device lacks are left to `emulation`.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.layout import DType, part_dtype
+from ...core.promotion import BFLOAT
 from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
 from . import bits
 from .complexes import ComplexBuilder, complex_type
@@ -124,6 +125,22 @@ class _NativeHalf(Codec):
         return self.pack([value, self.constant(0)])
 
 
+class _Brain(Codec):
+    """bfloat16 is the high half of a float32."""
+
+    def __init__(self, k: ComplexBuilder, dtype: DType) -> None:
+        super().__init__(k, np.dtype(np.float16))
+        self.dtype = dtype
+
+    def decode(self, words: Sequence[Value]) -> Value:
+        return self.k.bitcast(words[0] << 16, f32)
+
+    def encode(self, value: Value) -> list[Value]:
+        word = self.k.bitcast(value, u32)
+        rounded = word + 0x7FFF + ((word >> 16) & 1)
+        return [self.k.select(bits.is_nan(self.k, value), word | 0x400000, rounded) >> 16]
+
+
 class _Complex(Codec):
     def __init__(self, k: ComplexBuilder, dtype: DType) -> None:
         super().__init__(k, dtype)
@@ -147,6 +164,8 @@ def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
         return _Complex(k, dtype)
     if dtype.kind == "b":
         return _Bool(k, dtype)
+    if dtype == BFLOAT:
+        return _Brain(k, dtype)
     if dtype == np.float16:
         return _NativeHalf(k, dtype) if k.dialect.converts_halves else _Half(k, dtype)
     return _SmallInteger(k, dtype) if dtype.itemsize < 4 else Codec(k, dtype)

@@ -189,6 +189,7 @@ RIGHT_SHIFT = Operation("bitwise_right_shift", np.right_shift, _shift(">>"))
 ISNAN = _float_test("isnan", bits.is_nan, holds_for_integers=False)
 ISINF = _float_test("isinf", bits.is_inf, holds_for_integers=False)
 ISFINITE = _float_test("isfinite", bits.is_finite, holds_for_integers=True)
+FLOOR = Operation("floor", np.floor, by_kind(f=lambda k, x: k.unary("floor", x), biu=unchanged))
 ROUND = Operation("round", np.floor, by_kind(f=fn.nearest, biu=unchanged))
 CONJUGATE = Operation("conj", np.conj, unchanged, for_complex=lambda k, z: k.conjugate(z))
 

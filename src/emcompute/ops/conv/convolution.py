@@ -3,10 +3,8 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from ...compiler.codegen import reducers
-from ...core.geometry import integers
 from ...core.layout import DType
 from ...core.promotion import accumulator, check_real, promote
 from ...errors import ArgumentError
@@ -16,7 +14,7 @@ from ...graph.nodes import Node, cast, layer_input
 from ...graph.primitives import Surroundings
 from ...plans.accessors import Accessor, Space
 from ...plans.planner import Operand, Planner
-from ..index import indexing
+from ..index import indexing, joining
 from ..matmul.launches import takes_tensor_cores
 from ..reduce.reductions import Axes
 from .implicit_gemm import ImplicitProduct, fits_channels_last, with_channels_last
@@ -26,6 +24,7 @@ from .sliding import (
     Axis,
     Sides,
     Stencil,
+    as_row,
     check_image,
     checked_windows,
     image_accessor,
@@ -59,35 +58,35 @@ def _check(name: str, rank: int, groups: int, x: Node, weight: Node, *bias: Node
     check_real(name, *[node.dtype for node in (x, weight, *bias)])
 
 
-def convolution_1d(
-    stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, weight: Node, *bias: Node
-) -> Node:
-    """A 2D convolution of images that have a single row."""
-
-    def pair(role: str, value: Any, first: int) -> Any:
-        if role == "padding" and isinstance(value, str):
-            return value
-        found = integers(value, f"conv1d: {role}")
-        if len(found) != 1 or found[0] < first:
-            raise ArgumentError(f"conv1d: {role} is {value!r}; give one of {first} or more")
-        return first, *found
-
-    if len(x.shape) not in (2, 3):
-        raise ArgumentError(f"conv1d: x has shape {x.shape}; give (N, C, L) or (C, L)")
-    _check("conv1d", 1, groups, x, weight, *bias)
-    options = pair("stride", stride, 1), pair("padding", padding, 0), pair("dilation", dilation, 1)
-    x, weight = (views.with_unit_axes(n, (*n.shape[:-1], 1, n.shape[-1])) for n in (x, weight))
-    result = convolution("conv1d", *options, groups, x, weight, *bias)
-    return views.with_unit_axes(result, (*result.shape[:-2], result.shape[-1]))
-
-
 def convolution(
-    name: str, stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, *others: Node
+    rank: int, stride: Sides, padding: Sides, dilation: Sides, groups: int, x: Node, *others: Node
 ) -> Node:
-    check_image(name, x.shape)
-    _check(name, 2, groups, x, *others)
-    axes = checked_windows(name, x.shape, others[0].shape[2:], stride, padding, dilation)
-    return convolved(name, axes, groups, layer_input(x, *others), *others)
+    name, (weight, *bias) = f"conv{rank}d", others
+    check_image(name, x.shape, rank)
+    _check(name, rank, groups, x, *others)
+    axes = checked_windows(name, x.shape, weight.shape[2:], stride, padding, dilation)
+    x = layer_input(x, *others)
+    if rank == 1:
+        axes.insert(0, Axis(1, 1, 1, 1, 0, 0))
+        found = convolved(name, axes, groups, as_row(x), as_row(weight), *bias)
+        return views.indexed(found, (..., 0, slice(None)))
+    if rank == 2:
+        return convolved(name, axes, groups, x, *others)
+    # Each plane of the result is one image, whose channels are those of all the planes it reads.
+    depth, (*batch, channels, _, height, width) = axes[0], x.shape
+    x = joining.zero_padded([*[(0, 0)] * (len(batch) + 1), depth.widths, (0, 0), (0, 0)], x)
+
+    def stacked(own: Operand) -> Operand:
+        *outer, channel, plane, down, across = own.strides
+        steps = *outer, plane * depth.stride, channel, plane * depth.dilation, down, across
+        return own.derive((*batch, depth.windows, channels, depth.size, height, width), steps)
+
+    sides = math.prod(batch) * depth.windows, channels * depth.size, height, width
+    images = indexing.reshape(sides, True, views.view(x, stacked))
+    taps = weight.shape[0], weight.shape[1] * depth.size, *weight.shape[3:]
+    found = convolved(name, axes[1:], groups, images, indexing.reshape(taps, True, weight), *bias)
+    planes = indexing.reshape((*batch, depth.windows, *found.shape[1:]), True, found)
+    return views.moved(planes, -4, -3)
 
 
 def convolved(

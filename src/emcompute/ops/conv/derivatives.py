@@ -21,6 +21,7 @@ from ..index.indexing import gathered, reshape
 from ..reduce import reductions
 from ..reduce.reductions import Axes
 from .convolution import convolved, correlated
+from .grid_sampling import GridSample
 from .pooling import largest, window_sums
 from .resampling import Interpolate
 from .sliding import Axis, windows_of
@@ -159,6 +160,11 @@ def _unpool(g: Node, y: Node, unpool: Unpool, planes: Node, *taps: Node) -> Cota
     shape = (*planes.shape[:-1], *[axis.windows for axis in unpool.axes])
     found = _pooled_by_views(unpool.axes, g, *[reshape(shape, True, tap) for tap in taps])
     return [reshape(planes.shape, True, found)]
+
+
+@derivative(GridSample)
+def _grid_sample(g: Node, y: Node, sample: GridSample, planes: Node, grid: Node) -> Cotangents:
+    return through(sample.by_gathers, g, planes, grid)
 
 
 @derivative(Interpolate)

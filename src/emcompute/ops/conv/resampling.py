@@ -1,10 +1,11 @@
 """Changes the size of images, by interpolating or by averaging, with PyTorch's coordinates."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
 
-from ...compiler.codegen.operations import MAXIMUM, MINIMUM
+from ...compiler.codegen.operations import EQUAL, FLOOR, MAXIMUM, MINIMUM
 from ...core.geometry import Shape, c_strides, ceildiv, checked_shape
 from ...core.promotion import FLOAT, INT, UINT, accumulator, check_real
 from ...errors import ArgumentError, LimitError
@@ -17,10 +18,11 @@ from ...plans.planner import Operand, Planner
 from ..index import indexing
 from ..reduce import reductions
 from ..reduce.reductions import Axes
+from .filters import cubic, triangle
 from .sliding import check_image
 
 #: For each mode, the number of axes that it resizes, or 0 if any number will do.
-MODES = {"nearest": 0, "nearest-exact": 0, "linear": 1, "bilinear": 2, "trilinear": 3}
+MODES = {"nearest": 0, "nearest-exact": 0, "linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}
 
 
 class _ResizedAxis(NamedTuple):
@@ -56,9 +58,8 @@ class Interpolate(Routine):
 
     def axis_by_axis(self, planes: Node) -> Node:
         """The same result from gathers along one axis at a time."""
-        x = indexing.reshape(
-            (*planes.shape[:2], *[axis.length for axis in self.axes]), True, planes
-        )
+        lengths = [axis.length for axis in self.axes]
+        x = indexing.reshape((*planes.shape[:2], *lengths), True, planes)
         for n, axis in enumerate(self.axes):
             terms = []
             for place, weight in _taps(
@@ -76,6 +77,7 @@ def interpolate(
     sizes: Shape | None,
     factors: tuple[float, ...] | None,
     recomputes: bool,
+    is_smoothed: bool,
     x: Node,
 ) -> Node:
     lengths = x.shape[2:]
@@ -99,12 +101,41 @@ def interpolate(
     axes = []
     for length, size, each in zip(lengths, wanted, given, strict=True):
         step = 1 / each if factors and not recomputes else length / size
-        step = 1.0 if MODES[mode] and size == length else step
+        step = 1.0 if "linear" in mode and size == length and not is_smoothed else step
         step = (length - 1) / max(size - 1, 1) if aligns_corners else step
         axes.append(_ResizedAxis(length, size, step))
+    if is_smoothed:
+        smoothed = functools.partial(_smoothed, mode == "bicubic")
+        wide = cast(x, accumulator(x.dtype))
+        return cast(functools.reduce(smoothed, [*enumerate(axes, 2)][::-1], wide), x.dtype)
     planes = indexing.reshape((*x.shape[:2], math.prod(lengths)), True, x)
     resize = Interpolate(mode, aligns_corners, axes)
+    if not indexing.rows_fit_a_binding(planes, 2):
+        return resize.axis_by_axis(planes)
     return nodes.routine(resize, planes, shape=shape, dtype=x.dtype)
+
+
+def _smoothed(is_cubic: bool, x: Node, along: tuple[int, _ResizedAxis]) -> Node:
+    """Resizes one axis with a filter that widens as the image shrinks, as Pillow's does."""
+    number, (length, size, step) = along
+    spare, width = [1] * (len(x.shape) - 1 - number), max(step, 1)
+    reach = width * (1 + is_cubic)
+    results, taps = (
+        nodes.counter(x.target, (*shape, *spare), (1, *[0] * (len(shape) - 1 + len(spare))))
+        for shape in ((size, 1), (min(2 * math.ceil(reach) + 1, length),))
+    )
+    middle = (cast(results, x.dtype) + 0.5) * step
+    places = apply(MAXIMUM, cast(middle - reach + 0.5, INT), 0) + taps
+    distance = (cast(places, x.dtype) + 0.5 - middle) / width
+    weights = cubic(distance, -0.5) if is_cubic else triangle(distance)
+    weights = views.stored(where(places < length, weights, 0))
+    rows = views.with_unit_axes(apply(MINIMUM, places, length - 1), places.shape[:2])
+    terms = where(apply(EQUAL, weights, 0), 0, indexing.take(number, False, x, rows) * weights)
+    sums = [
+        reductions.total(each, Axes.of("interpolate", each, -1 - len(spare), False))
+        for each in (terms, weights)
+    ]
+    return sums[0] / views.stored(sums[1])
 
 
 def _taps(
@@ -117,6 +148,10 @@ def _taps(
         return [(apply(MINIMUM, cast(place, INT), axis.length - 1), None)]
     shift = 0.0 if aligns_corners else 0.5
     place = (cast(count, accumulator(x.dtype)) + shift) * axis.step - shift
+    if mode == "bicubic":
+        near = [apply(FLOOR, place) + shift for shift in (-1, 0, 1, 2)]
+        inside = [apply(MINIMUM, apply(MAXIMUM, cast(x, INT), 0), axis.length - 1) for x in near]
+        return [(at, cubic(place - x, -0.75)) for at, x in zip(inside, near, strict=True)]
     place = apply(MAXIMUM, place, 0.0)
     low = apply(MINIMUM, cast(place, INT), axis.length - 1)
     share = apply(MINIMUM, place - cast(low, place.dtype), 1.0)

@@ -63,18 +63,19 @@ def checked_windows(
     dilation: Any,
     ceil_mode: bool = False,
 ) -> list[Axis]:
-    strides = checked_pair(operation, "stride", stride, 1)
-    dilations = checked_pair(operation, "dilation", dilation, 1)
+    rank = len(size)
+    strides = checked_sides(operation, "stride", stride, 1, rank)
+    dilations = checked_sides(operation, "dilation", dilation, 1, rank)
     if isinstance(padding, str) and operation.startswith("conv"):
-        if padding not in ("same", "valid") or (padding == "same" and strides != (1, 1)):
+        if padding not in ("same", "valid") or (padding == "same" and max(strides) > 1):
             raise ArgumentError(
                 f"{operation}: padding as text is 'valid', or 'same' with a stride of 1"
             )
         totals = [d * (n - 1) * (padding == "same") for d, n in zip(dilations, size, strict=True)]
     else:
-        totals = [2 * each for each in checked_pair(operation, "padding", padding, 0)]
+        totals = [2 * each for each in checked_sides(operation, "padding", padding, 0, rank)]
     befores, afters = [total // 2 for total in totals], [ceildiv(total, 2) for total in totals]
-    fields = zip(shape[-2:], size, strides, dilations, befores, afters, strict=True)
+    fields = zip(shape[-rank:], size, strides, dilations, befores, afters, strict=True)
     axes = [Axis(*each)._replace(ceil_mode=ceil_mode) for each in fields]
     if any(axis.windows < 1 or not axis.length for axis in axes):
         raise ArgumentError(
@@ -169,13 +170,22 @@ class Stencil(Producer):
         return epilogue, finals
 
 
-def checked_pair(operation: str, name: str, value: Any, least: int) -> Shape:
-    pair = integers(value, f"{operation}: {name}")
-    if len(pair) not in (1, 2) or min(pair) < least:
-        raise ArgumentError(f"{operation}: {name} is {value!r}; give one or two of {least} or more")
-    return (pair * 2)[:2]
+def checked_sides(operation: str, name: str, value: Any, least: int, rank: int = 2) -> Shape:
+    sides = integers(value, f"{operation}: {name}")
+    if len(sides) not in (1, rank) or min(sides) < least:
+        count = ("one", "one or two", "one or three")[rank - 1]
+        raise ArgumentError(f"{operation}: {name} is {value!r}; give {count} of {least} or more")
+    return (sides * rank)[:rank]
 
 
-def check_image(operation: str, shape: Shape) -> None:
-    if len(shape) not in (3, 4):
-        raise ArgumentError(f"{operation}: x has shape {shape}; give (N, C, H, W) or (C, H, W)")
+def check_image(operation: str, shape: Shape, rank: int = 2) -> None:
+    if len(shape) - rank not in (1, 2):
+        sides = ("L", "H, W", "D, H, W")[rank - 1]
+        raise ArgumentError(
+            f"{operation}: x has shape {shape}; give (N, C, {sides}) or (C, {sides})"
+        )
+
+
+def as_row(x: Node) -> Node:
+    """A signal as an image with a single row."""
+    return views.with_unit_axes(x, (*x.shape[:-1], 1, x.shape[-1]))

@@ -19,7 +19,7 @@ from ...graph.schedule import evaluate_into
 from ...plans.planner import Operand, Planner
 from ..index import indexing
 from .convolution import convolved, weight_error
-from .sliding import Axis, Sides, check_image, checked_pair
+from .sliding import Axis, Sides, as_row, check_image, checked_sides
 
 _NAME = "conv_transpose2d"
 
@@ -85,6 +85,7 @@ class ConvolveTransposed(Routine):
 
 
 def transposed_convolution(
+    rank: int,
     stride: Sides,
     padding: Sides,
     extra: Sides,
@@ -93,25 +94,29 @@ def transposed_convolution(
     x: Node,
     *others: Node,
 ) -> Node:
-    x, (weight, *bias) = nodes.layer_input(x, *others), others
-    check_image(_NAME, x.shape)
-    channels = x.shape[-3]
-    has_taps = len(weight.shape) == 4 and 0 not in weight.shape[2:]
+    name, x, (weight, *bias) = f"conv_transpose{rank}d", nodes.layer_input(x, *others), others
+    check_image(name, x.shape, rank)
+    channels = x.shape[-1 - rank]
+    has_taps = len(weight.shape) == rank + 2 and 0 not in weight.shape[2:]
     if not has_taps or weight.shape[0] != channels or channels % groups:
-        raise weight_error(_NAME, groups, x, weight)
+        raise weight_error(name, groups, x, weight)
     outputs, dtypes = weight.shape[1] * groups, [each.dtype for each in (x, *others)]
     if bias and bias[0].shape != (outputs,):
-        raise ArgumentError(f"{_NAME}: bias has shape {bias[0].shape}, for {outputs} channels")
-    check_real(_NAME, *dtypes)
+        raise ArgumentError(f"{name}: bias has shape {bias[0].shape}, for {outputs} channels")
+    check_real(name, *dtypes)
     options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
-    pairs = [checked_pair(_NAME, n, v, int("padding" not in n)) for n, v in options.items()]
-    fields = zip(x.shape[-2:], weight.shape[2:], *pairs, strict=True)
+    sides = [checked_sides(name, n, v, int("padding" not in n), rank) for n, v in options.items()]
+    fields = zip(x.shape[-rank:], weight.shape[2:], *sides, strict=True)
     axes = [TransposedAxis(*each) for each in fields]
     if any(axis.extra >= max(axis.stride, axis.dilation) for axis in axes):
-        raise ArgumentError(f"{_NAME}: output_padding {extra} must be under stride or dilation")
+        raise ArgumentError(f"{name}: output_padding {extra} must be under stride or dilation")
     if any(axis.results < 1 or not axis.length for axis in axes):
-        raise ArgumentError(f"{_NAME}: x of shape {x.shape} with padding {padding} gives nothing")
-    return spread_over_windows(axes, groups, x, weight, *bias)
+        raise ArgumentError(f"{name}: x of shape {x.shape} with padding {padding} gives nothing")
+    if rank == 2:
+        return spread_over_windows(axes, groups, x, weight, *bias)
+    axes.insert(0, TransposedAxis(1, 1, 1, 0, 0, 1))
+    found = spread_over_windows(axes, groups, as_row(x), as_row(weight), *bias)
+    return views.indexed(found, (..., 0, slice(None)))
 
 
 @composite

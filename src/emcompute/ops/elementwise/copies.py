@@ -68,10 +68,10 @@ def _overwritten(*pairs: Node) -> tuple[Node, ...]:
     )
 
 
-COPY = Function("copy", lambda x: x, keeps_order=False)
-STOP = Function("stop_gradient", stopped, keeps_order=False)
+COPY = Function("copy", lambda x: x, keeps_order=False, only_moves=True)
+STOP = Function("stop_gradient", stopped, keeps_order=False, only_moves=True)
 FILL = Function("fill", _filled, is_elementwise=True)
 #: A fill of one element, with the call's number itself.
 SET = Function("fill", _element, is_elementwise=True)
-ASSIGN = Function("assignment", _assigned, is_elementwise=True)
-OVERWRITE = Function("overwrite", _overwritten)
+ASSIGN = Function("assignment", _assigned, is_elementwise=True, only_moves=True)
+OVERWRITE = Function("overwrite", _overwritten, only_moves=True)

@@ -12,6 +12,7 @@ from typing import Any
 from ...compiler.codegen.formula import Kind
 from ...core.geometry import Shape
 from ...core.layout import DType, dense_layout, part_dtype
+from ...core.promotion import computed
 from ...graph import views
 from ...graph.derivatives import RULES, Composite, Cotangents
 from ...graph.nodes import SCALARS, Node, in_order, leaf
@@ -66,7 +67,7 @@ def _active(order: Sequence[Node], wanted: Sequence[Node]) -> set[Node]:
             )
             is_of_bits = is_key or node.kind is Kind.VIEW
             follows = is_wanted or is_of_bits or not active.isdisjoint(node.operands)
-            if node.dtype.kind in "fc" and follows:
+            if computed(node.dtype).kind in "fc" and follows:
                 active.add(node)
     return active
 

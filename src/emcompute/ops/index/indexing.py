@@ -1,5 +1,6 @@
 """Operations that choose elements by position: the gathers, and reshape."""
 
+import math
 from typing import Any
 
 from ...compiler.codegen import operations as op
@@ -186,6 +187,12 @@ def gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
     shape, strides = arranged(source.shape, 1), arranged(source.strides, 0)
     whole = nodes.broadcast_shape("take", [shape[:-1], row.shape])
     return Node(row.target, Gather(source.derive(shape, strides)), source.dtype, whole, row)
+
+
+def rows_fit_a_binding(x: Node, axis: int) -> bool:
+    """Whether one kernel can gather from anywhere along an axis."""
+    step = x.memory.strides[axis] if x.memory else math.prod(x.shape[axis + 1 :]) * x.dtype.itemsize
+    return abs(step) * x.shape[axis] <= x.target.reach // 2
 
 
 def row_pieces(plan: Planner, source: Operand, axis: int) -> list[tuple[int, int]]:
