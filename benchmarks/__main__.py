@@ -26,6 +26,7 @@ GROUPS = (
     "layers",
     "training",
     "language",
+    "models",
     "float16",
 )
 

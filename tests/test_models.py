@@ -9,7 +9,7 @@ from sklearn.datasets import load_sample_image
 from support import ROOT, build, run
 
 import emcompute as emc
-from examples import gpt2, resnet18, semantic_search
+from examples import chat, gpt2, resnet18, semantic_search
 
 pytestmark = pytest.mark.models
 
@@ -23,6 +23,11 @@ def test_resnet18_agrees_with_a_float64_reference():
     logits = resnet18.resnet18(emc.asarray(x), on_gpu).numpy()
     np.testing.assert_allclose(logits, resnet18.resnet18(x, weights, reference), atol=1e-3)
     assert 698 in np.argsort(-logits[0])[:3]  # "palace": the picture is of the Summer Palace.
+
+
+@pytest.mark.timeout(900)
+def test_the_chat_knows_a_capital():
+    assert "Paris" in chat.answer(*chat.load(8), "Capital of France?", 8)
 
 
 def normed(x, weights, name, eps=1e-5):

@@ -79,7 +79,7 @@ def test_layers_compute_in_float32(vulkan):
         for module in (emc, emc.linalg, emc.fft, nn)
         for name in module.__all__
         if callable(each := getattr(module, name)) and not inspect.isclass(each)
-        if name not in ("dropout", "empty_like", "isdtype", "set_printoptions")
+        if name not in ("dropout", "empty_like", "isdtype", "quantize", "set_printoptions")
     ],
 )
 @pytest.mark.filterwarnings("ignore")

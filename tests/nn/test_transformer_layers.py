@@ -222,3 +222,13 @@ def test_dense_of_one_row_is_one_launch(vulkan, inputs, outputs):
     with emc.profile() as profile:
         assert_near(nn.dense(*arrays, "silu"), sums / (1 + np.exp(-sums)))
     assert len(profile.launches) == 1
+
+
+def test_a_residual_sum_is_the_epilogue_of_its_product(vulkan):
+    x, weight = (emc.asarray(normal(n, 16, 16), device=vulkan) for n in range(2))
+    with emc.profile() as seen:
+        total = x + nn.linear(x, weight)
+        emc.eval(total, normed := nn.rms_norm(total, 16))
+    assert len(seen.launches) == 2
+    expected = np.float64(x.numpy()) @ weight.numpy().T + x.numpy()
+    assert_near(normed, reference.rms_norm(expected, 1, 2.0**-23))

@@ -37,6 +37,8 @@ ONE_BY_ONE = "column_stack concat concatenate dstack hstack lexsort stack vstack
 #: These return no arrays, or take arguments that C cannot express.
 _PYTHON_ONLY = {
     "select",
+    "QuantizedWeight",
+    "quantize",
     "asnumpy",
     "broadcast_shapes",
     "block",

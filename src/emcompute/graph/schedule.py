@@ -215,7 +215,9 @@ class Scheduler:
                     steps << position * _EMULATED_STEPS, (node.kind in SCALARS) << position
                 )
                 own |= as_array(node) if node.kind is Kind.GATHER else own
-                needs[node] = self._joined(node, own, needs, as_array)
+                if (joined := self._joined(node, own, needs, as_array)) is None:
+                    break
+                needs[node] = joined
             if len(self._stored) == count:
                 whole = _Needs()
                 for root in roots:
@@ -224,8 +226,9 @@ class Scheduler:
 
     def _joined(
         self, node: Node, own: _Needs, needs: dict[Node, _Needs], as_array: Callable[[Node], _Needs]
-    ) -> _Needs:
-        """A node's needs, once as many of its operands as it takes have been stored."""
+    ) -> _Needs | None:
+        """A node's needs, once as many of its operands as it takes have been stored. None if an
+        earlier step was stored instead, so that `needs` is out of date."""
         while True:
             whole = own
             for operand in node.operands:
@@ -241,7 +244,23 @@ class Scheduler:
                 return whole
             if not waiting:
                 return whole
-            self._store(max(waiting, key=lambda x: (needs[x].buffers, needs[x].steps.bit_count())))
+            last = max(waiting, key=lambda x: (needs[x].buffers, needs[x].steps.bit_count()))
+            self._store(shared := self._shared_step(last, needs))
+            if shared is not last:
+                return None
+
+    def _shared_step(self, node: Node, needs: dict[Node, _Needs]) -> Node:
+        """A step between a product and a node that others use too, such as a residual sum, or else
+        the node. That has to be stored anyway, and can be the product's epilogue."""
+        step = node
+        while step.kind in (Kind.APPLY, Kind.CAST):
+            after = {x for x in step.operands if x not in self._stored and needs[x].producers}
+            if len(after) != 1 or any(x.kind is Kind.REDUCE for x in needs[step].producers):
+                break
+            if self._uses[earlier := after.pop()] > step.operands.count(earlier):
+                return earlier
+            step = earlier
+        return node
 
     def _fits(self, needs: _Needs, outputs: int) -> bool:
         return (

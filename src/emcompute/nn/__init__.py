@@ -22,9 +22,11 @@ from .embeddings import embedding, rope
 from .losses import binary_cross_entropy_with_logits, cross_entropy, dropout, mse_loss
 from .normalization import batch_norm, group_norm, layer_norm, log_softmax, rms_norm, softmax
 from .pooling import avg_pool2d, max_pool2d
+from .quantization import QuantizedWeight, quantize
 from .resizing import adaptive_avg_pool2d, grid_sample, interpolate
 
 __all__ = [
+    "QuantizedWeight",
     "adaptive_avg_pool2d",
     "avg_pool2d",
     "batch_norm",
@@ -51,6 +53,7 @@ __all__ = [
     "log_softmax",
     "max_pool2d",
     "mse_loss",
+    "quantize",
     "relu",
     "relu_backward",
     "rms_norm",

@@ -4,15 +4,18 @@ import functools
 from typing import Any
 
 from ..arrays.array import Array, dispatch
-from ..core.promotion import check_real, promote, total_dtype
+from ..core.layout import DType
+from ..core.promotion import FLOAT, HALF, check_real, promote, total_dtype
 from ..errors import ArgumentError
 from ..graph import views
 from ..graph.functions import Function
 from ..graph.nodes import Node, as_node, cast, layer_input
 from ..ops.elementwise import activations
 from ..ops.matmul import products
+from ..ops.quantized.products import packed_product
 from ..runtime.capture import tapes
 from .keywords import takes_input
+from .quantization import QuantizedWeight
 
 
 def _run(function: Function, activation: Any, arrays: tuple[Any, ...], bias: Any) -> Array:
@@ -46,7 +49,22 @@ def _check_shapes(operation: str, x: Node, weight: Node, *bias: Node) -> None:
 def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node) -> Node:
     _check_shapes(name, x, weight, *bias)
     weight = _transposed(weight) if name == "linear" else weight
-    sums, dtype = products.sums(name, layer_input(x, weight, *bias), weight, *bias)
+    return _finished(
+        activation, *products.sums(name, layer_input(x, weight, *bias), weight, *bias), *bias
+    )
+
+
+def _packed_layer(bits: int, activation: str | None, x: Node, codes: Node, *rest: Node) -> Node:
+    ranges, *bias = rest
+    _check_shapes(
+        "linear", x, codes.with_shape((codes.shape[0], codes.shape[1] * 32 // bits)), *bias
+    )
+    check_real("linear", *[each.dtype for each in (x, *bias)])
+    dtype = HALF if promote(*[each.dtype for each in (x, *bias)]) == HALF else FLOAT
+    return _finished(activation, packed_product(bits, x, codes, ranges), dtype, *bias)
+
+
+def _finished(activation: str | None, sums: Node, dtype: DType, *bias: Node) -> Node:
     for each in bias:
         sums = sums + cast(each, sums.dtype)
     if activation is None:
@@ -86,6 +104,7 @@ def _activation(name: str, x: Node) -> Node:
 _ACTIVATION = Function("activation", _activation)
 _DENSE = Function("dense", functools.partial(_layer, "dense"))
 _LINEAR = Function("linear", functools.partial(_layer, "linear"))
+_PACKED = {bits: Function("linear", functools.partial(_packed_layer, bits)) for bits in (4, 8)}
 _DENSE_BACKWARD = Function("dense_backward", _dense_backward)
 
 
@@ -108,9 +127,13 @@ def dense(x: Any, weight: Any, bias: Any = None, activation: str | None = None) 
 def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Array:
     """`dense` with PyTorch's weights, of shape (outputs, inputs), which are read in place.
 
+    They may come from `quantize`.
+
     Example:
         nn.linear([1.0, 2.0], [[1.0, 1.0], [0.0, -1.0]], [1.0, 1.0])  # [4.0, -1.0]
     """
+    if type(weight) is QuantizedWeight:
+        return _run(_PACKED[weight.bits], activation, (x, weight.codes, weight.ranges), bias)
     return _run(_LINEAR, activation, (x, weight), bias)
 
 

@@ -18,6 +18,7 @@ from ..ops.index import indexing
 from ..resident import host
 from ..runtime.device import engine_of
 from .keywords import takes_input
+from .quantization import UNPACKED, QuantizedWeight
 
 _EMBEDDING = Function("embedding", indexing.embedding, only_moves=True)
 _ROPE = Function("rope", rotary.rope)
@@ -35,11 +36,15 @@ def embedding(x: Any, weight: Any, padding_idx: int | None = None) -> Array:
     Args:
         x: Integers of any shape, from 0 up. Host tokens are checked now. One on the device that is
             out of range raises BoundsError at the next wait or read.
+        weight: A matrix, which may come from `quantize`. The result is then float32.
         padding_idx: A token whose row gets no gradient.
 
     Example:
         nn.embedding([1, 1, 0], [[1.0, 2.0], [3.0, 4.0]])  # [[3.0, 4.0], [3.0, 4.0], [1.0, 2.0]]
     """
+    if type(weight) is QuantizedWeight:
+        parts = [embedding(x, each, padding_idx) for each in (weight.codes, weight.ranges)]
+        return dispatch((UNPACKED, weight.bits), parts)
     if padding_idx is not None:
         rows = np.shape(weight)[:1]
         padding_idx = whole(padding_idx, "embedding: padding_idx")

@@ -1,0 +1,144 @@
+"""The kernel for a few rows times packed weights, and how the tiled kernel reads those for many."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
+
+from ...compiler.codegen.builder import KernelBuilder
+from ...compiler.codegen.formula import Formula, Lanes
+from ...compiler.codegen.reducers import pairwise
+from ...compiler.ir import Value, f32, u32
+from ...core.promotion import BFLOAT, FLOAT, UINT
+from ...plans.access import Access, Pattern
+from ...plans.accessors import Expression
+from ...plans.loaders import Loader, Storer, apply_epilogue, site_at
+from ...plans.planner import Signature
+from ..matmul.operands import SharedTiles, Tile
+from ..matmul.share import PACK, Part
+
+_WORDS = Pattern(UINT, Access.EACH)
+#: How many threads add up the others' sums for one output.
+_ADDERS = 4
+
+
+class RowShare(NamedTuple):
+    """The outputs of a workgroup, and the words of each that a thread takes at a time."""
+
+    outputs: int
+    words: int
+
+
+class PackedRowKernel(Signature):
+    """A workgroup multiplies one row by the weights of a few outputs, which so share its loads."""
+
+    bits: int
+    share: RowShare
+    epilogue: Formula
+    extras: tuple[Pattern, ...]
+    output: Pattern
+    checked = False
+
+    def build(self, k: KernelBuilder) -> None:
+        (count, words), thread, width = self.share, k.local_id[0], self.width
+        rows, length = k.word("rows"), k.word("outputs")
+        row, first = k.workgroup() % rows, k.workgroup() / rows * count
+        sums = [k.register(f32) for _ in range(count)]
+        x = Loader(k, "x", Pattern(FLOAT, Access.VECTOR), 2, PACK)
+        codes = Loader(k, "codes", Pattern(UINT, Access.VECTOR), 2, words)
+        ranges = Loader(k, "ranges", _WORDS, 2, 1)
+        outputs = [k.smaller(first + n, length - 1) for n in range(count)]
+        exists, each = first < length, words * 32 // self.bits
+        with k.loop(thread, k.word("steps"), width) as step:
+            packs = [x.load(site_at([row, step * each + n], exists)) for n in range(0, each, PACK)]
+            factors, group = [v for pack in packs for v in pack], step / k.word("steps_in_group")
+            level = pairwise(Value.__add__, factors)
+            for output, total in zip(outputs, sums, strict=True):
+                loaded = codes.load(site_at([output, step * words], exists))
+                scale, offset = k.codec(BFLOAT).unpack(
+                    ranges.load(site_at([output, group], exists))
+                )
+                product = k.const(0, f32)
+                for weight, factor in zip(self._from_one_to_two(k, loaded), factors, strict=True):
+                    product = k.fma(weight, factor, product)
+                part = k.fma((product - level) * scale, float(1 << self.bits), offset * level)
+                total.value += part
+
+        shared = k.shared("sums", f32, count * (width + 1))
+        for n, total in enumerate(sums):
+            shared[n * (width + 1) + thread] = total.value
+        for threads, apart in ((_ADDERS, width // _ADDERS), (1, 1)):
+            k.barrier()
+            with k.when(thread < count * threads):
+                at = thread / threads * (width + 1) + thread % threads * apart
+                steps = range(apart) if threads > 1 else range(0, width, width // _ADDERS)
+                shared[at] = result = pairwise(Value.__add__, [shared[at + n] for n in steps])
+                if threads == 1:
+                    place = k.smaller(first + thread, length - 1)
+                    self._store(k, [row, place], first + thread < length, result)
+
+    def _from_one_to_two(self, k: KernelBuilder, words: Lanes) -> list[Value]:
+        """Each code as the top of a float's fraction, which is quicker than converting it."""
+        top = 23 - self.bits
+        moved = [
+            word << (top - at) if at < top else word >> (at - top)
+            for word in words
+            for at in range(0, 32, self.bits)
+        ]
+        return [k.bitcast(x & (((1 << self.bits) - 1) << top) | 0x3F800000, f32) for x in moved]
+
+    def _store(self, k: KernelBuilder, place: list[Value], is_live: Value, result: Value) -> None:
+        site, extras = site_at(place, is_live), Loader.numbered(k, "extra", self.extras, 2, 1)
+        (values,) = apply_epilogue(k, self.epilogue, extras, site, [result])
+        Storer(k, "out", self.output, 2, 1).store(site, values)
+
+
+@dataclass(frozen=True)
+class PackedWeights:
+    """The second side of a tiled product."""
+
+    bits: int
+
+    def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
+        return _Unpacking(k, part, tile, self.bits)
+
+    def halves(self, *_: object) -> NoReturn:
+        raise NotImplementedError
+
+
+class _Unpacking(SharedTiles):
+    """A job is four steps of K for four outputs."""
+
+    def __init__(self, k: KernelBuilder, part: Part, tile: Tile, bits: int) -> None:
+        super().__init__(k, part, tile, Expression.of_results([FLOAT]).formula)
+        self._bits, self._count = bits, self._across * (levels := tile.k // PACK)
+        self._loaders = [Loader(k, name, _WORDS, 2, 1) for name in ("codes", "ranges")]
+        jobs = [k.local_id[0] + base for base in range(0, self._count, tile.threads)]
+        self._jobs = [(job, job % levels * PACK, job / levels) for job in jobs]
+        self._held = [[(k.register(u32), k.register(u32)) for _ in range(PACK)] for _ in jobs]
+
+    def _level(self, start: Value) -> Value:
+        return self._k.smaller(start, self._part.k_length - PACK) + self._k.word("first_k")
+
+    def fetch(self, start: Value) -> None:
+        k, part = self._k, self._part
+        for (job, level, place), held in zip(self._jobs, self._held, strict=True):
+            at = self._level(start + level)
+            columns = at / (32 // self._bits), at / k.word("group_size")
+            for n, registers in enumerate(held):
+                row = k.smaller(part.first + place * PACK + n, part.length - 1)
+                for register, loader, column in zip(registers, self._loaders, columns, strict=True):
+                    (register.value,) = loader.load(site_at([row, column], job < self._count))
+
+    def stash(self, start: Value, stage: Value) -> None:
+        k, bits, is_partial = self._k, self._bits, self._count % self._tile.threads
+        for (job, level, place), held in zip(self._jobs, self._held, strict=True):
+            with k.when(job < self._count) if is_partial else contextlib.nullcontext():
+                shift = self._level(start + level) * bits % 32
+                rows = [(x.value >> shift, *k.codec(BFLOAT).unpack([y.value])) for x, y in held]
+                for step in range(PACK):
+                    weights = [
+                        k.fma(k.cast((word >> step * bits) & ((1 << bits) - 1), f32), *own)
+                        for word, *own in rows
+                    ]
+                    pack = k.select(start + level < self._part.k_length, k.vector(*weights), 0)
+                    self._put(self._slot(stage, level, place) + step * self._across, pack)
