@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __version__ = "7.1.0"
 
 if TYPE_CHECKING:
+    from ml_dtypes import bfloat16 as bfloat16
+
     from ._api import *  # noqa: F403
     from .arrays.functions.blocks import *  # noqa: F403
     from .arrays.functions.composite import *  # noqa: F403
@@ -37,6 +39,8 @@ else:
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return importlib.import_module(f".{name}", __name__)
+        if name == "bfloat16":  # It is slow to import, so it is not among the others.
+            return importlib.import_module("ml_dtypes").bfloat16
         if name == "library_path":  # Needed to report on a broken installation too.
             return importlib.import_module("._install", __name__).library_path
         if name in (
@@ -51,4 +55,9 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*importlib.import_module("._api", __name__).NAMES, "__version__", *_MODULES]
+        return [
+            *importlib.import_module("._api", __name__).NAMES,
+            "bfloat16",
+            "__version__",
+            *_MODULES,
+        ]

@@ -6,6 +6,8 @@ import pickle
 import numpy as np
 import pytest
 from ops.samples import assert_bits, noise
+from safetensors.numpy import save_file
+from support import run_python
 
 import emcompute as emc
 from emcompute import bfloat16, nn
@@ -107,3 +109,13 @@ def test_every_function_is_near_its_float32_result_or_refuses(vulkan, function):
                 ours = ours.astype("f4") if ours.dtype == bfloat16 else ours
                 np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 2e-2, 1e-2)
         return
+
+
+def test_only_a_program_that_uses_it_imports_ml_dtypes(tmp_path):
+    save_file({"x": VALUES}, path := tmp_path / "x.safetensors")
+    run_python(f"""
+        import sys, emcompute as emc
+        emc.nn.linear(emc.ones(32), emc.nn.quantize(emc.ones((2, 32)))).numpy()
+        assert "ml_dtypes" not in sys.modules
+        assert emc.load({str(path)!r})["x"].dtype == emc.bfloat16
+    """)

@@ -11,12 +11,13 @@ import numpy as np
 from ..core.geometry import MAX_RANK, check_rank
 from ..core.layout import DType
 from ..core.promotion import (
-    BFLOAT,
     FLOAT,
     LONG,
+    bfloat,
     check_cast,
     check_keeps_parts,
     computed,
+    is_bfloat,
     keeps_all_digits,
     promote,
 )
@@ -60,10 +61,10 @@ def storable(dtype: Any) -> DType:
     if type(dtype) is type and dtype in _TYPES:
         return _TYPES[dtype]
     try:
-        found: DType = np.dtype(dtype)
+        found: DType = bfloat() if type(dtype) is str and dtype == "bfloat16" else np.dtype(dtype)
     except (TypeError, ValueError):
         raise ArgumentError(f"{dtype!r} is no dtype") from None
-    if found != BFLOAT and not _is_storable(found):
+    if not is_bfloat(found) and not _is_storable(found):
         raise UnsupportedError(
             f"arrays cannot hold {found}; they hold bool, integers, float16, bfloat16, float32, "
             "float64, complex64, complex128 and structured dtypes of those"
@@ -97,7 +98,7 @@ def host_array(data: Any, dtype: Any = None) -> HostArray:
         if isinstance(data, bytes):
             array = np.frombuffer(data, np.uint8)
         elif type(data) is not np.ndarray and str(getattr(data, "dtype", "")) == "torch.bfloat16":
-            array = np.asarray(data.view(sys.modules["torch"].int16)).view(BFLOAT)
+            array = np.asarray(data.view(sys.modules["torch"].int16)).view(bfloat())
         elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             array = np.from_dlpack(data)
         elif is_python and wanted is not None and computed(wanted).kind not in "fc":

@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from ..core.geometry import Shape
-from ..core.promotion import BFLOAT
+from ..core.promotion import bfloat, is_bfloat
 from ..errors import ArgumentError, EMComputeError
 from ..resident import host
 from ..runtime.capture import refuse_in_recording
@@ -28,7 +28,7 @@ __all__ = ["load", "save"]
 _PIECE_BYTES = 32 << 20
 _SUFFIXES = ".npy", ".npz", ".safetensors"
 #: By name, what gives an array's shape and something to slice its rows from.
-_Contents: TypeAlias = dict[str | None, Callable[[], tuple[Shape, Any]]]
+_Readers: TypeAlias = dict[str | None, Callable[[], tuple[Shape, Any]]]
 
 
 def _checked(what: str, path: Any) -> Path:
@@ -59,7 +59,7 @@ def _pieces(shape: Shape, itemsize: int) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[_Contents]:
+def _opened(path: Path) -> Iterator[_Readers]:
     from safetensors import safe_open
 
     def whole(values: Any) -> tuple[Shape, Any]:
@@ -67,6 +67,8 @@ def _opened(path: Path) -> Iterator[_Contents]:
 
     def tensor(name: str) -> tuple[Shape, Any]:
         shape = tuple((rows := file.get_slice(name)).get_shape())
+        if rows.get_dtype() == "BF16":
+            bfloat()  # NumPy then knows it by its name.
         return shape, rows if math.prod(shape) > 1 else file.get_tensor(name)
 
     file: Any
@@ -153,7 +155,7 @@ def save(path: "str | os.PathLike[str]", arrays: Any) -> None:
         values = {name: _spooled(x, spool) for name, x in given.items()}
         if suffix == ".safetensors":
             save_file(values, new)
-        elif any(x.dtype == BFLOAT for x in values.values()):
+        elif any(is_bfloat(x.dtype) for x in values.values()):
             raise ArgumentError(f"save: a {suffix} file has no bfloat16; use .safetensors")
         elif suffix == ".npy":
             np.save(new, values[""])

@@ -1,9 +1,11 @@
 """Reads emc_dtype and emc_argument."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from ..arrays.conversion import storable
 from ..core.layout import RAW, DType
 from ..errors import ArgumentError
 from ..kernels.arguments import Items
@@ -12,19 +14,23 @@ from ..webgpu.native import CData
 from .pointers import ffi, items, memory, text
 from .tables import arrays, samplers, textures
 
-_DTYPES = {
-    code: RAW if name == "EMC_RAW" else np.dtype(name.removeprefix("EMC_").lower())
-    for code, name in ffi.typeof("emc_dtype").elements.items()
-}
+_CODES = ffi.typeof("emc_dtype").relements
+_NAMES = {code: name.removeprefix("EMC_").lower() for name, code in _CODES.items()}
 _ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
 _TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS, _COMPLEX = range(8, 13)
-DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
+@functools.cache
 def dtype_for(code: int) -> DType:
-    if code not in _DTYPES:
+    if code not in _NAMES:
         raise ArgumentError(f"{code} is no emc_dtype")
-    return _DTYPES[code]
+    return RAW if _NAMES[code] == "raw" else storable(_NAMES[code])
+
+
+@functools.cache
+def code_of(dtype: DType) -> int:
+    code: int = _CODES["EMC_RAW" if dtype == RAW else f"EMC_{dtype.name.upper()}"]
+    return code
 
 
 def argument_value(argument: CData, is_for_kernel: bool) -> Any:

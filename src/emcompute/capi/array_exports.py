@@ -13,7 +13,7 @@ from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
 from ..runtime.device import engine_of
 from ..webgpu.native import CData
-from .arguments import DTYPE_CODES, dtype_for
+from .arguments import code_of, dtype_for
 from .pointers import ffi, items, memory, result, store
 from .tables import arrays, deliveries, devices, events
 
@@ -55,7 +55,7 @@ def emc_array_layout(handle: CData, out: CData) -> int:
     array = arrays[handle]
     spare = (0,) * (MAX_RANK - array.ndim)
     shape, strides = array.shape + spare, array.strides + spare
-    return store(out, (DTYPE_CODES[array.dtype], array.ndim, shape, strides, array.nbytes))
+    return store(out, (code_of(array.dtype), array.ndim, shape, strides, array.nbytes))
 
 
 def emc_array_device(handle: CData, out: CData) -> int:

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from ..arrays import files
+from ..arrays.array import wrap
+from ..core.layout import RAW
 from ..errors import ArgumentError
 from ..webgpu.native import CData
 from .arguments import read_arguments
@@ -12,7 +14,10 @@ from .tables import arrays, devices
 
 def emc_array_load(device: CData, file: CData, name: CData, out: CData) -> int:
     given = Path(path(file, "path")), optional_text(name, "name"), devices[device]
-    return arrays.put(result(out), files.load_one(*given))
+    result(out)
+    if (found := files.load_one(*given)).dtype.names:  # C has structs as rows of bytes.
+        found = wrap(found[..., None]._view.reinterpret(RAW))
+    return arrays.put(out, found)
 
 
 def emc_array_save(file: CData, arguments: CData, count: int) -> int:

@@ -8,7 +8,7 @@ from ..resident.sampler import Sampler
 from ..resident.view import View
 from ..runtime.capture import refuse_in_recording
 from ..webgpu.native import CData
-from .arguments import DTYPE_CODES
+from .arguments import code_of
 from .array_exports import integers_at, sized
 from .pointers import lasting, optional_text, options, result, text
 from .tables import arrays, devices, samplers, textures
@@ -44,7 +44,7 @@ def emc_texture_describe(handle: CData, out: CData) -> int:
     result(out)[0] = {
         "format": lasting(texture.format),
         "dimension": lasting(texture.dimension),
-        "dtype": DTYPE_CODES[texture.dtype],
+        "dtype": code_of(texture.dtype),
         "channels": texture._surface.format.channels,
         "mip_levels": texture.mip_levels,
         "rank": len(texture.shape),

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import ArgumentError, UnsupportedError
@@ -12,23 +11,33 @@ from .layout import DType
 BOOL, INT, UINT, LONG = map(np.dtype, (np.bool_, np.int32, np.uint32, np.int64))
 FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 HALF: DType = np.dtype(np.float16)
-#: Its kind is "V", like a record's. Only casts and functions that move elements ever see it.
-BFLOAT: DType = np.dtype(ml_dtypes.bfloat16)
 COMPLEX: DType = np.dtype(np.complex64)
 
 TAKE_A_PART = "take .real, .imag or abs()"
 
 
+def bfloat() -> DType:
+    """Its kind is "V", like a record's. Only casts and functions that move elements ever see it."""
+    import ml_dtypes  # That takes most of a second, so only a program that needs it waits.
+
+    found: DType = np.dtype(ml_dtypes.bfloat16)
+    return found
+
+
+def is_bfloat(dtype: DType) -> bool:
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
 def check_numeric(operation: str, *dtypes: DType) -> None:
     for dtype in dtypes:
         if dtype.kind not in "biufc":
-            advice = "cast it to float32" if dtype == BFLOAT else "use a field or a view of it"
+            advice = "cast it to float32" if is_bfloat(dtype) else "use a field or a view of it"
             raise UnsupportedError(f"{operation}: there is no arithmetic on {dtype}; {advice}")
 
 
 def computed(dtype: DType) -> DType:
     """The dtype that functions see in its place."""
-    return FLOAT if dtype == BFLOAT else dtype
+    return FLOAT if is_bfloat(dtype) else dtype
 
 
 def check_real(operation: str, *dtypes: DType) -> None:
@@ -38,7 +47,14 @@ def check_real(operation: str, *dtypes: DType) -> None:
             raise ArgumentError(f"{operation} is not defined for {dtype}; {TAKE_A_PART}")
 
 
+def check_casting(operation: str, casting: Any) -> None:
+    known = "no", "equiv", "safe", "same_kind", "unsafe"
+    if not isinstance(casting, str) or casting not in known:
+        raise ArgumentError(f"{operation}: casting is {casting!r}; use one of {', '.join(known)}")
+
+
 def check_cast(source: DType, target: DType, operation: str, casting: Any) -> None:
+    check_casting(operation, casting)
     check_keeps_parts(operation, source, target)
     # NumPy casts records by the position of their fields, whatever their names.
     if source.names != target.names or not np.can_cast(source, target, casting):

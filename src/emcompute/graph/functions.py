@@ -7,7 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..compiler.codegen.formula import Kind
-from ..core.promotion import BFLOAT, BOOL, FLOAT, check_numeric, computed, keeps_all_digits, promote
+from ..core.promotion import (
+    BOOL,
+    FLOAT,
+    bfloat,
+    check_numeric,
+    computed,
+    is_bfloat,
+    keeps_all_digits,
+    promote,
+)
 from ..plans.target import Target
 from . import nodes, views
 from .nodes import Given, Node
@@ -46,7 +55,9 @@ class Function:
         return list(inspect.signature(self.build).parameters.values())
 
     def expand(self, parameters: Sequence[Any], operands: Sequence[Any]) -> Any:
-        if not self.only_moves and BFLOAT in [x.dtype for x in operands if isinstance(x, Node)]:
+        if not self.only_moves and any(
+            isinstance(x, Node) and is_bfloat(x.dtype) for x in operands
+        ):
             return _in_float32(self, parameters, operands)
         if not self.is_elementwise:
             operands = [strong_among(self.name, each, operands) for each in operands]
@@ -61,7 +72,7 @@ def _in_float32(function: Function, parameters: Sequence[Any], operands: Sequenc
     found = function.expand(parameters, given)
     roots = found if isinstance(found, tuple) else (found,)
     if any(x.is_in_place and x.operands[0] not in arrays for x in roots):
-        check_numeric(function.name, BFLOAT)  # It would write to the float32 copy.
+        check_numeric(function.name, bfloat())  # It would write to the float32 copy.
     kinds = [nodes.kind_of(x) for x in operands]
     dtypes = [each for each in kinds if isinstance(each, np.dtype)]
     is_asked = any(isinstance(each, np.dtype) for each in parameters)
@@ -71,10 +82,10 @@ def _in_float32(function: Function, parameters: Sequence[Any], operands: Sequenc
         # In a comparison, as in NumPy, a Python number is first rounded to the array's dtype.
         for at in [at for at, kind in enumerate(kinds) if isinstance(kind, type)]:
             number = nodes.as_node(arrays[0].target, function.name, given[at], FLOAT)
-            given[at] = nodes.cast(nodes.cast(number, BFLOAT), FLOAT)
+            given[at] = nodes.cast(nodes.cast(number, bfloat()), FLOAT)
         return function.expand(parameters, given)
 
-    roots = tuple([nodes.cast(x, BFLOAT) if x.dtype == FLOAT else x for x in roots])
+    roots = tuple([nodes.cast(x, bfloat()) if x.dtype == FLOAT else x for x in roots])
     return roots if isinstance(found, tuple) else roots[0]
 
 

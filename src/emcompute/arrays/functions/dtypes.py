@@ -2,16 +2,15 @@
 
 import builtins
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from ml_dtypes import bfloat16
 
 from ...core.geometry import MAX_RANK
 from ...core.layout import DType
-from ...core.promotion import LONG, computed, promote
+from ...core.promotion import LONG, computed, is_bfloat, promote
 from ...errors import ArgumentError
 from ...runtime.device import Device, default_device
 from ..conversion import default_dtype, storable
@@ -20,7 +19,6 @@ from ..operators import API_VERSIONS
 __all__ = [
     "__array_api_version__",
     "__array_namespace_info__",
-    "bfloat16",
     "bool",
     "bool_",
     "can_cast",
@@ -103,7 +101,7 @@ def finfo(type: Any, /) -> FloatInfo:
     """
     if computed(own := _dtype_of(type)).kind not in "fc":
         raise ArgumentError(f"finfo: {own} is no float dtype")
-    facts = ml_dtypes.finfo(own)  # type: ignore[no-untyped-call]
+    facts = (sys.modules["ml_dtypes"] if is_bfloat(own) else np).finfo(own)
     sizes = facts.eps, facts.max, facts.min, facts.smallest_normal, facts.tiny, facts.resolution
     return FloatInfo(facts.bits, *map(float, sizes), facts.dtype)  # type: ignore[arg-type, call-arg]
 

@@ -5,8 +5,7 @@ from typing import Any, TypedDict
 
 from ...compiler.codegen.operations import Operation
 from ...core.layout import DType
-from ...core.promotion import check_cast
-from ...errors import ArgumentError
+from ...core.promotion import check_cast, check_casting
 from ...graph import nodes
 from ...graph.derivatives import stopped
 from ...graph.functions import Function
@@ -16,8 +15,6 @@ from ..array import Array, dispatch
 from ..conversion import storable
 from ..functions.creation import asarray
 from ..partial_reductions import checked_mask
-
-_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
 class UfuncOptions(TypedDict, total=False):
@@ -75,8 +72,7 @@ def with_options(
     casting: str = "same_kind",
     order: str = "K",
 ) -> Array:
-    if not isinstance(casting, str) or casting not in _CASTINGS:
-        raise ArgumentError(f"{operation.name}: casting is {casting!r}; use one of {_CASTINGS}")
+    check_casting(operation.name, casting)
     is_fortran = calls.is_fortran(order, operation.name)
     masked = [] if where is True else [where] if out is None else [where, out]
     wanted, stored = None if dtype is None else storable(dtype), getattr(out, "dtype", None)

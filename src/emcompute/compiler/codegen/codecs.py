@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.layout import DType, part_dtype
-from ...core.promotion import BFLOAT
+from ...core.promotion import is_bfloat
 from ..ir import Builder, Type, Value, bool_, f32, i32, u32, vec
 from . import bits
 from .complexes import ComplexBuilder, complex_type
@@ -164,7 +164,7 @@ def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
         return _Complex(k, dtype)
     if dtype.kind == "b":
         return _Bool(k, dtype)
-    if dtype == BFLOAT:
+    if is_bfloat(dtype):
         return _Brain(k, dtype)
     if dtype == np.float16:
         return _NativeHalf(k, dtype) if k.dialect.converts_halves else _Half(k, dtype)

@@ -6,9 +6,10 @@ from typing import NamedTuple, NoReturn
 
 from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.formula import Formula, Lanes
+from ...compiler.codegen.operations import Operation
 from ...compiler.codegen.reducers import pairwise
-from ...compiler.ir import Value, f32, u32
-from ...core.promotion import BFLOAT, FLOAT, UINT
+from ...compiler.ir import Builder, Value, f32, u32
+from ...core.promotion import FLOAT, UINT
 from ...plans.access import Access, Pattern
 from ...plans.accessors import Expression
 from ...plans.loaders import Loader, Storer, apply_epilogue, site_at
@@ -19,6 +20,14 @@ from ..matmul.share import PACK, Part
 _WORDS = Pattern(UINT, Access.EACH)
 #: How many threads add up the others' sums for one output.
 _ADDERS = 4
+
+
+def _range_of(k: Builder, word: Value) -> tuple[Value, Value]:
+    return k.bitcast(word << 16, f32), k.bitcast(word & 0xFFFF0000, f32)
+
+
+SCALE = Operation("scale", None, lambda k, word: _range_of(k, word)[0])
+OFFSET = Operation("offset", None, lambda k, word: _range_of(k, word)[1])
 
 
 class RowShare(NamedTuple):
@@ -54,9 +63,7 @@ class PackedRowKernel(Signature):
             level = pairwise(Value.__add__, factors)
             for output, total in zip(outputs, sums, strict=True):
                 loaded = codes.load(site_at([output, step * words], exists))
-                scale, offset = k.codec(BFLOAT).unpack(
-                    ranges.load(site_at([output, group], exists))
-                )
+                scale, offset = _range_of(k, *ranges.load(site_at([output, group], exists)))
                 product = k.const(0, f32)
                 for weight, factor in zip(self._from_one_to_two(k, loaded), factors, strict=True):
                     product = k.fma(weight, factor, product)
@@ -134,7 +141,7 @@ class _Unpacking(SharedTiles):
         for (job, level, place), held in zip(self._jobs, self._held, strict=True):
             with k.when(job < self._count) if is_partial else contextlib.nullcontext():
                 shift = self._level(start + level) * bits % 32
-                rows = [(x.value >> shift, *k.codec(BFLOAT).unpack([y.value])) for x, y in held]
+                rows = [(x.value >> shift, *_range_of(k, y.value)) for x, y in held]
                 for step in range(PACK):
                     weights = [
                         k.fma(k.cast((word >> step * bits) & ((1 << bits) - 1), f32), *own)

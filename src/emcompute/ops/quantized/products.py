@@ -7,7 +7,7 @@ from typing import Self
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.formula import Kind
 from ...core.geometry import Region, Shape, ceildiv, power_of_two
-from ...core.promotion import BFLOAT, FLOAT, UINT
+from ...core.promotion import FLOAT, UINT
 from ...errors import LimitError
 from ...graph import nodes, views
 from ...graph.derivatives import Cotangents, derivative
@@ -24,7 +24,7 @@ from ..index.joining import concat
 from ..matmul.launches import ProductPlanner
 from ..matmul.operands import Side
 from ..matmul.products import matmul
-from .kernels import PackedRowKernel, PackedWeights, RowShare
+from .kernels import OFFSET, SCALE, PackedRowKernel, PackedWeights, RowShare
 
 #: With more rows, the tiled kernel is the faster.
 FEW_ROWS = 8
@@ -36,8 +36,8 @@ def unpacked(bits: int, codes: Node, ranges: Node) -> Node:
     (*rows, words), groups, each = codes.shape, ranges.shape[-1], 32 // bits
     grouped = reshape((*rows, groups, words // groups, 1), True, codes)
     shifted = apply(op.RIGHT_SHIFT, grouped, nodes.counter(codes.target, (each,), (bits,), UINT))
-    pairs = views.reinterpreted(reshape((*rows, groups, 1, 1), True, ranges), BFLOAT)
-    scale, offset = (cast(views.narrowed(pairs, -1, n, n + 1), FLOAT) for n in range(2))
+    spread = reshape((*rows, groups, 1, 1), True, ranges)
+    scale, offset = (nodes.raw(each, FLOAT, spread) for each in (SCALE, OFFSET))
     found = cast(shifted & ((1 << bits) - 1), FLOAT) * scale + offset
     return reshape((*rows, words * each), True, views.stored(found))
 
