@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -13,6 +14,13 @@ import emcompute as emc
 from emcompute import bfloat16, nn
 
 VALUES = noise((4, 6), "f4").astype(bfloat16)
+
+
+#: The functions that ask for a cast.
+REFUSING = (
+    "cov|corrcoef|median|unique|(intersect|setdiff|union)1d|histogram|unwrap|vander|^eig|^svd|"
+    "matrix_rank|pinv|^qr"
+)
 
 
 def test_casts_round_to_even_and_keep_every_value(device):
@@ -91,6 +99,8 @@ def test_every_function_is_near_its_float32_result_or_refuses(vulkan, function):
         lambda a, b: [a],
         lambda a, b: [b, a],
         lambda a, b: [a[0]],
+        lambda a, b: [b],
+        lambda a, b: [b[0], a[0]],
         lambda a, b: [[a, b]],
     ):
         wide, narrow = ([emc.asarray(x, own, vulkan) for x in values] for own in ("f4", bfloat16))
@@ -98,7 +108,7 @@ def test_every_function_is_near_its_float32_result_or_refuses(vulkan, function):
             expected = function(*choose(*wide))
         except (TypeError, ValueError, IndexError, AttributeError, emc.UnsupportedError):
             continue
-        if function in (emc.cov, emc.median, emc.nanmedian) or "unique" in function.__name__:
+        if re.search(REFUSING, function.__name__):
             with pytest.raises(emc.UnsupportedError, match="bfloat16; cast it to float32"):
                 function(*choose(*narrow))
             return

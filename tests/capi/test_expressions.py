@@ -62,7 +62,9 @@ def test_expressions_mean_what_they_mean_to_numpy(vulkan):
         np.testing.assert_array_equal(expressions.evaluate(text, arrays).numpy(), expected, text)
         for _ in range(15):
             with contextlib.suppress(*REFUSALS):
-                expressions.evaluate(mutated(rng, text.replace("(", " ( ").split(), others), arrays)
+                own = {name: x.copy() for name, x in arrays.items()}  # A third argument is written.
+                expressions.evaluate(mutated(rng, text.replace("(", " ( ").split(), others), own)
+                vulkan.synchronize()  # A fault, as of a negative power, is raised only now.
 
 
 def test_numbers_in_an_expression_are_exact(vulkan):

@@ -26,7 +26,7 @@ def weighted(xp, results):
     return total
 
 
-def differences(value, arrays):
+def differences(value, arrays, step=STEP):
     """The gradient of a function on the host, an element at a time, in JAX's convention."""
     found = [np.zeros_like(x) for x in arrays]
     for n, x in enumerate(arrays):
@@ -35,9 +35,9 @@ def differences(value, arrays):
                 ends = []
                 for sign in (1, -1):
                     moved = [each.copy() for each in arrays]
-                    moved[n][at] += sign * unit * STEP
+                    moved[n][at] += sign * unit * step
                     ends.append(value(*moved))
-                found[n][at] += (ends[0] - ends[1]) / (2 * STEP) / unit
+                found[n][at] += (ends[0] - ends[1]) / (2 * step) / unit
     return found
 
 

@@ -173,9 +173,14 @@ def assert_like_python(device, function, arrays, dtype, seen=lambda *x: x, threa
 
     found = emc.grad(on_device)([emc.asarray(x, dtype, device) for x in arrays])
     tolerance = {"e": 2e-2, "f": 2e-4}.get(np.dtype(dtype).char.lower(), 1e-6)
-    for ours, theirs in zip(found, differences(on_host, arrays), strict=True):
+    expected = (differences(on_host, arrays, step) for step in (1e-6, 0.618e-6))
+    for ours, theirs, again in zip(found, *expected, strict=True):
+        # A random kernel may be so steep in a few places that a step crosses one of its jumps.
+        is_sure = np.isclose(theirs, again, 1e-5, 1e-3)
         assert ours.dtype == dtype
-        np.testing.assert_allclose(ours.numpy(), theirs, tolerance, tolerance * abs(theirs).max())
+        assert is_sure.mean() >= (0.5 if function.__name__ == "k" else 1)
+        ours, theirs = ours.numpy()[is_sure], theirs[is_sure]
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * abs(theirs).max())
 
 
 @pytest.mark.parametrize(

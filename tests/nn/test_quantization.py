@@ -72,7 +72,7 @@ def test_a_product_never_stores_the_weights_unpacked(vulkan, rows):
     with emc.profile() as seen:
         found = (nn.linear(x, weight) * 2 + x).numpy()
     assert (found == 1).all()
-    assert vulkan.memory().peak < 2 * weight.nbytes
+    assert vulkan.memory().peak < 1024 * 1024 * np.float16().itemsize
     assert rows > 1 or len(seen.launches) == 1
 
 

@@ -84,7 +84,8 @@ for _ in range(4000 * STRESS):
         if status == 0 and made in KINDS and arguments[-1]:
             handles[made].append(arguments[-1][0])
             if function.name.endswith("_begin"):
-                getattr(lib, f"{made}_{rng.choice(['end', 'free'])}")(handles[made][-1])
+                verb = "free" if made == "emc_gradient" else rng.choice(["end", "free"])
+                getattr(lib, f"{made}_{verb}")(handles[made][-1])
         if status == 0:
             succeeded.add(function.name)
     if function.name == "emc_array_read_async":  # A later call fills this memory.

@@ -73,6 +73,12 @@ def check_keeps_parts(operation: str, source: DType, target: DType) -> None:
 def promote(*kinds: Any) -> DType:
     """The dtype that holds them all. The type of a Python number gives way to a dtype."""
     given = [kind() if isinstance(kind, type) else kind for kind in kinds]
+    brains = [x for x in given if isinstance(x, np.dtype) and is_bfloat(x)]
+    if brains:  # Versions of ml_dtypes differ. It promotes as float16 does, but for float16 itself.
+        others = [x for x in given if not any(x is each for each in brains)]
+        found = promote(HALF, *others)
+        has_half = any(getattr(x, "dtype", x) == HALF for x in others)
+        return found if found != HALF else FLOAT if has_half else brains[0]
     try:
         return np.result_type(*given)
     except np.exceptions.DTypePromotionError:

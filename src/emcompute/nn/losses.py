@@ -9,7 +9,7 @@ from ..arrays.functions.creation import together
 from ..arrays.functions.elementwise import logaddexp
 from ..compiler.codegen import operations as op
 from ..core.geometry import broadcasts_to
-from ..core.promotion import FLOAT, INT, accumulator, check_real
+from ..core.promotion import FLOAT, INT, accumulator, check_real, computed
 from ..errors import ArgumentError
 from ..graph import nodes, views
 from ..graph.derivatives import Cotangents, composite, derivative, stopped
@@ -28,15 +28,15 @@ def _floats(name: str, x: Any, *others: Any) -> list[Any]:
     """`x` and the others as arrays on one device. A None stays."""
     arrays = iter(together(x, *[each for each in others if each is not None]))
     found = [None if each is None else next(arrays) for each in (0, *others)]
-    check_real(name, *[each.dtype for each in found if each is not None])
-    if found[0].dtype.kind != "f":  # type: ignore[union-attr]
+    check_real(name, *[computed(each.dtype) for each in found if each is not None])
+    if computed(found[0].dtype).kind != "f":  # type: ignore[union-attr]
         raise ArgumentError(f"{name}: x is {found[0].dtype}; give floats")  # type: ignore[union-attr]
     return found
 
 
 def _like(x: Array, other: Array | None) -> Any:
     """A target or a weight in the dtype that a loss of `x` is computed in."""
-    return other if other is None else other.astype(accumulator(x.dtype), copy=False)
+    return other if other is None else other.astype(accumulator(computed(x.dtype)), copy=False)
 
 
 def _checked(name: str, reduction: Any) -> str:
@@ -173,7 +173,7 @@ def cross_entropy(
     smoothing, axis = real(label_smoothing, f"{name}: label_smoothing"), int(x.ndim > 1)
     if not 0 <= smoothing <= 1:
         raise ArgumentError(f"{name}: label_smoothing is {smoothing}; give a share from 0 to 1")
-    has_chances = target.dtype.kind == "f"
+    has_chances = computed(target.dtype).kind == "f"
     wanted = x.shape if has_chances else x.shape[:axis] + x.shape[axis + 1 :]
     if not x.ndim or target.shape != wanted or target.dtype.kind == "b":
         raise ArgumentError(

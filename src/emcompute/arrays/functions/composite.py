@@ -9,7 +9,7 @@ import numpy as np
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.operations import Operation
-from ...core.promotion import HALF, check_numeric, promote
+from ...core.promotion import HALF, check_numeric, computed, promote
 from ...errors import ArgumentError
 from ...graph import nodes
 from ...graph.functions import Function, strong_among
@@ -20,6 +20,7 @@ from ..array import Array, dispatch
 from ..conversion import is_number, unrounded
 from ..dispatch import StandIn
 from .creation import asarray, together, zeros
+from .dtypes import finfo
 
 __all__ = [
     "allclose",
@@ -273,9 +274,9 @@ def nan_to_num(
     if is_number(x):
         return np.nan_to_num(x, True, nan, posinf, neginf)  # type: ignore[no-any-return]
     x = x if isinstance(x, StandIn) else asarray(x)
-    if x.dtype.kind not in "fc":
+    if computed(x.dtype).kind not in "fc":
         return x if isinstance(x, StandIn) else asarray(x, copy=copy or None)  # type: ignore[return-value]
-    most = float(np.finfo(x.dtype).max)
+    most = finfo(x.dtype).max
     ends = most if posinf is None else posinf, -most if neginf is None else neginf
     return dispatch((_NAN_TO_NUM,), (x, nan, *ends), None if copy else x)
 

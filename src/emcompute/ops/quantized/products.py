@@ -26,8 +26,9 @@ from ..matmul.operands import Side
 from ..matmul.products import matmul
 from .kernels import OFFSET, SCALE, PackedRowKernel, PackedWeights, RowShare
 
-#: With more rows, the tiled kernel is the faster.
+#: More rows take the tiled kernel.
 FEW_ROWS = 8
+#: On an NVIDIA H100, none of eight other choices was clearly faster.
 SHARE, MOST_THREADS = RowShare(8, 1), 128
 
 
