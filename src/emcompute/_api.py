@@ -20,9 +20,9 @@ from .errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from .gradients.custom import custom_vjp
 from .gradients.transformations import (
     checkpoint,
-    custom_vjp,
     grad,
     stop_gradient,
     value_and_grad,

@@ -263,6 +263,18 @@ def test_bad_arguments(x):
             call()
 
 
+def test_a_replay_neither_hides_a_gradient_nor_spoils_a_saved_value(x):
+    with emc.record() as step:
+        factor = x * 2
+    step.replay()
+    pull_back = emc.vjp(lambda y: y * factor, x)[1]
+    x += 1
+    step.replay()
+    assert pull_back([1.0, 1.0, 1.0])[0].tolist() == [2, 4, 6]
+    with pytest.raises(emc.ArgumentError, match="a replay has no gradient"):
+        emc.grad(lambda y: (x.__setitem__(..., y), step.replay(), factor.sum())[2])(x)
+
+
 def test_a_whole_gradient_can_be_recorded(x):
     with emc.record() as step:
         x -= 0.25 * emc.grad(lambda y: (y * y).sum())(x)

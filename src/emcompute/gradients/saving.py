@@ -50,6 +50,9 @@ class Keeper:
         saved.view = view
         self._held.setdefault(weakref.ref(view.allocation), []).append(weakref.ref(saved))
 
+    def allocations(self) -> list[Allocation]:
+        return [each for key in [*self._held] if (each := key())]
+
     def before_write(self, allocation: Allocation) -> None:
         copies: dict[tuple[int, Layout], View] = {}
         for reference in self._held.pop(weakref.ref(allocation), ()):

@@ -7,7 +7,7 @@ entry, whose backward step takes the cotangent of that part. It is told of the c
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ..core.layout import BYTE, Layout, dense_layout, part_dtype
@@ -57,8 +57,8 @@ class GradientTape:
         _unregister(self._registration)
 
     def is_own(self) -> bool:
-        """Whether this thread has started it."""
-        return self._thread is threading.current_thread()
+        """Whether it is open, and this thread has started it."""
+        return self.is_open and self._thread is threading.current_thread()
 
     def unwatched(self, view: View) -> View:
         """A copy that carries a gradient only on the other tapes."""
@@ -186,6 +186,17 @@ class GradientTape:
                 f"{name} has no gradient; give it one with custom_vjp, or pass it stop_gradient(x)"
             )
             self._entries.append(([((each, 0, _ANYWHERE), True) for each in variables], [], error))
+
+    def before_replay(self, written: Collection[Any]) -> None:
+        """A recording knows the buffers of its results, and not their allocations."""
+        if self.is_own():
+            raise ArgumentError(
+                "a replay has no gradient; call the recorded code itself, or replay it outside of "
+                "the differentiated function"
+            )
+        for each in self.keeper.allocations():
+            if each.step is None and each.buffer in written:
+                self.keeper.before_write(each)
 
     def before_download(self, allocations: Sequence[Allocation]) -> None:
         if any(weakref.ref(each) in self._variables for each in allocations):

@@ -14,7 +14,7 @@ from ..webgpu.commands import (
     Dispatch,
 )
 from ..webgpu.context import Resource
-from .capture import Allocations, Flows, current, recorder, recording_mark
+from .capture import Allocations, Flows, current, living_tapes, recorder, recording_mark
 from .device import engine_of
 from .engine import NO_BACKLOG, Engine, Ticket
 from .event import Event
@@ -154,6 +154,8 @@ class Recording:
         parts = self._tape.parts
         engine = self._tape.engine or engine_of(None)
         engine.check()
+        for each in living_tapes():
+            each.before_replay({buffer for part in parts for buffer in part.written})
         tickets: list[Ticket] = []
 
         def enqueue_parts() -> None:
