@@ -271,7 +271,7 @@ def nan_to_num(
     Example:
         emc.nan_to_num([np.nan, np.inf, 2], posinf=9)  # [0.0, 9.0, 2.0]
     """
-    if is_number(x):
+    if is_number(x) and all(each is None or is_number(each) for each in (nan, posinf, neginf)):
         return np.nan_to_num(x, True, nan, posinf, neginf)  # type: ignore[no-any-return]
     x = x if isinstance(x, StandIn) else asarray(x)
     if computed(x.dtype).kind not in "fc":
