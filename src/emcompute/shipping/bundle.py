@@ -211,4 +211,6 @@ class _Runtime:
             return elf.dependencies(file)
         base = Path(sys.base_prefix)
         vendored = [libs for folder in self._package_folders for libs in folder.glob("*.libs")]
+        # Two wheels may bring the same DLL, and each looks for it only in its own folder.
+        vendored.sort(key=lambda libs: not file.is_relative_to(libs.with_suffix("")))
         return pe.dependencies(file, [*vendored, base, base / "Library/bin"])
