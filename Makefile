@@ -94,7 +94,7 @@ stress: setup
 		tests/graph/test_deferral.py tests/core/test_symbols.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
 		tests/ops/test_fft.py tests/lang/test_random_kernels.py \
-		tests/gradients/test_kernels.py tests/gradients/test_tape.py $(IN_PARALLEL)
+		tests/gradients/test_kernels.py tests/gradients/test_tape.py tests/onnx_models/test_conformance.py $(IN_PARALLEL)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -27,6 +27,7 @@ GROUPS = (
     "training",
     "language",
     "models",
+    "onnx_files",
     "float16",
 )
 

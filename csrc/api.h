@@ -218,6 +218,7 @@ typedef struct emc_event_handle *emc_event;
 typedef struct emc_recording_handle *emc_recording;
 typedef struct emc_profile_handle *emc_profile;
 typedef struct emc_gradient_handle *emc_gradient;
+typedef struct emc_model_handle *emc_model;
 
 /* -- Devices -- */
 
@@ -575,6 +576,21 @@ emc_status emc_gradient_end(emc_gradient gradient, emc_array result, emc_array *
                             size_t count);
 /* Also ends one that has not ended. */
 emc_status emc_gradient_free(emc_gradient gradient);
+
+/* -- Models --
+ *
+ * ONNX files. They need the extra `emcompute[onnx]`, or a bundle that was made with --onnx. */
+
+/* The error names every operator that cannot be run. */
+emc_status emc_model_load(emc_device device, const char *path, emc_model *model);
+/* The names, in the model's order. They last until the handle is freed. */
+emc_status emc_model_inputs(emc_model model, const char *const **names, size_t *count);
+emc_status emc_model_outputs(emc_model model, const char *const **names, size_t *count);
+/* Queues a run, and gives a new array for each of the model's outputs. An input is an array, or host
+ * items if the model leaves at most one length open. Those without a name go in the model's order. */
+emc_status emc_model_run(emc_model model, const emc_argument *inputs, size_t count,
+                         emc_array *outputs, size_t output_count);
+emc_status emc_model_free(emc_model model);
 
 /* -- Profiles --
  *

@@ -19,6 +19,7 @@
 #include "EMCompute/functions.hpp"
 #include "EMCompute/gradients.hpp"
 #include "EMCompute/kernel.hpp"
+#include "EMCompute/model.hpp"
 #endif
 
 #endif

@@ -4,8 +4,12 @@ import inspect
 import re
 from pathlib import Path
 
+import onnx
+
 import emcompute as emc
 from emcompute.arrays.namespace import MODULES
+from emcompute.onnx import reading
+from emcompute.onnx.operators import OPERATORS
 
 PAGE = Path(__file__).parent.parent / "docs/functions.md"
 HEAD = """# Functions
@@ -34,6 +38,21 @@ def section(title, items):
     return [*lines, *(["", f"Also {', '.join(others)}."] if others else [])]
 
 
+def operators():
+    """Those with a function of ours, and those that the standard defines by simpler ones."""
+    defined = {
+        f"{schema.domain}.{schema.name}".lstrip(".")
+        for schema in onnx.defs.get_all_schemas()
+        if reading.schema_with_body(schema.name, schema.since_version, schema.domain)
+        and schema.since_version <= reading.LAST_OPSET
+    }
+    names = sorted(
+        name for name in {*OPERATORS, *defined} if " " not in name and not name.islower()
+    )
+    text = ", ".join(f"`{name}`" for name in names)
+    return ["", "## The operators of ONNX models", "", f"{text}."]
+
+
 def page():
     lines = HEAD.splitlines()
     for module in MODULES:
@@ -42,7 +61,7 @@ def page():
     for module in (emc.fft, emc.linalg, emc.random):
         lines += section(f"`{module.__name__}`", [(n, getattr(module, n)) for n in module.__all__])
     methods = [(n, m) for n, m in vars(emc.random.Generator).items() if not n.startswith("_")]
-    return "\n".join(lines + section("A `Generator`'s methods", methods)) + "\n"
+    return "\n".join(lines + section("A `Generator`'s methods", methods) + operators()) + "\n"
 
 
 if __name__ == "__main__":

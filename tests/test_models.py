@@ -1,9 +1,12 @@
 """The examples that download pretrained weights, which `make test-models` runs."""
 
+import sys
+
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from nn import reference
+from onnx_models.building import assert_agrees
 from PIL import Image
 from sklearn.datasets import load_sample_image
 from support import ROOT, build, run
@@ -28,6 +31,38 @@ def test_resnet18_agrees_with_a_float64_reference():
 @pytest.mark.timeout(900)
 def test_the_chat_knows_a_capital():
     assert "Paris" in chat.answer(*chat.load(8), "Capital of France?", 8)
+
+
+MINI_LM = "Xenova/all-MiniLM-L6-v2"
+
+
+def test_onnx_minilm_agrees_with_onnxruntime_and_uses_our_kernels():
+    tokens, lengths = semantic_search.tokenize(["Hello", semantic_search.SENTENCES[0]])
+    tokens, mask = np.int64(tokens), np.int64(np.arange(tokens.shape[1]) < lengths[:, None])
+    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
+    names = assert_agrees(hf_hub_download(MINI_LM, "onnx/model.onnx"), inputs)
+    assert (names.count("scaled_dot_product_attention"), names.count("layer_norm")) == (6, 13)
+
+
+@pytest.mark.timeout(900)
+def test_an_onnx_voice_agrees_with_onnxruntime():
+    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    inputs = {"input": np.int64([[1, 20, 59, 24, 120, 27, 100, 2]]), "input_lengths": np.int64([8])}
+    inputs["scales"] = np.float32([0, 1, 0])  # Without noise.
+    assert_agrees(hf_hub_download("rhasspy/piper-voices", file), inputs, bound=1e-3)
+
+
+def test_a_bundled_program_embeds_sentences(tmp_path):
+    run([sys.executable, "-m", "emcompute", "bundle", "--onnx", tmp_path / "bundle"])
+    source = ROOT / "c_examples/sentences.cpp"
+    program = build(tmp_path / "sentences", source, prefix=tmp_path / "bundle")
+    files = [hf_hub_download(MINI_LM, name) for name in ("onnx/model.onnx", "vocab.txt")]
+    texts = ["Do I need an umbrella?", "It's drizzling, and rain is forecast.", "I like tea."]
+    lines = run([program, *files, *texts], clean=True).stdout.splitlines()
+    weights, (tokens, lengths) = semantic_search.load_weights(), semantic_search.tokenize(texts)
+    vectors = [sentence_vector(x[:n], weights) for x, n in zip(tokens, lengths, strict=True)]
+    found = [float(line.split()[0]) for line in lines]
+    np.testing.assert_allclose(found, np.array(vectors[1:]) @ vectors[0], atol=1e-4)
 
 
 def normed(x, weights, name, eps=1e-5):

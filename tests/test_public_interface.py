@@ -96,7 +96,7 @@ def current():
     ]
     for name in NAMES:
         lines += python_lines(name, getattr(emc, name))
-    for prefix in ("compat", "fft", "ir", "lang", "linalg", "nn", "optim", "random"):
+    for prefix in ("compat", "fft", "ir", "lang", "linalg", "nn", "onnx", "optim", "random"):
         for name in (module := getattr(emc, prefix)).__all__:
             lines += python_lines(f"{prefix}.{name}", getattr(module, name))
     lines += [f"numpy.{name}" for name in emc.numpy.__all__]

@@ -25,6 +25,7 @@ LAYERS = [
     {"gradients"},
     {"fft", "linalg", "random", "ir", "lang", "batches", "shipping"},
     {"nn", "optim"},
+    {"onnx"},
     {"capi", "cli", "numpy"},
     {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},

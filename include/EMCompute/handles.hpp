@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "../EMCompute.h"
 
@@ -55,6 +56,13 @@ Result get(Function function, Arguments... arguments) {
   Result result{};
   check(function(arguments..., &result));
   return result;
+}
+
+template <class Function, class Handle>
+std::vector<std::string> names(Function function, Handle handle) {
+  const char *const *first = nullptr;
+  const auto count = get<std::size_t>(function, handle, &first);
+  return std::vector<std::string>(first, first + count);
 }
 
 }  // namespace detail

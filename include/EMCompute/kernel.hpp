@@ -150,11 +150,7 @@ class Module : public detail::Owner<emc_module, emc_module_free> {
     return Module(detail::compiled<emc_module>(emc_module_load, device.handle(), detail::file_name(path).c_str(), options));
   }
 
-  std::vector<std::string> entry_points() const {
-    const char *const *first = nullptr;
-    const auto count = detail::get<std::size_t>(emc_module_entry_points, handle(), &first);
-    return std::vector<std::string>(first, first + count);
-  }
+  std::vector<std::string> entry_points() const { return detail::names(emc_module_entry_points, handle()); }
   /// `constants` add to the module's. `name` is by default the entry point's.
   Kernel kernel(const Text &entry_point = {}, const std::map<std::string, double> &constants = {},
                 const Text &name = {}) const {

@@ -79,6 +79,6 @@ def _implementation(name: str) -> Callable[..., int]:
     kind = _MODULES.get(name, kind)
     if kind != "legacy":
         _platform.import_numpy_sparingly()
-    module = importlib.import_module(f".{_MODULES.get(kind, kind)}_exports", __package__)
+    module = importlib.import_module(f".objects.{_MODULES.get(kind, kind)}_exports", __package__)
     function: Callable[..., int] = getattr(module, name)
     return function

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import ArgumentError, LimitError, UnsupportedError
@@ -100,3 +100,9 @@ def struct_array(c_type: str, objects: Sequence[object]) -> list[CData]:
                 keep.append(value)
             setattr(target, field, value)
     return keep
+
+
+def text_list(texts: Iterable[str]) -> list[CData]:
+    """An array of C strings, followed by the strings, which must live as long as it."""
+    strings = [ffi.new("char[]", each.encode()) for each in texts]
+    return [ffi.new("char *[]", strings), *strings]

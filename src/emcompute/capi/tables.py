@@ -82,6 +82,8 @@ events: Table[Event] = Table("emc_event")
 recordings: Table[Recording] = Table("emc_recording")
 profiles: Table[Held[Profile]] = Table("emc_profile")
 gradients: Table[Differentiation] = Table("emc_gradient")
+#: Naming the class here would import every operator for every program.
+models: Table[Held[Any]] = Table("emc_model")
 
 #: Asynchronous reads that emc_device_synchronize completes, each under the handle of its event,
 #: or under a new object if it has none.

@@ -12,6 +12,7 @@ from ..graph.functions import Function
 from ..graph.nodes import Node, as_node, cast, layer_input
 from ..ops.elementwise import activations
 from ..ops.matmul import products
+from ..ops.quantized.kernels import Packing
 from ..ops.quantized.products import packed_product
 from ..runtime.capture import tapes
 from .keywords import takes_input
@@ -54,14 +55,16 @@ def _layer(name: str, activation: str | None, x: Node, weight: Node, *bias: Node
     )
 
 
-def _packed_layer(bits: int, activation: str | None, x: Node, codes: Node, *rest: Node) -> Node:
+def _packed_layer(
+    packing: Packing, activation: str | None, x: Node, codes: Node, *rest: Node
+) -> Node:
     ranges, *bias = rest
     _check_shapes(
-        "linear", x, codes.with_shape((codes.shape[0], codes.shape[1] * 32 // bits)), *bias
+        "linear", x, codes.with_shape((codes.shape[0], codes.shape[1] * 32 // packing.bits)), *bias
     )
     check_real("linear", *[each.dtype for each in (x, *bias)])
     dtype = HALF if promote(*[each.dtype for each in (x, *bias)]) == HALF else FLOAT
-    return _finished(activation, packed_product(bits, x, codes, ranges), dtype, *bias)
+    return _finished(activation, packed_product(packing, x, codes, ranges), dtype, *bias)
 
 
 def _finished(activation: str | None, sums: Node, dtype: DType, *bias: Node) -> Node:
@@ -104,7 +107,10 @@ def _activation(name: str, x: Node) -> Node:
 _ACTIVATION = Function("activation", _activation)
 _DENSE = Function("dense", functools.partial(_layer, "dense"))
 _LINEAR = Function("linear", functools.partial(_layer, "linear"))
-_PACKED = {bits: Function("linear", functools.partial(_packed_layer, bits)) for bits in (4, 8)}
+_PACKED = {
+    each: Function("linear", functools.partial(_packed_layer, each))
+    for each in [Packing(bits, words) for bits in (4, 8) for words in (1, 2)]
+}
 _DENSE_BACKWARD = Function("dense_backward", _dense_backward)
 
 
@@ -133,7 +139,7 @@ def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None)
         nn.linear([1.0, 2.0], [[1.0, 1.0], [0.0, -1.0]], [1.0, 1.0])  # [4.0, -1.0]
     """
     if type(weight) is QuantizedWeight:
-        return _run(_PACKED[weight.bits], activation, (x, weight.codes, weight.ranges), bias)
+        return _run(_PACKED[weight._packing], activation, (x, *weight._words), bias)
     return _run(_LINEAR, activation, (x, weight), bias)
 
 

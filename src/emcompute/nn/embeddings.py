@@ -43,8 +43,8 @@ def embedding(x: Any, weight: Any, padding_idx: int | None = None) -> Array:
         nn.embedding([1, 1, 0], [[1.0, 2.0], [3.0, 4.0]])  # [[3.0, 4.0], [3.0, 4.0], [1.0, 2.0]]
     """
     if type(weight) is QuantizedWeight:
-        parts = [embedding(x, each, padding_idx) for each in (weight.codes, weight.ranges)]
-        return dispatch((UNPACKED, weight.bits), parts)
+        parts = [embedding(x, each, padding_idx) for each in weight._words]
+        return dispatch((UNPACKED, weight._packing), parts)
     if padding_idx is not None:
         rows = np.shape(weight)[:1]
         padding_idx = whole(padding_idx, "embedding: padding_idx")

@@ -13,6 +13,7 @@ from ..core.promotion import FLOAT, UINT, computed
 from ..errors import ArgumentError
 from ..graph.functions import Function
 from ..ops.quantized import products
+from ..ops.quantized.kernels import Packing
 
 UNPACKED = Function("dequantize", products.unpacked)
 #: A group fills whole vectors of words.
@@ -28,12 +29,13 @@ class QuantizedWeight:
 
     #: uint32, with a row for each output.
     codes: Array
+    #: A uint32 for each group, or a scale and an offset as float32.
     ranges: Array
     bits: int
 
     def __post_init__(self) -> None:
-        arrays = self.codes, self.ranges
-        is_valid = all(isinstance(x, Array) and (x.ndim, x.dtype) == (2, UINT) for x in arrays)
+        is_valid = all(isinstance(x, Array) and x.ndim == 2 for x in (self.codes, self.ranges))
+        is_valid = is_valid and self.codes.dtype == UINT and self.ranges.dtype in (UINT, FLOAT)
         is_valid = is_valid and self.bits in (4, 8) and bool(self.codes.size and self.ranges.size)
         if not is_valid or len(self.codes) != len(self.ranges) or self.group_size % _LEAST_GROUP:
             raise ArgumentError("QuantizedWeight: give the codes, ranges and bits of another")
@@ -44,8 +46,16 @@ class QuantizedWeight:
 
     @property
     def group_size(self) -> int:
-        size, rest = divmod(self.shape[1], self.ranges.shape[1])
-        return -1 if rest else size
+        groups, odd = divmod(self.ranges.shape[1], self._packing.range_words)
+        return -1 if odd or self.shape[1] % groups else self.shape[1] // groups
+
+    @property
+    def _packing(self) -> Packing:
+        return Packing(self.bits, 1 + (self.ranges.dtype == FLOAT))
+
+    @property
+    def _words(self) -> tuple[Array, Array]:
+        return self.codes, self.ranges.view(UINT)
 
     @property
     def nbytes(self) -> int:
@@ -53,7 +63,7 @@ class QuantizedWeight:
 
     def dequantize(self) -> Array:
         """The values that it stands for, as float32."""
-        return dispatch((UNPACKED, self.bits), (self.codes, self.ranges))
+        return dispatch((UNPACKED, self._packing), self._words)
 
     def __repr__(self) -> str:
         return f"<QuantizedWeight {self.shape}, {self.bits} bits in groups of {self.group_size}>"

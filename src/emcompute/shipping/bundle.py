@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import tempfile
 import warnings
+from importlib import metadata
 from pathlib import Path
 
 from .. import _platform
@@ -30,19 +31,19 @@ _PACKAGES = f"{_STANDARD}/site-packages"
 _LOADS_ITS_PARTS = re.compile(r"(lib)?(mkl_|flexiblas)")
 
 
-def bundle(folder: Path, with_dawn: bool = False) -> int:
+def bundle(folder: Path, with_dawn: bool = False, with_onnx: bool = False) -> int:
     """Write a bundle to a new or empty folder, whole or not at all. Returns its size in bytes."""
     folder = Path(os.path.realpath(folder))  # Unresolved, `new/../mine` would seem not to exist.
     try:
         if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
             raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
         source, python = Path(prefix()), _python_library()
-        dawn_files = dawn.files() if with_dawn else None
+        dawn_files, needed = dawn.files() if with_dawn else None, modules.needed(with_onnx)
         made = [path for path in (folder, *folder.parents) if not path.exists()]
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                _write(Path(scratch), source, python, dawn_files)
+                _write(Path(scratch), source, python, dawn_files, needed)
                 for part in Path(scratch).iterdir():
                     part.rename(folder / part.name)
         except BaseException:
@@ -70,18 +71,28 @@ def _python_library() -> Path:
     )
 
 
-def _write(root: Path, source: Path, python: Path, dawn_files: dawn.Files | None) -> None:
+def _write(
+    root: Path,
+    source: Path,
+    python: Path,
+    dawn_files: dawn.Files | None,
+    needed: list[modules.PythonModule],
+) -> None:
     _copy_interface(root, source)
     runtime = _Runtime(root / LIBRARY_FOLDER / "emcompute")
     core = "core.dll" if _IS_WINDOWS else "core.so"
     runtime.add_binary(source / LIBRARY_FOLDER / "emcompute" / core, core, is_followed=False)
     runtime.add_binary(python, f"{_LIBRARIES}/{python.name}")
-    for module in modules.needed():
+    for module in needed:
         runtime.add_module(module)
     runtime.add_wgpu()
     if dawn_files:
         runtime.add_dawn(dawn_files)
-    for place, content in licences.gather(runtime.unpackaged.values(), bool(dawn_files)).items():
+    extras = ["wgpudawn"] * bool(dawn_files)
+    if any(module.name == "onnx" for module in needed):
+        extras += ["onnx", "protobuf", "typing_extensions"]
+        runtime.add_version("onnx")
+    for place, content in licences.gather(runtime.unpackaged.values(), extras).items():
         _put(root / "share/licenses/EMCompute" / place, content)
     lines = [
         *(f"file {place}" for place in runtime.files),
@@ -161,6 +172,12 @@ class _Runtime:
         with warnings.catch_warnings(action="ignore"):
             py_compile.compile(str(file), str(self.folder / place), name, True, 0, unchecked)
         self.files[place] = None
+
+    def add_version(self, name: str) -> None:
+        """For a package that looks up its own version as it is imported."""
+        version = metadata.version(name)
+        text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        self._add(f"{_PACKAGES}/{name}-{version}.dist-info/METADATA", text.encode())
 
     def add_wgpu(self) -> None:
         """Add the few files of wgpu that are used. The package itself is never imported."""

@@ -16,7 +16,7 @@ _LICENCE = re.compile(r"LICEN[CS]E|COPYING|NOTICE", re.IGNORECASE)
 _DISTRIBUTIONS = ("emcompute", "numpy", "ml_dtypes", "safetensors", "cffi", "pycparser", "wgpu")
 
 
-def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:
+def gather(libraries: Iterable[Path], extras: Iterable[str]) -> dict[str, bytes]:
     """The licence files, by relative path. `libraries` are those that no Python package brought."""
     files = {}
     index = [f"What EMCompute {__version__} is bundled with. The licences are beside this file.\n"]
@@ -29,7 +29,7 @@ def gather(libraries: Iterable[Path], has_dawn: bool) -> dict[str, bytes]:
     places = [Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix)]
     python = [(path.name, path) for place in places for path in place.glob("LICENSE*")]
     add(f"Python {sys.version.split()[0]}", "python", python)
-    for name in (*_DISTRIBUTIONS, *["wgpudawn"] * has_dawn):
+    for name in (*_DISTRIBUTIONS, *extras):
         with contextlib.suppress(metadata.PackageNotFoundError):
             distribution = metadata.distribution(name)
             add(f"{name} {distribution.version}", name, _of_distribution(distribution))

@@ -18,9 +18,11 @@ from ..errors import EMComputeError
 #: Imports are followed into these packages and the standard library. cffi's parser is needed when
 #: wgpu's header differs from the one that emcompute was built against.
 PACKAGES = ("emcompute", "numpy", "ml_dtypes", "safetensors", "_cffi_backend", "cffi", "pycparser")
+#: The same for a bundle that loads ONNX models. `google` holds protobuf.
+_ONNX_PACKAGES = ("onnx", "google", "typing_extensions")
 
 #: These are taken whole, since their modules are imported by a computed name, or from C.
-_WHOLE = ("emcompute", "numpy._core", "numpy.lib", "numpy.linalg", "pycparser")
+_WHOLE = ("emcompute", "numpy._core", "numpy.lib", "numpy.linalg", "pycparser", "google._upb")
 #: What the interpreter and the standard extension modules import from C.
 _FROM_C = ("warnings", "traceback", "linecache", "unicodedata", "copyreg", "_strptime", "zipimport")
 #: A bundle's Python is in UTF-8 mode, so no locale needs a codec beyond these.
@@ -29,7 +31,7 @@ _CODECS = ("utf_8", "utf_8_sig", "utf_16", "utf_32", "ascii", "latin_1", "mbcs",
 #: Tools for developers, which other modules import for their self-tests, help and builds.
 _TOOLS = re.compile(
     r"(.*\.)?(tests?|testing|conftest|__main__)(\..*)?"
-    r"|(numpy\.(f2py|distutils)|emcompute\.(cli|shipping)|unittest|doctest|pdb|pydoc|pydoc_data"
+    r"|(numpy\.(f2py|distutils)|emcompute\.(cli|shipping)|onnx\.(backend|reference)|unittest|doctest|pdb|pydoc|pydoc_data"
     r"|tkinter|turtle|idlelib|distutils|lib2to3|ensurepip|venv|site|_test\w*)(\..*)?"
 )
 
@@ -42,15 +44,15 @@ class PythonModule(NamedTuple):
 
     @property
     def is_standard(self) -> bool:
-        return self.name.partition(".")[0] not in PACKAGES
+        return self.name.partition(".")[0] not in (*PACKAGES, *_ONNX_PACKAGES)
 
     @property
     def is_extension(self) -> bool:
         return self.file.name.endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def needed() -> list[PythonModule]:
-    found: dict[str, PythonModule | None] = {}
+def needed(with_onnx: bool = False) -> list[PythonModule]:
+    found: dict[str, PythonModule | None] = dict.fromkeys(() if with_onnx else _ONNX_PACKAGES)
 
     def find(name: str) -> PythonModule | None:
         if name not in found:
@@ -63,10 +65,12 @@ def needed() -> list[PythonModule]:
     for name in (*_WHOLE, *_FROM_C, "_cffi_backend", *(f"encodings.{codec}" for codec in _CODECS)):
         if find(name) is None and name in PACKAGES:
             raise EMComputeError(f"broken installation: {name} is missing; reinstall emcompute")
+    if with_onnx and find("onnx") is None:
+        raise EMComputeError('the onnx package is not installed; install "emcompute[onnx]"')
     while due:
         for name in _imports(due.pop()):
             find(name)
-    return [module for module in found.values() if module]
+    return [module for module in found.values() if module and module.file.is_file()]
 
 
 def _locate(name: str, parent: PythonModule | None) -> PythonModule | None:
@@ -75,13 +79,16 @@ def _locate(name: str, parent: PythonModule | None) -> PythonModule | None:
         return None
     if "." in name:
         spec = PathFinder.find_spec(name.rpartition(".")[2], parent.folders if parent else ())
-    elif name in PACKAGES:
+    elif name in (*PACKAGES, *_ONNX_PACKAGES):
         spec = find_spec(name)
     else:  # Not `find_spec`: a frozen module has no file, and a user's may have taken the name.
         is_standard = name in sys.stdlib_module_names
         spec = PathFinder.find_spec(name, _standard_folders()) if is_standard else None
-    if spec is None or spec.origin is None:
+    if spec is None:
         return None
+    if spec.origin is None:  # A namespace package is only its folders.
+        folders = tuple(spec.submodule_search_locations or ())
+        return PythonModule(name, Path(), folders) if name.startswith("google") else None
     if not os.path.isfile(spec.origin):
         raise EMComputeError(f"this installation cannot be bundled: {spec.origin} is no file")
     return PythonModule(name, Path(spec.origin), tuple(spec.submodule_search_locations or ()))

@@ -22,12 +22,26 @@ _WORDS = Pattern(UINT, Access.EACH)
 _ADDERS = 4
 
 
-def _range_of(k: Builder, word: Value) -> tuple[Value, Value]:
+def _range_of(k: Builder, word: Value, *second: Value) -> tuple[Value, Value]:
+    """A group's scale and offset, from the halves of one word or from two whole ones."""
+    if second:
+        return k.bitcast(word, f32), k.bitcast(second[0], f32)
     return k.bitcast(word << 16, f32), k.bitcast(word & 0xFFFF0000, f32)
 
 
+AS_FLOAT = Operation("as_float", None, lambda k, word: k.bitcast(word, f32))
 SCALE = Operation("scale", None, lambda k, word: _range_of(k, word)[0])
 OFFSET = Operation("offset", None, lambda k, word: _range_of(k, word)[1])
+
+
+class Packing(NamedTuple):
+    """The bits of a code, and the words of a group's range."""
+
+    bits: int
+    range_words: int
+
+    def range_columns(self, group: Value) -> list[Value]:
+        return [group] if self.range_words == 1 else [group * 2, group * 2 + 1]
 
 
 class RowShare(NamedTuple):
@@ -40,7 +54,7 @@ class RowShare(NamedTuple):
 class PackedRowKernel(Signature):
     """A workgroup multiplies one row by the weights of a few outputs, which so share its loads."""
 
-    bits: int
+    packing: Packing
     share: RowShare
     epilogue: Formula
     extras: tuple[Pattern, ...]
@@ -56,18 +70,20 @@ class PackedRowKernel(Signature):
         codes = Loader(k, "codes", Pattern(UINT, Access.VECTOR), 2, words)
         ranges = Loader(k, "ranges", _WORDS, 2, 1)
         outputs = [k.smaller(first + n, length - 1) for n in range(count)]
-        exists, each = first < length, words * 32 // self.bits
+        exists, bits = first < length, self.packing.bits
+        each = words * 32 // bits
         with k.loop(thread, k.word("steps"), width) as step:
             packs = [x.load(site_at([row, step * each + n], exists)) for n in range(0, each, PACK)]
             factors, group = [v for pack in packs for v in pack], step / k.word("steps_in_group")
             level = pairwise(Value.__add__, factors)
             for output, total in zip(outputs, sums, strict=True):
                 loaded = codes.load(site_at([output, step * words], exists))
-                scale, offset = _range_of(k, *ranges.load(site_at([output, group], exists)))
+                sites = [site_at([output, n], exists) for n in self.packing.range_columns(group)]
+                scale, offset = _range_of(k, *[ranges.load(site)[0] for site in sites])
                 product = k.const(0, f32)
                 for weight, factor in zip(self._from_one_to_two(k, loaded), factors, strict=True):
                     product = k.fma(weight, factor, product)
-                part = k.fma((product - level) * scale, float(1 << self.bits), offset * level)
+                part = k.fma((product - level) * scale, float(1 << bits), offset * level)
                 total.value += part
 
         shared = k.shared("sums", f32, count * (width + 1))
@@ -85,13 +101,14 @@ class PackedRowKernel(Signature):
 
     def _from_one_to_two(self, k: KernelBuilder, words: Lanes) -> list[Value]:
         """Each code as the top of a float's fraction, which is quicker than converting it."""
-        top = 23 - self.bits
+        bits = self.packing.bits
+        top = 23 - bits
         moved = [
             word << (top - at) if at < top else word >> (at - top)
             for word in words
-            for at in range(0, 32, self.bits)
+            for at in range(0, 32, bits)
         ]
-        return [k.bitcast(x & (((1 << self.bits) - 1) << top) | 0x3F800000, f32) for x in moved]
+        return [k.bitcast(x & (((1 << bits) - 1) << top) | 0x3F800000, f32) for x in moved]
 
     def _store(self, k: KernelBuilder, place: list[Value], is_live: Value, result: Value) -> None:
         site, extras = site_at(place, is_live), Loader.numbered(k, "extra", self.extras, 2, 1)
@@ -103,10 +120,10 @@ class PackedRowKernel(Signature):
 class PackedWeights:
     """The second side of a tiled product."""
 
-    bits: int
+    packing: Packing
 
     def staging(self, k: KernelBuilder, part: Part, tile: Tile, run: int) -> SharedTiles:
-        return _Unpacking(k, part, tile, self.bits)
+        return _Unpacking(k, part, tile, self.packing)
 
     def halves(self, *_: object) -> NoReturn:
         raise NotImplementedError
@@ -115,13 +132,14 @@ class PackedWeights:
 class _Unpacking(SharedTiles):
     """A job is four steps of K for four outputs."""
 
-    def __init__(self, k: KernelBuilder, part: Part, tile: Tile, bits: int) -> None:
+    def __init__(self, k: KernelBuilder, part: Part, tile: Tile, packing: Packing) -> None:
         super().__init__(k, part, tile, Expression.of_results([FLOAT]).formula)
-        self._bits, self._count = bits, self._across * (levels := tile.k // PACK)
-        self._loaders = [Loader(k, name, _WORDS, 2, 1) for name in ("codes", "ranges")]
+        self._packing, self._count = packing, self._across * (levels := tile.k // PACK)
+        codes, ranges = (Loader(k, name, _WORDS, 2, 1) for name in ("codes", "ranges"))
+        self._loaders = [codes, *[ranges] * packing.range_words]
         jobs = [k.local_id[0] + base for base in range(0, self._count, tile.threads)]
         self._jobs = [(job, job % levels * PACK, job / levels) for job in jobs]
-        self._held = [[(k.register(u32), k.register(u32)) for _ in range(PACK)] for _ in jobs]
+        self._held = [[[k.register(u32) for _ in self._loaders] for _ in range(PACK)] for _ in jobs]
 
     def _level(self, start: Value) -> Value:
         return self._k.smaller(start, self._part.k_length - PACK) + self._k.word("first_k")
@@ -130,18 +148,21 @@ class _Unpacking(SharedTiles):
         k, part = self._k, self._part
         for (job, level, place), held in zip(self._jobs, self._held, strict=True):
             at = self._level(start + level)
-            columns = at / (32 // self._bits), at / k.word("group_size")
+            group = at / k.word("group_size")
+            columns = at / (32 // self._packing.bits), *self._packing.range_columns(group)
             for n, registers in enumerate(held):
                 row = k.smaller(part.first + place * PACK + n, part.length - 1)
                 for register, loader, column in zip(registers, self._loaders, columns, strict=True):
                     (register.value,) = loader.load(site_at([row, column], job < self._count))
 
     def stash(self, start: Value, stage: Value) -> None:
-        k, bits, is_partial = self._k, self._bits, self._count % self._tile.threads
+        k, bits, is_partial = self._k, self._packing.bits, self._count % self._tile.threads
         for (job, level, place), held in zip(self._jobs, self._held, strict=True):
             with k.when(job < self._count) if is_partial else contextlib.nullcontext():
                 shift = self._level(start + level) * bits % 32
-                rows = [(x.value >> shift, *_range_of(k, y.value)) for x, y in held]
+                rows = [
+                    (x.value >> shift, *_range_of(k, *[y.value for y in rest])) for x, *rest in held
+                ]
                 for step in range(PACK):
                     weights = [
                         k.fma(k.cast((word >> step * bits) & ((1 << bits) - 1), f32), *own)

@@ -24,7 +24,7 @@ from ..index.joining import concat
 from ..matmul.launches import ProductPlanner
 from ..matmul.operands import Side
 from ..matmul.products import matmul
-from .kernels import OFFSET, SCALE, PackedRowKernel, PackedWeights, RowShare
+from .kernels import AS_FLOAT, OFFSET, SCALE, PackedRowKernel, PackedWeights, Packing, RowShare
 
 #: More rows take the tiled kernel.
 FEW_ROWS = 8
@@ -32,18 +32,23 @@ FEW_ROWS = 8
 SHARE, MOST_THREADS = RowShare(8, 1), 128
 
 
-def unpacked(bits: int, codes: Node, ranges: Node) -> Node:
+def unpacked(packing: Packing, codes: Node, ranges: Node) -> Node:
     """The weights, as float32."""
-    (*rows, words), groups, each = codes.shape, ranges.shape[-1], 32 // bits
+    (*rows, words), (bits, range_words) = codes.shape, packing
+    groups, each = ranges.shape[-1] // range_words, 32 // bits
     grouped = reshape((*rows, groups, words // groups, 1), True, codes)
     shifted = apply(op.RIGHT_SHIFT, grouped, nodes.counter(codes.target, (each,), (bits,), UINT))
-    spread = reshape((*rows, groups, 1, 1), True, ranges)
-    scale, offset = (nodes.raw(each, FLOAT, spread) for each in (SCALE, OFFSET))
+    spread = reshape((*rows, groups, 1, range_words), True, ranges)
+    if range_words == 1:
+        scale, offset = (nodes.raw(each, FLOAT, spread) for each in (SCALE, OFFSET))
+    else:
+        parts = [views.narrowed(spread, len(rows) + 2, n, n + 1) for n in range(2)]
+        scale, offset = (nodes.raw(AS_FLOAT, FLOAT, each) for each in parts)
     found = cast(shifted & ((1 << bits) - 1), FLOAT) * scale + offset
     return reshape((*rows, words * each), True, views.stored(found))
 
 
-def packed_product(bits: int, x: Node, codes: Node, ranges: Node) -> Node:
+def packed_product(packing: Packing, x: Node, codes: Node, ranges: Node) -> Node:
     """`x @ weights.T`, as float32."""
     (*batch, length), outputs = x.shape, codes.shape[0]
     rows = views.stored(cast(reshape((math.prod(batch), length), True, x), FLOAT))
@@ -56,7 +61,7 @@ def packed_product(bits: int, x: Node, codes: Node, ranges: Node) -> Node:
     for start, stop in intervals(outputs, x.target.reach // 2 // (codes.shape[1] * UINT.itemsize)):
         own = [views.narrowed(each, 0, start, stop) for each in (codes, ranges)]
         shape = *kept, stop - start
-        parts.append(Node(x.target, PackedProduct(bits), FLOAT, shape, rows, *own))
+        parts.append(Node(x.target, PackedProduct(packing), FLOAT, shape, rows, *own))
     found = concat(-1, *parts) if parts[1:] else parts[0]
     return found if kept is batch else reshape((*batch, outputs), True, found)
 
@@ -65,7 +70,7 @@ class PackedProduct(Producer):
     """Its operands are rows of float32, and the codes and the ranges of weights."""
 
     kind = Kind.STENCIL
-    bits: int
+    packing: Packing
 
     def plan(self, plan: Planner, around: Surroundings, *operands: Node) -> None:
         x, codes, ranges = map(around.stored, operands)
@@ -80,14 +85,14 @@ class PackedProduct(Producer):
         left = Accessor.on(x)._replace(strides=(0, x.strides[0], 0, x.strides[1]))
         right = Accessor.on(codes)._replace(strides=(0, 0, codes.strides[0], 0))
         loaders = Expression.of_inputs([left]), Expression.of_results([FLOAT])
-        planner = _TiledPlanner(plan, "linear", loaders, epilogue, self.bits, codes, ranges)
+        planner = _TiledPlanner(plan, "linear", loaders, epilogue, self.packing, codes, ranges)
         planner.run(Space((1, rows, outputs, length), [*finals, left, right]))
 
     def _for_few(self, plan: Planner, space: Space, epilogue: Expression, *given: Operand) -> None:
         (rows, outputs), (output, *extras), (_, codes, ranges) = *space, given
         steps = codes.shape[1] // SHARE.words
         arguments = Arguments(rows=rows, outputs=outputs, steps=steps)
-        arguments.add(steps_in_group=steps // ranges.shape[1])
+        arguments.add(steps_in_group=steps * self.packing.range_words // ranges.shape[1])
         for name, each in zip(("x", "codes", "ranges"), given, strict=True):
             arguments.accessor(name, Accessor.on(each), each.shape)
         arguments.accessors("extra", extras, space.shape)
@@ -95,14 +100,14 @@ class PackedProduct(Producer):
         arguments.uniforms |= epilogue.uniforms("last")
         width = min(max(power_of_two(steps) // 2, 32), MOST_THREADS, plan.target.workgroup_width())
         ends = epilogue.formula, tuple(map(single_pattern, extras)), single_pattern(output)
-        kernel = PackedRowKernel("linear", width, self.bits, SHARE, *ends)
+        kernel = PackedRowKernel("linear", width, self.packing, SHARE, *ends)
         groups = rows * ceildiv(outputs, SHARE.outputs)
-        plan.launch(kernel, groups, arguments, rows * codes.size, 32 // self.bits)
+        plan.launch(kernel, groups, arguments, rows * codes.size, 32 // self.packing.bits)
 
 
 @derivative(PackedProduct)
 def _for_rows(g: Node, y: Node, product: PackedProduct, x: Node, *weights: Node) -> Cotangents:
-    return [views.with_unit_axes(matmul(g, unpacked(product.bits, *weights)), x.shape)]
+    return [views.with_unit_axes(matmul(g, unpacked(product.packing, *weights)), x.shape)]
 
 
 def _in_packs(plan: Planner, x: Operand) -> Operand:
@@ -112,7 +117,7 @@ def _in_packs(plan: Planner, x: Operand) -> Operand:
 
 @dataclasses.dataclass(frozen=True)
 class _TiledPlanner(ProductPlanner):
-    bits: int
+    packing: Packing
     codes: Operand
     ranges: Operand
     #: Where its space starts, among the outputs and along K.
@@ -127,11 +132,13 @@ class _TiledPlanner(ProductPlanner):
         return super()._copies(space)[:1]
 
     def _sides(self, space: Space, shape: Shape, arguments: Arguments) -> tuple[Side, Side]:
-        (output, level), size = self.first, self.codes.shape[1] * 32 // self.bits
+        (output, level), size = self.first, self.codes.shape[1] * 32 // self.packing.bits
         if level % 4 or shape[-1] % 4:
             raise LimitError(f"linear: {size:,} inputs are too many for packed weights")
         for name, whole in (("codes", self.codes), ("ranges", self.ranges)):
             part = whole.narrow(0, output, output + shape[-2])
             arguments.accessor(name, Accessor.on(part), part.shape)
-        arguments.add(first_k=level, group_size=size // self.ranges.shape[1])
-        return self._packed(0, space.accessors[-2], shape, arguments), PackedWeights(self.bits)
+        arguments.add(
+            first_k=level, group_size=size * self.packing.range_words // self.ranges.shape[1]
+        )
+        return self._packed(0, space.accessors[-2], shape, arguments), PackedWeights(self.packing)

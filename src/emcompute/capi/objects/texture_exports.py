@@ -2,16 +2,16 @@
 
 import math
 
-from ..arrays.texture import Texture
-from ..resident import host
-from ..resident.sampler import Sampler
-from ..resident.view import View
-from ..runtime.capture import refuse_in_recording
-from ..webgpu.native import CData
-from .arguments import code_of
+from ...arrays.texture import Texture
+from ...resident import host
+from ...resident.sampler import Sampler
+from ...resident.view import View
+from ...runtime.capture import refuse_in_recording
+from ...webgpu.native import CData
+from ..arguments import code_of
+from ..pointers import lasting, optional_text, options, result, text
+from ..tables import arrays, devices, samplers, textures
 from .array_exports import integers_at, sized
-from .pointers import lasting, optional_text, options, result, text
-from .tables import arrays, devices, samplers, textures
 
 
 def emc_texture_create(

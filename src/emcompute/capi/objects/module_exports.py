@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from ..errors import ArgumentError
-from ..kernels.binder import Binder
-from ..kernels.entry_points import EntryPoints
-from ..runtime.device import engine_of
-from ..webgpu.native import CData
-from .kernel_options import KernelOptions
-from .pointers import ffi, optional_text, result
-from .tables import Held, devices, kernels, modules
+from ...errors import ArgumentError
+from ...kernels.binder import Binder
+from ...kernels.entry_points import EntryPoints
+from ...runtime.device import engine_of
+from ...webgpu.native import CData
+from ..kernel_options import KernelOptions
+from ..pointers import optional_text, result, text_list
+from ..tables import Held, devices, kernels, modules
 
 
 def emc_module_create(
@@ -22,8 +22,7 @@ def emc_module_create(
     source = given.source(code, is_path, "module")
     engine = engine_of(devices[device])
     whole = EntryPoints(engine, source, given.constants, given.checks or "bounds")
-    names = [ffi.new("char[]", name.encode()) for name in source.entry_points]
-    return modules.put(out, Held(whole, [ffi.new("char *[]", names), *names]))
+    return modules.put(out, Held(whole, text_list(source.entry_points)))
 
 
 emc_module_load = partial(emc_module_create, is_path=True)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ..arrays import files
-from ..arrays.array import wrap
-from ..core.layout import RAW
-from ..errors import ArgumentError
-from ..webgpu.native import CData
-from .arguments import read_arguments
-from .pointers import optional_text, path, result
-from .tables import arrays, devices
+from ...arrays import files
+from ...arrays.array import wrap
+from ...core.layout import RAW
+from ...errors import ArgumentError
+from ...webgpu.native import CData
+from ..arguments import read_arguments
+from ..pointers import optional_text, path, result
+from ..tables import arrays, devices
 
 
 def emc_array_load(device: CData, file: CData, name: CData, out: CData) -> int:

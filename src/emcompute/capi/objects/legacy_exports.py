@@ -1,10 +1,10 @@
 """The EMCompute 6 API as C calls it: each function returns 0 or raises."""
 
-from ..compiler.wgsl.preprocessing.files import decode
-from ..errors import ArgumentError
-from ..webgpu.native import CData
-from . import legacy
-from .pointers import ffi, items, memory, raw_text, required, store, struct_array, text
+from ...compiler.wgsl.preprocessing.files import decode
+from ...errors import ArgumentError
+from ...webgpu.native import CData
+from .. import legacy
+from ..pointers import ffi, items, memory, raw_text, required, store, struct_array, text
 
 #: The lists that C holds, by address, so that freeing one twice through a copy does no harm.
 _lists: dict[int, list[CData]] = {}

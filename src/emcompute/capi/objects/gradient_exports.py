@@ -1,10 +1,10 @@
 """emc_gradient_*: each function returns 0 or raises."""
 
-from ..errors import ArgumentError
-from ..gradients.transformations import Differentiation
-from ..webgpu.native import CData
-from .pointers import items, result
-from .tables import arrays, gradients
+from ...errors import ArgumentError
+from ...gradients.transformations import Differentiation
+from ...webgpu.native import CData
+from ..pointers import items, result
+from ..tables import arrays, gradients
 
 
 def emc_gradient_begin(handles: CData, count: int, copies: CData, out: CData) -> int:

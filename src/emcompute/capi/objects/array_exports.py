@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from ..arrays.array import Array, wrap
-from ..core.geometry import MAX_RANK, Shape, checked_axis, checked_shape
-from ..errors import ArgumentError
-from ..resident import host
-from ..resident.copying import clone, fill, filled
-from ..resident.view import View
-from ..runtime.capture import refuse_in_recording
-from ..runtime.device import engine_of
-from ..webgpu.native import CData
-from .arguments import code_of, dtype_for
-from .pointers import ffi, items, memory, result, store
-from .tables import arrays, deliveries, devices, events
+from ...arrays.array import Array, wrap
+from ...core.geometry import MAX_RANK, Shape, checked_axis, checked_shape
+from ...errors import ArgumentError
+from ...resident import host
+from ...resident.copying import clone, fill, filled
+from ...resident.view import View
+from ...runtime.capture import refuse_in_recording
+from ...runtime.device import engine_of
+from ...webgpu.native import CData
+from ..arguments import code_of, dtype_for
+from ..pointers import ffi, items, memory, result, store
+from ..tables import arrays, deliveries, devices, events
 
 
 def integers_at(pointer: CData, count: int, name: str) -> Shape:

@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from ..runtime.profiling import profile
-from ..runtime.recording import record
-from ..webgpu.native import CData
-from .pointers import ffi, path, result, store, struct_array
-from .tables import Held, deliveries, events, profiles, recordings
+from ...runtime.profiling import profile
+from ...runtime.recording import record
+from ...webgpu.native import CData
+from ..pointers import ffi, path, result, store, struct_array
+from ..tables import Held, deliveries, events, profiles, recordings
 
 
 def emc_event_done(event: CData, out: CData) -> int:

@@ -2,16 +2,26 @@
 
 import functools
 
-from ..errors import ArgumentError, EMComputeError
-from ..runtime import selection
-from ..runtime.device import Device, default_device, engine_of
-from ..runtime.limits import lowered
-from ..runtime.registry import release_dropped
-from ..webgpu.library import AdapterInfo, MatrixShape
-from ..webgpu.native import CData
-from . import legacy
-from .pointers import ffi, items, lasting, optional_text, options, result, store, struct_array, text
-from .tables import deliveries, devices
+from ...errors import ArgumentError, EMComputeError
+from ...runtime import selection
+from ...runtime.device import Device, default_device, engine_of
+from ...runtime.limits import lowered
+from ...runtime.registry import release_dropped
+from ...webgpu.library import AdapterInfo, MatrixShape
+from ...webgpu.native import CData
+from .. import legacy
+from ..pointers import (
+    ffi,
+    items,
+    lasting,
+    optional_text,
+    options,
+    result,
+    store,
+    struct_array,
+    text,
+)
+from ..tables import deliveries, devices
 
 
 def emc_device_create(pointer: CData, out: CData) -> int:

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import fusion
-from ..arrays.array import Array
-from ..arrays.functions.creation import constant
-from ..errors import ArgumentError
-from ..webgpu.native import CData
-from . import expressions, operations
-from .arguments import read_arguments
-from .pointers import ffi, items, text
-from .tables import arrays
+from ...arrays import fusion
+from ...arrays.array import Array
+from ...arrays.functions.creation import constant
+from ...errors import ArgumentError
+from ...webgpu.native import CData
+from .. import expressions, operations
+from ..arguments import read_arguments
+from ..pointers import ffi, items, text
+from ..tables import arrays
 
 _NAMES = {name.encode(): name for name in operations.ALL}
 _string = ffi.string

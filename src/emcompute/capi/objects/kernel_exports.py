@@ -7,21 +7,21 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from ..arrays.array import Array
-from ..compiler.wgsl.interface import Handle, Variable
-from ..compiler.wgsl.types import runtime_array
-from ..core.layout import RAW
-from ..kernels.arguments import Items
-from ..kernels.binder import Binder, CallShape
-from ..kernels.compiled import Compiled
-from ..runtime.device import engine_of
-from ..runtime.queue.queue import Grid
-from ..webgpu.native import CData
-from . import legacy, pointees
-from .arguments import read_arguments
-from .kernel_options import KernelOptions
-from .pointers import ffi, result, struct_array
-from .tables import arrays, devices, events, kernels
+from ...arrays.array import Array
+from ...compiler.wgsl.interface import Handle, Variable
+from ...compiler.wgsl.types import runtime_array
+from ...core.layout import RAW
+from ...kernels.arguments import Items
+from ...kernels.binder import Binder, CallShape
+from ...kernels.compiled import Compiled
+from ...runtime.device import engine_of
+from ...runtime.queue.queue import Grid
+from ...webgpu.native import CData
+from .. import legacy, pointees
+from ..arguments import read_arguments
+from ..kernel_options import KernelOptions
+from ..pointers import ffi, result, struct_array
+from ..tables import arrays, devices, events, kernels
 
 _string, _buffer, _cast = ffi.string, ffi.buffer, ffi.cast
 _HANDLE = ffi.typeof("emc_array")
