@@ -76,7 +76,7 @@ def test_a_layer_imports_only_those_below(module):
 
 
 def test_imports_by_string_are_seen():
-    assert "emcompute.capi.array_exports" in imports("emcompute.capi.exports")
+    assert "emcompute.capi.objects.array_exports" in imports("emcompute.capi.exports")
     assert "emcompute._api" in imports("emcompute.__init__", for_types=False)
 
 

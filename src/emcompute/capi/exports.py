@@ -32,7 +32,7 @@ _STATUSES: dict[type[BaseException], int] = {
     KernelAssertionError: -10,
     KeyboardInterrupt: _INTERRUPTED,
 }
-#: `emc_<object>_<verb>` is in the module `<object>_exports`, or else in the one named here.
+#: `emc_<object>_<verb>` is in `objects.<object>_exports`, or else in the module named here.
 _MODULES = {"event": "queue", "recording": "queue", "profile": "queue", "sampler": "texture"}
 _MODULES |= {f"emc_array_{verb}": "operation" for verb in ("apply", "eval", "evaluate")}
 _MODULES |= {f"emc_array_{verb}": "file" for verb in ("load", "save")}

@@ -31,7 +31,7 @@ _ROUNDINGS: dict[str, Any] = {
 _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
-class _ResizedAxis(NamedTuple):
+class _ScaledAxis(NamedTuple):
     """One axis: its old and its new length, the scale, and the part of it that is taken."""
 
     old: int
@@ -56,7 +56,7 @@ class _ResizedAxis(NamedTuple):
 
 def _stretches(
     shape: tuple[int, ...], axes: list[int], roi: Any, scales: Any, sizes: Any, policy: str
-) -> dict[int, _ResizedAxis]:
+) -> dict[int, _ScaledAxis]:
     old = [shape[axis] for axis in axes]
     if sizes:
         scales = [new / length for new, length in zip(sizes, old, strict=True)]
@@ -69,7 +69,7 @@ def _stretches(
     ends = np.reshape(roi, (2, -1)).T.tolist() if np.size(roi) > 1 else [()] * len(axes)
     fields = zip(axes, old, sizes, map(float, scales), ends, strict=True)
     return {
-        axis: _ResizedAxis(length, new, scale, *part) for axis, length, new, scale, part in fields
+        axis: _ScaledAxis(length, new, scale, *part) for axis, length, new, scale, part in fields
     }
 
 
