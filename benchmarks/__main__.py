@@ -22,6 +22,7 @@ GROUPS = (
     "npbench",
     "fourier",
     "linalg",
+    "sparse",
     "networks",
     "layers",
     "training",

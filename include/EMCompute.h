@@ -350,6 +350,7 @@ typedef struct emc_recording_handle *emc_recording;
 typedef struct emc_profile_handle *emc_profile;
 typedef struct emc_gradient_handle *emc_gradient;
 typedef struct emc_model_handle *emc_model;
+typedef struct emc_sparse_handle *emc_sparse;
 
 /* -- Devices -- */
 
@@ -635,7 +636,8 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_MEMORY_ITEMS = 11,
   /* `number` is the real part, and `integer` has the bits of the imaginary one, a double. A kernel
    * takes it as a vector or a struct of two floats. */
-  EMC_ARGUMENT_COMPLEX = 12
+  EMC_ARGUMENT_COMPLEX = 12,
+  EMC_ARGUMENT_SPARSE = 13 /* `data` is an emc_sparse. Only operations take one. */
 } emc_argument_kind;
 
 /* What one binding gets; the emc_argument_* functions make one. Arguments whose name is NULL
@@ -779,6 +781,31 @@ emc_status emc_gradient_end(emc_gradient gradient, emc_array result, emc_array *
 EMC_MUST_CHECK
 emc_status emc_gradient_free(emc_gradient gradient);
 
+/* -- Sparse matrices --
+ *
+ * They are in compressed sparse rows. The operations "sparse.matmul", "sparse.cg" and others, and
+ * expressions, take one through emc_argument_sparse. Making one waits, to check its indices. */
+
+/* From the three vectors of the format. The matrix shares `data`, and copies the others. */
+EMC_MUST_CHECK
+emc_status emc_sparse_create(emc_array data, emc_array indices, emc_array indptr, int64_t rows,
+                             int64_t columns, emc_sparse *matrix);
+/* From values and their places, in any order. The values for one place are added up. */
+EMC_MUST_CHECK
+emc_status emc_sparse_assemble(emc_array data, emc_array row_indices, emc_array column_indices,
+                               int64_t rows, int64_t columns, emc_sparse *matrix);
+EMC_MUST_CHECK
+emc_status emc_sparse_from_array(emc_array dense, emc_sparse *matrix);
+/* The value of an expression that gives a sparse matrix, such as "A.T" or "2 * A - B". */
+EMC_MUST_CHECK
+emc_status emc_sparse_evaluate(const char *expression, const emc_argument *arguments, size_t count,
+                               emc_sparse *matrix);
+/* `shape` has room for two. */
+EMC_MUST_CHECK
+emc_status emc_sparse_shape(emc_sparse matrix, int64_t *shape);
+EMC_MUST_CHECK
+emc_status emc_sparse_free(emc_sparse matrix);
+
 /* -- Models --
  *
  * ONNX files. They need the extra `emcompute[onnx]`, or a bundle that was made with --onnx. */
@@ -861,6 +888,11 @@ EMC_INLINE emc_argument emc_argument_texture(const char *name, emc_texture textu
 
 EMC_INLINE emc_argument emc_argument_sampler(const char *name, emc_sampler sampler) {
   emc_argument argument = {name, EMC_ARGUMENT_SAMPLER, EMC_RAW, NULL, 0.0, 0, sampler, 0};
+  return argument;
+}
+
+EMC_INLINE emc_argument emc_argument_sparse(const char *name, emc_sparse matrix) {
+  emc_argument argument = {name, EMC_ARGUMENT_SPARSE, EMC_RAW, NULL, 0.0, 0, matrix, 0};
   return argument;
 }
 

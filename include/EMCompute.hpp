@@ -20,6 +20,7 @@
 #include "EMCompute/gradients.hpp"
 #include "EMCompute/kernel.hpp"
 #include "EMCompute/model.hpp"
+#include "EMCompute/sparse.hpp"
 #endif
 
 #endif

@@ -58,7 +58,7 @@ def page():
     for module in MODULES:
         names = sorted(module.__all__)
         lines += section(summary(module).rstrip("."), [(n, getattr(emc, n)) for n in names])
-    for module in (emc.fft, emc.linalg, emc.random):
+    for module in (emc.fft, emc.linalg, emc.sparse.linalg, emc.random):
         lines += section(f"`{module.__name__}`", [(n, getattr(module, n)) for n in module.__all__])
     methods = [(n, m) for n, m in vars(emc.random.Generator).items() if not n.startswith("_")]
     return "\n".join(lines + section("A `Generator`'s methods", methods) + operators()) + "\n"

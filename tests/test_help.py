@@ -21,6 +21,8 @@ PUBLIC = {
         emc.fft,
         emc.linalg,
         emc.optim,
+        emc.sparse,
+        emc.sparse.linalg,
     )
     for name in (NAMES if module is emc else module.__all__)
     if getattr(getattr(module, name), "__module__", "").startswith("emcompute")

@@ -66,6 +66,11 @@ def test_a_python_kernel_of_format_1_opens():
     assert x.tolist() == [16, 16]
 
 
+def test_a_sparse_matrix_of_format_1_opens():
+    stored = b"cemcompute._pickles\ncsr_array_v1\n((I5\nl(I1\nl(I0\nI1\nl(I1\nI2\nttR."
+    assert pickle.loads(stored).toarray().tolist() == [[0, 5]]
+
+
 def test_an_array_of_format_1_opens():
     stored = (
         b"cemcompute._pickles\narray_v1\n(cnumpy._core.multiarray\n_reconstruct\n(cnumpy\nndarray\n"
@@ -93,6 +98,7 @@ def test_every_format_is_stored_under_the_one_address():
         "generator_v1": emc.random.default_rng(0),
         "fused_v1": emc.fuse(double),
         "python_kernel_v1": emc.kernel(double),
+        "csr_array_v1": emc.sparse.csr_array((1, 1)),
     }
     for name, thing in things.items():
         assert pickle.dumps(thing, 0).startswith(f"cemcompute._pickles\n{name}\n".encode())

@@ -5,6 +5,7 @@ Run this file to record a change. If a line goes, CHANGELOG.md needs the upgrade
 
 import dataclasses
 import enum
+import importlib
 import inspect
 import re
 import sys
@@ -96,8 +97,20 @@ def current():
     ]
     for name in NAMES:
         lines += python_lines(name, getattr(emc, name))
-    for prefix in ("compat", "fft", "ir", "lang", "linalg", "nn", "onnx", "optim", "random"):
-        for name in (module := getattr(emc, prefix)).__all__:
+    for prefix in (
+        "compat",
+        "fft",
+        "ir",
+        "lang",
+        "linalg",
+        "nn",
+        "onnx",
+        "optim",
+        "random",
+        "sparse",
+        "sparse.linalg",
+    ):
+        for name in (module := importlib.import_module(f"emcompute.{prefix}")).__all__:
             lines += python_lines(f"{prefix}.{name}", getattr(module, name))
     lines += [f"numpy.{name}" for name in emc.numpy.__all__]
     lines += [f'emc_array_apply("{name}")' for name in operations.ALL]

@@ -24,7 +24,7 @@ LAYERS = [
     {"arrays"},
     {"gradients"},
     {"fft", "linalg", "random", "ir", "lang", "batches", "shipping"},
-    {"nn", "optim"},
+    {"nn", "optim", "sparse"},
     {"onnx"},
     {"capi", "cli", "numpy"},
     {"compat", "_api", "_pickles", "__main__"},

@@ -15,6 +15,8 @@
 
 namespace emc {
 
+class Sparse;
+
 /// What a binding or an operation gets: an Array, a Texture, a Sampler, a number, text, a struct, or
 /// contiguous row-major host memory, which is updated if its elements are not const and a kernel writes it.
 /// It keeps numbers, text and temporaries, and refers to anything else.
@@ -84,6 +86,8 @@ class Argument {
       return emc_argument_texture(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Sampler>) {
       return emc_argument_sampler(nullptr, value.handle());
+    } else if constexpr (std::is_same_v<Plain, Sparse>) {
+      return emc_argument_sparse(nullptr, value.handle());
     } else if constexpr (std::is_same_v<Plain, Integers>) {
       return emc_argument_integers(nullptr, value.list.data(), value.list.size());
     } else if constexpr (detail::is_container<T>) {

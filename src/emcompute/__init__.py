@@ -34,7 +34,19 @@ if TYPE_CHECKING:
     from .arrays.functions.special_arrays import *  # noqa: F403
     from .arrays.functions.statistics import *  # noqa: F403
 else:
-    _MODULES = ("compat", "fft", "ir", "lang", "linalg", "nn", "numpy", "onnx", "optim", "random")
+    _MODULES = (
+        "compat",
+        "fft",
+        "ir",
+        "lang",
+        "linalg",
+        "nn",
+        "numpy",
+        "onnx",
+        "optim",
+        "random",
+        "sparse",
+    )
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

@@ -7,3 +7,4 @@ from .arrays.texture import texture_v1
 from .kernels.kernel import kernel_v1, kernel_v2, module_v1
 from .lang.decorator import python_kernel_v1
 from .random.generator import generator_v1
+from .sparse.matrices import csr_array_v1

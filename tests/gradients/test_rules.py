@@ -191,6 +191,15 @@ OTHERS = {
         (2, 3, 3),
         (3, 2),
     ),
+    "triangular": (
+        lambda xp, a, b: (
+            xp.linalg.solve(xp.tril(a, -1).T + np.eye(3), b)
+            if xp is np
+            else xp.linalg.solve_triangular(a, b, 1, True, True)
+        ),
+        (3, 3),
+        (3, 2),
+    ),
     "determinants": (lambda xp, a: (xp.linalg.det(a), *xp.linalg.slogdet(a)), (2, 3, 3)),
     "cholesky": (
         lambda xp, a: [xp.linalg.cholesky(positive(xp, a), upper=flag) for flag in (False, True)],

@@ -167,9 +167,9 @@ def test_a_recording_solves_and_raises_when_it_is_read(vulkan):
     with emc.record() as step:
         x = linalg.solve(a, b)
         with pytest.raises(
-            emc.ArgumentError, match="svd, which runs on the host, cannot be recorded"
+            emc.ArgumentError, match="eig, which runs on the host, cannot be recorded"
         ):
-            linalg.svd(a)
+            linalg.eig(a)
     a[0, 0] = 4
     step.replay()
     assert x.tolist() == [0.25, 1]
@@ -211,10 +211,10 @@ def test_norms_and_products(vulkan, dtype):
 
 
 def test_what_runs_on_the_host_comes_back_to_the_device(vulkan):
-    a = noise((5, 5), "f4")
+    a = noise((70, 70), "f4")
     x, b = emc.asarray(a, device=vulkan), a[:, 0]
-    for name in ("qr", "svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv", "lstsq"):
-        assert "on the host" in getattr(linalg, name).__doc__
+    for name in ("svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "pinv", "lstsq"):
+        assert "on the host" in " ".join(getattr(linalg, name).__doc__.split())
         others = [b] * (name == "lstsq")
         found, expected = getattr(linalg, name)(x, *others), getattr(np.linalg, name)(a, *others)
         assert getattr(found, "_fields", None) == getattr(expected, "_fields", None)

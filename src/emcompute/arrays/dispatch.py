@@ -100,12 +100,9 @@ def operator_for(call: Call, is_reflected: bool = False) -> Callable[[Any, Any],
     an array with another or with a Python number is spelt out."""
 
     def in_general(self: Any, other: Any) -> Any:
-        try:
-            return self._dispatch(call, (other, self) if is_reflected else (self, other))
-        except other_arrays.Declined:
-            if is_reflected:
-                raise
+        if not is_reflected and other_arrays.has_opted_out(other):
             return NotImplemented
+        return self._dispatch(call, (other, self) if is_reflected else (self, other))
 
     def method(self: Any, other: Any) -> Any:
         view, kind = self._view, type(other)

@@ -12,12 +12,12 @@ from ..kernels.arguments import Items
 from ..runtime.queue.submission import LARGEST_CONSTANT
 from ..webgpu.native import CData
 from .pointers import ffi, items, memory, text
-from .tables import arrays, samplers, textures
+from .tables import arrays, matrices, samplers, textures
 
 _CODES = ffi.typeof("emc_dtype").relements
 _NAMES = {code: name.removeprefix("EMC_").lower() for name, code in _CODES.items()}
 _ARRAY, _NUMBER, _VALUE, _MEMORY, _INTEGER, _TEXT, _INTEGERS = range(1, 8)  # emc_argument_kind
-_TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS, _COMPLEX = range(8, 13)
+_TEXTURE, _SAMPLER, _VALUE_ITEMS, _MEMORY_ITEMS, _COMPLEX, _SPARSE = range(8, 14)
 
 
 @functools.cache
@@ -48,6 +48,8 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
         return text(ffi.cast("char *", argument.data), "an argument's text")
     if kind in (_TEXTURE, _SAMPLER):
         return (textures if kind == _TEXTURE else samplers)[argument.data]
+    if kind == _SPARSE:
+        return matrices[argument.data]
     if kind not in (_VALUE, _MEMORY, _INTEGERS, _VALUE_ITEMS, _MEMORY_ITEMS):
         raise ArgumentError(f"{kind} is no emc_argument_kind")
     data = memory(argument.data, argument.size, "an argument's data")
@@ -96,3 +98,10 @@ def read_arguments(
     if len(names) > 1 and len(set(names)) < len(names):
         raise ArgumentError(f"{what}: an argument's name is given twice")
     return values, names
+
+
+def read_variables(arguments: CData, count: int) -> dict[str, Any]:
+    values, names = read_arguments(arguments, count, "expression")
+    if len(names) < len(values):
+        raise ArgumentError("expression: every argument needs a name")
+    return dict(zip(names, values, strict=True))

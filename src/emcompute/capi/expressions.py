@@ -11,6 +11,7 @@ from ..arrays.array import Array, dispatch
 from ..arrays.fusion import fuse
 from ..errors import ArgumentError, LimitError
 from ..graph.functions import Function
+from ..sparse import csr_array
 from ..webgpu.threads import on_deep_stack
 from .operations import ALL, ONE_BY_ONE, apply, in_c_order
 
@@ -158,6 +159,11 @@ def _array(where: str, value: Any) -> Any:
     return value
 
 
+def _attribute(where: str, value: Any, name: str) -> Any:
+    is_own = isinstance(value, csr_array) and hasattr(csr_array, name)
+    return getattr(value if is_own else _array(where, value), name)
+
+
 def _part(node: ast.expr, names: list[str]) -> _Evaluation:
     where = _where(node)
     match node:
@@ -184,7 +190,7 @@ def _part(node: ast.expr, names: list[str]) -> _Evaluation:
             return lambda values: _item(where, *[part(values) for part in parts])
         case ast.Attribute(whole, name) if name in _ATTRIBUTES:
             inner = _part(whole, names)
-            return lambda values: getattr(_array(where, inner(values)), name)
+            return lambda values: _attribute(where, inner(values), name)
         case ast.Call(function, args, keywords) if all(word.arg for word in keywords):
             return _call(where, function, args, keywords, names)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import fft, linalg, nn
+from .. import fft, linalg, nn, sparse
 from ..arrays.array import Array, dispatch
 from ..arrays.functions import manipulation
 from ..arrays.functions.creation import constant
@@ -125,6 +125,29 @@ def _indexed(name: str, function: Operation) -> Operation:
     return operation
 
 
+def _matrix(value: Any) -> sparse.csr_array:
+    if not isinstance(value, sparse.csr_array):
+        raise ArgumentError("give a sparse matrix as the first argument")
+    return value
+
+
+def _of_sparse(member: Any) -> Operation:
+    """Adapt a method or a property."""
+    function = getattr(member, "fget", member)
+    return lambda matrix, /, *args, **options: function(_matrix(matrix), *args, **options)
+
+
+def _solver(solve: Operation) -> Operation:
+    """Adapt a solver to give `info` as an array."""
+
+    @functools.wraps(solve)
+    def operation(*args: Any, **options: Any) -> tuple[Array, Array]:
+        x, info = solve(*args, **options)
+        return x, constant(np.array(info), x.device)
+
+    return operation
+
+
 def _ordered(function: Operation) -> Operation:
     return functools.partial(function, order="C")
 
@@ -155,6 +178,15 @@ for _adapter, _names in (
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}
 ALL |= {
     "pad": _pad,
+    "sparse.matmul": lambda a, b, /: a @ b if isinstance(b, sparse.csr_array) else _matrix(a) @ b,
+    **{
+        f"sparse.{name}": _of_sparse(vars(sparse.csr_array)[name])
+        for name in ("data", "indices", "indptr", "diagonal", "sum", "toarray")
+    },
+    **{
+        f"sparse.{name}": _solver(getattr(sparse.linalg, name))
+        for name in ("cg", "bicgstab", "gmres")
+    },
     "dropout": _dropout,
     "stop_gradient": lambda x: stop_gradient(_array("stop_gradient", x)),
     "getitem": lambda x, /, *parts: _array("getitem", x)[_key(parts)],

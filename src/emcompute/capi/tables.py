@@ -16,6 +16,7 @@ from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
+from ..sparse import csr_array
 from ..webgpu.native import CData
 from .pointers import ffi
 
@@ -82,6 +83,7 @@ events: Table[Event] = Table("emc_event")
 recordings: Table[Recording] = Table("emc_recording")
 profiles: Table[Held[Profile]] = Table("emc_profile")
 gradients: Table[Differentiation] = Table("emc_gradient")
+matrices: Table[csr_array] = Table("emc_sparse")
 #: Naming the class here would import every operator for every program.
 models: Table[Held[Any]] = Table("emc_model")
 

@@ -2,7 +2,8 @@
 
 from .._names import publish as _publish
 from ..ops.linalg.elimination_kernel import LinAlgError
-from .lapack import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
+from .decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from .least_squares import lstsq, matrix_rank, pinv
 from .norms import matrix_norm, norm, vector_norm
 from .products import (
     cross,
@@ -15,7 +16,7 @@ from .products import (
     trace,
     vecdot,
 )
-from .solving import cholesky, det, inv, slogdet, solve
+from .solving import cholesky, det, inv, slogdet, solve, solve_triangular
 
 __all__ = [
     "LinAlgError",
@@ -40,6 +41,7 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "svd",
     "svdvals",
     "tensordot",

@@ -19,7 +19,7 @@ from ..graph.nodes import Node, apply, cast
 from ..ops.linalg.factoring import float_dtype
 from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes
-from .lapack import svdvals
+from .decompositions import svdvals
 
 
 def _widened(name: str, x: Node) -> Node:

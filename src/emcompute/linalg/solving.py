@@ -3,17 +3,20 @@
 from typing import Any, NamedTuple
 
 from ..arrays.array import Array, dispatch
+from ..errors import ArgumentError
 from ..graph.functions import Function
 from ..ops.linalg import factoring
 from ..runtime.capture import recorder
 
 _SOLVE, _INV = Function("solve", factoring.solve), Function("inv", factoring.inverse)
+_TRIANGULAR = Function("solve_triangular", factoring.solve_triangular)
+_TRANSPOSES = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 _DET = Function("det", factoring.determinant)
 _SLOGDET = Function("slogdet", factoring.log_determinant)
 _CHOLESKY = Function("cholesky", factoring.cholesky)
 
 
-def _checked(result: Array) -> Array:
+def checked(result: Array) -> Array:
     """Wait for the result where possible, as programs catch LinAlgError around the call itself."""
     if type(result) is Array and recorder() is None:
         result._view.engine.synchronize()
@@ -33,7 +36,25 @@ def solve(x1: Any, x2: Any, /) -> Array:
     Example:
         emc.linalg.solve([[0, 2], [4, 0]], [1, 1])  # [0.25, 0.5]
     """
-    return _checked(dispatch((_SOLVE,), (x1, x2)))
+    return checked(dispatch((_SOLVE,), (x1, x2)))
+
+
+def solve_triangular(
+    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False
+) -> Array:
+    """`solve` for a triangular `a`, with SciPy's arguments. It reads only that triangle.
+
+    Args:
+        trans: 1 or "T" solves with the transpose, and 2 or "C" with its conjugate.
+        unit_diagonal: Whether to take the diagonal as ones.
+
+    Example:
+        emc.linalg.solve_triangular([[2, 1], [9, 4]], [4, 8])  # [1.0, 2.0]
+    """
+    if not isinstance(trans, int | str) or trans not in _TRANSPOSES:
+        raise ArgumentError(f"solve_triangular: trans is {trans!r}; use 0, 1, 2, N, T or C")
+    call = _TRIANGULAR, _TRANSPOSES[trans], bool(lower), bool(unit_diagonal)
+    return checked(dispatch(call, (a, b)))
 
 
 def inv(x: Any, /) -> Array:
@@ -42,7 +63,7 @@ def inv(x: Any, /) -> Array:
     Example:
         emc.linalg.inv([[0, 2], [4, 0]])  # [[0.0, 0.25], [0.5, 0.0]]
     """
-    return _checked(dispatch((_INV, "inv"), (x,)))
+    return checked(dispatch((_INV, "inv"), (x,)))
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
@@ -57,7 +78,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     Example:
         emc.linalg.cholesky([[4, 2], [2, 10]])  # [[2.0, 0.0], [1.0, 3.0]]
     """
-    return _checked(dispatch((_CHOLESKY, bool(upper)), (x,)))
+    return checked(dispatch((_CHOLESKY, bool(upper)), (x,)))
 
 
 def det(x: Any, /) -> Array:

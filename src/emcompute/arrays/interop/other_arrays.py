@@ -15,8 +15,9 @@ from ..conversion import NUMPY_SCALARS
 _PLAIN = np.ndarray.__array_ufunc__
 
 
-class Declined(TypeError):
-    """An operand has opted out of ufuncs, so Python should try that operand's own operator."""
+def has_opted_out(value: Any) -> bool:
+    """Whether it takes no part in ufuncs, so that Python should try its own operator."""
+    return getattr(type(value), "__array_ufunc__", _PLAIN) is None
 
 
 def are_among(values: Iterable[Any]) -> bool:
@@ -30,8 +31,8 @@ def are_among(values: Iterable[Any]) -> bool:
 def hand_over(ufunc: np.ufunc, values: Sequence[Any], out: Any) -> Any:
     """Call the ufunc, as NumPy's operators do. It asks each operand in turn, and ours declines."""
     for value in values:
-        if getattr(type(value), "__array_ufunc__", _PLAIN) is None:
-            raise Declined(f"{ufunc.__name__}: a {type(value).__name__} takes no part in ufuncs")
+        if has_opted_out(value):
+            raise TypeError(f"{ufunc.__name__}: a {type(value).__name__} takes no part in ufuncs")
     introduce(*[value for value in values if isinstance(value, Resident)])
     return ufunc(*values) if out is None else ufunc(*values, out=out)
 

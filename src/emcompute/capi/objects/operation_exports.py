@@ -10,7 +10,7 @@ from ...arrays.functions.creation import constant
 from ...errors import ArgumentError
 from ...webgpu.native import CData
 from .. import expressions, operations
-from ..arguments import read_arguments
+from ..arguments import read_arguments, read_variables
 from ..pointers import ffi, items, text
 from ..tables import arrays
 
@@ -40,10 +40,7 @@ def emc_array_apply(name: CData, arguments: CData, count: int, out: CData, wante
 def emc_array_evaluate(source: CData, arguments: CData, count: int, out: CData, wanted: int) -> int:
     expression = text(source, "expression")
     items(out, wanted, "results")
-    values, names = read_arguments(arguments, count, "expression")
-    if len(names) < len(values):
-        raise ArgumentError("expression: every argument needs a name")
-    variables = dict(zip(names, values, strict=True))
+    variables = read_variables(arguments, count)
     # An expression that reads `out` and asks for its results uses it as any other variable.
     if not expressions.has_result(expression):
         if wanted:  # Found before anything is written.

@@ -15,7 +15,7 @@ from ...compiler.codegen import operations as op
 from ...errors import ArgumentError, LimitError, UnsupportedError
 from ...resident.surface import ResidentTexture
 from ...resident.view import Resident
-from .. import sources
+from .. import decompositions, sources
 from ..constants import LARGEST_TABLE, is_watched
 from . import arithmetic, library, memory, vectors
 from .arithmetic import each, operated, truth
@@ -351,7 +351,10 @@ class Expressions:
                 return function.run(*[operand(self.k, x) for x in args], **named)
             if function is getattr and len(args) == 2 and isinstance(args[1], str):
                 return self.attribute(*args)
-            if sources.is_users(function):
+            if own := decompositions.counterpart(function):
+                return self.inlined(own, [library.small_matrix(self.k, args, named)], {}, key)
+            is_helper = getattr(function, "__module__", None) == decompositions.__name__
+            if is_helper or sources.is_users(function):
                 return self.inlined(function, args, named, key)
             return library.called(
                 self.k, function, args, named, CallSite((self.path, key), label, is_used)

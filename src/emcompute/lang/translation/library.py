@@ -48,6 +48,14 @@ def operand(k: Writer, x: Any) -> Any:
     return tuple([operand(k, item) for item in x]) if type(x) in (list, tuple) else x
 
 
+def small_matrix(k: Writer, args: list[Any], named: dict[str, Any]) -> Any:
+    """The one argument of a decomposition."""
+    m: Any = vectors.vector(k, operand(k, args[0]), 2) if len(args) == 1 and not named else ()
+    if len(m) not in (2, 3) or len(m[0]) != len(m) or k.type_of(m[0][0]).dtype.kind == "c":
+        raise ArgumentError("in a kernel, this takes only a real 2 x 2 or a 3 x 3 matrix")
+    return m
+
+
 def library_function(k: Writer, function: Any, *args: Any, **named: Any) -> Any:
     """One of the library's element-wise functions, which is run to see the call that it makes."""
 

@@ -105,17 +105,30 @@ def _turned(x: Operand) -> Operand:
     return x.permute((*range(len(x.shape) - 2), -1, -2))
 
 
-def solve(a: Node, b: Node) -> Node:
+def solve(a: Node, b: Node, method: "Solve | None" = None) -> Node:
     """As in the standard, `b` is a vector only if it has one axis."""
-    check_square("solve", a.shape)
+    method = method or Solve("solve")
+    check_square(name := method.name, a.shape)
     rows = b.shape if len(b.shape) == 1 else b.shape[-2:-1]
     if rows != a.shape[-1:]:
-        raise ArgumentError(f"solve: matrices of shape {a.shape} do not suit shape {b.shape}")
+        raise ArgumentError(f"{name}: matrices of shape {a.shape} do not suit shape {b.shape}")
     if len(b.shape) == 1:
-        found = solve(a, views.with_unit_axes(b, (*b.shape, 1)))
+        found = solve(a, views.with_unit_axes(b, (*b.shape, 1)), method)
         return views.with_unit_axes(found, found.shape[:-1])
-    shape = (*nodes.broadcast_shape("solve", [a.shape[:-2], b.shape[:-2]]), *b.shape[-2:])
-    return Solve("solve").of(shape, a, b)
+    shape = (*nodes.broadcast_shape(name, [a.shape[:-2], b.shape[:-2]]), *b.shape[-2:])
+    return method.of(shape, a, b)
+
+
+def solve_triangular(turns: int, is_lower: bool, is_unit: bool, a: Node, b: Node) -> Node:
+    """`turns` is 1 for the transpose, and 2 for its conjugate."""
+    check_square("solve_triangular", a.shape)
+    a = views.view(a, _turned) if turns else a
+    a, is_lower = conjugate(a) if turns == 2 else a, is_lower != bool(turns)
+    row, column = (nodes.position(a, axis) for axis in (-2, -1))
+    a = cast(a, float_dtype("solve_triangular", a.dtype, b.dtype))
+    a = nodes.where(apply(op.EQUAL, row, column), 1, a) if is_unit else a
+    a = nodes.where(row < column if is_lower else row > column, 0, a)
+    return solve(a, b, Substitution("solve_triangular", is_lower))
 
 
 def inverse(name: str, a: Node) -> Node:
@@ -155,15 +168,36 @@ class Solve(Factorization):
         evaluate_into(plan, b, both.narrow(-1, order, end))
         fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
         upper, panels = _triangulated(plan, name, both)
-        for start, stop, _ in reversed(panels):
-            block, later, right = (
-                leaf(target, upper.index((..., slice(start, stop), slice(*span))))
-                for span in ((start, stop), (stop, order), (order, end))
-            )
-            if stop < order:
-                right -= products.matmul(later, leaf(target, result.narrow(-2, stop, order)))
-            eliminator = Eliminator(plan, name, pivots=False)
-            eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+        a, b = (leaf(target, upper.narrow(-1, *span)) for span in ((0, order), (order, end)))
+        _substitute(plan, name, result, a, b, panels[0].stop)
+
+
+def _substitute(plan: Planner, name: str, result: Operand, a: Node, b: Node, step: int) -> None:
+    """Solve with upper triangular matrices, `step` rows at a time from the last."""
+    order, eliminator = a.shape[-1], Eliminator(plan, name, pivots=False)
+    for start in reversed(range(0, order, step)):
+        stop = min(start + step, order)
+        rows, right = (views.narrowed(each, -2, start, stop) for each in (a, b))
+        if stop < order:
+            known = leaf(plan.target, result.narrow(-2, stop, order))
+            right -= products.matmul(views.narrowed(rows, -1, stop, order), known)
+        block = views.narrowed(rows, -1, start, stop)
+        eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+
+
+class Substitution(Solve):
+    """Solves with triangular matrices. A lower one is an upper one with both axes reversed."""
+
+    pivots = False
+    is_lower: bool
+
+    def factor(self, plan: Planner, result: Operand, a: Node, b: Node | None = None) -> None:
+        assert b is not None
+        if self.is_lower:
+            back = slice(None, None, -1)
+            result, a = result.index((..., back, slice(None))), views.indexed(a, (..., back, back))
+            b = views.indexed(b, (..., back, slice(None)))
+        _substitute(plan, self.name, result, a, b, largest_order(plan.target, a.dtype))
 
 
 class _Panel(NamedTuple):
