@@ -1,6 +1,6 @@
 # make demo          set up, then run a kernel from C and from Python
 # make test          set up, lint, and run the tests
-# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, interruptions and other long tests
+# make test-slow     what `make test` leaves out: operations on OpenGL, installing, bundles, exports, interruptions and other long tests
 # make test-dawn     set up Dawn, with a newer Mesa if it needs one, and run the tests on it; QUICK=1 leaves out the slow ones,
 #                    and runs those of operations with a third of their cases
 # make test-models   the examples that download pretrained models
@@ -24,7 +24,7 @@ IN_PARALLEL = -n auto --dist worksteal
 # Mesa complains without one.
 export XDG_RUNTIME_DIR ?= $(abspath $(VENV))
 
-.PHONY: setup demo lint test test-slow test-dawn test-models wine test-windows stress bench dist clean
+.PHONY: setup demo lint test test-slow test-dawn test-models browser wine test-windows stress bench dist clean
 
 # A mark for each set of extras, so that the demo does not wait for what only tests need.
 $(VENV)/installed: EXTRAS =
@@ -56,7 +56,7 @@ test: setup lint
 	$(BIN)/python -m pytest -q -m alone
 	$(BIN)/python -m pytest -q -m "not alone and not slow and not models" $(IN_PARALLEL)
 
-test-slow: setup
+test-slow: setup browser
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m slow $(IN_PARALLEL)
 
@@ -68,6 +68,9 @@ test-dawn: $(VENV)/dawn
 
 test-models: setup
 	$(BIN)/python -m pytest -q -m models $(IN_PARALLEL)
+
+browser:
+	@command -v chromium >/dev/null || sh scripts/apt-install.sh chromium
 
 wine: setup
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
@@ -86,7 +89,7 @@ dist: wine
 	$(FOR_WINDOWS) $(BUILD) --wheel --outdir dist
 	xvfb-run -a $(BIN)/python -m pytest -q tests/distributions
 
-stress: setup
+stress: setup browser
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/compiler/wgsl/test_fuzz.py \
 		tests/compiler/wgsl/test_programs.py tests/compiler/wgsl/test_specification.py \
@@ -94,7 +97,8 @@ stress: setup
 		tests/graph/test_deferral.py tests/core/test_symbols.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
 		tests/ops/test_fft.py tests/lang/test_random_kernels.py \
-		tests/gradients/test_kernels.py tests/gradients/test_tape.py tests/onnx_models/test_conformance.py $(IN_PARALLEL)
+		tests/gradients/test_kernels.py tests/gradients/test_tape.py tests/onnx_models/test_conformance.py \
+		tests/exporting/test_programs.py $(IN_PARALLEL)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -29,6 +29,7 @@ GROUPS = (
     "language",
     "models",
     "onnx_files",
+    "exports",
     "float16",
 )
 

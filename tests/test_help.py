@@ -41,7 +41,7 @@ def test_a_class_names_its_public_module(name):
 
 def test_every_function_on_arrays_has_an_example():
     others = {"adapters", "default_device", "library_path", "map_batches", "profile", "record"}
-    others.add("kernel")
+    others |= {"kernel", "export"}
     functions = [f"emcompute.{name}" for name in set(NAMES) - others]
     functions = [name for name in functions if inspect.isfunction(PUBLIC.get(name))]
     for module in (emc.nn, emc.fft, emc.linalg):

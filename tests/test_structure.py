@@ -25,7 +25,7 @@ LAYERS = [
     {"gradients"},
     {"fft", "linalg", "random", "ir", "lang", "batches", "shipping"},
     {"nn", "optim", "sparse"},
-    {"onnx"},
+    {"onnx", "exporting"},
     {"capi", "cli", "numpy"},
     {"compat", "_api", "_pickles", "__main__"},
     {"__init__"},

@@ -20,6 +20,7 @@ from .errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from .exporting.export import export
 from .gradients.custom import custom_vjp
 from .gradients.transformations import (
     checkpoint,
@@ -62,6 +63,7 @@ __all__ = [
     "custom_vjp",
     "default_device",
     "eval",
+    "export",
     "fuse",
     "grad",
     "kernel",

@@ -11,9 +11,8 @@ from ops.samples import assert_close
 
 import emcompute as emc
 import emcompute.numpy as enp
-from emcompute.core.caches import Cache
 from emcompute.plans.planner import Planner
-from emcompute.resident import host, planning
+from emcompute.resident import host
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -77,8 +76,9 @@ def test_results_have_numpys_dtypes(vulkan, monkeypatch, call):
     """Nothing is launched, since compiling for every pair of dtypes takes long."""
     monkeypatch.setattr(Planner, "launch", lambda *_, **__: None)
     monkeypatch.setattr(host, "read", lambda _, memory: np.frombuffer(memory, "u1").fill(0))
-    monkeypatch.setattr(vulkan._engine, "plans", Cache(1 << 14))
-    monkeypatch.setattr(planning, "_generalizers", {})
+    monkeypatch.setattr(
+        "emcompute.runtime.device._default", vulkan
+    )  # No other may keep these empty plans.
     differences, values = {}, np.array([[3, 1], [1, 2]])
     for first in ("u1", "i2", "i4", "u4", "i8", "f2", "f4", "f8"):
         for second in (first, "i1", "i4", "f4") if "y" in call else (first,):

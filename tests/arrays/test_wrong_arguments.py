@@ -6,9 +6,8 @@ from support import STRESS
 
 import emcompute as emc
 from emcompute.capi import operations
-from emcompute.core.caches import Cache
 from emcompute.plans.planner import Planner
-from emcompute.resident import host, planning
+from emcompute.resident import host
 
 KEYWORDS = ("axis", "dtype", "like", "out", "size", "k", "p")
 
@@ -18,9 +17,8 @@ def test_a_wrong_call_raises_one_of_our_errors(vulkan, monkeypatch):
     """Nothing is launched, since only the checks matter here and compiling takes long."""
     monkeypatch.setattr(Planner, "launch", lambda *_, **__: None)
     monkeypatch.setattr(host, "read", lambda _, memory: np.frombuffer(memory, "u1").fill(0))
-    # Calls on host data alone go to the default device, which must not keep these empty plans.
-    monkeypatch.setattr(emc.default_device()._engine, "plans", Cache(1 << 14))
-    monkeypatch.setattr(planning, "_generalizers", {})
+    # Calls on host data alone go to the default device, which would keep these empty plans.
+    monkeypatch.setattr("emcompute.runtime.device._default", emc.Device())
     shapes = [(), (0,), (3,), (3,), (2, 3), (3, 3), (2, 0, 3)]
     arrays = [
         emc.zeros(shape, dtype, vulkan) for shape in shapes for dtype in ("f4", "i4", "?", "c8")

@@ -2,7 +2,9 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from exporting.players import in_c
 from shipping.installing import CMAKE, EXAMPLE, RIGHT
 from support import C_SUITES, ROOT, WARNINGS, c_cases, run
 from windows.wine import build, wine
@@ -22,6 +24,20 @@ def test_the_c_suites(request, source, suite, tmp_path):
     # A short program spends half of its time waiting for Wine.
     with ThreadPoolExecutor(2 * os.cpu_count()) as pool:
         assert list(pool.map(check, c_cases(C_SUITES[suite][0], on_windows=True)))
+
+
+def test_an_export(environment, tmp_path):
+    """It is made by the Windows Python, and so has the DLL."""
+    code = "import emcompute as e, sys; w = e.arange(4.0); "
+    code += "e.export(lambda x: x[::-1] * w, {'x': w}, sys.argv[1], name='work')"
+    wine(environment / "Scripts/python.exe", "-c", code, "export", cwd=tmp_path)
+    x, folder = np.float32([4, 3, 2, 1]), tmp_path / "export"
+
+    def launch(command):
+        return wine(*command, env={"WINEPATH": f"Z:{folder}"})
+
+    ((found,),) = in_c(folder, [{"x": x}], [x], launch, compiler="x86_64-w64-mingw32-gcc")
+    assert found.tolist() == [0, 2, 6, 12]
 
 
 def test_two_bundles_in_one_process(bundle, tmp_path):

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import EMComputeError
-from . import bundle, check, config, info, run, selftest
+from . import bundle, check, config, export, info, run, selftest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="emcompute", description="Run WGSL kernels on any GPU.")
     parser.add_argument("--version", action="version", version=f"emcompute {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (info, config, check, run, bundle, selftest):
+    for module in (info, config, check, run, bundle, export, selftest):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

@@ -46,15 +46,25 @@ class Binder:
         self._plans: dict[CallShape, _BindingOrder] = {}
         self._spares: dict[str, Surface] = {}
 
+    def _current(self) -> "Binder":
+        """During an export, or after one for a kernel that was made in it, that is another."""
+        kernel, known = self.kernel, self.kernel.engine.python_kernels
+        if kernel.adapter is kernel.engine.adapter:
+            return self
+        return known.get(self) or known.setdefault(self, Binder(kernel.anew()))  # type: ignore[no-any-return]
+
     def launch_counted(
         self, counts: View, are_threads: bool, call: CallShape, values: Sequence[Any]
     ) -> Event:
         """Launch the number of threads, or of workgroups, that the array `counts` holds."""
         from .counts import grid_from
 
-        return self.launch(grid_from(self.kernel, counts, are_threads), call, values)
+        binder = self._current()
+        return binder.launch(grid_from(binder.kernel, counts, are_threads), call, values)
 
     def launch(self, grid: "Grid | DeviceCounts", call: CallShape, values: Sequence[Any]) -> Event:
+        if self.kernel.adapter is not self.kernel.engine.adapter:
+            return self._current().launch(grid, call, values)
         plan = self._plans.get(call) or self._plan(call)
         # The usual call has arrays that were checked and bound before, and small uniforms.
         keys: list[object] = ["call"]
@@ -235,7 +245,7 @@ class Binder:
             alignment = kernel.engine.limits[f"min_{variable.buffer_space}_buffer_offset_alignment"]
             is_ready = view.contiguous and not view.offset % alignment and not view.nbytes % 4
             is_shared = index not in kernel.writable and view.allocation in writable
-            if index in kernel.writable and not kernel.engine.adapter.library.binds_aliases:
+            if index in kernel.writable and not kernel.engine.target.shares_buffers:
                 # Two writable bindings must not overlap, even if the kernel writes neither.
                 is_shared = any(i in kernel.writable and view.overlaps(x) for i, x in flat.items())
             if index in aliases:

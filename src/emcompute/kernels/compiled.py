@@ -67,7 +67,7 @@ class Compiled:
     ) -> None:
         """`reader` stands in for `StatusReader`, for a source that was made from another."""
         engine.check()
-        self._reader = reader
+        self._reader, self._source, self.adapter = reader, source, engine.adapter
         refusals.check_mode(checks)
         self.engine = engine
         self.name = source.name
@@ -155,6 +155,10 @@ class Compiled:
         if offset is None:
             return CompileError(f"{text.name}: {message}")
         return text.error(message, offset)
+
+    def anew(self) -> "Compiled":
+        """The same kernel, for what its engine plans for now."""
+        return Compiled(self.engine, self._source, *self._options, self._reader)
 
     def merged(self, aliases: Mapping[int, int]) -> "Compiled":
         """The kernel with each parameter in `aliases` replaced by the earlier one it maps to."""
@@ -259,6 +263,8 @@ class Compiled:
 def _compiler_of(engine: Engine) -> str:
     if engine.adapter.library.is_standard:
         return "tint"
+    if engine.adapter.exports_to:
+        return "spirv"
     return {"vulkan": "spirv", "opengl": "glsl"}.get(engine.info.backend, "other")
 
 

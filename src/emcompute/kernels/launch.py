@@ -86,7 +86,7 @@ def launch(
     aliases = _aliases(kernel, arguments) if len(kernel.writable) > 1 else {}
     if not count:
         return None
-    if len(kernel.writable) > 1 and not engine.adapter.library.binds_aliases:
+    if len(kernel.writable) > 1 and not engine.target.shares_buffers:
         aliases |= _same_spans(kernel, arguments)
         if aliases:
             kept = [each for index, each in enumerate(arguments) if index not in aliases]

@@ -21,7 +21,8 @@ class StatusReader:
     def monitor(self) -> Monitor:
         if any(site.kind == "printf" for site in self._sites):
             return Monitor(self.explain, status.STATUS_BYTES, self.show)
-        return Monitor(self.explain, status.FAULTS_BYTES if self._sites else status.HEADER_BYTES)
+        size = status.FAULTS_BYTES if self._sites else status.HEADER_BYTES
+        return Monitor(self.explain, size, sites=range(1, len(self._sites) + 1))
 
     def show(self, memory: memoryview) -> None:
         words, lines = memory.cast("I"), []

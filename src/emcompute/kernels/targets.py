@@ -11,7 +11,16 @@ def _is_recent_mesa(driver: str) -> bool:
     return version is not None and int(version[1]) >= 26
 
 
+def _portable(is_native: bool) -> DriverTraits:
+    """Every correction, but for OpenGL's. A browser has a compiler of its own, and not llvmpipe."""
+    for_wgpu = "writes_spirv writes_metal may_cut_loops has_idle_lanes mistakes_loop_exits"
+    for_all = "needs_unrolling loses_shared_bools misfolds_lanes misfolds_packing has_fast_math"
+    return DriverTraits(**dict.fromkeys(f"{for_all} {for_wgpu * is_native}".split(), True))
+
+
 def target_of(adapter: Adapter) -> DriverTraits:
+    if adapter.exports_to:
+        return _portable(adapter.exports_to == "c")
     info = adapter.info
     is_llvmpipe, is_vulkan = "llvmpipe" in info.name, info.backend == "vulkan"
     is_recent_mesa = _is_recent_mesa(info.driver_info)

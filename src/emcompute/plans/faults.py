@@ -59,7 +59,19 @@ def flag(k: KernelBuilder, is_faulty: Value) -> None:
 
 
 def explainer(formula: Formula) -> Explainer | None:
-    return functools.partial(_explained, formula) if formula.has(Kind.CHECK) else None
+    return CheckExplainer(formula) if formula.has(Kind.CHECK) else None
+
+
+class CheckExplainer(NamedTuple):
+    formula: Formula
+
+    @property
+    def sites(self) -> tuple[int, ...]:
+        """What the first word of a report may be."""
+        return tuple([n for n, step in enumerate(self.formula.steps) if step.kind is Kind.CHECK])
+
+    def __call__(self, data: bytes) -> EMComputeError:
+        return _explained(self.formula, data)
 
 
 def _explained(formula: Formula, data: bytes) -> EMComputeError:

@@ -2,7 +2,6 @@
 serves many lengths, or from the graph."""
 
 import logging
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,12 +24,10 @@ from .segments import PendingCall, Segment, WritePlace
 _log = logging.getLogger("emcompute.graphs")
 
 
-_generalizers: weakref.WeakKeyDictionary[Engine, Generalizer[Any]] = weakref.WeakKeyDictionary()
-
-
 def _generalizer(engine: Engine) -> Generalizer[Any]:
     """For both rules and plans, whose families never look alike."""
-    return _generalizers.get(engine) or _generalizers.setdefault(engine, Generalizer(1 << 13))
+    engine.generalizer = found = engine.generalizer or Generalizer(1 << 13)
+    return found
 
 
 def new_rule(engine: Engine, key: tuple[Any, ...], numbers: Sequence[Any]) -> Rule:

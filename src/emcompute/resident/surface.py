@@ -1,6 +1,7 @@
 """A texture's memory, and the copies between it and arrays."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..webgpu.commands import (
 from ..webgpu.context import NativeError
 from ..webgpu.textures import ROW_ALIGNMENT, Image, ImageExtent
 from .copying import clone, contiguous, copy
-from .texels import TexelFormat
+from .texels import FORMATS, TexelFormat
 from .view import View
 
 #: The axes of each dimension, outermost first, by the limit on their length.
@@ -140,6 +141,20 @@ class Surface:
         return CopyImage(
             is_to_image, *place, self.allocation.image, self.levels.start, _extent(self.shape)
         )
+
+
+def stored_levels(
+    engine: Engine, texture: ImageAllocation
+) -> Iterator[tuple[CopyImage, Allocation]]:
+    """For each mip level, the command that restores it from a copy, and that copy's memory."""
+    given = texture.image.descriptor
+    (width, height, depth), dimension = given["size"], given["dimension"].name
+    dimension, levels = "2d-array" if dimension == "2d" else "3d", range(given["mipLevelCount"])
+    format = FORMATS[given["format"].name]
+    whole = Surface(engine, texture, (depth, height, width), format, dimension, levels)
+    for level in map(whole.level, levels):
+        rows = level.read()
+        yield level._transfer(True, rows), rows.allocation
 
 
 class ResidentTexture:

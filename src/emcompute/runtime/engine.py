@@ -13,7 +13,7 @@ from .._interruptions import if_permitted
 from ..core.caches import Cache
 from ..errors import DeviceLostError
 from ..memory.pool import Allocation, ImageAllocation, Pool
-from ..plans.target import target_for, usable_matrices
+from ..plans.target import Target, target_for, usable_matrices
 from ..webgpu.adapters import Adapter
 from ..webgpu.commands import (
     Clear,
@@ -75,6 +75,20 @@ def _watched(commands: list[Command], origin: Origin) -> tuple[list[Command], bo
     return found, prints
 
 
+def target_of(adapter: Adapter, limits: dict[str, int]) -> Target:
+    if adapter.exports_to:  # Metal's compiler assumes the most.
+        return target_for("other", adapter.features, limits, "metal")
+    return target_for(
+        adapter.info.device_type,
+        adapter.features,
+        limits,
+        adapter.info.backend,
+        adapter.is_nvidia,
+        adapter.buffer_slots,
+        usable_matrices(adapter.matrix_shapes, adapter.subgroup_sizes),
+    )._replace(shares_buffers=adapter.library.binds_aliases)
+
+
 class Engine:
     """All work for one Device goes through here."""
 
@@ -82,16 +96,7 @@ class Engine:
         self.adapter = adapter
         self.info = adapter.info
         self.limits = limits
-        info = adapter.info
-        self.target = target_for(
-            info.device_type,
-            adapter.features,
-            limits,
-            info.backend,
-            adapter.is_nvidia,
-            adapter.buffer_slots,
-            usable_matrices(adapter.matrix_shapes, adapter.subgroup_sizes),
-        )._replace(shares_buffers=adapter.library.binds_aliases)
+        self.target = target_of(adapter, limits)
         self.queue = queue_for(adapter)
         self.context = self.queue.context
         self.lock = self.queue.lock
@@ -110,7 +115,8 @@ class Engine:
         #: What `resident.planning` has worked out.
         self.rules: Cache[Hashable, Any] = Cache(2 * _CACHED_PLANS)
         self.plans: Cache[Hashable, Any] = Cache(_CACHED_PLANS)
-        #: What each kernel that is written in Python has been compiled to.
+        self.generalizer: Any = None
+        #: What each kernel that is written in Python, or was made for another adapter, compiles to.
         self.python_kernels: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._read_kernel: Program | None = None
         self._tiny_reads = 0

@@ -96,7 +96,8 @@ def own_pipeline(
 ) -> Pipeline:
     """Compile a kernel of the library's, whose entry point is `main`."""
     entry_point = "main"
-    if engine.info.backend == "metal" and not engine.adapter.library.is_standard:
+    may_be_metal = engine.info.backend == "metal" or engine.adapter.exports_to == "c"
+    if may_be_metal and not engine.adapter.library.is_standard:
         from ..compiler.wgsl.rewrites.metal import for_metal
         from ..compiler.wgsl.source import Source
 
@@ -120,11 +121,13 @@ def _compiled(engine: Engine, kernel: GeneratedKernel) -> Program:
     start, slots = perf_counter(), [Slot(0, 0, "uniform", 0, True)]
     for name, is_written in kernel.source.buffers.items():
         slots.append(Slot(0, len(slots), "read_write" if is_written else "read", 0, name == STATUS))
-    monitor = None if kernel.explain is None else Monitor(kernel.explain, None)
+    sites = getattr(kernel.explain, "sites", ())
+    monitor = None if kernel.explain is None else Monitor(kernel.explain, None, sites=sites)
     pipeline = own_pipeline(engine, kernel.source.text, slots, kernel.checked)
     logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, kernel.source.text)
     engine.note_compilation(kernel.name, perf_counter() - start)
-    if kernel.source.emulated and not engine.has_emulated and not is_silent():
+    is_new = not (engine.has_emulated or engine.adapter.exports_to)
+    if kernel.source.emulated and is_new and not is_silent():
         engine.has_emulated = True
         logging.getLogger("emcompute").warning(
             "%s lacks %s, so it is emulated, which is slow; 32-bit dtypes avoid that",

@@ -1,6 +1,6 @@
 """A pipeline and the bind groups that it has been used with."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ..compiler.wgsl.status import HEADER_BYTES
@@ -20,6 +20,8 @@ class Monitor(NamedTuple):
     size: int | None = HEADER_BYTES
     #: Shows what was printed, as soon as it arrives.
     show: Callable[[memoryview], None] | None = None
+    #: What a fault's first word may be, if that tells which of several checks failed.
+    sites: Sequence[int] = ()
 
 
 class Program:

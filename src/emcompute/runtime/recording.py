@@ -52,6 +52,11 @@ class Tape:
         self._returned: list[weakref.ref[Allocation]] = []
         self._idle: dict[int, list[Allocation]] = {}
 
+    @property
+    def own_buffers(self) -> list[Resource]:
+        """Those that each replay fills."""
+        return [*self._own]
+
     def has_made(self, allocation: Allocation) -> bool:
         """Whether it holds the result of a recorded operation."""
         step = allocation.step

@@ -4,22 +4,21 @@ The private Python has the layout of an installed one, so that the relative sear
 libraries still hold.
 """
 
-import contextlib
 import os
 import py_compile
 import re
 import sys
 import sysconfig
-import tempfile
 import warnings
 from importlib import metadata
 from pathlib import Path
 
 from .. import _platform
 from .._install import LIBRARY_FOLDER, prefix
-from ..errors import ArgumentError, EMComputeError
+from ..errors import EMComputeError
 from ..webgpu import dawn, header
 from . import elf, licences, modules, pe
+from .folders import filling
 
 _IS_WINDOWS = sys.platform == "win32"
 _VERSION = sysconfig.get_python_version()
@@ -33,27 +32,11 @@ _LOADS_ITS_PARTS = re.compile(r"(lib)?(mkl_|flexiblas)")
 
 def bundle(folder: Path, with_dawn: bool = False, with_onnx: bool = False) -> int:
     """Write a bundle to a new or empty folder, whole or not at all. Returns its size in bytes."""
-    folder = Path(os.path.realpath(folder))  # Unresolved, `new/../mine` would seem not to exist.
-    try:
-        if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
-            raise ArgumentError(f"{folder} is not an empty folder; give a new or empty one")
+    with filling(folder, "a bundle") as scratch:
         source, python = Path(prefix()), _python_library()
-        dawn_files, needed = dawn.files() if with_dawn else None, modules.needed(with_onnx)
-        made = [path for path in (folder, *folder.parents) if not path.exists()]
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                _write(Path(scratch), source, python, dawn_files, needed)
-                for part in Path(scratch).iterdir():
-                    part.rename(folder / part.name)
-        except BaseException:
-            for path in filter(Path.is_dir, made):
-                with contextlib.suppress(OSError):
-                    path.rmdir()
-            raise
-        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    except OSError as error:
-        raise EMComputeError(f"cannot make a bundle in {folder}: {error}") from None
+        dawn_files = dawn.files() if with_dawn else None
+        _write(scratch, source, python, dawn_files, modules.needed(with_onnx))
+        return sum(path.stat().st_size for path in scratch.rglob("*") if path.is_file())
 
 
 def _python_library() -> Path:

@@ -16,6 +16,18 @@ _LICENCE = re.compile(r"LICEN[CS]E|COPYING|NOTICE", re.IGNORECASE)
 _DISTRIBUTIONS = ("emcompute", "numpy", "ml_dtypes", "safetensors", "cffi", "pycparser", "wgpu")
 
 
+_WGPU_NATIVE = "wgpu-native, which wgpu brings: MIT or Apache-2.0, by the gfx-rs developers"
+
+
+def of_export(has_wgpu: bool) -> bytes:
+    """One text for the player, and for the library and the headers beside it."""
+    parts = [f"{_WGPU_NATIVE}. webgpu.h is under BSD-3-Clause.".encode()] * has_wgpu
+    for name in ("emcompute", "wgpu")[: 1 + has_wgpu]:
+        files = _of_distribution(metadata.distribution(name))
+        parts += [f"{name}, {place}:\n\n".encode() + path.read_bytes() for place, path in files]
+    return b"\n\n".join(parts)
+
+
 def gather(libraries: Iterable[Path], extras: Iterable[str]) -> dict[str, bytes]:
     """The licence files, by relative path. `libraries` are those that no Python package brought."""
     files = {}
@@ -33,7 +45,7 @@ def gather(libraries: Iterable[Path], extras: Iterable[str]) -> dict[str, bytes]
         with contextlib.suppress(metadata.PackageNotFoundError):
             distribution = metadata.distribution(name)
             add(f"{name} {distribution.version}", name, _of_distribution(distribution))
-    index.append("wgpu-native, which wgpu brings: MIT or Apache-2.0, by the gfx-rs developers")
+    index.append(_WGPU_NATIVE)
     for library in libraries:
         add(library.name, library.name, ((path.name, path) for path in _of_library(library)))
     return {**files, "README.txt": "\n".join([*index, ""]).encode()}

@@ -31,7 +31,7 @@ _CODECS = ("utf_8", "utf_8_sig", "utf_16", "utf_32", "ascii", "latin_1", "mbcs",
 #: Tools for developers, which other modules import for their self-tests, help and builds.
 _TOOLS = re.compile(
     r"(.*\.)?(tests?|testing|conftest|__main__)(\..*)?"
-    r"|(numpy\.(f2py|distutils)|emcompute\.(cli|shipping)|onnx\.(backend|reference)|unittest|doctest|pdb|pydoc|pydoc_data"
+    r"|(numpy\.(f2py|distutils)|emcompute\.(cli|shipping|exporting\.players)|onnx\.(backend|reference)|unittest|doctest|pdb|pydoc|pydoc_data"
     r"|tkinter|turtle|idlelib|distutils|lib2to3|ensurepip|venv|site|_test\w*)(\..*)?"
 )
 

@@ -37,6 +37,9 @@ _VENDORS = {
 class Adapter:
     """A native adapter and what it offers. It lives as long as the process."""
 
+    #: The language of an export, if it stands for any GPU that may run that.
+    exports_to: str | None = None
+
     def __init__(self, library: Library, handle: CData, raw: CData, backend: str, index: int):
         self.library, self.handle, ffi, lib = library, handle, library.ffi, library.lib
         driver, driver_info = library.driver_of(raw)
@@ -69,6 +72,11 @@ class Adapter:
         }
         if self.limits["max_bindings_per_bind_group"] == _UNDEFINED:
             self.limits["max_bindings_per_bind_group"] = _DEFAULT_BINDINGS
+
+    def set_limits(self, limits: dict[str, int]) -> None:
+        ffi, self.limits = self.library.ffi, limits
+        fields = [name for name, _ in ffi.typeof("WGPULimits").fields if name != "nextInChain"]
+        self.native_limits = ffi.new("WGPULimits *", {x: limits[_snake_case(x)] for x in fields})
 
     def has(self, feature: int) -> bool:
         return bool(self.library.lib.wgpuAdapterHasFeature(self.handle, feature))

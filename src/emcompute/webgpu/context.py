@@ -4,7 +4,7 @@ import _thread
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .. import _platform
 from .._interruptions import Action, if_permitted
@@ -186,12 +186,14 @@ class Resource:
     but aborts on a submit that names a destroyed one.
     """
 
-    __slots__ = ("context", "handle")
+    __slots__ = ("context", "descriptor", "handle")
 
     def __init__(self, context: Context, kind: str, handle: CData = None, **fields: object) -> None:
         """Create an object of a `kind` that webgpu.h names, such as "Buffer", from the `fields` of
         its descriptor. Given a `handle`, take that over instead."""
         self.context, lib = context, context.lib
+        #: What it was made from, which an export writes out.
+        self.descriptor: dict[str, Any] = fields
         release = getattr(lib, f"wgpu{kind}Release")
         if handle is None:
             descriptor = context.ffi.new(f"WGPU{kind}Descriptor *", fields)

@@ -47,6 +47,14 @@ _COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _SETS_UNIFORMITY = re.compile(r"(?:^|;)\s*diagnostic\s*\(\s*\w+\s*,\s*subgroup_uniformity")
 
 
+def subgroup_directives(source: str) -> str:
+    """What standard WGSL needs before a source that was written for wgpu."""
+    if not _USES_SUBGROUPS.search(source):
+        return ""
+    is_set = _SETS_UNIFORMITY.search(_COMMENT.sub(" ", source))
+    return "enable subgroups;" + "diagnostic(off, subgroup_uniformity);" * (not is_set)
+
+
 class Files(NamedTuple):
     """The paths of the only files of the package that are used."""
 
@@ -178,12 +186,8 @@ class _Dawn(Library):
         """A source that was written for wgpu has neither of the directives that subgroups need.
         They go on an added first line, which is always there so that line numbers shift alike."""
         keep: list[CData] = []
-        first = ""
         has_subgroups = self.lib.wgpuDeviceHasFeature(device, self.features["subgroups"])
-        if has_subgroups and _USES_SUBGROUPS.search(source):
-            first = "enable subgroups;"
-            if not _SETS_UNIFORMITY.search(_COMMENT.sub(" ", source)):
-                first += "diagnostic(off, subgroup_uniformity);"
+        first = subgroup_directives(source) if has_subgroups else ""
         descriptor = self.module_descriptor(f"{first}\n{source}", keep)
         return self.lib.wgpuDeviceCreateShaderModule(device, descriptor)
 

@@ -63,6 +63,7 @@ class Library:
     name: str
     #: The library's name and version, as shown to users.
     title: str
+    major_version: int
     #: Whether its compiler keeps to the standard. If not, kernels are corrected on their way to it.
     is_standard: bool
     #: Whether two writable bindings may overlap, which the standard forbids.

@@ -8,13 +8,13 @@ from ..errors import LimitError
 from .buffers import HostBuffer
 from .context import Context, Resource
 from .native import NULL, CData
-from .textures import HandleLayout
+from .textures import HandleLayout, enum_value
 
 #: A buffer, an offset and a size. The size is never zero, which would abort or mean "all".
 #: For a texture's view or a sampler, both numbers are zero.
 Range: TypeAlias = tuple[Resource | HostBuffer, int, int]
 
-_BINDING_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
+_BINDING_TYPES = {"uniform": "uniform", "read": "read-only-storage", "read_write": "storage"}
 
 
 class Slot(NamedTuple):
@@ -36,7 +36,7 @@ def compile_module(context: Context, source: str, checked: bool = True) -> Resou
 
     def work() -> Resource:
         handle = context.library.create_module(context.device, source, checked)
-        return Resource(context, "ShaderModule", handle)
+        return Resource(context, "ShaderModule", handle, code=source, checked=checked)
 
     return context.compile(work)
 
@@ -58,7 +58,8 @@ class Pipeline:
                 f"the kernel needs {buffers} storage buffers and uniforms, the library's own "
                 f"included, but {adapter.info.name} has {adapter.buffer_slots} for both; merge some"
             )
-        self.slots = slots
+        self.slots, self.module = slots, module.descriptor
+        self.entry_point, self.overrides = entry_point, overrides
         self.layouts: list[Resource] = []
         create = functools.partial(self._create, module, entry_point, overrides)
         self.native = self.context.compile(create)
@@ -78,7 +79,7 @@ class Pipeline:
     def _create_layout(self) -> Resource:
         context, ffi = self.context, self.context.ffi
         for group in range(self.slots[-1].group + 1 if self.slots else 0):
-            fields = [_layout_entry(context, slot) for slot in self.slots if slot.group == group]
+            fields = [layout_entry(context, slot) for slot in self.slots if slot.group == group]
             entries = ffi.new("WGPUBindGroupLayoutEntry[]", fields)
             layout = Resource(context, "BindGroupLayout", entryCount=len(entries), entries=entries)
             self.layouts.append(layout)
@@ -88,11 +89,11 @@ class Pipeline:
         )
 
 
-def _layout_entry(context: Context, slot: Slot) -> dict[str, object]:
+def layout_entry(context: Context, slot: Slot) -> dict[str, object]:
     place = {"binding": slot.binding, "visibility": context.lib.WGPUShaderStage_Compute}
     if slot.layout is not None:
         return place | slot.layout.entry(context)
-    kind = getattr(context.lib, f"WGPUBufferBindingType_{_BINDING_TYPES[slot.kind]}")
+    kind = enum_value(context.library, "BufferBindingType", _BINDING_TYPES[slot.kind])
     buffer = {"type": kind, "hasDynamicOffset": slot.dynamic, "minBindingSize": slot.size}
     return place | {"buffer": buffer}
 
@@ -108,11 +109,12 @@ def _entry(slot: Slot, place: Range) -> tuple[object, ...] | dict[str, object]:
 class BindGroups:
     """A pipeline with a range for each of its slots: all that a dispatch needs but its grid."""
 
-    __slots__ = ("groups", "pipeline")
+    __slots__ = ("groups", "pipeline", "ranges")
 
     def __init__(self, pipeline: Pipeline, ranges: Sequence[Range]) -> None:
         context, ffi = pipeline.context, pipeline.context.ffi
         self.pipeline: CData = pipeline.native.handle
+        self.ranges = tuple(ranges)
         #: For each group: its index, its handle, and the count and slice of its dynamic offsets.
         self.groups: list[tuple[int, CData, int, slice]] = []
         first = 0

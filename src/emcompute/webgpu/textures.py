@@ -14,15 +14,26 @@ ROW_ALIGNMENT = 256
 
 #: WGPUTextureUsage: copies both ways and sampling, and storage.
 _USAGE, _STORAGE_USAGE = 0b111, 0b1000
-_ADDRESS_MODES = {"clamp": "ClampToEdge", "repeat": "Repeat", "mirror": "MirrorRepeat"}
+_ADDRESS_MODES = {"clamp": "clamp-to-edge", "repeat": "repeat", "mirror": "mirror-repeat"}
+
+
+class EnumValue(int):
+    """It keeps WebGPU's name for it, which an export to JavaScript needs."""
+
+    name: str
+
+    def __new__(cls, code: int, name: str) -> "EnumValue":
+        value = super().__new__(cls, code)
+        value.name = name
+        return value
 
 
 @functools.cache
-def _code(library: Library, enum: str, name: str) -> int:
+def enum_value(library: Library, enum: str, name: str) -> int:
     """The value of one of the header's enums, by WebGPU's name for it. A wrong one would abort."""
     codes = library.ffi.typeof(f"WGPU{enum}").relements
     wanted = f"WGPU{enum}_{name.replace('-', '')}".lower()
-    return int({key.lower(): code for key, code in codes.items()}[wanted])
+    return EnumValue({key.lower(): code for key, code in codes.items()}[wanted], name)
 
 
 def native_dimension(context: Context, dimension: str) -> str:
@@ -31,7 +42,7 @@ def native_dimension(context: Context, dimension: str) -> str:
 
 
 def _view_dimension(context: Context, dimension: str) -> int:
-    return _code(context.library, "TextureViewDimension", native_dimension(context, dimension))
+    return enum_value(context.library, "TextureViewDimension", native_dimension(context, dimension))
 
 
 class Image(Resource):
@@ -54,9 +65,9 @@ class Image(Resource):
             context,
             "Texture",
             usage=_USAGE | (_STORAGE_USAGE if is_storage else 0),
-            dimension=_code(library, "TextureDimension", stored_as),
+            dimension=enum_value(library, "TextureDimension", stored_as),
             size=extent,
-            format=_code(library, "TextureFormat", format),
+            format=enum_value(library, "TextureFormat", format),
             mipLevelCount=levels,
             sampleCount=1,
         )
@@ -71,12 +82,15 @@ class Image(Resource):
                 "baseMipLevel": levels.start,
                 "mipLevelCount": len(levels),
                 "arrayLayerCount": 0xFFFFFFFF,  # All of them.
-                "aspect": lib.WGPUTextureAspect_All,
+                "aspect": enum_value(context.library, "TextureAspect", "all"),
             }
             pointer = ffi.new("WGPUTextureViewDescriptor *", descriptor)
             handle = lib.wgpuTextureCreateView(self.handle, pointer)
-            self._views[dimension, levels] = Resource(context, "TextureView", handle)
+            self._views[dimension, levels] = Resource(context, "TextureView", handle, **descriptor)
         return self._views[dimension, levels]
+
+    def has(self, view: Resource) -> bool:
+        return view in self._views.values()
 
     def release(self) -> None:
         self._views = {}
@@ -85,7 +99,7 @@ class Image(Resource):
 
 def create_sampler(context: Context, filter: str, address: str) -> Resource:
     """Hold the context's lock."""
-    code = functools.partial(_code, context.library)
+    code = functools.partial(enum_value, context.library)
     fields = {f"addressMode{axis}": code("AddressMode", _ADDRESS_MODES[address]) for axis in "UVW"}
     fields["magFilter"] = fields["minFilter"] = code("FilterMode", filter)
     fields["mipmapFilter"] = code("MipmapFilterMode", filter)
@@ -104,7 +118,7 @@ class HandleLayout(NamedTuple):
 
     def entry(self, context: Context) -> dict[str, Any]:
         """The fields of a WGPUBindGroupLayoutEntry that describe the texture or the sampler."""
-        code = functools.partial(_code, context.library)
+        code = functools.partial(enum_value, context.library)
         if self.dimension is None:
             return {"sampler": {"type": code("SamplerBindingType", self.type)}}
         shared = {"viewDimension": _view_dimension(context, self.dimension)}

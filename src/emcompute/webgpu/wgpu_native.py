@@ -59,6 +59,7 @@ class _Wgpu(Library):
         # Never unloaded: driver threads and exit handlers outlive the interpreter's objects.
         super().__init__(ffi, ffi.dlopen(path, ffi.RTLD_NOW | getattr(ffi, "RTLD_NODELETE", 0)))
         self._path, self._version = path, self.lib.wgpuGetVersion().to_bytes(4)
+        self.major_version = self._version[0]
         self.title = f"wgpu-native {'.'.join(map(str, self._version))}"
         self.features = {name: getattr(self.lib, code) for name, code in _FEATURES.items()}
 
@@ -87,7 +88,7 @@ class _Wgpu(Library):
 
     def host_buffer_feature(self, info: AdapterInfo) -> int | None:
         """This major version maps Vulkan memory coherently and for a buffer's whole life."""
-        is_known = info.backend == "vulkan" and self._version[0] == 29
+        is_known = info.backend == "vulkan" and self.major_version == 29
         return self.lib.WGPUNativeFeature_MappablePrimaryBuffers if is_known else None
 
     def poller(self, device: CData) -> Callable[[], object]:

@@ -1,0 +1,132 @@
+"""`export`: it records a function for a portable device, and checks the recording on one."""
+
+import os
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..arrays import trees
+from ..arrays.array import Array
+from ..arrays.functions.creation import asarray, zeros
+from ..errors import ArgumentError, EMComputeError, UnsupportedError
+from ..runtime.capture import refuse_in_recording, tapes
+from ..runtime.device import Device, engine_of
+from ..runtime.recording import Recording, record
+from ..runtime.registry import queue_for
+from ..webgpu.adapters import Adapter
+from ..webgpu.context import NativeError, one_line
+from ..webgpu.pipelines import Pipeline, compile_module
+
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+def export(
+    function: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    folder: str | os.PathLike[str],
+    *,
+    name: str,
+    language: str = "c",
+    features: Collection[str] = (),
+    device: Device | None = None,
+) -> None:
+    """Write a function out as a program that needs no Python, for inputs of fixed shapes.
+
+    Args:
+        function: Anything that a recording could hold. It gives an array, or a tuple or a dict of
+            them. The arrays and textures that it closes over are stored with it, and keep their
+            values from run to run.
+        inputs: An example array for each of its parameters.
+        folder: A new or empty one, or that of an earlier export of this name.
+        name: An identifier, with which the names of the files and of C's functions start.
+        language: "c", or "js" for an ES module.
+        features: Those that the program may need of a GPU, such as "shader-f16".
+        device: That of the function's arrays. By default an input's, or else the default device.
+    """
+    from ..shipping.folders import filling
+    from . import portable, writing
+    from .tables import ExportTables
+
+    refuse_in_recording("export")
+    if not writing.is_plain(name) or name == "webgpu":
+        raise ArgumentError(
+            f"export: name is {name!r}; give an identifier of C that starts with a small letter"
+        )
+    if language not in ("c", "js"):
+        raise ArgumentError(f"export: language is {language!r}; use 'c' or 'js'")
+    is_mapping = isinstance(inputs, Mapping) and all(isinstance(key, str) for key in inputs)
+    if not (callable(function) and is_mapping and isinstance(folder, str | os.PathLike)) or tapes:
+        raise ArgumentError("export takes a function, a dict of inputs and a path, outside grad")
+    device = device or next((x.device for x in inputs.values() if isinstance(x, Array)), None)
+    engine, write = engine_of(device), writing.write_c if language == "c" else writing.write_js
+    adapter = portable.portable_adapter(engine, features, language)
+    with filling(folder, "an export", writing.file_names(name, language)) as scratch:
+        examples = {key: asarray(x, device=device) for key, x in inputs.items()}
+        with portable.planning_for(engine, adapter):
+            given = {key: zeros(x.shape, x.dtype, x.device) for key, x in examples.items()}
+            recording, results = _recorded(function, given)
+            if any(
+                x._view.engine is not engine for x in results.values()
+            ) or recording._tape.engine not in (None, engine):
+                raise ArgumentError("export: the function works on another Device; give that one")
+            given = _plainly_named(given, "input", {name}, writing.is_plain)
+            results = _plainly_named(results, "result", {name, *given}, writing.is_plain)
+            tables = ExportTables(engine, recording._tape, given, results)
+        _check_kernels(adapter, tables.pipelines)
+        write(scratch, name, tables, given, results, adapter.library.major_version)
+
+
+def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[str, Array]]:
+    try:
+        with record() as recording:
+            found = function(**given)
+            arrays = [] if found is None else trees.leaves(found)
+            if not all(isinstance(each, Array) for each in arrays):
+                raise ArgumentError("the function must give Arrays, alone or in a tuple or a dict")
+            is_named = isinstance(found, dict) and len(found) == len(arrays)
+            names = [*found] if is_named else getattr(found, "_fields", ())
+            names = names if len(names) == len(arrays) else [None] * len(arrays)
+            results = {
+                key or n: x.copy("C") for n, (key, x) in enumerate(zip(names, arrays, strict=True))
+            }
+            del found, arrays  # What is only copied then need not be stored.
+    except EMComputeError as error:
+        frames = [
+            x
+            for x in traceback.extract_tb(error.__traceback__)
+            if not x.filename.startswith(_PACKAGE)
+        ]
+        where = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+        error.args = (f"export: {where}{error}".replace("record()", "the function"),)
+        raise
+    return recording, results
+
+
+def _plainly_named(arrays: Mapping[Any, Array], stem: str, taken: set[str], is_plain: Any) -> Any:
+    """A name that cannot stand in code gives way to the array's number."""
+    found: dict[str, Array] = {}
+    for number, (name, array) in enumerate(arrays.items()):
+        if not is_plain(name) or name in taken:
+            name = stem if len(arrays) == 1 else f"{stem}{number}"
+            while name in (*taken, *arrays, *found):
+                name += "_"
+        found[name] = array
+    return found
+
+
+def _check_kernels(adapter: Adapter, pipelines: list[Pipeline]) -> None:
+    """On a device that has only the named features and the default limits."""
+    context = queue_for(adapter).context
+    for each in pipelines:
+        slots = [slot._replace(dynamic=False) for slot in each.slots]
+        try:
+            module = compile_module(context, each.module["code"], each.module["checked"])
+            Pipeline(module, each.entry_point, slots, each.overrides)
+        except NativeError as error:
+            lacking = adapter.library.complaint(each.module["code"], str(error))[2]
+            reason = f"it needs {lacking}" if lacking else one_line(str(error))
+            raise UnsupportedError(
+                f"export: a kernel needs more than the default limits and the features that were "
+                f"named: {reason}"
+            ) from None
