@@ -427,3 +427,11 @@ CASE(files) {
   CHECK(throws(EMC_ERROR_ARGUMENT, "give each array a name", [&] { emc::save(both, {x, x}); }));
   std::filesystem::remove_all(folder);
 }
+
+CASE(packed_weights) {
+  emc::Device device;
+  const emc::Array x(device, std::vector<float>(32, 1)), weight(device, std::vector<float>(64, 0.5), {2, 32});
+  const auto parts = emc::call("quantize", {weight, {"bits", 8}}, 2);
+  const emc::Array sums = emc::call("quantized.linear", {x, parts[0], parts[1], {"bits", 8}});
+  CHECK((sums.to_vector<float>() == std::vector<float>{16, 16}));
+}

@@ -21,6 +21,9 @@ pytestmark = pytest.mark.wgpu
 X = {"x": floats(100)}
 
 
+KEPT = []
+
+
 def scaled():
     weights = emc.asarray(floats(100, seed=1))
     return lambda x: x * weights
@@ -66,6 +69,8 @@ def test_users_names_never_become_code(tmp_path):
         (lambda x: x * x[0].item(), emc.ArgumentError, r"test_export.py:\d+: reading an array"),
         (lambda x: x[x > 0], emc.ArgumentError, r"test_export.py:\d+: "),
         (lambda x: emc.linalg.eig(x.reshape(10, 10)), emc.ArgumentError, r"py:\d+: eig, which"),
+        (lambda x: KEPT.append(x + 1), emc.ArgumentError, "keeps an array"),
+        (lambda x: emc.Texture((2, 2), "r16unorm").to_array(), emc.UnsupportedError, "no r16unorm"),
         (lambda x: 3, emc.ArgumentError, "must give Arrays"),
         (lambda x: emc.zeros(1 << 27) + x[0], emc.LimitError, "max_buffer_size"),
         (
@@ -89,7 +94,7 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, work, error, message):
 
 def test_bad_arguments(tmp_path):
     for options in (
-        *[{"name": name} for name in ("a-b", "2d", "", "int", "wgpu", "a\n", None)],
+        *[{"name": name} for name in ("a-b", "2d", "", "int", "wgpu", "math", "a\n", None)],
         {"name": "a", "language": "rust"},
         {"name": "a", "features": ["shader-f64"], "language": "js"},
         {"name": "a", "features": "subgroups"},

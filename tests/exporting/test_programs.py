@@ -40,6 +40,7 @@ def check(request, tmp_path):
                 ) if bound else np.testing.assert_array_equal(x, y)
         return expected
 
+    check.language = request.param
     return check
 
 
@@ -65,19 +66,25 @@ def test_random_programs(check, seed):
 def test_operations_with_kernels_of_their_own(check):
     def make():
         matrix = emc.sparse.csr_array(np.float32(floats(40, 40) > 0))
-        table = emc.asarray(floats(40, 40))
+        table, grey = emc.asarray(floats(40, 40)), emc.Texture.from_array(np.uint8([[1, 2, 3]]))
 
         def work(x):
-            wide = (x[0].astype(np.float64) * 1e10 + 1) % 7
-            return {
+            start = emc.asarray([1.0, 2.0])
+            start += x[0, :2] * [3, 4]
+            found = {
                 "sorted": emc.sort(x.ravel()).cumsum(),
                 "spectrum": emc.fft.rfft(x[1]),
                 "solution": emc.linalg.solve(table[:6, :6], matrix @ x[2] @ table[:, :6]),
-                "values": emc.linalg.svdvals(x[:5, :4]),
-                "wide": wide,
+                "start": start,
+                "dense": matrix.toarray()[0],
+                "grey": grey.to_array(),
                 "flags": x[0, :7] > 0,
                 "none": x[:0],
             }
+            if check.language == "c":  # Chromium's software driver takes minutes to compile these.
+                wide = (x[0].astype(np.float64) * 1e10 + 1) % 7
+                found |= {"values": emc.linalg.svdvals(x[:5, :4]), "wide": wide}
+            return found
 
         return work
 

@@ -139,9 +139,15 @@ GATES = lambda count: {  # noqa: E731
     "b": floats(2, count * 12),
 }
 BOTH_WAYS = '<hidden_size=6, direction="bidirectional"'
+BY_FLOOR = 'coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
 NODES = [
     ("Softmax<axis=2>(x)", 11, X, {}),
     ('Resize<mode="linear">(x, s)', 10, X, {"s": np.float32([1, 1, 1.5, 2])}),
+    ("Resize(x, s)", 10, X, {"s": np.float32([1, 1, 0.6, 1.2])}),
+    (f'Resize<{BY_FLOOR}>(x, "", s)', 13, {"x": floats(10, 10)}, {"s": np.float32([0.6, 1.2])}),
+    (f'Resize<{BY_FLOOR}>(x, "", "", n)', 13, {"x": floats(14, 21)}, {"n": [18, 27]}),
+    ("Slice(x, a, b, c, d)", 13, X, {"a": [-2], "b": [2**63 - 1], "c": [3], "d": [-1]}),
+    ("SpaceToDepth<blocksize=2>(x)", 13, {"x": floats(0, 3, 4, 4)}, {}),
     ("Upsample(x, s)", 9, X, {"s": np.float32([1, 1, 2, 3])}),
     ('Resize<mode="linear">(x, "", s)', 13, X, {"s": np.float32([1, 1, 2, 0.5])}),
     ("Slice<starts=[1], ends=[-1], axes=[2]>(x)", 9, X, {}),
@@ -201,6 +207,18 @@ def test_subgraphs_see_the_values_around_them_and_fill_sequences(device):
     """
     inputs = {"x": np.float32([1, 2, 3]), "rounds": np.array(5)}
     assert_agrees(model_of(text, limit=20.0), inputs, device)
+
+
+def test_float_ranges_axes_that_vary_and_a_branch_that_would_fail(vulkan):
+    text = """g (float[4, 4] x, int64[1] axes, bool c) => (float[] y, double[] r, int64[] z) {
+        p = Mul(x, x) m = ReduceMean(p, axes) e = Add(m, one) s = Sqrt(e) i = Reciprocal(s)
+        n = Mul(x, i) y = Mul(n, weight) r = Range(start, limit, step)
+        z = If(c) <then_branch = t () => (int64[] u) { u = Gather(short, nine) },
+                   else_branch = f () => (int64[] v) { v = Identity(nine) }> }"""
+    ends = dict(zip(("start", "limit", "step"), np.array([[0], [0.9], [0.3]]), strict=True))
+    ends = {name: x.reshape(()) for name, x in ends.items()}
+    model = model_of(text, 18, one=1.0, weight=floats(4), short=[1], nine=9, **ends)
+    assert_agrees(model, {"x": floats(4, 4), "axes": np.int64([0]), "c": np.array(False)}, vulkan)
 
 
 def test_random_nodes_draw_anew_in_each_run_and_a_seed_repeats_them(vulkan):

@@ -107,6 +107,12 @@ def test_larger_matrices(vulkan, shape, dtype):
         check_eigh(hard(*shape, dtype, True), vulkan)
 
 
+def test_a_block_far_below_the_largest_element_keeps_its_values(vulkan):
+    a = emc.asarray([[1e20, 0, 0], [0, 0, 1], [0, 1, 0]], device=vulkan)
+    assert_close(linalg.svdvals(a), np.float32([1e20, 1, 1]), 1e-6)
+    assert_close(linalg.eigvalsh(a), np.float32([-1, 1, 1e20]), 1e-6)
+
+
 def test_qr_has_lapacks_signs(vulkan):
     for shape in [(6, 6), (300, 12)]:
         found = linalg.qr(emc.asarray(a := noise(shape, "f4"), device=vulkan))

@@ -133,7 +133,8 @@ def test_data_can_be_changed_and_indices_cannot(vulkan):
     with emc.record() as steps:
         found = ours @ (x @ ours)
     indices[...] = ours.indices[...] = ours.indptr[...] = 1 << 30
-    ours.data *= 2
+    ours *= 4
+    ours /= 2
     steps.replay()
     assert_same(found, 4 * (theirs @ (whole(1000) @ theirs)))
 
@@ -184,7 +185,14 @@ def test_bad_matrices(vulkan, arguments, message):
 
 def test_bad_operands_and_limits(vulkan):
     a = csr_array(np.ones((2, 3), "f4"), device=vulkan)
-    for work in (lambda: a @ np.ones(2), lambda: np.ones(3) @ a, lambda: a @ a.T, lambda: a + 1):
+    for work in (
+        lambda: a @ np.ones(2),
+        lambda: np.ones(3) @ a,
+        lambda: a @ a.T,
+        lambda: a + 1,
+        lambda: a == 0,
+        lambda: a * a,
+    ):
         with pytest.raises(emc.ArgumentError):
             work()
     with pytest.raises(emc.ArgumentError, match="toarray"):

@@ -23,8 +23,9 @@ from ..core.promotion import (
 )
 from ..errors import ArgumentError, UnsupportedError
 from ..resident import host
+from ..resident.copying import clone
 from ..resident.view import View
-from ..runtime.capture import refuse_in_recording
+from ..runtime.capture import recorder, refuse_in_recording
 from ..runtime.engine import Engine
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
@@ -218,6 +219,8 @@ def item_bytes(value: Any, dtype: DType, operation: str, casting: Any = "unsafe"
 
 
 def uploaded(engine: Engine, data: Any, dtype: Any = None) -> View:
+    if engine.adapter.exports_to and recorder():  # It is stored, and each run starts from that.
+        return clone(host.frozen(engine, host_array(data, dtype)))
     refuse_in_recording("making an array of host data")
     return host.frozen(engine, host_array(data, dtype))
 

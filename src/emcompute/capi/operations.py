@@ -125,6 +125,20 @@ def _indexed(name: str, function: Operation) -> Operation:
     return operation
 
 
+def _quantize(weight: Array, bits: int = 4, group_size: int = 32) -> tuple[Array, Array]:
+    packed = nn.quantize(weight, bits, group_size)
+    return packed.codes, packed.ranges
+
+
+def _packed(layer: Operation) -> Operation:
+    """Adapt a layer to take the two arrays from "quantize" in place of its weight."""
+
+    def operation(x: Any, codes: Any, ranges: Any, *args: Any, bits: int = 4, **named: Any) -> Any:
+        return layer(x, nn.QuantizedWeight(codes, ranges, bits), *args, **named)
+
+    return operation
+
+
 def _matrix(value: Any) -> sparse.csr_array:
     if not isinstance(value, sparse.csr_array):
         raise ArgumentError("give a sparse matrix as the first argument")
@@ -178,6 +192,8 @@ for _adapter, _names in (
     ALL |= {name: _adapter(ALL[name]) for name in _names.split()}
 ALL |= {
     "pad": _pad,
+    "quantize": _quantize,
+    **{f"quantized.{layer.__name__}": _packed(layer) for layer in (nn.linear, nn.embedding)},
     "sparse.matmul": lambda a, b, /: a @ b if isinstance(b, sparse.csr_array) else _matrix(a) @ b,
     **{
         f"sparse.{name}": _of_sparse(vars(sparse.csr_array)[name])

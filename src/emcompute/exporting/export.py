@@ -1,10 +1,11 @@
 """`export`: it records a function for a portable device, and checks the recording on one."""
 
+import gc
 import os
 import traceback
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..arrays import trees
 from ..arrays.array import Array
@@ -15,8 +16,11 @@ from ..runtime.device import Device, engine_of
 from ..runtime.recording import Recording, record
 from ..runtime.registry import queue_for
 from ..webgpu.adapters import Adapter
-from ..webgpu.context import NativeError, one_line
+from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, compile_module
+
+if TYPE_CHECKING:
+    from .tables import ExportTables
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
@@ -49,9 +53,10 @@ def export(
     from .tables import ExportTables
 
     refuse_in_recording("export")
-    if not writing.is_plain(name) or name == "webgpu":
+    if not writing.is_plain(name) or name in writing.TAKEN:
         raise ArgumentError(
-            f"export: name is {name!r}; give an identifier of C that starts with a small letter"
+            f"export: name is {name!r}; give an identifier of C that starts with a small letter, "
+            "and is no word or header of C's or C++'s"
         )
     if language not in ("c", "js"):
         raise ArgumentError(f"export: language is {language!r}; use 'c' or 'js'")
@@ -73,11 +78,11 @@ def export(
             given = _plainly_named(given, "input", {name}, writing.is_plain)
             results = _plainly_named(results, "result", {name, *given}, writing.is_plain)
             tables = ExportTables(engine, recording._tape, given, results)
-        _check_kernels(adapter, tables.pipelines)
+        _check_portable(adapter, tables)
         write(scratch, name, tables, given, results, adapter.library.major_version)
 
 
-def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[str, Array]]:
+def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[Any, Array]]:
     try:
         with record() as recording:
             found = function(**given)
@@ -100,6 +105,13 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[s
         where = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
         error.args = (f"export: {where}{error}".replace("record()", "the function"),)
         raise
+    if recording._tape.living() > len(results):
+        gc.collect()
+    if recording._tape.living() > len(results):
+        raise ArgumentError(
+            "export: the function keeps an array that it has made, which now holds no values. Make "
+            "such an array before the export, and update it in place, as in state += x"
+        )
     return recording, results
 
 
@@ -115,18 +127,20 @@ def _plainly_named(arrays: Mapping[Any, Array], stem: str, taken: set[str], is_p
     return found
 
 
-def _check_kernels(adapter: Adapter, pipelines: list[Pipeline]) -> None:
-    """On a device that has only the named features and the default limits."""
-    context = queue_for(adapter).context
-    for each in pipelines:
-        slots = [slot._replace(dynamic=False) for slot in each.slots]
-        try:
-            module = compile_module(context, each.module["code"], each.module["checked"])
+def _check_portable(adapter: Adapter, tables: "ExportTables") -> None:
+    """Make its objects on a device that has only the named features and the default limits."""
+    context, code = queue_for(adapter).context, ""
+    try:
+        with context.lock:
+            for descriptor in tables.rows["TEXTURES"]:
+                Resource(context, "Texture", **descriptor)
+        for each in tables.pipelines:
+            module = compile_module(context, code := each.module["code"], each.module["checked"])
+            slots = [slot._replace(dynamic=False) for slot in each.slots]
             Pipeline(module, each.entry_point, slots, each.overrides)
-        except NativeError as error:
-            lacking = adapter.library.complaint(each.module["code"], str(error))[2]
-            reason = f"it needs {lacking}" if lacking else one_line(str(error))
-            raise UnsupportedError(
-                f"export: a kernel needs more than the default limits and the features that were "
-                f"named: {reason}"
-            ) from None
+    except NativeError as error:
+        lacking = code and adapter.library.complaint(code, str(error))[2]
+        raise UnsupportedError(
+            "export: the function needs more than the default limits and the features that were "
+            f"named: {lacking or one_line(str(error))}"
+        ) from None

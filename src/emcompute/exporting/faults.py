@@ -38,7 +38,8 @@ def _text(monitor: Monitor, site: int | None, flags: int) -> str:
         report = header + struct.pack("<6I", first if site is None else site, *others)
         message = _FOLDERS.sub("", re.sub("[\1\2]", "", str(monitor.explain(report))))
         parts.append(re.split(r"(-?\d+)", message))
-    words, gaps = _SAMPLES[0], {}
+    words = _SAMPLES[0]
+    gaps: dict[str, str] = {}
     for n, (low, high) in enumerate(zip(words, [*words[1:], 0], strict=True)):
         gaps |= {str(low + (high << 32)): f"\2{n}", str(low): f"\1{n}"}
     return "".join(a if a == b else gaps.get(a, "?") for a, b in zip(*parts, strict=True))

@@ -7,6 +7,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from ..core.caches import Cache
 from ..errors import ArgumentError, UnsupportedError
@@ -53,7 +54,7 @@ def planning_for(engine: Engine, adapter: Adapter) -> Iterator[None]:
     What other threads plan meanwhile is portable too, which is valid on any device."""
     if not _one_at_a_time.acquire(blocking=False):
         raise ArgumentError("export: another export is being made")
-    changed = {name: Cache(getattr(engine, name).size) for name in _CACHES}
+    changed: dict[str, Any] = {name: Cache(getattr(engine, name).size) for name in _CACHES}
     own = {"adapter": adapter, "info": adapter.info, "limits": adapter.limits}
     own |= {
         "target": target_of(adapter, adapter.limits),

@@ -19,8 +19,8 @@ from ..runtime.recording import Tape
 from ..webgpu.buffers import Buffer
 from ..webgpu.commands import Clear, Command, CopyBytes, CopyImage, Dispatch
 from ..webgpu.dawn import subgroup_directives
-from ..webgpu.pipelines import Pipeline, Range, Slot, layout_entry
-from ..webgpu.textures import EnumValue, Image
+from ..webgpu.pipelines import Pipeline, Slot, layout_entry
+from ..webgpu.textures import STORAGE_USAGE, USAGE, EnumValue, Image
 from .faults import fault_texts
 
 _ALIGNMENT = 256
@@ -63,7 +63,8 @@ class ExportTables:
         self._is_standard = engine.adapter.exports_to == "js"
 
         used = [each for part in tape.parts for each in part.allocations]
-        self._sizes = {x.buffer: x.size for x in used if isinstance(x, Allocation)}
+        #: How many of each buffer's bytes are stored.
+        self._sizes: dict[Any, int] = {x.buffer: x.size for x in used if isinstance(x, Allocation)}
         self._images = {x.image: x for x in used if isinstance(x, ImageAllocation)}
         ports = [each._view.allocation.buffer for each in (*inputs.values(), *results.values())]
         self._sizes |= dict.fromkeys([*tape.own_buffers, *ports, self._queue.indirect], 0)
@@ -166,7 +167,9 @@ class ExportTables:
 
     def _texture(self, image: Image) -> int:
         def add() -> int:
-            self._numbers["texture"][image] = number = self._add("TEXTURES", image.descriptor)
+            # Few formats can be written on every device, so only a binding asks for that.
+            row = image.descriptor | {"usage": USAGE}
+            self._numbers["texture"][image] = number = self._add("TEXTURES", row)
             for copy, rows in stored_levels(self._engine, self._images[image]):
                 self._sizes[copy.buffer] = rows.size
                 self._copies.append(rows)
@@ -175,9 +178,10 @@ class ExportTables:
 
         return self._once("texture", image, add)  # type: ignore[no-any-return]
 
-    def _view(self, view: Any) -> int:
+    def _view(self, view: Any, is_storage: bool) -> int:
         image = next(each for each in self._images if each.has(view))
-        row = {"texture": self._texture(image), "descriptor": view.descriptor}
+        row = {"texture": (number := self._texture(image)), "descriptor": view.descriptor}
+        self.rows["TEXTURES"][number]["usage"] |= STORAGE_USAGE * is_storage
         return self._once("view", view, lambda: self._add("VIEWS", row))  # type: ignore[no-any-return]
 
     def _report(self, program: Program, size: int) -> int:
@@ -223,15 +227,16 @@ class ExportTables:
     def _has_subgroups(self) -> bool:
         return self._is_standard and "subgroups" in self._engine.adapter.features
 
-    def _binding(self, program: Program, slot: Slot, place: Range, value: bytes) -> dict[str, Any]:
+    def _binding(self, program: Program, slot: Slot, place: Any, value: bytes) -> dict[str, Any]:
         """Uniform values have places of their own, so no offset is left to the launch."""
         resource, offset, size = place
         if slot.layout is not None:
             if slot.layout.dimension is not None:
-                return {"kind": "VIEW", "binding": slot.binding, "resource": self._view(resource)}
+                number = self._view(resource, slot.layout.format is not None)
+                return {"kind": "VIEW", "binding": slot.binding, "resource": number}
             number = self._once(
                 "sampler", resource, lambda: self._add("SAMPLERS", resource.descriptor)
-            )  # type: ignore[union-attr]
+            )
             return {"kind": "SAMPLER", "binding": slot.binding, "resource": number}
         if resource is self._queue.constants:
             value = value.ljust(round_up(size, _ALIGNMENT), b"\0")

@@ -35,6 +35,10 @@ _RESERVED = """alignas alignof and and_eq asm assert auto bitand bitor bool brea
     unix unsigned using virtual void volatile while xor xor_eq""".split()  # noqa: SIM905
 
 
+#: An export of such a name would hide a header that it needs, or clash with a program's start.
+TAKEN = {*"features inttypes main math stdarg stddef stdint stdio stdlib string webgpu".split()}  # noqa: SIM905
+
+
 def is_plain(name: Any) -> bool:
     """Whether it can name a parameter or a type in C and C++."""
     pattern = r"(?!wgpu|WGPU|\w*_t$)[a-z][A-Za-z0-9_]{0,62}"

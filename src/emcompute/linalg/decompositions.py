@@ -92,13 +92,13 @@ def is_tall(x: Array, has_vectors: bool) -> bool:
 
 def singular(x: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:
     """The singular values of matrices of floats, and maybe U and Vh."""
-    rows, columns = x.shape[-2:]
     name = "svd" if has_vectors else "svdvals"
     if as_floats(name, x) is None or not (is_small(x, has_vectors) or is_tall(x, has_vectors)):
         if not has_vectors:
             return [on_host(name, x)]
         u, values, vh = on_host(name, x, full_matrices=is_full)
         return [values, u, vh]
+    rows, columns = x.shape[-2:]
     if rows < columns:
         values, *vectors = singular(x.mT, has_vectors, is_full)
         return [values, *[each.mT for each in reversed(vectors)]]

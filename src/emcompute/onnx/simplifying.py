@@ -1,6 +1,7 @@
 """What is done once, at the load: constants are worked out, and known patterns are replaced."""
 
 import collections
+import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..arrays.array import Array
 from ..arrays.fusion import eval
+from ..errors import ArgumentError
 from .graphs import OnnxGraph, OnnxNode
 from .operators import OPERATORS
 from .running import Runner
@@ -64,13 +66,12 @@ _PATTERNS: list[tuple[_Form, str, str, dict[str, Any]]] = [
 ]
 
 
-def simplify(graph: OnnxGraph, runner: Runner, outer: Mapping[str, Any] = {}) -> None:
+def simplify(graph: OnnxGraph, runner: Runner, outer: Mapping[str, Any] | None = None) -> None:
     """`outer` has the constants of the graphs around it."""
-    own = {name for name in graph.free if name in outer}
-    graph.constants |= {name: outer[name] for name in own}
-    _fold(graph, runner)
+    graph.constants |= {name: outer[name] for name in graph.free if outer and name in outer}
+    _fold(graph, runner, outer is not None)
     _PatternFinder(graph).rewrite()
-    _fold(graph, runner)
+    _fold(graph, runner, outer is not None)
     _share_repeats(graph)
     for node in graph.nodes:
         for inner in node.graphs:
@@ -78,17 +79,22 @@ def simplify(graph: OnnxGraph, runner: Runner, outer: Mapping[str, Any] = {}) ->
     graph.arrange()
 
 
-def _fold(graph: OnnxGraph, runner: Runner) -> None:
+def _fold(graph: OnnxGraph, runner: Runner, is_inner: bool) -> None:
     graph.arrange()
     constants, kept = graph.constants, []
     needed = set(graph.outputs)
     for node in graph.nodes:
         operator = OPERATORS.get(node.op)
-        if not (operator and operator.folds and all(name in constants for name in node.needs)):
+        found = None
+        if operator and operator.folds and all(name in constants for name in node.needs):
+            # A subgraph may never run, so a node that fails there is left to fail if it does.
+            with contextlib.suppress(*[ArgumentError] * is_inner):
+                found = runner.node(node, constants)
+        if found is None:
             kept.append(node)
             needed.update(node.needs)
             continue
-        constants.update(zip(node.outputs, runner.node(node, constants), strict=False))
+        constants.update(zip(node.outputs, found, strict=False))
         for name in set(node.ends) - needed:
             del constants[name]
     graph.nodes = kept
@@ -134,7 +140,7 @@ class _PatternFinder:
             return _with_packed_weights(node)
         for form, op, names, attributes in _PATTERNS:
             for named, nodes in self._matches(form, node.outputs[0], ({}, [])):
-                if self._is_closed(nodes):
+                if self._is_closed(nodes) and self._has_fixed_axes(nodes):
                     inputs = [named.get(name, "") for name in names.split()]
                     return [self._replacement(op, inputs, attributes, nodes)]
         return [node]
@@ -165,6 +171,10 @@ class _PatternFinder:
         axes = self._constants.get(node.inputs[-1], []) if node.inputs[1:] else []
         is_kept = node.attributes.get("keepdims", 1)
         return np.ravel(node.attributes.get("axes", axes)).tolist() if is_kept else []
+
+    def _has_fixed_axes(self, nodes: list[OnnxNode]) -> bool:
+        axes = [name for node in nodes if node.op == "ReduceMean" for name in node.inputs[1:]]
+        return all(name in self._constants for name in axes)
 
     def _is_closed(self, nodes: list[OnnxNode]) -> bool:
         """Whether nothing else needs the values in between."""

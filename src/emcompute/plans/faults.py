@@ -62,16 +62,14 @@ def explainer(formula: Formula) -> Explainer | None:
     return CheckExplainer(formula) if formula.has(Kind.CHECK) else None
 
 
-class CheckExplainer(NamedTuple):
-    formula: Formula
-
-    @property
-    def sites(self) -> tuple[int, ...]:
-        """What the first word of a report may be."""
-        return tuple([n for n, step in enumerate(self.formula.steps) if step.kind is Kind.CHECK])
+class CheckExplainer:
+    def __init__(self, formula: Formula) -> None:
+        self._formula = formula
+        #: What the first word of a report may be.
+        self.sites = tuple([n for n, step in enumerate(formula.steps) if step.kind is Kind.CHECK])
 
     def __call__(self, data: bytes) -> EMComputeError:
-        return _explained(self.formula, data)
+        return _explained(self._formula, data)
 
 
 def _explained(formula: Formula, data: bytes) -> EMComputeError:

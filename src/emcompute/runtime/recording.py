@@ -57,6 +57,10 @@ class Tape:
         """Those that each replay fills."""
         return [*self._own]
 
+    def living(self) -> int:
+        """How many of the recorded operations' results are still held."""
+        return len(self._parents) - len(self._returned)
+
     def has_made(self, allocation: Allocation) -> bool:
         """Whether it holds the result of a recorded operation."""
         step = allocation.step

@@ -1,6 +1,6 @@
 """The sparse matrix."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -132,9 +132,8 @@ class csr_array:
         return found
 
     def _canonical(self) -> "csr_array":
-        refuse_in_recording("sorting a sparse matrix")
-        structure = self._structure
-        return self._of(*_summed(self.shape, structure.rows, structure.indices, self._data))
+        structure, adder = self._structure.canonical
+        return self._of(structure, adder.times(None, self._data))
 
     def sum_duplicates(self) -> None:
         """Sort each row's entries, and add up those of one place."""
@@ -204,6 +203,8 @@ class csr_array:
         """By a number, or by a dense array that broadcasts to its shape."""
         if is_number(other):
             return self._with(self._data * other)
+        if isinstance(other, csr_array) or hasattr(other, "tocsr"):
+            raise ArgumentError("multiply: only one side can be sparse; use toarray() on the other")
         other, structure = self._beside(other), self._structure
         places = structure.rows, structure.indices
         return self._with(
@@ -216,6 +217,20 @@ class csr_array:
         if not is_number(other) and np.ndim(other):
             raise ArgumentError("a sparse matrix is divided by one number; multiply by reciprocals")
         return self._with(self._data / other)
+
+    def __imul__(self, other: Any) -> "csr_array":
+        self._data[...] = _same_kind((self * other)._data, self.dtype)
+        return self
+
+    def __itruediv__(self, other: Any) -> "csr_array":
+        self._data[...] = _same_kind((self / other)._data, self.dtype)
+        return self
+
+    def _refuse_truth(self, *_: object) -> NoReturn:
+        raise ArgumentError("a sparse matrix is not compared; use its data, nnz or toarray()")
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = _refuse_truth
+    __hash__ = object.__hash__
 
     def __neg__(self) -> "csr_array":
         return self._with(-self._data)
@@ -254,6 +269,10 @@ class csr_array:
 @pickle_format(csr_array)
 def csr_array_v1(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> csr_array:
     return csr_array((data, indices, indptr), shape)
+
+
+def _same_kind(values: Array, dtype: DType) -> Array:
+    return values.astype(dtype, casting="same_kind", copy=False)
 
 
 def _two_sides(shape: Any) -> tuple[int, int]:

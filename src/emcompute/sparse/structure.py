@@ -124,6 +124,12 @@ class Structure:
             order, shape = self._by_columns, (self.shape[1], self.shape[0])
             return Structure.of_sorted(shape, self.indices[order], self.rows[order])
 
+    @functools.cached_property
+    def canonical(self) -> tuple["Structure", "Structure"]:
+        """What `assembled` gives for its entries."""
+        with _outside_recording():
+            return assembled(self.shape, self.rows, self.indices)
+
     def transposed(self, data: Array | None) -> tuple["Structure", Any]:
         return self._transposed, None if data is None else data[self._by_columns]
 

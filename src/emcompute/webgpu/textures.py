@@ -13,7 +13,7 @@ ImageExtent: TypeAlias = tuple[int, int, int]
 ROW_ALIGNMENT = 256
 
 #: WGPUTextureUsage: copies both ways and sampling, and storage.
-_USAGE, _STORAGE_USAGE = 0b111, 0b1000
+USAGE, STORAGE_USAGE = 0b111, 0b1000
 _ADDRESS_MODES = {"clamp": "clamp-to-edge", "repeat": "repeat", "mirror": "mirror-repeat"}
 
 
@@ -64,7 +64,7 @@ class Image(Resource):
         super().__init__(
             context,
             "Texture",
-            usage=_USAGE | (_STORAGE_USAGE if is_storage else 0),
+            usage=USAGE | (STORAGE_USAGE if is_storage else 0),
             dimension=enum_value(library, "TextureDimension", stored_as),
             size=extent,
             format=enum_value(library, "TextureFormat", format),

@@ -66,7 +66,9 @@ def _hand_over(what: str, result: Any, out: CData, wanted: int) -> int:
     results = result if isinstance(result, tuple | list) else () if result is None else (result,)
     results = [constant(np.array(x), None) if isinstance(x, np.generic) else x for x in results]
     if not all(isinstance(array, Array) for array in results):
-        raise ArgumentError(f"{what}: a result is no array")
+        raise ArgumentError(
+            f"{what}: a result is no array; emc_sparse_evaluate gives a sparse matrix"
+        )
     if len(results) != wanted:
         raise _count_error(what, len(results), wanted)
     for index, array in enumerate(results):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.geometry import ceildiv
 from ...core.layout import DType
 from ...core.promotion import FLOAT
 from ..values import checked_axis, emc, fits_host, is_narrow, on_axis
@@ -38,7 +39,8 @@ def _constant_of_shape(shape: Ints, value: Any = None, *, run: Any) -> Any:
 
 @operator("Range")
 def _range(start: OnHost, limit: Single, delta: OnHost, stash_type: int = 1, *, run: Any) -> Any:
-    count = max(0, int(-((start.item() - limit) // delta.item())))
+    span, step = limit - start.item(), delta.item()
+    count = max(0, ceildiv(span, step) if type(span) is int else math.ceil(span / step))
     dtype = FLOAT if is_narrow(start.dtype) else start.dtype
     is_small = fits_host(count, dtype)
     steps = np.arange(count) if is_small else emc.arange(count, device=run.device)
@@ -135,6 +137,8 @@ def _dropout(
 ) -> Any:
     ratio = 0.5 if ratio is None else ratio
     if not (training and ratio):
-        return x, emc.broadcast_to(run.on_device(np.array(True)), x.shape)
+        return x, emc.broadcast_to(
+            run.on_device(np.ones((), bool if node.opset > 9 else x.dtype)), x.shape
+        )
     kept = _uniform(x.shape, seed=seed, node=node, run=run) >= ratio
     return x * kept / (1 - ratio), kept

@@ -41,17 +41,23 @@ class _ScaledAxis(NamedTuple):
     end: float = 1.0
 
     def coordinates(self, rule: str) -> Any:
-        """Where each new element lies among the old ones."""
+        """Where each new element lies among the old ones. One that lies on an old element must not
+        be rounded to just before it."""
         x, exact = np.arange(self.new, dtype=float), self.old * self.scale
         if rule in ("align_corners", "tf_crop_and_resize"):
             start, end = (self.start, self.end) if rule == "tf_crop_and_resize" else (0, 1)
-            alone = (start + end) / 2 if rule == "tf_crop_and_resize" else 0
-            share = x + alone if self.new == 1 else start + x * (end - start) / (self.new - 1)
-            return share * (self.old - 1)
+            if self.new == 1:
+                return x + (start + end) / 2 * (self.old - 1) * (rule == "tf_crop_and_resize")
+            return start * (self.old - 1) + x * (end - start) * (self.old - 1) / (self.new - 1)
         if rule == "asymmetric" or (rule == "pytorch_half_pixel" and self.new == 1):
-            return x / self.scale
+            return self._shrunk(x)
         shift = self.old / 2 * (1 - self.new / exact) if rule == "half_pixel_symmetric" else 0
-        return (x + 0.5) / self.scale + shift - (0 if rule == "tf_half_pixel_for_nn" else 0.5)
+        return self._shrunk(x + 0.5) + shift - (0 if rule == "tf_half_pixel_for_nn" else 0.5)
+
+    def _shrunk(self, x: Any) -> Any:
+        if self.scale == self.new / self.old:
+            return x * self.old / self.new
+        return (x.astype(np.float32) / np.float32(self.scale)).astype(float)
 
 
 def _stretches(
@@ -131,7 +137,8 @@ def _resize(
     for axis, each in changed.items():
         at = each.coordinates(rule)
         if mode == "nearest":
-            x = _picked(x, axis, _ROUNDINGS[nearest_mode](at), run)
+            is_up = node.opset < 11 and each.scale < 1  # As in ONNX Runtime.
+            x = _picked(x, axis, _ROUNDINGS["ceil" if is_up else nearest_mode](at), run)
         else:
             a, width = (
                 cubic_coeff_a if mode == "cubic" else None,

@@ -11,6 +11,9 @@ from ..graphs import OnnxNode
 from ..values import along, checked_axis, emc, fits_host, space
 from .table import Either, Ints, Single, Tensor, operator
 
+#: Exporters write these for the end of an axis, in either direction.
+_NO_END = (1 << 31) - 1, (1 << 63) - 1
+
 
 @operator("Identity", keeps=False)
 def _identity(x: Any) -> Any:
@@ -95,7 +98,8 @@ def _slice(x: Either, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints =
     axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backwards from before the first element, Python takes nothing and ONNX that one.
-        x = along(x, axis, slice(max(start, -x.shape[axis]), end, step))
+        stop = None if end in _NO_END else end
+        x = along(x, axis, slice(max(start, -x.shape[axis]), stop, step))
     return x
 
 
@@ -148,7 +152,9 @@ def _depth_to_space(x: Tensor, blocksize: int, mode: Literal["DCR", "CRD"] = "DC
 def _space_to_depth(x: Tensor, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Any:
     (n, c, h, w), b = x.shape, blocksize
     order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    return x.reshape(n, c, h // b, b, w // b, b).transpose(order).reshape(n, -1, h // b, w // b)
+    return (
+        x.reshape(n, c, h // b, b, w // b, b).transpose(order).reshape(n, c * b * b, h // b, w // b)
+    )
 
 
 @operator("ReverseSequence")

@@ -6,6 +6,7 @@ with zeros to an even order. A rotation is kept as its difference from the ident
 one adds almost no rounding.
 """
 
+import functools
 from typing import TypeAlias
 
 from ...compiler.codegen import bits
@@ -140,12 +141,17 @@ class _JacobiWriter:
     def _choose(self, turn: Value, number: Value) -> None:
         k, t, pair = self._k, self._t, self._pair(turn, number)
         block = [t[self._at(0, row, column)] for row in pair for column in pair]
+        # A block may be so far below the largest element that its squares would underflow.
+        parts = [part for x in block for part in (k.parts(x) if t.type.kind == "c" else [x])]
+        largest = functools.reduce(
+            functools.partial(k.binary, "max"), [k.unary("abs", x) for x in parts]
+        )
+        block = [k.opaque(t.times(x, precision.inverse_size(k, largest))) for x in block]
         on, off = (k.binary("max", t.square(block[n]), t.square(block[3 - n])) for n in (0, 1))
         for n in range(4 if self._is_hermitian else 8):
             t[number * 8 + n] = t.number(0)
         with k.when(off > on * t.epsilon**2 + t.negligible):
             self._has_turned[0] = 1
-            block = [t.times(x, precision.inverse_size(k, t.root(on + off))) for x in block]
             if self._is_hermitian:
                 rotations = self._diagonalizing(block)
             else:
