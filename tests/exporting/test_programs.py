@@ -40,7 +40,6 @@ def check(request, tmp_path):
                 ) if bound else np.testing.assert_array_equal(x, y)
         return expected
 
-    check.language = request.param
     return check
 
 
@@ -71,7 +70,7 @@ def test_operations_with_kernels_of_their_own(check):
         def work(x):
             start = emc.asarray([1.0, 2.0])
             start += x[0, :2] * [3, 4]
-            found = {
+            return {
                 "sorted": emc.sort(x.ravel()).cumsum(),
                 "spectrum": emc.fft.rfft(x[1]),
                 "solution": emc.linalg.solve(table[:6, :6], matrix @ x[2] @ table[:, :6]),
@@ -80,11 +79,9 @@ def test_operations_with_kernels_of_their_own(check):
                 "grey": grey.to_array(),
                 "flags": x[0, :7] > 0,
                 "none": x[:0],
+                "values": emc.linalg.svdvals(x[:5, :4]),
+                "wide": (x[0].astype(np.float64) * 1e10 + 1) % 7,
             }
-            if check.language == "c":  # Chromium's software driver takes minutes to compile these.
-                wide = (x[0].astype(np.float64) * 1e10 + 1) % 7
-                found |= {"values": emc.linalg.svdvals(x[:5, :4]), "wide": wide}
-            return found
 
         return work
 

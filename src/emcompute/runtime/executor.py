@@ -123,8 +123,13 @@ def _compiled(engine: Engine, kernel: GeneratedKernel) -> Program:
         slots.append(Slot(0, len(slots), "read_write" if is_written else "read", 0, name == STATUS))
     sites = getattr(kernel.explain, "sites", ())
     monitor = None if kernel.explain is None else Monitor(kernel.explain, None, sites=sites)
-    pipeline = own_pipeline(engine, kernel.source.text, slots, kernel.checked)
-    logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, kernel.source.text)
+    text = kernel.source.text
+    if engine.adapter.exports_to == "js":
+        # Chromium's software driver takes minutes over a long run of short circuits. The emitter
+        # brackets each operand, and none has an effect, so the plain operators mean the same.
+        text = text.replace(" && ", " & ").replace(" || ", " | ")
+    pipeline = own_pipeline(engine, text, slots, kernel.checked)
+    logging.getLogger("emcompute").debug("compiled %s:\n%s", kernel.name, text)
     engine.note_compilation(kernel.name, perf_counter() - start)
     is_new = not (engine.has_emulated or engine.adapter.exports_to)
     if kernel.source.emulated and is_new and not is_silent():
