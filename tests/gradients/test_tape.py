@@ -224,7 +224,7 @@ def test_mistakes_in_rules(x):
         lambda y: (y * 2).tolist(),
         np.asarray,
         lambda y: np.unwrap(np.array([y[0], y[1]])),
-        lambda y: emc.linalg.svd(emc.outer(y, y)),
+        lambda y: emc.linalg.eig(emc.outer(y, y)),
         lambda y: y.to_device(emc.Device(backend="vulkan")),
     ],
 )

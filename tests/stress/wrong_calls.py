@@ -20,7 +20,7 @@ rng = random.Random(0)
 
 ROOM = 64
 KINDS = ["emc_device", "emc_array", "emc_kernel", "emc_event", "emc_recording", "emc_profile"]
-KINDS += ["emc_texture", "emc_sampler", "emc_module", "emc_gradient"]
+KINDS += ["emc_texture", "emc_sampler", "emc_module", "emc_gradient", "emc_model", "emc_sparse"]
 WORDS = """x y a main add sum axis out matmul dense softmax conv2d take pad concat astype
     float32 clip max_pool2d avg_pool2d batch_norm arange where keepdims
     getitem setitem add.at sort like
