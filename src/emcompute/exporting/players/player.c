@@ -95,9 +95,8 @@ static WGPUStringView text_of(const Player *self, Text text) {
 /* The library's answers */
 
 static void on_adapter(WGPURequestAdapterStatus status, WGPUAdapter adapter, WGPUStringView why, void *self, void *unused) {
-  (void)unused;
+  (void)why, (void)unused;
   if (status == WGPURequestAdapterStatus_Success) ((Player *)self)->adapter = adapter;
-  else note_error(self, "there is no GPU with a Vulkan, Metal or DirectX 12 driver", why);
 }
 
 static void on_device(WGPURequestDeviceStatus status, WGPUDevice device, WGPUStringView why, void *self, void *unused) {
@@ -143,9 +142,14 @@ static int check_features(const Player *self) {
 static int open_device(Player *self) {
   WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras, .backends = WGPUInstanceBackend_Primary};
   self->instance = wgpuCreateInstance(&(WGPUInstanceDescriptor){.nextInChain = &extras.chain});
-  const WGPURequestAdapterOptions options = {.powerPreference = WGPUPowerPreference_HighPerformance};
-  wgpuInstanceRequestAdapter(self->instance, &options, (WGPURequestAdapterCallbackInfo)ANSWER(on_adapter));
-  if (check_usable(self) || check_features(self)) return -1;
+  /* DirectX 12 comes last, since wgpu has only the old compiler FXC there, and under Wine none. */
+  const WGPUBackendType backends[] = {WGPUBackendType_Vulkan, WGPUBackendType_Metal, WGPUBackendType_D3D12};
+  for (size_t n = 0; n < 3 && !self->adapter; n++) {
+    const WGPURequestAdapterOptions options = {.powerPreference = WGPUPowerPreference_HighPerformance, .backendType = backends[n]};
+    wgpuInstanceRequestAdapter(self->instance, &options, (WGPURequestAdapterCallbackInfo)ANSWER(on_adapter));
+  }
+  if (!self->adapter) return fail("there is no GPU with a Vulkan, Metal or DirectX 12 driver");
+  if (check_features(self)) return -1;
   WGPUFeatureName features[COUNT(FEATURES) + 1];
   EACH(n, FEATURES) features[n] = FEATURES[n].code;
   const WGPUDeviceDescriptor descriptor = {
