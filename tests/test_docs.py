@@ -25,12 +25,13 @@ PROGRAMS = [
     for line, code in blocks(page, language)
     if re.search(r"\bint\s+main\s*\(", code)
 ]
+NEEDS = {"dawn.md": pytest.mark.dawn, "export.md": pytest.mark.wgpu}
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.dawn] * (page.name == "dawn.md"))
+        pytest.param(page, id=page.name, marks=NEEDS.get(page.name, ()))
         for page in PAGES
         if any(blocks(page, "python"))
     ],
