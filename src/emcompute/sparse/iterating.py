@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ..arrays.array import Array
 from ..arrays.calls import real, whole
 from ..arrays.functions.creation import asarray, zeros
@@ -15,7 +17,7 @@ from ..linalg import vector_norm
 from ..ops.linalg.factoring import float_dtype
 from ..runtime.capture import refuse_in_recording, tapes
 from ..runtime.recording import record
-from .matrices import csr_array
+from .matrices import csr_array, is_sparse
 from .operators import LinearOperator
 
 #: SciPy's `info` for a breakdown.
@@ -94,12 +96,14 @@ class LinearSystem:
                 return self.x, BREAKDOWN
             if done >= most or size >= before:  # Rounding keeps it from getting any nearer.
                 return self.x, max(done, 1)
-            change, steps, has_broken_down = method(residual / size, goal / size, most - done)
+            # Below the dtype's epsilon a method's own residual says nothing of the true one.
+            bound = max(goal / size, float(np.finfo(self.dtype).eps))
+            change, steps, has_broken_down = method(residual / size, bound, most - done)
             self.x, done, before = self.x + size * change, done + max(steps, 1), size
 
 
 def _operator(given: Any, device: Any) -> Any:
-    if isinstance(given, csr_array) or hasattr(given, "tocsr"):
+    if is_sparse(given):
         return csr_array(given, device=device)
     if isinstance(given, LinearOperator):
         return given

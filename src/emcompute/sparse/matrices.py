@@ -179,7 +179,7 @@ class csr_array:
         return (self if checked_axis(axis, 2, "sum") else self.T)._row_sums(dtype)
 
     def __matmul__(self, x: Any) -> Array:
-        if isinstance(x, csr_array) or hasattr(x, "tocsr"):
+        if is_sparse(x):
             raise ArgumentError("matmul: only one side can be sparse; use toarray() on the other")
         x = x if type(x) is Array and x.device is self.device else self._beside(x)
         if x.ndim not in (1, 2) or x.shape[0] != self.shape[1]:
@@ -203,7 +203,7 @@ class csr_array:
         """By a number, or by a dense array that broadcasts to its shape."""
         if is_number(other):
             return self._with(self._data * other)
-        if isinstance(other, csr_array) or hasattr(other, "tocsr"):
+        if is_sparse(other):
             raise ArgumentError("multiply: only one side can be sparse; use toarray() on the other")
         other, structure = self._beside(other), self._structure
         places = structure.rows, structure.indices
@@ -244,7 +244,7 @@ class csr_array:
             if other:
                 raise ArgumentError("adding a number makes a sparse matrix dense; use toarray()")
             return self.copy()
-        if not (isinstance(other, csr_array) or hasattr(other, "tocsr")):
+        if not is_sparse(other):
             return self.toarray() + self._beside(other)
         other = csr_array(other, device=self.device)
         if other.shape != self.shape:
@@ -271,6 +271,11 @@ def csr_array_v1(data: Array, indices: Array, indptr: Array, shape: tuple[int, i
     return csr_array((data, indices, indptr), shape)
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether it is a sparse matrix of ours or of SciPy's."""
+    return isinstance(value, csr_array) or hasattr(value, "tocsr")
+
+
 def _same_kind(values: Array, dtype: DType) -> Array:
     return values.astype(dtype, casting="same_kind", copy=False)
 
@@ -287,7 +292,7 @@ def _summed(shape: Any, rows: Array, columns: Array, data: Array) -> tuple[Struc
 
 
 def _read(given: Any, shape: Any, dtype: Any, device: Device | None) -> tuple[Structure, Array]:
-    if hasattr(given, "tocsr") or isinstance(given, csr_array):
+    if is_sparse(given):
         given = given if isinstance(given, csr_array) else given.tocsr()
         shape, given = _two_sides(given.shape), (given.data, given.indices, given.indptr)
     if not isinstance(given, tuple):

@@ -33,8 +33,7 @@ def _recurrence(
     usable, the change of the solution, the square of the new residual, and those arrays anew."""
 
     def method(residual: Array, goal: float, most: int) -> Correction:
-        # Below the dtype's epsilon the recurrence says nothing of the true residual.
-        bound, most = max(goal, float(np.finfo(system.dtype).eps)) ** 2, min(most, MOST)
+        bound, most = goal**2, min(most, MOST)
 
         def step(x: Array, count: Array, goes: Array, *own: Array) -> IterationState:
             is_usable, change, size, *own = advance(*own)  # type: ignore[assignment]
@@ -162,7 +161,7 @@ def gmres(
     def cycle(residual: Array, goal: float, _: int) -> Correction:
         basis = zeros((length + 1, system.order), system.dtype, residual.device)
         hessenberg = zeros((length, length + 1), system.dtype, residual.device)
-        basis[0], bound = residual, max(goal, float(np.finfo(system.dtype).eps))
+        basis[0] = residual
         for start, stop in itertools.pairwise([*range(0, length, _ARNOLDI_STEPS), length]):
             for step in range(start, stop):
                 _arnoldi(system, basis[: step + 2], hessenberg[step, : step + 2])
@@ -173,9 +172,9 @@ def gmres(
                 return Correction(zeros_like(residual), 1, True)
             first = np.linalg.qr(known, "complete").Q[0]
             sizes = np.sqrt(np.cumsum(abs(first[:0:-1]) ** 2))[::-1]
-            if sizes[-1] <= bound:
+            if sizes[-1] <= goal:
                 break
-        count = min(int(np.count_nonzero(sizes > bound)) + 1, stop)
+        count = min(int(np.count_nonzero(sizes > goal)) + 1, stop)
         weights = np.linalg.lstsq(known[: count + 1, :count], np.eye(count + 1, 1))[0][:, 0]
         change = system.preconditioned(asarray(weights, system.dtype, basis.device) @ basis[:count])
         if callback is not None and callback_type == "x":
