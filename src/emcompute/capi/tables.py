@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..arrays.array import Array
 from ..arrays.texture import Texture
@@ -16,9 +16,11 @@ from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
-from ..sparse import csr_array
 from ..webgpu.native import CData
 from .pointers import ffi
+
+if TYPE_CHECKING:  # A program that only runs kernels need not import the solvers.
+    from ..sparse import csr_array
 
 T = TypeVar("T")
 
@@ -83,7 +85,7 @@ events: Table[Event] = Table("emc_event")
 recordings: Table[Recording] = Table("emc_recording")
 profiles: Table[Held[Profile]] = Table("emc_profile")
 gradients: Table[Differentiation] = Table("emc_gradient")
-matrices: Table[csr_array] = Table("emc_sparse")
+matrices: "Table[csr_array]" = Table("emc_sparse")
 #: Naming the class here would import every operator for every program.
 models: Table[Held[Any]] = Table("emc_model")
 
