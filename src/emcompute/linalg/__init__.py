@@ -1,7 +1,7 @@
 """Linear algebra, with the array API standard's names. Matrices are the last two axes."""
 
 from .._names import publish as _publish
-from ..ops.linalg.elimination_kernel import LinAlgError
+from ..ops.linalg.pivots import LinAlgError
 from .decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from .least_squares import lstsq, matrix_rank, pinv
 from .norms import matrix_norm, norm, vector_norm

@@ -9,8 +9,8 @@ from ..arrays.conversion import HostArray
 from ..arrays.functions.creation import asarray, empty, together
 from ..core.promotion import LONG, accumulator, promote
 from ..errors import ArgumentError, OutOfMemoryError
-from ..ops.linalg.elimination_kernel import LinAlgError
 from ..ops.linalg.factoring import float_dtype
+from ..ops.linalg.pivots import LinAlgError
 from ..runtime.capture import refuse_in_recording
 
 

@@ -48,11 +48,16 @@ class BatchPart(NamedTuple):
 
 
 def batches(
-    target: Target, output: Operand, core: int, inputs: Mapping[str, tuple[Expression, Shape]]
+    target: Target,
+    output: Operand,
+    core: int,
+    inputs: Mapping[str, tuple[Expression, Shape]],
+    **more: Operand,
 ) -> Iterator[BatchPart]:
     """Split a batch into launches. Each input is an expression and its shape, which differs from
-    the output's only in the last `core` axes."""
-    named = [("out", "out", Accessor.on(output), output.shape[-core:])]
+    the output's only in the last `core` axes. So do those of `more` outputs."""
+    outputs = {"out": output, **more}
+    named = [(name, name, Accessor.on(x), x.shape[-core:]) for name, x in outputs.items()]
     uniforms: dict[str, int | Number] = {}
     for name, (expression, shape) in inputs.items():
         named += [(name, f"{name}{i}", x, shape[-core:]) for i, x in enumerate(expression.inputs)]

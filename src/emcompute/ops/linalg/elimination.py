@@ -3,11 +3,9 @@
 import math
 from typing import NamedTuple
 
-from ...core.geometry import ceildiv, power_of_two, power_of_two_within
+from ...core.geometry import ceildiv, power_of_two
 from ...core.layout import DType
-from ...core.promotion import UINT
 from ...errors import LimitError
-from ...graph import nodes
 from ...graph.nodes import Node
 from ...graph.schedule import as_expression
 from ...plans.batched import BatchInput, batches
@@ -23,7 +21,7 @@ _THREAD_COLUMNS = 40
 
 
 def largest_order(target: Target, dtype: DType) -> int:
-    """The largest order of a matrix of which two fit a workgroup, side by side or stacked."""
+    """The largest order of a matrix of which two fit a workgroup,  side by side."""
     order = min(64, target.workgroup_width() // 2)
     while 2 * order * _pitch(order) * dtype.itemsize > _room(target):
         order //= 2
@@ -52,41 +50,7 @@ class Eliminator(NamedTuple):
         """The matrices broadcast to the result's batch. Its last two axes are as `Goal` says."""
         order, length = matrix.shape[-1], 0 if beside is None else beside.shape[-1]
         chunk = min(length, _CHUNK, largest_order(self.plan.target, matrix.dtype))
-        self._launch(goal, result, matrix, beside, (order, order + chunk), length, chunk)
-
-    def multipliers(self, result: Operand, panel: Node) -> None:
-        """Compute the rows of L below the top square of a tall matrix that needs no pivoting."""
-        length, order = result.shape[-2:]
-        chunk = min(length, order)
-        self._launch(Goal.LOWER, result, panel, None, (order + chunk, order), length, chunk)
-
-    def best_rows(self, panel: Node) -> Operand:
-        """The rows of a tall matrix to pivot on, as a column, by a tournament: those that partial
-        pivoting picks from each part go on to the next round. No workgroup waits for another."""
-        target, (*batch, count, order) = self.plan.target, panel.shape
-        fitting = _room(target) // (_pitch(order) * panel.dtype.itemsize)
-        most = min(power_of_two_within(fitting), target.workgroup_width())
-        names = nodes.counter(target, (count, 1), (1, 0), UINT)
-        searcher = self._replace(pivots=True)
-        while True:
-            chunk, left = min(count, most), count // most * order + min(count % most, order)
-            winners = self.plan.new((*batch, left, 1), UINT)
-            searcher._launch(Goal.PIVOTS, winners, panel, names, (chunk, order), count, chunk)
-            if count <= most:
-                return winners
-            names, count = nodes.leaf(target, winners), left
-
-    def _launch(
-        self,
-        goal: Goal,
-        result: Operand,
-        matrix: Node,
-        beside: Node | None,
-        tile: tuple[int, int],
-        length: int,
-        chunk: int,
-    ) -> None:
-        plan, (rows, columns), inputs = self.plan, tile, {}
+        plan, rows, columns, inputs = self.plan, order, order + chunk, {}
         for name, node in (("matrix", matrix), ("beside", beside)):
             if node is not None:
                 shape = (*result.shape[:-2], *node.shape[-2:])
@@ -101,7 +65,7 @@ class Eliminator(NamedTuple):
         team = min(slots * power_of_two(groups), width)
         while width // team * rows * pitch > room:
             team *= 2
-        uniforms = {"order": matrix.shape[-1], "length": length, "chunk": chunk, "chunks": chunks}
+        uniforms = {"order": order, "length": length, "chunk": chunk, "chunks": chunks}
         uniforms |= {"team": team, "slots": slots, "pitch": pitch, "tile": rows * pitch}
         for batch in batches(plan.target, result, 2, inputs):
             signature = Elimination(
@@ -120,4 +84,4 @@ class Eliminator(NamedTuple):
                 down, across = batch.strides.get(name, (0, 0))[-2:]
                 arguments.uniforms[f"{name}_is_turned"] = abs(down) < abs(across)
             workgroups, cells = ceildiv(count, width // team), count * rows * columns
-            plan.launch(signature, workgroups, arguments, cells, 16 * matrix.shape[-1])
+            plan.launch(signature, workgroups, arguments, cells, 16 * order)

@@ -1,6 +1,6 @@
 """The kernel of Gaussian elimination, on tiles in workgroup memory.
 
-A tile is a square matrix with some columns beside it, or some rows of a tall one. Each thread of
+A tile is a square matrix with some columns beside it. Each thread of
 its team keeps to one row. Rows are never swapped: each remembers the step at which it was the
 pivot, so a step takes one barrier. Sizes are uniforms, and no loop depends on a value.
 """
@@ -12,9 +12,6 @@ import math
 import operator
 from collections.abc import Iterator
 
-import numpy as np
-
-from ...compiler.codegen import bits
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.cooperation import assign, values
@@ -23,16 +20,14 @@ from ...compiler.codegen.maths import functions as fn
 from ...compiler.codegen.maths.precision import denormalised, exponent_bias, exponent_of, normalised
 from ...compiler.ir import Value, atomic, bool_, i32, u32
 from ...core.layout import DType
-from ...errors import ArgumentError
 from ...plans import faults
 from ...plans.access import Access, Pattern
 from ...plans.batched import BatchInput, BatchReader
 from ...plans.loaders import Storer, site_at
 from ...plans.plan import Explainer
 from ...plans.planner import Signature
+from . import pivots
 
-#: A pivot's key has its row in the bits of this mask, below the high bits of its magnitude.
-_LAST_ROW = 255
 #: The step of a row that has not been a pivot yet.
 _WAITING = 0xFFFF
 #: A thread loads this many neighbours at once, since no compiler moves a load past a store to the
@@ -40,21 +35,11 @@ _WAITING = 0xFFFF
 RUN = 4
 
 
-class LinAlgError(ArgumentError, np.linalg.LinAlgError):
-    """A matrix is singular or not positive definite, or LAPACK failed on it."""
-
-
 class Goal(enum.Enum):
     #: X in A X = B.
     SOLUTION = enum.auto()
-    #: From the upper triangle of A: R with A = RᴴR, and beside it R⁻ᴴB.
+    #: From the upper triangle of A: R with A = RᴴR.
     CHOLESKY = enum.auto()
-    #: Of A = L U: U, and beside it L⁻¹B.
-    UPPER = enum.auto()
-    #: Of a tall matrix, L below the square at its top.
-    LOWER = enum.auto()
-    #: The names of the rows that become pivots, in order.
-    PIVOTS = enum.auto()
     DETERMINANT = enum.auto()
     #: Its sign, and beside that the logarithm of its magnitude.
     LOG_DETERMINANT = enum.auto()
@@ -63,7 +48,7 @@ class Goal(enum.Enum):
 class Elimination(Signature):
     goal: Goal
     matrix: BatchInput
-    #: B; or for PIVOTS, a column with the rows of the matrix to choose among.
+    #: B, for a solution.
     beside: BatchInput | None
     #: The dtype that it stores, which may be narrower than the one that it works in.
     result: DType
@@ -80,7 +65,7 @@ class Elimination(Signature):
     @property
     def explain(self) -> Explainer | None:
         flaw = "not positive definite" if self.goal is Goal.CHOLESKY else "singular"
-        return (lambda _: LinAlgError(f"{self.name}: a matrix is {flaw}")) if self.reports else None
+        return pivots.explainer(self.name, flaw) if self.reports else None
 
     def build(self, k: KernelBuilder) -> None:
         _EliminationWriter(k, self).build()
@@ -105,12 +90,10 @@ class _EliminationWriter:
         *self._place, self._chunk = coordinates(k.smaller(number, count - 1), lengths[1:])
         self._is_live = number < count
 
-        #: Where its part of the columns of B, or of the rows of a tall matrix, starts.
+        #: Where its part of the columns of B starts.
         self._first = self._chunk * k.word("chunk")
         own = k.smaller(k.word("length") - self._first, k.word("chunk"))
-        tall = {Goal.PIVOTS: own, Goal.LOWER: self._order + own}
-        self._rows = tall.get(self._goal, self._order)
-        self._columns = self._order if self._goal in tall else self._order + own
+        self._columns = self._order + own
         self._cells = k.shared("cells", self._type, signature.capacity)
         self._origin = team * k.word("tile")
         self._keys = k.shared("keys", atomic(u32), signature.width)
@@ -124,11 +107,7 @@ class _EliminationWriter:
         k.barrier()
         self._eliminate()
         k.barrier()
-        if self._goal is Goal.PIVOTS:
-            self._store_pivots()
-        elif self._goal is Goal.LOWER:
-            self._store_multipliers()
-        elif self._goal in (Goal.SOLUTION, Goal.CHOLESKY, Goal.UPPER):
+        if self._s.reports:
             self._store_rows()
         else:
             self._store_determinant()
@@ -137,7 +116,7 @@ class _EliminationWriter:
         return self._origin + row * self._k.word("pitch") + column
 
     def _pivot_row(self, step: Value) -> Value:
-        return _LAST_ROW - (self._keys[self._first_key + step] & _LAST_ROW)
+        return pivots.row_of(self._keys[self._first_key + step])
 
     @contextlib.contextmanager
     def _each(
@@ -156,24 +135,14 @@ class _EliminationWriter:
         assert reader is not None
         return list(reader([site_at([*self._place, *cell], self._is_live) for cell in cells]))
 
-    def _names(self, rows: list[Value]) -> list[Value]:
-        zero = self._k.const(0, u32)
-        return self._read(self._beside, [(self._first + row, zero) for row in rows])
-
     def _load(self) -> None:
-        with self._each(self._rows, self._order, "matrix_is_turned", 2 * self._unroll) as cells:
-            rows = [row for row, _ in cells]
-            if self._goal is Goal.PIVOTS:
-                rows = self._names(rows)
-            elif self._goal is Goal.LOWER:
-                rows = [self._k.select(row < self._order, row, self._first + row) for row in rows]
-            wanted = [(row, column) for row, (_, column) in zip(rows, cells, strict=True)]
-            for cell, value in zip(cells, self._read(self._matrix, wanted), strict=True):
+        with self._each(self._order, self._order, "matrix_is_turned", 2 * self._unroll) as cells:
+            for cell, value in zip(cells, self._read(self._matrix, cells), strict=True):
                 self._cells[self._at(*cell)] = value
-        if self._beside is None or self._goal is Goal.PIVOTS:
+        if self._beside is None:
             return
         columns = self._columns - self._order
-        with self._each(self._rows, columns, "beside_is_turned", self._unroll) as cells:
+        with self._each(self._order, columns, "beside_is_turned", self._unroll) as cells:
             loaded = self._read(self._beside, [(row, self._first + c) for row, c in cells])
             for (row, column), value in zip(cells, loaded, strict=True):
                 self._cells[self._at(row, self._order + column)] = value
@@ -183,15 +152,12 @@ class _EliminationWriter:
         k = self._k
         may_be = (k.word("pivots") != 0) | (self._row == step)
         with k.when((self._group == 0) & (step < self._order) & may_be):
-            words = k.codec(self._dtype).encode(self._cells[self._at(self._row, step)])
-            per_part = self._type.bits // 32
-            sizes = [word | 1 << 31 for word in words[per_part - 1 :: per_part]]
-            key = (k.binary("max", sizes[0], sizes[-1]) | _LAST_ROW) - self._row
+            key = pivots.key(k, self._dtype, self._cells[self._at(self._row, step)], self._row)
             k.atomic("max", self._keys, self._first_key + step, key)
 
     def _eliminate(self) -> None:
         """Eliminate downwards, and for a solution then upwards in the columns of B alone."""
-        k, order, exists = self._k, self._order, self._row < self._rows
+        k, order, exists = self._k, self._order, self._row < self._order
         with k.when(exists):
             self._offer(k.const(0, u32))
         with k.loop(0, order * 2 - 1 if self._goal is Goal.SOLUTION else order) as turn:
@@ -213,13 +179,16 @@ class _EliminationWriter:
         k, cells, mine, theirs = self._k, self._cells, self._at(self._row), self._at(pivot_row)
         pivot, own = cells[theirs + step], cells[mine + step]
         if self._goal is Goal.CHOLESKY:
-            pivot, own = _as(k, _real(k, pivot), pivot), k.conjugate(cells[theirs + self._row])
-        factor, scale = self._multiplier(own, pivot), None
+            pivot, own = (
+                pivots.like(k, pivots.real(k, pivot), pivot),
+                k.conjugate(cells[theirs + self._row]),
+            )
+        factor, scale = k.select(self._are_same(own, pivot), 1, pivots.divided(k, own, pivot)), None
         if self._goal is Goal.SOLUTION:
             # On the way up nothing bounds the factor. If it overflows, the other row is divided.
             held = [k.register(self._type, factor), k.register(self._type, 1)]
-            with k.when(~_is_zero(k, own) & ~_is_normal(k, factor)):
-                assign(held, [own, _divided(k, k.const(1, self._type), pivot)])
+            with k.when(~pivots.is_zero(k, own) & ~_is_normal(k, factor)):
+                assign(held, [own, pivots.divided(k, k.const(1, self._type), pivot)])
             factor, scale = values(held)
         run = self._unroll
         with k.loop(first + self._group * run, self._columns, self._groups * run) as start:
@@ -229,58 +198,36 @@ class _EliminationWriter:
                 less = k.select(self._are_same(above, pivot), own, product)
                 cells[mine + start + n] = old + -less
 
-    def _multiplier(self, own: Value, pivot: Value) -> Value:
-        k = self._k
-        return k.select(self._are_same(own, pivot), 1, _divided(k, own, pivot))
-
     def _are_same(self, a: Value, b: Value) -> Value:
         pairs = zip(*map(self._k.codec(self._dtype).encode, (a, b)), strict=True)
         flags: list[Value] = [x == y for x, y in pairs]
         return functools.reduce(operator.and_, flags)
 
-    def _write(self, row: Value, column: Value, value: Value, is_live: Value) -> None:
-        site = site_at([*self._place, row, column], self._is_live & is_live)
+    def _write(self, row: Value, column: Value, value: Value) -> None:
+        site = site_at([*self._place, row, column], self._is_live)
         self._output.store(site, [self._output.codec.cast(value)])
-
-    def _store_pivots(self) -> None:
-        k, step = self._k, self._step.value
-        with k.when((self._group == 0) & (step != _WAITING)):
-            (name,) = self._names([self._row])
-            self._write(self._chunk * self._order + step, k.const(0, u32), name, self._is_live)
-
-    def _store_multipliers(self) -> None:
-        order = self._order
-        with self._each(self._rows - order, order, "out_is_turned") as ((row, column),):
-            own, pivot = (self._cells[self._at(at, column)] for at in (order + row, column))
-            self._write(self._first + row, column, self._multiplier(own, pivot), self._is_live)
 
     def _store_rows(self) -> None:
         k, order, is_solution = self._k, self._order, self._goal is Goal.SOLUTION
-        skipped = order if is_solution else k.select(self._chunk == 0, 0, order)
+        skipped = order if is_solution else 0
         with self._each(order, self._columns - skipped, "out_is_turned") as ((row, number),):
             source, column = self._pivot_row(row), skipped + number
             value, pivot = (self._cells[self._at(source, at)] for at in (column, row))
             if is_solution:
-                self._write(row, self._first + number, _divided(k, value, pivot), self._is_live)
+                self._write(row, self._first + number, pivots.divided(k, value, pivot))
             else:
-                if self._goal is Goal.CHOLESKY:
-                    root = op.SQRT.code(k, _real(k, pivot))
-                    value = k.each_part(lambda x: fn.divide(k, x, root), value)
-                    value = k.select(column == row, _as(k, root, value), value)
-                at = self._first + column
-                self._write(row, at, k.select(column < row, 0, value), self._is_live)
-        if self._s.reports:
-            row = k.smaller(self._row, order - 1)
-            pivot = self._cells[self._at(self._pivot_row(row), row)]
-            is_faulty = _is_zero(k, pivot)
-            if not is_solution:
-                is_faulty = op.LESS_EQUAL.code(k, x := _real(k, pivot), k.const(0, x.type))
-            faults.flag(k, is_faulty)
+                root = op.SQRT.code(k, pivots.real(k, pivot))
+                value = k.each_part(lambda x: fn.divide(k, x, root), value)
+                value = k.select(column == row, pivots.like(k, root, value), value)
+                self._write(row, column, k.select(column < row, 0, value))
+        row = k.smaller(self._row, order - 1)
+        pivot = self._cells[self._at(self._pivot_row(row), row)]
+        faults.flag(k, (pivots.is_zero if is_solution else pivots.is_not_positive)(k, pivot))
 
     def _store_determinant(self) -> None:
         """Each pivot is a mantissa and an exponent, so that no partial product overflows."""
         k, zero = self._k, self._k.const(0, u32)
-        with k.when((self._group == 0) & (self._row < self._rows) & self._is_odd.value):
+        with k.when((self._group == 0) & (self._row < self._order) & self._is_odd.value):
             at = self._at(self._row, self._step.value)
             self._cells[at] = -self._cells[at]
         k.barrier()
@@ -293,31 +240,13 @@ class _EliminationWriter:
             found, is_complex = product.value, self._type.kind == "c"
             if self._goal is Goal.DETERMINANT:
                 found = denormalised(k, found, octaves.value)
-                self._write(zero, zero, k.select(_is_zero(k, found), 0, found), self._is_live)
+                self._write(zero, zero, k.select(pivots.is_zero(k, found), 0, found))
                 return
             size = complex_functions.magnitude(k, found) if is_complex else fn.absolute(k, found)
             logarithm = op.LOG.code(k, size) + k.cast(octaves.value, size.type) * math.log(2)
             sign = complex_functions.direction(k, found) if is_complex else fn.sign(k, found)
-            self._write(zero, zero, sign, self._is_live)
-            self._write(zero, zero + 1, _as(k, logarithm, sign), self._is_live)
-
-
-def _real(k: KernelBuilder, x: Value) -> Value:
-    return k.parts(x)[0] if x.type.kind == "c" else x
-
-
-def _as(k: KernelBuilder, real: Value, like: Value) -> Value:
-    return k.complex(real, 0.0) if like.type.kind == "c" else real
-
-
-def _is_zero(k: KernelBuilder, x: Value) -> Value:
-    return complex_functions.is_zero(k, x) if x.type.kind == "c" else bits.size_bits(k, x) == 0
-
-
-def _divided(k: KernelBuilder, a: Value, b: Value) -> Value:
-    """`a / b`, or 0 if `b` is 0, so that a singular matrix leaves finite values."""
-    divide = complex_functions.quotient if a.type.kind == "c" else fn.divide
-    return k.select(_is_zero(k, b), 0, divide(k, a, b))
+            self._write(zero, zero, sign)
+            self._write(zero, zero + 1, pivots.like(k, logarithm, sign))
 
 
 def _is_normal(k: KernelBuilder, x: Value) -> Value:

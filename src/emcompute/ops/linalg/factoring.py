@@ -1,14 +1,12 @@
 """Solutions, determinants and Cholesky factors, as nodes of a graph.
 
-Matrices that fit a workgroup take one launch. A larger one is taken a panel at a time: the
-elimination kernel deals with the block on the diagonal, and matmul does the rest. In LU that leaves
-the Schur complement, the next and smaller matrix. Cholesky looks left, and so skips one triangle.
+Matrices that fit a workgroup take one launch. Larger ones are left to `blocked`.
 """
 
 import math
 from collections.abc import Callable
 from operator import methodcaller
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.maths import precision
@@ -22,21 +20,19 @@ from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, conjugate, leaf
 from ...graph.primitives import Routine
 from ...graph.schedule import evaluate, evaluate_into
-from ...plans.copying import fill
 from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from ..elementwise.copies import materialized
 from ..index import indexing
-from ..index.scatter import scatter
 from ..matmul import products
 from ..matmul.share import PACK
 from ..reduce import reductions
 from ..reduce.reductions import Axes, mean_dtype
+from .blocked import Exchange, Panels, turned
 from .elimination import Eliminator, largest_order
-from .elimination_kernel import Goal, LinAlgError
+from .elimination_kernel import Goal
+from .pivots import LinAlgError
 
-#: The columns of a panel that is searched for pivots. More would leave too few rows to a tile.
-_PANEL = 32
 #: The size of a balanced row. It is above 1 so that the row's smallest elements do not vanish.
 _BALANCED = 2.0**20
 _INVERSE_SIZE = Operation("balance", None, precision.inverse_size)
@@ -101,10 +97,6 @@ def _identity(target: Target, order: int, dtype: DType) -> Node:
     return cast(apply(op.EQUAL, row, column), dtype)
 
 
-def _turned(x: Operand) -> Operand:
-    return x.permute((*range(len(x.shape) - 2), -1, -2))
-
-
 def solve(a: Node, b: Node, method: "Solve | None" = None) -> Node:
     """As in the standard, `b` is a vector only if it has one axis."""
     method = method or Solve("solve")
@@ -122,7 +114,7 @@ def solve(a: Node, b: Node, method: "Solve | None" = None) -> Node:
 def solve_triangular(turns: int, is_lower: bool, is_unit: bool, a: Node, b: Node) -> Node:
     """`turns` is 1 for the transpose, and 2 for its conjugate."""
     check_square("solve_triangular", a.shape)
-    a = views.view(a, _turned) if turns else a
+    a = views.view(a, turned) if turns else a
     a, is_lower = conjugate(a) if turns == 2 else a, is_lower != bool(turns)
     row, column = (nodes.position(a, axis) for axis in (-2, -1))
     a = cast(a, float_dtype("solve_triangular", a.dtype, b.dtype))
@@ -166,23 +158,10 @@ class Solve(Factorization):
         both = plan.new((*result.shape[:-1], round_up(end, PACK)), a.dtype)
         evaluate_into(plan, a, both.narrow(-1, 0, order))
         evaluate_into(plan, b, both.narrow(-1, order, end))
-        fill(plan, both.narrow(-1, end, both.shape[-1]), b"")
-        upper, panels = _triangulated(plan, name, both)
-        a, b = (leaf(target, upper.narrow(-1, *span)) for span in ((0, order), (order, end)))
-        _substitute(plan, name, result, a, b, panels[0].stop)
 
-
-def _substitute(plan: Planner, name: str, result: Operand, a: Node, b: Node, step: int) -> None:
-    """Solve with upper triangular matrices, `step` rows at a time from the last."""
-    order, eliminator = a.shape[-1], Eliminator(plan, name, pivots=False)
-    for start in reversed(range(0, order, step)):
-        stop = min(start + step, order)
-        rows, right = (views.narrowed(each, -2, start, stop) for each in (a, b))
-        if stop < order:
-            known = leaf(plan.target, result.narrow(-2, stop, order))
-            right -= products.matmul(views.narrowed(rows, -1, stop, order), known)
-        block = views.narrowed(rows, -1, start, stop)
-        eliminator.run(Goal.SOLUTION, result.narrow(-2, start, stop), block, right)
+        squares, _ = Panels(plan, name).lu(both.narrow(-1, 0, end))
+        a, b = (leaf(target, both.narrow(-1, *span)) for span in ((0, order), (order, end)))
+        Panels(plan, name).solve_upper(result, a, b, squares)
 
 
 class Substitution(Solve):
@@ -197,60 +176,10 @@ class Substitution(Solve):
             back = slice(None, None, -1)
             result, a = result.index((..., back, slice(None))), views.indexed(a, (..., back, back))
             b = views.indexed(b, (..., back, slice(None)))
-        _substitute(plan, self.name, result, a, b, largest_order(plan.target, a.dtype))
-
-
-class _Panel(NamedTuple):
-    start: int
-    stop: int
-    #: As a column: where the pivots were among the rows that were left.
-    chosen: Node
-
-
-def _triangulated(plan: Planner, name: str, matrix: Operand) -> tuple[Operand, list[_Panel]]:
-    """U of blocked LU with pivoting, of square matrices that may have more columns beside them.
-    What lies to the left of the panels is not set."""
-    target, order, panels = plan.target, matrix.shape[-2], []
-    most = min(largest_order(target, matrix.dtype), _PANEL)
-    blocks = Eliminator(plan, name, pivots=False)
-    upper = plan.new(matrix.shape, matrix.dtype)
-    for start in range(0, order, most):
-        *batch, count, columns = matrix.shape
-        width, whole = min(most, count), leaf(target, matrix)
-        chosen = leaf(target, blocks.best_rows(views.narrowed(whole, -1, 0, width)))
-        panels.append(_Panel(start, start + width, chosen))
-        sources = leaf(target, _chosen_first(plan, name, chosen, count))
-        whole = materialized(plan, indexing.take_along_axis(-2, False, whole, sources))
-        rows = upper.index((..., slice(start, start + width), slice(start, None)))
-        blocks.run(Goal.UPPER, rows, *_square_and_rest(views.narrowed(whole, -2, 0, width)))
-        if width < count:
-            lower = plan.new((*batch, count - width, width), matrix.dtype)
-            blocks.multipliers(lower, views.narrowed(whole, -1, 0, width))
-            rest = views.narrowed(views.narrowed(whole, -2, width, count), -1, width, columns)
-            above = leaf(target, rows.narrow(-1, width, columns))
-            (matrix,) = evaluate(plan, [rest - products.matmul(leaf(target, lower), above)])
-    return upper, panels
-
-
-def _square_and_rest(rows: Node) -> tuple[Node, Node | None]:
-    count, columns = rows.shape[-2:]
-    rest = views.narrowed(rows, -1, count, columns) if count < columns else None
-    return views.narrowed(rows, -1, 0, count), rest
-
-
-def _chosen_first(plan: Planner, name: str, chosen: Node, count: int) -> Operand:
-    """A column of the numbers of `count` rows: the chosen ones, and then the others in order."""
-    *batch, width, _ = chosen.shape
-    row = nodes.counter(plan.target, (count,), (1,), UINT)
-    rank = nodes.counter(plan.target, (width, 1), (1, 0), UINT)
-    # One sum has both how many chosen rows lie above a row, and which of them it is.
-    marks = nodes.where(apply(op.EQUAL, chosen, row), (rank + 1) * 256, cast(chosen < row, UINT))
-    total = reductions.total(marks, Axes.of(name, marks, -2, False), UINT)
-    place = nodes.where(total >= 256, total // 256 - 1, row + width - total)
-    sources = plan.new((*batch, count), UINT)
-    numbers = views.view(row, lambda x: x.broadcast(place.shape, name))
-    scatter(plan, name, sources, len(batch), place, numbers)
-    return sources.index((..., None))
+        if a.shape[-1] <= largest_order(plan.target, a.dtype):
+            Eliminator(plan, self.name, pivots=False).run(Goal.SOLUTION, result, a, b)
+        else:
+            Panels(plan, self.name).solve_upper(result, a, b)
 
 
 class Determinant(Factorization):
@@ -287,11 +216,13 @@ class LogDeterminant(Factorization):
             factors = _balancing(plan, matrix)
             matrix = nodes.each_part(lambda part: part * factors, matrix)
             shifts = nodes.raw(_EXPONENT, INT, views.with_unit_axes(factors, factors.shape[:-1]))
-        upper, panels = _triangulated(plan, name, *evaluate(plan, [matrix]))
+        squares, exchanges = Panels(plan, name).lu(*evaluate(plan, [matrix]))
         is_odd = nodes.as_node(target, name, False, BOOL)
-        for panel in panels:
-            is_odd = materialized(plan, apply(op.XOR, is_odd, _is_odd(name, panel.chosen)))
-        pivots = leaf(target, upper.diagonal(0))
+        for exchange in exchanges:
+            is_odd = materialized(plan, apply(op.XOR, is_odd, _is_odd(name, exchange)))
+        column = nodes.counter(target, (matrix.shape[-1], 1), (1, 0), UINT) % squares.shape[-1]
+        column = views.with_unit_axes(column, (1,) * (rank - 1) + column.shape)
+        pivots = views.indexed(indexing.take_along_axis(-1, False, squares, column), (..., 0))
         over, sizes = Axes.of(name, pivots, -1, False), apply(op.ABS, pivots)
         sign = reductions.product(apply(op.SIGN, pivots), over)
         sign = nodes.where(is_odd, apply(op.NEGATIVE, sign), sign)
@@ -309,12 +240,15 @@ def log_determinant(name: str, a: Node) -> Node:
     return LogDeterminant(name).of((2, *a.shape[:-2]), a)
 
 
-def _is_odd(name: str, chosen: Node) -> Node:
-    """Whether moving some rows to the top takes an odd count of swaps. Each passes the rows above
-    it that have not been moved yet."""
-    width, others = chosen.shape[-2], views.view(chosen, _turned)
-    mine, theirs = (nodes.counter(chosen.target, (width, width), s) for s in ((1, 0), (0, 1)))
-    passed = nodes.where(apply(op.EQUAL, mine, theirs), chosen, (theirs < mine) & (others < chosen))
+def _is_odd(name: str, exchange: Exchange) -> Node:
+    """Whether an odd count of pairs of rows pass each other: two that come to the top, two that
+    leave it, or one of each."""
+    (chosen, places), count = exchange, exchange.chosen.shape[-2]
+    mine, theirs = (nodes.counter(chosen.target, (count, count), s, UINT) for s in ((1, 0), (0, 1)))
+    others, their_places = (views.view(each, turned) for each in exchange)
+    leaves, is_before = their_places >= count, mine < theirs
+    kinds = is_before & (chosen > others), is_before & leaves & (places > their_places)
+    passed = sum([cast(each, UINT) for each in kinds], cast(leaves & (chosen > theirs), UINT))
     return (reductions.total(passed, Axes.of(name, passed, (-2, -1), False), UINT) & 1) > 0
 
 
@@ -325,23 +259,14 @@ class Cholesky(Factorization):
     is_upper: bool
 
     def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
-        target, order = plan.target, matrix.shape[-1]
-        eliminator = Eliminator(plan, self.name, pivots=False)
-        most = largest_order(target, matrix.dtype)
-        lower = _turned(result) if self.is_upper else result
-        matrix = views.view(matrix, _turned) if self.is_upper else matrix
-        if order > most:
-            fill(plan, result, b"")
-        for start in range(0, order, most):
-            width = min(most, order - start)
-            below = views.narrowed(matrix, -2, start, order)
-            panel = views.narrowed(below, -1, start, start + width)
-            if start:
-                known = lower.index((..., slice(start, None), slice(start)))
-                top = conjugate(leaf(target, _turned(known.narrow(-2, 0, width))))
-                panel = materialized(plan, panel - products.matmul(leaf(target, known), top))
-            rows = _turned(lower.index((..., slice(start, None), slice(start, start + width))))
-            eliminator.run(Goal.CHOLESKY, rows, *_square_and_rest(views.view(panel, _turned)))
+        if matrix.shape[-1] <= largest_order(plan.target, matrix.dtype):
+            upper = result if self.is_upper else turned(result)
+            matrix = matrix if self.is_upper else views.view(matrix, turned)
+            Eliminator(plan, self.name, pivots=False).run(Goal.CHOLESKY, upper, matrix)
+        elif self.is_upper:
+            Panels(plan, self.name).cholesky(turned(result), views.view(matrix, turned))
+        else:
+            Panels(plan, self.name).cholesky(result, matrix)
 
 
 def cholesky(is_upper: bool, a: Node) -> Node:

@@ -18,7 +18,7 @@ from ...core.geometry import Shape, power_of_two
 from ...core.layout import DType
 from ...plans import faults
 from ...plans.plan import Explainer
-from .elimination_kernel import LinAlgError
+from .pivots import LinAlgError
 from .teams import Team, TeamKernel, TeamRoutine
 
 #: Convergence is quadratic, and takes about ten.
