@@ -8,6 +8,8 @@ from support import slow
 
 import emcompute as emc
 from emcompute import lang, linalg
+from emcompute.linalg import decompositions
+from emcompute.ops.linalg import jacobi
 
 
 def adjoint(x):
@@ -105,6 +107,22 @@ def test_larger_matrices(vulkan, shape, dtype):
     check_svd(a, x, max(shape) < 500)
     if shape[0] == shape[1]:
         check_eigh(hard(*shape, dtype, True), vulkan)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_large_matrices_on_the_device(vulkan, monkeypatch, dtype):
+    """A software adapter is slow, so it gets small blocks of small matrices."""
+    order = 21 if vulkan.info.device_type == "software" else 300
+    if order == 21:
+        monkeypatch.setattr(jacobi, "_LARGEST_ORDER", 8)
+    monkeypatch.setattr(decompositions, "pays", lambda x: True)
+    with pytest.raises(linalg.LinAlgError, match="NaN or an infinity"):
+        linalg.svd(emc.full((order, order), np.inf, dtype, vulkan))
+    monkeypatch.setattr(decompositions, "on_host", None)
+    a = hard(order, order + 9, dtype)
+    check_svd(a, emc.asarray(a, device=vulkan), dtype == "f4")
+    check_eigh(hard(order, order, dtype, True), vulkan, "L" if dtype == "f4" else "U")
 
 
 def test_a_block_far_below_the_largest_element_keeps_its_values(vulkan):

@@ -12,6 +12,7 @@ from .lapack import on_host
 from .panels import Triangulation, adjoint
 from .small import EIGH, QR, SVD, target_of
 from .solving import checked
+from .sweeps import diagonalized, pays
 
 #: A matrix with a side this many times the other is first reduced to a square.
 _TALL = 2
@@ -90,14 +91,17 @@ def is_tall(x: Array, has_vectors: bool) -> bool:
     return long >= _TALL * short or SVD[has_vectors].takes(x, short, short)
 
 
+def _singular_on_host(x: Array, has_vectors: bool, is_full: bool) -> list[Array]:
+    if not has_vectors:
+        return [on_host("svdvals", x)]
+    u, values, vh = on_host("svd", x, full_matrices=is_full)
+    return [values, u, vh]
+
+
 def singular(x: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:
     """The singular values of matrices of floats, and maybe U and Vh."""
-    name = "svd" if has_vectors else "svdvals"
-    if as_floats(name, x) is None or not (is_small(x, has_vectors) or is_tall(x, has_vectors)):
-        if not has_vectors:
-            return [on_host(name, x)]
-        u, values, vh = on_host(name, x, full_matrices=is_full)
-        return [values, u, vh]
+    if as_floats("svd", x) is None or not (is_tall(x, has_vectors) or pays(x)):
+        return _singular_on_host(x, has_vectors, is_full)
     rows, columns = x.shape[-2:]
     if rows < columns:
         values, *vectors = singular(x.mT, has_vectors, is_full)
@@ -107,6 +111,10 @@ def singular(x: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:
         if has_vectors:
             vectors = [vectors[1] if is_full else vectors[1][..., :columns], adjoint(vectors[0])]
         return [checked(values).real, *vectors]
+    if rows == columns:
+        if (found := diagonalized(x, False)) is None:
+            return _singular_on_host(x, has_vectors, is_full)
+        return [found[0], found[2], adjoint(found[1])][: 1 + 2 * has_vectors]
     r, *q = _qr(x, "r" if not has_vectors else "complete" if is_full else "reduced")
     found = singular(r, has_vectors)
     if has_vectors:
@@ -118,8 +126,8 @@ def singular(x: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:
 def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """The singular value decomposition: `U`, `S` from the largest down, and `Vh`.
 
-    What does not fit a workgroup, after QR has made a tall or wide matrix square, goes to LAPACK on
-    the host, and cannot be recorded.
+    QR makes a tall or wide matrix square. A square that does not fit a workgroup cannot be
+    recorded. It goes to LAPACK on the host, unless it is large, in 32 bits and on a discrete GPU.
 
     Args:
         full_matrices: Whether `U` and `Vh` are square.
@@ -151,17 +159,22 @@ def _hermitian(name: str, x: Array, triangle: Any) -> Any:
     if not isinstance(triangle, str) or (triangle := triangle.upper()) not in ("L", "U"):
         raise ArgumentError(f"{name}: UPLO is {triangle!r}; use L or U")
     floats, kernel = as_floats(name, x), EIGH[name == "eigh"]
-    if floats is None or x.shape[-1] != x.shape[-2] or not kernel.takes(floats, *x.shape[-2:]):
-        found = on_host(name, x, triangle=triangle)
-        return found if name == "eigh" else [found]
-    values, *vectors = kernel(floats if triangle == "L" else adjoint(floats))
-    return rounded(x, checked(values).real, *vectors)
+    if floats is not None and x.shape[-1] == x.shape[-2]:
+        lower = floats if triangle == "L" else adjoint(floats)
+        if kernel.takes(floats, *x.shape[-2:]):
+            values, *vectors = kernel(lower)
+            return rounded(x, checked(values).real, *vectors)
+        if pays(floats) and (found := diagonalized(lower, True)):
+            return rounded(x, *found)
+    given = on_host(name, x, triangle=triangle)
+    return given if name == "eigh" else [given]
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> EigResult:
     """The rising `eigenvalues` of Hermitian matrices, and their `eigenvectors` as columns.
 
-    A matrix that does not fit a workgroup goes to LAPACK on the host, and cannot be recorded.
+    A matrix that does not fit a workgroup cannot be recorded. It goes to LAPACK on the host, unless
+    it is large, in 32 bits and on a discrete GPU.
 
     Args:
         UPLO: The triangle to read: "L" or "U".

@@ -1,5 +1,6 @@
 """Runs the kernels that factor batches of small matrices."""
 
+import itertools
 import math
 from typing import Any
 
@@ -41,12 +42,12 @@ class SmallFactoring:
         return [each.reshape(*batch, *each.shape[1:]) for each in whole]
 
     def _results(self, x: Array, shapes: list[Any]) -> list[Array]:
-        flat, found = dispatch(self._call, (x,)), []
-        for shape in shapes:
-            size = len(x) * math.prod(shape)
-            found.append(flat[:size].reshape(len(x), *shape))
-            flat = flat[size:]
-        return found
+        flat = dispatch(self._call, (x,))
+        ends = [0, *itertools.accumulate([len(x) * math.prod(shape) for shape in shapes])]
+        return [
+            flat[a:b].reshape(len(x), *shape)
+            for a, b, shape in zip(ends, ends[1:], shapes, strict=False)
+        ]
 
 
 def target_of(x: Array) -> Target:
@@ -59,3 +60,7 @@ REFLECTOR = SmallFactoring(BlockReflector("block reflector"))
 #: By whether they give vectors.
 EIGH = [SmallFactoring(Jacobi(name, True, bool(n))) for n, name in enumerate(("eigvalsh", "eigh"))]
 SVD = [SmallFactoring(Jacobi(name, False, bool(n))) for n, name in enumerate(("svdvals", "svd"))]
+#: By whether the matrices are Hermitian.
+SWEEP = [
+    SmallFactoring(Jacobi(name, bool(n), True, True)) for n, name in enumerate(("svd", "eigh"))
+]

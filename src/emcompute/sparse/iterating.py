@@ -23,7 +23,10 @@ from .operators import LinearOperator
 #: SciPy's `info` for a breakdown.
 BREAKDOWN = -10
 #: The steps between two looks at the device: at least this many, and an eighth of those so far.
-_BLOCK = 8
+_LOOK = 8
+#: A recorded block has a step for each this many unknowns, and two to `_LOOK`. Each step takes
+#: time to record, and each block ends by copying the state.
+_UNKNOWNS_PER_STEP = 1 << 17
 
 
 class Correction(NamedTuple):
@@ -127,30 +130,30 @@ def iterate(
     callback: Callable[[Array], Any] | None,
 ) -> IterationState:
     """Take steps until the state says to stop. Later ones change nothing, so the host need not look
-    after each. From the second block of steps on, a block is replayed."""
-    state, done, block = [each.copy() for each in state], 0, None
-    while state[2]:
+    after each. Blocks of steps are replayed where they can be."""
+    state, done, block = [asarray(each.copy()) for each in state], 0, None
+    length = min(max(system.order // _UNKNOWNS_PER_STEP, 2), _LOOK)
+    while not done or state[2]:
+        count = max(_LOOK, done // 8)
         if callback is not None:
             state, done = step(*state), done + 1
             if int(state[1]) == done:
                 callback(system.x + system.scale * state[0])
-        elif not (done and system.can_replay) or tapes:
-            for _ in range(count := max(_BLOCK if done else _BLOCK // 2, done // 8)):
-                eval(state := step(*state))
-            done += count
+        elif tapes or not system.can_replay:
+            state, done = _after(count, step, state), done + count
         else:
             if block is None:
-                state = [asarray(each.copy()) for each in state]
                 with record() as block:
-                    _take_block(step, state)
-            block.replay(count := max(1, done // 8 // _BLOCK))
-            done += count * _BLOCK
+                    for own, value in zip(state, _after(length, step, state), strict=True):
+                        own[...] = value
+            block.replay(count // length)
+            done += count // length * length
     return state
 
 
-def _take_block(step: Callable[..., IterationState], state: IterationState) -> None:
-    later = state
-    for _ in range(_BLOCK):
-        eval(later := step(*later))  # So each step has the same kernels.
-    for own, value in zip(state, later, strict=True):
-        own[...] = value
+def _after(
+    count: int, step: Callable[..., IterationState], state: IterationState
+) -> IterationState:
+    for _ in range(count):
+        eval(state := step(*state))  # So each step has the same kernels.
+    return state

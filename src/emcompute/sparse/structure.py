@@ -11,7 +11,7 @@ from ..arrays.array import Array, dispatch
 from ..arrays.functions.creation import arange, asarray, full, zeros
 from ..arrays.functions.cumulative import cumulative_sum, diff
 from ..arrays.functions.indexing import flatnonzero
-from ..arrays.functions.manipulation import concat
+from ..arrays.functions.manipulation import concat, stack
 from ..arrays.functions.sorting import argsort, searchsorted
 from ..arrays.fusion import eval
 from ..core.promotion import INT, LONG
@@ -29,7 +29,7 @@ MOST = (1 << 31) - 1
 
 
 class _Level(NamedTuple):
-    """Rows of at most LONGEST_ROW terms, and if they stream, each stretch's first row."""
+    """Rows of at most LONGEST_ROW terms, and if they stream, each stretch's first row and term."""
 
     starts: Array
     stretches: Array | None
@@ -40,7 +40,8 @@ def _level(starts: Array, terms: int, longest: int) -> _Level:
         return _Level(starts, None)
     places = starts + arange(len(starts), device=starts.device)
     marks = arange(0, terms + len(starts) + STRETCH - 1, STRETCH, device=starts.device)
-    return _Level(starts, searchsorted(places[:-1], marks).astype(INT))
+    rows = searchsorted(places[:-1], marks).astype(INT)
+    return _Level(starts, stack([rows, starts[rows].astype(INT)], 1))
 
 
 def _levels(starts: Array, terms: int, longest: int) -> list[_Level]:

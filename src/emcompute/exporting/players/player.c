@@ -355,11 +355,14 @@ static int finish(Player *self, WGPUCommandEncoder encoder, void *const *results
   return status;
 }
 
+/* The GPU runs each batch of commands while the next is encoded. */
+enum { BATCH = 64 };
+
 static int run(Player *self, const void *const *inputs, void *const *results) {
   if (check_usable(self)) return -1;
   EACH(n, INPUTS) if (INPUTS[n].size && !inputs[n]) return fail("an input is NULL");
   EACH(n, RESULTS) if (RESULTS[n].size && !results[n]) return fail("the pointer for a result is NULL");
-  const WGPUCommandEncoder encoder = begin(self);
+  WGPUCommandEncoder encoder = begin(self);
   char *memory = wgpuBufferGetMappedRange(self->upload, 0, UPLOAD_BYTES);
   EACH(n, INPUTS) {
     const Port input = INPUTS[n];
@@ -368,7 +371,13 @@ static int run(Player *self, const void *const *inputs, void *const *results) {
     wgpuCommandEncoderCopyBufferToBuffer(encoder, self->upload, input.place, self->buffers[input.buffer], 0, IN_WORDS(input.size));
   }
   wgpuBufferUnmap(self->upload);
-  encode(self, encoder, WORK);
+  Rows rest = WORK;
+  for (; rest.count > BATCH; rest.first += BATCH, rest.count -= BATCH) {
+    encode(self, encoder, (Rows){rest.first, BATCH});
+    if (submit(self, encoder)) return -1;
+    encoder = begin(self);
+  }
+  encode(self, encoder, rest);
   EACH(n, RESULTS) download(self, encoder, &RESULTS[n]);
   return finish(self, encoder, results);
 }

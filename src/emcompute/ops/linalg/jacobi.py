@@ -10,7 +10,7 @@ import functools
 from typing import TypeAlias
 
 from ...compiler.codegen import bits
-from ...compiler.codegen.builder import KernelBuilder
+from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.maths import complex_functions, precision
 from ...compiler.codegen.maths import functions as fn
 from ...compiler.ir import Value, u32
@@ -24,6 +24,8 @@ from .teams import Team, TeamKernel, TeamRoutine
 #: Convergence is quadratic, and takes about ten.
 _MOST_SWEEPS = 40
 _LARGEST_ORDER = 64
+#: A thread turns this many 2 x 2 blocks of the same columns in a round.
+_THREAD_BLOCKS = 4
 
 #: A 2 x 2 matrix, row by row.
 _Square: TypeAlias = list[Value]
@@ -35,15 +37,21 @@ class Jacobi(TeamRoutine):
 
     is_hermitian: bool
     has_vectors: bool
+    #: Whether it takes only one sweep, and leaves the vectors in their places.
+    is_partial: bool = False
     cost = 200
 
     def shapes(self, rows: int, columns: int) -> list[Shape]:
         vectors: list[Shape] = [(columns, columns), (rows, rows)]
         return [(columns,), *vectors[: self.has_vectors * (2 - self.is_hermitian)]]
 
+    def uniforms(self, rows: int, columns: int) -> dict[str, int]:
+        return {"sweeps": 1 if self.is_partial else _MOST_SWEEPS}
+
     def needs(self, rows: int, columns: int, width: int) -> tuple[int, int]:
         order = rows + rows % 2
-        team = max(min(power_of_two(order * order // 4), width), power_of_two(order))
+        blocks = order * order // (4 if self.is_partial else 4 * _THREAD_BLOCKS)
+        team = max(min(power_of_two(blocks), width), power_of_two(order))
         cells = len(self.shapes(rows, columns)) * order * (order + 1) + 4 * order
         return team if order <= _LARGEST_ORDER else 2 * width, cells
 
@@ -79,6 +87,8 @@ class _JacobiWriter:
         self._t = t = Team(k, signature)
         self._order = order = t.rows + (t.rows & 1)
         self._pairs = order >> 1
+        self._group, self._across = coordinates(t.thread, [self._pairs])
+        self._groups = t.size / self._pairs
         self._sides = range(signature.has_vectors * (2 - signature.is_hermitian))
         self._has_turned = k.shared("has_turned", u32, 1)
         self._ranks = k.shared("ranks", u32, signature.width)
@@ -97,13 +107,14 @@ class _JacobiWriter:
         return [self._k.conjugate(a[n]) for n in (0, 2, 1, 3)]
 
     def _rotation(self, side: int, number: Value) -> _Square:
-        own = 0 if self._is_hermitian else 4 * side
-        return [self._t[number * 8 + own + n] for n in range(4)]
+        count = 2 if self._is_hermitian else 4
+        found = [self._t[(side * count + n) * self._pairs + number] for n in range(count)]
+        return [*found, -self._k.conjugate(found[1]), found[0]][:4]
 
     def build(self) -> None:
         k, t = self._k, self._t
         self._load()
-        with k.loop(0, _MOST_SWEEPS):
+        with k.loop(0, k.word("sweeps")):
             k.barrier()
             with k.when(k.local_id[0] == 0):
                 self._has_turned[0] = 0
@@ -112,7 +123,8 @@ class _JacobiWriter:
                 with t.each(self._pairs) as number:
                     self._choose(turn, number)
                 k.barrier()
-                self._rotate(turn)
+                with k.when(t.is_live & (self._group < self._groups) & (self._has_turned[0] != 0)):
+                    self._rotate(turn)
             with k.when(k.agreed(self._has_turned, 0) == 0):
                 k.break_()
         self._store()
@@ -148,8 +160,9 @@ class _JacobiWriter:
         )
         block = [k.opaque(t.times(x, precision.inverse_size(k, largest))) for x in block]
         on, off = (k.binary("max", t.square(block[n]), t.square(block[3 - n])) for n in (0, 1))
-        for n in range(4 if self._is_hermitian else 8):
-            t[number * 8 + n] = t.number(0)
+        places = [n * self._pairs + number for n in range(2 if self._is_hermitian else 8)]
+        for at in places:
+            t[at] = t.number(0)
         with k.when(off > on * t.epsilon**2 + t.negligible):
             self._has_turned[0] = 1
             if self._is_hermitian:
@@ -158,8 +171,8 @@ class _JacobiWriter:
                 first = self._polar(block)
                 right = self._diagonalizing(_sum(block, _product(self._adjoint(first), block)))
                 rotations = right + _sum(_sum(first, right), _product(first, right))
-            for n, value in enumerate(rotations):
-                t[number * 8 + n] = value
+            for at, value in zip(places, rotations, strict=False):
+                t[at] = value
 
     def _diagonalizing(self, block: _Square) -> _Square:
         """The smaller rotation that makes a Hermitian block diagonal."""
@@ -197,17 +210,20 @@ class _JacobiWriter:
         return rest + t.number(self._k.select(real > 0, near, real - 1))
 
     def _rotate(self, turn: Value) -> None:
-        k, t = self._k, self._t
-        with t.each_cell(self._pairs, self._pairs) as (down, across):
-            rows, columns = self._pair(turn, down), self._pair(turn, across)
+        k, t, across = self._k, self._t, self._across
+        columns = self._pair(turn, across)
+        rotations = [self._rotation(side, across) for side in self._sides or [0]]
+        with k.loop(self._group, self._pairs, self._groups) as down:
+            rows = self._pair(turn, down)
 
             def turned(tile: int, side: int) -> tuple[list[Value], _Square]:
                 places = [self._at(tile, row, column) for row in rows for column in columns]
                 block = [t[at] for at in places]
-                return places, _sum(block, _product(block, self._rotation(side, across)))
+                return places, _sum(block, _product(block, rotations[side]))
 
             places, block = turned(0, 0)
-            block = _sum(block, _product(self._adjoint(self._rotation(1, down)), block))
+            left = self._rotation(not self._is_hermitian, down)
+            block = _sum(block, _product(self._adjoint(left), block))
             block[1:3] = [k.select(down == across, 0, x) for x in block[1:3]]
             for own, values in [(places, block), *[turned(1 + n, n) for n in self._sides]]:
                 for at, value in zip(own, values, strict=True):
@@ -231,7 +247,9 @@ class _JacobiWriter:
                 theirs = t.real(t[other])
                 is_before = theirs < own if self._is_hermitian else theirs > own
                 rank.value += k.cast(is_before | ((theirs == own) & (other < n)), u32)
-            self._ranks[first + n] = k.select(n < t.columns, rank.value, n)
+            self._ranks[first + n] = k.select(
+                (n < t.columns) & (k.word("sweeps") > 1), rank.value, n
+            )
             with k.when(n < t.columns):
                 t.write([], t.columns, rank.value, precision.denormalised(k, t[n], t.octaves(0)))
         k.barrier()

@@ -79,12 +79,10 @@ class Streaming(RowSums):
     def build(self, k: KernelBuilder) -> None:
         terms, thread, zero = _Terms(k, self), k.local_id[0], k.const(0, u32)
         products = k.shared("products", terms.codec.type, STRETCH + LONGEST_ROW)
-        sums, bounds = k.shared("sums", terms.codec.type, self.width), k.shared("bounds", u32, 2)
-        stretches, own = Loader(k, "stretches", _WORDS, 1, 1), k.workgroup()
-        with k.when(thread < 2):
-            bounds[thread] = _load(stretches, k.smaller(own + thread, k.word("count")))
-        first, end = k.agreed(bounds, 0), k.agreed(bounds, 1)
-        origin, last = terms.start(first), terms.start(end)
+        sums = k.shared("sums", terms.codec.type, self.width)
+        stretches = Loader(k, "stretches", _WORDS, 2, 1)
+        both = [k.smaller(k.workgroup() + n, k.word("count")) for n in range(2)]
+        first, end, origin, last = (_load(stretches, at, zero + n) for n in range(2) for at in both)
         with k.when(origin < last):
             places = [thread + n for n in range(0, STRETCH + LONGEST_ROW, self.width)]
             loaded = [terms.term(k.smaller(origin + n, last - 1), zero) for n in places]

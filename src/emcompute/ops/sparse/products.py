@@ -59,10 +59,10 @@ class SparseProduct(Producer):
         arguments.accessor("out", output, shape)
         arguments.uniforms |= epilogue.uniforms("last")
         dtype = self.dtype
-        needed = (STRETCH + LONGEST_ROW + width) * dtype.itemsize + 8
+        needed = (STRETCH + LONGEST_ROW + width) * dtype.itemsize
         streams = self.parts.stretches and shape[1] == 1 and needed <= plan.target.shared_bytes
         streams = streams and width >= 64
-        groups = given["stretches"].size - 1 if streams else ceildiv(math.prod(shape), width)
+        groups = given["stretches"].shape[0] - 1 if streams else ceildiv(math.prod(shape), width)
         arguments.add(count=groups)
         inputs = x.dtype, given["data"].dtype if self.parts.data else None, self.parts.indices
         ends = epilogue.formula, tuple(map(single_pattern, epilogue.inputs)), single_pattern(output)
