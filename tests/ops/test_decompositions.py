@@ -116,7 +116,7 @@ def test_large_matrices_on_the_device(vulkan, monkeypatch, dtype):
     order = 21 if vulkan.info.device_type == "software" else 300
     if order == 21:
         monkeypatch.setattr(jacobi, "_LARGEST_ORDER", 8)
-    monkeypatch.setattr(decompositions, "pays", lambda x: True)
+    monkeypatch.setattr(decompositions, "pays", lambda *_: True)
     with pytest.raises(linalg.LinAlgError, match="NaN or an infinity"):
         linalg.svd(emc.full((order, order), np.inf, dtype, vulkan))
     monkeypatch.setattr(decompositions, "on_host", None)

@@ -100,7 +100,7 @@ def _singular_on_host(x: Array, has_vectors: bool, is_full: bool) -> list[Array]
 
 def singular(x: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:
     """The singular values of matrices of floats, and maybe U and Vh."""
-    if as_floats("svd", x) is None or not (is_tall(x, has_vectors) or pays(x)):
+    if as_floats("svd", x) is None or not (is_tall(x, has_vectors) or pays(x, False, has_vectors)):
         return _singular_on_host(x, has_vectors, is_full)
     rows, columns = x.shape[-2:]
     if rows < columns:
@@ -164,7 +164,7 @@ def _hermitian(name: str, x: Array, triangle: Any) -> Any:
         if kernel.takes(floats, *x.shape[-2:]):
             values, *vectors = kernel(lower)
             return rounded(x, checked(values).real, *vectors)
-        if pays(floats) and (found := diagonalized(lower, True)):
+        if pays(floats, True, name == "eigh") and (found := diagonalized(lower, True)):
             return rounded(x, *found)
     given = on_host(name, x, triangle=triangle)
     return given if name == "eigh" else [given]

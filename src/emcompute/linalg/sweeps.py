@@ -24,18 +24,24 @@ from ..runtime.recording import record
 from .panels import adjoint
 from .small import SWEEP, target_of
 
-#: From this many cubed rows in a batch on, the host takes longer.
-_LEAST_WORK = 512**3
+#: From this many elements in a batch on, `eigvalsh` takes longer on the host. Vectors double the
+#: host's time, and singular values take four times as long.
+_LEAST_WORK = 1 << 21
 #: Graded matrices take about 20.
 _MOST_SWEEPS = 40
-#: The share of a matrix's norm that may stay off the diagonal.
-_TOLERANCE = 1e-6
+#: Times the root of the order, it is the share of a matrix's norm that may stay off the diagonal.
+_TOLERANCE = 1e-7
 _PAIRS = 64, 32, 16, 8
 
 
-def pays(x: Array) -> bool:
+def pays(x: Array, is_hermitian: bool, has_vectors: bool) -> bool:
     """Whether the device is the faster for squares with the shorter side of these matrices."""
-    work = math.prod(x.shape[:-2]) * min(x.shape[-2:]) ** 3
+    work = (
+        math.prod(x.shape[:-2])
+        * min(x.shape[-2:]) ** 2
+        * (1 + has_vectors)
+        * (1 if is_hermitian else 4)
+    )
     is_strong = target_of(x).device_type == "discrete" and not is_wide(x.dtype)
     return is_strong and work >= _LEAST_WORK and recorder() is None and not tapes
 
@@ -83,7 +89,8 @@ def diagonalized(x: Array, is_hermitian: bool) -> list[Array] | None:
         x = tril(x, -1) + adjoint(tril(x, -1)) + where(one[:side, :side] == 0, 0, x.real)
     largest = abs(x).max((-2, -1), keepdims=True)
     x = pad(x / where(largest == 0, 1, largest), [(0, 0), *[(0, order - side)] * 2])
-    bound, places = _TOLERANCE * _norm(x), asarray(_next_places(order, pair // 2), "i4", x.device)
+    bound = _TOLERANCE * max(order, 100) ** 0.5 * _norm(x)
+    places = asarray(_next_places(order, pair // 2), "i4", x.device)
     if not math.isfinite(bound.sum()):
         return None
     a, bases = x.copy(), [one[None].repeat(len(x), 0) for _ in range(2 - is_hermitian)]
@@ -91,11 +98,11 @@ def diagonalized(x: Array, is_hermitian: bool) -> list[Array] | None:
         _round(a, bases, places, pair)
     for _ in range(_MOST_SWEEPS):
         steps.replay(2 * order // pair - 1)
-        rest = where(one == 0, (a + adjoint(a)) / 2 if is_hermitian else a, 0)
-        has_converged = bool((_norm(rest) <= bound).all())
+        has_converged = bool((_norm(where(one == 0, a, 0)) <= bound).all())
         for basis in bases:  # So only the last sweep's rounding counts.
             basis[...] = _orthonormal(basis)
-        a[...] = bases[-1] @ x @ adjoint(bases[0])
+        anew = bases[-1] @ x @ adjoint(bases[0])
+        a[...] = (anew + adjoint(anew)) / 2 if is_hermitian else anew
         if has_converged:
             vectors = [adjoint(each[:, :side, :side]) for each in bases]
             found = _sorted(a.diagonal(0, 1, 2)[:, :side], vectors)

@@ -23,6 +23,7 @@ from .operators import LinearOperator
 #: SciPy's `info` for a breakdown.
 BREAKDOWN = -10
 #: The steps between two looks at the device: at least this many, and an eighth of those so far.
+#: A small system takes more, since a look costs as much as ten of its steps.
 _LOOK = 8
 #: A recorded block has a step for each this many unknowns, and two to `_LOOK`. Each step takes
 #: time to record, and each block ends by copying the state.
@@ -134,7 +135,7 @@ def iterate(
     state, done, block = [asarray(each.copy()) for each in state], 0, None
     length = min(max(system.order // _UNKNOWNS_PER_STEP, 2), _LOOK)
     while not done or state[2]:
-        count = max(_LOOK, done // 8)
+        count = max(_LOOK, min(done, _LOOK**2 // length), done // 8)
         if callback is not None:
             state, done = step(*state), done + 1
             if int(state[1]) == done:

@@ -49,10 +49,13 @@ def _line_size(target: Target, dtype: DType) -> int:
 
 
 class Exchange(NamedTuple):
-    """How a panel moved the rows that were left. Both are columns, as `PivotSearch` makes them."""
+    """How a panel moved the rows that were left, as `PivotSearch` tells it."""
 
-    chosen: Node
-    places: Node
+    table: Node
+
+    def parts(self, first: int, end: int) -> Node:
+        order = self.table.shape[-2] // 3
+        return views.narrowed(self.table, -2, first * order, end * order)
 
 
 class Panels(NamedTuple):
@@ -137,20 +140,20 @@ class Panels(NamedTuple):
         picks from each chunk go on to the next round."""
         plan, (*batch, count, order) = self.plan, panel.shape
         width = plan.target.workgroup_width()
-        places = plan.new((*batch, order, 1), UINT)
         while True:
-            left = count // width * order + min(count % width, order)
-            outputs = {"out": plan.new((*batch, left, 1), UINT), "square": square, "places": places}
-            inputs, chunks = {"lines": panel, "other": names}, ceildiv(count, width)
+            chunks = ceildiv(count, width)
+            left = count // width * order + min(count % width, order) if chunks > 1 else 3 * order
+            outputs = {"out": plan.new((*batch, left, 1), UINT), "square": square}
+            inputs = {"lines": panel, "other": names}
             self._launch((PivotSearch, width, size), chunks, outputs, inputs, length=count)
             names, count = leaf(plan.target, outputs["out"]), left
             if chunks == 1:
-                return Exchange(names, leaf(plan.target, places))
+                return Exchange(names)
 
-    def lu(self, matrix: Operand) -> tuple[Node, list[Exchange]]:
-        """Factor square matrices in place. Further columns beside them become L⁻¹ times those. It
-        gives the blocks on the diagonal, one below the other, and leaves their own places unset."""
-        plan, target, (*batch, order, end) = self.plan, self.plan.target, matrix.shape
+    def lu(self, matrix: Operand, end: int) -> tuple[Node, list[Exchange]]:
+        """Factor square matrices in place. Columns beside them, up to `end`, become L⁻¹ times
+        those. It gives the blocks on the diagonal, one below the other, whose places are unset."""
+        plan, target, (*batch, order, _) = self.plan, self.plan.target, matrix.shape
         size, exchanges = min(_line_size(target, matrix.dtype), _SEARCHED), []
         squares = plan.new((*batch, order, size), matrix.dtype)
         numbers = materialized(plan, nodes.counter(target, (order, 1), (1, 0), UINT))
@@ -171,15 +174,17 @@ class Panels(NamedTuple):
             if stop < order:
                 lower = turned(rest.narrow(-1, start, stop))
                 self._substitute(lower, leaf(target, turned(square)), _turned(panel))
-            top = materialized(plan, indexing.take_along_axis(-2, False, below, exchange.chosen))
+            both = materialized(
+                plan, indexing.take_along_axis(-2, False, below, exchange.parts(0, 2))
+            )
+            top, moved = (views.narrowed(both, -2, n, n + columns) for n in (0, columns))
             if stop < order:
-                moved = materialized(plan, views.narrowed(below, -2, 0, columns))
-                scatter(plan, self.name, rest, len(batch), exchange.places, moved)
+                scatter(plan, self.name, rest, len(batch), exchange.parts(2, 3), moved)
             right = self._less(
                 views.narrowed(top, -1, stop, end),
                 views.narrowed(top, -1, 0, start),
                 views.narrowed(above, -1, stop, end),
             )
-            upper = rest.index((..., slice(columns), slice(stop, None)))
+            upper = rest.index((..., slice(columns), slice(stop, end)))
             self._substitute(upper, leaf(target, square), right, is_unit=True)
         return leaf(target, squares), exchanges

@@ -159,7 +159,7 @@ class Solve(Factorization):
         evaluate_into(plan, a, both.narrow(-1, 0, order))
         evaluate_into(plan, b, both.narrow(-1, order, end))
 
-        squares, _ = Panels(plan, name).lu(both.narrow(-1, 0, end))
+        squares, _ = Panels(plan, name).lu(both, end)
         a, b = (leaf(target, both.narrow(-1, *span)) for span in ((0, order), (order, end)))
         Panels(plan, name).solve_upper(result, a, b, squares)
 
@@ -216,7 +216,7 @@ class LogDeterminant(Factorization):
             factors = _balancing(plan, matrix)
             matrix = nodes.each_part(lambda part: part * factors, matrix)
             shifts = nodes.raw(_EXPONENT, INT, views.with_unit_axes(factors, factors.shape[:-1]))
-        squares, exchanges = Panels(plan, name).lu(*evaluate(plan, [matrix]))
+        squares, exchanges = Panels(plan, name).lu(evaluate(plan, [matrix])[0], matrix.shape[-1])
         is_odd = nodes.as_node(target, name, False, BOOL)
         for exchange in exchanges:
             is_odd = materialized(plan, apply(op.XOR, is_odd, _is_odd(name, exchange)))
@@ -243,9 +243,10 @@ def log_determinant(name: str, a: Node) -> Node:
 def _is_odd(name: str, exchange: Exchange) -> Node:
     """Whether an odd count of pairs of rows pass each other: two that come to the top, two that
     leave it, or one of each."""
-    (chosen, places), count = exchange, exchange.chosen.shape[-2]
+    chosen, places = exchange.parts(0, 1), exchange.parts(2, 3)
+    count = chosen.shape[-2]
     mine, theirs = (nodes.counter(chosen.target, (count, count), s, UINT) for s in ((1, 0), (0, 1)))
-    others, their_places = (views.view(each, turned) for each in exchange)
+    others, their_places = (views.view(each, turned) for each in (chosen, places))
     leaves, is_before = their_places >= count, mine < theirs
     kinds = is_before & (chosen > others), is_before & leaves & (places > their_places)
     passed = sum([cast(each, UINT) for each in kinds], cast(leaves & (chosen > theirs), UINT))

@@ -139,15 +139,16 @@ class PivotSearch(PanelKernel):
     """LU with partial pivoting of each chunk of the rows that `other` names. `out` gets the names
     of the pivots' rows, in order.
 
-    If there is one chunk, `square` gets L and U of those rows. `places` then tells where each row
-    at the top goes: to its step if it has a pivot, and otherwise to a place that such a row left.
+    If there is one chunk, `square` gets L and U of those rows. `out` then goes on with the names of
+    the rows at the top, and with where each of them goes: to its step if it has a pivot, and
+    otherwise to a place that such a row left.
     """
 
     checked = False
 
     def build(self, k: KernelBuilder) -> None:
         p, zero = _Panel(k, self), k.const(0, u32)
-        out, places = (p.storer(name, Pattern(UINT, Access.EACH)) for name in ("out", "places"))
+        out = p.storer("out", Pattern(UINT, Access.EACH))
         square, number = p.storer("square"), p.chunk * self.width + p.thread
         keys, chosen = k.shared("keys", atomic(u32), self.size), k.shared("chosen", u32, self.size)
         (name,) = p.other((k.smaller(number, k.word("length") - 1), zero))
@@ -179,4 +180,5 @@ class PivotSearch(PanelKernel):
                 place.value = chosen[place.value]
             with k.loop(0, p.order) as step:
                 place.value = k.select(chosen[step] == p.thread, step, place.value)
-            p.store(places, p.thread, zero, place.value, p.is_live)
+            p.store(out, p.order + p.thread, zero, p.thread, p.is_live)
+            p.store(out, 2 * p.order + p.thread, zero, place.value, p.is_live)

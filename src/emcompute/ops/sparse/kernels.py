@@ -12,7 +12,7 @@ from ...plans.planner import Signature
 #: The most terms of a row. The sums of longer ones are made of pieces.
 LONGEST_ROW = 256
 #: A stretch has the rows that start within this many terms and rows of its first.
-STRETCH = 768
+STRETCH = 1792
 _MOST_LANES = 32
 _WORDS = Pattern(UINT, Access.EACH)
 
@@ -95,8 +95,10 @@ class Streaming(RowSums):
             k.barrier()
             row, total = base + team, k.register(terms.codec.type)
             with k.when(row < end):
-                with k.loop(terms.start(row) + lane, terms.start(row + 1), lanes) as n:
-                    total.value += products[n - origin]
+                stop = terms.start(row + 1) - origin
+                with k.loop(terms.start(row) - origin + lane, stop, 4 * lanes) as n:
+                    for at in [n + step * lanes for step in range(4)]:  # The loads overlap.
+                        total.value += k.select(at < stop, products[k.smaller(at, stop - 1)], 0)
                 sums[thread] = total.value
             k.barrier()
             with k.when((row < end) & (lane == 0)):

@@ -31,6 +31,18 @@ def _part(whole: Dispatch, skipped: int, count: int) -> Dispatch:
     return Dispatch(whole.bound, constants, grid_for(count), whole.program, work, count)
 
 
+def _cut_before(commands: list[Command], index: int) -> int:
+    """Where a submit ends, if the launch at an index is to start the next."""
+    return index - isinstance(commands[index - 1], TimedPass)
+
+
+def leading(commands: list[Command], count: int) -> tuple[list[Command], list[Command]]:
+    """About `count` of the commands, and the rest."""
+    launches = (n for n in range(count, len(commands)) if type(commands[n]) is Dispatch)
+    end = len(commands) if (index := next(launches, None)) is None else _cut_before(commands, index)
+    return commands[:end], commands[end:]
+
+
 def first_submit(
     commands: list[Command], budget: float
 ) -> tuple[list[Command], float, list[Command]]:
@@ -42,14 +54,13 @@ def first_submit(
         if total + command.work <= budget or (not total and command.workgroups == 1):
             total += command.work
             continue
-        before = commands[index - 1] if index else None
         if total:
-            end = index - isinstance(before, TimedPass)
+            end = _cut_before(commands, index)
             return commands[:end], total, commands[end:]
+        before = commands[index - 1] if index else None
         count = max(1, int(command.workgroups * budget / command.work))
-        if (
-            count > GRID_WIDTH
-        ):  # Spare workgroups in a grid of several rows would do the next part's work.
+        # Spare workgroups in a grid of several rows would do the next part's work.
+        if count > GRID_WIDTH:
             count -= count % GRID_WIDTH
         part, after = _part(command, 0, count), commands[index + 1 :]
         own_slot = [each for each in after[:1] if isinstance(each, Watch) and each.size is None]

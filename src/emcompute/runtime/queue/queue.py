@@ -21,7 +21,7 @@ from ...webgpu.context import Context, Resource
 from ...webgpu.textures import create_sampler
 from .empty import fence, try_compiling
 from .metal_timeouts import PassCounter
-from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, first_submit
+from .pacing import FIRST_BUDGETS, SUBMIT_SECONDS, first_submit, leading
 from .submission import CONSTANTS_BYTES, SLOTS_BYTES, Fixtures, Submission, Write
 
 Grid: TypeAlias = tuple[int, int, int]
@@ -29,6 +29,9 @@ Grid: TypeAlias = tuple[int, int, int]
 #: A submit costs as much as ten launches, so launches share one. Batches start small, so that an
 #: idle GPU soon has work, and double from there.
 FIRST_BATCH_COMMANDS, BATCH_COMMANDS = 6, 256
+#: A call with many commands is submitted in parts that double too, so that the GPU works on one
+#: while the next is encoded.
+FIRST_LEAD = 16
 #: A launch this long after the last submit finds the GPU idle, and is submitted at once.
 PAUSE_SECONDS = 0.002
 #: A GPU with heavy launches to do must not wait so long for them. There the pause starts short, and
@@ -115,6 +118,7 @@ class Queue:
         """For a GPU that has run out of work."""
         #: How many commands fill the batch being gathered.
         self.capacity = FIRST_BATCH_COMMANDS
+        self._lead = FIRST_LEAD
         self._heavy_pause = FIRST_HEAVY_PAUSE_SECONDS
 
     @property
@@ -162,6 +166,7 @@ class Queue:
         count = len(self.pending)
         if count < self.capacity and perf_counter() < self._due:
             return self.batch if self.pending else self._last
+        self._lead = max(self._lead, self.capacity)
         self.capacity = min(max(2 * count, self.capacity), BATCH_COMMANDS)
         return self.flush()
 
@@ -185,8 +190,12 @@ class Queue:
     def _send(self, batch: Batch, commands: list[Command], permit: Action) -> None:
         """Submit a sealed batch, or its start, unless a signal handler gets there first."""
         work, rest = 0.0, None
+        if len(commands) > 2 * self._lead:
+            commands, rest = leading(commands, self._lead)
+            self._lead = min(2 * self._lead, 2 * BATCH_COMMANDS)
         if any(map(_work_of, commands)):
-            commands, work, rest = first_submit(commands, self.budget)
+            commands, work, unsent = first_submit(commands, self.budget)
+            rest = unsent + (rest or [])
         submitter, submission = self._submitter, Submission(self._fixtures, commands)
         finished = submitter.record(submitter.begin(), submission.commands, submission.offsets)
         steps = submission.steps(submitter.sending(finished))
