@@ -51,9 +51,9 @@ def assert_as_accurate(ours, theirs, dtype):
     assert (ours <= 10 * np.maximum(theirs, np.finfo(dtype).eps / 2)).all()
 
 
-def assert_same_values(alone, with_vectors):
+def assert_same_values(alone, with_vectors, slack=0):
     bound = 30 * np.finfo(alone.dtype).eps * abs(with_vectors).max(-1, keepdims=True)
-    assert (abs(alone - with_vectors) <= bound).all()
+    assert (abs(alone - with_vectors) <= bound + slack).all()
 
 
 def check_qr(a, x, mode):
@@ -71,7 +71,9 @@ def check_svd(a, x, is_full):
     assert_as_accurate(errors(a, *ours), errors(a, *theirs), a.dtype)
     values = ours.S.numpy()
     assert (np.diff(values, append=0) <= 0).all()
-    assert_same_values(linalg.svdvals(x).numpy(), values)
+    # The values may be LAPACK's, whose two ways differ by up to 40 roundings in a cluster.
+    own = abs(np.linalg.svdvals(a) - np.linalg.svd(a, False).S).max(-1, keepdims=True)
+    assert_same_values(linalg.svdvals(x).numpy(), values, own)
 
 
 def check_eigh(a, device, triangle="L"):

@@ -40,6 +40,23 @@ def test_when_launches_are_submitted(device, step, monkeypatch):
     assert y[0].item() == 5 + 20 * queue.BATCH_COMMANDS
 
 
+def test_a_long_call_is_submitted_in_growing_parts(device, monkeypatch):
+    x, table = emc.zeros(8, np.int32, device), emc.arange(200, dtype=np.int32, device=device)
+    with emc.record() as steps:
+        for _ in range(100):
+            x[...] = table[x] + 1
+    device.synchronize()
+    real, sizes = queue.Submission, []
+    monkeypatch.setattr(queue, "Submission", lambda f, c: sizes.append(len(c)) or real(f, c))
+    with emc.profile() as profile:
+        steps.replay().wait()
+    assert (x.tolist(), len(profile.launches) % 100) == ([100] * 8, 0)
+    assert sizes[0] < sizes[1] < sizes[2] < sum(sizes) / 2
+    x += 50
+    with pytest.raises(IndexError):
+        steps.replay().wait()
+
+
 def test_heavy_launches_are_submitted_sooner_after_a_wait(device, monkeypatch):
     shared = device._engine.queue
     monkeypatch.setattr(shared, "light_work", 1e5)

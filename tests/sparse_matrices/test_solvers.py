@@ -10,6 +10,7 @@ from ops.samples import noise
 from support import ROOT, build, run, slow
 
 import emcompute as emc
+from emcompute.ops.sparse import recurrences
 from emcompute.sparse import csr_array, linalg
 
 NAMES = ["cg", "bicgstab", "gmres"]
@@ -52,6 +53,16 @@ def test_it_stops_at_the_iteration_that_converged_and_seldom_looks(vulkan, name)
     assert len(reads) < 8 + len(steps[0]) / 5
 
 
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_workgroups_share_long_vectors(vulkan, monkeypatch, name):
+    monkeypatch.setattr(recurrences, "_MOST_GROUPS", 3)
+    a, b = system(name, "f4", 70)
+    expected, _ = getattr(scipy.sparse.linalg, name)(a, b, maxiter=5)
+    x, info = getattr(linalg, name)(csr_array(a, device=vulkan), b, maxiter=5)
+    assert info == 5
+    np.testing.assert_allclose(x.numpy(), expected, 0, 1e-4)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_preconditioners_operators_and_starts(device, name):
     (a, b), solve = system(name, "f4", 8), getattr(linalg, name)
@@ -84,6 +95,11 @@ def test_what_cannot_be_solved_ends_with_an_info(vulkan, name):
     assert residual(a, x, b.numpy()) < 1e-6
     assert solve(spoilt, b)[1] < 0 > solve(a, b / 0)[1]
     assert solve(singular, b)[1] != 0 != solve(sp.csr_array(a.shape, dtype="f4"), b)[1]
+    skew = sp.diags_array([1, -1], offsets=[-1, 1], shape=a.shape, dtype="f4")
+    x, info = solve(skew, b, maxiter=10**9 if name == "bicgstab" else 50)
+    assert info != 0 or residual(skew, x, b.numpy()) < 1.1e-5
+    same = linalg.LinearOperator(a.shape, lambda x: x[:])
+    np.testing.assert_allclose(solve(same, b, M=same)[0].numpy(), b.numpy(), 1e-6)
     x, info = solve(sp.eye_array(64, dtype="f4") * 2, b, rtol=0)
     assert residual(2 * np.eye(64), x, b.numpy()) < 1e-7
 

@@ -1,33 +1,31 @@
 """What the solvers share: their arguments, and the loop around the true residual."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.array import Array
+from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.functions.creation import asarray, zeros
-from ..arrays.functions.products import vecdot
-from ..arrays.fusion import eval
-from ..core.promotion import accumulator
+from ..core.promotion import UINT, accumulator
 from ..errors import ArgumentError
 from ..linalg import vector_norm
 from ..ops.linalg.factoring import float_dtype
+from ..ops.sparse.recurrences import STAGE, Row, SolverKernel, table_shape
 from ..runtime.capture import refuse_in_recording, tapes
 from ..runtime.recording import record
 from .matrices import csr_array, is_sparse
 from .operators import LinearOperator
+from .structure import MOST
 
 #: SciPy's `info` for a breakdown.
 BREAKDOWN = -10
 #: The steps between two looks at the device: at least this many, and an eighth of those so far.
-#: A small system takes more, since a look costs as much as ten of its steps.
 _LOOK = 8
-#: A recorded block has a step for each this many unknowns, and two to `_LOOK`. Each step takes
-#: time to record, and each block ends by copying the state.
-_UNKNOWNS_PER_STEP = 1 << 17
+#: A look takes as long as the steps on about this many unknowns, and a small system takes so many.
+_LOOK_UNKNOWNS, _MOST_STEPS_FOR_IT = 1 << 23, 32
 
 
 class Correction(NamedTuple):
@@ -71,7 +69,8 @@ class LinearSystem:
         found: Array = matrix @ x
         if found.dtype.kind == "c" != self.dtype.kind:
             raise ArgumentError(f"{self.name}: a product is complex; give its operator that dtype")
-        return found.astype(self.dtype, copy=False)
+        # A function of the user's may give its argument, or any other view.
+        return found.astype(self.dtype, copy=isinstance(matrix, LinearOperator))
 
     def times(self, x: Array) -> Array:
         return self._product(self._a, x)
@@ -116,45 +115,40 @@ def _operator(given: Any, device: Any) -> Any:
     return asarray(given, device=device)
 
 
-def square(x: Array) -> Any:
-    return vecdot(x, x).real
+class Recurrence:
+    """The state that conjugate gradients and BiCGSTAB keep on the device, beside their vectors."""
 
+    def __init__(self, system: LinearSystem, rho: Array | float, goal: float, most: int) -> None:
+        self._system, device = system, system.b.device
+        self._table = zeros(table_shape(system.order), system.dtype, device)
+        self._table[Row.BOUND, 0], self._table[Row.RHO, 0] = goal**2, rho
+        self._control = asarray([0, min(most, MOST), 1], UINT, device)
 
-#: The change so far, the count of steps, whether it goes on, and then a method's own arrays.
-IterationState: TypeAlias = Sequence[Array]
+    def run(self, kernel: type[SolverKernel], *vectors: Array, row: Row = Row.NEXT_RHO) -> None:
+        call = STAGE, self._system.name, kernel, int(row)
+        dispatch(call, (self._table, self._control, *vectors))
 
-
-def iterate(
-    system: LinearSystem,
-    step: Callable[..., IterationState],
-    state: IterationState,
-    callback: Callable[[Array], Any] | None,
-) -> IterationState:
-    """Take steps until the state says to stop. Later ones change nothing, so the host need not look
-    after each. Blocks of steps are replayed where they can be."""
-    state, done, block = [asarray(each.copy()) for each in state], 0, None
-    length = min(max(system.order // _UNKNOWNS_PER_STEP, 2), _LOOK)
-    while not done or state[2]:
-        count = max(_LOOK, min(done, _LOOK**2 // length), done // 8)
-        if callback is not None:
-            state, done = step(*state), done + 1
-            if int(state[1]) == done:
-                callback(system.x + system.scale * state[0])
-        elif tapes or not system.can_replay:
-            state, done = _after(count, step, state), done + count
-        else:
-            if block is None:
-                with record() as block:
-                    for own, value in zip(state, _after(length, step, state), strict=True):
-                        own[...] = value
-            block.replay(count // length)
-            done += count // length * length
-    return state
-
-
-def _after(
-    count: int, step: Callable[..., IterationState], state: IterationState
-) -> IterationState:
-    for _ in range(count):
-        eval(state := step(*state))  # So each step has the same kernels.
-    return state
+    def iterate(
+        self,
+        step: Callable[[], None],
+        change: Callable[[], Array],
+        callback: Callable[[Array], Any] | None,
+    ) -> Correction:
+        """Take steps until the device says to stop. Later ones change nothing, so the host need not
+        look after each."""
+        system, steps, goes_on, recording = self._system, 0, True, None
+        if system.can_replay and callback is None and not tapes:
+            with record() as recording:
+                step()
+        patience = min(_LOOK_UNKNOWNS // system.order, _MOST_STEPS_FOR_IT)
+        while goes_on:
+            count = max(_LOOK, min(steps, patience), steps // 8) if callback is None else 1
+            if recording is None:
+                for _ in range(count):
+                    step()
+            else:
+                recording.replay(count)
+            before, (steps, _, goes_on) = steps, self._control.tolist()
+            if callback is not None and steps > before:
+                callback(system.x + system.scale * change())
+        return Correction(change(), steps, not steps)

@@ -9,45 +9,17 @@ import numpy as np
 from ..arrays.array import Array
 from ..arrays.calls import whole
 from ..arrays.functions.composite import where
-from ..arrays.functions.creation import asarray, full, ones, zeros
-from ..arrays.functions.elementwise import isfinite
+from ..arrays.functions.creation import asarray, zeros
 from ..arrays.functions.products import vecdot
 from ..arrays.functions.special_arrays import zeros_like
-from ..core.promotion import DOUBLE, INT, promote
+from ..core.promotion import DOUBLE, promote
 from ..errors import ArgumentError
 from ..linalg import vector_norm
-from .iterating import Correction, IterationState, LinearSystem, iterate, square
-from .structure import MOST
+from ..ops.sparse.recurrences import Advance, InnerProduct, Row, StabilisedTurn, Stabilising, Turn
+from .iterating import Correction, LinearSystem, Recurrence
 
 #: GMRES looks at its residual after this many steps.
 _ARNOLDI_STEPS = 10
-
-
-def _recurrence(
-    system: LinearSystem,
-    advance: Callable[..., tuple[Array, ...]],
-    start: Callable[[Array], list[Array]],
-    callback: Any,
-) -> Callable[[Array, float, int], Correction]:
-    """`advance` takes the residual and a method's other arrays. It gives whether its factors are
-    usable, the change of the solution, the square of the new residual, and those arrays anew."""
-
-    def method(residual: Array, goal: float, most: int) -> Correction:
-        bound, most = goal**2, min(most, MOST)
-
-        def step(x: Array, count: Array, goes: Array, *own: Array) -> IterationState:
-            is_usable, change, size, *own = advance(*own)  # type: ignore[assignment]
-            goes = goes & is_usable
-            x, count = where(goes, x + change, x), count + goes
-            return x, count, goes & (size > bound) & (count < most), *own
-
-        first = zeros((), INT, residual.device), full((), True, device=residual.device)
-        x, count, *_ = iterate(
-            system, step, [zeros_like(residual), *first, *start(residual)], callback
-        )
-        return Correction(x, int(count), not int(count))
-
-    return method
 
 
 def cg(
@@ -79,18 +51,20 @@ def cg(
     """
     system = LinearSystem("cg", A, b, x0, M)
 
-    def start(r: Array) -> list[Array]:
-        return [r, z := system.preconditioned(r), vecdot(r, z).real]
+    def method(r: Array, goal: float, most: int) -> Correction:
+        x, p = zeros_like(r), system.preconditioned(r).copy()
+        state = Recurrence(system, vecdot(r, p), goal, most)
 
-    def advance(r: Array, p: Array, rho: Array) -> tuple[Array, ...]:
-        q = system.times(p)
-        alpha = rho / vecdot(p, q).real
-        r = r - alpha * q
-        z, size = system.preconditioned(r), square(r)
-        new = size if z is r else vecdot(r, z).real
-        return isfinite(alpha) & (alpha != 0), alpha * p, size, r, z + new / rho * p, new
+        def step() -> None:
+            state.run(InnerProduct, p, v := system.times(p), row=Row.DIVISOR)
+            state.run(Advance, r, v)
+            if (z := system.preconditioned(r)) is not r:
+                state.run(InnerProduct, r, z)
+            state.run(Turn, x, p, z, row=Row.SQUARE if z is r else Row.NEXT_RHO)
 
-    return system.solve(_recurrence(system, advance, start, callback), rtol, atol, maxiter)
+        return state.iterate(step, lambda: x, callback)
+
+    return system.solve(method, rtol, atol, maxiter)
 
 
 def bicgstab(
@@ -110,24 +84,25 @@ def bicgstab(
         emc.sparse.linalg.bicgstab([[2.0, 1.0], [0.0, 2.0]], [4.0, 4.0])[0]  # [1.0, 2.0]
     """
     system = LinearSystem("bicgstab", A, b, x0, M)
-    first: list[Array] = []
 
-    def start(r: Array) -> list[Array]:
-        first[:] = [r]
-        return [r, r, ones((), r.dtype, r.device) * square(r)]
+    def method(r: Array, goal: float, most: int) -> Correction:
+        """It solves with `A @ M`, so the change is M times `y`."""
+        y, p, first = zeros_like(r), r.copy(), r.copy()
+        state = Recurrence(system, 1.0, goal, most)
 
-    def advance(r: Array, p: Array, rho: Array) -> tuple[Array, ...]:
-        v = system.times(y := system.preconditioned(p))
-        alpha = rho / vecdot(first[0], v)
-        t = system.times(z := system.preconditioned(s := r - alpha * v))
-        omega = vecdot(t, s) / square(t)
-        omega = where(isfinite(omega), omega, 0)  # Half a step may reach the solution.
-        r = s - omega * t
-        new = vecdot(first[0], r)
-        p = r + new / rho * (alpha / omega) * (p - omega * v)
-        return isfinite(alpha) & (alpha != 0), alpha * y + omega * z, square(r), r, p, new
+        def step() -> None:
+            v = system.times(system.preconditioned(p))
+            state.run(InnerProduct, first, v, row=Row.DIVISOR)
+            state.run(Advance, r, v)
+            t = system.times(system.preconditioned(r))
+            state.run(InnerProduct, t, r, row=Row.DIVIDEND)
+            state.run(InnerProduct, t, t, row=Row.DIVISOR)
+            state.run(Stabilising, y, r, t, first)
+            state.run(StabilisedTurn, y, p, r, v)
 
-    return system.solve(_recurrence(system, advance, start, callback), rtol, atol, maxiter)
+        return state.iterate(step, lambda: system.preconditioned(y), callback)
+
+    return system.solve(method, rtol, atol, maxiter)
 
 
 def gmres(

@@ -1,18 +1,23 @@
-"""Scans across the threads of a workgroup, with or without subgroup operations.
+"""Scans and sums across the threads of a workgroup, with or without subgroup operations.
 
 A subgroup has 4 to 128 lanes, a number that only the running kernel knows, and its lanes need not
 follow `local_id`. So threads are renumbered here, and a kernel contains the code for both cases.
 """
 
+import functools
+import math
 from collections.abc import Sequence
 
+from ...core.geometry import power_of_two
 from ..ir import Register, Value, bool_, u32
 from .bits import joined, words_of
 from .builder import KernelBuilder
-from .reducers import SUM, Reducer, State, either
+from .reducers import SUM, Combine, Reducer, State, either, pairwise
 
 #: Without subgroups, this is how many consecutive states one thread scans in workgroup memory.
 _RUN = 16
+#: Up to this many threads read each other's states at once. More threads take two steps.
+RADIX = 16
 
 
 class Workgroup:
@@ -44,6 +49,34 @@ class Workgroup:
             for registers, state in zip(found, scan.in_memory(rounds), strict=True):
                 assign(registers, state)
         return [values(registers) for registers in found]
+
+
+def combined_over(
+    k: KernelBuilder, number: int, lanes: int, combine: Combine, state: State
+) -> State:
+    """Combine a state over each run of `lanes` threads, for all of them, in at most two steps. Each
+    call in a kernel has its own `number`."""
+    if lanes == 1:
+        return state
+    shared = [k.shared(f"state{number}_{i}", x.type, k.width) for i, x in enumerate(state)]
+    thread, few = k.local_id[0], lanes if lanes <= RADIX else power_of_two(math.isqrt(lanes))
+
+    def put(state: State) -> None:
+        for memory, value in zip(shared, state, strict=True):
+            memory[thread] = value
+
+    def reduced(places: list[Value]) -> State:
+        states = [[memory[at] for memory in shared] for at in places]
+        return pairwise(functools.partial(combine, k), states)
+
+    put(state)
+    k.barrier()
+    if lanes > few:
+        with k.when(thread % lanes < few):
+            put(reduced([thread + n for n in range(0, lanes, few)]))
+        k.barrier()
+    first = thread - thread % lanes
+    return reduced([first + n for n in range(few)])
 
 
 def _registers_for(k: KernelBuilder, state: State) -> list[Register]:

@@ -3,11 +3,11 @@
 import operator
 
 from ...compiler.codegen.builder import KernelBuilder
+from ...compiler.codegen.cooperation import RADIX
 from ...compiler.codegen.reducers import pairwise
 from ...compiler.ir import f32
 from ...core.geometry import power_of_two
 from ..matmul.share import spread
-from ..reduce.rows import RADIX
 from .head import LOWEST, VECTOR, AttentionKernel, Head, decay, largest
 
 #: In each block, a thread loads a pack of at most this many keys.

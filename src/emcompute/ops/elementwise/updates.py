@@ -64,7 +64,7 @@ class UpdateEach(Routine):
 
 
 class _Updated(Routine):
-    """Says that `UpdateEach` writes this operand too."""
+    """Says that another routine writes this operand too."""
 
     is_in_place = True
 
@@ -72,12 +72,16 @@ class _Updated(Routine):
         pass
 
 
-def _update_each(name: str, rule: UpdateRule, states: int, *given: Node) -> tuple[Node, ...]:
-    first, *others = *given[states + 2 :: 2], *given[:states]
-    whole = nodes.routine(
-        UpdateEach(name, rule, states), first, *given, shape=first.shape, dtype=first.dtype
-    )
+def in_place(routine: Routine, written: Sequence[Node], given: Sequence[Node]) -> tuple[Node, ...]:
+    """The roots for a routine that writes several arrays. It gets the first, and then `given`."""
+    first, *others = written
+    whole = nodes.routine(routine, first, *given, shape=first.shape, dtype=first.dtype)
     return whole, *[nodes.routine(_Updated(), x, shape=x.shape, dtype=x.dtype) for x in others]
+
+
+def _update_each(name: str, rule: UpdateRule, states: int, *given: Node) -> tuple[Node, ...]:
+    written = *given[states + 2 :: 2], *given[:states]
+    return in_place(UpdateEach(name, rule, states), written, given)
 
 
 UPDATE_EACH = Function("an optimiser's step", _update_each)

@@ -23,7 +23,7 @@ from ..index import indexing
 from ..index.scatter import scatter
 from ..matmul import products
 from .elimination import largest_order
-from .panel_kernels import CholeskyPanel, PanelKernel, PivotSearch, Substitution
+from .panel_kernels import CholeskyPanel, PanelKernel, PanelSubstitution, PivotSearch
 
 #: The most bytes of a thread's line, and the most elements of one whose arithmetic is emulated.
 _LINE_BYTES, _EMULATED_LINE = 256, 8
@@ -95,7 +95,7 @@ class Panels(NamedTuple):
         width = min(_FEW_THREADS, target.workgroup_width())
         size = min(_line_size(target, b.dtype), max(power_of_two(b.shape[-2]), _SEARCHED))
         inputs = {"lines": _turned(b), "other": lower}
-        kernel, chunks = (Substitution, width, size, reports), ceildiv(b.shape[-1], width)
+        kernel, chunks = (PanelSubstitution, width, size, reports), ceildiv(b.shape[-1], width)
         self._launch(kernel, chunks, {"out": turned(result)}, inputs, is_unit=is_unit)
 
     def _less(self, x: Node, a: Node, b: Node) -> Node:
@@ -152,7 +152,7 @@ class Panels(NamedTuple):
 
     def lu(self, matrix: Operand, end: int) -> tuple[Node, list[Exchange]]:
         """Factor square matrices in place. Columns beside them, up to `end`, become L⁻¹ times
-        those. It gives the blocks on the diagonal, one below the other, whose places are unset."""
+        those. It gives U's blocks on the diagonal, one below the other, whose places are unset."""
         plan, target, (*batch, order, _) = self.plan, self.plan.target, matrix.shape
         size, exchanges = min(_line_size(target, matrix.dtype), _SEARCHED), []
         squares = plan.new((*batch, order, size), matrix.dtype)
@@ -171,9 +171,8 @@ class Panels(NamedTuple):
             exchanges.append(exchange := self._search(panel, names, square, size))
             if stop == end:
                 break
-            if stop < order:
-                lower = turned(rest.narrow(-1, start, stop))
-                self._substitute(lower, leaf(target, turned(square)), _turned(panel))
+            lower = turned(rest.narrow(-1, start, stop))
+            self._substitute(lower, leaf(target, turned(square)), _turned(panel))
             both = materialized(
                 plan, indexing.take_along_axis(-2, False, below, exchange.parts(0, 2))
             )
@@ -186,5 +185,5 @@ class Panels(NamedTuple):
                 views.narrowed(above, -1, stop, end),
             )
             upper = rest.index((..., slice(columns), slice(stop, end)))
-            self._substitute(upper, leaf(target, square), right, is_unit=True)
+            self._substitute(upper, views.narrowed(top, -1, start, stop), right, is_unit=True)
         return leaf(target, squares), exchanges

@@ -24,9 +24,7 @@ from .teams import Team, TeamKernel, TeamRoutine
 #: Convergence is quadratic, and takes about ten.
 _MOST_SWEEPS = 40
 _LARGEST_ORDER = 64
-#: An element within this many roundings of the diagonal is left. Among equal values, turning it
-#: away would make as much noise again, sweep after sweep.
-_NOISE = 4
+
 #: A thread turns this many 2 x 2 blocks of the same columns in a round.
 _THREAD_BLOCKS = 4
 
@@ -49,11 +47,7 @@ class Jacobi(TeamRoutine):
         return [(columns,), *vectors[: self.has_vectors * (2 - self.is_hermitian)]]
 
     def uniforms(self, rows: int, columns: int) -> dict[str, int]:
-        return (
-            {"sweeps": 1, "slack": 1}
-            if self.is_partial
-            else {"sweeps": _MOST_SWEEPS, "slack": _NOISE**2}
-        )
+        return {"sweeps": 1 if self.is_partial else _MOST_SWEEPS}
 
     def needs(self, rows: int, columns: int, width: int) -> tuple[int, int]:
         order = rows + rows % 2
@@ -170,7 +164,7 @@ class _JacobiWriter:
         places = [n * self._pairs + number for n in range(2 if self._is_hermitian else 8)]
         for at in places:
             t[at] = t.number(0)
-        with k.when(off > on * k.cast(k.word("slack"), on.type) * t.epsilon**2 + t.negligible):
+        with k.when(off > on * t.epsilon**2 + t.negligible):
             self._has_turned[0] = 1
             if self._is_hermitian:
                 rotations = self._diagonalizing(block)

@@ -9,7 +9,7 @@ from ...compiler.codegen import operations as op
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.cooperation import assign, values
 from ...compiler.codegen.maths import functions as fn
-from ...compiler.ir import Register, Value, atomic, u32
+from ...compiler.ir import Register, Value, atomic, bool_, u32
 from ...core.promotion import UINT
 from ...plans import faults
 from ...plans.access import Access, Pattern
@@ -66,12 +66,11 @@ class _Panel:
         self._pivots[at[0] * self.size + at[1]] = value
 
     def advance(self, line: list[Register], step: Value, factor: Value) -> None:
-        """The factor takes the last place."""
-        rest = [x - factor * self[step, n] for n, x in enumerate(values(line)) if n]
-        assign(line, [*rest, factor])
+        rest = [self._k.fma(-factor, self[step, n], x) for n, x in enumerate(values(line)) if n]
+        assign(line[:-1], rest)
 
 
-class Substitution(PanelKernel):
+class PanelSubstitution(PanelKernel):
     """Solves with the lower triangle of `other`. Each line is a right-hand side."""
 
     #: Whether a zero on the diagonal is a fault.
@@ -139,7 +138,7 @@ class PivotSearch(PanelKernel):
     """LU with partial pivoting of each chunk of the rows that `other` names. `out` gets the names
     of the pivots' rows, in order.
 
-    If there is one chunk, `square` gets L and U of those rows. `out` then goes on with the names of
+    If there is one chunk, `square` gets U of those rows. `out` then goes on with the names of
     the rows at the top, and with where each of them goes: to its step if it has a pivot, and
     otherwise to a place that such a row left.
     """
@@ -152,8 +151,7 @@ class PivotSearch(PanelKernel):
         square, number = p.storer("square"), p.chunk * self.width + p.thread
         keys, chosen = k.shared("keys", atomic(u32), self.size), k.shared("chosen", u32, self.size)
         (name,) = p.other((k.smaller(number, k.word("length") - 1), zero))
-        line, own = p.load(name), k.register(u32, self.size)
-        waits = k.register(p.is_live.type, number < k.word("length"))
+        line, waits = p.load(name), k.register(bool_, number < k.word("length"))
         with k.when(p.thread < self.size):
             keys[p.thread] = 0
         k.barrier()
@@ -162,18 +160,17 @@ class PivotSearch(PanelKernel):
                 k.atomic("max", keys, step, pivots.key(k, p.dtype, line[0].value, p.thread))
             k.barrier()
             with k.when(waits.value & (p.thread == pivots.row_of(keys[step]))):
-                waits.value, own.value, chosen[step] = k.const(False, p.is_live.type), step, name
-                for n, value in enumerate(values(line)):  # Zeros leave the factors as they are.
-                    p[step, n] = k.select(step + n < self.size, value, 0)
+                waits.value, chosen[step] = k.const(False, bool_), name
+                p.store(out, p.chunk * p.order + step, zero, name, p.is_live)
+                for n, value in enumerate(values(line)):
+                    p[step, n] = value
             k.barrier()
             with k.when(waits.value):
                 p.advance(line, step, pivots.divided(k, line[0].value, p[step, 0]))
-        is_last, step = k.word("chunks") == 1, own.value
-        with k.when(step < self.size):
-            p.store(out, p.chunk * p.order + step, zero, name, p.is_live)
-            for n, value in enumerate(values(line)):
-                column = (step + n) % self.size
-                p.store(square, step, column, value, is_last & (column < p.order))
+        is_last = k.word("chunks") == 1
+        with k.loop(p.thread, k.select(is_last, self.size**2, 0), self.width) as cell:
+            step, n = coordinates(cell, [k.const(self.size, u32)])
+            p.store(square, step, step + n, p[step, n], step + n < p.order)
         with k.when(is_last & (p.thread < p.order)):
             place = k.register(u32, p.thread)
             with k.loop(0, p.order), k.when(place.value < p.order):

@@ -8,8 +8,9 @@ import math
 from collections.abc import Sequence
 
 from ...compiler.codegen.builder import KernelBuilder, coordinates
+from ...compiler.codegen.cooperation import combined_over
 from ...compiler.codegen.formula import Evaluator, Formula, Lanes
-from ...compiler.codegen.reducers import Combine, Reducer, State, pairwise
+from ...compiler.codegen.reducers import Reducer, State, pairwise
 from ...core.geometry import Shape, ceildiv, power_of_two
 from ...core.layout import DType
 from ...plans.access import (
@@ -34,8 +35,6 @@ _MOST_VALUES, MOST_STATE_BYTES = 64, 64
 USUAL_LOADS = 4
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
-#: Up to this many threads read each other's states at once. More threads take two steps.
-RADIX = 16
 
 
 def fits_rows(target: Target, shape: Shape, axes: Sequence[int]) -> bool:
@@ -146,7 +145,7 @@ class _RowKernel(Signature):
                 for site, own in zip(sites, packs, strict=True)
             ]
             total = pairwise(functools.partial(reducer.combine, k), states)
-            return self._share(k, next(numbers), reducer.combine, total)
+            return combined_over(k, next(numbers), self.lanes, reducer.combine, total)
 
         values = Evaluator(k, self.formula)(self.loads * pack, read, reduce=reduce)
         for storer, lanes in zip(outputs, values, strict=True):
@@ -156,28 +155,3 @@ class _RowKernel(Signature):
                 continue
             for site, own in zip(sites, in_packs(lanes, pack), strict=True):
                 storer.store(site, own)
-
-    def _share(self, k: KernelBuilder, number: int, combine: Combine, state: State) -> State:
-        """Combine a state over the threads of a row, for all of them, in at most two steps."""
-        if self.lanes == 1:
-            return state
-        shared = [k.shared(f"state{number}_{i}", x.type, self.width) for i, x in enumerate(state)]
-        thread, few = k.local_id[0], self.lanes
-        few = few if few <= RADIX else power_of_two(math.isqrt(few))
-
-        def put(state: State) -> None:
-            for memory, value in zip(shared, state, strict=True):
-                memory[thread] = value
-
-        def reduced(places: Lanes) -> State:
-            states = [[memory[at] for memory in shared] for at in places]
-            return pairwise(functools.partial(combine, k), states)
-
-        put(state)
-        k.barrier()
-        if self.lanes > few:
-            with k.when(thread % self.lanes < few):
-                put(reduced([thread + n for n in range(0, self.lanes, few)]))
-            k.barrier()
-        first = thread - thread % self.lanes
-        return reduced([first + n for n in range(few)])
