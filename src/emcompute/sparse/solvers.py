@@ -15,7 +15,14 @@ from ..arrays.functions.special_arrays import zeros_like
 from ..core.promotion import DOUBLE, promote
 from ..errors import ArgumentError
 from ..linalg import vector_norm
-from ..ops.sparse.recurrences import Advance, InnerProduct, Row, StabilisedTurn, Stabilising, Turn
+from ..ops.sparse.recurrences import (
+    InnerProduct,
+    ResidualStep,
+    Row,
+    StabilisedTurn,
+    Stabilising,
+    Turn,
+)
 from .iterating import Correction, LinearSystem, Recurrence
 
 #: GMRES looks at its residual after this many steps.
@@ -57,7 +64,7 @@ def cg(
 
         def step() -> None:
             state.run(InnerProduct, p, v := system.times(p), row=Row.DIVISOR)
-            state.run(Advance, r, v)
+            state.run(ResidualStep, r, v)
             if (z := system.preconditioned(r)) is not r:
                 state.run(InnerProduct, r, z)
             state.run(Turn, x, p, z, row=Row.SQUARE if z is r else Row.NEXT_RHO)
@@ -93,7 +100,7 @@ def bicgstab(
         def step() -> None:
             v = system.times(system.preconditioned(p))
             state.run(InnerProduct, first, v, row=Row.DIVISOR)
-            state.run(Advance, r, v)
+            state.run(ResidualStep, r, v)
             t = system.times(system.preconditioned(r))
             state.run(InnerProduct, t, r, row=Row.DIVIDEND)
             state.run(InnerProduct, t, t, row=Row.DIVISOR)

@@ -168,9 +168,9 @@ class PivotSearch(PanelKernel):
             with k.when(waits.value):
                 p.advance(line, step, pivots.divided(k, line[0].value, p[step, 0]))
         is_last = k.word("chunks") == 1
-        with k.loop(p.thread, k.select(is_last, self.size**2, 0), self.width) as cell:
-            step, n = coordinates(cell, [k.const(self.size, u32)])
-            p.store(square, step, step + n, p[step, n], step + n < p.order)
+        with k.when(is_last), k.loop(p.thread, self.size**2, self.width) as cell:
+            step, later = coordinates(cell, [k.const(self.size, u32)])
+            p.store(square, step, step + later, p[step, later], step + later < p.order)
         with k.when(is_last & (p.thread < p.order)):
             place = k.register(u32, p.thread)
             with k.loop(0, p.order), k.when(place.value < p.order):

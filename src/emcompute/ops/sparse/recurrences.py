@@ -146,7 +146,7 @@ class InnerProduct(SolverKernel):
         _Solver(k, self).each(None, lambda a, b: [k.conjugate(a) * b], k.word("row"))
 
 
-class Advance(SolverKernel):
+class ResidualStep(SolverKernel):
     """It takes the residual, and the matrix's product with the direction."""
 
     vectors = 1, 1
