@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 _INSTEAD = {name: f"nn.{name}" for name in ("gelu", "relu", "sigmoid", "softmax")}
+_INSTEAD |= {"load": "load", "save": "save", "savez": "save"}
+_INSTEAD |= {"synchronize": "default_device().synchronize"}
 
 
 def publish(namespace: dict[str, Any], module: str) -> None:

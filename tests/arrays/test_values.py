@@ -54,6 +54,16 @@ def test_writes_as_in_numpy(program):
     assert run(emc) == run(np)
 
 
+def test_scalars_and_what_is_no_number_as_in_numpy():
+    def program(xp):
+        a = xp.arange(3)
+        kinds = [xp.isscalar(x) for x in (a[0], a.sum(), a[0] + 1, a[0, ...], a, 2.5, [2])]
+        compared = [a == None, a != None, a == "a", "a" != a, a[a != None]]  # noqa: E711, SIM300
+        return kinds, [x.tolist() for x in compared]
+
+    assert program(emc) == program(np)
+
+
 def test_an_element_is_no_destination(vulkan):
     a = emc.asarray([5.0, 2.0], device=vulkan)
     kernel = emc.Kernel(wgsl("y = 1.0;", y="w f32"), device=vulkan)

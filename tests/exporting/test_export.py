@@ -72,6 +72,7 @@ def test_users_names_never_become_code(tmp_path):
         (lambda x: KEPT.append(x + 1), emc.ArgumentError, "keeps an array"),
         (lambda x: emc.Texture((2, 2), "r16unorm").to_array(), emc.UnsupportedError, "no r16unorm"),
         (lambda x: 3, emc.ArgumentError, "must give Arrays"),
+        (lambda x: x.fill(2), emc.ArgumentError, "return that array"),
         (lambda x: emc.zeros(1 << 27) + x[0], emc.LimitError, "max_buffer_size"),
         (
             lambda x: emc.Kernel(wgsl('printf("a");', x="w f32")).run(1) and x,

@@ -37,7 +37,8 @@ def _checked(what: str, path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"{what}: give a path, not {type(path).__name__}")
     if Path(path).suffix.lower() not in _SUFFIXES:
-        raise ArgumentError(f"{what}: {path} does not end in {', '.join(_SUFFIXES)}")
+        hint = "; use emcompute.onnx.load for a model" * (Path(path).suffix.lower() == ".onnx")
+        raise ArgumentError(f"{what}: {path} does not end in {', '.join(_SUFFIXES)}{hint}")
     return Path(path)
 
 

@@ -42,11 +42,16 @@ def _forms(call: Call) -> tuple[BinaryMethod, BinaryMethod, BinaryMethod]:
     )
 
 
-def _equality(call: Call) -> BinaryMethod:
+def _equality(call: Call, beside_others: bool) -> BinaryMethod:
+    """`beside_others` is each element's answer for what is no number, such as None."""
     compare = operator_for(call)
-    return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else compare(self, other)
-    )
+
+    def method(self: Any, other: Any) -> Any:
+        if other is None or isinstance(other, str | bytes):
+            return self.__array_namespace__().full_like(self, beside_others, dtype=bool)
+        return compare(self, other)
+
+    return method
 
 
 class ReductionMethod(Protocol):
@@ -142,7 +147,8 @@ class Operators:
     __matmul__, __rmatmul__, __imatmul__ = _forms(calls.MATMUL)
     __lt__, __le__ = operator_for(applying(op.LESS)), operator_for(applying(op.LESS_EQUAL))
     __gt__, __ge__ = operator_for(applying(op.GREATER)), operator_for(applying(op.GREATER_EQUAL))
-    __eq__, __ne__ = _equality(applying(op.EQUAL)), _equality(applying(op.NOT_EQUAL))  # type: ignore[assignment]
+    __eq__ = _equality(applying(op.EQUAL), False)  # type: ignore[assignment]
+    __ne__ = _equality(applying(op.NOT_EQUAL), True)  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _unary(op.NEGATIVE), _unary(op.ABS), _unary(op.INVERT)
 

@@ -38,8 +38,9 @@ def paired(pattern: Any, tree: Any, what: str) -> list[tuple[Any, Any]]:
         others = [tree[key] for key in pattern] if is_alike else None
     if others is None or len(others) != len(own):
         wanted = f"the keys {[*pattern]}" if isinstance(pattern, dict) else f"{len(own)} items"
+        keys = f" with the keys {[*tree]}" if isinstance(tree, dict) else ""
         raise ArgumentError(
-            f"{what} has a {type(tree).__name__} where a container of {wanted} belongs"
+            f"{what} has a {type(tree).__name__}{keys} where a container of {wanted} belongs"
         )
     return [pair for both in zip(own, others, strict=True) for pair in paired(*both, what)]
 

@@ -235,7 +235,10 @@ def apply(name: str, args: list[Any], named: Mapping[str, Any]) -> Any:
     if call is not None and (not named or (len(named) == 1 and "out" in named)):
         return dispatch(call, args, named.get("out"))
     if name not in ALL:
-        raise ArgumentError(f"there is no operation {name!r}")
+        near = [each for each in ALL if each.rpartition(".")[2] == name]
+        raise ArgumentError(
+            f"there is no operation {name!r}" + "".join(f"; try {x}" for x in near[:1])
+        )
     function = ALL[name]
     try:
         return function(*args, **named)

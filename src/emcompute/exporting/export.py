@@ -60,9 +60,12 @@ def export(
         )
     if language not in ("c", "js"):
         raise ArgumentError(f"export: language is {language!r}; use 'c' or 'js'")
-    is_mapping = isinstance(inputs, Mapping) and all(isinstance(key, str) for key in inputs)
-    if not (callable(function) and is_mapping and isinstance(folder, str | os.PathLike)) or tapes:
-        raise ArgumentError("export takes a function, a dict of inputs and a path, outside grad")
+    if not (isinstance(inputs, Mapping) and all(isinstance(key, str) for key in inputs)):
+        raise ArgumentError("export: inputs is a dict, with an example array for each parameter")
+    if not (callable(function) and isinstance(folder, str | os.PathLike)):
+        raise ArgumentError("export takes a function, a dict of inputs and a path")
+    if tapes:
+        raise ArgumentError("export cannot be called inside grad")
     device = device or next((x.device for x in inputs.values() if isinstance(x, Array)), None)
     engine, write = engine_of(device), writing.write_c if language == "c" else writing.write_js
     adapter = portable.portable_adapter(engine, features, language)
@@ -75,8 +78,8 @@ def export(
                 x._view.engine is not engine for x in results.values()
             ) or recording._tape.engine not in (None, engine):
                 raise ArgumentError("export: the function works on another Device; give that one")
-            given = _plainly_named(given, "input", {name}, writing.is_plain)
-            results = _plainly_named(results, "result", {name, *given}, writing.is_plain)
+            given = _plainly_named(given, "input", {name})
+            results = _plainly_named(results, "result", {name, *given})
             tables = ExportTables(engine, recording._tape, given, results)
         _check_portable(adapter, tables)
         write(scratch, name, tables, given, results, adapter.library.major_version)
@@ -112,11 +115,19 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[A
             "export: the function keeps an array that it has made, which now holds no values. Make "
             "such an array before the export, and update it in place, as in state += x"
         )
+    written = {buffer for part in recording._tape.parts for buffer in part.written}
+    if not results and any(x._view.allocation.buffer in written for x in given.values()):
+        raise ArgumentError(
+            "export: the function writes to an input and gives nothing. An export never changes "
+            "its caller's inputs, so return that array"
+        )
     return recording, results
 
 
-def _plainly_named(arrays: Mapping[Any, Array], stem: str, taken: set[str], is_plain: Any) -> Any:
+def _plainly_named(arrays: Mapping[Any, Array], stem: str, taken: set[str]) -> Any:
     """A name that cannot stand in code gives way to the array's number."""
+    from .writing import is_plain
+
     found: dict[str, Array] = {}
     for number, (name, array) in enumerate(arrays.items()):
         if not is_plain(name) or name in taken:

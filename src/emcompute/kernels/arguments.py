@@ -221,7 +221,7 @@ class Converter:
         if self._tail is None and size > round_up(self._type.size, max(self._type.align, 4)):
             raise ArgumentError(
                 f"{self._what} is declared {self._type}, which has no room for {size} bytes; "
-                f"pass a part that fits{self.parameter.layout}"
+                f"pass a part of {self._type.size}{self.parameter.layout}"
             )
 
     def _check_with_header(self, dtype: np.dtype[Any], size: int) -> None:

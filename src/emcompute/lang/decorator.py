@@ -115,8 +115,11 @@ class PythonKernel:
         try:
             given = self._signature.bind(*args, **named)
         except TypeError as error:
-            takes = ", ".join(self._names) or "no arguments"
-            raise ArgumentError(f"{self.name}: {error}; it takes {takes}") from None
+            takes, unknown = ", ".join(self._names) or "no arguments", named.keys() - self._names
+            problem = f"there is no parameter {min(unknown)!r}" if unknown else error
+            raise ArgumentError(
+                f"{self.name}: {problem}; it takes {takes}, after the count of threads"
+            ) from None
         given.apply_defaults()
         return tuple(given.arguments.values())
 

@@ -12,6 +12,7 @@ from ...core.geometry import MAX_RANK
 from ...core.layout import DType
 from ...core.promotion import LONG, computed, is_bfloat, promote
 from ...errors import ArgumentError
+from ...resident.view import Scalar
 from ...runtime.device import Device, default_device
 from ..conversion import default_dtype, storable
 from ..operators import API_VERSIONS
@@ -73,8 +74,17 @@ globals().update({name: getattr(np, name) for name in _OTHER_NAMES})
 __all__ += _OTHER_NAMES
 dtype, floating, integer, issubdtype = np.dtype, np.floating, np.integer, np.issubdtype
 #: These are NumPy's own, because devices never warn, and arrays print by NumPy's options.
-errstate, isscalar = np.errstate, np.isscalar
+errstate = np.errstate
 printoptions, set_printoptions = np.printoptions, np.set_printoptions
+
+
+def isscalar(element: Any) -> builtins.bool:
+    """Whether it is a number, or a value such as `a[0]` or `a.sum()`.
+
+    Example:
+        emc.isscalar(emc.ones(2).sum())  # True
+    """
+    return isinstance(getattr(element, "_view", None), Scalar) or np.isscalar(element)
 
 
 def _dtype_of(value: Any) -> DType:

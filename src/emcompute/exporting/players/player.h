@@ -1,6 +1,6 @@
 /* @NAME@, as EMCompute exported it. It needs wgpu-native, and no Python.
  *
- *   cc app.c DIR/@NAME@.c -IDIR -LDIR -lwgpu_native
+ *   cc app.c DIR/@NAME@.c -IDIR -LDIR -Wl,-rpath,DIR -lwgpu_native
  *
  * A function that gives an int gives 0 for success. One thread at a time may use an instance. */
 

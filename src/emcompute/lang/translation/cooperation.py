@@ -104,6 +104,16 @@ def _by_exchanges(
     return element()
 
 
+def check_is_alone(k: Writer, part: ArrayPart) -> None:
+    """For `a[i] += v`. Where all threads of a workgroup take one element, updates would be lost."""
+    if not (part.varies or k.is_divergent or part.storage.space == LOCAL):
+        problem = (
+            f"all threads update the same element of '{part.name}', and would lose each other's "
+            "updates; use lang.atomic_add, or let one thread do it"
+        )
+        k.check(k.local_id[0] + k.local_id[1] + k.local_id[2] == 0, True, "argument", problem)
+
+
 def _gather(k: Writer, what: str) -> None:
     k.notes("barrier")
     if k.is_divergent:

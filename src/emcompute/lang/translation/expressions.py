@@ -196,7 +196,10 @@ class Expressions:
 
     def unpacked(self, x: Any) -> list[Any]:
         if not isinstance(found := operand(self.k, x) if type(x) is not tuple else x, tuple):
-            raise ArgumentError(f"{described(x)} cannot be unpacked; a tuple or a vector can")
+            raise ArgumentError(
+                f"{described(x)} cannot be unpacked; a tuple or a vector can, and thread_id() is a "
+                "tuple if the launch has a shape"
+            )
         return [*found]
 
     def _outer(self, name: str, key: Hashable, get: Callable[[], Any]) -> Any:

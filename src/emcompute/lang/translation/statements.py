@@ -15,7 +15,7 @@ from ...compiler.codegen import operations as op
 from ...compiler.ir import Register, bool_
 from ...errors import ArgumentError, CompileError
 from .. import sources
-from . import counting, library, memory, vectors
+from . import cooperation, counting, library, memory, vectors
 from .annotations import annotated
 from .arithmetic import operated
 from .expressions import COMPONENTS, Expressions, name_of, negated, refusal
@@ -161,7 +161,9 @@ class Statements(Expressions):
             self.variables.note_row(name)
         self.variables.assign(name, value)
 
-    def _place(self, target: Any) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+    def _place(
+        self, target: Any, is_update: bool = False
+    ) -> tuple[Callable[[], Any], Callable[[Any], None]]:
         """What reads a subscript or an attribute, and what writes it. Indices are taken once."""
         k, keys, node = self.k, list[Any](), target
         while isinstance(node, ast.Subscript | ast.Attribute):
@@ -192,6 +194,8 @@ class Statements(Expressions):
                     f"'{name}' is {described(whole)}, which a kernel cannot change; pass an array"
                 )
         if isinstance(whole, ArrayPart):
+            if is_update:
+                cooperation.check_is_alone(k, whole)
             return functools.partial(memory.loaded, k, whole), functools.partial(
                 memory.store, k, whole
             )
@@ -267,7 +271,7 @@ class Statements(Expressions):
             self._check_is_read(node.target, old)
             self._bind(node.target.id, self.combined(node.op, old, self.operand(node.value)))
         else:
-            read, write = self._place(node.target)
+            read, write = self._place(node.target, is_update=True)
             write(self.combined(node.op, read(), self.operand(node.value)))
 
     # Other simple statements
