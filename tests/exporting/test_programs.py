@@ -43,7 +43,8 @@ def check(request, tmp_path):
     return check
 
 
-@pytest.mark.parametrize("seed", range(2 * STRESS))
+# In seed 10, one result is stored early, beside another that takes a kernel for rows.
+@pytest.mark.parametrize("seed", sorted({10, *range(2 * STRESS)}))
 def test_random_programs(check, seed):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.choice(LENGTHS, 3).tolist())

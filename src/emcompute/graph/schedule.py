@@ -183,6 +183,8 @@ class Scheduler:
             needs = self._cut(roots)
             is_joint = _joins(roots[0], needs.producers) and not self._sole_producer(roots, needs)
             is_joint &= len(roots) <= _MOST_RESULTS
+            if needs.producers:  # A kernel for rows only stores what it computes.
+                is_joint &= all(root.operands and root not in self._stored for root in roots)
             if len(roots) > 1 and not (is_joint and self._fits(needs, len(roots))):
                 middle = len(roots) // 2
                 self.compute(roots[:middle], outputs[:middle])
