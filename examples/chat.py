@@ -45,6 +45,10 @@ class Llama:
         self.heads, self.shared = config["num_attention_heads"], config["num_key_value_heads"]
         shape = room, 2 * self.shared, config["hidden_size"] // self.heads
         self.caches = [emc.zeros(shape, emc.float16) for _ in weights[1]]
+        # The values' heads stay at position 0, so one launch turns the others and copies these.
+        self.is_turned = (
+            emc.arange(self.heads + 2 * self.shared)[:, None] < self.heads + self.shared
+        )
         # The token, and its position followed by the next.
         self.token, self.cursor = emc.zeros(1, emc.int32), emc.asarray([0, 1], emc.int32)
         with emc.record() as self.step:
@@ -58,12 +62,13 @@ class Llama:
     def predict(self, position, length):
         (meanings, layers, last_norm, last), heads, shared = self.weights, self.heads, self.shared
         x = nn.embedding(self.token, meanings).astype(emc.float32)
+        positions = position * self.is_turned
         for (first, attend, merge, second, widen, narrow), cache in zip(
             layers, self.caches, strict=True
         ):
             parts = nn.linear(self.norm(x, first), attend).reshape(heads + 2 * shared, 1, -1)
-            turned = nn.rope(parts[: heads + shared], position, self.config["rope_theta"])
-            cache[position] = emc.concat([turned[heads:], parts[heads + shared :]]).swapaxes(0, 1)
+            turned = nn.rope(parts, positions, self.config["rope_theta"])
+            cache[position] = turned[heads:].swapaxes(0, 1)
             keys, values = emc.split(cache.swapaxes(0, 1), 2)
             y = nn.scaled_dot_product_attention(
                 turned[:heads], keys, values, enable_gqa=True, key_length=length

@@ -26,7 +26,7 @@ from .functions.creation import asarray, empty
 __all__ = ["load", "save"]
 
 #: The C library maps fresh pages for every much larger piece, which takes ten times as long.
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 8 << 20
 _SUFFIXES = ".npy", ".npz", ".safetensors"
 #: By name, what gives an array's shape and something to slice its rows from.
 _Readers: TypeAlias = dict[str | None, Callable[[], tuple[Shape, Any]]]
@@ -121,7 +121,7 @@ def load_one(path: Path, name: str | None, device: Device | None) -> Array:
 
 def _spooled(x: Any, spool: IO[bytes]) -> Any:
     """Its values on the host: unless they are few, in a file that the system can page out."""
-    if not isinstance(x, Array) or not x.shape or x.nbytes <= _PIECE_BYTES // 8:
+    if not isinstance(x, Array) or not x.shape or x.nbytes <= _PIECE_BYTES // 16:
         return np.asarray(host_array(x), order="C")
     start = spool.tell()
     for piece in _pieces(x.shape, x.itemsize):
