@@ -3,6 +3,7 @@
 import importlib.util
 import statistics
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -16,6 +17,16 @@ from .harness import torch as cuda
 from .networks import assert_near
 
 RUNTIME = "WebGpuExecutionProvider"
+
+
+def warm_time(work):
+    """After half a second of the same, since the GPU has idled while the model was exported."""
+    if on_software():
+        return median_time(work, 1)
+    end = time.perf_counter() + 0.5
+    while time.perf_counter() < end:
+        work()
+    return median_time(work, 9)
 
 
 def models():
@@ -56,17 +67,15 @@ def peers(network, path, x, expected):
     """All take the input from the host, and give the result back."""
     import onnxruntime
 
-    found, repeats = {"ONNX Runtime": None, "PyTorch": None}, 1 if on_software() else 20
+    found = {"ONNX Runtime": None, "PyTorch": None}
     if RUNTIME in onnxruntime.get_available_providers():
         session = onnxruntime.InferenceSession(path, providers=[RUNTIME])
         assert_near(session.run(None, {"x": x})[0], expected, 1e-3)
-        found["ONNX Runtime"] = median_time(lambda: session.run(None, {"x": x}), repeats)
+        found["ONNX Runtime"] = warm_time(lambda: session.run(None, {"x": x}))
     if cuda:
         network = network.cuda()
         with cuda.inference_mode():
-            found["PyTorch"] = median_time(
-                lambda: network(cuda.from_numpy(x).cuda()).cpu(), repeats
-            )
+            found["PyTorch"] = warm_time(lambda: network(cuda.from_numpy(x).cuda()).cpu())
     return found
 
 
@@ -76,7 +85,7 @@ def by_hand(network, x):
     tokens, lengths = emc.asarray(x), emc.full(len(x), x.shape[1])
     with emc.record() as steps:
         vectors = semantic_search.encode(tokens, lengths, weights)
-    return median_time(lambda: (tokens.write(x), steps.replay(), vectors.numpy()), 10)
+    return warm_time(lambda: (tokens.write(x), steps.replay(), vectors.numpy()))
 
 
 def main():
@@ -85,6 +94,7 @@ def main():
         return
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(3)
     ratios = {}
     for name, network, make in models():
         with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +108,7 @@ def main():
                 (output,), (expected,) = model.outputs, reference.run(None, {"x": x})
                 for _ in range(2):
                     assert_near(model(x=x)[output].numpy(), expected, 1e-4)
-                ours = median_time(lambda: model(x=x)[output].numpy(), 1 if on_software() else 20)
+                ours = warm_time(lambda: model(x=x)[output].numpy())
                 others = peers(network, path, x, expected)
                 others |= {"by hand": by_hand(network, x)} if name == "MiniLM" else {}
                 report(f"{name}, batch {len(x)}", ours, others)
