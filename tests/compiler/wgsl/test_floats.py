@@ -38,6 +38,9 @@ def two_sum_error(a, b):
 IDIOM_HEAD = """
     struct Pair { high: T, low: T }
     fn is_nan(v: T) -> bool { return v != v; }
+    var<private> kept: T;
+    fn keep(v: T) { kept = v; }
+    fn assign(place: ptr<function, T>, v: T) { *place = v; }
     fn outer(v: T) -> bool { return is_nan(v); }
     fn two_sum(a: T, b: T) -> Pair {
         let s = a + b; let v = s - a; return Pair(s, (a - (s - v)) + (b - v));
@@ -50,6 +53,10 @@ IDIOMS = {
     "let c = a; x[i][0] != c": lambda a, b: a != a,
     "let v = vec3(b, a, 1); (v != v).y": lambda a, b: a != a,
     "a != b": lambda a, b: a != b,
+    "var v = a; assign(&v, b); v != a": lambda a, b: a != b,
+    "keep(a); let old = kept; keep(b); old <= kept": lambda a, b: a <= b,
+    "var v = array(a, a); let old = v[0]; v[i >> 20] = b; old == v[0]": lambda a, b: a == b,
+    "var v = vec2(a); let p = &v; *p = vec2(b); (v >= vec2(a)).y": lambda a, b: b >= a,
     "all(vec2(a) != vec2(b, 7)) && a != 7": lambda a, b: a != b,
     "a - a": lambda a, b: a - a,
     "let d = a - a; d != 0": lambda a, b: ~np.isfinite(a),

@@ -1,8 +1,9 @@
 """Finds the float arithmetic that a compiler could cancel, as if floats were real numbers.
 
 `(a + b) - a` is how a program learns what a sum has rounded away, and `x - x` how it learns whether
-x is finite. They are found by value numbering, which gives equal values the same number. A mistake
-costs no correctness: it only leaves a sum as the compiler has it, or slows one down.
+x is finite. They are found by value numbering, which gives equal values the same number. It misses
+changes through pointers, calls, other threads and other indices, so a rewrite must stay right where
+two values only seem equal. A mistake then leaves a sum as the compiler has it, or slows one down.
 """
 
 from collections.abc import Hashable, Iterator
@@ -36,7 +37,7 @@ class Cancellations:
         self._module = module
         #: The additions, subtractions and `fma`s that have to be rounded as they are written.
         self.fragile: dict[Expr | Statement, None] = {}
-        #: The operators on floats whose two operands are the same value.
+        #: The operators on floats whose two operands seem to be the same value.
         self.reflexive: set[Expr | Statement] = set()
         self._numbers: dict[Hashable, int] = {}
         self._sums: dict[int, _Sum] = {}

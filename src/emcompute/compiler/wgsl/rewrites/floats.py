@@ -16,6 +16,8 @@ from .rewriter import Rewriter
 
 #: A function with none of these has nothing to guard.
 _SUSPECTS = frozenset(("-", "/", "==", "!=", "<=", ">=", "pow", "tanh"))
+#: The comparisons that hold between a float and itself unless it is NaN, with their helpers' names.
+_REFLEXIVE = {"==": "equal", "<=": "at_most", ">=": "at_least"}
 #: Whole exponents below this are multiplied out, which is exact where the result can be.
 _MULTIPLIED = 32
 _SQUARINGS = " ".join(
@@ -69,8 +71,8 @@ class FloatGuards:
         for node in self._function.nodes:
             if node in found.fragile or (node in found.reflexive and node.text == "/"):
                 self._round_as_written(node)
-            elif node in found.reflexive and node.text in ("==", "!=", "<=", ">="):
-                self._test_for_nan(node)
+            elif node in found.reflexive and node.text in (*_REFLEXIVE, "!="):
+                self._compare_with_itself(node)
             elif node.text == "!=" and any(map(is_float, node.children)):
                 # naga's own is false where an operand is NaN.
                 self._editor.replace(node.word, "==")
@@ -117,15 +119,18 @@ class FloatGuards:
         else:
             as_call(self._editor, node, head, node.type)
 
-    def _test_for_nan(self, node: Expr) -> None:
-        """Test for NaN by the bits. A double is narrowed first, which keeps a NaN a NaN."""
+    def _compare_with_itself(self, node: Expr) -> None:
+        """Add a test for NaN by the bits. A double is narrowed first, which keeps a NaN a NaN.
+        The comparison itself stays, since the operands may only seem to be the same value."""
         kind, result = node.children[0].type, node.type
         assert isinstance(kind, DataType)
         words, single = (with_scalar(kind, SCALARS[name]) for name in ("u32", "f32"))
-        bits = f"bitcast<{words}>({single}({self._hide(kind)}(x, zero))) & {words}(0x7fffffffu)"
-        body = f"return ({bits}) > {words}(0x7f800000u);"
-        test = self._helper("is_nan", kind, f"zero: u32, x: {kind}, same: {kind}", result, body)
-        head = f"{'!' * (node.text != '!=')}{test}({self._zero.within(self._function)}, "
+        bits = f"bitcast<{words}>({single}({self._hide(kind)}(a, zero))) & {words}(0x7fffffffu)"
+        operator = "==" if node.text == "!=" else node.text
+        body = f"return (({bits}) <= {words}(0x7f800000u)) & (a {operator} b);"
+        parameters = f"zero: u32, a: {kind}, b: {kind}"
+        test = self._helper(_REFLEXIVE[operator], kind, parameters, result, body)
+        head = f"{'!' * (node.text == '!=')}{test}({self._zero.within(self._function)}, "
         self._editor.replace(node.word, ", ")
         self._editor.wrap(operands(node), head, ")")
 
