@@ -81,6 +81,9 @@ def test_loops_over_a_local_array_are_written_out(vulkan, sort):
             for (var k = 0u; k < 4u; k++) { if k < y[0] - 3u { continue; } n++; a[n] += 1u; }
             for (var j = 0u; j < n; j++) { a[j] += 10u; }""", 32),
         ("var n = 4u; let p = &n; for (var k = 0u; k < n; k++) { a[k] += 1u; *p -= 1u; }", 2),
+        ("""var k = 0u; loop { var n = 1u; if k < y[0] - 3u { continue; } n = 3u;
+            continuing { for (var j = 0u; j < n; j++) { a[j] += 1u; } k++; break if k == 4u; } }""",
+            8),
         ("for (var k = 0u; counted() && k < 2u; k++) { a[k] += 1u; } a[3] = calls;", 5),
     ],
 )  # fmt: skip

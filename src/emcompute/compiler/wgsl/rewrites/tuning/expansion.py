@@ -175,6 +175,9 @@ class Expansion:
         statement after it may be reached."""
         kind = statement.kind
         if kind == "block":
+            if (loop := statement.loop) and statement is loop.update and "continue" in self._jumps:
+                # This is `continuing`, which a `continue` reaches without the rest of the body.
+                self._known.forget(self._known.changed_by([loop]))
             return all(self._run(part, texts) for part in statement.parts)
         if kind in LOOPS:
             self._loop(statement, texts)
@@ -207,7 +210,7 @@ class Expansion:
         for branch in possible:
             completes |= self._run(branch, texts)
             self._known.restore(before)
-        self._known.restore(dict.fromkeys(before))
+        self._known.forget(before)
         return completes
 
     def _loop(self, loop: Statement, texts: dict[int, str]) -> None:
@@ -225,12 +228,12 @@ class Expansion:
             self._budget = budget
         finally:
             self._open_loops, self._jumps = open_loops, jumps
-        self._known.restore(dict.fromkeys(before))
+        self._known.forget(before)
         self._jumps = set()
         self._visit(loop.values, texts)
         self._run(loop.parts[0], texts)
         self._jumps = jumps
-        self._known.restore(dict.fromkeys(before))
+        self._known.forget(before)
 
     def _written_out(self, loop: Statement, outer: dict[int, str]) -> str:
         (lets, parts), known, body = self._wanted[loop], self._known, loop.parts[0]
@@ -255,7 +258,7 @@ class Expansion:
             goes_on = self._run(body, texts) or "continue" in self._jumps
             may_leave_early |= "break" in self._jumps
             if "continue" in self._jumps:
-                known.restore(dict.fromkeys(known.changed_by([body])))
+                known.forget(known.changed_by([body]))
             if loop.update is not None and goes_on:
                 self._run(loop.update, texts)
             self._spend(1)
@@ -267,7 +270,7 @@ class Expansion:
         else:
             raise _StaysLoopError
         if may_leave_early:
-            known.restore(dict.fromkeys(known.changed_by([loop])))
+            known.forget(known.changed_by([loop]))
         self._beyond_driver |= parts.trips is None or parts.trips > _DRIVERS_ITERATIONS
         text = "".join(iterations)
         if may_leave_early or "break" in kinds:

@@ -92,6 +92,10 @@ class KnownValues:
         for local, value in values.items():
             self.set(local, value)
 
+    def forget(self, variables: Iterable[Declaration]) -> None:
+        for variable in variables:
+            self._values.pop(variable, None)
+
     def _assigned_by(self, statement: Statement) -> TypedNumber | None:
         if statement.operator == "=":
             return self.of(statement.values[1])

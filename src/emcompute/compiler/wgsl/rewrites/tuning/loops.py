@@ -26,6 +26,7 @@ UNROLLINGS = {16: 48, 8: 96, 4: 192}
 _OUTER_UNROLLINGS = {4: 400, 2: 1500}
 #: The most nodes that unrolling may add to a kernel.
 _BUDGET = 20_000
+#: A step of at least this size suggests that the threads share the range between them.
 _STRIDED = 32
 _GEOMETRIC = ("*", "/", "<<", ">>")
 
@@ -136,7 +137,7 @@ class _Unroller:
             return
         nodes = self._module.with_callees(body.nodes())
         factor = self._factor(loop, nodes)
-        if abs(step) >= _STRIDED:  # The threads share the range, and more would cost occupancy.
+        if abs(step) >= _STRIDED:  # More would cost occupancy.
             factor = min(factor, 4)
         growth = 2 * factor * len(nodes)
         if not (factor and self._is_straight(loop, nodes) and growth <= self._budget):
