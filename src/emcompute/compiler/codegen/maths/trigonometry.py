@@ -74,6 +74,14 @@ def _quarter_turns(k: Builder, x: Value) -> Value:
 _QUARTER_TURN = (1.5703125, 4.837512969970703e-4, 7.549533620476723e-8, 2.5633440682570896e-12)
 
 
+def _turned(k: Builder, x: Value, quarter: Value, s: Value, c: Value) -> tuple[Value, Value]:
+    """The sine and cosine of `x`, from those of |x| less `quarter` quarter turns."""
+    is_odd = (quarter & 1) == 1
+    sine = negated_if(k, ((quarter & 2) == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
+    cosine = negated_if(k, ((quarter + 1) & 2) == 2, k.select(is_odd, s, c))
+    return sine, cosine
+
+
 @routine
 def _sine_and_cosine(k: Builder, x: Value) -> Value:
     reduced = k.register(vec(f32, 2))
@@ -89,9 +97,7 @@ def _sine_and_cosine(k: Builder, x: Value) -> Value:
     square, quarter = angle * angle, k.cast(turns, u32)
     s = angle * polynomial(k, square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)])
     c = polynomial(k, square, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
-    is_odd = (quarter & 1) == 1
-    sine = negated_if(k, ((quarter & 2) == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
-    cosine = negated_if(k, ((quarter + 1) & 2) == 2, k.select(is_odd, s, c))
+    sine, cosine = _turned(k, x, quarter, s, c)
     return k.vector(*(special(k, ~is_finite(k, x), NAN, part) for part in (sine, cosine)))
 
 
@@ -159,9 +165,7 @@ def _double_wave(k: KernelBuilder, x: Value, kind: Value) -> Value:
     even = series(k, square, 0.62, lambda n: -((-1) ** n) / math.factorial(2 * n + 2))
     s = angle + k.opaque(k.fma(angle * square, odd, rest * k.fma(square, -0.5, 1.0)))
     c = 1.0 + k.opaque(k.fma(square, even, -rest * angle))
-    is_odd = (quarter & 1) == 1
-    sine = negated_if(k, ((quarter & 2) == 2) ^ is_negative(k, x), k.select(is_odd, c, s))
-    cosine = negated_if(k, ((quarter + 1) & 2) == 2, k.select(is_odd, s, c))
+    sine, cosine = _turned(k, x, quarter, s, c)
     result = k.register(f64, k.select(kind == 0, sine, cosine))
     with k.when(kind == 2):
         result.value = sine / cosine

@@ -7,7 +7,7 @@ from ..editor import Located
 from ..parser import ParsedModule
 from ..tree import LOOPS, Declaration, Expr, Statement, nodes_of
 from ..types import SCALARS, WIDE, ScalarType, VectorType, concrete, scalar_of, with_scalar
-from .edits import as_call, capture_indices
+from .edits import as_call, assign_call, capture_indices
 from .hidden_zero import HiddenZero
 from .rewriter import Rewriter
 
@@ -73,13 +73,10 @@ def _divide_in_place(rewriter: Rewriter, statement: Statement, in_glsl: bool) ->
     editor, (target, value) = rewriter.editor, statement.values
     if not (divider := _divider(rewriter, statement.operator[:-1], target, value, in_glsl)):
         return
-    head, kind = divider
     # The target is written out twice, so its indices must be worked out before.
     if any(node.kind == "call" for node in target.walk()):
         capture_indices(rewriter.module, editor, statement)
-    operands = f" = {head}{editor.render(target)}, {kind}("
-    editor.replace(Located(target.end, value.start), operands)
-    editor.wrap(Located(target.end, value.end), after="))")
+    assign_call(editor, statement, head=divider[0])
 
 
 def _converts(rewriter: Rewriter, node: Expr, types: tuple[str, ...]) -> bool:

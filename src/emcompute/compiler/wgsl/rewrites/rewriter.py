@@ -15,7 +15,8 @@ _BUFFER_SPACES = ("storage", "uniform", "immediate")
 _RELIED_ON = re.compile(
     r"bool|[fiu]32|vec[234]|array(Length)?|atomic(Add|Load|Max|Or|Store)?|bitcast|[iu]64"
     r"|abs|clamp|max|min|select|workgroup(Barrier|UniformLoad)"
-    r"|count(One|Leading|Trailing)(Bits|Zeros)|reverseBits|floor|f64|unpack2x16float|dot4[IU]8Packed|pack4x[IU]8(Clamp)?"
+    r"|count(One|Leading|Trailing)(Bits|Zeros)|reverseBits|floor|f64"
+    r"|unpack2x16float|dot4[IU]8Packed|pack4x[IU]8(Clamp)?"
 )
 
 
