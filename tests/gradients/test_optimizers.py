@@ -117,6 +117,12 @@ def test_tied_parameters_and_resuming(vulkan):
     assert y.tolist() == [-3.5, -2]
 
 
+def test_a_parameter_and_its_transpose_are_both_updated(vulkan):
+    x = emc.zeros((2, 3), device=vulkan)
+    SGD([x, x.T], 1.0).step([np.ones((2, 3)), np.full((3, 2), 10.0)])
+    assert x.tolist() == [[-11] * 3] * 2
+
+
 def test_mistakes_change_nothing(vulkan):
     x, y = emc.ones(2, device=vulkan), emc.ones(3, device=vulkan)
     optimizer = Adam(params := [x, y])

@@ -57,10 +57,8 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        momentum, dampening = (
-            _option(self, "momentum", momentum),
-            _option(self, "dampening", dampening),
-        )
+        momentum = _option(self, "momentum", momentum)
+        dampening = _option(self, "dampening", dampening)
         decay = _option(self, "weight_decay", weight_decay)
         rule = _Descent(momentum, dampening, decay, bool(nesterov), bool(maximize))
         if nesterov and (dampening or not momentum):

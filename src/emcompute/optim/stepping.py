@@ -86,7 +86,8 @@ class Optimizer:
         leaf._view.check_writable(f"{self._name}: a parameter")
 
     def _grouped(self, states: int) -> list[list[_Stretch]]:
-        """A launch's have one dtype and separate buffers, and their state fits a binding."""
+        """The stretches of each launch. They have one dtype and separate buffers, and their state
+        fits a binding."""
         batches: list[list[_Stretch]] = []
         filling: dict[Any, list[_Stretch]] = {}
         for number, x in enumerate(self._arrays):
@@ -130,17 +131,19 @@ class Optimizer:
     def step(self, grads: Any) -> None:
         """Update the parameters by their gradients, a tree like theirs such as `grad` gives."""
         gradients = self._gradients(grads)
-        dense = [x if x._is_dense() else x.copy() for x in self._arrays]
         for scalars in self._scalars.values():
             scalars.steps.__iadd__(1)
         for pieces, state, scalars in self._batches:
-            operands = [*state, *scalars]
+            operands, copies = [*state, *scalars], []
             for number, start, stop in pieces:
-                operands += [_part(x, start, stop) for x in (dense[number], gradients[number])]
+                x = dense = self._arrays[number]
+                # It is copied only now, as an earlier batch may have updated another view of it.
+                if not x._is_dense():
+                    copies.append((x, dense := x.copy()))
+                operands += _part(dense, start, stop), _part(gradients[number], start, stop)
             dispatch(self._call, operands)
-        for x, updated in zip(self._arrays, dense, strict=True):
-            if updated is not x:
-                x[...] = updated
+            for x, dense in copies:
+                x[...] = dense
 
     def _gradients(self, grads: Any) -> list[Array]:
         """All are checked before anything is written."""
