@@ -51,6 +51,7 @@ np.average(m, 1, rising, True), np.average(t, returned=True), np.cov(m), np.cov(
 np.diff(m), np.diff(t, 2, 1), np.diff(n > 0), np.diff(m, axis=0, prepend=0.5, append=m[:1]), np.diff(v, 9)
 np.gradient(m), np.gradient(t, 0.5, axis=-1, edge_order=2), np.gradient(n, 2, rising)
 np.gradient(v, rising, edge_order=2), np.trapezoid(m, rising), np.trapezoid(m, dx=2, axis=0)
+np.trapezoid(m[:3, :2], dx=m[:2, :1], axis=0), np.trapezoid(m.T, rising, axis=0), np.trapezoid(t, t[0], axis=-2)
 np.interp(m * 4, rising, v), np.interp(rising, rising, v), np.interp(gaps * 2, rising, v, -9, 9)
 np.interp(3, [1, 5], [0, 8]), np.interp(m * 9, rising, v, period=5.25)
 [f(p, q, mode) for f in (np.convolve, np.correlate) for p, q in ((v, m[0, :4]), (v[:2], rising)) for mode in ("full", "same", "valid")]

@@ -192,6 +192,7 @@ def test_seeds_copies_and_the_shared_generator():
         (lambda r: r.integers(300, dtype="u1"), "uint8 has no values"),
         (lambda r: r.integers([1, 5], 3), "some bounds have no int64"),
         (lambda r: r.integers(2.5), "give an integer"),
+        (lambda r: r.integers(3, dtype=complex), "give one of integers"),
         (lambda r: r.random(-1), "negative length"),
         (lambda r: r.random(1, int), "give float32 or float64"),
         (lambda r: r.shuffle([1, 2]), "give an Array"),

@@ -151,7 +151,7 @@ class Array(Resident, Operators):
         if copy is False:
             raise BufferError("an Array is in device memory; DLPack can only give a host copy")
         values: Any = self.numpy()
-        if max_version is None and dl_device is None:  # All that NumPy 2.0 takes.
+        if max_version is None and dl_device is None:  # This consumer reads no flags.
             return values.__dlpack__(stream=stream)
         # NumPy sets the flag that tells of a copy only if it makes one itself.
         return values.__dlpack__(

@@ -111,9 +111,8 @@ def load(path: "str | os.PathLike[str]", device: Device | None = None) -> Any:
 def load_one(path: Path, name: str | None, device: Device | None) -> Array:
     with _opened(_checked("load", path)) as contents:
         if name not in contents:
-            known = ", ".join(map(str, itertools.islice(contents, 8))) + ", ..." * (
-                len(contents) > 8
-            )
+            known = ", ".join(map(str, itertools.islice(contents, 8)))
+            known += ", ..." if len(contents) > 8 else ""
             has = "one without a name" if None in contents else known or "none"
             raise ArgumentError(f"load: {path} has no array named {name!r}; it has {has}")
         return _uploaded(*contents[name](), device)

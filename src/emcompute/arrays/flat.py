@@ -49,6 +49,8 @@ class Flat:
         if library.ndim(values):
             if not hasattr(values, "dtype"):
                 values = library.array(values, array.dtype, device=array.device)
+            if not values.size:  # There is nothing to repeat, and NumPy then assigns nothing.
+                return
             shape = vector[key].shape
             values = library.resize(library.asarray(values, device=array.device), shape)
         vector[key] = values

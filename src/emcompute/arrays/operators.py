@@ -107,8 +107,8 @@ def _complex_part(name: str) -> property:
 
 
 class Operators:
-    """A subclass has an array's attributes, subscripts, `_dispatch(call, values, out)`,
-    `_viewed(function, *parameters)`, and `_update(call, other)` for in-place operators."""
+    """The part of `Array` that is written in terms of the rest: its attributes, its subscripts,
+    `_dispatch`, `_viewed`, and `_update` for in-place operators."""
 
     __slots__ = ()
 

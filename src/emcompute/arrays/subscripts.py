@@ -256,9 +256,8 @@ def _for_every_pick(parts: _ParsedKey, values: View) -> View | None:
 def _write_where(parts: _ParsedKey, values: Any) -> None:
     view, (pick,) = parts.view, parts.picks
     mask = pick.array[(..., *[None] * (view.ndim - parts.axis - pick.span))]
-    if (
-        view.dtype == HALF and not tapes
-    ):  # Computing would change the bits of a NaN that the mask leaves out.
+    # Computing would change the bits of a NaN that the mask leaves out.
+    if view.dtype == HALF and not tapes:
         view = view.view(np.uint16)
         values = values.reinterpret(view.dtype) if isinstance(values, View) else values.view("u2")
     view._dispatch(_WHERE, (mask, values, view), view)

@@ -186,7 +186,7 @@ class Generator:
         low, high = (0, low) if high is None else (low, high)
         shape = _result_shape("integers", size, low, high)
         wanted = LONG if dtype is None else storable(dtype)
-        if wanted.kind == "f":
+        if wanted.kind not in "biu":
             raise ArgumentError(f"integers: dtype is {wanted}; give one of integers")
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
             return self._integers_between(low, high, shape, wanted, endpoint)

@@ -7,7 +7,6 @@ from ...core.promotion import promote
 from ...errors import ArgumentError
 from ..array import Array
 from ..conversion import is_number
-from ..operators import Operators
 from .creation import asarray, together
 from .grids import spaced
 from .manipulation import column_stack, concat
@@ -72,7 +71,7 @@ class _Joiner:
             raise ArgumentError(
                 "r_ and c_ take arrays, numbers and slices; use concat for the rest"
             )
-        device = next((x.device for x in items if isinstance(x, Operators)), None)  # type: ignore[attr-defined]
+        device = next((x.device for x in items if isinstance(x, Array)), None)
         items = [spaced(x, device) if isinstance(x, slice) else x for x in items]
         parts = together(*items)
         weak = [type(x) for x in items if is_number(x) and not hasattr(x, "dtype")]

@@ -34,7 +34,6 @@ from ..conversion import (
     truncated,
     uploaded,
 )
-from ..operators import Operators
 
 __all__ = [
     "arange",
@@ -78,21 +77,22 @@ def asarray(
     """
     if order is not None:
         found = asarray(data, dtype, device, copy=copy)
-        is_ready = order in ("K", "A") or (found.T if order == "F" else found)._is_dense()
-        if copy is False and not is_ready:
+        in_c_order = found.T if calls.is_fortran(order, "asarray") else found
+        if order.upper() in ("K", "A") or in_c_order._is_dense():
+            return found
+        if copy is False:
             raise ArgumentError(f"asarray: order {order!r} takes a copy, and copy is False")
-        return found if is_ready and order in tuple("CFKA") else found.copy(order)
-    if isinstance(data, Operators):
-        given: Any = data
-        if type(data) is Array and isinstance(data._view, Scalar) and copy is not False:
+        return found.copy(order)
+    if isinstance(data, Array):
+        if isinstance(data._view, Scalar) and copy is not False:
             # A scalar such as `a[0]` is immutable, but the caller may write to the result.
             return asarray(data.copy(), dtype, device)
-        if dtype is None and device is None and not copy and type(data) is Array:
+        if dtype is None and device is None and not copy:
             data._view.engine.check()
             return data
-        device = given.device if device is None else device
+        device = data.device if device is None else device
         wanted = data.dtype if dtype is None else storable(dtype)
-        is_here = engine_of(device) is engine_of(given.device)
+        is_here = engine_of(device) is engine_of(data.device)
         if is_here and (wanted == data.dtype or copy is not False):
             return data.astype(wanted, copy=bool(copy))
     if copy is False:
@@ -104,11 +104,11 @@ def asarray(
 
 def _are_alike(data: Any, device: Device | None) -> bool:
     """Whether `data` lists arrays of one shape and dtype on `device`, to be stacked there."""
-    if type(data) not in (list, tuple) or not (data and isinstance(data[0], Operators)):
+    if type(data) not in (list, tuple) or not (data and isinstance(data[0], Array)):
         return False
-    wanted = data[0].shape, data[0].dtype, engine_of(device)  # type: ignore[attr-defined]
+    wanted = data[0].shape, data[0].dtype, engine_of(device)
     return all(
-        hasattr(x, "_dispatch") and (x.shape, x.dtype, engine_of(x.device)) == wanted for x in data
+        isinstance(x, Array) and (x.shape, x.dtype, engine_of(x.device)) == wanted for x in data
     )
 
 
@@ -128,12 +128,12 @@ def array(
     """
     if type(data) in (list, tuple) and not is_python_data(data):
         leaves = list(_leaves(data, 0))
-        if arrays := [leaf for leaf in leaves if isinstance(leaf, Operators)]:
+        if arrays := [leaf for leaf in leaves if isinstance(leaf, Array)]:
             kinds = [
                 type(x) if type(x) in (bool, int, float, complex) else getattr(x, "dtype", None)
                 for x in leaves
             ]
-            device = together(arrays[0])[0].device if device is None else device
+            device = arrays[0].device if device is None else device
             is_known = dtype is None and all(kind is not None for kind in kinds)
             if is_known and default_float.get() == FLOAT and promote(*kinds).kind in "fc":
                 dtype = promote(*kinds)  # Python's numbers follow the float arrays among them.
@@ -192,7 +192,7 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
     Example:
         emc.from_dlpack(np.int32([1, 2]))  # [1, 2]
     """
-    if isinstance(x, Operators):
+    if isinstance(x, Array):
         return asarray(x, None, device, copy=copy)
     if copy is False:
         raise BufferError("from_dlpack: this takes a copy, and copy is False")
@@ -210,10 +210,9 @@ def constant(values: HostArray, device: Device | None) -> Array:
 
 def together(*data: Any) -> list[Array]:
     """Make an array of each argument. Host data goes to the device of the first Array given."""
-    arrays: list[Any] = [each for each in data if isinstance(each, Operators)]
-    device = arrays[0].device if arrays else None
+    device = next((x.device for x in data if isinstance(x, Array)), None)
     return [
-        asarray(x) if isinstance(x, Operators) else asarray(x, operand_dtype(x, data), device)
+        asarray(x) if isinstance(x, Array) else asarray(x, operand_dtype(x, data), device)
         for x in data
     ]
 
@@ -270,10 +269,9 @@ def full(
     Example:
         emc.full(2, 7)  # [7, 7]
     """
-    if isinstance(fill_value, Operators):
-        own: Any = fill_value
-        home = device if type(own) is not Array else device or default_device()
-        return asarray(own, dtype, home)._broadcast(checked_shape(shape)).copy(order)
+    if isinstance(fill_value, Array):
+        values = asarray(fill_value, dtype, device or default_device())
+        return values._broadcast(checked_shape(shape)).copy(order)
     if dtype is not None:
         dtype = storable(dtype)
     elif type(fill_value) is float or (type(fill_value) is int and abs(fill_value) < 2**63):

@@ -13,7 +13,6 @@ from ...ops.index import indexing
 from .. import calls, subscripts
 from ..array import Array, dispatch
 from ..conversion import host_array, unrounded
-from ..operators import Operators
 from ..positions import flat_positions
 from .creation import arange, asarray, ones, together
 from .manipulation import resize, stack
@@ -38,7 +37,7 @@ _TAKE_ALONG_AXIS = Function("take_along_axis", indexing.take_along_axis, only_mo
 
 def _positions(name: str, indices: Any) -> Any:
     """Integer indices, which stay on the device or on the host."""
-    found: Any = indices if isinstance(indices, Operators) else host_array(indices)
+    found: Any = indices if isinstance(indices, Array) else host_array(indices)
     if found.dtype.kind not in "iu" and found.size:
         raise ArgumentError(f"{name}: indices are {found.dtype}; give integers")
     return found
@@ -46,7 +45,7 @@ def _positions(name: str, indices: Any) -> Any:
 
 def _picked(function: Function, x: Any, indices: Any, axis: int | None) -> Array:
     """Indices on the host are checked now, and a recording keeps them."""
-    if isinstance(indices, Operators):
+    if isinstance(indices, Array):
         shape = x.shape if type(x) is Array else ()
         has_axis = shape and (axis is None or -len(shape) <= axis < len(shape))
         is_safe = has_axis and subscripts.in_range(indices, x.size if axis is None else shape[axis])
@@ -84,13 +83,13 @@ def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Array:
         emc.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1)  # [[2], [3]]
     """
     if axis is None:
-        x = together(x, indices)[0] if isinstance(indices, Operators) else asarray(x)
+        x = together(x, indices)[0] if isinstance(indices, Array) else asarray(x)
         x, axis = x.reshape(-1), 0
     return _picked(_TAKE_ALONG_AXIS, x, indices, calls.one_axis(axis, "take_along_axis"))
 
 
 def _check_target(name: str, x: Any) -> None:
-    if not isinstance(x, Operators):
+    if not isinstance(x, Array):
         raise ArgumentError(f"{name}: the target is a {type(x).__name__}; give an Array")
 
 
@@ -110,6 +109,7 @@ def put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
         raise ArgumentError(f"put: mode is {mode!r}; use raise, wrap or clip")
     places = _positions("put", indices)
     if mode != "raise" and x.size:
+        places = places.astype(LONG, copy=False)  # A narrower dtype may not hold the size.
         places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
     x.flat[places.reshape(-1)] = values
 
@@ -162,7 +162,7 @@ def put_along_axis(x: Array, indices: Any, values: Any, axis: int | None) -> Non
     if axis is None:
         x, axis = x.reshape(-1, copy=False), 0
     axis = checked_axis(axis, x.ndim, "put_along_axis")
-    indices = indices if isinstance(indices, Operators) else host_array(indices)
+    indices = indices if isinstance(indices, Array) else host_array(indices)
     if indices.ndim != x.ndim or (indices.dtype.kind not in "iu" and indices.size):
         raise ArgumentError(
             f"put_along_axis: indices are {indices.dtype} of shape {indices.shape}; "

@@ -20,7 +20,6 @@ from ...ops.sort import searching
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import host_array, item_bytes, joinable
-from ..operators import Operators
 from ..positions import refuse_to_count
 from .creation import asarray, constant, together, zeros
 
@@ -208,17 +207,17 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     Example:
         emc.repeat([1, 2, 3], [2, 0, 1])  # [1, 1, 3]
     """
-    x = together(x, repeats)[0] if isinstance(repeats, Operators) else asarray(x)
+    x = together(x, repeats)[0] if isinstance(repeats, Array) else asarray(x)
     x = x.reshape(-1) if axis is None else x
     axis = checked_axis(axis or 0, x.ndim, "repeat")
-    counts: Any = repeats if isinstance(repeats, Operators) else host_array(repeats)
+    counts: Any = repeats if isinstance(repeats, Array) else host_array(repeats)
     are_whole = counts.dtype.kind in "biu" or not counts.size
     if not are_whole or counts.shape not in ((), (1,), (x.shape[axis],)):
         raise ArgumentError(
             f"repeat: repeats is {counts.dtype} of shape {counts.shape}; "
             f"give one count or {x.shape[axis]}"
         )
-    if isinstance(counts, Operators):
+    if isinstance(counts, Array):
         refuse_to_count("repeat")
     total = int(counts.sum()) if counts.size else 0
     for end in (counts.min(), counts.max()) if counts.size else ():
@@ -229,7 +228,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
         return dispatch((_REPEAT, (1,) * x.ndim, inner), (x,))
     if total >= 1 << 31:
         raise LimitError(f"repeat: {total:,} positions are more than an int32 can number")
-    counts = counts if isinstance(counts, Operators) else constant(counts, x.device)
+    counts = counts if isinstance(counts, Array) else constant(counts, x.device)
     return dispatch((_REPEAT_UNEVENLY, axis, total), (x, counts))
 
 

@@ -65,7 +65,7 @@ def polyfit(
 ) -> Any:
     """The coefficients of the polynomial that fits some points best, with NumPy's arguments.
 
-    It runs on the host, as `linalg.lstsq` does, so it waits and cannot be recorded or fused.
+    It runs on the host, as `linalg.lstsq` does, so it waits and cannot be recorded.
 
     Example:
         emc.polyfit([0, 1, 2], [1, 3, 5], 1)  # [2.0, 1.0]

@@ -372,8 +372,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     axes = tuple([checked_axis(each, x.ndim, name) for each in given])
     if len(axes) != len(lengths):
         raise ArgumentError(f"{name}: there are {len(lengths)} lengths for {len(axes)} axes")
-    found = x._viewed(_WINDOWS, lengths, axes)
-    return wrap(found._view.retyped(Windows)) if type(found) is Array else found
+    return wrap(x._viewed(_WINDOWS, lengths, axes)._view.retyped(Windows))
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:

@@ -168,11 +168,13 @@ def trapezoid(y: Any, x: Any = None, dx: float = 1.0, axis: int = -1) -> Array:
     """
     y, *places = together(y) if x is None else together(y, x)
     y = y.astype(promote(y.dtype, *[each.dtype for each in places], float), copy=False)
-    y = moveaxis(y, checked_axis(axis, y.ndim, "trapezoid"), -1)
+    later = y.ndim - 1 - checked_axis(axis, y.ndim, "trapezoid")
     widths: Any = dx
     if x is not None:
-        widths = diff(places[0] if places[0].ndim == 1 else moveaxis(places[0], axis, -1))
-    area: Array = ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2
+        (x,) = places
+        widths = diff(x)[..., *[None] * later] if x.ndim == 1 else diff(x, axis=axis)
+    rest = [slice(None)] * later
+    area: Array = ((y[..., 1:, *rest] + y[..., :-1, *rest]) * widths).sum(axis) / 2
     return area
 
 

@@ -16,7 +16,6 @@ from ...ops.sort import searching, sorting, top
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import unrounded
-from ..operators import Operators
 from .creation import asarray, together
 from .indexing import take, take_along_axis
 
@@ -164,7 +163,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
         x1 = asarray(unrounded(x1))
         x2 = comparable(x2, x1)
     if sorter is not None:
-        x1 = take(together(x1, x2)[0] if isinstance(x2, Operators) else x1, sorter)
+        x1 = take(together(x1, x2)[0] if isinstance(x2, Array) else x1, sorter)
     return dispatch((_SEARCHSORTED, side == "right"), (x1, x2))
 
 

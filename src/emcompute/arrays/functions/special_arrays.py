@@ -26,7 +26,6 @@ from ...runtime.device import Device, engine_of
 from .. import calls
 from ..array import Array, dispatch, wrap
 from ..conversion import default_dtype, float_unless, item_bytes, storable
-from ..operators import Operators
 from .creation import asarray, check_spacing, constant, full, ones, zeros
 
 __all__ = [
@@ -130,7 +129,7 @@ def full_like(
     Example:
         emc.full_like([1, 2], 7)  # [7, 7]
     """
-    if isinstance(fill_value, Operators):  # It broadcasts to the axes as the caller sees them.
+    if isinstance(fill_value, Array):  # It broadcasts to the axes as the caller sees them.
         found = _like(zeros, x, dtype, device, shape, order)
         found[...] = asarray(fill_value, found.dtype, found.device)
         return found
@@ -228,7 +227,7 @@ def fill_diagonal(x: Array, value: Any) -> None:
         emc.fill_diagonal(x, 7)
         x  # [[7, 0], [0, 7]]
     """
-    if not isinstance(x, Operators) or x.ndim != 2:
+    if not isinstance(x, Array) or x.ndim != 2:
         raise ArgumentError("fill_diagonal: give an Array with two axes")
     diagonal(x)[...] = value
 

@@ -121,10 +121,8 @@ def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str
 
     def at(a: Array, indices: Any, b: Any, /) -> None:
         """Combine `b` into `a[indices]` in place, where an index that repeats counts each time."""
-        if not hasattr(a, "_view"):
-            raise ArgumentError(
-                f"{name}.at: a is a {type(a).__name__}; give an Array, outside @fuse"
-            )
+        if not isinstance(a, Array):
+            raise ArgumentError(f"{name}.at: a is a {type(a).__name__}; give an Array")
         subscripts.accumulate(name, a, indices, b)
 
     def reduce(

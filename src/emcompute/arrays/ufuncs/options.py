@@ -79,4 +79,4 @@ def with_options(
     call = _APPLIED, operation, wanted, casting, stored, bool(masked)
     result = dispatch(call, (*operands, *masked), out)
     is_ordered = out is None and (is_fortran or order in ("C", "c"))
-    return asarray(result, order=order.upper()) if is_ordered else result
+    return asarray(result, order=order) if is_ordered else result
