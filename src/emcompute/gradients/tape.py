@@ -27,8 +27,9 @@ from .saving import Keeper, Redo, Saved
 
 #: From the cotangents of an entry's outputs, those of its inputs. None stands for zeros.
 Backward = Callable[[list[Any]], Iterable[View | None]]
-#: Its outputs, each with whether it replaced a part of a variable, whose older contents so get
-#: nothing; its inputs; and its backward step, or the error to raise if a cotangent reaches it.
+#: An entry's outputs, its inputs, and its backward step or the error to raise if a cotangent
+#: reaches it. Each output says whether it overwrote only a part of a variable, in which case the
+#: older contents of that part get no gradient.
 TapeEntry: TypeAlias = tuple[list[tuple[TapePlace, bool]], list[TapePlace], Backward | Exception]
 
 

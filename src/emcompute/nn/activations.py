@@ -12,21 +12,6 @@ from ..graph.functions import Function, strong_among
 from ..graph.nodes import Given, Node
 from ..ops.elementwise import activations
 
-__all__ = [
-    "gelu",
-    "gelu_backward",
-    "leaky_relu",
-    "leaky_relu_backward",
-    "relu",
-    "relu_backward",
-    "sigmoid",
-    "sigmoid_backward",
-    "silu",
-    "silu_backward",
-    "tanh",
-    "tanh_backward",
-]
-
 _DOCSTRING = """{summary}
 
 Example:

@@ -9,7 +9,6 @@ from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
 from ..arrays.conversion import host_array
 from ..arrays.functions.creation import asarray, together
-from ..arrays.operators import Operators
 from ..core.promotion import INT
 from ..errors import ArgumentError, BoundsError
 from ..graph.functions import Function
@@ -49,7 +48,7 @@ def embedding(x: Any, weight: Any, padding_idx: int | None = None) -> Array:
         rows = np.shape(weight)[:1]
         padding_idx = whole(padding_idx, "embedding: padding_idx")
         padding_idx += rows[0] if rows and padding_idx < 0 else 0
-    if isinstance(x, Operators):
+    if isinstance(x, Array):
         return dispatch((_EMBEDDING, True, padding_idx), together(weight, x))
     weight, tokens = asarray(weight), host_array(x)
     indexing.check_embedding(weight, tokens)
@@ -79,7 +78,7 @@ def rope(x: Any, positions: Any, base: float = 10000.0, interleaved: bool = Fals
     base, interleaved = real(base, "rope: base"), bool(interleaved)
     if not 1 <= base < math.inf:
         raise ArgumentError(f"rope: base is {base}; give a finite number of 1 or more")
-    x = together(x, positions)[0] if isinstance(positions, Operators) else asarray(x)
+    x = together(x, positions)[0] if isinstance(positions, Array) else asarray(x)
     rotary.check(x.shape, x.dtype)
     table = rotary.frequencies(x.shape[-1], base, interleaved, x.dtype == np.float64)
     return dispatch((_ROPE, interleaved), (x, positions, _beside(x, table)))

@@ -118,7 +118,7 @@ def _chances(
 def _of_classes(
     reduction: str, ignored: int, smoothing: float, x: Node, target: Node, *weight: Node
 ) -> tuple[Node, ...]:
-    """The loss, and then what its gradient needs. That so takes one pass over the logits."""
+    """The loss, and then what its gradient needs. The gradient then reads the logits once."""
     axis = int(len(x.shape) > 1)
     top, total = statistics = _statistics(axis, x)
     top, total, given = *map(views.stored, statistics), views.with_unit_axes(target, top.shape)

@@ -1,6 +1,5 @@
 """A model's graphs as plain records, and the order in which their nodes run."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -53,12 +52,6 @@ class OnnxGraph:
     constants: dict[str, Any]
     #: The names that it uses and does not define.
     free: list[str] = field(default_factory=list)
-
-    def all_nodes(self) -> Iterator[OnnxNode]:
-        for node in self.nodes:
-            yield node
-            for graph in node.graphs:
-                yield from graph.all_nodes()
 
     def arrange(self) -> None:
         """Drop what no output needs, and find where each value's life ends."""

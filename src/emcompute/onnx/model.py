@@ -9,7 +9,6 @@ import numpy as np
 from ..arrays.array import Array
 from ..arrays.conversion import host_array, is_python_data
 from ..arrays.fusion import eval
-from ..arrays.operators import Operators
 from ..core.caches import Cache
 from ..errors import ArgumentError, UnsupportedError
 from ..runtime.capture import current, refuse_in_recording, tapes
@@ -107,7 +106,7 @@ class Model:
 
 
 def _checked_input(name: str, value: Any, wanted: TensorInfo) -> Any:
-    if not isinstance(value, Operators):
+    if not isinstance(value, Array):
         value = host_array(value, wanted.dtype if is_python_data(value) else None)
     if wanted.dtype is not None and value.dtype != wanted.dtype:
         raise ArgumentError(f"the input {name!r} is {value.dtype}; the model takes {wanted.dtype}")

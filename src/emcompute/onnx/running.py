@@ -19,6 +19,8 @@ from .operators.table import InputRole, OnnxOperator
 from .values import stays_on_host, widened
 
 _CACHED_UPLOADS = 4096
+#: The roles of the inputs that may be on the host or on the device.
+_MOVABLE = InputRole.EITHER, InputRole.BROADCAST
 
 
 class Runner:
@@ -106,25 +108,17 @@ class Runner:
     def _placed(self, operator: OnnxOperator, inputs: list[Any]) -> list[Any]:
         """Each input as its parameter asks."""
         pairs = [*zip(operator.roles(len(inputs)), inputs, strict=True)]
-        movable = [
-            x
-            for role, x in pairs
-            if role in (InputRole.EITHER, InputRole.BROADCAST) and x is not None
-        ]
+        movable = [x for role, x in pairs if role in _MOVABLE and x is not None]
         large = [x for x in movable if not stays_on_host(x)]
         stays = not large and all(role is not InputRole.TENSOR for role, _ in pairs)
         rank = max([x.ndim for x in large], default=-1)
         found = []
         for role, x in pairs:
-            if (
-                x is None
-                or role is InputRole.ANY
-                or (stays and role in (InputRole.EITHER, InputRole.BROADCAST))
-            ):
+            if x is None or role is InputRole.ANY or (stays and role in _MOVABLE):
                 found.append(x)
             elif role is InputRole.BROADCAST and _is_number(x) and x.ndim <= rank:
                 found.append(x.flat[0])  # It becomes a uniform, and takes no binding.
-            elif role in (InputRole.EITHER, InputRole.BROADCAST, InputRole.TENSOR):
+            elif role in _MOVABLE or role is InputRole.TENSOR:
                 found.append(self.on_device(x))
             elif role is InputRole.INTS:
                 found.append(self.on_host(x).reshape(-1).tolist())

@@ -14,11 +14,11 @@ from ..core.promotion import FLOAT, HALF, is_bfloat
 emc: Any = SimpleNamespace(**{name: getattr(m, name) for m in MODULES for name in m.__all__})
 
 #: The host works on shapes, which are integers, and on the few floats that scale them.
-MOST_INTEGERS, _MOST_FLOATS = 1024, 8
+_MOST_INTEGERS, _MOST_FLOATS = 1024, 8
 
 
 def fits_host(size: int, dtype: DType) -> bool:
-    return size <= (MOST_INTEGERS if dtype.kind in "biu" else _MOST_FLOATS)
+    return size <= (_MOST_INTEGERS if dtype.kind in "biu" else _MOST_FLOATS)
 
 
 def stays_on_host(value: Any) -> bool:
@@ -45,6 +45,7 @@ def along(x: Any, axis: int, key: Any) -> Any:
 
 
 def checked_axis(axis: int, rank: int) -> int:
+    """Unlike the one in `core`, it names no operation: the runner adds the node and its shapes."""
     return np.lib.array_utils.normalize_axis_index(axis, rank)
 
 

@@ -117,12 +117,8 @@ def _resize(
 ) -> Any:
     rule, is_integer = coordinate_transformation_mode, x.dtype.kind in "iu"
     if node.opset < 11:  # The second input was the scales, and there was no choice of rules.
-        roi, scales, rule, nearest_mode = (
-            None,
-            roi if scales is None else scales,
-            "asymmetric",
-            "floor",
-        )
+        roi, scales = None, roi if scales is None else scales
+        rule, nearest_mode = "asymmetric", "floor"
     axes = [checked_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
     stretches = _stretches(x.shape, axes, roi, scales, sizes, keep_aspect_ratio_policy)
     shape = checked_shape([stretches[n].new if n in axes else old for n, old in enumerate(x.shape)])
@@ -140,10 +136,8 @@ def _resize(
             is_up = node.opset < 11 and each.scale < 1  # As in ONNX Runtime.
             x = _picked(x, axis, _ROUNDINGS["ceil" if is_up else nearest_mode](at), run)
         else:
-            a, width = (
-                cubic_coeff_a if mode == "cubic" else None,
-                max(1 / each.scale * antialias, 1),
-            )
+            a = cubic_coeff_a if mode == "cubic" else None
+            width = max(1 / each.scale, 1) if antialias else 1
             places, weights = _taps(at, each.old, a, width, bool(exclude_outside))
             weights = weights.astype(x.dtype if x.dtype.kind == "f" else np.float32)
             x = sum(
