@@ -55,11 +55,8 @@ else:
             return importlib.import_module("ml_dtypes").bfloat16
         if name == "library_path":  # Needed to report on a broken installation too.
             return importlib.import_module("._install", __name__).library_path
-        if name in (
-            "__all__",
-            "__array_api_version__",
-            "__array_namespace_info__",
-        ) or not name.startswith("_"):
+        special = "__all__", "__array_api_version__", "__array_namespace_info__"
+        if name in special or not name.startswith("_"):
             api = importlib.import_module("._api", __name__)
             globals().update({key: getattr(api, key) for key in ("__all__", *api.NAMES)})
         if name not in globals():

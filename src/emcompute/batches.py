@@ -83,7 +83,7 @@ def _budget(engine: Engine, memory: int | str | None) -> int:
         return parse_size(memory, "map_batches: memory")
     if (limit := engine.pool.limit) is None:
         return _DEFAULT_MEMORY
-    return min(_DEFAULT_MEMORY, limit - engine.pool.usage().in_use)
+    return min(_DEFAULT_MEMORY, limit - device_of(engine).memory().in_use)
 
 
 class _Sizer:

@@ -36,3 +36,8 @@ def test_random_formulas(seed):
             assert found == eval(text, names, {"m": m, "n": n}) or (found is None and [m, n] != own)
             served += found is not None
     assert served > 400
+
+
+def test_only_a_symbol_over_itself_is_one():
+    n = Formulas().symbol("n", 7)
+    assert [int((n - 2) // (n - 1)), (n - 1) // (n - 1)] == [0, 1]  # -1 and -2 have one hash.

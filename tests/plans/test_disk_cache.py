@@ -73,3 +73,11 @@ def test_functions_are_told_apart_by_what_they_have_captured():
     functions = [adding(1), adding(2), adding(1.0), lambda x: x + 1, lambda x: x - 1]
     assert len(set(map(disk_cache._described, functions))) == 5
     assert disk_cache._described(adding(1)) == disk_cache._described(adding(1))
+
+
+@pytest.mark.posix
+def test_a_link_to_nothing_among_the_packages_files_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk_cache, "__file__", str(tmp_path / "plans" / "disk_cache.py"))
+    before = disk_cache._version.__wrapped__()
+    (tmp_path / ".#errors.py").symlink_to("nobody")
+    assert disk_cache._version.__wrapped__() == before

@@ -121,3 +121,12 @@ def test_a_profile_times_each_launch(device, tmp_path):
     last = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][-1]
     assert (last["name"], last["ph"], last["dur"]) == ("saxpy", "X", launches[-1].seconds * 1e6)
     assert host[0] == 2
+
+
+def test_a_profile_that_is_used_again_forgets_its_results(device):
+    with (profile := emc.profile()):
+        emc.ones(4, device=device)
+    with pytest.raises(ZeroDivisionError), profile:
+        raise ZeroDivisionError
+    with pytest.raises(emc.ArgumentError, match="ended without error"):
+        str(profile)

@@ -71,6 +71,21 @@ def test_a_memory_limit_refuses_and_the_device_goes_on(backend):
     assert y.sum() == 300_000
 
 
+def test_a_texture_gets_the_memory_that_a_waiting_call_held(backend):
+    device = emc.Device(backend=backend, memory_limit="4MiB")
+    total = emc.ones(3 << 18, device=device).sum()
+    assert emc.Texture((1024, 512), "r32float", device=device).shape == (1024, 512)
+    assert total.item() == 3 << 18
+
+
+def test_batches_leave_room_for_a_result_that_waits(backend):
+    device = emc.Device(backend=backend, memory_limit="8MiB")
+    x = emc.ones(7 << 17, device=device)
+    doubled, rows = x * 2, np.ones((8192, 256), np.float32)
+    assert (emc.map_batches(lambda a: a + 1, rows, device=device) == 2).all()
+    assert doubled[0].item() == 2
+
+
 def test_a_closed_device_refuses_and_a_closed_default_is_replaced():
     first = emc.default_device()
     kernel = emc.Kernel(SAXPY)

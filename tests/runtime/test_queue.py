@@ -98,7 +98,7 @@ def test_events(step):
 def test_many_reads_of_single_values(device, monkeypatch):
     monkeypatch.setattr(device._engine.queue, "_watches_memory", True)
     values = np.random.default_rng(0).integers(0, 256, 2048, np.uint8)
-    values[::7] = 0xA7  # What a mailbox holds until its value arrives.
+    values[::7] = 0xA7  # What a readback buffer holds until its value arrives.
     x = emc.asarray(values, device=device)
     for step in range(400):
         x += 3

@@ -72,7 +72,7 @@ class Generalizer(Generic[T]):
 def _shortcut(
     layouts: Sequence[Layout], varying: set[tuple[int, int]], work_out: Callable[..., Any]
 ) -> _Shortcut:
-    formulas, lines = Formulas(), []
+    formulas = Formulas()
     symbols: dict[int, Any] = {}  # Lengths that are equal now are taken to stay so.
     general, tests = [], []
     for position, layout in enumerate(layouts):
@@ -93,7 +93,7 @@ def _shortcut(
     result = _text(work_out(general), names)
     if all(each.term.low == each.term.high for each in symbols.values()):
         raise ValueError("it would serve no other length")
-    lines += [f"{''.join(f'x{position}, ' for position in range(len(layouts)))}= layouts"]
+    lines = [f"{''.join(f'x{position}, ' for position in range(len(layouts)))}= layouts"]
     lines += [*formulas.lines(), f"if {' or '.join(tests)}: return None", f"return {result}"]
     scope: dict[str, Any] = {"layout_of": layout_of, "new": tuple.__new__, **dict(names.values())}
     exec("def shortcut(layouts):\n    " + "\n    ".join(lines), scope)

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from ..core.geometry import whole_number
 from ..errors import ArgumentError, LimitError
+from .geometry import whole_number
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])i?)?B?\s*", re.IGNORECASE | re.ASCII)
 

@@ -147,15 +147,19 @@ class Symbol:
     def __floordiv__(self, other: Any) -> Any:
         if isinstance(other, int) and other and not self.factor % other:
             return self._linear(self.factor // other, self.constant // other)
-        if other == 0 or hash(other) == hash(self):  # The first keeps the divisor from 0.
-            return int(self) // 0 if other == 0 else 1
+        if other == 0:  # The comparison also keeps a divisor that is a Symbol from 0.
+            return int(self) // 0
+        if isinstance(other, Symbol) and other.text == self.text:
+            return 1
         return self._formula("//", operator.floordiv, self, other)
 
     def __mod__(self, other: Any) -> Any:
         if isinstance(other, int) and other and not self.factor % other:
             return self.constant % other
-        if other == 0 or (isinstance(other, int) and other >> 31 and 0 <= self < other):
-            return int(self) % 0 if other == 0 else self
+        if other == 0:
+            return int(self) % 0
+        if isinstance(other, int) and other >> 31 and 0 <= self < other:  # Words wrap at 2**32.
+            return self
         return self._formula("%", operator.mod, self, other)
 
     def __rfloordiv__(self, other: Any) -> Any:

@@ -216,7 +216,8 @@ class Scheduler:
                 own = _Needs(
                     steps << position * _EMULATED_STEPS, (node.kind in SCALARS) << position
                 )
-                own |= as_array(node) if node.kind is Kind.GATHER else own
+                if node.kind is Kind.GATHER:
+                    own |= as_array(node)
                 if (joined := self._joined(node, own, needs, as_array)) is None:
                     break
                 needs[node] = joined

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from ..webgpu.buffers import HostBuffer, Stage
 from ..webgpu.context import Context
 
-#: The sizes of stages: for kernels' reports, for a batch's small transfers, for large transfers.
-NOTE, PAGE, CHUNK = 64 << 10, 1 << 20, 8 << 20
-SLIP = 4 << 10
+#: The sizes of stages: for very small reads, kernels' reports, a batch's small transfers and large
+#: transfers.
+SLIP, NOTE, PAGE, CHUNK = 4 << 10, 64 << 10, 1 << 20, 8 << 20
 _SIZES = (SLIP, NOTE, PAGE, CHUNK)
 
 #: How many chunks a transfer has under way, and so how many stages of a kind are kept.
@@ -29,7 +29,7 @@ class Staging:
         self._idle: dict[tuple[int, bool], list[Stage]] = {
             (size, upload): [] for size in _SIZES for upload in (False, True)
         }
-        self._mailboxes: list[HostBuffer] = []
+        self._readbacks: list[HostBuffer] = []
 
     def take(self, size: int, upload: bool) -> Stage:
         """A stage of at least a size, which is at most CHUNK."""
@@ -44,12 +44,12 @@ class Staging:
         """Mapping and unmapping would be a good part of the time of a very small read."""
         if size > SLIP or not self._context.has_host_buffers:
             return self.take(size, upload=False)
-        return self._mailboxes.pop() if self._mailboxes else HostBuffer(self._context, SLIP, False)
+        return self._readbacks.pop() if self._readbacks else HostBuffer(self._context, SLIP, False)
 
     def give(self, stage: Stage | HostBuffer) -> None:
         if isinstance(stage, HostBuffer):
-            if len(self._mailboxes) < DEPTH:
-                self._mailboxes.append(stage)
+            if len(self._readbacks) < DEPTH:
+                self._readbacks.append(stage)
             return
         if not stage.upload:
             stage.unmap()

@@ -56,7 +56,9 @@ class _Folder:
     def _trim(self) -> None:
         files = [(file.stat(), file) for file in self.path.glob(f"*{_SUFFIX}")]
         total = sum([facts.st_size for facts, _ in files])
-        for facts, file in sorted(files, key=lambda x: x[0].st_mtime) if total > MOST_BYTES else ():
+        if total <= MOST_BYTES:
+            return
+        for facts, file in sorted(files, key=lambda x: x[0].st_mtime):
             if total > MOST_BYTES // 2:
                 file.unlink(missing_ok=True)
                 total -= facts.st_size
@@ -99,8 +101,9 @@ def _version() -> str:
     for folder, inner, names in os.walk(Path(__file__).parent.parent):
         inner[:] = sorted(set(inner) - {"__pycache__"})
         for name in sorted(names):
-            found = os.stat(os.path.join(folder, name))
-            facts.append(f"{name} {found.st_size} {found.st_mtime_ns}")
+            with contextlib.suppress(FileNotFoundError):  # An editor's lock is a link to nothing.
+                found = os.stat(os.path.join(folder, name))
+                facts.append(f"{name} {found.st_size} {found.st_mtime_ns}")
     return _digest(" ".join(facts).encode())
 
 

@@ -69,19 +69,16 @@ class CheckExplainer:
         self.sites = tuple([n for n, step in enumerate(formula.steps) if step.kind is Kind.CHECK])
 
     def __call__(self, data: bytes) -> EMComputeError:
-        return _explained(self._formula, data)
-
-
-def _explained(formula: Formula, data: bytes) -> EMComputeError:
-    position, length, given = struct.unpack_from("<II8s", data, 4 * status.FIRST_FAULT)
-    step = formula.steps[position]
-    (operation, message), dtype = step.detail, formula.steps[step.operands[1]].dtype
-    if message is not None:
-        return ArgumentError(f"{operation}: {message}")
-    index = int.from_bytes(given[: dtype.itemsize], "little", signed=dtype.kind == "i")
-    error = BoundsError(
-        f"{operation}: an index on the device was out of range: "
-        f"index {index} for an axis of {length}"
-    )
-    error.index, error.length = index, length
-    return error
+        position, length, given = struct.unpack_from("<II8s", data, 4 * status.FIRST_FAULT)
+        steps = self._formula.steps
+        step = steps[position]
+        (operation, message), dtype = step.detail, steps[step.operands[1]].dtype
+        if message is not None:
+            return ArgumentError(f"{operation}: {message}")
+        index = int.from_bytes(given[: dtype.itemsize], "little", signed=dtype.kind == "i")
+        error = BoundsError(
+            f"{operation}: an index on the device was out of range: "
+            f"index {index} for an axis of {length}"
+        )
+        error.index, error.length = index, length
+        return error

@@ -13,7 +13,10 @@ from ..runtime.queue.transfer import LargeReadback, Piece, Readback
 from .copying import clone, contiguous, copy
 from .view import View
 
+#: The largest read that counts as one element, and how much is then read around it.
 _ELEMENT_BYTES, _PAGE_BYTES = 16, 4096
+#: Indices of up to the first size are downloaded after `_CHECKED_USES` uses, and one more use for
+#: each `_BYTES_PER_USE` of them.
 _MOST_INDEX_BYTES, _CHECKED_USES, _BYTES_PER_USE = 64 << 20, 16, 32 << 10
 
 

@@ -18,7 +18,7 @@ from ..plans.plan import Flow, Plan
 from ..plans.planner import Block, Operand, Planner, Signature
 from ..plans.target import Target
 from ..runtime.engine import Engine
-from .rules import OUT, Outcome, Rule, arguments_of, outcome_of, with_layouts
+from .rules import Outcome, Rule, arguments_of, has_out, outcome_of, with_layouts
 from .segments import PendingCall, Segment, WritePlace
 
 _log = logging.getLogger("emcompute.graphs")
@@ -129,7 +129,7 @@ class _Graph:
         self._numbers += len(numbers)
         self.calls += (results := self._called(key[0], arguments, not numbers))
         position = len(self._results)
-        if len(key) > 2 and key[-2] is OUT:
+        if has_out(key):
             self._results.append([])
             self._write(results[0], arrays[-1], references[-1])
         else:

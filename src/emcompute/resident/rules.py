@@ -70,7 +70,7 @@ class Rule:
         self.key, self.outcome = key, outcome
         #: The key without its lengths and strides.
         self.family = family
-        self.writes = len(key) > 2 and key[-2] is OUT
+        self.writes = has_out(key)
         self.weight, self.is_heavy, self.scalar = outcome[2:5]
         #: For `scalar_runs` to fill in.
         self.opcode: Any = None
@@ -80,6 +80,11 @@ class Rule:
         self.derivations: Mapping[Any, Any] = _NONE
         #: That of its first result.
         self.layout: Any = outcome.results[0] if outcome.results else None
+
+
+def has_out(key: Sequence[Any]) -> bool:
+    """Whether a key ends with the array that its call writes."""
+    return len(key) > 2 and key[-2] is OUT
 
 
 def with_layouts(key: Sequence[Any], layouts: Sequence[Layout]) -> list[Any]:
@@ -93,7 +98,7 @@ def arguments_of(
 ) -> list[Node | Given]:
     """What a call's function is given. Its numbers' positions count from `first`."""
     remaining, given = iter(arrays), enumerate(numbers, first)
-    kinds = key[1:-2] if len(key) > 2 and key[-2] is OUT else key[1:]
+    kinds = key[1:-2] if has_out(key) else key[1:]
     return [next(remaining) if type(k) is Layout else _given(k, *next(given)) for k in kinds]
 
 
@@ -108,7 +113,7 @@ def outcome_of(target: Target, key: Sequence[Any], numbers: Sequence[Any]) -> Ou
     """Raises whatever is wrong with the call."""
     call: Call = key[0]
     layouts = tuple([each for each in key if type(each) is Layout])
-    out = layouts[-1] if len(key) > 2 and key[-2] is OUT else None
+    out = layouts[-1] if has_out(key) else None
     leaves = [nodes.leaf(target, Operand.given(*each)) for each in enumerate(layouts)]
     roots = [expanded(each) for each in called(target, call, arguments_of(key, leaves, numbers))]
     new = [root for root in roots if not root.is_in_place]

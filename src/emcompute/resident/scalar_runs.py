@@ -147,15 +147,15 @@ def _opcode(engine: Engine, step: PendingCall) -> _Opcode:
     (result,) = called(target, rule.key[0], arguments_of(rule.key, leaves, step.numbers))
     value = nodes.cast(expanded(result), rule.key[-1].dtype if rule.writes else result.dtype)
     formula, inputs, scalars = flatten([value], (), {}, lambda operand: operand)
-    order = {position: len(layouts) + place for place, position in enumerate(scalars)}
+    # The formula's inputs become the step's operands, in their order, and then its numbers.
     steps = [
-        each._replace(kind=Kind.INPUT, detail=order[position])
-        if position in order
-        else each._replace(detail=inputs[each.detail].block.position)
+        each._replace(detail=inputs[each.detail].block.position)
         if each.kind is Kind.INPUT
         else each
-        for position, each in enumerate(formula.steps)
+        for each in formula.steps
     ]
+    for place, position in enumerate(scalars, len(layouts)):
+        steps[position] = steps[position]._replace(kind=Kind.INPUT, detail=place)
     definition = formula._replace(steps=tuple(steps)), len(layouts)
     code = _codes.setdefault(definition, next(_new_codes))
     packers = list(map(_number_packer, scalars.values()))

@@ -14,12 +14,12 @@ from ..plans.plan import Plan
 from ..runtime.engine import Engine
 from .rules import Rule
 
-#: An array as a step holds it: its Allocation, or the Step that makes it; its offset; its layout.
+#: An array as a step holds it: its Allocation, or the step that makes it; its offset; its layout.
 Reference: TypeAlias = tuple[Any, int, Layout]
 
 
 class PendingCall:
-    """It names no other step by position, so it stays right whatever is queued meanwhile."""
+    """A step. It names no other by position, so it stays right whatever is queued meanwhile."""
 
     __slots__ = ("backlog", "numbers", "operands", "queued", "result", "rule", "stored")
 

@@ -10,10 +10,7 @@ from ..core.layout import layout_of
 from ..errors import ArgumentError, LimitError, UnsupportedError
 from ..memory.pool import Allocation, ImageAllocation
 from ..runtime.engine import Engine
-from ..webgpu.commands import (
-    Clear,
-    CopyImage,
-)
+from ..webgpu.commands import Clear, CopyImage
 from ..webgpu.context import NativeError
 from ..webgpu.textures import ROW_ALIGNMENT, Image, ImageExtent
 from .copying import clone, contiguous, copy
@@ -60,6 +57,7 @@ class Surface:
         """A texture of zeros."""
         _check(engine, shape, format, dimension, levels)
         texels = sum(math.prod(_level_shape(shape, dimension, n)) for n in range(levels))
+        size = texels * format.texel_bytes
         description = (engine.context, _extent(shape), dimension, format.name, levels)
 
         def create() -> Image:
@@ -69,8 +67,9 @@ class Surface:
                 return Image(*description, is_storage=False)
 
         engine.check()
+        engine.make_room(size)
         with engine.lock:
-            allocation = engine.pool.allocate_image(texels * format.texel_bytes, create)
+            allocation = engine.pool.allocate_image(size, create)
         surface = cls(engine, allocation, shape, format, dimension, range(levels))
         # On OpenGL, reading back a cube or a format that cannot be drawn to does nothing, without
         # a word, and so does writing a mip level after another was sampled. So kernels never write
@@ -120,11 +119,8 @@ class Surface:
         )
 
     def _copy(self) -> View | None:
-        return (
-            self._rows(self.allocation.copies[self.levels.start])
-            if self.allocation.copies
-            else None
-        )
+        copies = self.allocation.copies
+        return self._rows(copies[self.levels.start]) if copies else None
 
     def _rows(self, memory: Allocation | None = None) -> View:
         """Memory, by default new, in which the rows lie as copies of a texture need them."""
@@ -191,8 +187,10 @@ def _check(engine: Engine, shape: Shape, format: TexelFormat, dimension: str, le
     if not 1 <= levels <= most:
         raise ArgumentError(f"{what} of shape {shape} has 1 to {most} mip levels, not {levels}")
     if engine.info.backend == "opengl" and dimension in ("2d-array", "cube-array"):
-        taken_for = "2d" if shape[0] == 1 else "2d-array" if not is_cubic else "cube-array"
-        taken_for = "cube" if is_cubic and shape[0] == 6 else taken_for
+        if is_cubic:
+            taken_for = "cube" if shape[0] == 6 else "cube-array"
+        else:
+            taken_for = "2d" if shape[0] == 1 else "2d-array"
         if taken_for != dimension:
             raise UnsupportedError(
                 f"on OpenGL, {what} of shape {shape} would be taken for a {taken_for} texture; "

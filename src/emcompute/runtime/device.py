@@ -91,9 +91,7 @@ class Device:
     def __repr__(self) -> str:
         state = "" if self._engine.usable else ", closed"
         info = self.info
-        library = (
-            "" if info.implementation == AdapterInfo.implementation else f", {info.implementation}"
-        )
+        library = "" if info.implementation == "wgpu" else f", {info.implementation}"
         return f"<Device {info.name} ({info.backend}{library}{state})>"
 
 

@@ -15,11 +15,7 @@ from ..errors import DeviceLostError
 from ..memory.pool import Allocation, ImageAllocation, Pool
 from ..plans.target import Target, target_for, usable_matrices
 from ..webgpu.adapters import Adapter
-from ..webgpu.commands import (
-    Clear,
-    Command,
-    Dispatch,
-)
+from ..webgpu.commands import Clear, Command, Dispatch
 from ..webgpu.context import Resource
 from ..webgpu.pipelines import Pipeline
 from .capture import Allocations, Flows, current, living_tapes, recorder, tapes

@@ -8,13 +8,7 @@ from typing import NamedTuple, Self
 
 from .._interruptions import Action, Scope, closes_scope
 from ..errors import ArgumentError, UnsupportedError
-from ..webgpu.commands import (
-    Command,
-    Dispatch,
-    EndPass,
-    Resolve,
-    TimedPass,
-)
+from ..webgpu.commands import Command, Dispatch, EndPass, Resolve, TimedPass
 from ..webgpu.timestamps import Timestamps
 from .capture import current
 from .engine import Engine
@@ -134,6 +128,7 @@ class Profile:
         if current.timer is not None:
             raise ArgumentError("this thread is already inside profile()")
         self._clock.clear()
+        self._results = None
         self._scope.open()
         return self
 

@@ -9,10 +9,7 @@ from .._interruptions import Scope, closes_scope
 from ..core.geometry import whole_number
 from ..errors import ArgumentError
 from ..memory.pool import Allocation, ImageAllocation
-from ..webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ..webgpu.commands import Command, Dispatch
 from ..webgpu.context import Resource
 from .capture import Allocations, Flows, current, living_tapes, recorder, recording_mark
 from .device import engine_of

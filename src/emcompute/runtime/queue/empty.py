@@ -2,10 +2,7 @@
 
 from ...errors import NoDeviceError
 from ...webgpu.buffers import Buffer
-from ...webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ...webgpu.commands import Command, Dispatch
 from ...webgpu.context import Context, NativeError, one_line
 from ...webgpu.pipelines import BindGroups, Pipeline, Slot, compile_module
 

@@ -10,10 +10,7 @@ import struct
 from collections.abc import Sequence
 
 from ...webgpu.buffers import Buffer
-from ...webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ...webgpu.commands import Command, Dispatch
 from ...webgpu.context import Context
 from ...webgpu.pipelines import BindGroups, Pipeline, Slot, compile_module
 

@@ -8,12 +8,7 @@ sooner raise the budget. Work is counted as `Planner.launch` says.
 import math
 
 from ...core.geometry import GRID_WIDTH, grid_for
-from ...webgpu.commands import (
-    Command,
-    Dispatch,
-    EndPass,
-    TimedPass,
-)
+from ...webgpu.commands import Command, Dispatch, EndPass, TimedPass
 from .submission import Watch
 
 #: What a submit should take. Estimates of work can be several times off.

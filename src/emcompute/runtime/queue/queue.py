@@ -12,11 +12,7 @@ from ...compiler.wgsl.status import ONES, STATUS_BYTES
 from ...memory.staging import PAGE, Staging
 from ...webgpu.adapters import Adapter
 from ...webgpu.buffers import INDIRECT_USAGE, Buffer
-from ...webgpu.commands import (
-    Command,
-    CopyBytes,
-    Submitter,
-)
+from ...webgpu.commands import Command, CopyBytes, Submitter
 from ...webgpu.context import Context, Resource
 from ...webgpu.textures import create_sampler
 from .empty import fence, try_compiling

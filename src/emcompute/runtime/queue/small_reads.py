@@ -6,10 +6,7 @@ A copy would end the compute pass of the launch whose result it is, which costs 
 import struct
 
 from ...webgpu.buffers import Buffer, HostBuffer
-from ...webgpu.commands import (
-    Command,
-    Dispatch,
-)
+from ...webgpu.commands import Command, Dispatch
 from ...webgpu.context import Context
 from ...webgpu.pipelines import Pipeline, Slot, compile_module
 from ..program import Program

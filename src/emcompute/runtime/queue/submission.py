@@ -9,14 +9,7 @@ from ...compiler.wgsl.status import HEADER_BYTES
 from ...core.geometry import round_up
 from ...memory.staging import NOTE, PAGE, Staging, put
 from ...webgpu.buffers import Buffer, Stage
-from ...webgpu.commands import (
-    Clear,
-    Command,
-    CopyBytes,
-    Dispatch,
-    TimedPass,
-    command,
-)
+from ...webgpu.commands import Clear, Command, CopyBytes, Dispatch, TimedPass, command
 from .metal_timeouts import PassCounter
 
 #: Copying the status ends a compute pass. So the library's own kernels report to slots of another

@@ -14,10 +14,7 @@ from typing import NamedTuple
 from ...core.geometry import ceildiv, round_up
 from ...memory.staging import CHUNK, DEPTH, PAGE, put
 from ...webgpu.buffers import Buffer, HostBuffer, Stage
-from ...webgpu.commands import (
-    Command,
-    CopyBytes,
-)
+from ...webgpu.commands import Command, CopyBytes
 from ..program import Program
 from .queue import LARGEST_WRITE, Batch, Queue
 from .small_reads import TINY_READ_BYTES, tiny_read

@@ -13,11 +13,7 @@ from typing import NamedTuple
 from ..._interruptions import uninterrupted
 from ...core.geometry import round_up
 from ...webgpu.buffers import HostBuffer
-from ...webgpu.commands import (
-    Command,
-    Dispatch,
-    Submitter,
-)
+from ...webgpu.commands import Command, Dispatch, Submitter
 from ...webgpu.native import CData
 from ..program import Program
 from .queue import Grid, Queue
