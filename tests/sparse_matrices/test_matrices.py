@@ -126,6 +126,20 @@ def test_arithmetic_diagonals_and_sums(vulkan, dtype):
         assert_same(ours.sum(axis), theirs.sum(axis))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "?"])
+def test_a_difference_is_taken_in_the_wider_dtype(vulkan, dtype):
+    a, b = np.array([[1.5, 0], [0, 2]], "f4"), np.array([[1, 2], [0, 3]], dtype)
+    ours, narrow = (csr_array(x, device=vulkan) for x in (a, b))
+    for found in ((ours - narrow).toarray(), (sp.csr_array(a) - narrow).toarray()):
+        assert_same(found, a - b)
+    assert_same(ours - b, a - b)
+    assert_same(a - narrow, a - b)
+
+
+def test_abs_adds_up_duplicates_first(vulkan):
+    assert_same(abs(csr_array(untidy(), device=vulkan)).toarray(), abs(untidy().toarray()))
+
+
 def test_data_can_be_changed_and_indices_cannot(vulkan):
     theirs, x = untidy(), emc.asarray(whole(1000), device=vulkan)
     indices = emc.asarray(theirs.indices, device=vulkan)

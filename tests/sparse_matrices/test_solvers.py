@@ -104,12 +104,18 @@ def test_what_cannot_be_solved_ends_with_an_info(vulkan, name):
     assert residual(2 * np.eye(64), x, b.numpy()) < 1e-7
 
 
+def test_an_operator_may_have_no_columns(vulkan):
+    operator = linalg.LinearOperator((2, 0), lambda _: [0.0, 0.0])
+    assert (operator @ emc.zeros(0, device=vulkan)).tolist() == [0, 0]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda a: linalg.cg(a[:1], [1.0]), "square"),
         (lambda a: linalg.cg(a, [1.0]), "does not suit"),
         (lambda a: linalg.cg(a, a[0], M=a[:1, :1]), "any M"),
+        (lambda a: linalg.cg(a, a[0], M=lambda x: x), "give LinearOperator"),
         (lambda a: linalg.cg(a, a[0], rtol=-1), "0 or more"),
         (lambda a: linalg.gmres(a, a[0], restart=0), "restart"),
         (lambda a: linalg.cg(linalg.LinearOperator((2, 2), lambda x: x[:1]), a[0]), "gave shape"),

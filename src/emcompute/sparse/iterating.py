@@ -22,10 +22,12 @@ from .structure import MOST
 
 #: SciPy's `info` for a breakdown.
 BREAKDOWN = -10
-#: The steps between two looks at the device: at least this many, and an eighth of those so far.
-_LOOK = 8
-#: A look takes as long as the steps on about this many unknowns, and a small system takes so many.
-_LOOK_UNKNOWNS, _MOST_STEPS_FOR_IT = 1 << 23, 32
+#: The fewest steps between two reads of the control words. A long run takes an eighth of its steps
+#: so far.
+_FEWEST_STEPS = 8
+#: A read takes as long as a step on about `_READ_UNKNOWNS` unknowns. So a smaller system takes more
+#: steps for each read, up to `_MOST_STEPS_FOR_A_READ`.
+_READ_UNKNOWNS, _MOST_STEPS_FOR_A_READ = 1 << 23, 32
 
 
 class Correction(NamedTuple):
@@ -41,11 +43,13 @@ class LinearSystem:
         refuse_in_recording(f"{name}, which waits for its residual,")
         homes = [x.device for x in (a, b, x0, m) if isinstance(x, Array | csr_array)]
         self.name, device = name, next(iter(homes), None)
-        self._a = _operator(a, device)
-        self._m: Any = None if m is None else _operator(m, device)
+        self._a = _operator(name, a, device)
+        self._m: Any = None if m is None else _operator(name, m, device)
         b, shape = asarray(b, device=device), self._a.shape
-        if len(shape) != 2 or shape[0] != shape[1] or getattr(self._m, "shape", shape) != shape:
-            raise ArgumentError(f"{name}: A has shape {shape}; it is square, and so is any M")
+        if len(shape) != 2 or shape[0] != shape[1]:
+            raise ArgumentError(f"{name}: A has shape {shape}; give a square matrix")
+        if self._m is not None and self._m.shape != shape:
+            raise ArgumentError(f"{name}: M has shape {self._m.shape}; any M has A's, {shape}")
         x0 = None if x0 is None else asarray(x0, device=b.device)
         for each in (b, x0):
             if each is not None and each.shape not in (shape[:1], (shape[0], 1)):
@@ -67,7 +71,7 @@ class LinearSystem:
 
     def _product(self, matrix: Any, x: Array) -> Array:
         found: Array = matrix @ x
-        if found.dtype.kind == "c" != self.dtype.kind:
+        if found.dtype.kind == "c" and self.dtype.kind != "c":
             raise ArgumentError(f"{self.name}: a product is complex; give its operator that dtype")
         # A function of the user's may give its argument, or any other view.
         return found.astype(self.dtype, copy=isinstance(matrix, LinearOperator))
@@ -105,13 +109,17 @@ class LinearSystem:
             self.x, done, before = self.x + size * change, done + max(steps, 1), size
 
 
-def _operator(given: Any, device: Any) -> Any:
+def _operator(name: str, given: Any, device: Any) -> Any:
     if is_sparse(given):
         return csr_array(given, device=device)
     if isinstance(given, LinearOperator):
         return given
     if hasattr(given, "matvec"):  # SciPy's, which works on the host.
         return LinearOperator(given.shape, lambda x: given.matvec(x.numpy()), dtype=given.dtype)
+    if callable(given):
+        raise ArgumentError(
+            f"{name}: a function has no shape; give LinearOperator(shape, function)"
+        )
     return asarray(given, device=device)
 
 
@@ -140,9 +148,9 @@ class Recurrence:
         if system.can_replay and callback is None and not tapes:
             with record() as recording:
                 step()
-        patience = min(_LOOK_UNKNOWNS // system.order, _MOST_STEPS_FOR_IT)
+        patience = min(_READ_UNKNOWNS // system.order, _MOST_STEPS_FOR_A_READ)
         while goes_on:
-            count = max(_LOOK, min(steps, patience), steps // 8) if callback is None else 1
+            count = max(_FEWEST_STEPS, min(steps, patience), steps // 8) if callback is None else 1
             if recording is None:
                 for _ in range(count):
                     step()
@@ -151,4 +159,4 @@ class Recurrence:
             before, (steps, _, goes_on) = steps, self._control.tolist()
             if callback is not None and steps > before:
                 callback(system.x + system.scale * change())
-        return Correction(change(), steps, not steps)
+        return Correction(change(), steps, has_broken_down=not steps)

@@ -13,7 +13,7 @@ from ..arrays.functions.indexing import flatnonzero, nonzero
 from ..arrays.functions.manipulation import concat
 from ..core.geometry import checked_axis, checked_shape
 from ..core.layout import DType
-from ..core.promotion import INT, check_numeric, total_dtype
+from ..core.promotion import INT, check_numeric, promote, total_dtype
 from ..errors import ArgumentError
 from ..runtime.capture import refuse_in_recording
 from ..runtime.device import Device
@@ -236,7 +236,8 @@ class csr_array:
         return self._with(-self._data)
 
     def __abs__(self) -> "csr_array":
-        return self._with(abs(self._data))
+        own = self._canonical()  # The entries of one place may differ in sign.
+        return own._with(abs(own._data))
 
     def __add__(self, other: Any) -> Any:
         """With a dense array the sum is dense. A sparse sum has no entries that are 0."""
@@ -260,10 +261,20 @@ class csr_array:
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
-        return self + (-other if hasattr(other, "__neg__") else -self._beside(other))
+        if is_number(other):
+            return self + other
+        if not is_sparse(other):
+            return self.toarray() - self._beside(other)
+        # In its own dtype, the negative of an unsigned value would wrap around.
+        other = csr_array(other, device=self.device)
+        return self + -other.astype(promote(self.dtype, other.dtype), copy=False)
 
     def __rsub__(self, other: Any) -> Any:
-        return -self + other
+        if is_number(other):
+            return -self + other
+        if not is_sparse(other):
+            return self._beside(other) - self.toarray()
+        return csr_array(other, device=self.device) - self
 
 
 @pickle_format(csr_array)

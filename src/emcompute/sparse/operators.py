@@ -1,5 +1,6 @@
 """Matrices that are known only by their products."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -62,6 +63,6 @@ def _checked(name: str, function: Any, x: Any, rows: int, columns: int) -> Array
     if (x := asarray(x)).shape[:1] != (columns,):
         raise ArgumentError(f"{name}: shape {x.shape} does not suit {columns} columns")
     found, shape = asarray(function(x), device=x.device), (rows, *x.shape[1:])
-    if found.shape not in (shape, (rows,), (rows, 1)) or found.size != rows * x[:1].size:
+    if found.shape not in (shape, (rows,), (rows, 1)) or found.size != math.prod(shape):
         raise ArgumentError(f"{name}: the function gave shape {found.shape}, and not {shape}")
     return found.reshape(shape)
