@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices. Those that need singular values go to the host."""
+"""Norms of vectors and matrices."""
 
 import math
 from typing import Any
@@ -108,7 +108,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
     Args:
         ord: "fro"; 1 or `inf` for the largest sum of a column's or a row's magnitudes; 2 for the
             largest singular value, and "nuc" for their sum. A negative one takes the smallest.
-            Singular values come from `svdvals`, on the host.
+            Singular values come from `svdvals`, which may use the host.
 
     Example:
         emc.linalg.matrix_norm([[1, -2], [3, 4]], ord=1)  # 6.0

@@ -27,21 +27,18 @@ from .small import SWEEP, target_of
 #: From this many elements in a batch on, `eigvalsh` takes longer on the host. Vectors double the
 #: host's time, and singular values take four times as long.
 _LEAST_WORK = 1 << 21
-#: Graded matrices take about 20.
+#: Graded matrices take about 20 sweeps.
 _MOST_SWEEPS = 40
-#: Times the root of the order, it is the share of a matrix's norm that may stay off the diagonal.
+#: The share of a matrix's norm that may stay off the diagonal is this times the root of its order.
 _TOLERANCE = 1e-7
+#: The rows of a pair of blocks. The first that fits a workgroup is used.
 _PAIRS = 64, 32, 16, 8
 
 
 def pays(x: Array, is_hermitian: bool, has_vectors: bool) -> bool:
     """Whether the device is the faster for squares with the shorter side of these matrices."""
-    work = (
-        math.prod(x.shape[:-2])
-        * min(x.shape[-2:]) ** 2
-        * (1 + has_vectors)
-        * (1 if is_hermitian else 4)
-    )
+    elements = math.prod(x.shape[:-2]) * min(x.shape[-2:]) ** 2
+    work = elements * (2 if has_vectors else 1) * (1 if is_hermitian else 4)
     is_strong = target_of(x).device_type == "discrete" and not is_wide(x.dtype)
     return is_strong and work >= _LEAST_WORK and recorder() is None and not tapes
 
@@ -64,15 +61,15 @@ def _round(a: Array, bases: list[Array], places: Array, pair: int) -> None:
     """`bases` are Vᴴ, and Uᴴ unless `a` is Hermitian."""
     count, order, _ = a.shape
 
-    def turned(rotations: Array, x: Array) -> Array:
+    def rotated(rotations: Array, x: Array) -> Array:
         rows = rotations @ x.reshape(count, -1, pair, order)
         return take(rows.reshape(a.shape), places, 1)
 
     squares = a.reshape(count, order // pair, pair, -1, pair).diagonal(0, 1, 3)
     _, *rotations = SWEEP[len(bases) == 1](squares.transpose(0, 3, 1, 2))
-    a[...] = turned(adjoint(rotations[-1]), turned(rotations[0].mT, a.mT).mT)
+    a[...] = rotated(adjoint(rotations[-1]), rotated(rotations[0].mT, a.mT).mT)
     for basis, rotation in zip(bases, rotations, strict=True):
-        basis[...] = turned(adjoint(rotation), basis)
+        basis[...] = rotated(adjoint(rotation), basis)
 
 
 def _norm(x: Array) -> Array:

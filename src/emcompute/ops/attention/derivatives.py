@@ -98,9 +98,8 @@ class Sweeping(Routine):
         batch, count = result.shape[:-2], len(given) - self.masks
         (queries, size), keys = given[0].shape[-2:], given[1].shape[-2]
         sizes = queries, keys, size, given[3].shape[-1] if count > 2 else size
-        names = [*[f"in{n}" for n in range(4)], "sums"][:count] + [
-            f"mask{n}" for n in range(self.masks)
-        ]
+        names = ["in0", "in1", "in2", "in3", "sums"][:count]
+        names += [f"mask{n}" for n in range(self.masks)]
         ends = [*[x.shape[-2:] for x in given[:count]], *[(queries, keys)] * self.masks]
         arrays = {"out": result} | {
             name: aligned(plan, x).broadcast((*batch, *end), _NAME)

@@ -85,11 +85,8 @@ class GridSample(Routine):
 
 def grid_sample(mode: str, padding: str, aligns_corners: bool, x: Node, grid: Node) -> Node:
     lengths, rank = x.shape[2:], len(x.shape) - 2
-    is_alike = len(grid.shape) == rank + 2 and grid.shape[:1] + grid.shape[-1:] == (
-        *x.shape[:1],
-        rank,
-    )
-    if rank not in (2, 3)[: 2 - (mode == "bicubic")] or not is_alike or 0 in lengths:
+    has_rank = len(grid.shape) == len(x.shape) and (rank == 2 or (rank == 3 and mode != "bicubic"))
+    if not has_rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], rank) or 0 in lengths:
         raise ArgumentError(
             f"{_NAME}: x has shape {x.shape} and grid {grid.shape}; give (N, C, H, W) and "
             "(N, rows, columns, 2), or unless it is bicubic, (N, C, D, H, W) and (N, ..., 3)"

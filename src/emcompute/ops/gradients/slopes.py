@@ -10,7 +10,7 @@ from ...graph import nodes
 from ...graph.derivatives import Cotangents
 from ...graph.nodes import Node, apply, conjugate, where
 
-_abs, _sign, _root = (partial(apply, each) for each in (op.ABS, op.SIGN, op.SQRT))
+_sign, _root = (partial(apply, each) for each in (op.SIGN, op.SQRT))
 _exp, _log, _minus = (partial(apply, each) for each in (op.EXP, op.LOG, op.NEGATIVE))
 
 

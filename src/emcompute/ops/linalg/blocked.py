@@ -21,7 +21,7 @@ from ...plans.target import Target
 from ..elementwise.copies import materialized
 from ..index import indexing
 from ..index.scatter import scatter
-from ..matmul import products
+from ..matmul.products import matmul, transposed
 from .elimination import largest_order
 from .panel_kernels import CholeskyPanel, PanelKernel, PanelSubstitution, PivotSearch
 
@@ -37,10 +37,6 @@ def turned(x: Operand) -> Operand:
     return x.permute((*range(len(x.shape) - 2), -1, -2))
 
 
-def _turned(x: Node) -> Node:
-    return views.view(x, turned)
-
-
 def _line_size(target: Target, dtype: DType) -> int:
     most = (
         _EMULATED_LINE if target.dialect.emulates_floats(dtype) else _LINE_BYTES // dtype.itemsize
@@ -54,6 +50,7 @@ class Exchange(NamedTuple):
     table: Node
 
     def parts(self, first: int, end: int) -> Node:
+        """Some thirds of the table: the pivots' rows, the rows at the top, and where those go."""
         order = self.table.shape[-2] // 3
         return views.narrowed(self.table, -2, first * order, end * order)
 
@@ -71,15 +68,14 @@ class Panels(NamedTuple):
         **uniforms: int,
     ) -> None:
         """`kernel` is a class, its threads, the size of its lines and its own fields."""
-        plan, (kind, width, size, *fields), more, given = self.plan, kernel, dict(outputs), {}
-        out = more.pop("out")
+        kind, width, size, *fields = kernel
+        plan, out, given = self.plan, outputs["out"], {}
+        more = {name: each for name, each in outputs.items() if name != "out"}
         for name, node in inputs.items():
             shape = (*out.shape[:-2], *node.shape[-2:])
             given[name] = as_expression(plan, [node], shape, out, spare=len(outputs) + 2), shape
-        lines, other = (
-            BatchInput.of(given[n][0]) if n in given else None for n in ("lines", "other")
-        )
-        assert lines is not None
+        lines = BatchInput.of(given["lines"][0])
+        other = BatchInput.of(given["other"][0]) if "other" in given else None
         length, order = inputs["lines"].shape[-2:]
         for batch in batches(plan.target, out, 2, given, **more):
             count = math.prod(batch.shape) * chunks
@@ -94,12 +90,13 @@ class Panels(NamedTuple):
         target = self.plan.target
         width = min(_FEW_THREADS, target.workgroup_width())
         size = min(_line_size(target, b.dtype), max(power_of_two(b.shape[-2]), _SEARCHED))
-        inputs = {"lines": _turned(b), "other": lower}
+        inputs = {"lines": transposed(b), "other": lower}
         kernel, chunks = (PanelSubstitution, width, size, reports), ceildiv(b.shape[-1], width)
         self._launch(kernel, chunks, {"out": turned(result)}, inputs, is_unit=is_unit)
 
     def _less(self, x: Node, a: Node, b: Node) -> Node:
-        return materialized(self.plan, x - products.matmul(a, b) if a.shape[-1] else x)
+        """`x - a @ b`, in new memory."""
+        return materialized(self.plan, x - matmul(a, b) if a.shape[-1] else x)
 
     def solve_upper(self, result: Operand, a: Node, b: Node, squares: Node | None = None) -> None:
         """`squares` has the blocks on the diagonal one below the other, if `a` does not."""
@@ -129,7 +126,7 @@ class Panels(NamedTuple):
             columns = min(size, order - start)
             place = (..., slice(start, None), slice(start, start + columns))
             known = leaf(target, lower.index((..., slice(start, None), slice(start))))
-            top = conjugate(_turned(views.narrowed(known, -2, 0, columns)))
+            top = conjugate(transposed(views.narrowed(known, -2, 0, columns)))
             panel = self._less(views.indexed(matrix, place), known, top)
             chunks = ceildiv(order - start - columns, width - columns) or 1
             outputs = {"out": lower.index(place)}
@@ -172,7 +169,7 @@ class Panels(NamedTuple):
             if stop == end:
                 break
             lower = turned(rest.narrow(-1, start, stop))
-            self._substitute(lower, leaf(target, turned(square)), _turned(panel))
+            self._substitute(lower, leaf(target, turned(square)), transposed(panel))
             both = materialized(
                 plan, indexing.take_along_axis(-2, False, below, exchange.parts(0, 2))
             )

@@ -21,7 +21,7 @@ _THREAD_COLUMNS = 40
 
 
 def largest_order(target: Target, dtype: DType) -> int:
-    """The largest order of a matrix of which two fit a workgroup,  side by side."""
+    """The largest order of a matrix of which two fit a workgroup, side by side."""
     order = min(64, target.workgroup_width() // 2)
     while 2 * order * _pitch(order) * dtype.itemsize > _room(target):
         order //= 2

@@ -1,8 +1,8 @@
 """The kernel of Gaussian elimination, on tiles in workgroup memory.
 
-A tile is a square matrix with some columns beside it. Each thread of
-its team keeps to one row. Rows are never swapped: each remembers the step at which it was the
-pivot, so a step takes one barrier. Sizes are uniforms, and no loop depends on a value.
+A tile is a square matrix with some columns beside it. Each thread of its team keeps to one row.
+Rows are never swapped: each remembers the step at which it was the pivot, so a step takes one
+barrier. Sizes are uniforms, and no loop depends on a value.
 """
 
 import contextlib
@@ -217,7 +217,7 @@ class _EliminationWriter:
                 self._write(row, self._first + number, pivots.divided(k, value, pivot))
             else:
                 root = op.SQRT.code(k, pivots.real(k, pivot))
-                value = k.each_part(lambda x: fn.divide(k, x, root), value)
+                value = pivots.divided_by_real(k, value, root)
                 value = k.select(column == row, pivots.like(k, root, value), value)
                 self._write(row, column, k.select(column < row, 0, value))
         row = k.smaller(self._row, order - 1)

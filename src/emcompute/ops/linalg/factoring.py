@@ -24,7 +24,7 @@ from ...plans.planner import Operand, Planner
 from ...plans.target import Target
 from ..elementwise.copies import materialized
 from ..index import indexing
-from ..matmul import products
+from ..matmul.products import matmul, transposed
 from ..matmul.share import PACK
 from ..reduce import reductions
 from ..reduce.reductions import Axes, mean_dtype
@@ -114,7 +114,7 @@ def solve(a: Node, b: Node, method: "Solve | None" = None) -> Node:
 def solve_triangular(turns: int, is_lower: bool, is_unit: bool, a: Node, b: Node) -> Node:
     """`turns` is 1 for the transpose, and 2 for its conjugate."""
     check_square("solve_triangular", a.shape)
-    a = views.view(a, turned) if turns else a
+    a = transposed(a) if turns else a
     a, is_lower = conjugate(a) if turns == 2 else a, is_lower != bool(turns)
     row, column = (nodes.position(a, axis) for axis in (-2, -1))
     a = cast(a, float_dtype("solve_triangular", a.dtype, b.dtype))
@@ -145,7 +145,7 @@ class Solve(Factorization):
         first, second = (plan.new(result.shape, a.dtype) for _ in range(2))
         x, change = leaf(plan.target, first), leaf(plan.target, second)
         self._eliminate(plan, first, a, b)
-        self._eliminate(plan, second, a, materialized(plan, b - products.matmul(a, x)))
+        self._eliminate(plan, second, a, materialized(plan, b - matmul(a, x)))
         evaluate_into(plan, nodes.where(apply(op.ISFINITE, change), x + change, x), result)
 
     def _eliminate(self, plan: Planner, result: Operand, a: Node, b: Node) -> None:
@@ -246,7 +246,7 @@ def _is_odd(name: str, exchange: Exchange) -> Node:
     chosen, places = exchange.parts(0, 1), exchange.parts(2, 3)
     count = chosen.shape[-2]
     mine, theirs = (nodes.counter(chosen.target, (count, count), s, UINT) for s in ((1, 0), (0, 1)))
-    others, their_places = (views.view(each, turned) for each in (chosen, places))
+    others, their_places = (transposed(each) for each in (chosen, places))
     leaves, is_before = their_places >= count, mine < theirs
     kinds = is_before & (chosen > others), is_before & leaves & (places > their_places)
     passed = sum([cast(each, UINT) for each in kinds], cast(leaves & (chosen > theirs), UINT))
@@ -262,10 +262,10 @@ class Cholesky(Factorization):
     def factor(self, plan: Planner, result: Operand, matrix: Node) -> None:
         if matrix.shape[-1] <= largest_order(plan.target, matrix.dtype):
             upper = result if self.is_upper else turned(result)
-            matrix = matrix if self.is_upper else views.view(matrix, turned)
+            matrix = matrix if self.is_upper else transposed(matrix)
             Eliminator(plan, self.name, pivots=False).run(Goal.CHOLESKY, upper, matrix)
         elif self.is_upper:
-            Panels(plan, self.name).cholesky(turned(result), views.view(matrix, turned))
+            Panels(plan, self.name).cholesky(turned(result), transposed(matrix))
         else:
             Panels(plan, self.name).cholesky(result, matrix)
 

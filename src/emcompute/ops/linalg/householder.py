@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.maths import precision
 from ...compiler.ir import Value
-from ...core.geometry import Shape, power_of_two, power_of_two_within
+from ...core.geometry import Shape, ceildiv, power_of_two, power_of_two_within
 from ...core.layout import DType
 from .teams import Team, TeamKernel, TeamRoutine
 
@@ -32,7 +32,7 @@ class SmallQR(TeamRoutine):
 
     def needs(self, rows: int, columns: int, width: int) -> tuple[int, int]:
         pitch = self.uniforms(rows, columns)["pitch"]
-        groups = min(power_of_two(-(-rows // _ROWS)), power_of_two_within(width // pitch or 1))
+        groups = min(power_of_two(ceildiv(rows, _ROWS)), power_of_two_within(width // pitch or 1))
         return groups * pitch, (rows + groups + 3) * pitch
 
     def kernel(self, width: int, dtype: DType, capacity: int) -> TeamKernel:

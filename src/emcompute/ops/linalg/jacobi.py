@@ -21,7 +21,7 @@ from ...plans.plan import Explainer
 from .pivots import LinAlgError
 from .teams import Team, TeamKernel, TeamRoutine
 
-#: Convergence is quadratic, and takes about ten.
+#: Convergence is quadratic, and takes about ten sweeps.
 _MOST_SWEEPS = 40
 _LARGEST_ORDER = 64
 

@@ -8,7 +8,6 @@ memory has the pivots' lines, each from its pivot on.
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.builder import KernelBuilder, coordinates
 from ...compiler.codegen.cooperation import assign, values
-from ...compiler.codegen.maths import functions as fn
 from ...compiler.ir import Register, Value, atomic, bool_, u32
 from ...core.promotion import UINT
 from ...plans import faults
@@ -123,15 +122,13 @@ class CholeskyPanel(PanelKernel):
                 p[step, row - step] = k.conjugate(line[0].value)
             k.barrier()
             first, pivot = line[0].value, pivots.real(k, p[step, 0])
-            p.advance(line, step, _over(k, first, pivot))
+            p.advance(line, step, pivots.divided_by_real(k, first, pivot))
             root = op.SQRT.code(k, pivot)
-            value = k.select(row == step, pivots.like(k, root, first), _over(k, first, root))
+            value = k.select(
+                row == step, pivots.like(k, root, first), pivots.divided_by_real(k, first, root)
+            )
             p.store(out, row, step, value, is_stored & (row >= step))
         faults.flag(k, pivots.is_not_positive(k, p[k.smaller(p.thread, p.order - 1), 0]))
-
-
-def _over(k: KernelBuilder, x: Value, real: Value) -> Value:
-    return k.each_part(lambda part: fn.divide(k, part, real), x)
 
 
 class PivotSearch(PanelKernel):

@@ -51,6 +51,10 @@ def is_not_positive(k: KernelBuilder, x: Value) -> Value:
     return op.LESS_EQUAL.code(k, x := real(k, x), k.const(0, x.type))
 
 
+def divided_by_real(k: KernelBuilder, x: Value, divisor: Value) -> Value:
+    return k.each_part(lambda part: fn.divide(k, part, divisor), x)
+
+
 def divided(k: KernelBuilder, a: Value, b: Value) -> Value:
     """`a / b`, or 0 if `b` is 0, so that a singular matrix leaves finite values."""
     divide = complex_functions.quotient if a.type.kind == "c" else fn.divide

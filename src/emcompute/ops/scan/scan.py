@@ -40,7 +40,8 @@ from ..reduce.passes import BUSY_THREADS, plan_reduction
 from ..reduce.reductions import from_keys, in_range, order_keys
 from .kernel import ScanBody, SerialScan, WorkgroupScan
 
-#: A row of up to `_SHORT_ROW` elements goes to one thread. A thread's chunk is between the two.
+#: A row of up to `_SHORT_ROW` elements goes to one thread. Of a longer row, a thread's chunk has
+#: from `_SHORT_ROW` to `_LONGEST_SERIAL` elements.
 _SHORT_ROW, _LONGEST_SERIAL = 32, 1024
 #: This many rows side by side fill a cache line.
 _LEAST_ACROSS = 16

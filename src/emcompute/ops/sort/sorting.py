@@ -150,9 +150,7 @@ class _Sorter(NamedTuple):
     def _radix(self, result: Operand, source: Operand) -> None:
         plan, target, (rows, length) = self.plan, self.plan.target, source.shape
         tilings = TILINGS[1:] if length < LONG_ROW else TILINGS
-        if (
-            source.size < MANY_ELEMENTS
-        ):  # Its launches take longer than its work, and compiling too.
+        if source.size < MANY_ELEMENTS:  # Launching and compiling take longer than the work.
             tilings = [x._replace(has_ballots=False) for x in TILINGS if x.items <= _FEW_ITEMS]
         narrow = [each for each in tilings if each.width <= target.most_threads]
         tiling = next((each for each in narrow if each.shared_bytes <= target.shared_bytes), None)

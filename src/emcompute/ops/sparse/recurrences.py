@@ -94,7 +94,7 @@ class _Solver:
         self._table.store(site_at([self._zero + row, self._zero], self._is_first), [value])
 
     def control(self) -> tuple[list[Value], Callable[[Control, Value], None]]:
-        """Its words, and what writes one."""
+        """The control words, and a function that writes one."""
         words = Storer(self._k, "control", Pattern(UINT, Access.EACH), 1, 1)
         sites = [site_at([self._zero + each], self._is_first) for each in Control]
         return [words.load(x)[0] for x in sites], lambda n, value: words.store(sites[n], [value])
@@ -112,13 +112,13 @@ class _Solver:
         return self._over_workgroup([total.value for total in sums])
 
     def quotient(self, a: Value, b: Value) -> Value:
-        """0 if it is not finite."""
+        """`a / b`, or 0 if that is not finite."""
         is_complex = a.type.kind == "c"
         found = op.DIVIDE.code_for(is_complex, 4)(self._k, a, b)
         return self._k.select(op.ISFINITE.code_for(is_complex, 1)(self._k, found), found, 0)
 
     def each(self, goes_on: Value | None, update: _VectorUpdate, *rows: Row | Value) -> None:
-        """`rows` get the sums."""
+        """Apply `update` to each element, unless `goes_on` is false. `rows` get the sums."""
         k, (written, read), order = self._k, self._signature.vectors, self._k.word("order")
         storers = Storer.numbered(k, "out", [self._pattern] * written, 1, 1)
         loaders = [*storers, *Loader.numbered(k, "in", [self._pattern] * read, 1, 1)]
@@ -127,7 +127,8 @@ class _Solver:
         with k.loop(k.workgroup() * span + k.local_id[0], end, k.word("groups") * span) as first:
             places = [first + n * k.width for n in range(_UNROLL)]
             sites = [site_at([k.smaller(at, order - 1)], at < order) for at in places]
-            for site, given in [(site, [x.load(site)[0] for x in loaders]) for site in sites]:
+            loaded = [[x.load(site)[0] for x in loaders] for site in sites]
+            for site, given in zip(sites, loaded, strict=True):
                 found = update(*given)
                 for storer, value in zip(storers, found, strict=False):
                     storer.store(site, [value])
@@ -191,8 +192,10 @@ class Turn(SolverKernel):
         s = _Solver(k, self)
         alpha, (square, rho) = s.number(Row.ALPHA), s.totals(Row.SQUARE, k.word("row"))
         beta, omega = s.quotient(rho, s.number(Row.LAST_RHO)), s.number(Row.OMEGA)
-        beta = beta * s.quotient(alpha, omega) if self.vectors[1] > 1 else beta
-        has_moved, ((steps, most, _), write) = ~pivots.is_zero(k, alpha), s.control()
+        if isinstance(self, StabilisedTurn):
+            beta *= s.quotient(alpha, omega)
+        has_moved = ~pivots.is_zero(k, alpha)
+        (steps, most, _), write = s.control()
         is_far = op.GREATER.code(k, *[pivots.real(k, x) for x in (square, s.number(Row.BOUND))])
         steps += k.cast(has_moved, u32)
         write(Control.STEPS, steps)
