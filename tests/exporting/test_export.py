@@ -63,6 +63,12 @@ def test_users_names_never_become_code(tmp_path):
     assert (total, fine) == (2.5, 0.5)
 
 
+@pytest.mark.parametrize("work", [lambda x: {1: -x, 0: x}, lambda x: {"a": (-x, x), "b": ()}])
+def test_results_without_names_of_their_own_are_numbered(tmp_path, work):
+    emc.export(work, {"x": np.float32([1])}, tmp_path, name="work")
+    assert "float *result0, float *result1);" in (tmp_path / "work.h").read_text()
+
+
 @pytest.mark.parametrize(
     ("work", "error", "message"),
     [

@@ -74,9 +74,8 @@ def export(
         with portable.planning_for(engine, adapter):
             given = {key: zeros(x.shape, x.dtype, x.device) for key, x in examples.items()}
             recording, results = _recorded(function, given)
-            if any(
-                x._view.engine is not engine for x in results.values()
-            ) or recording._tape.engine not in (None, engine):
+            engines = {recording._tape.engine, *(x._view.engine for x in results.values())}
+            if engines - {None, engine}:
                 raise ArgumentError("export: the function works on another Device; give that one")
             given = _plainly_named(given, "input", {name})
             results = _plainly_named(results, "result", {name, *given})
@@ -92,12 +91,8 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[A
             arrays = [] if found is None else trees.leaves(found)
             if not all(isinstance(each, Array) for each in arrays):
                 raise ArgumentError("the function must give Arrays, alone or in a tuple or a dict")
-            is_named = isinstance(found, dict) and len(found) == len(arrays)
-            names = [*found] if is_named else getattr(found, "_fields", ())
-            names = names if len(names) == len(arrays) else [None] * len(arrays)
-            results = {
-                key or n: x.copy("C") for n, (key, x) in enumerate(zip(names, arrays, strict=True))
-            }
+            names = _names_in(found) or range(len(arrays))
+            results = {key: x.copy("C") for key, x in zip(names, arrays, strict=True)}
             del found, arrays  # What is only copied then need not be stored.
     except EMComputeError as error:
         frames = [
@@ -122,6 +117,13 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[A
             "its caller's inputs, so return that array"
         )
     return recording, results
+
+
+def _names_in(found: Any) -> list[Any]:
+    """The keys of a dict, or the fields of a named tuple, if each of its items is one array."""
+    names = found if isinstance(found, dict) else getattr(found, "_fields", ())
+    is_flat = all(isinstance(each, Array) for each in trees.items(found) or ())
+    return [*names] if is_flat else []
 
 
 def _plainly_named(arrays: Mapping[Any, Array], stem: str, taken: set[str]) -> Any:

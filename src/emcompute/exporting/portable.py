@@ -54,13 +54,15 @@ def planning_for(engine: Engine, adapter: Adapter) -> Iterator[None]:
     What other threads plan meanwhile is portable too, which is valid on any device."""
     if not _one_at_a_time.acquire(blocking=False):
         raise ArgumentError("export: another export is being made")
-    changed: dict[str, Any] = {name: Cache(getattr(engine, name).size) for name in _CACHES}
-    own = {"adapter": adapter, "info": adapter.info, "limits": adapter.limits}
-    own |= {
+    own: dict[str, Any] = {
+        "adapter": adapter,
+        "info": adapter.info,
+        "limits": adapter.limits,
         "target": target_of(adapter, adapter.limits),
         "python_kernels": weakref.WeakKeyDictionary(),
+        "generalizer": None,
+        **{name: Cache(getattr(engine, name).size) for name in _CACHES},
     }
-    own |= {**changed, "generalizer": None}
     before = {name: getattr(engine, name) for name in own}
     try:
         engine.catch_up()

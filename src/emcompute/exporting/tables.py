@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ..webgpu.pipelines import Pipeline, Slot, layout_entry
 from ..webgpu.textures import STORAGE_USAGE, USAGE, EnumValue, Image
 from .faults import fault_texts
 
+_T = TypeVar("_T")
 _ALIGNMENT = 256
 #: In the order of the player's types.
 ROW_TYPES = {
@@ -60,7 +61,10 @@ class ExportTables:
         self._setup: list[dict[str, Any]] = []
         #: Those of the textures, which are held until the data file is written.
         self._copies: list[Allocation] = []
-        self._is_standard = engine.adapter.exports_to == "js"
+        #: A browser wants a kernel to enable subgroups by a directive.
+        self._names_subgroups = (
+            engine.adapter.exports_to == "js" and "subgroups" in engine.adapter.features
+        )
 
         used = [each for part in tape.parts for each in part.allocations]
         #: How many of each buffer's bytes are stored.
@@ -116,8 +120,8 @@ class ExportTables:
                 f"max_buffer_size is {most:,}"
             )
 
-    def _once(self, kind: str, key: Hashable, make: Callable[[], Any]) -> Any:
-        known = self._numbers[kind]
+    def _once(self, kind: str, key: Hashable, make: Callable[[], _T]) -> _T:
+        known: dict[Hashable, _T] = self._numbers[kind]
         if key not in known:
             known[key] = make()
         return known[key]
@@ -163,7 +167,7 @@ class ExportTables:
             return data
 
         new = self._new_buffer
-        return self._once("buffer", buffer, lambda: new(buffer.size, round_up(size, 4), read))  # type: ignore[no-any-return]
+        return self._once("buffer", buffer, lambda: new(buffer.size, round_up(size, 4), read))
 
     def _texture(self, image: Image) -> int:
         def add() -> int:
@@ -176,13 +180,13 @@ class ExportTables:
                 self._setup.append(self._command(copy))
             return number
 
-        return self._once("texture", image, add)  # type: ignore[no-any-return]
+        return self._once("texture", image, add)
 
     def _view(self, view: Any, is_storage: bool) -> int:
         image = next(each for each in self._images if each.has(view))
         row = {"texture": (number := self._texture(image)), "descriptor": view.descriptor}
         self.rows["TEXTURES"][number]["usage"] |= STORAGE_USAGE * is_storage
-        return self._once("view", view, lambda: self._add("VIEWS", row))  # type: ignore[no-any-return]
+        return self._once("view", view, lambda: self._add("VIEWS", row))
 
     def _report(self, program: Program, size: int) -> int:
         """Where a kernel's launches all report. It is blank but for the words that hold 1."""
@@ -213,19 +217,17 @@ class ExportTables:
             {"key": self._quoted(k), "value": float(v)} for k, v in pipeline.overrides.items()
         ]
         code = pipeline.module["code"]
+        if self._names_subgroups:
+            code = subgroup_directives(code) + code
         self.pipelines.append(pipeline)
         row = {
-            "code": self._quoted(subgroup_directives(code) + code if self._has_subgroups else code),
+            "code": self._quoted(code),
             "entry_point": self._quoted(pipeline.entry_point),
             "is_checked": pipeline.module["checked"],
             "overrides": self._extend("OVERRIDES", overrides),
             "layouts": self._extend("LAYOUTS", [self._extend("SLOTS", each) for each in entries]),
         }
         return self._add("KERNELS", row)
-
-    @property
-    def _has_subgroups(self) -> bool:
-        return self._is_standard and "subgroups" in self._engine.adapter.features
 
     def _binding(self, program: Program, slot: Slot, place: Any, value: bytes) -> dict[str, Any]:
         """Uniform values have places of their own, so no offset is left to the launch."""
