@@ -49,6 +49,9 @@ def test_check_takes_the_kernels_of_a_python_file(command, tmp_path):
     assert command("check", "moves.py", status=1).startswith("moves.py:9:5: ")
     given = "--arguments", "np.zeros(9, [('a', 'f4')])"
     assert "no errors" in command("check", "moves.py", "--entry", "clear", *given)
+    given = "check", "moves.py", "--entry", "move", "--arguments"
+    assert "int, float)" in command(*given, "np.zeros((9, 2), 'f4'), np.zeros(9, 'i4'), 3")
+    assert "it takes points, order, steps, dt" in command(*given, "np.zeros(9)", status=1)
     assert "FileNotFoundError" in command("check", "none.py", status=1)
 
 

@@ -22,9 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options, rest = parser.parse_known_args(arguments)
     # argparse does not gather positional arguments that come after an option.
     gathered = getattr(options, "values", getattr(options, "files", None))
-    if rest and (gathered is None or any(item.startswith("-") for item in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    elif rest and gathered is not None:
+    if rest:
+        if gathered is None or any(item.startswith("-") for item in rest):
+            parser.error(f"unrecognized arguments: {' '.join(rest)}")
         gathered += rest
     try:
         status: int = options.run(options)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--c-structs", action="store_true", help="print the structs as C")
     form.add_argument("--json", action="store_true", help="print JSON")
     shared.add_kernel_options(parser)
-    parser.add_argument("--arguments", metavar="PYTHON", help="examples of a Python kernel's")
+    parser.add_argument("--arguments", metavar="PYTHON", help="examples for a Python kernel")
 
 
 def run(options: argparse.Namespace) -> int:

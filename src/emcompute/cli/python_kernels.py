@@ -43,7 +43,7 @@ def compiled(
     if not kernels:
         raise CompileError(f"{path} has no @kernel function{f' called {entry}' if entry else ''}")
     for name, kernel in kernels.items():
-        own = arguments or _suitable(engine, kernel)
+        own = kernel._bound(arguments, {}) if arguments else _suitable(engine, kernel)
         yield _call(name, own), kernel._compiled(engine, own).interface
 
 
