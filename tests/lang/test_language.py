@@ -341,6 +341,26 @@ def test_annotations_give_numbers_their_types(vulkan):
     assert out.tolist() == [44, -5536, 0.25]
 
 
+def test_containers_work_as_in_python(vulkan):
+    class Pair(NamedTuple):
+        first: int
+        second: int
+
+    chosen, prices = {1, 3}, {2: 5}
+
+    @emc.kernel
+    def contents(out, pair):
+        i = lang.thread_id()
+        out[0, i] = (pair == (i, 2)) + 10 * sum(pair + (i,))  # noqa: RUF005
+        out[1, i] = (i in prices) + len(chosen)
+        out[2, i] = sum(lang.vec(1, 2, 3, 4, 5, 6)[1:])
+        for n, item in enumerate(pair, start=i):
+            out[3, i] += n * item
+
+    contents.run(3, out := emc.zeros((4, 3), np.int32, vulkan), Pair(1, 2))
+    assert out.tolist() == [[30, 41, 50], [2, 2, 3], [20, 20, 20], [2, 5, 8]]
+
+
 def test_names_that_wgsl_has_taken(device):
     def awkward(filter, v0, größe):
         select = params = lang.thread_id()

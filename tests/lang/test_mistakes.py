@@ -87,6 +87,8 @@ def kernel_of(body, device, **options):
         ("TABLE[i] = 1", 3, "cannot change; pass an array"),
         ("x[i] = RESIDENT[0]", 3, "pass it as an argument"),
         ("x[i] = np.sum(x)", 3, "takes a tuple or a vector.*write a loop"),
+        ("x[i] = i in range(3)", 3, "'in' takes a tuple.*not range; compare"),
+        ("v = ()\nfor k in v:\n    pass", 4, "'v' is empty"),
         ("x[i] = np.mean(x)", 3, "cannot call mean"),
         ("x[i] = LONG_TABLE[0]", 3, "could change unseen; pass it as an array"),
         ("x[i] = QUEUE[0]", 3, "could change unseen"),

@@ -47,7 +47,8 @@ class Binder:
         self._spares: dict[str, Surface] = {}
 
     def _current(self) -> "Binder":
-        """During an export, or after one for a kernel that was made in it, that is another."""
+        """The binder for the adapter that the engine now plans for. An export changes that adapter,
+        and the kernel is then compiled again."""
         kernel, known = self.kernel, self.kernel.engine.python_kernels
         if kernel.adapter is kernel.engine.adapter:
             return self

@@ -95,21 +95,19 @@ class PythonKernel:
         return self._translated(None, self._bound(args, named))[0].text
 
     def _translated(self, engine: Engine | None, given: Any) -> "tuple[Translation, int]":
-        """Without a launch, with the count of axes of its threads."""
+        """Translate it without a launch. Also gives the number of axes that its threads have."""
         from .translation.translating import translate
 
         engine, names, values, _ = self._placed(given, engine)
         rank = max(len(self._workgroup or ()), sources.rank_of_ids(self._function))
-        return translate(
-            self._request(engine, (1,) * rank if rank > 1 else 1, names, values)[0]
-        ), rank
+        request, _, _ = self._request(engine, (1,) * rank if rank > 1 else 1, names, values)
+        return translate(request), rank
 
     def _compiled(self, engine: Engine, given: Any) -> Compiled:
         from .launching import TranslatedKernel
 
-        return TranslatedKernel(
-            engine, self.name, *self._translated(engine, given), self._checks
-        ).kernel
+        translation, rank = self._translated(engine, given)
+        return TranslatedKernel(engine, self.name, translation, rank, self._checks).kernel
 
     def _bound(self, args: Any, named: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -177,7 +175,7 @@ class PythonKernel:
         engine, names, values, copies = self._placed(given)
         request, shape, identity = self._request(engine, threads, names, values)
         cache = engine.python_kernels.setdefault(self, Cache(_CACHED))
-        alike = cache.pop(identity, [])  # It is kept anew, so that no launch makes it go.
+        alike = cache.pop(identity, [])  # Kept anew, so that cached launches do not evict it.
         cache.keep(identity, alike)
         kinds = zip(request.kinds, values, strict=True)
         given = [x for kind, x in kinds if isinstance(kind, arguments.NumberKind)]

@@ -204,9 +204,7 @@ def applied(k: Writer, call: Call, values: Sequence[Any]) -> Any:
     """One of the library's element-wise calls on numbers."""
     kinds = [k.type_of(x) for x in values]
     operation = getattr(call[0].build, "args", [op.POW if call == applying(op.POW) else None])[0]
-    are_integers, are_weak = (
-        all(getattr(x, name) for x in kinds) for name in ("is_integer", "is_weak")
-    )
+    are_integers, are_weak = all(x.is_integer for x in kinds), all(x.is_weak for x in kinds)
     if not is_traced(*values) and (operation in PYTHONS or call[0].on_host):
         with np.errstate(all="ignore"):
             found = PYTHONS.get(operation, call[0].on_host)(*call[1:], *values)
@@ -235,9 +233,8 @@ def applied(k: Writer, call: Call, values: Sequence[Any]) -> Any:
     if are_integers and operation in integers.OPERATIONS and result.type.dtype.kind in "iu":
         low, high = integers.bounds(operation, *kinds)
         is_plain = operation not in (op.LEFT_SHIFT, op.RIGHT_SHIFT) or kinds[1].low >= 0
-        if (narrower := result.type._replace(low=low, high=high)).fits(
-            result.type.dtype
-        ) and is_plain:
+        narrower = result.type._replace(low=low, high=high)
+        if is_plain and narrower.fits(narrower.dtype):
             return Traced(result.value, narrower)
     return result
 

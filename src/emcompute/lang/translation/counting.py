@@ -27,7 +27,7 @@ def bound(k: Writer, x: Any) -> Any:
 def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[Traced]:
     first, last, stride = map(k.traced, (start, stop, step))
     (least, most), is_varying = range_of(INT), varies(start, stop, step)
-    (a, b), (c, d), (slowest, fastest) = (each.type[3:] for each in (first, last, stride))
+    slowest, fastest = stride.type.low, stride.type.high
     if slowest <= 0 <= fastest:
         if slowest == fastest:
             raise ArgumentError("a range's step is not 0")
@@ -35,20 +35,26 @@ def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[
     end = last.value
     if k.is_live is not None and is_varying:  # A surplus thread's bounds may be anything.
         end = k.select(k.is_live, end, first.value)
-    low, high = (
-        (a, d - 1) if slowest > 0 else (c + 1, b) if fastest < 0 else (min(a, c + 1), max(b, d - 1))
-    )
-    if a == b and 0 < slowest == fastest:
+    first_low, first_high = first.type.low, first.type.high
+    highest, lowest = last.type.high - 1, last.type.low + 1  # Counting up, and counting down.
+    if slowest > 0:
+        low, high = first_low, highest
+    elif fastest < 0:
+        low, high = lowest, first_high
+    else:
+        low, high = min(first_low, lowest), max(first_high, highest)
+    is_regular = first_low == first_high and 0 < slowest == fastest
+    if is_regular:
         high -= (high - low) % fastest
     kind = python_int(min(low, most), min(max(low, high), most), is_varying)
     ceiling, gap = (last, 1) if slowest > 0 else (first, 0)
     limit = {size: n - gap for size, n in ceiling.most.items() if slowest > 0 or fastest < 0}
-    if a == b == 0 and 1 < slowest == fastest:  # A loop over tiles stops a whole tile short.
+    if is_regular and first_low == 0 and fastest > 1:  # A loop over tiles stops a whole tile short.
         limit |= {("last", size, n, fastest): 0 for size, n in limit.items() if is_fixed(size)}
     counter = k.names.fresh(name)
-    if slowest > 0 and d - 1 + fastest <= most:
+    if slowest > 0 and highest + fastest <= most:
         header = Op.FOR, first.value, end, stride.value
-    elif fastest < 0 and c + 1 + slowest >= least:
+    elif fastest < 0 and lowest + slowest >= least:
         header = Op.FOR_DOWN, first.value, end, k.traced(operated(k, op.NEGATIVE, step)).value
     else:  # The counter could wrap, or count either way, so the iterations are counted.
         with k.loop(0, iterations(k, first.value, end, stride.value)) as done:

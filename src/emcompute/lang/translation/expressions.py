@@ -24,7 +24,7 @@ from .memory import ArrayPart
 from .printing import Message, Shown
 from .proofs import together
 from .textures import Texels
-from .values import NumberType, Traced, Vec, described, is_traced, leaves
+from .values import LONGEST_VECTOR, NumberType, Traced, Vec, described, is_traced, leaves
 from .variables import Variables
 from .writer import Spot, Writer
 
@@ -160,10 +160,8 @@ class Expressions:
         """Only the arm that is chosen runs, since the other may have an index out of range."""
         if not isinstance(test, Traced):
             return then() if test else other()
-        name, assign = (
-            f"choice@{node.lineno}:{node.col_offset}:{node.end_col_offset}",
-            self.variables.assign,
-        )
+        name = f"choice@{node.lineno}:{node.col_offset}:{node.end_col_offset}"
+        assign = self.variables.assign
         self.branch(test, lambda: assign(name, then()), lambda: assign(name, other()))
         return self.variables.read(name)
 
@@ -178,7 +176,8 @@ class Expressions:
             tests.append(other := self._either(node, is_or, rest))
             return other
 
-        result = self._chosen(node, tests[0], *((lambda: found), later)[:: 1 if is_or else -1])
+        arms = (lambda: found, later) if is_or else (later, lambda: found)
+        result = self._chosen(node, tests[0], *arms)
         if all(isinstance(each, Traced) for each in (result, *tests)):
             facts = functools.reduce(together, [self.k.prover.given(x, not is_or) for x in tests])  # type: ignore[arg-type]
             self.k.prover.implied.setdefault(result.value, (facts, {}) if is_or else ({}, facts))
@@ -219,15 +218,11 @@ class Expressions:
 
     def combined(self, operator: ast.AST, a: Any, b: Any) -> Any:
         k = self.k
-        if type(a) is tuple and (
-            type(b) is tuple
-            if isinstance(operator, ast.Add)
-            else type(b) is int and isinstance(operator, ast.Mult)
-        ):
-            return a + b if isinstance(operator, ast.Add) else a * b
-        if not any(isinstance(x, Vec) for x in (a, b)) and any(
-            isinstance(x, tuple) for x in (a, b)
-        ):
+        if isinstance(operator, ast.Add) and _is_tuple(a) and _is_tuple(b):
+            return a + b
+        if isinstance(operator, ast.Mult) and _is_tuple(a) and type(b) is int:
+            return a * b
+        if (_is_tuple(a) or _is_tuple(b)) and not (isinstance(a, Vec) or isinstance(b, Vec)):
             raise ArgumentError("tuples have no arithmetic; make vectors with lang.vec(*items)")
         if isinstance(operator, ast.MatMult):
             return vectors.product(k, a, b)
@@ -241,19 +236,20 @@ class Expressions:
             return (a is b) != is_negated
         a, b = operand(k, a), operand(k, b)
         is_equality = isinstance(operator, ast.Eq | ast.NotEq)
+        is_membership = isinstance(operator, ast.In | ast.NotIn)
         if not is_traced(a, b) and not any(isinstance(x, Vec | ArrayPart) for x in (a, b)):
-            return (
-                (a in b) != is_negated
-                if type(operator) not in _OPERATORS
-                else arithmetic.PYTHONS[_OPERATORS[type(operator)]](a, b)
-            )
-        if isinstance(operator, ast.In | ast.NotIn):
-            tests = [
-                truth(k, self._compared(ast.Eq(), a, item))
-                for item in self.unpacked(tuple(b) if isinstance(b, set | frozenset) else b)
-            ]
+            if is_membership:
+                return (a in b) != is_negated
+            return arithmetic.PYTHONS[_OPERATORS[type(operator)]](a, b)
+        if is_membership:
+            if not isinstance(b, tuple | set | frozenset | dict):
+                raise ArgumentError(
+                    f"'in' takes a tuple, a vector, a list, a set or a dict, not {described(b)}; "
+                    "compare with <= and <, or write a loop"
+                )
+            tests = [truth(k, self._compared(ast.Eq(), a, item)) for item in b]
             found = vectors.folded(k, op.OR, [False, *tests])
-        elif is_equality and type(a) is type(b) is tuple:
+        elif is_equality and _is_tuple(a) and _is_tuple(b):
             tests = [truth(k, self._compared(ast.Eq(), x, y)) for x, y in zip(a, b, strict=False)]
             found = vectors.folded(k, op.AND, [len(a) == len(b), *tests])
         else:
@@ -266,13 +262,9 @@ class Expressions:
             return memory.subscripted(k, owner, name)
         if isinstance(owner, ArrayPart | Vec | Texels) and name in ("shape", "ndim", "size"):
             shape = library.shape_of(owner)
-            return (
-                vectors.folded(k, op.MULTIPLY, (1, *shape))
-                if name == "size"
-                else shape
-                if name == "shape"
-                else len(shape)
-            )
+            if name == "size":
+                return vectors.folded(k, op.MULTIPLY, (1, *shape))
+            return shape if name == "shape" else len(shape)
         if isinstance(owner, ArrayPart) and name == "dtype":
             return owner.dtype
         if isinstance(owner, Texels) and name == "sample":
@@ -283,7 +275,7 @@ class Expressions:
             return self._of_numbers(owner, name)
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
-        if hasattr(owner, "description") and isinstance(owner, ArrayPart | Texels | Message):
+        if isinstance(owner, ArrayPart | Texels | Message):
             raise ArgumentError(f"{described(owner)} has no attribute '{name}' in a kernel")
         package = owner.__name__.partition(".")[0] if isinstance(owner, ModuleType) else None
         if package in ("math", "numpy", "emcompute") and hasattr(owner, name):
@@ -332,11 +324,10 @@ class Expressions:
             return whole.load(key)
         if not isinstance(whole, ArrayPart | Vec | Traced) and not is_traced(key):
             return whole[key]
-        is_table = (
-            isinstance(whole, list | tuple)
-            and not is_traced(whole := operand(k, whole))
-            and len(whole) > 4
-        )
+        is_table = False
+        if isinstance(whole, list | tuple):
+            whole = operand(k, whole)
+            is_table = is_traced(key) and not is_traced(whole) and len(whole) > LONGEST_VECTOR
         if isinstance(whole, np.ndarray) or is_table:
             whole = memory.table(k, name, whole)
         if isinstance(whole, ArrayPart):
@@ -453,6 +444,11 @@ class KernelMethod:
 
     def __init__(self, run: Callable[..., Any]) -> None:
         self.run = run
+
+
+def _is_tuple(x: Any) -> bool:
+    """Whether it is a plain or a named tuple, and no vector."""
+    return isinstance(x, tuple) and not isinstance(x, Vec)
 
 
 def negated(k: Writer, test: Traced | bool) -> Traced | bool:

@@ -4,7 +4,6 @@ Each has a range. Where that does not prove that a result fits, the kernel check
 overflow is a fault. The ranges also spare indices their checks.
 """
 
-import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -42,7 +41,8 @@ def bounds(operation: Operation, a: NumberType, b: NumberType) -> tuple[int, int
     if operation is op.FLOOR_DIVIDE and b.low <= 0:
         return (0, a.high) if min(a.low, b.low) >= 0 else (-size, size)
     if corner or operation is op.FLOOR_DIVIDE:
-        ends = [*itertools.starmap(corner or operator.floordiv, itertools.product(a[3:], b[3:]))]
+        function = corner or operator.floordiv
+        ends = [function(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
         return min(ends), max(ends)
     if operation is op.REMAINDER:
         most = max(b.high - 1, 0)
@@ -72,9 +72,8 @@ def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
         k.check(b.value >= 0, is_varying, "argument", f"{what} is negative")
     exact = NumberType(INT, True, is_varying, *bounds(operation, a.type, b.type))
     factors = [x.type.low for x in (a, b) if x.type.low == x.type.high and operation is op.MULTIPLY]
-    factors += [1 << min(max(b.type.high, 0), 70)] * (
-        operation is op.LEFT_SHIFT and b.type.low == b.type.high
-    )
+    if operation is op.LEFT_SHIFT and b.type.low == b.type.high:
+        factors.append(_CORNERS[op.LEFT_SHIFT](1, b.type.high))
     is_hash = any(abs(factor) >= _LARGE_FACTOR for factor in factors) and not exact.fits(INT)
     dtype = LONG if is_hash or not (a.type.fits(INT) and b.type.fits(INT)) else INT
     x, y = _held(k, a, dtype), _held(k, b, dtype)

@@ -107,8 +107,10 @@ def _to_dtype(dtype: np.dtype[Any], k: Writer, x: Any = 0) -> Any:
 
 def part(k: Writer, index: int, z: Any) -> Any:
     kind = k.type_of(z)
-    if kind.dtype.kind != "c" or not isinstance(z, Traced):
-        return (z.imag if index else z.real) if not isinstance(z, Traced) else 0 if index else z
+    if not isinstance(z, Traced):
+        return z.imag if index else z.real
+    if kind.dtype.kind != "c":
+        return 0 if index else z
     step, dtype = Apply(op.IMAG if index else op.REAL), part_dtype(kind.dtype)
     value = arithmetic.noted(k, k.parts(z.value)[index], step, dtype, z)
     return Traced(value, kind._replace(dtype=dtype))
@@ -131,19 +133,13 @@ def _round(k: Writer, x: Any, ndigits: Any = None) -> Any:
 
 def _log(k: Writer, x: Any, base: Any = None) -> Any:
     logarithm = _of_floats(elementwise.log)
-    return (
-        logarithm(k, x)
-        if base is None
-        else operated(k, op.DIVIDE, logarithm(k, x), logarithm(k, base))
-    )
+    found = logarithm(k, x)
+    return found if base is None else operated(k, op.DIVIDE, found, logarithm(k, base))
 
 
 def _hypot(k: Writer, *values: Any) -> Any:
-    return (
-        functools.reduce(functools.partial(_of_floats(elementwise.hypot), k), values, 0.0)
-        if len(values) != 2
-        else _of_floats(elementwise.hypot)(k, *values)
-    )
+    of_two = functools.partial(_of_floats(elementwise.hypot), k)
+    return of_two(*values) if len(values) == 2 else functools.reduce(of_two, values, 0.0)
 
 
 def _extreme(is_least: bool, k: Writer, *values: Any) -> Any:
@@ -183,13 +179,11 @@ def _drawn(
         if not k.type_of(x).is_integer:
             raise ArgumentError(f"a seed and a counter are integers, but this is {described(x)}")
         wide = np.dtype(f"u{4 * count}")
-        return k.codec(wide).encode(
-            (
-                cast(k, x, wide)
-                if count > 1
-                else arithmetic.converted(k, x, UINT if k.type_of(x).low >= 0 else INT)
-            ).value
-        )
+        if count > 1:
+            held = cast(k, x, wide)
+        else:
+            held = arithmetic.converted(k, x, UINT if k.type_of(x).low >= 0 else INT)
+        return k.codec(wide).encode(held.value)
 
     if isinstance(counter, tuple) and not 0 < len(counter) <= 4:
         raise ArgumentError("a counter is an integer, or a tuple of up to four")
@@ -304,10 +298,8 @@ def called(k: Writer, function: Any, args: list[Any], named: dict[str, Any], sit
     args, named = [operand(k, x) for x in args], {name: operand(k, x) for name, x in named.items()}
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         return _to_dtype(storable(function), k, *args, **named)
-    name, module = (
-        getattr(function, "__name__", described(function)),
-        getattr(function, "__module__", ""),
-    )
+    name = getattr(function, "__name__", described(function))
+    module = getattr(function, "__module__", "")
     if function not in _ON_OPERANDS and (isinstance(function, np.ufunc) or module == "numpy"):
         function = inspect.unwrap(counterpart("numpy", name) or function)
     if function in _ON_OPERANDS:
@@ -319,8 +311,8 @@ def called(k: Writer, function: Any, args: list[Any], named: dict[str, Any], sit
     if _is_elementwise(function):
         return library_function(k, function, *args, **named)
     raise ArgumentError(
-        f"a kernel cannot call {name}; it has math, element-wise functions, emcompute.lang, and "
-        "your own functions that are written with def"
+        f"a kernel cannot call {name}; it has most of math, element-wise functions, "
+        "emcompute.lang, and your own functions that are written with def"
     )
 
 
@@ -368,7 +360,7 @@ def shape_of(x: Any) -> tuple[Any, ...]:
 
 
 def length(x: Any) -> Any:
-    if isinstance(x, tuple | list | range | str | dict):
+    if isinstance(x, tuple | list | range | str | dict | set | frozenset):
         return len(x)
     if not (shape := shape_of(x)):
         raise ArgumentError(f"{described(x)} has no length")

@@ -130,10 +130,8 @@ def position(
         if k.prover.is_in_range(index, length):
             return found, None
         limit = k.const(size, u32) if isinstance(size, int) else k.cast(size, u32)
-        holds, what = (
-            k.cast(found, u32) < limit,
-            "unsigned index" if kind.dtype == UINT else "index",
-        )
+        holds = k.cast(found, u32) < limit
+        what = "unsigned index" if kind.dtype == UINT else "index"
         k.check(holds, kind.varies, what, name, k.cast(given, u32), limit)
         if k.is_debug:  # The WGSL's own checks must find nothing.
             found = k.select(holds, found, 0)
@@ -226,7 +224,7 @@ def loaded(k: Writer, array: ArrayPart) -> Any:
     if (shape := _vector_shape(k, array)) is None:
         return array
     if shape:
-        return RowCopy([loaded(k, _item(k, array, n)) for n in range(shape[0])])
+        return RowCopy([loaded(k, _item(array, n)) for n in range(shape[0])])
     check_numeric("a kernel", array.dtype)
     storage = array.storage
     k.notes(("read", storage.key))
@@ -236,7 +234,7 @@ def loaded(k: Writer, array: ArrayPart) -> Any:
     return Traced(value, kind._replace(varies=array.varies or storage.is_written))
 
 
-def _item(k: Writer, array: ArrayPart, index: int) -> ArrayPart:
+def _item(array: ArrayPart, index: int) -> ArrayPart:
     """Along a first axis whose length is known."""
     start = _sum(array.start, times(index, array.axes[0].stride))
     return dataclasses.replace(array, axes=array.axes[1:], start=start)
@@ -277,7 +275,7 @@ def elements(k: Writer, array: ArrayPart, value: Any) -> list[tuple[ArrayPart, A
             f"{described(value)} does not fit a row of {shape[0]} of '{array.name}'"
         )
     parts = [value[n % len(value)] if is_split else value for n in range(shape[0])]
-    return [each for n, part in enumerate(parts) for each in elements(k, _item(k, array, n), part)]
+    return [each for n, part in enumerate(parts) for each in elements(k, _item(array, n), part)]
 
 
 def store(k: Writer, array: ArrayPart, value: Any) -> None:

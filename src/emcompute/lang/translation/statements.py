@@ -67,12 +67,8 @@ class Statements(Expressions):
 
     def run(self, arguments: dict[str, Any]) -> Any:
         """Write the function's body. Gives what it returns."""
-        k, tree, variables, was_divergent = (
-            self.k,
-            self.definition.tree,
-            self.variables,
-            self.k.is_divergent,
-        )
+        k, tree, variables = self.k, self.definition.tree, self.variables
+        was_divergent = k.is_divergent
         self._annotations = sources.annotations_of(self.function)
         with self.at(tree):
             if not isinstance(tree, ast.FunctionDef):
@@ -196,9 +192,8 @@ class Statements(Expressions):
         if isinstance(whole, ArrayPart):
             if is_update:
                 cooperation.check_is_alone(k, whole)
-            return functools.partial(memory.loaded, k, whole), functools.partial(
-                memory.store, k, whole
-            )
+            load = functools.partial(memory.loaded, k, whole)
+            return load, functools.partial(memory.store, k, whole)
         if not is_variable:
             raise ArgumentError("only a vector that has a name of its own can be changed")
         if isinstance(whole, RowCopy):
@@ -277,9 +272,10 @@ class Statements(Expressions):
     # Other simple statements
 
     def _Expr(self, node: ast.Expr) -> None:
-        self.call(node.value, is_used=False) if isinstance(node.value, ast.Call) else self.value(
-            node.value
-        )
+        if isinstance(node.value, ast.Call):
+            self.call(node.value, is_used=False)
+        else:
+            self.value(node.value)
 
     def _Pass(self, _: ast.Pass) -> None:
         pass
@@ -393,12 +389,16 @@ class Statements(Expressions):
     def _sequence(self, node: Any) -> tuple[tuple[Any, ...], Callable[[Any], Any]]:
         """The range of a loop's counter, and what gives the item at a value of the counter."""
         k, bound = self.k, functools.partial(counting.bound, self.k)
-        function = (
-            self.value(node.func) if isinstance(node, ast.Call) and not node.keywords else None
-        )
-        if function is enumerate and len(node.args) in (1, 2):
-            (start, stop, step), item = self._sequence(node.args[0])
-            first = [bound(self.operand(each)) for each in node.args[1:]]
+        function, args = None, []
+        if isinstance(node, ast.Call):
+            function, args = self.value(node.func), node.args
+            if function is enumerate and [each.arg for each in node.keywords] == ["start"]:
+                args = [*args, node.keywords[0].value]
+            elif node.keywords:
+                function = None
+        if function is enumerate and len(args) in (1, 2):
+            (start, stop, step), item = self._sequence(args[0])
+            first = [bound(self.operand(each)) for each in args[1:]]
 
             def numbered(n: Any) -> tuple[Any, Any]:
                 passed = operated(k, op.SUBTRACT, n, start)
@@ -406,20 +406,16 @@ class Statements(Expressions):
                 return vectors.folded(k, op.ADD, [count, *first]), item(n)
 
             return (start, stop, step), numbered
-        if function is reversed and len(node.args) == 1:
-            (start, stop, step), item = self._sequence(node.args[0])
+        if function is reversed and len(args) == 1:
+            (start, stop, step), item = self._sequence(args[0])
             if is_traced(step) or step != 1:
                 raise ArgumentError(
                     "only a range with a step of 1 can be reversed; give a negative step"
                 )
             return (*[operated(k, op.SUBTRACT, x, 1) for x in (stop, start)], -1), item
-        if (
-            function is range
-            and 1 <= len(bounds := [operand(k, x) for x in self.items(node.args)]) <= 3
-        ):
-            return tuple(
-                map(bound, [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3])
-            ), lambda n: n
+        if function is range and 1 <= len(given := [operand(k, x) for x in self.items(args)]) <= 3:
+            bounds = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
+            return tuple(map(bound, bounds)), lambda n: n
         items = self.value(node)
         if isinstance(items, range):
             return tuple(map(bound, (items.start, items.stop, items.step))), lambda n: n

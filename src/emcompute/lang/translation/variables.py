@@ -73,9 +73,9 @@ class Variables:
             for x in leaves(value):
                 if isinstance(x, Traced) and x.value._op is not Op.NAME and not x.value._label:
                     x.value._label = k.names.fresh(name.partition("@")[0])
-        elif (held := _join(k.assumed.types[key], kind)) is not None and _dtypes(held) == _dtypes(
-            k.assumed.types[key]
-        ):
+            return
+        held = _join(assumed := k.assumed.types[key], kind)
+        if held is not None and _dtypes(held) == _dtypes(assumed):
             values = mapped(lambda x, own: arithmetic.converted(k, x, own.dtype), value, held)
             for register, x in zip(leaves(self._registers[name]), leaves(values), strict=True):
                 register.value = x.value

@@ -105,7 +105,9 @@ def item(k: Writer, items: Any, key: Any, name: str) -> Any:
         return type(items)(items[key]) if isinstance(items, Vec) else items[key]
     if not isinstance(key, Traced):
         return items[memory.position(k, key, len(items), name)[0]]  # type: ignore[index]
-    if any(structure(each) != structure(items[0]) for each in items) or not items:
+    if not items:
+        raise ArgumentError(f"'{name}' is empty; guard this with if len({name}) > 0")
+    if any(structure(each) != structure(items[0]) for each in items):
         raise ArgumentError(
             f"the items of '{name}' differ in kind, so its index has to be constant"
         )
@@ -129,17 +131,11 @@ def with_item(k: Writer, items: Any, keys: list[Any], value: Any, name: str) -> 
         return Vec(
             [with_item(k, x, keys[1:], value, name) if n == at else x for n, x in enumerate(items)]
         )
-    pairs = zip(_choices(k, items, keys[0], name), items, strict=True)
-    return Vec(
-        [
-            mapped(
-                functools.partial(arithmetic.chosen, k, is_it),
-                with_item(k, x, keys[1:], value, name),
-                x,
-            )
-            for is_it, x in pairs
-        ]
-    )
+    found = []
+    for is_it, old in zip(_choices(k, items, keys[0], name), items, strict=True):
+        new = with_item(k, old, keys[1:], value, name)
+        found.append(mapped(functools.partial(arithmetic.chosen, k, is_it), new, old))
+    return Vec(found)
 
 
 def _replacing(k: Writer, old: Any, new: Any) -> Any:
