@@ -99,7 +99,9 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
       if (!assign_complex(static_cast<double>(value), 0) &&
           !assign_any<bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t,
                       std::uint32_t, std::int64_t, std::uint64_t, half, float, double>(dtype(), value))
-        throw Error(EMC_ERROR_ARGUMENT, "the array holds structs, so assign one, and not a number");
+        throw Error(EMC_ERROR_ARGUMENT, dtype() == EMC_RAW
+                                            ? "the array holds structs, so assign one, and not a number"
+                                            : "C++ has no bfloat16, so assign an Array of floats");
     } else if constexpr (detail::is_container<const T>) {
       write(value);
     } else {
@@ -277,7 +279,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     const emc_dtype own = dtype();
     if (own == EMC_COMPLEX64) fill(std::complex<float>(detail::converted<float>(real), detail::converted<float>(imag)));
     if (own == EMC_COMPLEX128) fill(std::complex<double>(real, imag));
-    return own >= EMC_COMPLEX64;
+    return own == EMC_COMPLEX64 || own == EMC_COMPLEX128;
   }
   template <class... Types, class T>
   bool assign_any(emc_dtype own, T value) const {

@@ -423,6 +423,9 @@ CASE(files) {
   CHECK(emc::load(device, one).to_vector<float>() == (Floats{1, 2.5f}));
   const emc::Array narrow = emc::load(device, both, "narrow");
   CHECK(narrow.dtype() == EMC_BFLOAT16 && (narrow * x).to_vector<float>() == (Floats{1, 6.25f}));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "no bfloat16", [&] { narrow[0] = 1.5f; }));
+  narrow[0] = x[1];
+  CHECK((narrow * x).to_vector<float>() == (Floats{2.5f, 6.25f}));
   CHECK(throws(EMC_ERROR_ARGUMENT, "it has narrow, x", [&] { emc::load(device, both, "y"); }));
   CHECK(throws(EMC_ERROR_ARGUMENT, "give each array a name", [&] { emc::save(both, {x, x}); }));
   std::filesystem::remove_all(folder);

@@ -85,6 +85,8 @@ def _in_float32(function: Function, parameters: Sequence[Any], operands: Sequenc
             given[at] = nodes.cast(nodes.cast(number, bfloat()), FLOAT)
         return function.expand(parameters, given)
 
+    if function.on_host is np.nextafter:  # Rounding would undo a step of float32.
+        check_numeric(function.name, bfloat())
     roots = tuple([nodes.cast(x, bfloat()) if x.dtype == FLOAT else x for x in roots])
     return roots if isinstance(found, tuple) else roots[0]
 
