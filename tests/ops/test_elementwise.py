@@ -246,7 +246,7 @@ def test_operators_scalars_and_host_operands(device):
     halves = emc.zeros((2, 3), np.float16, device)
     halves[1] = x
     assert_close(halves, np.float16([[0, 0, 0], a]))
-    assert (x == None) is False  # noqa: E711
+    assert (x == None).tolist() == [False] * 3  # noqa: E711
 
 
 def test_fields_of_packed_records(device):

@@ -181,10 +181,14 @@ class Scheduler:
         """Plan some nodes of one shape."""
         if roots and outputs[0].size:
             needs = self._cut(roots)
+            waiting = [n for n, root in enumerate(roots) if root not in self._stored]
+            if len(waiting) < len(roots) > 1:  # `results` takes the others from where they are.
+                self.compute([roots[n] for n in waiting], [outputs[n] for n in waiting])
+                return
             is_joint = _joins(roots[0], needs.producers) and not self._sole_producer(roots, needs)
             is_joint &= len(roots) <= _MOST_RESULTS
             if needs.producers:  # A kernel for rows only stores what it computes.
-                is_joint &= all(root.operands and root not in self._stored for root in roots)
+                is_joint &= all(root.operands for root in roots)
             if len(roots) > 1 and not (is_joint and self._fits(needs, len(roots))):
                 middle = len(roots) // 2
                 self.compute(roots[:middle], outputs[:middle])
