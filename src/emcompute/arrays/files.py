@@ -25,7 +25,7 @@ from .functions.creation import asarray, empty
 
 __all__ = ["load", "save"]
 
-#: The C library maps fresh pages for every much larger piece, which takes ten times as long.
+#: `malloc` maps fresh pages for every much larger piece, which takes ten times as long.
 _PIECE_BYTES = 8 << 20
 _SUFFIXES = ".npy", ".npz", ".safetensors"
 #: By name, what gives an array's shape and something to slice its rows from.

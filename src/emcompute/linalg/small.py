@@ -1,6 +1,5 @@
 """Runs the kernels that factor batches of small matrices."""
 
-import itertools
 import math
 from typing import Any
 
@@ -42,12 +41,12 @@ class SmallFactoring:
         return [each.reshape(*batch, *each.shape[1:]) for each in whole]
 
     def _results(self, x: Array, shapes: list[Any]) -> list[Array]:
-        flat = dispatch(self._call, (x,))
-        ends = [0, *itertools.accumulate([len(x) * math.prod(shape) for shape in shapes])]
-        return [
-            flat[a:b].reshape(len(x), *shape)
-            for a, b, shape in zip(ends, ends[1:], shapes, strict=False)
-        ]
+        flat, found = dispatch(self._call, (x,)), []
+        for shape in shapes:
+            size = len(x) * math.prod(shape)
+            found.append(flat[:size].reshape(len(x), *shape))
+            flat = flat[size:]
+        return found
 
 
 def target_of(x: Array) -> Target:

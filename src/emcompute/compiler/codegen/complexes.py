@@ -53,6 +53,10 @@ class ComplexBuilder(EmulatingBuilder):
             return function(*values)
         return self.complex(*map(function, *map(self.parts, values)))
 
+    def real(self, z: Value) -> Value:
+        """The real part, or a real value itself."""
+        return self.parts(z)[0] if z.type.kind == "c" else z
+
     def conjugate(self, z: Value) -> Value:
         if z.type.kind != "c":
             return z

@@ -179,10 +179,8 @@ class _EliminationWriter:
         k, cells, mine, theirs = self._k, self._cells, self._at(self._row), self._at(pivot_row)
         pivot, own = cells[theirs + step], cells[mine + step]
         if self._goal is Goal.CHOLESKY:
-            pivot, own = (
-                pivots.like(k, pivots.real(k, pivot), pivot),
-                k.conjugate(cells[theirs + self._row]),
-            )
+            pivot = pivots.like(k, k.real(pivot), pivot)
+            own = k.conjugate(cells[theirs + self._row])
         factor, scale = k.select(self._are_same(own, pivot), 1, pivots.divided(k, own, pivot)), None
         if self._goal is Goal.SOLUTION:
             # On the way up nothing bounds the factor. If it overflows, the other row is divided.
@@ -216,7 +214,7 @@ class _EliminationWriter:
             if is_solution:
                 self._write(row, self._first + number, pivots.divided(k, value, pivot))
             else:
-                root = op.SQRT.code(k, pivots.real(k, pivot))
+                root = op.SQRT.code(k, k.real(pivot))
                 value = pivots.divided_by_real(k, value, root)
                 value = k.select(column == row, pivots.like(k, root, value), value)
                 self._write(row, column, k.select(column < row, 0, value))

@@ -117,10 +117,10 @@ class _QRWriter:
         k, t = self._k, self._t
         self._products(step, exists & (self._column >= step))
         with k.when(t.is_live):
-            first, below = t[self._at(self._top, step)], t.real(self._product(step))
-            is_done = below + t.square(first - t.number(t.real(first))) < t.negligible
+            first, below = t[self._at(self._top, step)], k.real(self._product(step))
+            is_done = below + t.square(first - t.number(k.real(first))) < t.negligible
             size = t.root(below + t.square(first))
-            last = k.select(is_done, t.real(first), k.select(t.real(first) < 0, size, -size))
+            last = k.select(is_done, k.real(first), k.select(k.real(first) < 0, size, -size))
             scale = k.select(is_done, 0, t.inverse(first - t.number(last)))
             tau = k.select(is_done, 0, t.times(t.number(last) - first, t.inverse(last)))
             self._reflect(step, scale, k.conjugate(tau), exists)
@@ -173,7 +173,7 @@ class _ReflectorKernel(TeamKernel):
                 t[across + n], t[down + n] = t[step * order + n], t[n * order + step]
             k.barrier()
             with t.each_cell(order, order) as (row, column):
-                sign = k.select(t.real(t[across + step]) < 0, t.number(1), t.number(-1))
+                sign = k.select(k.real(t[across + step]) < 0, t.number(1), t.number(-1))
                 above = k.select(column == step, t.number(1), t[across + column])
                 above *= t.inverse(t[across + step] - sign)
                 own = k.select(column == step, 0, t[row * order + column])

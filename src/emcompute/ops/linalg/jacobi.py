@@ -110,7 +110,8 @@ class _JacobiWriter:
     def _rotation(self, side: int, number: Value) -> _Square:
         count = 2 if self._is_hermitian else 4
         found = [self._t[(side * count + n) * self._pairs + number] for n in range(count)]
-        return [*found, -self._k.conjugate(found[1]), found[0]][:4]
+        # A Hermitian matrix's rotation is stored as its first row.
+        return [*found, -self._k.conjugate(found[1]), found[0]] if self._is_hermitian else found
 
     def build(self) -> None:
         k, t = self._k, self._t
@@ -137,7 +138,7 @@ class _JacobiWriter:
             if self._is_hermitian:
                 value = t.read(k.binary("max", *place), k.smaller(*place))
                 value = k.select(row < column, k.conjugate(value), value)
-                value = k.select(row == column, t.number(t.real(value)), value)
+                value = k.select(row == column, t.number(k.real(value)), value)
             else:
                 value = t.read(*place)
             t[self._at(0, row, column)] = k.select((row < t.rows) & (column < t.columns), value, 0)
@@ -178,7 +179,7 @@ class _JacobiWriter:
     def _diagonalizing(self, block: _Square) -> _Square:
         """The smaller rotation that makes a Hermitian block diagonal."""
         k, t = self._k, self._t
-        half, size = (t.real(block[3]) - t.real(block[0])) * 0.5, t.square(block[1])
+        half, size = (k.real(block[3]) - k.real(block[0])) * 0.5, t.square(block[1])
         root = t.root(half * half + size)
         ratio = k.select(size > t.negligible, t.inverse(half + k.select(half < 0, -root, root)), 0)
         square = size * ratio * ratio  # That of the tangent.
@@ -192,7 +193,7 @@ class _JacobiWriter:
         k, t, (a, b, c, d) = self._k, self._t, block
         det = a * d - b * c
         phase = k.select(t.square(det) > t.negligible, t.times(det, self._shrinking(det)), 1)
-        phase = k.select(t.real(phase) < 0, t.number(-1), 1) if t.type.kind != "c" else phase
+        phase = k.select(k.real(phase) < 0, t.number(-1), 1) if t.type.kind != "c" else phase
         x, y = a + phase * k.conjugate(d), b - phase * k.conjugate(c)
         factor = self._shrinking(x, y)
         x, y = self._less_one(t.times(x, factor), t.times(y, factor)), t.times(y, factor)
@@ -205,7 +206,7 @@ class _JacobiWriter:
 
     def _less_one(self, x: Value, y: Value) -> Value:
         """`x - 1` for a unit vector `(x, y)`, without cancellation."""
-        t, real = self._t, self._t.real(x)
+        t, real = self._t, self._k.real(x)
         rest = x - t.number(real)
         near = -(t.square(rest) + t.square(y)) * t.inverse(1 + real)
         return rest + t.number(self._k.select(real > 0, near, real - 1))
@@ -231,9 +232,9 @@ class _JacobiWriter:
                     t[at] = value
 
     def _value(self, n: Value) -> Value:
-        t, own = self._t, self._t[self._at(0, n, n)]
+        own = self._t[self._at(0, n, n)]
         if self._is_hermitian:
-            return t.real(own)
+            return self._k.real(own)
         return (complex_functions.magnitude if own.type.kind == "c" else fn.absolute)(self._k, own)
 
     def _store(self) -> None:
@@ -243,9 +244,9 @@ class _JacobiWriter:
             t[n] = t.number(self._value(n))
         k.barrier()
         with t.each(t.rows) as n:
-            own, rank = t.real(t[n]), k.register(u32)
+            own, rank = k.real(t[n]), k.register(u32)
             with k.loop(0, t.columns) as other:
-                theirs = t.real(t[other])
+                theirs = k.real(t[other])
                 is_before = theirs < own if self._is_hermitian else theirs > own
                 rank.value += k.cast(is_before | ((theirs == own) & (other < n)), u32)
             self._ranks[first + n] = k.select(
@@ -259,7 +260,7 @@ class _JacobiWriter:
             with t.each_cell(order, order) as (row, column):
                 value = t[self._at(1 + side, row, column)]
                 if side:  # U takes the diagonal's signs.
-                    own, size = t[self._at(0, column, column)], t.real(t[column])
+                    own, size = t[self._at(0, column, column)], k.real(t[column])
                     is_turned = (column < t.columns) & (size > t.negligible)
                     phase = t.times(own, t.inverse(size))
                     phase = phase if t.type.kind == "c" else k.select(own < 0, t.number(-1), 1)

@@ -26,6 +26,7 @@ class PanelKernel(Signature):
     batch_rank: int
     #: The most elements of a line. The word `order` has their count, and `length` that of lines.
     size: int
+    checked = False
 
 
 class _Panel:
@@ -74,7 +75,6 @@ class PanelSubstitution(PanelKernel):
 
     #: Whether a zero on the diagonal is a fault.
     reports: bool
-    checked = False
 
     @property
     def explain(self) -> Explainer | None:
@@ -105,8 +105,6 @@ class PanelSubstitution(PanelKernel):
 class CholeskyPanel(PanelKernel):
     """The first threads of every workgroup factor the square at the top. Each has a row."""
 
-    checked = False
-
     @property
     def explain(self) -> Explainer:
         return pivots.explainer(self.name, "not positive definite")
@@ -121,7 +119,7 @@ class CholeskyPanel(PanelKernel):
             with k.when(is_top & (row >= step)):
                 p[step, row - step] = k.conjugate(line[0].value)
             k.barrier()
-            first, pivot = line[0].value, pivots.real(k, p[step, 0])
+            first, pivot = line[0].value, k.real(p[step, 0])
             p.advance(line, step, pivots.divided_by_real(k, first, pivot))
             root = op.SQRT.code(k, pivot)
             value = k.select(
@@ -139,8 +137,6 @@ class PivotSearch(PanelKernel):
     the rows at the top, and with where each of them goes: to its step if it has a pivot, and
     otherwise to a place that such a row left.
     """
-
-    checked = False
 
     def build(self, k: KernelBuilder) -> None:
         p, zero = _Panel(k, self), k.const(0, u32)

@@ -34,10 +34,6 @@ def row_of(key: Value) -> Value:
     return _LAST_ROW - (key & _LAST_ROW)
 
 
-def real(k: KernelBuilder, x: Value) -> Value:
-    return k.parts(x)[0] if x.type.kind == "c" else x
-
-
 def like(k: KernelBuilder, real: Value, other: Value) -> Value:
     return k.complex(real, 0.0) if other.type.kind == "c" else real
 
@@ -48,7 +44,7 @@ def is_zero(k: KernelBuilder, x: Value) -> Value:
 
 def is_not_positive(k: KernelBuilder, x: Value) -> Value:
     """NaN is no fault."""
-    return op.LESS_EQUAL.code(k, x := real(k, x), k.const(0, x.type))
+    return op.LESS_EQUAL.code(k, x := k.real(x), k.const(0, x.type))
 
 
 def divided_by_real(k: KernelBuilder, x: Value, divisor: Value) -> Value:

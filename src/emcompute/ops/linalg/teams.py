@@ -143,15 +143,12 @@ class Team:
         x = x if isinstance(x, Value) else self.k.const(x, self.real_type)
         return self.k.complex(x, 0.0) if self.type.kind == "c" else x
 
-    def real(self, x: Value) -> Value:
-        return self.k.parts(x)[0] if x.type.kind == "c" else x
-
     def times(self, x: Value, factor: Value) -> Value:
         return self.k.each_part(lambda part: part * factor, x)
 
     def square(self, x: Value) -> Value:
         """That of the magnitude."""
-        return self.real(x * self.k.conjugate(x))
+        return self.k.real(x * self.k.conjugate(x))
 
     def root(self, x: Value) -> Value:
         return op.SQRT.code(self.k, x)

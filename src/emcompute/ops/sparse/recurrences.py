@@ -196,7 +196,7 @@ class Turn(SolverKernel):
             beta *= s.quotient(alpha, omega)
         has_moved = ~pivots.is_zero(k, alpha)
         (steps, most, _), write = s.control()
-        is_far = op.GREATER.code(k, *[pivots.real(k, x) for x in (square, s.number(Row.BOUND))])
+        is_far = op.GREATER.code(k, *[k.real(x) for x in (square, s.number(Row.BOUND))])
         steps += k.cast(has_moved, u32)
         write(Control.STEPS, steps)
         can_go_on = has_moved & ~pivots.is_zero(k, beta) & (steps < most)
