@@ -9,7 +9,13 @@ from support import STRESS
 
 import emcompute as emc
 
-PROGRAMS = 24 * STRESS
+PROGRAMS = 24
+
+
+@pytest.fixture(params=range(STRESS))
+def first(request):
+    """The first seed of a part. `make stress` has many parts, for several workers to share."""
+    return request.param * 10_000
 
 
 def cases(first, count):
@@ -35,43 +41,43 @@ def assert_agrees(device, text, inputs, threads, **options):
     assert y.tolist() == [thread.memory["y"][0] for thread in threads], text
 
 
-def test_programs_agree_with_their_model(device):
-    for case in cases(0, PROGRAMS):
+def test_programs_agree_with_their_model(device, first):
+    for case in cases(first, PROGRAMS):
         assert_agrees(device, *case)
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tuned")
-def test_programs_agree_with_their_loops_unrolled(vulkan):
-    for case in cases(1_000_000, PROGRAMS):
+def test_programs_agree_with_their_loops_unrolled(vulkan, first):
+    for case in cases(first + 1_000_000, PROGRAMS):
         assert_agrees(vulkan, *case)
 
 
 @pytest.mark.usefixtures("untrusted")
-def test_programs_agree_under_the_compilers_own_checks(vulkan):
-    for case in cases(2_000_000, PROGRAMS // 4):
+def test_programs_agree_under_the_compilers_own_checks(vulkan, first):
+    for case in cases(first + 2_000_000, PROGRAMS // 4):
         assert_agrees(vulkan, *case)
 
 
 @pytest.mark.slow
 @pytest.mark.wgpu
 @pytest.mark.usefixtures("as_for_metal")
-def test_programs_agree_as_rewritten_for_metal(vulkan):
-    for case in cases(4_000_000, PROGRAMS // 2):
+def test_programs_agree_as_rewritten_for_metal(vulkan, first):
+    for case in cases(first + 4_000_000, PROGRAMS // 2):
         assert_agrees(vulkan, *case)
 
 
 @pytest.mark.slow
-def test_debugging_finds_the_indices_that_the_model_finds(device):
+def test_debugging_finds_the_indices_that_the_model_finds(device, first):
     found = 0
-    for text, inputs, threads in cases(3_000_000, PROGRAMS // 2):
-        first = next((thread for thread in threads if thread.faults), None)
-        if first is None:
+    for text, inputs, threads in cases(first + 3_000_000, PROGRAMS // 2):
+        faulty = next((thread for thread in threads if thread.faults), None)
+        if faulty is None:
             assert_agrees(device, text, inputs, threads, checks="debug")
             continue
         with pytest.raises(emc.BoundsError) as caught:
             assert_agrees(device, text, inputs, threads, checks="debug")
-        assert caught.value.thread == (first.number, 0, 0), text
-        assert (caught.value.index, caught.value.length) in first.faults, text
+        assert caught.value.thread == (faulty.number, 0, 0), text
+        assert (caught.value.index, caught.value.length) in faulty.faults, text
         found += 1
-    assert found >= PROGRAMS // 24
+    assert found
