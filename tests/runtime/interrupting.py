@@ -8,7 +8,7 @@ import dis
 import gc
 import linecache
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +80,8 @@ class Scene:
         self.ones, self.picks = emc.ones(4, device=device), emc.arange(2, device=device)
         self.fused = emc.fuse(lambda x: x - x.mean(keepdims=True) + 1)
         self.numbers = iter(range(1, 10**6))
-        self.handled = 0
+        self.handled, self.bystander = 0, ThreadPoolExecutor(1)
+
         self.counts = emc.zeros(2, np.int64, device)
         self.least = self.most = [0, 0]
 
@@ -140,11 +141,7 @@ class Scene:
         assert self.counts.tolist() in (self.least, self.most)
         self.operations()
         self.transfers()
-        results = []
-        thread = threading.Thread(target=lambda: results.append(self.ones.numpy().sum()))
-        thread.start()
-        thread.join(60)
-        assert results == [4]  # No lock is left held.
+        assert self.bystander.submit(self.ones.tolist).result(60) == [1] * 4  # No lock is held.
 
 
 def main(backend, name, how):

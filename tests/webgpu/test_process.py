@@ -176,6 +176,27 @@ def test_locking_all_memory_pins_no_compilers_stack():
 
 
 @pytest.mark.wgpu
+def test_nvidias_opengl_compiles_on_one_thread_that_ends_with_the_process():
+    run_with_kernel(
+        "opengl",
+        """
+        import threading
+        adapter, threads = device._engine.adapter, []
+        adapter.is_nvidia, create = True, adapter.library.create_module
+        def create_and_note(*arguments):
+            threads.append(threading.get_native_id())
+            return create(*arguments)
+        adapter.library.create_module = create_and_note
+        assert works(emc.Kernel(SAXPY, device=device))
+        with pytest.raises(emc.CompileError, match="nothing"):
+            emc.Kernel(wgsl("nothing();"), device=device)
+        assert emc.ones(3, device=device).sum().item() == 3
+        assert len(threads) > 3 and len({*threads, threading.get_native_id()}) == 2
+        """,
+    )
+
+
+@pytest.mark.wgpu
 def test_a_compiler_holds_no_other_thread_up_and_keeps_its_errors():
     run_with_kernel(
         "vulkan",

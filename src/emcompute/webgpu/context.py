@@ -145,12 +145,14 @@ class Context:
             finally:
                 self._compile_errors.pop(_thread.get_ident(), None)
 
+        # NVIDIA's OpenGL spends 30 ms on each new thread, and meanwhile holds up other processes.
+        keeps_thread = self.adapter.is_nvidia and self.adapter.info.backend == "opengl"
         if self.lock._is_owned():  # type: ignore[attr-defined]
-            return on_deep_stack(collected)
+            return on_deep_stack(collected, keeps_thread)
         if _thread.get_ident() in self._compile_errors:  # A finalizer, in the middle of a compile.
             return locked()
         needs_lock = not self.library.compiles_unlocked(self.adapter.info)
-        return on_deep_stack(locked if needs_lock else unlocked)
+        return on_deep_stack(locked if needs_lock else unlocked, keeps_thread)
 
     def check_submittable(self) -> None:
         """Treat any error as a lost device: other callers must not go on without their work,

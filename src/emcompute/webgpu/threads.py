@@ -5,6 +5,7 @@ import atexit
 import sys
 from collections.abc import Callable
 from functools import partial
+from queue import SimpleQueue
 from typing import TypeVar
 
 from .. import _platform
@@ -23,8 +24,12 @@ FORK_MESSAGE = (
 _deep: set[int] = set()
 #: The threads that nobody has joined, each with the lock that it holds until it is done.
 _started: dict[DeepThread, _thread.LockType] = {}
+#: The jobs of each thread that is kept, and of those among them that have none. None ends a thread.
+_kept: list[SimpleQueue[Callable[[], None] | None]] = []
+_idle: list[SimpleQueue[Callable[[], None] | None]] = []
 _drivers_loaded = False
 _forked = False
+_is_exiting = False
 
 
 def _note_fork() -> None:
@@ -45,8 +50,9 @@ def refuse_after_fork() -> None:
         raise NoDeviceError(FORK_MESSAGE)
 
 
-def on_deep_stack(work: Callable[[], T]) -> T:
-    """Run `work` on a thread with a large stack."""
+def on_deep_stack(work: Callable[[], T], keeps_thread: bool = False) -> T:
+    """Run `work` on a thread with a large stack. With `keeps_thread`, the thread then waits for
+    more such work."""
     global _drivers_loaded
     refuse_after_fork()
     _drivers_loaded = True
@@ -56,6 +62,28 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         raise NoDeviceError("Python is shutting down, and can start no thread for the driver")
     results: list[T] = []
     failures: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            failures.append(error)
+
+    if keeps_thread and not _is_exiting:
+        _run_on_kept_thread(run)
+    else:
+        thread, running = _start(run)
+        with running:
+            _join(thread)
+    # An interrupted caller has left its thread behind.
+    for other in [each for each, lock in [*_started.items()] if not lock.locked()]:
+        _join(other)
+    if failures:
+        raise failures.pop()
+    return results[0]
+
+
+def _start(work: Callable[[], None]) -> tuple[DeepThread, _thread.LockType]:
     running = _thread.allocate_lock()
     running.acquire()
 
@@ -63,23 +91,39 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         try:
             _deep.add(_thread.get_ident())
             _platform.leave_signals_to_other_threads()
-            results.append(work())
-        except BaseException as error:
-            failures.append(error)
+            work()
         finally:
             _deep.discard(_thread.get_ident())
             running.release()
 
     thread = DeepThread(run)
     thread.start(partial(_started.__setitem__, thread, running))
-    with running:
-        _join(thread)
-    # An interrupted caller has left its thread behind.
-    for other in [each for each, lock in [*_started.items()] if not lock.locked()]:
-        _join(other)
-    if failures:
-        raise failures.pop()
-    return results[0]
+    return thread, running
+
+
+def _run_on_kept_thread(work: Callable[[], None]) -> None:
+    """Never on a busy one, whose work may wait for a lock that the caller holds."""
+    try:
+        jobs = _idle.pop()
+    except IndexError:
+        _kept.append(jobs := SimpleQueue())
+        _start(partial(_serve, jobs))
+    running = _thread.allocate_lock()
+    running.acquire()
+
+    def job() -> None:
+        work()
+        _idle.append(jobs)
+        running.release()
+
+    jobs.put(job)
+    running.acquire()
+
+
+def _serve(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
+    while job := jobs.get():
+        job()
+        del job  # It holds what the work has made.
 
 
 def _join(thread: DeepThread) -> None:
@@ -89,6 +133,10 @@ def _join(thread: DeepThread) -> None:
 @atexit.register
 def _finish() -> None:
     """A compiler that a Ctrl-C has left running would crash in the driver's exit handlers."""
+    global _is_exiting
+    _is_exiting = True
+    for jobs in [] if _forked else _kept:
+        jobs.put(None)
     for thread, running in [] if _forked else [*_started.items()]:
         with running:
             _join(thread)
