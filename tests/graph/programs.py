@@ -65,10 +65,12 @@ class Program:
         forms += [f"({a} + ({whole} == 2).any())"]
         if shape:
             forms += [f"({a} + ({b} == 1).sum(-1, keepdims=True))", f"np.roll({a}, 1, -1)"]
+            forms += [f"np.roll({a}, -2, 0)", f"np.stack([{a} + {b}, {a} * {b}], -1)[..., 1]"]
             forms += [f"({a} + {b})[..., ::-1]", f"np.pad({a} * 1, 1)[(slice(1, -1),) * {a}.ndim]"]
             forms += [f"np.concatenate([({a} + 1)[..., 1:], {a}[..., :1]], -1)"]
         if len(shape or ()) == 2:
             forms += [f"(({a} == 1) * 1 @ np.ones({a}.shape[-1:] * 2, 'i4'))", f"({a}.T + 1).T"]
+            forms += [f"(lambda s: s[:, None] + (s[None] == 1).any())(({a} == 1).sum(1))"]
             forms += [f"({a}.T * 1).reshape(-1).reshape({a}.shape[::-1]).T"]
         return self.pick(forms)
 

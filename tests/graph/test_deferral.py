@@ -107,17 +107,25 @@ FUSED = {
     "a[2:5] -= b[:3] * b[3:6]; r = a": 1,
     "a[a * b > 9] = 1; r = a": 1,
     "r = a * 2; r += b; r *= r; r[r > 50] = 0": 1,
-    "r = np.concatenate([a * 2 + 1, b * b - a])": 2,
-    "r = np.stack([a * 2 + 1, b * b - a], -1)": 2,
+    "r = np.concatenate([a * 2 + 1, b[1:] * b[1:] - a[1:]])": 2,
     "r = np.pad(a * 2 + b, 1)": 2,
     "r = np.roll(a * 2 + b, 2, 0)": 2,
+    "r = np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a[::-1], 4, 1) * b": 1,
+    "b[1:] -= np.roll(a[1:], -2, 1); r = b": 1,
+    "a += np.roll(a, 1, 1); r = a": 2,
+    "r = (np.roll(a, 1, 1) * b).sum(1)": 2,
+    "r = np.roll(a, 1, 1) * b, a - b.sum(1, keepdims=True)": 2,
+    "r = a[0]\nfor _ in range(6): r = r + np.sin(r[None] - r[:, None]).mean(1)": 6,
+    "r = (a * b).argmax(1); r = r[:, None] == r": 2,
     "r = np.maximum(a @ b[0] + 1, 0)": 1,
     "r = (a.T * 2 + b.T).T[::2] + 1": 1,
     "for i in range(1, 9): a[0, i] += a[0, i - 1] * b[1, i]\nr = a": 1,
     "r = 0\nfor i in range(8): r += a[i, i] * b[i, 0]": 1,
 }
-#: These read and write parts of one array that lie apart, which on Dawn takes a copy.
+#: These bind parts of one array that lie apart, which on Dawn takes another launch.
 APART = {
+    "r = np.concatenate([a * 2 + 1, b * b - a])": 1,
+    "r = np.stack([a * 2 + 1, b * b - a, a * 2 - 1], -1)": 1,
     "a[0] = a[1] + a[2]; r = a": 1,
     "a[:, 3] = a[:, 2] * 2 + a[:, 1]; r = a": 1,
     "a[4, 3] -= a[4, :3] @ a[:3, 3]; r = a": 1,
@@ -135,6 +143,15 @@ def test_launches(device, code):
     for pair in zip(found, expected, strict=True):
         np.testing.assert_allclose(*pair, 1e-5, 1e-5)
     assert count == (FUSED | APART)[code] or (code in APART and ON_DAWN)
+
+
+def test_an_expensive_step_is_not_repeated_for_each_place_that_it_is_broadcast_to(vulkan):
+    host = np.linspace(0, 9, 1024, dtype="f4")
+    x = emc.asarray(host, device=vulkan)
+    for function, expected in [(np.sin, 2), (np.abs, 1)]:
+        found, count = launches(lambda: function(x)[:, None] * x)  # noqa: B023
+        np.testing.assert_allclose(found, function(host)[:, None] * host, 1e-5, 1e-5)
+        assert count == expected
 
 
 def test_a_result_has_the_same_bits_however_its_steps_were_grouped(device):

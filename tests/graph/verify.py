@@ -14,12 +14,12 @@ from emcompute.compiler.codegen.formula import Kind
 from emcompute.core.symbols import Symbol
 from emcompute.graph.functions import Called
 from emcompute.graph.nodes import Node, in_order
-from emcompute.graph.primitives import Primitive, Routine
+from emcompute.graph.primitives import Gather, Primitive, Routine, Shifted
 from emcompute.graph.printing import describe
 
-#: How many operands a node has, for the kinds that settle it.
+#: How many operands a node has, for the kinds and primitives that settle it.
 COUNTS = {Kind.INPUT: 0, Kind.NUMBER: 0, Kind.CONSTANT: 0, Kind.RESULT: 0, Kind.CHECK: 3}
-COUNTS |= {Kind.CAST: 1, Kind.VIEW: 1, Kind.GATHER: 1, Kind.PRODUCT: 2}
+COUNTS |= {Kind.CAST: 1, Kind.VIEW: 1, Kind.PRODUCT: 2, Gather: 1, Shifted: 2}
 
 
 def has_type(value, kind):
@@ -64,7 +64,7 @@ def problems(node):
         yield "it has no primitive of its kind"
     if not isinstance(node.dtype, np.dtype) or any(type(n) is not int or n < 0 for n in node.shape):
         yield "its dtype or its shape is none"
-    if len(operands) != COUNTS.get(node.kind, len(operands)):
+    if len(operands) != COUNTS.get(type(primitive), COUNTS.get(node.kind, len(operands))):
         yield f"it has {len(operands)} operands"
     if not all(isinstance(each, Node) for each in operands):
         yield "an operand is no node"

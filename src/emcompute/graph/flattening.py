@@ -10,7 +10,7 @@ from ..plans.accessors import Accessor, Expression
 from ..plans.plan import Number
 from ..plans.planner import COUNTING, Operand
 from .nodes import Node, in_order
-from .primitives import Apply, Check, Gather, Input, Reduction, Uniform
+from .primitives import Apply, Check, Gather, Input, Reduction, Shifted, Uniform
 
 
 def flatten(
@@ -48,6 +48,8 @@ def flatten(
                 return found
             case Gather(source):
                 return position(node, source)
+            case Shifted(axis):
+                return position(node, Gather.along(stored[node.operands[1]], axis).source)
         return None
 
     for node in in_order(roots, ChainMap[Node, Any](stored, results)):  # type: ignore[arg-type]

@@ -53,7 +53,7 @@ def _binary(operation: Operation, reflected: bool = False) -> Callable[["Node", 
 class Node:
     """An array in a graph: a primitive applied to some operands."""
 
-    __slots__ = ("dtype", "kind", "operands", "primitive", "shape", "target")
+    __slots__ = ("dtype", "kind", "operands", "original", "primitive", "shape", "target")
 
     def __init__(
         self, target: Target, primitive: Primitive, dtype: DType, shape: Shape, *operands: "Node"
@@ -63,6 +63,8 @@ class Node:
         self.dtype = dtype
         self.shape = shape
         self.operands = operands
+        #: A node with the same elements, if this one is that with other axes of length 1.
+        self.original: Node | None = None
 
     def with_shape(self, shape: Shape, operands: Sequence["Node"] | None = None) -> "Node":
         operands = self.operands if operands is None else operands
@@ -76,6 +78,10 @@ class Node:
     @property
     def is_in_place(self) -> bool:
         return isinstance(self.primitive, Routine) and self.primitive.is_in_place
+
+    @property
+    def is_expensive(self) -> bool:
+        return isinstance(self.primitive, Apply) and self.primitive.operation.is_expensive
 
     @property
     def reduction(self) -> Reduction:

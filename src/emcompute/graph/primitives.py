@@ -85,6 +85,22 @@ class Gather(Primitive):
     kind = Kind.GATHER
     source: Operand
 
+    @classmethod
+    def along(cls, source: Operand, axis: int, count: int = 1) -> "Gather":
+        """Of the rows along an axis, which is replaced by `count` of length 1."""
+
+        def arranged(own: Shape, filler: int) -> Shape:
+            return (*own[:axis], *[filler] * count, *own[axis + 1 :], own[axis])
+
+        return cls(source.derive(arranged(source.shape, 1), arranged(source.strides, 0)))
+
+
+class Shifted(Primitive):
+    """The elements of its second operand, at the positions along an axis that the first gives."""
+
+    kind = Kind.GATHER
+    axis: int
+
 
 class Surroundings(NamedTuple):
     """The element-wise steps that join a producer's kernel. Nodes are those of its operands."""

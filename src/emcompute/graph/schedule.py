@@ -7,12 +7,13 @@ stored.
 
 import itertools
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..compiler.codegen.formula import PRODUCERS, Kind
 from ..core.geometry import Shape
+from ..plans import elementwise
 from ..plans.accessors import Accessor, Expression
 from ..plans.copying import aligned, clone, copy
 from ..plans.elementwise import LEAST_TILED, plan_elementwise
@@ -20,7 +21,16 @@ from ..plans.planner import COUNTING, Operand, Planner
 from . import views
 from .flattening import flatten
 from .nodes import SCALARS, Node, in_order, leaf
-from .primitives import Alias, Apply, Assembly, Input, Producer, Reduction, Routine, Surroundings
+from .primitives import (
+    Alias,
+    Assembly,
+    Input,
+    Producer,
+    Reduction,
+    Routine,
+    Shifted,
+    Surroundings,
+)
 
 #: The most steps of one kernel, whose compile time grows faster than that; and the most numbers.
 _MOST_STEPS, _MOST_SCALARS = 768, 256
@@ -34,6 +44,8 @@ _MOST_LOADER_STEPS = 4
 #: Results narrower than a word are stored with atomics. Where there are many, and each reduces few
 #: elements, it is quicker to store them wide and narrow them in a second launch.
 _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
+#: An expensive step is stored where a large kernel would work out each of its elements this often.
+_MOST_REPEATS = 4
 
 
 def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
@@ -79,6 +91,9 @@ class _Needs(NamedTuple):
     before: int = 0
     after: int = 0
     producers: frozenset[Node] = frozenset()
+    #: Only an element-wise kernel can take these.
+    shifts: frozenset[Node] = frozenset()
+    is_expensive: bool = False
 
     def __or__(self, other: "_Needs") -> "_Needs":
         return _Needs(*[mine | theirs for mine, theirs in zip(self, other, strict=True)])  # type: ignore[operator]
@@ -94,7 +109,16 @@ class Scheduler:
         self._stored: dict[Node, Operand] = {}
         order = in_order(roots)
         self._positions = {node: position for position, node in enumerate(order)}
-        self._uses = Counter([*roots, *(each for node in order for each in node.operands)])
+        #: By each node's original: the nodes that have its elements, and the originals of those
+        #: that use any of them. None stands for the caller.
+        self._twins = defaultdict[Node, list[Node]](list)
+        self._users = defaultdict[Node, set[Node | None]](set)
+        for root in roots:
+            self._users[_original(root)].add(None)
+        for node in order:
+            self._twins[_original(node)].append(node)
+            for each in node.operands:
+                self._users[_original(each)].add(_original(node))
         for node in order:
             match node.primitive:
                 case Input(operand) if operand.allocation is not COUNTING:
@@ -109,6 +133,8 @@ class Scheduler:
                         self._store(each)
                 case Producer(kind=Kind.STENCIL):
                     self.operands(node)
+                case Shifted():
+                    self._store(node.operands[1])
 
     def operands(self, node: Node) -> list[Operand]:
         return [self._store(each) for each in node.operands]
@@ -121,11 +147,21 @@ class Scheduler:
             parts = node.operands
             is_assembly = isinstance(routine, Assembly)
             if is_assembly and (places := routine.places(self._plan, result, *parts)):  # type: ignore[attr-defined]
-                for part, place in zip(parts, places, strict=True):
-                    self.compute([part], [place])
+                self._assemble(parts, places)
             else:
                 routine.plan(self._plan, result, *self.operands(node))
         self._stored[node] = result
+
+    def _assemble(self, parts: Sequence[Node], places: Sequence[Operand]) -> None:
+        """Parts of one shape share a kernel, where it can bind their buffer once for each."""
+        joint = {x: place for x, place in zip(parts, places, strict=True) if x not in self._stored}
+        shapes = [x.shape for x in joint] + [place.shape for place in joint.values()]
+        can_share = self._plan.target.shares_buffers and parts[0].dtype.itemsize >= 4
+        if can_share and all(shape == shapes[0] for shape in shapes):
+            self.compute([*joint], [*joint.values()])
+        for part, place in zip(parts, places, strict=True):
+            if self._stored.get(part) is not place:
+                self.compute([part], [place])
 
     def results(self, roots: Sequence[Node]) -> list[Operand]:
         groups: dict[Shape, dict[Node, None]] = {}
@@ -144,10 +180,13 @@ class Scheduler:
 
     def write(self, value: Node, output: Operand) -> None:
         """Inputs that may overlap the output have to be copied, unless the value is smaller."""
-        inputs = [self._stored[x] for x in in_order([value], self._stored) if x in self._stored]
+        body = in_order([value], self._stored)
+        inputs = [self._stored[x] for x in body if x in self._stored]
         beside = {x.identity: x.size for x in inputs if x.allocation.buffer is output.allocation}
+        shifted = [x for x in body if isinstance(x.primitive, Shifted) and x not in self._stored]
+        is_read_elsewhere = any(self._stored[x.operands[1]].identity in beside for x in shifted)
         beside.pop(output.identity, None)
-        if sum(beside.values()) > output.size:
+        if is_read_elsewhere or sum(beside.values()) > output.size:
             self._store(value)
         self.compute([value], [output])
 
@@ -169,9 +208,7 @@ class Scheduler:
         """Whether it is a few cheap steps on one array of its shape."""
         for _ in range(_MOST_LOADER_STEPS):
             arrays = [each for each in node.operands if each.kind not in SCALARS]
-            is_cheap = node.kind is Kind.CAST or (
-                isinstance(node.primitive, Apply) and not node.primitive.operation.is_expensive
-            )
+            is_cheap = node.kind in (Kind.CAST, Kind.APPLY) and not node.is_expensive
             if node in self._stored or not is_cheap or [x.shape for x in arrays] != [node.shape]:
                 break
             node = arrays[0]
@@ -188,7 +225,7 @@ class Scheduler:
             is_joint = _joins(roots[0], needs.producers) and not self._sole_producer(roots, needs)
             is_joint &= len(roots) <= _MOST_RESULTS
             if needs.producers:  # A kernel for rows only stores what it computes.
-                is_joint &= all(root.operands for root in roots)
+                is_joint &= all(root.operands for root in roots) and not needs.shifts
             if len(roots) > 1 and not (is_joint and self._fits(needs, len(roots))):
                 middle = len(roots) // 2
                 self.compute(roots[:middle], outputs[:middle])
@@ -197,6 +234,9 @@ class Scheduler:
                 self._launch(roots, outputs, needs)
         for root, output in zip(roots, outputs, strict=True):
             self._stored.setdefault(root, output)
+            for twin in self._twins.get(_original(root), ()):
+                if twin not in self._stored and output.size == twin.size:
+                    self._stored[twin] = views.unit_reshaped(output, twin.shape)
 
     # Where kernels end
 
@@ -221,7 +261,10 @@ class Scheduler:
                     steps << position * _EMULATED_STEPS, (node.kind in SCALARS) << position
                 )
                 if node.kind is Kind.GATHER:
-                    own |= as_array(node)
+                    shifts = frozenset([node] * isinstance(node.primitive, Shifted))
+                    own |= as_array(node)._replace(shifts=shifts)
+                elif node.is_expensive:
+                    own = own._replace(is_expensive=True)
                 if (joined := self._joined(node, own, needs, as_array)) is None:
                     break
                 needs[node] = joined
@@ -236,6 +279,9 @@ class Scheduler:
     ) -> _Needs | None:
         """A node's needs, once as many of its operands as it takes have been stored. None if an
         earlier step was stored instead, so that `needs` is out of date."""
+        for operand in node.operands:
+            if operand not in self._stored and _is_repeated(operand, needs[operand], node):
+                self._store(operand)
         while True:
             whole = own
             for operand in node.operands:
@@ -244,6 +290,10 @@ class Scheduler:
             if node.kind in PRODUCERS:
                 before = whole.before | whole.after
                 whole = whole._replace(before=before, after=0, producers=earlier | {node})
+            if whole.producers and whole.shifts:
+                for each in sorted(whole.shifts, key=self._positions.__getitem__):
+                    self._store(each)
+                return None
             waiting = [x for x in node.operands if x not in self._stored and x.operands]
             if not _joins(node, whole.producers):
                 waiting = [operand for operand in waiting if needs[operand].producers]
@@ -264,7 +314,7 @@ class Scheduler:
             after = {x for x in step.operands if x not in self._stored and needs[x].producers}
             if len(after) != 1 or any(x.kind is Kind.REDUCE for x in needs[step].producers):
                 break
-            if self._uses[earlier := after.pop()] > step.operands.count(earlier):
+            if len(self._users[_original(earlier := after.pop())]) > 1:
                 return earlier
             step = earlier
         return node
@@ -315,19 +365,12 @@ class Scheduler:
         primitive = producer.primitive
         assert isinstance(primitive, Producer)
         body = in_order([root], {*self._stored, producer} if root is not producer else [root])
-        inside = Counter(
-            [
-                each
-                for node in body
-                if node is not producer and node not in self._stored
-                for each in node.operands
-            ]
-        )
+        inside = {_original(x) for x in body if x is not producer and x not in self._stored}
         tainted = {producer}
         for node in body:
             if node not in self._stored and not tainted.isdisjoint(node.operands):
                 tainted.add(node)
-        is_used_elsewhere = any(inside[node] < self._uses[node] for node in tainted - {root})
+        is_used_elsewhere = any(self._users[_original(x)] - inside for x in tainted - {root})
         is_slow = (
             isinstance(primitive, Reduction)
             and output.dtype.itemsize < 4
@@ -399,7 +442,18 @@ class Scheduler:
         arrays = {node: leaf(node.target, operand) for node, operand in self._stored.items()}
         rebuilt = views.rebuilt(body, kept, change, arrays)
         assert rebuilt is not None
-        return rebuilt
+        return rebuilt[root]
+
+
+def _original(node: Node) -> Node:
+    return node.original or node
+
+
+def _is_repeated(operand: Node, needs: _Needs, user: Node) -> bool:
+    """Whether a node's broadcast operand is quicker stored. A single element is not worth that."""
+    if not needs.is_expensive or needs.producers or user.kind is Kind.REDUCE:
+        return False
+    return user.size >= elementwise.LARGE_JOB and 1 < operand.size <= user.size // _MOST_REPEATS
 
 
 def _spread(window: Accessor, shape: Shape, wanted: Shape) -> Accessor:

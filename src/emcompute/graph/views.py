@@ -28,12 +28,14 @@ def viewed(node: Node, change: Change) -> Node | None:
         own = _dense(node)
         if (seen := change(own)) is None:
             return None
-        if _only_unit_axes_differ(own, seen):
-            body = _reduced_body(node) or elementwise_body(node, _MOST_RESHAPED_STEPS)
-        else:
-            body = elementwise_body(node, _MOST_REPEATED_STEPS)
-        if body and (pushed := _rebuilt(body, seen.shape, change)):
-            return pushed
+        is_same = _only_unit_axes_differ(own, seen)
+        reduced = _reduced_body(node) if is_same else []
+        most = _MOST_RESHAPED_STEPS if is_same else _MOST_REPEATED_STEPS
+        body, whole = reduced or elementwise_body(node, most), node.shape
+        if new := rebuilt(body, seen.shape, lambda x: change(x.broadcast(whole, "view"))):
+            for each in reduced:
+                new[each].original = each.original or each
+            return new[node]
     return stored_view(node, change)
 
 
@@ -178,30 +180,23 @@ def _reduced_body(root: Node) -> list[Node]:
     return list(body) if visit(root, 0) else []
 
 
-def _rebuilt(body: list[Node], shape: Shape, change: Change) -> Node | None:
-    whole = body[-1].shape
-    return rebuilt(body, shape, lambda x: change(x.broadcast(whole, "view")), {})
-
-
 def rebuilt(
-    body: list[Node], shape: Shape, change: Change, stored: Mapping[Node, Node]
-) -> Node | None:
+    body: list[Node], shape: Shape, change: Change, stored: Mapping[Node, Node] = {}
+) -> dict[Node, Node] | None:
     """Some steps in a new shape, on views of their other operands. `stored` has those of the
     operands that are in memory already."""
-    new: dict[Node, Node | None] = {}
+    new: dict[Node, Node] = {}
     for node in body:
         if node.kind is Kind.REDUCE:
             new[node] = node.with_shape(shape)
             continue
-        for each in node.operands:
-            if each not in new:
-                is_scalar = each.kind in SCALARS
-                new[each] = each if is_scalar else _operand_view(stored.get(each, each), change)
-        operands = [found for each in node.operands if (found := new[each]) is not None]
-        if len(operands) < len(node.operands):
-            return None
-        new[node] = node.with_shape(shape, operands)
-    return new[body[-1]]
+        for each in [x for x in node.operands if x not in new]:
+            seen = each if each.kind in SCALARS else _operand_view(stored.get(each, each), change)
+            if seen is None:
+                return None
+            new[each] = seen
+        new[node] = node.with_shape(shape, [new[each] for each in node.operands])
+    return new
 
 
 def _operand_view(node: Node, change: Change) -> Node | None:

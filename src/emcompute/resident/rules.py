@@ -14,7 +14,7 @@ from ..errors import ArgumentError
 from ..graph import nodes
 from ..graph.functions import Call, Function, called, expanded
 from ..graph.nodes import SCALARS, Given, Node, in_order
-from ..graph.primitives import Apply, Routine
+from ..graph.primitives import Routine
 from ..plans.plan import Plan
 from ..plans.planner import Operand
 from ..plans.target import Target
@@ -170,8 +170,7 @@ def _can_wait(node: Node) -> bool:
 
 
 def _weight(node: Node) -> int:
-    is_expensive = isinstance(node.primitive, Apply) and node.primitive.operation.is_expensive
-    return _EXPENSIVE_WEIGHT if is_expensive else bool(node.operands)
+    return _EXPENSIVE_WEIGHT if node.is_expensive else bool(node.operands)
 
 
 def _is_one_element(layout: Layout) -> bool:

@@ -220,7 +220,9 @@ class Engine:
             self.check()
         if self.contents:
             self.contents.forget(allocations, flows)
-        if is_watched or self.faults.marks or timer is not None:
+        marks = self.faults.marks
+        is_marked = marks and any(map(marks.__contains__, map(_buffer_of, allocations)))
+        if is_watched or is_marked or timer is not None:
             ticket = self._submit_observed(commands, allocations, flows, is_watched, timer)
         else:
             self.queue.pending[_END], commands[_ALL] = commands, ()

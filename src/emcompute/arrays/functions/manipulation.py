@@ -11,7 +11,7 @@ from ...compiler.codegen import reducers
 from ...core.geometry import Shape, ceildiv, checked_axis, checked_shape, integers
 from ...core.promotion import INT
 from ...errors import ArgumentError, LimitError
-from ...graph import nodes, views
+from ...graph import nodes
 from ...graph.functions import Function
 from ...graph.nodes import Node
 from ...ops.index import indexing, joining
@@ -128,9 +128,7 @@ def _rolled(shifts: Shape, axes: Shape | None, x: Node) -> Node:
     whole = x if axes is not None else indexing.reshape((-1,), True, x)
     for shift, axis in zip(shifts, axes or (0,), strict=False):
         if shift:
-            length = whole.shape[axis]
-            spans = (length - shift, length), (0, length - shift)
-            whole = joining.concat(axis, *[views.narrowed(whole, axis, *span) for span in spans])
+            whole = joining.rolled(shift, axis, whole)
     return whole if axes is not None else indexing.reshape(x.shape, True, whole)
 
 

@@ -99,6 +99,11 @@ def _concat(g: Node, y: Node, concat: joining.Concat, *parts: Node) -> Cotangent
     return [views.narrowed(g, concat.axis, *span) for span in itertools.pairwise(ends)]
 
 
+@derivative(joining.rolled)
+def _rolled(g: Node, y: Node, shift: int, axis: int, x: Node) -> Cotangents:
+    return [joining.rolled(x.shape[axis] - shift, axis, g)]
+
+
 @derivative(joining.Surround)
 def _surround(g: Node, y: Node, pad: joining.Surround, x: Node) -> Cotangents:
     pairs = zip(pad.widths, x.shape, strict=True)

@@ -179,14 +179,9 @@ def _is_transposed(source: Operand, axis: int) -> bool:
 def gathered(source: Operand, axis: int, rank: int, row: Node) -> Node:
     """`source` at the rows along `axis` that `row` gives, all of which must exist. That axis is
     replaced by as many as give the result `rank` axes."""
-    new = rank - len(source.shape) + 1
-
-    def arranged(own: Shape, filler: int) -> Shape:
-        return (*own[:axis], *[filler] * new, *own[axis + 1 :], own[axis])
-
-    shape, strides = arranged(source.shape, 1), arranged(source.strides, 0)
-    whole = nodes.broadcast_shape("take", [shape[:-1], row.shape])
-    return Node(row.target, Gather(source.derive(shape, strides)), source.dtype, whole, row)
+    rows = Gather.along(source, axis, rank - len(source.shape) + 1)
+    whole = nodes.broadcast_shape("take", [rows.source.shape[:-1], row.shape])
+    return Node(row.target, rows, source.dtype, whole, row)
 
 
 def rows_fit_a_binding(x: Node, axis: int) -> bool:

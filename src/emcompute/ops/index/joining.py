@@ -1,4 +1,4 @@
-"""Operations that put arrays side by side: concat, stack, pad and repeat."""
+"""Operations that put arrays side by side: concat, stack, roll, pad and repeat."""
 
 import itertools
 import math
@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 
 from ...compiler.codegen import operations as op
 from ...core.geometry import Shape, check_rank, checked_axis, checked_shape
-from ...core.promotion import UINT, check_numeric, promote
+from ...core.promotion import HALF, UINT, check_numeric, promote
 from ...errors import ArgumentError
 from ...graph import nodes, views
+from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast
-from ...graph.primitives import Assembly, Routine
+from ...graph.primitives import Assembly, Routine, Shifted
 from ...graph.schedule import evaluate_into
 from ...plans.copying import copy, fill_with_item
 from ...plans.planner import Operand, Planner
 from ...plans.splitter import span
-from .indexing import below, gather, gathered, reshape
+from .indexing import below, gather, gathered, reshape, rows_fit_a_binding
 
 #: One kernel joins up to `_MOST_JOINED` parts, if the result is small or its rows are short.
 _MOST_JOINED, _SMALL_RESULT, _SHORT_ROW_BYTES = 4, 1 << 16, 128
@@ -93,6 +94,29 @@ def _is_joined(plan: Planner, result: Operand, axis: int, parts: Sequence[Operan
     has_short_rows = row_bytes < _SHORT_ROW_BYTES and math.prod(result.shape[:axis]) > 1
     whole_row = math.prod(result.shape[axis:]) * result.dtype.itemsize
     return result.size <= _SMALL_RESULT or (has_short_rows and whole_row < 4 * _SHORT_ROW_BYTES)
+
+
+# roll
+
+#: A position before the shift wraps around to a large number.
+_ROLLED_ROW = op.Operation(
+    "roll", None, lambda k, at, shift, n: k.smaller(at - shift, at - shift + n)
+)
+
+
+@composite
+def rolled(shift: int, axis: int, x: Node) -> Node:
+    """By less than the axis's length. The kernel that uses the result reads `x` itself, unless its
+    elements have to be moved as bits or in several parts."""
+    length = x.shape[axis]
+    is_plain = x.dtype.kind in "biufc" and x.dtype != HALF and x.size > 0
+    is_aligned = x.memory is None or x.memory.layout.is_aligned
+    if not (is_plain and is_aligned and length < 1 << 31 and rows_fit_a_binding(x, axis)):
+        spans = (length - shift, length), (0, length - shift)
+        return concat(axis, *[views.narrowed(x, axis, *span) for span in spans])
+    counts = [nodes.count(x.target, each, UINT) for each in (shift, length)]
+    row = nodes.raw(_ROLLED_ROW, UINT, cast(nodes.position(x, axis), UINT), *counts)
+    return Node(x.target, Shifted(axis), x.dtype, x.shape, row, x)
 
 
 # pad

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...compiler.codegen.reducers import Reducer
-from ...core.geometry import Region, Shape, ceildiv, power_of_two
+from ...core.geometry import Region, Shape, ceildiv, power_of_two, power_of_two_within
 from ...graph.flattening import flatten
 from ...graph.nodes import Node, broadcast_shape, leaf
 from ...plans import elementwise
@@ -25,6 +25,9 @@ MOST_ITERATIONS = 8
 #: How many threads fill a large GPU, and how many workgroups keep it evenly busy.
 BUSY_THREADS, _BUSY = 1 << 17, 2048
 _MANY_ROWS = 32
+#: The limit on a formula's weight times the number of its copies in a thread's code.
+_MOST_WEIGHT = 1024
+
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
 #: Across rows, a job of up to `_MOST_NARROWED` rounds lets as few as `_LEAST_NEIGHBOURS` threads
@@ -135,7 +138,8 @@ class _ReducePlanner(NamedTuple):
         axis = kept - 1 if across else len(shape) - 1
         is_large = math.prod(shape) >= elementwise.LARGE_JOB
         pack = self._pack(inputs, shape, axis, across) if is_large else LEAST_PACK
-        unroll = 8 if pack == 1 else 4
+        affordable = power_of_two_within(_MOST_WEIGHT // (pack * self.loader.formula.weight))
+        unroll = min(8 if pack == 1 else 4, affordable)
         self.loader.check_iterations(self.plan.target, pack * unroll * 2 * MOST_ITERATIONS)
         state_bytes = sum([dtype.itemsize for dtype in self.loader.formula.results])
         width = self.plan.target.workgroup_width(max(48, state_bytes * pack * across))

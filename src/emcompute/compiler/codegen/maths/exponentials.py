@@ -5,7 +5,7 @@ Vulkan has none for float64. `functions` has quicker forms of the commonest for 
 
 import math
 
-from ...ir import Type, Value, i32, u64
+from ...ir import Type, Value, i32, u32, u64
 from ..bits import (
     bits_of,
     fraction_bits,
@@ -19,7 +19,7 @@ from ..bits import (
     special,
 )
 from ..builder import KernelBuilder
-from .functions import INF, NAN, absolute, divide, maximum, minimum
+from .functions import INF, NAN, absolute, divide, maximum, minimum, repeated_product
 from .precision import (
     Extended,
     arctangent_of_inverse,
@@ -159,6 +159,17 @@ def _extended_log(k: KernelBuilder, x: Value) -> Extended:
 
 @routine
 def double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
+    """Powers from 1 to 5 are multiplied out, which is right to 2 ulp and many times as fast."""
+    result = k.register(x.type)
+    with k.when(is_finite(k, y) & (k.unary("floor", y) == y) & (y >= 1.0) & (y <= 5.0)):
+        result.value = repeated_product(k, x, k.cast(y, u32), 3)
+    with k.otherwise():
+        result.value = _any_double_power(k, x, y)
+    return result.value
+
+
+@routine
+def _any_double_power(k: KernelBuilder, x: Value, y: Value) -> Value:
     size, count = absolute(k, x), _limited(k, y, 2.0**70)
     logarithm = _extended_log(k, size)
     product = exact_product(k, count, logarithm.high)

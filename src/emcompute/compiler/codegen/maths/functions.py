@@ -198,7 +198,7 @@ def log(k: Builder, x: Value, base: float = math.e) -> Value:
     return _logarithm(k, x, k.const(math.log(2, base), f32), k.const(1 / math.log(base), f32))
 
 
-def _repeated_product(k: Builder, base: Value, count: Value, steps: int) -> Value:
+def repeated_product(k: Builder, base: Value, count: Value, steps: int) -> Value:
     result = k.select((count & 1) == 1, base, 1)
     for step in range(1, steps):
         base = base * base
@@ -227,7 +227,7 @@ def float_power(k: Builder, x: Value, y: Value) -> Value:
         result.value = power_of_two(k, y * log(k, x, 2))
     with k.otherwise():
         with k.when(is_whole & (bits_of(k, y) - 0x3F800000 < (5 << 23))):  # From 1 to 31.
-            result.value = _repeated_product(k, x, k.cast(y, u32), 5)
+            result.value = repeated_product(k, x, k.cast(y, u32), 5)
         with k.otherwise():
             result.value = _any_power(k, x, y)
     return result.value
@@ -240,7 +240,7 @@ def _any_power(k: Builder, x: Value, y: Value) -> Value:
     small = k.cast(special(k, count < 2.0**24, count, k.const(0, f32)), u32)
     general = power_of_two(k, y * log(k, size, 2))
     # Small whole powers are multiplied out, so that 3 ** 2 is exactly 9.
-    product = _repeated_product(k, size, small, 5)
+    product = repeated_product(k, size, small, 5)
     is_plain = is_whole & (count < 32.0) & is_finite(k, product) & (product >= 2.0**-126)
     product = k.select(is_negative(k, y), reciprocal(k, product), product)
     result = special(k, size == 1.0, 1.0, special(k, is_plain, product, general))
