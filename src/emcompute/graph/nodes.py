@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..compiler.codegen import operations as op
-from ..compiler.codegen.formula import Kind
+from ..compiler.codegen.formula import EXPENSIVE_WEIGHT, Kind
 from ..compiler.codegen.operations import Operation
 from ..core.geometry import Shape
 from ..core.layout import BYTE, DType, layout_of, part_dtype
@@ -82,6 +82,11 @@ class Node:
     @property
     def is_expensive(self) -> bool:
         return isinstance(self.primitive, Apply) and self.primitive.operation.is_expensive
+
+    @property
+    def weight(self) -> int:
+        """Roughly how much code it adds to a kernel."""
+        return EXPENSIVE_WEIGHT if self.is_expensive else bool(self.operands)
 
     @property
     def reduction(self) -> Reduction:

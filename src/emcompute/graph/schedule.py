@@ -7,7 +7,7 @@ stored.
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -46,6 +46,8 @@ _MOST_LOADER_STEPS = 4
 _MANY_RESULTS, _FEW_ELEMENTS = 1 << 14, 128
 #: An expensive step is stored where a large kernel would work out each of its elements this often.
 _MOST_REPEATS = 4
+#: Shared steps are worked out again by each kernel that needs them, until that has this weight.
+_MOST_REDONE = 8
 
 
 def evaluate(plan: Planner, roots: Sequence[Node]) -> list[Operand]:
@@ -105,7 +107,7 @@ class _Needs(NamedTuple):
 
 class Scheduler:
     def __init__(self, plan: Planner, roots: Sequence[Node], name: str | None) -> None:
-        self._plan, self._name = plan, name
+        self._plan, self._roots, self._name = plan, roots, name
         self._stored: dict[Node, Operand] = {}
         order = in_order(roots)
         self._positions = {node: position for position, node in enumerate(order)}
@@ -113,6 +115,8 @@ class Scheduler:
         #: that use any of them. None stands for the caller.
         self._twins = defaultdict[Node, list[Node]](list)
         self._users = defaultdict[Node, set[Node | None]](set)
+        #: How many kernels have worked out each node.
+        self._done = Counter[Node]()
         for root in roots:
             self._users[_original(root)].add(None)
         for node in order:
@@ -164,12 +168,7 @@ class Scheduler:
                 self.compute([part], [place])
 
     def results(self, roots: Sequence[Node]) -> list[Operand]:
-        groups: dict[Shape, dict[Node, None]] = {}
-        for root in sorted(roots, key=self._positions.__getitem__):
-            groups.setdefault(root.shape, {})[root] = None
-        for group in groups.values():
-            nodes = [node for node in group if node not in self._stored]
-            self.compute(nodes, [self._plan.new(node.shape, node.dtype) for node in nodes])
+        self._store_together(roots)
         results: list[Operand] = []
         for found in map(self._stored.__getitem__, roots):
             block = found.allocation
@@ -204,6 +203,14 @@ class Scheduler:
             self.compute([node], [self._plan.new(node.shape, node.dtype)])
         return self._stored[node]
 
+    def _store_together(self, wanted: Sequence[Node]) -> None:
+        groups: dict[Shape, dict[Node, None]] = {}
+        for node in sorted(wanted, key=self._positions.__getitem__):
+            groups.setdefault(node.shape, {})[node] = None
+        for group in groups.values():
+            nodes = [node for node in group if node not in self._stored]
+            self.compute(nodes, [self._plan.new(node.shape, node.dtype) for node in nodes])
+
     def _is_loadable(self, node: Node) -> bool:
         """Whether it is a few cheap steps on one array of its shape."""
         for _ in range(_MOST_LOADER_STEPS):
@@ -230,6 +237,10 @@ class Scheduler:
                 middle = len(roots) // 2
                 self.compute(roots[:middle], outputs[:middle])
                 self.compute(roots[middle:], outputs[middle:])
+            elif shared := self._shared_too_often(roots):
+                self._store_together(shared)
+                self.compute(roots, outputs)
+                return
             else:
                 self._launch(roots, outputs, needs)
         for root, output in zip(roots, outputs, strict=True):
@@ -319,6 +330,22 @@ class Scheduler:
             step = earlier
         return node
 
+    def _steps(self, roots: Sequence[Node]) -> list[Node]:
+        return [x for x in in_order(roots, self._stored) if x.operands and x not in self._stored]
+
+    def _shared_too_often(self, roots: Sequence[Node]) -> list[Node]:
+        """The element-wise steps of a kernel that later ones need, if it repeats much of earlier
+        ones. In a loop that sums each state, each kernel would else start from the first state."""
+        steps = self._steps(roots)
+        if sum([self._done[x] * x.weight for x in steps]) < _MOST_REDONE:
+            return []
+        ends = {*roots}
+        for step in steps:
+            if step.kind in PRODUCERS or not ends.isdisjoint(step.operands):
+                ends.add(step)
+        shared = {*steps} - ends
+        return [x for x in in_order(self._roots, {*self._stored, *steps}) if x in shared]
+
     def _fits(self, needs: _Needs, outputs: int) -> bool:
         return (
             needs.buffers + outputs <= self._plan.target.most_buffers
@@ -335,6 +362,8 @@ class Scheduler:
 
     def _launch(self, roots: Sequence[Node], outputs: Sequence[Operand], needs: _Needs) -> None:
         plan, root, output = self._plan, roots[0], outputs[0]
+        steps = self._steps(roots)
+
         if len(roots) == 1 and root in self._stored:
             copy(plan, output, self._stored[root].broadcast(output.shape, "copy"))
         elif not output.layout.is_aligned:
@@ -349,6 +378,7 @@ class Scheduler:
             windows = [Accessor.on(each) for each in outputs]
             name = self._name or expression.formula.title
             plan_elementwise(plan, name, expression, windows, output.shape)
+        self._done.update(steps)
 
     def _apart(self, output: Operand, may_be_it: bool = False) -> Callable[[Operand], Operand]:
         """Gives an input as one that a kernel can read while it writes `output`."""

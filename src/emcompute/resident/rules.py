@@ -23,8 +23,6 @@ from .view import refuse_broadcast
 #: In a key, it comes before the layout of the array that the call writes.
 OUT = "out"
 
-#: What an expensive step, such as a sine, counts for in the length of a kernel.
-_EXPENSIVE_WEIGHT = 16
 #: A product with a result of this size ends the fusion before it, which bounds the temporaries.
 _HEAVY_BYTES = 1 << 20
 _MOST_SCALAR_OPERANDS = 4
@@ -140,7 +138,7 @@ def outcome_of(target: Target, key: Sequence[Any], numbers: Sequence[Any]) -> Ou
     return Outcome(
         layouts,
         results,
-        max(sum(map(_weight, body)), 1) if can_wait else 0,
+        max(sum([node.weight for node in body]), 1) if can_wait else 0,
         has_tiles and roots[0].size * roots[0].dtype.itemsize >= _HEAVY_BYTES,
         is_elementwise
         and len(leaves) <= _MOST_SCALAR_OPERANDS
@@ -167,10 +165,6 @@ def _can_wait(node: Node) -> bool:
     if isinstance(node.primitive, Routine):
         return node.primitive.can_wait
     return node.kind is not Kind.CHECK
-
-
-def _weight(node: Node) -> int:
-    return _EXPENSIVE_WEIGHT if node.is_expensive else bool(node.operands)
 
 
 def _is_one_element(layout: Layout) -> bool:

@@ -18,6 +18,8 @@ Lanes: TypeAlias = Sequence[Value]
 #: An emulated float operation is hundreds of instructions, and NVIDIA's OpenGL allows a kernel
 #: 65,536. With more such operations than this over all lanes, each step loops over the lanes.
 _MOST_EMULATED = 16
+#: What an expensive step, such as a sine, counts for in the length of a kernel.
+EXPENSIVE_WEIGHT = 16
 
 
 class Kind(enum.Enum):
@@ -89,7 +91,7 @@ class Formula(NamedTuple):
     @property
     def weight(self) -> int:
         """Roughly how much code one element takes."""
-        return len(self.steps) + 16 * sum([each.is_expensive for each in self.operations])
+        return len(self.steps) + EXPENSIVE_WEIGHT * sum([x.is_expensive for x in self.operations])
 
     def emulated_steps(self, dialect: Dialect) -> int:
         return sum([bool(s.operands) and dialect.emulates_floats(s.dtype) for s in self.steps])
