@@ -213,6 +213,13 @@ def test_results_keep_the_order_of_their_operands(vulkan, order):
     assert_same(result, host * 2 + np.arange(60, dtype="f4").reshape(x.shape))
 
 
+def test_reducing_an_axis_of_one_element_does_not_depend_on_the_order_in_memory(vulkan):
+    host = whole_numbers((3, 4, 1), 1).astype("i2").transpose(1, 2, 0)
+    x = emc.asarray(host.transpose(2, 0, 1), device=vulkan).transpose(1, 2, 0)
+    for axis, name in itertools.product(range(3), ("sum", "max", "any")):
+        assert_same(*[getattr(each, name)(axis, keepdims=True) for each in (x, host)])
+
+
 def test_new_lengths_and_offsets_are_not_planned_again(vulkan, monkeypatch):
     host = whole_numbers((300, 300)) // 100
     a, planned = emc.asarray(host, device=vulkan), []
@@ -225,11 +232,41 @@ def test_new_lengths_and_offsets_are_not_planned_again(vulkan, monkeypatch):
         lambda x, i: x[0, :i] @ x[:i],
         lambda x, i: (x[:i, 1] - x[1, :i]).mean(),
         lambda x, i: x[:i, :i].copy(),
+        lambda x, i: np.concatenate([x[0, :i], x[1, :3]]),
+        lambda x, i: np.roll(x[0, :i], 1),
+        lambda x, i: x[0, :i].var(ddof=1),
+        lambda x, i: x[0, :i][x[1, :i] % 2 == 0].copy(),
     ]:
         planned.clear()
         for i in range(2, 300):
             np.testing.assert_allclose(work(a, i), work(host, i), 1e-6)
         assert 0 < len(planned) < 60
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "x = 0.5 * x * (1 - x) + y; log.append(x.mean())",
+        "y = y - 0.01 * x; x = x + 0.01 * y; log.append((x * x + y * y).max())",
+        "x = x * y + 1; x = x / np.linalg.norm(x)",
+        "w = w - 0.01 * (a @ w - 1) @ a",
+        "g = a @ w - 1; m = 0.9 * m + 0.1 * g; w = w - 0.01 * m / np.sqrt(m * m + 1)",
+        "x, y = 2 * x - y + 0.1 * (np.roll(x, 1) + np.roll(x, -1) - 2 * x), x",
+    ],
+)
+def test_the_kernels_of_a_loop_do_not_each_start_from_its_first_round(vulkan, step):
+    rng = np.random.default_rng(0)
+    shapes = {"x": 20_000, "y": 20_000, "a": (64, 64), "w": 64, "m": 64}
+    host = {name: rng.random(shape, "f4") / 4 for name, shape in shapes.items()}
+    scope = {name: emc.asarray(values, device=vulkan) for name, values in host.items()}
+    loop = f"log = []\nfor _ in range(40): {step}"
+    with emc.profile() as profile:
+        exec(loop, scope := scope | {"np": enp})
+    exec(loop, host := host | {"np": np})
+    for name in (*shapes, "log"):
+        np.testing.assert_allclose(np.array(scope[name]), host[name], 1e-4, 1e-4)
+    assert len(profile.compilations) <= 10
+    assert len(profile.launches) <= 100
 
 
 def test_a_full_cache_drops_only_its_oldest_entry():

@@ -41,6 +41,8 @@ def draw_step(rng, values):
         lambda xp, v: (v[i] > number).any(axis).astype(dtype),
         lambda xp, v: v[i] @ v[j].mT,
         lambda xp, v: xp.concat([v[i], v[j]], axis=axis),
+        lambda xp, v: xp.stack([v[i] + v[j], v[i] * v[j]], axis=other),
+        lambda xp, v: xp.roll(v[i], number, axis) - v[j],
         lambda xp, v: xp.take(v[i], picks % a.shape[axis], axis=axis),
     ]
     step = steps[rng.integers(len(steps))]

@@ -259,9 +259,12 @@ def test_fields_of_packed_records(device):
 
 
 def test_whole_powers_of_doubles(vulkan):
-    a = np.array([-2.5, 1e-3, 7])
-    for exponent in (3, -2, 0):
-        assert_close(emc.asarray(a, device=vulkan) ** exponent, a**exponent, 1e-15)
+    a = np.array([-2.5, 1e-3, 7, 0.0, -0.0, np.inf, -np.inf, np.nan, -1e100, 1e-100, 3e61])
+    for exponent in (1, 3, 4, 5, 6, -2, 0):
+        with np.errstate(all="ignore"):
+            found, expected = emc.asarray(a, device=vulkan) ** exponent, a**exponent
+        assert_close(found, expected, 1e-15)
+        assert (np.signbit(found.numpy()) == np.signbit(expected))[~np.isnan(a)].all()
 
 
 def test_new_lengths_and_numbers_do_not_recompile(vulkan, caplog):

@@ -62,7 +62,8 @@ def _padded_positions(name: str, x: Any, dtype: DType, known: MaskFacts) -> tupl
     mask, padded = facts.get("positions", (None, None))
     if not may_share or mask != key:
         length = round_up(count, max(power_of_two(count) // 16, 1))
-        padded = x._dispatch((_POSITIONS, min(length, x.size), dtype), (x,))
+        like = x._view.derive((min(length, x.size),), (0,))
+        padded = x._dispatch((_POSITIONS, dtype), (x, like))
         if may_share:
             facts["positions"] = key, padded
     return padded, count

@@ -25,6 +25,7 @@ from ..core.promotion import (
     layer_dtype,
     promote,
 )
+from ..core.symbols import Symbol, value_of
 from ..errors import ArgumentError
 from ..plans.plan import Number
 from ..plans.planner import COUNTING, Operand
@@ -187,6 +188,8 @@ def as_node(target: Target, operation: str, argument: Argument, dtype: DType) ->
     if isinstance(argument, Node):
         return cast(argument, dtype)
     value = argument.value if isinstance(argument, Given) else argument
+    if isinstance(value, Symbol) and dtype in (INT, UINT) and 0 <= value < 1 << 31:
+        return Node(target, Uniform(value), dtype, ())  # type: ignore[arg-type]
     if isinstance(value, complex | np.complexfloating):
         check_keeps_parts(operation, promote(kind_of(value)), dtype)
     try:  # A float may overflow to infinity, as in NumPy.
@@ -289,7 +292,8 @@ def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:
 def kind_of(value: Any) -> Any:
     """What `promote` takes for a node or a number."""
     value = value.value if isinstance(value, Given) else value
-    weak = next((kind for kind in (int, complex) if isinstance(value, kind)), float)
+    kinds = (each for each in (int, complex) if isinstance(value_of(value), each))
+    weak = next(kinds, float)
     return getattr(value, "dtype", BOOL if isinstance(value, bool) else weak)
 
 

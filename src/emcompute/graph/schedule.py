@@ -115,7 +115,7 @@ class Scheduler:
         #: that use any of them. None stands for the caller.
         self._twins = defaultdict[Node, list[Node]](list)
         self._users = defaultdict[Node, set[Node | None]](set)
-        #: How many kernels have worked out each node.
+        #: How many kernels have worked out each original.
         self._done = Counter[Node]()
         for root in roots:
             self._users[_original(root)].add(None)
@@ -318,33 +318,33 @@ class Scheduler:
                 return None
 
     def _shared_step(self, node: Node, needs: dict[Node, _Needs]) -> Node:
-        """A step between a product and a node that others use too, such as a residual sum, or else
-        the node. That has to be stored anyway, and can be the product's epilogue."""
+        """A step between a producer and a node that others use too, such as a residual sum, or else
+        the node. That has to be stored anyway, and can be the producer's epilogue."""
         step = node
         while step.kind in (Kind.APPLY, Kind.CAST):
             after = {x for x in step.operands if x not in self._stored and needs[x].producers}
-            if len(after) != 1 or any(x.kind is Kind.REDUCE for x in needs[step].producers):
+            if len(after) != 1 or not self._sole_producer([step], needs[step]):
                 break
             if len(self._users[_original(earlier := after.pop())]) > 1:
                 return earlier
             step = earlier
         return node
 
-    def _steps(self, roots: Sequence[Node]) -> list[Node]:
-        return [x for x in in_order(roots, self._stored) if x.operands and x not in self._stored]
+    def _steps(self, roots: Sequence[Node]) -> dict[Node, Node]:
+        """Those of one kernel, by their originals."""
+        body = in_order(roots, self._stored)
+        return {_original(x): x for x in body if x.operands and x not in self._stored}
 
     def _shared_too_often(self, roots: Sequence[Node]) -> list[Node]:
-        """The element-wise steps of a kernel that later ones need, if it repeats much of earlier
-        ones. In a loop that sums each state, each kernel would else start from the first state."""
+        """The steps of a kernel that later ones need, if it repeats much of earlier ones. In a loop
+        that sums each state, each kernel would else start from the first state."""
         steps = self._steps(roots)
         if sum([self._done[x] * x.weight for x in steps]) < _MOST_REDONE:
             return []
-        ends = {*roots}
-        for step in steps:
-            if step.kind in PRODUCERS or not ends.isdisjoint(step.operands):
-                ends.add(step)
-        shared = {*steps} - ends
-        return [x for x in in_order(self._roots, {*self._stored, *steps}) if x in shared]
+        twins = {twin for step in steps for twin in self._twins[step]}
+        needed = {*map(_original, in_order(self._roots, {*self._stored, *twins}))}
+        needed -= {*map(_original, roots)}
+        return [x for original, x in steps.items() if original in needed]
 
     def _fits(self, needs: _Needs, outputs: int) -> bool:
         return (
@@ -378,7 +378,7 @@ class Scheduler:
             windows = [Accessor.on(each) for each in outputs]
             name = self._name or expression.formula.title
             plan_elementwise(plan, name, expression, windows, output.shape)
-        self._done.update(steps)
+        self._done.update(steps.keys())
 
     def _apart(self, output: Operand, may_be_it: bool = False) -> Callable[[Operand], Operand]:
         """Gives an input as one that a kernel can read while it writes `output`."""

@@ -28,13 +28,14 @@ def viewed(node: Node, change: Change) -> Node | None:
         own = _dense(node)
         if (seen := change(own)) is None:
             return None
-        is_same = _only_unit_axes_differ(own, seen)
-        reduced = _reduced_body(node) if is_same else []
-        most = _MOST_RESHAPED_STEPS if is_same else _MOST_REPEATED_STEPS
-        body, whole = reduced or elementwise_body(node, most), node.shape
-        if new := rebuilt(body, seen.shape, lambda x: change(x.broadcast(whole, "view"))):
-            for each in reduced:
-                new[each].original = each.original or each
+        if is_same := _only_unit_axes_differ(own, seen):
+            body = _reduced_body(node) or elementwise_body(node, _MOST_RESHAPED_STEPS)
+        else:
+            body = elementwise_body(node, _MOST_REPEATED_STEPS)
+        if new := rebuilt(body, seen.shape, lambda x: change(x.broadcast(node.shape, "view"))):
+            for each in body:
+                if is_same and each.size == node.size:
+                    new[each].original = each.original or each
             return new[node]
     return stored_view(node, change)
 

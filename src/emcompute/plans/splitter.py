@@ -56,4 +56,7 @@ def tiles(shape: Shape, tile: Shape) -> Iterator[tuple[Shape, Shape]]:
 
 def intervals(length: int, most: int) -> list[tuple[int, int]]:
     """The start and the stop of each tile of one axis."""
+    if 0 < length <= most:  # As in `tiles`.
+        return [(0, length)]
+
     return [(start, min(start + most, length)) for start in range(0, length, most)]

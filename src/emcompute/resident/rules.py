@@ -126,6 +126,7 @@ def outcome_of(target: Target, key: Sequence[Any], numbers: Sequence[Any]) -> Ou
     body = [node for node in in_order(roots) if node not in leaves]
     can_wait = len(roots) == 1 and all(map(_can_wait, body)) and 0 not in (out or roots[0]).shape
     can_wait &= bool(layouts)  # An array that is made from nothing gets its memory at once.
+    # A call that names axes takes views of its arrays, so it is never planned with them turned.
     is_elementwise = can_wait and all(node.kind in _ELEMENTWISE for node in body)
     if is_elementwise and (out or call[0].keeps_order):
         shape = (out or roots[0]).shape

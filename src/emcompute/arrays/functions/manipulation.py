@@ -147,7 +147,8 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     """
     x, shifts = asarray(x), integers(shift, "roll: shift")
     if axis is None:
-        return dispatch((_ROLL, (sum(shifts) % max(x.size, 1),), None), (x,))
+        flat = (0,) if x.ndim == 1 else None
+        return dispatch((_ROLL, (sum(shifts) % max(x.size, 1),), flat), (x,))
     axes = [checked_axis(each, x.ndim, "roll") for each in integers(axis, "roll: axis")]
     broadcasts = 1 in (len(shifts), len(axes))
     if len(shifts) != len(axes) and not broadcasts:

@@ -66,8 +66,8 @@ def sums(name: str, a: Node, b: Node, *others: Node) -> tuple[Node, np.dtype[np.
             f"{name}: shapes {a.shape} and {b.shape} differ in their inner size, {k} and {other_k}"
         )
     try:
-        np.broadcast_shapes(left[:-2], right[:-2])
-    except ValueError:
+        broadcast_shape(name, [left[:-2], right[:-2]])
+    except ArgumentError:
         raise ArgumentError(
             f"{name}: the batches of {a.shape} and {b.shape} do not broadcast"
         ) from None

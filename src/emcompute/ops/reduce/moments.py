@@ -7,7 +7,7 @@ from ...compiler.codegen import reducers
 from ...core.layout import DType, part_dtype
 from ...core.promotion import BOOL, UINT, accumulator, promote, total_dtype
 from ...graph.derivatives import composite
-from ...graph.nodes import Node, apply, cast, squared_size, where
+from ...graph.nodes import Node, apply, cast, count, squared_size, where
 from . import reductions
 from .reductions import Axes, mean_dtype
 
@@ -70,5 +70,9 @@ def variance(
         total = reductions.total(squared_size(where(apply(op.ISNAN, wide), 0, centred)), over)
         found = where(freedom > 0, total / freedom, math.nan)
     else:
-        found = reductions.total(squared_size(centred), over) / max(over.elements - correction, 0.0)
+        total = reductions.total(squared_size(centred), over)
+        if correction % 1:
+            found = total / max(over.elements - correction, 0.0)
+        else:
+            found = total / count(x.target, max(over.elements - int(correction), 0), total.dtype)
     return cast(root(found, 2) if takes_root else found, part_dtype(dtype))

@@ -122,11 +122,12 @@ class NonZero(Routine):
         planner.run(Space(source.shape, loader.inputs))
 
 
-def positions(length: int, dtype: DType, x: Node) -> Node:
-    """The positions in C order of the elements that are not zero. The rest is not set."""
+def positions(dtype: DType, x: Node, like: Node) -> Node:
+    """The positions in C order of the elements that are not zero. The rest is not set. The result
+    takes its length from an array, so that one plan serves many."""
     if x.size > 1 << 31:
         raise LimitError(f"nonzero: {x.size:,} elements are more than an int32 index can number")
-    return nodes.routine(NonZero(), reshape((-1,), True, x), shape=(length,), dtype=dtype)
+    return nodes.routine(NonZero(), reshape((-1,), True, x), shape=like.shape, dtype=dtype)
 
 
 class _ScanPlanner(NamedTuple):
