@@ -18,7 +18,8 @@ import emcompute as emc
 pytestmark = pytest.mark.slow
 
 DTYPES = {*range(1, 8), *range(9, 17)}
-PARTS = 4
+PARTS = 4 if STRESS == 1 else 16
+
 #: These expect NumPy's own random numbers.
 RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero)")
 #: These expect more digits than their own steps give, so the reference evaluator fails them too.
