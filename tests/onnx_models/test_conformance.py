@@ -23,7 +23,7 @@ PARTS = 4 if STRESS == 1 else 16
 #: These expect NumPy's own random numbers.
 RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero)")
 #: These expect more digits than their own steps give, so the reference evaluator fails them too.
-BY_THE_EVALUATOR = re.compile(r"small_lo\w+_expanded")
+BY_THE_EVALUATOR = re.compile(r"small_lo.+_expanded")
 #: It counts what a last window overhangs, and PyTorch and ONNX Runtime do not.
 BY_ONNXRUNTIME = re.compile(
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
