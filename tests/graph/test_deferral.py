@@ -154,8 +154,23 @@ def test_an_expensive_step_is_not_repeated_for_each_place_that_it_is_broadcast_t
         assert count == expected
 
 
-def test_a_result_has_the_same_bits_however_its_steps_were_grouped(device):
-    a = emc.asarray(np.random.default_rng(0).normal(size=40).astype("f4"), device=device)
+def test_each_step_in_float16_is_rounded(device):
+    host = np.float16([1, 1024, 2048, 60000, 3e-4])
+    x = emc.asarray(host, device=device)
+    for work in [
+        lambda v: v + 0.5 - v,
+        lambda v: v * 4 / 4,
+        lambda v: v * v * 1000,
+        lambda v: (v.astype("f4") + 0.25).astype("f2").astype("f4"),
+        lambda v: v[:3].sum() - v[1:3].sum(),
+    ]:
+        with np.errstate(all="ignore"):
+            assert_same(work(x), np.asarray(work(host)))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_result_has_the_same_bits_however_its_steps_were_grouped(device, dtype):
+    a = emc.asarray(np.random.default_rng(0).normal(size=40).astype(dtype), device=device)
 
     def formula(x, step):
         return step(step(emc.tanh(step(step(x * x) + 0.1))) / step(x - 3))
@@ -164,7 +179,7 @@ def test_a_result_has_the_same_bits_however_its_steps_were_grouped(device):
         emc.eval(x)
         return x
 
-    expected, elements = formula(a, alone).numpy(), emc.zeros(40, device=device)
+    expected, elements = formula(a, alone).numpy(), emc.zeros(40, dtype, device)
     assert_same(formula(a, lambda x: x), expected)
     for i in range(40):
         elements[i] = formula(a[i], lambda x: x)

@@ -369,3 +369,13 @@ def test_names_that_wgsl_has_taken(device):
             v0[params] += __f32 * loop + größe
 
     assert_as_in_python(device, awkward, 40, FLOATS, np.zeros(40, np.float32), 1, rtol=1e-6)
+
+
+def test_each_step_in_float16_is_rounded(device):
+    def steps(x, out):
+        i = lang.thread_id()
+        out[i, 0], out[i, 1] = x[i] + 0.5 - x[i], x[i] * 4 / 4
+
+    x = np.float16([1, 1024, 2048, 60000])
+    with np.errstate(all="ignore"):
+        assert_as_in_python(device, steps, 4, x, np.zeros((4, 2), np.float32))

@@ -11,7 +11,7 @@ import emcompute as emc
 
 @pytest.mark.parametrize("seed", [*range(6), *map(slow, range(6, 30 * STRESS))])
 def test_random_kernels(device, seed, tmp_path, request):
-    if seed % 2:
+    if seed % 2 and device.info.backend == "vulkan":  # No driver's OpenGL kernels are tuned.
         request.getfixturevalue("tuned")
     (path := tmp_path / "random_kernel.py").write_text(source := KernelWriter(seed).source)
     exec(compile(source, path, "exec"), scope := {})

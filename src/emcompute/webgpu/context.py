@@ -16,6 +16,7 @@ from .threads import on_deep_stack, refuse_after_fork
 T = TypeVar("T")
 
 _NO_MEMORY = re.compile(r"In wgpuDeviceCreate\w+\s+Not enough memory left")
+_ASSEMBLY_WARNING = re.compile(r"line \d+, column \d+:  warning: .*\n")
 
 
 class NativeError(EMComputeError):
@@ -82,8 +83,9 @@ class Context:
         return device
 
     def _note_error(self, _device: CData, kind: int, message: CData, *_: CData) -> None:
-        # NVIDIA's OpenGL goes on with megabytes of assembly.
+        # NVIDIA's OpenGL goes on with megabytes of assembly, and warns of lines in that.
         text = self.library.text_of(message).partition("-- internal assembly")[0]
+        text = _ASSEMBLY_WARNING.sub("", text)
         if "Parent device is lost" in text:  # Creating a buffer reports a loss only this way.
             self.lost = self.lost or one_line(text)
         self._own_errors().append((kind, text))

@@ -38,7 +38,7 @@ class KernelBuilder(ComplexBuilder):
         self.word(FIRST_WORKGROUP)
 
     def codec(self, dtype: DType) -> Codec:
-        return codec_for(self, dtype)
+        return codec_for(self, dtype, lambda: self.word(ZERO))
 
     def bind(
         self,

@@ -4,7 +4,7 @@ Small integers compute as 32-bit ones and 16-bit floats as float32, and each res
 into its dtype's range. The 64-bit types that a device lacks are left to `emulation`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,6 +111,14 @@ class _Half(Codec):
 class _NativeHalf(Codec):
     """WGSL leaves the rounding of these conversions open, so they are only for known drivers."""
 
+    def __init__(self, k: ComplexBuilder, dtype: DType, zero: Callable[[], Value]) -> None:
+        super().__init__(k, dtype)
+        self._zero = zero
+
+    def narrowed(self, value: Value) -> Value:
+        """NVIDIA's compiler drops a conversion that it sees being undone."""
+        return self.decode([self.encode(value)[0] ^ self._zero()])
+
     def unpack(self, words: Sequence[Value]) -> list[Value]:
         return [x for word in words for x in self.k._builtin(vec(f32, 2), "unpack2x16float", word)]
 
@@ -159,7 +167,8 @@ class _Complex(Codec):
         return self.k.complex(self._part.cast(value), 0.0)
 
 
-def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
+def codec_for(k: ComplexBuilder, dtype: DType, zero: Callable[[], Value]) -> Codec:
+    """`zero` gives a 0 that the compiler cannot know."""
     if dtype.kind == "c":
         return _Complex(k, dtype)
     if dtype.kind == "b":
@@ -167,7 +176,7 @@ def codec_for(k: ComplexBuilder, dtype: DType) -> Codec:
     if is_bfloat(dtype):
         return _Brain(k, dtype)
     if dtype == np.float16:
-        return _NativeHalf(k, dtype) if k.dialect.converts_halves else _Half(k, dtype)
+        return _NativeHalf(k, dtype, zero) if k.dialect.converts_halves else _Half(k, dtype)
     return _SmallInteger(k, dtype) if dtype.itemsize < 4 else Codec(k, dtype)
 
 
