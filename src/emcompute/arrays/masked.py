@@ -23,7 +23,7 @@ from .conversion import is_number
 from .positions import MaskFacts
 
 #: A selection that outlives its statement keeps its whole copy in memory, so that is bounded.
-_LARGEST_BYTES, _MOST_BYTES, _MOST_ALIVE = 64 << 20, 192 << 20, 8
+_LARGEST_BYTES, _MOST_BYTES, _MOST_ALIVE = 16 << 20, 48 << 20, 8
 _REDUCTIONS = calls.SUM, calls.MEAN, calls.ANY, calls.ALL
 _POWER = calls.applying(op.POW)
 

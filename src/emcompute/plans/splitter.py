@@ -58,5 +58,4 @@ def intervals(length: int, most: int) -> list[tuple[int, int]]:
     """The start and the stop of each tile of one axis."""
     if 0 < length <= most:  # As in `tiles`.
         return [(0, length)]
-
     return [(start, min(start + most, length)) for start in range(0, length, most)]

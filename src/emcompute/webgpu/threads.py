@@ -3,9 +3,9 @@
 import _thread
 import atexit
 import sys
+from _queue import SimpleQueue
 from collections.abc import Callable
 from functools import partial
-from queue import SimpleQueue
 from typing import TypeVar
 
 from .. import _platform

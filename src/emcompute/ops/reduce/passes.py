@@ -27,7 +27,6 @@ BUSY_THREADS, _BUSY = 1 << 17, 2048
 _MANY_ROWS = 32
 #: The limit on a formula's weight times the number of its copies in a thread's code.
 _MOST_WEIGHT = 1024
-
 #: Eight threads with a pack each read a whole cache line.
 _LEAST_LANES = 8
 #: Across rows, a job of up to `_MOST_NARROWED` rounds lets as few as `_LEAST_NEIGHBOURS` threads
