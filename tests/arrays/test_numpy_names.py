@@ -86,6 +86,20 @@ m.reshape(7, 4, order="F"), np.reshape(t, (4, -1), order="F"), t.ravel("F"), m.f
 np.zeros((2, 3), order="F").strides, np.full((2, 3), 1, order="F").strides, m.astype(int, order="F").strides, np.ascontiguousarray(m.T).strides
 m.T.flat[5], m.flat[-1], m.T.flat[3:9], m.flat[[1, 8]], list(v[:2].flat), len(t.flat)
 np.sqrt([2.0]), np.sum([0.1, 0.2]), np.concatenate([[0.1], n[0]]), np.linalg.solve([[0.3, 1], [1, 2]], [1, 0.1]), np.fft.fftfreq(3), np.full(2, 0.1), np.eye(2)
+np.atleast_3d(v, m, t), np.hsplit(m, [2]), np.hsplit(v, 7), np.vsplit(t, 3), np.dsplit(t, [1, 3]), [np.rollaxis(t, a, b) for a, b in ((2, 0), (0, 3), (0, -1), (1, 1))]
+np.asanyarray(m), np.fromiter(range(9), "f4", 4), np.tri(3, 4, -1), np.diagflat(n[:2, :2], 1), np.geomspace(1, 1000, 4), np.geomspace(-8, -1, 3, False), np.geomspace(2, 3, 0)
+np.diag_indices(3, 3), np.diag_indices_from(m[:, :4]), np.tril_indices_from(m, 1), np.triu_indices_from(m), m[np.s_[1:, ::2]], np.promote_types("i4", "f4").itemsize
+np.insert(v, 2, 9), np.insert(n, -1, [1.5, 2]), np.insert(m, 1, v, 0), np.insert(m, 7, v[:4], 1), np.insert(m, [1], m[:, :2], 1), np.insert(t, 2, m[:1, :3].T, -1)
+np.insert(v, [5, 0, -2, 7], v[:4]), np.insert(m, slice(0, 7, 3), 0, 1), np.insert(n, abs(n[0]) % 4, n[1], 0), np.insert(v, [], 1), np.insert(v[:0], 0, v)
+np.compress(v > 0, m, 1), np.compress([0, 2], m), np.extract(n > 0, m), np.choose(n % 3, [m, v, 0.5]), np.choose(n[0], m, mode="wrap"), np.choose(n, [1, 2], mode="clip"), np.choose(n > 0, t[:2])
+np.ravel_multi_index((n % 4, n[0] % 9), (4, 9)), np.ravel_multi_index(n[:2], (5, 6), ("wrap", "clip"), "F"), np.ravel_multi_index([[2**20], [7]], (2**21, 2**30))
+np.apply_along_axis(np.sum, 1, t), np.apply_along_axis(np.outer, 1, t, v[:2]), np.apply_along_axis(lambda row: 2.5, 0, v), np.piecewise(m, [m < -1, m > 0], [np.sin, 2, lambda x: -x]), np.piecewise(n[0], n[0] > 0, [2.5])
+np.vdot(m, n), np.vdot(v * 1j, v + 1j), np.ediff1d(m), np.ediff1d(n[0], [1, 2], 0), np.ediff1d(v, to_begin=0.5), np.linalg.multi_dot([v, m.T, m, m.T]), np.linalg.cond(t), np.linalg.cond(m * 0)
+np.nancumsum(gaps[:, :3], 1), np.nancumsum(n), np.nanprod(gaps, 0), np.nanargmax(gaps, 0), np.nanargmin(gaps), np.nanargmax(n, 1, keepdims=True), np.nanargmin(gaps[::2], 1)
+[window(count) for window in (np.bartlett, np.blackman, np.hamming, np.hanning) for count in (-1, 1, 2, 9)], np.kaiser(6, 14)
+np.sinc(m), np.sinc(n // 25), np.sinc(v * 1j), np.heaviside(n // 25, 0.5), np.heaviside(gaps - 3, v[:4]), np.fix(m * 3), np.isposinf(-gaps), np.isneginf(gaps), np.isneginf(n)
+np.isreal(m), np.isreal(v + 1j * (v > 0)), np.iscomplex(n), np.iscomplex(v + 1j * (v > 0)), np.iscomplexobj(v * 1j), np.isrealobj(v), [m[at] for at in np.ndindex(1, 2)]
+np.linalg.norm(t[:, :0], -1, 2), np.inner(v > 0, t[:, :0] > 0), (m[:, :0].prod(1) + 1)[:, None] * v, (t[..., :0].sum(2) + 1).T[1:] * v[:3]
 np.linalg.pinv(np.float32([[1, 0], [0, 1e-8]])), np.linalg.matrix_rank(m), np.round(n > 0)
 """.strip().splitlines()  # noqa: E501
 
@@ -114,6 +128,15 @@ def test_as_in_numpy(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("np.insert(v, 8, 0)", "positions from -7 to 7"),
+        ("np.insert(m, 0, v[:2], 0)", "broadcast"),
+        ("np.choose(n[0] * 0 - 1, m).numpy()", "index -1 for an axis of 4"),
+        ("np.ravel_multi_index(([1], [3]), (2, 3)).numpy()", "index 3 for an axis of 3"),
+        ("np.nanargmax(gaps, 1).numpy()", "every value along an axis is NaN"),
+        ("np.geomspace(-1, 1)", "two of one sign"),
+        ("np.ediff1d(n, 0.5)", "ediff1d"),
+        ("np.piecewise(v, [v > 0], [1, 2, 3])", "1 conditions for 3 functions"),
+        ("np.linalg.multi_dot([m, v, m])", "the ends may be vectors"),
         ("np.stack([v, m])", "shapes .* differ"),
         ("np.split(v, 2)", "no 2 equal parts"),
         ("np.squeeze(m, 0)", "not of length 1"),

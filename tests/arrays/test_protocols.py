@@ -68,7 +68,7 @@ def test_numpys_functions_are_answered_on_the_device(vulkan, use):
     assert_close(found, use(A), 1e-6)
 
 
-@pytest.mark.parametrize("use", [np.sinc, np.diagflat, lambda v: np.cov(v, fweights=[1, 2, 3])])
+@pytest.mark.parametrize("use", [np.i0, np.nancumprod, lambda v: np.cov(v, fweights=[1, 2, 3])])
 def test_those_that_we_lack_work_on_the_host(vulkan, use):
     found = use(emc.asarray(A, device=vulkan))
     assert type(found) is np.ndarray
@@ -80,9 +80,8 @@ def test_a_write_is_never_lost_in_a_host_copy(vulkan):
     x = emc.asarray(A, device=vulkan)
     for use in (
         lambda: np.place(x, A > 0, 0),
-        lambda: np.nancumsum(A, 0, None, x),
-        lambda: np.rollaxis(x, 1).fill(0),
-        lambda: np.hsplit(x, 3)[0].fill(0),
+        lambda: np.nancumprod(A, 0, None, x),
+        lambda: np.real_if_close(x).fill(0),
     ):
         with pytest.raises((TypeError, ValueError), match="read-only|output must be"):
             use()

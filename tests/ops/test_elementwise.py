@@ -18,8 +18,8 @@ TRANSCENDENTAL = f"{CURVES} {SURFACES}".split()
 UNARY = f"""negative positive conj reciprocal abs sign signbit square sqrt floor ceil round rint
     trunc radians degrees logical_not bitwise_invert isnan isinf isfinite {CURVES}""".split()
 BINARY = f"""add subtract multiply divide floor_divide remainder fmod maximum minimum fmax fmin
-    copysign nextafter equal not_equal less less_equal greater greater_equal logical_and logical_or
-    logical_xor bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
+    copysign nextafter heaviside equal not_equal less less_equal greater greater_equal logical_and
+    logical_or logical_xor bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
     {SURFACES}""".split()
 TOLERANCES = {
     **dict.fromkeys(("divide", "reciprocal", "sqrt", "floor_divide", "radians", "degrees"), 3e-7),

@@ -1,4 +1,6 @@
-"""Gamma, Poisson and binomial draws, against SciPy's distributions."""
+"""Draws from the less basic distributions, against SciPy's."""
+
+import pickle
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from scipy import stats
 from support import STRESS
 
 import emcompute as emc
+import emcompute.numpy as enp
 
 COUNT = 40_000 * STRESS
 
@@ -54,6 +57,70 @@ def test_gamma(vulkan, dtype):
     assert rng.gamma(0, dtype=dtype).item() == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "parameters", "expected"),
+    [
+        ("standard_exponential", (), stats.expon()),
+        ("standard_gamma", (3,), stats.gamma(3)),
+        ("standard_cauchy", (), stats.cauchy()),
+        ("standard_t", (2.5,), stats.t(2.5)),
+        ("lognormal", (1, 0.5), stats.lognorm(0.5, scale=np.e)),
+        ("laplace", (1, 2), stats.laplace(1, 2)),
+        ("logistic", (1, 2), stats.logistic(1, 2)),
+        ("gumbel", (1, 2), stats.gumbel_r(1, 2)),
+        ("rayleigh", (3,), stats.rayleigh(scale=3)),
+        ("weibull", (1.5,), stats.weibull_min(1.5)),
+        ("pareto", (3,), stats.lomax(3)),
+        ("chisquare", (3,), stats.chi2(3)),
+        ("beta", (0.3, 4), stats.beta(0.3, 4)),
+        ("triangular", (-1, 0, 3), stats.triang(0.25, -1, 4)),
+        ("geometric", (0.05,), stats.geom(0.05)),
+    ],
+)
+def test_derived_distributions(vulkan, name, parameters, expected):
+    draw = getattr(emc.random.default_rng(6, vulkan), name)
+    for given in parameters, [emc.asarray([x], "f4", vulkan) for x in parameters]:
+        drawn = draw(*given, COUNT)
+        assert drawn.dtype == ("i8" if name == "geometric" else "f4")
+        assert_follows(drawn.numpy(), expected)
+
+
+def test_tiny_shapes_and_certain_outcomes(vulkan):
+    rng = emc.random.default_rng(7, vulkan)
+    assert abs(rng.beta(1e-4, 3e-4, COUNT).mean() - 0.25) < 0.01
+    np.testing.assert_allclose(rng.dirichlet([1e-4] * 3, COUNT).sum(-1), 1, 1e-6)
+    assert rng.geometric(1, 3).tolist() == [1, 1, 1]
+    assert rng.multinomial(5, [0, 1, 0]).tolist() == [0, 5, 0]
+    assert rng.multinomial([2, 3], [1]).tolist() == [[2], [3]]
+
+
+def test_distributions_of_vectors(vulkan):
+    rng, chances = emc.random.default_rng(8, vulkan), [0.1, 0.2, 0.05, 0.4, 0.25]
+    counts, shares = rng.multinomial(30, chances, COUNT), rng.dirichlet([1, 2, 5], COUNT)
+    assert (counts.sum(1) == 30).all()
+    for column, chance in enumerate(chances):
+        assert_follows(counts[:, column].numpy(), stats.binom(30, chance))
+    assert_follows(shares[:, 1].numpy(), stats.beta(2, 6))
+    mean, cov = np.array([1, -2, 3]), np.array([[4, 1, 5], [1, 2, 3], [5, 3, 8]])  # It is singular.
+    points = rng.multivariate_normal(mean, cov, COUNT).numpy()
+    for direction in np.array([[1, 0, 0], [1, -3, 0], [0, 1, 1]]):
+        spread = np.sqrt(direction @ cov @ direction)
+        assert_follows(points @ direction, stats.norm(mean @ direction, spread))
+
+
+@pytest.mark.parametrize(("module", "dtype"), [(emc.random, "f4"), (enp.random, "f8")])
+def test_a_random_state_draws_as_the_modules_functions_do(module, dtype):
+    def draws(source):
+        found = source.rand(2), source.randn(1, 2), source.random_sample(2), source.laplace(size=2)
+        assert {x.dtype for x in found} == {np.dtype(dtype)}
+        return [x.tolist() for x in (*found, source.randint(9, size=3))]
+
+    state = module.RandomState(5)
+    module.seed(5)
+    assert draws(state) == draws(module)
+    assert draws(pickle.loads(pickle.dumps(state))) == draws(state)
+
+
 def test_parameters_on_the_device_and_in_recordings(vulkan):
     rng, sizes = emc.random.default_rng(4, vulkan), emc.asarray([2.0, 50.0], device=vulkan)
     with emc.record() as steps:
@@ -76,6 +143,13 @@ def test_parameters_on_the_device_and_in_recordings(vulkan):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        ("beta(0, 1)", "a must be above 0"),
+        ("laplace(0, [1, -1])", "scale must be 0 or more"),
+        ("triangular(0, 2, 1)", "right - mode must be"),
+        ("geometric(0)", "p must be"),
+        ("multinomial(3, [0.7, 0.7, 0])", "add up to"),
+        ("multivariate_normal([0, 0], [[1, 2], [2, 1]])", "positive semidefinite"),
+        ("multivariate_normal([0, 0], [[1, 0.5], [0, 1]])", "symmetric"),
         ("poisson(-1)", "lam must be"),
         ("poisson(emc.asarray([np.nan]))", "lam must be"),
         ("gamma(1, -1)", "negative or not finite"),

@@ -126,6 +126,9 @@ ANY, ALL = _reduction("any", reductions.is_any), _reduction("all", reductions.ar
 COUNT_NONZERO = _reduction("count_nonzero", moments.count_nonzero)
 PTP = _reduction("ptp", moments.spread)
 NANSUM = _reduction("nansum", moments.nansum, takes_dtype=True)
+NANPROD = _reduction("nanprod", moments.nanprod, takes_dtype=True)
+NANARGMAX = _reduction("nanargmax", functools.partial(moments.position_among_known, moments.nanmax))
+NANARGMIN = _reduction("nanargmin", functools.partial(moments.position_among_known, moments.nanmin))
 NANMEAN = _reduction("nanmean", moments.nanmean, takes_dtype=True)
 NANMAX, NANMIN = _reduction("nanmax", moments.nanmax), _reduction("nanmin", moments.nanmin)
 

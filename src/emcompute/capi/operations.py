@@ -33,9 +33,23 @@ IN_PLACE = {
     *(f"{name}.at" for name in UPDATES),
 }
 #: These take a sequence of arrays, which C gives one by one.
-ONE_BY_ONE = "column_stack concat concatenate dstack hstack lexsort stack vstack".split()  # noqa: SIM905
+ONE_BY_ONE = [
+    "column_stack",
+    "concat",
+    "concatenate",
+    "dstack",
+    "hstack",
+    "lexsort",
+    "linalg.multi_dot",
+    "stack",
+    "vstack",
+]
 #: These return no arrays, or take arguments that C cannot express.
 _PYTHON_ONLY = {
+    "apply_along_axis",
+    "fromiter",
+    "piecewise",
+    "ravel_multi_index",
     "select",
     "QuantizedWeight",
     "quantize",
@@ -185,7 +199,8 @@ ALL |= {
 for _adapter, _names in (
     (_one_by_one, " ".join(ONE_BY_ONE)),
     (_beside, "arange empty eye full identity indices linspace logspace ones zeros"),
-    (_beside, "tril_indices triu_indices fft.fftfreq fft.rfftfreq"),
+    (_beside, "bartlett blackman hamming hanning kaiser geomspace tri"),
+    (_beside, "diag_indices tril_indices triu_indices fft.fftfreq fft.rfftfreq"),
     (_as_array, "allclose array_equal"),
     (_ordered, "empty_like full_like ones_like zeros_like"),
 ):

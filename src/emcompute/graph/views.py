@@ -192,10 +192,12 @@ def rebuilt(
             new[node] = node.with_shape(shape)
             continue
         for each in [x for x in node.operands if x not in new]:
-            seen = each if each.kind in SCALARS else _operand_view(stored.get(each, each), change)
-            if seen is None:
+            if each.kind in SCALARS:  # A reduction of no elements is a constant that has a shape.
+                new[each] = each.with_shape(()) if each.shape else each
+            elif (seen := _operand_view(stored.get(each, each), change)) is not None:
+                new[each] = seen
+            else:
                 return None
-            new[each] = seen
         new[node] = node.with_shape(shape, [new[each] for each in node.operands])
     return new
 

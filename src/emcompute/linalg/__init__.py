@@ -4,13 +4,14 @@ from .._names import publish as _publish
 from ..ops.linalg.pivots import LinAlgError
 from .decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from .least_squares import lstsq, matrix_rank, pinv
-from .norms import matrix_norm, norm, vector_norm
+from .norms import cond, matrix_norm, norm, vector_norm
 from .products import (
     cross,
     diagonal,
     matmul,
     matrix_power,
     matrix_transpose,
+    multi_dot,
     outer,
     tensordot,
     trace,
@@ -21,6 +22,7 @@ from .solving import cholesky, det, inv, slogdet, solve, solve_triangular
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -35,6 +37,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

@@ -1,7 +1,9 @@
 """Products, in the standard's forms: on the last axes, and without flattening."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ..arrays import calls
@@ -53,6 +55,29 @@ def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
         emc.linalg.trace([[1, 2], [3, 4]])  # 5
     """
     return products.trace(x, offset, -2, -1, dtype)
+
+
+def multi_dot(arrays: Sequence[Any], /) -> Array:
+    """The product of a chain of matrices, whose ends may be vectors. The neighbours with the
+    smallest product go first.
+
+    Example:
+        emc.linalg.multi_dot([[1, 2], [[1, 0], [0, 2]], [1, 1]])  # 5
+    """
+    chain = together(*arrays)
+    if (
+        len(chain) < 2
+        or any(x.ndim != 2 for x in chain[1:-1])
+        or not {x.ndim for x in chain} <= {1, 2}
+    ):
+        raise ArgumentError(
+            "multi_dot: give two or more matrices, of which the ends may be vectors"
+        )
+    while len(chain) > 1:
+        sizes = [math.prod(a.shape[:-1] + b.shape[1:]) for a, b in itertools.pairwise(chain)]
+        at = sizes.index(min(sizes))
+        chain[at : at + 2] = [chain[at] @ chain[at + 1]]
+    return chain[0]
 
 
 def matrix_power(x: Any, n: int, /) -> Array:

@@ -4,6 +4,7 @@ They take and give the same arrays as those of `emcompute`. Only floats that are
 differ, as in `zeros(3)` or `sqrt([2.0])`.
 """
 
+import importlib
 from typing import Any
 
 from .._names import missing
@@ -38,4 +39,6 @@ __all__ += [name for module in MODULES for name in module.__all__]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("testing", "typing"):  # NumPy's own serve an Array too, and are slow to import.
+        return importlib.import_module(f"numpy.{name}")
     raise missing(name, __name__)

@@ -18,9 +18,16 @@ class Generator(_random.Generator):
         return default_rng, (with_state(self._state),)
 
 
-for _name, _method in vars(_random.Generator).items():
-    if inspect.isfunction(_method) and not _name.startswith("_"):
-        setattr(Generator, _name, with_doubles(_method, __name__))
+class RandomState(_random.RandomState, Generator):
+    """`emcompute.random.RandomState`, whose floats are float64 unless `dtype` is float32."""
+
+    __slots__ = ()
+
+
+for _own, _base in (Generator, _random.Generator), (RandomState, _random.RandomState):
+    for _name, _method in vars(_base).items():
+        if inspect.isfunction(_method) and not _name.startswith("_"):
+            setattr(_own, _name, with_doubles(_method, __name__))
 
 
 def default_rng(seed: Any = None, device: Device | None = None) -> _random.Generator:

@@ -7,32 +7,29 @@ import numpy as np
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch, wrap
-from ..arrays.conversion import float_unless, host_array, is_python_data, storable, unrounded
+from ..arrays.conversion import host_array, is_python_data, storable
 from ..arrays.functions.composite import where
 from ..arrays.functions.creation import constant
 from ..arrays.functions.indexing import take
 from ..arrays.functions.shapes import shape as shape_of
 from ..arrays.functions.sorting import argsort, topk
-from ..core.geometry import Shape, checked_axis, checked_shape
+from ..core.geometry import Shape, checked_axis
 from ..core.layout import DType
 from ..core.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
 from ..errors import ArgumentError
-from ..graph import nodes
 from ..graph.functions import Function
-from ..ops.elementwise import guards
 from ..ops.random import distributions, draws
-from ..plans.faults import FaultMessage
 from ..resident import deferral, host
 from ..resident.view import different_devices
-from ..runtime.capture import recorder
 from ..runtime.device import Device, engine_of
 from ..runtime.pickling import pickle_format
+from . import derived
+from .parameters import as_floats, float_dtype, require, result_shape
 from .seeds import first_state
 
 _BITS = np.dtype(np.uint64)
 _BETWEEN = Function("integers", distributions.integers_between)
 _WEIGHTED = Function("choice", distributions.weighted)
-_REQUIRED = Function("random", guards.required)
 _GAMMA, _COUNT = Function("gamma", distributions.gamma), Function("random", distributions.count)
 
 
@@ -82,15 +79,15 @@ class Generator:
     ) -> Array:
         """Draw from a distribution, multiply by `scale` and add `offset`."""
         name = distribution.__name__
-        wanted = _float_dtype(name, dtype, offset, scale)
-        shape = _result_shape(name, size, offset, scale)
+        wanted = float_dtype(name, dtype, offset, scale)
+        shape = result_shape(name, size, offset, scale)
         if not any(isinstance(x, Array) or shape_of(x) for x in (offset, scale)):
             what = f"{name}: a parameter"
             offset, scale = calls.real(offset, what), calls.real(scale, what)
-            _require(name, scale >= 0, _NEGATIVE)
+            require(name, scale >= 0, _NEGATIVE)
             return self._draw(distribution, shape, wanted, offset, scale)
         offset, scale = (self._here(name, x, wanted) for x in (offset, scale))
-        _require(name, (scale >= 0).all(), _NEGATIVE)
+        require(name, (scale >= 0).all(), _NEGATIVE)
         found: Array = self._draw(distribution, shape, wanted, 0.0, 1.0) * scale + offset
         return found
 
@@ -102,18 +99,18 @@ class Generator:
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
         """Uniform values from `low` up to `high`. Only rounding can give `high` itself."""
-        name, wanted = "uniform", _float_dtype("uniform", dtype, low, high)
-        shape = _result_shape(name, size, low, high)
+        name, wanted = "uniform", float_dtype("uniform", dtype, low, high)
+        shape = result_shape(name, size, low, high)
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
             low, high = (self._here(name, x, wanted) / 2 for x in (low, high))
-            _require(name, (high >= low).all(), "high is below low")
+            require(name, (high >= low).all(), "high is below low")
             found: Array = (self.random(shape, wanted) * (high - low) + low) * 2
             return found
         low, high = calls.real(low, "uniform: low"), calls.real(high, "uniform: high")
-        _require(name, math.isfinite(high - low), "the range is not finite")
-        _require(name, high >= low, "high is below low")
+        require(name, math.isfinite(high - low), "the range is not finite")
+        require(name, high >= low, "high is below low")
         is_held = max(-low, high) <= _LARGEST[wanted]
-        _require(name, is_held, "float32 cannot hold the range; pass dtype=float64")
+        require(name, is_held, "float32 cannot hold the range; pass dtype=float64")
         return self._draw(distributions.uniform, shape, wanted, low / 2, (high - low) / 2)
 
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Array:
@@ -132,29 +129,29 @@ class Generator:
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Array:
         """Gamma values with a shape and a scale, whose product is their mean."""
-        wanted = _float_dtype("gamma", dtype, shape, scale)
-        lengths = _result_shape("gamma", size, shape, scale)
-        given = [_parameter("gamma", x) for x in (shape, scale)]
+        wanted = float_dtype("gamma", dtype, shape, scale)
+        lengths = result_shape("gamma", size, shape, scale)
+        given = [as_floats("gamma", x) for x in (shape, scale)]
         for x in given:
             is_valid = ((x >= 0) & (x < math.inf)).all()
-            _require("gamma", is_valid, "a parameter is negative or not finite")
+            require("gamma", is_valid, "a parameter is negative or not finite")
         arrays = [self._here("gamma", x, wanted) for x in given]
         return dispatch((_GAMMA,), (self._draw(distributions.bits, (8, *lengths), UINT), *arrays))
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
         """Poisson counts with a mean."""
-        shape, mean = _result_shape("poisson", size, lam), _parameter("poisson", lam)
-        _require("poisson", ((mean >= 0) & (mean < 9e18)).all(), "lam must be from 0 to 9e18")
+        shape, mean = result_shape("poisson", size, lam), as_floats("poisson", lam)
+        require("poisson", ((mean >= 0) & (mean < 9e18)).all(), "lam must be from 0 to 9e18")
         return self._counts("poisson", shape, mean, np.float32(0))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
         """The counts of successes in `n` trials that each succeed with the chance `p`."""
-        name, shape = "binomial", _result_shape("binomial", size, n, p)
-        trials, chance = n if isinstance(n, Array) else host_array(n), _parameter(name, p)
+        name, shape = "binomial", result_shape("binomial", size, n, p)
+        trials, chance = n if isinstance(n, Array) else host_array(n), as_floats(name, p)
         if trials.dtype.kind not in "biu":
             raise ArgumentError(f"binomial: n is {trials.dtype}; give integers")
-        _require(name, ((trials >= 0) & (trials < 9e18)).all(), "n must be from 0 to 9e18")
-        _require(name, ((chance >= 0) & (chance <= 1)).all(), "p must be from 0 to 1")
+        require(name, ((trials >= 0) & (trials < 9e18)).all(), "n must be from 0 to 9e18")
+        require(name, ((chance >= 0) & (chance <= 1)).all(), "p must be from 0 to 1")
         if isinstance(trials, Array) or isinstance(chance, Array):
             trials, chance = self._here(name, trials), self._here(name, chance)
         rarer = np.minimum(chance, 1 - chance)
@@ -184,7 +181,7 @@ class Generator:
             endpoint: Whether `high` may be drawn too.
         """
         low, high = (0, low) if high is None else (low, high)
-        shape = _result_shape("integers", size, low, high)
+        shape = result_shape("integers", size, low, high)
         wanted = LONG if dtype is None else storable(dtype)
         if wanted.kind not in "biu":
             raise ArgumentError(f"integers: dtype is {wanted}; give one of integers")
@@ -212,7 +209,7 @@ class Generator:
             )
         (least, most), is_ordered = _ends(dtype), first <= end if endpoint else first < end
         fits = is_ordered & (first >= least) & (end <= most + (not endpoint))
-        _require("integers", fits.all(), f"some bounds have no {dtype} between them")
+        require("integers", fits.all(), f"some bounds have no {dtype} between them")
         words = self._draw(distributions.bits, (2, *shape), _BITS)
         last = end if endpoint else end - 1
         return dispatch((_BETWEEN,), (words[0], words[1], first, last)).astype(dtype)
@@ -236,10 +233,10 @@ class Generator:
         dtype = chances.dtype if chances.dtype.kind == "f" else FLOAT
         slack = max(math.sqrt(np.finfo(dtype).eps), 1e-7)
         is_valid = (chances >= 0).all() & (abs(chances.sum(dtype=accumulator(dtype)) - 1) <= slack)
-        _require("choice", is_valid, "p must have no negative value or NaN, and add up to 1")
+        require("choice", is_valid, "p must have no negative value or NaN, and add up to 1")
         if needed > 1:
             has_enough = (chances > 0).sum() >= needed
-            _require("choice", has_enough, f"p has fewer than {needed} values above 0")
+            require("choice", has_enough, f"p has fewer than {needed} values above 0")
         return self._here("choice", chances, FLOAT if is_python else accumulator(dtype))
 
     def choice(
@@ -259,7 +256,7 @@ class Generator:
                 recording, the replay raises the error instead.
             shuffle: It changes nothing: the order is always random.
         """
-        (items, count), shape = self._items("choice", a, axis), _result_shape("choice", size)
+        (items, count), shape = self._items("choice", a, axis), result_shape("choice", size)
         wanted = math.prod(shape)
         if wanted > count and not (replace and count):
             raise ArgumentError(f"choice: {wanted} cannot be chosen from {count} items")
@@ -289,24 +286,28 @@ class Generator:
         x._view.check_writable("shuffle: the array")
         x[...] = self.permutation(x, axis)
 
+    beta = derived.beta
+    chisquare = derived.chisquare
+    dirichlet = derived.dirichlet
+    geometric = derived.geometric
+    gumbel = derived.gumbel
+    laplace = derived.laplace
+    logistic = derived.logistic
+    lognormal = derived.lognormal
+    multinomial = derived.multinomial
+    multivariate_normal = derived.multivariate_normal
+    pareto = derived.pareto
+    rayleigh = derived.rayleigh
+    standard_cauchy = derived.standard_cauchy
+    standard_exponential = derived.standard_exponential
+    standard_gamma = derived.standard_gamma
+    standard_t = derived.standard_t
+    triangular = derived.triangular
+    weibull = derived.weibull
+
 
 _NEGATIVE = "scale is negative or NaN"
 _LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in (FLOAT, DOUBLE)}
-
-
-def _float_dtype(name: str, dtype: Any, *parameters: Any) -> DType:
-    if dtype is None and any(getattr(x, "dtype", None) == np.float64 for x in parameters):
-        return DOUBLE
-    if (wanted := float_unless(dtype)) not in (FLOAT, DOUBLE):
-        raise ArgumentError(f"{name}: dtype is {wanted}; give float32 or float64")
-    return wanted
-
-
-def _parameter(name: str, value: Any) -> Any:
-    """A parameter as floats, left on the device or the host. Host values become float64."""
-    found = value if isinstance(value, Array) else host_array(unrounded(value))
-    check_real(name, found.dtype)
-    return found if isinstance(found, Array) and found.dtype == FLOAT else found.astype(DOUBLE)
 
 
 def with_state(state: Array, kind: type[Generator] = Generator) -> Generator:
@@ -326,24 +327,6 @@ def with_state(state: Array, kind: type[Generator] = Generator) -> Generator:
 
 def _ends(dtype: DType) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
-def _result_shape(name: str, size: Any, *parameters: Any) -> Shape:
-    own = [shape_of(each) for each in parameters if type(each) not in (int, float)]
-    if size is None:
-        return nodes.broadcast_shape(name, [*own, ()])
-    shape = checked_shape(size)
-    if nodes.broadcast_shape(name, [shape, *own]) != shape:
-        raise ArgumentError(f"{name}: the parameters do not broadcast to the size {shape}")
-    return shape
-
-
-def _require(name: str, holds: Any, message: str) -> None:
-    """Raise unless a condition holds. A recording cannot wait for it, so the replay raises."""
-    if isinstance(holds, Array) and recorder() is not None:
-        dispatch((_REQUIRED, FaultMessage(name, message)), (holds,))
-    elif not holds:
-        raise ArgumentError(f"{name}: {message}")
 
 
 @pickle_format(Generator)

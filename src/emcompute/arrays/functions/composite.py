@@ -2,17 +2,18 @@
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.operations import Operation
-from ...core.promotion import HALF, check_numeric, computed, promote
+from ...core.promotion import BOOL, HALF, check_numeric, check_real, computed, promote
 from ...errors import ArgumentError
 from ...graph import nodes
-from ...graph.functions import Function, strong_among
+from ...graph.functions import Call, Function, strong_among
 from ...graph.nodes import Given, Node, apply
 from ...runtime.device import Device
 from .. import calls
@@ -32,10 +33,16 @@ __all__ = [
     "divmod",
     "imag",
     "isclose",
+    "iscomplex",
+    "isneginf",
+    "isposinf",
+    "isreal",
     "nan_to_num",
+    "piecewise",
     "real",
     "round",
     "select",
+    "sinc",
     "where",
 ]
 
@@ -202,6 +209,105 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
             f"select: there are {len(condlist)} conditions for {len(choicelist)} choices"
         )
     return dispatch((_SELECT, len(condlist)), (*condlist, *choicelist, default))
+
+
+def piecewise(
+    x: Any, /, condlist: Any, funclist: Sequence[Any], *args: Any, **options: Any
+) -> Array:
+    """Each function applied where its condition holds, and 0 elsewhere, in the dtype of `x`.
+
+    Args:
+        funclist: Functions or numbers. One more than there are conditions is for the rest.
+        args, options: They are passed on to the functions.
+
+    Example:
+        emc.piecewise([-2, 3], [[True, False]], [emc.negative, 9])  # [2, 9]
+    """
+    x = asarray(x)
+    masks = [condlist] if isinstance(condlist, Array) and condlist.ndim == x.ndim else condlist
+    masks = [asarray(each, device=x.device).astype(bool, copy=False) for each in masks]
+    if not masks or len(funclist) - len(masks) not in (0, 1):
+        raise ArgumentError(
+            f"piecewise: there are {len(masks)} conditions for {len(funclist)} functions"
+        )
+    masks.append(~functools.reduce(operator.or_, masks))
+    found = zeros(x.shape, x.dtype, x.device)
+    for mask, piece in zip(masks, funclist, strict=False):
+        found[mask] = piece(x[mask], *args, **options) if callable(piece) else piece
+    return found
+
+
+def _of_one(name: str, build: Callable[[Node], Node]) -> Call:
+    return (Function(name, build, is_elementwise=True, on_host=getattr(np, name)),)
+
+
+def _sinc(x: Node) -> Node:
+    is_zero = apply(op.EQUAL, x, 0)
+    angle = nodes.where(is_zero, 1, x * math.pi)  # Dividing by 0 would spoil the gradient.
+    return nodes.where(is_zero, 1, apply(op.SINE, angle) / angle)
+
+
+def _is_infinity(sign: int, x: Node) -> Node:
+    check_real("isposinf" if sign > 0 else "isneginf", x.dtype)
+    return apply(op.ISINF, x) & (x > 0 if sign > 0 else x < 0)
+
+
+def _is_complex(z: Node) -> Node:
+    return nodes.cast(nodes.imag(z), BOOL) if z.dtype.kind == "c" else nodes.cast(z, BOOL) & False
+
+
+_SINC = _of_one("sinc", _sinc)
+_IS_POSITIVE_INFINITY = _of_one("isposinf", functools.partial(_is_infinity, 1))
+_IS_NEGATIVE_INFINITY = _of_one("isneginf", functools.partial(_is_infinity, -1))
+_IS_COMPLEX, _IS_REAL = (
+    _of_one("iscomplex", _is_complex),
+    _of_one("isreal", lambda z: ~_is_complex(z)),
+)
+
+
+def sinc(x: Any, /) -> Array:
+    """`sin(pi * x) / (pi * x)`, which is 1 at 0.
+
+    Example:
+        emc.sinc([0, 0.5])  # [1.0, 0.637]
+    """
+    return dispatch(_SINC, (x,))
+
+
+def isposinf(x: Any, /) -> Array:
+    """Whether it is the infinity above zero.
+
+    Example:
+        emc.isposinf([np.inf, -np.inf])  # [True, False]
+    """
+    return dispatch(_IS_POSITIVE_INFINITY, (x,))
+
+
+def isneginf(x: Any, /) -> Array:
+    """Whether it is the infinity below zero.
+
+    Example:
+        emc.isneginf([np.inf, -np.inf])  # [False, True]
+    """
+    return dispatch(_IS_NEGATIVE_INFINITY, (x,))
+
+
+def iscomplex(x: Any, /) -> Array:
+    """Whether the imaginary part is not zero.
+
+    Example:
+        emc.iscomplex([1j, 2])  # [True, False]
+    """
+    return dispatch(_IS_COMPLEX, (x,))
+
+
+def isreal(x: Any, /) -> Array:
+    """Whether the imaginary part is zero.
+
+    Example:
+        emc.isreal([1j, 2])  # [False, True]
+    """
+    return dispatch(_IS_REAL, (x,))
 
 
 def real(x: Any, /) -> Array:

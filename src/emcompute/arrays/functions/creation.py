@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ from ..conversion import (
 __all__ = [
     "arange",
     "array",
+    "asanyarray",
     "asarray",
     "ascontiguousarray",
     "asfortranarray",
@@ -45,6 +46,7 @@ __all__ = [
     "copy",
     "empty",
     "from_dlpack",
+    "fromiter",
     "full",
     "ones",
     "zeros",
@@ -100,6 +102,9 @@ def asarray(
     if _are_alike(data, device):
         return asarray(dispatch((calls.STACK, 0), data), dtype)
     return wrap(uploaded(engine_of(device), data, dtype))
+
+
+asanyarray = asarray
 
 
 def _are_alike(data: Any, device: Device | None) -> bool:
@@ -371,3 +376,14 @@ def _shape_and_dtype(shape: Any, dtype: Any) -> tuple[Shape, DType]:
     if isinstance(dtype, np.dtype) and dtype.shape:
         shape, dtype = checked_shape(shape) + dtype.shape, dtype.base
     return checked_shape(shape), storable(dtype)
+
+
+def fromiter(
+    iter: Iterable[Any], dtype: Any, count: int = -1, *, device: Device | None = None
+) -> Array:
+    """A vector of what an iterator gives, or of its first `count` values.
+
+    Example:
+        emc.fromiter((n * n for n in range(3)), int)  # [0, 1, 4]
+    """
+    return constant(np.fromiter(iter, storable(dtype), count), device)

@@ -6,7 +6,7 @@ from typing import Any
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...core.geometry import checked_axis
-from ...core.promotion import check_numeric
+from ...core.promotion import check_cast, check_numeric
 from ...errors import ArgumentError
 from ...graph import nodes, views
 from ...graph.functions import Function
@@ -16,9 +16,11 @@ from ...ops.scan import scan
 from .. import calls
 from ..array import Array, dispatch
 from ..conversion import joinable, storable
-from .creation import asarray
+from .composite import where
+from .creation import asarray, together
+from .manipulation import concat
 
-__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d", "nancumsum"]
 
 _SUM, _PROD = (
     Function(name, functools.partial(scan.cumulative, name, reducer))
@@ -96,6 +98,18 @@ def cumsum(
     return _flattening(_SUM, x, axis, dtype, out)
 
 
+def nancumsum(
+    x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
+) -> Array:
+    """`cumsum` with 0 in place of NaN.
+
+    Example:
+        emc.nancumsum([1, np.nan, 2])  # [1.0, 1.0, 3.0]
+    """
+    x = asarray(x)
+    return cumsum(where(x != x, False, x), axis, dtype, out)
+
+
 def cumprod(
     x: Any, /, axis: int | None = None, dtype: Any = None, out: Array | None = None
 ) -> Array:
@@ -141,3 +155,18 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     parts = [joinable(part) for part in (prepend, x, append) if part is not None]
     axis, place = calls.whole(axis, "diff: axis"), int(prepend is not None)
     return dispatch((_DIFF, count, axis, place), parts)
+
+
+def ediff1d(x: Any, /, to_end: Any = None, to_begin: Any = None) -> Array:
+    """`diff` of the flattened array, with some values after it and before it.
+
+    Example:
+        emc.ediff1d([1, 4, 9], to_begin=0)  # [0, 3, 5]
+    """
+    steps = diff(asarray(x).reshape(-1))
+    if to_begin is None and to_end is None:
+        return steps
+    parts = together(*[part for part in (to_begin, steps, to_end) if part is not None])
+    for part in parts:
+        check_cast(part.dtype, steps.dtype, "ediff1d", "same_kind")
+    return concat([part.reshape(-1).astype(steps.dtype, copy=False) for part in parts])

@@ -65,10 +65,12 @@ int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
 uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
 float16, float32, float64 = np.float16, np.float32, np.float64
 complex64, complex128, complexfloating = np.complex64, np.complex128, np.complexfloating
-#: NumPy's names for C's types, and for the kinds of dtype.
+#: NumPy's names for C's types and for the kinds of dtype, and its helpers that need no values.
 _OTHER_NAMES = """
     byte ubyte short ushort intc uintc int_ uint long ulong longlong ulonglong intp uintp half
     single double csingle cdouble generic number inexact signedinteger unsignedinteger
+    True_ False_ euler_gamma promote_types iscomplexobj isrealobj ndindex s_ index_exp
+    seterr geterr get_printoptions
 """.split()  # noqa: SIM905
 globals().update({name: getattr(np, name) for name in _OTHER_NAMES})
 __all__ += _OTHER_NAMES

@@ -37,6 +37,10 @@ def _square(_k: Builder, x: Value) -> Value:
     return x * x
 
 
+def _step(k: Builder, x: Value, at_zero: Value) -> Value:
+    return k.select(bits.is_nan(k, x), x, k.select(x == 0, at_zero, k.cast(x > 0, x.type)))
+
+
 # Arithmetic
 
 add = binary(op.ADD, "`x1 + x2`. Integers wrap.", "[1, 2], 10 -> [11, 12]")
@@ -211,6 +215,11 @@ rint = unary(
     "The nearest whole number, as a float. A tie goes to the even one.",
     "[1.5, 2.5] -> [2.0, 2.0]",
 )
+heaviside = binary(
+    Operation("heaviside", np.heaviside, _step),
+    "0 where `x1` is below zero, `x2` at zero, and 1 above; NaN stays.",
+    "[-2.0, 0.0, 3.0], 0.5 -> [0.0, 0.5, 1.0]",
+)
 fmax = binary(
     Operation("fmax", np.fmax, op.ignoring_nan(op.MAXIMUM)),
     "The larger, ignoring a NaN.",
@@ -271,6 +280,7 @@ ALIASES = {
     "bitwise_not": "bitwise_invert",
     "conjugate": "conj",
     "deg2rad": "radians",
+    "fix": "trunc",
     "mod": "remainder",
     "power": "pow",
     "rad2deg": "degrees",

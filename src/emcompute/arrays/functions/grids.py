@@ -3,18 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...core.geometry import checked_shape
+from ...core.geometry import MAX_RANK, checked_shape
 from ...core.promotion import promote
 from ...errors import ArgumentError
 from ...runtime.device import Device
+from .. import calls
 from ..array import Array
 from ..conversion import float_unless
-from .creation import arange, ones, together
+from .creation import arange, asarray, ones, together
 from .indexing import nonzero
 from .manipulation import stack
-from .special_arrays import linspace, tril, triu
+from .special_arrays import linspace, tri, tril, triu
 
 __all__ = [
+    "diag_indices",
+    "diag_indices_from",
     "fromfunction",
     "indices",
     "ix_",
@@ -22,7 +25,9 @@ __all__ = [
     "mgrid",
     "ogrid",
     "tril_indices",
+    "tril_indices_from",
     "triu_indices",
+    "triu_indices_from",
 ]
 
 
@@ -140,7 +145,7 @@ def tril_indices(
     Example:
         emc.tril_indices(2)[0]  # [0, 1, 1]
     """
-    return nonzero(tril(ones((n, n if m is None else m), bool, device), k))
+    return nonzero(tri(n, m, k, bool, device=device))
 
 
 def triu_indices(
@@ -152,3 +157,49 @@ def triu_indices(
         emc.triu_indices(3, 1)[1]  # [1, 2, 2]
     """
     return nonzero(triu(ones((n, n if m is None else m), bool, device), k))
+
+
+def diag_indices(n: int, ndim: int = 2, *, device: Device | None = None) -> tuple[Array, ...]:
+    """A key that picks the main diagonal of an array whose `ndim` axes have the length `n`.
+
+    Example:
+        emc.diag_indices(2)[1]  # [0, 1]
+    """
+    if not 0 <= (rank := calls.whole(ndim, "diag_indices: ndim")) <= MAX_RANK:
+        raise ArgumentError(f"diag_indices: ndim is {ndim}; give 0 to {MAX_RANK}")
+    return (arange(calls.whole(n, "diag_indices: n"), device=device),) * rank
+
+
+def diag_indices_from(x: Any, /) -> tuple[Array, ...]:
+    """`diag_indices` for the shape of an array.
+
+    Example:
+        emc.diag_indices_from(emc.ones((2, 2)))[0]  # [0, 1]
+    """
+    if (x := asarray(x)).ndim < 2 or len(set(x.shape)) > 1:
+        raise ArgumentError(f"diag_indices_from: shape {x.shape} is not square")
+    return diag_indices(len(x), x.ndim, device=x.device)
+
+
+def _true_matrix(name: str, x: Any) -> Array:
+    if (x := asarray(x)).ndim != 2:
+        raise ArgumentError(f"{name}: shape {x.shape} is no matrix")
+    return ones(x.shape, bool, x.device)
+
+
+def tril_indices_from(x: Any, /, k: int = 0) -> tuple[Array, ...]:
+    """`tril_indices` for the shape of a matrix.
+
+    Example:
+        emc.tril_indices_from(emc.ones((2, 2)))[0]  # [0, 1, 1]
+    """
+    return nonzero(tril(_true_matrix("tril_indices_from", x), k))
+
+
+def triu_indices_from(x: Any, /, k: int = 0) -> tuple[Array, ...]:
+    """`triu_indices` for the shape of a matrix.
+
+    Example:
+        emc.triu_indices_from(emc.ones((3, 3)), 1)[1]  # [1, 2, 2]
+    """
+    return nonzero(triu(_true_matrix("triu_indices_from", x), k))

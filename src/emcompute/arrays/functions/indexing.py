@@ -3,29 +3,38 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ...compiler.codegen import operations as op
 from ...core.geometry import Shape, c_strides, checked_axis, checked_shape
 from ...core.promotion import INT, LONG, check_cast, promote
-from ...errors import ArgumentError
+from ...errors import ArgumentError, BoundsError
 from ...graph.functions import Function
 from ...graph.nodes import Node, cast
 from ...ops.index import indexing
 from .. import calls, subscripts
 from ..array import Array, dispatch
-from ..conversion import host_array, unrounded
+from ..conversion import host_array, is_number, unrounded
 from ..positions import flat_positions
-from .creation import arange, asarray, ones, together
-from .manipulation import resize, stack
+from .creation import arange, asarray, constant, ones, together, zeros
+from .dtypes import result_type
+from .manipulation import concat, resize, stack
+from .shapes import broadcast_arrays, moveaxis, split
 
 __all__ = [
     "argwhere",
+    "choose",
+    "compress",
     "copyto",
     "delete",
+    "extract",
     "flatnonzero",
+    "insert",
     "nonzero",
     "put",
     "put_along_axis",
     "putmask",
+    "ravel_multi_index",
     "take",
     "take_along_axis",
     "unravel_index",
@@ -105,12 +114,7 @@ def put(x: Array, indices: Any, values: Any, mode: str = "raise") -> None:
         x  # [[7, 0], [0, 8]]
     """
     _check_target("put", x)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ArgumentError(f"put: mode is {mode!r}; use raise, wrap or clip")
-    places = _positions("put", indices)
-    if mode != "raise" and x.size:
-        places = places.astype(LONG, copy=False)  # A narrower dtype may not hold the size.
-        places = places % x.size if mode == "wrap" else places.clip(0, x.size - 1)
+    places = _limited("put", mode, _positions("put", indices), x.size)
     x.flat[places.reshape(-1)] = values
 
 
@@ -188,6 +192,129 @@ def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
     is_kept = ones(x.shape[axis], bool, x.device)
     is_kept[obj,] = False
     return take(x, flatnonzero(is_kept), axis)
+
+
+def insert(x: Any, /, obj: Any, values: Any, axis: int | None = None) -> Array:
+    """`x` with values before some positions along an axis. Positions on the device are read.
+
+    Args:
+        obj: A position, several, or a slice.
+        values: They get the dtype of `x`. Any count of them may go before a single position.
+
+    Example:
+        emc.insert([5, 6, 7], [0, 2], [1, 2])  # [1, 5, 6, 2, 7]
+    """
+    x = asarray(x).reshape(-1) if axis is None else asarray(x)
+    axis = checked_axis(axis or 0, x.ndim, "insert")
+    length = x.shape[axis]
+    given = np.arange(*obj.indices(length)) if isinstance(obj, slice) else obj
+    places = host_array(_positions("insert", given)).astype(LONG)
+    if places.ndim > 1 or ((places < -length) | (places > length)).any():
+        raise BoundsError(f"insert: give a vector of positions from {-length} to {length}")
+    places[places < 0] += length
+    new = asarray(unrounded(values), device=x.device).astype(x.dtype, copy=False)
+    new = new[(*[None] * (x.ndim - new.ndim), ...)]
+    if not places.ndim:  # Then the values' first axis counts them.
+        new = moveaxis(new, 0, axis)
+    count = new.shape[axis] if places.size == 1 else places.size
+    new = new._broadcast((*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    if places.size == 1:
+        before, after = split(x, [places.item()], axis)
+        return concat([before, new, after], axis)
+    # A stable sort puts each value before the element that has its position.
+    keys = concat([constant(places, x.device), arange(length, device=x.device)])
+    return take(concat([new, x], axis), keys.argsort(), axis)
+
+
+def compress(condition: Any, x: Any, /, axis: int | None = None) -> Array:
+    """The positions along an axis at which a vector is not zero. It waits for their count.
+
+    Example:
+        emc.compress([False, True], [[1, 2], [3, 4]], axis=1)  # [[2], [4]]
+    """
+    condition, x = together(condition, x)
+    if condition.ndim != 1:
+        raise ArgumentError(f"compress: the condition has shape {condition.shape}; give a vector")
+    return take(x, flatnonzero(condition), axis)
+
+
+def extract(condition: Any, x: Any, /) -> Array:
+    """The elements at which a condition is not zero, both in C order. It waits for their count.
+
+    Example:
+        emc.extract([[0, 1], [1, 0]], [[1, 2], [3, 4]])  # [2, 3]
+    """
+    condition, x = together(condition, x)
+    return take(x, flatnonzero(condition))
+
+
+def _limited(name: str, mode: Any, places: Any, length: int) -> Any:
+    """Positions that are wrapped or clipped into a length, or for "raise" left as they are."""
+    if not isinstance(mode, str) or mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f"{name}: mode is {mode!r}; use raise, wrap or clip")
+    if mode == "raise" or not length:
+        return places
+    places = places.astype(LONG, copy=False)  # A narrower dtype may not hold the length.
+    return places % length if mode == "wrap" else places.clip(0, length - 1)
+
+
+def _checked(name: str, length: int, places: Node) -> Node:
+    return cast(indexing.checked_positions(name, places, length), LONG)
+
+
+_CHECKED = Function("positions", _checked)
+
+
+def _inside(name: str, mode: Any, places: Array, length: int) -> Array:
+    """A position that `mode` leaves negative or too large raises at the next wait or read."""
+    places = places.astype(LONG) if places.dtype.kind == "b" else _positions(name, places)
+    return dispatch((_CHECKED, name, length), (_limited(name, mode, places, length),))
+
+
+def choose(indices: Any, choices: Any, /, *, mode: str = "raise") -> Array:
+    """For each element, that of the choice whose number `indices` has. They all broadcast.
+
+    Args:
+        mode: For a number out of range: "raise", "wrap" or "clip".
+
+    Example:
+        emc.choose([1, 0], [[1, 2], [3, 4]])  # [3, 2]
+    """
+    if isinstance(choices, Array):
+        indices, choices = together(indices, choices)
+    else:
+        device = next((x.device for x in (indices, *choices) if isinstance(x, Array)), None)
+        given = [x if is_number(x) else asarray(x, device=device) for x in choices]
+        dtype, indices = result_type(*given), asarray(indices, device=device)
+        choices = stack(broadcast_arrays(*[asarray(x, dtype, device) for x in given]))
+    if not choices.ndim:
+        raise ArgumentError("choose: give a sequence of choices")
+    numbers = _inside("choose", mode, indices, len(choices))
+    numbers, choices = broadcast_arrays(numbers[..., None], moveaxis(choices, 0, -1))
+    return take_along_axis(choices, numbers[..., :1])[..., 0]
+
+
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
+    """Coordinates, one array for each axis of a shape, as positions in C order or Fortran's.
+
+    Args:
+        mode: For a coordinate out of range: "raise", "wrap" or "clip", or one for each axis.
+
+    Example:
+        emc.ravel_multi_index([[0, 1], [1, 2]], (2, 3))  # [1, 5]
+    """
+    name, lengths = "ravel_multi_index", checked_shape(dims)
+    modes = mode if isinstance(mode, tuple | list) else [mode] * len(lengths)
+    coordinates = together(*multi_index)
+    if not 0 < len(lengths) == len(coordinates) == len(modes) or math.prod(lengths) >> 63:
+        raise ArgumentError(f"{name}: {len(coordinates)} coordinates do not suit shape {lengths}")
+    axes, flat = (
+        list(zip(modes, coordinates, lengths, strict=True)),
+        zeros((), LONG, coordinates[0].device),
+    )
+    for own_mode, places, length in axes[::-1] if calls.is_fortran(order, name, False) else axes:
+        flat = flat * length + _inside(name, own_mode, places, length)
+    return flat
 
 
 def _unraveled(shape: Shape, is_checked: bool, flat: Node) -> tuple[Node, ...]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,11 @@ from ..array import Array, dispatch
 from ..conversion import host_array, item_bytes, joinable
 from ..positions import refuse_to_count
 from .creation import asarray, constant, together, zeros
+from .shapes import moveaxis
 
 __all__ = [
     "append",
+    "apply_along_axis",
     "column_stack",
     "concat",
     "concatenate",
@@ -264,3 +266,23 @@ def _widths(given: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
     except ValueError:
         pass
     raise ArgumentError(f"pad: pad_width {given!r} does not suit shape {shape}")
+
+
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, x: Any, /, *args: Any, **options: Any
+) -> Array:
+    """What a function gives for each vector along an axis. It is called once for each.
+
+    Example:
+        emc.apply_along_axis(emc.sum, 1, [[1, 2], [3, 4]])  # [3, 7]
+    """
+    x = asarray(x)
+    axis = checked_axis(axis, x.ndim, "apply_along_axis")
+    rows = moveaxis(x, axis, -1)
+    if 0 in (others := rows.shape[:-1]):
+        raise ArgumentError(f"apply_along_axis: shape {x.shape} has no vectors along axis {axis}")
+    results = [func1d(rows[place], *args, **options) for place in np.ndindex(others)]
+    found = stack([asarray(each, device=x.device) for each in results])
+    found = found.reshape(*others, *found.shape[1:])
+    own = range(len(others), found.ndim)
+    return moveaxis(found, own, range(axis, axis + len(own)))

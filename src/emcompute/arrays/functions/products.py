@@ -22,7 +22,18 @@ from .elementwise import multiply
 from .shapes import ndim
 from .special_arrays import diagonal
 
-__all__ = ["cross", "dot", "einsum", "inner", "matmul", "outer", "tensordot", "trace", "vecdot"]
+__all__ = [
+    "cross",
+    "dot",
+    "einsum",
+    "inner",
+    "matmul",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+]
 
 
 def matmul(x1: Any, x2: Any, /, *, out: Array | None = None) -> Array:
@@ -105,6 +116,16 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
         emc.vecdot([[1, 2], [3, 4]], [1, 1])  # [3, 7]
     """
     return dispatch((_VECDOT, calls.whole(axis, "vecdot: axis")), (x1, x2))
+
+
+def vdot(a: Any, b: Any, /) -> Array:
+    """The dot product of two flattened arrays, with `a` conjugated.
+
+    Example:
+        emc.vdot([[1, 2]], [3, 4])  # 11
+    """
+    a, b = together(a, b)
+    return vecdot(a.reshape(-1), b.reshape(-1))
 
 
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:

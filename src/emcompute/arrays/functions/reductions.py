@@ -82,5 +82,12 @@ nansum = _reduction(calls.NANSUM, "The sum of the values that are not NaN.", "[1
 nanmean = _reduction(calls.NANMEAN, "The mean of the values that are not NaN.", "[0.5, 3.5]")
 nanmax = _reduction(calls.NANMAX, "The largest value that is not NaN.", "[1, 4]")
 nanmin = _reduction(calls.NANMIN, "The smallest value that is not NaN.", "[0, 3]")
+nanprod = _reduction(calls.NANPROD, "The product of the values that are not NaN.", "[0, 12]")
+nanargmax = _reduction(
+    calls.NANARGMAX, "`argmax` that skips NaN. A row of only NaN raises.", "[0, 1]"
+)
+nanargmin = _reduction(
+    calls.NANARGMIN, "`argmin` that skips NaN. A row of only NaN raises.", "[1, 0]"
+)
 amax, amin = max, min
 __all__ += ["amax", "amin"]

@@ -29,13 +29,16 @@ __all__ = [
     "array_split",
     "atleast_1d",
     "atleast_2d",
+    "atleast_3d",
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "dsplit",
     "expand_dims",
     "flip",
     "fliplr",
     "flipud",
+    "hsplit",
     "matrix_transpose",
     "may_share_memory",
     "moveaxis",
@@ -43,6 +46,7 @@ __all__ = [
     "permute_dims",
     "ravel",
     "reshape",
+    "rollaxis",
     "rot90",
     "shape",
     "shares_memory",
@@ -53,6 +57,7 @@ __all__ = [
     "swapaxes",
     "transpose",
     "unstack",
+    "vsplit",
 ]
 
 S = TypeVar("S", bound=Strided)
@@ -179,6 +184,18 @@ def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     return x._permuted(tuple(order))
 
 
+def rollaxis(x: Any, /, axis: int, start: int = 0) -> Array:
+    """A view in which an axis lies before the one that was at `start`.
+
+    Example:
+        emc.rollaxis([[[1, 2]]], 2)  # [[[1]], [[2]]]
+    """
+    x = asarray(x)
+    axis, start = checked_axis(axis, x.ndim, "rollaxis"), calls.whole(start, "rollaxis: start")
+    start = start if start == x.ndim else checked_axis(start, x.ndim, "rollaxis")
+    return moveaxis(x, axis, start - (axis < start))
+
+
 def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     """A view with axes of length 1 at some places of the result.
 
@@ -229,6 +246,16 @@ def atleast_2d(*arrays: Any) -> Any:
         emc.atleast_2d([1, 2])  # [[1, 2]]
     """
     return _at_least(2, arrays)
+
+
+def atleast_3d(*arrays: Any) -> Any:
+    """A view of each with at least three axes, of which the last is new if it has fewer.
+
+    Example:
+        emc.atleast_3d([1, 2])  # [[[1], [2]]]
+    """
+    found = [x if x.ndim > 2 else atleast_2d(x)[..., None] for x in together(*arrays)]
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 def flip(x: Any, /, axis: Any = None) -> Array:
@@ -336,6 +363,33 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
             f"split: axis {axis} of shape {shape(x)} has no {len(parts)} equal parts"
         )
     return parts
+
+
+def hsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
+    """`split` along the second axis, or along a vector.
+
+    Example:
+        emc.hsplit([[1, 2], [3, 4]], 2)[0]  # [[1], [3]]
+    """
+    return split(x, indices_or_sections, int(ndim(x) > 1))
+
+
+def vsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
+    """`split` along the first axis.
+
+    Example:
+        emc.vsplit([[1, 2], [3, 4]], 2)[0]  # [[1, 2]]
+    """
+    return split(x, indices_or_sections, 0)
+
+
+def dsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
+    """`split` along the third axis, such as an image into planes.
+
+    Example:
+        emc.dsplit([[[1, 2]]], 2)[1]  # [[[2]]]
+    """
+    return split(x, indices_or_sections, 2)
 
 
 def _windows(x: S, lengths: Shape, axes: Shape) -> S:

@@ -1,12 +1,15 @@
-"""Functions on sampled data: interpolation, derivatives, integrals and convolution."""
+"""Functions on sampled data: interpolation, derivatives, integrals, convolution and windows."""
 
 import math
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ...compiler.codegen import operations as op
 from ...core.geometry import checked_axes, checked_axis
 from ...core.promotion import DOUBLE, LONG, accumulator, check_numeric, check_real, promote
-from ...errors import ArgumentError
+from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
 from ...graph.functions import Function
 from ...graph.nodes import Given, Node, apply, cast, where
@@ -14,17 +17,34 @@ from ...ops.index import indexing, joining
 from ...ops.matmul import products
 from ...ops.reduce.reductions import mean_dtype
 from ...ops.sort import searching
+from ...runtime.device import Device
 from .. import calls
 from ..array import Array, dispatch
-from ..conversion import is_number, unrounded
+from ..conversion import float_unless, is_number, unrounded
 from .composite import where as chosen
-from .creation import asarray, together
+from .creation import arange, asarray, constant, ones, together
 from .cumulative import cumsum, diff
+from .elementwise import cos
 from .manipulation import concat
 from .shapes import moveaxis, ndim
 from .sorting import argsort
 
-__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid", "unwrap"]
+__all__ = [
+    "bartlett",
+    "blackman",
+    "convolve",
+    "correlate",
+    "gradient",
+    "hamming",
+    "hanning",
+    "interp",
+    "kaiser",
+    "trapezoid",
+    "unwrap",
+]
+
+
+_MOST_KAISER_POINTS = 1 << 26
 
 
 def _interpolated(has_left: bool, has_right: bool, *given: Node | Given) -> Node:
@@ -257,3 +277,62 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
         emc.correlate([1, 2, 3], [1, 10])  # [21, 32]
     """
     return _sliding("correlate", a, v, mode)
+
+
+def _window(name: str, M: int, device: Device | None, curve: Callable[[Any], Any]) -> Array:
+    """`curve` gives the values from float64 positions between -1 and 1."""
+    count = max(calls.whole(M, f"{name}: M"), 0)
+    if count < 2:
+        return ones(count, device=device)
+    values: Array = curve(arange(1 - count, count, 2, DOUBLE, device) / (count - 1))
+    return values.astype(float_unless(None), copy=False)
+
+
+def bartlett(M: int, *, device: Device | None = None) -> Array:
+    """The triangular window of `M` points; float32 by default.
+
+    Example:
+        emc.bartlett(5)  # [0.0, 0.5, 1.0, 0.5, 0.0]
+    """
+    return _window("bartlett", M, device, lambda x: 1 - abs(x))
+
+
+def blackman(M: int, *, device: Device | None = None) -> Array:
+    """The Blackman window of `M` points; float32 by default.
+
+    Example:
+        emc.blackman(5)  # [0.0, 0.34, 1.0, 0.34, 0.0]
+    """
+    return _window(
+        "blackman", M, device, lambda x: 0.42 + 0.5 * cos(math.pi * x) + 0.08 * cos(math.tau * x)
+    )
+
+
+def hamming(M: int, *, device: Device | None = None) -> Array:
+    """The Hamming window of `M` points; float32 by default.
+
+    Example:
+        emc.hamming(3)  # [0.08, 1.0, 0.08]
+    """
+    return _window("hamming", M, device, lambda x: 0.54 + 0.46 * cos(math.pi * x))
+
+
+def hanning(M: int, *, device: Device | None = None) -> Array:
+    """The Hann window of `M` points; float32 by default.
+
+    Example:
+        emc.hanning(4)  # [0.0, 0.75, 0.75, 0.0]
+    """
+    return _window("hanning", M, device, lambda x: 0.5 + 0.5 * cos(math.pi * x))
+
+
+def kaiser(M: int, beta: float, *, device: Device | None = None) -> Array:
+    """The Kaiser window of `M` points, which is worked out on the host; float32 by default.
+
+    Example:
+        emc.kaiser(3, 2)  # [0.439, 1.0, 0.439]
+    """
+    count, width = calls.whole(M, "kaiser: M"), calls.real(beta, "kaiser: beta")
+    if count > _MOST_KAISER_POINTS:
+        raise LimitError(f"kaiser: {count:,} points are more than {_MOST_KAISER_POINTS:,}")
+    return constant(np.kaiser(count, width).astype(float_unless(None)), device)

@@ -30,15 +30,18 @@ from .creation import asarray, check_spacing, constant, full, ones, zeros
 
 __all__ = [
     "diag",
+    "diagflat",
     "diagonal",
     "empty_like",
     "eye",
     "fill_diagonal",
     "full_like",
+    "geomspace",
     "identity",
     "linspace",
     "logspace",
     "ones_like",
+    "tri",
     "tril",
     "triu",
     "zeros_like",
@@ -219,6 +222,15 @@ def diag(v: Any, k: int = 0) -> Array:
     return dispatch((_ON_DIAGONAL, checked_shape((len(v) + abs(offset),) * 2), offset), (v,))
 
 
+def diagflat(v: Any, k: int = 0) -> Array:
+    """The matrix that has all the elements of an array as its diagonal.
+
+    Example:
+        emc.diagflat([[1], [2]])  # [[1, 0], [0, 2]]
+    """
+    return diag(asarray(v).reshape(-1), k)
+
+
 def fill_diagonal(x: Array, value: Any) -> None:
     """Assign to a matrix's main diagonal.
 
@@ -262,6 +274,17 @@ def triu(x: Any, /, k: int = 0) -> Array:
         emc.triu([[1, 2], [3, 4]], 1)  # [[0, 2], [0, 0]]
     """
     return dispatch((_TRIANGLE, "triu", calls.whole(k, "triu: k")), (x,))
+
+
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Device | None = None
+) -> Array:
+    """A matrix with ones on and below its diagonal `k`, float32 by default.
+
+    Example:
+        emc.tri(2, dtype=int)  # [[1, 0], [1, 1]]
+    """
+    return tril(ones((N, N if M is None else M), dtype, device), k)
 
 
 def _end(name: str, value: Any) -> Any:
@@ -327,3 +350,28 @@ def logspace(
     """
     powers: Array = base ** linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
     return powers.astype(float_unless(dtype), copy=False)
+
+
+def geomspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    """`num` values with one ratio between neighbours; float32 by default.
+
+    Example:
+        emc.geomspace(1, 8, 4)  # [1.0, 2.0, 4.0, 8.0]
+    """
+    first, last = calls.real(start, "geomspace: start"), calls.real(stop, "geomspace: stop")
+    if not (min(first, last) > 0 or max(first, last) < 0):
+        raise ArgumentError(f"geomspace: the ends are {start} and {stop}; give two of one sign")
+    powers = math.log10(abs(first)), math.log10(abs(last))
+    values = logspace(*powers, num, endpoint, dtype=DOUBLE, device=device) * math.copysign(1, first)
+    if endpoint:
+        values[-1:] = last
+    values[:1] = first
+    return values.astype(float_unless(dtype), copy=False)

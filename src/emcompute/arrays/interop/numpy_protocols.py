@@ -11,12 +11,9 @@ import numpy as np
 from ...resident.view import Resident
 from . import other_arrays
 
-#: We lack these functions, but NumPy's own work on an Array, because they use only its attributes,
-#: methods and subscripts.
-_KEEP_ARRAYS = (
-    *(np.common_type, np.iscomplexobj, np.isrealobj, np.trim_zeros, np.apply_over_axes),
-    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
-)
+#: NumPy's own forms of these work on an Array, because they use only its attributes, methods and
+#: subscripts.
+_KEEP_ARRAYS = np.common_type, np.iscomplexobj, np.isrealobj, np.trim_zeros, np.apply_over_axes
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 

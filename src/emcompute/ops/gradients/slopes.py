@@ -116,6 +116,7 @@ OF_SEVERAL: dict[str, Callable[..., Cotangents]] = {
     "fmax": partial(_known_extreme, op.GREATER_EQUAL),
     "fmin": partial(_known_extreme, op.LESS_EQUAL),
     "copysign": lambda g, y, a, b: (g * _sign(a) * _sign(y), None),
+    "heaviside": lambda g, y, a, b: (None, where(is_zero(a), g, 0)),
     "nextafter": lambda g, y, a, b: (g, None),
     "complex": lambda g, y, a, b: (nodes.real(g), _minus(nodes.imag(g))),
     "where": lambda g, y, holds, a, b: (None, where(holds, g, 0), where(holds, 0, g)),

@@ -1,6 +1,7 @@
 """Variances, and the reductions that pass over NaN, as nodes of a graph."""
 
 import math
+from collections.abc import Callable
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
@@ -8,6 +9,8 @@ from ...core.layout import DType, part_dtype
 from ...core.promotion import BOOL, UINT, accumulator, promote, total_dtype
 from ...graph.derivatives import composite
 from ...graph.nodes import Node, apply, cast, count, squared_size, where
+from ...plans.faults import FaultMessage
+from ..elementwise import guards
 from . import reductions
 from .reductions import Axes, mean_dtype
 
@@ -37,6 +40,10 @@ def nansum(x: Node, over: Axes, dtype: DType | None = None) -> Node:
     return reductions.total(_without_nan(x, 0), over, dtype)
 
 
+def nanprod(x: Node, over: Axes, dtype: DType | None = None) -> Node:
+    return reductions.product(_without_nan(x, 1), over, dtype)
+
+
 def nanmean(x: Node, over: Axes, dtype: DType | None = None) -> Node:
     dtype = mean_dtype(over.name, x.dtype, dtype)
     wide = cast(x, accumulator(dtype))
@@ -49,6 +56,14 @@ def nanmax(x: Node, over: Axes) -> Node:
 
 def nanmin(x: Node, over: Axes) -> Node:
     return reductions.extreme(reducers.MINIMUM, op.KEY_NAN_HIGH, x, over)
+
+
+def position_among_known(extreme: Callable[[Node, Axes], Node], x: Node, over: Axes) -> Node:
+    """Where the first extreme that is not NaN lies. A row that has none is a fault."""
+    is_extreme = apply(op.EQUAL, x, extreme(x, over._replace(keepdims=True)))
+    found = reductions.is_any(is_extreme, over), reductions.position_of_largest(is_extreme, over)
+    fault = FaultMessage(over.name, "every value along an axis is NaN")
+    return guards.guarded(fault, lambda exists, position: (exists, position), *found)
 
 
 @composite
