@@ -128,6 +128,7 @@ def test_as_in_numpy(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("np.insert(n.astype('u1'), 0, 300)", "300 out of bounds"),
         ("np.insert(v, 8, 0)", "positions from -7 to 7"),
         ("np.insert(m, 0, v[:2], 0)", "broadcast"),
         ("np.choose(n[0] * 0 - 1, m).numpy()", "index -1 for an axis of 4"),

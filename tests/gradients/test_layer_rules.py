@@ -186,6 +186,11 @@ def test_the_padding_of_an_embedding_gets_no_gradient(vulkan):
     assert found.tolist() == [[0], [2]]
 
 
+def test_the_cross_entropy_of_no_classes_is_0(vulkan):
+    x = emc.zeros((2, 0), device=vulkan)
+    assert nn.cross_entropy(x, x, reduction="none").tolist() == [0, 0]
+
+
 @pytest.mark.slow
 def test_the_values_of_the_losses(vulkan):
     x, chances, weight = noise((4, 3, 2), "f8") * 30, noise((4, 3, 2), "f8", 1) % 1, [1.0, 2.0, 4.0]

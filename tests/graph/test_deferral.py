@@ -250,6 +250,9 @@ def test_new_lengths_and_offsets_are_not_planned_again(vulkan, monkeypatch):
         lambda x, i: np.concatenate([x[0, :i], x[1, :3]]),
         lambda x, i: np.roll(x[0, :i], 1),
         lambda x, i: x[0, :i].var(ddof=1),
+        lambda x, i: np.full((i, 3), 2.5, like=x),
+        lambda x, i: np.arange(i, like=x),
+        lambda x, i: np.diag(x[0, :i]),
         lambda x, i: x[0, :i][x[1, :i] % 2 == 0].copy(),
     ]:
         planned.clear()

@@ -123,6 +123,16 @@ def test_a_profile_times_each_launch(device, tmp_path):
     assert host[0] == 2
 
 
+def test_a_profile_keeps_the_timings_of_a_device_that_closes_inside_it(backend):
+    with emc.profile() as profile:
+        for count in (1, 2):
+            with emc.Device(backend=backend) as device:
+                x = emc.asarray([1.0, 2.0], device=device)
+                for _ in range(count):
+                    emc.eval(x := x + 1)
+    assert [launch.device for launch in profile.launches] == [0, 1, 1]
+
+
 def test_a_profile_that_is_used_again_forgets_its_results(device):
     with (profile := emc.profile()):
         emc.ones(4, device=device)

@@ -110,7 +110,8 @@ class ViewFunction(Function):
 
 
 #: A Function, and then its parameters. It is a key, so they are hashable, and are equal only if
-#: they mean the same: see `arrays.calls.parameter`.
+#: they mean the same: see `arrays.calls.parameter`. A new array's shape is best given as a Layout,
+#: since a plan can then serve other lengths too.
 Call: TypeAlias = tuple[Any, ...]
 
 

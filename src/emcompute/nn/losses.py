@@ -190,7 +190,7 @@ def cross_entropy(
         )
         return found[0]
     factors = 1 if weight is None else _like(x, weight)[(..., *[None] * (x.ndim - 1 - axis))]
-    chances = _like(x, target) * (1 - smoothing) + smoothing / count
+    chances = _like(x, target) * (1 - smoothing) + smoothing / max(count, 1)
     losses = -(log_softmax(_like(x, x), axis) * chances * factors).sum(axis)
     return _reduced(name, losses, reduction, x)
 

@@ -14,7 +14,7 @@ from ..arrays.functions.indexing import take
 from ..arrays.functions.shapes import shape as shape_of
 from ..arrays.functions.sorting import argsort, topk
 from ..core.geometry import Shape, checked_axis
-from ..core.layout import DType
+from ..core.layout import DType, dense_layout
 from ..core.promotion import DOUBLE, FLOAT, LONG, UINT, accumulator, check_real
 from ..errors import ArgumentError
 from ..graph.functions import Function
@@ -63,7 +63,7 @@ class Generator:
         self, distribution: draws.Distribution, shape: Shape, dtype: DType, *numbers: Any
     ) -> Array:
         state = self._state._view
-        call = draws.DRAW, distribution, shape, dtype
+        call = draws.DRAW, distribution, dense_layout(shape, dtype)
         return wrap(deferral.run(state.engine, call, [state], numbers))
 
     def _here(self, name: str, value: Any, dtype: DType | None = None) -> Array:

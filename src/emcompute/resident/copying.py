@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.geometry import Shape
-from ..core.layout import DType
+from ..core.layout import DType, dense_layout
 from ..ops.elementwise.copies import COPY, FILL, SET
 from ..runtime.engine import Engine
 from ..runtime.queue.transfer import Piece
@@ -35,7 +35,7 @@ def fill(target: View, item: bytes) -> None:
     if not layout.shape and layout.dtype.kind in "biufc":  # It can join other steps on elements.
         run(engine, (SET, layout.dtype), (), np.frombuffer(item, layout.dtype).tolist(), target)
     elif is_zero or (size in _UNITS and target.layout.is_aligned):
-        call = (FILL, (), target.layout.dtype)
+        call = (FILL, dense_layout((), layout.dtype))
         run(engine, call, (), _bits(item), target)
     else:
         copy(target, _uploaded(engine, item, target.dtype).broadcast(target.shape, "fill"))
@@ -45,7 +45,7 @@ def filled(engine: Engine, shape: Shape, dtype: DType, item: bytes = b"") -> Vie
     """A new array of one item, by default of zeros."""
     is_zero = not any(item)
     if is_zero or len(item) in _UNITS:
-        call = (FILL, shape, dtype)
+        call = (FILL, dense_layout(shape, dtype))
         return run(engine, call, (), _bits(item))
     return clone(_uploaded(engine, item, dtype).broadcast(shape, "fill"))
 

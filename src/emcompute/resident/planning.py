@@ -2,7 +2,7 @@
 serves many lengths, or from the graph."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core.generalizing import Generalizer, pinned
@@ -30,13 +30,23 @@ def _generalizer(engine: Engine) -> Generalizer[Any]:
     return found
 
 
+def _layouts_in(key: tuple[Any, ...]) -> list[Layout]:
+    """Those among a call's parameters, and then those of its arrays."""
+    return [each for each in (*key[0], *key) if type(each) is Layout]
+
+
+def _replaced(key: tuple[Any, ...], others: Iterator[Any]) -> list[Any]:
+    """A key with the next of `others` in the place of each of `_layouts_in(key)`."""
+    return with_layouts((tuple(with_layouts(key[0], others)), *key[1:]), others)
+
+
 def new_rule(engine: Engine, key: tuple[Any, ...], numbers: Sequence[Any]) -> Rule:
     engine.check()
-    family = tuple([each.family if type(each) is Layout else each for each in key])
-    layouts = [each for each in key if type(each) is Layout]
+    layouts = _layouts_in(key)
+    family = tuple(_replaced(key, iter([each.family for each in layouts])))
 
     def work_out(others: Sequence[Layout]) -> Outcome:
-        general = with_layouts(key, others)
+        general = _replaced(key, iter(others))
         outcome = outcome_of(engine.target, general, numbers)
         spans = [each.high - each.low for each in (*others, *outcome.results)]
         if outcome.weight and engine.target.may_refuse(max(spans, default=0)):
@@ -59,7 +69,7 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
     engine.check()
     steps, key = segment.steps, segment.key
     family = tuple([each.family if type(each) is Rule else each for each in key])
-    layouts = [each for step in steps for each in step.rule.key if type(each) is Layout]
+    layouts = [each for step in steps for each in _layouts_in(step.rule.key)]
 
     def work_out(others: Sequence[Layout]) -> Plan:
         kept = [bool(key[-2] >> position & 1) for position in range(len(steps))]
@@ -68,7 +78,7 @@ def new_plan(engine: Engine, segment: Segment) -> Plan:
         remaining = iter(others)
         for step in steps:
             rule, outcome = step.rule, step.rule.outcome
-            own = with_layouts(rule.key, [next(remaining) for _ in outcome.planned])
+            own = _replaced(rule.key, remaining)
             if others is not layouts:
                 outcome = outcome_of(engine.target, own, step.numbers)
             graph.add(own, outcome, [next(references) for _ in outcome.planned], step.numbers)

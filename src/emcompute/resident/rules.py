@@ -1,6 +1,6 @@
 """What a call gives for some layouts, and whether it can wait. Finding that checks the call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def has_out(key: Sequence[Any]) -> bool:
     return len(key) > 2 and key[-2] is OUT
 
 
-def with_layouts(key: Sequence[Any], layouts: Sequence[Layout]) -> list[Any]:
+def with_layouts(key: Sequence[Any], layouts: Iterable[Layout]) -> list[Any]:
     """A key with other layouts in place of its own."""
     others = iter(layouts)
     return [next(others) if type(each) is Layout else each for each in key]

@@ -11,6 +11,7 @@ from ..memory.pool import MemoryUsage
 from ..webgpu.library import AdapterInfo, MatrixShape
 from ..webgpu.threads import refuse_after_fork
 from . import selection
+from .capture import current
 from .engine import Engine
 from .limits import lowered
 
@@ -79,7 +80,13 @@ class Device:
 
     def close(self) -> None:
         """Finish the queued work and free the memory. Any later use raises DeviceLostError."""
-        self._engine.close()
+        engine = self._engine
+        try:
+            if current.timer is not None and engine.usable:
+                engine.catch_up()
+                current.timer.collect(engine)
+        finally:
+            engine.close()
 
     def __enter__(self) -> Self:
         self._engine.check()

@@ -46,6 +46,7 @@ class Compilation(NamedTuple):
 class Clock:
     def __init__(self) -> None:
         self._sets: dict[Engine, list[tuple[Timestamps, list[str | None]]]] = {}
+        self._collected: dict[Engine, list[Timing]] = {}
         #: The devices on which the thread has left steps to wait.
         self.engines: set[Engine] = set()
         self.transfers: list[Transfer] = []
@@ -53,6 +54,7 @@ class Clock:
 
     def clear(self) -> None:
         self._sets, self.engines, self.transfers, self.compilations = {}, set(), [], []
+        self._collected = {}
 
     def note_transfers(self, direction: str, pieces: Sequence[Piece]) -> None:
         self.transfers += [Transfer(direction, len(piece.host)) for piece in pieces if piece.host]
@@ -89,31 +91,35 @@ class Clock:
             names.__setitem__, index, name
         )
 
+    def collect(self, engine: Engine) -> None:
+        """Read a device's timestamps, which has to happen before it closes."""
+        sets, timings, origin = self._sets.get(engine, []), [], None
+        if engine in self._collected or not sets:
+            return
+        number = list(self._sets).index(engine)
+        for stamps, names in sets:
+            memory = memoryview(bytearray(16 * len(names)))
+            unwritten = [index for index, name in enumerate(names) if name is None]
+            with engine.lock:  # Resolving one that was never written could wait for ever.
+                for index in unwritten:
+                    engine.queue.pending += TimedPass(stamps, 2 * index, 2 * index + 1), EndPass()
+            engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
+            with engine.lock:
+                engine.queue.pending.append(Resolve(stamps, 2 * len(names)))
+            engine.read([Piece(stamps.buffer, 0, memory)])
+            ticks, scale = memory.cast("Q"), stamps.seconds_per_tick
+            origin = ticks[0] if origin is None else origin
+            timings += [
+                Timing(name, (start - origin) * scale, (end - start) * scale, number)
+                for name, start, end in zip(names, ticks[::2], ticks[1::2], strict=True)
+                if name is not None
+            ]
+        self._collected[engine] = timings
+
     def timings(self) -> list[Timing]:
-        timings = []
-        for number, (engine, sets) in enumerate(self._sets.items()):
-            origin = None
-            for stamps, names in sets:
-                memory = memoryview(bytearray(16 * len(names)))
-                unwritten = [index for index, name in enumerate(names) if name is None]
-                with engine.lock:  # Resolving one that was never written could wait for ever.
-                    for index in unwritten:
-                        engine.queue.pending += (
-                            TimedPass(stamps, 2 * index, 2 * index + 1),
-                            EndPass(),
-                        )
-                engine.synchronize()  # Some drivers resolve a timestamp without waiting for it.
-                with engine.lock:
-                    engine.queue.pending.append(Resolve(stamps, 2 * len(names)))
-                engine.read([Piece(stamps.buffer, 0, memory)])
-                ticks, scale = memory.cast("Q"), stamps.seconds_per_tick
-                origin = ticks[0] if origin is None else origin
-                timings += [
-                    Timing(name, (start - origin) * scale, (end - start) * scale, number)
-                    for name, start, end in zip(names, ticks[::2], ticks[1::2], strict=True)
-                    if name is not None
-                ]
-        return timings
+        for engine in self._sets:
+            self.collect(engine)
+        return [timing for engine in self._sets for timing in self._collected.get(engine, ())]
 
 
 class Profile:

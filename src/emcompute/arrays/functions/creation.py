@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.geometry import MAX_RANK, Shape, checked_shape
-from ...core.layout import DType
+from ...core.layout import DType, dense_layout
 from ...core.promotion import DOUBLE, FLOAT, INT, LONG, promote
 from ...core.sizes import check_fits
 from ...errors import ArgumentError
@@ -364,7 +364,7 @@ def _on_device(start: float, step: float, count: int, dtype: DType) -> tuple[Any
         return None
     exactly(np.array([start, last]), dtype, WIDER_ADVICE)
     numbers = (int(start), int(step)) if is_whole else (start, step)
-    return (ranges.ARANGE, count, work, dtype), (), numbers
+    return (ranges.ARANGE, dense_layout((count,), dtype), work), (), numbers
 
 
 def _shape_and_dtype(shape: Any, dtype: Any) -> tuple[Shape, DType]:

@@ -14,9 +14,9 @@ from ...graph.nodes import Node, cast
 from ...ops.index import indexing
 from .. import calls, subscripts
 from ..array import Array, dispatch
-from ..conversion import host_array, is_number, unrounded
+from ..conversion import host_array, is_number, is_python_data, unrounded
 from ..positions import flat_positions
-from .creation import arange, asarray, constant, ones, together, zeros
+from .creation import arange, array, asarray, constant, ones, together, zeros
 from .dtypes import result_type
 from .manipulation import concat, resize, stack
 from .shapes import broadcast_arrays, moveaxis, split
@@ -212,7 +212,10 @@ def insert(x: Any, /, obj: Any, values: Any, axis: int | None = None) -> Array:
     if places.ndim > 1 or ((places < -length) | (places > length)).any():
         raise BoundsError(f"insert: give a vector of positions from {-length} to {length}")
     places[places < 0] += length
-    new = asarray(unrounded(values), device=x.device).astype(x.dtype, copy=False)
+    given_dtype = (
+        x.dtype if is_python_data(values) else None
+    )  # An integer that is too large raises.
+    new = array(values, given_dtype, copy=None, device=x.device).astype(x.dtype, copy=False)
     new = new[(*[None] * (x.ndim - new.ndim), ...)]
     if not places.ndim:  # Then the values' first axis counts them.
         new = moveaxis(new, 0, axis)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.geometry import Shape, checked_axes, checked_shape
-from ...core.layout import Strided
+from ...core.geometry import checked_axes, checked_shape
+from ...core.layout import Layout, Strided, dense_layout
 from ...core.promotion import DOUBLE, check_keeps_parts, check_numeric, promote
 from ...core.sizes import check_fits
 from ...errors import ArgumentError
@@ -153,8 +153,8 @@ def _from_diagonal(g: Node, y: Node, line: _OnDiagonal, x: Node) -> Cotangents:
     return [views.view(g, lambda own: own.diagonal(line.offset))]
 
 
-def _on_diagonal(shape: Shape, offset: int, values: Node) -> Node:
-    return nodes.routine(_OnDiagonal(offset), values, shape=shape, dtype=values.dtype)
+def _on_diagonal(result: Layout, offset: int, values: Node) -> Node:
+    return nodes.routine(_OnDiagonal(offset), values, shape=result.shape, dtype=values.dtype)
 
 
 _ON_DIAGONAL = Function("diag", _on_diagonal)
@@ -179,7 +179,8 @@ def eye(
     """
     shape = checked_shape((N, N if M is None else M))
     one = ones(1, float_unless(dtype), device)
-    return asarray(dispatch((_ON_DIAGONAL, shape, calls.whole(k, "eye: k")), (one,)), order=order)
+    call = _ON_DIAGONAL, dense_layout(shape, one.dtype), calls.whole(k, "eye: k")
+    return asarray(dispatch(call, (one,)), order=order)
 
 
 def identity(n: int, dtype: Any = None, *, device: Device | None = None) -> Array:
@@ -219,7 +220,8 @@ def diag(v: Any, k: int = 0) -> Array:
     if v.ndim == 2:
         return diagonal(v, k)
     offset = calls.whole(k, "diag: k")
-    return dispatch((_ON_DIAGONAL, checked_shape((len(v) + abs(offset),) * 2), offset), (v,))
+    result = dense_layout(checked_shape((len(v) + abs(offset),) * 2), v.dtype)
+    return dispatch((_ON_DIAGONAL, result, offset), (v,))
 
 
 def diagflat(v: Any, k: int = 0) -> Array:
@@ -322,7 +324,7 @@ def linspace(
     if dtype is None and not dtypes and (gaps := min(count - 1, _FINEST_GAPS)) > 0:
         check_spacing("linspace", own, first, (last - first) / gaps, gaps + 1)
     if count > _FEW_VALUES and wanted.kind == "f" and step and cmath.isfinite(step):
-        call = ranges.ARANGE, count, DOUBLE, wanted
+        call = ranges.ARANGE, dense_layout((count,), wanted), DOUBLE
         values = wrap(deferral.run(engine_of(device), call, (), (first, step)))
         if endpoint:
             copying.fill(values[-1:]._view, item_bytes(last, wanted, "linspace"))

@@ -1,7 +1,7 @@
 """Copies, fills and assignments."""
 
 from ...core.geometry import Shape
-from ...core.layout import DType
+from ...core.layout import DType, Layout
 from ...core.promotion import check_cast
 from ...graph import nodes
 from ...graph.derivatives import stopped
@@ -39,13 +39,13 @@ def materialized(plan: Planner, x: Node) -> Node:
     return leaf(plan.target, *evaluate(plan, [x]))
 
 
-def _filled(shape: Shape, dtype: DType, target: Target, bits: Given | None = None) -> Node:
-    number = b"" if bits is None else Number(bits.position, unsigned(dtype.itemsize))
-    return Node(target, Fill(number), dtype, shape)
+def _filled(result: Layout, target: Target, bits: Given | None = None) -> Node:
+    number = b"" if bits is None else Number(bits.position, unsigned(result.dtype.itemsize))
+    return Node(target, Fill(number), result.dtype, result.shape)
 
 
 def zeros(target: Target, shape: Shape, dtype: DType) -> Node:
-    return _filled(shape, dtype, target)
+    return Node(target, Fill(b""), dtype, shape)
 
 
 def _element(dtype: DType, target: Target, value: Given) -> Node:

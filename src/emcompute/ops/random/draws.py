@@ -11,8 +11,8 @@ from ...compiler.codegen.builder import KernelBuilder
 from ...compiler.codegen.formula import Evaluator, Formula
 from ...compiler.codegen.maths import philox
 from ...compiler.ir import u32
-from ...core.geometry import Shape, ceildiv, power_of_two_within
-from ...core.layout import DType
+from ...core.geometry import ceildiv, power_of_two_within
+from ...core.layout import DType, Layout
 from ...core.promotion import UINT
 from ...graph.flattening import flatten
 from ...graph.functions import Function
@@ -63,9 +63,9 @@ class Advance(Routine):
 
 
 def _draw(
-    distribution: Distribution, shape: Shape, dtype: DType, state: Node, *_numbers: Any
+    distribution: Distribution, result: Layout, state: Node, *_numbers: Any
 ) -> tuple[Node, Node]:
-    values = routine(Draw(distribution), state, shape=shape, dtype=dtype)
+    values = routine(Draw(distribution), state, shape=result.shape, dtype=result.dtype)
     return values, routine(Advance(), state, shape=state.shape, dtype=state.dtype)
 
 
