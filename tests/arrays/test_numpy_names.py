@@ -97,7 +97,7 @@ np.apply_along_axis(np.sum, 1, t), np.apply_along_axis(np.outer, 1, t, v[:2]), n
 np.vdot(m, n), np.vdot(v * 1j, v + 1j), np.ediff1d(m), np.ediff1d(n[0], [1, 2], 0), np.ediff1d(v, to_begin=0.5), np.linalg.multi_dot([v, m.T, m, m.T]), np.linalg.cond(t), np.linalg.cond(m * 0)
 np.nancumsum(gaps[:, :3], 1), np.nancumsum(n), np.nanprod(gaps, 0), np.nanargmax(gaps, 0), np.nanargmin(gaps), np.nanargmax(n, 1, keepdims=True), np.nanargmin(gaps[::2], 1)
 [window(count) for window in (np.bartlett, np.blackman, np.hamming, np.hanning) for count in (-1, 1, 2, 9)], np.kaiser(6, 14)
-np.sinc(m), np.sinc(n // 25), np.sinc(v * 1j), np.heaviside(n // 25, 0.5), np.heaviside(gaps - 3, v[:4]), np.fix(m * 3), np.isposinf(-gaps), np.isneginf(gaps), np.isneginf(n)
+np.sinc(m), np.sinc(n // 25), np.sinc(v * 1j), np.heaviside(n // 25, 0.5), np.heaviside(gaps - 3, v[:4]), np.isposinf(-gaps), np.isneginf(gaps), np.isneginf(n)
 np.isreal(m), np.isreal(v + 1j * (v > 0)), np.iscomplex(n), np.iscomplex(v + 1j * (v > 0)), np.iscomplexobj(v * 1j), np.isrealobj(v), [m[at] for at in np.ndindex(1, 2)]
 np.linalg.norm(t[:, :0], -1, 2), np.inner(v > 0, t[:, :0] > 0), (m[:, :0].prod(1) + 1)[:, None] * v, (t[..., :0].sum(2) + 1).T[1:] * v[:3]
 np.linalg.pinv(np.float32([[1, 0], [0, 1e-8]])), np.linalg.matrix_rank(m), np.round(n > 0)

@@ -280,7 +280,6 @@ ALIASES = {
     "bitwise_not": "bitwise_invert",
     "conjugate": "conj",
     "deg2rad": "radians",
-    "fix": "trunc",
     "mod": "remainder",
     "power": "pow",
     "rad2deg": "degrees",
