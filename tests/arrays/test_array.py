@@ -266,11 +266,13 @@ def test_a_single_value_formats_rounds_and_indexes_as_a_number(vulkan):
 
 
 def test_numpys_habits_are_pointed_the_way():
-    for name, hint in [("relu", "emcompute.nn.relu"), ("sinc", "numpy.sinc"), ("x", "'x'$")]:
+    for name, hint in [("relu", "emcompute.nn.relu"), ("info", "numpy.info"), ("x", "'x'$")]:
         with pytest.raises(AttributeError, match=hint):
             getattr(emc, name)
     with pytest.raises(emc.ArgumentError, match=r"one tuple: \(3, 4\)"):
         emc.zeros(3, 4)
+    with pytest.raises(emc.ArgumentError, match="an array is no dtype"):
+        emc.zeros(3, emc.ones(4))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "i4", "f8", "f4,u4,f8", "f4,f4,f4"])

@@ -19,7 +19,7 @@ VALUES = noise((4, 6), "f4").astype(bfloat16)
 #: The functions that ask for a cast.
 REFUSING = (
     "cov|corrcoef|median|unique|(intersect|setdiff|union)1d|histogram|unwrap|vander|^eig|^svd|"
-    "matrix_rank|pinv|^qr|nextafter"
+    "matrix_rank|pinv|^qr|^cond|nextafter"
 )
 
 

@@ -8,6 +8,8 @@ from support import ON_DAWN, SAXPY, on_wgpu, run_python, wgsl
 
 import emcompute as emc
 from emcompute.compiler.wgsl.source import MAX_CHAIN, MAX_NESTING
+from emcompute.kernels import compiled
+from emcompute.webgpu.context import NativeError
 
 X = np.ones(4, np.float32)
 FROZEN = np.frombuffer(X.tobytes(), np.float32)
@@ -253,3 +255,16 @@ def test_the_deepest_sources_allowed_compile_from_a_small_stack(backend):
         thread.join()
         assert x[0] == {chain - 1}
     """)
+
+
+def test_a_drivers_limit_on_instructions_is_explained(device, monkeypatch):
+    """Only NVIDIA's OpenGL has this limit, so the test plays its refusal."""
+
+    def refuse(*_):
+        raise NativeError("Validation Error\nInternal error: line 9: error: too many instructions")
+
+    monkeypatch.setattr(compiled, "Pipeline", refuse)
+    x = np.ones(1, np.uint32)
+    with pytest.raises(emc.LimitError, match="65,536 instructions; split the kernel"):
+        emc.Kernel(wgsl("x = 65536u;", x="w u32"), device=device).run(1, x)
+    assert x[0] == 1

@@ -18,7 +18,12 @@ def test_random_kernels(device, seed, tmp_path, request):
     rng = np.random.default_rng(seed)
     x, f = rng.integers(-50, 50, LENGTH, np.int32), rng.integers(-40, 40, LENGTH).astype("f4") / 4
     u, out = rng.integers(2**32, size=LENGTH, dtype=np.uint32), np.zeros((LENGTH, 5), np.float32)
-    assert_as_in_python(device, scope["k"], LENGTH, x, u, f, seed % 7 - 3, out)
+    try:
+        assert_as_in_python(device, scope["k"], LENGTH, x, u, f, seed % 7 - 3, out)
+    except emc.LimitError as error:
+        if "65,536 instructions" not in str(error):
+            raise
+        pytest.skip("the kernel is longer than NVIDIA's OpenGL allows")
 
 
 @pytest.mark.parametrize("seed", [*range(15), *map(slow, range(15, 60 * STRESS))])

@@ -61,6 +61,8 @@ def storable(dtype: Any) -> DType:
     """The native dtype for a `dtype=` argument."""
     if type(dtype) is type and dtype in _TYPES:
         return _TYPES[dtype]
+    if hasattr(type(dtype), "__dlpack__"):
+        raise ArgumentError("an array is no dtype; give its `dtype`")
     try:
         found: DType = bfloat() if type(dtype) is str and dtype == "bfloat16" else np.dtype(dtype)
     except (TypeError, ValueError):

@@ -246,6 +246,11 @@ class Compiled:
                 f"{self.name}: the kernel takes every binding of {adapter}, and this launch needs "
                 "one more of its own; merge two buffers"
             )
+        if "too many instructions" in reason:
+            return LimitError(
+                f"{self.name}: NVIDIA's OpenGL allows a kernel 65,536 instructions; split the "
+                "kernel, or use Vulkan"
+            )
         if "used with multiple samplers" in reason:
             return UnsupportedError(
                 f"{self.name}: OpenGL allows a texture one sampler in a kernel; declare the "

@@ -27,7 +27,6 @@ _HINTS = {
     r"^Operator \S+ can't work": "WGSL converts nothing by itself; write f32(x), u32(x) or i32(x)",
     r"Binding decoration is missing": "resources need @group and @binding, and only they",
     r'found "\?"': "for a choice, write select(if_false, if_true, condition)",
-    r"too many instructions": "NVIDIA's OpenGL allows 65,536; split the kernel, or use Vulkan",
 }
 _NEEDS = {
     "shader-f16": r"Capabilities\W+\w*FLOAT16|`f16` extension is not supported",
