@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import traceback
 
 import emcompute as emc
 
@@ -31,15 +32,25 @@ GROUPS = (
     "onnx_files",
     "exports",
     "float16",
+    "dawn",
+    "paper",
 )
 
+if unknown := [group for group in sys.argv[1:] if group not in GROUPS]:
+    sys.exit(f"there is no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
 info = emc.default_device().info
 driver = f"{info.implementation}, {info.backend}, driver {info.driver_info}"
 print(f"EMCompute {emc.__version__} on {info.name} ({driver})")
 print(f"PyTorch {torch.__version__} on CUDA" if torch else "PyTorch on CUDA is absent")
 print("Medians. A ratio above 1 means that EMCompute is that many times faster.")
+failed = []
 for group in sys.argv[1:] or GROUPS:
-    if group not in GROUPS:
-        sys.exit(f"there is no group {group!r}; choose from {', '.join(GROUPS)}")
     print(f"\n== {group}", flush=True)
-    importlib.import_module(f".{group}", __package__).main()
+    try:
+        with emc.default_device():  # The next group gets a new one, with an empty pool.
+            importlib.import_module(f".{group}", __package__).main()
+    except Exception:
+        traceback.print_exc()
+        failed.append(group)
+if failed:
+    sys.exit(f"these groups failed: {', '.join(failed)}")

@@ -143,7 +143,7 @@ def transfers():
 
 
 def memory():
-    count = 100_000 if on_software() else 1_000_000
+    count = 100_000 if on_software() else 250_000
     device = emc.Device()
     kernel = emc.Kernel(SAXPY.replace("+=", "="), device=device)
     x = emc.ones(1024, device=device)

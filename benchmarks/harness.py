@@ -87,7 +87,7 @@ def c_program(name):
 def output(command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stderr}")
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
     return done.stdout
 
 

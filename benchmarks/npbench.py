@@ -100,6 +100,7 @@ class Program:
         return seconds
 
     def on_jax(self, arguments):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # It shares the GPU.
         import jax
 
         jax.config.update("jax_enable_x64", True)

@@ -92,7 +92,7 @@ def resnet():
         own = dict(zip(names + fixed, [*model, *statistics], strict=True))
         return nn.cross_entropy(resnet18(x, own, layers), classes)
 
-    pictures = random(*PICTURES)[(..., *[slice(32 if on_software() else None)] * 2)].copy()
+    pictures = random(*PICTURES)[(..., *[slice(64 if on_software() else None)] * 2)].copy()
     data = pictures, RNG.integers(1000, size=PICTURES[0]), *map(weights.get, fixed)
     if torch:
         torch.backends.cudnn.benchmark = True
