@@ -157,7 +157,11 @@ class Scheduler:
         self._stored[node] = result
 
     def _assemble(self, parts: Sequence[Node], places: Sequence[Operand]) -> None:
-        """Parts of one shape share a kernel, where it can bind their buffer once for each."""
+        """Parts of one shape share a kernel, where it can bind their buffer once for each. A part
+        stays in its place for its other users, if they can all read it there."""
+        for part in parts:
+            if not all(map(_reads_anywhere, self._users[_original(part)])):
+                self._store(part)
         joint = {x: place for x, place in zip(parts, places, strict=True) if x not in self._stored}
         shapes = [x.shape for x in joint] + [place.shape for place in joint.values()]
         can_share = self._plan.target.shares_buffers and parts[0].dtype.itemsize >= 4
@@ -477,6 +481,13 @@ class Scheduler:
 
 def _original(node: Node) -> Node:
     return node.original or node
+
+
+def _reads_anywhere(user: Node | None) -> bool:
+    """Views and most routines were made for operands that get contiguous memory of their own."""
+    if user is None or isinstance(user.primitive, Assembly):
+        return True
+    return user.kind in (Kind.APPLY, Kind.CAST, Kind.REDUCE)
 
 
 def _is_repeated(operand: Node, needs: _Needs, user: Node) -> bool:

@@ -1,0 +1,100 @@
+"""A waiting result that several kinds of step use is right for each, wherever it gets stored.
+
+Every expression makes a square matrix from square matrices, so any can follow any other. The
+integers wrap, so the order of a sum cannot matter.
+"""
+
+import itertools
+
+import numpy as np
+import pytest
+from graph.test_deferral import OnDevice
+from support import STRESS, slow
+
+import emcompute as emc
+
+SOURCES = ["{a} @ {b} + 1", "{a} - {b}.sum(0, dtype='i4')", "{a} * {b}"]
+#: These give their operand a place in their own result.
+ASSEMBLIES = [
+    "np.concatenate([{b}, {a}])[1::2]",
+    "np.concatenate([{b}, {a}], 1)[:, ::2]",
+    "np.stack([{b} + 1, {a}], -1).max(-1)",
+    "np.pad({a}, 1)[2:, :-2]",
+]
+USERS = [
+    *SOURCES,
+    *ASSEMBLIES,
+    "{a}.T + {b}",
+    "{a}[::-1] * {b}[1]",
+    "{a}.T.reshape(-1)[::-1].reshape(n, n) + 1",
+    "{a}.diagonal() * {b}",
+    "{a}[:, None].min(0) + {b}",
+    "{a}.ravel().view('u1')[1::4].reshape(n, n) + {b}",
+    "{a}.copy()",
+    "{a} @ {b}[0] + {b}",
+    "{a} + {a}.max(1, keepdims=True)",
+    "{a}.argmax(0).astype('i4') ^ {b}",
+    "np.roll({a}, 1, 0) - {b}",
+    "np.roll({a}, 2)",
+    "np.pad({a}, 1, 'edge')[2:, 2:]",
+    "np.tile({a}, 2)[:, 1::2]",
+    "np.repeat({a}, 2, 0)[1 : n + 1]",
+    "np.where({a} > {b}, {a}, {b}.T)",
+    "np.tril({a})",
+    "np.take({a}, {b}[0] % n, 0)",
+    "np.cumsum({a}, 0, dtype='i4')",
+    "np.sort({a})",
+]
+WRITES = [
+    "{a} += {b}",
+    "{a}[...] = {b}.T",
+    "{a}[1:] = {b}[:-1] * 3",
+    "{a}[:, 0] -= {b}[1]",
+    "{a}[{a} > {b}] = 7",
+    "{a}[0, 1] = {b}[1, 0]",
+    "{a}[[1, 0]] = {b}[:2] + 1",
+]
+
+
+def check(device, n, lines, kept):
+    """The lines run in a function, so that only the results that it returns are held."""
+    source = "\n    ".join(["def program(t0, t1):", *lines, f"return [{', '.join(kept)}]"])
+    host = np.random.default_rng(n).integers(-99, 99, (2, n, n), np.int32)
+    results = []
+    for xp, given in (OnDevice(device), [emc.asarray(x, device=device) for x in host]), (np, host):
+        exec(source, scope := {"np": xp, "n": n})
+        results.append(scope["program"](*given))
+    for name, found, expected in zip(kept, *results, strict=True):
+        np.testing.assert_array_equal(found.numpy(), expected, f"{name} of\n{source}", strict=True)
+
+
+@pytest.mark.parametrize("source", [SOURCES[0], *map(slow, SOURCES[1:])])
+def test_a_part_of_another_array_serves_any_later_step(vulkan, source):
+    for first, second in itertools.product(ASSEMBLIES, USERS):
+        lines = [
+            f"y = {source.format(a='t0', b='t1')}",
+            f"p = {first.format(a='y', b='t1')}",
+            f"q = {second.format(a='y', b='t0')}",
+        ]
+        check(vulkan, 5, lines, ["p", "q"])
+
+
+def random_lines(rng):
+    names, lines = ["t0", "t1"], []
+    for _ in range(rng.integers(3, 12)):
+        a, b = (names[-1 - min(int(rng.exponential(2)), len(names) - 1)] for _ in "ab")
+        if rng.random() < 0.15:
+            lines.append(rng.choice(WRITES).format(a=a, b=b))
+        else:
+            names.append(f"t{len(names)}")
+            lines.append(f"{names[-1]} = {rng.choice(USERS).format(a=a, b=b)}")
+    return lines, [name for name in names if rng.random() < 0.3 or name == names[-1]]
+
+
+@pytest.mark.parametrize("seed", range(4 * STRESS))
+def test_random_programs(backend, sizes, seed):
+    rng = np.random.default_rng([seed, len(backend)])
+    limits = [None, "webgpu", {"max_storage_buffer_binding_size": 2048}][seed % 3]
+    with emc.Device(backend=backend, limits=limits) as device:
+        for _ in range(4):
+            check(device, int(rng.choice([3, 4, 8, 17, 32])), *random_lines(rng))
