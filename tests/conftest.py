@@ -147,3 +147,11 @@ def untrusted(monkeypatch):
 @pytest.fixture
 def as_for_metal(monkeypatch):
     changed_target(monkeypatch, **METAL)
+
+
+@pytest.fixture
+def as_nvidias_opengl(monkeypatch):
+    """A device on whichever OpenGL there is, whose kernels are corrected as for NVIDIA's."""
+    with emc.Device(backend="opengl") as opened:
+        monkeypatch.setattr(opened._engine.adapter, "is_nvidia_opengl", True)
+        yield opened

@@ -10,8 +10,6 @@ import emcompute as emc
 from emcompute import lang, linalg
 from emcompute.linalg import decompositions
 from emcompute.ops.linalg import jacobi
-from emcompute.ops.linalg.teams import TeamRoutine
-from emcompute.plans.target import target_for
 
 
 def adjoint(x):
@@ -102,18 +100,12 @@ def test_small_matrices(device, bounds_checks, dtype):
             check_eigh(hard(*shape, dtype, True), device, "LU"[number % 2])
 
 
-def test_nvidias_opengl_leaves_them_to_the_host(monkeypatch):
-    with emc.Device(backend="opengl") as device:
-        target = target_for("discrete", device.features, device.limits, "opengl", is_nvidia=True)
-        monkeypatch.setattr(device._engine, "target", target)
-        monkeypatch.setattr(TeamRoutine, "plan", lambda *_: pytest.fail("a team kernel ran"))
-        for shape in [(19, 19), (40, 3)]:
-            x = emc.asarray(a := hard(*shape, "f4"), device=device)
-            check_qr(a, x, "reduced")
-            check_svd(a, x, False)
-            first = np.eye(shape[1], dtype="f4")[0]
-            assert_close(linalg.lstsq(x[3], x[3, :, 0])[0], first, atol=1e-6)
-        check_eigh(hard(19, 19, "f4", True), device)
+@pytest.mark.wgpu
+def test_threads_with_unequal_shares_of_the_rows(as_nvidias_opengl):
+    for shape in [(9, 9), (19, 19), (41, 3)]:
+        x = emc.asarray(a := hard(*shape, "f4"), device=as_nvidias_opengl)
+        check_qr(a, x, "reduced")
+        check_svd(a, x, False)
 
 
 @pytest.mark.slow

@@ -182,7 +182,7 @@ def test_nvidias_opengl_compiles_on_one_thread_that_ends_with_the_process():
         """
         import threading
         adapter, threads = device._engine.adapter, []
-        adapter.is_nvidia, create = True, adapter.library.create_module
+        adapter.is_nvidia_opengl, create = True, adapter.library.create_module
         def create_and_note(*arguments):
             threads.append(threading.get_native_id())
             return create(*arguments)

@@ -39,6 +39,7 @@ def target_of(adapter: Adapter) -> DriverTraits:
         misfolds_lanes=is_old_llvmpipe,
         misfolds_packing="Mesa" in info.driver_info and not is_recent_mesa,
         mistakes_loop_exits=is_llvmpipe,
+        loses_convergence=adapter.is_nvidia_opengl,
         copies_tables=is_llvmpipe,
         has_fast_math=info.backend in ("metal", "dx12"),
         workgroup_bytes=adapter.limits["max_compute_workgroup_storage_size"],

@@ -37,8 +37,7 @@ class EigResult(NamedTuple):
 def as_floats(name: str, x: Array, *others: Array) -> Array | None:
     """Matrices in the dtype that kernels work in, or None if they are left to the host."""
     dtype = accumulator(float_dtype(name, *[each.dtype for each in (x, *others)]))
-    target = target_of(x)
-    if x.ndim < 2 or not x.size or not target.runs_teams or target.dialect.emulates_floats(dtype):
+    if x.ndim < 2 or not x.size or target_of(x).dialect.emulates_floats(dtype):
         return None
     return x.astype(dtype, copy=False)
 

@@ -25,8 +25,6 @@ class Target(NamedTuple):
     shares_buffers: bool = False
     #: Whether its graph is to be differentiated, and not planned: see `ops.gradients.reverse`.
     is_abstract: bool = False
-    #: Whether `ops.linalg.teams` may run. NVIDIA's OpenGL gave NaN for a QR of 19 x 19.
-    runs_teams: bool = True
 
     @property
     def is_software(self) -> bool:
@@ -85,5 +83,4 @@ def target_for(
         min(limits["max_storage_buffers_per_shader_stage"], _MOST_BUFFERS, buffer_slots - 1),
         min(limits[limit] for limit in threads),
         limits["max_compute_workgroup_storage_size"],
-        runs_teams=not (backend == "opengl" and is_nvidia),
     )

@@ -103,6 +103,10 @@ def own_pipeline(
 
         guarded, entry_point = for_metal(Source(text, None), entry_point, {})
         text = guarded.text
+    if engine.adapter.is_nvidia_opengl and "Barrier" in text:
+        from ..compiler.wgsl.rewrites.convergence import converging
+
+        text = converging(text, entry_point)
     return Pipeline(compile_module(engine.context, text, checked), entry_point, slots, {})
 
 

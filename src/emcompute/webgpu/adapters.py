@@ -57,6 +57,7 @@ class Adapter:
             implementation=library.name,
         )
         self.is_nvidia = is_nvidia(self.info)
+        self.is_nvidia_opengl = self.is_nvidia and self.info.backend == "opengl"
         #: The least and the most lanes of a subgroup.
         self.subgroup_sizes: tuple[int, int] = raw.subgroupMinSize, raw.subgroupMaxSize
         self.features = {name: code for name, code in library.features.items() if self.has(code)}

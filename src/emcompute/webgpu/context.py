@@ -148,7 +148,7 @@ class Context:
                 self._compile_errors.pop(_thread.get_ident(), None)
 
         # NVIDIA's OpenGL spends 30 ms on each new thread, and meanwhile holds up other processes.
-        keeps_thread = self.adapter.is_nvidia and self.adapter.info.backend == "opengl"
+        keeps_thread = self.adapter.is_nvidia_opengl
         if self.lock._is_owned():  # type: ignore[attr-defined]
             return on_deep_stack(collected, keeps_thread)
         if _thread.get_ident() in self._compile_errors:  # A finalizer, in the middle of a compile.

@@ -439,3 +439,30 @@ def test_a_barrier_may_depend_on_what_a_loop_has_counted(device):
     source = wgsl(body, size=16, head=head, x="u u32", y="w array<u32>")
     emc.Kernel(source, device=device).run(16, 5, y)
     assert y.tolist() == list(range(16))[::-1]
+
+
+UNEVEN = "for (var n = 0u; n < i % 5u; n++) { w[i] += seen; }"
+ROUND = "workgroupBarrier(); let seen = w[(i + 37u) % 96u] % 7u + 1u; workgroupBarrier();"
+#: Loops of nine rounds, each with the number of barriers that it gains.
+ROUNDS = {
+    f"for (var r = 0u; r < x; r++) {{ {ROUND} {UNEVEN} }}": 1,
+    f"for (var r = 0u; r < x; r++) {{ {ROUND} add(i, seen); }}": 1,
+    f"var r = 0u; loop {{ {ROUND} {UNEVEN} continuing {{ r++; break if r == x; }} }}": 1,
+    f"for (var r = 0u; r < x; r++) {{ {ROUND} {UNEVEN} workgroupBarrier(); }}": 0,
+    f"for (var r = 0u; r < x; r++) {{ {ROUND} w[i] += i % 5u * seen; }}": 0,
+}
+
+
+@pytest.mark.wgpu
+@pytest.mark.parametrize("checks", ["bounds", "debug"])
+@pytest.mark.parametrize("loop", ROUNDS, ids=range(len(ROUNDS)))
+def test_barriers_hold_after_threads_leave_a_loop_apart(as_nvidias_opengl, loop, checks):
+    head = f"var<workgroup> w: array<u32, 96>; fn add(i: u32, seen: u32) {{ {UNEVEN} }}"
+    source = wgsl(f"{loop} y[i] = w[i];", size=96, head=head, x="u u32", y="w array<u32>")
+    y, expected = np.zeros((2, 96), np.uint32)
+    emc.Kernel(source, device=as_nvidias_opengl, checks=checks).run(96, 9, y)
+    for _ in range(9):
+        expected += np.arange(96, dtype="u4") % 5 * (np.roll(expected, -37) % 7 + 1)
+    assert y.tolist() == expected.tolist()
+    without, corrected = (lowered(source, loses_convergence=x).count("Barrier") for x in (0, 1))
+    assert corrected - without == ROUNDS[loop]

@@ -36,6 +36,8 @@ class DriverTraits(NamedTuple):
     has_idle_lanes: bool = False
     #: See `correct_loop_exits`.
     mistakes_loop_exits: bool = False
+    #: See `convergence`.
+    loses_convergence: bool = False
     #: See `hide_lanes`.
     misfolds_lanes: bool = False
     #: See `stand_ins`.
@@ -141,6 +143,10 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
         from .tuning.loops import optimise_loops
 
         optimise_loops(rewriter, hoisting, writes.reshaped if writes else ())
+    if target.loses_convergence:
+        from .convergence import end_rounds_together
+
+        end_rounds_together(rewriter)
 
     wrapper = Wrapper(rewriter, launch.is_split)
     if zero.is_used:
