@@ -1,5 +1,6 @@
 """float16 on Dawn, which reaches tensor cores, beside the same work on wgpu and in PyTorch."""
 
+import contextlib
 import functools
 import math
 
@@ -27,11 +28,11 @@ def measure(title, arrays, ours, theirs, show=as_time, tolerance=5e-3, is_replay
     times, results = {"wgpu": None, "PyTorch": None}, []
     for name in ("dawn", "wgpu"):
         work = ours({key: emc.asarray(x, device=device(name)) for key, x in host.items()})
-        results.append(work()[..., -8:, :].numpy())
+        with emc.record() if is_replayed else contextlib.nullcontext() as steps:
+            found = work()
         if is_replayed:
-            with emc.record() as steps:
-                work()
-            work = steps.replay
+            (work := steps.replay)()
+        results.append(found[..., -8:, :].numpy())
         times[name] = queued_time(work, device(name))
     if torch and theirs:
         work = theirs({key: torch.from_numpy(x).cuda() for key, x in host.items()})
