@@ -326,6 +326,15 @@ def test_nothing_is_lost_when_memory_runs_out():
     assert (z[:2].tolist(), x[:2].tolist()) == ([4, 4], [5, 1])
 
 
+def test_steps_that_cannot_be_planned_together_do_not_hold_up_the_device(vulkan, monkeypatch):
+    real = deferral.new_plan
+    monkeypatch.setattr(deferral, "new_plan", lambda e, x: 1 / 0 if x.steps[1:] else real(e, x))
+    result = emc.ones(3, device=vulkan) * 2 + 1
+    with pytest.raises(ZeroDivisionError):
+        result.numpy()
+    assert result.tolist() == [3] * 3
+
+
 def test_a_temporary_that_is_fused_needs_no_memory():
     device = emc.Device(backend="vulkan", memory_limit="1MiB")
     x = emc.ones(2000, device=device)

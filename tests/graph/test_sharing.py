@@ -98,3 +98,47 @@ def test_random_programs(backend, sizes, seed):
     with emc.Device(backend=backend, limits=limits) as device:
         for _ in range(4):
             check(device, int(rng.choice([3, 4, 8, 17, 32])), *random_lines(rng))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "y[:1] - np.roll(y[0], 1)",
+        "np.roll(y, 1) + y[None]",
+        "y[:, None] - np.roll(y, 1, 1)",
+        "y[0, ::2][None] - np.roll(y[0, ::2], 1)",
+        "(lambda s: s[None] - np.roll(s, 1))(y.sum(0, dtype='i4'))",
+    ],
+)
+def test_a_roll_and_a_view_of_the_same_memory_are_read_apart(device, value):
+    for kept in ["r"], ["r", "y"]:
+        check(device, 4, ["y = t0 * t1", f"r = {value}"], kept)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "np.ones((0, 1024, 2), 'i4').sum(0).sum(1)",
+        "np.ones((0, 1024, 2), 'i4').max(0, initial=3).sum(1)",
+        "np.ones((0, 3, 1), 'i4').prod(0).sum(1) * t0[:3, 0]",
+        "np.ones((0, n, n), 'i4').all(0).T[1:] * t0[1:]",
+        "np.ones((0, 4, 3), 'i4').transpose(0, 2, 1).sum(0)",
+        "np.ones((3, 2, 4), 'i4').transpose(1, 0, 2)[:, :, :0] @ np.ones((0, 5), 'i4')",
+        "np.matmul(t0[:3, :0], t1[:0], out=np.ones((n, 3), 'i4').T)",
+        "np.sum(np.ones((0, 3, 4), 'i4'), 0, out=np.ones((4, 3), 'i8').T)",
+        "np.roll(t0[:3].T, 4, 0) + np.roll(t0[:3].T, 3, 1)",
+    ],
+)
+def test_calls_that_do_no_arithmetic_keep_their_axes(vulkan, value):
+    check(vulkan, 4, [f"r = {value}"], ["r"])
+
+
+def test_a_waiting_fill_goes_to_a_target_that_is_not_aligned(device):
+    records = emc.asarray(np.zeros(4, [("a", "u1"), ("x", "f4")]), device=device)
+    floats = emc.zeros(9, "f4", device)
+    for target, value in (records["x"], 1.1), (floats[1:].view("c8"), 1 + 2j):
+        waiting = emc.ones(4, target.dtype, device) + 1
+        waiting[:] = value
+        target[:] = waiting
+        assert target.tolist() == np.full(4, value, target.dtype).tolist()
+    assert (records["a"].tolist(), floats[0].item()) == ([0] * 4, 0)

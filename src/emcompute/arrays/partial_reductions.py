@@ -56,7 +56,7 @@ def _restricted(
         return cast(total / cast(moments.count_nonzero(mask, over), total.dtype), wanted)
     join, neutral = _JOINS[name]
     if neutral is None and not over.elements:
-        return nodes.as_node(target, name, rest[0], x.dtype).with_shape(over.result)
+        return over.filled(target, rest[0], x.dtype)
     if mask is not None:
         low, high = (False, True) if x.dtype == BOOL else ends_of(x.dtype)
         idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)

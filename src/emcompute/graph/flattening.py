@@ -30,11 +30,12 @@ def flatten(
     scalars: dict[int, Number | bytes | int] = {}
 
     def position(node: Node, operand: Operand) -> int:
-        if (key := (operand.identity, node.dtype)) not in inputs:
+        is_gathered = node.kind is Kind.GATHER and node not in stored
+        if (key := (operand.identity, node.dtype, is_gathered)) not in inputs:
             inputs[key] = len(windows)
             if operand.allocation is COUNTING:
                 windows.append(Accessor.on(operand, shape)._replace(dtype=node.dtype))
-            elif node.kind is Kind.GATHER and node not in stored:
+            elif is_gathered:
                 *lengths, rows = operand.shape
                 first = Accessor.on(operand.derive(tuple(lengths), operand.strides[:-1]), shape)
                 windows.append(first._replace(rows=rows, step=operand.strides[-1]))

@@ -192,8 +192,8 @@ def rebuilt(
             new[node] = node.with_shape(shape)
             continue
         for each in [x for x in node.operands if x not in new]:
-            if each.kind in SCALARS:  # A reduction of no elements is a constant that has a shape.
-                new[each] = each.with_shape(()) if each.shape else each
+            if each.kind in SCALARS:
+                new[each] = each
             elif (seen := _operand_view(stored.get(each, each), change)) is not None:
                 new[each] = seen
             else:

@@ -30,11 +30,10 @@ def contiguous(view: View) -> View:
 
 def fill(target: View, item: bytes) -> None:
     """Queue setting every element to the bytes of one item."""
-    engine, is_zero, size = target.allocation.engine, not any(item), len(item)
-    layout = target.layout
+    engine, is_zero, layout = target.allocation.engine, not any(item), target.layout
     if not layout.shape and layout.dtype.kind in "biufc":  # It can join other steps on elements.
         run(engine, (SET, layout.dtype), (), np.frombuffer(item, layout.dtype).tolist(), target)
-    elif is_zero or (size in _UNITS and target.layout.is_aligned):
+    elif is_zero or len(item) in _UNITS:
         call = (FILL, dense_layout((), layout.dtype))
         run(engine, call, (), _bits(item), target)
     else:

@@ -64,6 +64,8 @@ class Backlog:
         #: These two only decide when the steps are queued, and which profile times them.
         self.weight: float = 0
         self.timer: Any = None
+        #: Whether the last flush ended in an exception that was no error of the library's.
+        self._has_failed = False
 
     @property
     def has_writes(self) -> bool:
@@ -80,8 +82,8 @@ class Backlog:
         engine, steps, most = self._engine(), self.steps, _TOO_LONG
         assert engine is not None
         self.weight = 0
-        if self is engine.stalled:
-            most = 1
+        if self is engine.stalled or self._has_failed:
+            most, self._has_failed = 1, False
         while steps and (first := steps[:1]):
             try:
                 self._queue_start(engine, first[0], most)
@@ -92,6 +94,11 @@ class Backlog:
                 if is_its_own and not self._set_aside(engine, first[0], error):
                     raise
                 most = 1  # One step alone needs less memory, and a shorter kernel.
+            except Exception:
+                # It may be a signal handler's, so it goes on. But if these steps cannot be planned
+                # together, they must not hold up every later read.
+                self._has_failed = True
+                raise
 
     def _set_aside(self, engine: Engine, step: PendingCall, error: EMComputeError) -> bool:
         """Let the steps after one that has failed go on. Whoever needs its result gets the

@@ -22,7 +22,11 @@ class Fill(Routine):
     bits: Number | bytes
 
     def plan(self, plan: Planner, result: Operand) -> None:
-        fill(plan, result, self.bits)
+        if result.layout.is_aligned or not self.bits:
+            fill(plan, result, self.bits)
+        else:
+            fill(plan, one := plan.new((), result.dtype), self.bits)
+            copy(plan, result, one.broadcast(result.shape, "fill"))
 
 
 class Overwrite(Routine):

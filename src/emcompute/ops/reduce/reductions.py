@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,12 +84,16 @@ class Axes(NamedTuple):
         """The reducer's result. The state's last value has its dtype."""
         last = state[-1]
         if 0 in self.shape:
-            value = reducer.identity(0, 0)[-1]
-            return nodes.as_node(last.target, self.name, value, last.dtype).with_shape(self.result)
+            return self.filled(last.target, reducer.identity(0, 0)[-1], last.dtype)
         if self.elements == 1 or self._is_short(state):
             return self._unrolled(reducer, state)
         reduction = Reduce(self.name, reducer, self.shape, tuple(sorted(self.axes)))
         return Node(last.target, reduction, last.dtype, self.result, *state)
+
+    def filled(self, target: Target, value: Any, dtype: DType) -> Node:
+        """The result for no elements. It is stored, since later steps take a number to have no
+        shape."""
+        return views.stored(nodes.as_node(target, self.name, value, dtype).with_shape(self.result))
 
     def _is_short(self, state: Sequence[Node]) -> bool:
         if self.elements > _MOST_UNROLLED or math.prod(self.result) < _LEAST_RESULTS:
@@ -220,7 +224,7 @@ def position_of_smallest(x: Node, over: Axes) -> Node:
 
 def _truth(reducer: Reducer, x: Node, over: Axes, if_empty: bool) -> Node:
     if not over.elements:
-        return nodes.as_node(x.target, over.name, if_empty, BOOL).with_shape(over.result)
+        return over.filled(x.target, if_empty, BOOL)
     return cast(over.reduce(reducer, cast(cast(x, BOOL), INT)), BOOL)
 
 
