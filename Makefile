@@ -94,7 +94,7 @@ stress: setup browser
 	EMCOMPUTE_STRESS=20 $(BIN)/python -m pytest -q --timeout 3000 tests/stress tests/compiler/wgsl/test_fuzz.py \
 		tests/compiler/wgsl/test_programs.py tests/compiler/wgsl/test_specification.py \
 		tests/capi/test_expressions.py tests/graph/test_random_graphs.py \
-		tests/graph/test_deferral.py tests/core/test_symbols.py \
+		tests/graph/test_deferral.py tests/graph/test_sharing.py tests/core/test_symbols.py \
 		tests/runtime/test_interruptions.py tests/ops/test_indexing.py tests/arrays/test_wrong_arguments.py \
 		tests/ops/test_fft.py tests/lang/test_random_kernels.py \
 		tests/gradients/test_kernels.py tests/gradients/test_tape.py tests/onnx_models/test_conformance.py \
