@@ -96,6 +96,25 @@ def test_what_cannot_be_written_in_place_says_so():
         m.ravel("K")
 
 
+@pytest.mark.parametrize(
+    "view", ["s.reshape(1)", "s[None]", "s.ravel()", "s.flatten()", "xp.expand_dims(s, 0)"]
+)
+def test_a_scalar_does_not_change_through_an_array_made_of_it(view):
+    found = []
+    for xp in (np, emc):
+        names = {"xp": xp, "a": xp.asarray([1.0, 2.0])}
+        exec(f"s = a.sum(); v = {view}; v += 1; v[0] *= 2", names)
+        found.append([names[name].tolist() for name in "asv"])
+    assert found[0] == found[1]
+
+
+def test_an_element_of_a_records_field_can_be_a_view():
+    records = emc.zeros(2, [("place", "f4", 3)])
+    height = records[1]["place"][2, ...]
+    height += 1
+    assert records["place"].tolist() == [[0, 0, 0], [0, 0, 1]]
+
+
 def test_a_recorded_index_on_the_device_loses_no_write():
     c, i, one = emc.zeros((2, 2)), emc.asarray(0), emc.ones(2)
     for line in [
@@ -104,6 +123,9 @@ def test_a_recorded_index_on_the_device_loses_no_write():
         "c[i][1:] += 1",
         "c[:, i].fill(1)",
         "row = c[i]; row += 1",
+        "row = c[i]; row += 1; c.copy()[i] = row",
+        "row = c[i]; row += 1; c[1 - i] = row",
+        "row = c[i]; row += 1; c[:, i] = row",
         "emc.negative(one[0], out=one[i])",
     ]:
         with pytest.raises(emc.ArgumentError, match="would be lost"), emc.record():

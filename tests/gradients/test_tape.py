@@ -157,6 +157,18 @@ def test_checkpoints_see_values_from_before_a_write(x):
     assert pull_back(ones)[0].tolist() == result.tolist()
 
 
+def test_a_checkpoint_keeps_the_order_of_an_operand_that_is_written_later(vulkan):
+    def function(x):
+        y = x * 1
+        z = emc.checkpoint(lambda a: emc.sin(a * 2))(y.T)
+        y += 1
+        return z.sum()
+
+    values = np.arange(6, dtype="f4").reshape(2, 3) / 5
+    found = emc.grad(function)(emc.asarray(values, device=vulkan))
+    np.testing.assert_allclose(found.numpy(), 2 * np.cos(2 * values), atol=1e-6)
+
+
 def test_records_carry_gradients_only_in_their_fields(x):
     def value(y, moved):
         records = emc.zeros(3, [("a", "f4"), ("n", "i4")], y.device)
@@ -273,6 +285,19 @@ def test_a_replay_neither_hides_a_gradient_nor_spoils_a_saved_value(x):
     assert pull_back([1.0, 1.0, 1.0])[0].tolist() == [2, 4, 6]
     with pytest.raises(emc.ArgumentError, match="a replay has no gradient"):
         emc.grad(lambda y: (x.__setitem__(..., y), step.replay(), factor.sum())[2])(x)
+
+
+def test_a_recorded_replay_spoils_no_saved_value(vulkan):
+    weights, ones = (emc.asarray(x, device=vulkan) for x in ([2.0, 3.0], [1.0, 1.0]))
+    with emc.record() as inner:
+        weights += 1
+    _, pull_back = emc.vjp(lambda x: x * weights, ones)
+    with emc.record() as outer:
+        inner.replay()
+    for times in (0, 3):
+        outer.replay(times)
+        assert pull_back(ones)[0].tolist() == [2, 3]
+    assert weights.tolist() == [5, 6]
 
 
 def test_a_whole_gradient_can_be_recorded(x):

@@ -4,7 +4,7 @@ import functools
 import numpy as np
 import pytest
 from ops.samples import assert_close, assert_within
-from support import whole_numbers
+from support import SAXPY, whole_numbers
 
 import emcompute as emc
 
@@ -214,6 +214,60 @@ def test_a_fused_function_refuses_nothing_that_works_outside_it(function, is_hos
 def test_a_fused_function_cannot_write_read_only_host_data():
     with pytest.raises(emc.ArgumentError, match="read-only"):
         emc.fuse(lambda x: x.__iadd__(1))(np.broadcast_to(np.float32(1), 3))
+
+
+def test_a_fused_function_updates_host_data_however_it_is_written():
+    kernel, ones = emc.Kernel(SAXPY), emc.ones(4)
+
+    @emc.fuse
+    def step(y, records):
+        kernel.run(4, ones, y, 2.0)  # From the second call on, this launch is a cached one.
+        records[1]["mass"] = y[0]
+
+    y, records = np.zeros(4, "f4"), np.zeros(2, [("mass", "f4"), ("id", "i4")])
+    for count in range(1, 6):
+        step(y, records)
+        assert (y.tolist(), records["mass"].tolist()) == ([2 * count] * 4, [0, 2 * count])
+
+
+def test_a_fused_function_downloads_only_the_arguments_that_it_writes():
+    arrays = [np.ones(100, "f4") for _ in range(20)]
+    with emc.profile() as profile:
+        emc.fuse(lambda each: each[3].__iadd__(sum(each)))(arrays)
+    assert [x[0] for x in arrays] == [1] * 3 + [21] + [1] * 16
+    assert [each.direction for each in profile.transfers].count("download") == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1", ">i2"])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "h[:3], h[1:]",
+        "h[:], h[:]",
+        "h, h.T",
+        "h[::-1, 1:], h[:, :4]",
+        "h[:, 0], h[:, 1]",
+        "h[1:3, 1], h[2]",
+        "h, np.broadcast_to(h[1], (2, 5))",
+    ],
+)
+def test_host_arguments_that_overlap_see_each_others_writes(parts, dtype):
+    def function(a, b):
+        a += 1
+        total = b.sum()
+        a *= 2
+        return total + b.max()
+
+    expected, given = np.arange(50).reshape(2, 5, 5).astype(dtype) % 25
+    result = emc.fuse(function)(*eval(parts, {"h": (given := given.astype(dtype)), "np": np}))
+    assert result.item() == function(*eval(parts, {"h": expected, "np": np}))
+    assert given.tolist() == expected.tolist()
+
+
+def test_host_arguments_cannot_overlap_in_different_byte_orders():
+    values = np.ones(4, ">f4")
+    with pytest.raises(emc.ArgumentError, match="different byte orders"):
+        emc.fuse(lambda a, b: a + 1)(values, values.view("u1"))
 
 
 def test_several_reductions_are_planned_alike_every_time(vulkan):

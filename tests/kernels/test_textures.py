@@ -222,6 +222,19 @@ def test_recordings_see_new_contents(device):
         np.testing.assert_array_equal(b.numpy(), image)
 
 
+@pytest.mark.parametrize("dimension", SHAPES)
+def test_a_texture_made_in_a_recording_starts_each_replay_as_zeros(device, dimension):
+    levels = 1 if dimension == "1d" else 2
+    with emc.record() as steps:
+        whole = emc.Texture(
+            SHAPES[dimension], "r32float", dimension=dimension, mip_levels=levels, device=device
+        )
+        for level in map(whole.level, range(levels)):
+            level.write(level.to_array() + 1)
+    steps.replay(3)
+    assert [np.unique(whole.level(n).numpy()).tolist() for n in range(levels)] == [[1]] * levels
+
+
 def test_textures_count_as_memory(backend):
     with emc.Device(backend=backend, memory_limit="3MiB") as device:
         flip = mirror(device)

@@ -1,5 +1,7 @@
 """record() and profile()."""
 
+import contextlib
+import gc
 import json
 import threading
 
@@ -48,6 +50,16 @@ def test_an_array_made_in_a_recording_shows_no_older_data(vulkan):
     with emc.record():
         later = emc.ones(64, np.int32, vulkan)
     assert not later.numpy().any()
+
+
+def test_a_recording_that_failed_and_was_dropped_runs_nothing(vulkan):
+    x = emc.asarray([1.0, 2.0], device=vulkan)
+    with contextlib.suppress(KeyError), emc.record():
+        y = x * 2
+        x += y
+        raise KeyError
+    gc.collect()
+    assert (y.tolist(), x.tolist()) == ([0, 0], [1, 2])
 
 
 def test_a_recording_reuses_the_memory_of_the_arrays_dropped_in_it(vulkan):

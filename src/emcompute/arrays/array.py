@@ -238,7 +238,9 @@ class Array(Resident, Operators):
     def _viewed(self, function: ViewFunction, *parameters: Any) -> "Array":
         """A view needs no plan, so this is the whole of its call."""
         array: Array = _new(Array)
-        array._view = function.change(self._view, *parameters)
+        array._view = view = function.change(self._view, *parameters)
+        if type(view) is Scalar and view.layout.shape:
+            array._view = function.change(_as_array(self._view), *parameters)
         return array
 
     def __getitem__(self, key: Any) -> "Array":
@@ -252,6 +254,8 @@ class Array(Resident, Operators):
         else:
             array: Array = _new(Array)
             array._view = view if view.layout.shape else _element(view, key)
+            if type(view) is Scalar and view.layout.shape:
+                array._view = _index(_as_array(self._view), key)
             return array
         return subscripts.read(self, key)  # type: ignore[no-any-return]
 
@@ -333,7 +337,7 @@ class Array(Resident, Operators):
     def _reshaped(self, wanted: Shape, copy: bool | None) -> "Array":
         view = calls.RESHAPE.change(self._view, wanted)
         if view is not None and not copy:
-            return wrap(view)
+            return wrap(_as_array(view) if type(view) is Scalar and wanted else view)
         wanted = resolved_shape(self.shape, wanted)
         if copy is False:
             raise ArgumentError(f"reshape: this view cannot become {wanted} without a copy")
@@ -391,6 +395,12 @@ def wrap(view: View) -> Array:
 @pickle_format(Array)
 def array_v1(values: HostArray) -> Array:
     return wrap(uploaded(engine_of(None), values))
+
+
+def _as_array(scalar: View) -> View:
+    """What a view with axes is taken of. As in NumPy it is a copy, so that no write can change a
+    scalar, but a record's fields stay views."""
+    return scalar.retyped(View) if scalar.dtype.names else clone(scalar)
 
 
 def _element(view: View, key: Any) -> View:

@@ -3,21 +3,18 @@
 import functools
 import sys
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from ..errors import ArgumentError
-from ..memory.pool import Allocation
 from ..resident.segments import memory_of
-from ..resident.view import View
 from ..runtime.capture import current
 from ..runtime.device import engine_of
 from . import trees
-from .array import Array, wrap
-from .conversion import HostArray, uploaded
+from .array import Array
+from .mirrors import Mirrors
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -65,50 +62,28 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
     return _Fused(function)
 
 
-class _Mirror(View):
-    """The device's copy of a NumPy argument. If it is written, the argument is updated in the
-    end."""
-
-    __slots__ = ()
-
-    def check_writable(self, what: str) -> None:
-        super().check_writable(what)
-        _written.add(self.allocation)
-
-
-_written: weakref.WeakSet[Allocation] = weakref.WeakSet()
-
-
-def _on_device(arguments: Any, mirrors: list[tuple[HostArray, Array]]) -> Any:
-    """With each NumPy array uploaded, beside the first Array if there is one."""
-    leaves = trees.leaves(arguments)
-    home = next((x._view.engine for x in leaves if isinstance(x, Array)), None)
-    for host in {id(x): x for x in leaves if isinstance(x, np.ndarray)}.values():
-        mirrors.append((host, wrap(uploaded(home or engine_of(None), host).retyped(_Mirror))))
-    copies = {id(host): array for host, array in mirrors}
-    return trees.mapped(lambda x: copies.get(id(x), x), arguments) if mirrors else arguments
-
-
 class _Fused:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        mirrors: list[tuple[HostArray, Array]] = []
         if named or not _PLAIN.issuperset(map(type, args)):
-            args, named = _on_device((args, named), mirrors)
+            leaves = trees.leaves((args, named))
+            if hosts := [x for x in leaves if isinstance(x, np.ndarray)]:
+                home = next((x._view.engine for x in leaves if isinstance(x, Array)), None)
+                with Mirrors(home or engine_of(None), hosts) as mirrors:
+                    args, named = trees.mapped(mirrors.in_place_of, (args, named))
+                    return self._run(args, named)
+        return self._run(args, named)
+
+    def _run(self, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         is_inner = current.is_fusing  # It may be a part of a larger fused function.
         try:
             current.is_fusing = True
             result = self.__wrapped__(*args, **named)
         finally:
             current.is_fusing = is_inner
-        for host, array in mirrors:
-            if array._view.allocation in _written:
-                if not host.flags.writeable:
-                    raise ArgumentError("fuse: the function writes to host data that is read-only")
-                host[...] = array.numpy()
         if not is_inner:
             eval(result)
         return result

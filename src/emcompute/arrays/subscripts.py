@@ -1,5 +1,6 @@
 """NumPy's advanced indexing: keys that hold arrays of integers, or masks."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,6 +131,20 @@ class _ParsedKey:
             )
             self.axis = 0
 
+    @property
+    def are_integers(self) -> bool:
+        return not any(pick.is_mask or pick.array.shape for pick in self.picks)
+
+    def identity(self) -> list[Any]:
+        """Equal for keys of single integers that are sure to select the same elements."""
+        found: list[Any] = [pick.place for pick in self.picks]
+        for each in (self.view, *[pick.array for pick in self.picks]):
+            if isinstance(each, Resident):
+                found += weakref.ref(each._view.allocation), each._view.offset, each._view.layout
+            else:
+                found.append(each.item())
+        return found
+
     def resolved(self) -> tuple[Selection, list[Any]]:
         """The selection of the view, and its integers on the device."""
         x, indices, doubts = self._x, [], []
@@ -165,8 +180,11 @@ def read(x: Any, key: Any) -> Any:
         return masked.read(parts.view, pick.array)
     found, indices = parts.resolved()
     result = x._dispatch((calls.SELECT, found), (parts.view, *indices))
-    are_integers = not any(pick.is_mask or pick.array.shape for pick in parts.picks)
-    return result._selected() if are_integers else result
+    if not parts.are_integers:
+        return result
+    if (tape := recorder()) is not None:
+        tape.origins[result._view.allocation] = parts.identity()
+    return result._selected()
 
 
 def write(x: Any, key: Any, value: Any) -> None:
@@ -187,8 +205,10 @@ def write(x: Any, key: Any, value: Any) -> None:
         _write_where(parts, same)
     else:
         _update(parts, values, _SCATTER, may_repeat)
-    if isinstance(value, Resident) and (tape := recorder()) is not None:
-        tape.unassigned.discard(value._view.allocation)
+    if isinstance(value, Resident) and (tape := recorder()) is not None and parts.are_integers:
+        memory = value._view.allocation
+        if tape.origins.get(memory) == parts.identity():
+            tape.unassigned.discard(memory)
 
 
 def accumulate(name: str, x: Any, key: Any, value: Any) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 from ..core.geometry import Shape, checked_shape, whole_number
 from ..core.layout import DType
 from ..errors import ArgumentError, BoundsError
-from ..resident.copying import contiguous
+from ..resident.copying import contiguous, filled
 from ..resident.surface import AXES, ResidentTexture, Surface
 from ..resident.texels import format_for, format_named
+from ..runtime.capture import recorder
 from ..runtime.device import Device, device_of, engine_of
 from ..runtime.pickling import pickle_format
 from .array import Array, wrap
@@ -44,6 +45,9 @@ class Texture(ResidentTexture):
             raise ArgumentError(f"mip_levels is {mip_levels!r}; give a count")
         kind = _dimension(dimension) or f"{min(max(len(lengths), 1), 3)}d"
         self._surface = Surface.new(engine_of(device), lengths, format_named(format), kind, levels)
+        if recorder() is not None:  # Each replay starts from zeros, as for an array.
+            for level in map(self._surface.level, range(levels)):
+                level.write(filled(level.engine, level.array_shape, self.dtype))
 
     @classmethod
     def from_array(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..core.layout import Layout, dense_layout
 from ..memory.pool import Allocation
-from ..resident.copying import clone
+from ..resident.copying import clone, copy
 from ..resident.view import View
 
 #: It names an allocation without keeping it alive.
@@ -70,7 +70,7 @@ class Keeper:
 
     def made(self, lists: list[list[Any]], results: Sequence[View]) -> None:
         for checkpoint, slots in zip(self.checkpoints, lists, strict=False):
-            slots += [checkpoint.new_slot(each.allocation) for each in results]
+            slots += [(checkpoint.new_slot(x.allocation), x.layout) for x in results]
 
     def forget(self, allocation: Allocation) -> None:
         """Before a write that cannot be repeated."""
@@ -85,7 +85,8 @@ class _LoggedStep(NamedTuple):
     #: Each is a value from outside, or a slot with an offset and a layout.
     operands: list[Any]
     written: list[int]
-    results: list[int]
+    #: The slot and the layout of each.
+    results: list[tuple[int, Layout]]
     saved: Callable[[], Saved | None] = lambda: None
 
 
@@ -116,13 +117,13 @@ class Checkpoint:
         self._log.append(_LoggedStep(None, [self._operand(view)], [], [], weakref.ref(saved)))
         return True
 
-    def note(self, redo: Redo, views: Sequence[View], written: Sequence[int]) -> list[int]:
+    def note(self, redo: Redo, views: Sequence[View], written: Sequence[int]) -> list[Any]:
         for view in map(views.__getitem__, written):
             memory = view.allocation
             if weakref.ref(memory) not in self.slots:  # The replay writes a copy of it.
                 flat = dense_layout((memory.size // view.dtype.itemsize,), view.dtype)
                 given = self._operand(View(memory, 0, flat))
-                self._log.append(_LoggedStep(_copied, [given], [], [self.new_slot(memory)]))
+                self._log.append(_LoggedStep(_copied, [given], [], [(self.new_slot(memory), flat)]))
         operands = [*map(self._operand, views)]
         self._log.append(_LoggedStep(redo, operands, [operands[n][0] for n in written], []))
         return self._log[-1].results
@@ -133,9 +134,10 @@ class Checkpoint:
         live: set[int] = set()
         steps = []
         for step in reversed(self._log):
-            if step.saved() or not live.isdisjoint(step.written + step.results):
+            made = [slot for slot, _ in step.results]
+            if step.saved() or not live.isdisjoint(step.written + made):
                 used = {each[0] for each in step.operands if type(each) is tuple}
-                steps.append((step, {*used, *step.results} - live))
+                steps.append((step, {*used, *made} - live))
                 live |= used
         memory: dict[int, Allocation] = {}
         for step, ended in reversed(steps):
@@ -143,13 +145,23 @@ class Checkpoint:
                 View(memory[x[0]], *x[1:]) if type(x) is tuple else x.value() for x in step.operands
             ]
             if step.redo is not None:
-                memory |= zip(step.results, [x.allocation for x in step.redo(views)], strict=True)
+                pairs = zip(step.results, step.redo(views), strict=True)
+                memory |= {slot: _laid_out(x, layout).allocation for (slot, layout), x in pairs}
+                del pairs
             elif saved := step.saved():
                 self._keeper.hold(saved, views[0])
             del views
             for slot in ended:
                 del memory[slot]
         self._log = []
+
+
+def _laid_out(result: View, layout: Layout) -> View:
+    """A result's order in memory follows its operands', which may since have been copied."""
+    if result.strides == layout.strides:
+        return result
+    copy(moved := View(result.engine.allocate(layout.nbytes), 0, layout), result)
+    return moved
 
 
 def _copied(views: list[View]) -> list[View]:

@@ -20,7 +20,7 @@ from ..resident.deferral import make_call
 from ..resident.rules import OUT, Rule, arguments_of, with_layouts
 from ..resident.segments import PendingCall, Reference
 from ..resident.view import View
-from ..runtime.capture import current, tapes
+from ..runtime.capture import current, recorder, tapes
 from ..runtime.engine import Engine
 from .cotangents import Cotangent, TapePlace, TapeVariable
 from .saving import Keeper, Redo, Saved
@@ -45,7 +45,7 @@ class GradientTape:
         self.keeper = Keeper()
         #: Once it is closed, it only guards what it has saved.
         self.is_open = True
-        self._recorder, self._thread = current.recorder, threading.current_thread()
+        self._recorder, self._thread = recorder(), threading.current_thread()
         self._registration = weakref.ref(self, _unregister)
         tapes.append(self._registration)
 
@@ -115,7 +115,7 @@ class GradientTape:
 
     def is_beside(self, views: Iterable[View]) -> bool:
         """Whether a step is in another recording than this tape, and runs at another time."""
-        if current.recorder is self._recorder:
+        if recorder() is self._recorder:
             return False
         if any(map(self.place_of, views)):
             raise ArgumentError(
@@ -177,7 +177,7 @@ class GradientTape:
     def before_launch(self, name: str, allocations: Sequence[Any], written: Sequence[Any]) -> None:
         """For commands that no rule describes."""
         keys = [weakref.ref(each) for each in allocations]
-        if current.recorder is not self._recorder and self._variables.keys().isdisjoint(keys):
+        if recorder() is not self._recorder and self._variables.keys().isdisjoint(keys):
             return
         for each in written:
             self.keeper.forget(each)
@@ -195,6 +195,8 @@ class GradientTape:
                 "a replay has no gradient; call the recorded code itself, or replay it outside of "
                 "the differentiated function"
             )
+        if recorder() not in (None, self._recorder):
+            return  # Nothing is written until that recording is replayed.
         for each in self.keeper.allocations():
             if each.step is None and each.buffer in written:
                 self.keeper.before_write(each)
@@ -213,7 +215,7 @@ class GradientTape:
         self, seeds: Iterable[tuple[TapePlace, View]], wanted: Sequence[TapePlace], is_last: bool
     ) -> list[View | None]:
         """If it `is_last`, each entry goes once it is done, and with it what it has saved."""
-        if current.recorder is not self._recorder:
+        if recorder() is not self._recorder:
             raise ArgumentError("a backward pass belongs in the same record() as its forward pass")
         cotangents: dict[TapeVariable, Cotangent] = {}
         _add(cotangents, seeds)

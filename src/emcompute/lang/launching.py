@@ -168,8 +168,6 @@ class PlacedKernel:
         #: The premises that each launch's numbers decide.
         self.limits = [_on_numbers(each, sizes) for each in translation.premises]
         self.limits = [each for each in self.limits if each[:2] != (-1, -1)]
-        #: The arguments whose views have a say in whether they are written.
-        self._guarded = [n for n in translation.written if type(views[n]) is not View]
         for position in translation.written:
             views[position].check_writable(f"{kernel.name}: an argument that the kernel writes")
 
@@ -182,8 +180,6 @@ class PlacedKernel:
 
     def launch(self, values: Sequence[Any], numbers: Sequence[Any]) -> Ticket | None:
         kernel, engine = self._kernel, self._kernel.engine
-        for position in self._guarded:
-            values[position]._view.check_writable(kernel.name)
         uniform = self.made.pack(self._words, numbers)
         allocations, keys = [], [self._spans, self._is_whole]
         for position in self._buffers:

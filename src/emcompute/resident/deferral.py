@@ -14,6 +14,7 @@ from ..memory.pool import Allocation
 from ..runtime.capture import current, recorder, tapes
 from ..runtime.engine import NO_BACKLOG, Engine
 from ..runtime.executor import compile_missing, prepare
+from ..runtime.recording import Tape
 from . import scalar_runs
 from .planning import lone_plan, new_plan, new_rule
 from .rules import OUT, Rule
@@ -130,7 +131,8 @@ class Backlog:
                 if first.queued is not None or not work.steps:
                     return
                 work.plan = engine.plans.get(work.key) or new_plan(engine, work)
-        tape = self.tape()
+        # What is left of a recording that failed and was dropped must still not run.
+        tape = None if self.tape is _nobody else self.tape() or Tape()
         with engine.lock:
             if first.queued is None:
                 if first.backlog is not self or first.stored is not None:

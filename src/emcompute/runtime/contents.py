@@ -19,6 +19,8 @@ _MOST_BUFFERS = 8
 class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
     def __init__(self) -> None:
         super().__init__(_MOST_BUFFERS)
+        #: A buffer that is put here is taken out when it is written.
+        self.unwritten: set[object] = set()
 
     def facts(self, allocation: Allocation) -> dict[Any, Any]:
         """Take it before finding a fact out, so that a write meanwhile leaves nothing stale. A fact
@@ -35,5 +37,6 @@ class Contents(Cache[object, tuple[weakref.ref[Allocation], dict[Any, Any]]]):
         side."""
         for _, written in flows:
             for position in written:
-                if memory[position].buffer in self:
-                    self.pop(memory[position].buffer, None)
+                self.unwritten.discard(buffer := memory[position].buffer)
+                if buffer in self:
+                    self.pop(buffer, None)

@@ -212,14 +212,14 @@ class Engine:
     ) -> Ticket:
         """`enqueue`, ahead of the calls that wait. The commands are moved out of their list, so
         that a second call with it, after an interruption, adds nothing."""
+        if self.contents or self.contents.unwritten:
+            self.contents.forget(allocations, flows)
         if tape is not None:
             tape.add(self, commands, allocations, flows)
             commands.clear()
             return RECORDED
         if self.closed:  # By another thread, since the caller checked.
             self.check()
-        if self.contents:
-            self.contents.forget(allocations, flows)
         marks = self.faults.marks
         is_marked = marks and any(map(marks.__contains__, map(_buffer_of, allocations)))
         if is_watched or is_marked or timer is not None:

@@ -38,7 +38,9 @@ class Tape:
     def __init__(self) -> None:
         #: `_interruptions.depth()` where it began, and `recording_mark` in the recorded code.
         self.depth, self.mark = 0, object()
-        #: Copies that have been updated in place, and not yet assigned to where they came from.
+        #: For each copy that an index on the device has given, what was indexed and by what.
+        self.origins: weakref.WeakKeyDictionary[Allocation, object] = weakref.WeakKeyDictionary()
+        #: Those that have been updated in place, and not yet assigned to where they came from.
         self.unassigned: set[Allocation] = set()
         self.engine: Engine | None = None
         self.backlog: Any = NO_BACKLOG
