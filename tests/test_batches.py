@@ -40,6 +40,9 @@ def test_out_may_be_an_input_but_not_a_shifted_one():
     emc.map_batches(lambda x: x + 1, values, out=values, memory=4000)
     with pytest.raises(emc.ArgumentError, match="out overlaps an input"):
         emc.map_batches(abs, values[:-200], out=values[200:])
+    earlier = np.lib.stride_tricks.sliding_window_view(values, 200)[:, ::-1]
+    with pytest.raises(emc.ArgumentError, match="out overlaps an input"):
+        emc.map_batches(lambda rows: rows.sum(1), earlier, out=values[199:])
     assert values.tolist() == list(range(1, 1001))
 
 

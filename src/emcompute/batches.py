@@ -74,7 +74,8 @@ def _check_overlap(sources: list[Any], out: Any) -> None:
                 continue
             starts_alike = target.ctypes.data == source.ctypes.data
             is_in_step = starts_alike and target.strides[:1] == source.strides[:1]
-            if not is_in_step and np.shares_memory(target, source):
+            # In step, each row lies beside the later ones as the first does.
+            if np.shares_memory(*((target[:1], source[1:]) if is_in_step else (target, source))):
                 raise ArgumentError("map_batches: out overlaps an input, other than row for row")
 
 

@@ -79,6 +79,11 @@ def test_a_damaged_file_is_refused(vulkan, tmp_path, suffix):
             emc.load(path, vulkan)
 
 
+def test_a_name_may_end_in_npy(vulkan, tmp_path):
+    emc.save(path := tmp_path / "both.npz", {"a": np.float32([1]), "a.npy": np.float32([2])})
+    assert {name: x.item() for name, x in emc.load(path, vulkan).items()} == {"a": 1, "a.npy": 2}
+
+
 def test_nothing_is_unpickled(vulkan, tmp_path):
     np.save(tmp_path / "a.npy", objects := np.array([print]))
     np.savez(tmp_path / "a.npz", objects)

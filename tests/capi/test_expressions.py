@@ -106,6 +106,10 @@ def test_a_keyword_given_twice_is_refused():
         "t = a + b; a[t > 9] = 0; b[0, 1] = t.sum(); b[[0, 2]] *= 2; t.reshape(-1)[::2], x @ x",
         "concatenate([a, b], 1).mean(axis=0) / a.shape[0]",
         "linalg.norm(a.T * 2 + 1, axis=0)",
+        "s = a.max(); old = s; s *= 2; v = a[0]; v += s; s - old",
+        "concatenate(a) + hstack(a.T)",
+        "stack(a, 1) + column_stack(a) + lexsort(-a)",
+        "pad(a, [[1], [2]])",
     ],
 )
 def test_slices_products_and_statements(vulkan, text):

@@ -76,6 +76,7 @@ def test_results_without_names_of_their_own_are_numbered(tmp_path, work):
         (lambda x: x[x > 0], emc.ArgumentError, r"test_export.py:\d+: "),
         (lambda x: emc.linalg.eig(x.reshape(10, 10)), emc.ArgumentError, r"py:\d+: eig, which"),
         (lambda x: KEPT.append(x + 1), emc.ArgumentError, "keeps an array"),
+        (lambda x: KEPT.append(x[1:]) or -x, emc.ArgumentError, "keeps an input"),
         (lambda x: emc.Texture((2, 2), "r16unorm").to_array(), emc.UnsupportedError, "no r16unorm"),
         (lambda x: 3, emc.ArgumentError, "must give Arrays"),
         (lambda x: x.fill(2), emc.ArgumentError, "return that array"),
@@ -97,6 +98,23 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, work, error, message):
         emc.export(work, X, tmp_path / "new/folder", name="work")
     assert not os.listdir(tmp_path)
     assert emc.default_device().features == emc.Device().features
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = x - s[0]; s[0] = x", "keeps an input"),
+        ("y = x - s[0]; s.append(x); s.pop(0)", "keeps an input"),
+        ("y = x - s[-1]; s[2:3] = s[2:3] or [x]", "keeps an input"),
+        ("s[1][...] = y = s[0] + x; s.reverse()", "swaps two"),
+        ("totals[0] += x.sum(); y = -x", "for a scalar"),
+    ],
+)
+def test_state_that_python_holds_is_refused(tmp_path, body, message):
+    names = {"s": [emc.zeros(4), emc.zeros(4)], "totals": [emc.ones(2).sum()]}
+    exec(f"def work(x): {body}; return y", names)
+    with pytest.raises(emc.ArgumentError, match=message):
+        emc.export(names["work"], {"x": emc.ones(4)}, tmp_path, name="work")
 
 
 def test_bad_arguments(tmp_path):

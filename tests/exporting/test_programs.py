@@ -89,6 +89,21 @@ def test_operations_with_kernels_of_their_own(check):
     check(make, {"x": floats(9, 40)}, {"x": floats(9, 40, seed=1)}, bound=1e-3)
 
 
+def test_a_scalar_changes_only_where_it_does_in_python(check):
+    def make():
+        base, total = emc.asarray([1.0, 2.0]).max(), emc.ones(2).sum()
+
+        def work(x):
+            own = base
+            own += x[0]
+            total[...] += x[0]
+            return own, total
+
+        return work
+
+    check(make, *[{"x": np.float32([n])} for n in (1, 10, 100)])
+
+
 def test_a_training_step_with_random_numbers_keeps_its_state(check):
     def make():
         weights = {"a": emc.asarray(floats(4, 1, 3, 3)), "b": emc.asarray(floats(3, 64) / 8)}

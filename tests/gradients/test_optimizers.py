@@ -104,6 +104,18 @@ def test_a_recorded_step_counts_on_and_sees_a_new_rate(vulkan):
     assert abs(ours[0].item() - 1) > 0.3
 
 
+def test_a_rate_that_is_an_array_can_be_written(vulkan):
+    params = [emc.zeros(1, dtype, vulkan) for dtype in ("f4", "f8", "f2")]
+    optimizer = SGD(params, emc.asarray(1.0, device=vulkan))
+    with emc.record() as step:
+        optimizer.step([emc.ones_like(x) for x in params])
+    optimizer.lr[...] = 0.25
+    step.replay()
+    optimizer.lr *= 2
+    step.replay()
+    assert [x.item() for x in params] == [-0.75] * 3
+
+
 @pytest.mark.slow
 def test_tied_parameters_and_resuming(vulkan):
     x = emc.ones(2, device=vulkan)

@@ -90,6 +90,15 @@ def test_entries_that_are_not_stored_hide_nan(vulkan):
     assert_same(csr_array(theirs, device=vulkan) @ x, theirs @ x)
 
 
+def test_tidying_a_tidy_matrix_keeps_its_data(vulkan):
+    matrix = csr_array(np.float32([[1, 2], [0, 3]]), device=vulkan)
+    data = matrix.data
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    data *= 2
+    assert matrix.toarray().tolist() == [[2, 4], [0, 6]]
+
+
 def test_every_way_of_making_one(device):
     theirs, on = untidy("even"), lambda x: emc.asarray(x, device=device)
     coo, tidy = theirs.tocoo(), theirs.copy()

@@ -268,7 +268,10 @@ class Array(Resident, Operators):
         if type(view) is not View:
             tape = None if current.recorder is None else recorder()
             # A recording carries state from one replay to the next in what was made before it.
-            is_state = tape is not None and not tape.has_made(view.allocation)
+            # An export has to give what calls of its function would.
+            is_state = tape is not None and not (
+                view.engine.adapter.exports_to or tape.has_made(view.allocation)
+            )
             if isinstance(view, Scalar) and not view.layout.shape and not is_state:
                 return dispatch(call, (self, other))
             if type(view) is Selected and tape is not None:  # `a[i] += b` assigns it next.

@@ -79,7 +79,11 @@ def _opened(path: Path) -> Iterator[_Readers]:
             yield {None: lambda: whole(np.lib.format.open_memmap(path, "r"))}
         elif path.suffix.lower() == ".npz":
             with open(path, "rb") as raw, np.lib.npyio.NpzFile(raw) as file:
-                yield {name: lambda name=name: whole(file[name]) for name in file}  # type: ignore[misc]
+                # By the members' full names, since NumPy confuses the arrays "a" and "a.npy".
+                yield {
+                    name.removesuffix(".npy"): lambda name=name: whole(file[name])  # type: ignore[misc]
+                    for name in file.zip.namelist()
+                }
         else:
             with safe_open(path, "numpy") as file:
                 yield {name: lambda name=name: tensor(name) for name in file.keys()}  # type: ignore[misc]  # noqa: SIM118

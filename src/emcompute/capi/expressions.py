@@ -135,15 +135,22 @@ def _statement(node: ast.stmt, names: list[str], arguments: int) -> _Evaluation:
         case ast.Assign([ast.Subscript(whole, key)], value):
             source, array, index = (_part(each, names) for each in (value, whole, key))
             return lambda x: operator.setitem(_array(where, array(x)), index(x), source(x))
-        case ast.AugAssign(ast.Name() as whole, sign, value) if type(sign) in _OPERATORS:
+        case ast.AugAssign(ast.Name(name) as whole, sign, value) if type(sign) in _OPERATORS:
+            if name in names[arguments:]:  # As in Python, a scalar is replaced and not changed.
+                at, change, source = names.index(name), _in_place(sign), _part(value, names)
+                return lambda x: x.__setitem__(at, change(_array(where, x[at]), source(x)))
             return _update(where, sign, _part(whole, names), lambda _: ..., _part(value, names))
         case ast.AugAssign(ast.Subscript(whole, key), sign, value) if type(sign) in _OPERATORS:
             return _update(where, sign, *[_part(each, names) for each in (whole, key, value)])
     raise ArgumentError(f"{where}: {ast.unparse(node)[:40]!r} cannot be in an expression")
 
 
+def _in_place(sign: ast.AST) -> Any:
+    return getattr(operator, f"i{_OPERATORS[type(sign)].__name__.rstrip('_')}")
+
+
 def _update(where: str, sign: ast.AST, *parts: _Evaluation) -> _Evaluation:
-    function = getattr(operator, f"i{_OPERATORS[type(sign)].__name__.rstrip('_')}")
+    function = _in_place(sign)
 
     def update(values: list[Any]) -> None:
         array, key, value = (part(values) for part in parts)
@@ -226,9 +233,7 @@ def _call(
     def call(values: list[Any]) -> Any:
         given, options = [part(values) for part in parts], {k: named[k](values) for k in named}
         if not method:  # C's table takes a sequence of arrays one by one.
-            is_sequence = (
-                name in ONE_BY_ONE and len(given) in (1, 2) and type(given[0]) in _KINDS.values()
-            )
+            is_sequence = name in ONE_BY_ONE and _starts_with_sequence(given)
             axis = {"axis": given.pop()} if is_sequence and len(given) == 2 else {}
             return apply(name, list(given[0]) if is_sequence else given, options | axis)
         try:
@@ -237,6 +242,16 @@ def _call(
             raise ArgumentError(f"{where}: {error}") from None
 
     return call
+
+
+def _starts_with_sequence(given: list[Any]) -> bool:
+    """Whether these are Python's arguments: a sequence, which may be an array, and any axis."""
+    match given:
+        case [tuple() | list()] | [tuple() | list(), _]:
+            return True
+        case [Array() as array] | [Array() as array, int()]:
+            return bool(array.ndim)
+    return False
 
 
 def _binary(where: str, sign: ast.AST, left: _Evaluation, right: _Evaluation) -> _Evaluation:

@@ -102,7 +102,8 @@ def _as_array(function: Operation) -> Operation:
 
 def _pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
     """`pad`, where `pad_width` may be a flat list with a pair of widths for each axis."""
-    widths = np.reshape(pad_width, (-1, 2)) if np.size(pad_width) % 2 == 0 else pad_width
+    is_flat = np.ndim(pad_width) == 1 and len(pad_width) % 2 == 0
+    widths = np.reshape(pad_width, (-1, 2)) if is_flat else pad_width
     return manipulation.pad(x, widths, mode, constant_values=constant_values)
 
 

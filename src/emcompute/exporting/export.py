@@ -3,6 +3,7 @@
 import gc
 import os
 import traceback
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from ..arrays.functions.creation import asarray, zeros
 from ..errors import ArgumentError, EMComputeError, UnsupportedError
 from ..runtime.capture import refuse_in_recording, tapes
 from ..runtime.device import Device, engine_of
-from ..runtime.recording import Recording, record
+from ..runtime.recording import Recording, Tape, record
 from ..runtime.registry import queue_for
 from ..webgpu.adapters import Adapter
 from ..webgpu.context import NativeError, Resource, one_line
@@ -72,16 +73,20 @@ def export(
     with filling(folder, "an export", writing.file_names(name, language)) as scratch:
         examples = {key: asarray(x, device=device) for key, x in inputs.items()}
         with portable.planning_for(engine, adapter):
-            given = {key: zeros(x.shape, x.dtype, x.device) for key, x in examples.items()}
-            recording, results = _recorded(function, given)
+            recording, results = _recorded(function, given := _zeros_like(examples))
             engines = {recording._tape.engine, *(x._view.engine for x in results.values())}
             if engines - {None, engine}:
                 raise ArgumentError("export: the function works on another Device; give that one")
+            _check_second_call(function, given, recording._tape)
             given = _plainly_named(given, "input", {name})
             results = _plainly_named(results, "result", {name, *given})
             tables = ExportTables(engine, recording._tape, given, results)
         _check_portable(adapter, tables)
         write(scratch, name, tables, given, results, adapter.library.major_version)
+
+
+def _zeros_like(arrays: dict[str, Array]) -> dict[str, Array]:
+    return {key: zeros(x.shape, x.dtype, x.device) for key, x in arrays.items()}
 
 
 def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[Any, Array]]:
@@ -108,15 +113,37 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[A
     if recording._tape.living() > len(results):
         raise ArgumentError(
             "export: the function keeps an array that it has made, which now holds no values. Make "
-            "such an array before the export, and update it in place, as in state += x"
+            "such an array before the export, and update it in place, as in state += x, or "
+            "state[...] += x for a scalar"
         )
-    written = {buffer for part in recording._tape.parts for buffer in part.written}
+    written = recording._tape.written_buffers
     if not results and any(x._view.allocation.buffer in written for x in given.values()):
         raise ArgumentError(
             "export: the function writes to an input and gives nothing. An export never changes "
             "its caller's inputs, so return that array"
         )
     return recording, results
+
+
+def _check_second_call(function: Any, inputs: dict[str, Array], first: Tape) -> None:
+    """Every run repeats the first call, so the next must not depend on what that left in Python."""
+    second = _recorded(function, given := _zeros_like(inputs))[0]._tape
+    shared = first.used_buffers & second.used_buffers
+    if shared & first.written_buffers != shared & second.written_buffers:
+        raise ArgumentError(
+            "export: the function writes to other arrays in its second call, as when it swaps two. "
+            "Copy the values instead, as in old[...] = new, or take two steps in one call"
+        )
+    is_kept = any(x._view.allocation.buffer in second.used_buffers for x in inputs.values())
+    lent = weakref.WeakSet([x._view.allocation for x in given.values()])
+    del second, given
+    if lent:
+        gc.collect()
+    if is_kept or lent:
+        raise ArgumentError(
+            "export: the function keeps an input, which the next run replaces. Copy it to an array "
+            "that was made before the export, as in previous[...] = x"
+        )
 
 
 def _names_in(found: Any) -> list[Any]:

@@ -75,6 +75,11 @@ class Optimizer:
             length = state_starts([stop - start for _, start, stop in pieces])[-1]
             state = [zeros(length, dtype, device) for _ in range(states)]
             self._batches.append((pieces, state, self._scalars[device, dtype]))
+        #: On each device, the most precise rate, which each step copies to the others.
+        self._rates = {
+            device: self._scalars[device, dtype].rate
+            for device, dtype in sorted(self._scalars, key=lambda key: key[1].itemsize)
+        }
         self.lr = lr
 
     def _check(self, leaf: Any) -> None:
@@ -108,7 +113,8 @@ class Optimizer:
 
     @property
     def lr(self) -> Any:
-        """The learning rate. Setting it, to a number or an Array, affects recorded steps too."""
+        """The learning rate. Setting it, to a number or an Array, affects recorded steps too. An
+        Array is copied, and this then gives the copy, which may be written."""
         return self._lr
 
     @lr.setter
@@ -117,9 +123,9 @@ class Optimizer:
             value = real(value, f"{self._name}: lr")
             if not 0 <= value < math.inf:
                 raise ArgumentError(f"{self._name}: lr is {value}; give a number from 0 up")
-        for scalars in self._scalars.values():
-            scalars.rate[...] = value
-        self._lr = value
+        for rate in self._rates.values():
+            rate[...] = value
+        self._lr = self._rates[value.device] if isinstance(value, Array) else value
 
     @property
     def state(self) -> list[Array]:
@@ -131,8 +137,9 @@ class Optimizer:
     def step(self, grads: Any) -> None:
         """Update the parameters by their gradients, a tree like theirs such as `grad` gives."""
         gradients = self._gradients(grads)
-        for scalars in self._scalars.values():
+        for (device, _), scalars in self._scalars.items():
             scalars.steps.__iadd__(1)
+            scalars.rate[...] = self._rates[device]
         for pieces, state, scalars in self._batches:
             operands, copies = [*state, *scalars], []
             for number, start, stop in pieces:

@@ -56,6 +56,14 @@ class Tape:
         """Those that each replay fills."""
         return [*self._own]
 
+    @property
+    def used_buffers(self) -> set[Resource]:
+        return {each.buffer for part in self.parts for each in part.allocations}
+
+    @property
+    def written_buffers(self) -> set[Resource]:
+        return {buffer for part in self.parts for buffer in part.written}
+
     def living(self) -> int:
         """How many of the recorded operations' results are still held."""
         return len(self._parents) - len(self._returned)
@@ -163,7 +171,7 @@ class Recording:
         engine = self._tape.engine or engine_of(None)
         engine.check()
         for each in living_tapes():
-            each.before_replay({buffer for part in parts for buffer in part.written})
+            each.before_replay(self._tape.written_buffers)
         tickets: list[Ticket] = []
 
         def enqueue_parts() -> None:

@@ -137,13 +137,16 @@ class csr_array:
 
     def sum_duplicates(self) -> None:
         """Sort each row's entries, and add up those of one place."""
-        vars(self).update(vars(self._canonical()))
+        own = self._canonical()
+        if own.nnz < self.nnz or (own._structure.indices != self._structure.indices).any():
+            vars(self).update(vars(own))  # Otherwise `data` stays the same array, as in SciPy.
 
     def eliminate_zeros(self) -> None:
         """Drop the entries that are 0."""
         old, kept = self._structure, flatnonzero(self._data)
-        self._structure = Structure.of_sorted(self.shape, old.rows[kept], old.indices[kept])
-        self._data = self._data[kept]
+        if len(kept) < self.nnz:
+            self._structure = Structure.of_sorted(self.shape, old.rows[kept], old.indices[kept])
+            self._data = self._data[kept]
 
     def copy(self) -> "csr_array":
         return self._with(self._data.copy())
