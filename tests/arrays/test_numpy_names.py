@@ -101,6 +101,18 @@ np.sinc(m), np.sinc(n // 25), np.sinc(v * 1j), np.heaviside(n // 25, 0.5), np.he
 np.isreal(m), np.isreal(v + 1j * (v > 0)), np.iscomplex(n), np.iscomplex(v + 1j * (v > 0)), np.iscomplexobj(v * 1j), np.isrealobj(v), [m[at] for at in np.ndindex(1, 2)]
 np.linalg.norm(t[:, :0], -1, 2), np.inner(v > 0, t[:, :0] > 0), (m[:, :0].prod(1) + 1)[:, None] * v, (t[..., :0].sum(2) + 1).T[1:] * v[:3]
 np.linalg.pinv(np.float32([[1, 0], [0, 1e-8]])), np.linalg.matrix_rank(m), np.round(n > 0)
+np.interp(v * 99, abs(n[0, :3]).astype("u2") * [1, 2, 3], v[:3], period=360), np.interp(1e9 + 1, [0, 9], [0, 1], period=7)
+np.interp(v, np.array([10, 250], "u1"), v[:2], period=200), np.gradient(gaps[2, [0, 2, 1, 3]], np.arange(4.0, dtype="f4"))
+np.nanmin(gaps, 1, initial=5), np.nanmax(gaps, 1, initial=np.nan), np.nanmax(gaps, 1, initial=2, where=gaps != 7)
+[f(v, gaps[k], mode) for f in (np.convolve, np.correlate) for k in (0, 2) for mode in ("full", "same")]
+np.convolve([1.0, np.inf], [1.0, 2, 3, 4]), np.hypot.reduce(m[:1]), np.unique(gaps[:, 2], axis=0), np.unique(gaps[1], axis=0)
+np.cumprod(np.arange(1, 26), out=np.zeros(25)), np.full(4, 3e4, "f2").sum(out=np.zeros((), "f4"))
+np.prod(abs(n) + 900, 1, out=np.zeros(4)), np.subtract.reduce(abs(n).astype("u1"), out=np.zeros(7, int))
+n.flat == n[0, 1], n.T.flat != 3, m.flat < 0, m.flat <= m.flat, n.flat > 0, 0 <= n.flat
+np.apply_along_axis(lambda row, out: np.multiply(row, 2, out=out), 1, m, np.empty_like(v))
+np.logspace(0, 2, 3, base=[2.0, 3.0, 4.0]), np.linspace(v[:1], 2, 3), np.geomspace(np.ones((1, 1)), 8, 4)
+np.histogram2d(*[np.array([0.1, 0.3, 0.7, 0.9], "f4")] * 2, (10, 1), [[0, 1], [0, 1]])
+np.piecewise(v[:2], [True, False], [10, 20]), np.piecewise(v, np.asarray(v > 0), [1]), np.piecewise(v[0], [False, True], [1, 2])
 """.strip().splitlines()  # noqa: E501
 
 

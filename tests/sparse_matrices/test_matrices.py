@@ -99,6 +99,21 @@ def test_tidying_a_tidy_matrix_keeps_its_data(vulkan):
     assert matrix.toarray().tolist() == [[2, 4], [0, 6]]
 
 
+def test_lists_keep_their_digits_beside_float64(vulkan):
+    matrix, values = csr_array(np.eye(2), device=vulkan), [0.1, 2.0**24 + 1]
+    solution = emc.sparse.linalg.cg(matrix, values, rtol=1e-12)[0]
+    assert (matrix @ values).tolist() == (values @ matrix).tolist() == values
+    np.testing.assert_allclose(solution.numpy(), values, 1e-12)
+    matrix.data = values
+    assert matrix.diagonal().tolist() == values
+
+
+def test_sums_are_cast_last_and_only_numbers_multiply_in_place(vulkan):
+    first = second = csr_array(np.float32([[0.6, 0.6]]), device=vulkan)
+    second *= [0, 1]
+    assert (first.sum(1, int).tolist(), second.sum(1, int).tolist()) == ([1], [0])
+
+
 def test_every_way_of_making_one(device):
     theirs, on = untidy("even"), lambda x: emc.asarray(x, device=device)
     coo, tidy = theirs.tocoo(), theirs.copy()

@@ -10,6 +10,7 @@ import numpy as np
 from ..compiler.codegen.operations import POW, Operation
 from ..core.geometry import Shape, integers, whole_number
 from ..core.layout import DType, Strided
+from ..core.promotion import promote
 from ..errors import ArgumentError
 from ..graph import nodes
 from ..graph.functions import Call, Function, ViewFunction
@@ -19,6 +20,7 @@ from ..ops.index import indexing, joining, selection
 from ..ops.matmul import products
 from ..ops.reduce import moments, reductions
 from ..ops.reduce.reductions import Axes
+from ..resident.view import Resident
 from .conversion import storable
 
 MATMUL: Call = (Function("matmul", products.matmul, on_host=np.matmul),)
@@ -133,7 +135,20 @@ NANMEAN = _reduction("nanmean", moments.nanmean, takes_dtype=True)
 NANMAX, NANMIN = _reduction("nanmax", moments.nanmax), _reduction("nanmin", moments.nanmin)
 
 
-def reducing(function: Function, axis: Any, keepdims: bool, dtype: Any) -> Call:
+def working_dtype(x: Any, dtype: Any, out: Any) -> Any:
+    """As in NumPy, elements are combined in the dtype of an `out` that is wider than theirs."""
+    if dtype is None and isinstance(out, Resident) and hasattr(x, "dtype"):
+        wanted = out._view.dtype
+        if wanted.kind in "fc" or np.can_cast(x.dtype, wanted):
+            return promote(x.dtype, wanted)
+    return dtype
+
+
+def reducing(
+    function: Function, axis: Any, keepdims: bool, dtype: Any, x: Any = None, out: Any = None
+) -> Call:
+    if out is not None and function in (SUM, PROD, NANSUM, NANPROD):
+        dtype = working_dtype(x, dtype, out)
     if axis is not None and type(axis) is not int:
         axis = integers(axis, f"{function.name}: axis")
     return function, axis, bool(keepdims), None if dtype is None else storable(dtype)

@@ -1,11 +1,16 @@
 """An array's elements in C order, as `Array.flat` shows them."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..errors import ArgumentError, BoundsError
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Flat", Any], Any]:
+    return lambda flat, other: compare(flat[:], other[:] if type(other) is Flat else other)
 
 
 class Flat:
@@ -25,6 +30,10 @@ class Flat:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self._array.ravel().__array__(dtype, copy)
+
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def _place(self, index: Any) -> tuple[Any, ...]:
         if not -len(self) <= index < len(self):

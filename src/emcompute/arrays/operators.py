@@ -78,7 +78,7 @@ def _reduction(function: Function) -> ReductionMethod:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        call = calls.reducing(function, axis, keepdims, dtype)
+        call = calls.reducing(function, axis, keepdims, dtype, self, out)
         if initial is None and where is True:
             return self._dispatch(call, (self,), out)
         return self._dispatch(*partial_reductions.restricted(call, self, initial, where), out)

@@ -1,5 +1,6 @@
 """Reductions with NumPy's `initial=` and `where=`."""
 
+import functools
 from typing import Any
 
 from ..compiler.codegen import operations as op
@@ -62,7 +63,14 @@ def _restricted(
         idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)
         x = nodes.where(mask, x, idle)
     found: Node = function.expand((axis, keepdims, dtype), [x])
-    return apply(join, found, nodes.as_node(target, name, rest[0], found.dtype)) if rest else found
+    if not rest:
+        return found
+    initial = nodes.as_node(target, name, rest[0], found.dtype)
+    joined = apply(join, found, initial)
+    if name in ("nanmax", "nanmin"):
+        is_nan = functools.partial(apply, op.ISNAN)
+        return nodes.where(is_nan(found), initial, nodes.where(is_nan(initial), found, joined))
+    return joined
 
 
 def mask_for(name: str, mask: Node, x: Node) -> Node:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays.array import Array, dispatch
 from ..arrays.calls import real, whole
+from ..arrays.conversion import operand_dtype
 from ..arrays.functions.creation import asarray, zeros
 from ..core.promotion import UINT, accumulator
 from ..errors import ArgumentError
@@ -45,12 +46,12 @@ class LinearSystem:
         self.name, device = name, next(iter(homes), None)
         self._a = _operator(name, a, device)
         self._m: Any = None if m is None else _operator(name, m, device)
-        b, shape = asarray(b, device=device), self._a.shape
+        b, shape = asarray(b, operand_dtype(b, [self._a, x0]), device), self._a.shape
         if len(shape) != 2 or shape[0] != shape[1]:
             raise ArgumentError(f"{name}: A has shape {shape}; give a square matrix")
         if self._m is not None and self._m.shape != shape:
             raise ArgumentError(f"{name}: M has shape {self._m.shape}; any M has A's, {shape}")
-        x0 = None if x0 is None else asarray(x0, device=b.device)
+        x0 = None if x0 is None else asarray(x0, operand_dtype(x0, [self._a, b]), b.device)
         for each in (b, x0):
             if each is not None and each.shape not in (shape[:1], (shape[0], 1)):
                 raise ArgumentError(f"{name}: shape {each.shape} does not suit A, of {shape}")

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..arrays.array import Array
 from ..arrays.calls import whole
-from ..arrays.conversion import is_number, storable
+from ..arrays.conversion import is_number, operand_dtype, storable
 from ..arrays.functions.composite import where
-from ..arrays.functions.creation import asarray, zeros
+from ..arrays.functions.creation import asarray, together, zeros
 from ..arrays.functions.indexing import flatnonzero, nonzero
 from ..arrays.functions.manipulation import concat
+from ..arrays.functions.shapes import ndim
 from ..core.geometry import checked_axis, checked_shape
 from ..core.layout import DType
 from ..core.promotion import INT, check_numeric, promote, total_dtype
@@ -93,7 +94,7 @@ class csr_array:
 
     @data.setter
     def data(self, values: Any) -> None:
-        values = asarray(values, device=self.device)
+        values = asarray(values, operand_dtype(values, [self]), self.device)
         check_numeric("csr_array", values.dtype)
         if values.shape != self._data.shape:
             raise ArgumentError(f"csr_array: data has shape {self._data.shape}, not {values.shape}")
@@ -179,7 +180,9 @@ class csr_array:
         dtype = total_dtype(self.dtype) if dtype is None else storable(dtype)
         if axis is None:
             return self._data.sum(dtype=dtype)
-        return (self if checked_axis(axis, 2, "sum") else self.T)._row_sums(dtype)
+        rows = self if checked_axis(axis, 2, "sum") else self.T
+        working = self.dtype if self.dtype.kind == "f" and dtype.kind in "iub" else dtype
+        return rows._row_sums(working).astype(dtype, copy=False)
 
     def __matmul__(self, x: Any) -> Array:
         if is_sparse(x):
@@ -200,7 +203,7 @@ class csr_array:
         return found
 
     def _beside(self, x: Any) -> Array:
-        return x if isinstance(x, Array) else asarray(x, device=self.device)
+        return x if isinstance(x, Array) else together(self._data, x)[1]
 
     def __mul__(self, other: Any) -> "csr_array":
         """By a number, or by a dense array that broadcasts to its shape."""
@@ -222,6 +225,8 @@ class csr_array:
         return self._with(self._data / other)
 
     def __imul__(self, other: Any) -> "csr_array":
+        if not is_number(other) and ndim(other):  # As in SciPy, only a number changes it in place.
+            return self.multiply(other)
         self._data[...] = _same_kind((self * other)._data, self.dtype)
         return self
 

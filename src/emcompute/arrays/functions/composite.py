@@ -22,6 +22,7 @@ from ..conversion import is_number, unrounded
 from ..dispatch import StandIn
 from .creation import asarray, together, zeros
 from .dtypes import finfo
+from .shapes import ndim
 
 __all__ = [
     "allclose",
@@ -224,7 +225,9 @@ def piecewise(
         emc.piecewise([-2, 3], [[True, False]], [emc.negative, 9])  # [2, 9]
     """
     x = asarray(x)
-    masks = [condlist] if isinstance(condlist, Array) and condlist.ndim == x.ndim else condlist
+    is_list = isinstance(condlist, list | tuple) and bool(condlist)
+    rank = 1 + ndim(condlist[0]) if is_list else ndim(condlist)
+    masks = [condlist] if rank == 0 or (rank == x.ndim and len(condlist)) else condlist
     masks = [asarray(each, device=x.device).astype(bool, copy=False) for each in masks]
     if not masks or len(funclist) - len(masks) not in (0, 1):
         raise ArgumentError(

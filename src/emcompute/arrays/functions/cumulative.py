@@ -36,6 +36,7 @@ def _running(
         if x.ndim > 1:
             raise ArgumentError(f"{function.name}: shape {x.shape} has several axes; give one")
         x = x if x.shape else x[None]
+    dtype = calls.working_dtype(x, dtype, out)
     wanted = None if dtype is None else storable(dtype)
     axis = calls.one_axis(axis, function.name)
     return dispatch((function, axis, wanted, bool(has_initial)), (x,), out)

@@ -7,7 +7,7 @@ import numpy as np
 from ...compiler.codegen import operations as op
 from ...core.geometry import whole_number
 from ...core.layout import DType
-from ...core.promotion import DOUBLE, LONG, UINT, check_real, promote, total_dtype
+from ...core.promotion import BOOL, DOUBLE, LONG, UINT, check_real, promote, total_dtype
 from ...errors import ArgumentError, LimitError
 from ...graph import nodes, views
 from ...graph.functions import Function
@@ -165,8 +165,9 @@ def histogram2d(
         raise ArgumentError(f"{name}: give two vectors, and a range for each or for neither")
     common = promote(arrays[0].dtype, arrays[1].dtype)
     bins = bins if is_pair else (bins, bins)
+    # Unlike those of `histogram`, edges within a given range do not take the data's dtype.
     down, across = (
-        _edges(name, values.astype(common, copy=False), own, ends)
+        _edges(name, values.astype(common if ends is None else BOOL, copy=False), own, ends)
         for values, own, ends in zip(arrays, bins, limits, strict=False)
     )
     shape = len(down) - 1, len(across) - 1

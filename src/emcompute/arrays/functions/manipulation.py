@@ -281,8 +281,9 @@ def apply_along_axis(
     rows = moveaxis(x, axis, -1)
     if 0 in (others := rows.shape[:-1]):
         raise ArgumentError(f"apply_along_axis: shape {x.shape} has no vectors along axis {axis}")
-    results = [func1d(rows[place], *args, **options) for place in np.ndindex(others)]
-    found = stack([asarray(each, device=x.device) for each in results])
+    results = (func1d(rows[place], *args, **options) for place in np.ndindex(others))
+    # Each is copied at once, since the function may give the same array again.
+    found = stack([asarray(each, device=x.device, copy=True) for each in results])
     found = found.reshape(*others, *found.shape[1:])
     own = range(len(others), found.ndim)
     return moveaxis(found, own, range(axis, axis + len(own)))

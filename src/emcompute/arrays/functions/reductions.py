@@ -56,7 +56,7 @@ def _reduction(reduce: Function, summary: str, result: str) -> ReductionFunction
         initial: Any = None,
         where: Any = True,
     ) -> Array:
-        call = calls.reducing(reduce, axis, keepdims, dtype)
+        call = calls.reducing(reduce, axis, keepdims, dtype, x, out)
         if initial is None and where is True:
             return dispatch(call, (x,), out)
         return dispatch(*partial_reductions.restricted(call, x, initial, where), out)

@@ -65,6 +65,7 @@ def unique(
     check_numeric("unique", x.dtype)
     refuse_to_count("unique")
     items = x.reshape(-1) if axis is None else moveaxis(x, checked_axis(axis, x.ndim, "unique"), 0)
+    axis = None if x.ndim == 1 else axis
     count, order = len(items), None
     if axis is not None:
         columns = items.reshape(count, math.prod(items.shape[1:])).T[::-1]

@@ -15,7 +15,7 @@ from ...graph.functions import Function
 from ...graph.nodes import Given, Node, apply, cast, where
 from ...ops.index import indexing, joining
 from ...ops.matmul import products
-from ...ops.reduce.reductions import mean_dtype
+from ...ops.reduce.reductions import Axes, are_all, mean_dtype, total
 from ...ops.sort import searching
 from ...runtime.device import Device
 from .. import calls
@@ -96,7 +96,8 @@ def interp(
     if period is not None:
         if not (period := abs(period)):
             raise ArgumentError("interp: the period is 0")
-        x, xp, fp = together(x, xp, fp)
+        x, xp, fp = together(np.float64(x) if type(x) is float else x, xp, fp)
+        x, xp = (each.astype(promote(each.dtype, DOUBLE), copy=False) for each in (x, xp))
         order = argsort(xp := xp % period)
         x, xp, fp, left, right = x % period, xp[order], fp[order], None, None
         xp, fp = concat([xp[-1:] - period, xp, xp[:1] + period]), concat([fp[-1:], fp, fp[:1]])
@@ -141,11 +142,14 @@ def _derivative(axis: int, edge_order: int, f: Node | Given, spacing: Node | Giv
         other, further = slopes(inner, inner + 1)
         return slope + (slope - other) * (width / (width + further))
 
+    across = part(y, 2, length) - part(y, 0, length - 2)
     if steps is None:
-        inside = (part(y, 2, length) - part(y, 0, length - 2)) / (spacing * 2)
+        inside = across / (spacing * 2)
     else:
         (behind, near), (ahead, far) = slopes(0, length - 2), slopes(1, length - 1)
-        inside = (behind * far + ahead * near) / (near + far)
+        # With even steps a sample has no part in its own derivative, which matters if it is NaN.
+        is_even = are_all(apply(op.EQUAL, near, far), Axes.of("gradient", near, None, True))
+        inside = where(is_even, across, behind * far + ahead * near) / (near + far)
     return cast(joining.concat(axis, edge(0, 1), inside, edge(length - 2, length - 3)), dtype)
 
 
@@ -244,7 +248,14 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
     windows = views.view(
         padded, lambda own: own.derive((padded.size - taps + 1, taps), own.strides * 2)
     )
-    found = cast(*products.sums(name, windows, backwards(v) if name == "convolve" else v))
+    weights = backwards(v) if name == "convolve" else v
+    found, dtype = products.sums(name, windows, weights)
+    if any(widths) and v.dtype.kind in "fc":  # The padding times an infinite weight would be NaN.
+        place = nodes.counter(a.target, windows.shape, (1, 1))
+        terms = cast(windows, found.dtype) * cast(weights, found.dtype)
+        terms = where((place >= widths[0]) & (place < widths[0] + a.size), terms, False)
+        found = total(terms, Axes.of(name, terms, 1, False))
+    found = cast(found, dtype)
     return backwards(found) if is_swapped and name == "correlate" else found
 
 

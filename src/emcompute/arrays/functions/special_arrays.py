@@ -294,6 +294,12 @@ def _end(name: str, value: Any) -> Any:
     return complex(value) if is_complex else calls.real(value, f"linspace: {name}")
 
 
+def _with_axes_of(samples: Array, *parameters: Any) -> Array:
+    """As in NumPy, the axes of parameters that are arrays come after that of the samples."""
+    rank = max(len(getattr(each, "shape", ())) for each in parameters)
+    return samples[(..., *[None] * (rank + 1 - samples.ndim))] if rank >= samples.ndim else samples
+
+
 def linspace(
     start: float,
     stop: float,
@@ -332,6 +338,7 @@ def linspace(
         check_fits(count * wanted.itemsize, engine_of(device).pool.largest)
         with np.errstate(all="ignore"):
             values = constant(np.linspace(first, last, count, endpoint, dtype=wanted), device)
+    values = _with_axes_of(values, start, stop)
     return (values, step) if retstep else values
 
 
@@ -350,7 +357,9 @@ def logspace(
     Example:
         emc.logspace(0, 2, 3)  # [1.0, 10.0, 100.0]
     """
-    powers: Array = base ** linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
+    exponents = linspace(start, stop, num, endpoint, dtype=np.float64, device=device)
+    bases = np.asarray(base) if isinstance(base, list | tuple) else base
+    powers: Array = bases ** _with_axes_of(exponents, bases)
     return powers.astype(float_unless(dtype), copy=False)
 
 
@@ -376,4 +385,4 @@ def geomspace(
     if endpoint:
         values[-1:] = last
     values[:1] = first
-    return values.astype(float_unless(dtype), copy=False)
+    return _with_axes_of(values, start, stop).astype(float_unless(dtype), copy=False)

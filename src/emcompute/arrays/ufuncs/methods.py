@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...compiler.codegen.operations import Operation
+from ...compiler.codegen.operations import ABS, Operation
 from ...compiler.codegen.reducers import Reducer
 from ...core.geometry import checked_axes, checked_axis
 from ...core.layout import DType
@@ -72,6 +72,8 @@ def _reduced(operation: Operation, axes: Any, keepdims: bool, x: Node, *mask: No
     if math.isnan(_NEUTRAL[operation.name]):
         over.check_not_empty()
     reducer = _reducer(operation, terms.dtype)
+    if operation.name == "hypot":  # A lone element is combined with nothing.
+        terms = nodes.apply(ABS, terms)
     for each in mask:
         is_counted = partial_reductions.mask_for(operation.name, each, x)
         terms = nodes.where(is_counted, terms, reducer.identity(0, 0)[0])
@@ -141,6 +143,7 @@ def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str
             return own[0](
                 x, axis, keepdims=keepdims, dtype=dtype, out=out, initial=initial, where=where
             )
+        dtype = calls.working_dtype(x, dtype, out)
         x = x if dtype is None else x.astype(dtype, copy=False)
         axes = tuple(range(x.ndim)) if axis is None else checked_axes(axis, x.ndim, name)
         if name in _NEUTRAL:
@@ -158,6 +161,7 @@ def methods_of(operation: Operation, function: Callable[..., Array]) -> dict[str
         axis = checked_axis(axis, x.ndim, f"{name}.accumulate")
         if own := own_methods(x):
             return own[1](x, axis, dtype, out)
+        dtype = calls.working_dtype(x, dtype, out)
         x = x if dtype is None else x.astype(dtype, copy=False)
         if name in _NEUTRAL:
             return dispatch((_SCAN, operation, axis), (x,), out)
