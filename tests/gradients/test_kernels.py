@@ -358,3 +358,37 @@ def test_a_kernel_has_no_second_derivative(vulkan, dtype):
 
     with pytest.raises(emc.UnsupportedError, match="gradient of smooth has no gradient"):
         emc.grad(lambda x: emc.grad(value)(x).sum())(emc.asarray(noise((N,), dtype), device=vulkan))
+
+
+def test_a_checkpoint_does_not_repeat_a_race_for_places(vulkan):
+    @emc.kernel
+    def enlist(count, order):
+        order[lang.atomic_add(count, 0, 1)] = lang.thread_id()
+
+    @emc.checkpoint
+    def shuffled(x):
+        order = emc.zeros(len(x), np.int32, vulkan)
+        enlist.run(len(x), emc.zeros(1, np.int32, vulkan), order)
+        return x[order], order
+
+    def function(x):
+        values, order = shuffled(x)
+        return (values * weights).sum(), order
+
+    weights = emc.arange(200_000, dtype="f4", device=vulkan)
+    for _ in range(3):
+        found, order = emc.grad(function, has_aux=True)(emc.ones_like(weights))
+        np.testing.assert_array_equal(found.numpy()[order.numpy()], weights.numpy())
+
+
+def test_a_kernel_that_writes_the_bits_of_floats_has_no_gradient(vulkan):
+    @emc.kernel
+    def clear(bits):
+        bits[lang.thread_id()] = 0
+
+    def function(x):
+        clear.run(2, (y := x * 3).view(np.int32))
+        return y.sum()
+
+    with pytest.raises(emc.UnsupportedError, match="no gradient"):
+        emc.grad(function)(emc.ones(3, device=vulkan))

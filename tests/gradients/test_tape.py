@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import inspect
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -380,3 +381,37 @@ def test_no_function_loses_a_gradient_silently(vulkan, function):
         assert "gradient" in str(error)  # noqa: PT017
     else:
         assert (found * way).sum() == pytest.approx((ahead - behind) / 2e-7, 1e-5, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: np.sin(x.numpy()), "floats on the host"),
+        (lambda x: x[0].item(), "floats on the host"),
+        (lambda x: types.SimpleNamespace(value=x * 2), "holds SimpleNamespace"),
+    ],
+)
+def test_a_rule_is_never_skipped_for_a_result_that_is_no_array(vulkan, function, message):
+    own = emc.custom_vjp(function)
+    own.defvjp(lambda x: (function(x), None), lambda _, g: (g,))
+    with pytest.raises(emc.ArgumentError, match=message):
+        emc.grad(lambda x: (own(x), x.sum())[1])(emc.ones(2, device=vulkan))
+
+
+def test_a_rule_is_never_skipped_for_an_argument_inside_an_object(vulkan):
+    own = emc.custom_vjp(lambda holder: emc.round(holder.value))
+    with pytest.raises(emc.ArgumentError, match="not among its arguments"):
+        emc.grad(lambda x: own(types.SimpleNamespace(value=x)).sum())(emc.ones(2, device=vulkan))
+
+
+@pytest.mark.parametrize("fields", [("u1", "f4"), ("i4", "f8")])
+def test_a_gradient_goes_only_through_aligned_fields(vulkan, fields):
+    def function(x, align):
+        records = emc.zeros(40, np.dtype(",".join(fields), align), vulkan)
+        records["f1"] = x
+        return records["f1"].sum() + records["f1"][1]
+
+    x = emc.ones(40, device=vulkan)
+    assert emc.grad(function)(x, True).tolist() == [1, 2] + [1] * 38
+    with pytest.raises(emc.UnsupportedError, match="align=True"):
+        emc.grad(function)(x, False)

@@ -1,5 +1,6 @@
 """When a kernel is compiled, and where it can be used."""
 
+import collections
 import gc
 import math
 import pickle
@@ -63,6 +64,85 @@ def test_surplus_threads_raise_nothing(device, checks):
 
     total.run(3, emc.ones(201, device=device), out := emc.zeros(1, device=device))
     assert out.item() == 3
+
+
+def test_constants_of_unusual_kinds_are_never_stale(vulkan):
+    class Lookup:
+        value = 1
+
+        def __getitem__(self, _):
+            return self.value
+
+    class Options(dict):
+        def __init__(self, value):
+            self.value = value
+
+    record, lookup, options = np.ones(1, [("value", "i4")])[0], Lookup(), Options(1)
+
+    @emc.kernel
+    def fill(out):
+        out[0], out[1], out[2] = record["value"], lookup["value"], options.value
+
+    def found():
+        fill.run(1, out := emc.zeros(3, np.int32, vulkan))
+        return out.tolist()
+
+    assert found() == [1, 1, 1]
+    record["value"] = 2
+    assert found() == [2, 1, 1]
+    lookup.value = 3
+    assert found() == [2, 3, 1]
+    options = Options(4)
+    assert found() == [2, 3, 4]
+
+
+def test_what_a_kernel_cannot_watch_or_run_is_refused(vulkan):
+    table = np.ones(20_000, "f4")
+
+    class Range(collections.namedtuple("Range", "count")):
+        is_empty = property(lambda self: self.count == 0)
+
+    def helper(values=table):
+        return values[3]
+
+    @emc.kernel
+    def fill(out, given):
+        out[0] = helper() if given is None else given.is_empty
+
+    for given, message in [(None, "could change unseen"), (Range(0), "cannot run the property")]:
+        with pytest.raises(emc.CompileError, match=message):
+            fill.run(1, emc.zeros(1, device=vulkan), given)
+
+
+def test_annotated_digits_and_a_rows_nan_are_kept(vulkan):
+    @emc.kernel
+    def fill(out, rows, time: np.float64):
+        out[0], out[1], out[2] = time - 1e9, rows[0].max(), rows[0].min()
+
+    fill.run(1, out := emc.zeros(3, device=vulkan), np.float32([[1, np.nan, 3]]), 1e9 + 1)
+    np.testing.assert_array_equal(out.numpy(), [1, np.nan, np.nan])
+
+
+def test_a_barrier_orders_a_store_before_an_atomic():
+    @emc.kernel
+    def count(total):
+        if lang.local_id() == 0:
+            total[0] = 0
+        lang.barrier()
+        lang.atomic_add(total, 0, 1)
+
+    count.run(256, total := emc.full(1, 9, np.int32))
+    assert (total.item(), "storageBarrier" in count.wgsl(total)) == (256, True)
+
+
+def test_a_flag_that_every_thread_sets_is_never_seen_clear(vulkan):
+    @emc.kernel
+    def mark(flag, seen):
+        flag[0] = True
+        seen[lang.thread_id()] = flag[0]
+
+    mark.run(1 << 22, emc.ones(1, bool, vulkan), seen := emc.zeros(1 << 22, bool, vulkan))
+    assert seen.all()
 
 
 def test_a_constant_that_has_changed_is_never_stale(vulkan, monkeypatch):
@@ -168,7 +248,7 @@ def test_a_kernel_keeps_no_device_alive():
 def test_the_source_has_the_users_names_and_runs_by_itself(device):
     x, y = (emc.arange(3.0, device=device) for _ in "xy")
     source = saxpy.wgsl(x, y, 0.5)
-    assert all(part in source for part in ("y[i] =", "params.a", "// 24: y[i] += a * x[i]"))
+    assert all(part in source for part in ("y[i] =", "params.a", "// 25: y[i] += a * x[i]"))
     kernel, params = emc.Kernel(source, device=device), {"x_shape0": 3, "y_shape0": 3, "a": 2}
     kernel.run(3, params | {"threads0": 3}, x, y)
     assert y.tolist() == [0, 3, 6]

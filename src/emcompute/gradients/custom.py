@@ -19,8 +19,10 @@ from .containers import (
     MISSING,
     arrays_in,
     check_callable,
+    check_containers,
     cotangent_like,
     filled_with,
+    is_data,
     shell_of,
     with_arrays,
 )
@@ -68,7 +70,12 @@ class custom_vjp:
         arrays = arrays_in((args, named))
         tapes = [x for x in living_tapes() if any(x.place_of(each._view) for each in arrays)]
         if not tapes:
-            return self._function(*args, **named)
+            found = self._function(*args, **named)
+            if others := living_tapes():  # Its rule must not be skipped for a gradient in `self`.
+                objects = [x for x in trees.leaves((args, named)) if not inspect.ismodule(x)]
+                inside = [dict(getattr(x, "__dict__", ())) for x in objects]
+                self._check_hides_nothing(others, (found, inside))
+            return found
         if not self._rules:
             raise ArgumentError(f"{self._name} has no derivative yet; give one with defvjp")
         if named:
@@ -78,6 +85,13 @@ class custom_vjp:
                 raise ArgumentError(f"{self._name}: a custom_vjp has no keyword-only arguments")
             args = bound.args
         return self._on(tapes[0], args)
+
+    def _check_hides_nothing(self, tapes: list["GradientTape"], values: Any) -> None:
+        if any(tape.place_of(each._view) for tape in tapes for each in arrays_in(values)):
+            raise ArgumentError(
+                f"{self._name} uses a value that carries a gradient, but is not among its "
+                "arguments; pass it as one"
+            )
 
     def _on(self, tape: "GradientTape", args: tuple[Any, ...]) -> Any:
         """The tapes of outer gradients see both rules as ordinary code."""
@@ -99,10 +113,12 @@ class custom_vjp:
         del guards, floats
         if not (isinstance(found, tuple | list) and len(found) == 2):
             raise ArgumentError(f"{name}: its forward rule must return (result, residuals)")
-        if any(tape.place_of(each._view) for each in arrays_in(found)):
+        self._check_hides_nothing([tape], found)
+        check_containers(f"the result of {name}", found[0])
+        if any(is_data(x) and np.asarray(x).dtype.kind in "fc" for x in trees.leaves(found[0])):
             raise ArgumentError(
-                f"{name} uses a value that carries a gradient, but is not among its arguments; "
-                "pass it as one"
+                f"the result of {name} has floats on the host, which carry no gradient; return "
+                "asarray of them"
             )
         results = [each.copy() for each in arrays_in(found[0])]
         saved = [tape.keeper.keep(each._view) for each in arrays_in(found[1])]

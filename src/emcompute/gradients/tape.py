@@ -5,6 +5,7 @@ entry, whose backward step takes the cotangent of that part. It is told of the c
 """
 
 import functools
+import math
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -66,6 +67,10 @@ class GradientTape:
         self._variables.pop(weakref.ref((copy := clone(view)).allocation), None)
         return copy
 
+    def follows(self, view: View) -> bool:
+        """Whether any of its memory carries a gradient, whatever dtype this sees it as."""
+        return weakref.ref(view.allocation) in self._variables
+
     def place_of(self, view: View) -> TapePlace | None:
         """None unless the view carries a gradient."""
         variable = self._variables.get(weakref.ref(view.allocation))
@@ -106,7 +111,7 @@ class GradientTape:
             if backward is not _nothing:  # An integer field of a record may be set freely.
                 backward = _mismatch(*places[-1][0]) or backward
         for variable, offset, layout in inputs:
-            if layout.dtype is not variable.dtype:
+            if layout.dtype is not variable.dtype or not layout.is_aligned:
                 backward = _mismatch(variable, offset, layout) or backward
         if places:
             self._entries.append((places, inputs, backward))
@@ -234,8 +239,13 @@ def _spoiled(memory: Any) -> TapeVariable:
     return TapeVariable(getattr(memory, "engine", None), getattr(memory, "size", 0), None)
 
 
-def _mismatch(variable: TapeVariable, _: int, layout: Layout) -> Exception | None:
+def _mismatch(variable: TapeVariable, offset: int, layout: Layout) -> Exception | None:
     own, wanted = layout.dtype, variable.dtype
+    if not layout.is_aligned and math.gcd(offset, *layout.strides) % part_dtype(own).itemsize:
+        return UnsupportedError(
+            "there is no gradient through values that lie at no multiple of their size, as the "
+            "fields of packed records do; make the dtype with align=True"
+        )
     if own.kind != "V" and (wanted is None or own is wanted or wanted == part_dtype(own)):
         return None
     return _no_gradient(wanted, own)

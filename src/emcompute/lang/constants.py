@@ -12,12 +12,12 @@ LARGEST_TABLE = 1 << 16
 
 def _frozen(value: Any) -> Any:
     """Equal for values that compile to the same code."""
-    if isinstance(value, np.ndarray) and value.nbytes <= LARGEST_TABLE:
+    if isinstance(value, np.ndarray | np.void) and value.nbytes <= LARGEST_TABLE:
         return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, tuple | list):
-        return type(value), *map(_frozen, value)
-    if isinstance(value, dict | set):
-        return _frozen([*(value.items() if isinstance(value, dict) else value)])
+    if isinstance(value, tuple | list | dict | set):
+        # The attributes of a subclass's instance have been read from this very one.
+        kind = id(value) if hasattr(value, "__dict__") else type(value)
+        return kind, *map(_frozen, value.items() if isinstance(value, dict) else value)
     return (
         (type(value), repr(value))
         if isinstance(value, int | float | complex | str | np.generic)
@@ -38,7 +38,7 @@ def is_watched(value: Any) -> bool:
 def _can_change(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_can_change, value))
-    return isinstance(value, np.ndarray | list | dict | set)
+    return isinstance(value, np.ndarray | np.void | list | dict | set)
 
 
 class Constants:

@@ -114,9 +114,11 @@ def launch_on_tapes(
         if tape.is_beside(views.values()):
             continue
         entries.append(_entry(tape, call, made, views, bundles))
-        tape.keeper.note(redo, [*views.values()], [*map(positions.index, written)])
+        keeper, is_repeatable = tape.keeper, not made.translation.depends_on_order
+        if is_repeatable:
+            keeper.note(redo, [*views.values()], [*map(positions.index, written)])
         for position in written:
-            tape.keeper.before_write(views[position].allocation)
+            (keeper.before_write if is_repeatable else keeper.forget)(views[position].allocation)
     current.is_on_tape = True
     try:
         ticket = bound.launch(values, call.numbers)
@@ -136,18 +138,21 @@ def _entry(
 ) -> list[Callable[[], None]]:
     """What is to tell a tape of the launch, once that is queued."""
     active = [any(tape.place_of(views[n]) for n in each.members) for _, each in bundles]
-    if not any(active):
-        return []
     written = [views[n] for n in made.translation.written]
     integers = [x for x in written if not carries_floats(x.layout)]
-    smooth = [n for n, (_, x) in enumerate(bundles) if x.is_smooth and (active[n] or x.is_written)]
-    rough = [(x, is_active) for (_, x), is_active in zip(bundles, active, strict=True)]
-    rough = [(x, is_active) for x, is_active in rough if not x.is_smooth]
+    # Unlike a field of records, these are the bits of floats, and nothing tells which are written.
+    bits = [x for x in integers if x.contiguous and x.size > 1 and tape.follows(x)]
+    integers = [x for x in integers if x not in bits]
     error = UnsupportedError(
         f"{made.kernel.name} has no gradient through an array that is structured, is seen as two "
         "dtypes, or is the target of an atomic other than a sum; pass fields one at a time, or "
         "give it a gradient with custom_vjp"
     )
+    if not any(active):
+        return [functools.partial(tape.append, bits, [], error, integers)]
+    smooth = [n for n, (_, x) in enumerate(bundles) if x.is_smooth and (active[n] or x.is_written)]
+    rough = [(x, is_active) for (_, x), is_active in zip(bundles, active, strict=True)]
+    rough = [(x, is_active) for x, is_active in rough if not x.is_smooth]
     backward: Any = error
     if not any(is_active for _, is_active in rough):
         backward = _BackwardLaunch.of(call, made, [x for _, x in bundles], smooth)
@@ -158,7 +163,7 @@ def _entry(
     outputs = [bundles[n][0] for n in smooth if bundles[n][1].is_written]
     inputs: Any = [tape.place_of(bundles[n][0]) for n in smooth if active[n]]
     lost = [views[n] for x, _ in rough for n in x.members if n in made.translation.written]
-    lost = [x for x in lost if carries_floats(x.layout)]
+    lost = bits + [x for x in lost if carries_floats(x.layout)]
     return [
         functools.partial(tape.append, outputs, inputs, backward, integers),
         functools.partial(tape.append, lost, [], error),

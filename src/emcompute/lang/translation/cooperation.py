@@ -33,6 +33,8 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     k.notes(("written", part.storage.key))
     if name != "add" and part.source is not None:
         k.notes(("argument contested", part.source))
+    if is_used or "exchange" in name:
+        k.notes("depends on order")
     found = []
     for at, value in memory.elements(k, part, values[-1]):
         given = [arithmetic.converted(k, x, at.dtype).value for x in (*values[:-1], value)]
@@ -127,7 +129,9 @@ def _gather(k: Writer, what: str) -> None:
 
 def barrier(k: Writer) -> None:
     _gather(k, "barrier")
-    if any(k.assumes(("written", key)) and k.assumes(("read", key)) for key in k.buffer_keys):
+    # A write has to be seen by any read, and must not overtake a later write or atomic.
+    written = [key for key in k.buffer_keys if k.assumes(("written", key))]
+    if any(k.assumes(("read", key)) or ("written", key) in k.found.flags for key in written):
         k.storage_barrier()
     k.barrier()
 

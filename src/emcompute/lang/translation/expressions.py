@@ -3,8 +3,9 @@
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from operator import getitem
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -77,6 +78,18 @@ _MISTAKES = ArgumentError, UnsupportedError, ArithmeticError, LookupError, TypeE
 def refusal(node: ast.AST) -> str:
     lacking = next((text for kinds, text in _LACKING.items() if isinstance(node, kinds)), None)
     return f"a kernel has no {lacking or f'{type(node).__name__.lower()}; do that outside it'}"
+
+
+def check_is_constant(name: str, value: Any) -> None:
+    if isinstance(value, Resident | ResidentTexture):
+        raise ArgumentError(
+            f"'{name}' is no constant, as it is on the device; pass it as an argument"
+        )
+    if not is_watched(value):
+        raise ArgumentError(
+            f"'{name}' could change unseen; pass it as an array, or make it a tuple, a list, "
+            f"a dict, a set or a NumPy array of up to {LARGEST_TABLE:,} bytes"
+        )
 
 
 class Expressions:
@@ -205,15 +218,7 @@ class Expressions:
         found = self.k.constants.read(key, get)
         if found is sources.UNSET:
             raise ArgumentError(f"'{name}' is not defined")
-        if isinstance(found, Resident | ResidentTexture):
-            raise ArgumentError(
-                f"'{name}' is no constant, as it is on the device; pass it as an argument"
-            )
-        if not is_watched(found):
-            raise ArgumentError(
-                f"'{name}' could change unseen; pass it as an array, or make it a tuple, a list, "
-                f"a dict, a set or a NumPy array of up to {LARGEST_TABLE:,} bytes"
-            )
+        check_is_constant(name, found)
         return found
 
     def combined(self, operator: ast.AST, a: Any, b: Any) -> Any:
@@ -233,6 +238,8 @@ class Expressions:
         if isinstance(operator, ast.Is | ast.IsNot):
             if a is not None and b is not None and is_traced(a, b):
                 raise ArgumentError("compare numbers with ==")
+            if isinstance(a, ArrayPart) and isinstance(b, ArrayPart) and a.storage is b.storage:
+                raise ArgumentError("a kernel cannot tell views of one array apart; pass a flag")
             return (a is b) != is_negated
         a, b = operand(k, a), operand(k, b)
         is_equality = isinstance(operator, ast.Eq | ast.NotEq)
@@ -275,6 +282,9 @@ class Expressions:
             return self._of_numbers(owner, name)
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        is_property = isinstance(getattr(type(owner), name, None), property)
+        if is_property and any(isinstance(x, Traced | ArrayPart | Texels) for x in leaves(owner)):
+            raise ArgumentError(f"a kernel cannot run the property {name}; use a function")
         if isinstance(owner, ArrayPart | Texels | Message):
             raise ArgumentError(f"{described(owner)} has no attribute '{name}' in a kernel")
         package = owner.__name__.partition(".")[0] if isinstance(owner, ModuleType) else None
@@ -302,11 +312,11 @@ class Expressions:
             return KernelMethod(lambda: each(lambda number: number, x))
         if name == "conjugate":
             return KernelMethod(lambda: each(functools.partial(operated, k, op.CONJUGATE), x))
+        if extreme := {"min": op.MINIMUM, "max": op.MAXIMUM}.get(name):
+            return KernelMethod(lambda: vectors.folded(k, extreme, leaves(x)))
         functions = {
             "sum": np.sum,
             "dot": np.dot,
-            "min": min,
-            "max": max,
             "any": any,
             "all": all,
             "astype": composite.astype,
@@ -323,7 +333,9 @@ class Expressions:
         if isinstance(whole, Texels):
             return whole.load(key)
         if not isinstance(whole, ArrayPart | Vec | Traced) and not is_traced(key):
-            return whole[key]
+            get = functools.partial(getitem, whole, key)
+            is_watched_whole = isinstance(whole, Sized | type)
+            return get() if is_watched_whole else self._outer(name, (id(whole), repr(key), 0), get)
         is_table = False
         if isinstance(whole, list | tuple):
             whole = operand(k, whole)

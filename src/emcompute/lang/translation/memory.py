@@ -162,6 +162,11 @@ def short_length(k: Writer, axis: PartAxis) -> int | None:
 def subscripted(k: Writer, array: ArrayPart, key: Any) -> ArrayPart:
     if isinstance(key, str):
         return _field(array, key)
+    if isinstance(key, RowCopy):
+        raise ArgumentError(
+            "a row as an index would pick several rows in NumPy; pick them one at a time, or write "
+            f"{array.name}[*row] for one element"
+        )
     items = [*key] if isinstance(key, tuple) else [key]
     if len(items) > len(array.axes):
         raise ArgumentError(

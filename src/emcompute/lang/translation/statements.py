@@ -18,7 +18,7 @@ from .. import sources
 from . import cooperation, counting, library, memory, vectors
 from .annotations import annotated
 from .arithmetic import operated
-from .expressions import COMPONENTS, Expressions, name_of, negated, refusal
+from .expressions import COMPONENTS, Expressions, check_is_constant, name_of, negated, refusal
 from .library import operand
 from .memory import ArrayPart
 from .textures import Texels
@@ -57,6 +57,7 @@ class Statements(Expressions):
     ) -> None:
         super().__init__(k, function, path)
         self._callers = callers
+        self._statement: ast.AST = self.definition.tree
         self._loops: list[_OpenLoop] = []
         self._block = k._module.blocks[-1]
         #: The variables at each `return` so far, and whether this thread has passed one.
@@ -108,7 +109,10 @@ class Statements(Expressions):
             given = inspect.signature(function, follow_wrapped=False).bind(*args, **named)
         except TypeError as error:
             raise ArgumentError(f"{function.__name__}: {error}") from None
+        passed = {*given.arguments}
         given.apply_defaults()
+        for name in given.arguments.keys() - passed:
+            check_is_constant(name, given.arguments[name])
         caller = self.k.spot
         try:
             found = Statements(self.k, function, (*self.path, key), (*self._callers, call)).run(
@@ -134,6 +138,7 @@ class Statements(Expressions):
                     isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
                 ):
                     k.comment(k.spot)
+                    self._statement = statement
                     method(statement)
             if len(self._returns) == count or self._has_returned is None:
                 continue
@@ -153,8 +158,6 @@ class Statements(Expressions):
     def _bind(self, name: str, value: Any) -> None:
         if isinstance(value, np.ndarray) and max(value.shape, default=0) <= LONGEST_VECTOR:
             value = operand(self.k, value)
-        if isinstance(value, RowCopy):
-            self.variables.note_row(name)
         self.variables.assign(name, value)
 
     def _place(
@@ -213,7 +216,7 @@ class Statements(Expressions):
         is_given = name in [each.arg for each in ast.walk(tree.args) if isinstance(each, ast.arg)]
         if not isinstance(old, Vec if is_given else RowCopy):
             return
-        for node in {*ast.walk(tree)} - {*ast.walk(target)}:
+        for node in {*ast.walk(tree)} - {*ast.walk(self._statement)}:
             is_read = getattr(node, "id", None) == name and isinstance(node.ctx, ast.Load)  # type: ignore[attr-defined]
             if is_read and (
                 self._loops or self.definition.offset(node) > self.definition.offset(target)

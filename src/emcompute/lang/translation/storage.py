@@ -129,5 +129,6 @@ class Storage:
             if self.space == LOCAL:
                 self.memory[index] = (self.memory[index] & others) | own
             elif k.notes(("atomic", self.key)):  # Other threads write the rest of the word.
-                k.atomic("and", self.memory, index, others)
+                # Only bits that are to be 0 are cleared, so storing the same value changes nothing.
+                k.atomic("and", self.memory, index, others | own)
                 k.atomic("or", self.memory, index, own)

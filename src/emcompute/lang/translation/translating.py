@@ -58,6 +58,8 @@ class Translation(NamedTuple):
     numbers: tuple[Number, ...]
     #: The arguments for which threads compete, in atomics other than sums.
     contested: list[int]
+    #: Whether what it writes depends on the order in which its threads reach an atomic.
+    depends_on_order: bool
     #: It serves only arguments with these lengths, as `vector_length` gives them.
     pinned: dict[tuple[int, int], int]
     #: Nor does it serve a launch for which one of these fails.
@@ -156,7 +158,9 @@ class Prologue:
             case ConstantKind(value):
                 return value
             case NumberKind(cls):
-                return self._number(name, cls)
+                wanted = sources.annotations_of(self._request.function).get(name)
+                is_wide = cls in (float, complex) and wanted is np.dtype(cls).type
+                return self._number(name, wanted if is_wide else cls)
             case ArrayKind():
                 return self.arrays.setdefault(position, self._array(position, name, kind))
             case TextureKind(format, dimension, rank):
@@ -232,6 +236,7 @@ class Prologue:
             words,
             tuple(k.numbers.values()),
             sorted(flag[1] for flag in flags if flag[0] == "argument contested"),
+            "depends on order" in k.found.flags,
             {(f[1], f[2]): vector_length(shapes[f[1]][f[2]]) for f in flags if f[0] == "pinned"},
             k.prover.premises,
         )

@@ -60,6 +60,8 @@ class Variables:
 
     def assign(self, name: str, value: Any) -> None:
         k, key, site, kind = self._k, (self._path, name), self._k.spot.offset, _STATIC
+        if isinstance(value, RowCopy):
+            k.notes(("row", *key))
         self.now |= {name: value, _SITES: self.now[_SITES] | {name: {site}}}
         if all(map(is_number, leaves(value))):
             kind = mapped(
@@ -139,9 +141,6 @@ class Variables:
     def is_vector(self, name: str) -> bool:
         sites = self.now[_SITES].get(name, ())
         return any(isinstance(self._kinds[name][site], Vec) for site in sites)
-
-    def note_row(self, name: str) -> None:
-        self._k.notes(("row", self._path, name))
 
     def unsettle(self, names: Collection[str]) -> list[str]:
         """At the head of a loop that assigns them. Gives those that have a value by then."""

@@ -10,7 +10,18 @@ from ...core.promotion import BOOL, total_dtype
 from ...errors import ArgumentError
 from . import arithmetic, memory
 from .arithmetic import depth, each, operated
-from .values import NumberType, Traced, Vec, described, is_traced, leaves, mapped, structure, varies
+from .values import (
+    NumberType,
+    RowCopy,
+    Traced,
+    Vec,
+    described,
+    is_traced,
+    leaves,
+    mapped,
+    structure,
+    varies,
+)
 from .writer import Writer
 
 #: A vector is written out component by component.
@@ -114,7 +125,7 @@ def item(k: Writer, items: Any, key: Any, name: str) -> Any:
     found = items[0]
     for is_it, other in [*zip(_choices(k, items, key, name), items, strict=True)][1:]:
         found = mapped(functools.partial(arithmetic.chosen, k, is_it), other, found)
-    return found
+    return RowCopy(found) if any(isinstance(each, RowCopy) for each in items) else found
 
 
 def with_item(k: Writer, items: Any, keys: list[Any], value: Any, name: str) -> Any:
