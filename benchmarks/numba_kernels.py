@@ -16,7 +16,8 @@ from .python_kernels import column_of
 try:
     from numba import cuda
 
-    cuda = cuda if cuda.is_available() else None
+    # The CUDA target that is built into Numba cannot inline helpers, and numba-cuda's can.
+    cuda = cuda if "numba_cuda" in cuda.__file__ and cuda.is_available() else None
 except Exception:  # It is not installed, or has no CUDA device.
     cuda = None
 if cuda:  # numba-cuda 0.30 cannot compile without this alias, which NumPy 2.5 removed.

@@ -135,6 +135,20 @@ def test_a_barrier_orders_a_store_before_an_atomic():
     assert (total.item(), "storageBarrier" in count.wgsl(total)) == (256, True)
 
 
+def test_a_barrier_before_the_only_store_spares_the_buffers():
+    """A storage barrier makes a tree reduction three times as slow."""
+
+    @emc.kernel
+    def turn(x, out):
+        tile, own = lang.shared(256, x.dtype), lang.local_id()
+        tile[own] = x[own]
+        lang.barrier()
+        out[own] = tile[255 - own]
+
+    turn.run(256, x := emc.arange(256), out := emc.zeros_like(x))
+    assert (out.tolist(), "storageBarrier" in turn.wgsl(x, out)) == (x.tolist()[::-1], False)
+
+
 def test_a_flag_that_every_thread_sets_is_never_seen_clear(vulkan):
     @emc.kernel
     def mark(flag, seen):

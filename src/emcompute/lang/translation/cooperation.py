@@ -30,7 +30,7 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     part = memory.subscripted(k, array, index)
     if len(part.axes) > 1 or part.dtype.names or (part.axes and name == "compare_exchange"):
         raise ArgumentError(f"atomic_{name}: give all the indices of '{array.name}', as a tuple")
-    k.notes(("written", part.storage.key))
+    k.note_write(part.storage.key)
     if name != "add" and part.source is not None:
         k.notes(("argument contested", part.source))
     if is_used or "exchange" in name:
@@ -131,7 +131,7 @@ def barrier(k: Writer) -> None:
     _gather(k, "barrier")
     # A write has to be seen by any read, and must not overtake a later write or atomic.
     written = [key for key in k.buffer_keys if k.assumes(("written", key))]
-    if any(k.assumes(("read", key)) or ("written", key) in k.found.flags for key in written):
+    if any(k.assumes(("read", key)) or key in k.written_so_far for key in written):
         k.storage_barrier()
     k.barrier()
 

@@ -114,7 +114,7 @@ class Storage:
 
     def store(self, at: Value, dtype: DType, grain: int, value: Value) -> None:
         k = self._k
-        k.notes(("written", self.key))
+        k.note_write(self.key)
         if self.dtype is not None:
             self.memory[at] = value
             return

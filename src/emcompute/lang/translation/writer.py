@@ -106,6 +106,8 @@ class Writer(KernelBuilder):
         #: The keys of the arguments' memory, and the workgroup memory of sums by its key.
         self.buffer_keys: list[Hashable] = []
         self.scratch: dict[Hashable, Any] = {}
+        #: The keys of the memory that the code up to here writes.
+        self.written_so_far: set[Hashable] = set()
         #: Whether this thread has had a fault, and whether all of its workgroup have.
         self._failed: dict[bool, Register] = {}
         self._cache: dict[Hashable, tuple[Any, Any]] = {}
@@ -114,6 +116,10 @@ class Writer(KernelBuilder):
         """Set a flag. Gives whether this pass was written knowing it."""
         self.found.flags.add(flag)
         return self.assumes(flag)
+
+    def note_write(self, key: Hashable) -> None:
+        self.notes(("written", key))
+        self.written_so_far.add(key)
 
     def assumes(self, flag: Hashable) -> bool:
         return flag in self.assumed.flags
