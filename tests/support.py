@@ -61,6 +61,11 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def mostly_slow(cases, step):
+    """`make test` takes one in `step` of these cases, and leaves the others to `make test-slow`."""
+    return [slow(case) if number % step else case for number, case in enumerate(cases)]
+
+
 def whole_numbers(count, seed=0, dtype=np.float32):
     """Values whose sums and small products are exact."""
     return np.random.default_rng(seed).integers(-500, 500, count).astype(dtype)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from graph.programs import DTYPES, random_program
-from support import ON_DAWN, STRESS, assert_same, wgsl, whole_numbers
+from support import ON_DAWN, STRESS, assert_same, mostly_slow, wgsl, whole_numbers
 
 import emcompute as emc
 import emcompute.numpy as enp
@@ -51,7 +51,7 @@ def check(program, scope):
         np.testing.assert_array_equal(found, expected, f"{name} after\n" + "\n".join(program.lines))
 
 
-@pytest.mark.parametrize("seed", range(28 * STRESS))
+@pytest.mark.parametrize("seed", mostly_slow(range(28 * STRESS), 3))
 def test_random_programs(backend, seed):
     """In turn: as they are, a step at a time, recorded, and while another thread forces the
     work."""
@@ -186,7 +186,7 @@ def test_a_result_has_the_same_bits_however_its_steps_were_grouped(device, dtype
     assert_same(elements, expected)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", mostly_slow(DTYPES, 5))
 def test_runs_of_steps_on_single_elements(device, dtype):
     def work(a, b):
         kept = []

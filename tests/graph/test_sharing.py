@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 import pytest
 from graph.test_deferral import OnDevice
-from support import STRESS, slow
+from support import STRESS, mostly_slow, slow
 
 import emcompute as emc
 
@@ -91,7 +91,7 @@ def random_lines(rng):
     return lines, [name for name in names if rng.random() < 0.3 or name == names[-1]]
 
 
-@pytest.mark.parametrize("seed", range(4 * STRESS))
+@pytest.mark.parametrize("seed", mostly_slow(range(4 * STRESS), 2))
 def test_random_programs(backend, sizes, seed):
     rng = np.random.default_rng([seed, len(backend)])
     limits = [None, "webgpu", {"max_storage_buffer_binding_size": 2048}][seed % 3]

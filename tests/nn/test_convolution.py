@@ -3,6 +3,7 @@ import pytest
 from nn import reference
 from nn.reference import assert_near, normal
 from ops.samples import scattered
+from support import mostly_slow
 
 import emcompute as emc
 from emcompute import nn
@@ -33,7 +34,7 @@ def names(work):
 
 
 @pytest.mark.parametrize("limits", [None, SMALL_BINDINGS], ids=str)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", mostly_slow(range(4), 4))
 def test_random_convolutions(backend, kernel, bounds_checks, limits, seed):
     bounds_checks(bool(seed % 2))
     device, rng = emc.Device(backend=backend, limits=limits), np.random.default_rng(seed)

@@ -6,6 +6,7 @@ import operator
 import numpy as np
 import pytest
 from ops.samples import DTYPES, assert_bits, assert_close, edges, random, random_shape, scattered
+from support import mostly_slow
 
 import emcompute as emc
 
@@ -181,7 +182,7 @@ def test_comparisons_across_types_are_exact(vulkan):
 
 
 @pytest.mark.parametrize("limit", [None, 2048])
-@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8"])
+@pytest.mark.parametrize("dtype", mostly_slow(["u1", "i2", "f4", "i8"], 2))
 def test_layouts_broadcasting_and_overlapping_out(backend, sizes, dtype, limit):
     device = emc.Device(
         backend=backend, limits=limit and {"max_storage_buffer_binding_size": limit}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.fft
 from ops.samples import assert_close, narrow_device, noise, scattered
-from support import STRESS
+from support import STRESS, mostly_slow
 
 import emcompute as emc
 
@@ -24,7 +24,9 @@ def check(name, x, a, **options):
     assert abs(errors).max() <= 4 * bound, (name, a.shape, options)
 
 
-@pytest.mark.parametrize("length", [1, 2, 7, 16, 31, 143, 360, 1009, 2048, 6000, 3**9, 2**17])
+@pytest.mark.parametrize(
+    "length", mostly_slow([1, 2, 7, 16, 31, 143, 360, 1009, 2048, 6000, 3**9, 2**17], 2)
+)
 def test_lengths(device, length):
     a = noise((3, length), "c8")
     x = emc.asarray(a, device=device)

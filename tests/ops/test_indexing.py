@@ -12,7 +12,7 @@ from ops.samples import (
     scattered,
     with_ties,
 )
-from support import STRESS
+from support import STRESS, mostly_slow
 
 import emcompute as emc
 
@@ -136,7 +136,7 @@ def test_along_an_axis(device):
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u4", "i8", "f2", "f4", "f8"])
-@pytest.mark.parametrize("name", ["add", "maximum", "minimum"])
+@pytest.mark.parametrize("name", mostly_slow(["add", "maximum", "minimum"], 2))
 def test_at(vulkan, name, dtype):
     check_at(vulkan, name, np.dtype(dtype))
 

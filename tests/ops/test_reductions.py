@@ -8,6 +8,7 @@ from ops.samples import (
     random_shape,
     scattered,
 )
+from support import slow
 
 import emcompute as emc
 
@@ -42,7 +43,7 @@ def test_every_reduction_and_dtype(device, dtype):
 @pytest.mark.parametrize(
     "limits", [None, "webgpu", {"max_storage_buffer_binding_size": 4096}], ids=str
 )
-@pytest.mark.parametrize(("name", "dtype"), [("sum", "f4"), ("sum", "i1"), ("argmax", "u1")])
+@pytest.mark.parametrize(("name", "dtype"), [("sum", "f4"), slow("sum", "i1"), ("argmax", "u1")])
 def test_shapes_axes_and_layouts(backend, sizes, limits, name, dtype):
     device = emc.Device(backend=backend, limits=limits)
     rng = np.random.default_rng(len(str(limits)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from ops.samples import assert_close, narrow_device, noise
-from support import assert_same, slow
+from support import assert_same, mostly_slow, slow
 
 import emcompute as emc
 from emcompute.sparse import csr_array
@@ -41,7 +41,7 @@ def assert_same_matrix(found, expected):
     assert (found.to_scipy() != expected).nnz == 0
 
 
-@pytest.mark.parametrize("kind", LENGTHS)
+@pytest.mark.parametrize("kind", mostly_slow(LENGTHS, 3))
 def test_products_on_either_side(device, bounds_checks, kind):
     bounds_checks(kind == "even")
     theirs = untidy(kind)

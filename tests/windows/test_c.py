@@ -1,6 +1,7 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
@@ -18,7 +19,10 @@ def test_the_c_suites(request, source, suite, tmp_path):
 
     def check(case):
         (folder := tmp_path / case).mkdir()
-        printed = wine(program, case, env={"WINEPATH": f"Z:{prefix}/bin"}, cwd=folder).stdout
+        # Wine kills a process that takes half a second to go after it has exited, as one can on a
+        # busy machine. cmd goes quickly, and passes on the status.
+        command = "cmd", "/c", PureWindowsPath(f"Z:{program}"), case
+        printed = wine(*command, env={"WINEPATH": f"Z:{prefix}/bin"}, cwd=folder).stdout
         assert printed == "before\nkernel 0\n" * (case == "printing") + "passed\n"
 
     # A short program spends half of its time waiting for Wine.
