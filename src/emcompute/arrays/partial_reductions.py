@@ -1,6 +1,5 @@
 """Reductions with NumPy's `initial=` and `where=`."""
 
-import functools
 from typing import Any
 
 from ..compiler.codegen import operations as op
@@ -18,8 +17,10 @@ from ..ops.reduce.reductions import Axes, mean_dtype
 #: For each: what joins `initial` to its result, and the element that changes nothing, if any.
 _JOINS = {
     **dict.fromkeys(("sum", "nansum"), (op.ADD, 0)),
-    **dict.fromkeys(("max", "nanmax"), (op.MAXIMUM, None)),
-    **dict.fromkeys(("min", "nanmin"), (op.MINIMUM, None)),
+    "max": (op.MAXIMUM, None),
+    "min": (op.MINIMUM, None),
+    "nanmax": (op.FMAX, None),
+    "nanmin": (op.FMIN, None),
     "prod": (op.MULTIPLY, 1),
     "any": (op.OR, False),
     "all": (op.AND, True),
@@ -60,17 +61,10 @@ def _restricted(
         return over.filled(target, rest[0], x.dtype)
     if mask is not None:
         low, high = (False, True) if x.dtype == BOOL else ends_of(x.dtype)
-        idle = (low if join is op.MAXIMUM else high) if neutral is None else bool(neutral)
+        idle = (low if name.endswith("max") else high) if neutral is None else bool(neutral)
         x = nodes.where(mask, x, idle)
     found: Node = function.expand((axis, keepdims, dtype), [x])
-    if not rest:
-        return found
-    initial = nodes.as_node(target, name, rest[0], found.dtype)
-    joined = apply(join, found, initial)
-    if name in ("nanmax", "nanmin"):
-        is_nan = functools.partial(apply, op.ISNAN)
-        return nodes.where(is_nan(found), initial, nodes.where(is_nan(initial), found, joined))
-    return joined
+    return apply(join, found, nodes.as_node(target, name, rest[0], found.dtype)) if rest else found
 
 
 def mask_for(name: str, mask: Node, x: Node) -> Node:

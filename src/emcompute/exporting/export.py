@@ -134,7 +134,7 @@ def _check_second_call(function: Any, inputs: dict[str, Array], first: Tape) -> 
             "export: the function writes to other arrays in its second call, as when it swaps two. "
             "Copy the values instead, as in old[...] = new, or take two steps in one call"
         )
-    is_kept = any(x._view.allocation.buffer in second.used_buffers for x in inputs.values())
+    is_kept = bool(second.used_buffers & {x._view.allocation.buffer for x in inputs.values()})
     lent = weakref.WeakSet([x._view.allocation for x in given.values()])
     del second, given
     if lent:

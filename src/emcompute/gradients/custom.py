@@ -68,13 +68,14 @@ class custom_vjp:
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         arrays = arrays_in((args, named))
-        tapes = [x for x in living_tapes() if any(x.place_of(each._view) for each in arrays)]
+        living = living_tapes()
+        tapes = [x for x in living if any(x.place_of(each._view) for each in arrays)]
         if not tapes:
             found = self._function(*args, **named)
-            if others := living_tapes():  # Its rule must not be skipped for a gradient in `self`.
+            if living:  # Its rule must not be skipped for a gradient in `self`.
                 objects = [x for x in trees.leaves((args, named)) if not inspect.ismodule(x)]
                 inside = [dict(getattr(x, "__dict__", ())) for x in objects]
-                self._check_hides_nothing(others, (found, inside))
+                self._check_hides_nothing(living, (found, inside))
             return found
         if not self._rules:
             raise ArgumentError(f"{self._name} has no derivative yet; give one with defvjp")

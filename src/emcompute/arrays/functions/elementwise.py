@@ -220,16 +220,8 @@ heaviside = binary(
     "0 where `x1` is below zero, `x2` at zero, and 1 above; NaN stays.",
     "[-2.0, 0.0, 3.0], 0.5 -> [0.0, 0.5, 1.0]",
 )
-fmax = binary(
-    Operation("fmax", np.fmax, op.ignoring_nan(op.MAXIMUM)),
-    "The larger, ignoring a NaN.",
-    "[np.nan, 5], 3 -> [3.0, 5.0]",
-)
-fmin = binary(
-    Operation("fmin", np.fmin, op.ignoring_nan(op.MINIMUM)),
-    "The smaller, ignoring a NaN.",
-    "[np.nan, 1], 3 -> [3.0, 1.0]",
-)
+fmax = binary(op.FMAX, "The larger, ignoring a NaN.", "[np.nan, 5], 3 -> [3.0, 5.0]")
+fmin = binary(op.FMIN, "The smaller, ignoring a NaN.", "[np.nan, 1], 3 -> [3.0, 1.0]")
 maximum = binary(op.MAXIMUM, "The larger, or NaN if either is.", "[1, 5], 3 -> [3, 5]")
 minimum = binary(op.MINIMUM, "The smaller, or NaN if either is.", "[1, 5], 3 -> [1, 3]")
 

@@ -205,3 +205,7 @@ KEY_NAN_LOW = Operation("sort_key", None, _sort_key(-1))
 FROM_KEY = Operation("sort_key", None, _from_sort_key)
 #: Unlike `DIVIDE`, this does not correct the last bit or handle huge divisors.
 QUICK_RECIPROCAL = Operation("reciprocal", None, lambda k, x: 1.0 / x)
+
+
+FMAX = Operation("fmax", np.fmax, ignoring_nan(MAXIMUM))
+FMIN = Operation("fmin", np.fmin, ignoring_nan(MINIMUM))
