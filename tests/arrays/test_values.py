@@ -108,6 +108,16 @@ def test_a_scalar_does_not_change_through_an_array_made_of_it(view):
     assert found[0] == found[1]
 
 
+def test_a_star_beside_a_numpy_matrix_is_refused():
+    values = np.arange(4.0).reshape(2, 2)
+    matrix, a = values.view(np.matrix), emc.asarray(values)
+    for left, right in [(matrix, a), (a, matrix)]:
+        with pytest.raises(emc.ArgumentError, match="use @ or multiply"):
+            left * right
+    assert (a @ matrix).tolist() == (values @ values).tolist()
+    assert emc.multiply(matrix, a).tolist() == (values * values).tolist()
+
+
 def test_an_element_of_a_records_field_can_be_a_view():
     records = emc.zeros(2, [("place", "f4", 3)])
     height = records[1]["place"][2, ...]

@@ -1,6 +1,7 @@
 """When a kernel is compiled, and where it can be used."""
 
 import collections
+import dataclasses
 import gc
 import math
 import pickle
@@ -94,6 +95,25 @@ def test_constants_of_unusual_kinds_are_never_stale(vulkan):
     assert found() == [2, 3, 1]
     options = Options(4)
     assert found() == [2, 3, 4]
+
+
+def test_what_an_object_decides_is_never_stale(vulkan):
+    @dataclasses.dataclass
+    class Mode:
+        level: int
+
+        def __bool__(self):
+            return self.level > 2
+
+    mode, fast, known = Mode(0), Mode(1), [Mode(2)]
+
+    @emc.kernel
+    def fill(out):
+        out[0], out[1], out[2] = mode == fast, mode in known, 1 if mode else 0
+
+    for mode.level, expected in enumerate([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]):
+        fill.run(1, out := emc.zeros(3, np.int32, vulkan))
+        assert out.tolist() == expected
 
 
 def test_what_a_kernel_cannot_watch_or_run_is_refused(vulkan):
@@ -262,7 +282,7 @@ def test_a_kernel_keeps_no_device_alive():
 def test_the_source_has_the_users_names_and_runs_by_itself(device):
     x, y = (emc.arange(3.0, device=device) for _ in "xy")
     source = saxpy.wgsl(x, y, 0.5)
-    assert all(part in source for part in ("y[i] =", "params.a", "// 25: y[i] += a * x[i]"))
+    assert all(part in source for part in ("y[i] =", "params.a", "// 26: y[i] += a * x[i]"))
     kernel, params = emc.Kernel(source, device=device), {"x_shape0": 3, "y_shape0": 3, "a": 2}
     kernel.run(3, params | {"threads0": 3}, x, y)
     assert y.tolist() == [0, 3, 6]

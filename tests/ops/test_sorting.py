@@ -190,6 +190,14 @@ def test_quantiles(vulkan, dtype):
             )
 
 
+@pytest.mark.parametrize("name", ["quantile", "nanquantile"])
+@pytest.mark.parametrize("method", ["lower", "higher"])
+def test_a_quantile_at_an_element_is_that_element_for_a_float32_q(vulkan, name, method):
+    a, q = np.arange(11.0), np.float32([0.1, 0.3, 0.7, 0.9, 1])
+    found = getattr(emc, name)(emc.asarray(a, device=vulkan), q, method=method)
+    assert found.tolist() == getattr(np, name)(a, q, method=method).tolist() == [1, 3, 7, 9, 10]
+
+
 def test_a_median_beside_infinities_and_of_nothing(vulkan):
     rows = np.float32(
         [[1, np.inf, np.inf, np.inf], [-np.inf, 1, 2, np.inf], [-3e38, -3e38, 3e38, 3e38]]

@@ -102,6 +102,8 @@ def operator_for(call: Call, is_reflected: bool = False) -> Callable[[Any, Any],
     def in_general(self: Any, other: Any) -> Any:
         if not is_reflected and other_arrays.has_opted_out(other):
             return NotImplemented
+        if isinstance(other, np.matrix) and call[0].on_host is np.multiply:
+            raise ArgumentError("* with a numpy.matrix is ambiguous; use @ or multiply()")
         return self._dispatch(call, (other, self) if is_reflected else (self, other))
 
     def method(self: Any, other: Any) -> Any:

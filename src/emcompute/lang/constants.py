@@ -1,5 +1,6 @@
 """What a kernel took from outside when it was compiled, to tell whether that has changed."""
 
+import functools
 import operator
 from collections.abc import Callable, Sized
 from typing import Any
@@ -41,6 +42,15 @@ def _can_change(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.void | list | dict | set)
 
 
+def _decides_for_itself(value: Any) -> bool:
+    """Whether it holds an object whose truth or equality may depend on its attributes."""
+    if isinstance(value, tuple | list | set | dict):
+        return any(map(_decides_for_itself, value.values() if isinstance(value, dict) else value))
+    kind = type(value)
+    is_plain = kind.__eq__ is object.__eq__ and not hasattr(kind, "__bool__")
+    return not is_plain and kind.__module__.partition(".")[0] not in ("builtins", "numpy")
+
+
 class Constants:
     def __init__(self) -> None:
         self._getters: list[Callable[[], Any]] = []
@@ -62,6 +72,11 @@ class Constants:
             self._frozen.append(_frozen(value))
             self._hold(value)
         return self._known[key]
+
+    def outcome(self, test: Callable[..., Any], *values: Any) -> Any:
+        """That of a comparison or a test of truth, which is watched if an object decides it."""
+        get = functools.partial(test, *values)
+        return self.read(get, get) if _decides_for_itself(values) else get()
 
     def _hold(self, value: Any) -> None:
         self._held.append(value)

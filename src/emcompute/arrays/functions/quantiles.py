@@ -8,7 +8,7 @@ import numpy as np
 from ...compiler.codegen import operations as op
 from ...core.geometry import Shape, checked_axes
 from ...core.layout import DType
-from ...core.promotion import DOUBLE, INT, LONG, accumulator, check_real, promote
+from ...core.promotion import DOUBLE, FLOAT, INT, LONG, accumulator, check_real, promote
 from ...errors import ArgumentError
 from ...graph import views
 from ...graph.functions import Function
@@ -74,9 +74,11 @@ def _known_quantiles(axes: Shape, dtype: DType | None, method: str, x: Node, par
     last = apply(op.MAXIMUM, known - 1, 0)
     parts = views.with_unit_axes(parts, (*parts.shape, *[1] * (len(ordered.shape) - 1)))
     at = _METHODS[method](
-        parts * last, lambda x: cast(cast(x, LONG), DOUBLE), lambda x: apply(op.ROUND, x)
+        cast(parts * cast(last, parts.dtype), DOUBLE),
+        lambda x: cast(cast(x, LONG), DOUBLE),
+        lambda x: apply(op.ROUND, x),
     )
-    below = cast(at, LONG)
+    below = apply(op.MINIMUM, cast(at, LONG), last)
     found = indexing.take_along_axis(0, False, ordered, below)
     if dtype is None:
         return found
@@ -92,8 +94,10 @@ def _quantile(
 ) -> Array:
     x = asarray(x)
     check_real(name, x.dtype)
+    # float32's 0.3 is a little more than 0.3. Rounding its position too makes that whole again.
+    is_rounded = method != "linear" and getattr(q, "dtype", None) == FLOAT
     try:
-        parts = host_array(q, DOUBLE) / whole
+        parts = host_array(q, FLOAT if is_rounded else DOUBLE) / whole
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{name}: q is {q!r}: {error}") from None
     if not ((parts >= 0) & (parts <= 1)).all():
@@ -111,8 +115,8 @@ def _quantile(
     if name.startswith("nan") and x.dtype.kind == "f":
         found = dispatch((_KNOWN, axes, mixed, method), (x, constant(parts, x.device)))
     else:
-        at = _METHODS[method](parts * (over.elements - 1), np.floor, np.rint)
-        fraction, below = np.modf(at)
+        at = np.minimum(parts * (over.elements - 1), over.elements - 1, dtype=DOUBLE)
+        fraction, below = np.modf(_METHODS[method](at, np.floor, np.rint))
         positions = constant(below.astype(INT), x.device)
         weights = constant(fraction.astype(accumulator(dtype)), x.device)
         found = dispatch((_QUANTILES, axes, mixed), (x, positions, weights))

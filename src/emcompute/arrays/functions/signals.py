@@ -234,6 +234,8 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
         raise ArgumentError(
             f"{name}: shapes {a.shape} and {v.shape} are not both vectors with elements"
         )
+    check_numeric(name, a.dtype, v.dtype)
+    dtype = promote(a.dtype, v.dtype)
     a, v = (views.with_unit_axes(x, (x.size,)) for x in (a, v))
 
     def backwards(x: Node) -> Node:
@@ -249,12 +251,14 @@ def _correlated(name: str, mode: str, a: Node, v: Node) -> Node:
         padded, lambda own: own.derive((padded.size - taps + 1, taps), own.strides * 2)
     )
     weights = backwards(v) if name == "convolve" else v
-    found, dtype = products.sums(name, windows, weights)
+    wide = accumulator(dtype)
     if any(widths) and v.dtype.kind in "fc":  # The padding times an infinite weight would be NaN.
         place = nodes.counter(a.target, windows.shape, (1, 1))
-        terms = cast(windows, found.dtype) * cast(weights, found.dtype)
+        terms = cast(windows, wide) * cast(weights, wide)
         terms = where((place >= widths[0]) & (place < widths[0] + a.size), terms, False)
         found = total(terms, Axes.of(name, terms, 1, False))
+    else:
+        found = products.product(name, wide, windows, weights)
     found = cast(found, dtype)
     return backwards(found) if is_swapped and name == "correlate" else found
 

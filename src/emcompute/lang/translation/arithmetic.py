@@ -140,7 +140,7 @@ def truth(k: Writer, x: Any) -> Traced | bool:
         return cast(k, x, BOOL, True)
     if isinstance(x, Vec | np.ndarray) or hasattr(x, "description"):
         raise ArgumentError(f"{described(x)} is neither true nor false; use any() or all()")
-    return bool(x)
+    return bool(k.constants.outcome(bool, x))
 
 
 def each(function: Callable[..., Any], *values: Any) -> Any:

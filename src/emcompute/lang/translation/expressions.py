@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from operator import getitem
+from operator import contains, getitem
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -246,8 +246,8 @@ class Expressions:
         is_membership = isinstance(operator, ast.In | ast.NotIn)
         if not is_traced(a, b) and not any(isinstance(x, Vec | ArrayPart) for x in (a, b)):
             if is_membership:
-                return (a in b) != is_negated
-            return arithmetic.PYTHONS[_OPERATORS[type(operator)]](a, b)
+                return k.constants.outcome(contains, b, a) != is_negated
+            return k.constants.outcome(arithmetic.PYTHONS[_OPERATORS[type(operator)]], a, b)
         if is_membership:
             if not isinstance(b, tuple | set | frozenset | dict):
                 raise ArgumentError(
