@@ -46,7 +46,7 @@ def _decides_for_itself(value: Any) -> bool:
     """Whether it holds an object whose truth or equality may depend on its attributes."""
     if isinstance(value, tuple | list | set | dict):
         return any(map(_decides_for_itself, value.values() if isinstance(value, dict) else value))
-    kind = type(value)
+    kind: Any = type(value)
     is_plain = kind.__eq__ is object.__eq__ and not hasattr(kind, "__bool__")
     return not is_plain and kind.__module__.partition(".")[0] not in ("builtins", "numpy")
 
