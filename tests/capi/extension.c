@@ -164,6 +164,45 @@ CASE(asynchronous_reads) {
   CHECK(second[5] == 24 && never[5] == 0);
 }
 
+static void *read_and_synchronize(void *unused) {
+  for (int i = 0; i < 100; i++) {
+    int32_t found[6] = {0};
+    OK(emc_array_read_async(x, found, sizeof found, NULL));
+    OK(emc_device_synchronize(device));
+    CHECK(found[5] == 6);
+  }
+  return unused;
+}
+
+CASE(synchronizing_completes_a_read_that_another_thread_is_completing) {
+  set_up();
+  pthread_t threads[4];
+  for (int i = 0; i < 4; i++) CHECK(!pthread_create(&threads[i], NULL, read_and_synchronize, NULL));
+  for (int i = 0; i < 4; i++) CHECK(!pthread_join(threads[i], NULL));
+}
+
+static void *fail_and_synchronize(void *unused) {
+  emc_kernel failing;
+  OK(emc_kernel_create(device,
+                       "@group(0) @binding(0) var<storage, read_write> y: array<i32>;"
+                       "@compute @workgroup_size(1) fn main() { assert(y[0] == 1); }",
+                       NULL, &failing));
+  OK(emc_kernel_run(failing, 1, 1, 1, &arguments[1], 1, NULL));
+  FAILS(emc_device_synchronize(device), EMC_ERROR_ASSERTION, "assert");
+  OK(emc_device_synchronize(device));
+  return unused;
+}
+
+CASE(a_read_that_another_threads_fault_cancels_is_an_error) {
+  set_up();
+  int32_t found[6] = {0};
+  pthread_t thread;
+  OK(emc_array_read_async(x, found, sizeof found, NULL));
+  CHECK(!pthread_create(&thread, NULL, fail_and_synchronize, NULL) && !pthread_join(thread, NULL));
+  FAILS(emc_device_synchronize(device), EMC_ERROR_ASSERTION, "assert");
+  OK(emc_device_synchronize(device));
+}
+
 CASE(recordings_and_profiles) {
   set_up();
   emc_recording recording, inner;

@@ -14,6 +14,7 @@ from ..resident.sampler import Sampler
 from ..runtime.device import Device
 from ..runtime.engine import Engine
 from ..runtime.event import Delivery, Event
+from ..runtime.faults import Caller
 from ..runtime.profiling import Profile
 from ..runtime.recording import Recording
 from ..webgpu.native import CData
@@ -75,6 +76,15 @@ class Held(Generic[T]):
     keep: list[CData]
 
 
+@dataclass
+class PendingRead:
+    engine: Engine
+    delivery: Delivery
+    #: The thread that asked for it.
+    caller: Caller
+    has_failed: bool = False
+
+
 devices: Table[Device] = Table("emc_device")
 arrays: Table[Array] = Table("emc_array")
 textures: Table[Texture] = Table("emc_texture")
@@ -91,4 +101,4 @@ models: Table[Held[Any]] = Table("emc_model")
 
 #: Asynchronous reads that emc_device_synchronize completes, each under the handle of its event,
 #: or under a new object if it has none.
-deliveries: dict[object, tuple[Engine, Delivery]] = {}
+pending_reads: dict[object, PendingRead] = {}

@@ -9,13 +9,14 @@ from ...core.geometry import MAX_RANK, Shape, checked_axis, checked_shape
 from ...errors import ArgumentError
 from ...resident import host
 from ...resident.copying import clone, fill, filled
-from ...resident.view import View
+from ...resident.view import Scalar, View
 from ...runtime.capture import refuse_in_recording
 from ...runtime.device import engine_of
+from ...runtime.faults import callers
 from ...webgpu.native import CData
 from ..arguments import code_of, dtype_for
 from ..pointers import ffi, items, memory, result, store
-from ..tables import arrays, deliveries, devices, events
+from ..tables import PendingRead, arrays, devices, events, pending_reads
 
 
 def integers_at(pointer: CData, count: int, name: str) -> Shape:
@@ -34,6 +35,12 @@ def _axis(array: Array, axis: int, operation: str) -> tuple[tuple[slice, ...], i
     """The slices that skip the axes before `axis`, and the length of `axis`."""
     axis = checked_axis(axis, array.ndim, operation)
     return (slice(None),) * axis, array.shape[axis]
+
+
+def _viewable(handle: CData) -> View:
+    """Python's views of a scalar, such as a sum, are copies. In C every view shares its memory."""
+    view = arrays[handle]._view
+    return view.retyped(View) if type(view) is Scalar else view
 
 
 def emc_array_create(
@@ -80,7 +87,7 @@ def emc_array_read_async(handle: CData, data: CData, size: int, out: CData) -> i
     event, delivery = host.read_later(view, sized(data, size, view.nbytes))
     if out:
         events.put(out, event)
-    deliveries[out[0] if out else object()] = view.engine, delivery
+    pending_reads[out[0] if out else object()] = PendingRead(view.engine, delivery, callers()[-1])
     return 0
 
 
@@ -128,7 +135,7 @@ def emc_array_select(handle: CData, axis: int, index: int, out: CData) -> int:
 
 def emc_array_reshape(handle: CData, lengths: CData, rank: int, out: CData) -> int:
     shape = integers_at(lengths, rank, "shape")
-    return arrays.put(result(out), arrays[handle].reshape(shape, copy=False))
+    return arrays.put(result(out), wrap(_viewable(handle)).reshape(shape, copy=False))
 
 
 def emc_array_permute(handle: CData, axes: CData, rank: int, out: CData) -> int:
@@ -138,11 +145,11 @@ def emc_array_permute(handle: CData, axes: CData, rank: int, out: CData) -> int:
 
 def emc_array_broadcast(handle: CData, lengths: CData, rank: int, out: CData) -> int:
     shape = checked_shape(integers_at(lengths, rank, "shape"))
-    return arrays.put(result(out), wrap(arrays[handle]._view.broadcast(shape, "broadcast")))
+    return arrays.put(result(out), wrap(_viewable(handle).broadcast(shape, "broadcast")))
 
 
 def emc_array_view(handle: CData, code: int, out: CData) -> int:
-    return arrays.put(result(out), wrap(arrays[handle]._view.reinterpret(dtype_for(code))))
+    return arrays.put(result(out), wrap(_viewable(handle).reinterpret(dtype_for(code))))
 
 
 emc_array_free = arrays.free

@@ -5,6 +5,7 @@ import functools
 from ...errors import ArgumentError, EMComputeError
 from ...runtime import selection
 from ...runtime.device import Device, default_device, engine_of
+from ...runtime.faults import callers
 from ...runtime.limits import lowered
 from ...runtime.registry import release_dropped
 from ...webgpu.library import AdapterInfo, MatrixShape
@@ -21,7 +22,7 @@ from ..pointers import (
     struct_array,
     text,
 )
-from ..tables import deliveries, devices
+from ..tables import devices, pending_reads
 
 
 def emc_device_create(pointer: CData, out: CData) -> int:
@@ -97,15 +98,25 @@ def emc_device_flush(device: CData) -> int:
 
 def emc_device_synchronize(device: CData) -> int:
     engine = engine_of(devices[device])
-    keys = [key for key, (owner, _) in list(deliveries.items()) if owner is engine]
-    due = [entry[1] for key in keys if (entry := deliveries.pop(key, None))]
+    caller = callers()[-1]
+    # A read stays listed until it is over, so that another thread can still finish or cancel it.
+    # One that has failed stays until the thread that asked for it has been told.
+    due = {
+        key: read
+        for key, read in pending_reads.copy().items()
+        if read.engine is engine and (read.caller is caller or not read.has_failed)
+    }
     try:
         engine.synchronize()
-        for delivery in due:
-            delivery()
+        for key, read in due.items():
+            read.delivery()
+            pending_reads.pop(key, None)
     except EMComputeError as error:
-        for delivery in due:  # Their events must not later report good results.
-            delivery.cancel(error)
+        for key, read in due.items():  # Their events must not later report good results.
+            read.delivery.cancel(error)
+            read.has_failed = True
+            if read.caller is caller:
+                pending_reads.pop(key, None)
         raise
     return 0
 

@@ -7,7 +7,7 @@ from ...runtime.profiling import profile
 from ...runtime.recording import record
 from ...webgpu.native import CData
 from ..pointers import ffi, path, result, store, struct_array
-from ..tables import Held, deliveries, events, profiles, recordings
+from ..tables import Held, events, pending_reads, profiles, recordings
 
 
 def emc_event_done(event: CData, out: CData) -> int:
@@ -21,8 +21,8 @@ def emc_event_wait(event: CData, timeout: float) -> int:
 
 def emc_event_free(event: CData) -> int:
     events.free(event)
-    if entry := deliveries.pop(event, None):
-        entry[1].cancel()
+    if read := pending_reads.pop(event, None):
+        read.delivery.cancel()
     return 0
 
 
