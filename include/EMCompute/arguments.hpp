@@ -31,6 +31,10 @@ class Argument {
       : name_(std::make_shared<std::string>(name)), raw_(take(std::forward<T>(value))) {
     raw_.name = name_->c_str();
   }
+  /// The 0 of `{0, 1}` would be taken for a null name. Write `emc::Integers{0, 1}`.
+  template <class N, class T,
+            class = std::enable_if_t<std::is_integral_v<N> && std::is_arithmetic_v<std::decay_t<T>>>>
+  Argument(N first, T &&second) = delete;
   /// A positional argument.
   template <class T, class = std::enable_if_t<!std::is_same_v<std::decay_t<T>, Argument>>>
   Argument(T &&value) : raw_(take(std::forward<T>(value))) {}
@@ -46,7 +50,9 @@ class Argument {
     } else if constexpr (is_text || std::is_convertible_v<T &, const char *>) {
       const char *text = value;
       return emc_argument_text(nullptr, text ? keep<std::string>(text).c_str() : nullptr);
-    } else if constexpr (dtype_if_number<Plain>() != EMC_RAW) {
+    } else if constexpr (std::is_enum_v<Plain>) {
+      return number(static_cast<std::underlying_type_t<Plain>>(value));
+    } else if constexpr (detail::is_number<Plain> || std::is_same_v<Plain, half>) {
       return number(value);
     } else if constexpr (!std::is_reference_v<T> && std::is_constructible_v<Plain, T>) {
       return refer(keep<T>(std::move(value)));
@@ -59,11 +65,6 @@ class Argument {
     const auto kept = std::make_shared<Kept>(std::forward<T>(value));
     value_ = kept;
     return *kept;
-  }
-  template <class T>
-  static constexpr emc_dtype dtype_if_number() {
-    if constexpr (detail::is_number<T> || std::is_same_v<T, half>) return dtype_of<T>();
-    else return EMC_RAW;
   }
   template <class T>
   emc_argument number(T value) {

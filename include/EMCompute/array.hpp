@@ -69,9 +69,13 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
  public:
   using Owner::Owner;
   Array() = default;
+  /// The `volatile` makes a plain array prefer the next constructor, which knows its length.
   template <class T>
-  Array(const Device &device, const T *data, const Integers &shape)
-      : Owner(create(device, data, shape.list)) {}
+  Array(const Device &device, const volatile T *data, const Integers &shape)
+      : Owner(create(device, const_cast<const T *>(data), shape.list)) {}
+  template <class T, std::size_t length>
+  Array(const Device &device, const T (&data)[length], const Integers &shape)
+      : Owner(create(device, data, shape.list, sizeof data)) {}
   /// From a std::vector, a plain array, an Eigen matrix, a std::mdspan or a similar container, in its shape.
   template <class Values, class = detail::item_of<const Values>>
   Array(const Device &device, const Values &values) : Owner(create(device, detail::elements_of(values))) {}
@@ -219,7 +223,15 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   }
   template <class T>
   Array view() const {
-    return make(emc_array_view, handle(), dtype_of<T>());
+    Array viewed = make(emc_array_view, handle(), dtype_of<T>());
+    if constexpr (dtype_of<T>() == EMC_RAW) {  // The last axis must hold the bytes of one struct.
+      constexpr std::int64_t bytes = sizeof(T);
+      if (Shape lengths = viewed.shape(); !lengths.empty() && lengths.back() != bytes) {
+        lengths.back() /= bytes;
+        return viewed.reshape(with_bytes<T>(lengths));
+      }
+    }
+    return viewed;
   }
 
  private:
@@ -233,10 +245,14 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
     return shape;
   }
   template <class T>
-  static emc_array create(const Device &device, const T *data, const Shape &shape) {
+  static emc_array create(const Device &device, const T *data, const Shape &shape,
+                          std::size_t available = SIZE_MAX) {
     const Shape full = with_bytes<T>(shape);
     std::size_t size = sizeof(T);
     for (const std::int64_t length : shape) size *= static_cast<std::size_t>(length);
+    if (size > available)
+      throw Error(EMC_ERROR_ARGUMENT, "the plain array has too few elements for the shape" +
+                                          std::string(std::is_array_v<T> ? "; each row counts as one, so give &a[0][0]" : ""));
     return detail::get<emc_array>(emc_array_create, device.handle(), dtype_of<T>(), full.data(),
                                   full.size(), data, size);
   }
@@ -253,15 +269,16 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
       return lengths;
     });
   }
-  /// Structs may stand for any bytes, and complex numbers for pairs of real ones. No other kind of
-  /// number stands for another.
+  /// Structs may stand for any bytes, and complex numbers for pairs of real ones of the same
+  /// precision. No other kind of number stands for another.
   template <class T>
   void require() const {
     const emc_dtype own = dtype();
-    const bool is_struct = dtype_of<T>() == EMC_RAW || (detail::is_complex<T> && own < EMC_COMPLEX64);
-    if (own != dtype_of<T>() && own != EMC_RAW && !is_struct)
+    constexpr emc_dtype given = dtype_of<T>();
+    const bool is_pair = (given == EMC_COMPLEX64 && own == EMC_FLOAT32) || (given == EMC_COMPLEX128 && own == EMC_FLOAT64);
+    if (own != given && own != EMC_RAW && given != EMC_RAW && !is_pair)
       throw Error(EMC_ERROR_ARGUMENT, "the array holds " + detail::name_of(own) +
-                                          ", but the C++ type is " + detail::name_of(dtype_of<T>()));
+                                          ", but the C++ type is " + detail::name_of(given));
   }
   template <class T>
   std::size_t bytes_of(std::size_t count) const {

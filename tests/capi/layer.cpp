@@ -1,9 +1,8 @@
 // The C++ layer. It is linked with second_file.cpp, which includes the headers too.
 
 #include <filesystem>
-#include <random>
-#include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "EMCompute.hpp"
 #include "check.h"
@@ -14,6 +13,10 @@ using Floats = std::vector<float>;
 
 static_assert(!std::is_copy_constructible_v<emc::Array> && !std::is_copy_assignable_v<emc::Device>);
 static_assert(std::is_nothrow_move_constructible_v<emc::Kernel> && sizeof(emc::half) == 2);
+
+template <class T>
+using zero_and = decltype(emc::Argument{0, std::declval<T>()});
+static_assert(!emc::detail::has<zero_and, int> && !emc::detail::has<zero_and, const double &>);
 
 CASE(arrays) {
   emc::Device device(emc_device_options{});
@@ -42,6 +45,26 @@ CASE(arrays) {
   CHECK(device.memory().in_use < before && b.item<bool>());
 }
 
+CASE(a_plain_array_must_fill_its_shape) {
+  const emc::Device device;
+  const float flat[] = {1, 2, 3, 4};
+  float rows[2][2] = {{1, 2}, {3, 4}};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "too few elements", [&] { emc::Array(device, flat, {2, 3}); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "give &a[0][0]", [&] { emc::Array(device, rows, {2, 2}); }));
+  CHECK(emc::Array(device, flat, 3).to_vector<float>() == (Floats{1, 2, 3}));
+  CHECK(emc::Array(device, &rows[0][0], {2, 2})[1].to_vector<float>() == (Floats{3, 4}));
+  CHECK(emc::Array(device, rows + 1, 1).shape() == (emc::Shape{1, 8}));
+}
+
+CASE(views_of_a_scalar_share_its_memory) {
+  const emc::Array total = emc::sum(emc::Array(emc::Device(), Floats{1, 2}));
+  total.reshape(1) += 1;
+  CHECK(total.item<float>() == 4);
+  const emc::Array repeated = total.broadcast_to(3).slice(0, 0, 2);
+  total += 1;
+  CHECK(repeated.to_vector<float>() == (Floats{5, 5}));
+}
+
 CASE(assigning_to_a_view_writes_it) {
   emc::Array a(emc::Device(), Floats{1, 2, 3, 4}, {2, 2});
   a[0] = a[1] * 10;
@@ -61,6 +84,10 @@ CASE(filling_with_a_struct) {
   pairs.slice(0, 1, 3).fill(Pair{1, 2});
   CHECK(pairs.to_vector<float>() == (Floats{0, 0, 1, 2, 1, 2}));
   CHECK(throws(EMC_ERROR_ARGUMENT, "does not broadcast", [&] { pairs.fill(1.f); }));
+  const emc::Array flat = pairs.view<float>().reshape(6);
+  CHECK(flat.view<Pair>().size() == 3 && flat.view<Pair>()[1].item<Pair>().b == 2);
+  CHECK(flat.reshape({3, 2}).view<Pair>().shape() == pairs.shape());
+  CHECK(throws(EMC_ERROR_ARGUMENT, "cannot become", [&] { flat.slice(0, 0, 5).view<Pair>(); }));
 }
 
 CASE(kernels) {
@@ -338,6 +365,8 @@ CASE(less_usual_spellings) {
   float found[2];
   a[0].read_async(Span<float>{found, 2}).wait();
   CHECK(found[0] == 2.5f && found[1] == 4.5f);
+  scale_kernel(device).run(2, {found, THREE});
+  CHECK(found[0] == 8 && found[1] == 14);
 
   std::vector<std::byte> bytes(32);
   Pair grid[2][2] = {};
@@ -373,6 +402,8 @@ CASE(complex_numbers_transforms_and_solutions) {
   scale_kernel(device, "vec2f").run(2, {host, 2});
   CHECK(z.to_vector<Complex>() == host && host[1] == Complex(14.5f, 16.5f));
   CHECK(z.view<float>().to_vector<Complex>() == host);
+  CHECK(throws(EMC_ERROR_ARGUMENT, "holds float32", [&] { z.view<float>().to_vector<std::complex<double>>(); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "holds float64", [&] { emc::Array::zeros<double>(device, 2).write(host); }));
   z[0] = 3;
   CHECK(emc::astype<std::complex<double>>(z)[0].item<std::complex<double>>() == 3.0);
   CHECK(throws(EMC_ERROR_ARGUMENT, "holds complex64", [&] { z.to_vector<float>(); }));
