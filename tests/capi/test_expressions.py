@@ -77,6 +77,12 @@ def test_numbers_in_an_expression_are_exact(vulkan):
     assert_same(expressions.evaluate("x * (-1) ** 0.5", arrays), np.complex64([(-1) ** 0.5]))
 
 
+def test_a_comparison_of_numbers_is_inverted_as_one_of_arrays_is(vulkan):
+    values = {"a": emc.asarray([1, 3], device=vulkan), "n": 2}
+    assert_same(expressions.evaluate("(a > 2) | ~(n > 1)", values), np.array([False, True]))
+    assert_same(expressions.evaluate("a * ~(n < 1) + ~n", values), np.int64([-2, 0]))
+
+
 def test_a_value_of_the_wrong_kind_is_an_argument_error(vulkan):
     x = emc.ones((1, 1, 2, 2), device=vulkan)
     with pytest.raises(emc.ArgumentError, match="pad: "):

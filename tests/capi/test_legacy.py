@@ -91,6 +91,8 @@ def test_compat_takes_buffers_and_raises():
     for buffers, message in [((a, a, bytes(12)), "read-only"), ((a, a[::2], total), "contiguous")]:
         with pytest.raises(emc.ArgumentError, match=message):
             compute(*buffers)
+    with pytest.raises(emc.ArgumentError, match="Python objects"):
+        compute(a, a, np.empty(3, object))
     with pytest.raises(emc.ArgumentError, match="data_len is 16"):
         compute(a, a, total, length=16)
     devices = compat.get_computing_gpu_infos(compat.GPUComputingBackend.all)

@@ -272,6 +272,8 @@ def _operate(where: str, sign: ast.AST, operands: list[Any]) -> Any:
         for operand in operands
     ):
         raise ArgumentError(f"{where}: an operator takes arrays and numbers")
+    if isinstance(sign, ast.Invert) and type(operands[0]) is bool:
+        return not operands[0]  # As for an array. To Python, ~True is -2, which is true too.
     if isinstance(sign, ast.Pow | ast.LShift) and all(isinstance(n, int) for n in operands):
         base, count = operands
         growth = count if isinstance(sign, ast.LShift) else count * (abs(base).bit_length() - 1)

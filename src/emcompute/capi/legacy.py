@@ -163,6 +163,8 @@ def _raw(data: Any, length: int | None) -> memoryview:
         raise ArgumentError(
             f"DataBinder.data is a {type(data).__name__} and no C-contiguous buffer"
         ) from None
+    if view.format == "O":  # A kernel would read their addresses, and a write would crash Python.
+        raise ArgumentError("DataBinder.data holds Python objects; give it a dtype of numbers")
     if length is not None and not 0 <= operator.index(length) <= len(memory):
         raise ArgumentError(f"data_len is {length}, but the buffer has {len(memory)} bytes")
     return memory[:length]
