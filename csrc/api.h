@@ -198,9 +198,10 @@ void free_gpu_devices_infos(GPUDevices *devices);
 
 /* ---- The extension: data that stays on the GPU ----
  *
- * A call that can fail returns a status, sets emc_last_error() and changes nothing. Results go to
- * out-parameters. Lists are a pointer and a count. Work is queued in order and returns before the
- * GPU has finished; reading waits. Every function may be called from any thread.
+ * A call that can fail returns a status, sets emc_last_error() and changes nothing, except that
+ * an operation or a statement that has run stays done. Results go to out-parameters. Lists are a
+ * pointer and a count. Work is queued in order and returns before the GPU has finished; reading
+ * waits. Every function may be called from any thread.
  *
  * A handle is checked on each use: a freed, foreign or NULL one is an error. Freeing NULL does
  * nothing. Freeing one handle never invalidates another, nor disturbs queued work.
@@ -448,7 +449,8 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_VALUE = 3,
   /* Like VALUE, but if the kernel writes the bytes, the call waits and updates them. */
   EMC_ARGUMENT_MEMORY = 4,
-  /* Like a number, but exact in 64 bits, and an integer to an operation's dtype rule. */
+  /* Like a number, but exact in 64 bits, and an integer to an operation's dtype rule, or
+   * a bool if `dtype` is EMC_BOOL. */
   EMC_ARGUMENT_INTEGER = 5,
   /* The next two are only for operations. `data` is a string, such as a dtype's name. */
   EMC_ARGUMENT_TEXT = 6,
@@ -458,7 +460,8 @@ typedef enum emc_argument_kind {
   EMC_ARGUMENT_TEXTURE = 8,
   EMC_ARGUMENT_SAMPLER = 9,
   /* Like VALUE and MEMORY, for items of `integer` bytes each. That size has to suit the binding's
-   * stride, and a dtype other than EMC_RAW has to occur in its type. */
+   * stride, and a dtype other than EMC_RAW has to occur in its type. For a kernel, an item may be a
+   * row of that dtype. */
   EMC_ARGUMENT_VALUE_ITEMS = 10,
   EMC_ARGUMENT_MEMORY_ITEMS = 11,
   /* `number` is the real part, and `integer` has the bits of the imaginary one, a double. A kernel

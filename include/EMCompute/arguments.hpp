@@ -69,9 +69,9 @@ class Argument {
   template <class T>
   emc_argument number(T value) {
     if constexpr (std::is_integral_v<T>) {
-      const auto integer = static_cast<std::int64_t>(value);
-      if (std::is_signed_v<T> || integer >= 0) return emc_argument_integer(nullptr, integer);
-      return refer(keep<T>(value));
+      emc_argument argument = emc_argument_integer(nullptr, static_cast<std::int64_t>(value));
+      if constexpr (std::is_same_v<T, bool>) argument.dtype = EMC_BOOL;
+      return std::is_signed_v<T> || argument.integer >= 0 ? argument : refer(keep<T>(value));
     } else if constexpr (detail::is_complex<T>) {
       return emc_argument_complex(nullptr, value.real(), value.imag());
     } else {
@@ -102,6 +102,7 @@ class Argument {
       if constexpr (dtype_of<Item>() == EMC_RAW || std::is_array_v<T>) {
         argument.kind = is_const ? EMC_ARGUMENT_VALUE_ITEMS : EMC_ARGUMENT_MEMORY_ITEMS;
         using Inner = std::remove_all_extents_t<Item>;  // In a grid of structs, each struct is an item.
+        argument.dtype = dtype_of<Inner>();
         argument.integer = dtype_of<Inner>() == EMC_RAW ? sizeof(Inner) : sizeof(Item);
       }
       return argument;

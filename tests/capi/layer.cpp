@@ -142,6 +142,7 @@ CASE(operations) {
   a[1] *= n;
   CHECK((a > 1).to_vector<bool>() == (std::vector<bool>{false, true, true, false}));
   CHECK(emc::call("sum", {a, {"axis", emc::Integers{0, 1}}}).item<float>() == -4);
+  CHECK((~((a > 1) ^ true)).to_vector<bool>() == (std::vector<bool>{false, true, true, false}));
   CHECK(emc::call("astype", {a, "int8"}).dtype() == EMC_INT8);
   const auto both = emc::evaluate("relu(a * k), max(a, axis=1)", {{"a", a}, {"k", 0.5}}, 2);
   CHECK(both[0].to_vector<float>() == (Floats{0.5, 1, 10.5, 0}) && first_of(both[1]) == 2);
@@ -304,6 +305,11 @@ CASE(structs_must_suit_the_stride) {
   std::vector<Padded> padded(4, {1, 2, 3, 0});
   kernel.run(4, {padded, 2});
   scale_kernel(device).run(12, {points, 2});  // As scalars, any struct can be taken apart.
+  double wide[2][2] = {};
+  float rows[2][2] = {{1, 2}, {3, 3}};
+  CHECK(throws(EMC_ERROR_ARGUMENT, "but got float64", [&] { scale_kernel(device).run(4, {wide, 2}); }));
+  scale_kernel(device).run(4, {rows, 2});
+  CHECK(rows[1][1] == 6.5f);
   CHECK(padded[3].z == 6.5f && points[3].z == 6.5f && resident.size() == 4);
 }
 

@@ -41,7 +41,8 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
     if kind == _NUMBER:
         return argument.number
     if kind == _INTEGER:
-        return argument.integer
+        is_bool = not is_for_kernel and argument.dtype == _CODES["EMC_BOOL"]
+        return bool(argument.integer) if is_bool else argument.integer
     if kind == _COMPLEX:
         return complex(argument.number, np.int64(argument.integer).view(np.float64))
     if kind == _TEXT:
@@ -60,7 +61,8 @@ def argument_value(argument: CData, is_for_kernel: bool) -> Any:
         data = data.toreadonly()
     if kind in (_VALUE_ITEMS, _MEMORY_ITEMS):
         size = argument.integer
-        if size < 1 or len(data) % size or (dtype is not RAW and size != dtype.itemsize):
+        is_whole = size % dtype.itemsize == 0 if is_for_kernel else size == dtype.itemsize
+        if size < 1 or len(data) % size or not (dtype is RAW or is_whole):
             raise ArgumentError(f"an argument's {len(data)} bytes are no items of {size} bytes")
         return Items(data, size, dtype) if is_for_kernel else np.frombuffer(data, dtype)
     if dtype is RAW:  # A launch on arrays and small `bytes` takes the short path.

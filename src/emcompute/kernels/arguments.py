@@ -153,14 +153,14 @@ class Converter:
             raise self._dtype_error(dtype)
 
     def _check_items(self, items: Items) -> None:
-        scalars = self._scalars
-        is_packed = items.dtype.kind in "iub" and any(each.kind in "iu" for each in scalars)
-        if items.dtype == RAW:
+        scalars, dtype = self._scalars, items.dtype
+        is_packed = dtype.kind in "iub" and any(each.kind in "iu" for each in scalars)
+        if dtype.kind == "c":
+            self._check_complex(dtype)
+        elif dtype not in (*scalars, BYTE, RAW) and not (is_packed and dtype.itemsize <= 4):
+            raise self._dtype_error(dtype)
+        if dtype == RAW or items.size > dtype.itemsize:  # Structs, or rows of numbers.
             self._check_stride(items.size)
-        elif items.dtype.kind == "c":
-            self._check_complex(items.dtype)
-        elif items.dtype not in (*scalars, BYTE) and not (is_packed and items.size <= 4):
-            raise self._dtype_error(items.dtype)
 
     def _check_complex(self, dtype: np.dtype[Any]) -> None:
         """A complex element is a struct of two floats. C may also see their bits as integers."""
