@@ -176,14 +176,65 @@ NODES = [
 ]
 
 
+def model_of_node(node, opset, inputs, constants):
+    """Its output has the dtype of the input `x`."""
+    types = {name: "float" if x.dtype.kind == "f" else x.dtype for name, x in inputs.items()}
+    declared = ", ".join(f"{dtype}[] {name}" for name, dtype in types.items())
+    return model_of(f"g ({declared}) => ({types['x']}[] y) {{ y = {node} }}", opset, **constants)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("node", "opset", "inputs", "constants"), NODES, ids=[n[0] for n in NODES])
 def test_a_node(device, node, opset, inputs, constants):
-    declared = [f"{'float' if x.dtype.kind == 'f' else x.dtype}[] {n}" for n, x in inputs.items()]
-    model = model_of(
-        f"g ({', '.join(declared)}) => (float[] y) {{ y = {node} }}", opset, **constants
-    )
-    assert_agrees(model, inputs, device)
+    assert_agrees(model_of_node(node, opset, inputs, constants), inputs, device)
+
+
+EDGE_CASES = {
+    "regions without an area give zeros": (
+        "RoiAlign<output_height=2, output_width=2>(x, regions, images)",
+        X,
+        {"regions": np.float32([[3, 3, 3, 5], [1, 1, 5, 5], [5, 5, 2, 2]]), "images": [0, 1, 0]},
+    ),
+    "resized integers saturate": (
+        'Resize<mode="cubic", antialias=1>(x, "", s)',
+        {"x": np.uint8([[[[0, 0, 255, 255]] * 2]])},
+        {"s": np.float32([1, 1, 1, 2])},
+    ),
+    "squares of integers do not wrap": ("ReduceL2(x)", {"x": np.int32([50000, 50000])}, {}),
+}
+
+
+@pytest.mark.parametrize(("node", "inputs", "constants"), EDGE_CASES.values(), ids=EDGE_CASES)
+def test_an_edge_case(vulkan, node, inputs, constants):
+    assert_agrees(model_of_node(node, 18, inputs, constants), inputs, vulkan)
+
+
+def test_a_large_mean_does_not_disturb_a_norm(vulkan):
+    text = """g (float[2, 3, 8] x) => (float[] y, float[] mean, float[] factor, float[] z) {
+        y, mean, factor = LayerNormalization<stash_type=1>(x, g, g)
+        z = MeanVarianceNormalization<axes=[2]>(x) }"""
+    x, g = floats(2, 3, 8) + 1000, floats(1, 1, 8)
+    found = emc.onnx.load(model_of(text, g=g), vulkan)(x=x)
+    mean, deviation = (f(x.astype(float), -1, keepdims=True) for f in (np.mean, np.std))
+    z = (x - mean) / deviation
+    for own, wanted in zip(found.values(), (z * g + g, mean, 1 / deviation, z), strict=True):
+        np.testing.assert_allclose(own.numpy(), np.float32(wanted), atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("MaxPool<kernel_shape=[2], pads=[-1, 0]>(x)", "must not be negative"),
+        (
+            "com.microsoft.RotaryEmbedding<num_heads=2, rotary_embedding_dim=8>(x, p, c, c)",
+            "needs tables of 4 columns",
+        ),
+    ],
+)
+def test_attributes_that_cannot_be_followed_are_refused(vulkan, node, message):
+    model = model_of_node(node, 17, ROWS, {"p": [0], "c": floats(9, 8)})
+    with pytest.raises(emc.ArgumentError, match=message):
+        emc.onnx.load(model, vulkan)(ROWS)
 
 
 def test_subgraphs_see_the_values_around_them_and_fill_sequences(device):

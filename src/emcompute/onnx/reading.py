@@ -22,7 +22,7 @@ _CODES = {getattr(TensorProto, name) for name in (*_DTYPES.split(), "COMPLEX64",
 #: Constants of these dtypes are stored as bytes, and may only be dequantized.
 _NIBBLES: dict[int, Any] = {TensorProto.INT4: np.int8, TensorProto.UINT4: np.uint8}
 #: The attributes that name a dtype.
-_DTYPE_NAMES = ("to", "dtype", "output_dtype", "precision")
+_DTYPE_NAMES = ("to", "dtype", "output_dtype", "precision", "stash_type")
 #: The operators are written for these opsets. Another will do where it left an operator the same.
 FIRST_OPSET, LAST_OPSET = 7, 29
 _DEEPEST = 32

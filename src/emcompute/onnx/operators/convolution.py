@@ -36,6 +36,8 @@ def _axes(
 ) -> list[Axis]:
     rank, found = len(lengths), []
     pads = pads if pads and auto_pad != "VALID" else [0] * 2 * rank
+    if min(pads, default=0) < 0:
+        raise ValueError(f"the pads {pads} must not be negative")
     steps = strides or [1] * rank, dilations or [1] * rank
     for fields in zip(lengths, sizes, *steps, pads[:rank], pads[rank:], strict=True):
         axis = Axis(*fields)._replace(ceil_mode=bool(ceil_mode) and auto_pad in ("NOTSET", ""))

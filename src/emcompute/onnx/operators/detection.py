@@ -39,7 +39,9 @@ def _non_max_suppression(
 
 def _bin_weights(start: float, size: float, bins: int, samples: int, length: int) -> Any:
     """How much each element along an axis counts in the mean of each bin's bilinear samples."""
-    samples = max(samples or math.ceil(size / bins), 1)
+    samples = samples or math.ceil(size / bins)
+    if samples < 1:  # A region without an area has no samples, and gives zeros.
+        return np.zeros((bins, length))
     at = start + (np.arange(bins * samples)[:, None] + 0.5) * size / (bins * samples)
     weights = np.maximum(1 - abs(at.clip(0, length - 1) - np.arange(length)), 0)
     return (weights * ((at >= -1) & (at <= length))).reshape(bins, samples, length).mean(1)

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ... import nn
+from ...core.layout import DType
+from ...core.promotion import FLOAT
 from ..graphs import OnnxNode
 from ..values import along, checked_axis, emc, on_axis, widened
 from .table import Tensor, operator
@@ -47,19 +49,35 @@ def _layer_normalization(
     bias: Tensor = None,
     axis: int = -1,
     epsilon: float = 1e-5,
-    stash_type: int = 1,
+    stash_type: DType = FLOAT,
     *,
     node: OnnxNode,
 ) -> Any:
-    shape = x.shape[checked_axis(axis, x.ndim) :]
-    if node.outputs[1:] or any(each is not None and each.shape != shape for each in (scale, bias)):
-        return NotImplemented
-    return nn.layer_norm(x, shape, scale, bias, epsilon)
+    """The standard's function takes the variance from the squares, which a large mean ruins."""
+    first = checked_axis(axis, x.ndim)
+    shape, axes = x.shape[first:], tuple(range(first, x.ndim))
+    if all(each is None or each.shape == shape for each in (scale, bias)):
+        found = nn.layer_norm(x, shape, scale, bias, epsilon)
+    else:
+        found = nn.layer_norm(widened(x), shape, eps=epsilon) * scale
+        found = found if bias is None else found + bias
+    if not node.outputs[1:]:
+        return found
+    mean, variance = widened(x).mean(axes, keepdims=True), widened(x).var(axes, keepdims=True)
+    return found, mean.astype(stash_type), (1 / emc.sqrt(variance + epsilon)).astype(stash_type)
+
+
+@operator("MeanVarianceNormalization", widens=True)
+def _mean_variance_normalization(x: Tensor, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> Any:
+    """Before opset 29, the standard's function takes this variance from the squares too."""
+    over = tuple(axes) or None
+    centred = x - x.mean(over, keepdims=True)
+    return centred / (emc.sqrt((centred * centred).mean(over, keepdims=True)) + epsilon)
 
 
 @operator("RMSNormalization", "SimplifiedLayerNormalization", keeps=False)
 def rms_normalization(
-    x: Tensor, scale: Tensor, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+    x: Tensor, scale: Tensor, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT
 ) -> Any:
     shape = x.shape[checked_axis(axis, x.ndim) :]
     if scale.shape == shape:
@@ -149,7 +167,7 @@ def _group_normalization(
     bias: Tensor,
     num_groups: int,
     epsilon: float = 1e-5,
-    stash_type: int = 1,
+    stash_type: DType = FLOAT,
 ) -> Any:
     """Before opset 21, a group had one scale and one bias."""
     each = x.shape[1] // len(scale)

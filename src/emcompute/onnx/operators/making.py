@@ -38,7 +38,9 @@ def _constant_of_shape(shape: Ints, value: Any = None, *, run: Any) -> Any:
 
 
 @operator("Range")
-def _range(start: OnHost, limit: Single, delta: OnHost, stash_type: int = 1, *, run: Any) -> Any:
+def _range(
+    start: OnHost, limit: Single, delta: OnHost, stash_type: DType = FLOAT, *, run: Any
+) -> Any:
     span, step = limit - start.item(), delta.item()
     count = max(0, ceildiv(span, step) if type(span) is int else math.ceil(span / step))
     dtype = FLOAT if is_narrow(start.dtype) else start.dtype

@@ -26,6 +26,12 @@ def _min(x: Any, **options: Any) -> Any:
     return x.min(**options) if x.size else x.min(initial=extreme(x.dtype, True), **options)
 
 
+def _l2(x: Any, **options: Any) -> Any:
+    """The squares of integers would wrap long before their root does."""
+    x = x.astype(np.float64) if x.dtype.kind in "iu" else x
+    return space(x).sqrt((x * x).sum(**options))
+
+
 def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
     xp, top = space(x), _max(x, axis=axis, keepdims=True)
     top = xp.where(xp.isfinite(top), top, 0)
@@ -40,7 +46,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "Max": _max,
     "Min": _min,
     "L1": lambda x, **over: abs(x).sum(**over),
-    "L2": lambda x, **over: space(x).sqrt((x * x).sum(**over)),
+    "L2": _l2,
     "SumSquare": lambda x, **over: (x * x).sum(**over),
     "LogSum": lambda x, **over: space(x).log(x.sum(**over)),
     "LogSumExp": _log_sum_exp,

@@ -115,7 +115,8 @@ def _resize(
     node: OnnxNode,
     run: Any,
 ) -> Any:
-    rule, is_integer = coordinate_transformation_mode, x.dtype.kind in "iu"
+    rule, dtype = coordinate_transformation_mode, x.dtype
+    is_integer = dtype.kind in "iu"
     if node.opset < 11:  # The second input was the scales, and there was no choice of rules.
         roi, scales = None, roi if scales is None else scales
         rule, nearest_mode = "asymmetric", "floor"
@@ -148,7 +149,8 @@ def _resize(
             beyond = run.on_device((at < 0) | (at > each.old - 1))
             is_outside = on_axis(beyond, axis, x.ndim) | is_outside
     if is_integer and x.dtype.kind == "f":
-        x = emc.rint(x)
+        # A cubic filter overshoots at an edge, and the cast would wrap.
+        x = emc.clip(emc.rint(x), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
     return emc.where(is_outside, extrapolation_value, x) if rule_is_crop else x
 
 

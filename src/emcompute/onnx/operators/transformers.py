@@ -93,6 +93,10 @@ def _rotary_embedding(
     scale: Literal[1] = 1,
     is_packed_batching: Literal[0] = 0,
 ) -> Any:
+    if rotary_embedding_dim not in (0, 2 * cos.shape[1]):
+        raise ValueError(
+            f"rotary_embedding_dim needs tables of {rotary_embedding_dim // 2} columns"
+        )
     if positions.ndim < 2:  # It is the position of the first token.
         positions = positions.reshape(1, 1) + emc.arange(x.shape[-2], device=x.device)
     if x.ndim == 4:
