@@ -209,6 +209,12 @@ def test_an_edge_case(vulkan, node, inputs, constants):
     assert_agrees(model_of_node(node, 18, inputs, constants), inputs, vulkan)
 
 
+def test_a_float16_product_is_scaled_before_it_is_rounded(vulkan):
+    text = "g (float16[1, 32] x) => (float16[] y) { y = Gemm<alpha=0.125, transB=1>(x, x) }"
+    found = emc.onnx.load(model_of(text), vulkan)(x=np.full((1, 32), 64, np.float16))
+    np.testing.assert_array_equal(found["y"].numpy(), np.float16([[16384]]), strict=True)
+
+
 def test_a_large_mean_does_not_disturb_a_norm(vulkan):
     text = """g (float[2, 3, 8] x) => (float[] y, float[] mean, float[] factor, float[] z) {
         y, mean, factor = LayerNormalization<stash_type=1>(x, g, g)

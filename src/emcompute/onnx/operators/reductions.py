@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import linalg
-from ..values import along, emc, space
+from ..values import along, emc, space, widened
 from .table import Either, Ints, Single, Tensor, operator
 
 
@@ -101,6 +101,7 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
+    a = a if alpha == 1 else widened(a)  # The product may overflow float16 before it is scaled.
     found = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     found = found if alpha == 1 else found * alpha
     return found if c is None or not beta else found + (c if beta == 1 else c * beta)
