@@ -174,3 +174,12 @@ def test_pow_follows_c(device):
 def test_other_arithmetic_is_left_alone(body):
     interface = Interface(Source(wgsl(body, y="w array<f32>"), None), None)
     assert lower(interface, DriverTraits(), "none", LaunchTraits()).text is None
+
+
+@pytest.mark.parametrize("three", ["W[k]", "select(0.5, 3.0, k > 0)", "ldexp(1.5, k)"])
+def test_floats_that_are_chosen_from_literals_at_run_time(device, three):
+    body = f"y[0] = pow({three}, 2.0); y[1] = {three} / {three}; y[2] = ({three} + 2.0) - {three};"
+    source = wgsl(body, head="const W = array(0.5, 3.0);", k="u i32", y="w array<f32>")
+    y = np.zeros(3, np.float32)
+    emc.Kernel(source, device=device).run(1, 1, y)
+    assert y.tolist() == pytest.approx([9, 1, 2])

@@ -72,6 +72,8 @@ class Inference:
             with contextlib.suppress(EMComputeError, RecursionError):
                 node.is_constant = self._is_constant(node)
                 node.type = self._type(node)
+                if scalar_of(node.type) is ABSTRACT_FLOAT and not node.is_constant:
+                    node.type = concrete(node.type)  # As in `select(0.5, 2.0, is_large)`.
 
     def type_of(self, declaration: Declaration) -> ValueType | None:
         """The type of a variable's or a constant's value, or of a function's result."""
