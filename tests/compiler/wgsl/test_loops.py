@@ -84,6 +84,10 @@ def test_loops_over_a_local_array_are_written_out(vulkan, sort):
         ("""var k = 0u; loop { var n = 1u; if k < y[0] - 3u { continue; } n = 3u;
             continuing { for (var j = 0u; j < n; j++) { a[j] += 1u; } k++; break if k == 4u; } }""",
             8),
+        ("""for (var k = 0; k < 2; k++) {
+            for (var j = 0; j < i32(array(1, 2)[k] * 0x40000000 < 0); j++) { a[j] += 1u; } }""", 1),
+        ("""for (var k = 0; k < 2; k++) { let wrapped = select(1, 2, k > 0) * 0x40000000 < 0;
+            for (var j = 0; j < i32(wrapped); j++) { a[j] += 1u; } }""", 1),
         ("for (var k = 0u; counted() && k < 2u; k++) { a[k] += 1u; } a[3] = calls;", 5),
     ],
 )  # fmt: skip
@@ -115,6 +119,25 @@ def test_hoisted_loads_keep_the_corrections_around_them(vulkan, step, model):
     emc.Kernel(source, device=vulkan).run(1, np.int32([7, 1, 5]), y)
     assert y[1] == model(model(model(5)))
     assert re.search(r"let emc\d+_load", tuned_text(source))
+
+
+@pytest.mark.parametrize(
+    ("step", "is_hoisted"),
+    [("if j < 3u { s += m[a[j]]; }", False), ("if j < 9u { s += m[a[j]]; }", True)],
+)
+def test_no_load_leaves_the_condition_that_keeps_its_index_in_range(step, is_hoisted):
+    body = f"""var s = 0u; var a = array(1, 2, 3); let j = y[1];
+        for (var k = 0u; k < y[0]; k++) {{ {step} }} y[1] = s;"""
+    assert ("_load" in tuned_text(wgsl(body, m="r array<u32>", y="w array<u32>"))) == is_hoisted
+
+
+def test_a_hoisted_remainder_is_corrected_in_the_branch_that_needs_it(device):
+    body = """let j = y[1]; for (var k = 0; k < y[0]; k++) {
+        if j >= 0 { y[1] += m[j % 3 + 3]; } else { y[2] += m[j % 3 + 3]; } }"""
+    source, y = wgsl(body, m="r array<i32>", y="w array<i32>"), np.int32([2, -5, 0])
+    emc.Kernel(source, device=device).run(1, np.arange(10, 16, dtype=np.int32), y)
+    assert y.tolist() == [2, -5, 22]
+    assert "= m[emc0_remainder" in tuned_text(source)
 
 
 def test_a_pointer_may_name_the_access_of_a_buffer_that_is_only_read(vulkan):
@@ -165,3 +188,21 @@ def test_tables_that_threads_index_apart_move_to_a_buffer(vulkan, head, lookup, 
     kernel.run(emc.asarray(16, device=vulkan), y)
     kernel.run(16, keys)
     assert y.tolist() == keys.tolist() == [n * n for n in range(16)]
+
+
+@pytest.mark.parametrize(
+    ("members", "entry"),
+    [
+        ("@size(16) a: u32, b: u32", "Entry(0, {})"),
+        ("a: u32, @align(16) b: u32", "Entry(0, {})"),
+        ("a: u32, inner: Inner, b: u32", "Entry(0, Inner(), {})"),
+    ],
+)
+def test_a_table_of_structs_with_size_or_align(device, members, entry):
+    head = f"""struct Inner {{ @align(16) a: u32 }} struct Entry {{ {members} }}
+        const ODD = array({", ".join(["0u"] * 9)});
+        const T = array({", ".join(entry.format(n * n) for n in range(16))});"""
+    source = wgsl("let zero = ODD[i]; y[i] = T[y[i]].b + zero;", head=head, y="w array<u32>")
+    y = np.uint32([3, 15, 0])
+    emc.Kernel(source, device=device).run(3, y)
+    assert y.tolist() == [9, 225, 0]

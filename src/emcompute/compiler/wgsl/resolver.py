@@ -27,6 +27,7 @@ from .types import (
 MAX_MEMBERS = 1 << 14
 SHAPED = re.compile(r"(?:vec([234])|mat([234])x([234]))([fhiu]?)$")
 _SHORTHAND = {"f": "f32", "h": "f16", "i": "i32", "u": "u32"}
+_CONCRETE = {"int": "i32", "float": "f32"}
 _TEXTURE = re.compile(r"texture_(storage_)?(depth_)?(multisampled_)?((?:[123]d|cube)(?:_array)?)$")
 
 
@@ -68,7 +69,7 @@ class Resolver:
             return self.type(declaration.type)
         assert declaration.value is not None
         inferred = self.value(declaration.value).type
-        return SCALARS[{"int": "i32", "float": "f32"}.get(inferred, inferred)]
+        return SCALARS[_CONCRETE.get(inferred, inferred)]
 
     def value_type(self, node: Expr) -> ValueType:
         """The type that a node names, which may also be a pointer, a texture or a sampler."""
@@ -149,14 +150,14 @@ class Resolver:
         if node.kind == "name":
             return self._named(node)
         if node.kind == "call":
-            return self._call(node.children[0], operands)
+            value = self._call(node.children[0], operands)
+            return _settled(value, node.children[-1]) if node.text == "select" else value
         if node.kind == "index":
             if not 0 <= operands[1].value < len(operands[0]):
                 raise ValueError("an index is out of range")
-            return operands[0][operands[1].value]
-        if node.text in ("<<", ">>") and any(map(_is_run_time, node.children[1].walk())):
-            # A number that is shifted by a run-time count cannot stay abstract.
-            operands[0], _ = _unified([operands[0], TypedNumber(0, "i32")])
+            return _settled(operands[0][operands[1].value], node.children[1])
+        if node.text in ("<<", ">>"):
+            operands[0] = _settled(operands[0], node.children[1])
         if node.kind != "member":
             return self._apply(node, operands)
         if isinstance(operands[0], dict):
@@ -225,8 +226,11 @@ def decides(node: Expr, left: Any) -> bool:
     return node.text in ("&&", "||") and left == TypedNumber(node.text == "||", "bool")
 
 
-def _is_run_time(node: Expr) -> bool:
-    return node.local is not None and node.local.kind != "const"
+def _settled(value: Any, choice: Expr) -> Any:
+    """A value that is shifted, indexed or selected by a run-time `choice` cannot stay abstract."""
+    if all(node.local is None or node.local.kind == "const" for node in choice.walk()):
+        return value
+    return mapped(lambda x: arithmetic.convert(x.value, _CONCRETE.get(x.type, x.type)), value)
 
 
 def flattened(value: Any) -> list[Any]:

@@ -32,6 +32,8 @@ class Ranges:
         #: The ranges that hold wherever the name is in scope.
         self._fixed: dict[_Component, Interval] = {}
         self._on_entry: dict[Statement, dict[Declaration, Interval | None]] = {}
+        #: For each local, the offsets of the comparisons that have narrowed its range.
+        self._narrowings: dict[Declaration | None, list[int]] = {}
         for function in interface.typed_functions:
             self._addressed = flow.addressed(function)
             self._statement(function.body, ChainMap())
@@ -43,6 +45,11 @@ class Ranges:
     def on_entry(self, loop: Statement, variable: Declaration) -> Interval | None:
         """The range of a variable that a loop assigns to, before the first iteration."""
         return self._on_entry[loop].get(variable)
+
+    def is_narrowed_in(self, loop: Statement, value: Expr) -> bool:
+        """Whether its range may rest on a condition in a loop, and so not hold before the loop."""
+        offsets = [at for node in value.walk() for at in self._narrowings.get(node.local, ())]
+        return any(map(loop.contains, offsets))
 
     def _statement(self, statement: Statement, facts: _Facts) -> None:
         """Turn the facts before a statement into those after it."""
@@ -193,6 +200,8 @@ class Ranges:
                     if (key := self._key(side)) and intervals.is_integer(side.type):
                         own = facts.get(key) or self[side]
                         facts[key] = intervals.narrowed(own, seen, self[other])
+                        if facts[key] != own:
+                            self._narrowings.setdefault(key[0], []).append(node.at)
 
     def _evaluate(self, value: Expr, facts: _Facts) -> Interval:
         for node in value.walk():

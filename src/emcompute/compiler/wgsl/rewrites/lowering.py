@@ -90,7 +90,8 @@ def lower(interface: Interface, target: DriverTraits, checks: str, launch: Launc
     is_debug, sites = checks == "debug", []
     is_tuned = target.needs_unrolling and not is_debug
     narrowed = _narrow(rewriter) if is_tuned and not launch.is_aliased else frozenset[str]()
-    tables = move_tables(rewriter, is_tuned) if is_tuned or target.copies_tables else b""
+    has_slow_tables = is_tuned or target.copies_tables
+    tables = move_tables(rewriter, is_tuned, target.writes_glsl) if has_slow_tables else b""
     if is_tuned and usage.loops:
         from .tuning.hoisting import Hoisting
 

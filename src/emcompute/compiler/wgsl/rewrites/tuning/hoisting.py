@@ -1,11 +1,12 @@
 """Moves the loads that each iteration of a loop repeats before the loop."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 from ...analysis import flow
 from ...inference import is_pure
 from ...tree import LOOPS, Expr, Statement
 from ...types import ScalarType, VectorType
+from ..bounds import may_stray
 from ..edits import bracketed
 from ..rewriter import Rewriter
 
@@ -65,15 +66,29 @@ class Hoisting:
         own = [each for each in loop.walk() if each is loop or each.loop is loop]
         values = [v for each in own if each is loop or each.kind not in LOOPS for v in each.values]
         set_up = flow.assignments(loop.setup) if loop.setup is not None else {}
-        hoisted: dict[str, Expr] = {}
+        hoisted: dict[Hashable, Expr] = {}
         for load in [load for value in values for load in self._loads_in(value)]:
-            text = self._module.source.text[load.start : load.end]
-            has_room = text in hoisted or len(hoisted) < _MOST_HOISTED
+            key = self._key(load)
+            has_room = key in hoisted or len(hoisted) < _MOST_HOISTED
             # The first clause runs after the `let`s.
             is_settled = has_room and not any(node.local in set_up for node in load.walk())
-            if is_settled and self.is_invariant(load, loop):
-                self._rewriter.editor.replace(load, self._name(hoisted.setdefault(text, load)))
+            if is_settled and self.is_invariant(load, loop) and self._is_safe_before(load, loop):
+                self._rewriter.editor.replace(load, self._name(hoisted.setdefault(key, load)))
         return [*hoisted.values()]
+
+    def _key(self, load: Expr) -> Hashable:
+        """Loads with the same key share a name. A remainder is corrected only where an operand may
+        be negative, so the same text can need the correction in one branch and not in another."""
+        remainders = [node for node in load.walk() if node.kind == "binary" and node.text == "%"]
+        signs = [self._rewriter.ranges[x].low < 0 for node in remainders for x in node.children]
+        return self._module.source.text[load.start : load.end], *signs
+
+    def _is_safe_before(self, load: Expr, loop: Statement) -> bool:
+        """An index outside buffers is not clamped if a condition in the loop keeps it in range."""
+        rewriter = self._rewriter
+        accesses = [n for n in load.walk() if n.kind == "index" and not rewriter.is_in_buffer(n)]
+        unclamped = [each.children[1] for each in accesses if not may_stray(rewriter, each)]
+        return not any(rewriter.ranges.is_narrowed_in(loop, index) for index in unclamped)
 
     def _loads_in(self, value: Expr) -> Iterator[Expr]:
         """The reads of a number or a vector from a storage buffer, the inner ones first."""

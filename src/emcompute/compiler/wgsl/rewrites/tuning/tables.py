@@ -14,7 +14,7 @@ from ...packing import packer
 from ...reachability import reachable
 from ...resolver import mapped
 from ...tree import Declaration, Expr
-from ...types import ArrayType, DataType, StructType, concrete, has_bool
+from ...types import ArrayType, DataType, StructType, concrete, has_bool, walk
 from ..dependencies import definitions
 from ..rewriter import Rewriter
 
@@ -24,7 +24,7 @@ _LEAST_ENTRIES = 8
 _LEAST_COPIED = 128
 
 
-def move_tables(rewriter: Rewriter, only_varying: bool) -> bytes:
+def move_tables(rewriter: Rewriter, only_varying: bool, writes_glsl: bool) -> bytes:
     """Returns the contents of `$tables`, a variable of the type `$Tables` that is still to be
     declared, or nothing if no table has moved."""
     interface, least = rewriter.interface, _LEAST_ENTRIES if only_varying else _LEAST_COPIED
@@ -43,6 +43,8 @@ def move_tables(rewriter: Rewriter, only_varying: bool) -> bytes:
         table, kind = interface.module.declaration_of(name), concrete(name.type)
         if table not in tables or not isinstance(kind, DataType) or has_bool(kind):
             continue
+        if _is_mislaid(kind, writes_glsl):
+            continue
         index = access.children[1]
         if (
             any(node.local in varying or _varies(interface, node, tables) for node in index.walk())
@@ -53,11 +55,32 @@ def move_tables(rewriter: Rewriter, only_varying: bool) -> bytes:
             rewriter.editor.replace(name.word, f"{rewriter.prefix}tables.{member}")
     if not members:
         return b""
-    listed = ", ".join(f"{member}: {kind}" for member, (kind, _) in members.items())
+    listed = ", ".join(
+        f"@align({kind.align}) " * _has_align(kind) + f"{member}: {kind}"
+        for member, (kind, _) in members.items()
+    )
     rewriter.declare("Tables", f"struct $Tables {{ {listed} }}")
     layout = StructType("", [(member, kind, None, None) for member, (kind, _) in members.items()])
     values = {member: value for member, (_, value) in members.items()}
     return packer(layout, "a table")(mapped(lambda number: number.value, values))
+
+
+def _structs(kind: DataType) -> list[StructType]:
+    return [each for each in walk(kind) if isinstance(each, StructType)]
+
+
+def _has_align(kind: DataType) -> bool:
+    return any(align for struct in _structs(kind) for _, _, align, _ in struct.fields)
+
+
+def _is_mislaid(kind: DataType, writes_glsl: bool) -> bool:
+    """Whether naga would give it another layout in a buffer than WGSL does. `repairs.layouts`
+    corrects only the structs in the user's own buffers."""
+    return any(
+        (align or size) if writes_glsl else (not align and _has_align(member))
+        for struct in _structs(kind)
+        for _, member, align, size in struct.fields
+    )
 
 
 def _length(whole: Expr) -> int:
