@@ -113,6 +113,46 @@ def test_bodies(device, body, checks):
         assert y.tolist() == BODIES[body]
 
 
+@pytest.mark.parametrize("target", [None, "tuned"])
+def test_a_keyword_needs_no_space_after_it(device, request, target):
+    if target:
+        request.getfixturevalue(target)
+    head = """var<workgroup> is_set: bool;
+        fn rest(a: i32) -> i32 { return(a - 2)%4; } fn negated(a: i32) -> i32 { return-a%4; }"""
+    body = """while(y[0] < x[0]) { switch(x[0]) { case 7 { y[0]++; } default {} } }
+        is_set = true; if(is_set) { y[1] = rest(-x[0]); y[2] = negated(x[0]); }"""
+    source, y = wgsl(body, head=head, x="r array<i32>", y="w array<i32>"), np.zeros(3, np.int32)
+    emc.Kernel(source, device=device).run(1, np.int32([7]), y)
+    assert y.tolist() == [7, -1, -3]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("var a = array(1, 2); add(&a[0], &a[y[0]]); y[0] = a[0]; y[1] = a[1];", [2, 12]),
+        ("var a = 1; add(&a, &a); y[0] = a;", [12, 0]),
+        ("var a = array(1, 2); let p = &a[1]; both(&a[0], p); y[0] = a[0]; y[1] = a[1];", [12, 13]),
+        ("add_own(&own); y[0] = own;", [11, 0]),
+    ],
+)
+@pytest.mark.wgpu
+def test_a_function_may_reach_a_variable_by_two_names(device, body, expected):
+    head = """var<private> own: i32;
+        fn add(p: ptr<function, i32>, q: ptr<function, i32>) { *p += 1; *q += 10; }
+        fn both(p: ptr<function, i32>, q: ptr<function, i32>) { add(p, q); add(q, p); }
+        fn add_own(p: ptr<private, i32>) { *p += 1; own += 10; }"""
+    y = np.int32([1, 0])
+    emc.Kernel(wgsl(body, head=head, y="w array<i32>"), device=device).run(1, y)
+    assert y.tolist() == expected
+
+
+def test_a_pointer_parameter_may_hide_a_variable(device):
+    head, y = "fn bump(y: ptr<function, i32>) { *y += 5; }", np.zeros(1, np.int32)
+    source = wgsl("var a = array(1, 2); bump(&a[1]); y = a[1];", head=head, y="w i32")
+    emc.Kernel(source, device=device).run(1, y)
+    assert y[0] == 7
+
+
 @pytest.mark.parametrize("size", ["1", "3", "12", "3, 3", "1, 5, 2", "17"])
 def test_spare_lanes_spend_no_iterations(device, size):
     body = """var c = 0u; loop { c++; if c == x[i] { break; } } workgroupBarrier();

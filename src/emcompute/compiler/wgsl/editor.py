@@ -1,9 +1,13 @@
 """Collects edits of a text. Edits may be nested, as the syntax is."""
 
 import bisect
+import re
 from typing import NamedTuple, Protocol
 
 from .text import Fragment, Text, joined
+
+#: A keyword needs no space before an expression that starts with a symbol, as in `while(`.
+_UNSPACED = re.compile(r"\w[-(!~*&.]")
 
 
 class Span(Protocol):
@@ -63,6 +67,12 @@ class Editor:
 
         def add(offset: int, text: str) -> None:
             nonlocal position
+            if (
+                position < offset
+                and text[:1].isalnum()
+                and _UNSPACED.match(source.text, offset - 1)
+            ):
+                text = " " + text
             pieces.extend((source.copy(position, offset), Fragment(text, source, offset)))
             position = offset
 

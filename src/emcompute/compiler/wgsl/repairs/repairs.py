@@ -134,6 +134,7 @@ _REPAIRS = (
     Repair(retyping.mend_subgroup_calls, "`subgroupElect`|Subgroup operation is invalid"),
     Repair(pointers.pass_whole_variables, f"can't be passed into|{_PACKED}", ("tint",), "ptr"),
     Repair(pointers.avoid_pointers_to_parts, None, _NAGA, "ptr"),
+    Repair(pointers.avoid_aliases, None, ("glsl", "other"), "ptr"),
     Repair(inputs.derive_subgroup_ids, "size is multi dimensional", _NAGA, r"subgroup_\w*id"),
     Repair(_name_array_sizes, None, _NAGA, r"\boverride\b"),
     Repair(fold_constants, _NOT_EVALUATED),
