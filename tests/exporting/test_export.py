@@ -1,5 +1,6 @@
 """The files of an export, its errors, and its examples."""
 
+import gc
 import os
 import sys
 
@@ -63,6 +64,11 @@ def test_users_names_never_become_code(tmp_path):
     assert (total, fine) == (2.5, 0.5)
 
 
+def test_the_players_own_names_leave_a_name_free(tmp_path):
+    emc.export(scaled(), X, tmp_path, name="make")
+    run(["cc", "-fsyntax-only", tmp_path / "make.c"])
+
+
 @pytest.mark.parametrize("work", [lambda x: {1: -x, 0: x}, lambda x: {"a": (-x, x), "b": ()}])
 def test_results_without_names_of_their_own_are_numbered(tmp_path, work):
     emc.export(work, {"x": np.float32([1])}, tmp_path, name="work")
@@ -107,14 +113,36 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, work, error, message):
         ("y = x - s[0]; s.append(x); s.pop(0)", "keeps an input"),
         ("y = x - s[-1]; s[2:3] = s[2:3] or [x]", "keeps an input"),
         ("s[1][...] = y = s[0] + x; s.reverse()", "swaps two"),
+        ("s[1][...] = y = s[0] + x; s[0][0] = 0; s.reverse()", "swaps two"),
+        ("rows[1][...] = y = rows[0] + x; rows.reverse()", "swaps two"),
+        ("y = x * len(s); s.append(None)", "counts its calls"),
+        ("s[0][...] = y = x if len(s) == 2 else s[0] + x; s.append(None)", "sets something up"),
         ("totals[0] += x.sum(); y = -x", "for a scalar"),
     ],
 )
 def test_state_that_python_holds_is_refused(tmp_path, body, message):
     names = {"s": [emc.zeros(4), emc.zeros(4)], "totals": [emc.ones(2).sum()]}
+    names["rows"] = [*emc.zeros((2, 4))]
     exec(f"def work(x): {body}; return y", names)
     with pytest.raises(emc.ArgumentError, match=message):
         emc.export(names["work"], {"x": emc.ones(4)}, tmp_path, name="work")
+
+
+def test_the_moment_at_which_garbage_is_collected_is_no_difference_between_calls(tmp_path):
+    is_due = [False, True]
+
+    def work(x):
+        gc.collect()
+        cycle = [x + 1]
+        cycle.append(cycle)
+        result = cycle[0] * 2
+        del cycle
+        if is_due.pop() and gc.isenabled():
+            gc.collect()
+        return result
+
+    emc.export(work, X, tmp_path, name="work", language="js")
+    assert gc.isenabled()
 
 
 def test_bad_arguments(tmp_path):

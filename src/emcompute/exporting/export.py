@@ -1,10 +1,12 @@
 """`export`: it records a function for a portable device, and checks the recording on one."""
 
+import contextlib
+import dataclasses
 import gc
 import os
 import traceback
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,8 @@ from ..runtime.device import Device, engine_of
 from ..runtime.recording import Recording, Tape, record
 from ..runtime.registry import queue_for
 from ..webgpu.adapters import Adapter
+from ..webgpu.buffers import Buffer
+from ..webgpu.commands import Dispatch
 from ..webgpu.context import NativeError, Resource, one_line
 from ..webgpu.pipelines import Pipeline, compile_module
 
@@ -89,9 +93,22 @@ def _zeros_like(arrays: dict[str, Array]) -> dict[str, Array]:
     return {key: zeros(x.shape, x.dtype, x.device) for key, x in arrays.items()}
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """An array that is still held gets stored, so the kernels would depend on the moment at which
+    the garbage collector frees a cycle."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[Any, Array]]:
     try:
-        with record() as recording:
+        with _without_collection(), record() as recording:
             found = function(**given)
             arrays = [] if found is None else trees.leaves(found)
             if not all(isinstance(each, Array) for each in arrays):
@@ -128,12 +145,9 @@ def _recorded(function: Any, given: dict[str, Array]) -> tuple[Recording, dict[A
 def _check_second_call(function: Any, inputs: dict[str, Array], first: Tape) -> None:
     """Every run repeats the first call, so the next must not depend on what that left in Python."""
     second = _recorded(function, given := _zeros_like(inputs))[0]._tape
-    shared = first.used_buffers & second.used_buffers
-    if shared & first.written_buffers != shared & second.written_buffers:
-        raise ArgumentError(
-            "export: the function writes to other arrays in its second call, as when it swaps two. "
-            "Copy the values instead, as in old[...] = new, or take two steps in one call"
-        )
+    written = first.written_buffers | second.written_buffers
+    state = written & first.used_buffers & second.used_buffers
+    is_repeated = _work_of(first, state) == _work_of(second, state)
     is_kept = bool(second.used_buffers & {x._view.allocation.buffer for x in inputs.values()})
     lent = weakref.WeakSet([x._view.allocation for x in given.values()])
     del second, given
@@ -144,6 +158,35 @@ def _check_second_call(function: Any, inputs: dict[str, Array], first: Tape) -> 
             "export: the function keeps an input, which the next run replaces. Copy it to an array "
             "that was made before the export, as in previous[...] = x"
         )
+    if not is_repeated:
+        raise ArgumentError(
+            "export: the function does other work in its second call, as when it swaps two arrays, "
+            "counts its calls or sets something up. Keep such state in arrays that were made "
+            "before the export, and update them in place, as in old[...] = new"
+        )
+
+
+def _work_of(tape: Tape, state: set[Resource]) -> list[Any]:
+    """What two calls have in common if they do the same. Each has its own memory but `state`."""
+    work: list[Any] = []
+    for part in tape.parts:
+        work += [each.buffer if each.buffer in state else None for each in part.allocations]
+        work += map(_without_memory, part.commands)
+    return work
+
+
+def _without_memory(command: Any) -> list[Any]:
+    if not isinstance(command, Dispatch):
+        fields = [getattr(command, each.name) for each in dataclasses.fields(command)]
+        return [type(command), *[each for each in fields if not isinstance(each, Resource)]]
+    pipeline, grid = command.program.pipeline, command.grid
+    ranges: Sequence[Any] = command.bound.ranges
+    return [
+        (pipeline.module["code"], pipeline.entry_point, pipeline.overrides),
+        [at if isinstance(x, Buffer) else x.descriptor for x, at, _ in ranges],
+        command.constants,
+        None if isinstance(grid, Buffer) else grid,
+    ]
 
 
 def _names_in(found: Any) -> list[Any]:

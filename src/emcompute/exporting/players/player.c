@@ -173,7 +173,7 @@ static int check_errors(Player *self) {
   return check_usable(self);
 }
 
-static int make_buffer(Player *self, WGPUBuffer *made, WGPUBufferUsage usage, uint64_t size, int is_mapped) {
+static int new_buffer(Player *self, WGPUBuffer *made, WGPUBufferUsage usage, uint64_t size, int is_mapped) {
   watch_errors(self);
   *made = wgpuDeviceCreateBuffer(self->device, &(WGPUBufferDescriptor){.usage = usage, .size = size, .mappedAtCreation = is_mapped});
   return check_errors(self);
@@ -196,15 +196,15 @@ static int make_buffers(Player *self, FILE *file) {
   const WGPUBufferUsage usage = copies | WGPUBufferUsage_Storage | WGPUBufferUsage_Uniform | WGPUBufferUsage_Indirect | WGPUBufferUsage_Vertex;
   EACH(n, BUFFERS) {
     const size_t stored = (size_t)BUFFERS[n].stored;
-    if (make_buffer(self, &self->buffers[n], usage, BUFFERS[n].size, stored > 0)) return -1;
+    if (new_buffer(self, &self->buffers[n], usage, BUFFERS[n].size, stored > 0)) return -1;
     if (!stored) continue;
     const int status = read_part(file, wgpuBufferGetMappedRange(self->buffers[n], 0, stored), stored, n + 1);
     wgpuBufferUnmap(self->buffers[n]);
     if (status) return status;
   }
   if (fgetc(file) != EOF) return fail("the data file is too long; it is damaged, or from another export");
-  return make_buffer(self, &self->upload, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, UPLOAD_BYTES, 1) ||
-         make_buffer(self, &self->download, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst, DOWNLOAD_BYTES, 0);
+  return new_buffer(self, &self->upload, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, UPLOAD_BYTES, 1) ||
+         new_buffer(self, &self->download, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst, DOWNLOAD_BYTES, 0);
 }
 
 static WGPUComputePipeline new_kernel(const Player *self, const Kernel *kernel) {
