@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import copy
 import random
 
 import numpy as np
@@ -106,6 +107,15 @@ def test_a_scalar_does_not_change_through_an_array_made_of_it(view):
         exec(f"s = a.sum(); v = {view}; v += 1; v[0] *= 2", names)
         found.append([names[name].tolist() for name in "asv"])
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda s: s.copy()])
+def test_a_copy_of_a_scalar_is_a_scalar(copied):
+    a = emc.ones(2)
+    for scalar, value in [(a.sum(), 2), (a[0], 1)]:
+        total = kept = copied(scalar)
+        total += 1
+        assert (kept.item(), total.item()) == (value, value + 1)
 
 
 def test_a_star_beside_a_numpy_matrix_is_refused():

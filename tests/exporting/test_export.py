@@ -115,6 +115,7 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, work, error, message):
         ("s[1][...] = y = s[0] + x; s.reverse()", "swaps two"),
         ("s[1][...] = y = s[0] + x; s[0][0] = 0; s.reverse()", "swaps two"),
         ("rows[1][...] = y = rows[0] + x; rows.reverse()", "swaps two"),
+        ("s.reverse(); y = s[0] + x", "swaps two"),
         ("y = x * len(s); s.append(None)", "counts its calls"),
         ("s[0][...] = y = x if len(s) == 2 else s[0] + x; s.append(None)", "sets something up"),
         ("totals[0] += x.sum(); y = -x", "for a scalar"),

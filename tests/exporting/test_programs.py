@@ -107,11 +107,13 @@ def test_a_scalar_changes_only_where_it_does_in_python(check):
 def test_a_training_step_with_random_numbers_keeps_its_state(check):
     def make():
         weights = {"a": emc.asarray(floats(4, 1, 3, 3)), "b": emc.asarray(floats(3, 64) / 8)}
+        weights |= {"c": emc.zeros(3), "d": emc.ones(3)}  # Too many for one portable launch.
         optimizer, rng = emc.optim.AdamW(weights, 0.05), emc.random.default_rng(0)
 
         def loss(weights, x, labels):
             y = nn.dropout(nn.gelu(nn.conv2d(x, weights["a"])), 0.1, generator=rng)
-            return nn.cross_entropy(nn.linear(y.reshape(len(x), -1), weights["b"]), labels)
+            y = nn.linear(y.reshape(len(x), -1), weights["b"], weights["c"])
+            return nn.cross_entropy(y * weights["d"], labels)
 
         def step(x, labels):
             value, gradients = emc.value_and_grad(loss)(weights, x, labels)

@@ -353,7 +353,9 @@ class Array(Resident, Operators):
     def copy(self, order: str = "C") -> "Array":
         """A contiguous copy on the same device, in C order unless `order` is another of NumPy's."""
         if order == "C":
-            return wrap(clone(self._view))
+            view = clone(self._view)
+            is_scalar = isinstance(self._view, Scalar) and not view.layout.shape
+            return wrap(view.retyped(Scalar) if is_scalar else view)
         axes = calls.axes_in_order(order, "copy", self._view)
         return self._permuted(axes).copy()._unpermuted(axes)
 

@@ -146,19 +146,23 @@ def _check_second_call(function: Any, inputs: dict[str, Array], first: Tape) -> 
     """Every run repeats the first call, so the next must not depend on what that left in Python."""
     second = _recorded(function, given := _zeros_like(inputs))[0]._tape
     written = first.written_buffers | second.written_buffers
-    state = written & first.used_buffers & second.used_buffers
+    state = written & (used := first.used_buffers) & second.used_buffers
     is_repeated = _work_of(first, state) == _work_of(second, state)
     is_kept = bool(second.used_buffers & {x._view.allocation.buffer for x in inputs.values()})
     lent = weakref.WeakSet([x._view.allocation for x in given.values()])
+    # What the second call has made or uploaded goes with its tape. Any other of these is state.
+    others = weakref.WeakSet(
+        [x for p in second.parts for x in p.allocations if x.buffer not in used]
+    )
     del second, given
-    if lent:
+    if lent or others:
         gc.collect()
     if is_kept or lent:
         raise ArgumentError(
             "export: the function keeps an input, which the next run replaces. Copy it to an array "
             "that was made before the export, as in previous[...] = x"
         )
-    if not is_repeated:
+    if others or not is_repeated:
         raise ArgumentError(
             "export: the function does other work in its second call, as when it swaps two arrays, "
             "counts its calls or sets something up. Keep such state in arrays that were made "

@@ -2,6 +2,7 @@
 bindings allow."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -39,6 +40,11 @@ def _part(x: Array, start: int, stop: int) -> Array:
     view = x._view
     dtype = part_dtype(view.dtype)
     return wrap(view.derive((stop - start,), (dtype.itemsize,), start * dtype.itemsize, dtype))
+
+
+def _room(x: Array, states: int) -> int:
+    """How many parameters one launch can update on an array's device."""
+    return max(min(_MOST_ARRAYS, (x._view.engine.target.most_buffers - states - 2) // 2), 1)
 
 
 class Optimizer:
@@ -98,7 +104,7 @@ class Optimizer:
         for number, x in enumerate(self._arrays):
             target, dtype = x._view.engine.target, part_dtype(x.dtype)
             most = min(target.reach, target.largest_buffer) // accumulator(dtype).itemsize & -256
-            room = max(min(_MOST_ARRAYS, (target.most_buffers - states - 2) // 2), 1)
+            room = _room(x, states)
             for start, stop in intervals(x.nbytes // dtype.itemsize, most):
                 batch = filling.get(key := (x.device, dtype), [])
                 length = state_starts(
@@ -140,7 +146,7 @@ class Optimizer:
         for (device, _), scalars in self._scalars.items():
             scalars.steps.__iadd__(1)
             scalars.rate[...] = self._rates[device]
-        for pieces, state, scalars in self._batches:
+        for pieces, state, scalars in self._launches():
             operands, copies = [*state, *scalars], []
             for number, start, stop in pieces:
                 x = dense = self._arrays[number]
@@ -151,6 +157,17 @@ class Optimizer:
             dispatch(self._call, operands)
             for x, dense in copies:
                 x[...] = dense
+
+    def _launches(self) -> Iterator[tuple[list[_Stretch], list[Array], _Scalars]]:
+        """The batches, split if a kernel now has fewer bindings, as it has during an export."""
+        for pieces, state, scalars in self._batches:
+            room = _room(scalars.steps, len(state))
+            if len(pieces) <= room:
+                yield pieces, state, scalars
+                continue
+            starts = state_starts([stop - start for _, start, stop in pieces])
+            for low, high in intervals(len(pieces), room):
+                yield pieces[low:high], [x[starts[low] : starts[high]] for x in state], scalars
 
     def _gradients(self, grads: Any) -> list[Array]:
         """All are checked before anything is written."""

@@ -88,7 +88,7 @@ def asarray(
     if isinstance(data, Array):
         if isinstance(data._view, Scalar) and copy is not False:
             # A scalar such as `a[0]` is immutable, but the caller may write to the result.
-            return asarray(data.copy(), dtype, device)
+            return asarray(wrap(clone(data._view)), dtype, device)
         if dtype is None and device is None and not copy:
             data._view.engine.check()
             return data
