@@ -1,5 +1,6 @@
 """`load` and `save`, against NumPy's and safetensors' own readers and writers."""
 
+import os
 import tracemalloc
 
 import numpy as np
@@ -99,6 +100,7 @@ def test_a_save_that_fails_leaves_the_old_file(vulkan, tmp_path):
     for name, arrays, message in [
         (path, {"x": x * 2, "z": x.astype("c16")}, "cannot save"),
         (path, x, "takes a dict"),
+        (path, {"__metadata__": x}, "reserves '__metadata__'"),
         (tmp_path / "a.npy", {"x": x}, "takes one array"),
         (tmp_path / "a.npy", x.astype(emc.bfloat16), "has no bfloat16"),
         (tmp_path / "a.pt", x, "does not end in .npy"),
@@ -107,3 +109,27 @@ def test_a_save_that_fails_leaves_the_old_file(vulkan, tmp_path):
         with pytest.raises(emc.ArgumentError, match=message):
             emc.save(name, arrays)
     assert (path.read_bytes(), [*tmp_path.iterdir()]) == (before, [path])
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])
+def test_a_disk_that_fills_in_the_last_block_leaves_the_old_file(tmp_path, suffix):
+    import resource
+
+    (path := tmp_path / f"kept{suffix}").write_bytes(b"old")
+    x, limits = np.ones(500, "f4"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (x.nbytes, limits[1]))
+    try:
+        with pytest.raises(emc.ArgumentError, match="cannot save"):
+            emc.save(path, x if suffix == ".npy" else {"x": x})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == b"old"
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    (path := tmp_path / "kept.npy").write_bytes(b"old")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # No mode is read-only to root.
+    with pytest.raises(emc.ArgumentError, match="read-only"):
+        emc.save(path, np.ones(2))
+    assert path.read_bytes() == b"old"

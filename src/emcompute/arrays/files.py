@@ -151,6 +151,10 @@ def save(path: "str | os.PathLike[str]", arrays: Any) -> None:
     if isinstance(arrays, Mapping) if suffix == ".npy" else not is_named:
         wanted = "one array" if suffix == ".npy" else "a dict of arrays, by names that are text"
         raise ArgumentError(f"save: a {suffix} file takes {wanted}")
+    if suffix == ".safetensors" and "__metadata__" in arrays:
+        raise ArgumentError("save: a .safetensors file reserves '__metadata__'; use another name")
+    if os.path.exists(target) and not os.access(target, os.W_OK):  # Renaming would replace it.
+        raise ArgumentError(f"cannot save {path}: the file is read-only")
     with (
         _reporting("save", path),
         tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving") as folder,
@@ -163,7 +167,11 @@ def save(path: "str | os.PathLike[str]", arrays: Any) -> None:
         elif any(is_bfloat(x.dtype) for x in values.values()):
             raise ArgumentError(f"save: a {suffix} file has no bfloat16; use .safetensors")
         elif suffix == ".npy":
-            np.save(new, values[""])
+            with open(new, "wb") as file:
+                np.save(file, values[""])
+                length = file.tell()
+            if new.stat().st_size < length:  # NumPy ignores a failure to write the last block.
+                raise OSError("only part of it was written; the disk may be full")
         else:
             with zipfile.ZipFile(new, "w") as archive:  # `savez` takes some names for its options.
                 for name, x in values.items():
