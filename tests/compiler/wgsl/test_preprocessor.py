@@ -35,6 +35,7 @@ def expanded(text, **defines):
         ("#if 0\n#if 1 / 0\n#bad {{x}}\n#endif\n#else\n  #  ifndef A\nz\n#endif\n#endif", {}, "z"),
         ("#if 010 == 8 && 0 == 00u\na\n#endif", {}, "a"),
         ("#if ON\na\n#endif\n#if OFF\nb\n#endif", {"ON": True, "OFF": False}, "a"),
+        ("#if 0\na\n/* c */ #else\nb\n/* c\n*/#endif", {}, "b"),
         ("/*\n#error no\n*/ a", {}, "a"),
         ("#define f(x) f(x + 1)\nf(2)", {}, "f ( 2 + 1 )"),
     ],

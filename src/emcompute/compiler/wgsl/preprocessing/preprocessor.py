@@ -16,7 +16,7 @@ from .template import Template
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 4096
 
-_DIRECTIVE = r"^[ \t]*(?P<hash>#)"
+_DIRECTIVE = r"(?:^|(?<=\*/))[ \t]*(?P<hash>#)"
 _NEXT_DIRECTIVE = outside_comments(_DIRECTIVE)
 _NEXT_DIRECTIVE_OR_NAME = outside_comments(rf"{_DIRECTIVE}|{NUMBER}|(?P<name>{NAME})")
 _LINE_PART = re.compile(
