@@ -215,6 +215,30 @@ def test_macros_includes_and_debugging(command, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        "#if N > 2\nconst a = {{N}};\n#else\nconst a = 1;\n#endif",
+        '#include "size.wgsl"\nconst a = {{N}} * IS_LARGE;',
+        "#if {{N}} > 2 // N\nconst N = {{N}};\n#endif\nconst a = N;",
+        "// N: a count\nconst a = N;",
+    ],
+    ids=range(4),
+)
+def test_a_definition_reaches_placeholders_conditions_and_code(command, tmp_path, head):
+    (tmp_path / "size.wgsl").write_text("#define IS_LARGE 0\n#if N > 2\n#define IS_LARGE 1\n#endif")
+    (tmp_path / "k.wgsl").write_text(wgsl("y[0] = a;", head=head, y="w array<u32>"))
+    assert command("run", "k.wgsl", "--threads=1", "y=[0]", "-DN=8") == "y = [8]\n"
+
+
+@pytest.mark.parametrize("head", ["const N = 4;", "override N: u32 = 4;"])
+def test_a_definition_of_a_declared_name_is_not_ignored(command, tmp_path, head):
+    (tmp_path / "k.wgsl").write_text(wgsl("y[0] = N;", head=head, y="w array<u32>"))
+    assert "with -C N=" in command("run", "k.wgsl", "--threads=1", "y=[0]", "-DN=8", status=1)
+    assert "with -C N=" in command("check", "k.wgsl", "-DN=8", status=1)
+    assert command("check", "k.wgsl", "scene.wgsl", "-DN=8").count("no errors") == 2
+
+
 def test_textures(command):
     path, pixels = str(ROOT / "examples/image_filter.wgsl"), np.full((3, 5, 4), 255, np.uint8)
     pixels[..., 0] = 9

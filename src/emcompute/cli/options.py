@@ -20,18 +20,46 @@ def add_kernel_options(parser: argparse.ArgumentParser) -> None:
 
 
 def substitutions(path: Path, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
-    """The template values and the macros that -D gives. A name is not a macro if the source has a
-    placeholder for it, or if the source declares it and has no preprocessor lines."""
-    from ..compiler.wgsl.preprocessing.files import read_file
+    """The template values and the macros that -D gives. A name that fills a placeholder is also a
+    macro only if a conditional tests it, since the source may use it for something else."""
+    from ..compiler.wgsl.preprocessing.files import normalised, read_file
     from ..compiler.wgsl.preprocessing.template import placeholders
-    from ..compiler.wgsl.source import has_preprocessor_lines
+    from ..compiler.wgsl.source import Source, has_preprocessor_lines
 
     given = pairs([item if "=" in item else f"{item}=1" for item in options.template])
-    text = read_file(path) if given else ""
-    taken = {match["name"] for match in placeholders(text)}
+    text = normalised(read_file(path), str(path)).text if given else ""
+    filled = {match["name"] for match in placeholders(text)} - _tested_names(text)
+    macros = {name: value for name, value in given.items() if name not in filled}
     if not has_preprocessor_lines(text):
-        taken.update(*re.findall(r"\b(?:fn|struct|alias)\s+(\w+)|(\w+)\s*[:=](?!=)", text))
-    return given, {name: value for name, value in given.items() if name not in taken}
+        for name in sorted(_declared_names(text) & macros.keys()):
+            if len(getattr(options, "files", ())) < 2:  # Otherwise it may be for another file.
+                raise ArgumentError(
+                    f"-D {name}: {path} declares '{name}' and has no {{{{{name}}}}}; "
+                    f"add that placeholder, or set an override with -C {name}=..."
+                )
+            del macros[name]
+    elif filled:
+        source = Source(text, str(path), given, macros, options.include_dir, str(path))
+        for included in source.paths[1:]:
+            tested = _tested_names(normalised(read_file(included), included).text)
+            macros |= {name: given[name] for name in tested & given.keys()}
+    return given, macros
+
+
+def _tested_names(text: str) -> set[str]:
+    """The names in the conditions of #if and its kin, outside placeholders and comments."""
+    from ..compiler.wgsl.tokens import scan
+
+    conditions = re.findall(r"(?m)^[ \t]*#[ \t]*(?:el)?if\w*((?:\\\n|.)*)", text)
+    return {token.text for line in conditions for token in scan(re.sub("{{.*?}}", "", line))}
+
+
+def _declared_names(text: str) -> set[str]:
+    from ..compiler.wgsl.tokens import scan
+
+    code = " ".join(token.text for token in scan(text))
+    found = re.findall(r"\b(?:fn|struct|alias) (\w+)|(?<!case )\b(\w+) [:=] ", code)
+    return {name for pair in found for name in pair}
 
 
 def pairs(items: list[str]) -> dict[str, str]:
