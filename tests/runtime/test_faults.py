@@ -189,3 +189,26 @@ def test_a_fault_outlives_its_thread(vulkan, pick):
     with pytest.raises(emc.BoundsError):
         vulkan.synchronize()
     vulkan.synchronize()
+
+
+def test_another_threads_fault_does_not_hide_the_readers_own(vulkan, pick, worker):
+    spoiled = worker(lambda: pick(99))
+    pick(7)
+    with pytest.raises(emc.BoundsError, match="index 99"):
+        spoiled.numpy()
+    with pytest.raises(emc.BoundsError, match="index 7"):
+        vulkan.synchronize()
+    with pytest.raises(emc.BoundsError, match="index 99"):
+        worker(vulkan.synchronize)
+
+
+def test_each_kernels_fault_outlives_its_thread(vulkan, pick):
+    kernel = emc.Kernel(wgsl("assert(x > 0);", x="u u32"), device=vulkan)
+    for work in (lambda: pick(99), lambda: kernel.run(1, 0), lambda: kernel.run(1, 0)):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    for error in (emc.BoundsError, emc.KernelAssertionError):
+        with pytest.raises(error):
+            vulkan.synchronize()
+    vulkan.synchronize()

@@ -133,11 +133,9 @@ class Faults:
     def origins(self, buffers: Iterable[Resource]) -> dict[Resource, Origin]:
         return {buffer: origin for buffer in buffers if (origin := self.marks.get(buffer))}
 
-    def _release(self, launcher: Caller) -> Fault | None:
-        fault = self.held.pop(launcher, None)
-        if fault is not None:
+    def _release(self, launcher: Caller) -> None:
+        if (fault := self.held.pop(launcher, None)) is not None:
             _held_anywhere.pop(fault, None)
-        return fault
 
     def check(
         self,
@@ -152,15 +150,25 @@ class Faults:
             return
         readers = readers or callers()
         found = [fault for origin in (read or {}).values() for fault in origin.all]
-        found += filter(None, [awaited, *map(self._release, readers)])
-        for launcher, fault in [*self.held.items()]:
-            if fault.is_orphaned and (fault.told or is_device_wide):
-                self._release(launcher)
-                found += [] if fault.told else [fault]
+        own = [*filter(None, map(self.held.get, readers))]
+        orphans = [
+            fault
+            for fault in [*self.held.values()]
+            if fault.is_orphaned and (fault.told or is_device_wide)
+        ]
+        found += filter(None, [awaited, *own, *(fault for fault in orphans if not fault.told)])
+        raised = next((fault for fault in found if fault.told.isdisjoint(readers)), None)
+        # A raised fault stands for its launcher's others, and for its kernel's that are orphaned.
+        # The rest stay for the next wait.
+        for fault in own:
+            if raised is None or fault.launcher == raised.launcher:
+                self._release(fault.launcher)
+        for fault in orphans:
+            if raised is None or fault.told or fault.monitor is raised.monitor:
+                self._release(fault.launcher)
         for buffer, origin in (read or {}).items():
             if self.marks.get(buffer) is origin:
                 self.marks.pop(buffer, None)
-        for fault in found:
-            if fault.told.isdisjoint(readers):
-                fault.told.add(fault.launcher if fault.launcher in readers else readers[0])
-                raise fault.monitor.explain(fault.status)
+        if raised is not None:
+            raised.told.add(raised.launcher if raised.launcher in readers else readers[0])
+            raise raised.monitor.explain(raised.status)
