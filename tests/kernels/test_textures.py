@@ -175,6 +175,35 @@ def test_a_kernel_makes_mip_levels_and_another_samples_them(device):
         np.testing.assert_array_equal(clone.level(2).numpy(), smallest)
 
 
+def test_one_launch_reads_several_mip_levels_of_a_texture(device):
+    whole = emc.Texture((8, 8), "r32float", mip_levels=3, device=device)
+    levels = [whole.level(number) for number in range(3)]
+    for number, level in enumerate(levels):
+        level.write(np.full(level.shape, number + 1, np.float32))
+    body = "y = vec2(textureLoad(a, vec2(0), 0).x, textureLoad(b, vec2(0), 0).x);"
+    both = kernel(device, body, a="texture_2d<f32>", b="texture_2d<f32>", y="vec2f")
+    y = emc.zeros(2, device=device)
+    for a, b, expected in [
+        (levels[0], levels[1], [1, 2]),
+        (whole, levels[2], [1, 3]),
+        (levels[2], whole, [3, 1]),
+        (levels[1], levels[1], [2, 2]),
+    ] * 2:
+        both.run(1, a=a, b=b, y=y)
+        assert y.numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("is_resident", [False, True])
+def test_memory_is_not_written_as_both_a_texture_and_a_buffer(device, is_resident):
+    body = "y[1] = 5; textureStore(t, vec2(0), vec4(7.0));"
+    both = kernel(device, body, t="texture_storage_2d<r32float, write>", y="array<f32>")
+    x = emc.zeros((2, 2), device=device) if is_resident else np.zeros((2, 2), np.float32)
+    with pytest.raises(emc.ArgumentError, match="'y' and 't' overlap"):
+        both.run(1, t=x, y=x)
+    both.run(1, t=x[:1], y=x[1])
+    assert np.asarray(x).tolist() == [[7, 0], [0, 5]]
+
+
 def test_float32_is_filtered_or_refused(device):
     body = "y = textureSampleLevel(t, s, vec2(0.5), 0).x;"
     sample, y = (
@@ -248,6 +277,16 @@ def test_textures_count_as_memory(backend):
         kept = emc.Texture((4, 4), "r32float", device=device)
     with pytest.raises(emc.DeviceLostError):
         kept.numpy()
+
+
+def test_the_textures_of_converted_arrays_are_given_back(backend):
+    with emc.Device(backend=backend, memory_limit="4MiB") as device:
+        flip, image = mirror(device), pixels((512, 512, 4))
+        flip.run((1, 1), image, image.copy())
+        device.trim()
+        assert device.memory().in_use == 0
+        flip.run((1, 1), image, image.copy())
+        assert not emc.zeros(3 << 20, np.uint8, device=device).numpy().any()
 
 
 def test_bindings_describe_them(vulkan):

@@ -168,6 +168,8 @@ class Binder:
             from .textures import Handles
 
             handles = Handles(kernel, values[len(converted) :], self._spares)
+            for index in kernel.written:
+                handles.check_apart(kernel.parameters[index].variable.name, converted[index])
         arguments = list(converted)
         narrow_copies = self._narrow(arguments)
         host_copies = self._flatten_host(arguments)

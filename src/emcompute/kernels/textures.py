@@ -36,6 +36,7 @@ class Handles:
         handles = kernel.interface.handles
         checked = {h: self._checked(h, value) for h, value in zip(handles, values, strict=True)}
         self._check_conflicts(checked, values)
+        self._separate_levels(checked)
         #: What is bound to each handle.
         self._bound = checked | {handle: surface for handle, _, surface in self.converted}
         self.filters = self._may_filter()
@@ -129,6 +130,29 @@ class Handles:
                     "and the kernel writes it; pass another to write to, or two mip levels"
                 )
 
+    def _separate_levels(self, checked: dict[Handle, Any]) -> None:
+        """OpenGL keeps one range of mip levels for each texture, whatever its bindings ask for. So
+        where they differ, the single levels are bound as copies."""
+        sampled = {
+            handle: each
+            for handle, each in checked.items()
+            if isinstance(each, Surface) and each.allocation.copies and not handle.type.format  # type: ignore[union-attr]
+        }
+        for handle, surface in sampled.items():
+            alike = [each for each in sampled.values() if each.allocation is surface.allocation]
+            if len(surface.levels) == 1 and any(each.levels != surface.levels for each in alike):
+                spare = self._spare(handle, surface.shape, surface.format)
+                self.converted.append((handle, surface, spare))
+
+    def check_apart(self, name: str, written: Any) -> None:
+        """Refuse memory that the kernel writes as a buffer, if a texture is copied back over it."""
+        for handle, array, _ in self.converted:
+            if handle.written and _overlap(array, written):
+                raise ArgumentError(
+                    f"{self._kernel.name}: '{name}' and '{handle.name}' overlap, and the kernel "
+                    "writes one as a buffer and one as a texture; pass separate memory"
+                )
+
     def _may_filter(self) -> bool:
         """Whether the pipeline that takes linear samplers can take these textures."""
         kernel = self._kernel
@@ -188,6 +212,8 @@ class Handles:
                     array[...] = values
             if recorder() is None:  # A replay may come between another launch's steps.
                 self._spares[handle.name] = surface
+        with self._kernel.engine.lock:
+            self._kernel.engine.pool.spares[self._kernel] = self._spares
 
 
 def _described(what: str, kind: TextureType, shape: Shape, dtype: str) -> tuple[Shape, TexelFormat]:
@@ -210,7 +236,8 @@ def _described(what: str, kind: TextureType, shape: Shape, dtype: str) -> tuple[
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    if isinstance(a, Resident) and isinstance(b, Resident):
-        return a._view.overlaps(b._view)
+    a, b = (each._view if isinstance(each, Resident) else each for each in (a, b))
+    if isinstance(a, View) and isinstance(b, View):
+        return a.overlaps(b)
     on_host = np.ndarray | memoryview
     return isinstance(a, on_host) and isinstance(b, on_host) and bool(np.shares_memory(a, b))

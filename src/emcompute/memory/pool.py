@@ -113,6 +113,8 @@ class Pool:
         #: are in a fixed order, so that each round of a loop gets the same ones for the same
         #: kernels, and finds their bind groups made.
         self._idle: dict[int, list[Buffer]] = {}
+        #: The textures that each kernel keeps for its next launch. They go when memory is short.
+        self.spares: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
     def allocate(self, size: int) -> Allocation:
         if self._returned:
@@ -188,7 +190,12 @@ class Pool:
             raise OutOfMemoryError("the driver has no more memory")
         return buffer
 
+    def drop_spares(self) -> None:
+        for kept in [*self.spares.values()]:
+            kept.clear()
+
     def _collect(self) -> None:
+        self.drop_spares()
         gc.collect()
         self._recount()
 

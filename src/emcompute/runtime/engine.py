@@ -375,6 +375,7 @@ class Engine:
             self._give_back()
 
     def _give_back(self) -> None:
+        self.pool.drop_spares()
         self.pool.shrink(0)
         self.queue.staging.trim()
         self.context.collect()
