@@ -188,6 +188,18 @@ def test_ranks_are_decided_as_numpy_decides_them(vulkan, shape):
     assert linalg.lstsq(x, b[:, 0])[0].shape == shape[1:]
 
 
+def test_a_condition_number_beyond_the_precision_of_float32(device):
+    hilbert = np.float32(1 / (np.arange(9) + np.arange(1, 10)[:, None]))
+    found = linalg.cond(emc.asarray(hilbert, device=device))
+    assert_close(found, np.linalg.cond(hilbert), 1e-4)
+
+
+def test_results_without_axes_are_scalars(vulkan):
+    x = emc.eye(2, device=vulkan)
+    found = *linalg.slogdet(x), linalg.lstsq(x, x)[2], linalg.matrix_rank(x[0]), linalg.cond(x)
+    assert all(map(emc.isscalar, found))
+
+
 @pytest.mark.parametrize(("order", "dtype"), [(5, "f4"), slow(150, "f4"), slow(70, "c8")])
 def test_triangular_solves(device, order, dtype):
     a = noise((2, order, order), dtype) / order + np.eye(order, dtype=dtype) * 2

@@ -3,8 +3,8 @@
 from .._names import publish as _publish
 from ..ops.linalg.pivots import LinAlgError
 from .decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
-from .least_squares import lstsq, matrix_rank, pinv
-from .norms import cond, matrix_norm, norm, vector_norm
+from .least_squares import cond, lstsq, matrix_rank, pinv
+from .norms import matrix_norm, norm, vector_norm
 from .products import (
     cross,
     diagonal,

@@ -51,6 +51,7 @@ def on_host(name: str, *given: Any, triangle: str | None = None, **options: Any)
             own = LONG
         elif own.kind == "f" and dtype == np.float16:
             own = dtype
-        return asarray(np.asarray(result), own, arrays[0].device)
+        array = asarray(np.asarray(result), own, arrays[0].device)
+        return array if array.shape else array[()]  # NumPy gives a scalar.
 
     return tuple(map(back, found)) if isinstance(found, tuple) else back(found)

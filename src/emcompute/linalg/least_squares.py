@@ -4,6 +4,7 @@ NumPy works in float64, and its default bounds lie below the rounding of float32
 used only for tall matrices that turn out to be far from losing rank.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ from ..core.promotion import DOUBLE, accumulator, promote
 from ..errors import ArgumentError
 from ..ops.linalg.factoring import float_dtype
 from ..runtime.capture import recorder, refuse_in_recording
-from .decompositions import as_floats, is_small, is_tall, singular
+from .decompositions import as_floats, is_small, is_tall, singular, svdvals
 from .lapack import on_host
 from .panels import Triangulation, adjoint
 from .small import target_of
@@ -91,6 +92,20 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Array:
         return on_host("matrix_rank", x, tol=tol, rtol=rtol)  # type: ignore[no-any-return]
     bound = _bound("matrix_rank", rtol if tol is None else tol, x)
     return count_nonzero(found[0] > (bound * found[0][..., :1] if tol is None else bound), -1)
+
+
+def cond(x: Any, /) -> Array:
+    """The condition numbers: each matrix's largest singular value over its smallest.
+
+    Example:
+        emc.linalg.cond([[4, 0], [0, 2]])  # 2.0
+    """
+    if (found := _singular("cond", x := asarray(x), False)) is None:
+        found = [svdvals(x) if recorder() else on_host("svdvals", x)]
+    if not (values := found[0]).shape[-1]:
+        raise ArgumentError("cond: an empty matrix has no condition number")
+    ratios: Array = where(values[..., -1] == 0, math.inf, values[..., 0] / values[..., -1])
+    return ratios.astype(part_dtype(float_dtype("cond", x.dtype)), copy=False)
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:

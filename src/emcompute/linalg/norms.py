@@ -5,7 +5,6 @@ from typing import Any
 
 from ..arrays import calls
 from ..arrays.array import Array, dispatch
-from ..arrays.functions.composite import where
 from ..arrays.functions.creation import asarray
 from ..compiler.codegen import operations as op
 from ..compiler.codegen import reducers
@@ -130,15 +129,3 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     if ord is None or len(axes) == 1:
         return _of_vectors("norm", x, axes, keepdims, 2 if ord is None else ord)
     return _of_matrices("norm", x, axes, keepdims, ord)
-
-
-def cond(x: Any, /) -> Array:
-    """The condition numbers: each matrix's largest singular value over its smallest.
-
-    Example:
-        emc.linalg.cond([[4, 0], [0, 2]])  # 2.0
-    """
-    if not (values := svdvals(x)).shape[-1]:
-        raise ArgumentError("cond: an empty matrix has no condition number")
-    found: Array = where(values[..., -1] == 0, math.inf, values[..., 0] / values[..., -1])
-    return found
