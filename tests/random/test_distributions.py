@@ -1,5 +1,6 @@
 """Draws from the less basic distributions, against SciPy's."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -108,6 +109,14 @@ def test_distributions_of_vectors(vulkan):
         assert_follows(points @ direction, stats.norm(mean @ direction, spread))
 
 
+def test_normal_vectors_whose_parts_have_very_different_scales(vulkan):
+    rng = emc.random.default_rng(9, vulkan)
+    expected = np.array([[10, 5, 3, 2], [5, 10, 4, 1], [3, 4, 10, 6], [2, 1, 6, 10]]) / 10
+    for spreads in itertools.permutations([1e6, 10, 1, 1e-6]):
+        points = rng.multivariate_normal([0] * 4, expected * np.outer(spreads, spreads), COUNT)
+        np.testing.assert_allclose(np.cov((points.numpy() / spreads).T), expected, atol=0.04)
+
+
 @pytest.mark.parametrize(("module", "dtype"), [(emc.random, "f4"), (enp.random, "f8")])
 def test_a_random_state_draws_as_the_modules_functions_do(module, dtype):
     def draws(source):
@@ -156,6 +165,7 @@ def test_parameters_on_the_device_and_in_recordings(vulkan):
         ("binomial(2.5, 0.5)", "give integers"),
         ("binomial(-1, 0.5)", "n must be"),
         ("binomial(1, [0.5, 1.5])", "p must be"),
+        ("uniform(0, [1, np.inf])", "not finite"),
         ("uniform(0, 1e40)", "pass dtype=float64"),
     ],
 )

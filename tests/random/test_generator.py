@@ -135,6 +135,33 @@ def test_choice(device):
     assert (np.sort(orders.numpy()) == [1, 2, 4]).all()
 
 
+def test_negligible_chances_without_replacement(vulkan):
+    rng = emc.random.default_rng(2871038, vulkan)  # Its third uniform value rounds to 1 in float32.
+    assert rng.choice(4, 1, False, [1e-20, 1, 1e-20, 1e-20]).tolist() == [1]
+    assert rng.choice(4, 3, False, [0, 1e-90, 1e-50, 1]).tolist() == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "call", ["random(", "normal(0, 1,", "randint(5, 9,", "choice(5,", "pareto(9,"]
+)
+def test_one_value_is_a_scalar_unless_it_has_a_size(call):
+    for size, change in ("", 0), ("None", 0), ("()", 1), ("size=()", 1):
+        kept = moved = eval(f"emc.random.{call}{size})")
+        before = kept.item()
+        moved += 1
+        assert kept.item() - before == pytest.approx(change, abs=1e-5)
+    assert emc.isscalar(emc.random.rand())
+    assert emc.isscalar(emc.random.randn())
+
+
+@pytest.mark.parametrize("make", [emc.random.default_rng, emc.random.RandomState])
+def test_a_shallow_copy_shares_the_state(vulkan, make):
+    rng, twin = make(1, vulkan), make(1, vulkan)
+    shallow = copy.copy(rng)
+    assert type(shallow) is type(rng)
+    assert [shallow.random().item(), rng.random().item()] == [twin.random().item() for _ in "ab"]
+
+
 def test_permutations(vulkan):
     rng = emc.random.default_rng(5, vulkan)
     orders = emc.stack([rng.permutation(3) for _ in range(600)])

@@ -213,6 +213,13 @@ def multinomial(self: Any, n: Any, pvals: Any, size: Any = None) -> Array:
     return counts[..., :count].copy()
 
 
+def _factored(cov: HostArray) -> tuple[HostArray, bool]:
+    """`factor` such that `factor.T @ factor` is `cov`, and whether `cov` is a covariance."""
+    variances, directions = np.linalg.eigh(cov)
+    flaw = max(-variances[0], abs(cov - cov.T).max())
+    return (directions * np.sqrt(np.maximum(variances, 0))).T, flaw <= 1e-6 * abs(variances).max()
+
+
 def multivariate_normal(
     self: Any, mean: Any, cov: Any, size: Any = None, dtype: Any = None
 ) -> Array:
@@ -222,10 +229,13 @@ def multivariate_normal(
     if (matrix := _on_host(name, cov)).shape != own * 2 or len(own) != 1 or not own[0]:
         raise ArgumentError(f"{name}: shapes {own} and {matrix.shape} are not (n,) and (n, n)")
     require(name, np.isfinite(matrix).all(), "cov has NaN or an infinity")
-    variances, directions = np.linalg.eigh(matrix)
-    flaw = max(-variances[0], abs(matrix - matrix.T).max())
-    is_valid = flaw <= 1e-6 * abs(variances).max()
+    factor, is_valid = _factored(matrix)
     require(name, is_valid, "cov must be symmetric and positive semidefinite")
+    # Rounding can swamp variances far below the largest. Factoring the correlations keeps them.
+    spreads = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    correlations, scaled = matrix / spreads / spreads[:, None], factor / spreads
+    if abs(scaled.T @ scaled - correlations).max() > 1e-4:
+        scaled, is_valid = _factored(correlations)
+        factor = scaled * spreads if is_valid else factor
     draw = _Sample(self, name, result_shape(name, size) + own, float_dtype(name, dtype, mean, cov))
-    factor = (directions * np.sqrt(np.maximum(variances, 0))).T
     return draw.normal() @ draw.operand(factor) + draw.operand(mean)

@@ -41,11 +41,11 @@ class RandomState(Generator):
 
     def rand(self, *shape: int) -> Array:
         """Uniform values from 0 up to but not including 1."""
-        return self.random(shape)
+        return self.random(shape or None)
 
     def randn(self, *shape: int) -> Array:
         """Normal values with a mean of 0 and a standard deviation of 1."""
-        return self.standard_normal(shape)
+        return self.standard_normal(shape or None)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = None) -> Array:
         """Integers from `low` up to but not including `high`, or from 0 up to `low`."""

@@ -24,7 +24,7 @@ from ..resident.view import different_devices
 from ..runtime.device import Device, engine_of
 from ..runtime.pickling import pickle_format
 from . import derived
-from .parameters import as_floats, float_dtype, require, result_shape
+from .parameters import as_floats, float_dtype, require, result_shape, sized
 from .seeds import first_state
 
 _BITS = np.dtype(np.uint64)
@@ -52,6 +52,10 @@ class Generator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return generator_v1, (self._state.numpy(),)
+
+    def __copy__(self) -> "Generator":
+        """As in NumPy, a shallow copy draws from the same state."""
+        return with_state(self._state, type(self))
 
     def __deepcopy__(self, _memo: object) -> "Generator":
         return with_state(self._state.copy(), type(self))
@@ -91,10 +95,12 @@ class Generator:
         found: Array = self._draw(distribution, shape, wanted, 0.0, 1.0) * scale + offset
         return found
 
+    @sized
     def random(self, size: Any = None, dtype: Any = None) -> Array:
         """Uniform values from 0 up to but not including 1."""
         return self.uniform(0.0, 1.0, size, dtype)
 
+    @sized
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
@@ -103,7 +109,8 @@ class Generator:
         shape = result_shape(name, size, low, high)
         if any(isinstance(x, Array) or shape_of(x) for x in (low, high)):
             low, high = (self._here(name, x, wanted) / 2 for x in (low, high))
-            require(name, (high >= low).all(), "high is below low")
+            is_valid = ((high >= low) & (high - low < math.inf)).all()
+            require(name, is_valid, f"high is below low, or the range is not finite in {wanted}")
             found: Array = (self.random(shape, wanted) * (high - low) + low) * 2
             return found
         low, high = calls.real(low, "uniform: low"), calls.real(high, "uniform: high")
@@ -113,20 +120,24 @@ class Generator:
         require(name, is_held, "float32 cannot hold the range; pass dtype=float64")
         return self._draw(distributions.uniform, shape, wanted, low / 2, (high - low) / 2)
 
+    @sized
     def standard_normal(self, size: Any = None, dtype: Any = None) -> Array:
         """Normal values with a mean of 0 and a standard deviation of 1."""
         return self._floats(distributions.normal, 0.0, 1.0, size, dtype)
 
+    @sized
     def normal(
         self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: Any = None
     ) -> Array:
         """Normal values with a mean and a standard deviation."""
         return self._floats(distributions.normal, loc, scale, size, dtype)
 
+    @sized
     def exponential(self, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Array:
         """Exponential values with a mean."""
         return self._floats(distributions.exponential, 0.0, scale, size, dtype)
 
+    @sized
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None, dtype: Any = None) -> Array:
         """Gamma values with a shape and a scale, whose product is their mean."""
         wanted = float_dtype("gamma", dtype, shape, scale)
@@ -138,12 +149,14 @@ class Generator:
         arrays = [self._here("gamma", x, wanted) for x in given]
         return dispatch((_GAMMA,), (self._draw(distributions.bits, (8, *lengths), UINT), *arrays))
 
+    @sized
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
         """Poisson counts with a mean."""
         shape, mean = result_shape("poisson", size, lam), as_floats("poisson", lam)
         require("poisson", ((mean >= 0) & (mean < 9e18)).all(), "lam must be from 0 to 9e18")
         return self._counts("poisson", shape, mean, np.float32(0))
 
+    @sized
     def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
         """The counts of successes in `n` trials that each succeed with the chance `p`."""
         name, shape = "binomial", result_shape("binomial", size, n, p)
@@ -166,6 +179,7 @@ class Generator:
         arrays = [self._here(name, part) for part in parts]
         return dispatch((_COUNT,), (self._draw(distributions.bits, (4, *shape), UINT), *arrays))
 
+    @sized
     def integers(
         self,
         low: Any,
@@ -237,8 +251,11 @@ class Generator:
         if needed > 1:
             has_enough = (chances > 0).sum() >= needed
             require("choice", has_enough, f"p has fewer than {needed} values above 0")
-        return self._here("choice", chances, FLOAT if is_python else accumulator(dtype))
+        # Without replacement, even a chance too small for float32 may have its turn.
+        is_narrow = is_python and not (needed > 1 and ((chances > 0) & (chances < 1e-30)).any())
+        return self._here("choice", chances, FLOAT if is_narrow else accumulator(dtype))
 
+    @sized
     def choice(
         self,
         a: Any,
@@ -268,7 +285,7 @@ class Generator:
         elif chances is None:
             picks = topk(self._draw(distributions.bits, (count,), _BITS), wanted).indices
         else:  # Each item waits an exponential time at its own rate, and the earliest are chosen.
-            times = self.exponential(1.0, count, chances.dtype)
+            times = self._draw(distributions.waiting_times, (count,), chances.dtype)
             picks = topk(where(chances > 0, chances / times, -1), wanted).indices
         picks = picks.reshape(shape).astype(LONG, copy=False)
         return picks if items is None else take(items, picks, axis)
@@ -286,24 +303,24 @@ class Generator:
         x._view.check_writable("shuffle: the array")
         x[...] = self.permutation(x, axis)
 
-    beta = derived.beta
-    chisquare = derived.chisquare
+    beta = sized(derived.beta)
+    chisquare = sized(derived.chisquare)
     dirichlet = derived.dirichlet
-    geometric = derived.geometric
-    gumbel = derived.gumbel
-    laplace = derived.laplace
-    logistic = derived.logistic
-    lognormal = derived.lognormal
+    geometric = sized(derived.geometric)
+    gumbel = sized(derived.gumbel)
+    laplace = sized(derived.laplace)
+    logistic = sized(derived.logistic)
+    lognormal = sized(derived.lognormal)
     multinomial = derived.multinomial
     multivariate_normal = derived.multivariate_normal
-    pareto = derived.pareto
-    rayleigh = derived.rayleigh
-    standard_cauchy = derived.standard_cauchy
-    standard_exponential = derived.standard_exponential
-    standard_gamma = derived.standard_gamma
-    standard_t = derived.standard_t
-    triangular = derived.triangular
-    weibull = derived.weibull
+    pareto = sized(derived.pareto)
+    rayleigh = sized(derived.rayleigh)
+    standard_cauchy = sized(derived.standard_cauchy)
+    standard_exponential = sized(derived.standard_exponential)
+    standard_gamma = sized(derived.standard_gamma)
+    standard_t = sized(derived.standard_t)
+    triangular = sized(derived.triangular)
+    weibull = sized(derived.weibull)
 
 
 _NEGATIVE = "scale is negative or NaN"

@@ -1,10 +1,13 @@
 """Checks the parameters of a draw, and finds its shape and dtype."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays.array import Array, dispatch
+from ..arrays.array import Array, dispatch, wrap
 from ..arrays.conversion import float_unless, host_array, unrounded
 from ..arrays.functions.shapes import shape as shape_of
 from ..core.geometry import Shape, checked_shape
@@ -15,9 +18,28 @@ from ..graph import nodes
 from ..graph.functions import Function
 from ..ops.elementwise import guards
 from ..plans.faults import FaultMessage
+from ..resident.view import Scalar, View
 from ..runtime.capture import recorder
 
 _REQUIRED = Function("random", guards.required)
+
+F = TypeVar("F", bound=Callable[..., Array])
+
+
+def sized(method: F) -> F:
+    """As in NumPy, one value is a scalar if `size` is None, and an array if it is `()`. So `+=`
+    changes only the latter in place."""
+    place = list(inspect.signature(method).parameters).index("size")
+
+    @functools.wraps(method)
+    def draw(*args: Any, **options: Any) -> Array:
+        found = method(*args, **options)
+        if found.shape:
+            return found
+        size = args[place] if place < len(args) else options.get("size")
+        return wrap(found._view.retyped(Scalar if size is None else View))
+
+    return draw  # type: ignore[return-value]
 
 
 def float_dtype(name: str, dtype: Any, *parameters: Any) -> DType:

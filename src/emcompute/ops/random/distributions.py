@@ -9,7 +9,7 @@ import numpy as np
 from ...compiler.codegen import operations as op
 from ...compiler.codegen import reducers
 from ...compiler.codegen.bits import high_product, joined
-from ...compiler.codegen.maths import sampling
+from ...compiler.codegen.maths import exponentials, sampling
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Builder, Value, f32, i32, u64
 from ...core.layout import DType
@@ -24,6 +24,7 @@ from ..sort import searching
 _WORD_PAIR = unsigned(8)
 _JOINED = Operation("random", None, lambda k, low, high: joined(k, [low, high], u64))
 _HIGH_PRODUCT = Operation("random", None, high_product)
+_LOG1P = Operation("log1p", None, exponentials.log1p)
 
 
 def _numbers(like: Node, dtype: DType, count: int) -> list[Node]:
@@ -58,6 +59,16 @@ def _above_zero(word: Node, dtype: DType) -> Node:
 def exponential(words: Sequence[Node], dtype: DType) -> list[Node]:
     offset, scale = _numbers(words[0], dtype, 2)
     return [offset - apply(op.LOG, _above_zero(x, dtype)) * scale for x in bits(words, dtype)]
+
+
+def waiting_times(words: Sequence[Node], dtype: DType) -> list[Node]:
+    """The standard values of `exponential`, but precise near 0 too, and never 0."""
+    found = []
+    for x in bits(words, dtype):
+        share, rest = _above_zero(x, dtype), _above_zero(apply(op.INVERT, x), dtype)
+        logarithm = nodes.where(share < 0.5, apply(op.LOG, share), raw(_LOG1P, dtype, rest * -1.0))
+        found.append(apply(op.NEGATIVE, logarithm))
+    return found
 
 
 def _quick_radius(k: Builder, fraction: Value) -> Value:
