@@ -96,6 +96,22 @@ def test_as_many_uniforms_as_the_device_has(device):
     assert y[:count].tolist() == list(range(1, count + 1))
 
 
+@pytest.mark.parametrize("is_resident", [False, True])
+@pytest.mark.parametrize("threads", [1, 70_000])
+def test_an_immediate_among_uniforms_gets_its_own_value(device, is_resident, threads):
+    source = """
+        var<immediate> a: u32;
+        @group(0) @binding(2) var<uniform> b: u32;
+        @group(1) @binding(0) var<uniform> c: u32;
+        @group(1) @binding(1) var<storage, read_write> y: array<u32>;
+        @compute @workgroup_size(1) fn main() { y[0] = a; y[1] = b; y[2] = c; }"""
+    kernel = emc.Kernel(source, device=device)
+    y = emc.zeros(3, np.uint32, device=device) if is_resident else np.zeros(3, np.uint32)
+    for a in (1, 4):  # The second launch reuses what the first has prepared.
+        kernel.run(threads, a + 1, a + 2, y, a)
+        assert np.asarray(y).tolist() == [a, a + 1, a + 2]
+
+
 def test_select_on_vectors_of_integers(device):
     x = np.uint32([1, 9, 2, 8])
     emc.Kernel(wgsl("x = select(x, x * 2u, x < vec4u(5));", x="w vec4u"), device=device).run(1, x)
@@ -205,6 +221,17 @@ def test_writable_arguments_are_the_same_memory_or_separate(device, step):
     with pytest.raises(emc.ArgumentError, match="'p' and 'q' are both writable and overlap"):
         kernel.run(1, values[2:6], values[4:])
     assert not values[2:].any()
+
+
+@pytest.mark.parametrize("is_resident", [False, True])
+@pytest.mark.parametrize("step", [1, 2])
+def test_every_writable_binding_of_one_array_sees_a_write(device, is_resident, step):
+    body = "c[0] = 5u; storageBarrier(); c[1] = a[0]; c[2] = b[0];"
+    kernel = emc.Kernel(wgsl(body, **dict.fromkeys("abc", "w array<u32>")), device=device)
+    x = np.zeros(3 * step, np.uint32)
+    x = (emc.asarray(x, device=device) if is_resident else x)[::step]
+    kernel.run(1, x, x, x)
+    assert np.asarray(x).tolist() == [5, 5, 5]
 
 
 @pytest.mark.parametrize("count", [1, 3, 4, 100_001])

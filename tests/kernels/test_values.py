@@ -112,6 +112,34 @@ def test_overrides_by_name_and_id(device):
     assert y.tolist() == [-0.5] * 8 + [0]
 
 
+@pytest.mark.wgpu
+def test_a_kernel_keeps_the_constants_that_it_was_made_with(vulkan, tmp_path):
+    source = wgsl("y[0] = gain;", head="override gain: f32;", y="w array<f32>")
+    constants = {"gain": 2}
+    kernel = emc.Kernel(source, constants=constants, device=vulkan)
+    constants["gain"] = 3
+    y = emc.zeros(1, device=vulkan)
+
+    def work(x):
+        kernel.run(1, y)
+        return x + y
+
+    # An export compiles the kernel again.
+    emc.export(work, {"x": y.numpy()}, tmp_path / "a", name="w", language="js", device=vulkan)
+    kernel = emc.Kernel(source, constants={"gain": 2}, device=vulkan)
+    emc.export(work, {"x": y.numpy()}, tmp_path / "b", name="w", language="js", device=vulkan)
+    first, second = ({f.name: f.read_bytes() for f in (tmp_path / n).iterdir()} for n in "ab")
+    assert first == second
+
+
+def test_a_masked_value_is_not_packed(vulkan):
+    kernel = emc.Kernel(
+        wgsl("y = p.v;", head="struct P { v: vec2f }", p="u P", y="w vec2f"), device=vulkan
+    )
+    with pytest.raises(emc.ArgumentError, match="got masked"):
+        kernel.run(1, {"v": np.ma.array([1, 2], mask=[0, 1])}, np.zeros(2, np.float32))
+
+
 def test_files_entry_points_and_names(device, tmp_path):
     path = tmp_path / "zwei Kerne é.wgsl"
     source = (

@@ -21,7 +21,7 @@ from . import narrowing
 from .arguments import Converter
 from .compiled import Compiled
 from .grid import fits
-from .launch import DeviceSpan, enqueue, launch, overlap_error
+from .launch import DeviceSpan, enqueue, join, launch, overlap_error
 from .parameter import Parameter
 
 if TYPE_CHECKING:
@@ -217,6 +217,7 @@ class Binder:
             for index, array in arrays.items()
             if not (array.flags.c_contiguous and array.dtype.isnative)
         }
+        aliases: dict[int, int] = {}
         for first, second in kernel.exclusive_pairs if copies else ():
             pair = arguments[first], arguments[second]
             # The launch compares addresses, which a copy hides.
@@ -225,7 +226,8 @@ class Binder:
                 if np.shares_memory(a, b):
                     if a.__array_interface__ != b.__array_interface__:
                         raise overlap_error(kernel, first, second)
-                    copies[second] = copies[first]
+                    join(aliases, first, second)
+        copies |= {index: copies[earliest] for index, earliest in aliases.items()}
         for index, array in arrays.items():
             arguments[index] = bytes_of(copies.get(index, array))
         return [(arrays[index], copies[index]) for index in kernel.written if index in copies]
@@ -239,7 +241,7 @@ class Binder:
             if first in views and second in views and views[first].overlaps(views[second]):
                 if not _same_range(views[first], views[second]):
                     raise overlap_error(kernel, first, second)
-                aliases.setdefault(second, aliases.get(first, first))
+                join(aliases, first, second)
         # WebGPU refuses one buffer bound as read-only and as writable, even in separate ranges.
         writable = {views[index].allocation for index in kernel.writable if index in views}
         flat: dict[int, View] = {}

@@ -71,7 +71,8 @@ class Compiled:
         refusals.check_mode(checks)
         self.engine = engine
         self.name = source.name
-        self._options = entry_point, constants, checks
+        # It may be compiled again, by when the caller may have changed its dict.
+        self._options = entry_point, dict(constants or {}), checks
         self._merged: dict[tuple[tuple[int, int], ...], Compiled] = {}
         self._checks = refusals.effective_mode(checks)
         self._target = targets.target_of(engine.adapter)
@@ -88,11 +89,12 @@ class Compiled:
         if draft.pad_structs():
             self._running = self._accept(constants)
 
-        #: The buffers that the entry point uses, in the order of positional arguments.
+        #: The buffers that the entry point uses. Launches rely on their being in the order of the
+        #: pipeline's slots, where an immediate need not come last.
         self.parameters: list[Parameter] = []
         # One dynamic slot is kept for the hidden uniform of a split launch.
         spare = engine.adapter.limits["max_dynamic_uniform_buffers_per_pipeline_layout"] - 1
-        for variable in interface.variables:
+        for variable in sorted(interface.variables, key=lambda each: (each.group, each.binding)):
             if variable.used:
                 is_small = variable.type.size <= LARGEST_CONSTANT
                 dynamic = variable.buffer_space == "uniform" and is_small and spare > 0

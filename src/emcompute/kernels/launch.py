@@ -158,6 +158,13 @@ def overlap_error(kernel: Compiled, first: int, second: int) -> ArgumentError:
     )
 
 
+def join(aliases: dict[int, int], first: int, second: int) -> None:
+    """Note that one of the kernel's `exclusive_pairs` is the same memory. Given the pairs in their
+    order, it maps each position to the earliest one with that memory."""
+    earliest = aliases.get(second, aliases.get(first, first))
+    aliases |= {index: earliest for index in (first, second) if index != earliest}
+
+
 def _aliases(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, int]:
     """Map each writable host argument that is the same memory as an earlier one to that one."""
     spans = {}
@@ -171,7 +178,7 @@ def _aliases(kernel: Compiled, arguments: Sequence[BoundArgument]) -> dict[int, 
         if a and b and a[0] < b[1] and b[0] < a[1]:
             if a != b:
                 raise overlap_error(kernel, first, second)
-            aliases.setdefault(second, aliases.get(first, first))
+            join(aliases, first, second)
     return aliases
 
 

@@ -40,7 +40,7 @@ def _scalar_packer(kind: ScalarType, what: str) -> Packer:
 
 
 def _number(value: Any, plain: type) -> Any:
-    if getattr(value, "shape", None) == ():
+    if getattr(value, "shape", None) == () and not getattr(value, "mask", False):
         value = value.item()
     if not isinstance(value, numbers.Real):
         raise TypeError
