@@ -118,6 +118,17 @@ def test_a_copy_of_a_scalar_is_a_scalar(copied):
         assert (kept.item(), total.item()) == (value, value + 1)
 
 
+@pytest.mark.parametrize("part", ["real", "imag"])
+@pytest.mark.parametrize("value", [2.0, 2 + 3j])
+def test_a_part_of_a_scalar_is_a_scalar(part, value):
+    a = emc.asarray([value])
+    for scalar in (a.sum(), a[0]):
+        total = kept = getattr(scalar, part)
+        total += 1
+        expected = getattr(value, part)
+        assert (scalar.item(), kept.item(), total.item()) == (value, expected, expected + 1)
+
+
 def test_a_star_beside_a_numpy_matrix_is_refused():
     values = np.arange(4.0).reshape(2, 2)
     matrix, a = values.view(np.matrix), emc.asarray(values)

@@ -102,4 +102,4 @@ def slogdet(x: Any, /) -> SlogdetResult:
         emc.linalg.slogdet([[1, 2], [3, 4]])  # [-1.0, 0.693]
     """
     sign, logarithm = dispatch((_SLOGDET, "slogdet"), (x,))
-    return SlogdetResult(sign, logarithm.real if logarithm.shape else logarithm.real[()])
+    return SlogdetResult(sign, logarithm.real)

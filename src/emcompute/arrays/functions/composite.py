@@ -15,6 +15,7 @@ from ...errors import ArgumentError
 from ...graph import nodes
 from ...graph.functions import Call, Function, strong_among
 from ...graph.nodes import Given, Node, apply
+from ...resident.view import Scalar
 from ...runtime.device import Device
 from .. import calls
 from ..array import Array, dispatch
@@ -321,9 +322,8 @@ def real(x: Any, /) -> Array:
     """
     if is_number(x):
         return np.asarray(x).real[()]  # type: ignore[return-value]
-    x = asarray(x)
-    part: Array = x._part(0) if x.dtype.kind == "c" else x[...]
-    return part
+    a = x if isinstance(x, Array) else asarray(x)
+    return a._part(0) if a.dtype.kind == "c" else a._window(...)
 
 
 def imag(x: Any, /) -> Array:
@@ -334,8 +334,10 @@ def imag(x: Any, /) -> Array:
     """
     if is_number(x):
         return np.asarray(x).imag[()]  # type: ignore[return-value]
-    x = asarray(x)
-    return x._part(1) if x.dtype.kind == "c" else zeros(x.shape, x.dtype, x.device)
+    a = x if isinstance(x, Array) else asarray(x)
+    if a.dtype.kind == "c":
+        return a._part(1)
+    return zeros(a.shape, a.dtype, a.device)[() if isinstance(a._view, Scalar) else ...]
 
 
 def _angle(in_degrees: bool, z: Node) -> Node:
