@@ -35,6 +35,17 @@ def test_a_held_fault_is_raised_before_host_memory_changes_and_by_close(vulkan, 
         vulkan.close()
 
 
+def test_a_held_fault_loses_none_of_a_launchs_writes_on_the_device(vulkan, pick):
+    bindings = dict.fromkeys(("whole", "strided", "wide", "host"), "w array<i32>")
+    body = "".join(f"{name}[0] = 1;" for name in bindings)
+    whole, strided = (emc.zeros(4, np.int32, device=vulkan) for _ in "12")
+    wide, host = emc.zeros(4, np.int64, device=vulkan), np.zeros(4, np.int32)
+    pick(7)
+    with pytest.raises(emc.BoundsError):
+        emc.Kernel(wgsl(body, **bindings), device=vulkan).run(1, whole, strided[::2], wide, host)
+    assert [each[0].item() for each in (whole, strided, wide, host)] == [1, 1, 1, 0]
+
+
 def test_the_reader_and_the_launcher_are_each_told_once(vulkan, pick, worker):
     for wrong in (99, -4, 3):
         spoiled = worker(lambda wrong=wrong: pick(0, wrong))

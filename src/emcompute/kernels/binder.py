@@ -178,16 +178,21 @@ class Binder:
             isinstance(view, View) and span.allocation is not view.allocation
             for view, span in zip(converted, arguments, strict=True)
         )
-        ticket = launch(kernel, arguments, grid, handles, None if is_copied else key)
-        for array, flat in host_copies:
-            array[...] = flat
-        for view, packed in device_copies:
-            copy(view, packed)
-        for wide, narrow in narrow_copies:
-            narrowing.widen(wide, narrow)
-        if copies_out := handles is not None and handles.is_copied_in:
-            handles.copy_out()
-        if device_copies or narrow_copies or copies_out:
+
+        def copy_back() -> None:
+            for view, packed in device_copies:
+                copy(view, packed)
+            for wide, narrow in narrow_copies:
+                if isinstance(wide, View):
+                    narrowing.widen(wide, narrow)
+            if handles is not None and handles.is_copied_in:
+                handles.copy_out()
+
+        ticket = launch(kernel, arguments, grid, handles, None if is_copied else key, copy_back)
+        for array, flat in host_copies + narrow_copies:
+            if isinstance(array, np.ndarray):
+                array[...] = flat
+        if device_copies or narrow_copies or (handles is not None and handles.is_copied_in):
             return Event(engine, engine.settle(), watched=[ticket] if ticket else [])
         return Event(engine, ticket)
 

@@ -1,6 +1,6 @@
 """The one path from checked arguments to the queue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -60,10 +60,13 @@ def launch(
     grid: "Grid | DeviceCounts",
     handles: "Handles | None" = None,
     key: tuple[object, ...] | None = None,
+    copy_back: Callable[[], None] | None = None,
 ) -> Ticket | None:
     """Run a kernel on an argument for each parameter. Returns what to wait for, if anything.
 
     If `key` is given, the `PreparedLaunch` is stored under it in the plain program's cache.
+    `copy_back` is called once the launch is queued, before the wait for host memory, which may
+    raise a fault.
     """
     engine = kernel.engine
     engine.check()
@@ -90,7 +93,7 @@ def launch(
         aliases |= _same_spans(kernel, arguments)
         if aliases:
             kept = [each for index, each in enumerate(arguments) if index not in aliases]
-            return launch(kernel.merged(aliases), kept, grid, handles)
+            return launch(kernel.merged(aliases), kept, grid, handles, None, copy_back)
 
     is_split = not (isinstance(grid, tuple) and grids.fits(grid, kernel.grid_limit))
     variant = kernel.plain
@@ -106,7 +109,9 @@ def launch(
         and engine.run_zero_copy(variant.program, arguments, kernel.written, grid)  # type: ignore[arg-type]
     ):
         return None
-    return Placement(kernel, variant, arguments, aliases, handles).run(grid, is_split, key)
+    return Placement(kernel, variant, arguments, aliases, handles).run(
+        grid, is_split, key, copy_back
+    )
 
 
 def enqueue(
@@ -242,7 +247,11 @@ class Placement:
         return piece.buffer, 0, size
 
     def run(
-        self, grid: "Grid | DeviceCounts", is_split: bool, key: tuple[object, ...] | None
+        self,
+        grid: "Grid | DeviceCounts",
+        is_split: bool,
+        key: tuple[object, ...] | None,
+        copy_back: Callable[[], None] | None,
     ) -> Ticket | None:
         kernel, engine, (program, order, *_) = self._kernel, self._engine, self._variant
         if not isinstance(grid, tuple):
@@ -264,6 +273,8 @@ class Placement:
             ticket = enqueue(kernel, prepared, constants, self._allocations, grid)
             if key is not None:
                 kernel.plain.program.cache.keep(key, prepared)
+        if copy_back is not None:
+            copy_back()
         if not self._downloads:
             return ticket
         engine.read(self._downloads)

@@ -28,12 +28,9 @@ def narrowed(what: str, wide: Any, dtype: DType) -> Any:
     return copy
 
 
-def widen(wide: Any, copy: Any) -> None:
+def widen(wide: View, copy: View) -> None:
     """Copy what a kernel has written to a narrowed copy back to the int64 argument."""
-    if isinstance(wide, np.ndarray):
-        wide[...] = copy
-    else:
-        deferral.run(wide.engine, (_WIDEN,), [copy, wide], out=wide)
+    deferral.run(wide.engine, (_WIDEN,), [copy, wide], out=wide)
 
 
 def identity(wide: Any) -> object:

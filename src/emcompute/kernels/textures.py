@@ -198,7 +198,9 @@ class Handles:
             self.is_copied_in = True
 
     def copy_out(self) -> None:
-        for handle, array, surface in self.converted:
+        """Host arrays come last, since the wait for one may raise a fault."""
+        in_order = sorted(self.converted, key=lambda each: isinstance(each[1], np.ndarray))
+        for handle, array, surface in in_order:
             if handle.written and isinstance(array, Surface):
                 array.write(surface.read())
             elif handle.written:
