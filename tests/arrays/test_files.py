@@ -101,6 +101,7 @@ def test_a_save_that_fails_leaves_the_old_file(vulkan, tmp_path):
         (path, {"x": x * 2, "z": x.astype("c16")}, "cannot save"),
         (path, x, "takes a dict"),
         (path, {"__metadata__": x}, "reserves '__metadata__'"),
+        (tmp_path / "a.npz", {"a\0b": x, "a\0c": x}, "null character"),
         (tmp_path / "a.npy", {"x": x}, "takes one array"),
         (tmp_path / "a.npy", x.astype(emc.bfloat16), "has no bfloat16"),
         (tmp_path / "a.pt", x, "does not end in .npy"),

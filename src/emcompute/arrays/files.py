@@ -153,6 +153,8 @@ def save(path: "str | os.PathLike[str]", arrays: Any) -> None:
         raise ArgumentError(f"save: a {suffix} file takes {wanted}")
     if suffix == ".safetensors" and "__metadata__" in arrays:
         raise ArgumentError("save: a .safetensors file reserves '__metadata__'; use another name")
+    if suffix == ".npz" and any("\0" in name for name in arrays):  # Zip would cut the name there.
+        raise ArgumentError("save: a name in a .npz file cannot hold a null character")
     if os.path.exists(target) and not os.access(target, os.W_OK):  # Renaming would replace it.
         raise ArgumentError(f"cannot save {path}: the file is read-only")
     with (
