@@ -60,11 +60,12 @@ test-slow: setup browser
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute opengl
 	$(BIN)/python -m pytest -q -m slow $(IN_PARALLEL)
 
+# Dawn emulates float64, and NVIDIA's driver takes minutes to compile some slow tests' kernels.
 test-dawn: $(VENV)/dawn
 	@sh scripts/ensure-adapter.sh $(BIN)/emcompute vulkan
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m alone
 	$(ON_DAWN) $(BIN)/python -m pytest -q -m "not alone and not models$(if $(QUICK), and not slow)" \
-		$(if $(QUICK),--sample) --ignore tests/shipping $(IN_PARALLEL)
+		$(if $(QUICK),--sample,--timeout 1800) --ignore tests/shipping $(IN_PARALLEL)
 
 test-models: setup
 	$(BIN)/python -m pytest -q -m models $(IN_PARALLEL)
