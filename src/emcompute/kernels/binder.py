@@ -12,7 +12,7 @@ from ..errors import ArgumentError
 from ..resident.copying import copy, fill
 from ..resident.host import bytes_of
 from ..resident.sampler import Sampler
-from ..resident.surface import ResidentTexture, Surface
+from ..resident.surface import ResidentTexture
 from ..resident.view import Resident, View
 from ..runtime.event import Event
 from ..runtime.queue.queue import Grid
@@ -44,7 +44,6 @@ class Binder:
         self.kernel = kernel
         self._converters = [Converter(parameter, in_python) for parameter in kernel.parameters]
         self._plans: dict[CallShape, _BindingOrder] = {}
-        self._spares: dict[str, Surface] = {}
 
     def _current(self) -> "Binder":
         """The binder for the adapter that the engine now plans for. An export changes that adapter,
@@ -167,7 +166,7 @@ class Binder:
         if kernel.interface.handles:
             from .textures import Handles
 
-            handles = Handles(kernel, values[len(converted) :], self._spares)
+            handles = Handles(kernel, values[len(converted) :])
             for index in kernel.written:
                 handles.check_apart(kernel.parameters[index].variable.name, converted[index])
         arguments = list(converted)

@@ -25,12 +25,10 @@ _TEXTURE_VALUES = (ResidentTexture, Resident, np.ndarray, memoryview)
 
 
 class Handles:
-    """The textures and samplers of one launch. `spares` holds, by binding name, a texture that
-    an earlier launch converted an array to, and that no launch is using while it is queued."""
+    """The textures and samplers of one launch."""
 
-    def __init__(self, kernel: Compiled, values: Sequence[Any], spares: dict[str, Surface]) -> None:
+    def __init__(self, kernel: Compiled, values: Sequence[Any]) -> None:
         self._kernel = kernel
-        self._spares = spares
         #: The arrays and textures that cannot be bound as they are, and what stands in for each.
         self.converted: list[tuple[Handle, Any, Surface]] = []
         handles = kernel.interface.handles
@@ -41,6 +39,13 @@ class Handles:
         self._bound = checked | {handle: surface for handle, _, surface in self.converted}
         self.filters = self._may_filter()
         self.is_copied_in = False
+
+    def _spares(self) -> dict[str, Surface]:
+        """By binding name, a texture that an earlier launch converted an array to, and that no
+        launch is using while it is queued."""
+        engine = self._kernel.engine
+        with engine.lock:
+            return engine.pool.spares.setdefault(self._kernel, {})
 
     def _what(self, handle: Handle) -> str:
         return f"{self._kernel.name}: '{handle.name}'"
@@ -112,7 +117,7 @@ class Handles:
 
     def _spare(self, handle: Handle, shape: Shape, format: TexelFormat) -> Surface:
         assert isinstance(handle.type, TextureType)
-        surface = self._spares.pop(handle.name, None)
+        surface = self._spares().pop(handle.name, None)
         if surface is not None and (surface.shape, surface.format) == (shape, format):
             return surface
         del surface
@@ -213,9 +218,7 @@ class Handles:
                     host.read(result, host.bytes_of(values))
                     array[...] = values
             if recorder() is None:  # A replay may come between another launch's steps.
-                self._spares[handle.name] = surface
-        with self._kernel.engine.lock:
-            self._kernel.engine.pool.spares[self._kernel] = self._spares
+                self._spares()[handle.name] = surface
 
 
 def _described(what: str, kind: TextureType, shape: Shape, dtype: str) -> tuple[Shape, TexelFormat]:

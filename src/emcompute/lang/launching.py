@@ -84,7 +84,6 @@ class TranslatedKernel:
         reader = functools.partial(_PythonReader, translation.reports, rank)
         self.kernel = Compiled(engine, source, "main", None, checks, reader)
         self.pack = packer(len(translation.words), translation.numbers)
-        self._spares: dict[str, Any] = {}
         #: Its backward kernels by their kinds of array; and if it is one, what it needs.
         self.backward: dict[Any, Any] = {}
         self.needs: Any = None
@@ -189,11 +188,7 @@ class PlacedKernel:
         if prepared is not None and self._is_whole and engine.context.lost is None:
             with engine.lock:
                 return enqueue(kernel, prepared, [uniform], allocations, self._grid)
-        handles = (
-            Handles(kernel, [values[n] for n in self._handles], self.made._spares)
-            if self._handles
-            else None
-        )
+        handles = Handles(kernel, [values[n] for n in self._handles]) if self._handles else None
         arguments: list[Any] = [
             DeviceSpan(x, *span) for x, span in zip(allocations, self._spans, strict=True)
         ]
