@@ -121,6 +121,20 @@ def scatter(x, y, out):
         lang.atomic_add(out, (i * i + j) % 3, x[i] * y[i - j])
 
 
+def scatter_by_updates(x, y, out):
+    i = lang.thread_id()
+    for j in range(2):
+        out[(i * i + j) % 3] += x[i] * y[i - j]
+    out[0] -= math.sin(x[i])
+
+
+def permuted_updates(x, y, out):
+    i = lang.thread_id() * 2 % N
+    y[i] -= x[i] * y[i]
+    x[i] *= y[i]
+    out[i] += x[i] * y[i] * out[i]
+
+
 def locals_(x, y, out):
     i = lang.thread_id()
     own = lang.local(5, x.dtype)
@@ -156,6 +170,7 @@ CASES = {
     each.__name__: each
     for each in (smooth, branches, sums, recurrence, long_loop, until, nests, helpers, in_place)
 } | {each.__name__: each for each in (scatter, locals_, springs, waves)}
+CASES |= {each.__name__: each for each in (scatter_by_updates, permuted_updates)}
 QUICK = "branches", "recurrence"
 
 
@@ -186,7 +201,7 @@ def assert_like_python(device, function, arrays, dtype, seen=lambda *x: x, threa
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(x, "f4") if x in QUICK else slow(x, "f4") for x in CASES]
-    + [slow(x, "f8") for x in CASES if x != "scatter"],  # There are no float64 atomics.
+    + [slow(x, "f8") for x in CASES if "scatter" not in x],  # There are no float64 atomics.
 )
 def test_kernels_have_the_gradients_of_their_python(vulkan, name, dtype):
     wide, dtype = ("c16", f"c{2 * int(dtype[1])}") if name == "waves" else ("f8", dtype)

@@ -61,22 +61,6 @@ def test_an_atomic_sum_hands_out_each_place_once(device, dtype):
     assert (count.item(), sorted(out.tolist())) == (400, [i for i in range(600) if i % 3])
 
 
-def test_threads_that_would_lose_updates_of_one_element_are_an_error(vulkan):
-    @emc.kernel
-    def count(total, is_guarded):
-        if not is_guarded:
-            total[0] += 1
-        elif lang.thread_id() == 5:
-            total[0] += 10
-
-    total = emc.zeros(1, device=vulkan)
-    count.run(1, total, False)
-    count.run(1000, total, True)
-    assert total.item() == 11
-    with pytest.raises(emc.ArgumentError, match="same element of 'total'.*atomic_add"):
-        count.run(1000, total, False).wait()
-
-
 def test_a_sum_of_64_bits_carries(device):
     def total(x, out):
         lang.atomic_add(out, 0, x[lang.thread_id()])

@@ -169,7 +169,7 @@ def alike(k: Writer, x: Any) -> Any:
         whole: Any = functools.reduce(joined, kinds)  # type: ignore[arg-type]
         dtype, is_weak = whole.dtype, True
     else:
-        dtype, is_weak = promote(*map(_for_promotion, kinds)), False
+        dtype, is_weak = promote(*map(for_promotion, kinds)), False
     python = _TYPES[dtype.kind] if is_weak and dtype != BOOL else dtype.type
 
     def one(leaf: Any) -> Any:
@@ -181,7 +181,7 @@ def alike(k: Writer, x: Any) -> Any:
     return mapped(one, x)
 
 
-def _for_promotion(kind: NumberType) -> Any:
+def for_promotion(kind: NumberType) -> Any:
     return _TYPES[kind.dtype.kind] if kind.is_weak else kind.dtype
 
 

@@ -1,6 +1,7 @@
 """What the threads of a kernel do together: atomics, barriers and sums over a workgroup."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...compiler.ir import Value, u32
 from ...core.geometry import power_of_two
 from ...core.promotion import BOOL, INT, LONG, accumulator
 from ...errors import ArgumentError
-from . import arithmetic, memory
+from . import arithmetic, memory, ownership
 from .memory import ArrayPart
 from .storage import LOCAL, SHARED, Storage
 from .values import NumberType, Traced, Vec, described, python_int
@@ -31,6 +32,7 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     if len(part.axes) > 1 or part.dtype.names or (part.axes and name == "compare_exchange"):
         raise ArgumentError(f"atomic_{name}: give all the indices of '{array.name}', as a tuple")
     k.note_write(part.storage.key)
+    ownership.note_update(k, part, set())
     if name != "add" and part.source is not None:
         k.notes(("argument contested", part.source))
     if is_used or "exchange" in name:
@@ -48,6 +50,13 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     return Vec(found) if part.axes else found[0]
 
 
+def declares_atomic(k: Writer, at: ArrayPart, needs_bits: bool) -> bool:
+    """Whether this pass has declared the memory as atomics, and as integers if it `needs_bits`.
+    The next pass will."""
+    flags = ["atomic"] + ["bits"] * needs_bits
+    return False not in [k.notes((flag, at.storage.key)) for flag in flags]
+
+
 def updated(k: Writer, name: str, at: ArrayPart, given: list[Value], is_used: bool) -> Value:
     storage, dtype, address = at.storage, at.dtype, memory.address(k, at)
     is_long_sum = name == "add" and dtype.kind in "iu"
@@ -56,17 +65,16 @@ def updated(k: Writer, name: str, at: ArrayPart, given: list[Value], is_used: bo
             f"GPUs have no atomic_{name} on the {dtype} of '{at.name}'; use an aligned array of "
             "int32, uint32 or float32"
         )
-    needs_bits = dtype.kind == "f" and name != "add"
-    if False in [k.notes((flag, storage.key)) for flag in ["atomic"] + ["bits"] * needs_bits]:
-        return given[0]  # The next pass declares the memory as it has to be.
+    if not declares_atomic(k, at, dtype.kind == "f" and name != "add"):
+        return given[0]
     if storage.dtype is not None and name != "compare_exchange":
         return k.atomic(name, storage.memory, address, given[0])
-    if storage.dtype is not None:
-        return _by_exchanges(k, name, at, given, address, None)
-    (index, shift, _), *rest = storage.pieces(address, dtype, at.grain)
-    if not rest:
-        return _by_exchanges(k, name, at, given, index, shift)
+    if dtype.itemsize <= 4 and name in _UPDATES:
+        return by_exchanges(k, at, lambda old: _UPDATES[name].code(k, old, *given))
+    if dtype.itemsize <= 4:
+        return by_exchanges(k, at, lambda _: given[-1], *given[:-1])
     # Whoever makes the low word wrap adds the carry, so the sum is right once all are done.
+    (index, _, _), (above, _, _) = storage.pieces(address, dtype, at.grain)
     codec = k.codec(dtype)
     low, high = codec.encode(given[0])
     before = k.atomic("add", storage.memory, index, low)
@@ -75,15 +83,17 @@ def updated(k: Writer, name: str, at: ArrayPart, given: list[Value], is_used: bo
         problem = "atomic_add has no old value where 64 bits pass a multiple of 2**32; use int32"
         k.check(carried == 0, True, "limit", problem)
     with k.when(carried != 0):
-        k.atomic("add", storage.memory, rest[0][0], carried)
-    return codec.decode([before, storage.memory[rest[0][0]]])
+        k.atomic("add", storage.memory, above, carried)
+    return codec.decode([before, storage.memory[above]])
 
 
-def _by_exchanges(
-    k: Writer, name: str, at: ArrayPart, given: list[Value], index: Value, shift: Value | None
+def by_exchanges(
+    k: Writer, at: ArrayPart, change: Callable[[Value], Value], expected: Value | None = None
 ) -> Value:
-    """Try to replace the word until no other thread has come between."""
+    """Try to replace an element of up to a word until no other thread has come between, or until
+    it is not what is `expected`. Gives the old value."""
     words, codec = at.storage.memory, k.codec(at.dtype)
+    ((index, shift, _),) = at.storage.pieces(memory.address(k, at), at.dtype, at.grain)
     seen = k.register(words.type, words[index])
 
     def element() -> Value:
@@ -92,28 +102,16 @@ def _by_exchanges(
 
     with k.while_():
         old, word = element(), seen.value
-        if name == "compare_exchange":
-            with k.when(codec.encode(old)[0] != codec.encode(given[0])[0]):
+        if expected is not None:
+            with k.when(codec.encode(old)[0] != codec.encode(expected)[0]):
                 k.break_()
-        (new,) = codec.encode(
-            _UPDATES[name].code(k, old, *given) if name in _UPDATES else given[-1]
-        )
+        (new,) = codec.encode(change(old))
         if shift is not None:
             new = (word & ~(k.const((1 << codec.bits) - 1, u32) << shift)) | (new << shift)
         seen.value, is_done = k.compare_exchange(words, index, word, k.bitcast(new, words.type))
         with k.when(is_done):
             k.break_()
     return element()
-
-
-def check_is_alone(k: Writer, part: ArrayPart) -> None:
-    """For `a[i] += v`. Where all threads of a workgroup take one element, updates would be lost."""
-    if not (part.varies or k.is_divergent or part.storage.space == LOCAL):
-        problem = (
-            f"all threads update the same element of '{part.name}', and would lose each other's "
-            "updates; use lang.atomic_add, or let one thread do it"
-        )
-        k.check(k.local_id[0] + k.local_id[1] + k.local_id[2] == 0, True, "argument", problem)
 
 
 def _gather(k: Writer, what: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...compiler.codegen import operations as op
-from ...compiler.ir import i32, u32
+from ...compiler.ir import Value, i32, u32
 from ...compiler.ir.nodes import Op
 from ...core.promotion import INT
 from ...errors import ArgumentError
@@ -51,6 +51,11 @@ def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[
     limit = {size: n - gap for size, n in ceiling.most.items() if slowest > 0 or fastest < 0}
     if is_regular and first_low == 0 and fastest > 1:  # A loop over tiles stops a whole tile short.
         limit |= {("last", size, n, fastest): 0 for size, n in limit.items() if is_fixed(size)}
+
+    def traced(value: Value) -> Traced:
+        k.prover.terms[value] = range, first, stride
+        return Traced(value, kind, limit)
+
     counter = k.names.fresh(name)
     if slowest > 0 and highest + fastest <= most:
         header = Op.FOR, first.value, end, stride.value
@@ -58,10 +63,10 @@ def counted(k: Writer, name: str, start: Any, stop: Any, step: Any) -> Iterator[
         header = Op.FOR_DOWN, first.value, end, k.traced(operated(k, op.NEGATIVE, step)).value
     else:  # The counter could wrap, or count either way, so the iterations are counted.
         with k.loop(0, iterations(k, first.value, end, stride.value)) as done:
-            yield Traced(first.value + k.cast(done, i32) * stride.value, kind, limit)
+            yield traced(first.value + k.cast(done, i32) * stride.value)
         return
     with k._module.nested(header[0], counter, *header[1:]):
-        yield Traced(k._module.local(counter, i32), kind, limit)
+        yield traced(k._module.local(counter, i32))
 
 
 def iterations(k: Writer, start: Any, stop: Any, step: Any) -> Any:

@@ -29,7 +29,7 @@ from .values import LONGEST_VECTOR, NumberType, Traced, Vec, described, is_trace
 from .variables import Variables
 from .writer import Spot, Writer
 
-_OPERATORS: dict[type, op.Operation] = {
+OPERATORS: dict[type, op.Operation] = {
     ast.Add: op.ADD,
     ast.Sub: op.SUBTRACT,
     ast.Mult: op.MULTIPLY,
@@ -231,7 +231,7 @@ class Expressions:
             raise ArgumentError("tuples have no arithmetic; make vectors with lang.vec(*items)")
         if isinstance(operator, ast.MatMult):
             return vectors.product(k, a, b)
-        return vectors.folded(k, _OPERATORS[type(operator)], (a, b))
+        return vectors.folded(k, OPERATORS[type(operator)], (a, b))
 
     def _compared(self, operator: ast.AST, a: Any, b: Any) -> Any:
         k, is_negated = self.k, isinstance(operator, ast.IsNot | ast.NotIn | ast.NotEq)
@@ -247,7 +247,7 @@ class Expressions:
         if not is_traced(a, b) and not any(isinstance(x, Vec | ArrayPart) for x in (a, b)):
             if is_membership:
                 return k.constants.outcome(contains, b, a) != is_negated
-            return k.constants.outcome(arithmetic.PYTHONS[_OPERATORS[type(operator)]], a, b)
+            return k.constants.outcome(arithmetic.PYTHONS[OPERATORS[type(operator)]], a, b)
         if is_membership:
             if not isinstance(b, tuple | set | frozenset | dict):
                 raise ArgumentError(
@@ -406,7 +406,7 @@ class Expressions:
         x = self.operand(node.operand)
         if isinstance(node.op, ast.UAdd):
             return self.combined(ast.Mult(), x, 1)
-        return each(functools.partial(operated, self.k, _OPERATORS[type(node.op)]), x)
+        return each(functools.partial(operated, self.k, OPERATORS[type(node.op)]), x)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         parts = [functools.partial(self.value, each) for each in node.values]

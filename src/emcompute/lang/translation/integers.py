@@ -92,7 +92,9 @@ def combined(k: Writer, operation: Operation, a: Traced, b: Traced) -> Traced:
     least, most = range_of(dtype)
     low, high = (min(max(end, least), most) for end in (exact.low, exact.high))
     kind = python_int(low, high, is_varying)
-    return Traced(k.codec(kind.dtype).cast(result), kind, ceilings)
+    result = k.codec(kind.dtype).cast(result)
+    k.prover.terms.setdefault(result, (operation, a, b))
+    return Traced(result, kind, ceilings)
 
 
 def _stays_within(k: Writer, exact: NumberType, ceilings: dict[Size, int]) -> bool:

@@ -50,6 +50,8 @@ class ArrayPart:
     element: NumberType | None = None
     #: The position of the argument that it is a part of.
     source: int | None = None
+    #: The subscripts so far that only the GPU knows, each after what names its axis.
+    indices: tuple[tuple[Hashable, Traced], ...] = ()
 
     @property
     def description(self) -> str:
@@ -172,8 +174,10 @@ def subscripted(k: Writer, array: ArrayPart, key: Any) -> ArrayPart:
         raise ArgumentError(
             f"{array.description} has {len(array.axes)} axes, but {len(items)} indices"
         )
-    start, is_valid, kept = array.start, array.is_valid, []
-    for item, axis in zip(items, array.axes, strict=False):
+    start, is_valid, kept, indices = array.start, array.is_valid, [], array.indices
+    for number, (item, axis) in enumerate(zip(items, array.axes, strict=False)):
+        if isinstance(item, Traced) and (axis.example or array.is_whole):
+            indices += ((axis.example[0] if axis.example else number, item),)
         if not isinstance(item, slice):
             at, holds = position(k, item, axis.length, array.name)
             start, is_valid = _sum(start, times(at, axis.stride)), both(is_valid, holds)
@@ -194,6 +198,7 @@ def subscripted(k: Writer, array: ArrayPart, key: Any) -> ArrayPart:
         is_valid=is_valid,
         varies=array.varies or varies(*items),
         is_whole=False,
+        indices=indices,
     )
 
 

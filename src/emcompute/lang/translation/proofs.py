@@ -53,6 +53,10 @@ class Prover:
         self.least: dict[Size, int] = {}
         #: For a bool's `Value`: what follows if it is false, and if it is true.
         self.implied: dict[Any, tuple[Narrowings, Narrowings]] = {}
+        #: For an integer's `Value`: the size that it is, or the operation and the operands that
+        #: gave it. A loop's counter has `range`, its start and its step.
+        self.exactly: dict[Any, Size] = {}
+        self.terms: dict[Any, tuple[Any, Traced, Traced]] = {}
 
     def grants(self, options: Iterable[Premise]) -> bool:
         """Whether one of them is sure, or else holds for this launch, and is then relied on."""

@@ -7,7 +7,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,18 @@ from ...compiler.codegen import operations as op
 from ...compiler.ir import Register, bool_
 from ...errors import ArgumentError, CompileError
 from .. import sources
-from . import cooperation, counting, library, memory, vectors
+from . import counting, library, memory, ownership, updates, vectors
 from .annotations import annotated
 from .arithmetic import operated
-from .expressions import COMPONENTS, Expressions, check_is_constant, name_of, negated, refusal
+from .expressions import (
+    COMPONENTS,
+    OPERATORS,
+    Expressions,
+    check_is_constant,
+    name_of,
+    negated,
+    refusal,
+)
 from .library import operand
 from .memory import ArrayPart
 from .textures import Texels
@@ -36,6 +44,14 @@ from .variables import Bindings
 from .writer import Writer
 
 _RESULT = "result@"
+
+
+class _Place(NamedTuple):
+    """What reads a subscript or an attribute, what writes it, and what it is of an array."""
+
+    read: Callable[[], Any]
+    write: Callable[[Any], None]
+    part: ArrayPart | None = None
 
 
 class _OpenLoop:
@@ -160,10 +176,8 @@ class Statements(Expressions):
             value = operand(self.k, value)
         self.variables.assign(name, value)
 
-    def _place(
-        self, target: Any, is_update: bool = False
-    ) -> tuple[Callable[[], Any], Callable[[Any], None]]:
-        """What reads a subscript or an attribute, and what writes it. Indices are taken once."""
+    def _place(self, target: Any) -> _Place:
+        """Indices are taken once."""
         k, keys, node = self.k, list[Any](), target
         while isinstance(node, ast.Subscript | ast.Attribute):
             keys.insert(0, node)
@@ -174,7 +188,9 @@ class Statements(Expressions):
             is_attribute = isinstance(step, ast.Attribute)
             key = step.attr if is_attribute else self.key(step.slice)
             if isinstance(whole, Texels) and step is target and not is_attribute:
-                return functools.partial(whole.load, key), functools.partial(whole.store, key)
+                return _Place(
+                    functools.partial(whole.load, key), functools.partial(whole.store, key)
+                )
             is_component = is_attribute and key in COMPONENTS
             if isinstance(whole, Vec):
                 path += (
@@ -193,10 +209,8 @@ class Statements(Expressions):
                     f"'{name}' is {described(whole)}, which a kernel cannot change; pass an array"
                 )
         if isinstance(whole, ArrayPart):
-            if is_update:
-                cooperation.check_is_alone(k, whole)
             load = functools.partial(memory.loaded, k, whole)
-            return load, functools.partial(memory.store, k, whole)
+            return _Place(load, functools.partial(memory.store, k, whole), whole)
         if not is_variable:
             raise ArgumentError("only a vector that has a name of its own can be changed")
         if isinstance(whole, RowCopy):
@@ -205,7 +219,7 @@ class Statements(Expressions):
                 "would not; assign to the array with all its indices, or take a .copy()"
             )
         self._check_is_read(target, whole)
-        return (
+        return _Place(
             lambda: vectors.item(k, whole, tuple(path), name),
             lambda value: self._bind(name, vectors.with_item(k, whole, path, value, name)),
         )
@@ -241,7 +255,7 @@ class Statements(Expressions):
             elif isinstance(target, ast.Starred):
                 raise ArgumentError("a starred name would be a list; take a slice of the tuple")
             else:
-                self._place(target)[1](operand(self.k, value))
+                self._place(target).write(operand(self.k, value))
 
     def _Assign(self, node: ast.Assign) -> None:
         if isinstance(node.value, ast.Call):
@@ -269,8 +283,12 @@ class Statements(Expressions):
             self._check_is_read(node.target, old)
             self._bind(node.target.id, self.combined(node.op, old, self.operand(node.value)))
         else:
-            read, write = self._place(node.target, is_update=True)
-            write(self.combined(node.op, read(), self.operand(node.value)))
+            read, write, part = self._place(node.target)
+            operation = OPERATORS.get(type(node.op))
+            if part is not None and operation is not None and not ownership.is_own(self.k, part):
+                updates.update(self.k, part, operation, self.operand(node.value))
+            else:
+                write(self.combined(node.op, read(), self.operand(node.value)))
 
     # Other simple statements
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -104,13 +104,33 @@ class Storage:
     def load(self, at: Value, dtype: DType, grain: int) -> Value:
         if self.dtype is not None:
             return self.memory[at]
+        return self._k.codec(dtype).decode(self._words(at, dtype, grain))
+
+    def _words(self, at: Value, dtype: DType, grain: int) -> list[Value]:
         parts: dict[int, list[Value]] = {}
         for number, (index, shift, bits) in enumerate(self.pieces(at, dtype, grain)):
             part, (word, place) = self.memory[index], divmod(number * bits, 32)
             part = part if shift is None else (part >> shift) & ((1 << bits) - 1)
             parts.setdefault(word, []).append(part << place if place else part)
-        words = [functools.reduce(operator.or_, each) for each in parts.values()]
-        return self._k.codec(dtype).decode(words)
+        return [functools.reduce(operator.or_, each) for each in parts.values()]
+
+    def replace(
+        self, at: Value, dtype: DType, grain: int, change: Callable[[Value], Value]
+    ) -> Value:
+        """Change an element in memory of atomic words. Gives whether no other thread has changed it
+        between the load and the store."""
+        k, old, tests = self._k, self._words(at, dtype, grain), []
+        new = k.codec(dtype).encode(change(k.codec(dtype).decode(old)))
+        for number, (index, shift, bits) in enumerate(self.pieces(at, dtype, grain)):
+            word, place = divmod(number * bits, 32)
+            was, flips = old[word], old[word] ^ new[word]
+            if shift is None:
+                tests.append(k.atomic("xor", self.memory, index, flips) == was)
+                continue
+            own = k.const((1 << bits) - 1, u32) << shift
+            was, flips = (was >> place) << shift, (flips >> place) << shift
+            tests.append(((k.atomic("xor", self.memory, index, flips & own) ^ was) & own) == 0)
+        return functools.reduce(operator.and_, tests)
 
     def store(self, at: Value, dtype: DType, grain: int, value: Value) -> None:
         k = self._k

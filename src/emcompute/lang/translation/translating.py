@@ -179,7 +179,7 @@ class Prologue:
         if cls != 32:
             return found
         ends = Premise(size, -USUAL_LENGTH, None), Premise(None, -USUAL_LENGTH, size)
-        k.prover.least[size] = kind.low
+        k.prover.least[size], k.prover.exactly[found.value] = kind.low, size
         if k.assumes("may overflow") and all(k.prover.grants([each]) for each in ends):
             kind = python_int(-USUAL_LENGTH, USUAL_LENGTH)
         return Traced(found.value, kind, {size: 0})
@@ -187,10 +187,9 @@ class Prologue:
     def _length(self, position: int, axis: int, is_usual: bool) -> Traced:
         k, size = self.k, ("shape", position, axis)
         kind = python_int(1, USUAL_LENGTH) if is_usual else python_int(0, (1 << 31) - 1)
-        k.prover.least[size] = kind.low
-        return Traced(
-            k.length(f"{self._request.names[position]}_shape{axis}", size), kind, {size: 0}
-        )
+        value = k.length(f"{self._request.names[position]}_shape{axis}", size)
+        k.prover.least[size], k.prover.exactly[value] = kind.low, size
+        return Traced(value, kind, {size: 0})
 
     def _array(self, position: int, name: str, kind: ArrayKind) -> ArrayPart:
         k, shape = self.k, self._request.shapes[position]
