@@ -95,6 +95,19 @@ def test_tiny_shapes_and_certain_outcomes(vulkan):
     assert rng.multinomial([2, 3], [1]).tolist() == [[2], [3]]
 
 
+def test_a_heavy_tail_overflows_only_where_the_values_are_too_large(vulkan):
+    drawn = emc.random.default_rng(7, vulkan).standard_t(0.1, COUNT).numpy().astype(float)
+    for size in (1, 1e10, 1e25, 3e38):
+        chance = 2 * stats.t(0.1).sf(size)
+        assert stats.binomtest((abs(drawn) > size).sum(), COUNT, chance).pvalue > 1e-4
+
+
+def test_a_covariance_that_is_off_by_its_rounding_is_taken(vulkan):
+    rng = emc.random.default_rng(9, vulkan)
+    for cov in (np.array([[1e-3, 1e-6], [1e-6, 8e-10]]), np.float32([[1e8, 2e4], [2e4, 1]])):
+        assert abs(rng.multivariate_normal([0, 0], cov, COUNT)[:, 0].var() / cov[0, 0] - 1) < 0.05
+
+
 def test_distributions_of_vectors(vulkan):
     rng, chances = emc.random.default_rng(8, vulkan), [0.1, 0.2, 0.05, 0.4, 0.25]
     counts, shares = rng.multinomial(30, chances, COUNT), rng.dirichlet([1, 2, 5], COUNT)
@@ -158,6 +171,8 @@ def test_parameters_on_the_device_and_in_recordings(vulkan):
         ("geometric(0)", "p must be"),
         ("multinomial(3, [0.7, 0.7, 0])", "add up to"),
         ("multivariate_normal([0, 0], [[1, 2], [2, 1]])", "positive semidefinite"),
+        ("multivariate_normal([0, 0], [[1e8, 0], [0, -1]])", "positive semidefinite"),
+        ("multivariate_normal([0, 0], [[1e8, 2e4], [2e4, 1]])", "positive semidefinite"),
         ("multivariate_normal([0, 0], [[1, 0.5], [0, 1]])", "symmetric"),
         ("poisson(-1)", "lam must be"),
         ("poisson(emc.asarray([np.nan]))", "lam must be"),

@@ -144,7 +144,7 @@ def standard_t(self: Any, df: Any, size: Any = None, dtype: Any = None) -> Array
     """Values of Student's t with `df` degrees of freedom."""
     draw = _Sample(self, "standard_t", size, dtype, df)
     half = draw.positive(df, "df") / 2
-    return draw.normal() * sqrt(half / draw.gamma(half))
+    return draw.normal() * half**0.5 * exp(draw.log_of_gamma(half) / -2)
 
 
 def beta(self: Any, a: Any, b: Any, size: Any = None, dtype: Any = None) -> Array:
@@ -213,11 +213,12 @@ def multinomial(self: Any, n: Any, pvals: Any, size: Any = None) -> Array:
     return counts[..., :count].copy()
 
 
-def _factored(cov: HostArray) -> tuple[HostArray, bool]:
-    """`factor` such that `factor.T @ factor` is `cov`, and whether `cov` is a covariance."""
+def _factored(cov: HostArray) -> tuple[HostArray, float, float]:
+    """`factor` such that `factor.T @ factor` is `cov`; how far `cov` is from a covariance; and its
+    largest variance."""
     variances, directions = np.linalg.eigh(cov)
     flaw = max(-variances[0], abs(cov - cov.T).max())
-    return (directions * np.sqrt(np.maximum(variances, 0))).T, flaw <= 1e-6 * abs(variances).max()
+    return (directions * np.sqrt(np.maximum(variances, 0))).T, flaw, abs(variances).max()
 
 
 def multivariate_normal(
@@ -229,13 +230,19 @@ def multivariate_normal(
     if (matrix := _on_host(name, cov)).shape != own * 2 or len(own) != 1 or not own[0]:
         raise ArgumentError(f"{name}: shapes {own} and {matrix.shape} are not (n,) and (n, n)")
     require(name, np.isfinite(matrix).all(), "cov has NaN or an infinity")
-    factor, is_valid = _factored(matrix)
-    require(name, is_valid, "cov must be symmetric and positive semidefinite")
+    factor, flaw, largest = _factored(matrix)
+    is_valid = flaw <= 1e-6 * largest
     # Rounding can swamp variances far below the largest. Factoring the correlations keeps them.
     spreads = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
     correlations, scaled = matrix / spreads / spreads[:, None], factor / spreads
-    if abs(scaled.T @ scaled - correlations).max() > 1e-4:
-        scaled, is_valid = _factored(correlations)
-        factor = scaled * spreads if is_valid else factor
+    if is_valid and abs(scaled.T @ scaled - correlations).max() > 1e-4:
+        scaled, own_flaw, own_largest = _factored(correlations)
+        if own_flaw <= 1e-6 * own_largest:
+            factor = scaled * spreads
+        elif (
+            getattr(cov, "dtype", DOUBLE) == DOUBLE
+        ):  # Only its rounding, or NumPy's `tol`, excuses that.
+            is_valid = flaw <= max(1e-13 * largest, 1e-8)
+    require(name, is_valid, "cov must be symmetric and positive semidefinite")
     draw = _Sample(self, name, result_shape(name, size) + own, float_dtype(name, dtype, mean, cov))
     return draw.normal() @ draw.operand(factor) + draw.operand(mean)
