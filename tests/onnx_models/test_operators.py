@@ -1,5 +1,7 @@
 """What the standard's own tests leave out, against ONNX Runtime."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from onnx_models.building import assert_agrees, floats, model_of
@@ -213,6 +215,24 @@ def test_a_float16_product_is_scaled_before_it_is_rounded(vulkan):
     text = "g (float16[1, 32] x) => (float16[] y) { y = Gemm<alpha=0.125, transB=1>(x, x) }"
     found = emc.onnx.load(model_of(text), vulkan)(x=np.full((1, 32), 64, np.float16))
     np.testing.assert_array_equal(found["y"].numpy(), np.float16([[16384]]), strict=True)
+
+
+def test_a_float16_sum_is_rounded_once(vulkan):
+    text = "g (float16[2] x) => (float16[] y) { n = Neg(x) y = Sum(x, x, n) }"
+    x = np.float16([60000, 1])
+    np.testing.assert_array_equal(
+        emc.onnx.load(model_of(text), vulkan)(x=x)["y"].numpy(), x, strict=True
+    )
+
+
+@pytest.mark.parametrize(("length", "scale"), [(5, 0.6), (7, 1.3), (10, 0.7), (9, 0.8)])
+def test_a_symmetric_resize_rounds_the_exact_coordinates(vulkan, length, scale):
+    node = 'Resize<coordinate_transformation_mode="half_pixel_symmetric", nearest_mode="floor">'
+    inputs, count = {"x": np.arange(length, dtype="f4")}, int(length * scale)
+    model = model_of_node(f'{node}(x, "", s)', 19, inputs, {"s": np.float32([scale])})
+    places = [(n - Fraction(count - 1, 2)) / Fraction(str(scale)) for n in range(count)]
+    (found,) = emc.onnx.load(model, vulkan)(inputs).values()
+    assert found.tolist() == [max((2 * x + length - 1) // 2, 0) for x in places]
 
 
 def test_a_large_mean_does_not_disturb_a_norm(vulkan):

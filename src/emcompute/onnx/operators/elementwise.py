@@ -12,7 +12,7 @@ from .table import Broadcast, Either, Tensor, operator
 
 _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Reciprocal
     Sign Sin Sinh Sqrt Tan Tanh Neg:negative Round:rint Not:logical_not BitwiseNot:invert"""
-_VARIADIC = """Add Sum:add Sub:subtract Mul:multiply Max:maximum Min:minimum And:logical_and
+_VARIADIC = """Add Sub:subtract Mul:multiply Max:maximum Min:minimum And:logical_and
     Or:logical_or Xor:logical_xor BitwiseAnd:bitwise_and BitwiseOr:bitwise_or
     BitwiseXor:bitwise_xor"""
 _COMPARISONS = "Equal Greater Less GreaterOrEqual:greater_equal LessOrEqual:less_equal"
@@ -55,6 +55,11 @@ def _pow(x: Broadcast, y: Broadcast) -> Any:
     if isinstance(y, np.generic) and y in (2, 3):
         return x * x if y == 2 else x * x * x
     return x ** (y if x.dtype.kind in "iu" else y.astype(widened(x).dtype))
+
+
+@operator("Sum", widens=True)
+def _sum(first: Broadcast, *others: Broadcast) -> Any:
+    return sum(others, first)
 
 
 @operator("Mean", widens=True)

@@ -43,7 +43,7 @@ class _ScaledAxis(NamedTuple):
     def coordinates(self, rule: str) -> Any:
         """Where each new element lies among the old ones. One that lies on an old element must not
         be rounded to just before it."""
-        x, exact = np.arange(self.new, dtype=float), self.old * self.scale
+        x = np.arange(self.new, dtype=float)
         if rule in ("align_corners", "tf_crop_and_resize"):
             start, end = (self.start, self.end) if rule == "tf_crop_and_resize" else (0, 1)
             if self.new == 1:
@@ -51,8 +51,9 @@ class _ScaledAxis(NamedTuple):
             return start * (self.old - 1) + x * (end - start) * (self.old - 1) / (self.new - 1)
         if rule == "asymmetric" or (rule == "pytorch_half_pixel" and self.new == 1):
             return self._shrunk(x)
-        shift = self.old / 2 * (1 - self.new / exact) if rule == "half_pixel_symmetric" else 0
-        return self._shrunk(x + 0.5) + shift - (0 if rule == "tf_half_pixel_for_nn" else 0.5)
+        if rule == "half_pixel_symmetric":  # The centres coincide.
+            return self._shrunk(x - (self.new - 1) / 2) + (self.old - 1) / 2
+        return self._shrunk(x + 0.5) - (0 if rule == "tf_half_pixel_for_nn" else 0.5)
 
     def _shrunk(self, x: Any) -> Any:
         if self.scale == self.new / self.old:
