@@ -327,7 +327,7 @@ emc_status emc_array_read(emc_array array, void *data, size_t size);
  * done, or by emc_device_synchronize, and must last until then. Freeing the event before that
  * cancels the read. `event` may be NULL. */
 emc_status emc_array_read_async(emc_array array, void *data, size_t size, emc_event *event);
-/* Sets every element to the `size` bytes of one. */
+/* Sets every element to the `size` bytes of one. With EMC_RAW, those may be a whole last axis. */
 emc_status emc_array_fill(emc_array array, const void *value, size_t size);
 /* Copies on the device, broadcasting `source`. The two may overlap. */
 emc_status emc_array_copy(emc_array target, emc_array source);

@@ -478,7 +478,7 @@ emc_status emc_array_read(emc_array array, void *data, size_t size);
  * cancels the read. `event` may be NULL. */
 EMC_MUST_CHECK
 emc_status emc_array_read_async(emc_array array, void *data, size_t size, emc_event *event);
-/* Sets every element to the `size` bytes of one. */
+/* Sets every element to the `size` bytes of one. With EMC_RAW, those may be a whole last axis. */
 EMC_MUST_CHECK
 emc_status emc_array_fill(emc_array array, const void *value, size_t size);
 /* Copies on the device, broadcasting `source`. The two may overlap. */

@@ -197,9 +197,7 @@ class Array : public detail::Owner<emc_array, emc_array_free> {
   template <class T>
   void fill(T value) const {
     require<T>();
-    const struct { T bytes; } record{value};  // A raw array's elements are single bytes.
-    if (dtype() == EMC_RAW) copy_from(Array(device(), &record, {}));
-    else check(emc_array_fill(handle(), &value, sizeof value));
+    check(emc_array_fill(handle(), &value, sizeof value));
   }
   void copy_from(const Array &source) const { check(emc_array_copy(handle(), source.handle())); }
   Array clone() const { return clone(device()); }

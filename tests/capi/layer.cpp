@@ -83,7 +83,12 @@ CASE(filling_with_a_struct) {
   const emc::Array pairs = emc::Array::zeros<Pair>(emc::Device(), {COUNT});
   pairs.slice(0, 1, 3).fill(Pair{1, 2});
   CHECK(pairs.to_vector<float>() == (Floats{0, 0, 1, 2, 1, 2}));
-  CHECK(throws(EMC_ERROR_ARGUMENT, "does not broadcast", [&] { pairs.fill(1.f); }));
+  CHECK(throws(EMC_ERROR_ARGUMENT, "struct has 8", [&] { pairs.fill(1.f); }));
+  const emc::Array others = pairs.clone();
+  const auto steps = emc::record([&] { others.fill(Pair{3, 4}); });
+  CHECK(others.to_vector<float>() == pairs.to_vector<float>());
+  steps.replay();
+  CHECK(others.to_vector<float>() == (Floats{3, 4, 3, 4, 3, 4}));
   const emc::Array flat = pairs.view<float>().reshape(6);
   CHECK(flat.view<Pair>().size() == 3 && flat.view<Pair>()[1].item<Pair>().b == 2);
   CHECK(flat.reshape({3, 2}).view<Pair>().shape() == pairs.shape());

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...arrays.array import Array, wrap
 from ...core.geometry import MAX_RANK, Shape, checked_axis, checked_shape
+from ...core.layout import RAW
 from ...errors import ArgumentError
 from ...resident import host
-from ...resident.copying import clone, fill, filled
+from ...resident.copying import clone, copy, fill, filled
 from ...resident.view import Scalar, View
 from ...runtime.capture import refuse_in_recording
 from ...runtime.device import engine_of
@@ -94,7 +95,11 @@ def emc_array_read_async(handle: CData, data: CData, size: int, out: CData) -> i
 def emc_array_fill(handle: CData, value: CData, size: int) -> int:
     view = arrays[handle]._view
     view.check_writable("the array")
-    fill(view, bytes(sized(value, size, view.dtype.itemsize, "an element")))
+    if view.dtype == RAW and size > 1 and view.shape:
+        struct = np.frombuffer(sized(value, size, view.shape[-1], "the array's struct"), RAW)
+        copy(view, host.frozen(view.engine, struct).broadcast(view.shape, "fill"))
+    else:
+        fill(view, bytes(sized(value, size, view.dtype.itemsize, "an element")))
     return 0
 
 
