@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import ADD, SAXPY, wgsl, whole_numbers
 
 import emcompute as emc
@@ -283,3 +284,15 @@ def test_threads_share_a_kernel(device):
     for thread in threads:
         thread.join()
     assert results == {number: {30 * number} for number in range(8)}
+
+
+@pytest.mark.parametrize("strides", [(4, 4), (0, 4), (12, 8), (8, 16), (8, 12), (4, 12), (12, -4)])
+def test_host_memory_is_written_only_if_no_two_elements_overlap(vulkan, strides):
+    kernel = emc.Kernel(wgsl("x[id.x] = f32(id.x);", x="w array<f32>"), device=vulkan)
+    x = as_strided(np.zeros(32, np.float32)[8:], (3, 3), strides)
+    if len({np.dot(index, strides) for index in np.ndindex(3, 3)}) < 9:
+        with pytest.raises(emc.ArgumentError, match="elements overlap"):
+            kernel.run(9, x)
+    else:
+        kernel.run(9, x)
+        assert x.ravel().tolist() == list(range(9))

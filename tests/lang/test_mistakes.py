@@ -9,6 +9,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import on_wgpu
 
 import emcompute as emc
@@ -198,6 +199,10 @@ def test_functions_without_a_source(vulkan):
         (lambda k, x, *rest: k.run(8, {}, *rest), "'x' is a dict"),
         (lambda k, x, *rest: k.run(8, [0.0] * 8, *rest), "'x' is written.*writable NumPy array"),
         (lambda k, x, *rest: k.run(8, emc.broadcast_to(x[:1], 8), *rest), "broadcast"),
+        (
+            lambda k, x, *rest: k.run(8, as_strided(np.ones(8, "f4"), [8], [2]), *rest),
+            "not overlap",
+        ),
         (lambda k, x, *rest: k.run(8, emc.ones(8), *rest), "different Devices"),
         (lambda k, x, n, m, a: k.run(8, x, n, m, 2**64), "more than 64 bits"),
         (lambda k, x, n, m, a: k.run(4, (h := np.ones(5))[1:], h, m, a), "overlaps 'n' in part"),

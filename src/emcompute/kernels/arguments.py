@@ -16,7 +16,7 @@ from ..compiler.wgsl.types import (
     unwrapped,
     walk,
 )
-from ..core.geometry import repeats, round_up
+from ..core.geometry import overlaps_itself, round_up
 from ..core.layout import BYTE, RAW, part_dtype
 from ..errors import ArgumentError
 from ..resident.sampler import Sampler
@@ -109,7 +109,7 @@ class Converter:
                 f"{self._what} is written by the kernel but got read-only memory; "
                 "pass a writable copy"
             )
-        if is_array and self.parameter.variable.written and repeats(memory.shape, memory.strides):
+        if is_array and self.parameter.variable.written and overlaps_itself(memory):
             raise ArgumentError(
                 f"{self._what} is written by the kernel but its elements overlap; pass a copy"
             )
