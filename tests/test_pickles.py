@@ -80,6 +80,17 @@ def test_an_array_of_format_1_opens():
     assert_same(pickle.loads(stored), np.int16([1, -2]))
 
 
+def test_a_scalar_of_format_1_opens_and_stays_a_value():
+    stored = b"cemcompute._pickles\nscalar_v1\n(cnumpy\narray\n(I4\ntRtR."
+    for loaded in map(pickle.loads, (stored, pickle.dumps(emc.full(2, 2).sum()))):
+        total = loaded
+        total += 1
+        assert (loaded.item(), total.item()) == (4, 5)
+    view = other = pickle.loads(pickle.dumps(emc.zeros(())))
+    other += 1
+    assert view.item() == 1
+
+
 def test_the_records_that_calls_return_can_be_pickled():
     with emc.profile() as timed:
         kernel = emc.Kernel(wgsl("x = 1u;", x="w u32"))
@@ -92,6 +103,7 @@ def test_every_format_is_stored_under_the_one_address():
     source = wgsl("x = 1u;", x="w u32")
     things = {
         "array_v1": emc.ones(1),
+        "scalar_v1": emc.ones(1).sum(),
         "kernel_v2": emc.Kernel(source),
         "module_v1": emc.Module(source),
         "texture_v1": emc.Texture((2,), "r8uint", dimension="1d"),

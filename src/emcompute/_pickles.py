@@ -1,7 +1,7 @@
 """The address of the functions that stored pickles call. Each stands beside its class."""
 # ruff: noqa: F401
 
-from .arrays.array import array_v1
+from .arrays.array import array_v1, scalar_v1
 from .arrays.fusion import fused_v1
 from .arrays.texture import texture_v1
 from .kernels.kernel import kernel_v1, kernel_v2, module_v1

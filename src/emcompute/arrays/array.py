@@ -365,7 +365,8 @@ class Array(Resident, Operators):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return array_v1, (self.numpy(),)
+        is_scalar = isinstance(self._view, Scalar) and not self.shape
+        return scalar_v1 if is_scalar else array_v1, (self.numpy(),)
 
     def _is_readable(self) -> bool:
         return self._view.engine.usable and recorder() is None
@@ -400,6 +401,11 @@ def wrap(view: View) -> Array:
 @pickle_format(Array)
 def array_v1(values: HostArray) -> Array:
     return wrap(uploaded(engine_of(None), values))
+
+
+@pickle_format(Array)
+def scalar_v1(value: HostArray) -> Array:
+    return wrap(uploaded(engine_of(None), value).retyped(Scalar))
 
 
 def _as_array(scalar: View) -> View:
