@@ -216,3 +216,35 @@ def test_a_threads_own_elements_need_no_atomic(vulkan, function, threads, change
     )
     expected[changed] = 1
     assert (found.tolist(), atomics) == (expected.tolist(), [False])
+
+
+def taken(a, j):
+    value, a[j, 0, 0] = a[j, 0, 0], 0
+    return value
+
+
+def by_a_product(a):
+    a[0] @= a[1]
+
+
+def by_a_helper_that_writes(a):
+    a[0, 0, 0] += taken(a, 0)
+
+
+@pytest.mark.parametrize("function", [by_a_product, by_a_helper_that_writes])
+def test_a_shared_update_that_cannot_be_atomic_is_refused(vulkan, function):
+    with pytest.raises(emc.CompileError, match=r"threads may share this element of 'a'"):
+        emc.kernel(function).run(8, emc.ones((2, 2, 2), device=vulkan))
+
+
+def test_the_wgsl_of_an_int64_sum_takes_its_words(device):
+    x, out = emc.full(9, 2**31 - 1, "i4", device), emc.ones(2, int, device)
+    source = emc.kernel(one_element).wgsl(x, out)
+    kernel, sizes = (
+        emc.Kernel(source, device=device),
+        {"threads0": 9, "x_shape0": 9, "out_shape0": 2},
+    )
+    kernel.run(9, sizes, x, out.view(np.uint32))
+    assert out.tolist() == [9 * (2**31 - 1) + 1, 1]
+    with pytest.raises(emc.KernelAssertionError, match="out_is_viewed_as_uint32"):
+        kernel.run(9, sizes, x, emc.ones(2, int, device)).wait()

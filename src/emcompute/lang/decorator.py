@@ -96,12 +96,12 @@ class PythonKernel:
 
     def _translated(self, engine: Engine | None, given: Any) -> "tuple[Translation, int]":
         """Translate it without a launch. Also gives the number of axes that its threads have."""
-        from .translation.translating import translate
+        from .translation.translating import last_pass
 
         engine, names, values, _ = self._placed(given, engine)
         rank = max(len(self._workgroup or ()), sources.rank_of_ids(self._function))
         request, _, _ = self._request(engine, (1,) * rank if rank > 1 else 1, names, values)
-        return translate(request), rank
+        return last_pass(request, ["is for a Kernel"]).translation(), rank
 
     def _compiled(self, engine: Engine, given: Any) -> Compiled:
         from .launching import TranslatedKernel

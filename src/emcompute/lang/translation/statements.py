@@ -284,11 +284,11 @@ class Statements(Expressions):
             self._bind(node.target.id, self.combined(node.op, old, self.operand(node.value)))
         else:
             read, write, part = self._place(node.target)
-            operation = OPERATORS.get(type(node.op))
-            if part is not None and operation is not None and not ownership.is_own(self.k, part):
-                updates.update(self.k, part, operation, self.operand(node.value))
-            else:
+            if part is None or ownership.is_own(self.k, part):
                 write(self.combined(node.op, read(), self.operand(node.value)))
+            else:
+                right = functools.partial(self.operand, node.value)
+                updates.update(self.k, part, OPERATORS.get(type(node.op)), right)
 
     # Other simple statements
 

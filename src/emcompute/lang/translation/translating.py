@@ -216,6 +216,12 @@ class Prologue:
             axes.append(PartAxis(length, stride, (("pinned", position, axis), shape[axis])))
             stride = times(stride, getattr(length, "value", length))
         start = 0 if kind.is_plain else k.length(f"{name}_start", ("start", position, storage.unit))
+        is_split = kind.dtype == LONG and storage.memory.type.bits == 32
+        if k.assumes("is for a Kernel") and is_split and kind.is_plain:
+            # A `Kernel` would convert int64 to the words' type, which leaves half of them.
+            is_whole = k.cast(storage.memory.length, i32) >= stride
+            is_whole._label = k.names.fresh(f"{name}_is_viewed_as_uint32")
+            k.check(is_whole, False, "assert", name)
         grain = math.gcd(4, kind.grain)
         return ArrayPart(
             name, storage, kind.dtype, tuple(axes[::-1]), start, grain, source=position

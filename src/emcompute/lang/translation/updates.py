@@ -1,19 +1,32 @@
 """`a[i] += v` and its kin, where several threads may update one element. None of them is lost: it
 is atomic if a GPU has a way, and otherwise threads that collide are a fault."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ...compiler.codegen import operations as op
 from ...compiler.codegen.operations import Operation
 from ...compiler.ir import Value
 from ...core.promotion import FLOAT, check_numeric, promote
+from ...errors import ArgumentError
 from . import arithmetic, cooperation, memory
 from .memory import ArrayPart
 from .values import NumberType, Traced
 from .writer import Writer
 
 
-def update(k: Writer, part: ArrayPart, operation: Operation, value: Any) -> None:
+def update(
+    k: Writer, part: ArrayPart, operation: Operation | None, right: Callable[[], Any]
+) -> None:
+    """`operation` is None for `@=`, and `right` evaluates the right side."""
+    writes, value = k.written_so_far[part.storage.key], right()
+    # Python loads the element before it evaluates the right side, and an atomic loads it after.
+    if operation is None or k.written_so_far[part.storage.key] != writes:
+        cause = "a matrix product" if operation is None else "a right side that writes the array"
+        raise ArgumentError(
+            f"threads may share this element of '{part.name}', and {cause} cannot be atomic; "
+            "if they do not, write a[i] = a[i] ... in place of the augmented assignment"
+        )
     for at, x in memory.elements(k, part, value):
         check_numeric("a kernel", at.dtype)
         if k.marks is None:

@@ -6,6 +6,7 @@ So a kernel is translated again until a pass finds nothing that it did not assum
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -106,8 +107,8 @@ class Writer(KernelBuilder):
         #: The keys of the arguments' memory, and the workgroup memory of sums by its key.
         self.buffer_keys: list[Hashable] = []
         self.scratch: dict[Hashable, Any] = {}
-        #: The keys of the memory that the code up to here writes.
-        self.written_so_far: set[Hashable] = set()
+        #: How often the code up to here writes each memory, by its key.
+        self.written_so_far = Counter[Hashable]()
         #: Whether this thread has had a fault, and whether all of its workgroup have.
         self._failed: dict[bool, Register] = {}
         self._cache: dict[Hashable, tuple[Any, Any]] = {}
@@ -119,7 +120,7 @@ class Writer(KernelBuilder):
 
     def note_write(self, key: Hashable) -> None:
         self.notes(("written", key))
-        self.written_so_far.add(key)
+        self.written_so_far[key] += 1
 
     def assumes(self, flag: Hashable) -> bool:
         return flag in self.assumed.flags
