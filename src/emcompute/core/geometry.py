@@ -6,8 +6,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from ..errors import ArgumentError, LimitError
 
 Shape: TypeAlias = tuple[int, ...]
@@ -130,16 +128,6 @@ def repeats(shape: Shape, strides: Shape) -> bool:
     """Whether an array shows some element more than once, as a broadcast one does."""
     pairs = zip(shape, strides, strict=True)
     return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in pairs)
-
-
-def overlaps_itself(array: "np.ndarray[Any, Any]") -> bool:
-    """Whether two elements of a host array share memory, as in sliding windows. Such a pair can
-    be moved until one has index 0 on the first axis where they differ, and both on earlier ones.
-    """
-    if array.flags.forc:
-        return False
-    parts = (array[(0,) * axis] for axis in range(array.ndim))
-    return any(np.shares_memory(part[:1], part[1:]) for part in parts)
 
 
 def collapse(shape: Shape, regions: Sequence[Region]) -> tuple[Shape, list[Region]]:

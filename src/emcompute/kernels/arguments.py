@@ -16,9 +16,10 @@ from ..compiler.wgsl.types import (
     unwrapped,
     walk,
 )
-from ..core.geometry import overlaps_itself, round_up
+from ..core.geometry import round_up
 from ..core.layout import BYTE, RAW, part_dtype
 from ..errors import ArgumentError
+from ..resident import host
 from ..resident.sampler import Sampler
 from ..resident.surface import ResidentTexture
 from ..resident.view import Resident, View
@@ -109,7 +110,7 @@ class Converter:
                 f"{self._what} is written by the kernel but got read-only memory; "
                 "pass a writable copy"
             )
-        if is_array and self.parameter.variable.written and overlaps_itself(memory):
+        if is_array and self.parameter.variable.written and host.overlaps_itself(memory):
             raise ArgumentError(
                 f"{self._what} is written by the kernel but its elements overlap; pass a copy"
             )

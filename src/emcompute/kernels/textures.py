@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiler.wgsl.interface import Handle
 from ..compiler.wgsl.types import SamplerType, TextureType
-from ..core.geometry import Shape, overlaps_itself
+from ..core.geometry import Shape
 from ..errors import ArgumentError, UnsupportedError
 from ..memory.pool import ImageAllocation
 from ..resident import host
@@ -108,7 +108,7 @@ class Handles:
         elif handle.written:
             refuse_in_recording(f"{what} is host memory, and writing it")
             is_own = isinstance(given, np.ndarray | memoryview) and array.flags.writeable  # type: ignore[union-attr]
-            if not is_own or overlaps_itself(np.asarray(given)):
+            if not is_own or host.overlaps_itself(np.asarray(given)):
                 raise ArgumentError(
                     f"{what} is written by the kernel; pass a writable NumPy array whose "
                     "elements do not overlap"

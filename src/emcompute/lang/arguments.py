@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import NUMPY_SCALARS, host_array
-from ..core.geometry import Shape, ceildiv, overlaps_itself
+from ..core.geometry import Shape, ceildiv
 from ..core.layout import DType, Strided
 from ..errors import ArgumentError, LimitError
 from ..resident import host
@@ -177,7 +177,7 @@ class UploadedArguments:
         for position in self._originals.keys() & written:
             data, what = self._originals[position], f"{self._what}: '{self._names[position]}'"
             refuse_in_recording(f"{what} is host memory, and writing it")
-            if isinstance(data, list) or not data.flags.writeable or overlaps_itself(data):
+            if isinstance(data, list) or not data.flags.writeable or host.overlaps_itself(data):
                 raise ArgumentError(
                     f"{what} is written by the kernel; pass a writable NumPy array whose "
                     "elements do not overlap"

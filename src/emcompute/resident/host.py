@@ -48,6 +48,16 @@ def freeze(target: View, data: memoryview) -> None:
         engine.queue.settle()
 
 
+def overlaps_itself(array: "np.ndarray[Any, Any]") -> bool:
+    """Whether two elements of a host array share memory, as in sliding windows. Such a pair can
+    be moved until one has index 0 on the first axis where they differ, and both on earlier ones.
+    """
+    if array.flags.forc:
+        return False
+    parts = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(np.shares_memory(part[:1], part[1:]) for part in parts)
+
+
 def frozen(engine: Engine, values: "np.ndarray[Any, Any]") -> View:
     """A new view of a copy of native values, which a recording may make too."""
     view = View.new(engine, values.shape, values.dtype)

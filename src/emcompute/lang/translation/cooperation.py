@@ -12,7 +12,7 @@ from ...compiler.ir import Value, u32
 from ...core.geometry import power_of_two
 from ...core.promotion import BOOL, INT, LONG, accumulator
 from ...errors import ArgumentError
-from . import arithmetic, memory, ownership
+from . import arithmetic, memory
 from .memory import ArrayPart
 from .storage import LOCAL, SHARED, Storage
 from .values import NumberType, Traced, Vec, described, python_int
@@ -32,7 +32,7 @@ def atomic(k: Writer, name: str, array: Any, index: Any, values: Any, is_used: b
     if len(part.axes) > 1 or part.dtype.names or (part.axes and name == "compare_exchange"):
         raise ArgumentError(f"atomic_{name}: give all the indices of '{array.name}', as a tuple")
     k.note_write(part.storage.key)
-    ownership.note_update(k, part, set())
+    k.notes(("updated", part.storage.key, frozenset()))  # So a `+=` there is atomic too.
     if name != "add" and part.source is not None:
         k.notes(("argument contested", part.source))
     if is_used or "exchange" in name:

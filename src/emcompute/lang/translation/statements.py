@@ -15,7 +15,7 @@ from ...compiler.codegen import operations as op
 from ...compiler.ir import Register, bool_
 from ...errors import ArgumentError, CompileError
 from .. import sources
-from . import counting, library, memory, ownership, updates, vectors
+from . import counting, library, memory, updates, vectors
 from .annotations import annotated
 from .arithmetic import operated
 from .expressions import (
@@ -46,7 +46,7 @@ from .writer import Writer
 _RESULT = "result@"
 
 
-class _Place(NamedTuple):
+class _Destination(NamedTuple):
     """What reads a subscript or an attribute, what writes it, and what it is of an array."""
 
     read: Callable[[], Any]
@@ -176,7 +176,7 @@ class Statements(Expressions):
             value = operand(self.k, value)
         self.variables.assign(name, value)
 
-    def _place(self, target: Any) -> _Place:
+    def _place(self, target: Any) -> _Destination:
         """Indices are taken once."""
         k, keys, node = self.k, list[Any](), target
         while isinstance(node, ast.Subscript | ast.Attribute):
@@ -188,7 +188,7 @@ class Statements(Expressions):
             is_attribute = isinstance(step, ast.Attribute)
             key = step.attr if is_attribute else self.key(step.slice)
             if isinstance(whole, Texels) and step is target and not is_attribute:
-                return _Place(
+                return _Destination(
                     functools.partial(whole.load, key), functools.partial(whole.store, key)
                 )
             is_component = is_attribute and key in COMPONENTS
@@ -210,7 +210,7 @@ class Statements(Expressions):
                 )
         if isinstance(whole, ArrayPart):
             load = functools.partial(memory.loaded, k, whole)
-            return _Place(load, functools.partial(memory.store, k, whole), whole)
+            return _Destination(load, functools.partial(memory.store, k, whole), whole)
         if not is_variable:
             raise ArgumentError("only a vector that has a name of its own can be changed")
         if isinstance(whole, RowCopy):
@@ -219,7 +219,7 @@ class Statements(Expressions):
                 "would not; assign to the array with all its indices, or take a .copy()"
             )
         self._check_is_read(target, whole)
-        return _Place(
+        return _Destination(
             lambda: vectors.item(k, whole, tuple(path), name),
             lambda value: self._bind(name, vectors.with_item(k, whole, path, value, name)),
         )
@@ -284,7 +284,7 @@ class Statements(Expressions):
             self._bind(node.target.id, self.combined(node.op, old, self.operand(node.value)))
         else:
             read, write, part = self._place(node.target)
-            if part is None or ownership.is_own(self.k, part):
+            if part is None or updates.is_own(self.k, part):
                 write(self.combined(node.op, read(), self.operand(node.value)))
             else:
                 right = functools.partial(self.operand, node.value)
