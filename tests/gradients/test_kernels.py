@@ -131,7 +131,7 @@ def scatter_by_updates(x, y, out):
 def permuted_updates(x, y, out):
     i = lang.thread_id() * 2 % N
     y[i] -= x[i] * y[i]
-    x[i] *= y[i]
+    x[i] = x[i] * y[i]
     out[i] += x[i] * y[i] * out[i]
 
 
@@ -339,6 +339,10 @@ def largest(x, out):
     lang.atomic_max(out, 0, x[0])
 
 
+def product(x, out):
+    out[0] *= x[lang.thread_id()]
+
+
 def together(x, out):
     out[0] = lang.workgroup_sum(x[0])
 
@@ -350,6 +354,7 @@ def together(x, out):
         (overwrites, r"(?s)needs values of 'x' that the kernel overwrites.*for _ in range\(3\)"),
         (tickets, r"(?s)the old value of an atomic.*lang.atomic_add"),
         (largest, "largest has no gradient through .* an atomic other than a sum"),
+        (product, "product has no gradient through .* a shared update"),
         (together, "its threads wait for each other"),
     ],
 )

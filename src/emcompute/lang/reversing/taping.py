@@ -145,8 +145,9 @@ def _entry(
     integers = [x for x in integers if x not in bits]
     error = UnsupportedError(
         f"{made.kernel.name} has no gradient through an array that is structured, is seen as two "
-        "dtypes, or is the target of an atomic other than a sum; pass fields one at a time, or "
-        "give it a gradient with custom_vjp"
+        "dtypes, or is the target of a shared update or an atomic other than a sum; pass fields "
+        "one at a time, write a[i] = a[i] * v where no threads share an element, or give it a "
+        "gradient with custom_vjp"
     )
     if not any(active):
         return [functools.partial(tape.append, bits, [], error, integers)]

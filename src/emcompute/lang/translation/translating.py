@@ -56,7 +56,7 @@ class Translation(NamedTuple):
     #: What fills the uniform.
     words: list[tuple[Any, ...]]
     numbers: tuple[Number, ...]
-    #: The arguments for which threads compete, in atomics other than sums.
+    #: The arguments for which threads may compete, in atomics and updates other than sums.
     contested: list[int]
     #: Whether what it writes depends on the order in which its threads reach an atomic.
     depends_on_order: bool

@@ -125,10 +125,11 @@ def _update_element(k: Writer, at: ArrayPart, operation: Operation, x: Any) -> N
     is_sum, is_aligned = operation in (op.ADD, op.SUBTRACT), at.grain >= min(dtype.itemsize, 4)
     keeps_dtype = promote(dtype, arithmetic.for_promotion(k.type_of(x))) == dtype
     k.note_write(storage.key)
+    if not is_sum and dtype.kind in "fc" and at.source is not None:
+        k.notes(("argument contested", at.source))  # Its gradient needs the order of the threads.
     has_sum = dtype == FLOAT or (dtype.kind in "iu" and dtype.itemsize >= 4)
     if is_aligned and is_sum and keeps_dtype and has_sum:
         cooperation.updated(k, "add", at, [_addend(k, at, operation, x)], False)
-    # The gradient of a float's other updates takes each element to be one thread's.
     elif is_aligned and dtype.itemsize <= 4 and (is_sum or dtype.kind != "f"):
         if cooperation.declares_atomic(k, at, dtype.kind == "f"):
             cooperation.by_exchanges(k, at, change)
