@@ -172,6 +172,7 @@ def test_parameters_on_the_device_and_in_recordings(vulkan):
         ("multinomial(3, [0.7, 0.7, 0])", "add up to"),
         ("multivariate_normal([0, 0], [[1, 2], [2, 1]])", "positive semidefinite"),
         ("multivariate_normal([0, 0], [[1e8, 0], [0, -1]])", "positive semidefinite"),
+        ("multivariate_normal([0, 0], np.diag([10**8, -1]))", "positive semidefinite"),
         ("multivariate_normal([0, 0], [[1e8, 2e4], [2e4, 1]])", "positive semidefinite"),
         ("multivariate_normal([0, 0], [[1, 0.5], [0, 1]])", "symmetric"),
         ("poisson(-1)", "lam must be"),

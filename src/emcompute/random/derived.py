@@ -239,9 +239,8 @@ def multivariate_normal(
         scaled, own_flaw, own_largest = _factored(correlations)
         if own_flaw <= 1e-6 * own_largest:
             factor = scaled * spreads
-        elif (
-            getattr(cov, "dtype", DOUBLE) == DOUBLE
-        ):  # Only its rounding, or NumPy's `tol`, excuses that.
+        elif getattr(cov, "dtype", None) not in (np.float16, np.float32):
+            # Only float64's rounding, or NumPy's `tol`, excuses the flaw.
             is_valid = flaw <= max(1e-13 * largest, 1e-8)
     require(name, is_valid, "cov must be symmetric and positive semidefinite")
     draw = _Sample(self, name, result_shape(name, size) + own, float_dtype(name, dtype, mean, cov))
